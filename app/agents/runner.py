@@ -1,0 +1,68 @@
+"""What the run pipeline needs from whatever does the work.
+
+A run has a thread of its own, so every call here may block.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Protocol
+
+from app.core.actions import Action, Permission
+from app.core.mcp_servers import McpServer, Skill
+from app.core.session import Report
+from app.system.processes import ProcessTree
+from app.system.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Launch:
+    cwd: Path
+    # The run's own temporary folder, writable at every level.
+    scratch: Path
+    # Where an agent without a store of its own keeps the conversation, for follow-ups.
+    state: Path
+    processes: ProcessTree
+    # The whole environment, free of Dawnrun's secrets. A runner adds what its agent needs.
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # None under `full`. A runner adds its agent's own state folders to what is writable.
+    sandbox: Sandbox | None = None
+    permission: Permission = Permission.READ_ONLY
+    model: str | None = None
+    mode: str | None = None
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills: tuple[Skill, ...] = ()
+    workspace_instructions: bool = True
+    workspace_hooks: bool = False
+    # The session to continue, for a follow-up.
+    resume: str | None = None
+
+
+class Supervisor(Protocol):
+    # Set on Stop and at the time limit: end the turn at once.
+    halt: Event
+
+    def record(self, report: Report) -> None: ...
+
+    def permit(self, action: Action) -> bool:
+        """May block for as long as an approval waits, and returns soon after `halt`."""
+
+
+class Conversation(Protocol):
+    session_id: str | None
+    # The model in use, where the agent says.
+    model: str | None
+
+    def send(self, prompt: str, context: str = "") -> str:
+        """Take one turn and return its final answer: the text after the last tool call.
+
+        The answer is empty where a refusal or `halt` cut the turn short. An agent that
+        fails, however politely, raises RunFailed.
+        """
+
+
+class Runner(Protocol):
+    def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
+        """Start the agent, or raise RunFailed. Leaving the context ends all of its processes."""

@@ -1,0 +1,47 @@
+"""What an agent does or asks to do, in terms that are the same for every agent."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+# The MCP server that Dawnrun gives each run, for its notes and "nothing to report".
+RUN_TOOLS_SERVER = "dawnrun-run"
+
+
+class Permission(StrEnum):
+    READ_ONLY = "read-only"
+    ASK = "ask"
+    EDIT = "edit"
+    FULL = "full"
+
+
+class ActionKind(StrEnum):
+    READ = "read"
+    EDIT = "edit"
+    COMMAND = "command"
+    NETWORK = "network"
+    MCP = "mcp"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: ActionKind
+    # The agent's own words. Shown, never judged.
+    title: str = ""
+    # The agent's name for its tool; for MCP, the name without its server.
+    tool: str | None = None
+    server: str | None = None
+    command: str | None = None
+    cwd: str | None = None
+    paths: tuple[str, ...] = ()
+    url: str | None = None
+    diff: str | None = None
+    # An MCP tool's arguments, as JSON.
+    arguments: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """The real command, address, tool or files."""
+        if self.kind is ActionKind.MCP and self.server and self.tool:
+            return f"{self.server}/{self.tool}"
+        return self.command or self.url or ", ".join(self.paths) or self.tool or self.title

@@ -1,0 +1,80 @@
+"""Field types that definitions, triggers and settings share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from app.core.problems import Invalid, Problem
+
+
+class Shape(BaseModel):
+    """A value that users write: an unknown field is a mistake, not something to drop."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@contextmanager
+def as_value_error() -> Iterator[None]:
+    """Let pydantic attach a Problem to the field that it is checking."""
+    try:
+        yield
+    except Problem as problem:
+        raise ValueError(str(problem)) from problem
+
+
+def first_mistake(error: ValidationError) -> Invalid:
+    mistake = error.errors()[0]
+    field = ".".join(str(part) for part in mistake["loc"])
+    cause = (
+        "Unknown field. Remove it, or check its spelling." if mistake["type"] == "extra_forbidden" else None
+    )
+    return Invalid(cause or mistake["msg"].removeprefix("Value error, "), field=field or None)
+
+
+def find_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise Invalid(
+            f"There is no time zone named {name[:80]!r}. Use an IANA name such as Europe/Oslo.", field="zone"
+        ) from None
+
+
+def _zone_name(name: str) -> str:
+    with as_value_error():
+        return find_zone(name.strip()).key
+
+
+def _clock_time(text: str) -> str:
+    if match := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?", text.strip()):
+        return f"{int(match[1]):02}:{match[2]}"
+    raise ValueError(f"{text[:20]!r} is not a time of day. Write it on the 24-hour clock, such as 09:00.")
+
+
+def _storable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("The text holds a NUL or half of a surrogate pair. Remove that character.")
+    return text
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Give a number, not true or false.")
+    return value
+
+
+def _repository(name: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}/(?!\.+$)[\w.-]{1,100}", name.strip(), re.ASCII):
+        return name.strip()
+    raise ValueError(f"{name[:80]!r} is not a repository. Write it as owner/name.")
+
+
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
+ClockTime = Annotated[str, AfterValidator(_clock_time)]
+Words = Annotated[str, AfterValidator(_storable)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Repository = Annotated[str, AfterValidator(_repository)]

@@ -1,0 +1,10 @@
+"""Sizes past which input is refused."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+BODY_BYTES = MIB
+PROMPT_CHARACTERS = 200_000
+NAME_CHARACTERS = 200
+NOTES_BYTES = 16 * KIB
+SESSION_BYTES = 50 * MIB

@@ -1,0 +1,23 @@
+"""Errors meant for the user. Every message names the cause and the fix."""
+
+
+class Problem(Exception):
+    pass
+
+
+class Invalid(Problem):
+    def __init__(self, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NotFound(Problem):
+    pass
+
+
+class Conflict(Problem):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class Unavailable(Problem):
+    """Something outside Dawnrun is away for now, so trying again may help."""

@@ -1,0 +1,79 @@
+"""What can become of a run."""
+
+from enum import StrEnum
+
+from app.core.problems import Problem
+
+
+class Cause(StrEnum):
+    MANUAL = "manual"
+    SCHEDULE = "schedule"
+    CATCH_UP = "catch_up"
+    EVENT = "event"
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+class Reason(StrEnum):
+    AGENT_ERROR = "agent_error"
+    AGENT_UNAVAILABLE = "agent_unavailable"
+    WORKSPACE_ERROR = "workspace_error"
+    TIMED_OUT = "timed_out"
+    INTERRUPTED = "interrupted"
+    PERMISSION_DENIED = "permission_denied"
+    POLICY = "policy"
+    GATE_FAILED = "gate_failed"
+    SETUP_FAILED = "setup_failed"
+    CHECK_FAILED = "check_failed"
+    OVER_BUDGET = "over_budget"
+    HOST_LOST = "host_lost"
+    STOPPED = "stopped"
+    MISSED = "missed"
+    OVERLAP = "overlap"
+    NOTHING_NEW = "nothing_new"
+    AWAITING_REVIEW = "awaiting_review"
+
+
+ACTIVE = (Status.PENDING, Status.RUNNING)
+
+REACHABLE_FROM: dict[Status, tuple[Status, ...]] = {
+    Status.RUNNING: (Status.PENDING,),
+    Status.COMPLETED: (Status.RUNNING,),
+    Status.FAILED: ACTIVE,
+    Status.CANCELLED: ACTIVE,
+    Status.SKIPPED: ACTIVE,
+}
+
+
+class RunEnded(Problem):
+    """Leaves the pipeline early, carrying the outcome to record."""
+
+    status: Status
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class RunFailed(RunEnded):
+    status = Status.FAILED
+
+    def __init__(self, reason: Reason, message: str, *, transient: bool = False) -> None:
+        super().__init__(reason, message)
+        # A usage limit or a lost network: the same attempt may work in a few minutes.
+        self.transient = transient
+
+
+class RunSkipped(RunEnded):
+    status = Status.SKIPPED
+
+
+class RunStopped(RunEnded):
+    status = Status.CANCELLED

@@ -1,0 +1,114 @@
+"""When an automation runs."""
+
+from typing import Annotated, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator
+
+from app.core.cron import Cron
+from app.core.fields import ClockTime, Shape, Whole, ZoneName, as_value_error
+from app.core.github_trigger import GitHubTrigger
+
+Day = Literal["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
+DAYS: tuple[Day, ...] = get_args(Day)
+DAY_NAMES = dict(
+    zip(DAYS, ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"), strict=True)
+)
+
+
+class Manual(Shape):
+    kind: Literal["manual"] = "manual"
+
+    def in_words(self) -> str:
+        return "Manual"
+
+
+class Schedule(Shape):
+    """A trigger that the clock fires."""
+
+    def as_expression(self) -> str:
+        raise NotImplementedError
+
+    def cron(self) -> Cron:
+        return Cron.parse(self.as_expression())
+
+    def zone_on(self, machine_zone: ZoneInfo) -> ZoneInfo:
+        return machine_zone
+
+
+class Hourly(Schedule):
+    kind: Literal["hourly"] = "hourly"
+    minute: Whole = Field(0, ge=0, le=59)
+
+    def as_expression(self) -> str:
+        return f"{self.minute} * * * *"
+
+    def in_words(self) -> str:
+        return f"Hourly at :{self.minute:02}" if self.minute else "Hourly"
+
+
+class _AtTime(Schedule):
+    time: ClockTime = "09:00"
+
+    def _on(self, weekdays: object) -> str:
+        hour, minute = map(int, self.time.split(":"))
+        return f"{minute} {hour} * * {weekdays}"
+
+
+class Daily(_AtTime):
+    kind: Literal["daily"] = "daily"
+
+    def as_expression(self) -> str:
+        return self._on("*")
+
+    def in_words(self) -> str:
+        return f"Daily at {self.time}"
+
+
+class Weekdays(_AtTime):
+    kind: Literal["weekdays"] = "weekdays"
+
+    def as_expression(self) -> str:
+        return self._on("1-5")
+
+    def in_words(self) -> str:
+        return f"Weekdays at {self.time}"
+
+
+class Weekly(_AtTime):
+    kind: Literal["weekly"] = "weekly"
+    day: Day = "mon"
+
+    def as_expression(self) -> str:
+        return self._on(DAYS.index(self.day))
+
+    def in_words(self) -> str:
+        return f"{DAY_NAMES[self.day]} at {self.time}"
+
+
+class CronSchedule(Schedule):
+    kind: Literal["cron"] = "cron"
+    expression: str
+    # None until it is saved, which fixes it to the machine's zone.
+    zone: ZoneName | None = None
+
+    @field_validator("expression")
+    @classmethod
+    def _is_valid_cron(cls, expression: str) -> str:
+        with as_value_error():
+            Cron.parse(expression)
+        return " ".join(expression.split())
+
+    def as_expression(self) -> str:
+        return self.expression
+
+    def zone_on(self, machine_zone: ZoneInfo) -> ZoneInfo:
+        return ZoneInfo(self.zone) if self.zone else machine_zone
+
+    def in_words(self) -> str:
+        return self.cron().in_words()
+
+
+Trigger = Annotated[
+    Manual | Hourly | Daily | Weekdays | Weekly | CronSchedule | GitHubTrigger, Field(discriminator="kind")
+]
