@@ -1,0 +1,138 @@
+"""The parent of one command. It ends all that the command started, when the command exits
+or the line to the server closes, which a SIGKILL of the server also does.
+
+It runs as a script, once for every spawn, so it imports as little as it can. It signals only
+children that it has not reaped, and their groups: the system cannot have reused those ids.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+GRACE_SECONDS = 1.0
+# A process stuck in the kernel, or one that became another user, may never go.
+PATIENCE_SECONDS = 5.0
+PR_SET_CHILD_SUBREAPER = 36
+
+
+class Keeper:
+    def __init__(self, line: int, sweeper: list[str] | None) -> None:
+        self.line = line
+        # Finds orphans by their mark, where the system does not hand them to the keeper.
+        self.sweeper = sweeper
+        self.command = 0
+        self.exit_code: int | None = None
+        self.signals, wake = os.pipe()
+        os.set_blocking(wake, False)
+        os.set_inheritable(line, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+
+    def start(self, argv: list[bytes], environment: dict[bytes, bytes]) -> None:
+        if not self.sweeper:
+            import ctypes
+
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        os.environb[b"PATH"] = environment.get(b"PATH", os.defpath.encode())
+        ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+        self.command = os.posix_spawnp(argv[0], argv, environment, setpgroup=0, setsigdef=ignored_by_python)
+        # The command alone holds its streams, so that both ends see them close.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+
+    def watch(self) -> None:
+        while self.reap() and self.exit_code is None:
+            if self.line in select.select([self.line, self.signals], [], [])[0]:
+                return
+            if set(os.read(self.signals, 4096)) != {signal.SIGCHLD}:
+                return
+
+    def end_everything(self) -> None:
+        if self.sweeper:
+            os.spawnv(os.P_WAIT, self.sweeper[0], self.sweeper)
+        began = time.monotonic()
+        warned = set()
+        while self.reap() and (waited := time.monotonic() - began) < PATIENCE_SECONDS:
+            for child in self.children():
+                if waited > GRACE_SECONDS:
+                    signal_with_group(child, signal.SIGKILL)
+                elif child not in warned:
+                    signal_with_group(child, signal.SIGTERM)
+                    warned.add(child)
+            if select.select([self.signals], [], [], 0.05)[0]:
+                os.read(self.signals, 4096)
+
+    def reap(self) -> bool:
+        """Collect the children that have exited, and say whether any is left."""
+        try:
+            while (exited := os.waitpid(-1, os.WNOHANG))[0]:
+                if exited[0] == self.command and self.exit_code is None:
+                    self.exit_code = os.waitstatus_to_exitcode(exited[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def children(self) -> Iterator[int]:
+        if self.sweeper:
+            yield self.command
+            return
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
+            try:
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            except ChildProcessError:
+                continue
+            yield pid
+
+    def report(self, number: int) -> None:
+        try:
+            os.write(self.line, bytes([number]))
+        except OSError:
+            return  # The server has gone.
+
+
+def signal_with_group(child: int, number: int) -> None:
+    try:
+        (os.killpg if os.getpgid(child) == child else os.kill)(child, number)
+    except (ProcessLookupError, PermissionError):
+        return
+
+
+def exit_as(code: int) -> None:
+    if code < 0:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def main() -> None:
+    """Read the order, then report twice: the errno of the start, and that all has ended."""
+    # select() takes only low numbers, and a busy server hands out high ones.
+    line = os.dup(int(sys.argv[1]))
+    os.close(int(sys.argv[1]))
+    with open(line, "rb", closefd=False) as orders:
+        argv, environment, sweeper = marshal.load(orders)
+    keeper = Keeper(line, sweeper)
+    try:
+        keeper.start(argv, environment)
+    except OSError as error:
+        keeper.report(error.errno or 1)
+        os._exit(127)
+    keeper.report(0)
+    keeper.watch()
+    keeper.end_everything()
+    keeper.report(0)
+    exit_as(-signal.SIGKILL if keeper.exit_code is None else keeper.exit_code)
+
+
+if __name__ == "__main__":
+    main()

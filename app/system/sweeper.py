@@ -1,0 +1,56 @@
+"""Ends processes that have no keeper, finding them by the mark in their environment.
+
+A keeper that cannot adopt orphans runs this file as a script, so it imports nothing from `app`.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+import psutil
+
+# Its value is "<the tree's mark>/<the spawn's own>".
+MARK_VARIABLE = "DAWNRUN_PROCESS_MARK"
+GRACE_SECONDS = 1.0
+PATIENCE_SECONDS = 5.0
+
+
+def sweep(marks: Collection[str]) -> None:
+    began = time.monotonic()
+    known: set[psutil.Process] = set()
+    while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
+        alive = set(filter(_is_alive, known | _marked_with_descendants(marks)))
+        if not alive:
+            return
+        late = waited > GRACE_SECONDS
+        for process in alive if late else alive - known:
+            # psutil compares start times first, so a reused id is never signalled.
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL if late else signal.SIGTERM)
+        known = alive
+        time.sleep(0.05)
+
+
+def _marked_with_descendants(marks: Collection[str]) -> set[psutil.Process]:
+    found = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            mark = process.environ().get(MARK_VARIABLE)
+            if mark and process not in found and (mark in marks or mark.rpartition("/")[0] in marks):
+                found |= {process, *process.children(recursive=True)}
+    return {process for process in found if process.pid != os.getpid()}
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+if __name__ == "__main__":
+    sweep(sys.argv[1:])
