@@ -1,0 +1,110 @@
+"""The files and hosts that an action touches, and the patterns that name them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from os.path import expanduser, normpath
+from pathlib import Path
+from urllib.parse import urlsplit
+
+Resolve = Callable[[Path], Path]
+
+# Stands for a place that only the running command would know. It is in no workspace.
+NOWHERE = Path("/<unknown>")
+
+# Whoever writes these chooses what git or an agent runs next, unasked. A file named HEAD
+# makes its folder a bare repository, whose `config` git obeys.
+_GUARDED = re.compile(
+    r"""(?:^|/)(
+        \.git | \.gitconfig | head$ | \.husky | \.githooks
+        | \.agents | \.claude | \.claude\.json | \.codex | \.copilot | \.cursor | \.gemini
+        | \.opencode | opencode\.jsonc? | \.mcp\.json | \.vscode/(?:mcp|settings|tasks)\.json
+        | \.github/(?:agents|copilot|hooks|lsp\.json|mcp\.json)
+    )(?:/|$)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path as it was written and where it really leads, each relative to the workspace if in it."""
+
+    written: Path
+    real: Path
+    workspace: Path
+
+    @property
+    def inside(self) -> bool:
+        return not self.real.is_absolute()
+
+    @property
+    def absolute(self) -> Path:
+        return self.workspace / self.real
+
+    @property
+    def known(self) -> bool:
+        return not self.real.is_relative_to(NOWHERE)
+
+    @property
+    def guarded_name(self) -> str | None:
+        """The part of the path that belongs to git, or to an agent's settings or hooks."""
+        found = _GUARDED.search(str(self.real)) or _GUARDED.search(str(self.written))
+        return found[1] if found else None
+
+    def is_covered_by(self, pattern: str) -> bool:
+        """The narrow reading, for allowing: only the real path counts, and `*.md` stays inside."""
+        pattern = at_home(pattern).removeprefix("./")
+        if pattern.startswith("/"):
+            return self.known and _within(self.absolute, pattern)
+        return self.inside and _within(self.real, pattern)
+
+    def is_caught_by(self, pattern: str) -> bool:
+        """The wide reading, for forbidding: either path, in any letter case, at any depth."""
+        pattern = at_home(pattern).removeprefix("./").lower()
+        anchored = pattern if pattern.startswith("/") else f"*/{pattern}"
+        for path in (self.written, self.real):
+            # Folders above the workspace are no part of a file's name within it.
+            start = self.workspace if pattern.startswith("/") else Path("/")
+            if _within(Path(str(start / path).lower()), anchored):
+                return True
+        return False
+
+
+def locate(path: Path, workspace: Path, resolve: Resolve) -> Place:
+    root = resolve(workspace)
+    try:
+        real = resolve(path)
+    except (OSError, RuntimeError, ValueError):
+        real = NOWHERE  # A loop of links, or a name that no file can have.
+    written = _relative(_relative(lexical(path), workspace), root)
+    return Place(written, _relative(real, root), root)
+
+
+def lexical(path: Path) -> Path:
+    return Path(normpath(path))
+
+
+def at_home(path: str) -> str:
+    # Unlike pathlib's, this leaves an unknown user's `~name` as it is.
+    return expanduser(path) if "\0" not in path else path  # noqa: PTH111
+
+
+def host_of(url: str) -> str | None:
+    # Clients disagree on where the host ends in an address with these characters.
+    if re.search(r"[\\\s%]|[^\x21-\x7e]", re.split(r"(?<![:/])[/?#]", url)[0]):
+        return None
+    try:
+        return (urlsplit(url).hostname or "").rstrip(".") or None
+    except ValueError:
+        return None
+
+
+def _relative(path: Path, folder: Path) -> Path:
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+
+def _within(path: Path, pattern: str) -> bool:
+    """Whether the pattern names the path or a folder above it. `**/` may stand for no folder."""
+    patterns = {pattern.rstrip("/") or "/", pattern.replace("**/", "")}
+    return any(fnmatchcase(str(each), glob) for each in (path, *path.parents) for glob in patterns)
