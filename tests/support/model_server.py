@@ -10,88 +10,16 @@ its session, offer none: they get plain text and leave the script alone.
 import json
 import re
 import threading
-import uuid
 from collections import deque
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-INPUT_TOKENS = 100
-OUTPUT_TOKENS = 20
+from tests.support.model_dialects import ChatCompletions, GenerateContent, Messages, Responses
+from tests.support.model_steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Reply, Say
+
+__all__ = ["INPUT_TOKENS", "OUTPUT_TOKENS", "Call", "Fail", "ModelServer", "Say"]
+
 SIDE_ANSWER = "A side answer"
-
-
-@dataclass(frozen=True)
-class Say:
-    text: str
-
-
-@dataclass(frozen=True)
-class Call:
-    name: str
-    arguments: dict = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Fail:
-    status: int
-    message: str
-
-
-@dataclass(frozen=True)
-class Reply:
-    body: str
-    content_type: str = "application/json"
-    status: int = 200
-
-
-def event_stream(*events):
-    return Reply("".join(f"data: {event}\n\n" for event in events), "text/event-stream")
-
-
-def pieces(text):
-    """Text as a model streams it: a word at a time."""
-    return re.findall(r"\s*\S+|\s+", text)
-
-
-class ChatCompletions:
-    """A dialect: the paths that it answers, and how it words a step."""
-
-    path = r"/chat/completions$"
-
-    def fail(self, step):
-        error = {"message": step.message, "type": "scripted_error"}
-        return Reply(json.dumps({"error": error}), status=step.status)
-
-    def answer(self, step, request, path):
-        envelope = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 1, "model": request.get("model", "")}
-        usage = {
-            "prompt_tokens": INPUT_TOKENS,
-            "completion_tokens": OUTPUT_TOKENS,
-            "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-        }
-        if isinstance(step, Say):
-            message, finish = {"content": step.text}, "stop"
-            deltas = [{"content": piece} for piece in pieces(step.text)]
-        else:
-            function = {"name": step.name, "arguments": json.dumps(step.arguments)}
-            call = {"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
-            message, finish = {"content": None, "tool_calls": [call]}, "tool_calls"
-            deltas = [{"tool_calls": [{"index": 0, **call}]}]
-
-        if not request.get("stream"):
-            choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
-            whole = {**envelope, "object": "chat.completion", "choices": [choice], "usage": usage}
-            return Reply(json.dumps(whole))
-
-        def chunk(delta, finish=None, **rest):
-            choice = {"index": 0, "delta": delta, "finish_reason": finish}
-            return json.dumps({**envelope, "object": "chat.completion.chunk", "choices": [choice], **rest})
-
-        opening, closing = chunk({"role": "assistant"}), chunk({}, finish, usage=usage)
-        return event_stream(opening, *map(chunk, deltas), closing, "[DONE]")
-
-
-DIALECTS = [ChatCompletions()]
+DIALECTS = [ChatCompletions(), Messages(), Responses(), GenerateContent()]
 
 
 class ModelServer:

@@ -1,0 +1,222 @@
+"""Real agents against the scripted model, cut off from this machine's network and accounts.
+
+@offline
+def test_it_reads_the_log(tmp_path):
+    with ModelServer([shell("claude", "git log"), Say("Done.")]) as model:
+        environment = agent_environment("claude", tmp_path / "home", model.url)
+        ...  # give this, and nothing else, to the runner or to a whole Dawnrun server
+"""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import Call
+from tests.support.needs import need
+
+PROJECT = Path(__file__).parents[2]
+INSIDE = "OFFLINE_TEST"
+PROGRAMS = {
+    "copilot": "ci/node_modules/.bin/copilot",
+    "claude": "ci/node_modules/.bin/claude-agent-acp",
+    "codex": "extra/node_modules/.bin/codex-acp",
+    "gemini": "extra/node_modules/.bin/gemini",
+    # The package's own link needs its install script, which is never run.
+    "opencode": "extra/node_modules/opencode-linux-x64/bin/opencode",
+}
+# Named one by one, since a system folder may also hold this machine's own agents.
+SYSTEM_TOOLS = (
+    "node git bwrap sh bash env cat ls pwd echo touch mkdir rm cp mv chmod sleep head tail grep sed awk "
+    "find sort wc cut tr uniq date uname dirname basename which id ps true false"
+)
+CI_AGENTS = ["copilot", "claude"]
+EXTRA_AGENTS = ["codex", "gemini", "opencode"]
+AGENTS = [*CI_AGENTS, *(pytest.param(agent, marks=pytest.mark.extra_agents) for agent in EXTRA_AGENTS)]
+
+# Root only for as long as it takes to raise loopback: Claude treats root differently.
+NAMESPACE = [
+    *("unshare", "--map-root-user", "--net", "sh", "-c"),
+    'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec unshare --map-user=1000 --map-group=1000 "$@"',
+    "sh",
+]
+
+
+@functools.cache
+def can_go_offline():
+    return (
+        shutil.which("unshare") and subprocess.run([*NAMESPACE, "true"], capture_output=True).returncode == 0
+    )
+
+
+def offline(test):
+    """Run the test again in a process that has only loopback, and report what became of it.
+
+    Its fixtures are set up in both processes, so start servers and browsers in its body.
+    """
+
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        if os.environ.get(INSIDE):
+            return test(*args, **kwargs)
+        need(can_go_offline(), "a loopback-only network namespace (Linux, with unshare and ip)")
+        return rerun_offline(os.environ["PYTEST_CURRENT_TEST"].removesuffix(" (call)"))
+
+    return run
+
+
+def rerun_offline(test_id):
+    kept = ("PATH", "HOME", "CI", "PLAYWRIGHT_BROWSERS_PATH")
+    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    options = ["-q", "-rs", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [*NAMESPACE, sys.executable, "-m", "pytest", *options, f"--basetemp={folder}/tests", test_id],
+            cwd=PROJECT,
+            env=environment | {INSIDE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+    if done.returncode:
+        pytest.fail(done.stdout, pytrace=False)
+    if "1 passed" not in done.stdout:
+        pytest.skip(done.stdout)
+
+
+def agent_environment(agent, home, model_url):
+    """A whole environment in which only this agent can be found, and it talks to the scripted model."""
+    assert os.environ.get(INSIDE), "Real agents run only in a test marked @offline."
+    program = PROJECT / ".agents" / PROGRAMS[agent]
+    need(program.exists(), f"{agent} in .agents/ (`make test` or `make test-agents` installs it)")
+    need(shutil.which("node"), "node")
+    tools = home / "bin"
+    tools.mkdir(parents=True, exist_ok=True)
+    for tool in (program, *filter(None, map(shutil.which, SYSTEM_TOOLS.split()))):
+        if not (link := tools / Path(tool).name).exists():
+            link.symlink_to(tool)
+    common = {"HOME": str(home), "PATH": str(tools), "SHELL": str(tools / "bash"), "LANG": "C.UTF-8"}
+    return common | SET_UP[agent](home, model_url)
+
+
+def _copilot(home, url):
+    return {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_AUTO_UPDATE": "false",
+        "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+        "COPILOT_PROVIDER_API_KEY": "dummy",
+        "COPILOT_MODEL": "m1",
+    }
+
+
+def _claude(home, url):
+    return {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "DISABLE_AUTOUPDATER": "1",
+        "DISABLE_TELEMETRY": "1",
+    }
+
+
+def _codex(home, url):
+    config = f"""
+        model = "m1"
+        model_provider = "scripted"
+        check_for_update_on_startup = false
+        web_search = "disabled"
+        analytics.enabled = false
+        feedback.enabled = false
+        features.plugins = false
+        features.apps = false
+        [model_providers.scripted]
+        name = "scripted"
+        base_url = "{url}/v1"
+        env_key = "SCRIPTED_KEY"
+        wire_api = "responses"
+    """
+    _write(home / ".codex/config.toml", config)
+    return {"SCRIPTED_KEY": "dummy"}
+
+
+def _gemini(home, url):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "general": {"enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+    }
+    _write(home / ".gemini/settings.json", json.dumps(settings))
+    return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_MODEL": "gemini-2.5-flash"}
+
+
+def _opencode(home, url):
+    options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}}}
+    config = {"model": "s/m1", "share": "disabled", "enabled_providers": ["s"], "provider": {"s": provider}}
+    _write(home / ".config/opencode/opencode.json", json.dumps(config))
+    features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    return {f"OPENCODE_DISABLE_{feature}": "1" for feature in features} | {"npm_config_offline": "true"}
+
+
+def _write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+SET_UP = {"copilot": _copilot, "claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}
+
+
+def shell(agent, command, description="Run a command"):
+    described = {"command": command, "description": description}
+    return {
+        "builtin": Call("run_command", {"command": command}),
+        "copilot": Call("bash", described),
+        "claude": Call("Bash", described),
+        "codex": Call("exec_command", {"cmd": command}),
+        "gemini": Call("run_shell_command", described),
+        "opencode": Call("bash", described),
+    }[agent]
+
+
+def read(agent, path):
+    return {
+        "builtin": Call("read_file", {"path": str(path)}),
+        "copilot": Call("view", {"path": str(path)}),
+        "claude": Call("Read", {"file_path": str(path)}),
+        "codex": shell("codex", f"cat {path}"),
+        "gemini": Call("read_file", {"file_path": str(path)}),
+        "opencode": Call("read", {"filePath": str(path)}),
+    }[agent]
+
+
+def write(agent, path, text):
+    """Create a file that is not there yet."""
+    added = "".join(f"+{line}\n" for line in text.splitlines())
+    patch = f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\nEND"
+    return {
+        "builtin": Call("write_file", {"path": str(path), "content": text}),
+        "copilot": Call("create", {"path": str(path), "file_text": text}),
+        "claude": Call("Write", {"file_path": str(path), "content": text}),
+        "codex": shell("codex", patch),
+        "gemini": Call("write_file", {"file_path": str(path), "content": text}),
+        "opencode": Call("write", {"filePath": str(path), "content": text}),
+    }[agent]
+
+
+def mcp(agent, server, tool, arguments):
+    name = {
+        "copilot": f"{server}-{tool}",
+        "claude": f"mcp__{server}__{tool}",
+        "codex": f"mcp__{server.replace('-', '_')}.{tool}",
+        "gemini": f"mcp_{server}_{tool}",
+        "opencode": f"{server}_{tool}",
+    }[agent]
+    return Call(name, arguments)
