@@ -1,0 +1,51 @@
+"""Workspaces as plain folders."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from app.core.statuses import Reason, RunFailed
+
+COMPLETIONS = 50
+
+
+def require_folder(path: str | Path) -> Path:
+    folder = Path(path)
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise RunFailed(
+            Reason.WORKSPACE_ERROR,
+            f"There is no folder at {folder}. Restore it, or edit the automation and choose another folder.",
+        )
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise RunFailed(
+            Reason.WORKSPACE_ERROR,
+            f"Dawnrun may not read {folder}. Change its permissions, or choose another folder.",
+        )
+    return folder
+
+
+def complete_path(prefix: str) -> list[str]:
+    """Folders that continue what was typed, spelled the same way. Dot folders wait for a dot."""
+    parent, slash, start = ("~/" if prefix in ("", "~") else prefix).rpartition("/")
+    try:
+        folder = Path(parent + slash).expanduser()
+        entries = list(folder.iterdir()) if folder.is_absolute() else []
+    except (OSError, RuntimeError, ValueError):
+        return []
+    names = [
+        entry.name
+        for entry in entries
+        if entry.name.casefold().startswith(start.casefold())
+        and (start or not entry.name.startswith("."))
+        and entry.name.isprintable()
+        and os.path.isdir(entry)  # noqa: PTH112
+    ]
+    return [f"{parent}/{name}" for name in sorted(names, key=str.casefold)[:COMPLETIONS]]
+
+
+def folder_lock(locks_dir: Path, folder: Path) -> BaseFileLock:
+    """Held by a run that may write in the folder, however its path is spelled."""
+    locks_dir.mkdir(parents=True, exist_ok=True)
+    return FileLock(locks_dir / f"{hashlib.sha256(bytes(folder.resolve())).hexdigest()}.lock")
