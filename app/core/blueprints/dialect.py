@@ -1,0 +1,178 @@
+"""Frontmatter as VS Code reads it, which is not standard YAML.
+
+Every scalar is text, there are no anchors or tags, a tab indents, and an unquoted value may
+start with `*` or hold `: `. A YAML library refuses or changes each of these.
+"""
+
+import re
+from typing import cast
+
+import frontmatter
+from frontmatter.default_handlers import BaseHandler
+
+from app.core.blueprints.scalars import block_text, folded, unquoted
+from app.core.problems import Invalid
+
+# None is a key with nothing after it. Nothing that we read is a list, so a list's items are dropped.
+Value = str | dict[str, "Value"] | list["Value"] | None
+
+# Real files have about ten values. This also bounds how deep they can nest.
+_MOST_VALUES = 200
+
+_QUOTED = r"""(?:"(?:[^"\\]|\\[\s\S])*+"|'(?:[^']|'')*+')"""
+_BLANKS = re.compile(r"(?:[ \t\n]+|#.*)*+")
+_LINE_END = re.compile(r"[ \t]*+(?:#.*)?$", re.MULTILINE)
+_QUOTED_TEXT = re.compile(_QUOTED)
+_PLAIN_TEXT = re.compile(r"(?:[^ \t\n]+|[ \t]++(?![#\n]))++")
+_FLOW_TEXT = re.compile(r"(?:[^\s,:{}\[\]]+|:(?![\s,}\]])|\s++(?!#))++")
+_KEY = re.compile(rf"""({_QUOTED}|(?!["'{{\[]|-\s)(?:[^\s:]+|:(?!\s)|[ \t]++(?!#))++)[ \t]*+:(?=\s)""")
+_LIST_ITEM = re.compile(r"-(?=\s).*")
+_BLOCK_HEADER = re.compile(r"([|>])[-+1-9]{0,2}[ \t]*+(?:#.*)?$", re.MULTILINE)
+
+
+def split_frontmatter(text: str) -> tuple[dict[str, Value], str]:
+    """The frontmatter's mapping, and the trimmed text below it."""
+    stripped = text.lstrip().replace("\r\n", "\n")
+    handler = _Handler(first_line=1 + text.count("\n", 0, len(text) - len(text.lstrip())))
+    if not handler.detect(stripped):
+        raise Invalid("The file has no frontmatter. Start it with a line of ---, the keys, and another ---.")
+    if len(handler.FM_BOUNDARY.split(stripped, maxsplit=2)) < 3:
+        raise Invalid("The frontmatter is never closed. Add a line of --- below its last key.")
+    return cast(tuple[dict[str, Value], str], frontmatter.parse(text, handler=handler))
+
+
+class _Handler(BaseHandler):
+    FM_BOUNDARY: re.Pattern[str] = re.compile(r"^---[ \t]*$", re.MULTILINE)
+
+    def __init__(self, first_line: int) -> None:
+        super().__init__()
+        self.first_line = first_line
+
+    def load(self, fm: str) -> dict[str, Value]:
+        return _Parser(fm, self.first_line).document()
+
+
+class _Parser:
+    def __init__(self, text: str, first_line: int) -> None:
+        self.text = text
+        self.first_line = first_line
+        self.at = 0
+        self.values = 0
+
+    def document(self) -> dict[str, Value]:
+        mapping = self._block_value(parent=-1)
+        if not isinstance(mapping, dict) or self._next_column() >= 0:
+            raise self._mistake("this is not a key and its value. Write `key: value`, and check the indent.")
+        return mapping
+
+    def _block_value(self, parent: int) -> Value:
+        """The value that follows a key in column `parent`."""
+        self._count()
+        if self._take(_LINE_END):
+            column = self._next_column()
+            if column >= parent and _LIST_ITEM.match(self.text, self.at):
+                return self._block_list(column)
+            if column <= parent:
+                return None
+            if _KEY.match(self.text, self.at):
+                return self._block_mapping(column)
+        self._take(_BLANKS)
+        if header := self._take(_BLOCK_HEADER):
+            return block_text(self._indented_lines(parent), style=header[1])
+        if not self.text.startswith(("{", "[", '"', "'"), self.at):
+            return self._plain_text(parent)
+        value = self._flow_value()
+        if not self._take(_LINE_END):
+            raise self._mistake("text follows a closing quote or bracket. Put the whole value in quotes.")
+        return value
+
+    def _block_mapping(self, column: int) -> dict[str, Value]:
+        mapping: dict[str, Value] = {}
+        while (found := self._next_column()) >= column:
+            if found > column:
+                raise self._mistake("this line is indented too far. Line it up with the key above it.")
+            if not (key := self._take(_KEY)):
+                raise self._mistake("this is not a key and its value. Write `key: value`, with the space.")
+            name = self._new_key(unquoted(key[1].rstrip()), mapping)
+            mapping[name] = self._block_value(column)
+        return mapping
+
+    def _block_list(self, column: int) -> list[Value]:
+        while self._next_column() == column and self._take(_LIST_ITEM):
+            self._count()
+            self._indented_lines(column)
+        return []
+
+    def _plain_text(self, parent: int) -> str:
+        start = end = self.at
+        while self._take(_PLAIN_TEXT):
+            end, column = self.at, self._next_column()
+            after_comment = "#" in self.text[end : self.at]
+            if after_comment or column <= parent or _KEY.match(self.text, self.at):
+                break
+        return folded(self.text[start:end])
+
+    def _flow_value(self) -> Value:
+        self._count()
+        if self._take_symbol("{"):
+            return self._flow_mapping()
+        if self._take_symbol("["):
+            while not self._take_symbol("]"):
+                self._flow_value()
+                self._take_symbol(",")
+            return []
+        return self._flow_text()
+
+    def _flow_mapping(self) -> dict[str, Value]:
+        mapping: dict[str, Value] = {}
+        while not self._take_symbol("}"):
+            name = self._new_key(self._flow_text(), mapping)
+            if not self._take_symbol(":"):
+                raise self._mistake(
+                    f"{name[:40]!r} has no value. Inside {{ }}, quote any value with a comma."
+                )
+            mapping[name] = self._flow_value()
+            self._take_symbol(",")
+        return mapping
+
+    def _flow_text(self) -> str:
+        quoted = self.text.startswith(('"', "'"), self.at)
+        if not (text := self._take(_QUOTED_TEXT if quoted else _FLOW_TEXT)):
+            raise self._mistake("a quote or bracket is left open, or a value is missing. Complete it.")
+        return unquoted(text[0].strip())
+
+    def _new_key(self, name: str, mapping: dict[str, Value]) -> str:
+        if name in mapping:
+            raise self._mistake(f"the key {name[:40]!r} appears twice. Remove one of them.")
+        return name
+
+    def _indented_lines(self, parent: int) -> str:
+        lines = self._take(re.compile(rf"(?:\n[ \t]{{{parent + 1}}}.*|\n[ \t]*+(?=\n))++"))
+        return lines[0] if lines else ""
+
+    def _next_column(self) -> int:
+        """Move to the next thing written, and give its column, or -1 at the end."""
+        self._take(_BLANKS)
+        return self.at - self.text.rfind("\n", 0, self.at) - 1 if self.at < len(self.text) else -1
+
+    def _take_symbol(self, symbol: str) -> bool:
+        self._take(_BLANKS)
+        found = self.text.startswith(symbol, self.at)
+        self.at += found
+        return found
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if match := pattern.match(self.text, self.at):
+            self.at = match.end()
+        return match
+
+    def _count(self) -> None:
+        self.values += 1
+        if self.values > _MOST_VALUES:
+            raise self._mistake(
+                f"the frontmatter passes the limit of {_MOST_VALUES} values. Remove the extras."
+            )
+
+    def _mistake(self, cause_and_fix: str) -> Invalid:
+        line = self.first_line + self.text.count("\n", 0, self.at)
+        return Invalid(f"On line {line}, {cause_and_fix}")

@@ -1,0 +1,193 @@
+"""Read a blueprint with VS Code's checks, in VS Code's order."""
+
+import re
+
+from pydantic import TypeAdapter, ValidationError
+
+from app.core import limits
+from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
+from app.core.blueprints.dialect import Value, split_frontmatter
+from app.core.cron import Cron
+from app.core.fields import Words, first_mistake
+from app.core.problems import Invalid
+from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Trigger, Weekdays, Weekly
+
+_KEYS = ("version", "id", "name", "description", "schedule")
+_CRON_KEYS = ("kind", "expression", "timeZone")
+_ID = re.compile(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
+_PRESET = re.compile(r"0*([0-9]{1,2}) 0*([0-9]{1,2}) \* \* (\*|1-5|[0-7])")
+_WORDS = TypeAdapter(Words)
+
+Keys = dict[str, Value]
+
+
+def read_blueprint(data: bytes, *, file_name: str) -> Blueprint:
+    try:
+        return _Reading().blueprint(data)
+    except Invalid as mistake:
+        code = mistake.code if isinstance(mistake, BlueprintRefused) else "invalidFrontmatter"
+        raise BlueprintRefused(code, f"{file_name}: {mistake}") from None
+
+
+class _Reading:
+    """One pass over one file, noting each liberty that VS Code would not allow."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def blueprint(self, data: bytes) -> Blueprint:
+        written, body = split_frontmatter(self._decoded(data))
+        keys = self._known(written, _KEYS, holder="A blueprint")
+        _check_version(_required(keys, "version"))
+        return Blueprint(
+            id=_checked_id(_required(keys, "id")),
+            name=_within(limits.NAME_CHARACTERS, "name", _required(keys, "name")),
+            description=self._description(keys),
+            trigger=self._trigger(keys.get("schedule")),
+            prompt=_prompt(body),
+            warnings=tuple(self.warnings),
+        )
+
+    def _decoded(self, data: bytes) -> str:
+        if len(data) > limits.BODY_BYTES:
+            raise Invalid(f"The file is over the limit of {limits.BODY_BYTES // limits.MIB} MiB. Shorten it.")
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:
+            raise Invalid("The file is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+        if "\0" in text:
+            raise Invalid("The file holds a NUL character, as UTF-16 does. Save it as UTF-8, without any.")
+        if text.startswith("\ufeff"):
+            self._warn("a byte order mark", "Save the file as UTF-8 without one.")
+            text = text[1:]
+        if text[:1].isspace():
+            self._warn("blank space before the first ---", "Remove it.")
+        return text
+
+    def _known(self, written: Keys, names: tuple[str, ...], *, holder: str) -> Keys:
+        spellings = {name.lower(): name for name in names}
+        keys: Keys = {}
+        for key, value in written.items():
+            if not (name := spellings.get(key.lower())):
+                raise BlueprintRefused(
+                    "unknownProperty", f"{holder} holds only {', '.join(names)}. Remove {_shown(key)}."
+                )
+            if name in keys:
+                raise Invalid(f"The key {name!r} appears twice. Remove one of them.")
+            keys[self._keyword(key, name)] = value
+        return keys
+
+    def _description(self, keys: Keys) -> str | None:
+        if "description" in keys and keys["description"] is None:
+            self._warn("a description with no value", "Remove the line.")
+        return _text(keys, "description") or None
+
+    def _trigger(self, schedule: Value) -> Trigger:
+        if not isinstance(schedule, dict):
+            raise BlueprintRefused(
+                "invalidField",
+                "There is no schedule with a kind. Add `schedule:` and, indented, `kind: manual`.",
+            )
+        kind = _required({key.lower(): value for key, value in schedule.items()}, "kind")
+        if kind.lower() not in ("manual", "hourly", "cron"):
+            raise BlueprintRefused(
+                "invalidField", f"{_shown(kind)} is not a kind of schedule. Use manual, hourly or cron."
+            )
+        kind = self._keyword(kind, kind.lower())
+        names = _CRON_KEYS if kind == "cron" else ("kind",)
+        keys = self._known(schedule, names, holder=f"A schedule of kind {kind}")
+        if kind == "cron":
+            return self._cron_trigger(_required(keys, "expression"), _required(keys, "timeZone"))
+        return Hourly() if kind == "hourly" else Manual()
+
+    def _cron_trigger(self, expression: str, zone: str) -> Trigger:
+        if zone.lower() != "local":
+            raise BlueprintRefused(
+                "unsupportedTimeZone",
+                f"A blueprint can't name a time zone such as {_shown(zone)}. "
+                "Write `timeZone: local`, and choose the zone after importing it.",
+            )
+        self._keyword(zone, "local")
+        try:
+            Cron.parse(expression)
+        except Invalid as mistake:
+            raise BlueprintRefused(
+                "unsupportedSchedule", f"{_shown(expression)} is not a valid schedule. {mistake}"
+            ) from None
+        return _preset(expression) or CronSchedule(expression=expression)
+
+    def _keyword(self, written: str, keyword: str) -> str:
+        if written != keyword:
+            self._warn(repr(written), f"Write {keyword!r}.")
+        return keyword
+
+    def _warn(self, liberty: str, fix: str) -> None:
+        self.warnings.append(f"VS Code refuses {liberty}. {fix}")
+
+
+def _preset(expression: str) -> Trigger | None:
+    if not (match := _PRESET.fullmatch(" ".join(expression.split()))):
+        return None
+    minute, hour, weekdays = match.groups()
+    time = f"{hour:0>2}:{minute:0>2}"
+    if weekdays == "*":
+        return Daily(time=time)
+    return Weekdays(time=time) if weekdays == "1-5" else Weekly(time=time, day=DAYS[int(weekdays) % 7])
+
+
+def _check_version(version: str) -> None:
+    if not re.fullmatch("-?[0-9]+", version):
+        raise BlueprintRefused(
+            "invalidField", f"Version {_shown(version)} is not an integer. Write `version: 1`."
+        )
+    if version.lstrip("0") != "1":
+        raise BlueprintRefused(
+            "unsupportedVersion",
+            f"The file is version {_shown(version)}. Save it in version 1 of the format.",
+        )
+
+
+def _checked_id(text: str) -> str:
+    if len(text) > ID_CHARACTERS or not _ID.fullmatch(text):
+        raise BlueprintRefused(
+            "invalidId",
+            f"{_shown(text)} is not a valid id. Use up to {ID_CHARACTERS} lowercase letters and digits, "
+            "with single hyphens or dots between them.",
+        )
+    return text
+
+
+def _prompt(body: str) -> str:
+    if not body:
+        raise BlueprintRefused("missingPrompt", "There is no prompt. Write it below the closing ---.")
+    return _within(limits.PROMPT_CHARACTERS, "prompt", body)
+
+
+def _required(keys: Keys, name: str) -> str:
+    if name in keys and keys[name] is None:
+        raise Invalid(f"The key {name!r} has no value. Write one after the colon.")
+    if not (text := _text(keys, name)):
+        raise BlueprintRefused("invalidField", f"The key {name!r} is missing or blank. Add it, with a value.")
+    return text
+
+
+def _text(keys: Keys, name: str) -> str:
+    value = keys.get(name)
+    if isinstance(value, dict | list):
+        raise BlueprintRefused("invalidField", f"The value of {name!r} must be text. Put it in quotes.")
+    try:
+        return _WORDS.validate_python(value or "").strip()
+    except ValidationError as error:
+        raise BlueprintRefused("invalidField", f"{name!r} can't be read. {first_mistake(error)}") from None
+
+
+def _within(limit: int, name: str, text: str) -> str:
+    if len(text) > limit:
+        raise BlueprintRefused(
+            "invalidField", f"The {name} is over the limit of {limit:,} characters. Shorten it."
+        )
+    return text
+
+
+def _shown(text: str) -> str:
+    return repr(text[:80])

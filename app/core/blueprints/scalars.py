@@ -1,0 +1,36 @@
+"""What quotes, escapes and line breaks mean in a frontmatter value."""
+
+import re
+from textwrap import dedent
+
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|\n[ \t]*|.)")
+_ESCAPES = dict(zip('ntr0abevf _"/\\', '\n\t\r\0\a\b\x1b\v\f \xa0"/\\', strict=True))
+
+
+def unquoted(text: str) -> str:
+    if text.startswith("'"):
+        return folded(text[1:-1]).replace("''", "'")
+    if not text.startswith('"'):
+        return folded(text)
+    # An escaped line break joins its lines, so it must go before the others are folded.
+    joined = _ESCAPE.sub(lambda escape: "" if escape[1][0] == "\n" else escape[0], text[1:-1])
+    unescaped = _ESCAPE.sub(_unescaped, folded(joined))
+    # JSON writes an emoji as two escapes, which only make a character together.
+    return unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPES.get(escape[1], escape[0])
+
+
+def folded(text: str) -> str:
+    """A line break reads as a space, and an empty line as a line break."""
+    trimmed = "\n".join(line.strip(" \t") for line in text.split("\n"))
+    return re.sub(r"\n(\n*)", lambda breaks: breaks[1] or " ", trimmed)
+
+
+def block_text(lines: str, *, style: str) -> str:
+    """The lines under a `|`, which keeps their breaks, or a `>`, which folds those between flush lines."""
+    if style == "|":
+        return dedent(lines)
+    return re.sub(r"(?m)^(\S.*+)\n(\n*+)(?=\S)", lambda line: line[1] + (line[2] or " "), dedent(lines))

@@ -1,0 +1,1 @@
+"""Templates and plugins, as files on disk."""

@@ -1,0 +1,27 @@
+"""Blueprint files on disk, the package's own among them."""
+
+from functools import cache
+from pathlib import Path
+
+from app.core import limits
+from app.core.blueprints import SUFFIX, Blueprint, read_blueprint
+
+_PACKAGE = Path(__file__).parent
+
+
+def built_in_templates() -> list[Blueprint]:
+    return sorted(map(_packaged, (_PACKAGE / "built_in").glob(f"*{SUFFIX}")), key=lambda found: found.name)
+
+
+def starter() -> Blueprint:
+    """The first-run digest. Its prompt is a shell script, for the Script agent."""
+    return _packaged(_PACKAGE / f"repository-digest{SUFFIX}")
+
+
+def read_blueprint_file(path: Path) -> Blueprint:
+    with path.open("rb") as file:
+        # One byte past the limit is enough to be refused.
+        return read_blueprint(file.read(limits.BODY_BYTES + 1), file_name=str(path))
+
+
+_packaged = cache(read_blueprint_file)
