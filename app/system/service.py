@@ -1,0 +1,156 @@
+"""Dawnrun as a service of the user's own: a systemd user unit, or a launchd agent."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.core.problems import Invalid, Unavailable
+from app.system.service_files import LABEL, launchd_plist, systemd_unit
+
+TIME_LIMIT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    installed: bool
+    running: bool
+    file: Path
+
+
+def install(*, home: Path, port: int) -> Path:
+    """Start Dawnrun now and at every login, in place of an earlier service. Returns the file written."""
+    if not 0 < port < 65536:
+        raise Invalid(f"{port} is not a port. Choose one from 1 to 65535.", field="port")
+    argv = [sys.executable, "-P", "-m", "app", "serve", "--no-browser", "--port", str(port)]
+    # A service starts with a bare PATH, on which agents, node and gh would be missing.
+    path = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))
+    environment = {"PATH": path, "DAWNRUN_HOME": str(home.absolute())}
+    for name, value in environment.items():
+        if not value.isprintable():
+            raise Invalid(f"{name} has a character that a service file cannot hold. Change it and try again.")
+    manager = _manager()
+    manager.require()
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        manager.file.parent.mkdir(parents=True, exist_ok=True)
+        manager.file.write_bytes(manager.describe(argv, environment))
+    except OSError as error:
+        cause = f"{error.filename} could not be written: {error.strerror}."
+        raise Unavailable(f"{cause} Check the folder and its permissions.") from None
+    manager.start()
+    return manager.file
+
+
+def status() -> ServiceStatus:
+    manager = _manager()
+    installed = manager.file.exists()
+    return ServiceStatus(installed, installed and manager.is_running(), manager.file)
+
+
+def uninstall() -> bool:
+    """Stop and remove the service, and say whether there was one. The data folder stays."""
+    manager = _manager()
+    if not manager.file.exists():
+        return False
+    manager.remove()
+    return True
+
+
+class _Systemd:
+    UNIT = "dawnrun.service"
+    CONTROL = ("systemctl", "--user")
+
+    def __init__(self) -> None:
+        configuration = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        self.file = configuration / "systemd/user" / self.UNIT
+
+    def describe(self, argv: list[str], environment: dict[str, str]) -> bytes:
+        return systemd_unit(argv, environment)
+
+    def require(self) -> None:
+        try:
+            _call(*self.CONTROL, "show", "--property=Version")
+        except Unavailable as problem:
+            raise Unavailable(
+                f"There is no systemd for this user. {problem} Log in directly rather than through su or "
+                "sudo, or have your own service manager run `dawnrun serve --no-browser`."
+            ) from None
+
+    def start(self) -> None:
+        _call(*self.CONTROL, "daemon-reload")
+        _call(*self.CONTROL, "enable", self.UNIT)
+        _call(*self.CONTROL, "restart", self.UNIT)
+
+    def is_running(self) -> bool:
+        self.require()
+        return _call(*self.CONTROL, "show", "--property=ActiveState", "--value", self.UNIT) == "active"
+
+    def remove(self) -> None:
+        self.require()
+        _call(*self.CONTROL, "disable", "--now", self.UNIT)
+        self.file.unlink()
+        _call(*self.CONTROL, "daemon-reload")
+
+
+class _Launchd:
+    def __init__(self) -> None:
+        self.file = Path.home() / "Library/LaunchAgents" / f"{LABEL}.plist"
+        self._domain = f"gui/{os.getuid()}"
+        self._service = f"{self._domain}/{LABEL}"
+
+    def describe(self, argv: list[str], environment: dict[str, str]) -> bytes:
+        return launchd_plist(argv, environment, log=Path(environment["DAWNRUN_HOME"], "service.log"))
+
+    def require(self) -> None:
+        try:
+            _call("launchctl", "print", self._domain)
+        except Unavailable as problem:
+            raise Unavailable(f"{problem} Log in to this Mac's desktop and try again.") from None
+
+    def start(self) -> None:
+        self._stop()
+        _call("launchctl", "enable", self._service)
+        _call("launchctl", "bootstrap", self._domain, str(self.file))
+
+    def is_running(self) -> bool:
+        return "state = running" in (self._state() or "")
+
+    def remove(self) -> None:
+        self._stop()
+        self.file.unlink()
+
+    def _state(self) -> str | None:
+        try:
+            return _call("launchctl", "print", self._service)
+        except Unavailable:
+            return None
+
+    def _stop(self) -> None:
+        if self._state() is None:
+            return
+        _call("launchctl", "bootout", self._service)
+        # It returns before the service has gone, and until then a bootstrap fails.
+        deadline = time.monotonic() + TIME_LIMIT_SECONDS
+        while self._state() is not None and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def _manager() -> _Systemd | _Launchd:
+    return _Launchd() if sys.platform == "darwin" else _Systemd()
+
+
+def _call(*argv: str) -> str:
+    try:
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=TIME_LIMIT_SECONDS
+        )
+    except FileNotFoundError:
+        raise Unavailable(f"{argv[0]} was not found.") from None
+    except subprocess.TimeoutExpired:
+        raise Unavailable(f"`{' '.join(argv)}` did not answer. Try again.") from None
+    if done.returncode:
+        raise Unavailable(f"`{' '.join(argv)}` failed: {done.stderr.strip().rstrip('.')}.")
+    return done.stdout.strip()

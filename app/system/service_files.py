@@ -1,0 +1,50 @@
+"""The files that describe Dawnrun to systemd and to launchd."""
+
+import plistlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+LABEL = "local.dawnrun"
+RESTART_SECONDS = 10
+
+
+def systemd_unit(argv: Sequence[str], environment: Mapping[str, str]) -> bytes:
+    variables = " ".join(_quoted(f"{name}={value}") for name, value in environment.items())
+    # The colon keeps a $ as it is.
+    command = " ".join(map(_quoted, [f":{argv[0]}", *argv[1:]]))
+    return f"""\
+[Unit]
+Description=Dawnrun, which runs coding agents on a schedule
+
+[Service]
+ExecStart={command}
+Environment={variables}
+Restart=on-failure
+RestartSec={RESTART_SECONDS}
+# The server stops its own runs first, so that it can record them.
+KillMode=mixed
+# The sign-in link is printed here, and does not belong in the journal.
+StandardOutput=null
+StandardError=journal
+
+[Install]
+WantedBy=default.target
+""".encode()
+
+
+def launchd_plist(argv: Sequence[str], environment: Mapping[str, str], *, log: Path) -> bytes:
+    return plistlib.dumps(
+        {
+            "Label": LABEL,
+            "ProgramArguments": list(argv),
+            "EnvironmentVariables": dict(environment),
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ThrottleInterval": RESTART_SECONDS,
+            "StandardErrorPath": str(log),
+        }
+    )
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
