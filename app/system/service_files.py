@@ -10,6 +10,9 @@ RESTART_SECONDS = 10
 
 def systemd_unit(argv: Sequence[str], environment: Mapping[str, str]) -> bytes:
     variables = " ".join(_quoted(f"{name}={value}") for name, value in environment.items())
+    # systemd refuses these in a program's name, though not in an argument.
+    if set(argv[0]) & set("'\"\\"):
+        argv = ["/usr/bin/env", *argv]
     # The colon keeps a $ as it is.
     command = " ".join(map(_quoted, [f":{argv[0]}", *argv[1:]]))
     return f"""\

@@ -99,7 +99,11 @@ class Worktree:
             raise Conflict(f"{self.repository} has no remote to push to. Add one named origin.")
         options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         ref = f"refs/heads/{branch}"
-        repository.git.without_programs().online("push", *options, "--", remote, f"{ref}:{ref}")
+        git = repository.git.without_programs()
+        # Git LFS leaves this to a hook, and hooks are off.
+        if git.ask("config", "filter.lfs.clean") and any(repository.common_dir.glob("lfs/objects/*")):
+            git.online("lfs", "push", "--", remote, ref)
+        git.online("push", *options, "--", remote, f"{ref}:{ref}")
 
     def remove(self) -> None:
         """Not `git worktree prune`, which also forgets the user's worktrees on an unplugged disk."""

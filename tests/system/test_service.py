@@ -101,8 +101,9 @@ def test_the_plist_holds_awkward_paths_as_they_are(machine, tmp_path):
 
 
 @pytest.mark.skipif(not ANALYZE, reason="Needs systemd-analyze.")
-def test_systemd_reads_awkward_paths_back_as_they_were(tmp_path):
-    python = tmp_path / "my ${HOME} 100%h"
+@pytest.mark.parametrize("name", ["my ${HOME} 100%h", "it's"])
+def test_systemd_reads_awkward_paths_back_as_they_were(tmp_path, name):
+    python = tmp_path / name
     python.symlink_to(sys.executable)
     home = '/data/"a" \\n $b %h é'
     unit = tmp_path / "dawnrun.service"

@@ -153,6 +153,21 @@ def test_a_branch_gets_a_name_that_is_valid_and_free(start):
     assert names == ["a/fix", "a/fix-2", "a-2", "main-x", "Fix-the-tests", "dawnrun", "HEAD-2"]
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="Needs Git LFS.")
+def test_large_files_are_checked_out_and_pushed_whole(repo, start, tmp_path):
+    git(repo, "lfs", "install", "--local")
+    commit(repo, ".gitattributes", "*.bin filter=lfs -text\n")
+    commit(repo, "model.bin", "old\n")
+    remote = add_remote(repo, tmp_path / "remote.git")
+    worktree = start()
+    assert (worktree.path / "model.bin").read_text() == "old\n"
+    (worktree.path / "model.bin").write_text("new\n")
+
+    worktree.push(worktree.keep_as_branch("fix", "Fix"))
+
+    assert {file.read_text() for file in remote.glob("lfs/objects/*/*/*")} == {"old\n", "new\n"}
+
+
 def test_pushing_needs_a_remote(start):
     with pytest.raises(Conflict, match="no remote"):
         start().push("main")
