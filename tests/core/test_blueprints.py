@@ -122,6 +122,13 @@ def test_anything_else_is_refused_with_its_cause(text, code, names):
     assert refusal.value.code == code
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_line_endings_make_no_difference(ending):
+    text = file(prompt="One.\nTwo.")
+
+    assert read(text.replace("\n", ending)) == read(text)
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
 def test_another_encoding_is_refused_with_the_one_to_use(encoding):
     with pytest.raises(BlueprintRefused, match="UTF-8"):

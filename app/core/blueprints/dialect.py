@@ -32,8 +32,9 @@ _BLOCK_HEADER = re.compile(r"([|>])[-+1-9]{0,2}[ \t]*+(?:#.*)?$", re.MULTILINE)
 
 def split_frontmatter(text: str) -> tuple[dict[str, Value], str]:
     """The frontmatter's mapping, and the trimmed text below it."""
-    stripped = text.lstrip().replace("\r\n", "\n")
-    handler = _Handler(first_line=1 + text.count("\n", 0, len(text) - len(text.lstrip())))
+    text = re.sub("\r\n?", "\n", text)
+    stripped = text.lstrip()
+    handler = _Handler(first_line=1 + text.count("\n", 0, len(text) - len(stripped)))
     if not handler.detect(stripped):
         raise Invalid("The file has no frontmatter. Start it with a line of ---, the keys, and another ---.")
     if len(handler.FM_BOUNDARY.split(stripped, maxsplit=2)) < 3:

@@ -11,7 +11,7 @@ from app.core.triggers import Hourly, Manual, Schedule, Trigger
 
 
 def write_blueprint(name: str, prompt: str, trigger: Trigger, *, machine_zone: ZoneInfo) -> BlueprintFile:
-    name, prompt = name.strip(), re.sub(r"(?<!\r)\r+\n", "\n", prompt.strip())
+    name, prompt = name.strip(), re.sub("\r\n?", "\n", prompt.strip())
     if not name or not prompt:
         raise Invalid("A blueprint needs a name and a prompt. Fill in both, then export it.")
     blueprint_id = _id_from(name)
