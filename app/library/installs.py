@@ -1,0 +1,69 @@
+"""Install and update a plugin from git. No hook, filter, submodule or code of the plugin's runs."""
+
+from pathlib import Path
+
+from app.core.problems import Conflict, Invalid, Unavailable
+from app.library.files import is_inside, replacing
+from app.system.git import git
+
+_SUBFOLDER_BYTES = 255
+_SUBFOLDER_KEY = "dawnrun.subfolder"
+
+
+def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:
+    """Make `into` a checkout of `url`, and return the plugin's folder within it."""
+    url, subfolder = url.strip(), (subfolder or "").strip().strip("/")
+    if not url or url.startswith("-") or not url.isprintable():
+        raise Invalid("That is not a git URL. Give one such as https://host/team/plugin.git.", field="url")
+    too_long = len(subfolder.encode(errors="replace")) > _SUBFOLDER_BYTES
+    if {"..", ".git"} & set(subfolder.lower().split("/")) or not subfolder.isprintable() or too_long:
+        raise Invalid(
+            "The subfolder must be a short path inside the repository. Write it like plugins/review.",
+            field="subfolder",
+        )
+    if into.exists() and any(into.iterdir()):
+        raise Conflict(f"Something is already installed at {into}. Update it, or remove it first.")
+    _check_out(url, subfolder, into)
+    return into / subfolder
+
+
+def update_from_git(checkout: Path) -> None:
+    """`checkout` is an install's `into`. A fresh clone follows rewritten history and can't half succeed."""
+    config = checkout.absolute() / ".git" / "config"
+    try:
+        url, subfolder = (
+            git("config", "--file", str(config), "--get", key, cwd=Path("/"))
+            for key in ("remote.origin.url", _SUBFOLDER_KEY)
+        )
+    except Unavailable:
+        raise Invalid(
+            f"No plugin was installed from git at {checkout}. Remove it and install it again."
+        ) from None
+    _check_out(url, subfolder, checkout)
+
+
+def _check_out(url: str, subfolder: str, into: Path) -> None:
+    with replacing(into) as staged:
+        try:
+            _clone(url, subfolder, staged)
+        except Unavailable as failure:
+            raise Invalid(
+                f"{failure} Check the URL, that the repository has a commit, "
+                "and that git can reach it without a prompt.",
+                field="url",
+            ) from None
+        if not (is_inside(staged, staged / subfolder) and (staged / subfolder).is_dir()):
+            raise Invalid(
+                f"The repository has no folder {subfolder[:80]!r} of its own. Correct the subfolder.",
+                field="subfolder",
+            )
+
+
+def _clone(url: str, subfolder: str, folder: Path) -> None:
+    options = ["--quiet", "--depth=1", "--no-local", "--no-checkout", "--template=", "--origin=origin"]
+    git("clone", *options, f"--config={_SUBFOLDER_KEY}={subfolder}", "--", url, ".", cwd=folder)
+    # This file outranks the repository's .gitattributes, which could pick a filter to run on checkout.
+    attributes = folder / ".git" / "info" / "attributes"
+    attributes.parent.mkdir(exist_ok=True)
+    attributes.write_text("* -filter\n")
+    git("reset", "--quiet", "--hard", "--no-recurse-submodules", "HEAD", "--", cwd=folder)
