@@ -101,7 +101,7 @@ class Agent:
         with self.writing, contextlib.suppress(BrokenPipeError):
             print(line, flush=True)
 
-    def update(self, kind, **fields):
+    def update(self, kind, /, **fields):
         self.do_update({"update": {"sessionUpdate": kind, **fields}})
 
     def say(self, text, kind="agent_message_chunk"):

@@ -1,0 +1,153 @@
+"""Dawnrun's end of the connection: it makes requests, and answers the agent's."""
+
+import asyncio
+import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from acp import RequestError
+from acp.connection import Connection
+
+from app.agents.acp.calls import Call, Json, dig, list_at, text_at
+from app.agents.acp.failures import failure
+from app.agents.acp.profile import Profile
+from app.agents.acp.transcript import Transcript
+from app.agents.acp.wire import Noise, Wire
+from app.agents.child import POLL_SECONDS, describe_exit
+from app.agents.runner import Launch, Supervisor
+from app.core.actions import ActionKind
+from app.core.session import Report
+from app.core.statuses import RunFailed
+
+# How long an agent gets to honour a cancel, and then to save its session and leave.
+GRACE_SECONDS = 1.0
+LATE_DETAILS_SECONDS = 0.2
+
+
+class Halted(Exception):
+    pass
+
+
+class Client:
+    """Messages stay plain JSON: agents stray from the schema, and one odd field must not lose the rest."""
+
+    def __init__(
+        self, profile: Profile, process: subprocess.Popen[bytes], launch: Launch, supervisor: Supervisor
+    ) -> None:
+        self._profile = profile
+        self._process = process
+        self._supervisor = supervisor
+        self._noise = Noise(self._record)
+        self._approvals = ThreadPoolExecutor(1, "approval")
+        # The supervisor's own error, which the connection would otherwise log and swallow.
+        self._fault: Exception | None = None
+        self.transcript = Transcript(profile, [server.name for server in launch.mcp_servers], self._record)
+
+    async def connect(self) -> None:
+        self._wire = await Wire(self._noise).connect(self._process)
+        self._connection = Connection(self._handle, self._wire)
+
+    async def request(self, method: str, **params: Any) -> Json:
+        """Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
+        reply = asyncio.create_task(self._connection.send_request(method, params))
+        try:
+            await self._wait_for(reply, cancels=params["sessionId"] if method == "session/prompt" else None)
+            result = reply.result()
+        except RequestError as error:
+            raise self._refusal(error) from error
+        except ConnectionError as error:
+            raise await self._death() from error
+        finally:
+            reply.cancel()
+        return result if isinstance(result, dict) else {}
+
+    async def close(self) -> None:
+        self._wire.hang_up()
+        await _until(lambda: self._process.poll() is not None)
+        await self._connection.close()
+        self._approvals.shutdown(wait=False, cancel_futures=True)
+        self._noise.flush()
+
+    async def _wait_for(self, reply: asyncio.Task[Any], *, cancels: str | None) -> None:
+        while not (reply.done() or self._is_halted or self._process.poll() is not None):
+            await asyncio.wait([reply], timeout=POLL_SECONDS)
+        if self._is_halted and cancels and not reply.done():
+            with suppress(ConnectionError):
+                await self._connection.send_notification("session/cancel", {"sessionId": cancels})
+        if cancels or not self._is_halted:
+            await _until(reply.done)
+        if self._is_halted:
+            if reply.done() and not reply.exception():
+                self.transcript.count_tokens(dig(reply.result(), "usage"))
+            raise self._fault or Halted
+        if not reply.done():
+            raise ConnectionError
+
+    @property
+    def _is_halted(self) -> bool:
+        return self._supervisor.halt.is_set() or self._fault is not None
+
+    def _refusal(self, error: RequestError) -> RunFailed:
+        said = str(error)
+        details = text_at(error.data) or text_at(error.data, "details") or text_at(error.data, "message")
+        if details and details not in said:
+            said = f"{said}: {details}"
+        return failure(self._profile, said.removeprefix("Internal error: "), error.code)
+
+    async def _death(self) -> RunFailed:
+        await _until(lambda: self._process.poll() is not None and self._wire.draining.done())
+        code = self._process.poll()
+        what = "closed its output" if code is None else describe_exit(code)
+        last_words = self._noise.last_words.strip()
+        return failure(self._profile, f"it {what}" + (f", saying: {last_words}" if last_words else ""))
+
+    def _record(self, report: Report) -> None:
+        try:
+            self._supervisor.record(report)
+        except Exception as error:
+            self._fault = self._fault or error
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
+        if method == "session/update" and isinstance(update := dig(params, "update"), dict):
+            self.transcript.follow(update)
+        elif method == "session/request_permission" and isinstance(dig(params, "toolCall"), dict):
+            return {"outcome": await self._answer(params)}
+        elif not is_notification:
+            raise RequestError.method_not_found(method)
+        return None
+
+    async def _answer(self, request: Json) -> Json:
+        turn = self.transcript.turn
+        # Never an "always": the agent would remember it, and stop asking.
+        options = {text_at(each, "kind"): dig(each, "optionId") for each in list_at(request, "options")[::-1]}
+        is_allowed = turn is not None and await self._permit(self.transcript.asked_about(request["toolCall"]))
+        choice = options.get("allow_once" if is_allowed else "reject_once")
+        if turn and not (is_allowed and choice):
+            turn.was_refused = True
+        if choice is None or self._is_halted:
+            return {"outcome": "cancelled"}
+        return {"outcome": "selected", "optionId": choice}
+
+    async def _permit(self, call: Call) -> bool:
+        action = self.transcript.action_of(call)
+        if action.kind is ActionKind.READ and not action.paths:
+            # OpenCode's request names no file, and can overtake the update that does.
+            await asyncio.sleep(LATE_DETAILS_SECONDS)
+            action = self.transcript.action_of(call)
+        if self._is_halted:
+            return False
+        try:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._approvals, self._supervisor.permit, action)
+        except Exception as error:
+            self._fault = self._fault or error
+            return False
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GRACE_SECONDS):
+            while not condition():
+                await asyncio.sleep(0.01)

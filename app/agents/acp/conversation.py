@@ -1,0 +1,157 @@
+"""One session with an agent: opening it, and taking turns."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from subprocess import Popen
+from typing import Literal
+
+from acp import PROTOCOL_VERSION
+
+from app.agents.acp.calls import Json, dig, text_at
+from app.agents.acp.choices import Choices, selector
+from app.agents.acp.client import Client, Halted
+from app.agents.acp.customizations import instructions_text, session_entry, skills_text
+from app.agents.acp.failures import cut_short, failure
+from app.agents.acp.profile import Profile, Setup
+from app.agents.runner import Launch, Supervisor
+from app.core.actions import Permission
+from app.core.mcp_servers import HttpServer
+from app.core.session import Text
+from app.core.statuses import Reason, RunFailed
+
+START_SECONDS = 120
+
+
+@contextmanager
+def converse(
+    profile: Profile, setup: Setup, process: Popen[bytes], launch: Launch, supervisor: Supervisor
+) -> Iterator["AcpConversation"]:
+    # The loop belongs to the run's thread, and turns only while that thread waits for the agent.
+    with asyncio.Runner() as loop:
+        client = Client(profile, process, launch, supervisor)
+        loop.run(client.connect())
+        try:
+            conversation = AcpConversation(loop, client, profile, launch, supervisor)
+            loop.run(conversation.start(setup))
+            yield conversation
+        finally:
+            loop.run(client.close())
+
+
+class AcpConversation:
+    def __init__(
+        self, loop: asyncio.Runner, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor
+    ) -> None:
+        self._loop = loop
+        self._client = client
+        self._profile = profile
+        self._launch = launch
+        self._supervisor = supervisor
+        self._briefing: list[str] = []
+        self.session_id: str | None = None
+        self.model: str | None = None
+        self.choices = Choices()
+
+    async def start(self, setup: Setup) -> None:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                session = await self._open_session(setup)
+                await self._choose_model(session)
+                await self._choose_mode(session)
+        except (Halted, TimeoutError):
+            message = f"{self._profile.name} did not finish starting. Check that it works in a terminal."
+            raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from None
+        modes = selector(session, "mode").offered
+        suitable = tuple(mode for mode in modes if self._profile.allows(mode.id, self._launch.permission))
+        self.choices = Choices(selector(session, "model").offered, suitable)
+        if not self._launch.resume:
+            instructions = [instructions_text(self._launch.cwd, name) for name in setup.instructions]
+            self._briefing = list(filter(None, [*instructions, skills_text(self._launch.skills)]))
+
+    def send(self, prompt: str, context: str = "") -> str:
+        if self._supervisor.halt.is_set():
+            return ""
+        briefing, self._briefing = self._briefing, []
+        for text in briefing:
+            self._supervisor.record(Text("context", text))
+        # Some agents join the blocks with nothing between them.
+        texts = [prompt, *(f"\n\n{text}" for text in (context, *briefing) if text)]
+        try:
+            return self._loop.run(self._take_turn([{"type": "text", "text": text} for text in texts]))
+        except Halted:
+            return ""
+        finally:
+            self._client.transcript.end_turn()
+
+    async def _take_turn(self, blocks: list[Json]) -> str:
+        turn = self._client.transcript.begin_turn()
+        result = await self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
+        tokens = self._client.transcript.count_tokens(result.get("usage"))
+        # Tokens spent with no tool call paid for this very text, so the words are the model's.
+        if turn.complaint and (turn.used_tools or not tokens):
+            raise failure(self._profile, turn.complaint.removeprefix("Error: "))
+        stop_reason = text_at(result, "stopReason")
+        if stop_reason == "cancelled" and turn.was_refused:
+            return ""
+        if stop_reason != "end_turn":
+            raise cut_short(self._profile, stop_reason)
+        return str(turn.answer).strip()
+
+    async def _open_session(self, setup: Setup) -> Json:
+        hello = await self._client.request(
+            "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
+        )
+        abilities = hello.get("agentCapabilities")
+        servers = list(self._mcp_servers(dig(abilities, "mcpCapabilities") or {}))
+        params = {"cwd": str(self._launch.cwd), "mcpServers": servers, "_meta": setup.meta}
+        if not self._launch.resume:
+            session = await self._client.request("session/new", **params)
+        elif dig(abilities, "loadSession"):
+            session = await self._client.request("session/load", sessionId=self._launch.resume, **params)
+        else:
+            message = f"{self._profile.name} cannot continue an earlier conversation. Start a new run."
+            raise RunFailed(Reason.AGENT_ERROR, message)
+        self.session_id = self._launch.resume or text_at(session, "sessionId")
+        return session
+
+    def _mcp_servers(self, transports: Json) -> Iterator[Json]:
+        for server in self._launch.mcp_servers if self._profile.mcp_in_session else ():
+            if isinstance(server, HttpServer) and not dig(transports, server.transport):
+                cause = f"{self._profile.name} does not speak MCP over {server.transport.upper()}"
+                self._supervisor.record(
+                    Text("notice", f"The MCP server {server.name} was left out: {cause}.")
+                )
+            else:
+                yield session_entry(server)
+
+    async def _choose_model(self, session: Json) -> None:
+        models, wanted = selector(session, "model"), self._launch.model
+        if wanted and wanted != models.current and self._profile.model_in_session:
+            await self._select(session, "model", wanted)
+        self.model = wanted or models.current
+
+    async def _choose_mode(self, session: Json) -> None:
+        """Every time: some agents start, or resume, in a mode that writes without asking."""
+        profile, permission, wanted = self._profile, self._launch.permission, self._launch.mode
+        if wanted and not profile.allows(wanted, permission):
+            cause = f"in it {profile.name} might act without asking, which the level {permission} rules out"
+            self._supervisor.record(Text("notice", f"The mode {wanted} was not used: {cause}."))
+            wanted = None
+        if permission is Permission.FULL:
+            wanted = wanted or profile.full_mode
+        offered = {mode.id for mode in selector(session, "mode").offered}
+        usual = (mode for mode in profile.asking_modes if mode in offered or profile.insists_on_mode)
+        if mode := wanted or next(usual, None):
+            await self._select(session, "mode", mode)
+
+    async def _select(self, session: Json, topic: Literal["model", "mode"], value: str) -> None:
+        if option := selector(session, topic).option:
+            method, params = "session/set_config_option", {"configId": option, "value": value}
+        else:
+            method, params = f"session/set_{topic}", {f"{topic}Id": value}
+        try:
+            await self._client.request(method, sessionId=self.session_id, **params)
+        except RunFailed as error:
+            message = f"The {topic} {value} could not be chosen. {error}"
+            raise RunFailed(error.reason, message, transient=error.transient) from error

@@ -1,0 +1,76 @@
+"""All that differs from one ACP agent to the next."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from app.agents.acp.calls import Call, Json, by_convention, enveloped_mcp_action
+from app.agents.runner import Launch
+from app.core.actions import Action, Permission
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What one launch adds to the agent's command and to its session."""
+
+    arguments: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    meta: Json = field(default_factory=dict)
+    # The workspace's instruction files, where the agent would read them only along with its hooks.
+    instructions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Home:
+    """A folder of the agent's own, which it must be able to write."""
+
+    path: str
+    # The variable that moves it, and the rest of the path from there.
+    variable: str | None = None
+    below: str = ""
+    # What would run or allow things in later sessions, so stays read-only.
+    settings: tuple[str, ...] = ()
+
+    def locate(self, environment: Mapping[str, str]) -> Path | None:
+        if moved := environment.get(self.variable or ""):
+            return Path(moved, self.below)
+        return Path(environment["HOME"], self.path) if "HOME" in environment else None
+
+
+def usual_action(call: Call, servers: Sequence[str]) -> Action:
+    if call.kind in ("other", None) and call.input.keys() == {"server", "tool", "arguments"}:
+        return enveloped_mcp_action(call)
+    return by_convention(call)
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    command: tuple[str, ...]
+    # The steps that ready it, each a sentence.
+    install: str
+    sign_in: str
+    # Given the launch, and a folder for files that the agent may read and cannot change.
+    set_up: Callable[[Launch, Path], Setup] = lambda launch, folder: Setup()
+    # Given a call, and the names of the run's MCP servers.
+    action: Callable[[Call, Sequence[str]], Action] = usual_action
+    homes: tuple[Home, ...] = ()
+    # The modes in which it asks before it acts, the usual one first. Below `full` there are no others.
+    asking_modes: tuple[str, ...] = ()
+    # False where the names are only a guess, to be used if the agent offers them.
+    insists_on_mode: bool = True
+    full_mode: str | None = None
+    # False where `set_up` passes these, and the session need not.
+    model_in_session: bool = True
+    mcp_in_session: bool = True
+    # What the tokens in a turn's result cover.
+    tokens: Literal["turn", "process", "last call"] = "turn"
+    reports_cost: bool = False
+    # How the agent's own words begin, where it sends them as if they were the model's.
+    notice: str | None = None
+    failure: str | None = None
+    customization_note: str | None = None
+
+    def allows(self, mode: str, permission: Permission) -> bool:
+        return permission is Permission.FULL or mode in self.asking_modes

@@ -1,0 +1,156 @@
+"""Follows an agent's updates, and reports them in Dawnrun's terms."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
+from app.agents.acp.profile import Profile
+from app.agents.excerpt import Excerpt
+from app.core.actions import Action
+from app.core.limits import KIB
+from app.core.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
+
+ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "failed"}
+
+
+@dataclass
+class Turn:
+    answer: Excerpt = field(default_factory=lambda: Excerpt(each_end=256 * KIB))
+    # The last piece of text, if it reads as the agent's own report of a failure.
+    complaint: str | None = None
+    used_tools: bool = False
+    was_refused: bool = False
+
+    def note_tool_call(self) -> None:
+        self.answer, self.complaint, self.used_tools = Turn().answer, None, True
+
+
+@dataclass
+class _Tracked:
+    call: Call
+    output: Excerpt = field(default_factory=Excerpt)
+    shown: ToolCall | None = None
+
+
+class Transcript:
+    def __init__(self, profile: Profile, servers: Sequence[str], record: Callable[[Report], None]) -> None:
+        self._profile = profile
+        self._servers = servers
+        self._record = record
+        self._calls: dict[str, _Tracked] = {}
+        self._tokens_so_far = 0
+        self._usd_so_far = 0.0
+        # None between turns, when all that comes is the replay of a loaded session.
+        self.turn: Turn | None = None
+
+    def begin_turn(self) -> Turn:
+        self.turn = Turn()
+        return self.turn
+
+    def end_turn(self) -> None:
+        for tracked in self._calls.values():
+            if tracked.shown and tracked.shown.status == "running":
+                self._show(tracked, "failed")
+        self._calls.clear()
+        self.turn = None
+
+    def follow(self, update: Json) -> None:
+        kind = update.get("sessionUpdate")
+        if kind == "usage_update":
+            self._count_cost(update.get("cost"))
+        elif self.turn is None:
+            return
+        elif kind == "agent_message_chunk" and (text := text_at(update, "content", "text")):
+            self._hear(self.turn, text, is_from_model=bool(update.get("messageId")))
+        elif kind == "agent_thought_chunk" and (text := text_at(update, "content", "text")):
+            self._record(Text("thought", text))
+        elif kind in ("tool_call", "tool_call_update"):
+            self._follow_call(self.turn, update)
+        elif kind == "plan":
+            self._record(Plan(tuple(map(_plan_step, list_at(update, "entries")))))
+
+    def asked_about(self, fields: Json) -> Call:
+        call_id = str(fields.get("toolCallId"))
+        known = self._calls.get(call_id)
+        # An agent may use one id for all of its requests, so only an announced call has a past.
+        call = known.call if known else Call(call_id)
+        call.asked = fields
+        call.absorb(fields)
+        if known:
+            self._show(known, "running")
+        if self.turn:
+            self.turn.note_tool_call()
+        return call
+
+    def action_of(self, call: Call) -> Action:
+        return self._profile.action(call, self._servers)
+
+    def count_tokens(self, usage: Any) -> int | None:
+        total = dig(usage, "totalTokens")
+        if not isinstance(total, int) or self._profile.tokens == "last call":
+            return None
+        tokens = total
+        if self._profile.tokens == "process":
+            tokens, self._tokens_so_far = total - self._tokens_so_far, total
+        if tokens > 0:
+            self._record(Spend(tokens=tokens))
+        return tokens
+
+    def _count_cost(self, cost: Any) -> None:
+        total = dig(cost, "amount")
+        if not isinstance(total, int | float) or dig(cost, "currency") != "USD":
+            return
+        # A total that falls has been started afresh.
+        usd = total - self._usd_so_far if total >= self._usd_so_far else total
+        self._usd_so_far = total
+        if self.turn and usd:
+            self._record(Spend(usd=usd))
+
+    def _hear(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
+        def begins_like(pattern: str | None) -> bool:
+            return not is_from_model and pattern is not None and bool(re.match(pattern, text))
+
+        if begins_like(self._profile.notice):
+            self._record(Text("notice", text.strip()))
+            return
+        if text.strip():
+            turn.complaint = text if begins_like(self._profile.failure) else None
+        turn.answer.add(text)
+        self._record(Text("message", text))
+
+    def _follow_call(self, turn: Turn, update: Json) -> None:
+        call_id = str(update.get("toolCallId"))
+        is_announcement = update["sessionUpdate"] == "tool_call"
+        tracked = self._calls.get(call_id)
+        if tracked is None or (is_announcement and tracked.call.latest.get("status") in ENDINGS):
+            tracked = self._calls[call_id] = _Tracked(Call(call_id, update if is_announcement else {}))
+            turn.note_tool_call()
+        tracked.call.absorb(update)
+        if whole := _output_in(update):
+            tracked.output = Excerpt(whole)
+        tracked.output.add(text_at(update, "_meta", "terminal_output_delta", "data") or "")
+        self._show(tracked, ENDINGS.get(text_at(tracked.call.latest, "status"), "running"))
+
+    def _show(self, tracked: _Tracked, status: ToolStatus) -> None:
+        call = tracked.call
+        given = str(Excerpt(as_json(call.input)))
+        report = ToolCall(call.id, self.action_of(call), status, given, str(tracked.output))
+        if report != tracked.shown:
+            tracked.shown = report
+            self._record(report)
+
+
+def _plan_step(entry: Any) -> PlanStep:
+    return PlanStep(text_at(entry, "content") or "", text_at(entry, "status") or "pending")
+
+
+def _output_in(update: Json) -> str:
+    raw = update.get("rawOutput")
+    blocks = [
+        *(dig(each, "content") for each in list_at(update, "content")),
+        *list_at(raw, "result", "content"),
+    ]
+    shown = "\n".join(filter(None, (text_at(block, "text") for block in blocks)))
+    return text_at(raw) or shown or text_at(raw, "content") or text_at(raw, "message") or ""

@@ -1,0 +1,94 @@
+"""Carries messages over an agent's pipes, and keeps whatever else it prints."""
+
+import asyncio
+import json
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Self
+
+from app.agents.acp.calls import Json
+from app.agents.child import text_decoder
+from app.agents.excerpt import Excerpt
+from app.core.limits import KIB, MIB
+from app.core.session import Report, Text
+
+LONGEST_LINE = 32 * MIB
+NOISE_AT_EACH_END = 64 * KIB
+
+
+class Noise:
+    """Stderr, and lines that are not messages. The start is reported as it comes, the rest at the end."""
+
+    def __init__(self, record: Callable[[Report], None]) -> None:
+        self._record = record
+        self._room = NOISE_AT_EACH_END
+        self._rest = Excerpt(each_end=NOISE_AT_EACH_END // 2)
+        self.last_words = ""
+
+    def add(self, text: str) -> None:
+        self.last_words = (self.last_words + text)[-600:]
+        now, later = text[: self._room], text[self._room :]
+        self._room -= len(now)
+        self._rest.add(later)
+        if now:
+            self._record(Text("stderr", now))
+
+    def flush(self) -> None:
+        if rest := str(self._rest):
+            self._record(Text("stderr", rest))
+
+
+class Wire:
+    """A transport for the SDK's connection. Its own drops what is not JSON and has no longest line."""
+
+    def __init__(self, noise: Noise) -> None:
+        self._noise = noise
+        self._pipes: list[asyncio.BaseTransport] = []
+
+    async def connect(self, process: subprocess.Popen[bytes]) -> Self:
+        self._stdout = await self._reader(process.stdout)
+        self.draining = asyncio.create_task(self._drain(await self._reader(process.stderr)))
+        self._stdin, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, process.stdin)
+        return self
+
+    async def send(self, message: Json) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self) -> Json | None:
+        while line := await self._line():
+            with suppress(ValueError, RecursionError):
+                message = json.loads(line)
+                if isinstance(message, dict) and "jsonrpc" in message:
+                    return message
+            self._noise.add(line)
+        return None
+
+    def hang_up(self) -> None:
+        self._stdin.close()
+
+    async def close(self) -> None:
+        self.draining.cancel()
+        if self._stdin.get_write_buffer_size():
+            self._stdin.abort()
+        for pipe in (self._stdin, *self._pipes):
+            pipe.close()
+
+    async def _line(self) -> str:
+        try:
+            return (await self._stdout.readline()).decode(errors="replace")
+        except ValueError:
+            return f"[A line of more than {LONGEST_LINE // MIB} MiB was dropped.]\n"
+
+    async def _reader(self, pipe: IO[bytes] | None) -> asyncio.StreamReader:
+        reader = asyncio.StreamReader(limit=LONGEST_LINE)
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+        self._pipes.append(transport)
+        return reader
+
+    async def _drain(self, stderr: asyncio.StreamReader) -> None:
+        decoder = text_decoder()
+        while data := await stderr.read(MIB):
+            self._noise.add(decoder.decode(data))

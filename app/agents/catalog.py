@@ -1,0 +1,134 @@
+"""The agents that this machine has, and the runner for each."""
+
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event, Timer
+
+from app.agents.acp.choices import Choice, Choices
+from app.agents.acp.profile import Profile
+from app.agents.acp.runner import AcpRunner
+from app.agents.profiles.builtin import builtin_profile
+from app.agents.profiles.claude import CLAUDE
+from app.agents.profiles.codex import CODEX
+from app.agents.profiles.configured import configured_profile
+from app.agents.profiles.copilot import COPILOT
+from app.agents.profiles.gemini import GEMINI
+from app.agents.profiles.opencode import OPENCODE
+from app.agents.runner import Launch, Runner
+from app.agents.script import ScriptRunner
+from app.core.actions import Action
+from app.core.session import Report
+from app.core.statuses import Reason, RunFailed
+from app.system.settings import Settings
+
+__all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "runner_for"]
+
+CHOICES_SECONDS = 30
+KNOWN = {"copilot": COPILOT, "claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "opencode": OPENCODE}
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    id: str
+    name: str
+    # Whether it is signed in shows only once it starts.
+    ready: bool
+    next_step: str | None = None
+    asks: bool = True
+    needs_workspace: bool = False
+    reports_cost: bool = False
+    # What the switches for a workspace's instructions and hooks cannot do for this agent.
+    customization_note: str | None = None
+
+
+SCRIPT = AgentInfo("script", "Script", ready=True, asks=False)
+
+
+def list_agents(settings: Settings) -> list[AgentInfo]:
+    """Looks along PATH, and starts nothing."""
+    builtin, *others = (_describe(*each, settings) for each in _profiles(settings).items())
+    return [builtin, SCRIPT, *others]
+
+
+def runner_for(agent_id: str, settings: Settings) -> Runner:
+    return ScriptRunner() if agent_id == SCRIPT.id else _acp_runner(agent_id, settings)
+
+
+def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
+    """Open a session only to read its models, and those of its modes that suit the launch's level."""
+    if agent_id == SCRIPT.id:
+        return Choices()
+    onlooker = _Onlooker()
+    limit = Timer(CHOICES_SECONDS, onlooker.halt.set)
+    limit.start()
+    try:
+        with _acp_runner(agent_id, settings).open(replace(launch, mode=None), onlooker) as conversation:
+            return conversation.choices
+    finally:
+        limit.cancel()
+
+
+def _profiles(settings: Settings) -> dict[str, Profile]:
+    profiles = {"builtin": builtin_profile(settings), **KNOWN}
+    for agent_id, agent in settings.agents.items():
+        if agent_id in KNOWN:
+            # Another path to a known agent, which must still be made to ask.
+            profiles[agent_id] = replace(KNOWN[agent_id], command=tuple(agent.command))
+        elif agent_id not in ("builtin", SCRIPT.id):
+            profiles[agent_id] = configured_profile(agent_id, agent)
+    return profiles
+
+
+def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
+    lacks_model = agent_id == "builtin" and not settings.model
+    next_step = profile.install if lacks_model else _what_is_missing(profile)
+    return AgentInfo(
+        agent_id,
+        profile.name,
+        ready=next_step is None,
+        next_step=next_step,
+        reports_cost=profile.reports_cost,
+        customization_note=profile.customization_note,
+    )
+
+
+def _acp_runner(agent_id: str, settings: Settings) -> AcpRunner:
+    if (profile := _profiles(settings).get(agent_id)) is None:
+        fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
+    if next_step := _what_is_missing(profile):
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
+    return AcpRunner(profile)
+
+
+def _what_is_missing(profile: Profile) -> str | None:
+    program = shutil.which(profile.command[0])
+    if program is None:
+        needs_npm = "`npm " in profile.install and not shutil.which("node")
+        first = " Install Node.js 22 or later first, since `node` is missing too." if needs_npm else ""
+        return f"`{profile.command[0]}` was not found.{first} {profile.install}"
+    if not shutil.which("node") and _runs_on_node(Path(program)):
+        return "`node` was not found. Install Node.js 22 or later."
+    return None
+
+
+def _runs_on_node(program: Path) -> bool:
+    try:
+        with program.open("rb") as file:
+            return file.readline(100).startswith((b"#!/usr/bin/env node", b"#!/usr/bin/env -S node"))
+    except OSError:
+        return False
+
+
+@dataclass
+class _Onlooker:
+    """A supervisor for a session in which no turn is taken."""
+
+    halt: Event = field(default_factory=Event)
+
+    def record(self, report: Report) -> None:
+        pass
+
+    def permit(self, action: Action) -> bool:
+        return False

@@ -1,0 +1,40 @@
+"""The process that does a run's work."""
+
+import codecs
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from app.agents.runner import Launch
+from app.core.statuses import Reason, RunFailed
+
+# How soon a halt is noticed.
+POLL_SECONDS = 0.05
+
+
+@contextmanager
+def started(
+    argv: Sequence[str], launch: Launch, *, stdin: int, stderr: int
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start it inside the run's sandbox. On leaving, end it and all that it started."""
+    walled = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
+    try:
+        process = launch.processes.spawn(
+            walled, cwd=launch.cwd, env=launch.environment, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
+        )
+    except (OSError, ValueError) as error:
+        message = f"{argv[0]} could not be started in {launch.cwd} ({error}). Check that both are in place."
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from error
+    with process:
+        try:
+            yield process
+        finally:
+            launch.processes.end()
+
+
+def text_decoder() -> codecs.IncrementalDecoder:
+    return codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+
+def describe_exit(code: int) -> str:
+    return f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"

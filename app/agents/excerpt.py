@@ -1,0 +1,24 @@
+"""Text that may grow without end, kept within bounds."""
+
+from app.core.limits import KIB
+
+
+class Excerpt:
+    """The start and the end of all that was added."""
+
+    def __init__(self, text: str = "", *, each_end: int = 64 * KIB) -> None:
+        self._each_end = each_end
+        self._start = self._end = ""
+        self._length = 0
+        self.add(text)
+
+    def add(self, text: str) -> None:
+        room = self._each_end - len(self._start)
+        self._start += text[:room]
+        self._end = (self._end + text[room:])[-self._each_end :]
+        self._length += len(text)
+
+    def __str__(self) -> str:
+        cut = self._length - len(self._start) - len(self._end)
+        marker = f"\n[… {cut:,} characters cut …]\n" if cut else ""
+        return self._start + marker + self._end

@@ -1,0 +1,38 @@
+"""Dawnrun's own agent, which takes its settings from the environment."""
+
+import sys
+from pathlib import Path
+
+from app.agents.acp.profile import Profile, Setup
+from app.agents.runner import Launch
+from app.core.statuses import Reason, RunFailed
+from app.system.settings import Settings
+
+CHOOSE_A_MODEL = "Set its model in Settings."
+
+
+def builtin_profile(settings: Settings) -> Profile:
+    def set_up(launch: Launch, folder: Path) -> Setup:
+        if not (model := launch.model or settings.model):
+            raise RunFailed(Reason.AGENT_UNAVAILABLE, f"The built-in agent has no model. {CHOOSE_A_MODEL}")
+        environment = {
+            "DAWNRUN_MODEL": model,
+            "DAWNRUN_MODEL_URL": settings.model_url,
+            "DAWNRUN_MODEL_KEY": settings.model_key and settings.model_key.get_secret_value(),
+            "DAWNRUN_AGENT_STATE": str(launch.state),
+            "DAWNRUN_WORKSPACE_INSTRUCTIONS": "1" if launch.workspace_instructions else "0",
+        }
+        return Setup(
+            environment={name: value for name, value in environment.items() if isinstance(value, str)}
+        )
+
+    return Profile(
+        name="Built-in agent",
+        # Without -P, a workspace's own `app` would be imported in place of ours.
+        command=(sys.executable, "-P", "-m", "app.agents.builtin"),
+        install=CHOOSE_A_MODEL,
+        sign_in="Set the model's key in Settings.",
+        set_up=set_up,
+        model_in_session=False,
+        customization_note="The built-in agent never runs a workspace's hooks or MCP servers.",
+    )

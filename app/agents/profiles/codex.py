@@ -1,0 +1,43 @@
+"""Codex, through its ACP adapter."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.agents.acp.calls import Call, by_convention, enveloped_mcp_action
+from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.runner import Launch
+from app.core.actions import Action
+
+
+def _set_up(launch: Launch, folder: Path) -> Setup:
+    config: dict[str, object] = {}
+    if not launch.workspace_instructions:
+        config["project_doc_max_bytes"] = 0
+    if not launch.workspace_hooks:
+        config["features.hooks"] = False
+    environment = {"NO_BROWSER": "1", "INITIAL_AGENT_MODE": "read-only", "CODEX_CONFIG": json.dumps(config)}
+    return Setup(environment=environment)
+
+
+def _action(call: Call, servers: Sequence[str]) -> Action:
+    return enveloped_mcp_action(call) if call.meta.get("is_mcp_tool_call") else by_convention(call)
+
+
+CODEX = Profile(
+    name="Codex",
+    command=("codex-acp",),
+    install="Run `npm install -g @agentclientprotocol/codex-acp @openai/codex`, then `codex login`.",
+    sign_in="Run `codex login`.",
+    set_up=_set_up,
+    action=_action,
+    homes=(Home(".codex", "CODEX_HOME", settings=("config.toml", "hooks.json", "AGENTS.md", "rules")),),
+    asking_modes=("read-only",),
+    # Its other modes keep commands in a sandbox of its own.
+    full_mode="agent-full-access",
+    # All that the model says carries a message id, so the rest is a notice or a failure.
+    notice=r"(Warning|Config warning): |\*.+\*\s*$",
+    failure=r"\S",
+    customization_note="Codex always starts the MCP servers in a workspace's .codex folder. "
+    "Turning hooks off turns off your own too.",
+)

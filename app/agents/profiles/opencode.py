@@ -1,0 +1,50 @@
+"""OpenCode."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.agents.acp.calls import Call, by_convention, mcp_action, split_name, text_at
+from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.runner import Launch
+from app.core.actions import Action, ActionKind
+
+# Each is named, since a user's rule for one tool would outrank "*".
+TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")
+
+
+def _set_up(launch: Launch, folder: Path) -> Setup:
+    environment = {"OPENCODE_PERMISSION": json.dumps(dict.fromkeys(TOOLS, "ask"))}
+    if launch.workspace_hooks:
+        return Setup(environment=environment)
+    environment["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+    return Setup(
+        environment=environment, instructions=("AGENTS.md",) if launch.workspace_instructions else ()
+    )
+
+
+def _action(call: Call, servers: Sequence[str]) -> Action:
+    """A call is announced under its tool's name. Later titles, and a request's kind, say less."""
+    name = text_at(call.announced, "title") or ""
+    if known := split_name(name, {f"{server}_": server for server in servers}):
+        return mcp_action(call, *known)
+    if name == "todowrite":
+        return Action(ActionKind.READ, call.title, name)
+    return by_convention(call, kind=text_at(call.announced, "kind"), tool=name)
+
+
+OPENCODE = Profile(
+    name="OpenCode",
+    command=("opencode", "acp"),
+    install="Run `npm install -g opencode-ai`, then `opencode auth login`.",
+    sign_in="Run `opencode auth login`.",
+    set_up=_set_up,
+    action=_action,
+    homes=(
+        Home(".local/share/opencode", "XDG_DATA_HOME", "opencode"),
+        Home(".local/state/opencode", "XDG_STATE_HOME", "opencode"),
+    ),
+    asking_modes=("build", "plan"),
+    tokens="last call",
+    customization_note="With hooks on, OpenCode always reads the workspace's instructions.",
+)

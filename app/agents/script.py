@@ -1,0 +1,73 @@
+"""Runs the prompt as a shell script."""
+
+import os
+import selectors
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from app.agents.child import POLL_SECONDS, describe_exit, started, text_decoder
+from app.agents.excerpt import Excerpt
+from app.agents.runner import Conversation, Launch, Supervisor
+from app.core.limits import KIB
+from app.core.session import Text
+from app.core.statuses import Reason, RunFailed
+
+
+class ScriptRunner:
+    def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
+        return nullcontext(_Shell(launch, supervisor))
+
+
+@dataclass
+class _Shell:
+    launch: Launch
+    supervisor: Supervisor
+    session_id: str | None = None
+    model: str | None = None
+
+    def send(self, prompt: str, context: str = "") -> str:
+        """The context is prose for a model, so a shell never sees it."""
+        if self.supervisor.halt.is_set():
+            return ""
+        output = Excerpt()
+        # A file, because an argument holds only 128 KiB and the script's commands may read stdin.
+        with tempfile.NamedTemporaryFile(dir=self.launch.scratch, prefix="script-", suffix=".sh") as file:
+            file.write(prompt.encode())
+            file.flush()
+
+            argv = ["/bin/sh", file.name]
+            with started(argv, self.launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as shell:
+                for text in filter(None, self._output_of(shell)):
+                    output.add(text)
+                    self.supervisor.record(Text("output", text))
+        if self.supervisor.halt.is_set():
+            return ""
+        if shell.returncode:
+            raise RunFailed(Reason.AGENT_ERROR, _explain(shell.returncode, str(output)))
+        return str(output)
+
+    def _output_of(self, shell: subprocess.Popen[bytes]) -> Iterator[str]:
+        assert shell.stdout
+        decoder = text_decoder()
+        with selectors.DefaultSelector() as pipe:
+            pipe.register(shell.stdout, selectors.EVENT_READ)
+            while not self.supervisor.halt.is_set():
+                if has_exited := shell.poll() is not None:
+                    # A child left in the background may hold the pipe open, or keep it full.
+                    self.launch.processes.end()
+                if pipe.select(POLL_SECONDS) and (data := os.read(shell.stdout.fileno(), 64 * KIB)):
+                    yield decoder.decode(data)
+                elif has_exited:
+                    break
+                elif pipe.select(0):
+                    self.supervisor.halt.wait(POLL_SECONDS / 10)  # Its output is closed, but it still runs.
+        yield decoder.decode(b"", final=True)
+
+
+def _explain(code: int, output: str) -> str:
+    last_line = output.rstrip().rpartition("\n")[2][-300:]
+    said = f" Its last line was: {last_line}" if last_line else ""
+    return f"The script {describe_exit(code)}. Read its output, then fix the script.{said}"
