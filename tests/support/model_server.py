@@ -26,14 +26,20 @@ class ModelServer:
     """A step is a Say, a Call, a Fail, or a function of the request's body that returns one."""
 
     def __init__(self, steps=()):
-        # The bodies of the requests that took a step, and the headers of each.
+        # The bodies of the requests that took a step, and the headers and the path of each.
         self.requests = []
         self.headers = []
+        self.paths = []
+        self._afterwards = Fail(400, "The script has no more steps")
         self._steps = deque(steps)
         self._lock = threading.Lock()
 
     def script(self, *steps):
         self._steps.extend(steps)
+
+    def answer_always(self, step):
+        """Once the script is over. Agents retry a failure, each a different number of times."""
+        self._afterwards = step
 
     def __enter__(self):
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -51,14 +57,15 @@ class ModelServer:
         if dialect is None:
             return Reply(json.dumps({"error": {"message": f"No dialect answers {path}"}}), status=404)
         request = json.loads(body)
-        step = self._next_step(request, headers) if request.get("tools") else Say(SIDE_ANSWER)
+        step = self._next_step(request, headers, path) if request.get("tools") else Say(SIDE_ANSWER)
         return dialect.fail(step) if isinstance(step, Fail) else dialect.answer(step, request, path)
 
-    def _next_step(self, request, headers):
+    def _next_step(self, request, headers, path):
         with self._lock:
             self.requests.append(request)
+            self.paths.append(path)
             self.headers.append({name.lower(): value for name, value in headers.items()})
-            step = self._steps.popleft() if self._steps else Fail(400, "The script has no more steps")
+            step = self._steps.popleft() if self._steps else self._afterwards
         return step(request) if callable(step) else step
 
 

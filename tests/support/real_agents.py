@@ -159,7 +159,7 @@ def _gemini(home, url):
 
 def _opencode(home, url):
     options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}}}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}, "m2": {}}}
     config = {"model": "s/m1", "share": "disabled", "enabled_providers": ["s"], "provider": {"s": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))
     features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")

@@ -1,0 +1,62 @@
+import psutil
+import pytest
+
+from app.agents.script import ScriptRunner
+from app.core.limits import KIB, PROMPT_CHARACTERS
+from app.core.statuses import Reason, RunFailed
+from app.system.sandbox import Sandbox, sandbox_status
+from tests.support.needs import need
+from tests.support.watcher import Watcher, launch_in
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(prompt, watcher=None, **launch):
+        with ScriptRunner().open(launch_in(tmp_path, **launch), watcher or Watcher()) as shell:
+            return shell.send(prompt, "touch context-was-run")
+
+    return run
+
+
+def test_both_streams_are_reported_in_order_and_are_the_answer(run):
+    watcher = Watcher()
+
+    assert run("echo one; echo två >&2; cat; ls", watcher) == "one\ntvå\n"
+    assert watcher.text("output") == "one\ntvå\n"
+
+
+def test_the_longest_prompt_runs(run):
+    assert run("\necho ran".rjust(PROMPT_CHARACTERS, "#")) == "ran\n"
+
+
+def test_a_non_zero_exit_fails_with_the_code_and_the_last_line(run):
+    with pytest.raises(RunFailed, match=r"exited with code 3.*it broke") as caught:
+        run("echo fine; echo it broke; exit 3")
+
+    assert caught.value.reason is Reason.AGENT_ERROR
+
+
+def test_a_long_output_is_all_reported_and_the_answer_keeps_its_ends(run):
+    answer = run("echo first; yes | head -c 3000000; echo last", watcher := Watcher())
+
+    assert (answer[:6], answer[-5:], "characters cut" in answer) == ("first\n", "last\n", True)
+    assert len(answer) < 129 * KIB
+    assert len(watcher.text("output")) == 3_000_011
+
+
+def test_it_finishes_with_the_shell_and_ends_a_child_that_holds_the_pipe(run):
+    assert not psutil.pid_exists(int(run("sleep 600 & echo $!")))
+
+
+def test_a_halt_ends_a_script_that_prints_without_end(run, tmp_path):
+    assert run("trap '' TERM; echo $$ > pid; yes", Watcher(halts_at=lambda report: True)) == ""
+    assert not psutil.pid_exists(int((tmp_path / "workspace/pid").read_text()))
+
+
+def test_the_sandbox_is_its_wall(run, tmp_path):
+    need(sandbox_status().enforced, "a sandbox")
+
+    with pytest.raises(RunFailed):
+        run("touch made", sandbox=Sandbox(read_only=(tmp_path / "workspace",)))
+
+    assert not (tmp_path / "workspace/made").exists()
