@@ -1,10 +1,13 @@
 """Automations that GitHub's cloud agent runs."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from app.core.fields import Repository, Shape, Words
+from app.core.statuses import Reason, Status
 
 Owner = Literal["personal", "shared"]
+
+CLOUD_PROMPT_CHARACTERS = 10_000
 
 
 class CloudTarget(Shape):
@@ -13,3 +16,29 @@ class CloudTarget(Shape):
     owner: Owner = "personal"
     # Ids from the repository's tool catalog.
     tools: tuple[Words, ...] = ()
+
+
+class Progress(NamedTuple):
+    """A task on GitHub, in a run's terms."""
+
+    status: Status
+    reason: Reason | None = None
+    message: str | None = None
+
+
+_PROGRESS = {
+    "queued": Progress(Status.PENDING),
+    "in_progress": Progress(Status.RUNNING),
+    "waiting_for_user": Progress(Status.RUNNING, message="Needs input on GitHub"),
+    "completed": Progress(Status.COMPLETED),
+    "idle": Progress(Status.COMPLETED),
+    "failed": Progress(Status.FAILED, Reason.AGENT_ERROR, "The task failed. Open it on GitHub for its log."),
+    "timed_out": Progress(Status.FAILED, Reason.TIMED_OUT, "The task timed out on GitHub. Ask it for less."),
+    "cancelled": Progress(Status.CANCELLED, Reason.STOPPED, "The task was stopped on GitHub."),
+}
+
+
+def progress_of(task_state: str) -> Progress:
+    # An ended run can't be reopened, so a state that we don't know counts as still going.
+    unknown = Progress(Status.RUNNING, message=f"GitHub reports {task_state[:40]!r}. Open the task there.")
+    return _PROGRESS.get(task_state, unknown)

@@ -1,0 +1,180 @@
+"""Cloud automations: GitHub's Automations API."""
+
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
+
+from app.core.cloud import CLOUD_PROMPT_CHARACTERS, Owner
+from app.core.github_event import Text
+from app.core.github_trigger_map import TriggerMap, was_saved
+from app.core.problems import Conflict, Invalid, NotFound
+from app.github.client import GitHub
+from app.github.replies import Reply
+from app.github.tasks import HISTORY_LENGTH, Task
+
+ADVICE = {
+    403: "Cloud automations need a paid Copilot plan, write access, a token with the repo scope, and a "
+    "policy that allows them. Check those, or run the automation locally.",
+    404: "It may have been deleted. Cloud automations need a private or internal repository that your "
+    "token can see.",
+}
+
+
+class Draft(BaseModel, frozen=True, extra="forbid"):
+    """All that Dawnrun sets on a cloud automation. An empty model or effort means GitHub's default."""
+
+    name: str
+    prompt: str
+    enabled: bool
+    owner: Owner = "personal"
+    include_non_writers: bool = False
+    triggers: TriggerMap = {}
+    tools: tuple[str, ...] = ()
+    model: str = ""
+    reasoning_effort: str = ""
+
+
+class Summary(Reply):
+    """What lists hold: no prompt and no tools."""
+
+    id: str
+    name: Text
+    enabled: bool = True
+    type: str = Field("personal", validation_alias=AliasChoices("type", "owner_type"))
+    require_actor_write_permission: bool = False
+    triggers: TriggerMap = Field(default_factory=dict)
+    updated_at: AwareDatetime | None = None
+
+    @property
+    def owner(self) -> Owner:
+        return "shared" if self.type in ("shared", "repository") else "personal"
+
+    @property
+    def include_non_writers(self) -> bool:
+        return not self.require_actor_write_permission
+
+
+class CloudAutomation(Summary):
+    prompt: Text
+    tools: tuple[str, ...] = ()
+    model: str = ""
+    reasoning_effort: str = ""
+
+    def as_draft(self, **changes: Any) -> Draft:
+        return Draft(**{name: getattr(self, name) for name in Draft.model_fields} | changes)
+
+
+class _Home(Reply):
+    owner: str
+    name: str
+
+
+class _Mine(Summary):
+    repository: _Home | None = None
+
+
+class _Started(Reply):
+    task_id: str
+
+
+def repositories_in_use(github: GitHub) -> set[str]:
+    """Where the user has automations of their own, for Refresh to look."""
+    mine = github.each(_Mine, "/agents/automations", advice=ADVICE)
+    return {f"{each.repository.owner}/{each.repository.name}" for each in mine if each.repository}
+
+
+def list_in(github: GitHub, repository: str) -> list[Summary]:
+    """The user's own and the shared ones."""
+    return list(github.each(Summary, _path(repository), under="automations", advice=ADVICE))
+
+
+def get(github: GitHub, repository: str, automation_id: str) -> CloudAutomation:
+    return github.get(CloudAutomation, _path(repository, automation_id), advice=ADVICE)
+
+
+def create(github: GitHub, repository: str, draft: Draft) -> CloudAutomation:
+    fields = {name: value for name, value in _fields(draft).items() if value != ""} | {"type": draft.owner}
+    before = {each.id for each in list_in(github, repository)}
+
+    def created() -> CloudAutomation | None:
+        new = (get(github, repository, it.id) for it in list_in(github, repository) if it.id not in before)
+        return next((it for it in new if (it.name, it.prompt) == (draft.name, draft.prompt)), None)
+
+    return github.write(CloudAutomation, "POST", _path(repository), fields, look=created, advice=ADVICE)
+
+
+def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) -> CloudAutomation:
+    """Send what differs from `saved`, which should be fresh from `get`. See `CloudAutomation.as_draft`."""
+    if draft.owner != saved.owner:
+        raise Invalid("GitHub fixes the owner at creation. Make a new automation.", field="cloud.owner")
+    old = _fields(saved.as_draft())
+    always = ("enabled", "require_actor_write_permission")
+    changes = {name: value for name, value in _fields(draft).items() if name in always or value != old[name]}
+
+    def edited() -> CloudAutomation | None:
+        now = get(github, repository, saved.id)
+        fields = _fields(now.as_draft())
+        same = (was_saved(v, now.triggers) if k == "triggers" else v == fields[k] for k, v in changes.items())
+        return now if all(same) else None
+
+    path = _path(repository, saved.id)
+    reply = github.write(CloudAutomation, "PATCH", path, changes, look=edited, advice=ADVICE)
+    # GitHub doesn't document whether a new map replaces the old one or is merged into it.
+    if "triggers" in changes and not was_saved(draft.triggers, reply.triggers):
+        raise Conflict(
+            "GitHub saved the edit, but its triggers differ from those sent. Correct them on GitHub, "
+            "or delete the automation and make it again."
+        )
+    return reply
+
+
+def delete(github: GitHub, repository: str, automation_id: str) -> None:
+    """One that is gone already counts as deleted."""
+
+    def gone() -> dict[str, Any] | None:
+        return None if any(each.id == automation_id for each in list_in(github, repository)) else {}
+
+    with suppress(NotFound):
+        path = _path(repository, automation_id)
+        github.write(dict[str, Any], "DELETE", path, None, look=gone, advice=ADVICE)
+        return
+    # A 404 also hides a repository from a token that lost access; listing it raises in that case.
+    if gone() is None:
+        raise Conflict("GitHub won't let this token delete the automation. Delete it on GitHub.")
+
+
+def run_now(github: GitHub, repository: str, automation_id: str) -> str:
+    """Return the task's id, for `tasks.find_task`."""
+    before = {task.id for task in history(github, repository, automation_id)}
+
+    def started() -> _Started | None:
+        new = (task for task in history(github, repository, automation_id) if task.id not in before)
+        return next((_Started(task_id=task.id) for task in new), None)
+
+    advice = ADVICE | {409: "Your Copilot usage limit is reached. Raise it on GitHub, or wait for its reset."}
+    path = f"{_path(repository, automation_id)}/tasks"
+    return github.write(_Started, "POST", path, {"event": "manual"}, look=started, advice=advice).task_id
+
+
+def history(github: GitHub, repository: str, automation_id: str) -> list[Task]:
+    """The latest runs, newest first."""
+    path = f"{_path(repository, automation_id)}/tasks"
+    return github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=ADVICE)
+
+
+def _path(repository: str, automation_id: str | None = None) -> str:
+    path = f"/agents/repos/{repository}/automations"
+    return path if automation_id is None else f"{path}/{quote(automation_id, safe='')}"
+
+
+def _fields(draft: Draft) -> dict[str, Any]:
+    if len(draft.prompt) > CLOUD_PROMPT_CHARACTERS:
+        raise Invalid(
+            f"A cloud prompt holds at most {CLOUD_PROMPT_CHARACTERS:,} characters, and this one has "
+            f"{len(draft.prompt):,}. Shorten it, or run the automation locally.",
+            field="prompt",
+        )
+    fields = draft.model_dump(mode="json", exclude={"owner", "include_non_writers"})
+    return fields | {"require_actor_write_permission": not draft.include_non_writers}

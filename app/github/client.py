@@ -1,0 +1,207 @@
+"""Requests to GitHub: the token's confinement, paging, ETags, and writes that happen at most once."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+from itertools import islice
+from types import MappingProxyType
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import httpx
+from pydantic import TypeAdapter
+
+from app.core.problems import Invalid, Problem, Unavailable
+from app.github.errors import Advice, RateLimited, Unconfirmed, is_rate_limit, problem_from, seconds_to_wait
+from app.github.token import find_token, web_host
+from app.system.settings import Settings
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+PAGE_SIZE = 100
+MAX_PAGES = 30
+_NONE: Mapping[Any, Any] = MappingProxyType({})
+_MAX_REDIRECTS = 3
+_LOOKS_AFTER_A_LOST_REPLY = 3
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_HEADERS = {
+    "Accept": "application/vnd.github+json",
+    "X-GitHub-Api-Version": "2026-03-10",
+    "User-Agent": "Dawnrun",
+}
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    etag: str | None
+
+
+def connect(settings: Settings) -> "GitHub":
+    """Sends nothing yet. With no token to be found, public repositories can still be read."""
+    return GitHub(settings.github_url, find_token(settings, _api_root(settings.github_url)))
+
+
+class GitHub:
+    def __init__(self, url: str, token: str | None, *, timeout: float = 20, pause: float = 2) -> None:
+        self._root = _api_root(url)
+        self._pause = pause
+        self._limits_in_a_row = 0
+        self._http = httpx.Client(
+            base_url=self._root,
+            headers=_HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}),
+            timeout=timeout,
+            # A proxy from the environment could read the token in plain HTTP.
+            trust_env=self._root.scheme == "https",
+        )
+        self.signed_in = bool(token)
+        self.web_url = f"{self._root.scheme}://{web_host(self._root)}"
+        # GitHub's clock at its last reply, which this machine's may not agree with.
+        self.server_time = datetime.now(UTC)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def get(self, shape: type[T], path: str, params: Params = _NONE, *, advice: Advice = _NONE) -> T:
+        return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
+
+    def pages(
+        self,
+        shape: type[T],
+        path: str,
+        params: Params = _NONE,
+        *,
+        under: str | None = None,
+        etag: str | None = None,
+        advice: Advice = _NONE,
+    ) -> Iterator[Page[T]]:
+        """Fetch each page as it is asked for; none if the first still has this `etag`."""
+        query = {"per_page": PAGE_SIZE, **params}
+        unless = {"If-None-Match": etag} if etag else {}
+        request = self._http.build_request("GET", path, params=query, headers=unless)
+        for number in range(1, MAX_PAGES + 1):
+            response = self._send(request, advice)
+            if response.status_code == 304:
+                return
+            items = _parse(list[shape], response, under)  # type: ignore[valid-type]
+            yield Page(items, response.headers.get("etag"))
+            if following := response.links.get("next"):
+                request = self._http.build_request("GET", response.url.join(following["url"]))
+            elif under and "link" not in response.headers and len(items) == query["per_page"]:
+                # The automations API documents page numbers, but no Link header.
+                request = self._http.build_request("GET", path, params={**query, "page": number + 1})
+            else:
+                return
+
+    def each(
+        self,
+        shape: type[T],
+        path: str,
+        params: Params = _NONE,
+        *,
+        under: str | None = None,
+        advice: Advice = _NONE,
+    ) -> Iterator[T]:
+        for page in self.pages(shape, path, params, under=under, advice=advice):
+            yield from page.items
+
+    def newest(self, shape: type[T], path: str, count: int, *, under: str, advice: Advice = _NONE) -> list[T]:
+        params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}
+        return list(islice(self.each(shape, path, params, under=under, advice=advice), count))
+
+    def write(
+        self,
+        shape: type[T],
+        method: str,
+        path: str,
+        body: Mapping[str, object] | None,
+        *,
+        look: Callable[[], T | None],
+        advice: Advice = _NONE,
+    ) -> T:
+        """Send once. If the reply is lost, `look` reads GitHub again for what the write would have left."""
+        with suppress(Unconfirmed):
+            response = self._send(self._http.build_request(method, path, json=body), advice)
+            with suppress(Unavailable):
+                return _parse(shape, response)
+        for attempt in range(_LOOKS_AFTER_A_LOST_REPLY):
+            time.sleep(attempt * self._pause)
+            try:
+                if (found := look()) is not None:
+                    return found
+            except RateLimited:
+                break
+            except Problem:
+                continue
+        raise Unconfirmed
+
+    def _send(self, request: httpx.Request, advice: Advice) -> httpx.Response:
+        response = self._exchange(request)
+        # A renamed repository redirects. One that turned a write into a GET would look like success.
+        for _ in range(_MAX_REDIRECTS):
+            if response.next_request and response.next_request.method == request.method:
+                response = self._exchange(response.next_request)
+        if is_rate_limit(response):
+            streak, self._limits_in_a_row = self._limits_in_a_row, self._limits_in_a_row + 1
+            wait = seconds_to_wait(response.headers, now=self.server_time, limits_in_a_row=streak)
+            raise RateLimited(wait, signed_in=self.signed_in)
+        self._limits_in_a_row = 0
+        if response.is_success or response.status_code == 304:
+            return response
+        if response.is_server_error and request.method != "GET":
+            raise Unconfirmed
+        raise problem_from(response, advice)
+
+    def _exchange(self, request: httpx.Request) -> httpx.Response:
+        host = self._root.netloc.decode()
+        if (request.url.scheme, request.url.netloc) != (self._root.scheme, self._root.netloc):
+            raise Problem(
+                f"{host} pointed to {request.url.scheme}://{request.url.netloc.decode()}, and Dawnrun sends "
+                "your token to no other address. Check that github_url is the API's own address."
+            )
+        try:
+            response = self._http.send(request)
+        except httpx.RequestError as error:
+            never_sent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
+            if request.method != "GET" and not never_sent:
+                raise Unconfirmed from error
+            raise Unavailable(
+                f"GitHub at {host} didn't answer ({error}). Check the network and github_url, then try again."
+            ) from error
+        with suppress(ValueError):
+            self.server_time = parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
+        return response
+
+
+def _api_root(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        root = httpx.URL(url)
+        if (root.scheme == "https" and root.host) or (root.scheme == "http" and root.host in _LOOPBACK):
+            return root
+    raise Invalid(
+        "github_url must be an https address, or the token would travel in the clear. "
+        "Set it to the API's root, such as https://api.github.com.",
+        field="github_url",
+    )
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def _parse(shape: type[T], response: httpx.Response, under: str | None = None) -> T:
+    try:
+        body = {} if response.status_code == 204 else response.json()
+        parsed: T = _adapter(shape).validate_python(body[under] if under else body)  # type: ignore[arg-type]
+    except (ValueError, LookupError, TypeError) as error:
+        raise Unavailable(
+            f"Dawnrun can't read GitHub's reply to {response.url.path}. "
+            "Check github_url and any proxy or network sign-in page, or update Dawnrun."
+        ) from error
+    return parsed

@@ -1,0 +1,102 @@
+"""GitHub's refusals, as Problems."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+
+SIGN_IN = "Run `gh auth login`, or set github_token."
+
+# What to do about a status, where a call knows better than the general advice.
+Advice = Mapping[int, str]
+
+
+class SignedOut(Problem):
+    """There is no token, or GitHub rejects it."""
+
+
+class Refused(Problem):
+    """The token's rights, the plan or a policy forbids it."""
+
+
+class RateLimited(Unavailable):
+    def __init__(self, wait_seconds: int, *, signed_in: bool) -> None:
+        wait = f"{wait_seconds} seconds" if wait_seconds < 120 else f"{math.ceil(wait_seconds / 60)} minutes"
+        more = "" if signed_in else f" A token raises the limit. {SIGN_IN}"
+        super().__init__(f"GitHub's rate limit is reached. Try again in {wait}.{more}")
+        self.wait_seconds = wait_seconds
+
+
+class Unconfirmed(Problem):
+    """A write may or may not have happened. Never send it again unasked."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "GitHub didn't confirm the change, and it doesn't show there yet. It may still arrive, "
+            "so look on GitHub before you try again."
+        )
+
+
+class _Detail(BaseModel):
+    message: str = ""
+    field: str = ""
+    code: str = ""
+
+    def __str__(self) -> str:
+        return self.message or f"{self.field} {self.code}".strip()
+
+
+class _Complaint(BaseModel):
+    message: str = ""
+    errors: list[_Detail | str] = []
+
+
+_CORRECT_IT = (Invalid, "GitHub rejected the request", "Correct that and try again.")
+_CHECK_THE_NAME = (NotFound, "GitHub has no such item", "Check its name, and that your token can see it.")
+_PROBLEMS: dict[int, tuple[type[Problem], str, str]] = {
+    400: _CORRECT_IT,
+    401: (SignedOut, "GitHub wants a valid token", SIGN_IN),
+    403: (Refused, "GitHub refused", "Check the token's rights, your plan and your organization's policy."),
+    404: _CHECK_THE_NAME,
+    409: (Conflict, "GitHub can't do that now", "Refresh, then try again."),
+    410: _CHECK_THE_NAME,
+    422: _CORRECT_IT,
+}
+
+
+def problem_from(response: httpx.Response, advice: Advice) -> Problem:
+    status = response.status_code
+    kind, cause, fix = _PROBLEMS.get(status, (Unavailable, f"GitHub answered {status}", "Try again later."))
+    said = _complaint(response)
+    return kind(f"{cause}{f' ({said})' if said else ''}. {advice.get(status, fix)}")
+
+
+def is_rate_limit(response: httpx.Response) -> bool:
+    return response.status_code == 429 or (
+        response.status_code == 403
+        and (
+            "retry-after" in response.headers
+            or response.headers.get("x-ratelimit-remaining") == "0"
+            or "rate limit" in _complaint(response).lower()
+        )
+    )
+
+
+def seconds_to_wait(headers: httpx.Headers, *, now: datetime, limits_in_a_row: int) -> int:
+    if (seconds := headers.get("retry-after", "")).isdecimal():
+        return max(1, int(seconds))
+    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+        return max(1, math.ceil(int(headers["x-ratelimit-reset"]) - now.timestamp()))
+    return min(60 << limits_in_a_row, 3600)
+
+
+def _complaint(response: httpx.Response) -> str:
+    try:
+        complaint = _Complaint.model_validate_json(response.content)
+    except ValidationError:
+        return ""
+    return "; ".join(str(part).rstrip(".") for part in (complaint.message, *complaint.errors) if part)[:400]

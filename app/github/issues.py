@@ -1,0 +1,121 @@
+"""What Dawnrun writes on issues and pull requests. Repeating any call here repeats nothing on GitHub."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from app.github.client import GitHub
+from app.github.errors import Refused
+from app.github.own_activity import Remember, announce, marked, marker_for
+from app.github.replies import COPILOT, Comment, Issue, PullRequest, Reply, User, is_copilot
+
+_NEEDS_COPILOT = (
+    "That needs a paid Copilot plan, write access, and a policy that allows the cloud agent in this "
+    "repository. Ask an administrator, or choose a local agent."
+)
+
+
+class _Source(Reply):
+    issue: Issue | None = None
+
+
+class _TimelineEntry(Reply):
+    event: str = ""
+    assignee: User = User()
+    source: _Source = _Source()
+
+
+def get_issue(github: GitHub, repository: str, number: int) -> Issue:
+    return github.get(Issue, f"/repos/{repository}/issues/{number}")
+
+
+def comment(github: GitHub, repository: str, number: int, text: str, *, key: str) -> Comment:
+    """`key` names the occasion, such as a run's id: the same text with the same key is posted once."""
+    path = f"/repos/{repository}/issues/{number}/comments"
+    marker = marker_for(text, key)
+
+    def posted() -> Comment | None:
+        return next((each for each in github.each(Comment, path) if marker in each.body), None)
+
+    return posted() or github.write(Comment, "POST", path, {"body": marked(text, key)}, look=posted)
+
+
+def add_labels(
+    github: GitHub, repository: str, number: int, labels: Iterable[str], *, remember: Remember
+) -> list[str]:
+    """Return the labels that weren't there before."""
+    wanted = {label.casefold(): label for label in labels}
+
+    def missing() -> list[str]:
+        present = {name.casefold() for name in get_issue(github, repository, number).label_names}
+        return [label for folded, label in wanted.items() if folded not in present]
+
+    if new := missing():
+        announce(github, repository, number, "labeled", new, remember)
+        path = f"/repos/{repository}/issues/{number}/labels"
+        github.write(list[Any], "POST", path, {"labels": new}, look=lambda: None if missing() else [])
+    return new
+
+
+def open_draft_pull_request(
+    github: GitHub, repository: str, *, branch: str, base: str, title: str, body: str
+) -> PullRequest:
+    """The branch must be pushed already. If it has an open pull request, that one is returned."""
+
+    def opened() -> PullRequest | None:
+        return pull_request_from(github, repository, branch, state="open")
+
+    fields = {"head": branch, "base": base, "title": title[:256], "body": marked(body, branch), "draft": True}
+    advice = {422: "Check that the branch is pushed and differs from its base, and that drafts are allowed."}
+    path = f"/repos/{repository}/pulls"
+    return opened() or github.write(PullRequest, "POST", path, fields, look=opened, advice=advice)
+
+
+def pull_request_from(github: GitHub, repository: str, branch: str, *, state: str) -> PullRequest | None:
+    params = {"head": f"{repository.partition('/')[0]}:{branch}", "state": state}
+    return next(github.each(PullRequest, f"/repos/{repository}/pulls", params), None)
+
+
+def assign_to_copilot(
+    github: GitHub,
+    repository: str,
+    number: int,
+    *,
+    instructions: str,
+    remember: Remember,
+    base_branch: str | None = None,
+    model: str | None = None,
+) -> bool:
+    """Return False if Copilot has the issue already: then nothing starts and no instructions are sent."""
+
+    def assigned() -> Issue | None:
+        issue = get_issue(github, repository, number)
+        return issue if _has_copilot(issue) else None
+
+    if assigned():
+        return False
+    announce(github, repository, number, "assigned", [COPILOT], remember)
+    options = {"custom_instructions": instructions, "base_branch": base_branch, "model": model}
+    fields = {"assignees": [COPILOT], "agent_assignment": {k: v for k, v in options.items() if v}}
+    path = f"/repos/{repository}/issues/{number}/assignees"
+    advice = {403: _NEEDS_COPILOT, 422: _NEEDS_COPILOT}
+    # GitHub answers 201 even when it ignores an assignee.
+    if not _has_copilot(github.write(Issue, "POST", path, fields, look=assigned, advice=advice)):
+        raise Refused(f"GitHub didn't assign {repository}#{number} to Copilot. {_NEEDS_COPILOT}")
+    return True
+
+
+def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRequest | None:
+    """The pull request that Copilot opened since it was last assigned the issue, once there is one."""
+    home = get_issue(github, repository, number).repository_url
+    found = None
+    for entry in github.each(_TimelineEntry, f"/repos/{repository}/issues/{number}/timeline"):
+        source = entry.source.issue
+        if entry.event == "assigned" and is_copilot(entry.assignee.login):
+            found = None
+        elif source and source.pull_request and source.repository_url == home:
+            found = found or (source.number if is_copilot(source.user.login) else None)
+    return github.get(PullRequest, f"/repos/{repository}/pulls/{found}") if found else None
+
+
+def _has_copilot(issue: Issue) -> bool:
+    return any(is_copilot(assignee.login) for assignee in issue.assignees)

@@ -1,0 +1,121 @@
+"""The parts of GitHub's replies about issues and pull requests that Dawnrun reads."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, model_validator
+
+from app.core.github_event import Text
+
+COPILOT = "copilot-swe-agent[bot]"
+
+# Pages link to these, so nothing but a web address gets through.
+Link = Annotated[Text, AfterValidator(lambda url: url if url.startswith(("https://", "http://")) else "")]
+
+
+class Reply(BaseModel, frozen=True):
+    """Unknown fields are ignored, and a null is the same as a missing field."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if value is not None}
+        return fields
+
+
+class User(Reply):
+    # Empty for a deleted account.
+    login: Text = ""
+
+
+def is_copilot(login: str) -> bool:
+    # It is assigned by one name and reported by another.
+    return login.lower() in (COPILOT, "copilot")
+
+
+class Label(Reply):
+    name: Text = ""
+
+
+class _Subject(Reply):
+    id: int
+    number: int
+    title: Text = ""
+    body: Text = ""
+    html_url: Link = ""
+    state: str = "open"
+    draft: bool = False
+    user: User = User()
+    labels: tuple[Label | Text, ...] = ()
+    assignees: tuple[User, ...] = ()
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(label if isinstance(label, str) else label.name for label in self.labels)
+
+
+class _Merge(Reply):
+    merged_at: AwareDatetime | None = None
+
+
+class Issue(_Subject):
+    """GitHub lists pull requests among issues too."""
+
+    pull_request: _Merge | None = None
+    repository_url: str = ""
+
+    @property
+    def merged_at(self) -> AwareDatetime | None:
+        return self.pull_request.merged_at if self.pull_request else None
+
+
+class Head(Reply):
+    ref: Text = ""
+    sha: str = ""
+
+
+class PullRequest(_Subject):
+    head: Head = Head()
+    merged_at: AwareDatetime | None = None
+
+
+class Comment(Reply):
+    id: int
+    body: Text = ""
+    html_url: Link = ""
+    user: User = User()
+    created_at: AwareDatetime
+    issue_url: str = ""
+    pull_request_url: str = ""
+
+    @property
+    def number(self) -> int:
+        return int((self.issue_url or self.pull_request_url).rpartition("/")[2])
+
+
+class IssueEvent(Reply):
+    id: int
+    event: str
+    created_at: AwareDatetime
+    actor: User = User()
+    issue: Issue | None = None
+    label: Label = Label()
+    assignee: User = User()
+    assigner: User | None = None
+
+
+class Review(Reply):
+    id: int
+    state: str
+    body: Text = ""
+    html_url: Link = ""
+    user: User = User()
+    # None while it is a draft.
+    submitted_at: AwareDatetime | None = None
+
+
+class ChangedFile(Reply):
+    filename: Text
+    previous_filename: Text = ""

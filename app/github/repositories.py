@@ -1,0 +1,102 @@
+"""Repositories: which can hold cloud automations, what they allow, and who may write to them."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from pydantic import Field
+
+from app.core.problems import NotFound, Problem
+from app.github.automations import repositories_in_use
+from app.github.client import GitHub
+from app.github.errors import SIGN_IN, Refused
+from app.github.replies import Link, Reply, User
+
+
+class _Permissions(Reply):
+    push: bool = False
+
+
+class RepositoryInfo(Reply):
+    full_name: str
+    html_url: Link = ""
+    default_branch: str = ""
+    # Internal repositories count as private.
+    private: bool
+    archived: bool = False
+    permissions: _Permissions = _Permissions()
+
+    @property
+    def why_ineligible(self) -> str | None:
+        """None if it can hold cloud automations, as far as its listing shows. See also `cloud_settings`."""
+        if not self.private:
+            return "It is public, and the cloud needs a private or internal repository. Run locally instead."
+        if self.archived:
+            return "It is archived. Unarchive it on GitHub."
+        if not self.permissions.push:
+            return "You don't have write access to it. Ask one of its administrators."
+        return None
+
+
+class CloudSettings(Reply):
+    """None is unknown: GitHub may show these to administrators only."""
+
+    automations_enabled: bool | None = Field(None, alias="is_automations_enabled")
+    writers_only: bool | None = Field(None, alias="require_write_access_for_automation_triggers")
+
+
+class _Access(Reply):
+    permission: str
+
+
+class Finding(NamedTuple):
+    ok: bool
+    message: str
+
+
+def list_repositories(github: GitHub) -> list[RepositoryInfo]:
+    """The user's, eligible or not, the most recently pushed first."""
+    return list(github.each(RepositoryInfo, "/user/repos", {"sort": "pushed"}))
+
+
+def get_repository(github: GitHub, repository: str) -> RepositoryInfo:
+    advice = {404: f"Check the name {repository}, and that your token can see it."}
+    return github.get(RepositoryInfo, f"/repos/{repository}", advice=advice)
+
+
+def cloud_settings(github: GitHub, repository: str) -> CloudSettings:
+    try:
+        return github.get(CloudSettings, f"/repos/{repository}/copilot/cloud-agent/configuration")
+    except Problem:
+        return CloudSettings()
+
+
+def why_ineligible(github: GitHub, repository: str) -> str | None:
+    if reason := get_repository(github, repository).why_ineligible:
+        return reason
+    if cloud_settings(github, repository).automations_enabled is False:
+        return "Its settings turn automations off. Ask one of its administrators to allow them."
+    return None
+
+
+def can_write(github: GitHub, repository: str, login: str) -> bool:
+    """A refusal to say is a no. An outage or a missing token raises, so that the caller can ask again."""
+    path = f"/repos/{repository}/collaborators/{quote(login, safe='')}/permission"
+    advice = {401: f"Only a token can tell who has write access. {SIGN_IN} Or include users without it."}
+    try:
+        return bool(login) and github.get(_Access, path, advice=advice).permission in ("admin", "write")
+    except (Refused, NotFound):
+        return False
+
+
+def check_connection(github: GitHub) -> list[Finding]:
+    """Only reads, and never raises."""
+    if not github.signed_in:
+        return [Finding(False, f"There is no token, so only public repositories can be read. {SIGN_IN}")]
+    findings = []
+    try:
+        findings.append(Finding(True, f"Signed in to {github.web_url} as {github.get(User, '/user').login}."))
+        repositories_in_use(github)
+        findings.append(Finding(True, "Cloud automations can be listed."))
+    except Problem as problem:
+        findings.append(Finding(False, str(problem)))
+    return findings

@@ -1,0 +1,107 @@
+"""The cloud agent's tasks. GitHub offers no way to stop one or to read its transcript."""
+
+from itertools import islice
+from urllib.parse import quote
+
+from pydantic import AwareDatetime
+
+from app.core.cloud import Progress, progress_of
+from app.core.github_event import Text
+from app.core.problems import NotFound
+from app.core.statuses import Status
+from app.github.client import PAGE_SIZE, GitHub
+from app.github.issues import pull_request_from
+from app.github.replies import Link, PullRequest, Reply
+
+HISTORY_LENGTH = 50
+
+_PLAN = (
+    "Starting a task needs Copilot Business or Enterprise, write access, and a policy that allows the "
+    "cloud agent in this repository. Ask an administrator, or choose a local agent."
+)
+_ADVICE = {403: _PLAN, 404: f"Check the repository's name. {_PLAN}"}
+
+
+class _ArtifactData(Reply):
+    # For a pull request: its database id, not its number.
+    id: int | str | None = None
+    head_ref: Text = ""
+
+
+class _Artifact(Reply):
+    type: str = ""
+    data: _ArtifactData = _ArtifactData()
+
+
+class _Error(Reply):
+    message: Text = ""
+
+
+class _Session(Reply):
+    prompt: str = ""
+    error: _Error = _Error()
+
+
+class Task(Reply):
+    id: str
+    state: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime | None = None
+    name: Text = ""
+    html_url: Link = ""
+    artifacts: tuple[_Artifact, ...] = ()
+    # Only `find_task` fills these.
+    sessions: tuple[_Session, ...] = ()
+
+    @property
+    def progress(self) -> Progress:
+        progress = progress_of(self.state)
+        errors = [session.error.message for session in self.sessions if session.error.message]
+        if errors and progress.status is Status.FAILED:
+            return progress._replace(message=f"{progress.message} GitHub says: {errors[-1][:400]}")
+        return progress
+
+    @property
+    def branch(self) -> str | None:
+        return next((each.data.head_ref for each in self.artifacts if each.type == "branch"), None) or None
+
+
+def start_task(
+    github: GitHub, repository: str, prompt: str, *, base_branch: str | None = None, model: str | None = None
+) -> Task:
+    """Start a task that ends in a draft pull request."""
+    path = f"/agents/repos/{repository}/tasks"
+
+    def recent() -> set[str]:
+        return {task.id for task in github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=_ADVICE)}
+
+    def started() -> Task | None:
+        # Others start tasks too, and only a task's detail shows its prompt.
+        new = filter(None, (find_task(github, repository, task_id) for task_id in recent() - before))
+        return next((task for task in new if any(s.prompt == prompt for s in task.sessions)), None)
+
+    before = recent()
+    options = {name: value for name, value in {"base_ref": base_branch, "model": model}.items() if value}
+    fields = {"prompt": prompt, "create_pull_request": True, **options}
+    return github.write(Task, "POST", path, fields, look=started, advice=_ADVICE)
+
+
+def find_task(github: GitHub, repository: str, task_id: str) -> Task | None:
+    """None is usual just after Run now: GitHub reserves the id first, and the task may never appear."""
+    try:
+        return github.get(Task, f"/agents/repos/{repository}/tasks/{quote(task_id, safe='')}")
+    except NotFound:
+        return None
+
+
+def pull_request_of(github: GitHub, repository: str, task: Task) -> PullRequest | None:
+    if task.branch:
+        return pull_request_from(github, repository, task.branch, state="all")
+    if ids := [artifact.data.id for artifact in task.artifacts if artifact.type == "pull"]:
+        newest = islice(github.each(PullRequest, f"/repos/{repository}/pulls", {"state": "all"}), PAGE_SIZE)
+        return next((pull for pull in newest if pull.id in ids), None)
+    return None
+
+
+def page_of(github: GitHub, repository: str, task: Task) -> str:
+    return task.html_url or f"{github.web_url}/{repository}/tasks/{quote(task.id, safe='')}"

@@ -1,0 +1,34 @@
+"""Where the token comes from."""
+
+import re
+import subprocess
+
+import httpx
+
+from app.github.errors import SIGN_IN, SignedOut
+from app.system.settings import Settings
+
+
+def web_host(api: httpx.URL) -> str:
+    """github.com and *.ghe.com put their API on a subdomain; Enterprise Server puts it on a path."""
+    host = api.netloc.decode()
+    return host.removeprefix("api.") if host == "api.github.com" or host.endswith(".ghe.com") else host
+
+
+def find_token(settings: Settings, api: httpx.URL) -> str | None:
+    configured = settings.github_token
+    token = (configured.get_secret_value() if configured else _ask_gh(web_host(api))).strip()
+    # Checked here because httpx would quote a malformed header, token and all, in its error.
+    if not re.fullmatch("[!-~]*", token):
+        raise SignedOut(f"The GitHub token holds a space or another character that no token has. {SIGN_IN}")
+    return token or None
+
+
+def _ask_gh(host: str) -> str:
+    command = ["gh", "auth", "token", "--hostname", host]
+    try:
+        return subprocess.check_output(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, text=True, timeout=10
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
