@@ -1,0 +1,45 @@
+import asyncio
+import subprocess
+import sys
+
+import mcp
+
+from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
+from app.core.limits import NOTES_BYTES
+
+
+def call(folder, *calls):
+    server = run_tools_server(folder)
+    program = mcp.StdioServerParameters(command=server.command, args=list(server.args), cwd=folder)
+
+    async def session():
+        async with mcp.Client(mcp.stdio_client(program, errlog=sys.__stderr__)) as client:
+            return [await client.call_tool(name, arguments) for name, arguments in calls]
+
+    return asyncio.run(session())
+
+
+def test_notes_replace_the_earlier_ones_unless_they_are_too_long(tmp_path):
+    fitting = "é" * (NOTES_BYTES // 2)
+
+    *saved, refused = call(tmp_path, *(("save_notes", {"notes": n}) for n in ("old", fitting, fitting + "x")))
+
+    assert [result.is_error for result in (*saved, refused)] == [False, False, True]
+    assert "the limit is 16 KiB" in refused.content[0].text
+    assert (tmp_path / NOTES_FILE).read_text(encoding="utf-8") == fitting
+    assert not (tmp_path / QUIET_FILE).exists()
+
+
+def test_nothing_to_report_leaves_its_mark_even_beside_a_package_named_app(tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__init__.py").write_text("raise SystemExit(1)")
+
+    call(tmp_path, ("nothing_to_report", {}))
+
+    assert (tmp_path / QUIET_FILE).exists()
+
+
+def test_importing_the_module_does_not_load_the_mcp_library():
+    check = "import sys, app.agents.run_tools; sys.exit('mcp' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
