@@ -1,0 +1,91 @@
+"""The built-in agent's side of the Agent Client Protocol."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from acp import PROTOCOL_VERSION, Client, RequestError, schema
+from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.usage import RunUsage
+
+from app.agents.builtin.config import Config
+from app.agents.builtin.history import History
+from app.agents.builtin.mcp_tools import Server
+from app.agents.builtin.model import AUTHENTICATION_REQUIRED, INTERNAL_ERROR, failure
+from app.agents.builtin.reporter import Reporter
+from app.agents.builtin.session import Session
+from app.core.problems import Invalid, NotFound
+
+
+class BuiltinAgent:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._sessions: dict[str, Session] = {}
+        self._turns: dict[str, asyncio.Task[schema.StopReason]] = {}
+
+    def on_connect(self, client: Client) -> None:
+        self._client = client
+
+    async def close(self) -> None:
+        await asyncio.gather(*(session.close() for session in self._sessions.values()))
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        servers = schema.McpCapabilities(http=True, sse=True)
+        capabilities = schema.AgentCapabilities(load_session=True, mcp_capabilities=servers)
+        return schema.InitializeResponse(protocol_version=PROTOCOL_VERSION, agent_capabilities=capabilities)
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        config = self._config()
+        history = History(config.state, uuid4().hex)
+        self._open(config, cwd, mcp_servers, history)
+        return schema.NewSessionResponse(session_id=history.session_id)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        """Nothing is replayed: Dawnrun, the only client, has its own record."""
+        config = self._config()
+        try:
+            self._open(config, cwd, mcp_servers, History.load(config.state, session_id))
+        except NotFound as problem:
+            raise RequestError(INTERNAL_ERROR, str(problem)) from None
+        return schema.LoadSessionResponse()
+
+    async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
+        session, usage = self._sessions[session_id], RunUsage()
+        text = "\n\n".join(block.text for block in prompt if isinstance(block, schema.TextContentBlock))
+        turn = self._turns[session_id] = asyncio.create_task(session.turn(text, usage))
+        try:
+            reason = await turn
+        except asyncio.CancelledError:
+            reason = "cancelled"
+        except AgentRunError as error:
+            raise failure(error, session.config.model) from None
+        return schema.PromptResponse(stop_reason=reason, usage=_reported(usage))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if turn := self._turns.pop(session_id, None):
+            turn.cancel()
+
+    def _config(self) -> Config:
+        try:
+            return Config.read(self._environment)
+        except Invalid as problem:
+            raise RequestError(AUTHENTICATION_REQUIRED, str(problem)) from None
+
+    def _open(self, config: Config, cwd: str, servers: Sequence[Server] | None, history: History) -> None:
+        reporter = Reporter(self._client, history.session_id)
+        self._sessions[history.session_id] = Session(config, Path(cwd), servers or (), history, reporter)
+
+
+def _reported(usage: RunUsage) -> schema.Usage | None:
+    """A server that counts no tokens leaves them unknown, which is not zero."""
+    if not usage.total_tokens:
+        return None
+    return schema.Usage(
+        total_tokens=usage.total_tokens, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
+    )

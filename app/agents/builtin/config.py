@@ -1,0 +1,65 @@
+"""What the environment tells the built-in agent."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.core.problems import Invalid
+
+_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+_BARE_NAMES = {"openai": r"gpt-|o\d", "anthropic": r"claude-"}
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    name: str
+    # None for an OpenAI-compatible server at `url`.
+    provider: str | None
+    url: str | None
+    key: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    model: ModelChoice
+    # Where conversations are kept. Without it, none can be continued.
+    state: Path | None
+    workspace_instructions: bool
+    # For commands and MCP servers.
+    environment: Mapping[str, str]
+
+    @classmethod
+    def read(cls, environment: Mapping[str, str]) -> "Config":
+        model = _model(environment)
+        state = environment.get("DAWNRUN_AGENT_STATE")
+        private = {"DAWNRUN_MODEL_KEY", "DAWNRUN_MODEL_URL", "ANTHROPIC_AUTH_TOKEN", *_KEY_VARIABLES.values()}
+        return cls(
+            model,
+            Path(state) if state else None,
+            environment.get("DAWNRUN_WORKSPACE_INSTRUCTIONS") != "0",
+            {
+                name: value
+                for name, value in environment.items()
+                if name not in private and value != model.key
+            },
+        )
+
+
+def _model(environment: Mapping[str, str]) -> ModelChoice:
+    name = environment.get("DAWNRUN_MODEL", "").strip()
+    key = environment.get("DAWNRUN_MODEL_KEY") or None
+    if not name:
+        raise Invalid("The built-in agent has no model. Choose one in Settings, or set DAWNRUN_MODEL.")
+    if url := environment.get("DAWNRUN_MODEL_URL"):
+        # A provider's key is for that provider alone, so it is not looked up here.
+        return ModelChoice(name, None, url, key)
+    for provider, variable in _KEY_VARIABLES.items():
+        if re.match(f"{provider}:|{_BARE_NAMES[provider]}", name):
+            if not (key := key or environment.get(variable)):
+                raise Invalid(f"The model {name} needs an API key. Enter it in Settings, or set {variable}.")
+            return ModelChoice(name.removeprefix(f"{provider}:"), provider, None, key)
+    raise Invalid(
+        f"The built-in agent can't tell who serves the model {name!r}. Write it as openai:NAME or "
+        "anthropic:NAME, or give the address of its server in Settings."
+    )

@@ -1,0 +1,123 @@
+"""The tools of a session's MCP servers."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mcp
+from acp.schema import HttpMcpServer, McpServerStdio, SseMcpServer
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared._httpx_utils import create_mcp_http_client
+from mcp.types import TextContent
+from pydantic_ai.tools import ToolDefinition
+
+from app.agents.builtin.calls import Call, CallFailed, Tool
+from app.agents.builtin.commands import COMMAND_SECONDS
+from app.core.text import opening
+
+CONNECT_SECONDS = 20
+# The longest name that model providers accept for a tool.
+NAME_CHARACTERS = 64
+
+Server = HttpMcpServer | SseMcpServer | McpServerStdio
+
+
+class Connection:
+    """Connects in the background, in a task of its own, so that a failure takes nothing else along."""
+
+    def __init__(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
+        self.name = server.name
+        self.tools: list[Tool] = []
+        self._settled = asyncio.Event()
+        self._problem: str | None = None
+        self._task = asyncio.create_task(self._hold(server, cwd, environment))
+
+    async def problem(self) -> str | None:
+        """Wait for the connection. If it failed, say why, once."""
+        try:
+            await asyncio.wait_for(self._settled.wait(), CONNECT_SECONDS)
+        except TimeoutError:
+            self._task.cancel()
+            self._settled.set()
+            return f"it did not answer within {CONNECT_SECONDS} seconds"
+        problem, self._problem = self._problem, None
+        return problem
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _hold(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
+        try:
+            async with _client(server, cwd, environment) as client:
+                self.tools = [self._tool(client, listed) async for listed in _listed_tools(client)]
+                self._settled.set()
+                await asyncio.Future()
+        except Exception as error:
+            self.tools, self._problem = [], _cause(error)
+            self._settled.set()
+
+    def _tool(self, client: mcp.Client, listed: mcp.Tool) -> Tool:
+        def prepare(arguments: dict[str, Any]) -> Call:
+            shown = {"server": self.name, "tool": listed.name, "arguments": arguments}
+            perform = partial(_call, client, listed.name, arguments)
+            return Call("other", f"{self.name}/{listed.name}", perform, input=shown)
+
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}__{listed.name}")[-NAME_CHARACTERS:]
+        definition = ToolDefinition(
+            name=name,
+            description=listed.description,
+            parameters_json_schema=listed.input_schema,
+            strict=False,
+        )
+        return Tool(definition, prepare)
+
+
+@asynccontextmanager
+async def _client(server: Server, cwd: Path, environment: Mapping[str, str]) -> AsyncIterator[mcp.Client]:
+    async with AsyncExitStack() as stack:
+        if isinstance(server, McpServerStdio):
+            env = {**environment, **{each.name: each.value for each in server.env}}
+            program = mcp.StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
+            transport = mcp.stdio_client(program)
+        elif isinstance(server, SseMcpServer):
+            transport = sse_client(server.url, {each.name: each.value for each in server.headers})
+        else:
+            http = create_mcp_http_client({each.name: each.value for each in server.headers})
+            transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
+        yield await stack.enter_async_context(mcp.Client(transport, read_timeout_seconds=COMMAND_SECONDS))
+
+
+async def _listed_tools(client: mcp.Client) -> AsyncIterator[mcp.Tool]:
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        for tool in page.tools:
+            yield tool
+        if not (cursor := page.next_cursor):
+            return
+
+
+async def _call(client: mcp.Client, name: str, arguments: dict[str, Any]) -> str:
+    try:
+        result = await client.call_tool(name, arguments)
+    except Exception as error:
+        raise CallFailed(f"The MCP server failed: {_cause(error)}.") from error
+    blocks = [each.text if isinstance(each, TextContent) else f"[{each.type}]" for each in result.content]
+    text = "\n".join(blocks) or str(result.structured_content or "[No output]")
+    if result.is_error:
+        raise CallFailed(text)
+    return text
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if re.search(r"\b40[13]\b|Unauthorized", str(error)):
+        return "it wants a sign-in. Give it a token in its headers"
+    return opening(str(error) or type(error).__name__, 300).rstrip(".")

@@ -1,0 +1,59 @@
+"""A session's tools, and the one way to use them: announce, ask, act, report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from pydantic import ValidationError
+from pydantic_ai.messages import ToolCallPart
+
+from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed, Tool
+from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
+from app.agents.builtin.reporter import Reporter
+from app.core.text import both_ends, storable
+
+REFUSED = "Permission for this call was refused. Don't try it another way. Go on without it, and say so."
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    tools: dict[str, Tool]
+    reporter: Reporter
+
+    @classmethod
+    async def gather(cls, own: list[Tool], servers: Sequence[Connection], reporter: Reporter) -> "Toolbox":
+        for server in servers:
+            if problem := await server.problem():
+                await reporter.think(f"The MCP server {server.name} was left out: {problem}.\n")
+        tools: dict[str, Tool] = {}
+        for tool in [*own, *(tool for server in servers for tool in server.tools)]:
+            name = tool.definition.name
+            # Two names may be the same once they are fit for a model.
+            name = f"{name}_{len(tools)}"[-NAME_CHARACTERS:] if name in tools else name
+            tools[name] = replace(tool, definition=replace(tool.definition, name=name))
+        return cls(tools, reporter)
+
+    async def use(self, request: ToolCallPart) -> str:
+        """What to tell the model. A mistake or a refusal never ends the turn."""
+        if request.tool_name not in self.tools:
+            return f"There is no tool named {request.tool_name}. The tools are {', '.join(self.tools)}."
+        try:
+            arguments = request.args_as_dict(raise_if_invalid=True)
+            call = self.tools[request.tool_name].prepare(arguments)
+        except ValidationError as error:
+            mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            return f"The arguments are wrong. {'; '.join(mistakes)}."
+        except (AssertionError, OSError, RuntimeError, ValueError) as error:
+            return f"The arguments can't be used: {error}"
+
+        # Some servers give every call the same id.
+        id = uuid4().hex
+        try:
+            if not await self.reporter.ask(id, request.tool_name, call, arguments):
+                raise CallFailed(REFUSED)
+            output, failed = await call.perform(), False
+        except (CallFailed, OSError, ValueError) as error:
+            output, failed = str(error), True
+        output = both_ends(storable(output), OUTPUT_CHARACTERS)
+        await self.reporter.finished(id, call, output, failed=failed)
+        return output

@@ -1,0 +1,140 @@
+"""The built-in agent's own tools. The model reads each method's docstring as its description."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pydantic_ai
+from acp.schema import FileEditToolCallContent
+from pydantic import PositiveInt
+
+from app.agents.builtin import commands
+from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
+from app.core.limits import MIB
+
+EDITABLE_BYTES = 5 * MIB
+_NOT_SEARCHED = (".git", ".venv", "node_modules")
+
+
+@dataclass(frozen=True)
+class WorkspaceTools:
+    cwd: Path
+    environment: Mapping[str, str]
+
+    def tools(self) -> list[Tool]:
+        looking = (self.list_files, self.read_file, self.search)
+        return [_tool(method) for method in (*looking, self.write_file, self.edit_file, self.run_command)]
+
+    def list_files(self, path: str = ".") -> Call:
+        """List a folder. The names of folders end in a slash."""
+        folder = self._locate(path)
+
+        async def perform() -> str:
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
+            return "\n".join(names) or "The folder is empty."
+
+        return Call("read", f"List {path}", perform, folder)
+
+    def read_file(self, path: str, start_line: PositiveInt = 1) -> Call:
+        """Read a text file. A long one comes in pieces, each ending with the line to go on from."""
+        file = self._locate(path)
+        return Call("read", f"Read {path}", partial(_read, file, start_line), file)
+
+    def search(self, pattern: str, path: str = ".") -> Call:
+        """Find the lines that match an extended regular expression, in a file or all through a folder."""
+        where = self._locate(path)
+        skipped = [f"--exclude-dir={name}" for name in _NOT_SEARCHED]
+        shown = where.relative_to(self.cwd) if where.is_relative_to(self.cwd) else where
+
+        async def perform() -> str:
+            argv = ["grep", "-rnIE", *skipped, "-e", pattern, "--", str(shown)]
+            code, output = await commands.run(argv, self.cwd, self.environment)
+            if code not in (0, 1):
+                raise CallFailed(output)
+            return output or "Nothing matches."
+
+        return Call("read", f"Search {path} for {pattern}", perform, where)
+
+    def write_file(self, path: str, content: str) -> Call:
+        """Create a file, or replace all of one. Missing folders are created."""
+        file = self._locate(path)
+
+        async def perform() -> str:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content.encode())
+            return f"Wrote {path}."
+
+        return Call("edit", f"Write {path}", perform, file, _diff(file, self._preview(file), content))
+
+    def edit_file(self, path: str, old_text: str, new_text: str) -> Call:
+        """Replace old_text, which must occur exactly once in the file, with new_text."""
+        file = self._locate(path)
+        perform = partial(_replace, file, old_text, new_text)
+        return Call("edit", f"Edit {path}", perform, file, _diff(file, old_text, new_text))
+
+    def run_command(self, command: str) -> Call:
+        """Run a command with /bin/sh in the workspace. It gets no input, and ten minutes at most."""
+
+        async def perform() -> str:
+            code, output = await commands.run(["/bin/sh", "-c", "--", command], self.cwd, self.environment)
+            if code:
+                raise CallFailed(f"{output}\n[Exit code {code}]")
+            return output or "[No output]"
+
+        return Call("execute", command, perform)
+
+    def _locate(self, path: str) -> Path:
+        return self.cwd / Path(path).expanduser()
+
+    def _preview(self, file: Path) -> str | None:
+        """What a write would replace. Nothing outside the workspace is read before it is allowed."""
+        inside = file.resolve().is_relative_to(self.cwd.resolve())
+        if inside and file.is_file() and file.stat().st_size <= EDITABLE_BYTES:
+            return file.read_text(encoding="utf-8", errors="replace")
+        return None
+
+
+def _tool(method: Callable[..., Call]) -> Tool:
+    described = pydantic_ai.Tool(method, takes_ctx=False, strict=False)
+    validate = described.function_schema.validator.validate_python
+    return Tool(described.tool_def, lambda arguments: method(**validate(arguments)))
+
+
+def _diff(file: Path, old: str | None, new: str) -> FileEditToolCallContent:
+    return FileEditToolCallContent(path=str(file), old_text=old, new_text=new)
+
+
+def _require_file(file: Path) -> None:
+    # Opening a pipe or a device might never return.
+    if not file.is_file():
+        raise CallFailed(f"There is no file at {file}. List its folder to see what is there.")
+
+
+async def _read(file: Path, start_line: int) -> str:
+    _require_file(file)
+    text, room = "", OUTPUT_CHARACTERS - 100
+    with file.open(encoding="utf-8", errors="replace", newline="") as opened:
+        lines = enumerate(iter(partial(opened.readline, room), ""), start=1)
+        for number, line in islice(lines, start_line - 1, None):
+            if len(text) + len(line) > room:
+                return f"{text}[There is more: go on from start_line={number}]"
+            text += line
+    if "\0" in text:
+        raise CallFailed(f"{file} is not a text file.")
+    return text or "[No text]"
+
+
+async def _replace(file: Path, old: str, new: str) -> str:
+    _require_file(file)
+    if file.stat().st_size > EDITABLE_BYTES:
+        raise CallFailed(f"{file} is larger than {EDITABLE_BYTES // MIB} MiB. Change it with a command.")
+    # As bytes, so that the rest of the file stays as it is, whatever its encoding and line ends.
+    content = file.read_bytes()
+    if (count := content.count(old.encode())) != 1:
+        raise CallFailed(
+            f"old_text occurs {count} times in {file}. Read it, and quote a part that is unique."
+        )
+    file.write_bytes(content.replace(old.encode(), new.encode()))
+    return f"Edited {file.name}."
