@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 
 .PHONY: run check format test test-agents browser
 
@@ -17,7 +18,7 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-test: .venv/.dev browser .agents/ci/.installed
+test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-agents: .venv/.dev .agents/extra/.installed
@@ -41,3 +42,10 @@ $(BIN)/pip:
 	mkdir -p $(@D)
 	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact $$(cat $<)
 	@touch $@
+
+# The tests need one file of a package that unpacks to 400 MB.
+.venv/octokit-openapi-%.json: | $(BIN)/pip
+	npm pack --silent --pack-destination $(@D) @octokit/openapi@$*
+	tar -xzOf $(@:.json=.tgz) package/generated/api.github.com.json >$@.part
+	rm $(@:.json=.tgz)
+	mv $@.part $@

@@ -92,7 +92,7 @@ class GitHub:
             yield Page(items, response.headers.get("etag"))
             if following := response.links.get("next"):
                 request = self._http.build_request("GET", response.url.join(following["url"]))
-            elif under and "link" not in response.headers and len(items) == query["per_page"]:
+            elif path.startswith("/agents/") and "link" not in response.headers and len(items) == PAGE_SIZE:
                 # The automations API documents page numbers, but no Link header.
                 request = self._http.build_request("GET", path, params={**query, "page": number + 1})
             else:

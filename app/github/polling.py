@@ -22,7 +22,7 @@ class Polled(NamedTuple):
     cursor: Cursor
 
 
-def poll(github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, recall: Recall = tuple) -> Polled:
+def poll(github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, recall: Recall) -> Polled:
     """Store the events and the new cursor in one transaction. After a Problem, keep the old cursor.
 
     With no cursor this only finds the present, so pass None when the automation is enabled. A cursor

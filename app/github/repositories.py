@@ -1,5 +1,6 @@
 """Repositories: which can hold cloud automations, what they allow, and who may write to them."""
 
+import logging
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -10,6 +11,8 @@ from app.github.automations import repositories_in_use
 from app.github.client import GitHub
 from app.github.errors import SIGN_IN, Refused
 from app.github.replies import Link, Reply, User
+
+log = logging.getLogger(__name__)
 
 
 class _Permissions(Reply):
@@ -84,7 +87,8 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
     advice = {401: f"Only a token can tell who has write access. {SIGN_IN} Or include users without it."}
     try:
         return bool(login) and github.get(_Access, path, advice=advice).permission in ("admin", "write")
-    except (Refused, NotFound):
+    except (Refused, NotFound) as refusal:
+        log.warning("Can't tell whether %s may write to %s, so no run starts. %s", login, repository, refusal)
         return False
 
 
