@@ -57,7 +57,7 @@ class BuiltinAgent:
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         session, usage = self._sessions[session_id], RunUsage()
-        text = "\n\n".join(block.text for block in prompt if isinstance(block, schema.TextContentBlock))
+        text = "".join(block.text for block in prompt if isinstance(block, schema.TextContentBlock))
         turn = self._turns[session_id] = asyncio.create_task(session.turn(text, usage))
         try:
             reason = await turn

@@ -89,8 +89,15 @@ async def _client(server: Server, cwd: Path, environment: Mapping[str, str]) -> 
             transport = sse_client(server.url, {each.name: each.value for each in server.headers})
         else:
             http = create_mcp_http_client({each.name: each.value for each in server.headers})
+            http.event_hooks["response"].append(_notice_sign_in)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         yield await stack.enter_async_context(mcp.Client(transport, read_timeout_seconds=COMMAND_SECONDS))
+
+
+async def _notice_sign_in(response: Any) -> None:
+    # The library would report this as any other error, with no status.
+    if response.status_code == 401:
+        response.raise_for_status()
 
 
 async def _listed_tools(client: mcp.Client) -> AsyncIterator[mcp.Tool]:
@@ -118,6 +125,6 @@ async def _call(client: mcp.Client, name: str, arguments: dict[str, Any]) -> str
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if re.search(r"\b40[13]\b|Unauthorized", str(error)):
+    if re.search(r"\b401 Unauthorized", f"{error} {error.__cause__}"):
         return "it wants a sign-in. Give it a token in its headers"
     return opening(str(error) or type(error).__name__, 300).rstrip(".")

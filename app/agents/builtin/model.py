@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 AUTHENTICATION_REQUIRED = -32000
 INTERNAL_ERROR = -32603
 
-_FIXES = {
-    401: "Check the model's key in Settings.",
-    403: "Check that the key in Settings may use this model.",
-    404: "Check the model's name, and that the server's address ends in /v1.",
-    429: "That is a rate limit or a usage limit. Try again later.",
-}
-
 
 def connect(choice: ModelChoice) -> "ProviderModel":
     """Each provider's library takes about a second to import, so only one is."""
@@ -54,18 +47,16 @@ def price(response: ModelResponse, choice: ModelChoice) -> float | None:
 
 
 def failure(error: AgentRunError, choice: ModelChoice) -> RequestError:
+    """The cause alone. Dawnrun's runner adds the fix, as it does for every agent."""
     if isinstance(error, ModelHTTPError):
-        status = error.status_code
-        fix = _FIXES.get(status, "Try again later." if status >= 500 else "Check the model in Settings.")
-        message = f"The model {choice.name} answered with HTTP {status}: {_cause(error.body)}. {fix}"
-        return RequestError(AUTHENTICATION_REQUIRED if status == 401 else INTERNAL_ERROR, message)
+        code = AUTHENTICATION_REQUIRED if error.status_code == 401 else INTERNAL_ERROR
+        message = f"{choice.name} answered with HTTP {error.status_code}: {_cause(error.body)}."
+        if error.status_code == 404 and choice.url and not choice.url.rstrip("/").endswith("/v1"):
+            message += " The address of a model server usually ends in /v1."
+        return RequestError(code, message)
     if isinstance(error, ModelConnectionError):
-        fix = "Check the network, the server's address in Settings, and that the server is running."
-        return RequestError(INTERNAL_ERROR, f"Can't reach the model {choice.name}: {_cause(error)}. {fix}")
-    fix = "Check the server's address in Settings, and that the model can call tools."
-    return RequestError(
-        INTERNAL_ERROR, f"The model {choice.name} gave no usable answer: {_cause(error)}. {fix}"
-    )
+        return RequestError(INTERNAL_ERROR, f"could not connect to {choice.name}: {_cause(error)}.")
+    return RequestError(INTERNAL_ERROR, f"{choice.name} gave no usable answer: {_cause(error)}.")
 
 
 def _cause(body: object) -> str:
