@@ -252,6 +252,10 @@ true || cd src && cat ../outside/secret
 (cd src) && cat ../outside/secret
 sh -c 'cd src' && cat ../outside/secret
 cd deep/../.. && ls
+/usr/bin/cd src && cat ../outside/secret
+head README.md -n /etc/passwd
+awk '{print}' -F /etc/passwd
+uniq README.md -c
 bash -lc 'git log; rm x'
 bash script.sh
 bash -c 'git log' > x

@@ -28,9 +28,8 @@ _SHORT = {
 
 def hazardous_options(program: str, arguments: Sequence[str]) -> list[str]:
     found = [text.partition("=")[0] for text in arguments if _abbreviates(text, _LONG.get(program, ""))]
-    for name in (program, *(f"{program} {text}" for text in arguments)):
-        if name in _SHORT:
-            found += [option[0] for text in arguments if (option := re.match(_SHORT[name], text))]
+    for name in _SHORT.keys() & {program, *(f"{program} {text}" for text in arguments)}:
+        found += [option[0] for text in arguments if (option := re.match(_SHORT[name], text))]
     if program == "git" and "-c" in arguments[: len(arguments) - len(git_subcommand(arguments))]:
         found.append("-c")
     return found

@@ -80,7 +80,8 @@ def _require(condition: object) -> None:
 
 
 def _files(options: Options, words: Sequence[Word]) -> list[str]:
-    return options.read(words).operands
+    found = options.read(words)
+    return [*found.operands, *map(certain, found.tail)]
 
 
 def _no_files(options: Options, words: Sequence[Word]) -> list[str]:
@@ -94,10 +95,9 @@ def _search(options: Options, words: Sequence[Word]) -> list[str]:
 
 
 def _scripted(options: Options, script: str, words: Sequence[Word]) -> list[str]:
-    operands = options.read(words).operands
-    _require(operands and re.fullmatch(script, operands[0]))
-    # awk stops reading options at its script, so what follows may be a file.
-    return operands[1:] + [word.text for word in words if word.text.startswith("-")]
+    found = options.read(words)
+    _require(found.operands and re.fullmatch(script, found.operands[0]))
+    return [*found.operands[1:], *map(certain, found.tail[1:])]
 
 
 def _echo(words: Sequence[Word]) -> list[str]:
@@ -121,10 +121,10 @@ def _date(words: Sequence[Word]) -> list[str]:
 
 
 def _uniq(words: Sequence[Word]) -> list[str]:
-    operands = Options("cdiuf:s:w:", "count").read(words).operands
+    found = Options("cdiuf:s:w:", "count").read(words)
     # A second operand is the file to write.
-    _require(len(operands) <= 1)
-    return operands
+    _require(len(found.operands) <= 1 and len(found.tail) <= 1)
+    return found.operands
 
 
 def _find(words: Sequence[Word]) -> list[str]:

@@ -14,6 +14,8 @@ class DoesMore(Exception):
 class Arguments:
     options: list[tuple[str, str]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
+    # All from the first operand on. awk and the BSD tools read no options there, only files.
+    tail: Sequence[Word] = ()
 
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self.options if name in names]
@@ -41,6 +43,7 @@ class Options:
                 found.options += self._short(certain(word), rest)
             else:
                 found.operands.append(certain(word))
+                found.tail = found.tail or words[words.index(word) :]
         return found
 
     def _long(self, word: Word, rest: Iterator[Word]) -> tuple[str, str]:

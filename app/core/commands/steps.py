@@ -70,7 +70,8 @@ def follow(parts: list[Part], cwd: Path, expand: Expand | None) -> Iterator[Step
     # In a plain chain, nothing runs after a `cd` that failed or was skipped.
     chained = all(part.joiner in ("&&", "|", "") for part in parts)
     for before, part in zip([Part(), *parts], parts, strict=False):
-        if part.program in ("cd", "pushd", "popd"):
+        # By its bare name only: /usr/bin/cd is a program, and moves no shell.
+        if part.words and part.words[0].text in ("cd", "pushd", "popd"):
             reached = _destinations(part, folders)
             yield Step(part, folders, None if part.assignments else list(reached))
             folders = reached if chained and "|" not in (before.joiner, part.joiner) else folders | reached
