@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from acp.schema import StopReason
 from pydantic_ai import messages
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import UnexpectedModelBehavior
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.usage import RunUsage
 
@@ -58,6 +59,10 @@ class Session:
                 model.client.max_retries = RETRIES if step else 0
                 response = await self._ask(model, toolbox)
                 await self._count(response, usage, model.context_window)
+                if not (
+                    step or response.tool_calls or response.text or response.finish_reason in _STOP_REASONS
+                ):
+                    raise UnexpectedModelBehavior("it was empty")
                 if not response.tool_calls:
                     return _STOP_REASONS.get(response.finish_reason, "end_turn")
                 await self._use_tools(response.tool_calls, toolbox)

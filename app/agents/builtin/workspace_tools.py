@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import pydantic_ai
 from acp.schema import FileEditToolCallContent
-from pydantic import PositiveInt
+from pydantic import PositiveInt, TypeAdapter
+from pydantic_ai.tools import ToolDefinition
 
 from app.agents.builtin import commands
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
@@ -97,9 +97,13 @@ class WorkspaceTools:
 
 
 def _tool(method: Callable[..., Call]) -> Tool:
-    described = pydantic_ai.Tool(method, takes_ctx=False, strict=False)
-    validate = described.function_schema.validator.validate_python
-    return Tool(described.tool_def, lambda arguments: method(**validate(arguments)))
+    # Given a function, pydantic describes its parameters, and calls it with those that pass.
+    adapter: TypeAdapter[Call] = TypeAdapter(method)  # type: ignore[arg-type]
+    schema = adapter.json_schema()
+    definition = ToolDefinition(
+        name=method.__name__, description=method.__doc__, parameters_json_schema=schema, strict=False
+    )
+    return Tool(definition, adapter.validate_python)
 
 
 def _diff(file: Path, old: str | None, new: str) -> FileEditToolCallContent:

@@ -38,6 +38,7 @@ def test_it_reads_a_real_repository_and_streams_its_answer(converse, model, laun
     assert sum(getattr(report, "kind", None) == "message" for report in watcher.reports) > 1
     assert watcher.spent("tokens") == [2 * (INPUT_TOKENS + OUTPUT_TOKENS)]
     assert watcher.spent("usd") == []
+    assert watcher.text("stderr") == ""
 
 
 def test_a_refused_call_does_nothing_and_the_turn_goes_on(converse, model, launch):
@@ -59,8 +60,8 @@ def test_a_refused_call_does_nothing_and_the_turn_goes_on(converse, model, launc
 def test_the_models_mistakes_are_told_to_it(converse, model):
     mistakes = {
         "no tool named fly": Call("fly"),
-        "content: Field required": Call("write_file", {"path": "a"}),
-        "cwd: Extra inputs": Call("run_command", {"command": "ls", "cwd": "/"}),
+        "content: Missing required": Call("write_file", {"path": "a"}),
+        "cwd: Unexpected": Call("run_command", {"command": "ls", "cwd": "/"}),
         "There is no file at": Call("read_file", {"path": "missing"}),
         "null byte": run("echo \0"),
         "oops\n\n[Exit code 3]": run("echo oops >&2; exit 3"),
@@ -139,6 +140,13 @@ def test_model_errors_name_their_status_and_cause(converse, model):
             with pytest.raises(RunFailed, match=f"HTTP {status}: Not today") as failed:
                 conversation.send("Go")
             assert (failed.value.reason, failed.value.transient) == (reason, transient)
+
+
+def test_a_model_that_says_and_does_nothing_has_failed(converse, model):
+    model.script(Say(""))
+
+    with converse(Watcher()) as conversation, pytest.raises(RunFailed, match="no usable answer"):
+        conversation.send("Go")
 
 
 def test_a_passing_error_is_retried_once_the_agent_has_acted(converse, model):
