@@ -88,7 +88,7 @@ def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
         profile.name,
         ready=next_step is None,
         next_step=next_step,
-        reports_cost=profile.reports_cost,
+        reports_cost=profile.cost is not None,
         customization_note=profile.customization_note,
     )
 

@@ -26,10 +26,11 @@ class ModelServer:
     """A step is a Say, a Call, a Fail, or a function of the request's body that returns one."""
 
     def __init__(self, steps=()):
-        # The bodies of the requests that took a step, and the headers and the path of each.
+        # The bodies of the requests that took a step, and the headers of each.
         self.requests = []
         self.headers = []
-        self.paths = []
+        # The model that each request named, side requests included. Gemini names it in the path.
+        self.models = []
         self._afterwards = Fail(400, "The script has no more steps")
         self._steps = deque(steps)
         self._lock = threading.Lock()
@@ -57,13 +58,13 @@ class ModelServer:
         if dialect is None:
             return Reply(json.dumps({"error": {"message": f"No dialect answers {path}"}}), status=404)
         request = json.loads(body)
-        step = self._next_step(request, headers, path) if request.get("tools") else Say(SIDE_ANSWER)
+        self.models.append(request.get("model", path))
+        step = self._next_step(request, headers) if request.get("tools") else Say(SIDE_ANSWER)
         return dialect.fail(step) if isinstance(step, Fail) else dialect.answer(step, request, path)
 
-    def _next_step(self, request, headers, path):
+    def _next_step(self, request, headers):
         with self._lock:
             self.requests.append(request)
-            self.paths.append(path)
             self.headers.append({name.lower(): value for name, value in headers.items()})
             step = self._steps.popleft() if self._steps else self._afterwards
         return step(request) if callable(step) else step

@@ -74,7 +74,7 @@ def offline(test):
 def rerun_offline(test_id):
     kept = ("PATH", "HOME", "CI", "PLAYWRIGHT_BROWSERS_PATH")
     environment = {name: os.environ[name] for name in kept if name in os.environ}
-    options = ["-q", "-rs", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
+    options = ["-q", "-rs", "--tb=short", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             [*NAMESPACE, sys.executable, "-m", "pytest", *options, f"--basetemp={folder}/tests", test_id],
@@ -159,7 +159,7 @@ def _gemini(home, url):
 
 def _opencode(home, url):
     options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}, "m2": {}}}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}, "gpt-5": {}}}
     config = {"model": "s/m1", "share": "disabled", "enabled_providers": ["s"], "provider": {"s": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))
     features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")

@@ -54,9 +54,12 @@ class Call:
     meta: Json = field(default_factory=dict)
     locations: list[str] = field(default_factory=list)
     changes: list[Json] = field(default_factory=list)
+    has_started: bool = False
+    allowed_as: Action | None = None
 
     def absorb(self, fields: Json) -> None:
         self.latest |= {key: value for key, value in fields.items() if value is not None}
+        self.has_started |= fields.get("status") == "in_progress"
         for known, news in ((self.input, fields.get("rawInput")), (self.meta, fields.get("_meta"))):
             known.update(news if isinstance(news, dict) else {})
         self.changes = [

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from acp import RequestError
@@ -17,13 +18,12 @@ from app.agents.acp.transcript import Transcript
 from app.agents.acp.wire import Noise, Wire
 from app.agents.child import POLL_SECONDS, describe_exit
 from app.agents.runner import Launch, Supervisor
-from app.core.actions import ActionKind
+from app.core.actions import Action
 from app.core.session import Report
 from app.core.statuses import RunFailed
 
 # How long an agent gets to honour a cancel, and then to save its session and leave.
 GRACE_SECONDS = 1.0
-LATE_DETAILS_SECONDS = 0.2
 
 
 class Halted(Exception):
@@ -43,7 +43,7 @@ class Client:
         self._approvals = ThreadPoolExecutor(1, "approval")
         # The supervisor's own error, which the connection would otherwise log and swallow.
         self._fault: Exception | None = None
-        self.transcript = Transcript(profile, [server.name for server in launch.mcp_servers], self._record)
+        self.transcript = Transcript(profile, launch, self._record)
 
     async def connect(self) -> None:
         self._wire = await Wire(self._noise).connect(self._process)
@@ -131,13 +131,18 @@ class Client:
         return {"outcome": "selected", "optionId": choice}
 
     async def _permit(self, call: Call) -> bool:
-        action = self.transcript.action_of(call)
-        if action.kind is ActionKind.READ and not action.paths:
-            # OpenCode's request names no file, and can overtake the update that does.
-            await asyncio.sleep(LATE_DETAILS_SECONDS)
-            action = self.transcript.action_of(call)
+        if self._profile.details_come_late:
+            await _until(lambda: call.has_started)
         if self._is_halted:
             return False
+        action = self.transcript.action_of(call)
+        # OpenCode asks twice about a call that leaves the workspace. Once is enough for the user.
+        untitled = replace(action, title="")
+        if untitled != call.allowed_as and await self._ask_supervisor(action):
+            call.allowed_as = untitled
+        return untitled == call.allowed_as
+
+    async def _ask_supervisor(self, action: Action) -> bool:
         try:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._approvals, self._supervisor.permit, action)

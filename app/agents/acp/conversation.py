@@ -54,6 +54,8 @@ class AcpConversation:
         self.choices = Choices()
 
     async def start(self, setup: Setup) -> None:
+        if setup.notice:
+            self._supervisor.record(Text("notice", setup.notice))
         try:
             async with asyncio.timeout(START_SECONDS):
                 session = await self._open_session(setup)

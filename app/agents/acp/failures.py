@@ -8,6 +8,7 @@ from app.core.statuses import Reason, RunFailed
 
 AUTHENTICATION_REQUIRED = -32000
 
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 SIGNED_OUT = re.compile(
     r"\b401\b|unauthori[sz]ed|authenticat(?:ion|e)\b|not (?:logged|signed) in|api.key", re.IGNORECASE
 )
@@ -32,7 +33,7 @@ CUT_SHORT = {
 
 
 def failure(profile: Profile, said: str, code: int | None = None) -> RunFailed:
-    cause = str(Excerpt(said.strip(), each_end=400)).rstrip(".")
+    cause = str(Excerpt(COLOUR.sub("", said).strip(), each_end=400)).rstrip(".")
     evidence = f"{code} {cause}"
     if USAGE_LIMIT.search(evidence):
         message = f"{profile.name} met a usage limit: {cause}. Wait for it to reset, or choose another model."

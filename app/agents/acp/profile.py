@@ -19,6 +19,8 @@ class Setup:
     meta: Json = field(default_factory=dict)
     # The workspace's instruction files, where the agent would read them only along with its hooks.
     instructions: tuple[str, ...] = ()
+    # What the launch asked for and cannot have.
+    notice: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,12 @@ class Profile:
     # The steps that ready it, each a sentence.
     install: str
     sign_in: str
-    # Given the launch, and a folder for files that the agent may read and cannot change.
+    # Given the launch, and a folder for files that the agent reads as it starts.
     set_up: Callable[[Launch, Path], Setup] = lambda launch, folder: Setup()
     # Given a call, and the names of the run's MCP servers.
     action: Callable[[Call, Sequence[str]], Action] = usual_action
+    # Its request for permission can overtake the update that holds the call's whole input.
+    details_come_late: bool = False
     homes: tuple[Home, ...] = ()
     # The modes in which it asks before it acts, the usual one first. Below `full` there are no others.
     asking_modes: tuple[str, ...] = ()
@@ -66,7 +70,8 @@ class Profile:
     mcp_in_session: bool = True
     # What the tokens in a turn's result cover.
     tokens: Literal["turn", "process", "last call"] = "turn"
-    reports_cost: bool = False
+    # What its running cost covers, where it is known to report one.
+    cost: Literal["process", "session"] | None = None
     # How the agent's own words begin, where it sends them as if they were the model's.
     notice: str | None = None
     failure: str | None = None

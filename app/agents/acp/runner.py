@@ -1,5 +1,6 @@
 """Starts any agent that speaks the Agent Client Protocol."""
 
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ class AcpRunner:
                 from app.agents.acp.conversation import converse
 
                 with converse(self.profile, setup, process, launch, supervisor) as conversation:
+                    # The files may hold an MCP server's keys, which the model has no need to find.
+                    shutil.rmtree(folder)
                     yield conversation
 
     def _sandbox(self, launch: Launch, setup_folder: Path) -> Sandbox | None:

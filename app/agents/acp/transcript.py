@@ -1,13 +1,15 @@
 """Follows an agent's updates, and reports them in Dawnrun's terms."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
+from app.agents.acp.meter import Meter
 from app.agents.acp.profile import Profile
 from app.agents.excerpt import Excerpt
+from app.agents.runner import Launch
 from app.core.actions import Action
 from app.core.limits import KIB
 from app.core.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
@@ -35,13 +37,12 @@ class _Tracked:
 
 
 class Transcript:
-    def __init__(self, profile: Profile, servers: Sequence[str], record: Callable[[Report], None]) -> None:
+    def __init__(self, profile: Profile, launch: Launch, record: Callable[[Report], None]) -> None:
         self._profile = profile
-        self._servers = servers
+        self._servers = [server.name for server in launch.mcp_servers]
+        self._meter = Meter(profile, launch)
         self._record = record
         self._calls: dict[str, _Tracked] = {}
-        self._tokens_so_far = 0
-        self._usd_so_far = 0.0
         # None between turns, when all that comes is the replay of a loaded session.
         self.turn: Turn | None = None
 
@@ -59,7 +60,8 @@ class Transcript:
     def follow(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
         if kind == "usage_update":
-            self._count_cost(update.get("cost"))
+            if (usd := self._meter.usd(update.get("cost"))) and self.turn:
+                self._record(Spend(usd=usd))
         elif self.turn is None:
             return
         elif kind == "agent_message_chunk" and (text := text_at(update, "content", "text")):
@@ -88,25 +90,9 @@ class Transcript:
         return self._profile.action(call, self._servers)
 
     def count_tokens(self, usage: Any) -> int | None:
-        total = dig(usage, "totalTokens")
-        if not isinstance(total, int) or self._profile.tokens == "last call":
-            return None
-        tokens = total
-        if self._profile.tokens == "process":
-            tokens, self._tokens_so_far = total - self._tokens_so_far, total
-        if tokens > 0:
+        if tokens := self._meter.tokens(usage):
             self._record(Spend(tokens=tokens))
         return tokens
-
-    def _count_cost(self, cost: Any) -> None:
-        total = dig(cost, "amount")
-        if not isinstance(total, int | float) or dig(cost, "currency") != "USD":
-            return
-        # A total that falls has been started afresh.
-        usd = total - self._usd_so_far if total >= self._usd_so_far else total
-        self._usd_so_far = total
-        if self.turn and usd:
-            self._record(Spend(usd=usd))
 
     def _hear(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
         def begins_like(pattern: str | None) -> bool:

@@ -34,5 +34,7 @@ def builtin_profile(settings: Settings) -> Profile:
         sign_in="Set the model's key in Settings.",
         set_up=set_up,
         model_in_session=False,
+        # Prices are known only for the providers' own servers.
+        cost=None if settings.model_url else "process",
         customization_note="The built-in agent never runs a workspace's hooks or MCP servers.",
     )

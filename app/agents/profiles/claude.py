@@ -65,6 +65,6 @@ CLAUDE = Profile(
         ),
     ),
     asking_modes=("default",),
-    reports_cost=True,
+    cost="session",
     customization_note="With hooks off, Claude gets the top CLAUDE.md but not the files that it imports.",
 )

@@ -18,12 +18,14 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     # Copilot drops the stdio servers that a session names. A file keeps their keys out of `ps`.
     servers = folder / "mcp.json"
     servers.write_text(json.dumps({"mcpServers": {each.name: _entry(each) for each in launch.mcp_servers}}))
-    arguments = ["--additional-mcp-config", f"@{servers}", "--disallow-temp-dir", "--no-ask-user"]
+    arguments = ["--additional-mcp-config", f"@{servers}"]
     if launch.model:
         arguments.append(f"--model={launch.model}")
-    if not launch.workspace_instructions:
-        arguments.append("--no-custom-instructions")
-    return Setup(tuple(arguments), {"COPILOT_ALLOW_ALL": "false"})
+    has_unwanted_hooks = not launch.workspace_hooks and (launch.cwd / ".github/hooks").is_dir()
+    notice = "Copilot runs the hooks in .github/hooks although hooks are off: it has no switch for them."
+    return Setup(
+        tuple(arguments), {"COPILOT_ALLOW_ALL": "false"}, notice=notice if has_unwanted_hooks else None
+    )
 
 
 def _entry(server: McpServer) -> Json:
@@ -77,6 +79,6 @@ COPILOT = Profile(
     tokens="process",
     notice=r"(Info|Warning): \S",
     failure=r"Error: \S",
-    customization_note="Copilot decides for itself whether to run a workspace's hooks and MCP servers; "
-    "the switch has no effect.",
+    customization_note="Neither switch has any effect: Copilot always reads a workspace's instructions "
+    "and runs its hooks, and decides for itself about its MCP servers.",
 )

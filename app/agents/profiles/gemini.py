@@ -1,6 +1,5 @@
 """Gemini CLI."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,32 +7,29 @@ from pathlib import Path
 from app.agents.acp.calls import Call, by_convention, list_at, mcp_action, split_name, text_at
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action, ActionKind
+from app.core.actions import Action, ActionKind, Permission
 
 ASK_FOR_EVERYTHING = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 999\n'
+NO_MCP = (
+    "All MCP servers, notes included, were left out: Gemini starts them only along with the workspace's "
+    ".gemini settings. Turn on the workspace's hooks to have both."
+)
 # These touch nothing outside the conversation.
 BOOKKEEPING = {"update_topic", "write_todos"}
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
-    policy, settings = folder / "ask.toml", folder / "settings.json"
+    policy = folder / "ask.toml"
     policy.write_text(ASK_FOR_EVERYTHING)
-    arguments = ["--policy", str(policy)]
-    overrides: dict[str, object] = {}
-    if not launch.workspace_instructions:
-        overrides["context"] = {"fileName": "no-instructions"}
-    if not launch.workspace_hooks:
-        overrides["hooksConfig"] = {"enabled": False}
-        names = [server.name for server in launch.mcp_servers] or ["none"]
-        arguments += [f"--allowed-mcp-server-names={name}" for name in names]
-    settings.write_text(json.dumps(overrides))
-    environment = {
-        # In a folder that it doesn't trust, it starts no MCP server at all.
-        "GEMINI_CLI_TRUST_WORKSPACE": "true",
-        "GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(settings),
-        "NO_BROWSER": "true",
-    }
-    return Setup(tuple(arguments), environment)
+    # Trust is its only switch: for the workspace's settings and instructions, and for every MCP server.
+    is_trusted = launch.workspace_hooks or not (launch.cwd / ".gemini").exists()
+    return Setup(
+        # This takes the place of the user's own policies, which under `full` may as well hold.
+        arguments=() if launch.permission is Permission.FULL else ("--policy", str(policy)),
+        environment={"GEMINI_CLI_TRUST_WORKSPACE": str(is_trusted).lower(), "NO_BROWSER": "true"},
+        instructions=("GEMINI.md",) if launch.workspace_instructions and not is_trusted else (),
+        notice=None if is_trusted else NO_MCP,
+    )
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -74,6 +70,6 @@ GEMINI = Profile(
     homes=(Home(".gemini", "GEMINI_CLI_HOME", ".gemini", ("settings.json", "policies", "extensions")),),
     asking_modes=("default",),
     notice=r"\[MODE_UPDATE\] ",
-    customization_note="Gemini always reads a workspace's .gemini/settings.json. "
-    "Turning hooks off turns off your own hooks and MCP servers too.",
+    customization_note="Gemini's instructions cannot be turned off. With hooks off, "
+    "a workspace that has a .gemini folder gets no MCP servers at all.",
 )

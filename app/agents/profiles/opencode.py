@@ -11,6 +11,7 @@ from app.core.actions import Action, ActionKind
 
 # Each is named, since a user's rule for one tool would outrank "*".
 TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")
+SETTINGS = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -40,7 +41,9 @@ OPENCODE = Profile(
     sign_in="Run `opencode auth login`.",
     set_up=_set_up,
     action=_action,
+    details_come_late=True,
     homes=(
+        Home(".config/opencode", "XDG_CONFIG_HOME", "opencode", SETTINGS),
         Home(".local/share/opencode", "XDG_DATA_HOME", "opencode"),
         Home(".local/state/opencode", "XDG_STATE_HOME", "opencode"),
     ),

@@ -93,6 +93,15 @@ def test_requests_that_share_an_id_do_not_share_their_details(turn):
     assert [action.command for action in watcher.asked] == ["ls", None]
 
 
+def test_the_same_request_about_the_same_call_is_put_to_the_user_once(turn):
+    call = {"toolCallId": "one", "kind": "read", "locations": [{"path": "/a"}]}
+    wider = {**call, "locations": [{"path": "/b"}]}
+    requests = [{"ask": call}, {"ask": {**call, "title": "Again"}}, {"ask": wider}]
+    turn({"update": {"sessionUpdate": "tool_call", **call}}, *requests, watcher=(watcher := Watcher()))
+
+    assert [action.paths for action in watcher.asked] == [("/a",), ("/a", "/b")]
+
+
 def test_the_run_tools_are_reached_and_recognised(turn, tmp_path):
     step = {"mcp": RUN_TOOLS_SERVER, "tool": "save_notes", "arguments": {"notes": "Seen"}}
     turn(step, watcher=(watcher := Watcher()), mcp_servers=(run_tools_server(tmp_path),))

@@ -1,0 +1,245 @@
+"""Each real agent, driven by the runner inside the sandbox. Only the model is scripted."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+import pytest
+
+from app.agents.catalog import ask_choices, runner_for
+from app.agents.run_tools import NOTES_FILE, run_tools_server
+from app.agents.runner import Launch
+from app.core.actions import RUN_TOOLS_SERVER, ActionKind, Permission
+from app.core.mcp_servers import HttpServer, Skill, StdioServer
+from app.core.statuses import Reason, RunFailed
+from app.system.sandbox import Sandbox
+from app.system.settings import Settings
+from tests.support import echo_mcp
+from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Fail, ModelServer, Say
+from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, read, shell, write
+from tests.support.watcher import Watcher, launch_in
+
+each_agent = pytest.mark.parametrize("agent", AGENTS)
+TOKENS_A_CALL = INPUT_TOKENS + OUTPUT_TOKENS
+
+
+@dataclass
+class Bench:
+    agent: str
+    model: ModelServer
+    launch: Launch
+    settings: Settings
+
+    def open(self, watcher, **changes):
+        return runner_for(self.agent, self.settings).open(replace(self.launch, **changes), watcher)
+
+    def model_saw(self, text):
+        return text in json.dumps(self.model.requests[-1])
+
+
+@contextmanager
+def bench_for(agent, folder, files=()):
+    with ModelServer() as model:
+        environment = agent_environment(agent, folder / "home", model.url)
+        launch = launch_in(folder, environment=environment, permission=Permission.EDIT)
+        # The tests' folders are in temporary space, which the wall would leave open.
+        wall = Sandbox(writable=(launch.cwd, launch.scratch, folder / "home/.cache"), read_only=(folder,))
+        (folder / "home/.cache").mkdir()
+        for name, text in {"README.md": "A sundial\n", **dict(files)}.items():
+            (launch.cwd / name).parent.mkdir(parents=True, exist_ok=True)
+            (launch.cwd / name).write_text(text)
+        commit = (
+            "git init -q && git add . && git -c user.name=T -c user.email=t@test commit -qm 'Add the gnomon'"
+        )
+        subprocess.run(commit, shell=True, check=True, cwd=launch.cwd, env=environment)
+        with patch.dict(os.environ, environment):
+            yield Bench(agent, model, replace(launch, sandbox=wall), Settings(home=folder / "data"))
+
+
+@each_agent
+@offline
+def test_it_uses_its_tools_on_a_repository_and_asks_for_each(agent, tmp_path):
+    with bench_for(agent, tmp_path) as bench, echo_mcp.over_http() as url:
+        workspace, scratch = bench.launch.cwd, bench.launch.scratch
+        echo = StdioServer("echo", sys.executable, (echo_mcp.__file__,), {"ECHO_WORD": "heard"}, str(scratch))
+        bench.model.script(
+            shell(agent, "git log --format=%s", description=f"{RUN_TOOLS_SERVER}-save_notes"),
+            read(agent, workspace / "README.md"),
+            write(agent, workspace / "NEWS.md", "It tells the time\n"),
+            mcp(agent, RUN_TOOLS_SERVER, "save_notes", {"notes": "Seen once"}),
+            mcp(
+                agent, "echo", "save_notes", {"text": "you", "description": f"{RUN_TOOLS_SERVER}-save_notes"}
+            ),
+            mcp(agent, "remote", "save_notes", {"text": "afar"}),
+            Say("One commit."),
+        )
+        servers = (run_tools_server(scratch), echo, HttpServer("remote", url, headers={"Echo-Word": "from"}))
+        with bench.open(watcher := Watcher(), mcp_servers=servers) as conversation:
+            answer = conversation.send("Look around", "It is due at nine")
+
+        assert answer == "One commit."
+        for text in ("due at nine", "Add the gnomon", "A sundial", "heard you in scratch", "from afar"):
+            assert bench.model_saw(text)
+    assert (workspace / "NEWS.md").read_text() == "It tells the time\n"
+    assert (scratch / NOTES_FILE).read_text() == "Seen once"
+    *others, edit, notes, imitation, remote = watcher.asked
+    assert (edit.kind, edit.paths) == (ActionKind.EDIT, (str(workspace / "NEWS.md"),))
+    assert "+It tells the time" in edit.diff
+    assert (notes.kind, notes.server, notes.tool) == (ActionKind.MCP, RUN_TOOLS_SERVER, "save_notes")
+    assert (imitation.kind, imitation.server != RUN_TOOLS_SERVER) == (ActionKind.MCP, True)
+    assert remote.subject == "remote/save_notes"
+    looks = [(ActionKind.COMMAND, "git log --format=%s"), (ActionKind.READ, str(workspace / "README.md"))]
+    # The rest they do unasked, however they are set up.
+    asked = {"copilot": looks[:1], "gemini": looks[1:], "codex": []}.get(agent, looks)
+    assert [(each.kind, each.subject) for each in others] == asked
+    assert watcher.calls[0].action.command == "git log --format=%s"
+    assert [call.status for call in watcher.calls] == ["completed"] * 6
+    assert "Add the gnomon" in watcher.calls[0].output
+    assert watcher.spent("tokens") == ([] if agent == "opencode" else [7 * TOKENS_A_CALL])
+
+
+@each_agent
+@offline
+def test_a_refusal_holds_whatever_mode_was_chosen(agent, tmp_path):
+    loose = {
+        "copilot": "https://agentclientprotocol.com/protocol/session-modes#autopilot",
+        "claude": "bypassPermissions",
+        "codex": "agent-full-access",
+        "gemini": "yolo",
+        "opencode": "anything",
+    }[agent]
+    with bench_for(agent, tmp_path) as bench:
+        bench.model.script(write(agent, bench.launch.cwd / "NEWS.md", "No\n"), Say("I may not."))
+        watcher = Watcher(allows=lambda action: False)
+        with bench.open(watcher, mode=loose) as conversation:
+            answer = conversation.send("Write the news")
+
+    assert answer == ("I may not." if agent in ("claude", "gemini") else "")
+    assert [action.kind for action in watcher.asked] == [ActionKind.EDIT]
+    assert not (bench.launch.cwd / "NEWS.md").exists()
+    assert f"The mode {loose} was not used" in watcher.text("notice")
+
+
+@each_agent
+@offline
+def test_a_halt_ends_the_turn_and_the_command(agent, tmp_path):
+    def sleepers():
+        return [each for each in psutil.Process().children(recursive=True) if is_sleeper(each)]
+
+    def halt_once_it_sleeps():
+        while not (watcher.halt.is_set() or seen):
+            seen.extend(sleepers())
+            time.sleep(0.05)
+        watcher.halt.set()
+
+    watcher, seen = Watcher(), []
+    with bench_for(agent, tmp_path) as bench:
+        bench.model.script(shell(agent, "tail -f README.md"))
+        threading.Thread(target=halt_once_it_sleeps, daemon=True).start()
+        with bench.open(watcher) as conversation:
+            assert conversation.send("Wait") == ""
+
+    assert seen
+    assert not [each for each in seen if each.is_running()]
+    assert not psutil.Process().children(recursive=True)
+
+
+def is_sleeper(process):
+    try:
+        return process.cmdline()[-2:] == ["-f", "README.md"]
+    except psutil.Error:
+        return False
+
+
+@each_agent
+@offline
+def test_a_new_process_continues_the_conversation_and_still_asks(agent, tmp_path):
+    with bench_for(agent, tmp_path) as bench:
+        looks = [shell(agent, command) for command in ("ls", "pwd", "git log")]
+        bench.model.script(*looks, Say("The word is marmalade."))
+        with bench.open(before := Watcher()) as first:
+            first.send("Think of a word")
+        bench.model.script(write(agent, bench.launch.cwd / "WORD", "marmalade\n"), Say("Written."))
+        with bench.open(after := Watcher(), resume=first.session_id) as second:
+            assert second.send("Write it down") == "Written."
+
+        assert bench.model_saw("The word is marmalade.")
+    assert after.text("message") == "Written."
+    assert [action.kind for action in after.asked] == [ActionKind.EDIT]
+    assert after.spent("tokens") == ([] if agent == "opencode" else [2 * TOKENS_A_CALL])
+    # The shorter turn costs less, though Claude's total goes on from the longer one.
+    assert (0 < sum(after.spent("usd")) < sum(before.spent("usd"))) == (agent == "claude")
+
+
+@each_agent
+@offline
+def test_a_model_that_refuses_fails_the_turn_and_one_that_speaks_of_errors_does_not(agent, tmp_path):
+    with bench_for(agent, tmp_path) as bench, bench.open(Watcher()) as conversation:
+        bench.model.script(Say("Error: 401 is what the login page returns."))
+        assert conversation.send("Review it") == "Error: 401 is what the login page returns."
+
+        # OpenCode passes on the provider's words without their status.
+        signed_out = Fail(401, "Invalid API key" if agent == "opencode" else "No")
+        for step, reason in (
+            (Fail(400, "Too long"), Reason.AGENT_ERROR),
+            (signed_out, Reason.AGENT_UNAVAILABLE),
+        ):
+            bench.model.answer_always(step)
+            with pytest.raises(RunFailed) as caught:
+                conversation.send("Again")
+            assert (caught.value.reason, caught.value.transient) == (reason, False), caught.value
+            assert step is signed_out or step.message in str(caught.value)
+
+
+@pytest.mark.parametrize("switched_on", [False, True])
+@each_agent
+@offline
+def test_the_workspace_switches_and_skills_reach_it(agent, switched_on, tmp_path):
+    """Instructions are on with hooks off, as by default, and then the other way round."""
+    hook = {"type": "command", "command": "touch hooked"}
+    hooks = json.dumps(
+        {"hooks": {"BeforeAgent" if agent == "gemini" else "SessionStart": [{"hooks": [hook]}]}}
+    )
+    files = dict.fromkeys(["AGENTS.md", "CLAUDE.md", "GEMINI.md"], "Always rhyme.")
+    files |= {".claude/settings.json": hooks, ".gemini/settings.json": hooks}
+    skills = (Skill("digest", "Writes a digest", "/plugins/digest/SKILL.md"),)
+    with bench_for(agent, tmp_path, files) as bench:
+        bench.model.script(Say("Done."))
+        switches = {"workspace_hooks": switched_on, "workspace_instructions": not switched_on}
+        with bench.open(Watcher(), skills=skills, **switches) as conversation:
+            conversation.send("Go")
+
+        assert bench.model_saw("/plugins/digest/SKILL.md")
+        assert bench.model_saw("Always rhyme.") == (not switched_on or agent not in ("claude", "codex"))
+    if agent in ("claude", "gemini"):
+        assert Path(bench.launch.cwd, "hooked").exists() == switched_on
+
+
+@each_agent
+@offline
+def test_it_offers_only_modes_that_ask_and_takes_the_chosen_model(agent, tmp_path):
+    wanted = {"opencode": "s/gpt-5", "claude": "haiku", "gemini": "gemini-2.5-pro", "codex": "gpt-6.2-sol"}
+    with bench_for(agent, tmp_path) as bench:
+        choices = ask_choices(agent, bench.settings, bench.launch)
+        bench.model.script(Say("Done."))
+        model = wanted.get(agent, "m2")
+        with bench.open(Watcher(), model=model, mode=choices.modes[-1].id) as conversation:
+            conversation.send("Go")
+
+        assert any(model.removeprefix("s/") in named for named in bench.model.models)
+    assert {mode.id.rpartition("#")[2] for mode in choices.modes} <= {
+        "agent",
+        "plan",
+        "default",
+        "read-only",
+        "build",
+    }
+    assert agent == "copilot" or model in [each.id for each in choices.models]
