@@ -1,9 +1,9 @@
 """Field types that definitions, triggers and settings share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -27,7 +27,10 @@ def as_value_error() -> Iterator[None]:
 
 
 def first_mistake(error: ValidationError) -> Invalid:
-    mistake = error.errors()[0]
+    return in_words(error.errors()[0])
+
+
+def in_words(mistake: Mapping[str, Any]) -> Invalid:
     field = ".".join(str(part) for part in mistake["loc"])
     cause = (
         "Unknown field. Remove it, or check its spelling." if mistake["type"] == "extra_forbidden" else None

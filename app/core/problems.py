@@ -2,17 +2,19 @@
 
 
 class Problem(Exception):
-    pass
+    http_status = 409
 
 
 class Invalid(Problem):
+    http_status = 422
+
     def __init__(self, message: str, *, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
 
 
 class NotFound(Problem):
-    pass
+    http_status = 404
 
 
 class Conflict(Problem):
@@ -21,3 +23,5 @@ class Conflict(Problem):
 
 class Unavailable(Problem):
     """Something outside Dawnrun is away for now, so trying again may help."""
+
+    http_status = 503

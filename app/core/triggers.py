@@ -29,6 +29,9 @@ class Schedule(Shape):
     def as_expression(self) -> str:
         raise NotImplementedError
 
+    def in_words(self) -> str:
+        return self.cron().in_words()
+
     def cron(self) -> Cron:
         return Cron.parse(self.as_expression())
 
@@ -104,9 +107,6 @@ class CronSchedule(Schedule):
 
     def zone_on(self, machine_zone: ZoneInfo) -> ZoneInfo:
         return ZoneInfo(self.zone) if self.zone else machine_zone
-
-    def in_words(self) -> str:
-        return self.cron().in_words()
 
 
 Trigger = Annotated[

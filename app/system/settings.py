@@ -1,9 +1,27 @@
 """Settings, from config.toml in the data folder and DAWNRUN_<NAME> in the environment."""
 
+import json
+import os
+import tomllib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import platformdirs
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from app.core.fields import Whole, first_mistake
+from app.core.problems import Invalid
+from app.system.data_folder import DataFolder, write_private
+
+PREFIX = "DAWNRUN_"
 
 
 class ConfiguredAgent(BaseModel, extra="forbid"):
@@ -11,17 +29,122 @@ class ConfiguredAgent(BaseModel, extra="forbid"):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DAWNRUN_", env_ignore_empty=True, extra="forbid")
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", str_strip_whitespace=True
+    )
 
     home: Path
-    token: SecretStr | None = None
+    token: SecretStr | None = Field(None, min_length=1)
     model: str | None = None
     model_url: str | None = None
     model_key: SecretStr | None = None
-    max_parallel_runs: int = Field(4, ge=1)
-    plugin_locations: list[Path] = []
+    max_parallel_runs: Whole = Field(4, ge=1)
+    plugin_locations: Annotated[list[Path], NoDecode] = []
     github_url: str = "https://api.github.com"
     github_token: SecretStr | None = None
-    github_poll_seconds: float = Field(60, gt=0)
+    github_poll_seconds: float = Field(60, gt=0, le=86_400)
     database_url: SecretStr | None = None
     agents: dict[str, ConfiguredAgent] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @field_validator("plugin_locations", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return json.loads(value) if value.startswith("[") else list(filter(None, value.split(os.pathsep)))
+
+    @field_validator("model_url", "github_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url and not url.lower().startswith(("http://", "https://")):
+            raise ValueError("Give an address that starts with http:// or https://.")
+        return url and url.rstrip("/")
+
+    @property
+    def folder(self) -> DataFolder:
+        return DataFolder(self.home)
+
+    def access_token(self) -> str:
+        return self.token.get_secret_value() if self.token else self.folder.token()
+
+    def secret_values(self) -> set[str]:
+        secrets = (self.model_key, self.github_token, self.database_url)
+        return {self.access_token(), *(secret.get_secret_value() for secret in secrets if secret)}
+
+
+def load_settings(home: Path | None = None) -> Settings:
+    home = (
+        home or Path(os.environ.get(f"{PREFIX}HOME") or platformdirs.user_data_path("dawnrun")).expanduser()
+    )
+    return _checked(home, _config_text(home))
+
+
+def save_settings(home: Path, changes: Mapping[str, str | None]) -> Settings:
+    """Set or remove keys in config.toml, keeping its comments."""
+    import tomlkit
+
+    load_settings(home)
+    document = tomlkit.parse(_config_text(home))
+    for key, value in changes.items():
+        if value:
+            document[key] = value
+        else:
+            document.pop(key, None)
+    settings = _checked(home, document.as_string())
+    write_private(settings.folder.config, document.as_string())
+    return settings
+
+
+def set_by_environment(name: str) -> bool:
+    return bool(os.environ.get(PREFIX + name.upper()))
+
+
+def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """An environment for a child, which must not learn Dawnrun's token or keys."""
+    return {name: value for name, value in environment.items() if not name.upper().startswith(PREFIX)}
+
+
+def _config_text(home: Path) -> str:
+    path = DataFolder(home).config
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except UnicodeDecodeError:
+        raise Invalid(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise Invalid(f"{path} cannot be read: {error.strerror}. Check its owner and permissions.") from None
+
+
+def _checked(home: Path, config: str) -> Settings:
+    path = DataFolder(home).config
+    try:
+        written: dict[str, Any] = {key.lower(): value for key, value in tomllib.loads(config).items()}
+        if "home" in written:
+            raise Invalid(f"{path} cannot move the data folder. Remove `home`, and set {PREFIX}HOME instead.")
+        return Settings(**written, home=home)
+    except tomllib.TOMLDecodeError as error:
+        raise Invalid(f'{path} is not valid TOML: {error}. Write settings as name = "value".') from None
+    except SettingsError as error:
+        raise Invalid(f"A {PREFIX} variable cannot be read: {error}. Write its value as JSON.") from None
+    except ValidationError as error:
+        mistake = first_mistake(error)
+        name = (mistake.field or "").partition(".")[0]
+        source = f"{PREFIX}{name.upper()}" if set_by_environment(name) else path
+        raise Invalid(f"The setting `{mistake.field}` in {source} is wrong. {mistake}", field=name) from None

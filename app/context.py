@@ -1,0 +1,38 @@
+"""What every use case is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+from app.core.pulse import Pulse
+from app.store.database import Database
+from app.store.journal import Journal
+from app.store.opening import open_database
+from app.system.clock import Clock
+from app.system.data_folder import DataFolder
+from app.system.settings import Settings
+
+
+class Context:
+    def __init__(self, settings: Settings, db: Database, clock: Clock) -> None:
+        self.settings = settings
+        self.db = db
+        self.clock = clock
+        self.journal = Journal(db)
+        self.pulse = Pulse(clock.awake())
+        # Who this process is when it takes a run.
+        self.executor = settings.folder.identity()
+        # Where the dashboard listens, for links. Empty until it does.
+        self.url = ""
+        # True once the server is shutting down, so that open streams can end.
+        self.closing: Callable[[], bool] = lambda: False
+
+    @property
+    def folder(self) -> DataFolder:
+        return self.settings.folder
+
+
+@contextmanager
+def open_context(settings: Settings, clock: Clock) -> Iterator[Context]:
+    settings.folder.create()
+    with closing(open_database(settings, now=clock.now())) as db:
+        yield Context(settings, db, clock)

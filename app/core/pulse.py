@@ -1,0 +1,19 @@
+"""Whether the scheduler is alive, for the status bar and /healthz."""
+
+from dataclasses import dataclass
+
+STALLED_AFTER_SECONDS = 45
+
+
+@dataclass
+class Pulse:
+    last_beat: float
+    failure: str | None = None
+    settling: bool = False
+
+    def trouble(self, *, awake: float) -> str | None:
+        if self.failure:
+            return self.failure
+        if awake - self.last_beat > STALLED_AFTER_SECONDS:
+            return "The scheduler has stalled. Restart Dawnrun; missed slots are then accounted for."
+        return None

@@ -1,0 +1,22 @@
+from dataclasses import dataclass
+
+from app.core.actions import Permission
+from app.core.definition import Definition
+from app.core.grants import Grant
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Something that a run was not allowed to do, and what would allow it in later runs."""
+
+    subject: str
+    why: str
+    # None where no allow-list can help: the policy said no, or the command can't be judged.
+    grant: Grant | None
+    # The sandbox of a read-only run stops an edit whatever the lists say.
+    needs_level: Permission | None = None
+
+
+def granted(definition: Definition, grant: Grant) -> Definition:
+    patterns = dict.fromkeys((*getattr(definition, grant.field), *grant.patterns))
+    return definition.changed(**{grant.field: tuple(patterns)})

@@ -1,0 +1,107 @@
+"""What to do with the slots of a schedule that have come due."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from app.core.definition import Definition
+from app.core.statuses import Cause, Reason, Status
+from app.core.text import counted, span
+from app.core.triggers import Hourly, Schedule
+
+LATE = timedelta(seconds=60)
+INSTANT = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One row of History."""
+
+    due_at: datetime
+    cause: Cause = Cause.SCHEDULE
+    status: Status = Status.PENDING
+    reason: Reason | None = None
+    message: str | None = None
+    missed_count: int | None = None
+    missed_until: datetime | None = None
+
+
+def next_due(definition: Definition, *, after: datetime, machine_zone: ZoneInfo) -> datetime | None:
+    """When the scheduler must next look at an automation: its next slot, or else its end date."""
+    if not definition.enabled or definition.cloud:
+        return None
+    trigger = definition.trigger
+    slot = _next_slot(trigger, after, machine_zone) if isinstance(trigger, Schedule) else None
+    return min(filter(None, (slot, definition.ends_at)), default=None)
+
+
+def has_ended(definition: Definition, *, now: datetime) -> bool:
+    return definition.ends_at is not None and definition.ends_at <= now
+
+
+def account_for(
+    definition: Definition, due_at: datetime, *, now: datetime, machine_zone: ZoneInfo, busy: bool
+) -> list[Slot]:
+    """Rows that cover every slot from `due_at` until now, oldest first. At most one is to run."""
+    trigger = definition.trigger
+    until = min(now, definition.ends_at - INSTANT) if definition.ends_at else now
+    if not isinstance(trigger, Schedule) or due_at > until:
+        return []
+    backlog = trigger.cron().backlog(due_at, until, trigger.zone_on(machine_zone))
+    late = now - backlog.latest >= LATE
+    if late and (why_not := _why_no_catch_up(definition, backlog.latest, now)):
+        return [_missed(due_at, backlog.latest, backlog.count, why_not)]
+
+    cause = Cause.CATCH_UP if late else Cause.SCHEDULE
+    overlap = "The previous run was still active. Stop it, shorten its time limit or space the runs out."
+    latest = (
+        Slot(backlog.latest, cause, Status.SKIPPED, Reason.OVERLAP, overlap)
+        if busy
+        else Slot(backlog.latest, cause)
+    )
+    if backlog.previous is None:
+        return [latest]
+    return [
+        _missed(due_at, backlog.previous, backlog.count - 1, "Only the latest slot is caught up."),
+        latest,
+    ]
+
+
+def moved_to(definition: Definition, due_at: datetime, *, old: ZoneInfo, new: ZoneInfo) -> datetime | None:
+    """The same slot after the machine has changed zone.
+
+    Tuesday's 21:00 stays Tuesday's, so that travel neither doubles nor drops a day.
+    """
+    same_slot = (
+        due_at if isinstance(definition.trigger, Hourly) else due_at.astimezone(old).replace(tzinfo=new)
+    )
+    return next_due(definition, after=same_slot - INSTANT, machine_zone=new)
+
+
+# Hundreds of automations that are due together mostly share one schedule.
+@lru_cache(maxsize=64)
+def _cached_slot(trigger: Schedule, after: float, machine_zone: ZoneInfo) -> datetime:
+    zone = trigger.zone_on(machine_zone)
+    return trigger.cron().next_after(datetime.fromtimestamp(after, zone), zone)
+
+
+def _next_slot(trigger: Schedule, after: datetime, machine_zone: ZoneInfo) -> datetime:
+    # A timestamp is the key since datetimes in a repeated hour compare equal.
+    return _cached_slot(trigger, after.timestamp(), machine_zone)
+
+
+def _why_no_catch_up(definition: Definition, slot: datetime, now: datetime) -> str | None:
+    limit = definition.catch_up_within_seconds
+    if has_ended(definition, now=now):
+        return "The end date has passed since."
+    if not definition.catch_up:
+        return "Catch-up is off; turn it on under Advanced to run late instead."
+    if limit is not None and (now - slot).total_seconds() > limit:
+        return f"Catch-up is limited to {span(limit)} late; change that under Advanced."
+    return None
+
+
+def _missed(first: datetime, last: datetime, count: int, why: str) -> Slot:
+    message = f"{counted(count, 'slot')} passed while Dawnrun was off, asleep or paused. {why}"
+    return Slot(first, Cause.SCHEDULE, Status.SKIPPED, Reason.MISSED, message, count, last)

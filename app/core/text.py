@@ -1,0 +1,38 @@
+"""Small things done to text in more than one place."""
+
+import re
+import textwrap
+
+
+def storable(text: str) -> str:
+    """Replace what a database cannot hold: NULs and halves of surrogate pairs."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def opening(text: str, width: int, *, ellipsis: str = "…") -> str:
+    """The start of the text on one line, cut at a word break where there is one."""
+    words = " ".join(text.lstrip()[: width * 4].split())
+    shortened = textwrap.shorten(words, width, placeholder=ellipsis, break_on_hyphens=False)
+    return shortened if shortened != ellipsis else words[:width]
+
+
+def both_ends(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}\n[… {len(text) - length:,} characters cut …]\n{text[-length // 2 :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """A length of time, to the two largest units that matter."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
+    first = next((index for index, (amount, _) in enumerate(parts) if amount), None)
+    if first is None:
+        return "0 s"
+    return " ".join(f"{amount} {unit}" for amount, unit in parts[first : first + 2] if amount)

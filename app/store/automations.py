@@ -1,0 +1,87 @@
+"""Reading and writing automations."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, func, select
+
+from app.core.definition import Definition
+from app.core.problems import NotFound
+from app.core.slots import next_due
+from app.core.triggers import CronSchedule, Schedule
+from app.store.columns import MAX_ID
+from app.store.pages import Page, page_of
+from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import Automation
+
+
+def get(tx: Session, automation_id: int) -> Automation:
+    if automation_id <= MAX_ID and (automation := tx.get(Automation, automation_id)):
+        return automation
+    raise NotFound(f"There is no automation {automation_id}. It may have been deleted.")
+
+
+def define(
+    tx: Session, automation: Automation, definition: Definition, *, now: datetime, zone: ZoneInfo
+) -> None:
+    """The one place where a definition is written."""
+    before = automation.definition if automation.config else None
+    if before is None or _timing(before) != _timing(definition):
+        trigger = definition.trigger
+        follows_machine = isinstance(trigger, Schedule) and not isinstance(trigger, CronSchedule)
+        automation.next_run_at = next_due(definition, after=now, machine_zone=zone)
+        automation.followed_zone = zone.key if follows_machine and automation.next_run_at else None
+    if before is not None:
+        automation.revision += 1
+        if (before.host, before.workspace) != (definition.host, definition.workspace):
+            automation.last_commit = automation.last_success_at = None
+        if definition.enabled and not before.enabled:
+            automation.failure_streak, automation.paused_because = 0, None
+    automation.config = definition.model_dump_json()
+    automation.name, automation.sort_name = definition.name, definition.name.casefold()
+    automation.enabled, automation.workspace = definition.enabled, definition.workspace
+    automation.trigger_kind, automation.updated_at = definition.trigger.kind, now
+    tx.add(automation)
+    tx.flush()
+    announce(tx, AUTOMATIONS)
+
+
+def _timing(definition: Definition) -> object:
+    return definition.enabled, definition.trigger, definition.ends_at
+
+
+def named_like(text: str) -> ColumnElement[bool]:
+    return col(Automation.sort_name).contains(text.strip().casefold(), autoescape=True)
+
+
+def listed(tx: Session, *, name: str = "", limit: int) -> Sequence[Automation]:
+    """Enabled ones first, then by name."""
+    query = select(Automation).order_by(
+        col(Automation.enabled).desc(), Automation.sort_name, col(Automation.id)
+    )
+    return tx.exec((query.where(named_like(name)) if name else query).limit(limit)).all()
+
+
+def by_age(tx: Session, *, cursor: int | None, limit: int) -> Page[Automation]:
+    query = select(Automation).where(Automation.id > min(cursor or 0, MAX_ID)).order_by(col(Automation.id))
+    return page_of(tx.exec(query.limit(limit + 1)).all(), limit, lambda automation: automation.id)
+
+
+def count(tx: Session) -> int:
+    return tx.exec(select(func.count()).select_from(Automation)).one()
+
+
+def names(tx: Session) -> dict[int, str]:
+    return dict(tx.exec(select(Automation.id, Automation.name).order_by(Automation.sort_name)).all())
+
+
+def soonest(tx: Session, *, limit: int) -> Sequence[Automation]:
+    query = select(Automation).where(col(Automation.next_run_at).is_not(None))
+    return tx.exec(query.order_by(col(Automation.next_run_at)).limit(limit)).all()
+
+
+def recent_workspaces(tx: Session, *, limit: int | None) -> list[str]:
+    query = select(Automation.workspace).group_by(col(Automation.workspace))
+    return list(filter(None, tx.exec(query.order_by(func.max(Automation.updated_at).desc()).limit(limit))))

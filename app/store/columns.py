@@ -1,0 +1,54 @@
+"""What the tables are built from."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Dialect, Enum, Index, Text, TypeDecorator, text
+from sqlmodel import Field, SQLModel
+
+MAX_ID = 2**31 - 1
+# A link to a deleted run or automation must never open a later one.
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+SQLModel.metadata.naming_convention = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+
+def one_of(words: type[StrEnum]) -> Any:
+    """Stored as its plain value, so that a new member needs no migration."""
+    return Enum(words, native_enum=False, length=32, values_callable=lambda members: [*map(str, members)])
+
+
+def index_where(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
+class _Json(TypeDecorator[Any]):
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, shape: type) -> None:
+        super().__init__()
+        self.shape = shape
+        self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
+
+
+def json_of(shape: type) -> Any:
+    """A dataclass or model, stored as JSON text."""
+    return _Json(shape)
+
+
+class Numbered(SQLModel):
+    # None only until the row is flushed.
+    id: int = Field(default=None, primary_key=True)

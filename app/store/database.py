@@ -1,0 +1,76 @@
+"""Transactions. Writers take turns, so a use case can read, decide and write without a race."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as NoConnectionFree
+from sqlmodel import Session
+
+from app.core.problems import Unavailable
+from app.store.signals import Signals, announced
+
+RETRY_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class DatabaseAway(Unavailable):
+    def __init__(self, cause: object) -> None:
+        super().__init__(
+            f"The database cannot be used just now: {cause}. Nothing was changed. "
+            "Check that its disk has room and that no other program holds it, then try again."
+        )
+
+
+def patiently(transaction: Callable[[], Result]) -> Result:
+    """Try until the database is back, for what must not be lost."""
+    try:
+        return transaction()
+    except DatabaseAway as away:
+        log.warning("Waiting for the database. %s", away)
+    while True:
+        time.sleep(RETRY_SECONDS)
+        with suppress(DatabaseAway):
+            return transaction()
+
+
+class Database(ABC):
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.signals = Signals()
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        try:
+            with Session(self.engine, expire_on_commit=False) as tx:
+                yield tx
+        except (OperationalError, InterfaceError) as error:
+            raise DatabaseAway(error.orig) from error
+        except NoConnectionFree as error:
+            raise DatabaseAway("every connection is in use") from error
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        with self.read() as tx, self._turn_to_write(tx):
+            yield tx
+            tx.commit()
+        if topics := announced(tx):
+            self.signals.send(topics)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @abstractmethod
+    def back_up(self, target: Path) -> None:
+        """Write a consistent copy, also while others are writing."""
+
+    @abstractmethod
+    def _turn_to_write(self, tx: Session) -> AbstractContextManager[None]: ...

@@ -1,0 +1,168 @@
+"""Lists of runs. Each is served by an index, and none reads a run's prompt or output."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select
+from sqlalchemy import select as select_columns
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, func, select
+
+from app.core.statuses import ACTIVE, Cause, Reason, Status
+from app.store.automations import named_like
+from app.store.columns import MAX_ID
+from app.store.pages import Page, page_of
+from app.store.runs import IS_ACTIVE
+from app.store.tables import Automation, Change, ChangeState, Run
+
+IS_UNREAD = col(Run.unread_since).is_not(None)
+
+
+class RunLine(NamedTuple):
+    automation_name: str
+    change: ChangeState | None
+    id: int
+    automation_id: int
+    cause: Cause
+    status: Status
+    reason: Reason | None
+    created_at: datetime
+    due_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    missed_count: int | None
+    missed_until: datetime | None
+    unread_since: datetime | None
+    checked: bool
+    tokens: int | None
+    usd: float | None
+    host: str
+    summary: str
+    message: str | None
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def at(self) -> datetime:
+        """When it ran, or for missed slots when they were due."""
+        return self.started_at or self.missed_until or self.created_at
+
+
+class Outcome(NamedTuple):
+    id: int
+    status: Status
+    reason: Reason | None
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    automation_id: int | None = None
+    status: Status | None = None
+    name: str = ""
+
+
+def newest_ids(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[int]:
+    query = select(Run.id).order_by(col(Run.id).desc()).limit(limit + 1)
+    if cursor is not None:
+        query = query.where(Run.id < min(cursor, MAX_ID))
+    if wanted.status:
+        query = query.where(Run.status == wanted.status)
+    if wanted.automation_id is not None:
+        query = query.where(Run.automation_id == wanted.automation_id)
+    elif wanted.name:
+        query = query.where(col(Run.automation_id).in_(select(Automation.id).where(named_like(wanted.name))))
+    else:
+        # Adding 0 keeps the planner on the newest-first index; only chats have no automation.
+        query = query.where((col(Run.automation_id) + 0).is_not(None))
+    return page_of(tx.exec(query).all(), limit, int)
+
+
+def lines(tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int) -> Page[RunLine]:
+    ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
+    return Page(lines_of(tx, ids.items), ids.next)
+
+
+def whole_runs(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[Run]:
+    ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
+    query = select(Run).where(col(Run.id).in_(ids.items)).order_by(col(Run.id).desc())
+    return Page(tx.exec(query).all(), ids.next)
+
+
+def lines_of(tx: Session, run_ids: Collection[int]) -> list[RunLine]:
+    return _read(tx, _LINES.where(col(Run.id).in_(run_ids)))
+
+
+def lines_since(
+    tx: Session, since: datetime, automation_ids: Collection[int], *, limit: int
+) -> list[RunLine]:
+    recent = select(Run.id).where(Run.created_at >= since, (col(Run.automation_id) + 0).in_(automation_ids))
+    return lines_of(tx, tx.exec(recent.order_by(col(Run.created_at).desc()).limit(limit)).all())
+
+
+def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunLine]:
+    """Unread runs, and changes that still await review."""
+    unread = select(Run.id).where(IS_UNREAD).order_by(col(Run.id).desc())
+    to_review = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
+    if cursor is not None:
+        unread, to_review = unread.where(Run.id < cursor), to_review.where(Change.run_id < cursor)
+    ids = page_of(sorted({*tx.exec(unread.limit(limit + 1)), *tx.exec(to_review)}, reverse=True), limit, int)
+    return Page(lines_of(tx, ids.items), ids.next)
+
+
+def automations_awaiting_review(tx: Session) -> Sequence[int | None]:
+    """An automation's id for each of its unreviewed changes."""
+    return tx.exec(
+        select(Run.automation_id).join(Change).where(Change.state == ChangeState.AWAITING_REVIEW)
+    ).all()
+
+
+def count_unread(tx: Session) -> int:
+    return tx.exec(select(func.count()).select_from(Run).where(IS_UNREAD)).one()
+
+
+def count_active(tx: Session) -> int:
+    return tx.exec(select(func.count()).select_from(Run).where(IS_ACTIVE)).one()
+
+
+def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) -> dict[int, list[Outcome]]:
+    """The last few outcomes of each automation, oldest first."""
+    earlier = aliased(Run)
+    oldest_shown = (
+        select(earlier.id)
+        .where(earlier.automation_id == Automation.id)
+        .order_by(col(earlier.id).desc())
+        .offset(each - 1)
+        .limit(1)
+        .scalar_subquery()
+    )
+    query = (
+        select(Automation.id, Run.id, Run.status, Run.reason)
+        .join(
+            Run, (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
+        )
+        .where(col(Automation.id).in_(automation_ids))
+    )
+    outcomes = defaultdict(list)
+    for automation_id, *outcome in sorted(tx.connection().execute(query)):
+        outcomes[automation_id].append(Outcome(*outcome))
+    return outcomes
+
+
+_LINES: Select[Any] = (
+    select_columns(
+        col(Automation.name), col(Change.state), *(getattr(Run, name) for name in RunLine._fields[2:])
+    )
+    .select_from(Run)
+    .join(Automation)
+    .outerjoin(Change)
+    .order_by(col(Run.id).desc())
+)
+
+
+def _read(tx: Session, query: Select[Any]) -> list[RunLine]:
+    return [RunLine._make(row) for row in tx.connection().execute(query)]

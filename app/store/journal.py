@@ -1,0 +1,99 @@
+"""Writes what runs report, a batch at a time, so that fifty streaming agents cost one transaction.
+
+While the database is away the batch is kept and writers are slowed down: nothing is dropped.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import insert
+from sqlmodel import Session, col, select
+
+from app.core.limits import MIB
+from app.store import sessions
+from app.store.database import Database, patiently
+from app.store.signals import announce, session_of
+from app.store.tables import Activity, Run, SessionEvent
+
+GATHER_SECONDS = 0.04
+BATCH_CHARACTERS = 2 * MIB
+
+Row = dict[str, Any]
+
+
+@dataclass
+class _Batch:
+    events: dict[int, list[Row]] = field(default_factory=dict)
+    activity: list[Row] = field(default_factory=list)
+    characters: int = 0
+    urgent: threading.Event = field(default_factory=threading.Event)
+    written: threading.Event = field(default_factory=threading.Event)
+
+
+class Journal:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._lock = threading.Lock()
+        self._open: _Batch | None = None
+        self._newest: _Batch | None = None
+
+    def add_event(self, event: Row) -> None:
+        with self._lock:
+            batch = self._batch()
+            events = batch.events.setdefault(event["run_id"], [])
+            if events and _continues(events[-1], event):
+                events[-1].update(text=events[-1]["text"] + event["text"], position=event["position"])
+            else:
+                events.append(event)
+            batch.characters += len(event["text"]) + len(str(event["data"]))
+        if batch.characters > BATCH_CHARACTERS:
+            self.flush()
+
+    def add_activity(self, entry: Row) -> None:
+        with self._lock:
+            self._batch().activity.append(entry)
+
+    def flush(self) -> None:
+        """Return once everything added so far is in the database."""
+        if batch := self._newest:
+            batch.urgent.set()
+            batch.written.wait()
+
+    def _batch(self) -> _Batch:
+        if self._open is None:
+            self._open = _Batch()
+            threading.Thread(target=self._write_in_turn, args=(self._newest, self._open), daemon=True).start()
+            self._newest = self._open
+        return self._open
+
+    def _write_in_turn(self, earlier: _Batch | None, batch: _Batch) -> None:
+        batch.urgent.wait(GATHER_SECONDS)
+        if earlier:
+            earlier.written.wait()
+        with self._lock:
+            self._open = None
+        try:
+            patiently(lambda: self._commit(batch))
+        finally:
+            batch.events.clear()
+            batch.written.set()
+
+    def _commit(self, batch: _Batch) -> None:
+        with self._db.write() as tx:
+            _write(tx, batch)
+
+
+def _continues(last: Row, event: Row) -> bool:
+    return bool(last["block"] == event["block"] and event["data"] is None)
+
+
+def _write(tx: Session, batch: _Batch) -> None:
+    still_there = tx.exec(select(Run.id).where(col(Run.id).in_(batch.events))).all()
+    if events := [event for run_id in still_there for event in batch.events[run_id]]:
+        tx.connection().execute(insert(SessionEvent), events)
+    for run_id in still_there:
+        sessions.cut_middle(tx, run_id, end=batch.events[run_id][-1]["position"])
+        announce(tx, session_of(run_id))
+    if batch.activity:
+        tx.connection().execute(insert(Activity), batch.activity)

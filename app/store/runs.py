@@ -1,0 +1,83 @@
+"""Adding runs, finding the busy ones, and the one function that changes a run's status."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session, col, select, update
+
+from app.core.problems import NotFound
+from app.core.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
+from app.store.columns import MAX_ID
+from app.store.signals import QUEUE, RUNS, announce
+from app.store.tables import Automation, Run
+
+IS_ACTIVE = col(Run.status).in_(ACTIVE)
+
+
+def get(tx: Session, run_id: int) -> Run:
+    if run_id <= MAX_ID and (run := tx.get(Run, run_id)):
+        return run
+    raise NotFound(
+        f"There is no run {run_id}. It may have been deleted with its automation, or by retention."
+    )
+
+
+def add(tx: Session, automation: Automation, cause: Cause, *, now: datetime) -> Run:
+    run = Run(
+        automation_id=automation.id,
+        cause=cause,
+        created_at=now,
+        host=automation.definition.host,
+        config=automation.config,
+    )
+    tx.add(run)
+    tx.flush()
+    announce(tx, RUNS, QUEUE)
+    return run
+
+
+def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
+    """Add many scheduled runs at once. A slot that is already on record is left as it is."""
+    if rows:
+        insert = postgresql.insert if tx.get_bind().dialect.name == "postgresql" else sqlite.insert
+        tx.connection().execute(insert(Run).on_conflict_do_nothing(), rows)
+        announce(tx, RUNS, QUEUE)
+
+
+def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
+    """Return False if the run's present status does not allow the move."""
+    stamp = {"started_at" if to is Status.RUNNING else "finished_at": now}
+    # Stop can race the runner's exit; checking in the UPDATE picks one winner.
+    moved = tx.exec(
+        update(Run)
+        .where(col(Run.id) == run_id, col(Run.status).in_(REACHABLE_FROM[to]))
+        .values(status=to, **stamp, **changes)
+    )
+    announce(tx, RUNS)
+    return moved.rowcount == 1
+
+
+def is_told_to_stop(tx: Session, run_id: int) -> bool:
+    return bool(tx.exec(select(Run.stop_requested).where(Run.id == run_id)).first())
+
+
+def active_of(tx: Session, automation_id: int) -> Run | None:
+    return tx.exec(select(Run).where(Run.automation_id == automation_id, IS_ACTIVE)).first()
+
+
+def busy(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
+    """Runs that are active or in a follow-up."""
+    # Two queries, since each has an index of its own and their OR has none.
+    active = tx.exec(select(Run).where(IS_ACTIVE, *conditions))
+    followed_up = tx.exec(select(Run).where(col(Run.follow_up).is_not(None), *conditions))
+    return [*active, *followed_up]
+
+
+def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int) -> list[int]:
+    """Follow-ups first, since someone is watching them; then pending runs, oldest first."""
+    follow_ups = tx.exec(select(Run.id).where(Run.follow_up == Status.PENDING, *conditions))
+    pending = select(Run.id).where(Run.status == Status.PENDING, *conditions).order_by(col(Run.id))
+    return [*follow_ups, *tx.exec(pending.limit(limit))][:limit]

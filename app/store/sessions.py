@@ -1,0 +1,91 @@
+"""A session's events: appended in order, read as a list or as blocks, and cut in the middle when too long."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from sqlmodel import Session, col, delete, func, select
+
+from app.core.limits import KIB, MIB, SESSION_BYTES
+from app.store.pages import Page, page_of
+from app.store.signals import announce, session_of
+from app.store.tables import SessionEvent
+
+EVENT_CHARACTERS = 64 * KIB
+WINDOW_BYTES = 128 * KIB
+
+
+@dataclass(frozen=True)
+class Block:
+    id: int
+    kind: str
+    text: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Window:
+    blocks: list[Block]
+    end: int
+    # Where the window before this one ends, if anything was left out.
+    earlier: int | None
+
+
+def end_of(tx: Session, run_id: int, *, until: int | None = None) -> int:
+    last = select(func.max(SessionEvent.position)).where(SessionEvent.run_id == run_id)
+    return tx.exec(last if until is None else last.where(SessionEvent.position <= until)).one() or 0
+
+
+def events(tx: Session, run_id: int, *, cursor: int | None, limit: int) -> Page[SessionEvent]:
+    after = select(SessionEvent).where(SessionEvent.run_id == run_id, SessionEvent.position > (cursor or 0))
+    rows = tx.exec(after.order_by(col(SessionEvent.position)).limit(limit + 1)).all()
+    return page_of(rows, limit, lambda event: event.position)
+
+
+def window(tx: Session, run_id: int, *, after: int = 0, until: int | None = None) -> Window:
+    """What changed after one position and up to another, but never more than a page can show at once."""
+    end = end_of(tx, run_id, until=until)
+    start = max(after, end - WINDOW_BYTES)
+    earlier = end_of(tx, run_id, until=start) if start > after else 0
+    return Window(_blocks(tx, run_id, after=start, until=end), end, earlier if earlier > after else None)
+
+
+def _blocks(tx: Session, run_id: int, *, after: int, until: int) -> list[Block]:
+    """The blocks that changed between two positions, each as it stands now."""
+    in_run = SessionEvent.run_id == run_id
+    changed = select(SessionEvent.block).where(
+        in_run, SessionEvent.position > after, SessionEvent.position <= until
+    )
+    query = (
+        select(SessionEvent.block, SessionEvent.kind, SessionEvent.text, SessionEvent.data)
+        .where(in_run, col(SessionEvent.block).in_(changed))
+        .order_by(col(SessionEvent.block), col(SessionEvent.position))
+    )
+    found = []
+    for block, group in groupby(tx.exec(query), key=lambda row: row[0]):
+        _, kinds, texts, data = zip(*group, strict=True)
+        found.append(Block(block, kinds[0], "".join(texts), next(filter(None, reversed(data)), {})))
+    return found
+
+
+def cut_middle(tx: Session, run_id: int, *, end: int, limit: int = SESSION_BYTES) -> None:
+    if end <= limit:
+        return
+    past_the_start = select(SessionEvent).where(
+        SessionEvent.run_id == run_id, SessionEvent.position > limit // 2
+    )
+    marker = tx.exec(past_the_start.order_by(col(SessionEvent.position)).limit(1)).one()
+    marker.kind, marker.block, marker.data = "cut", marker.position, None
+    marker.text = f"The middle was cut here: a session keeps {limit // MIB} MiB, its start and its end."
+    # An event is kept whole, and at four bytes a character it may begin well before its position.
+    kept_from = end - limit // 2 + 4 * EVENT_CHARACTERS
+    middle = col(SessionEvent.position).between(marker.position + 1, kept_from)
+    tx.exec(delete(SessionEvent).where(col(SessionEvent.run_id) == run_id, middle))
+
+
+def add_last_word(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
+    """For a session whose own writer is gone."""
+    position = end_of(tx, run_id) + len(text.encode())
+    tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind="failure", text=text))
+    announce(tx, session_of(run_id))

@@ -1,0 +1,117 @@
+"""The layout of the folder in which Dawnrun keeps everything."""
+
+import os
+import secrets
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.core.problems import Unavailable
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step with one that only the user can read."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    @property
+    def agent_state(self) -> Path:
+        return self.root / "state"
+
+    @property
+    def worktree(self) -> Path:
+        return self.root / "worktree"
+
+    @property
+    def chat(self) -> Path:
+        """The working folder of a run that has no workspace."""
+        return self.root / "chat"
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.root / "snapshots"
+
+    @property
+    def temporary(self) -> tuple[Path, ...]:
+        return self.scratch, self.plugins, self.snapshots
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    def create(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Unavailable(
+                f"The data folder {self.root} cannot be created: {error.strerror}. "
+                "Set DAWNRUN_HOME to a folder that you can write to."
+            ) from error
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "dawnrun.db"
+
+    @property
+    def backups(self) -> Path:
+        return self.root / "backups"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
+
+    @property
+    def server_address(self) -> Path:
+        return self.root / "server.url"
+
+    @property
+    def plugin_data(self) -> Path:
+        """A folder for each automation, named by its id."""
+        return self.root / "plugin-data"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    def run(self, run_id: int) -> RunFolder:
+        return RunFolder(self.runs / str(run_id))
+
+    def token(self) -> str:
+        return self._random_once("token")
+
+    def identity(self) -> str:
+        """Tells this folder's runs from those of another server on the same database."""
+        return self._random_once("identity")
+
+    def _random_once(self, name: str) -> str:
+        path = self.root / name
+        if not path.exists() or not path.read_text().strip():
+            write_private(path, secrets.token_urlsafe(32))
+        return path.read_text().strip()
