@@ -1,0 +1,104 @@
+"""Turns the clock into run rows. One transaction records the slots and moves the due times on."""
+
+import logging
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, func, select, update
+
+from app.context import Context
+from app.core import slots
+from app.core.definition import Definition
+from app.core.statuses import Status
+from app.store import automations, preferences, runs
+from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import Automation, Run, read_definition
+
+log = logging.getLogger(__name__)
+
+
+def next_due_time(ctx: Context) -> datetime | None:
+    """None while nothing is scheduled, or everything is paused."""
+    with ctx.db.read() as tx:
+        return (
+            None if preferences.read(tx).paused else tx.exec(select(func.min(Automation.next_run_at))).one()
+        )
+
+
+def claim_due(ctx: Context) -> None:
+    with ctx.db.write() as tx:
+        if not preferences.read(tx).paused:
+            _claim(tx, now=ctx.clock.now(), zone=ctx.clock.zone())
+
+
+def follow_zone(ctx: Context) -> None:
+    """Move the presets' next runs to the zone that the machine is now in."""
+    zone = ctx.clock.zone()
+    with ctx.db.write() as tx:
+        for automation in tx.exec(select(Automation).where(Automation.followed_zone != zone.key)).all():
+            try:
+                if automation.next_run_at and automation.followed_zone:
+                    automation.next_run_at = slots.moved_to(
+                        automation.definition,
+                        automation.next_run_at,
+                        old=ZoneInfo(automation.followed_zone),
+                        new=zone,
+                    )
+                automation.followed_zone = zone.key
+            except Exception:
+                _set_aside(tx, automation.id)
+            announce(tx, AUTOMATIONS)
+
+
+def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
+    due = select(Automation.id, Automation.next_run_at, Automation.config).where(
+        col(Automation.next_run_at) <= now
+    )
+    busy = set(tx.exec(select(Run.automation_id).where(runs.IS_ACTIVE)))
+    rows: list[dict[str, Any]] = []
+    moves = []
+    for automation_id, due_at, config in tx.exec(due.order_by(col(Automation.next_run_at))).all():
+        assert due_at
+        # One automation that cannot be read must not hold up the others.
+        try:
+            definition = read_definition(config)
+            found = slots.account_for(
+                definition, due_at, now=now, machine_zone=zone, busy=automation_id in busy
+            )
+            next_run_at = slots.next_due(definition, after=now, machine_zone=zone)
+        except Exception:
+            _set_aside(tx, automation_id)
+            continue
+        rows += (_row(slot, automation_id, definition, config, now) for slot in found)
+        if slots.has_ended(definition, now=now):
+            ended = definition.changed(enabled=False)
+            automations.define(tx, automations.get(tx, automation_id), ended, now=now, zone=zone)
+        else:
+            moves.append({"automation_id": automation_id, "next_run_at": next_run_at})
+    runs.add_slots(tx, rows)
+    if moves:
+        tx.connection().execute(
+            update(Automation).where(col(Automation.id) == bindparam("automation_id")), moves
+        )
+
+
+def _row(
+    slot: slots.Slot, automation_id: int, definition: Definition, config: str, now: datetime
+) -> dict[str, Any]:
+    return vars(slot) | {
+        "automation_id": automation_id,
+        "config": config,
+        "host": definition.host,
+        "created_at": now,
+        "finished_at": None if slot.status is Status.PENDING else now,
+    }
+
+
+def _set_aside(tx: Session, automation_id: int) -> None:
+    log.exception("Automation %s cannot be scheduled.", automation_id)
+    automation = automations.get(tx, automation_id)
+    automation.next_run_at = automation.followed_zone = None
+    automation.paused_because = "Its schedule cannot be read. Save it again, or delete it."
+    announce(tx, AUTOMATIONS)

@@ -1,0 +1,101 @@
+"""Creating, changing and deleting automations."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from sqlmodel import Session
+
+from app.automations import plugin_copies
+from app.automations.settling import settled
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.limits import NAME_CHARACTERS
+from app.core.problems import Conflict
+from app.runs import housekeeping
+from app.runs.queue import require_reviewed
+from app.store import automations, runs
+from app.store.signals import AUTOMATIONS, RUNS, announce
+from app.store.tables import Automation, Run
+
+
+def find(ctx: Context, automation_id: int) -> Automation:
+    with ctx.db.read() as tx:
+        return automations.get(tx, automation_id)
+
+
+def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Automation:
+    definition = settled(ctx, _as_allowed(draft, by), before=None)
+    copies = plugin_copies.make(ctx, definition.plugins)
+    now = ctx.clock.now()
+    automation = Automation(created_at=now, updated_at=now, needs_review=by is Actor.AGENT)
+    with ctx.db.write() as tx:
+        automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
+        plugin_copies.keep(tx, automation, copies)
+    return automation
+
+
+def edit(
+    ctx: Context,
+    automation_id: int,
+    changes: Mapping[str, Any],
+    *,
+    revision: int | None = None,
+    by: Actor = Actor.PROGRAM,
+) -> Automation:
+    """Change some fields. With a revision, refuse to write over a newer edit."""
+    seen = find(ctx, automation_id)
+    _require_revision(seen, revision)
+    before = seen.definition
+    definition = settled(ctx, _as_allowed(before.changed(**changes), by), before=before)
+    if definition.enabled:
+        require_reviewed(seen, by)
+    copies = plugin_copies.make(ctx, set(definition.plugins) - set(before.plugins))
+    with ctx.db.write() as tx:
+        automation = automations.get(tx, automation_id)
+        # Settling looks at disks and hosts, so it is done outside the transaction.
+        _require_revision(automation, seen.revision)
+        automation.needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)
+        automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
+        plugin_copies.keep(tx, automation, copies)
+    return automation
+
+
+def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
+    with ctx.db.read() as tx:
+        original = automations.get(tx, automation_id).definition
+        taken = set(automations.names(tx).values())
+    suffixes = (f" Copy {number}" if number > 1 else " Copy" for number in count(1))
+    names = (original.name[: NAME_CHARACTERS - len(suffix)] + suffix for suffix in suffixes)
+    return original.changed(name=next(name for name in names if name not in taken), enabled=False)
+
+
+def delete(ctx: Context, automation_id: int) -> None:
+    """Remove an automation with its history. Changes that nobody has reviewed are kept as branches."""
+    with ctx.db.read() as tx:
+        _require_idle(tx, automations.get(tx, automation_id))
+    housekeeping.keep_unreviewed_work(ctx, automation_id)
+    with ctx.db.write() as tx:
+        automation = automations.get(tx, automation_id)
+        _require_idle(tx, automation)
+        tx.delete(automation)
+        announce(tx, AUTOMATIONS, RUNS)
+    housekeeping.remove_orphaned_folders(ctx)
+
+
+def _as_allowed(draft: Definition, by: Actor) -> Definition:
+    return draft.changed(enabled=False) if by is Actor.AGENT else draft
+
+
+def _require_revision(automation: Automation, revision: int | None) -> None:
+    if revision is not None and revision != automation.revision:
+        raise Conflict(
+            f"{automation.name!r} was changed elsewhere after you opened it, so this edit was not saved. "
+            "Open it again and repeat your change."
+        )
+
+
+def _require_idle(tx: Session, automation: Automation) -> None:
+    if runs.busy(tx, Run.automation_id == automation.id):
+        raise Conflict(f"{automation.name!r} has an active run. Stop it, or wait for it to end.")

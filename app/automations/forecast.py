@@ -1,0 +1,43 @@
+"""When automations will run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from app.context import Context
+from app.core.triggers import Schedule
+from app.store.tables import Automation
+
+
+@dataclass(frozen=True)
+class Explanation:
+    words: str
+    zone: ZoneInfo
+    next_times: list[datetime]
+
+
+def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
+    zone = schedule.zone_on(ctx.clock.zone())
+    times = islice(schedule.cron().upcoming(ctx.clock.now(), zone), count)
+    return Explanation(schedule.in_words(), zone, [time.astimezone(zone) for time in times])
+
+
+def coming_runs(
+    ctx: Context, automation: Automation, *, until: datetime, apart: timedelta
+) -> Iterator[datetime]:
+    """The coming slots, thinned so that they are at least so far apart."""
+    if (slot := automation.next_run_at) is None:
+        return
+    definition = automation.definition
+    end = min(until, definition.ends_at or until)
+    while isinstance(schedule := definition.trigger, Schedule) and slot < end:
+        yield slot
+        slot = schedule.cron().next_after(slot + apart, schedule.zone_on(ctx.clock.zone()))
+
+
+def next_run_at(automation: Automation) -> datetime | None:
+    """The scheduler also wakes for an end date, which is no run."""
+    due = automation.next_run_at
+    return None if due is None or due == automation.definition.ends_at else due

@@ -1,0 +1,24 @@
+"""The user's side of the notes that an automation's agent carries from run to run."""
+
+from app.context import Context
+from app.core.limits import KIB, NOTES_BYTES
+from app.core.problems import Conflict, Invalid
+from app.core.text import storable
+from app.store import automations
+from app.store.signals import AUTOMATIONS, announce
+
+
+def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None = None) -> None:
+    """With `replacing`, refuse to write over notes that a run has changed since they were read."""
+    notes = storable(notes)
+    if (size := len(notes.encode())) > NOTES_BYTES:
+        raise Invalid(
+            f"The notes take {size:,} bytes, and the limit is {NOTES_BYTES // KIB} KiB. Shorten them.",
+            field="notes",
+        )
+    with ctx.db.write() as tx:
+        automation = automations.get(tx, automation_id)
+        if replacing is not None and replacing.splitlines() != automation.notes.splitlines():
+            raise Conflict("A run changed the notes while you were editing. Copy your text, then reload.")
+        automation.notes = notes
+        announce(tx, AUTOMATIONS)

@@ -1,0 +1,73 @@
+"""An automation's own copies of its plugins: what it runs with changes only when the user says so."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlmodel import Session, col, delete, select
+
+from app.automations import plugins
+from app.context import Context
+from app.core.problems import Invalid, Problem
+from app.library.copies import fingerprint, pack
+from app.store import automations
+from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import Automation, PluginCopy
+
+
+@dataclass(frozen=True)
+class CopyState:
+    location: str
+    name: str
+    outdated: bool
+
+
+@dataclass(frozen=True)
+class Packed:
+    location: str
+    name: str
+    fingerprint: str
+    archive: bytes
+
+
+def make(ctx: Context, locations: Collection[str]) -> list[Packed]:
+    offered = (
+        {plugin.source.location: plugin.contents for plugin in plugins.enabled(ctx)} if locations else {}
+    )
+    if unknown := set(locations) - set(offered):
+        raise Invalid(
+            f"There is no enabled plugin at {min(unknown)}. Add or enable it in Plugins.", field="plugins"
+        )
+    return [Packed(at, offered[at].name, fingerprint(Path(at)), pack(Path(at))) for at in set(locations)]
+
+
+def keep(tx: Session, automation: Automation, new_copies: list[Packed]) -> None:
+    """Store the new copies, and drop those that are no longer chosen."""
+    dropped = col(PluginCopy.location).not_in(automation.definition.plugins)
+    tx.exec(delete(PluginCopy).where(col(PluginCopy.automation_id) == automation.id, dropped))
+    for copy in new_copies:
+        tx.merge(PluginCopy(automation_id=automation.id, **vars(copy)))
+
+
+def states(ctx: Context, automation_id: int) -> list[CopyState]:
+    query = select(PluginCopy.location, PluginCopy.name, PluginCopy.fingerprint)
+    with ctx.db.read() as tx:
+        copies = tx.exec(
+            query.where(PluginCopy.automation_id == automation_id).order_by(PluginCopy.name)
+        ).all()
+    return [CopyState(location, name, _has_changed(location, copied)) for location, name, copied in copies]
+
+
+def refresh(ctx: Context, automation_id: int) -> None:
+    copies = make(ctx, [state.location for state in states(ctx, automation_id) if state.outdated])
+    with ctx.db.write() as tx:
+        keep(tx, automations.get(tx, automation_id), copies)
+        announce(tx, AUTOMATIONS)
+
+
+def _has_changed(location: str, copied: str) -> bool:
+    try:
+        return fingerprint(Path(location)) != copied
+    except Problem:
+        # With its source gone, the copy is all there is.
+        return False

@@ -1,0 +1,115 @@
+"""Requests that wait for the user."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from sqlmodel import Session, col, select
+
+from app.context import Context
+from app.core.actions import Action, Permission
+from app.core.grants import Grant
+from app.core.preferences import AlertKind
+from app.core.problems import Conflict, NotFound
+from app.core.refusals import granted
+from app.runs import alerting
+from app.store import automations, runs
+from app.store.columns import MAX_ID
+from app.store.signals import RUNS, announce, control_of
+from app.store.tables import Answer, Approval, Automation, Run
+
+Choice = Literal["allow", "always", "deny"]
+_ANSWERS: dict[Choice, Answer] = {"allow": Answer.ALLOWED, "always": Answer.ALWAYS, "deny": Answer.DENIED}
+
+
+class Waiting(NamedTuple):
+    approval: Approval
+    automation_id: int | None
+
+
+def waiting(tx: Session) -> Sequence[Waiting]:
+    query = select(Approval, Run.automation_id).join(Run).where(Approval.answer == Answer.WAITING)
+    return [Waiting(*row) for row in tx.exec(query.order_by(col(Approval.id)))]
+
+
+def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
+    with ctx.db.write() as tx:
+        approval = tx.get(Approval, approval_id) if approval_id <= MAX_ID else None
+        if approval is None:
+            raise NotFound(f"There is no approval {approval_id}. Its run may have been deleted.")
+        if approval.answer is not Answer.WAITING:
+            raise Conflict(f"This request is no longer waiting: its answer is {approval.answer.value!r}.")
+        if choice == "always":
+            _grant(ctx, tx, runs.get(tx, approval.run_id), approval.grant)
+        _close(tx, approval, _ANSWERS[choice])
+        return approval
+
+
+def allow_refused(ctx: Context, run_id: int) -> Automation:
+    """Let later runs do what this one was refused."""
+    with ctx.db.write() as tx:
+        run = runs.get(tx, run_id)
+        if run.refusal is None:
+            raise Conflict("Nothing was refused in this run.")
+        return _grant(ctx, tx, run, run.refusal.grant, level=run.refusal.needs_level)
+
+
+def ask(ctx: Context, run_id: int, action: Action, grant: Grant | None, expires_at: datetime) -> int:
+    now = ctx.clock.now()
+    with ctx.db.write() as tx:
+        run = runs.get(tx, run_id)
+        grant = grant if run.automation_id else None
+        tx.add(
+            approval := Approval(
+                run_id=run_id, asked_at=now, expires_at=expires_at, action=action, grant=grant
+            )
+        )
+        if run.automation_id and run.is_active:
+            run.unread_since = now
+            alerting.raise_alert(tx, AlertKind.APPROVAL, run, f"It asks for: {action.subject}", now=now)
+        announce(tx, RUNS)
+    return approval.id
+
+
+def answer_to(ctx: Context, approval_id: int) -> Answer:
+    with ctx.db.read() as tx:
+        return tx.get_one(Approval, approval_id).answer
+
+
+def expire(ctx: Context, approval_id: int) -> Answer:
+    """An answer that came at the last moment stands."""
+    with ctx.db.write() as tx:
+        approval = tx.get_one(Approval, approval_id)
+        if approval.answer is Answer.WAITING:
+            _close(tx, approval, Answer.EXPIRED)
+        return approval.answer
+
+
+def withdraw(tx: Session, run_id: int) -> None:
+    for approval in tx.exec(
+        select(Approval).where(Approval.run_id == run_id, Approval.answer == Answer.WAITING)
+    ).all():
+        _close(tx, approval, Answer.EXPIRED)
+
+
+def _close(tx: Session, approval: Approval, answer: Answer) -> None:
+    approval.answer = answer
+    run = runs.get(tx, approval.run_id)
+    if run.is_active:
+        run.unread_since = None
+    announce(tx, RUNS, control_of(run.id))
+
+
+def _grant(
+    ctx: Context, tx: Session, run: Run, grant: Grant | None, *, level: Permission | None = None
+) -> Automation:
+    if grant is None or run.automation_id is None:
+        raise Conflict(
+            "No allow-list can cover this action. Allow it once, or change the automation's permissions."
+        )
+    automation = automations.get(tx, run.automation_id)
+    definition = granted(automation.definition, grant)
+    if level and definition.permission is Permission.READ_ONLY:
+        definition = definition.changed(permission=level)
+    automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
+    return automation

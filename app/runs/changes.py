@@ -1,0 +1,62 @@
+"""Stores what a run changed. The stored patch is what the user reviews, and what Apply applies."""
+
+import threading
+from pathlib import Path
+
+from app.context import Context
+from app.store import runs
+from app.store.database import patiently
+from app.store.signals import RUNS, announce
+from app.store.tables import Change, ChangeState, Run
+from app.workspaces.trees import Changes
+from app.workspaces.worktrees import Worktree
+
+# Held while a review action works on a worktree, so that neither a second click nor a follow-up races it.
+reviewing = threading.Lock()
+
+
+def worktree_of(ctx: Context, run: Run) -> Worktree | None:
+    if run.base_commit is None or run.definition.workspace is None:
+        return None
+    return Worktree(Path(run.definition.workspace), ctx.folder.run(run.id).worktree, run.base_commit)
+
+
+def collect_from_worktree(ctx: Context, run: Run, *, litter: Changes | None = None) -> None:
+    """A worktree with no changes removes itself."""
+    worktree = worktree_of(ctx, run)
+    if worktree is None or not worktree.path.exists():
+        return
+    found = worktree.changes()
+    found = Changes() if found == litter else found
+    patiently(lambda: _store_for_review(ctx, run.id, found))
+    if not found:
+        worktree.remove()
+
+
+def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:
+    def add() -> None:
+        with ctx.db.write() as tx:
+            earlier = tx.get(Change, run_id)
+            sums = {
+                name: getattr(earlier, name) + value if earlier else value
+                for name, value in vars(found).items()
+            }
+            tx.merge(Change(run_id=run_id, state=ChangeState.MADE_IN_PLACE, **sums))
+            runs.get(tx, run_id).checked = False
+            announce(tx, RUNS)
+
+    if found:
+        patiently(add)
+
+
+def _store_for_review(ctx: Context, run_id: int, found: Changes) -> None:
+    with ctx.db.write() as tx:
+        earlier = tx.get(Change, run_id)
+        if found:
+            # A follow-up has changed what the check passed.
+            if earlier is None or earlier.patch != found.patch:
+                runs.get(tx, run_id).checked = False
+            tx.merge(Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found)))
+        elif earlier and earlier.state is ChangeState.AWAITING_REVIEW:
+            tx.delete(earlier)
+        announce(tx, RUNS)

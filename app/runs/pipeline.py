@@ -1,0 +1,54 @@
+"""The way of a run, from its claim to its record."""
+
+import logging
+
+from app.core.problems import Problem
+from app.core.statuses import Reason, RunEnded, RunFailed
+from app.runs import admission, agent, budgets, checking, gate, outcome, workspace
+from app.runs.briefing import brief
+from app.runs.live import LiveRun
+
+log = logging.getLogger(__name__)
+
+
+def carry_out(run: LiveRun) -> None:
+    admission.require_allowed(run)
+    briefing = brief(run)
+    gate.pass_through(run, briefing)
+    budgets.count_in(run)
+    with workspace.prepared(run) as place, agent.at_work(run, place, briefing) as work:
+        checking.check_and_repair(run, place, work)
+
+
+def follow_up(run: LiveRun, prompt: str) -> None:
+    admission.require_allowed(run)
+    with workspace.prepared(run) as place:
+        agent.continue_with(run, place, prompt)
+
+
+def execute(run: LiveRun) -> None:
+    """Whatever happens on the way, the run's processes end and its outcome is recorded."""
+    ending: RunEnded | None = None
+    try:
+        with run.supervised():
+            if run.follow_up_prompt is None:
+                carry_out(run)
+            else:
+                follow_up(run, run.follow_up_prompt)
+    except RunEnded as ended:
+        ending = ended
+    except (Problem, OSError) as trouble:
+        ending = RunFailed(Reason.WORKSPACE_ERROR, _in_words(trouble))
+    except Exception as error:
+        log.exception("Run %s met a fault in Dawnrun.", run.id)
+        ending = RunFailed(
+            Reason.AGENT_ERROR, f"Dawnrun met a fault of its own: {error!r}. Its log has more."
+        )
+    # What a halted agent says on its way out is not the cause.
+    outcome.record(run, (run.interruption or ending) if ending else None)
+
+
+def _in_words(trouble: Problem | OSError) -> str:
+    if isinstance(trouble, Problem):
+        return str(trouble)
+    return f"A file could not be used: {trouble}. Check that the disk has room, and the folder's permissions."

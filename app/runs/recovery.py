@@ -1,0 +1,40 @@
+"""Puts the record straight after Dawnrun ended with runs under way. They are never started again."""
+
+import logging
+
+from app.context import Context
+from app.core.problems import Problem
+from app.core.statuses import Reason, RunFailed, Status
+from app.runs import changes, outcome
+from app.store import runs
+from app.store.tables import Run
+from app.system.folders import remove_folder
+from app.system.processes import end_leftovers
+
+log = logging.getLogger(__name__)
+
+
+def interrupted() -> RunFailed:
+    return RunFailed(
+        Reason.INTERRUPTED,
+        "Dawnrun ended while this was running. It is not repeated, since the agent may have acted. "
+        "Read what it did, then use Run now.",
+    )
+
+
+def recover(ctx: Context) -> None:
+    with ctx.db.read() as tx:
+        mine = runs.busy(tx, Run.executor == ctx.executor)
+    orphans = [run for run in mine if Status.RUNNING in (run.status, run.follow_up)]
+    end_leftovers(run.process_mark for run in orphans if run.process_mark)
+    for orphan in orphans:
+        try:
+            changes.collect_from_worktree(ctx, orphan)
+        except Problem as problem:
+            log.warning("The worktree of run %s is left as it is. %s", orphan.id, problem)
+        for leftover in ctx.folder.run(orphan.id).temporary:
+            remove_folder(leftover)
+        with ctx.db.write() as tx:
+            outcome.give_up_on(
+                tx, runs.get(tx, orphan.id), interrupted(), now=ctx.clock.now(), zone=ctx.clock.zone()
+            )

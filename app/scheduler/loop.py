@@ -1,0 +1,57 @@
+"""The tasks that keep the server working with nobody there. None of their work runs on the event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Set
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from app.context import Context
+from app.runs import alerting, housekeeping, recovery
+from app.scheduler.clockwork import Clockwork
+from app.scheduler.local_host import LocalHost
+from app.store import signals
+
+RETRY_SECONDS = 30
+SLOT_FREED = "slot-freed"
+
+log = logging.getLogger(__name__)
+
+# Does a round of work, and returns the seconds until the next.
+Chore = Callable[[], float]
+
+
+@asynccontextmanager
+async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
+    await asyncio.to_thread(recovery.recover, ctx)
+    host = LocalHost(ctx, on_free=partial(ctx.db.signals.send, {SLOT_FREED}))
+    chores: list[tuple[Chore, Set[str]]] = [
+        (Clockwork(ctx, host).tick, {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SLOT_FREED}),
+        (partial(alerting.send_due, ctx), {signals.ALERTS}),
+        (partial(housekeeping.tidy, ctx), {signals.PREFERENCES}),
+    ]
+    tasks = [asyncio.create_task(_repeat(ctx, chore, woken_by)) for chore, woken_by in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.to_thread(host.close)
+
+
+async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str]) -> None:
+    loop, woken = asyncio.get_running_loop(), asyncio.Event()
+    # A thread of its own, so that a slow chore never makes the clock wait.
+    thread = ThreadPoolExecutor(1)
+    with ctx.db.signals.calling(partial(loop.call_soon_threadsafe, woken.set), on=woken_by):
+        while True:
+            woken.clear()
+            try:
+                seconds = await loop.run_in_executor(thread, chore)
+            except Exception:
+                log.exception("A background task failed, and is tried again in %s s.", RETRY_SECONDS)
+                seconds = RETRY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
