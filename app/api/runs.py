@@ -1,0 +1,67 @@
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+
+from app.api.shapes import ApprovalOut, Ctx, Decision, EventOut, FollowUp, IdQuery, Listing, Paging, RunOut
+from app.core.statuses import Status
+from app.runs import approvals, queue, review
+from app.store import history, runs, sessions
+from app.store.history import RunFilter
+
+router = APIRouter(tags=["runs"])
+
+
+@router.get("/runs")
+def list_runs(
+    ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None
+) -> Listing[RunOut]:
+    """Newest first."""
+    with ctx.db.read() as tx:
+        page = history.whole_runs(
+            tx, RunFilter(automation_id, status), cursor=paging.cursor, limit=paging.limit
+        )
+    return Listing(items=[RunOut.model_validate(run) for run in page.items], next=page.next)
+
+
+@router.get("/runs/{run_id:int}")
+def get_run(ctx: Ctx, run_id: int) -> RunOut:
+    with ctx.db.read() as tx:
+        return RunOut.model_validate(runs.get(tx, run_id))
+
+
+@router.post("/runs/{run_id:int}/stop")
+def stop_run(ctx: Ctx, run_id: int) -> RunOut:
+    """Idempotent. A running run becomes `cancelled` once its processes have ended."""
+    return RunOut.model_validate(queue.stop(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/follow-ups", status_code=202)
+def send_follow_up(ctx: Ctx, run_id: int, body: FollowUp) -> RunOut:
+    """The run's `follow_up` is null again when the agent has answered."""
+    return RunOut.model_validate(queue.ask_follow_up(ctx, run_id, body.prompt))
+
+
+@router.get("/runs/{run_id:int}/events")
+def list_events(ctx: Ctx, run_id: int, paging: Paging) -> Listing[EventOut]:
+    """The session, oldest first."""
+    with ctx.db.read() as tx:
+        page = sessions.events(tx, runs.get(tx, run_id).id, cursor=paging.cursor, limit=paging.limit)
+    return Listing(items=[EventOut.model_validate(event) for event in page.items], next=page.next)
+
+
+@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)
+def get_diff(ctx: Ctx, run_id: int) -> Response:
+    """A patch for `git apply`; empty where nothing changed."""
+    saved_as = f'attachment; filename="run-{run_id}.patch"'
+    return PlainTextResponse(review.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})
+
+
+@router.get("/approvals")
+def list_approvals(ctx: Ctx, paging: Paging) -> Listing[ApprovalOut]:
+    """Those that are waiting."""
+    with ctx.db.read() as tx:
+        return paging.listing([ApprovalOut.of(waiting.approval) for waiting in approvals.waiting(tx)])
+
+
+@router.post("/approvals/{approval_id:int}")
+def answer_approval(ctx: Ctx, approval_id: int, body: Decision) -> ApprovalOut:
+    return ApprovalOut.of(approvals.answer(ctx, approval_id, body.decision))

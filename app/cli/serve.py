@@ -1,0 +1,16 @@
+from typing import Annotated
+
+import typer
+
+DEFAULT_PORT = 7878
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 picks a free one.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the link without opening it.")]
+
+
+def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
+    """Run the dashboard and the scheduler."""
+    from app import server
+    from app.system.settings import load_settings
+
+    server.serve(load_settings(), port=port, open_browser=not no_browser)

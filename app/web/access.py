@@ -1,0 +1,135 @@
+"""Who may come in. The server can run commands, so every request is refused unless a rule here lets it by."""
+
+import hashlib
+import hmac
+import re
+from datetime import timedelta
+from urllib.parse import quote
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.context import Context
+from app.core.limits import BODY_BYTES, MIB
+from app.web.refusals import refusal
+
+SIGNED_IN_FOR = timedelta(days=30)
+PATH_CHARACTERS = 1000
+OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+TOO_LARGE = f"The request is past the limit of {BODY_BYTES // MIB} MiB. Send less."
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Access:
+    def __init__(self, app: ASGIApp, ctx: Context) -> None:
+        self._app = app
+        self._clock = ctx.clock
+        self._token = ctx.settings.access_token().encode()
+        # Cookies are shared between ports, so each data folder needs a name of its own.
+        self._cookie = f"dawnrun-{self._signature('name')[:8]}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "http":
+            app = self._answer_at_the_door(Request(scope)) or self._app
+            await app(
+                scope, _limited(receive), _with_headers(send, static=scope["path"].startswith("/static/"))
+            )
+
+    def _answer_at_the_door(self, request: Request) -> Response | None:
+        path, reads = request.scope["path"], request.method in ("GET", "HEAD")
+        if not OWN_HOST.fullmatch(request.headers.get("host", "")):
+            return refusal(request, 403, "Dawnrun answers only to 127.0.0.1 and localhost. Use one of those.")
+        if reads and (path == "/healthz" or path.startswith("/static/")):
+            return None
+        if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
+            return self._sign_in(path)
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if not (scheme.lower() == "bearer" and self._is_token(bearer.strip())):
+            if not self._is_signed_in(request):
+                return refusal(request, 401, _how_to_sign_in(path))
+            if not (reads or _is_same_origin(request)):
+                return refusal(
+                    request, 403, "Another site may not change anything here. Use the dashboard itself."
+                )
+        if len(path) > PATH_CHARACTERS:
+            return refusal(request, 404, "There is nothing at so long an address.")
+        if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+            return refusal(request, 413, TOO_LARGE)
+        return None
+
+    def _is_token(self, offered: str) -> bool:
+        return hmac.compare_digest(offered.encode(errors="replace"), self._token)
+
+    def _sign_in(self, path: str) -> Response:
+        expiry = str(int((self._clock.now() + SIGNED_IN_FOR).timestamp()))
+        # One slash only: two would name another site.
+        response = RedirectResponse("/" + quote(path.lstrip("/")), 303)
+        # Lax, so that the link in an alert opens its run.
+        lifetime = int(SIGNED_IN_FOR.total_seconds())
+        response.set_cookie(
+            self._cookie, f"{expiry}.{self._signature(expiry)}", lifetime, httponly=True, samesite="lax"
+        )
+        return response
+
+    def _is_signed_in(self, request: Request) -> bool:
+        expiry, _, signature = request.cookies.get(self._cookie, "").partition(".")
+        genuine = hmac.compare_digest(signature.encode(), self._signature(expiry).encode())
+        return genuine and expiry.isdecimal() and int(expiry) > self._clock.now().timestamp()
+
+    def _signature(self, text: str) -> str:
+        return hmac.new(self._token, text.encode(), hashlib.sha256).hexdigest()
+
+
+def _how_to_sign_in(path: str) -> str:
+    if path.startswith("/api/"):
+        return (
+            "Send `Authorization: Bearer TOKEN`. The token is in the file `token` in Dawnrun's data folder."
+        )
+    return (
+        "To sign in, open the link that Dawnrun printed when it started (/?token=…), or run `dawnrun open`."
+    )
+
+
+def _is_same_origin(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return request.headers.get("origin") == f"http://{request.headers['host']}"
+
+
+def _limited(receive: Receive) -> Receive:
+    """A chunked body states no length, so count it as it comes."""
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > BODY_BYTES:
+            raise HTTPException(413, TOO_LARGE)
+        return message
+
+    return counting
+
+
+def _with_headers(send: Send, *, static: bool) -> Send:
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(
+                HEADERS | {"Cache-Control": "no-cache" if static else "no-store"}
+            )
+        await send(message)
+
+    return sending

@@ -1,0 +1,80 @@
+"""The geometry of the two pictures. Their templates only draw it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from app.core.statuses import Status
+from app.store.history import RunLine
+
+# Where two runs fall on one spot, the one that comes first here is drawn.
+BY_IMPORTANCE = (
+    Status.FAILED,
+    Status.RUNNING,
+    Status.PENDING,
+    Status.COMPLETED,
+    Status.CANCELLED,
+    Status.SKIPPED,
+)
+
+
+@dataclass(frozen=True)
+class Bar:
+    run: RunLine
+    seconds: float
+    # Shares of the chart's height, from 0 to 1.
+    height: float
+    spend: float | None
+
+
+@dataclass(frozen=True)
+class RunChart:
+    bars: list[Bar]
+    longest: float
+    # Money where any run reports it, otherwise tokens; None where neither is known.
+    spend_unit: str | None
+    most_spent: float
+
+
+def run_chart(newest_first: Sequence[RunLine]) -> RunChart:
+    runs = newest_first[::-1]
+    lengths = [
+        (run.finished_at - run.started_at).total_seconds() if run.started_at and run.finished_at else 0
+        for run in runs
+    ]
+    unit = next((unit for unit in ("usd", "tokens") if any(getattr(run, unit) for run in runs)), None)
+    spends = [getattr(run, unit) if unit else None for run in runs]
+    longest, most = max([*lengths, 1]), max(filter(None, spends), default=0)
+    bars = [
+        Bar(run, max(seconds, 0), max(seconds, 0) / longest, None if spend is None else spend / most)
+        for run, seconds, spend in zip(runs, lengths, spends, strict=True)
+    ]
+    return RunChart(bars, longest, unit, most)
+
+
+@dataclass(frozen=True)
+class Week:
+    midnights: list[datetime]
+
+    # Marks that are closer than this would cover each other.
+    GRAIN = timedelta(minutes=55)
+
+    @property
+    def start(self) -> datetime:
+        return self.midnights[0]
+
+    @property
+    def end(self) -> datetime:
+        return self.midnights[-1]
+
+    def percent(self, moment: datetime) -> str:
+        share = (moment.timestamp() - self.start.timestamp()) / (
+            self.end.timestamp() - self.start.timestamp()
+        )
+        return f"{100 * min(max(share, 0), 1):.2f}%"
+
+    def thinned(self, runs: Iterable[RunLine]) -> list[RunLine]:
+        by_spot: dict[int, RunLine] = {}
+        for run in sorted(runs, key=lambda run: BY_IMPORTANCE.index(run.status)):
+            by_spot.setdefault((run.at - self.start) // self.GRAIN, run)
+        return [by_spot[spot] for spot in sorted(by_spot)]

@@ -1,0 +1,101 @@
+"""What surrounds every view: the sidebar, the inbox's badge and the status bar."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from sqlmodel import Session
+
+from app.automations import forecast, templates
+from app.context import Context
+from app.core.definition import Definition
+from app.core.problems import Problem
+from app.core.statuses import ACTIVE
+from app.runs import approvals
+from app.store import automations, history, preferences
+from app.store.history import Outcome
+from app.store.tables import Approval, Automation
+from app.web.rendering import Ctx, Search, done, fragment
+
+CARDS = 50
+OUTCOMES = 10
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Card:
+    automation: Automation
+    # None where the saved settings cannot be read. The card is still there, to be deleted.
+    definition: Definition | None
+    next_run_at: datetime | None
+    outcomes: list[Outcome]
+    approval: Approval | None
+    to_review: int
+
+    @property
+    def active_run(self) -> Outcome | None:
+        return next((outcome for outcome in self.outcomes if outcome.status in ACTIVE), None)
+
+
+def page(request: Request, template: str, /, **values: Any) -> Response:
+    """A view in the dashboard. A live update asks for the view alone."""
+    if "hx-request" in request.headers:
+        return fragment(request, template, layout="layout/view_only.html", **values)
+    return fragment(
+        request, template, layout="layout/dashboard.html", chrome=_chrome(request.app.state.ctx), **values
+    )
+
+
+@router.get("/chrome")
+def refresh_chrome(
+    request: Request, ctx: Ctx, filter: Search = "", cards: Annotated[int, Query(ge=1, le=100_000)] = CARDS
+) -> Response:
+    return fragment(request, "layout/chrome.html", chrome=_chrome(ctx, filter, cards))
+
+
+@router.post("/templates/seen")
+def see_templates(ctx: Ctx) -> Response:
+    templates.mark_seen(ctx)
+    return done()
+
+
+def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
+    from_plugins = templates.from_plugins(ctx)
+    with ctx.db.read() as tx:
+        chosen, waiting = preferences.read(tx), approvals.waiting(tx)
+        listed = automations.listed(tx, name=name, limit=limit + 1)
+        asking = {each.automation_id: each.approval for each in waiting}
+        return {
+            "cards": _cards(tx, list(listed[:limit]), asking),
+            "more_cards": limit + CARDS if len(listed) > limit else None,
+            "filtered": bool(name),
+            "built_in": templates.built_in(),
+            "from_plugins": from_plugins,
+            "new_templates": any(each.key not in chosen.seen_templates for each in from_plugins),
+            "unread": history.count_unread(tx),
+            "active": history.count_active(tx),
+            "waiting": waiting,
+            "next": next(iter(automations.soonest(tx, limit=1)), None),
+            "paused": chosen.paused,
+            "settling": ctx.pulse.settling,
+            "trouble": ctx.pulse.trouble(awake=ctx.clock.awake()),
+        }
+
+
+def _cards(tx: Session, listed: list[Automation], asking: dict[int | None, Approval]) -> list[Card]:
+    outcomes = history.recent_outcomes(tx, [automation.id for automation in listed], each=OUTCOMES)
+    to_review = Counter(history.automations_awaiting_review(tx))
+    return [
+        Card(each, *_readable(each), outcomes[each.id], asking.get(each.id), to_review[each.id])
+        for each in listed
+    ]
+
+
+def _readable(automation: Automation) -> tuple[Definition | None, datetime | None]:
+    try:
+        return automation.definition, forecast.next_run_at(automation)
+    except Problem:
+        return None, None

@@ -1,0 +1,103 @@
+"""The parts of the dialog that follow from what is typed in it. No text field is ever redrawn."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.agents.catalog import AgentInfo, Choices
+from app.automations import forecast
+from app.automations.forecast import Explanation
+from app.context import Context
+from app.core.actions import Permission
+from app.core.definition import LOCAL_HOST, Definition
+from app.core.problems import Problem
+from app.core.triggers import Schedule
+from app.runs import machine
+from app.store import automations
+from app.web.dialog.form import Filled
+from app.web.rendering import Ctx, Search, fragment
+
+RECENT_FOLDERS = 8
+
+router = APIRouter(prefix="/dialog")
+
+
+@dataclass
+class Hints:
+    agent: str | None
+    permission: str
+    agents: list[AgentInfo]
+    enforced: bool = False
+    folder: machine.Folder | None = None
+    explanation: Explanation | None = None
+    trigger_problem: str | None = None
+    host_problem: str | None = None
+
+    @property
+    def chosen(self) -> AgentInfo | None:
+        return next((agent for agent in self.agents if agent.id == self.agent), None)
+
+
+def hints_for(
+    ctx: Context, *, host: str, workspace: str | None, agent: str | None, permission: str, trigger: Any
+) -> Hints:
+    hints = Hints(agent, permission, agents=[])
+    try:
+        suitable = (each for each in machine.agents(ctx, host) if workspace or not each.needs_workspace)
+        hints.agents = [each for each in suitable if each.ready or each.id == agent]
+        hints.enforced = machine.sandbox(ctx, host).enforced
+    except Problem as problem:
+        hints.host_problem = str(problem)
+    if workspace and not hints.host_problem:
+        # Half-typed paths are normal here. Saving says what is wrong with one.
+        with suppress(Problem):
+            hints.folder = machine.look_at_folder(ctx, host, workspace)
+    try:
+        if isinstance(schedule := Definition.read({"prompt": "-", "trigger": trigger}).trigger, Schedule):
+            hints.explanation = forecast.explain(ctx, schedule)
+    except Problem as problem:
+        hints.trigger_problem = str(problem)
+    return hints
+
+
+@router.post("/hints")
+def refresh_hints(request: Request, ctx: Ctx, form: Filled) -> Response:
+    hints = hints_for(
+        ctx,
+        host=form.host,
+        workspace=form.workspace,
+        agent=form.optional("agent"),
+        permission=form.text("permission"),
+        trigger=form.trigger(),
+    )
+    return fragment(request, "dialog/hints_update.html", hints=hints)
+
+
+@router.post("/choices")
+def refresh_choices(request: Request, ctx: Ctx, form: Filled) -> Response:
+    """Apart from the hints, since asking starts the agent and takes seconds."""
+    choices, problem = Choices(), None
+    permission = next(
+        (level for level in Permission if level == form.text("permission")), Permission.READ_ONLY
+    )
+    try:
+        if agent := form.optional("agent"):
+            choices = machine.choices(ctx, form.host, agent, permission)
+    except Problem as unanswered:
+        problem = str(unanswered)
+    return fragment(
+        request, "dialog/choices_update.html", choices=choices, problem=problem, mode=form.optional("mode")
+    )
+
+
+@router.get("/folders")
+def complete_folder(
+    request: Request, ctx: Ctx, workspace: Search = "", host: Search = LOCAL_HOST
+) -> Response:
+    with ctx.db.read() as tx:
+        folders = automations.recent_workspaces(tx, limit=RECENT_FOLDERS)
+    with suppress(Problem):
+        folders += machine.complete_path(ctx, host, workspace)
+    return fragment(request, "dialog/_folders.html", folders=list(dict.fromkeys(folders)))

@@ -1,0 +1,95 @@
+"""The New Automation dialog: blank, from a template, a file or a duplicate, and for editing."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from app.automations import editing, plugin_copies, plugins, sharing, templates
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.problems import Invalid
+from app.core.triggers import DAY_NAMES, Daily
+from app.store.tables import Automation
+from app.web.chrome import page
+from app.web.dialog.form import Filled
+from app.web.dialog.hints import hints_for
+from app.web.rendering import Ctx, Cursor, Search, done, fragment
+
+BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())
+
+router = APIRouter(prefix="/automations")
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+@router.get("/new")
+def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
+    draft = BLANK
+    if template:
+        draft = sharing.draft_from(templates.find(ctx, template).blueprint)
+    elif duplicate:
+        draft = editing.duplicate_draft(ctx, duplicate)
+    return page(request, "dialog/page.html", **_dialog(ctx, draft, as_saved=bool(duplicate)))
+
+
+@router.post("/import")
+def review_import(
+    request: Request, ctx: Ctx, name: Search, data: Annotated[bytes, Depends(_body)]
+) -> Response:
+    """Nothing is saved: the file only fills in the dialog."""
+    blueprint = sharing.read_file(data, file_name=name)
+    values = _dialog(ctx, sharing.draft_from(blueprint)) | {"imported": name, "warnings": blueprint.warnings}
+    return fragment(request, "dialog/dialog.html", **values)
+
+
+@router.get("/{automation_id:int}/edit")
+def edit(request: Request, ctx: Ctx, automation_id: int) -> Response:
+    automation = editing.find(ctx, automation_id)
+    return page(request, "dialog/page.html", **_dialog(ctx, automation.definition, automation, as_saved=True))
+
+
+@router.post("")
+def create(ctx: Ctx, form: Filled) -> Response:
+    automation = editing.create(ctx, Definition.read(form.fields(ctx.clock.zone())))
+    return done(go=f"/automations/{automation.id}")
+
+
+@router.post("/{automation_id:int}")
+def save(ctx: Ctx, automation_id: int, form: Filled) -> Response:
+    if not (revision := form.text("revision")[:9]).isdecimal():
+        raise Invalid("The form has lost its revision. Open the automation again.")
+    editing.edit(
+        ctx, automation_id, form.fields(ctx.clock.zone()), revision=int(revision), by=Actor.DASHBOARD
+    )
+    return done(go=f"/automations/{automation_id}")
+
+
+def _dialog(
+    ctx: Context, draft: Definition, automation: Automation | None = None, *, as_saved: bool = False
+) -> dict[str, Any]:
+    hints = hints_for(
+        ctx,
+        host=draft.host,
+        workspace=draft.workspace,
+        agent=draft.agent,
+        permission=draft.permission,
+        trigger=draft.trigger,
+    )
+    # Never Script: it would execute a prompt's backticks.
+    hints.agent = draft.agent or next((agent.id for agent in hints.agents if agent.id != SCRIPT_AGENT), None)
+    copies = plugin_copies.states(ctx, automation.id) if automation else []
+    offered = {plugin.source.location: plugin.contents.name for plugin in plugins.enabled(ctx)}
+    return {
+        "draft": draft,
+        "automation": automation,
+        "target": "chat" if as_saved and not draft.workspace else "folder",
+        "hints": hints,
+        "days": DAY_NAMES,
+        "plugins": {copy.location: copy.name for copy in copies} | offered,
+        "outdated": {copy.location for copy in copies if copy.outdated},
+        "imported": None,
+        "warnings": (),
+    }

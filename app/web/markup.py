@@ -1,0 +1,77 @@
+"""Markdown and diffs as HTML. Whatever markup the text itself holds stays text."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
+
+from app.core.limits import KIB
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+HIGHLIGHTED_CHARACTERS = 8 * KIB
+DIFF_BYTES = 256 * KIB
+
+
+@dataclass(frozen=True)
+class DiffFile:
+    name: str
+    note: str
+    html: Markup
+
+
+def markdown(text: str) -> Markup:
+    parser = _parser()
+    tokens = parser.parse(text)
+    for token in tokens:
+        # Tables align their cells with inline styles, which the page's policy forbids.
+        if style := token.attrs.pop("style", None):
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        for link in (child for child in token.children or () if child.type == "link_open"):
+            link.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def with_code(message: str) -> Markup:
+    """Dawnrun's own messages put commands in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
+
+
+def diff_files(patch: bytes) -> list[DiffFile]:
+    sections = re.split(r"^(?=diff --git )", patch[:DIFF_BYTES].decode(errors="replace"), flags=re.MULTILINE)
+    return [_diff_file(section) for section in sections if section]
+
+
+def _diff_file(section: str) -> DiffFile:
+    header, *hunks = re.split(r"^(?=@@ )|^GIT binary patch\n(?s:.*)", section, maxsplit=1, flags=re.MULTILINE)
+    name = re.split(r' "?b/', header.partition("\n")[0])[-1].removesuffix('"')
+    notes = re.findall(r"^(new file|deleted file|rename from .*|new mode \d+)", header, flags=re.MULTILINE)
+    if hunks == [""]:
+        notes.append("binary")
+    return DiffFile(name, ", ".join(notes), Markup(_highlight("".join(hunks), "diff") if any(hunks) else ""))
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    def fenced(code: str, language: str, _attributes: str) -> str:
+        return _highlight(code, language) if language and len(code) <= HIGHLIGHTED_CHARACTERS else ""
+
+    # An image would let an agent make the browser call any address.
+    return MarkdownIt("js-default", {"highlight": fenced, "breaks": True}).disable("image")
+
+
+def _highlight(code: str, language: str) -> str:
+    from pygments import highlight
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    try:
+        return highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))
+    except ClassNotFound:
+        return ""

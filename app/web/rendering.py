@@ -1,0 +1,64 @@
+"""Jinja, and what every route needs in order to answer."""
+
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Request
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from pydantic import BeforeValidator
+
+from app.context import Context
+from app.core.fields import Words
+from app.core.text import counted, opening, span
+from app.store.columns import MAX_ID
+from app.system.bundled import TEMPLATES
+from app.web import markup
+from app.web.times import Times
+
+
+async def context_of(request: Request) -> Context:
+    ctx: Context = request.app.state.ctx
+    return ctx
+
+
+Ctx = Annotated[Context, Depends(context_of)]
+Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
+Position = Annotated[int | None, Query(ge=0, le=2**53)]
+Search = Annotated[Words, Query(max_length=500)]
+# A form sends an untouched field as empty text.
+BlankIsNone = BeforeValidator(lambda value: value or None)
+
+
+def jinja_for(ctx: Context) -> Environment:
+    jinja = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.globals["times"] = Times(ctx.clock)
+    jinja.filters.update(
+        counted=counted,
+        opening=opening,
+        span=span,
+        markdown=markup.markdown,
+        with_code=markup.with_code,
+        diff_files=markup.diff_files,
+        folder_name=lambda path: PurePath(path).name or path,
+        dollars=lambda usd: f"${usd:,.2f}" if usd >= 0.01 or not usd else "<$0.01",
+    )
+    return jinja
+
+
+def fragment(request: Request, template: str, /, **values: Any) -> Response:
+    jinja: Environment = request.app.state.jinja
+    html = jinja.get_template(template).render(request=request, **values)
+    return HTMLResponse(html.encode(errors="replace"))
+
+
+def done(*, go: str | None = None, say: str | None = None) -> Response:
+    """The answer to an action: the page's script goes somewhere, shows a message, or just refreshes."""
+    return JSONResponse({"go": go, "say": say})

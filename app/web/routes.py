@@ -1,0 +1,49 @@
+"""The dashboard: its door, its pages and its files."""
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from app.context import Context
+from app.system.bundled import STATIC
+from app.web import chrome, stream
+from app.web.access import Access
+from app.web.dialog import hints
+from app.web.dialog import routes as dialog
+from app.web.refusals import explain_errors
+from app.web.rendering import Ctx, jinja_for
+from app.web.views import activity, automations, history, inbox, palette, plugins, runs, settings, timeline
+
+PARTS = (
+    history,
+    runs,
+    chrome,
+    stream,
+    automations,
+    dialog,
+    hints,
+    inbox,
+    timeline,
+    activity,
+    plugins,
+    settings,
+    palette,
+)
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+async def health(ctx: Ctx) -> Response:
+    """Open to all, so it says whether the scheduler works and nothing more."""
+    stalled = ctx.pulse.trouble(awake=ctx.clock.awake())
+    return JSONResponse({"status": "stalled" if stalled else "ok"}, 503 if stalled else 200)
+
+
+def add_dashboard(app: FastAPI, ctx: Context) -> None:
+    app.state.jinja = jinja_for(ctx)
+    app.add_middleware(Access, ctx=ctx)
+    explain_errors(app)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for routes in (router, *(part.router for part in PARTS)):
+        app.include_router(routes, include_in_schema=False)

@@ -1,0 +1,47 @@
+"""The one stream that a tab keeps open. It says what changed; the page then reads it from the database."""
+
+import asyncio
+from collections.abc import AsyncIterator, Set
+from contextlib import suppress
+
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+
+from app.context import Context
+from app.store import signals
+from app.web.rendering import Ctx, Cursor
+
+GATHER_SECONDS = 0.05
+CLOSING_NOTICED_SECONDS = 1.0
+FOR_EVERY_TAB = {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES, signals.ALERTS}
+
+router = APIRouter()
+
+
+@router.get("/stream")
+async def stream(ctx: Ctx, run: Cursor = None) -> StreamingResponse:
+    wanted = FOR_EVERY_TAB | ({signals.session_of(run)} if run else set())
+    return StreamingResponse(_messages(ctx, wanted), media_type="text/event-stream")
+
+
+async def _messages(ctx: Context, wanted: Set[str]) -> AsyncIterator[str]:
+    loop, changed, woken = asyncio.get_running_loop(), set[str](), asyncio.Event()
+
+    def note(topics: Set[str]) -> None:
+        changed.update(topics)
+        woken.set()
+
+    def listener(topics: Set[str]) -> None:
+        if topics & wanted:
+            loop.call_soon_threadsafe(note, topics & wanted)
+
+    with ctx.db.signals.heard_by(listener):
+        yield "retry: 1000\n\n"
+        while not ctx.closing():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(woken.wait(), CLOSING_NOTICED_SECONDS)
+                woken.clear()
+                topics = " ".join(changed)
+                changed.clear()
+                yield f"data: {topics}\n\n"
+                await asyncio.sleep(GATHER_SECONDS)

@@ -1,0 +1,63 @@
+"""What can be done to a saved automation, outside the dialog."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Request, Response
+
+from app.automations import editing, notes, plugin_copies, sharing
+from app.core.actors import Actor
+from app.core.limits import NOTES_BYTES
+from app.runs import queue
+from app.web.chrome import page
+from app.web.rendering import Ctx, done
+
+router = APIRouter(prefix="/automations/{automation_id:int}")
+
+
+@router.post("/run")
+def run_now(ctx: Ctx, automation_id: int) -> Response:
+    return done(go=f"/runs/{queue.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
+
+
+@router.post("/switch/{to}")
+def switch(ctx: Ctx, automation_id: int, to: Literal["on", "off"]) -> Response:
+    editing.edit(ctx, automation_id, {"enabled": to == "on"}, by=Actor.DASHBOARD)
+    return done()
+
+
+@router.post("/remove-end-date")
+def remove_end_date(ctx: Ctx, automation_id: int) -> Response:
+    editing.edit(ctx, automation_id, {"ends_at": None})
+    return done()
+
+
+@router.post("/delete")
+def delete(ctx: Ctx, automation_id: int) -> Response:
+    editing.delete(ctx, automation_id)
+    return done(go="/")
+
+
+@router.post("/export")
+def export(ctx: Ctx, automation_id: int) -> Response:
+    """Asked first, so that a refusal shows as a message and not as a failed download."""
+    sharing.export(ctx, automation_id)
+    return done(go=f"/api/v1/automations/{automation_id}/export")
+
+
+@router.post("/refresh-plugins")
+def refresh_plugins(ctx: Ctx, automation_id: int) -> Response:
+    plugin_copies.refresh(ctx, automation_id)
+    return done(say="The next run uses the plugins as they are now.")
+
+
+@router.get("/notes")
+def show_notes(request: Request, ctx: Ctx, automation_id: int) -> Response:
+    return page(request, "history/notes.html", automation=editing.find(ctx, automation_id), limit=NOTES_BYTES)
+
+
+@router.post("/notes")
+def save_notes(
+    ctx: Ctx, automation_id: int, text: Annotated[str, Form()] = "", replacing: Annotated[str, Form()] = ""
+) -> Response:
+    notes.save(ctx, automation_id, text.replace("\r\n", "\n"), replacing=replacing)
+    return done(say="The next run gets these notes.")

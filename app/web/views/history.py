@@ -1,0 +1,68 @@
+"""History, for all automations and for one, and the first start."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from app.automations import forecast, plugin_copies, sharing
+from app.core.definition import LOCAL_HOST
+from app.core.fields import Words
+from app.core.statuses import Status
+from app.runs import budgets, machine
+from app.store import automations, history
+from app.store.history import RunFilter
+from app.web import charts
+from app.web.chrome import page
+from app.web.rendering import BlankIsNone, Ctx, Cursor, Search, done
+
+ROWS = 50
+
+StatusFilter = Annotated[Status | None, BlankIsNone]
+router = APIRouter()
+
+
+@router.get("/")
+def all_history(
+    request: Request, ctx: Ctx, status: StatusFilter = None, name: Search = "", cursor: Cursor = None
+) -> Response:
+    wanted = RunFilter(status=status, name=name)
+    with ctx.db.read() as tx:
+        if not automations.listed(tx, limit=1):
+            return welcome(request, ctx)
+        return page(
+            request,
+            "history/all.html",
+            wanted=wanted,
+            runs=history.lines(tx, wanted, cursor=cursor, limit=ROWS),
+        )
+
+
+@router.get("/welcome")
+def welcome(request: Request, ctx: Ctx) -> Response:
+    return page(request, "history/welcome.html", agents=machine.agents(ctx, LOCAL_HOST))
+
+
+@router.post("/starter")
+def run_starter(ctx: Ctx, workspace: Annotated[Words, Form()] = "") -> Response:
+    return done(go=f"/runs/{sharing.run_starter(ctx, workspace).id}")
+
+
+@router.get("/automations/{automation_id:int}")
+def one_history(
+    request: Request, ctx: Ctx, automation_id: int, status: StatusFilter = None, cursor: Cursor = None
+) -> Response:
+    wanted = RunFilter(automation_id, status)
+    with ctx.db.read() as tx:
+        automation = automations.get(tx, automation_id)
+        latest = history.lines(tx, RunFilter(automation_id), limit=ROWS)
+        return page(
+            request,
+            "history/one.html",
+            automation=automation,
+            next_run_at=forecast.next_run_at(automation),
+            wanted=wanted,
+            runs=history.lines(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
+            chart=charts.run_chart(latest.items),
+            used=budgets.used_today(ctx, tx, automation_id=automation_id),
+            copies=plugin_copies.states(ctx, automation_id),
+        )

@@ -1,0 +1,25 @@
+from fastapi import APIRouter, Request, Response
+
+from app.runs import approvals, inbox
+from app.store import history
+from app.web.chrome import page
+from app.web.rendering import Ctx, Cursor, done
+
+ROWS = 50
+
+router = APIRouter(prefix="/inbox")
+
+
+@router.get("")
+def show_inbox(request: Request, ctx: Ctx, cursor: Cursor = None) -> Response:
+    with ctx.db.read() as tx:
+        asking = {each.approval.run_id: each.approval for each in approvals.waiting(tx)}
+        return page(
+            request, "inbox/inbox.html", runs=history.inbox(tx, cursor=cursor, limit=ROWS), asking=asking
+        )
+
+
+@router.post("/read")
+def mark_all_read(ctx: Ctx) -> Response:
+    inbox.mark_all_read(ctx)
+    return done()

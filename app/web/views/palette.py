@@ -1,0 +1,46 @@
+"""The command palette."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.automations import templates
+from app.store import automations, preferences
+from app.web.rendering import Ctx, Search, fragment
+
+AUTOMATIONS = 20
+# Words that pick one of an automation's commands, and so are no part of its name.
+VERBS = {
+    "open",
+    "run",
+    "now",
+    "edit",
+    "enable",
+    "disable",
+    "duplicate",
+    "export",
+    "delete",
+    "notes",
+    "history",
+}
+
+router = APIRouter()
+
+
+@router.get("/palette")
+def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
+    words = q.casefold().replace(":", " ").split()
+    longest = max(
+        (word for word in words if not any(verb.startswith(word) for verb in VERBS)), key=len, default=""
+    )
+    with ctx.db.read() as tx:
+        found = [
+            each for name in (q, longest) for each in automations.listed(tx, name=name, limit=AUTOMATIONS)
+        ]
+        paused = preferences.read(tx).paused
+    listed = list({automation.id: automation for automation in found}.values())
+    return fragment(
+        request,
+        "layout/_commands.html",
+        automations=listed,
+        templates=templates.everything(ctx),
+        paused=paused,
+    )

@@ -1,0 +1,111 @@
+"""A run: its session, its changes, and what the user can do with it."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Request, Response
+from sqlmodel import Session
+
+from app.runs import alerting, approvals, inbox, queue, review
+from app.store import activity, runs, sessions
+from app.store.activity import ActivityFilter
+from app.store.sessions import WINDOW_BYTES
+from app.store.tables import Change
+from app.web.chrome import page
+from app.web.markup import DIFF_BYTES
+from app.web.rendering import Ctx, Cursor, Position, done, fragment
+
+ACTIVITY_ROWS = 200
+
+router = APIRouter()
+
+
+@router.get("/runs/{run_id:int}")
+def show_session(request: Request, ctx: Ctx, run_id: int, until: Position = None) -> Response:
+    with ctx.db.read() as tx:
+        header = _header(tx, run_id)
+        # The session has its own, smaller updates.
+        window = None if "hx-request" in request.headers else sessions.window(tx, run_id, until=until)
+    return page(
+        request,
+        "runs/session.html",
+        **header,
+        window=window,
+        following=until is None,
+        window_bytes=WINDOW_BYTES,
+    )
+
+
+@router.get("/runs/{run_id:int}/blocks")
+def session_update(request: Request, ctx: Ctx, run_id: int, after: Position = 0) -> Response:
+    with ctx.db.read() as tx:
+        window = sessions.window(tx, runs.get(tx, run_id).id, after=after or 0)
+    return fragment(request, "runs/_blocks.html", window=window, run_id=run_id)
+
+
+@router.get("/runs/{run_id:int}/changes")
+def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
+    with ctx.db.read() as tx:
+        return page(request, "runs/changes.html", **_header(tx, run_id), shown_bytes=DIFF_BYTES)
+
+
+@router.get("/runs/{run_id:int}/activity")
+def show_activity(request: Request, ctx: Ctx, run_id: int, cursor: Cursor = None) -> Response:
+    with ctx.db.read() as tx:
+        header = _header(tx, run_id)
+        entries = activity.entries(tx, ActivityFilter(run_id), cursor=cursor, limit=ACTIVITY_ROWS)
+    return page(request, "runs/activity.html", **header, entries=entries)
+
+
+@router.post("/runs/{run_id:int}/stop")
+def stop(ctx: Ctx, run_id: int) -> Response:
+    queue.stop(ctx, run_id)
+    return done(say="Stopping. What the run has already done is not undone.")
+
+
+@router.post("/runs/{run_id:int}/follow-up")
+def follow_up(ctx: Ctx, run_id: int, prompt: Annotated[str, Form()] = "") -> Response:
+    queue.ask_follow_up(ctx, run_id, prompt.replace("\r\n", "\n"))
+    return done()
+
+
+@router.post("/runs/{run_id:int}/mark/{state}")
+def mark(ctx: Ctx, run_id: int, state: Literal["read", "unread"]) -> Response:
+    inbox.mark(ctx, run_id, read=state == "read")
+    return done(go="/inbox" if state == "unread" else None)
+
+
+@router.post("/runs/{run_id:int}/allow-refused")
+def allow_refused(ctx: Ctx, run_id: int) -> Response:
+    return done(say=f"Later runs of {approvals.allow_refused(ctx, run_id).name} may do this.")
+
+
+@router.post("/runs/{run_id:int}/apply")
+def apply(ctx: Ctx, run_id: int) -> Response:
+    review.apply(ctx, run_id)
+    return done(say="Applied to the workspace. Nothing was staged or committed.")
+
+
+@router.post("/runs/{run_id:int}/keep")
+def keep_as_branch(ctx: Ctx, run_id: int) -> Response:
+    return done(say=f"Kept as the branch {review.keep_as_branch(ctx, run_id)}.")
+
+
+@router.post("/runs/{run_id:int}/discard")
+def discard(ctx: Ctx, run_id: int) -> Response:
+    review.discard(ctx, run_id)
+    return done()
+
+
+@router.post("/approvals/{approval_id:int}/{choice}")
+def answer_approval(ctx: Ctx, approval_id: int, choice: approvals.Choice) -> Response:
+    approvals.answer(ctx, approval_id, choice)
+    return done()
+
+
+def _header(tx: Session, run_id: int) -> dict[str, Any]:
+    return {
+        "run": runs.get(tx, run_id),
+        "change": tx.get(Change, run_id),
+        "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],
+        "undelivered": alerting.failed_deliveries(tx, run_id=run_id),
+    }

@@ -1,0 +1,95 @@
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Path, Request, Response
+
+from app.automations import preferences
+from app.core.definition import LOCAL_HOST
+from app.core.fields import Words
+from app.core.preferences import AlertKind
+from app.core.text import opening
+from app.runs import alerting, budgets, machine
+from app.system import alerts
+from app.system.settings import set_by_environment
+from app.web.chrome import page
+from app.web.rendering import Ctx, done
+
+Typed = Annotated[Words, Form(max_length=4096)]
+router = APIRouter(prefix="/settings")
+
+
+@router.get("")
+def show_settings(request: Request, ctx: Ctx) -> Response:
+    chosen = preferences.read(ctx)
+    with ctx.db.read() as tx:
+        used, undelivered = budgets.used_today(ctx, tx), alerting.failed_deliveries(tx)
+    return page(
+        request,
+        "settings/settings.html",
+        settings=ctx.settings,
+        set_by_environment=set_by_environment,
+        chosen=chosen,
+        agents=machine.agents(ctx, LOCAL_HOST),
+        sandbox=machine.sandbox(ctx, LOCAL_HOST),
+        used=used,
+        addresses=[alerts.describe(address) for address in chosen.alert_addresses],
+        undelivered=undelivered,
+        policy=preferences.policy_state(ctx),
+    )
+
+
+@router.post("/pause/{to}")
+def pause(ctx: Ctx, to: Literal["on", "off"]) -> Response:
+    preferences.change(ctx, paused=to == "on")
+    return done()
+
+
+@router.post("/model")
+def save_model(
+    ctx: Ctx, model: Typed = "", model_url: Typed = "", model_key: Typed = "", test: Typed = ""
+) -> Response:
+    preferences.set_model(ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip())
+    return done(
+        say=f"The model answered: {opening(machine.try_built_in_model(ctx), 200)}" if test else "Saved."
+    )
+
+
+@router.post("/budget")
+def save_budget(ctx: Ctx, runs: Typed = "", tokens: Typed = "", usd: Typed = "") -> Response:
+    preferences.change(ctx, budget={"runs": runs or None, "tokens": tokens or None, "usd": usd or None})
+    return done(say="Saved.")
+
+
+@router.post("/retention")
+def save_retention(ctx: Ctx, retention_days: Typed = "") -> Response:
+    preferences.change(ctx, retention_days=retention_days or None)
+    return done(say="Saved.")
+
+
+@router.post("/alerts/kinds")
+def choose_alerts(ctx: Ctx, alert_on: Annotated[list[AlertKind] | None, Form()] = None) -> Response:
+    preferences.change(ctx, alert_on=alert_on or [])
+    return done(say="Saved.")
+
+
+@router.post("/alerts/add")
+def add_address(ctx: Ctx, url: Typed = "") -> Response:
+    preferences.add_alert_address(ctx, url.strip())
+    return done()
+
+
+@router.post("/alerts/{number:int}/remove")
+def remove_address(ctx: Ctx, number: Annotated[int, Path(le=10_000)]) -> Response:
+    preferences.remove_alert_address(ctx, number)
+    return done()
+
+
+@router.post("/alerts/test")
+def send_test(ctx: Ctx) -> Response:
+    alerting.send_test(ctx)
+    return done(say="The test alert was delivered.")
+
+
+@router.post("/intent")
+def write_intent(ctx: Ctx, workspace: Typed, intent: Typed = "") -> Response:
+    preferences.write_intent(ctx, workspace, intent)
+    return done(say="Saved. Runs in this repository may now start.")

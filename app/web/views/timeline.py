@@ -1,0 +1,36 @@
+"""A week of past and coming runs: three days back, so that Monday shows the weekend."""
+
+from collections import defaultdict
+from datetime import datetime, time, timedelta
+
+from fastapi import APIRouter, Request, Response
+
+from app.automations import forecast
+from app.store import automations, history
+from app.web.charts import Week
+from app.web.chrome import page
+from app.web.rendering import Ctx, Search
+
+ROWS = 40
+RUNS = 10_000
+
+router = APIRouter()
+
+
+@router.get("/timeline")
+def show_timeline(request: Request, ctx: Ctx, name: Search = "") -> Response:
+    now, zone = ctx.clock.now(), ctx.clock.zone()
+    today = now.astimezone(zone).date()
+    week = Week([datetime.combine(today + timedelta(days=offset), time.min, zone) for offset in range(-3, 5)])
+    past = defaultdict(list)
+    with ctx.db.read() as tx:
+        listed = automations.listed(tx, name=name, limit=ROWS + 1)
+        for run in history.lines_since(tx, week.start, [each.id for each in listed], limit=RUNS):
+            past[run.automation_id].append(run)
+    rows = [
+        (each, week.thinned(past[each.id]), forecast.coming_runs(ctx, each, until=week.end, apart=week.GRAIN))
+        for each in listed[:ROWS]
+    ]
+    return page(
+        request, "timeline/timeline.html", week=week, now=now, rows=rows, name=name, more=len(listed) > ROWS
+    )

@@ -1,0 +1,60 @@
+import os
+
+import pytest
+
+from app.context import open_context
+from app.system.clock import Clock
+from app.system.settings import Settings
+from tests.support import fake_agent
+from tests.support.clock import FakeClock
+from tests.support.environment import clean_environment
+from tests.support.harness import Harness
+from tests.support.repositories import make_repository
+from tests.support.servers import TOKEN, serving
+
+KEPT_VARIABLES = ("CI", "PYTEST_", "OFFLINE_TEST")
+
+
+@pytest.fixture
+def clean_machine(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if not name.startswith(KEPT_VARIABLES)]:
+        monkeypatch.delenv(name)
+    for name, value in clean_environment(tmp_path / "machine").items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def settings(tmp_path, clean_machine):
+    """With the scriptable agent as `fake`. Change it before asking for anything that is built on it."""
+    return Settings(home=tmp_path / "data", token=TOKEN, agents={"fake": {"command": fake_agent.COMMAND}})
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def ctx(settings, clock):
+    with open_context(settings, clock) as ctx:
+        yield ctx
+
+
+@pytest.fixture
+def dawnrun(ctx):
+    harness = Harness(ctx)
+    yield harness
+    harness.host.close()
+
+
+@pytest.fixture
+def api(settings):
+    """A whole server on the real clock. Its context is `api.ctx`."""
+    with open_context(settings, Clock()) as ctx, serving(ctx) as api:
+        api.ctx = ctx
+        yield api
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repository(tmp_path / "repo")

@@ -1,0 +1,24 @@
+"""An environment in which nothing of this machine's own agents, settings or credentials can be found."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from tests.support.real_agents import SYSTEM_TOOLS
+
+TOOLS = {name: shutil.which(name) for name in (*SYSTEM_TOOLS.split(), "yes", "seq", "setsid", "test", "ln")}
+
+
+def clean_environment(folder):
+    home, tools = Path(folder, "user"), Path(folder, "bin")
+    home.mkdir(parents=True, exist_ok=True)
+    tools.mkdir(exist_ok=True)
+    for name, path in (TOOLS | {"python3": sys.executable}).items():
+        if path and not (tools / name).exists():
+            (tools / name).symlink_to(path)
+    return {
+        "HOME": str(home),
+        "PATH": str(tools),
+        "LANG": "C.UTF-8",
+        "XDG_CONFIG_DIRS": str(home / "machine-wide"),
+    }

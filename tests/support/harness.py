@@ -1,0 +1,101 @@
+"""Dawnrun without its web server: all else is real, on a clock that the test moves."""
+
+from sqlmodel import select
+
+from app.automations import editing
+from app.core.definition import Definition
+from app.runs import approvals, queue, recovery
+from app.scheduler.clockwork import Clockwork
+from app.scheduler.local_host import LocalHost
+from app.store import runs, sessions
+from app.store.tables import Activity, Change, Run
+from tests.support.waiting import eventually
+
+
+class Harness:
+    def __init__(self, ctx):
+        self.ctx, self.clock = ctx, ctx.clock
+        self.restart()
+
+    def restart(self):
+        """As after a start of the server."""
+        recovery.recover(self.ctx)
+        self.host = LocalHost(self.ctx, on_free=lambda: None)
+        self.clockwork = Clockwork(self.ctx, self.host)
+
+    def create(self, prompt="echo done", **fields):
+        return editing.create(self.ctx, Definition.read({"prompt": prompt, "agent": "script"} | fields))
+
+    def edit(self, automation, **changes):
+        return editing.edit(self.ctx, automation.id, changes)
+
+    def automation(self, automation):
+        return editing.find(self.ctx, automation.id)
+
+    def start(self, automation):
+        run = queue.run_now(self.ctx, automation.id).run
+        self.host.start_waiting()
+        return run
+
+    def finish(self, run):
+        def finished():
+            self.host.start_waiting()
+            return None if (found := self.run(run)).is_busy else found
+
+        return eventually(finished)
+
+    def run_now(self, automation):
+        return self.finish(self.start(automation))
+
+    def follow_up(self, run, prompt):
+        queue.ask_follow_up(self.ctx, run.id, prompt)
+        return self.finish(run)
+
+    def start_next_slot(self, automation):
+        """Stay awake until the automation is due, and return the row that the scheduler writes."""
+        due = self.automation(automation).next_run_at
+        self.clock.stay_awake(seconds=(due - self.clock.now()).total_seconds())
+        self.clockwork = Clockwork(self.ctx, self.host)
+        self.clockwork.tick()
+        return self.runs(automation)[-1]
+
+    def run_next_slot(self, automation):
+        return self.finish(self.start_next_slot(automation))
+
+    def settle(self):
+        """Tick until nothing is left to run."""
+
+        def idle():
+            self.clockwork.tick()
+            return not any(run.is_busy for run in self.runs())
+
+        eventually(idle)
+
+    def run(self, run):
+        with self.ctx.db.read() as tx:
+            return runs.get(tx, run.id)
+
+    def runs(self, automation=None):
+        """Oldest first."""
+        return self.all(Run, *([Run.automation_id == automation.id] if automation else []))
+
+    def all(self, table, *conditions):
+        with self.ctx.db.read() as tx:
+            return tx.exec(select(table).where(*conditions).order_by(*table.__table__.primary_key)).all()
+
+    def change(self, run):
+        return next(iter(self.all(Change, Change.run_id == run.id)), None)
+
+    def activity(self, run):
+        return self.all(Activity, Activity.run_id == run.id)
+
+    def blocks(self, run, kind=None):
+        with self.ctx.db.read() as tx:
+            return [block for block in sessions.window(tx, run.id).blocks if kind in (None, block.kind)]
+
+    def text(self, run, kind=None):
+        return "\n".join(block.text for block in self.blocks(run, kind))
+
+    def waiting_approvals(self):
+        with self.ctx.db.read() as tx:
+            return [each.approval for each in approvals.waiting(tx)]
