@@ -30,6 +30,10 @@ class Window:
     end: int
     # Where the window before this one ends, if anything was left out.
     earlier: int | None
+    # Where the one after it ends, if this is not the last.
+    later: int | None
+
+    first_end = WINDOW_BYTES
 
 
 def end_of(tx: Session, run_id: int, *, until: int | None = None) -> int:
@@ -48,7 +52,13 @@ def window(tx: Session, run_id: int, *, after: int = 0, until: int | None = None
     end = end_of(tx, run_id, until=until)
     start = max(after, end - WINDOW_BYTES)
     earlier = end_of(tx, run_id, until=start) if start > after else 0
-    return Window(_blocks(tx, run_id, after=start, until=end), end, earlier if earlier > after else None)
+    following = select(func.min(SessionEvent.position)).where(
+        SessionEvent.run_id == run_id, SessionEvent.position > end
+    )
+    # The next event may be far off: past the cut, or larger than a window.
+    later = None if until is None else tx.exec(following).one()
+    blocks = _blocks(tx, run_id, after=start, until=end)
+    return Window(blocks, end, earlier if earlier > after else None, later and later + WINDOW_BYTES - 1)
 
 
 def _blocks(tx: Session, run_id: int, *, after: int, until: int) -> list[Block]:

@@ -45,13 +45,17 @@ def diff_files(patch: bytes) -> list[DiffFile]:
     return [_diff_file(section) for section in sections if section]
 
 
+def highlighted_diff(text: str) -> Markup:
+    return Markup(_highlight(text, "diff"))
+
+
 def _diff_file(section: str) -> DiffFile:
     header, *hunks = re.split(r"^(?=@@ )|^GIT binary patch\n(?s:.*)", section, maxsplit=1, flags=re.MULTILINE)
     name = re.split(r' "?b/', header.partition("\n")[0])[-1].removesuffix('"')
     notes = re.findall(r"^(new file|deleted file|rename from .*|new mode \d+)", header, flags=re.MULTILINE)
     if hunks == [""]:
         notes.append("binary")
-    return DiffFile(name, ", ".join(notes), Markup(_highlight("".join(hunks), "diff") if any(hunks) else ""))
+    return DiffFile(name, ", ".join(notes), highlighted_diff("".join(hunks)) if any(hunks) else Markup())
 
 
 @cache

@@ -46,6 +46,7 @@ def jinja_for(ctx: Context) -> Environment:
         span=span,
         markdown=markup.markdown,
         with_code=markup.with_code,
+        highlighted_diff=markup.highlighted_diff,
         diff_files=markup.diff_files,
         folder_name=lambda path: PurePath(path).name or path,
         dollars=lambda usd: f"${usd:,.2f}" if usd >= 0.01 or not usd else "<$0.01",

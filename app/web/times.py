@@ -35,5 +35,9 @@ class Times:
         unit = 60 if seconds < 3600 else 3600 if seconds < 2 * 86_400 else 86_400
         return f"in {span(round(seconds / unit) * unit)}"
 
+    def in_own_zone(self, moment: datetime) -> str:
+        year = "" if moment.year == self._clock.now().year else f" {moment.year}"
+        return f"{moment:%a} {moment.day} {moment:%b}{year} {moment:%H:%M}"
+
     def for_input(self, moment: datetime) -> str:
         return f"{moment.astimezone(self.zone):%Y-%m-%dT%H:%M}"

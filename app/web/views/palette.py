@@ -1,9 +1,11 @@
 """The command palette."""
 
+from collections import Counter
+
 from fastapi import APIRouter, Request, Response
 
 from app.automations import templates
-from app.store import automations, preferences
+from app.store import automations, history, preferences
 from app.web.rendering import Ctx, Search, fragment
 
 AUTOMATIONS = 20
@@ -36,6 +38,7 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
             each for name in (q, longest) for each in automations.listed(tx, name=name, limit=AUTOMATIONS)
         ]
         paused = preferences.read(tx).paused
+        to_review = Counter(history.automations_awaiting_review(tx))
     listed = list({automation.id: automation for automation in found}.values())
     return fragment(
         request,
@@ -43,4 +46,5 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
         automations=listed,
         templates=templates.everything(ctx),
         paused=paused,
+        to_review=to_review,
     )

@@ -8,7 +8,6 @@ from sqlmodel import Session
 from app.runs import alerting, approvals, inbox, queue, review
 from app.store import activity, runs, sessions
 from app.store.activity import ActivityFilter
-from app.store.sessions import WINDOW_BYTES
 from app.store.tables import Change
 from app.web.chrome import page
 from app.web.markup import DIFF_BYTES
@@ -25,14 +24,7 @@ def show_session(request: Request, ctx: Ctx, run_id: int, until: Position = None
         header = _header(tx, run_id)
         # The session has its own, smaller updates.
         window = None if "hx-request" in request.headers else sessions.window(tx, run_id, until=until)
-    return page(
-        request,
-        "runs/session.html",
-        **header,
-        window=window,
-        following=until is None,
-        window_bytes=WINDOW_BYTES,
-    )
+    return page(request, "runs/session.html", **header, window=window)
 
 
 @router.get("/runs/{run_id:int}/blocks")

@@ -1,0 +1,77 @@
+// An action answers {go, say}, and a refusal {message, field}. Both are only ever shown as text.
+import { $, $$, on, toast } from "./dom.js";
+import { refreshAll, refreshView } from "./live.js";
+
+document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
+  const { sourceElement: source, response } = ctx;
+  const isJson = response.headers.get("content-type")?.includes("json");
+  if (response.status >= 400) {
+    refused(source, isJson ? JSON.parse(ctx.text) : { message: "Dawnrun met a fault. Its log has more." });
+  } else if (isJson) {
+    done(source, JSON.parse(ctx.text));
+  }
+});
+
+document.addEventListener("htmx:error", ({ detail: { ctx } }) => {
+  if (ctx && !ctx.sourceElement.hidden) {
+    refused(ctx.sourceElement, { message: "Dawnrun did not answer. Start it again, then retry; nothing you typed is lost." });
+  }
+});
+
+function done(source, { go, say }) {
+  clearError(source.closest("form"));
+  if (source.matches("[data-clears]")) source.reset();
+  source.closest("[data-gone-when-done]")?.remove();
+  if (say) toast(say);
+  if (go && source.dispatchEvent(new CustomEvent("leaving", { detail: go, cancelable: true }))) location.assign(go);
+  if (source.matches("[data-refreshes-view]")) refreshView();
+  if (!go || go.startsWith("/api/")) refreshAll();
+}
+
+function refused(source, { message, field }) {
+  const form = source.closest("form");
+  const place = form && $(".form-error", form);
+  if (!place) return toast(message, { error: true });
+  clearError(form);
+  const input = inputFor(form, field);
+  const label = input?.labels?.[0]?.firstChild.textContent.trim();
+  place.textContent = label ? `${label}: ${message}` : message;
+  place.hidden = false;
+  // A live update must not take the message away.
+  place.setAttribute("hx-morph-skip", "");
+  if (input) {
+    input.closest("details")?.setAttribute("open", "");
+    input.setAttribute("aria-invalid", "true");
+    input.focus();
+  }
+}
+
+/** The server names fields as paths, such as trigger.cron.expression or allowed_commands.2. */
+function inputFor(form, field) {
+  const names = field ? [field, ...field.split(".").reverse()] : [];
+  return names.map((name) => $(`[name="${CSS.escape(name)}"]`, form)).find(Boolean);
+}
+
+function clearError(form) {
+  if (!form) return;
+  for (const place of $$(".form-error", form)) place.hidden = true;
+  for (const input of $$("[aria-invalid]", form)) input.removeAttribute("aria-invalid");
+}
+
+document.addEventListener("htmx:confirm", (event) => {
+  const { ctx, issueRequest, dropRequest } = event.detail;
+  const dialog = $("#confirm");
+  event.preventDefault();
+  $("#question").textContent = ctx.confirm;
+  $("[value=yes]", dialog).textContent = ctx.sourceElement.dataset.verb;
+  dialog.returnValue = "";
+  dialog.onclose = () => (dialog.returnValue === "yes" ? issueRequest() : dropRequest());
+  dialog.showModal();
+});
+
+on("input", "[data-filters]", (form) => {
+  const filled = [...new FormData(form)].filter(([, value]) => value);
+  history.replaceState(null, "", filled.length ? `?${new URLSearchParams(filled)}` : location.pathname);
+  refreshView();
+});
+on("submit", "[data-filters]", (_, event) => event.preventDefault());

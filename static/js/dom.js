@@ -1,0 +1,46 @@
+export const $ = (selector, root = document) => root.querySelector(selector);
+export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+/** Listen for events in elements that match, now or later. Capturing also hears `toggle` and `close`. */
+export function on(type, selector, handle) {
+  const listener = (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  };
+  document.addEventListener(type, listener, true);
+}
+
+/** Never run twice at once, and after a burst of calls run once more. */
+export function inTurn(work, restMs = 0) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    while (wanted) {
+      wanted = false;
+      // A lost connection shows in the status bar.
+      await work().catch(() => {});
+      await new Promise((resolve) => setTimeout(resolve, restMs));
+    }
+    running = false;
+  };
+}
+
+export const ask = (url, options = {}) => fetch(url, { headers: { "HX-Request": "true" }, ...options });
+
+export const swap = (target, text, how) => htmx.swap({ target, text, swap: how, sourceElement: target });
+
+export function toast(message, { error = false } = {}) {
+  const element = $("#toast").content.firstElementChild.cloneNode(true);
+  $("p", element).textContent = message;
+  $("button", element).onclick = () => element.remove();
+  if (error) {
+    element.classList.add("error");
+    $(".codicon", element).classList.replace("codicon-info", "codicon-error");
+  } else {
+    setTimeout(() => element.remove(), 6000);
+  }
+  $("#toasts").append(element);
+}

@@ -1,0 +1,56 @@
+// One stream a tab says what changed. The page then asks for it, and morphs it in.
+import { $, ask, inTurn, swap } from "./dom.js";
+import { keepingToTheEnd, refreshSession } from "./session.js";
+import { refreshChrome } from "./sidebar.js";
+
+// For "next in 3 h", plugins edited on disk, and a scheduler that has stalled.
+const LOOK_ANYWAY_MS = 20_000;
+const view = $("#view");
+let stream;
+
+export const refreshView = inTurn(async () => {
+  const url = location.href;
+  const response = await ask(url);
+  if (!response.ok || url !== location.href) return;
+  const html = await response.text();
+  await keepingToTheEnd(() => swap(view, html, "innerMorph"));
+  markRead();
+}, 200);
+
+export function refreshAll() {
+  refreshChrome();
+  refreshSession();
+  if (view.dataset.live) refreshView();
+}
+
+/** A GET changes nothing, so the page itself says that its run has been seen. */
+function markRead() {
+  const run = $("#run");
+  if (!run?.hasAttribute("data-unread") || document.hidden || run.dataset.keptSeen) return;
+  run.dataset.keptSeen = "yes";
+  ask(`/runs/${run.dataset.run}/mark/read`, { method: "POST" }).catch(() => {});
+}
+
+function connect() {
+  const run = $("#run")?.dataset.run;
+  stream?.close();
+  stream = new EventSource(run ? `/stream?run=${run}` : "/stream");
+  stream.onopen = () => {
+    document.body.classList.remove("disconnected");
+    refreshAll();
+  };
+  stream.onerror = () => document.body.classList.add("disconnected");
+  stream.onmessage = ({ data }) => {
+    const topics = data.split(" ");
+    const inSession = topics.filter((topic) => topic.startsWith("session:"));
+    if (inSession.length) refreshSession();
+    if (inSession.length < topics.length) refreshChrome();
+    if (view.dataset.live.split(" ").some((topic) => topics.includes(topic))) refreshView();
+  };
+}
+
+// A browser allows six connections to a host, so hidden tabs give theirs up.
+document.addEventListener("visibilitychange", () => (document.hidden ? stream?.close() : connect()));
+setInterval(() => document.hidden || refreshAll(), LOOK_ANYWAY_MS);
+if (!document.hidden) connect();
+markRead();

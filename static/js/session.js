@@ -1,0 +1,42 @@
+// Merges what is new in a session into the page, a block at a time.
+import { $, $$, ask, inTurn, swap } from "./dom.js";
+
+const NEAR_THE_END_PX = 60;
+const session = $("#session[data-following]");
+
+/** Someone who has scrolled up to read is left there. */
+export async function keepingToTheEnd(change) {
+  const body = session && $("#run-body");
+  const atTheEnd = body && body.scrollHeight - body.scrollTop - body.clientHeight < NEAR_THE_END_PX;
+  await change();
+  if (atTheEnd) body.scrollTop = body.scrollHeight;
+}
+
+export const refreshSession = inTurn(async () => {
+  if (!session) return;
+  const shown = $(".window", session);
+  const response = await ask(`/runs/${$("#run").dataset.run}/blocks?after=${shown.dataset.end}`);
+  if (!response.ok) return;
+  const parsed = document.createElement("template");
+  parsed.innerHTML = await response.text();
+  await keepingToTheEnd(() => merge(shown, $(".window", parsed.content)));
+}, 50);
+
+async function merge(shown, update) {
+  // Output came faster than a page can show it: start again from the latest.
+  if ("skipped" in update.dataset) return shown.replaceWith(update);
+  for (const block of $$(".block", update)) {
+    const earlier = document.getElementById(block.id);
+    if (earlier) await swap(earlier, block.innerHTML, "innerMorph");
+    else shown.append(block);
+  }
+  shown.dataset.end = update.dataset.end;
+}
+
+// A finished run opens at its answer's start; one under way, at its end.
+if (session) {
+  const body = $("#run-body");
+  const answer = $$(".block.message, .block.output", session).at(-1);
+  if ($("#working, .approval")) body.scrollTop = body.scrollHeight;
+  else if (answer && answer.offsetTop > body.offsetTop + body.clientHeight / 2) answer.scrollIntoView();
+}

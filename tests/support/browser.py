@@ -1,0 +1,71 @@
+"""Real Chromium, with a page that fails its test on any console, script or CSP error."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.needs import need
+
+# Read at import, before a test empties the environment.
+INSTALLED = shutil.which("chromium")
+ENVIRONMENT = dict(os.environ)
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("PATH", "HOME", "PLAYWRIGHT_BROWSERS_PATH"):
+            if name in ENVIRONMENT:
+                patch.setenv(name, ENVIRONMENT[name])
+        playwright = sync_playwright().start()
+    try:
+        program = INSTALLED or playwright.chromium.executable_path
+        need(Path(program).exists(), "Chromium (`make browser`)")
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+    finally:
+        playwright.stop()
+
+
+@contextmanager
+def dashboard(browser, api, **options):
+    """A signed-in tab. A test that provokes a refusal lists its status in `page.expected_refusals`."""
+    options = {"viewport": {"width": 1280, "height": 800}, "base_url": api.url} | options
+    with browser.new_context(**options) as context:
+        page, errors = context.new_page(), []
+        page.expected_refusals = []
+        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.goto(api.link)
+        yield page
+        expected = [f"status of {status}" for status in page.expected_refusals]
+        assert [error for error in errors if not any(status in error for status in expected)] == []
+
+
+def card(page, name):
+    return page.get_by_role("article", name=name, exact=True)
+
+
+def choose_action(page, name, action):
+    card(page, name).get_by_role("button", name="More Actions").click()
+    page.get_by_role("menuitem", name=action).click()
+
+
+def fill_dialog(page, **fields):
+    """Fields by their names in the form, in the order given."""
+    for name, value in fields.items():
+        field = page.locator(f'#dialog [name="{name}"]')
+        if field.evaluate("field => field.closest('details:not([open])') !== null"):
+            page.locator("#advanced > summary").click()
+        if isinstance(value, bool):
+            field.set_checked(value)
+        elif field.evaluate("field => field.tagName") == "SELECT":
+            field.select_option(value)
+        else:
+            field.fill(str(value))
