@@ -118,5 +118,7 @@ def _end_follow_up(tx: Session, run: Run) -> None:
 
 
 def _summary(answer: str) -> str:
-    prose = " ".join(line.lstrip("#>-* ") for line in answer[: 8 * SUMMARY_CHARACTERS].splitlines())
+    """The start of a Markdown answer as one plain line."""
+    lines = (line.lstrip("#>-* ") for line in answer[: 8 * SUMMARY_CHARACTERS].splitlines())
+    prose = " · ".join(line for line in lines if line and not line.startswith(("```", "|")))
     return opening(prose.replace("**", "").replace("`", ""), SUMMARY_CHARACTERS)

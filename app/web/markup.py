@@ -37,7 +37,7 @@ def markdown(text: str) -> Markup:
 
 def with_code(message: str) -> Markup:
     """Dawnrun's own messages put commands in backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def diff_files(patch: bytes) -> list[DiffFile]:
