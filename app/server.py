@@ -41,7 +41,7 @@ def build_app(ctx: Context) -> FastAPI:
 
 def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
     with (
-        _only_server(settings.folder),
+        only_server(settings.folder),
         closing(_listen(port)) as listener,
         open_context(settings, Clock()) as ctx,
     ):
@@ -70,7 +70,7 @@ def web_server(ctx: Context) -> uvicorn.Server:
 
 
 @contextmanager
-def _only_server(folder: DataFolder) -> Iterator[None]:
+def only_server(folder: DataFolder) -> Iterator[None]:
     folder.create()
     try:
         lock = FileLock(folder.locks / "server").acquire(blocking=False)

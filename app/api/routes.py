@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
-from app.api import automations, offers, runs
+from app.api import automations, hosts, offers, runs
 from app.api.shapes import Mistake
 
 REFUSALS = {
@@ -24,5 +24,5 @@ router = APIRouter(
     responses={status: {"model": Mistake, "description": meaning} for status, meaning in REFUSALS.items()},
     generate_unique_id_function=lambda route: route.name,
 )
-for part in (automations, runs, offers):
+for part in (automations, runs, offers, hosts):
     router.include_router(part.router)

@@ -14,11 +14,13 @@ from app.agents.catalog import AgentInfo, Choices
 from app.agents.runner import Launch
 from app.context import Context
 from app.core.actions import Action, Permission
+from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid, Unavailable
 from app.core.secrets import Mask
 from app.core.session import Report
 from app.core.statuses import RunFailed
 from app.runs.errands import errand
+from app.store import workers
 from app.system.processes import ProcessTree
 from app.system.sandbox import SandboxStatus, sandbox_status
 from app.system.settings import without_settings
@@ -36,14 +38,19 @@ class Folder:
     branches: list[str]
 
 
-@errand
-def agents(ctx: Context) -> list[AgentInfo]:
-    return catalog.list_agents(ctx.settings)
+def agents(ctx: Context, host: str) -> list[AgentInfo]:
+    """Another host's are as it last reported them, so they are known also while it is offline."""
+    if host == LOCAL_HOST:
+        return catalog.list_agents(ctx.settings)
+    with ctx.db.read() as tx:
+        return [AgentInfo(**agent) for agent in workers.speaker_for(tx, host).agents]
 
 
-@errand
-def sandbox(ctx: Context) -> SandboxStatus:
-    return sandbox_status()
+def sandbox(ctx: Context, host: str) -> SandboxStatus:
+    if host == LOCAL_HOST:
+        return sandbox_status()
+    with ctx.db.read() as tx:
+        return workers.speaker_for(tx, host).sandbox
 
 
 @errand

@@ -22,15 +22,15 @@ def patch_of(ctx: Context, run_id: int) -> bytes:
 
 
 def apply(ctx: Context, run_id: int) -> None:
-    _apply(ctx, _host_of(ctx, run_id), run_id)
+    _apply(ctx, _find(ctx, run_id), run_id)
 
 
 def keep_as_branch(ctx: Context, run_id: int) -> str:
-    return _keep_as_branch(ctx, _host_of(ctx, run_id), run_id)
+    return _keep_as_branch(ctx, _find(ctx, run_id), run_id)
 
 
 def discard(ctx: Context, run_id: int) -> None:
-    _discard(ctx, _host_of(ctx, run_id), run_id)
+    _discard(ctx, _find(ctx, run_id), run_id)
 
 
 @errand
@@ -75,6 +75,6 @@ def _settling(ctx: Context, run_id: int, state: ChangeState) -> Iterator[tuple[R
         worktree.remove()
 
 
-def _host_of(ctx: Context, run_id: int) -> str:
+def _find(ctx: Context, run_id: int) -> Run:
     with ctx.db.read() as tx:
-        return runs.get(tx, run_id).host
+        return runs.get(tx, run_id)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
+from typing import Any
 
 from sqlmodel import Session
 
@@ -22,6 +23,22 @@ def session_of(run_id: int) -> str:
 def control_of(run_id: int) -> str:
     """A stop request, or an answer to an approval."""
     return f"control:{run_id}"
+
+
+def answer_to(errand_id: str) -> str:
+    return f"errand:{errand_id}"
+
+
+class _Everything(frozenset[str]):
+    def __contains__(self, topic: object) -> bool:
+        return True
+
+    def __and__(self, wanted: Set[Any]) -> frozenset[str]:
+        return frozenset(wanted)
+
+
+# Matches whatever a listener wants, for when signals may have been missed.
+EVERYTHING = _Everything()
 
 
 def announce(tx: Session, *topics: str) -> None:

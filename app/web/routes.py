@@ -12,7 +12,18 @@ from app.web.dialog import hints
 from app.web.dialog import routes as dialog
 from app.web.refusals import explain_errors
 from app.web.rendering import Ctx, jinja_for
-from app.web.views import activity, automations, history, inbox, palette, plugins, runs, settings, timeline
+from app.web.views import (
+    activity,
+    automations,
+    history,
+    hosts,
+    inbox,
+    palette,
+    plugins,
+    runs,
+    settings,
+    timeline,
+)
 
 PARTS = (
     history,
@@ -26,6 +37,7 @@ PARTS = (
     timeline,
     activity,
     plugins,
+    hosts,
     settings,
     palette,
 )

@@ -1,0 +1,33 @@
+"""Who is online, and the dialog's choice among them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from app.core.definition import LOCAL_HOST
+from app.core.fields import Words
+from app.runs import hosts
+from app.web.chrome import page
+from app.web.rendering import Ctx, Search, done, fragment
+
+router = APIRouter(prefix="/hosts")
+
+
+@router.get("")
+def show_hosts(request: Request, ctx: Ctx) -> Response:
+    shared = ctx.settings.database_url is not None
+    return page(request, "hosts/hosts.html", hosts=hosts.overview(ctx), shared=shared)
+
+
+@router.get("/choice")
+def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Response:
+    online = {chosen: False} | {host.name: host.online for host in hosts.overview(ctx)}
+    if len(online) == 1:
+        return Response(status_code=204)
+    return fragment(request, "hosts/_choice.html", online=online, chosen=chosen)
+
+
+@router.post("/remove")
+def remove_worker(ctx: Ctx, worker: Annotated[Words, Form()]) -> Response:
+    hosts.remove_worker(ctx, worker)
+    return done(say="The worker was removed.")
