@@ -9,10 +9,40 @@ from tests.support import fake_agent
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment
 from tests.support.harness import Harness
+from tests.support.postgres import running_cluster
 from tests.support.repositories import make_repository
 from tests.support.servers import TOKEN, serving
 
 KEPT_VARIABLES = ("CI", "PYTEST_", "OFFLINE_TEST")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_databases: runs on SQLite, and again on PostgreSQL")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases") and "database_url" in metafunc.fixturenames:
+        metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """An empty database."""
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(request):
+    """None for SQLite."""
+    on_postgres = getattr(request, "param", None) == "postgres"
+    return request.getfixturevalue("postgres_url") if on_postgres else None
 
 
 @pytest.fixture
@@ -24,9 +54,10 @@ def clean_machine(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def settings(tmp_path, clean_machine):
+def settings(tmp_path, clean_machine, database_url):
     """With the scriptable agent as `fake`. Change it before asking for anything that is built on it."""
-    return Settings(home=tmp_path / "data", token=TOKEN, agents={"fake": {"command": fake_agent.COMMAND}})
+    agents = {"fake": {"command": fake_agent.COMMAND}}
+    return Settings(home=tmp_path / "data", token=TOKEN, agents=agents, database_url=database_url)
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Engine
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as NoConnectionFree
 from sqlmodel import Session
 
-from app.core.problems import Unavailable
+from app.core.problems import Problem, Unavailable
 from app.store.signals import Signals, announced
 
 RETRY_SECONDS = 0.5
@@ -25,9 +25,17 @@ Result = TypeVar("Result")
 class DatabaseAway(Unavailable):
     def __init__(self, cause: object) -> None:
         super().__init__(
-            f"The database cannot be used just now: {cause}. Nothing was changed. "
-            "Check that its disk has room and that no other program holds it, then try again."
+            f"The database cannot be used just now: {' '.join(str(cause).split())}. Nothing was changed. "
+            "Check that it can be reached, that its disk has room and that no other program holds it, "
+            "then try again."
         )
+
+
+class Fenced(Problem):
+    """Waiting does not help: others have since closed this worker's runs."""
+
+    def __init__(self) -> None:
+        super().__init__("This worker has lost its lease, and may change nothing until it has joined again.")
 
 
 def patiently(transaction: Callable[[], Result]) -> Result:
@@ -52,8 +60,10 @@ class Database(ABC):
         try:
             with Session(self.engine, expire_on_commit=False) as tx:
                 yield tx
-        except (OperationalError, InterfaceError) as error:
-            raise DatabaseAway(error.orig) from error
+        except DBAPIError as error:
+            if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
+                raise DatabaseAway(error.orig) from error
+            raise
         except NoConnectionFree as error:
             raise DatabaseAway("every connection is in use") from error
 
@@ -61,7 +71,7 @@ class Database(ABC):
     def write(self) -> Iterator[Session]:
         with self.read() as tx, self._turn_to_write(tx):
             yield tx
-            tx.commit()
+            self._commit(tx)
         if topics := announced(tx):
             self.signals.send(topics)
 
@@ -71,6 +81,9 @@ class Database(ABC):
     @abstractmethod
     def back_up(self, target: Path) -> None:
         """Write a consistent copy, also while others are writing."""
+
+    def _commit(self, tx: Session) -> None:
+        tx.commit()
 
     @abstractmethod
     def _turn_to_write(self, tx: Session) -> AbstractContextManager[None]: ...

@@ -4,6 +4,7 @@ While the database is away the batch is kept and writers are slowed down: nothin
 """
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from sqlmodel import Session, col, select
 
 from app.core.limits import MIB
 from app.store import sessions
-from app.store.database import Database, patiently
+from app.store.database import Database, Fenced, patiently
 from app.store.signals import announce, session_of
 from app.store.tables import Activity, Run, SessionEvent
 
@@ -74,7 +75,8 @@ class Journal:
         with self._lock:
             self._open = None
         try:
-            patiently(lambda: self._commit(batch))
+            with suppress(Fenced):
+                patiently(lambda: self._commit(batch))
         finally:
             batch.events.clear()
             batch.written.set()

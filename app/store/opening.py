@@ -1,36 +1,60 @@
 """Opens the database, and brings it up to this release after a backup."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
+from importlib.util import find_spec
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from app.core.problems import Invalid
+from app.store import schema
 from app.store.database import Database
 from app.store.sqlite import Sqlite
-from app.system.bundled import MIGRATIONS
 from app.system.data_folder import DataFolder
 from app.system.settings import Settings
 
 
 def open_database(settings: Settings, *, now: datetime) -> Database:
-    db = Sqlite(settings.folder.database)
-    db.require_readable()
-    migrate(db, settings.folder, now=now)
-    db.use_write_ahead_log()
+    if settings.database_url:
+        return open_postgres(settings.database_url.get_secret_value(), settings.folder, now=now)
+    return open_sqlite(settings.folder, now=now)
+
+
+def open_sqlite(folder: DataFolder, *, now: datetime) -> Database:
+    with _closed_on_failure(db := Sqlite(folder.database)):
+        db.require_readable()
+        migrate(db, folder, now=now)
+        db.use_write_ahead_log()
     return db
 
 
+def open_postgres(url: str, folder: DataFolder, *, now: datetime) -> Database:
+    require_hosts_extra()
+    from app.store import jobs
+    from app.store.postgres import Postgres
+
+    with _closed_on_failure(db := Postgres(url)):
+        migrate(db, folder, now=now)
+        jobs.install(db)
+    db.listen()
+    return db
+
+
+def require_hosts_extra() -> None:
+    if not (find_spec("psycopg") and find_spec("procrastinate")):
+        raise Invalid(
+            "PostgreSQL needs packages that are not installed. "
+            "Install Dawnrun with its extra, as `dawnrun[hosts]`, or remove the setting `database_url`."
+        )
+
+
 def migrate(db: Database, folder: DataFolder, *, now: datetime) -> None:
-    config = Config()
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    known = schema.known_formats()
     with db.read() as tx:
-        current = MigrationContext.configure(tx.connection()).get_current_revision()
+        # In this order, so that tables which another server creates meanwhile come with their format.
         has_tables = bool(inspect(tx.connection()).get_table_names())
+        current = schema.format_of(tx.connection())
     if current == known[0]:
         return
     if current is None and has_tables:
@@ -43,6 +67,15 @@ def migrate(db: Database, folder: DataFolder, *, now: datetime) -> None:
             )
         folder.backups.mkdir(exist_ok=True)
         db.back_up(folder.backups / f"format-{current}-{now:%Y%m%dT%H%M%S%fZ}.db")
+    # Alembic reads the format again in its turn to write, so the second of two servers finds nothing to do.
     with db.write() as tx:
-        config.attributes["connection"] = tx.connection()
-        command.upgrade(config, "head")
+        schema.upgrade(tx.connection())
+
+
+@contextmanager
+def _closed_on_failure(db: Database) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        db.close()
+        raise

@@ -1,0 +1,84 @@
+"""A real PostgreSQL of the tests' own, reached only through a socket in its folder."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from tests.support.needs import need
+
+# Found at import, before a test empties the environment.
+INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+# PostgreSQL refuses to run as root.
+OWNER = "nobody" if os.geteuid() == 0 else None
+
+
+class Cluster:
+    def __init__(self, folder, *, durable):
+        self.folder = folder
+        self._options = f"-k {folder} -c listen_addresses= -c fsync={'on' if durable else 'off'} -N 200"
+        self._numbers = itertools.count()
+
+    def url(self, name):
+        return f"postgresql://dawnrun@/{name}?host={self.folder}"
+
+    def new_database(self):
+        name = f"test_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    @contextmanager
+    def database(self):
+        url = self.new_database()
+        yield url
+        self.execute(f"DROP DATABASE {psycopg.conninfo.conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def create(self):
+        self._run(
+            "initdb", "--username=dawnrun", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"
+        )
+
+    def start(self):
+        self._run("pg_ctl", "start", "--log", self.folder / "log", "--options", self._options)
+
+    def stop(self):
+        """Abruptly, as in a crash."""
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @contextmanager
+    def outage(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def _run(self, program, *arguments):
+        argv = [Path(INITDB).resolve().with_name(program), "-D", self.folder / "data", *arguments]
+        done = subprocess.run(argv, user=OWNER, cwd=self.folder, env={}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@contextmanager
+def running_cluster(*, durable=False):
+    need(INITDB, "PostgreSQL")
+    # Not under pytest's folder, which another user cannot enter and whose path is too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="dawnrun-postgres-", dir="/tmp") as name:
+        if OWNER:
+            shutil.chown(name, OWNER)
+        cluster = Cluster(Path(name), durable=durable)
+        cluster.create()
+        cluster.start()
+        try:
+            yield cluster
+        finally:
+            cluster.stop()
