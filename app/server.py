@@ -3,7 +3,7 @@
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager, nullcontext
 from importlib.metadata import version
 from threading import Thread
 from urllib.parse import urlencode
@@ -28,7 +28,8 @@ def build_app(ctx: Context) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         async with scheduler_running(ctx):
-            yield
+            with _other_hosts_served(ctx):
+                yield
 
     app = FastAPI(
         title="Dawnrun", version=version("dawnrun"), lifespan=lifespan, docs_url=None, redoc_url=None
@@ -85,6 +86,14 @@ def only_server(folder: DataFolder) -> Iterator[None]:
             yield
         finally:
             folder.server_address.unlink(missing_ok=True)
+
+
+def _other_hosts_served(ctx: Context) -> AbstractContextManager[None]:
+    if not ctx.settings.database_url:
+        return nullcontext()
+    from app.hosts.dispatcher import dispatching
+
+    return dispatching(ctx)
 
 
 def _listen(port: int) -> socket.socket:

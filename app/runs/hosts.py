@@ -13,8 +13,9 @@ from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, NotFound
 from app.core.statuses import Reason, RunFailed, Status
-from app.runs import machine, outcome
-from app.store import runs, workers
+from app.runs import machine, outcome, queue
+from app.runs.live import LiveRun
+from app.store import preferences, runs, workers
 from app.store.host_tables import Worker
 from app.store.signals import QUEUE, RUNS, announce
 from app.store.tables import Change, ChangeState, Run
@@ -50,14 +51,9 @@ def overview(ctx: Context) -> list[HostInfo]:
         waiting = dict(tx.exec(pending).all())
         running = Counter(run.executor for run in _under_way(tx))
         known = sorted(workers.every(tx), key=lambda worker: (worker.host, worker.machine, worker.id))
-    own = (running[ctx.executor], ctx.settings.max_parallel_runs, machine_load())
-    crews = {LOCAL_HOST: [WorkerInfo(ctx.executor, socket.gethostname(), True, ctx.clock.now(), *own)]}
-    for each in known:
-        crews.setdefault(each.host, []).append(
-            WorkerInfo(
-                each.id, each.machine, each.online, each.seen_at, running[each.id], each.slots, each.load
-            )
-        )
+    crews = {LOCAL_HOST: [_this_server(ctx, running[ctx.executor])]}
+    for worker in known:
+        crews.setdefault(worker.host, []).append(_described(worker, running[worker.id]))
     return [
         HostInfo(
             name,
@@ -83,6 +79,31 @@ def lost() -> RunFailed:
     )
 
 
+def sign_on(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> None:
+    """What the same worker had under way before is lost, even if nobody has noticed yet."""
+    if earlier := tx.get(Worker, worker.id):
+        sign_off(ctx, tx, earlier)
+    worker.seen_at = worker.expires_at = ctx.clock.now()
+    tx.merge(worker)
+    tx.exec(update(Worker).where(col(Worker.id) == worker.id).values(**workers.term(seconds)))
+    # Their message said that the host was offline.
+    tx.exec(
+        update(Run)
+        .where(col(Run.host) == worker.host, col(Run.status) == Status.PENDING)
+        .values(message=None)
+    )
+    announce(tx, RUNS, QUEUE)
+
+
+def take(ctx: Context, run_id: int) -> LiveRun | None:
+    """A job may be stale: by now all may be paused, or what waits may be a follow-up for another worker."""
+    with ctx.db.read() as tx:
+        elsewhere = tx.exec(select(Run.id).where(Run.id == run_id, Run.executor != ctx.executor)).first()
+        if elsewhere or preferences.read(tx).paused:
+            return None
+    return queue.take(ctx, run_id)
+
+
 def sign_off(ctx: Context, tx: Session, worker: Worker) -> None:
     """End a worker's lease, and with it whatever the worker had under way."""
     worker.lease = None
@@ -104,6 +125,19 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
         tx.exec(unreviewed.values(state=ChangeState.DISCARDED))
         tx.delete(worker)
         announce(tx, RUNS)
+
+
+def _this_server(ctx: Context, running: int) -> WorkerInfo:
+    slots = ctx.settings.max_parallel_runs
+    return WorkerInfo(
+        ctx.executor, socket.gethostname(), True, ctx.clock.now(), running, slots, machine_load()
+    )
+
+
+def _described(worker: Worker, running: int) -> WorkerInfo:
+    return WorkerInfo(
+        worker.id, worker.machine, worker.online, worker.seen_at, running, worker.slots, worker.load
+    )
 
 
 def _under_way(tx: Session) -> list[Run]:

@@ -58,7 +58,7 @@ def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:
         [
             Job(
                 task_name=RUN,
-                task_kwargs={"run_id": run_id},
+                task_kwargs={"row_id": run_id},
                 queue=queue_of(RUN, worker_id or host),
                 # Follow-ups first, since someone is watching them.
                 priority=1 if worker_id else 0,
@@ -72,8 +72,18 @@ def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:
 
 def defer_errand(tx: Session, errand: Errand) -> None:
     queue = queue_of(ERRAND, errand.worker_id)
-    arguments = {"errand_id": errand.id}
-    _defer(tx, [Job(task_name=ERRAND, task_kwargs={**arguments}, queue=queue, queueing_lock=None, lock=None)])
+    _defer(
+        tx,
+        [
+            Job(
+                task_name=ERRAND,
+                task_kwargs={"row_id": errand.id},
+                queue=queue,
+                queueing_lock=None,
+                lock=None,
+            )
+        ],
+    )
 
 
 def remove_abandoned(tx: Session) -> None:

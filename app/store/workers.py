@@ -1,9 +1,11 @@
-"""Finding the workers that have joined, and the runs that wait for them."""
+"""The workers that have joined, and their leases."""
 
 from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select, update
 
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
@@ -26,3 +28,23 @@ def speaker_for(tx: Session, host: str) -> Worker:
     raise Invalid(
         f"There is no host {host!r}. Choose one of {names}, or start a worker with that name.", field="host"
     )
+
+
+def expired(tx: Session) -> Sequence[Worker]:
+    """Locked, so that a renewal at the last moment either comes first or fails."""
+    query = select(Worker).where(IS_ONLINE, Worker.expires_at < func.clock_timestamp())
+    return tx.exec(query.with_for_update(key_share=True)).all()
+
+
+def term(seconds: float) -> dict[str, Any]:
+    return {
+        "seen_at": func.clock_timestamp(),
+        "expires_at": func.clock_timestamp() + timedelta(seconds=seconds),
+    }
+
+
+def renew(tx: Session, lease: str, *, seconds: float, **report: Any) -> bool:
+    """Takes no turn to write and holds no lock, so that one frozen worker cannot cost another its lease."""
+    connection = tx.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+    renewal = update(Worker).where(col(Worker.lease) == lease).values(**term(seconds), **report)
+    return connection.execute(renewal).rowcount == 1

@@ -1,0 +1,135 @@
+"""What a worker does under one lease: the runs, follow-ups and errands that Procrastinate hands it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import procrastinate
+from procrastinate.exceptions import ConnectorException
+
+from app.context import Context
+from app.core.problems import Problem
+from app.core.statuses import RunEnded
+from app.runs import errands, hosts, housekeeping, pipeline
+from app.runs.live import LiveRun
+from app.store import jobs
+from app.store.database import RETRY_SECONDS
+
+ERRANDS_AT_ONCE = 8
+TIDY_SECONDS = 600
+GOODBYE_SECONDS = 15
+# Jobs are signalled; looking now and then covers a signal that was lost.
+LOOK_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Shift:
+    def __init__(self, ctx: Context, host: str, conninfo: str) -> None:
+        self._ctx, self._host = ctx, host
+        # Without transactions, a frozen worker holds no lock on a job.
+        connector = procrastinate.PsycopgConnector(
+            conninfo=conninfo,
+            kwargs={"autocommit": True},
+            min_size=1,
+            max_size=4,
+            timeout=2,
+            reconnect_timeout=2,
+        )
+        self._app = procrastinate.App(connector=connector)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._run_loop, daemon=True)
+        self._work = self._loop.create_task(self._take_jobs())
+        self._changed = threading.Condition()
+        self._live: set[LiveRun] = set()
+        self._ending: RunEnded | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def end(self, why: RunEnded) -> None:
+        """Take no more, and end the agents. None of this needs the database."""
+        with self._changed:
+            self._ending = why
+            for run in self._live:
+                run.interrupt(why)
+            self._loop.call_soon_threadsafe(self._work.cancel)
+            self._changed.wait_for(lambda: not self._live, GOODBYE_SECONDS)
+            for stuck in self._live:
+                stuck.processes.end()
+        self._thread.join(GOODBYE_SECONDS)
+        if not self._thread.is_alive():
+            self._loop.close()
+
+    def _run_loop(self) -> None:
+        with suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._work)
+
+    async def _take_jobs(self) -> None:
+        ctx = self._ctx
+        async with self._app.open_async(), asyncio.TaskGroup() as tasks:
+            slots = ctx.settings.max_parallel_runs
+            tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], slots))
+            # Apart, so that a host with every slot taken still answers the dialog.
+            tasks.create_task(self._serve(jobs.ERRAND, self._errand, [ctx.executor], ERRANDS_AT_ONCE))
+            tasks.create_task(self._keep_tidy())
+
+    async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], slots: int) -> None:
+        # Procrastinate's worker stops when the database is away. These threads, and the runs in them, go on.
+        threads = ThreadPoolExecutor(slots)
+
+        @self._app.task(name=task)
+        async def in_a_thread(row_id: Any) -> None:
+            await self._loop.run_in_executor(threads, work, row_id)
+
+        while not self._ending:
+            with suppress(ConnectorException):
+                await self._app.run_worker_async(
+                    queues=[jobs.queue_of(task, addressee) for addressee in addressees],
+                    concurrency=slots,
+                    fetch_job_polling_interval=LOOK_SECONDS,
+                    shutdown_graceful_timeout=0,
+                    delete_jobs="always",
+                    install_signal_handlers=False,
+                )
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            with suppress(Problem, OSError):
+                await asyncio.to_thread(self._tidy)
+            await asyncio.sleep(TIDY_SECONDS)
+
+    def _tidy(self) -> None:
+        housekeeping.remove_orphaned_folders(self._ctx)
+        with self._ctx.db.write() as tx:
+            jobs.remove_abandoned(tx)
+
+    def _errand(self, errand_id: str) -> None:
+        # Whoever asked is told that the host does not answer.
+        with suppress(Problem):
+            errands.carry_out(self._ctx, errand_id)
+
+    def _run(self, run_id: int) -> None:
+        # A run that could not be taken is still waiting, and is queued again.
+        try:
+            if not self._ending and (run := hosts.take(self._ctx, run_id)):
+                self._execute(run)
+        except Problem as problem:
+            log.warning("Run %s: %s", run_id, problem)
+
+    def _execute(self, run: LiveRun) -> None:
+        with self._changed:
+            self._live.add(run)
+            if self._ending:
+                run.interrupt(self._ending)
+        try:
+            pipeline.execute(run)
+        finally:
+            with self._changed:
+                self._live.remove(run)
+                self._changed.notify_all()

@@ -1,0 +1,149 @@
+"""A server and real worker processes, with nothing going wrong."""
+
+import pytest
+
+from app.automations import preferences
+from app.core.problems import Conflict, Unavailable
+from app.runs import hosts, machine, queue, review
+from app.store import jobs
+from tests.hosts.workers import stop
+from tests.support import plugins
+from tests.support.fake_agent import script
+from tests.support.waiting import eventually
+
+
+def look(api, run):
+    return api.read(f"/runs/{run['id']}")
+
+
+def test_a_worker_reports_itself_and_runs_under_its_own_policy(api, workers):
+    workers.start()
+    automation = api.create("echo $WORKER", host="box")
+
+    local, box = api.read("/hosts")["items"]
+    assert (local["name"], box["name"], box["online"], box["workers"][0]["slots"]) == (
+        "local",
+        "box",
+        True,
+        4,
+    )
+    offered = {agent["id"] for agent in api.read("/agents", host="box")["items"]}
+    assert "remote" in offered and "fake" not in offered
+    assert api.run_now(automation)["output"] == "one\n"
+
+    (workers.home("one") / "policy.toml").write_text("not toml")
+    assert api.run_now(automation)["reason"] == "policy"
+    assert api.run_now(api.create())["status"] == "completed"
+
+
+def test_a_workspace_is_checked_on_its_host_even_while_every_slot_is_taken(api, workers, repo):
+    workers.start(slots=1)
+    busy = api.start(api.create("sleep 100", host="box"))
+    eventually(lambda: look(api, busy)["status"] == "running")
+    draft = {"prompt": "ls", "agent": "script", "host": "box"}
+
+    refused = api.post("/automations", json=draft | {"workspace": str(workers.home("one"))})
+    unknown = api.post("/automations", json=draft | {"host": "nowhere"})
+
+    assert (refused.status_code, refused.json()["field"]) == (422, "workspace")
+    assert "own data folder" in refused.text
+    assert unknown.status_code == 422 and "local, box" in unknown.text
+    assert machine.look_at_folder(api.ctx, "box", str(repo)) == machine.look_at_folder(
+        api.ctx, "local", str(repo)
+    )
+    choices = machine.choices(api.ctx, "box", "remote", machine.Permission.READ_ONLY)
+    assert choices == machine.choices(api.ctx, "local", "fake", machine.Permission.READ_ONLY)
+
+
+def test_live_output_approvals_plugins_and_stop_cross_hosts(api, workers, tmp_path):
+    workers.start()
+    plugin = plugins.make_plugin(tmp_path / "plugin")
+    api.ctx.settings.plugin_locations = [plugin]
+    call = {"mcp": plugins.SERVER_NAME, "tool": plugins.TOOL_NAME, "arguments": {}}
+    prompt = script(call, {"say": "Halfway"}, {"sleep": 100})
+    automation = api.create(prompt, agent="remote", host="box", permission="ask", plugins=[str(plugin)])
+    plugin.rename(tmp_path / "gone")
+    run = api.start(automation)
+
+    [approval] = eventually(lambda: api.read("/approvals")["items"])
+    api.post(f"/approvals/{approval['id']}", json={"decision": "allow"}).raise_for_status()
+    eventually(lambda: api.session(run).count("Halfway") == 2)
+    api.post(f"/runs/{run['id']}/stop").raise_for_status()
+
+    assert api.finish(run)["status"] == "cancelled"
+    assert plugins.TOOL_ANSWER in api.get(f"/runs/{run['id']}/events").text
+
+
+def test_follow_ups_and_reviews_reach_the_worker_that_had_the_run(api, workers, repo):
+    first = workers.start("one")
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full"}
+    prompt = script({"run": "echo $WORKER >> who.txt"}, {"say": "Done."})
+    run = api.run_now(api.create(prompt, agent="remote", host="box", **place))
+    stop(first)
+    workers.start("two")
+
+    with pytest.raises(Unavailable, match="offline"):
+        review.apply(api.ctx, run["id"])
+    queue.ask_follow_up(api.ctx, run["id"], prompt)
+    eventually(lambda: "waits until it is back" in api.session(run))
+    workers.start("one")
+    api.finish(run)
+    assert "+one\n+one\n" in api.get(f"/runs/{run['id']}/diff").text
+    review.apply(api.ctx, run["id"])
+
+    assert (repo / "who.txt").read_text() == "one\none\n"
+    assert api.session(run).count("waits until it is back") == 1
+    with pytest.raises(Conflict, match="no change"):
+        review.discard(api.ctx, run["id"])
+
+
+def test_a_run_for_an_offline_host_waits_visibly_and_through_a_pause(api, workers):
+    stop(workers.start())
+    automation = api.create(host="box", enabled=True)
+    copy = api.create(host="local", enabled=True)
+    api.patch(f"/automations/{automation['id']}", json={"prompt": "echo later"}).raise_for_status()
+    run = api.start(automation)
+    assert "'box', which is offline" in eventually(lambda: look(api, run)["message"])
+
+    preferences.change(api.ctx, paused=True)
+    workers.start()
+
+    def job_was_turned_down():
+        with api.ctx.db.read() as tx:
+            return jobs.without_job(tx)
+
+    eventually(job_was_turned_down)
+    assert (look(api, run)["status"], look(api, run)["message"]) == ("pending", None)
+    preferences.change(api.ctx, paused=False)
+
+    assert api.finish(run)["output"] == "later\n"
+    assert all(api.read(f"/automations/{each['id']}")["enabled"] for each in (automation, copy))
+
+
+def test_a_worker_removes_the_folders_of_deleted_runs(api, workers):
+    worker = workers.start()
+    automation = api.create(host="box")
+    folder = workers.home("one") / "runs" / str(api.run_now(automation)["id"])
+    api.delete(f"/automations/{automation['id']}").raise_for_status()
+    stop(worker)
+    assert folder.exists()
+
+    workers.start()
+
+    eventually(lambda: not folder.exists())
+
+
+def test_removing_a_worker_that_is_gone_lets_its_automations_be_deleted(api, workers, repo):
+    worker = workers.start()
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full"}
+    automation = api.create("echo new > new.txt", host="box", **place)
+    api.run_now(automation)
+    worker_id = api.read("/hosts")["items"][1]["workers"][0]["id"]
+    with pytest.raises(Conflict, match="online"):
+        hosts.remove_worker(api.ctx, worker_id)
+    stop(worker)
+    assert api.delete(f"/automations/{automation['id']}").status_code == 409
+
+    hosts.remove_worker(api.ctx, worker_id)
+
+    assert api.delete(f"/automations/{automation['id']}").status_code == 204
