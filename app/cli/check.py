@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.cli.terminal import say
 from app.core.blueprints import BlueprintRefused
 from app.library.templates import read_blueprint_file
 
@@ -17,7 +18,7 @@ def check(
     """Read blueprints, and exit with 1 if any is refused."""
     verdicts = [_verdict(file) for file in files]
     for file, verdict in zip(files, verdicts, strict=True):
-        typer.echo(json.dumps(verdict) if as_json else _in_words(file, verdict))
+        say(json.dumps(verdict) if as_json else _in_words(file, verdict))
     if any("error" in verdict for verdict in verdicts):
         raise typer.Exit(1)
 

@@ -6,15 +6,38 @@ from typing import Annotated
 
 import typer
 
+from app.cli import automations, runs, service, sharing, upkeep
 from app.cli.check import check
+from app.cli.mcp import mcp
+from app.cli.move import move_to_postgres
 from app.cli.next import next_times
 from app.cli.serve import DEFAULT_PORT, NoBrowser, Port, serve
-from app.core.problems import Problem
+from app.cli.terminal import Exit, remark
+from app.cli.worker import worker
+from app.core.problems import Conflict, NotFound, Problem
+from app.system.presence import NoServer
+
+EXITS = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 
 cli = typer.Typer(name="dawnrun", pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
-cli.command("next")(next_times)
+cli.command("open")(automations.open_dashboard)
+cli.command("list")(automations.list_automations)
+cli.command()(automations.enable)
+cli.command()(automations.disable)
+cli.command("run")(runs.run_now)
+cli.command()(runs.logs)
+cli.command()(runs.stop)
+cli.command("import")(sharing.import_files)
+cli.command()(sharing.export)
 cli.command()(check)
+cli.command("next")(next_times)
+cli.command()(mcp)
+cli.command()(upkeep.doctor)
+cli.command()(upkeep.backup)
+cli.command()(worker)
+cli.command("move-to-postgres")(move_to_postgres)
+cli.add_typer(service.commands, name="service")
 
 
 @cli.callback(invoke_without_command=True)
@@ -36,4 +59,5 @@ def main() -> None:
     try:
         cli(prog_name="dawnrun")
     except Problem as problem:
-        sys.exit(str(problem))
+        remark(str(problem))
+        sys.exit(EXITS.get(type(problem), Exit.FAILED))

@@ -1,0 +1,79 @@
+"""`dawnrun run`, `logs` and `stop`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.finding import (
+    RUN_HELP,
+    Name,
+    complete_name,
+    connect,
+    connect_to_change,
+    find_automation,
+    find_run,
+)
+from app.cli.session import Printer, is_busy, print_json, read_session
+from app.cli.terminal import AsJson, Exit, answer, remark
+
+if TYPE_CHECKING:
+    from app.system.client import Json
+
+OUTCOMES = {
+    "completed": Exit.DONE,
+    "failed": Exit.FAILED,
+    "cancelled": Exit.STOPPED,
+    "skipped": Exit.SKIPPED,
+}
+WhichRun = typer.Argument(help=RUN_HELP, autocompletion=complete_name)
+
+
+def run_now(
+    name: Name,
+    wait: Annotated[bool, typer.Option("--wait", help="Stream the session; exit by its outcome.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an automation now, also a disabled one."""
+    client = connect_to_change()
+    response = client.change("POST", f"/automations/{find_automation(client, name)['id']}/runs")
+    run = response.json()
+    began = (
+        f"Started run {run['id']}." if response.status_code == 201 else f"Run {run['id']} is already active."
+    )
+    if not wait:
+        answer(run, began, as_json=as_json)
+        return
+    remark(began)
+    with Printer() as printer:
+        run = read_session(client, run["id"], (lambda _: None) if as_json else printer.show, follow=True)
+    if as_json:
+        print_json(run)
+    remark(_outcome(run))
+    raise typer.Exit(OUTCOMES[run["status"]])
+
+
+def logs(
+    run: Annotated[str | None, WhichRun] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's session. By default, the latest run's."""
+    client = connect()
+    run_id = find_run(client, run)["id"]
+    with Printer() as printer:
+        found = read_session(client, run_id, print_json if as_json else printer.show, follow=follow)
+    remark(_outcome(found))
+
+
+def stop(run: Annotated[str, WhichRun], as_json: AsJson = False) -> None:
+    """Stop a run. What it has already done is not undone."""
+    client = connect_to_change()
+    before = find_run(client, run)
+    after = client.change("POST", f"/runs/{before['id']}/stop").json()
+    words = f"Stopping run {after['id']}." if is_busy(before) else f"Run {after['id']} had already ended."
+    answer(after, words, as_json=as_json)
+
+
+def _outcome(run: "Json") -> str:
+    reason = f" ({run['reason']})" if run["reason"] else ""
+    return f"Run {run['id']}: {run['status']}{reason}. {run['message'] or ''}".rstrip()

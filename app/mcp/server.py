@@ -1,0 +1,63 @@
+"""The tools, served over standard input and output."""
+
+import json
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from pydantic import ValidationError
+
+from app.core.fields import first_mistake
+from app.core.problems import NotFound, Problem
+from app.mcp.tools import TOOLS, Tool
+from app.system.client import Client, Json
+
+
+def serve(name: str, client: Client, *, setting: str = "") -> None:
+    """`setting` tells the model where it is. Not every agent passes a server's instructions on."""
+
+    async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_described(*each, setting) for each in TOOLS.items()])
+
+    async def call_tool(_context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            result = await anyio.to_thread.run_sync(partial(_use, client, call.name, call.arguments or {}))
+        except Problem as problem:
+            return types.CallToolResult(content=[types.TextContent(text=str(problem))], is_error=True)
+        text = json.dumps(result, ensure_ascii=False)
+        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=result)
+
+    async def run() -> None:
+        server = Server(name, version=version("dawnrun"), on_list_tools=list_tools, on_call_tool=call_tool)
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    anyio.run(run)
+
+
+def _described(name: str, tool: type[Tool], setting: str) -> types.Tool:
+    schema = tool.model_json_schema()
+    description = " ".join(
+        [*schema.pop("description").split(), *([] if tool.only_reads else setting.split())]
+    )
+    annotations = types.ToolAnnotations(
+        read_only_hint=tool.only_reads,
+        destructive_hint=not tool.only_reads,
+        open_world_hint=tool.reaches_out,
+    )
+    return types.Tool(name=name, description=description, input_schema=schema, annotations=annotations)
+
+
+def _use(client: Client, name: str, arguments: Json) -> Json:
+    if name not in TOOLS:
+        raise NotFound(f"There is no tool named {name!r}. The tools are {', '.join(TOOLS)}.")
+    try:
+        tool = TOOLS[name].model_validate(arguments)
+    except ValidationError as error:
+        mistake = first_mistake(error)
+        raise Problem(f"{mistake.field}: {mistake}" if mistake.field else str(mistake)) from None
+    return tool.use(client)

@@ -1,0 +1,165 @@
+"""What an agent can do. A tool's fields are its arguments, and its docstring is for the model."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from app.core.actions import Permission
+from app.core.definition import Definition, Isolation
+from app.core.fields import Shape, Whole, Words
+from app.core.problems import Invalid, NotFound
+from app.core.text import both_ends
+from app.core.triggers import Trigger
+from app.system.client import Client, Json
+
+PAGE = 50
+LISTED_PROMPT_CHARACTERS = 500
+OUTPUT_CHARACTERS = 50_000
+ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
+STATE = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
+
+Id = Annotated[Whole, Field(ge=1)]
+
+
+class Tool(Shape):
+    only_reads: ClassVar[bool] = False
+    reaches_out: ClassVar[bool] = False
+
+    def use(self, client: Client) -> Json:
+        raise NotImplementedError
+
+
+class ListAutomations(Tool):
+    """List Dawnrun's automations, with each one's settings, next run and latest run.
+    Long prompts are cut; give `automation_id` to get one automation whole."""
+
+    only_reads = True
+
+    automation_id: Id | None = None
+    cursor: Id | None = Field(None, description="The `next` of the page before.")
+
+    def use(self, client: Client) -> Json:
+        if self.automation_id:
+            page: Json = {"items": [client.get(f"/automations/{self.automation_id}")], "next": None}
+        else:
+            page = client.get("/automations", cursor=self.cursor, limit=PAGE)
+            for automation in page["items"]:
+                automation["prompt"] = both_ends(automation["prompt"], LISTED_PROMPT_CHARACTERS)
+        listed = [_brief(each) | {"latest_run": _latest(client, each["id"])} for each in page["items"]]
+        return {"automations": listed, "next": page["next"]}
+
+
+class ConfigureAutomation(Tool):
+    """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
+    change only the given fields of that one. It is saved disabled, and cannot run until the user has
+    reviewed it in Dawnrun's dashboard."""
+
+    automation_id: Id | None = Field(None, description="Leave it out to create one.")
+    revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
+    name: Words | None = None
+    prompt: Words | None = Field(
+        None,
+        description="Needed to create one. Make it stand alone. Each run is also told its due time "
+        "and which commits are new since the last success.",
+    )
+    trigger: Trigger | None = Field(None, description="Manual by default. Times are local, as HH:MM.")
+    agent: Words | None = Field(
+        None,
+        description="builtin, copilot, claude, codex, gemini or opencode; or script, for a shell script.",
+    )
+    model: Words | None = None
+    workspace: Words | None = Field(None, description="The full path of its folder, or null for none.")
+    isolation: Isolation | None = Field(None, description="With `worktree`, edits wait for review.")
+    base_branch: Words | None = None
+    permission: Permission | None = Field(
+        None, description="read-only by default. Ask for no more than needed."
+    )
+    allowed_commands: list[Words] | None = Field(None, description="Patterns such as `pytest *`.")
+    only_if_new_commits: bool | None = None
+    gate_command: Words | None = Field(None, description="Runs first: exit 0 goes on, and 1 skips the run.")
+    setup_command: Words | None = None
+    check_command: Words | None = Field(None, description="Runs last, and decides whether the run succeeded.")
+    timeout_seconds: Whole | None = None
+
+    def use(self, client: Client) -> Json:
+        fields = self.model_dump(mode="json", include=self.model_fields_set - {"automation_id", "revision"})
+        if self.automation_id and not fields:
+            raise Invalid("There is nothing to change. Give at least one field.")
+        if self.automation_id:
+            path = f"/automations/{self.automation_id}"
+            response = client.change("PATCH", path, fields | {"revision": self.revision}, by="agent")
+        else:
+            response = client.change("POST", "/automations", fields, by="agent")
+        saved = client.get(f"/automations/{response.json()['id']}")
+        return {
+            "status": "updated" if self.automation_id else "created",
+            "automation": _brief(saved),
+            "review_at": f"{client.door.address_and_key()[0]}/automations/{saved['id']}/edit",
+        }
+
+
+class RunAutomation(Tool):
+    """Start a run of an automation now, unless one is active. Read its result later with `get_run`."""
+
+    reaches_out = True
+
+    automation_id: Id
+
+    def use(self, client: Client) -> Json:
+        response = client.change("POST", f"/automations/{self.automation_id}/runs")
+        status = "started" if response.status_code == 201 else "already_active"
+        return {"status": status, "run_id": response.json()["id"]}
+
+
+class DeleteAutomation(Tool):
+    """Delete an automation with its whole history. This cannot be undone."""
+
+    automation_id: Id
+
+    def use(self, client: Client) -> Json:
+        client.change("DELETE", f"/automations/{self.automation_id}")
+        return {"status": "deleted"}
+
+
+class GetRun(Tool):
+    """Read a run's status and its result. Give `run_id`, or `automation_id` for that one's latest run."""
+
+    only_reads = True
+
+    run_id: Id | None = None
+    automation_id: Id | None = None
+
+    def use(self, client: Client) -> Json:
+        if (self.run_id is None) == (self.automation_id is None):
+            raise Invalid("Give either `run_id` or `automation_id`.")
+        run = client.get(f"/runs/{self.run_id}") if self.run_id else client.latest_run(self.automation_id)
+        if run is None:
+            raise NotFound(
+                f"Automation {self.automation_id} has no run. Check its id with `list_automations`."
+            )
+        return run | {"output": run["output"] and both_ends(run["output"], OUTPUT_CHARACTERS)}
+
+
+TOOLS: dict[str, type[Tool]] = {
+    "list_automations": ListAutomations,
+    "configure_automation": ConfigureAutomation,
+    "run_automation": RunAutomation,
+    "delete_automation": DeleteAutomation,
+    "get_run": GetRun,
+}
+
+
+def _brief(automation: Json) -> Json:
+    """Without the many settings that were left alone."""
+    defaults = Definition.model_construct(prompt="").model_dump(mode="json")
+    chosen = {
+        name: automation[name]
+        for name in Definition.model_fields
+        if name in ALWAYS_SHOWN or automation[name] != defaults[name]
+    }
+    return {name: automation[name] for name in STATE} | chosen
+
+
+def _latest(client: Client, automation_id: int) -> Json | None:
+    run = client.latest_run(automation_id)
+    return run and {name: run[name] for name in ("id", "status", "reason", "started_at")}

@@ -1,0 +1,34 @@
+"""Whether this process was started by one of Dawnrun's runs."""
+
+import os
+from contextlib import suppress
+
+import psutil
+
+from app.core.problems import Conflict
+
+RUN_ID_VARIABLE = "DAWNRUN_RUN_ID"
+KEEPER = "app/system/keeper.py"
+
+
+def is_inside_a_run() -> bool:
+    """Some agents empty the environment of their MCP servers, so the ancestors are asked too."""
+    return RUN_ID_VARIABLE in os.environ or any(map(_belongs_to_a_run, psutil.Process().parents()))
+
+
+def require_outside_a_run() -> None:
+    if is_inside_a_run():
+        raise Conflict(
+            "Nothing in Dawnrun can be changed from inside one of its runs. "
+            "Do this in the dashboard, or in a terminal of your own."
+        )
+
+
+def _belongs_to_a_run(process: psutil.Process) -> bool:
+    with suppress(psutil.Error, OSError):
+        match process.cmdline():
+            case [_, "-I", "-S", script, _] if script.endswith(KEEPER):
+                return True
+        # Inside the sandbox the keeper is out of sight, and the agent is not.
+        return RUN_ID_VARIABLE in process.environ()
+    return False

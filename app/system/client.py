@@ -1,0 +1,107 @@
+"""A client of the running server's JSON API, for the command line and the MCP server."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import httpx
+
+from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+from app.system.ancestry import require_outside_a_run
+from app.system.presence import NoServer, running_at
+from app.system.settings import Settings
+
+API = "/api/v1"
+# Deleting an automation can take a while, since it first keeps unreviewed work as branches.
+PATIENCE_SECONDS = 300
+PAGE = 1000
+
+Json = dict[str, Any]
+
+
+class Door(Protocol):
+    """Where requests go, and with which key."""
+
+    def address_and_key(self) -> tuple[str, str]: ...
+
+    def for_changes(self) -> str:
+        """The prefix of requests that change something. Raises where none may be made."""
+
+
+@dataclass(frozen=True)
+class UsersDoor:
+    settings: Settings
+
+    def address_and_key(self) -> tuple[str, str]:
+        folder = self.settings.folder
+        if (address := running_at(folder)) is None:
+            raise NoServer(
+                f"Dawnrun is not running with the data folder {folder.root}. "
+                "Start it with `dawnrun`, or keep it running with `dawnrun service install`."
+            )
+        return address, self.settings.access_token()
+
+    def for_changes(self) -> str:
+        require_outside_a_run()
+        return API
+
+
+class Client:
+    """Finds the server anew for each request, since it may be restarted at any time."""
+
+    def __init__(self, door: Door) -> None:
+        self.door = door
+
+    def get(self, path: str, **params: Any) -> Json:
+        found: Json = self.fetch(path, **params).json()
+        return found
+
+    def fetch(self, path: str, **params: Any) -> httpx.Response:
+        return self._send("GET", API + path, params, None)
+
+    def each(self, path: str, *, cursor: int | None = None) -> Iterator[Json]:
+        while True:
+            page = self.get(path, cursor=cursor, limit=PAGE)
+            yield from page["items"]
+            if (cursor := page["next"]) is None:
+                return
+
+    def latest_run(self, automation_id: int | None = None, *, status: str | None = None) -> Json | None:
+        runs: list[Json] = self.get("/runs", automation_id=automation_id, status=status, limit=1)["items"]
+        return runs[0] if runs else None
+
+    def change(self, method: str, path: str, body: Json | None = None, **params: Any) -> httpx.Response:
+        return self._send(method, self.door.for_changes() + path, params, body)
+
+    def _send(self, method: str, path: str, params: Json, body: Json | None) -> httpx.Response:
+        address, key = self.door.address_and_key()
+        given = {name: value for name, value in params.items() if value is not None}
+        # Outside /api, the second header is what asks for refusals as JSON.
+        headers = {b"Authorization": f"Bearer {key}".encode(), b"HX-Request": b"true"}
+        try:
+            response = _http().request(method, address + path, params=given, json=body, headers=headers)
+        except httpx.TransportError as error:
+            raise NoServer(
+                f"Dawnrun did not answer at {address} ({type(error).__name__}). Check that it is running."
+            ) from None
+        if not response.is_success:
+            raise _problem(response)
+        return response
+
+
+@cache
+def _http() -> httpx.Client:
+    # A proxy from the environment could read the token. Plain HTTP on loopback needs no certificates.
+    return httpx.Client(trust_env=False, verify=False, timeout=PATIENCE_SECONDS)
+
+
+def _problem(response: httpx.Response) -> Problem:
+    if response.status_code == 401:
+        return Problem("Dawnrun refused the token. If it was started with DAWNRUN_TOKEN, set that here too.")
+    if "json" not in response.headers.get("content-type", ""):
+        return Problem(f"Dawnrun met a fault (HTTP {response.status_code}). Its log has more.")
+    mistake = response.json()
+    message = f"{mistake['field']}: {mistake['message']}" if mistake["field"] else mistake["message"]
+    kinds = {kind.http_status: kind for kind in (Invalid, NotFound, Conflict, Unavailable)}
+    return kinds.get(response.status_code, Problem)(message)

@@ -1,0 +1,126 @@
+"""`dawnrun mcp`, through the official client."""
+
+import asyncio
+import sys
+
+import mcp
+import pytest
+
+from tests.support.servers import COMMAND
+from tests.support.terminal import environment_for, found_by_clients
+
+DIGEST = {"name": "Digest", "prompt": "echo new", "agent": "script", "trigger": {"kind": "daily"}}
+
+
+@pytest.fixture
+def api(api):
+    with found_by_clients(api):
+        yield api
+
+
+def talk(settings, conversation, **variables):
+    program = mcp.StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=environment_for(settings.home) | variables
+    )
+
+    async def session():
+        async with mcp.Client(mcp.stdio_client(program, errlog=sys.__stderr__)) as client:
+            return await conversation(client)
+
+    return asyncio.run(session())
+
+
+def call(settings, *calls, **variables):
+    """Each result, or the words of its error."""
+
+    async def conversation(client):
+        results = [await client.call_tool(*each) for each in calls]
+        return [each.content[0].text if each.is_error else each.structured_content for each in results]
+
+    return talk(settings, conversation, **variables)
+
+
+def test_tools_that_change_things_say_so_also_with_no_server(settings):
+    tools = talk(settings, lambda client: client.list_tools()).tools
+
+    hints = {
+        tool.name: (tool.annotations.read_only_hint, tool.annotations.destructive_hint) for tool in tools
+    }
+    assert hints == dict.fromkeys(["list_automations", "get_run"], (True, False)) | dict.fromkeys(
+        ["configure_automation", "run_automation", "delete_automation"], (False, True)
+    )
+    assert "not running" in call(settings, ("list_automations", {}))[0]
+
+
+def test_what_an_agent_creates_or_changes_is_disabled_and_cannot_run(api, settings):
+    api.create(name="Mine", enabled=True, trigger={"kind": "hourly"})
+
+    created, edited, stale, *refused = call(
+        settings,
+        ("configure_automation", DIGEST),
+        ("configure_automation", {"automation_id": 1, "revision": 1, "prompt": "echo other"}),
+        ("configure_automation", {"automation_id": 1, "revision": 1, "prompt": "echo late"}),
+        ("run_automation", {"automation_id": 1}),
+        ("run_automation", {"automation_id": 2}),
+    )
+
+    assert (created["status"], edited["status"]) == ("created", "updated")
+    assert created["review_at"] == f"{api.url}/automations/2/edit"
+    assert "changed elsewhere" in stale
+    assert all("nobody has reviewed it" in each for each in refused)
+    saved = [
+        (each["prompt"], each["trigger"]["kind"], each["enabled"], each["needs_review"])
+        for each in api.read("/automations")["items"]
+    ]
+    assert saved == [("echo other", "hourly", False, True), ("echo new", "daily", False, True)]
+
+
+def test_an_automation_is_run_read_and_deleted(api, settings):
+    api.create("echo found it", name="Mine")
+
+    assert call(settings, ("run_automation", {"automation_id": 1})) == [{"status": "started", "run_id": 1}]
+    api.finish({"id": 1})
+    listed, run, deleted, gone = call(
+        settings,
+        ("list_automations", {}),
+        ("get_run", {"automation_id": 1}),
+        ("delete_automation", {"automation_id": 1}),
+        ("get_run", {"run_id": 1}),
+    )
+
+    assert [(each["name"], each["latest_run"]["status"]) for each in listed["automations"]] == [
+        ("Mine", "completed")
+    ]
+    assert (run["output"].strip(), deleted) == ("found it", {"status": "deleted"})
+    assert "There is no run 1" in gone
+
+
+def test_a_mistake_names_its_field(api, settings):
+    mistakes = call(
+        settings,
+        ("configure_automation", DIGEST | {"enabled": True}),
+        ("list_automations", {"filter": "x"}),
+        ("configure_automation", DIGEST | {"trigger": {"kind": "cron", "expression": "0 24 * * *"}}),
+        ("configure_automation", DIGEST | {"agent": "nobody"}),
+        ("configure_automation", {"agent": "script"}),
+    )
+
+    fields = [mistake.partition(":")[0] for mistake in mistakes]
+    assert fields == ["enabled", "filter", "trigger.cron.expression", "agent", "prompt"]
+    assert api.read("/automations")["items"] == []
+
+
+def test_inside_a_run_it_only_reads(api, settings):
+    api.create(name="Mine")
+
+    *refused, listed = call(
+        settings,
+        ("configure_automation", DIGEST),
+        ("run_automation", {"automation_id": 1}),
+        ("delete_automation", {"automation_id": 1}),
+        ("list_automations", {}),
+        DAWNRUN_RUN_ID="7",
+    )
+
+    assert all("inside one of its runs" in each for each in refused)
+    assert [(each["name"], each["latest_run"]) for each in listed["automations"]] == [("Mine", None)]
