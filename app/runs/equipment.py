@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
 from app.agents.runner import Launch
 from app.core.actions import Permission
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
-from app.runs import plugins
+from app.runs import chat_turns, plugins
 from app.runs.live import LiveRun
 from app.runs.places import Place
 from app.store import automations
@@ -30,7 +30,14 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
         run.remember(enforced=sandbox_status().enforced)
     # Under `full` an agent would not ask, and the policy would never hear of its actions.
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
-    try:
+    with ExitStack() as afterwards:
+        afterwards.callback(_keep_notes, run)
+        is_chat = run.row.automation_id is None
+        own_tools = (
+            afterwards.enter_context(chat_turns.tools_for(run))
+            if is_chat
+            else run_tools_server(folder.scratch)
+        )
         yield Launch(
             cwd=place.cwd,
             scratch=folder.scratch,
@@ -41,14 +48,12 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
             permission=Permission.EDIT if must_ask else definition.permission,
             model=definition.model,
             mode=None if must_ask else definition.mode,
-            mcp_servers=(run_tools_server(folder.scratch), *servers),
+            mcp_servers=(own_tools, *servers),
             skills=skills,
             workspace_instructions=definition.workspace_instructions,
             workspace_hooks=definition.loads_workspace_hooks,
             resume=run.row.session_id if run.follow_up_prompt is not None else None,
         )
-    finally:
-        _keep_notes(run)
 
 
 def declared_nothing_to_report(run: LiveRun) -> bool:

@@ -70,6 +70,12 @@ def settle_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
     return allowed
 
 
+def ask_user(run: LiveRun, action: Action) -> bool:
+    """For what no level and no allow-list may settle."""
+    question = Decision(Verdict.ASK, "level", "Only the user can allow it.")
+    return _settle(run, action, question, grant=None)[0].allows
+
+
 def _decide(run: LiveRun, action: Action, rules: Rules) -> Decision:
     return decide(action, rules, resolve=_resolve, attended=run.attended, expand=_expand)
 

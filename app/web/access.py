@@ -14,11 +14,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
+from app.runs import chat_turns
+from app.system.chat_door import PROPOSALS
 from app.web.refusals import refusal
 
 SIGNED_IN_FOR = timedelta(days=30)
 PATH_CHARACTERS = 1000
 OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+CHATS_MAY_READ = re.compile(r"/api/v1/(automations|runs)(/[0-9]+)?")
 TOO_LARGE = f"The request is past the limit of {BODY_BYTES // MIB} MiB. Send less."
 
 HEADERS = {
@@ -34,6 +37,7 @@ HEADERS = {
 class Access:
     def __init__(self, app: ASGIApp, ctx: Context) -> None:
         self._app = app
+        self._ctx = ctx
         self._clock = ctx.clock
         self._token = ctx.settings.access_token().encode()
         # Cookies are shared between ports, so each data folder needs a name of its own.
@@ -57,7 +61,14 @@ class Access:
         if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
             return self._sign_in(path)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if not (scheme.lower() == "bearer" and self._is_token(bearer.strip())):
+        key = bearer.strip() if scheme.lower() == "bearer" else ""
+        if turn := chat_turns.with_key(self._ctx, key):
+            if not (path.startswith(f"{PROPOSALS}/") or (reads and CHATS_MAY_READ.fullmatch(path))):
+                return refusal(
+                    request, 403, "A chat may only read automations and runs, and propose changes."
+                )
+            request.scope["chat_turn"] = turn
+        elif not self._is_token(key):
             if not self._is_signed_in(request):
                 return refusal(request, 401, _how_to_sign_in(path))
             if not (reads or _is_same_origin(request)):

@@ -15,6 +15,7 @@ from app.web.rendering import Ctx, jinja_for
 from app.web.views import (
     activity,
     automations,
+    chat,
     history,
     hosts,
     inbox,
@@ -31,6 +32,7 @@ PARTS = (
     chrome,
     stream,
     automations,
+    chat,
     dialog,
     hints,
     inbox,

@@ -1,0 +1,15 @@
+"""The same tools for a chat's agent: `python -P -m app.mcp.chat ADDRESS SETTING`.
+
+It runs inside the sandbox, with a key that can only read and propose.
+"""
+
+import os
+import sys
+
+from app.mcp.server import serve
+from app.system.chat_door import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatsDoor
+from app.system.client import Client
+
+if __name__ == "__main__":
+    address, setting = sys.argv[1:]
+    serve(CHAT_TOOLS_SERVER, Client(ChatsDoor(address, os.environ[CHAT_KEY_VARIABLE])), setting=setting)

@@ -1,0 +1,73 @@
+"""Create with Agent: the page that starts a chat, and the routes by which its agent proposes changes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, FastAPI, Form, Request, Response
+from fastapi.responses import JSONResponse
+
+from app.automations import chats, proposals
+from app.automations.proposals import Proposal
+from app.core.definition import LOCAL_HOST
+from app.core.problems import Conflict
+from app.runs import machine
+from app.runs.chat_turns import Turn
+from app.system.chat_door import PROPOSALS
+from app.web.chrome import page
+from app.web.rendering import Ctx, done
+
+
+@asynccontextmanager
+async def _with_proposal_filter(app: FastAPI) -> AsyncIterator[None]:
+    app.state.jinja.filters["proposal"] = Proposal.model_validate_json
+    yield
+
+
+async def _turn_of(request: Request) -> Turn:
+    turn: Turn | None = request.scope.get("chat_turn")
+    if turn is None:
+        raise Conflict("Only a chat's agent proposes changes. Use /api/v1.")
+    return turn
+
+
+ChatTurn = Annotated[Turn, Depends(_turn_of)]
+Fields = Annotated[dict[str, Any], Body()]
+Typed = Annotated[str, Form()]
+
+router = APIRouter(lifespan=_with_proposal_filter)
+
+
+@router.get("/chat")
+def show_chats(request: Request, ctx: Ctx) -> Response:
+    agents, sandbox = chats.agents(ctx), machine.sandbox(ctx, LOCAL_HOST)
+    with ctx.db.read() as tx:
+        return page(request, "chat/chat.html", agents=agents, sandbox=sandbox, recent=chats.recent(tx))
+
+
+@router.post("/chat")
+def start_chat(ctx: Ctx, prompt: Typed = "", agent: Typed = "", workspace: Typed = "") -> Response:
+    chat = chats.start(ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None)
+    return done(go=f"/runs/{chat.id}")
+
+
+@router.post(PROPOSALS + "/automations")
+def propose_new(turn: ChatTurn, fields: Fields) -> Response:
+    return JSONResponse({"id": proposals.create(turn, fields).id}, 201)
+
+
+@router.patch(PROPOSALS + "/automations/{automation_id:int}")
+def propose_edit(turn: ChatTurn, automation_id: int, fields: Fields) -> Response:
+    return JSONResponse({"id": proposals.edit(turn, automation_id, fields).id})
+
+
+@router.delete(PROPOSALS + "/automations/{automation_id:int}")
+def propose_deletion(turn: ChatTurn, automation_id: int) -> Response:
+    proposals.delete(turn, automation_id)
+    return Response(status_code=204)
+
+
+@router.post(PROPOSALS + "/automations/{automation_id:int}/runs")
+def propose_run(turn: ChatTurn, automation_id: int) -> Response:
+    run, is_new = proposals.run_now(turn, automation_id)
+    return JSONResponse({"id": run.id}, 201 if is_new else 200)
