@@ -132,13 +132,26 @@ def _config_text(home: Path) -> str:
         raise Invalid(f"{path} cannot be read: {error.strerror}. Check its owner and permissions.") from None
 
 
+def _by_name(path: Path, written: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for key, value in written.items():
+        if (name := key.lower()) == "home":
+            raise Invalid(f"{path} cannot move the data folder. Remove `home`, and set {PREFIX}HOME instead.")
+        # Left to pydantic, a name such as `_env_file` would be taken as one of its own options.
+        if name not in Settings.model_fields:
+            raise Invalid(
+                f"`{key}` in {path} is not a setting. Remove it, or check its spelling.", field=name
+            )
+        if name in found:
+            raise Invalid(f"The setting `{name}` is in {path} twice. Remove one.", field=name)
+        found[name] = value
+    return found
+
+
 def _checked(home: Path, config: str) -> Settings:
     path = DataFolder(home).config
     try:
-        written: dict[str, Any] = {key.lower(): value for key, value in tomllib.loads(config).items()}
-        if "home" in written:
-            raise Invalid(f"{path} cannot move the data folder. Remove `home`, and set {PREFIX}HOME instead.")
-        return Settings(**written, home=home)
+        return Settings(**_by_name(path, tomllib.loads(config)), home=home)
     except tomllib.TOMLDecodeError as error:
         raise Invalid(f'{path} is not valid TOML: {error}. Write settings as name = "value".') from None
     except SettingsError as error:
