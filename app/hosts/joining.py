@@ -37,9 +37,8 @@ def work_as(host: str, settings: Settings, *, lease_seconds: float) -> None:
         )
     require_hosts_extra()
     settings.folder.create()
-    # Each failed attempt in an outage would be logged with its traceback.
-    for library in ("procrastinate", "psycopg"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    # It warns of every attempt to connect in an outage.
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def work_a_shift() -> None:
@@ -69,7 +68,8 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     lease.take(host)
     try:
         recovery.clear_up_lost_runs(ctx)
-        shift, ending = Shift(ctx, host, db.conninfo), recovery.interrupted()
+        # A worker that takes no jobs must not look as if it did.
+        shift, ending = Shift(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
         shift.start()
         try:
             print(

@@ -51,8 +51,11 @@ class Lease:
         ):
             self._ended.wait(left)
 
-    def give_up(self) -> None:
+    def forfeit(self) -> None:
         self._ended.set()
+
+    def give_up(self) -> None:
+        self.forfeit()
         # If this fails, the lease runs out instead.
         with suppress(Problem), self._db.write() as tx:
             hosts.sign_off(self._ctx, tx, tx.get_one(Worker, self._ctx.executor))
@@ -71,7 +74,7 @@ class Lease:
             if renewed:
                 self._renewed_at = asked_at
             else:
-                self._ended.set()
+                self.forfeit()
 
     def _report(self) -> dict[str, Any]:
         agents = [asdict(agent) for agent in machine.agents(self._ctx, LOCAL_HOST)]

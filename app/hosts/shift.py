@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import procrastinate
+import psycopg
 from procrastinate.exceptions import ConnectorException
 
 from app.context import Context
@@ -29,12 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Shift:
-    def __init__(self, ctx: Context, host: str, conninfo: str) -> None:
+    def __init__(self, ctx: Context, host: str, conninfo: str, *, on_exit: Callable[[], None]) -> None:
         self._ctx, self._host = ctx, host
-        # Without transactions, a frozen worker holds no lock on a job.
         connector = procrastinate.PsycopgConnector(
             conninfo=conninfo,
-            kwargs={"autocommit": True},
+            configure=_hold_no_locks,
             min_size=1,
             max_size=4,
             timeout=2,
@@ -42,7 +42,7 @@ class Shift:
         )
         self._app = procrastinate.App(connector=connector)
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run_loop, daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, args=(on_exit,), daemon=True)
         self._work = self._loop.create_task(self._take_jobs())
         self._changed = threading.Condition()
         self._live: set[LiveRun] = set()
@@ -65,9 +65,12 @@ class Shift:
         if not self._thread.is_alive():
             self._loop.close()
 
-    def _run_loop(self) -> None:
-        with suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._work)
+    def _run_loop(self, on_exit: Callable[[], None]) -> None:
+        try:
+            with suppress(asyncio.CancelledError):
+                self._loop.run_until_complete(self._work)
+        finally:
+            on_exit()
 
     async def _take_jobs(self) -> None:
         ctx = self._ctx
@@ -133,3 +136,8 @@ class Shift:
             with self._changed:
                 self._live.remove(run)
                 self._changed.notify_all()
+
+
+async def _hold_no_locks(connection: psycopg.AsyncConnection) -> None:
+    """A worker that froze inside a transaction would keep a job from the others."""
+    await connection.set_autocommit(True)

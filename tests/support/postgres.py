@@ -3,14 +3,16 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 
 from tests.support.needs import need
+from tests.support.waiting import eventually
 
 # Found at import, before a test empties the environment.
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
@@ -43,16 +45,18 @@ class Cluster:
             connection.execute(statement)
 
     def create(self):
-        self._run(
-            "initdb", "--username=dawnrun", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"
-        )
+        options = "--username=dawnrun --auth=trust --encoding=UTF8 --locale=C --no-sync"
+        assert self._spawn("initdb", *options.split()).wait() == 0, (self.folder / "log").read_text()
 
     def start(self):
-        self._run("pg_ctl", "start", "--log", self.folder / "log", "--options", self._options)
+        # As a child and not through pg_ctl, so that it ends with a test run that is killed.
+        self._server = self._spawn("postgres", *self._options.split())
+        eventually(self._answers)
 
     def stop(self):
         """Abruptly, as in a crash."""
-        self._run("pg_ctl", "stop", "--mode=immediate")
+        self._server.send_signal(signal.SIGQUIT)
+        self._server.wait()
 
     @contextmanager
     def outage(self):
@@ -62,10 +66,16 @@ class Cluster:
         finally:
             self.start()
 
-    def _run(self, program, *arguments):
+    def _answers(self):
+        assert self._server.poll() is None, (self.folder / "log").read_text()
+        with suppress(psycopg.OperationalError):
+            self.execute("SELECT 1")
+            return True
+
+    def _spawn(self, program, *arguments):
         argv = [Path(INITDB).resolve().with_name(program), "-D", self.folder / "data", *arguments]
-        done = subprocess.run(argv, user=OWNER, cwd=self.folder, env={}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        with (self.folder / "log").open("a") as log:
+            return subprocess.Popen(argv, user=OWNER, cwd=self.folder, env={}, stdout=log, stderr=log)
 
 
 @contextmanager
