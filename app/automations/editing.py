@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import Session
 
-from app.automations import plugin_copies
+from app.automations import events, plugin_copies
 from app.automations.settling import settled
 from app.context import Context
 from app.core.actors import Actor
@@ -33,6 +33,9 @@ def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Aut
     with ctx.db.write() as tx:
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
+        watching = events.follow_edit(tx, automation, None, now=now)
+    if watching:
+        events.poll_now(ctx, [automation.id])
     return automation
 
 
@@ -59,6 +62,9 @@ def edit(
         automation.needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)
         automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
+        watching = events.follow_edit(tx, automation, before, now=ctx.clock.now())
+    if watching:
+        events.poll_now(ctx, [automation.id])
     return automation
 
 

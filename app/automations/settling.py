@@ -2,6 +2,7 @@
 
 from app.context import Context
 from app.core.definition import Definition
+from app.core.github_trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.slots import has_ended
 from app.core.triggers import CronSchedule
@@ -17,6 +18,9 @@ def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> De
     draft.require_consistent()
     if draft.enabled and has_ended(draft, now=ctx.clock.now()):
         raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
+
+    if isinstance(draft.trigger, GitHubTrigger):
+        draft.trigger.require_pollable()
 
     filled: dict[str, object] = {"name": draft.name_or_default()}
     if isinstance(draft.trigger, CronSchedule) and draft.trigger.zone is None:

@@ -8,6 +8,9 @@ from app.core.statuses import Reason, Status
 Owner = Literal["personal", "shared"]
 
 CLOUD_PROMPT_CHARACTERS = 10_000
+CLOUD_AGENT = "copilot-cloud"
+# The executor of a run whose work GitHub does. No host takes such a run, and no recovery ends it.
+ON_GITHUB = "github"
 
 
 class CloudTarget(Shape):

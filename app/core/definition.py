@@ -125,6 +125,13 @@ class Definition(Shape):
     def loads_workspace_hooks(self) -> bool:
         return self.permission is Permission.FULL if self.workspace_hooks is None else self.workspace_hooks
 
+    @property
+    def polled_repository(self) -> str | None:
+        """Where Dawnrun itself must look for events, in lower case."""
+        if self.enabled and not self.cloud and isinstance(self.trigger, GitHubTrigger):
+            return self.trigger.repository.lower()
+        return None
+
     def require_consistent(self) -> None:
         """Refuse choices that are each valid but cannot work together."""
         script, chat, writes = self.agent == SCRIPT_AGENT, self.workspace is None, self.github_writes

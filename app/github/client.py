@@ -57,6 +57,8 @@ class GitHub:
             trust_env=self._root.scheme == "https",
         )
         self.signed_in = bool(token)
+        # For masking: no setting knows a token that came from `gh`.
+        self.secrets = {token} if token else set()
         self.web_url = f"{self._root.scheme}://{web_host(self._root)}"
         # GitHub's clock at its last reply, which this machine's may not agree with.
         self.server_time = datetime.now(UTC)

@@ -92,6 +92,17 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
         return False
 
 
+def why_writers_are_unknown(github: GitHub, repository: str) -> str | None:
+    """GitHub tells who may write to a repository only to those who may."""
+    if github.signed_in and get_repository(github, repository).permissions.push:
+        return None
+    fix = "Ask for write access" if github.signed_in else SIGN_IN.removesuffix(".")
+    return (
+        f"No event will start a run: without write access to {repository}, Dawnrun can't look up who has it. "
+        f"{fix}, or include activity from users without write access."
+    )
+
+
 def check_connection(github: GitHub) -> list[Finding]:
     """Only reads, and never raises."""
     if not github.signed_in:

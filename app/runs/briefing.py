@@ -1,4 +1,4 @@
-"""What a run is told besides its prompt: when it was due, and what is new since the last success."""
+"""What a run is told besides its prompt: when it was due, what started it, and what is new."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -6,14 +6,19 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from app.core.actions import RUN_TOOLS_SERVER
+from app.core.definition import GitHubWrites
+from app.core.github_event import RepositoryEvent
+from app.core.github_labels import how_to_pick
 from app.core.text import counted
 from app.core.triggers import Schedule
 from app.runs.live import LiveRun
+from app.store import github
 from app.workspaces.base import fetch_base
 from app.workspaces.folders import require_folder
 from app.workspaces.history import Commits, commits_since
 
 DAY = timedelta(days=1)
+EVENT_FILE = "event.json"
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Briefing:
     last_success_at: datetime | None
     commits: Commits | None
     notes: str
+    event: RepositoryEvent | None
+    writes: GitHubWrites
 
     def variables(self) -> dict[str, str]:
         return {
@@ -42,8 +49,25 @@ class Briefing:
             *self._commit_lines(),
             f"- If nothing needs the user's attention, call `nothing_to_report` ({RUN_TOOLS_SERVER}).",
             "- To remember something for the next run, call `save_notes`. It replaces your notes.",
+            *self._write_lines(),
         ]
-        return "\n".join([*lines, "", "Your notes from earlier runs:", self.notes] if self.notes else lines)
+        if self.notes:
+            lines += ["", "Your notes from earlier runs:", self.notes]
+        if self.event:
+            lines += ["", self.event.as_untrusted_block()]
+        return "\n".join(lines)
+
+    def _write_lines(self) -> list[str]:
+        lines = []
+        if self.writes.pull_request:
+            lines.append("- Dawnrun opens a draft pull request from your change, described by your answer.")
+        if self.event and self.writes.comment:
+            lines.append("- Dawnrun posts your answer as a comment on the event's issue or pull request.")
+        if self.event and self.writes.labels:
+            lines.append(
+                f"- The event's issue or pull request can be labelled. {how_to_pick(self.writes.labels)}"
+            )
+        return lines
 
     def _commit_lines(self) -> list[str]:
         if not (commits := self.commits):
@@ -64,9 +88,23 @@ def brief(run: LiveRun) -> Briefing:
     commits = (
         _new_commits(run, run.definition.workspace, last_success_at) if run.definition.workspace else None
     )
-    briefing = Briefing(clock.zone(), clock.now(), run.row.due_at, last_success_at, commits, notes)
+    event, writes = _event(run), run.definition.github_writes
+    briefing = Briefing(
+        clock.zone(), clock.now(), run.row.due_at, last_success_at, commits, notes, event, writes
+    )
     run.environment |= briefing.variables()
     return briefing
+
+
+def _event(run: LiveRun) -> RepositoryEvent | None:
+    """Scripts and commands get it as a file, so that its text never reaches a shell line."""
+    with run.ctx.db.read() as tx:
+        event = github.event_of(tx, run.id)
+    if event:
+        file = run.folder.scratch / EVENT_FILE
+        file.write_text(event.model_dump_json(indent=2), encoding="utf-8")
+        run.environment["DAWNRUN_EVENT_FILE"] = str(file)
+    return event
 
 
 def _new_commits(run: LiveRun, workspace: str, last_success_at: datetime | None) -> Commits:

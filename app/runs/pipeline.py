@@ -4,7 +4,7 @@ import logging
 
 from app.core.problems import Problem
 from app.core.statuses import Reason, RunEnded, RunFailed
-from app.runs import admission, agent, budgets, checking, gate, outcome, workspace
+from app.runs import admission, agent, budgets, checking, gate, github_steps, outcome, workspace
 from app.runs.briefing import brief
 from app.runs.live import LiveRun
 
@@ -16,8 +16,10 @@ def carry_out(run: LiveRun) -> None:
     briefing = brief(run)
     gate.pass_through(run, briefing)
     budgets.count_in(run)
+    github_steps.hand_over_if_cloud_agent(run, briefing)
     with workspace.prepared(run) as place, agent.at_work(run, place, briefing) as work:
         checking.check_and_repair(run, place, work)
+    github_steps.make_ticked_writes(run, briefing)
 
 
 def follow_up(run: LiveRun, prompt: str) -> None:
@@ -35,6 +37,8 @@ def execute(run: LiveRun) -> None:
                 carry_out(run)
             else:
                 follow_up(run, run.follow_up_prompt)
+    except github_steps.HandedOver:
+        return
     except RunEnded as ended:
         ending = ended
     except (Problem, OSError) as trouble:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from app.automations import events
 from app.context import Context
 from app.runs import alerting, housekeeping, recovery
 from app.scheduler.clockwork import Clockwork
@@ -30,6 +31,8 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (Clockwork(ctx, host).tick, {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SLOT_FREED}),
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.tidy, ctx), {signals.PREFERENCES}),
+        (events.Poller(ctx).tick, {signals.AUTOMATIONS, signals.PREFERENCES}),
+        (partial(events.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
     ]
     tasks = [asyncio.create_task(_repeat(ctx, chore, woken_by)) for chore, woken_by in chores]
     try:

@@ -1,0 +1,16 @@
+"""Reads a git remote's address as a repository on GitHub."""
+
+import re
+from urllib.parse import urlsplit
+
+# https://host/owner/name.git, ssh://git@host:22/owner/name and git@host:owner/name.git
+_REMOTE = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[^:/]+)(?::\d+/|[:/])(?P<repository>[\w-]+/[\w.-]+?)(?:\.git)?/?",
+    re.ASCII,
+)
+
+
+def repository_at(remote_url: str, *, api_url: str) -> str | None:
+    """As owner/name. None unless the remote is on the GitHub whose API this is."""
+    host, found = (urlsplit(api_url).hostname or "").removeprefix("api."), _REMOTE.fullmatch(remote_url)
+    return found["repository"] if found and found["host"].lower() in (host, f"ssh.{host}") else None

@@ -1,0 +1,61 @@
+"""Reading what is kept about GitHub."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session, col, func, select
+
+from app.core.cloud import ON_GITHUB
+from app.core.github_event import RepositoryEvent
+from app.store.github_tables import Arrival, CloudLink, CloudTask, Watch
+from app.store.runs import IS_ACTIVE
+from app.store.tables import Automation, Run
+
+IS_WAITING = col(Arrival.run_id).is_(None)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How an automation stands with GitHub."""
+
+    link: CloudLink | None = None
+    problem: str | None = None
+    waiting_events: int = 0
+
+
+def standings(tx: Session, automation_ids: Collection[int]) -> dict[int, Standing]:
+    linked = tx.exec(select(CloudLink).where(col(CloudLink.automation_id).in_(automation_ids)))
+    watches = select(Watch.automation_id, Watch.problem).where(col(Watch.automation_id).in_(automation_ids))
+    queues = (
+        select(Arrival.automation_id, func.count()).where(IS_WAITING).group_by(col(Arrival.automation_id))
+    )
+    cloud = {link.automation_id: Standing(link, link.problem) for link in linked}
+    problems, waiting = dict(tx.exec(watches).all()), dict(tx.exec(queues).all())
+    return {
+        each: cloud.get(each) or Standing(None, problems.get(each), waiting.get(each, 0))
+        for each in automation_ids
+    }
+
+
+def standing_of(tx: Session, automation_id: int) -> Standing:
+    return standings(tx, [automation_id])[automation_id]
+
+
+def watching(tx: Session) -> Sequence[int]:
+    """The automations whose repositories are to be polled."""
+    query = select(Watch.automation_id).join(Automation).where(Automation.enabled)
+    return tx.exec(query.order_by(col(Watch.automation_id))).all()
+
+
+def waiting_for(tx: Session, automation_id: int) -> Sequence[Arrival]:
+    query = select(Arrival).where(IS_WAITING, Arrival.automation_id == automation_id)
+    return tx.exec(query.order_by(col(Arrival.id))).all()
+
+
+def event_of(tx: Session, run_id: int) -> RepositoryEvent | None:
+    arrival = tx.exec(select(Arrival).where(Arrival.run_id == run_id)).first()
+    return arrival.event if arrival else None
+
+
+def tasks_under_way(tx: Session) -> Sequence[tuple[Run, CloudTask]]:
+    return tx.exec(select(Run, CloudTask).join(CloudTask).where(IS_ACTIVE, Run.executor == ON_GITHUB)).all()
