@@ -11,6 +11,7 @@ import pytest
 from app.cli.terminal import Exit
 from tests.support import fake_agent
 from tests.support.github import ME, FakeGitHub
+from tests.support.postgres import running_cluster
 from tests.support.servers import server_process
 
 SYSTEMCTL = """
@@ -87,6 +88,19 @@ def test_a_backup_made_during_a_run_can_be_restored(api, cli, doctor, tmp_path):
         assert again.read("/runs/2")["reason"] == "interrupted"
         assert again.run_now({"id": 1})["status"] == "completed"
     assert doctor(exits=Exit.DONE)["database"].endswith("is sound.")
+
+
+def test_postgresql_is_examined_and_backed_up_as_a_sqlite_file(cli, doctor, settings, monkeypatch, tmp_path):
+    with running_cluster() as cluster:
+        monkeypatch.setenv("DAWNRUN_DATABASE_URL", cluster.new_database())
+        with server_process(settings.home) as api:
+            api.create(name="Kept")
+            cli("backup", "copy.db")
+            assert doctor(exits=Exit.DONE)["database"] == "ok: The PostgreSQL database is sound."
+
+    assert doctor(exits=Exit.FAILED)["database"].startswith("problem")
+    with closing(sqlite3.connect(tmp_path / "copy.db")) as copy:
+        assert copy.execute("SELECT name FROM automation").fetchall() == [("Kept",)]
 
 
 def test_a_backup_neither_creates_nor_migrates_a_database(cli, settings, tmp_path):
