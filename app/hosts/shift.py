@@ -45,7 +45,8 @@ class Shift:
         self._thread = threading.Thread(target=self._run_loop, args=(on_exit,), daemon=True)
         self._work = self._loop.create_task(self._take_jobs())
         self._changed = threading.Condition()
-        self._live: set[LiveRun] = set()
+        # None while a thread is still taking its run.
+        self._busy: dict[threading.Thread, LiveRun | None] = {}
         self._ending: RunEnded | None = None
 
     def start(self) -> None:
@@ -55,11 +56,11 @@ class Shift:
         """Take no more, and end the agents. None of this needs the database."""
         with self._changed:
             self._ending = why
-            for run in self._live:
+            for run in filter(None, self._busy.values()):
                 run.interrupt(why)
             self._loop.call_soon_threadsafe(self._work.cancel)
-            self._changed.wait_for(lambda: not self._live, GOODBYE_SECONDS)
-            for stuck in self._live:
+            self._changed.wait_for(lambda: not self._busy, GOODBYE_SECONDS)
+            for stuck in filter(None, self._busy.values()):
                 stuck.processes.end()
         self._thread.join(GOODBYE_SECONDS)
         if not self._thread.is_alive():
@@ -118,23 +119,24 @@ class Shift:
             errands.carry_out(self._ctx, errand_id)
 
     def _run(self, run_id: int) -> None:
-        # A run that could not be taken is still waiting, and is queued again.
+        """A run that is not taken is still waiting, and is queued again."""
+        thread = threading.current_thread()
+        with self._changed:
+            if self._ending:
+                return
+            self._busy[thread] = None
         try:
-            if not self._ending and (run := hosts.take(self._ctx, run_id)):
-                self._execute(run)
+            if run := hosts.take(self._ctx, run_id):
+                with self._changed:
+                    self._busy[thread] = run
+                    if self._ending:
+                        run.interrupt(self._ending)
+                pipeline.execute(run)
         except Problem as problem:
             log.warning("Run %s: %s", run_id, problem)
-
-    def _execute(self, run: LiveRun) -> None:
-        with self._changed:
-            self._live.add(run)
-            if self._ending:
-                run.interrupt(self._ending)
-        try:
-            pipeline.execute(run)
         finally:
             with self._changed:
-                self._live.remove(run)
+                del self._busy[thread]
                 self._changed.notify_all()
 
 

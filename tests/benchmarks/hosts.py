@@ -41,7 +41,7 @@ def stage():
 def long_soak():
     with stage() as (ctx, workers):
         began = time.monotonic()
-        tally = soak.soak(ctx, workers, ctx.folder.root.parent / "ledger", count=2000, mishaps=16)
+        tally = soak.soak(ctx, workers, ctx.folder.root.parent / "ledger", count=2000, mishaps=16, lease=15)
         print(f"{tally}, none executed twice, in {time.monotonic() - began:.0f} s")
 
 

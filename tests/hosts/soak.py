@@ -19,7 +19,6 @@ from app.system.data_folder import DataFolder
 from tests.hosts.workers import joined
 from tests.support.waiting import eventually
 
-LEASE_SECONDS = 8
 NAMES = ["one", "two", "three", "four"]
 
 
@@ -57,10 +56,10 @@ class Tally:
     lost: int
 
 
-def soak(ctx, workers, ledger, *, count, mishaps):
+def soak(ctx, workers, ledger, *, count, mishaps, lease):
     """Each run writes its id to the ledger, which so counts executions without asking Dawnrun."""
     chance = random.Random(count)
-    crew = {name: workers.launch(name, lease=LEASE_SECONDS) for name in NAMES}
+    crew = {name: workers.launch(name, lease=lease) for name in NAMES}
     for worker in crew.values():
         joined(worker)
     add_runs(ctx, f"echo $DAWNRUN_RUN_ID >> {ledger}; sleep 0.3; echo $DAWNRUN_RUN_ID", count)
@@ -74,7 +73,7 @@ def soak(ctx, workers, ledger, *, count, mishaps):
             name = chance.choice([name for name in NAMES if name != frozen])
             crew[name].kill()
             crew[name].wait()
-            crew[name] = workers.start(name, lease=LEASE_SECONDS)
+            crew[name] = workers.start(name, lease=lease)
     _thaw(ctx, crew, frozen, workers)
     wait_for_runs(ctx, count)
     return _audit(ctx, ledger, count=count, kills=mishaps // 2, freezes=(mishaps + 1) // 2)
