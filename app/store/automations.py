@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
@@ -58,10 +58,12 @@ def named_like(text: str) -> ColumnElement[bool]:
 
 def listed(tx: Session, *, name: str = "", limit: int) -> Sequence[Automation]:
     """Enabled ones first, then by name."""
-    query = select(Automation).order_by(
-        col(Automation.enabled).desc(), Automation.sort_name, col(Automation.id)
-    )
-    return tx.exec((query.where(named_like(name)) if name else query).limit(limit)).all()
+    query = select(Automation).order_by(Automation.sort_name, col(Automation.id))
+    if name:
+        query = query.where(named_like(name))
+    # Two queries, since each reads the index in its order and one would sort every automation.
+    enabled = tx.exec(query.where(Automation.enabled == true()).limit(limit)).all()
+    return [*enabled, *tx.exec(query.where(Automation.enabled == false()).limit(limit - len(enabled)))]
 
 
 def by_age(tx: Session, *, cursor: int | None, limit: int) -> Page[Automation]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select
+from sqlalchemy import ColumnElement, Select, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
@@ -70,16 +71,22 @@ def newest_ids(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int
     query = select(Run.id).order_by(col(Run.id).desc()).limit(limit + 1)
     if cursor is not None:
         query = query.where(Run.id < min(cursor, MAX_ID))
-    if wanted.status:
-        query = query.where(Run.status == wanted.status)
+    return page_of(tx.exec(query.where(_matching(wanted))).all(), limit, int)
+
+
+def _matching(wanted: RunFilter) -> ColumnElement[bool]:
+    owner, status = col(Run.automation_id), col(Run.status)
     if wanted.automation_id is not None:
-        query = query.where(Run.automation_id == wanted.automation_id)
+        whose = owner == wanted.automation_id
     elif wanted.name:
-        query = query.where(col(Run.automation_id).in_(select(Automation.id).where(named_like(wanted.name))))
+        whose = owner.in_(select(Automation.id).where(named_like(wanted.name)))
+        if wanted.status:
+            # With a plain `=`, SQLite walks every run of that status in search of a rare name.
+            return whose & status.in_(select(literal(str(wanted.status))))
     else:
         # Adding 0 keeps the planner on the newest-first index; only chats have no automation.
-        query = query.where((col(Run.automation_id) + 0).is_not(None))
-    return page_of(tx.exec(query).all(), limit, int)
+        whose = (owner + 0).is_not(None)
+    return whose & (status == wanted.status) if wanted.status else whose
 
 
 def lines(tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int) -> Page[RunLine]:
@@ -131,6 +138,16 @@ def count_active(tx: Session) -> int:
 
 def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) -> dict[int, list[Outcome]]:
     """The last few outcomes of each automation, oldest first."""
+    query = _last_outcomes(each).where(col(Automation.id).in_(automation_ids))
+    outcomes = defaultdict(list)
+    for automation_id, *outcome in sorted(tx.connection().execute(query)):
+        outcomes[automation_id].append(Outcome(*outcome))
+    return outcomes
+
+
+# Every page asks, and building the query takes as long as running it.
+@cache
+def _last_outcomes(each: int) -> Select[Any]:
     earlier = aliased(Run)
     oldest_shown = (
         select(earlier.id)
@@ -140,17 +157,8 @@ def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) ->
         .limit(1)
         .scalar_subquery()
     )
-    query = (
-        select(Automation.id, Run.id, Run.status, Run.reason)
-        .join(
-            Run, (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
-        )
-        .where(col(Automation.id).in_(automation_ids))
-    )
-    outcomes = defaultdict(list)
-    for automation_id, *outcome in sorted(tx.connection().execute(query)):
-        outcomes[automation_id].append(Outcome(*outcome))
-    return outcomes
+    shown = (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
+    return select(Automation.id, Run.id, Run.status, Run.reason).join(Run, shown)
 
 
 _LINES: Select[Any] = (

@@ -183,6 +183,7 @@ class Activity(Numbered, table=True):
         Index(None, "run_id", "id"),
         Index(None, "kind", "id"),
         Index(None, "decision", "id"),
+        Index(None, "kind", "decision", "id"),
         NEVER_REUSE_IDS,
     )
 

@@ -24,6 +24,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_activity_decision_id", "activity", ["decision", "id"])
+    op.create_index("ix_activity_kind_decision_id", "activity", ["kind", "decision", "id"])
     op.create_index("ix_activity_kind_id", "activity", ["kind", "id"])
     op.create_index("ix_activity_run_id_id", "activity", ["run_id", "id"])
     op.create_table(
