@@ -1,5 +1,6 @@
 """Wires the parts together, and starts and stops them."""
 
+import gc
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Iterator
@@ -49,6 +50,8 @@ def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
         ctx.url = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         write_private(ctx.folder.server_address, ctx.url)
         server = web_server(ctx)
+        # What was imported stays for good. Left in, it makes each full collection a pause of 100 ms.
+        gc.freeze()
         link = f"{ctx.url}/?{urlencode({'token': settings.access_token()})}"
         print(f"Dawnrun is running. Open {link}", flush=True)
         if open_browser:

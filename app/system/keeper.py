@@ -8,10 +8,15 @@ children that it has not reaped, and their groups: the system cannot have reused
 import marshal
 import os
 import select
-import signal
 import sys
 import time
-from collections.abc import Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    # The same without its enums, whose imports would take a quarter of the keeper's start.
+    import _signal as signal
 
 GRACE_SECONDS = 1.0
 # A process stuck in the kernel, or one that became another user, may never go.
@@ -78,22 +83,24 @@ class Keeper:
             return False
         return True
 
-    def children(self) -> Iterator[int]:
+    def children(self) -> list[int]:
         if self.sweeper:
-            yield self.command
-            return
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208
-            try:
-                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            except ChildProcessError:
-                continue
-            yield pid
+            return [self.command]
+        return [int(name) for name in os.listdir("/proc") if name.isdigit() and is_child(int(name))]  # noqa: PTH208
 
     def report(self, number: int) -> None:
         try:
             os.write(self.line, bytes([number]))
         except OSError:
             return  # The server has gone.
+
+
+def is_child(pid: int) -> bool:
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def signal_with_group(child: int, number: int) -> None:
