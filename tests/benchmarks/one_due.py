@@ -1,0 +1,55 @@
+"""From one automation's due time until its script reads the clock, beside a bare spawn of that script."""
+
+import subprocess
+import time
+from statistics import median
+
+from tests.benchmarks.filling import fill, make_due
+from tests.benchmarks.measuring import Row, ms, server
+from tests.support.repositories import make_repository
+
+SCRIPT = "date +%s.%N"
+TIMES = 21
+
+
+def measure(folder):
+    home, repository = fill(folder / "data", automations=50), make_repository(folder / "repository")
+    with server(home) as api:
+        chat, in_repository = (
+            api.create(SCRIPT, enabled=True, trigger={"kind": "weekly"}, workspace=workspace)
+            for workspace in (None, str(repository))
+        )
+        first = _lateness(api, home, chat)
+        rounds = [
+            (_lateness(api, home, chat), _lateness(api, home, in_repository), _bare_spawn())
+            for _ in range(TIMES)
+        ]
+    plain, with_git, bare = map(median, zip(*rounds, strict=True))
+    for work, seconds, limit in (
+        ("median", plain, 0.05),
+        ("in a git repository, median", with_git, 0.05),
+        ("the first run after a start", first, 0.1),
+    ):
+        yield Row(
+            f"One due: due time to process start, {work}",
+            f"under {ms(limit)}",
+            ms(seconds),
+            f"bare spawn: {ms(bare)}",
+            seconds < limit,
+        )
+
+
+def _lateness(api, home, automation):
+    due = make_due(api, home, [automation["id"]], within=0.15).timestamp()
+    # Asking any sooner would compete with the start.
+    time.sleep(max(due + 0.15 - time.time(), 0))
+    run = api.finish(api.read("/runs", automation_id=automation["id"], limit=1)["items"][0])
+    assert run["status"] == "completed", run["message"]
+    started = float(run["output"])
+    assert started > due, "The run had not been claimed yet."
+    return started - due
+
+
+def _bare_spawn():
+    began = time.time()
+    return float(subprocess.check_output(["/bin/sh", "-c", SCRIPT])) - began
