@@ -120,7 +120,8 @@ class TestCheck:
 
     def test_the_agent_gets_the_failure_back_to_repair(self, dawnrun, repo):
         # The fake agent follows the last list in its prompt, which here is the check's output.
-        check = f"test -e fix.txt || {{ echo '{script({'write': 'fix.txt', 'text': 'x'}, {'say': 'Now fixed.'})}'; exit 1; }}"
+        repair = script({"write": "fix.txt", "text": "x"}, {"say": "Now fixed."})
+        check = f"test -e fix.txt || {{ echo '{repair}'; exit 1; }}"
         fields = {"agent": "fake", "workspace": str(repo), "permission": "edit", "repair_turns": 3}
 
         run = dawnrun.run_now(dawnrun.create("Fix it", check_command=check, **fields))

@@ -38,6 +38,9 @@ class ModelServer:
     def script(self, *steps):
         self._steps.extend(steps)
 
+    def forget_script(self):
+        self._steps.clear()
+
     def answer_always(self, step):
         """Once the script is over. Agents retry a failure, each a different number of times."""
         self._afterwards = step

@@ -93,7 +93,7 @@ def rerun_offline(test_id):
 def agent_environment(agent, home, model_url):
     """A whole environment in which only this agent can be found, and it talks to the scripted model."""
     assert os.environ.get(INSIDE), "Real agents run only in a test marked @offline."
-    program = PROJECT / ".agents" / PROGRAMS[agent]
+    program = Path(sys.executable) if agent == "builtin" else PROJECT / ".agents" / PROGRAMS[agent]
     need(program.exists(), f"{agent} in .agents/ (`make test` or `make test-agents` installs it)")
     need(shutil.which("node"), "node")
     tools = home / "bin"
@@ -103,6 +103,18 @@ def agent_environment(agent, home, model_url):
             link.symlink_to(tool)
     common = {"HOME": str(home), "PATH": str(tools), "SHELL": str(tools / "bash"), "LANG": "C.UTF-8"}
     return common | SET_UP[agent](home, model_url)
+
+
+def use_environment(monkeypatch, environment):
+    """Make it this process's whole environment, for a server that runs in a thread."""
+    for name in [name for name in os.environ if not name.startswith(("CI", "PYTEST_", INSIDE))]:
+        monkeypatch.delenv(name)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+
+
+def _builtin(home, url):
+    return {"DAWNRUN_MODEL": "m1", "DAWNRUN_MODEL_URL": f"{url}/v1", "DAWNRUN_MODEL_KEY": "dummy"}
 
 
 def _copilot(home, url):
@@ -171,7 +183,14 @@ def _write(path, text):
     path.write_text(text)
 
 
-SET_UP = {"copilot": _copilot, "claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}
+SET_UP = {
+    "builtin": _builtin,
+    "copilot": _copilot,
+    "claude": _claude,
+    "codex": _codex,
+    "gemini": _gemini,
+    "opencode": _opencode,
+}
 
 
 def shell(agent, command, description="Run a command"):
@@ -213,6 +232,7 @@ def write(agent, path, text):
 
 def mcp(agent, server, tool, arguments):
     name = {
+        "builtin": f"{server}__{tool}",
         "copilot": f"{server}-{tool}",
         "claude": f"mcp__{server}__{tool}",
         "codex": f"mcp__{server.replace('-', '_')}.{tool}",
