@@ -4,7 +4,7 @@ import secrets
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from app.system.chat_door import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER
 
 # Agents give up on a tool after a minute, and a person may take much longer.
 TOOL_WAIT_SECONDS = 45.0
+CLOSING_NOTICED_SECONDS = 1.0
 STILL_WAITING = (
     "Nothing is changed yet: the user has not answered the approval card. It stays open, and takes effect "
     "if they allow it. Don't ask again. Tell them so, and end your turn."
@@ -40,10 +41,13 @@ class Turn:
             if self._card and not self._card.done():
                 raise Conflict("Another approval card is still waiting for the user. End your turn.")
             self._card = outcome = self._asking.submit(self._ask_and_change, card, change)
-        try:
-            return outcome.result(TOOL_WAIT_SECONDS)
-        except TimeoutError:
-            raise Conflict(STILL_WAITING) from None
+        ctx = self.run.ctx
+        deadline = ctx.clock.awake() + TOOL_WAIT_SECONDS
+        # A request that waited on would hold up the server's shutdown.
+        while ctx.clock.awake() < deadline and not ctx.closing():
+            if wait([outcome], CLOSING_NOTICED_SECONDS).done:
+                return outcome.result()
+        raise Conflict(STILL_WAITING)
 
     def _ask_and_change(self, card: Action, change: Callable[[], Result]) -> Result:
         if not permitting.ask_user(self.run, card):
