@@ -8,6 +8,7 @@ from app.store import runs
 from app.store.database import patiently
 from app.store.signals import RUNS, announce
 from app.store.tables import Change, ChangeState, Run
+from app.workspaces.git import GitFailed
 from app.workspaces.trees import Changes
 from app.workspaces.worktrees import Worktree
 
@@ -23,14 +24,31 @@ def worktree_of(ctx: Context, run: Run) -> Worktree | None:
 
 def collect_from_worktree(ctx: Context, run: Run, *, litter: Changes | None = None) -> None:
     """A worktree with no changes removes itself."""
-    worktree = worktree_of(ctx, run)
-    if worktree is None or not worktree.path.exists():
+    if (worktree := worktree_of(ctx, run)) is None:
         return
-    found = worktree.changes()
+    worktree.remove_if_unfinished()
+    if not worktree.is_whole:
+        return
+    found = _changes_in(worktree)
     found = Changes() if found == litter else found
     patiently(lambda: _store_for_review(ctx, run.id, found))
     if not found:
         worktree.remove()
+
+
+def collect_left_behind(ctx: Context, run_id: int) -> None:
+    """Finish with a worktree that a crash, a full disk or a missing workspace left out of the record."""
+    with reviewing:
+        with ctx.db.read() as tx:
+            run, change = tx.get(Run, run_id), tx.get(Change, run_id)
+        if not run or run.is_busy or run.executor != ctx.executor or not (worktree := worktree_of(ctx, run)):
+            return
+        if change and change.state is ChangeState.AWAITING_REVIEW:
+            return
+        if change and worktree.is_whole and _changes_in(worktree).patch == change.patch:
+            worktree.remove()
+        else:
+            collect_from_worktree(ctx, run)
 
 
 def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:
@@ -47,6 +65,17 @@ def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:
 
     if found:
         patiently(add)
+
+
+def _changes_in(worktree: Worktree) -> Changes:
+    try:
+        return worktree.changes()
+    except (GitFailed, OSError) as failure:
+        cause = failure.cause if isinstance(failure, GitFailed) else f"{failure}."
+        raise GitFailed(
+            f"The run's change could not be recorded. {cause}",
+            f"Its files are kept in {worktree.path}. Put that right, and it is soon offered for review.",
+        ) from None
 
 
 def _store_for_review(ctx: Context, run_id: int, found: Changes) -> None:

@@ -1,7 +1,8 @@
 """Retention and clean-up. Neither ever removes an unread run or unreviewed work."""
 
 import os
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from sqlalchemy.orm import Mapped
@@ -9,14 +10,14 @@ from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.problems import Conflict, Invalid, Problem
-from app.runs import review
+from app.runs import changes, review
 from app.store import preferences
 from app.store.history import IS_UNREAD
 from app.store.signals import RUNS, announce
 from app.store.tables import Alert, Automation, Change, ChangeState, Run, Spending
 from app.system.folders import remove_folder
 
-EVERY_SECONDS = 3600.0
+EVERY_SECONDS = 300.0
 # Small enough that no other writer notices.
 BATCH = 200
 LEDGERS_KEPT = timedelta(days=31)
@@ -25,22 +26,17 @@ _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_R
 
 
 def tidy(ctx: Context) -> float:
-    """Apply the retention setting, and return the seconds until it is next worth doing."""
+    """Apply retention, see to stray worktrees, and return the seconds until that is next worth doing."""
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         tx.exec(delete(Spending).where(col(Spending.at) < now - LEDGERS_KEPT))
         tx.exec(delete(Alert).where(col(Alert.sent_at) < now - LEDGERS_KEPT))
-        if (days := preferences.read(tx).retention_days) is None:
-            return EVERY_SECONDS
-        cutoff = now - timedelta(days=days)
-        old = select(Run.id).where(Run.created_at < cutoff, col(Run.finished_at) < cutoff)
-        done_with = ~IS_UNREAD, col(Run.follow_up).is_(None), col(Run.id).not_in(_UNREVIEWED)
-        removable = tx.exec(old.where(*done_with).limit(BATCH)).all()
-        tx.exec(delete(Run).where(col(Run.id).in_(removable)))
-        announce(tx, RUNS)
-    if len(removable) == BATCH:
-        return 0.05
-    remove_orphaned_folders(ctx)
+        days = preferences.read(tx).retention_days
+        if days is not None and _remove_runs(tx, before=now - timedelta(days=days)) == BATCH:
+            return 0.05
+    _collect_stray_worktrees(ctx)
+    if days is not None:
+        remove_orphaned_folders(ctx)
     return EVERY_SECONDS
 
 
@@ -80,6 +76,23 @@ def back_up(ctx: Context, target: Path) -> None:
     except BaseException:
         target.unlink()
         raise
+
+
+def _remove_runs(tx: Session, *, before: datetime) -> int:
+    old = select(Run.id).where(Run.created_at < before, col(Run.finished_at) < before)
+    done_with = ~IS_UNREAD, col(Run.follow_up).is_(None), col(Run.id).not_in(_UNREVIEWED)
+    if removable := tx.exec(old.where(*done_with).limit(BATCH)).all():
+        tx.exec(delete(Run).where(col(Run.id).in_(removable)))
+        announce(tx, RUNS)
+    return len(removable)
+
+
+def _collect_stray_worktrees(ctx: Context) -> None:
+    for name in {path.parent.name for path in ctx.folder.runs.glob("*/worktree*")}:
+        # The run's record already says what is in the way.
+        with suppress(Problem):
+            if name.isdecimal():
+                changes.collect_left_behind(ctx, int(name))
 
 
 def _remove_orphans(ctx: Context, parent: Path, owner_id: Mapped[int]) -> None:

@@ -27,7 +27,7 @@ def prepared(run: LiveRun) -> AbstractContextManager[Place]:
 def _in_worktree(run: LiveRun, worktree: Worktree) -> Iterator[Place]:
     require_folder(worktree.repository)
     with changes.reviewing:
-        is_new = not worktree.path.exists()
+        is_new = not worktree.is_whole
     if is_new:
         worktree.create()
         run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")

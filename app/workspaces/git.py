@@ -60,6 +60,8 @@ class Git:
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
         done = self._run(args, stdin)
+        if done.returncode and not os.path.lexists(self.folder):
+            raise GitFailed(f"There is no folder at {self.folder}.", "Restore it and try again.")
         if done.returncode:
             raise GitFailed(self._cause(args, done.stderr), "Put that right and try again.")
         return done.stdout

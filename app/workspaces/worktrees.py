@@ -35,11 +35,24 @@ class Worktree:
     def cwd(self) -> Path:
         return self.path / Repository.at(self.repository).subfolder
 
+    @property
+    def is_whole(self) -> bool:
+        """A crash can leave it half made or half removed, and its missing files would pass for a change."""
+        return self.path.exists() and not self._unfinished.exists()
+
     def create(self) -> "Worktree":
         repository = Repository.at(self.repository)
         git = repository.git.without_programs().using(WHOLE_CHECKOUT)
-        with repository.lock:
-            git("worktree", "add", "--detach", "--no-checkout", "--", str(self._real), self.base_commit)
+        self.remove_if_unfinished()
+        self._real.parent.mkdir(parents=True, exist_ok=True)
+        self._unfinished.touch()
+        try:
+            with repository.lock:
+                git("worktree", "add", "--detach", "--no-checkout", "--", str(self._real), self.base_commit)
+        except GitFailed:
+            # Git clears up after itself, and whatever was in its way is not ours to remove.
+            self._unfinished.unlink()
+            raise
         try:
             Git(self._real).without_programs().using(WHOLE_CHECKOUT)("read-tree", "--reset", "-u", "HEAD")
             # It must exist for the sandbox to keep it read-only.
@@ -52,6 +65,7 @@ class Worktree:
             raise GitFailed(
                 f"The worktree could not be made. {cause}", "Put that right and try again."
             ) from None
+        self._unfinished.unlink()
         return self
 
     def sandbox(self, *, may_edit: bool = True) -> Sandbox:
@@ -107,6 +121,9 @@ class Worktree:
 
     def remove(self) -> None:
         """Not `git worktree prune`, which also forgets the user's worktrees on an unplugged disk."""
+        # Removing must work on a full disk too.
+        with suppress(OSError):
+            self._unfinished.touch()
         # The repository may have gone.
         with suppress(GitFailed):
             repository = Repository.at(self.repository)
@@ -114,6 +131,16 @@ class Worktree:
                 if metadata := self._metadata(repository):
                     _delete(metadata)
         _delete(self._real)
+        self._unfinished.unlink(missing_ok=True)
+
+    def remove_if_unfinished(self) -> None:
+        if self._unfinished.exists():
+            self.remove()
+
+    @property
+    def _unfinished(self) -> Path:
+        """Beside the worktree, where its run cannot write."""
+        return self.path.with_name(f"{self.path.name}.unfinished")
 
     @property
     def _real(self) -> Path:

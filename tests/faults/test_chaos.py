@@ -1,0 +1,165 @@
+"""SIGKILL at random moments under load. CHAOS_KILLS and CHAOS_SEED choose how often, and when."""
+
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import psutil
+import pytest
+
+from app.system import keeper
+from tests.faults import launcher
+from tests.faults.audit import MINUTE, Audit, moment, processes_in
+from tests.faults.load import Load
+from tests.support.repositories import git
+from tests.support.servers import TOKEN, Api, server_process
+from tests.support.waiting import eventually
+
+# Read at import, before a test empties the environment.
+KILLS = int(os.environ.get("CHAOS_KILLS", 10))
+SEED = int(os.environ.get("CHAOS_SEED", 1))
+# Each round has a new data folder, and so a first migration.
+ROUND = 20
+ROUNDS = [min(ROUND, KILLS - done) for done in range(0, KILLS, ROUND)]
+
+
+class Chaos:
+    def __init__(self, launcher, home, load, random):
+        self.launcher, self.home, self.load, self.random = launcher, home, load, random
+        # In the past, so that the last server, on the true clock, has slots to account for.
+        self.now = datetime.now(UTC) - timedelta(hours=6)
+        self.tally = Counter()
+
+    def kill_in_the_first_migration(self):
+        journal, migrated = self.home / "dawnrun.db-journal", self.home / "dawnrun.db-wal"
+        with self.doomed_server() as server:
+            while server.is_running() and not (journal.exists() or migrated.exists()):
+                time.sleep(0.001)
+            time.sleep(self.random.uniform(0, 0.03))
+        self.tally["kills in the first migration" if journal.exists() else "kills at start-up"] += 1
+
+    def kill_at_start_up(self):
+        with self.doomed_server():
+            time.sleep(self.random.uniform(0, 0.5))
+        self.tally["kills at start-up"] += 1
+
+    def kill_under_load(self):
+        with ThreadPoolExecutor() as users, self.doomed_server():
+            api = Api(self.launcher.stdout.readline().split()[-1].partition("/?")[0])
+            api.get(f"{api.url}/healthz")
+            busy = users.submit(self.load.keep_busy, api, Random(self.random.random()))
+            # Counted in answers first, so that a slow machine gets as much done.
+            enough = self.load.acknowledged + self.random.randrange(12)
+            eventually(lambda: self.load.acknowledged >= enough or busy.done())
+            time.sleep(self.random.uniform(0, 1))
+        api.close()
+        busy.result()
+        self.tally["kills under load"] += 1
+
+    @contextmanager
+    def doomed_server(self):
+        self.pass_time()
+        began = time.monotonic()
+        print(self.now.isoformat(), file=self.launcher.stdin, flush=True)
+        server = psutil.Process(int(self.launcher.stdout.readline()))
+        try:
+            yield server
+        finally:
+            self.kill(server, with_keepers=self.random.random() < 0.25)
+        assert next(line for line in self.launcher.stdout if line.startswith("exit")) == "exit -9\n"
+        self.now += timedelta(seconds=time.monotonic() - began)
+
+    def pass_time(self):
+        """Come back at once, just before the next slot, or after some have been missed."""
+        if minutes := self.random.choice([0, 1, 1, 1, 2, 5]):
+            slot = self.now.replace(second=0, microsecond=0) + minutes * MINUTE
+            self.now = max(self.now, slot - timedelta(seconds=self.random.uniform(0, 1.5)))
+
+    def kill(self, server, *, with_keepers):
+        """Without its keeper, a run's processes live until the next server finds them."""
+        server.suspend()
+        for child in server.children() if with_keepers else []:
+            with suppress(psutil.Error):
+                if keeper.__file__ in child.cmdline():
+                    child.kill()
+                    self.tally["keepers killed too"] += 1
+        server.kill()
+
+
+@contextmanager
+def launching(home, log):
+    environment = os.environ | {"DAWNRUN_HOME": str(home), "DAWNRUN_TOKEN": TOKEN}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    argv = [sys.executable, "-P", launcher.__file__]
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(argv, env=environment, cwd=home.parent, stderr=errors, **pipes) as process,
+    ):
+        yield process
+
+
+def let_it_settle(api):
+    """Return the automations once they have caught up, and the runs once they have had time to end."""
+
+    def everything(path):
+        return api.read(path, limit=10_000)["items"]
+
+    def caught_up():
+        now = datetime.now(UTC)
+        return all(
+            moment(each["next_run_at"]) > now for each in everything("/automations") if each["enabled"]
+        )
+
+    eventually(caught_up)
+    automations = everything("/automations")
+    for each in automations:
+        if each["enabled"]:
+            api.patch(f"/automations/{each['id']}", json={"enabled": False})
+    # The audit names those that are stuck.
+    with suppress(AssertionError):
+        eventually(lambda: all(run["finished_at"] for run in everything("/runs")), seconds=30)
+    return automations, everything("/runs")
+
+
+@pytest.fixture
+def load(repo, tmp_path):
+    # Enough files that a kill can land while a worktree is half made or half removed.
+    for number in range(300):
+        (repo / f"{number}.txt").write_text(f"{number}\n")
+    git(repo, "add", ".")
+    git(repo, "commit", "--message", "Add files")
+    (tmp_path / "ledger").touch()
+    yield Load(repo, tmp_path / "ledger")
+    for process in processes_in(tmp_path):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("number", "kills"), list(enumerate(ROUNDS)))
+def test_kills_lose_nothing_repeat_nothing_and_leave_nothing(clean_machine, tmp_path, load, number, kills):
+    home, log, random = tmp_path / "data", tmp_path / "log", Random(f"{SEED}/{number}")
+    with launching(home, log) as process:
+        chaos = Chaos(process, home, load, random)
+        chaos.kill_in_the_first_migration()
+        for _ in range(kills - 1):
+            chaos.kill_at_start_up() if random.random() < 0.2 else chaos.kill_under_load()
+
+    with server_process(home) as api:
+        automations, runs = let_it_settle(api)
+    left = psutil.wait_procs(processes_in(tmp_path), timeout=5)[1]
+
+    faults = Audit(home, load, automations, runs).faults()
+    faults += [f"{process.cmdline()} was left running." for process in left]
+    chaos.tally.update(run["reason"] or run["status"] for run in runs)
+    chaos.tally.update(acknowledged=load.acknowledged, slots=sum(bool(run["due_at"]) for run in runs))
+    print(f"\nSeed {SEED}, round {number}: {dict(chaos.tally)}")
+    assert not faults, "\n".join(faults)
+    assert "Traceback" not in log.read_text()
+    assert chaos.tally["interrupted"] and chaos.tally["slots"], "The kills met no work. Ask for more of them."

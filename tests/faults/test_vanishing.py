@@ -1,0 +1,169 @@
+"""A workspace, a worktree or an agent that goes away, and comes back."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from app.runs import changes, housekeeping, review
+from app.store.tables import ChangeState
+from app.system.settings import ConfiguredAgent
+from app.workspaces.git import Git
+from app.workspaces.worktrees import Worktree
+from tests.support import fake_agent
+from tests.support.repositories import git
+from tests.support.waiting import eventually
+
+IN_A_WORKTREE = {"isolation": "worktree", "permission": "full"}
+
+
+class Crash(BaseException):
+    """No handler of Dawnrun's gets to tidy up after it."""
+
+
+def crash(*_):
+    raise Crash
+
+
+@contextmanager
+def gone(path):
+    elsewhere = path.rename(path.with_name("elsewhere"))
+    yield
+    elsewhere.rename(path)
+
+
+def held(tmp_path):
+    return f"touch {tmp_path}/waiting; until test -e {tmp_path}/go; do sleep 0.05; done"
+
+
+@pytest.mark.parametrize("isolation", ["folder", "worktree"])
+def test_a_deleted_workspace_fails_its_runs_by_name_until_it_is_back(api, repo, isolation):
+    automation = api.create(workspace=str(repo), isolation=isolation)
+
+    with gone(repo):
+        failed = api.run_now(automation)
+        paths = ("/", f"/automations/{automation['id']}/edit", f"/runs/{failed['id']}")
+        pages = [api.get(api.url + path).raise_for_status() for path in paths]
+        api.patch(f"/automations/{automation['id']}", json={"name": "Still editable"}).raise_for_status()
+
+    cause = f"There is no folder at {repo}. Restore it"
+    assert (failed["reason"], cause in failed["message"], cause in pages[-1].text) == (
+        "workspace_error",
+        True,
+        True,
+    )
+    assert api.run_now(automation)["status"] == "completed"
+
+
+@pytest.mark.parametrize("isolation", ["folder", "worktree"])
+def test_a_workspace_deleted_during_a_run_costs_no_output(dawnrun, repo, tmp_path, isolation):
+    script = f"{held(tmp_path)}; echo the answer"
+    run = dawnrun.start(dawnrun.create(script, workspace=str(repo), isolation=isolation, permission="full"))
+    eventually((tmp_path / "waiting").exists)
+
+    with gone(repo):
+        (tmp_path / "go").touch()
+        run = dawnrun.finish(run)
+
+    assert (run.reason, run.output) == ("workspace_error", "the answer\n")
+    assert f"There is no folder at {repo}." in run.message
+
+
+def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, repo, tmp_path):
+    run = dawnrun.start(
+        dawnrun.create(f"echo work >new; {held(tmp_path)}", workspace=str(repo), **IN_A_WORKTREE)
+    )
+    eventually((tmp_path / "waiting").exists)
+    with gone(repo):
+        (tmp_path / "go").touch()
+        assert str(dawnrun.ctx.folder.run(run.id).worktree) in dawnrun.finish(run).message
+        housekeeping.tidy(dawnrun.ctx)
+        assert dawnrun.change(run) is None
+
+    housekeeping.tidy(dawnrun.ctx)
+    review.apply(dawnrun.ctx, run.id)
+
+    assert (repo / "new").read_text() == "work\n"
+
+
+@pytest.mark.parametrize("action", ["apply", "keep"])
+def test_a_review_waits_for_a_deleted_workspace(api, repo, action):
+    run = api.run_now(api.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
+
+    with gone(repo):
+        refused = api.post(f"{api.url}/runs/{run['id']}/{action}")
+        assert "+work" in api.get(f"/runs/{run['id']}/diff").text
+
+    assert (refused.status_code, f"There is no folder at {repo}." in refused.text) == (409, True)
+    assert api.post(f"{api.url}/runs/{run['id']}/{action}").status_code == 200
+
+
+def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everything(
+    dawnrun, repo, monkeypatch
+):
+    run = dawnrun.run_now(dawnrun.create(workspace=str(repo), **IN_A_WORKTREE))
+    worktree, real = changes.worktree_of(dawnrun.ctx, run), Git.__call__
+    with monkeypatch.context() as patched, pytest.raises(Crash):
+        patched.setattr(Git, "__call__", lambda *args: crash() if "read-tree" in args else real(*args))
+        worktree.create()
+    assert worktree.path.exists()
+
+    changes.collect_from_worktree(dawnrun.ctx, run)
+
+    assert (dawnrun.change(run), worktree.path.exists()) == (None, False)
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, monkeypatch):
+    run = dawnrun.run_now(dawnrun.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
+    with monkeypatch.context() as patched, pytest.raises(Crash):
+        patched.setattr(Worktree, "remove", crash)
+        review.discard(dawnrun.ctx, run.id)
+
+    housekeeping.tidy(dawnrun.ctx)
+
+    assert dawnrun.change(run).state is ChangeState.DISCARDED
+    assert not dawnrun.ctx.folder.run(run.id).worktree.exists()
+
+
+def test_an_agent_that_is_uninstalled_fails_its_runs_by_name_until_it_is_back(api, tmp_path):
+    (program := tmp_path / "agent").write_text(f"#!/bin/sh\nexec {' '.join(fake_agent.COMMAND)}\n")
+    program.chmod(0o700)
+    api.ctx.settings.agents["passing"] = ConfiguredAgent(command=[str(program)])
+    automation = api.create("Say something.", agent="passing")
+
+    with gone(program):
+        failed = api.run_now(automation)
+        [listed] = [agent for agent in api.read("/agents")["items"] if agent["id"] == "passing"]
+        page = api.get(f"{api.url}/runs/{failed['id']}").text
+
+    assert (failed["reason"], listed["ready"]) == ("agent_unavailable", False)
+    assert f"`{program}` was not found" in failed["message"] and "was not found" in page
+    assert api.run_now(automation)["output"] == "OK"
+
+
+def test_an_agent_that_is_killed_at_work_leaves_its_words_and_its_change_and_no_process(api, repo, tmp_path):
+    steps = [
+        {"write": "new", "text": "work\n"},
+        {"orphan": str(tmp_path / "orphan")},
+        {"pid": str(tmp_path / "pid")},
+        {"say": "Half way."},
+        {"wait_for": str(tmp_path / "go")},
+    ]
+    prompt = fake_agent.script(*steps)
+    automation = api.create(prompt, agent="fake", workspace=str(repo), **IN_A_WORKTREE)
+    run = api.start(automation)
+    eventually(lambda: "Half way." in api.session(run).replace(prompt, ""))
+    orphan = psutil.Process(int((tmp_path / "orphan").read_text()))
+
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+
+    failed = api.finish(run)
+    assert (failed["reason"], "signal 9" in failed["message"]) == ("agent_error", True), failed["message"]
+    assert "Half way." in api.session(run).replace(prompt, "")
+    assert "+work" in api.get(f"/runs/{run['id']}/diff").text
+    assert not orphan.is_running()
+    (tmp_path / "go").touch()
+    assert api.run_now(automation)["status"] == "completed"
