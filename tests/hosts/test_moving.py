@@ -5,6 +5,7 @@ import pytest
 from sqlmodel import SQLModel, select
 
 from app.automations import editing, preferences
+from app.cli.terminal import Exit
 from app.context import open_context
 from app.runs import housekeeping
 from app.server import only_server
@@ -69,4 +70,4 @@ def test_a_running_server_and_a_database_in_use_are_refused(dawnrun, settings, p
 
     again = move(settings, postgres_url)
 
-    assert again.returncode == 1 and "already holds" in again.stderr
+    assert again.returncode == Exit.NOT_ALLOWED and "already holds" in again.stderr
