@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 
-.PHONY: run check format test test-agents browser
+.PHONY: run check format test test-agents bench bench-hosts chaos soak browser
 
 run: .venv/.app
 	$(BIN)/dawnrun
@@ -23,6 +23,15 @@ test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA)
 
 test-agents: .venv/.dev .agents/extra/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents
+
+bench: .venv/.dev browser
+	$(BIN)/python -m tests.benchmarks
+
+bench-hosts: .venv/.dev
+	$(BIN)/python -m tests.benchmarks.hosts throughput
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.benchmarks.hosts soak
 
 browser: .venv/.dev
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium

@@ -85,6 +85,8 @@ def only_server(folder: DataFolder) -> Iterator[None]:
             "Run `dawnrun open` to use it, or set DAWNRUN_HOME to another folder."
         ) from None
     with lock:
+        # A crash leaves an address at which another program may listen by now.
+        folder.server_address.unlink(missing_ok=True)
         try:
             yield
         finally:

@@ -4,6 +4,7 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from app.automations.proposals import Proposal
 from app.context import Context
 from app.system.bundled import STATIC
 from app.web import chrome, stream
@@ -56,6 +57,7 @@ async def health(ctx: Ctx) -> Response:
 
 def add_dashboard(app: FastAPI, ctx: Context) -> None:
     app.state.jinja = jinja_for(ctx)
+    app.state.jinja.filters["proposal"] = Proposal.model_validate_json
     app.add_middleware(Access, ctx=ctx)
     explain_errors(app)
     app.mount("/static", StaticFiles(directory=STATIC))

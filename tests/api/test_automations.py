@@ -75,7 +75,8 @@ def test_bad_input_names_the_field_and_the_cause(api, mistake, field, cause):
 
 
 def test_patch_replaces_the_trigger_whole_and_refuses_a_stale_revision(api):
-    path = f"/automations/{api.create(name='Kept', trigger={'kind': 'weekly', 'day': 'fri', 'time': '17:00'})['id']}"
+    automation = api.create(name="Kept", trigger={"kind": "weekly", "day": "fri", "time": "17:00"})
+    path = f"/automations/{automation['id']}"
 
     patched = api.patch(path, json={"revision": 1, "trigger": {"kind": "weekly"}}).json()
     stale = api.patch(path, json={"revision": 1, "name": "Lost"})

@@ -1,14 +1,11 @@
 """Create with Agent: the page that starts a chat, and the routes by which its agent proposes changes."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, FastAPI, Form, Request, Response
+from fastapi import APIRouter, Body, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.automations import chats, proposals
-from app.automations.proposals import Proposal
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.runs import machine
@@ -16,12 +13,6 @@ from app.runs.chat_turns import Turn
 from app.system.chat_door import PROPOSALS
 from app.web.chrome import page
 from app.web.rendering import Ctx, done
-
-
-@asynccontextmanager
-async def _with_proposal_filter(app: FastAPI) -> AsyncIterator[None]:
-    app.state.jinja.filters["proposal"] = Proposal.model_validate_json
-    yield
 
 
 async def _turn_of(request: Request) -> Turn:
@@ -35,7 +26,7 @@ ChatTurn = Annotated[Turn, Depends(_turn_of)]
 Fields = Annotated[dict[str, Any], Body()]
 Typed = Annotated[str, Form()]
 
-router = APIRouter(lifespan=_with_proposal_filter)
+router = APIRouter()
 
 
 @router.get("/chat")
