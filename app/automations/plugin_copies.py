@@ -52,9 +52,8 @@ def keep(tx: Session, automation: Automation, new_copies: list[Packed]) -> None:
 def states(ctx: Context, automation_id: int) -> list[CopyState]:
     query = select(PluginCopy.location, PluginCopy.name, PluginCopy.fingerprint)
     with ctx.db.read() as tx:
-        copies = tx.exec(
-            query.where(PluginCopy.automation_id == automation_id).order_by(PluginCopy.name)
-        ).all()
+        its_own = PluginCopy.automation_id == automations.get(tx, automation_id).id
+        copies = tx.exec(query.where(its_own).order_by(PluginCopy.name)).all()
     return [CopyState(location, name, _has_changed(location, copied)) for location, name, copied in copies]
 
 

@@ -1,6 +1,7 @@
 """Alerts. Each is stored with its cause and sent later, so that delivery can never fail a run."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from sqlmodel import Session, col, delete, func, select
 
@@ -9,6 +10,7 @@ from app.core.preferences import AlertKind
 from app.core.problems import Invalid, Problem, Unavailable
 from app.core.text import both_ends
 from app.store import preferences
+from app.store.database import patiently
 from app.store.signals import ALERTS, announce
 from app.store.tables import Alert, Run
 from app.system import alerts
@@ -71,10 +73,8 @@ def send_due(ctx: Context) -> float:
     for alert in due:
         title = f"{alert.title} ({alert.count} times)" if alert.count > 1 else alert.title
         if failure := _deliver(addresses, title, f"{alert.body}\n{ctx.url}/runs/{alert.run_id}"):
-            with ctx.db.write() as tx:
-                if stored := tx.get(Alert, alert.id):
-                    stored.failure = failure
-                announce(tx, ALERTS)
+            # The rest are already marked as sent, so giving up here would lose them.
+            patiently(partial(_note_failure, ctx, alert.id, failure))
     return 0
 
 
@@ -90,6 +90,13 @@ def send_test(ctx: Context) -> None:
 def failed_deliveries(tx: Session, *, run_id: int | None = None, limit: int = 5) -> list[Alert]:
     query = select(Alert).where(col(Alert.failure).is_not(None)).order_by(col(Alert.id).desc()).limit(limit)
     return list(tx.exec(query if run_id is None else query.where(Alert.run_id == run_id)))
+
+
+def _note_failure(ctx: Context, alert_id: int, failure: str) -> None:
+    with ctx.db.write() as tx:
+        if stored := tx.get(Alert, alert_id):
+            stored.failure = failure
+        announce(tx, ALERTS)
 
 
 def _deliver(addresses: tuple[str, ...], title: str, body: str) -> str:

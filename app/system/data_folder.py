@@ -1,6 +1,5 @@
 """The layout of the folder in which Dawnrun keeps everything."""
 
-import os
 import secrets
 import tempfile
 from dataclasses import dataclass
@@ -11,13 +10,16 @@ from app.core.problems import Unavailable
 
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step with one that only the user can read."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+            draft = Path(drafts, path.name)
+            draft.touch(mode=0o600)
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+    except OSError as error:
+        raise Unavailable(
+            f"{path} cannot be written: {error.strerror}. Check the disk's room and the folder's permissions."
+        ) from error
 
 
 @dataclass(frozen=True)

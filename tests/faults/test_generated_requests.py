@@ -1,0 +1,57 @@
+"""Schemathesis writes requests from the OpenAPI description, both valid and not."""
+
+from collections import Counter
+
+import hypothesis
+import schemathesis
+from hypothesis import strategies
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
+EXAMPLES, EXAMPLES_WITH_A_BODY = 10, 50
+
+
+def grounded(case, repo, ids):
+    """Name no folder but the test's own, and mostly things that exist, so that requests get past the door."""
+    if isinstance(case.body, dict):
+        if isinstance(case.body.get("workspace"), str):
+            case.body["workspace"] = str(repo)
+        if case.path.endswith(("/automations", "{automation_id}")) and len(case.body) % 4:
+            case.body["agent"] = "script"
+    for name, value in case.path_parameters.items():
+        if name in ids and isinstance(value, int) and value % 4 != 3:
+            case.path_parameters[name] = ids[name]
+    return case
+
+
+def exercise(operation, api, repo):
+    """Return how often each status was the answer."""
+    automation, answers = api.create(), Counter()
+    ids = {"automation_id": automation["id"], "run_id": api.start(automation)["id"]}
+
+    @hypothesis.seed(1)
+    @hypothesis.settings(
+        max_examples=EXAMPLES_WITH_A_BODY if operation.body else EXAMPLES,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategies.one_of(map(operation.as_strategy, schemathesis.GenerationMode)))
+    def ask(case):
+        token = {"Authorization": api.headers["Authorization"]}
+        response = grounded(case, repo, ids).call_and_validate(api.url, headers=token, checks=CHECKS)
+        answers[response.status_code] += 1
+
+    ask()
+    return answers
+
+
+def test_generated_requests_get_only_the_answers_that_the_api_describes(inert, repo):
+    schema = schemathesis.openapi.from_dict(inert.get(f"{inert.url}/openapi.json").json())
+
+    answers = {each.ok().label: exercise(each.ok(), inert, repo) for each in schema.get_all_operations()}
+
+    assert {201, 422} <= set(answers["POST /api/v1/automations"])
+    assert {200, 422} <= set(answers["PATCH /api/v1/automations/{automation_id}"])
