@@ -11,14 +11,14 @@ from typing import Any
 from sqlalchemy import insert
 from sqlmodel import Session, col, select
 
-from app.core.limits import MIB
+from app.core.limits import KIB
 from app.store import sessions
 from app.store.database import Database, Fenced, patiently
 from app.store.signals import announce, session_of
 from app.store.tables import Activity, Run, SessionEvent
 
 GATHER_SECONDS = 0.04
-BATCH_CHARACTERS = 2 * MIB
+BATCH_CHARACTERS = 512 * KIB
 
 Row = dict[str, Any]
 
