@@ -23,6 +23,7 @@ function done(source, { go, say }) {
   if (source.matches("[data-clears]")) source.reset();
   source.closest("[data-gone-when-done]")?.remove();
   if (say) toast(say);
+  if (source.matches("[data-verb=Delete]")) document.body.classList.add("leaving");
   if (go && source.dispatchEvent(new CustomEvent("leaving", { detail: go, cancelable: true }))) location.assign(go);
   if (source.matches("[data-refreshes-view]")) refreshView();
   if (!go || go.startsWith("/api/")) refreshAll();

@@ -8,9 +8,15 @@ const LOOK_ANYWAY_MS = 20_000;
 const view = $("#view");
 let stream;
 
+/** What is being deleted from here must not be asked for again on the way out. */
+const isLeaving = () => $("[data-verb=Delete].htmx-request, body.leaving");
+
 export const refreshView = inTurn(async () => {
+  if (isLeaving()) return;
   const url = location.href;
   const response = await ask(url);
+  // It was deleted elsewhere.
+  if (response.status === 404) return location.replace("/");
   if (!response.ok || url !== location.href) return;
   const html = await response.text();
   await keepingToTheEnd(() => swap(view, html, "innerMorph"));

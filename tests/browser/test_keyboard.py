@@ -41,6 +41,8 @@ def test_an_automation_is_created_run_and_deleted_without_a_mouse(page, api, rep
     expect(card(page, "Say hello")).to_contain_text("Disabled")
     expect(more).to_be_focused()
 
+    # A live update that is already on its way may find the run gone.
+    page.expected_refusals = [404]
     command(page, "delete hello")
     tab_to(page, page.get_by_role("button", name="Delete"))
     page.keyboard.press("Enter")
@@ -55,6 +57,7 @@ def test_the_palette_reaches_an_automation_that_is_not_in_the_sidebar(page, api)
 
     command(page, "edit job 51")
     expect(page.locator("#dialog [name=name]")).to_have_value("Job 51")
+    expect(page.locator("[name=prompt]")).to_be_focused()
     page.keyboard.press("Escape")
 
     page.get_by_role("button", name="Show more").click()

@@ -45,7 +45,8 @@ def dashboard(browser, api, **options):
         page.goto(api.link)
         yield page
         expected = [f"status of {status}" for status in page.expected_refusals]
-        assert [error for error in errors if not any(status in error for status in expected)] == []
+        unexpected = [error for error in errors if not any(status in error for status in expected)]
+        assert not unexpected, unexpected
 
 
 def card(page, name):

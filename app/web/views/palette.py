@@ -29,14 +29,15 @@ router = APIRouter()
 
 @router.get("/palette")
 def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
-    words = q.casefold().replace(":", " ").split()
-    longest = max(
-        (word for word in words if not any(verb.startswith(word) for verb in VERBS)), key=len, default=""
-    )
+    words = [
+        word
+        for word in q.casefold().replace(":", " ").split()
+        if not any(verb.startswith(word) for verb in VERBS)
+    ]
+    # From the likeliest name to the loosest. The page's script keeps the commands that have every word.
+    names = dict.fromkeys((q, " ".join(words), max(words, key=len, default="")))
     with ctx.db.read() as tx:
-        found = [
-            each for name in (q, longest) for each in automations.listed(tx, name=name, limit=AUTOMATIONS)
-        ]
+        found = [each for name in names for each in automations.listed(tx, name=name, limit=AUTOMATIONS)]
         paused = preferences.read(tx).paused
         to_review = Counter(history.automations_awaiting_review(tx))
     listed = list({automation.id: automation for automation in found}.values())
