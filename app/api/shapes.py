@@ -13,10 +13,12 @@ from app.core.actions import Action
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.fields import Shape, Whole, Words
+from app.core.github_event import RepositoryEvent
 from app.core.statuses import Cause, Reason, Status
 from app.core.triggers import Trigger
 from app.runs.approvals import Choice
 from app.store.columns import MAX_ID
+from app.store.github import Standing
 from app.store.tables import Answer, Approval, Automation
 
 Item = TypeVar("Item")
@@ -69,6 +71,20 @@ class Mistake(BaseModel):
     field: str | None = None
 
 
+class GitHubStanding(BaseModel):
+    url: str | None = Field(description="A cloud automation's repository.")
+    other_triggers: list[str] = Field(description="Its triggers that only GitHub can edit.")
+    problem: str | None = Field(description="Why polling or Refresh does not work, and the fix.")
+    waiting_events: int
+
+    @classmethod
+    def of(cls, standing: Standing) -> Self:
+        url, others = (standing.link.url, standing.link.other_triggers) if standing.link else (None, [])
+        return cls(
+            url=url, other_triggers=others, problem=standing.problem, waiting_events=standing.waiting_events
+        )
+
+
 class AutomationOut(Definition):
     model_config = ConfigDict(extra="ignore")
 
@@ -80,11 +96,14 @@ class AutomationOut(Definition):
     paused_because: str | None
     created_at: datetime
     updated_at: datetime
+    github: GitHubStanding
 
     @classmethod
-    def of(cls, automation: Automation) -> Self:
+    def of(cls, automation: Automation, standing: Standing) -> Self:
         state = automation.model_dump() | {"next_run_at": forecast.next_run_at(automation)}
-        return cls.model_validate(state | dict(automation.definition))
+        return cls.model_validate(
+            state | dict(automation.definition) | {"github": GitHubStanding.of(standing)}
+        )
 
 
 class _Revised(Shape):
@@ -133,6 +152,29 @@ class RunOut(FromRow):
     host: str
     base_commit: str | None
     follow_up: Status | None
+
+
+class CloudTaskOut(FromRow):
+    repository: str
+    task_id: str | None
+    issue_number: int | None
+    url: str
+    branch: str | None
+    pull_number: int | None
+    pull_url: str | None
+
+
+class GitHubWork(BaseModel):
+    event: RepositoryEvent | None
+    task: CloudTaskOut | None
+
+
+class PullRequestOut(BaseModel):
+    url: str
+
+
+class Refreshed(BaseModel):
+    found: int
 
 
 class EventOut(FromRow):

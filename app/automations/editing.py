@@ -16,6 +16,7 @@ from app.core.problems import Conflict
 from app.runs import housekeeping
 from app.runs.queue import require_reviewed
 from app.store import automations, runs
+from app.store.github_tables import CloudLink
 from app.store.signals import AUTOMATIONS, RUNS, announce
 from app.store.tables import Automation, Run
 
@@ -27,6 +28,10 @@ def find(ctx: Context, automation_id: int) -> Automation:
 
 def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Automation:
     definition = settled(ctx, _as_allowed(draft, by), before=None)
+    if definition.cloud:
+        from app.cloud import saving
+
+        return saving.create(ctx, definition, needs_review=by is Actor.AGENT)
     copies = plugin_copies.make(ctx, definition.plugins)
     now = ctx.clock.now()
     automation = Automation(created_at=now, updated_at=now, needs_review=by is Actor.AGENT)
@@ -54,12 +59,17 @@ def edit(
     definition = settled(ctx, _as_allowed(before.changed(**changes), by), before=before)
     if definition.enabled:
         require_reviewed(seen, by)
+    needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)
+    if definition.cloud:
+        from app.cloud import saving
+
+        return saving.edit(ctx, seen, definition, needs_review=needs_review)
     copies = plugin_copies.make(ctx, set(definition.plugins) - set(before.plugins))
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         # Settling looks at disks and hosts, so it is done outside the transaction.
         _require_revision(automation, seen.revision)
-        automation.needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)
+        automation.needs_review = needs_review
         automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
         watching = events.follow_edit(tx, automation, before, now=ctx.clock.now())
@@ -71,6 +81,8 @@ def edit(
 def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
     with ctx.db.read() as tx:
         original = automations.get(tx, automation_id).definition
+        if (link := tx.get(CloudLink, automation_id)) and link.answers_events(original):
+            raise Conflict("A copy of this cloud automation would answer each event twice. Create a new one.")
         taken = set(automations.names(tx).values())
     suffixes = (f" Copy {number}" if number > 1 else " Copy" for number in count(1))
     names = (original.name[: NAME_CHARACTERS - len(suffix)] + suffix for suffix in suffixes)
@@ -81,6 +93,12 @@ def delete(ctx: Context, automation_id: int) -> None:
     """Remove an automation with its history. Changes that nobody has reviewed are kept as branches."""
     with ctx.db.read() as tx:
         _require_idle(tx, automations.get(tx, automation_id))
+        is_in_the_cloud = tx.get(CloudLink, automation_id) is not None
+    if is_in_the_cloud:
+        from app.cloud import saving
+
+        saving.delete(ctx, automation_id)
+        return
     housekeeping.keep_unreviewed_work(ctx, automation_id)
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github_event import RepositoryEvent
+from app.core.pace import IDLE_SECONDS, SETTLING_SECONDS, Pace
 from app.core.statuses import Cause, Reason, Status
 from app.core.text import counted
 from app.store import automations, github, preferences, runs
@@ -17,29 +19,15 @@ from app.store.tables import Automation, Run
 
 MAX_WAITING = 100
 NAMED_IN_HISTORY = 20
-IDLE_SECONDS = 3600.0
-# Nothing signals that the machine has settled.
-SETTLING_SECONDS = 2.0
 
 
-class Poller:
-    """Polls once a period, however often it is woken."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self._not_before = 0.0
-
-    def tick(self) -> float:
-        ctx = self._ctx
-        with ctx.db.read() as tx:
-            if not (watching := github.watching(tx)) or preferences.read(tx).paused:
-                return IDLE_SECONDS
-        if ctx.pulse.settling:
-            return SETTLING_SECONDS
-        if ctx.clock.awake() >= self._not_before:
-            seconds = max(poll_now(ctx, watching), ctx.settings.github_poll_seconds)
-            self._not_before = ctx.clock.awake() + seconds
-        return self._not_before - ctx.clock.awake()
+def poll_when_due(ctx: Context, pace: Pace) -> float:
+    with ctx.db.read() as tx:
+        if not (watching := github.watching(tx)) or preferences.read(tx).paused:
+            return IDLE_SECONDS
+    if ctx.pulse.settling:
+        return SETTLING_SECONDS
+    return pace.keep(partial(poll_now, ctx, watching), every=ctx.settings.github_poll_seconds)
 
 
 def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:
@@ -53,7 +41,12 @@ def follow_edit(tx: Session, automation: Automation, before: Definition | None, 
     """Return True if there is a new trigger, whose first poll should mark the present at once."""
     repository = automation.definition.polled_repository
     if repository == (before.polled_repository if before else None):
-        return bool(repository and before and before.trigger != automation.definition.trigger)
+        watch = tx.get(Watch, automation.id) if repository else None
+        if not (watch and before and before.trigger != automation.definition.trigger):
+            return False
+        # The poll that clears this also looks again at whether the trigger can work.
+        watch.problem = "The repository has not been read since the trigger was changed."
+        return True
     _drop_waiting(tx, automation, now=now)
     tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
     if repository:

@@ -48,7 +48,8 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
         return
     cursor = Cursor.model_validate(seen.cursor) if seen.cursor else None
     polled = poll(github, trigger, cursor, recall=partial(own_changes.recall, ctx, trigger.repository))
-    must_look = not trigger.include_non_writers and (cursor is None or seen.problem)
+    # A quiet poll is free of charge to the rate limit, and this look is not.
+    must_look = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
     warning = why_writers_are_unknown(github, trigger.repository) if must_look else None
     if (polled.cursor, warning) == (cursor, seen.problem):
         return

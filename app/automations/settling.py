@@ -1,12 +1,13 @@
 """Turns a draft into what is saved: fills in what was left open, and checks it against the machine."""
 
 from app.context import Context
+from app.core.cloud import CLOUD_AGENT
 from app.core.definition import Definition
 from app.core.github_trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.slots import has_ended
 from app.core.triggers import CronSchedule
-from app.runs import machine
+from app.runs import machine, remotes
 
 
 def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
@@ -15,7 +16,14 @@ def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> De
     def changed(*fields: str) -> bool:
         return before is None or any(getattr(draft, field) != getattr(before, field) for field in fields)
 
+    if before and _home(draft) != _home(before):
+        raise Invalid(
+            "An automation cannot move to, from or between repositories in the cloud. Duplicate it instead.",
+            field="cloud.repository",
+        )
     draft.require_consistent()
+    if draft.cloud:
+        return draft.changed(name=draft.name_or_default())
     if draft.enabled and has_ended(draft, now=ctx.clock.now()):
         raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
 
@@ -29,7 +37,14 @@ def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> De
         _require_agent(ctx, draft)
     if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):
         filled |= _settled_workspace(ctx, draft, draft.workspace)
-    return draft.changed(**filled)
+    definition = draft.changed(**filled)
+    if definition.agent == CLOUD_AGENT and changed("host", "agent", "workspace", "trigger"):
+        remotes.repository_on(ctx, definition.host, definition)
+    return definition
+
+
+def _home(definition: Definition) -> str | None:
+    return definition.cloud.repository.lower() if definition.cloud else None
 
 
 def _require_agent(ctx: Context, draft: Definition) -> None:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
 from app.core.actions import Permission
 from app.core.budgets import Budget
-from app.core.cloud import CloudTarget
+from app.core.cloud import CLOUD_AGENT, CloudTarget
 from app.core.fields import Shape, Whole, Words, first_mistake
 from app.core.github_trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
@@ -20,6 +20,10 @@ from app.core.triggers import Manual, Trigger
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
 WEEK_SECONDS = 7 * 24 * 3600
+# All that GitHub keeps of a cloud automation.
+CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
+# These work on files in this machine's workspace, which the cloud agent never touches.
+NOT_FOR_CLOUD_AGENT = ("isolation", "setup_command", "check_command", "repair_turns", "github_writes")
 
 
 def _at_most(limit: int) -> AfterValidator:
@@ -134,6 +138,10 @@ class Definition(Shape):
 
     def require_consistent(self) -> None:
         """Refuse choices that are each valid but cannot work together."""
+        if self.cloud:
+            self._require_default(set(Definition.model_fields) - set(CLOUD_FIELDS), "a cloud automation")
+        if self.agent == CLOUD_AGENT:
+            self._require_default(set(NOT_FOR_CLOUD_AGENT), "the Copilot cloud agent")
         script, chat, writes = self.agent == SCRIPT_AGENT, self.workspace is None, self.github_writes
         rules = (
             ("agent", not self.agent and not self.cloud, "Choose an agent."),
@@ -167,3 +175,10 @@ class Definition(Shape):
         for field, broken, message in rules:
             if broken:
                 raise Invalid(message, field=field)
+
+    def _require_default(self, fields: set[str], whom: str) -> None:
+        for name, field in Definition.model_fields.items():
+            if name in fields and getattr(self, name) != field.default:
+                raise Invalid(
+                    f"This does not apply to {whom}, which works on GitHub. Leave it out.", field=name
+                )

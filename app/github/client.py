@@ -14,7 +14,16 @@ import httpx
 from pydantic import TypeAdapter
 
 from app.core.problems import Invalid, Problem, Unavailable
-from app.github.errors import Advice, RateLimited, Unconfirmed, is_rate_limit, problem_from, seconds_to_wait
+from app.github.errors import (
+    SIGN_IN,
+    Advice,
+    RateLimited,
+    SignedOut,
+    Unconfirmed,
+    is_rate_limit,
+    problem_from,
+    seconds_to_wait,
+)
 from app.github.token import find_token, web_host
 from app.system.settings import Settings
 
@@ -42,6 +51,13 @@ class Page(NamedTuple, Generic[T]):
 def connect(settings: Settings) -> "GitHub":
     """Sends nothing yet. With no token to be found, public repositories can still be read."""
     return GitHub(settings.github_url, find_token(settings, _api_root(settings.github_url)))
+
+
+def connect_signed_in(settings: Settings) -> "GitHub":
+    """For what always needs a token, so that the lack of one is said without asking GitHub."""
+    if token := find_token(settings, _api_root(settings.github_url)):
+        return GitHub(settings.github_url, token)
+    raise SignedOut(f"This needs a GitHub token, and there is none. {SIGN_IN}")
 
 
 class GitHub:

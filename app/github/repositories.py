@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from app.core.problems import NotFound, Problem
+from app.core.problems import Invalid, NotFound, Problem
 from app.github.automations import repositories_in_use
 from app.github.client import GitHub
 from app.github.errors import SIGN_IN, Refused
@@ -79,6 +79,11 @@ def why_ineligible(github: GitHub, repository: str) -> str | None:
     if cloud_settings(github, repository).automations_enabled is False:
         return "Its settings turn automations off. Ask one of its administrators to allow them."
     return None
+
+
+def require_eligible(github: GitHub, repository: str) -> None:
+    if why := why_ineligible(github, repository):
+        raise Invalid(f"{repository} cannot hold cloud automations. {why}", field="cloud.repository")
 
 
 def can_write(github: GitHub, repository: str, login: str) -> bool:

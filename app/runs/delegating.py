@@ -8,7 +8,7 @@ from app.core.github_event import RepositoryEvent
 from app.core.problems import Problem
 from app.core.statuses import Reason, RunFailed
 from app.github import issues, tasks
-from app.github.client import GitHub, connect
+from app.github.client import GitHub, connect_signed_in
 from app.runs import admission, own_changes, remotes
 from app.runs.live import LiveRun
 from app.store import runs
@@ -26,7 +26,7 @@ def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
     repository = remotes.repository_for(run.ctx, run.definition)
     run.raise_if_interrupted()
     try:
-        with connect(run.ctx.settings) as github:
+        with connect_signed_in(run.ctx.settings) as github:
             if event and not event.is_pull_request:
                 task = _assign(run, github, event, context)
             else:

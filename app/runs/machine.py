@@ -14,11 +14,13 @@ from app.agents.catalog import AgentInfo, Choices
 from app.agents.runner import Launch
 from app.context import Context
 from app.core.actions import Action, Permission
+from app.core.cloud import CLOUD_AGENT
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid, Unavailable
 from app.core.secrets import Mask
 from app.core.session import Report
 from app.core.statuses import RunFailed
+from app.runs import cloud_agent
 from app.runs.errands import errand
 from app.store import workers
 from app.system.processes import ProcessTree
@@ -41,7 +43,7 @@ class Folder:
 def agents(ctx: Context, host: str) -> list[AgentInfo]:
     """Another host's are as it last reported them, so they are known also while it is offline."""
     if host == LOCAL_HOST:
-        return catalog.list_agents(ctx.settings)
+        return [*catalog.list_agents(ctx.settings), cloud_agent.describe(ctx)]
     with ctx.db.read() as tx:
         return [AgentInfo(**agent) for agent in workers.speaker_for(tx, host).agents]
 
@@ -75,6 +77,8 @@ def look_at_folder(ctx: Context, typed: str) -> Folder:
 @errand
 def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
     """The models and modes that an agent reports. Asking starts it, so the answer is kept for a while."""
+    if agent == CLOUD_AGENT:
+        return Choices()
     return _ask_choices(ctx, agent, permission, period=ctx.clock.awake() // CHOICES_KEPT_SECONDS)
 
 

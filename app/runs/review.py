@@ -61,14 +61,14 @@ def _keep_as_branch(ctx: Context, run_id: int) -> str:
 
 @errand
 def _open_pull_request(ctx: Context, run_id: int) -> str:
-    from app.github.client import connect
+    from app.github.client import connect_signed_in
     from app.runs import pull_requests
 
     with ctx.db.read() as tx:
         run, change = runs.get(tx, run_id), tx.get(Change, run_id)
     # Asked first, so that a workspace that is not on GitHub leaves the change as it is.
     remotes.repository_for(ctx, run.definition, pushing=True)
-    with connect(ctx.settings) as github:
+    with connect_signed_in(ctx.settings) as github:
         if not (change and change.branch):
             _keep(ctx, run_id, once_ended=True)
         return pull_requests.open_draft(ctx, github, run_id, body=run.output or "")

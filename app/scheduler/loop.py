@@ -8,7 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from app.automations import events
+from app.cloud import following
 from app.context import Context
+from app.core.pace import Pace
 from app.runs import alerting, housekeeping, recovery
 from app.scheduler.clockwork import Clockwork
 from app.scheduler.local_host import LocalHost
@@ -31,8 +33,12 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (Clockwork(ctx, host).tick, {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SLOT_FREED}),
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.tidy, ctx), {signals.PREFERENCES}),
-        (events.Poller(ctx).tick, {signals.AUTOMATIONS, signals.PREFERENCES}),
+        (
+            partial(events.poll_when_due, ctx, Pace(ctx.clock.awake)),
+            {signals.AUTOMATIONS, signals.PREFERENCES},
+        ),
         (partial(events.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
+        (partial(following.follow, ctx, Pace(ctx.clock.awake)), {signals.RUNS}),
     ]
     tasks = [asyncio.create_task(_repeat(ctx, chore, woken_by)) for chore, woken_by in chores]
     try:

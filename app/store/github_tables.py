@@ -6,7 +6,9 @@ from typing import Any
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from app.core.definition import Definition
 from app.core.github_event import RepositoryEvent
+from app.core.github_trigger import GitHubTrigger
 from app.store.columns import NEVER_REUSE_IDS, Numbered, json_of
 
 
@@ -58,6 +60,14 @@ class CloudLink(SQLModel, table=True):
     # The ids of the triggers that Dawnrun can show and keep, but not edit.
     other_triggers: list[str] = Field(sa_type=JSON)
     problem: str | None = None
+
+    def answers_events(self, definition: Definition) -> bool:
+        return isinstance(definition.trigger, GitHubTrigger) or bool(set(self.other_triggers) - {"interval"})
+
+    def why_no_run_now(self, definition: Definition) -> str | None:
+        if self.answers_events(definition):
+            return "GitHub runs this automation only for its events. Cause one there to try it."
+        return None if definition.enabled else "GitHub runs only enabled automations. Enable it first."
 
 
 class CloudTask(SQLModel, table=True):

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,7 +15,8 @@ from app.core.definition import Definition
 from app.core.problems import Problem
 from app.core.statuses import ACTIVE
 from app.runs import approvals
-from app.store import automations, history, preferences
+from app.store import automations, github, history, preferences
+from app.store.github import Standing
 from app.store.history import Outcome
 from app.store.tables import Approval, Automation
 from app.web.rendering import Ctx, Search, done, fragment
@@ -34,6 +36,7 @@ class Card:
     outcomes: list[Outcome]
     approval: Approval | None
     to_review: int
+    github: Standing
 
     @property
     def active_run(self) -> Outcome | None:
@@ -42,6 +45,7 @@ class Card:
 
 def page(request: Request, template: str, /, **values: Any) -> Response:
     """A view in the dashboard. A live update asks for the view alone."""
+    values["github_standing"] = partial(_standing, request.app.state.ctx)
     if "hx-request" in request.headers:
         return fragment(request, template, layout="layout/view_only.html", **values)
     return fragment(
@@ -68,8 +72,10 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
         chosen, waiting = preferences.read(tx), approvals.waiting(tx)
         listed = automations.listed(tx, name=name, limit=limit + 1)
         asking = {each.automation_id: each.approval for each in waiting}
+        cards = _cards(tx, list(listed[:limit]), asking)
         return {
-            "cards": _cards(tx, list(listed[:limit]), asking),
+            "cards": [card for card in cards if not (chosen.cloud_hidden and card.github.link)],
+            "cloud_hidden": chosen.cloud_hidden,
             "more_cards": limit + CARDS if len(listed) > limit else None,
             "filtered": bool(name),
             "built_in": templates.built_in(),
@@ -86,12 +92,25 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
 
 
 def _cards(tx: Session, listed: list[Automation], asking: dict[int | None, Approval]) -> list[Card]:
-    outcomes = history.recent_outcomes(tx, [automation.id for automation in listed], each=OUTCOMES)
+    ids = [automation.id for automation in listed]
+    outcomes, standings = history.recent_outcomes(tx, ids, each=OUTCOMES), github.standings(tx, ids)
     to_review = Counter(history.automations_awaiting_review(tx))
     return [
-        Card(each, *_readable(each), outcomes[each.id], asking.get(each.id), to_review[each.id])
+        Card(
+            each,
+            *_readable(each),
+            outcomes[each.id],
+            asking.get(each.id),
+            to_review[each.id],
+            standings[each.id],
+        )
         for each in listed
     ]
+
+
+def _standing(ctx: Context, automation_id: int) -> Standing:
+    with ctx.db.read() as tx:
+        return github.standing_of(tx, automation_id)
 
 
 def _readable(automation: Automation) -> tuple[Definition | None, datetime | None]:

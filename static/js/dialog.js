@@ -7,6 +7,8 @@ export function openDialog() {
   const form = $("form", dialog);
   showWhatApplies(form);
   dialog.showModal();
+  htmx.process(dialog);
+  askGitHub(form);
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue || null));
     form.addEventListener("leaving", (event) => {
@@ -16,21 +18,50 @@ export function openDialog() {
   });
 }
 
-/** data-when="trigger=daily,weekly agent!=script": every condition must hold. */
+/** data-when="trigger=daily,weekly agent!=script | cloud=on": on one side of a bar, every condition must hold. */
 function showWhatApplies(form) {
+  const data = new FormData(form);
+  offerEvents(form, data);
   const holds = (condition) => {
     const [, name, not, values] = condition.match(/^([\w.]+)(!?)=(.*)$/);
-    return values.split(",").includes(form.elements[name].value) !== Boolean(not);
+    return values.split(",").some((value) => data.getAll(name).includes(value)) !== Boolean(not);
   };
-  for (const element of $$("[data-when]", form)) element.hidden = !element.dataset.when.split(" ").every(holds);
+  for (const element of $$("[data-when]", form)) {
+    element.hidden = !element.dataset.when.split(" | ").some((side) => side.split(" ").every(holds));
+  }
 }
+
+/** Show the events that polling or GitHub's catalog offers, and add the ticked ones' filters to `data`. */
+function offerEvents(form, data) {
+  const inCloud = data.has("cloud");
+  const catalog = inCloud ? $("[data-offered]", form)?.dataset : undefined;
+  const { known, polled } = $("#events").dataset;
+  const offered = JSON.parse(inCloud ? (catalog?.offered ?? known) : polled);
+  for (const box of $$("[name=events]", form)) {
+    box.closest("label").hidden = !(box.checked || box.value in offered);
+    if (box.checked) for (const filter of offered[box.value] ?? JSON.parse(known)[box.value]) data.append("filter", filter);
+  }
+  const writersOnly = catalog?.writersOnly !== undefined;
+  form.elements.include_non_writers.disabled = writersOnly;
+  $("#writers-only").hidden = !writersOnly;
+}
+
+const ask = (id) => $(`#${id}`) && htmx.trigger($(`#${id}`), "ask");
+
+function askGitHub(form) {
+  if (new FormData(form).has("cloud")) ["ask-repositories", "ask-catalog"].forEach(ask);
+}
+
+on("click", "[data-asks]", (button) => ask(button.dataset.asks));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
   showWhatApplies(form);
-  if (target.matches("textarea, [name=name], #advanced *")) return;
-  htmx.trigger($("#ask-hints"), "ask");
-  if (target.matches("[data-asks-agent], [name=host]")) htmx.trigger($("#ask-choices"), "ask");
+  if (target.name === "cloud") askGitHub(form);
+  if (target.name === "cloud.repository") ask("ask-catalog");
+  if (target.matches("textarea, [name=name], :is(#advanced, #cloud, #events) *")) return;
+  ask("ask-hints");
+  if (target.matches("[data-asks-agent], [name=host], [name=cloud]")) ask("ask-choices");
 });
 
 document.addEventListener("htmx:finally:request", () => {

@@ -1,7 +1,7 @@
 import pytest
-from pydantic import SecretStr
 
 from tests.support.github import FakeGitHub
+from tests.support.github.driving import pointed_at
 
 
 @pytest.fixture
@@ -17,5 +17,4 @@ def widgets(hub):
 
 @pytest.fixture
 def settings(settings, hub):
-    github = {"github_url": hub.url, "github_token": SecretStr(hub.token), "github_poll_seconds": 0.1}
-    return settings.model_copy(update=github)
+    return pointed_at(hub, settings)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.automations import events, preferences
+from app.core.pace import Pace
 from app.core.problems import Invalid
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, poll, standing
@@ -148,13 +149,13 @@ def test_a_missing_repository_holds_up_no_other(dawnrun, widgets):
 def test_a_rate_limit_is_waited_out_however_often_the_poller_is_woken(dawnrun, hub, widgets):
     dawnrun.create(enabled=True, trigger=on())
     dawnrun.create(enabled=True, trigger=on())
-    poller = events.Poller(dawnrun.ctx)
+    pace = Pace(dawnrun.clock.awake)
     hub.requests.clear()
     hub.rate_limit(seconds=120)
 
-    assert poller.tick() == 120
+    assert events.poll_when_due(dawnrun.ctx, pace) == 120
     dawnrun.clock.stay_awake(seconds=100)
-    assert (poller.tick(), len(hub.requests)) == (20, 1)
+    assert (events.poll_when_due(dawnrun.ctx, pace), len(hub.requests)) == (20, 1)
 
 
 def test_saving_warns_where_write_access_cannot_be_looked_up(dawnrun, hub):
@@ -163,8 +164,10 @@ def test_saving_warns_where_write_access_cannot_be_looked_up(dawnrun, hub):
     assert "No event will start a run" in standing(dawnrun, automation).problem
 
     dawnrun.edit(automation, trigger=on(include_non_writers=True))
-
     assert standing(dawnrun, automation).problem is None
+
+    dawnrun.edit(automation, trigger=on())
+    assert "No event will start a run" in standing(dawnrun, automation).problem
 
 
 def test_an_event_that_only_the_cloud_sees_is_refused(dawnrun):

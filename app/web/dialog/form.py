@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from app.core.definition import LOCAL_HOST
+from app.core.cloud import CLOUD_AGENT
+from app.core.definition import LOCAL_HOST, NOT_FOR_CLOUD_AGENT, Definition
+from app.core.github_trigger import CHOICES, EVENTS
 from app.core.problems import Invalid
 from app.core.text import storable
 
@@ -20,7 +22,7 @@ TRIGGER_FIELDS = {
     "cron": ("expression", "zone"),
 }
 OPTIONAL_TEXTS = ("agent", "model", "mode", "gate_command", "setup_command", "check_command")
-SWITCHES = ("enabled", "catch_up", "workspace_instructions")
+SWITCHES = ("catch_up", "workspace_instructions")
 ALLOW_LISTS = ("allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts")
 MINUTES = ("timeout_seconds", "approval_wait_seconds", "catch_up_within_seconds")
 
@@ -54,17 +56,34 @@ class DialogForm:
         return self.optional("workspace") if self.text("target") == "folder" else None
 
     def trigger(self) -> dict[str, Any]:
-        kind = self.text("trigger")
+        if (kind := self.text("trigger")) == "github":
+            return self._github_trigger()
         return {"kind": kind} | {
             name: self.optional(name) if name == "zone" else self.text(name)
             for name in TRIGGER_FIELDS.get(kind, ())
         }
 
+    def cloud(self) -> dict[str, Any] | None:
+        if not self.ticked("cloud"):
+            return None
+        chosen = {name: self.text(f"cloud.{name}") for name in ("repository", "owner")}
+        return chosen | {"tools": self.several("cloud.tools")}
+
     def fields(self, zone: ZoneInfo) -> dict[str, Any]:
-        return {
+        common = {
             "name": self.text("name"),
             "prompt": self.text("prompt"),
+            "enabled": self.ticked("enabled"),
             "trigger": self.trigger(),
+            "cloud": self.cloud(),
+        }
+        if common["cloud"]:
+            return common | {"model": self.optional("cloud.model")}
+        hidden = (*NOT_FOR_CLOUD_AGENT, "mode") if self.text("agent") == CLOUD_AGENT else ()
+        return common | self._local(zone) | {name: Definition.model_fields[name].default for name in hidden}
+
+    def _local(self, zone: ZoneInfo) -> dict[str, Any]:
+        return {
             "ends_at": self._moment("ends_at", zone),
             "permission": self.text("permission"),
             "retries": self.optional("retries") or 0,
@@ -72,6 +91,7 @@ class DialogForm:
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
             "plugins": self.several("plugins"),
             "workspace_hooks": {"on": True, "off": False}.get(self.text("workspace_hooks")),
+            "github_writes": self._github_writes(),
             **self._target(),
             **{name: self.optional(name) for name in OPTIONAL_TEXTS},
             **{name: self.ticked(name) for name in SWITCHES},
@@ -83,14 +103,41 @@ class DialogForm:
         """What is hidden for this target is dropped, however it was left."""
         if self.text("target") == "folder" and not self.workspace:
             raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
-        in_worktree = self.workspace is not None and self.text("isolation") == "worktree"
+        to_cloud_agent = self.text("agent") == CLOUD_AGENT
+        in_worktree = self._in_worktree and not to_cloud_agent
         return {
             "host": self.host,
             "workspace": self.workspace,
             "isolation": "worktree" if in_worktree else "folder",
-            "base_branch": self.optional("base_branch") if in_worktree else None,
+            "base_branch": self.optional("base_branch") if in_worktree or to_cloud_agent else None,
             "only_if_new_commits": self.workspace is not None and self.ticked("only_if_new_commits"),
             "skip_while_awaiting_review": in_worktree and self.ticked("skip_while_awaiting_review"),
+        }
+
+    @property
+    def _in_worktree(self) -> bool:
+        return self.workspace is not None and self.text("isolation") == "worktree"
+
+    def _github_trigger(self) -> dict[str, Any]:
+        """A filter that none of the ticked events takes is hidden, and so dropped."""
+        events = self.several("events")
+        filters: dict[str, object] = {name: self.text(name) for name in ("query", "body_substring")}
+        filters |= {name: self.lines(name) for name in ("labels", "assignees", "paths")}
+        filters |= {name: self.several(name) for name in CHOICES}
+        return {
+            "kind": "github",
+            "repository": self.text("cloud.repository" if self.ticked("cloud") else "repository"),
+            "events": events,
+            "include_non_writers": self.ticked("include_non_writers"),
+            **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
+        }
+
+    def _github_writes(self) -> dict[str, Any]:
+        answers = self.text("trigger") == "github"
+        return {
+            "comment": answers and self.ticked("github_writes.comment"),
+            "labels": self.lines("github_writes.labels") if answers else [],
+            "pull_request": self._in_worktree and self.ticked("github_writes.pull_request"),
         }
 
     def _seconds(self, name: str) -> int | None:

@@ -1,5 +1,6 @@
 """The parts of the dialog that follow from what is typed in it. No text field is ever redrawn."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +13,19 @@ from app.automations.forecast import Explanation
 from app.context import Context
 from app.core.actions import Permission
 from app.core.definition import LOCAL_HOST, Definition
+from app.core.github_trigger_map import to_trigger_map
 from app.core.problems import Problem
 from app.core.triggers import Schedule
 from app.runs import machine
 from app.store import automations
+from app.web.dialog import cloud
 from app.web.dialog.form import Filled
 from app.web.rendering import Ctx, Search, fragment
 
 RECENT_FOLDERS = 8
 
 router = APIRouter(prefix="/dialog")
+router.include_router(cloud.router)
 
 
 @dataclass
@@ -34,6 +38,9 @@ class Hints:
     explanation: Explanation | None = None
     trigger_problem: str | None = None
     host_problem: str | None = None
+    in_cloud: bool = False
+    # Where the trigger is a repository's events.
+    poll_seconds: float | None = None
 
     @property
     def chosen(self) -> AgentInfo | None:
@@ -41,9 +48,16 @@ class Hints:
 
 
 def hints_for(
-    ctx: Context, *, host: str, workspace: str | None, agent: str | None, permission: str, trigger: Any
+    ctx: Context,
+    *,
+    host: str,
+    workspace: str | None,
+    agent: str | None,
+    permission: str,
+    trigger: Mapping[str, Any],
+    in_cloud: bool,
 ) -> Hints:
-    hints = Hints(agent, permission, agents=[])
+    hints = Hints(agent, permission, agents=[], in_cloud=in_cloud)
     try:
         suitable = (each for each in machine.agents(ctx, host) if workspace or not each.needs_workspace)
         hints.agents = [each for each in suitable if each.ready or each.id == agent]
@@ -55,11 +69,20 @@ def hints_for(
         with suppress(Problem):
             hints.folder = machine.look_at_folder(ctx, host, workspace)
     try:
-        if isinstance(schedule := Definition.read({"prompt": "-", "trigger": trigger}).trigger, Schedule):
-            hints.explanation = forecast.explain(ctx, schedule)
+        _explain(ctx, hints, trigger)
     except Problem as problem:
         hints.trigger_problem = str(problem)
     return hints
+
+
+def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any]) -> None:
+    # Events are ticked one by one, so what is still missing there is left for saving to say.
+    if trigger["kind"] == "github":
+        hints.poll_seconds = ctx.settings.github_poll_seconds
+    elif isinstance(schedule := Definition.read({"prompt": "-", "trigger": trigger}).trigger, Schedule):
+        if hints.in_cloud:
+            to_trigger_map(schedule, repository="", local_now=ctx.clock.now().astimezone(ctx.clock.zone()))
+        hints.explanation = forecast.explain(ctx, schedule)
 
 
 @router.post("/hints")
@@ -71,6 +94,7 @@ def refresh_hints(request: Request, ctx: Ctx, form: Filled) -> Response:
         agent=form.optional("agent"),
         permission=form.text("permission"),
         trigger=form.trigger(),
+        in_cloud=form.ticked("cloud"),
     )
     return fragment(request, "dialog/hints_update.html", hints=hints)
 
@@ -83,7 +107,7 @@ def refresh_choices(request: Request, ctx: Ctx, form: Filled) -> Response:
         (level for level in Permission if level == form.text("permission")), Permission.READ_ONLY
     )
     try:
-        if agent := form.optional("agent"):
+        if (agent := form.optional("agent")) and not form.ticked("cloud"):
             choices = machine.choices(ctx, form.host, agent, permission)
     except Problem as unanswered:
         problem = str(unanswered)

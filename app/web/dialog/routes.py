@@ -4,10 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from app.automations import editing, plugin_copies, plugins, sharing, templates
+from app.automations import editing, plugin_copies, plugins, preferences, sharing, templates
 from app.context import Context
 from app.core.actors import Actor
+from app.core.cloud import CLOUD_AGENT
 from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.github_trigger import EVENTS, POLLABLE
 from app.core.problems import Invalid
 from app.core.triggers import DAY_NAMES, Daily
 from app.store.tables import Automation
@@ -17,6 +19,12 @@ from app.web.dialog.hints import hints_for
 from app.web.rendering import Ctx, Cursor, Search, done, fragment
 
 BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())
+# Script would execute a prompt's backticks, and the cloud agent is billed and answers to no permission.
+NEVER_PRESELECTED = (SCRIPT_AGENT, CLOUD_AGENT)
+EVENT_GROUPS = {
+    "Issue events": [event for event in EVENTS if not event.startswith("pull_request_")],
+    "Pull request events": [event for event in EVENTS if event.startswith("pull_request_")],
+}
 
 router = APIRouter(prefix="/automations")
 
@@ -76,10 +84,12 @@ def _dialog(
         workspace=draft.workspace,
         agent=draft.agent,
         permission=draft.permission,
-        trigger=draft.trigger,
+        trigger=dict(draft.trigger),
+        in_cloud=draft.cloud is not None,
     )
-    # Never Script: it would execute a prompt's backticks.
-    hints.agent = draft.agent or next((agent.id for agent in hints.agents if agent.id != SCRIPT_AGENT), None)
+    hints.agent = draft.agent or next(
+        (each.id for each in hints.agents if each.id not in NEVER_PRESELECTED), None
+    )
     copies = plugin_copies.states(ctx, automation.id) if automation else []
     offered = {plugin.source.location: plugin.contents.name for plugin in plugins.enabled(ctx)}
     return {
@@ -88,6 +98,10 @@ def _dialog(
         "target": "chat" if as_saved and not draft.workspace else "folder",
         "hints": hints,
         "days": DAY_NAMES,
+        "events": EVENTS,
+        "event_groups": EVENT_GROUPS,
+        "polled_events": {event: EVENTS[event] for event in POLLABLE},
+        "offers_cloud": automation is None and not preferences.read(ctx).cloud_hidden,
         "plugins": {copy.location: copy.name for copy in copies} | offered,
         "outdated": {copy.location for copy in copies if copy.outdated},
         "imported": None,

@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from app.automations import editing, notes, plugin_copies, sharing
+from app.automations import editing, notes, plugin_copies, sharing, starting
 from app.core.actors import Actor
 from app.core.limits import NOTES_BYTES
-from app.runs import queue
 from app.web.chrome import page
 from app.web.rendering import Ctx, done
 
@@ -16,7 +15,7 @@ router = APIRouter(prefix="/automations/{automation_id:int}")
 
 @router.post("/run")
 def run_now(ctx: Ctx, automation_id: int) -> Response:
-    return done(go=f"/runs/{queue.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
+    return done(go=f"/runs/{starting.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
 
 
 @router.post("/switch/{to}")

@@ -6,16 +6,19 @@ from fastapi import APIRouter, Form, Request, Response
 from sqlmodel import Session
 
 from app.runs import alerting, approvals, inbox, queue, review
-from app.store import activity, runs, sessions
+from app.store import activity, github, runs, sessions
 from app.store.activity import ActivityFilter
+from app.store.github_tables import CloudTask
 from app.store.tables import Change
 from app.web.chrome import page
 from app.web.markup import DIFF_BYTES
 from app.web.rendering import Ctx, Cursor, Position, done, fragment
+from app.web.views.github import router as github_actions
 
 ACTIVITY_ROWS = 200
 
 router = APIRouter()
+router.include_router(github_actions)
 
 
 @router.get("/runs/{run_id:int}")
@@ -98,6 +101,8 @@ def _header(tx: Session, run_id: int) -> dict[str, Any]:
     return {
         "run": runs.get(tx, run_id),
         "change": tx.get(Change, run_id),
+        "task": tx.get(CloudTask, run_id),
+        "event": github.event_of(tx, run_id),
         "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],
         "undelivered": alerting.failed_deliveries(tx, run_id=run_id),
     }

@@ -1,8 +1,17 @@
 """Does by hand, for the `dawnrun` fixture, what a server's chores do about GitHub."""
 
+from pydantic import SecretStr
+
 from app.automations import events
+from app.cloud import following
+from app.core.pace import Pace
 from app.store import github
 from tests.support.repositories import add_remote, git
+
+
+def pointed_at(hub, settings):
+    reached = {"github_url": hub.url, "github_token": SecretStr(hub.token), "github_poll_seconds": 0.2}
+    return settings.model_copy(update=reached)
 
 
 def on(*names, **filters):
@@ -10,7 +19,7 @@ def on(*names, **filters):
 
 
 def poll(dawnrun):
-    return events.Poller(dawnrun.ctx).tick()
+    return events.poll_when_due(dawnrun.ctx, Pace(dawnrun.clock.awake))
 
 
 def handle_events(dawnrun):
@@ -34,3 +43,13 @@ def put_on_github(checkout, repo):
     git(checkout, "remote", "set-url", "origin", url)
     git(checkout, "config", f"url.{bare}.insteadOf", url)
     return bare
+
+
+def look_at_tasks(dawnrun):
+    return following.follow(dawnrun.ctx, Pace(dawnrun.clock.awake))
+
+
+def follow(dawnrun, run):
+    """Look at GitHub once, as a server that has just started would, and return the run."""
+    look_at_tasks(dawnrun)
+    return dawnrun.run(run)

@@ -1,0 +1,113 @@
+"""Keeps the database's copy of a cloud automation, and of its runs, as GitHub has them."""
+
+from datetime import datetime, timedelta
+
+from sqlmodel import Session, col, select
+
+from app.cloud import progress, sightings
+from app.context import Context
+from app.core.cloud import CloudTarget
+from app.core.definition import Definition
+from app.core.github_trigger_map import from_trigger_map
+from app.core.limits import NAME_CHARACTERS
+from app.core.problems import Conflict
+from app.core.statuses import Cause
+from app.core.triggers import Schedule
+from app.github.automations import CloudAutomation, history
+from app.github.client import GitHub
+from app.store import automations, preferences, runs
+from app.store.github_tables import CloudLink, CloudTask
+from app.store.signals import AUTOMATIONS, RUNS, announce
+from app.store.tables import Automation, Run
+
+
+def local_now(ctx: Context) -> datetime:
+    return ctx.clock.now().astimezone(ctx.clock.zone())
+
+
+def link_of(tx: Session, automation_id: int) -> CloudLink:
+    name = automations.get(tx, automation_id).name
+    if link := tx.get(CloudLink, automation_id):
+        return link
+    raise Conflict(f"{name!r} is a local automation, so GitHub has nothing of it.")
+
+
+def keep(ctx: Context, tx: Session, github: GitHub, repository: str, original: CloudAutomation) -> Automation:
+    """Add the copy, or bring it up to date. Its revision moves only if something has changed."""
+    now = ctx.clock.now()
+    key = {"repository": repository.lower(), "github_id": original.id}
+    link = tx.exec(select(CloudLink).filter_by(**key)).first()
+    automation = (
+        automations.get(tx, link.automation_id) if link else Automation(created_at=now, updated_at=now)
+    )
+    # GitHub ignores the case of a name, so the spelling that was saved first stays.
+    if link and automation.definition.cloud:
+        repository = automation.definition.cloud.repository
+    definition, other_triggers = _read(ctx, repository, original)
+    if automation.config != definition.model_dump_json():
+        automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
+    url = f"{github.web_url}/{repository}"
+    tx.merge(
+        CloudLink(automation_id=automation.id, url=url, other_triggers=other_triggers, problem=None, **key)
+    )
+    announce(tx, AUTOMATIONS)
+    return automation
+
+
+def keep_history(ctx: Context, github: GitHub, automation_id: int) -> None:
+    """Add the runs that GitHub began by itself, and move on those that were active."""
+    with ctx.db.read() as tx:
+        link, days = link_of(tx, automation_id), preferences.read(tx).retention_days
+        ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
+        settled = set(tx.exec(ended))
+    seen = [
+        (task, sightings.of_task(github, link.repository, task))
+        for task in reversed(history(github, link.repository, link.github_id))
+        # What retention has removed must not come back.
+        if task.id not in settled and not (days and task.created_at < ctx.clock.now() - timedelta(days=days))
+    ]
+    with ctx.db.write() as tx:
+        automation = automations.get(tx, automation_id)
+        cause = _cause(automation.definition, link)
+        for task, sighting in seen:
+            run = run_of(tx, automation_id, task.id) or progress.add_run(
+                tx, automation, link, cause, at=task.created_at, task_id=task.id
+            )
+            progress.record(ctx, tx, run.id, sighting)
+
+
+def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
+    query = select(Run).join(CloudTask).where(Run.automation_id == automation_id)
+    return tx.exec(query.where(col(CloudTask.task_id) == task_id)).first()
+
+
+def remove(ctx: Context, automation_id: int) -> None:
+    with ctx.db.write() as tx:
+        if automation := tx.get(Automation, automation_id):
+            tx.delete(automation)
+        announce(tx, AUTOMATIONS, RUNS)
+
+
+def _read(ctx: Context, repository: str, original: CloudAutomation) -> tuple[Definition, list[str]]:
+    trigger, read_only = from_trigger_map(
+        original.triggers,
+        repository=repository,
+        include_non_writers=original.include_non_writers,
+        local_now=local_now(ctx),
+    )
+    fields = {
+        "name": original.name[:NAME_CHARACTERS],
+        "prompt": original.prompt,
+        "enabled": original.enabled,
+        "trigger": trigger,
+        "model": original.model or None,
+        "cloud": CloudTarget(repository=repository, owner=original.owner, tools=original.tools),
+    }
+    return Definition.read(fields), list(read_only)
+
+
+def _cause(definition: Definition, link: CloudLink) -> Cause:
+    """GitHub does not say what started a task, so the trigger answers for it."""
+    if link.answers_events(definition):
+        return Cause.EVENT
+    return Cause.SCHEDULE if isinstance(definition.trigger, Schedule) or link.other_triggers else Cause.MANUAL

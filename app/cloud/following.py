@@ -1,0 +1,21 @@
+"""The chore that follows runs on GitHub. It needs only their rows, so a restart loses none."""
+
+from functools import partial
+
+from app.context import Context
+from app.core.pace import IDLE_SECONDS, SETTLING_SECONDS, Pace
+from app.store import github
+
+EVERY_SECONDS = 15.0
+
+
+def follow(ctx: Context, pace: Pace) -> float:
+    with ctx.db.read() as tx:
+        if not (under_way := github.tasks_under_way(tx)):
+            return IDLE_SECONDS
+    if ctx.pulse.settling:
+        return SETTLING_SECONDS
+    from app.cloud import sightings
+
+    every = min(EVERY_SECONDS, ctx.settings.github_poll_seconds)
+    return pace.keep(partial(sightings.look_at_each, ctx, under_way), every=every)

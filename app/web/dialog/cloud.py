@@ -1,0 +1,37 @@
+"""What the dialog asks GitHub for. It is loaded once the dialog shows, so a slow GitHub holds nothing up."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.core.definition import Definition
+from app.core.problems import Problem
+from app.web.dialog.form import Filled
+from app.web.rendering import Ctx, fragment
+
+router = APIRouter()
+
+
+@router.get("/repositories")
+def offer_repositories(request: Request, ctx: Ctx) -> Response:
+    from app.cloud import offers
+
+    try:
+        repositories, problem = offers.my_repositories(ctx), None
+    except Problem as unanswered:
+        repositories, problem = [], str(unanswered)
+    return fragment(request, "github/repositories.html", repositories=repositories, problem=problem)
+
+
+@router.post("/catalog")
+def offer_catalog(request: Request, ctx: Ctx, form: Filled) -> Response:
+    from app.cloud import offers
+
+    catalog, problem = None, None
+    try:
+        if form.optional("cloud.repository") and (
+            target := Definition.read({"prompt": "-", "cloud": form.cloud()}).cloud
+        ):
+            catalog = offers.catalog_of(ctx, target.repository)
+    except Problem as unanswered:
+        problem = str(unanswered)
+    chosen = form.several("cloud.tools")
+    return fragment(request, "github/catalog.html", catalog=catalog, problem=problem, chosen=chosen)

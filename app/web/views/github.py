@@ -1,0 +1,40 @@
+"""The actions that reach GitHub. No page does."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Response
+
+from app.automations import preferences
+from app.core.fields import Repository
+from app.core.text import counted
+from app.runs import review
+from app.web.rendering import BlankIsNone, Ctx, done
+
+router = APIRouter()
+
+
+@router.post("/cloud/refresh")
+def refresh_all(ctx: Ctx, repository: Annotated[Repository | None, BlankIsNone, Form()] = None) -> Response:
+    from app.cloud import refreshing
+
+    found = refreshing.refresh_all(ctx, also=repository)
+    return done(say=f"Found {counted(found, 'cloud automation')} on GitHub.")
+
+
+@router.post("/automations/{automation_id:int}/refresh")
+def refresh_one(ctx: Ctx, automation_id: int) -> Response:
+    from app.cloud import refreshing
+
+    return done(say="Up to date with GitHub.") if refreshing.refresh_one(ctx, automation_id) else done(go="/")
+
+
+@router.post("/settings/cloud/{to}")
+def show_or_hide_cloud(ctx: Ctx, to: Literal["shown", "hidden"]) -> Response:
+    preferences.change(ctx, cloud_hidden=to == "hidden")
+    return done()
+
+
+@router.post("/runs/{run_id:int}/pull-request")
+def open_pull_request(ctx: Ctx, run_id: int) -> Response:
+    review.open_pull_request(ctx, run_id)
+    return done(say="The branch is pushed, and its draft pull request is open.")
