@@ -147,7 +147,7 @@ def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) ->
 
 # Every page asks, and building the query takes as long as running it.
 @cache
-def _last_outcomes(each: int) -> Select[Any]:
+def _last_outcomes(each: int) -> Select[Any, Any, Any, Any]:
     earlier = aliased(Run)
     oldest_shown = (
         select(earlier.id)
