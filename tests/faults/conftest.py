@@ -17,7 +17,8 @@ def inert(settings, monkeypatch):
         settings.max_parallel_runs = 0
         with open_context(settings, Clock()) as ctx, serving(ctx) as api:
             strayed = refuse_all_but({hub.url, api.url}, monkeypatch)
-            api.ctx = ctx
+            api.ctx, api.repository = ctx, "acme/widgets"
+            hub.repo(api.repository)
             yield api
             started = [run for run in api.read("/runs", limit=10_000)["items"] if run["started_at"]]
     assert not strayed and not started
