@@ -4,9 +4,10 @@ import subprocess
 import time
 from statistics import median
 
-from tests.benchmarks.filling import fill, make_due
+from tests.benchmarks.filling import count_runs, fill, make_due, stored
 from tests.benchmarks.measuring import Row, ms, server
 from tests.support.repositories import make_repository
+from tests.support.waiting import eventually
 
 SCRIPT = "date +%s.%N"
 TIMES = 21
@@ -40,14 +41,13 @@ def measure(folder):
 
 
 def _lateness(api, home, automation):
-    due = make_due(api, home, [automation["id"]], within=0.15).timestamp()
+    due = make_due(api, home, [automation["id"]], within=0.15)
     # Asking any sooner would compete with the start.
-    time.sleep(max(due + 0.15 - time.time(), 0))
+    time.sleep(max(due.timestamp() + 0.15 - time.time(), 0))
+    eventually(lambda: count_runs(home, "due_at = ?", stored(due)))
     run = api.finish(api.read("/runs", automation_id=automation["id"], limit=1)["items"][0])
     assert run["status"] == "completed", run["message"]
-    started = float(run["output"])
-    assert started > due, "The run had not been claimed yet."
-    return started - due
+    return float(run["output"]) - due.timestamp()
 
 
 def _bare_spawn():
