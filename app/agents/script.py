@@ -68,6 +68,7 @@ class _Shell:
 
 
 def _explain(code: int, output: str) -> str:
-    last_line = output.rstrip().rpartition("\n")[2][-300:]
-    said = f" Its last line was: {last_line}" if last_line else ""
+    last_line = output.rstrip().rpartition("\n")[2]
+    # Whole or not at all: half of a secret would get past the mask.
+    said = f" Its last line was: {last_line}" if 0 < len(last_line) <= 300 else ""
     return f"The script {describe_exit(code)}. Read its output, then fix the script.{said}"

@@ -8,10 +8,10 @@ from app.agents.catalog import AgentInfo
 from app.automations.settling import settled
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
-from app.core.problems import Conflict, Invalid
+from app.core.problems import Invalid
 from app.core.statuses import Cause, Status
 from app.runs import machine
-from app.store import preferences
+from app.runs.queue import require_not_paused
 from app.store.signals import QUEUE, RUNS, announce
 from app.store.tables import Run
 from app.system.chat_door import CHAT_TOOLS_SERVER
@@ -45,8 +45,7 @@ def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Ru
         config=definition.model_dump_json(),
     )
     with ctx.db.write() as tx:
-        if preferences.read(tx).paused:
-            raise Conflict("Dawnrun is paused, chats included. Resume it in Settings or from the status bar.")
+        require_not_paused(tx)
         tx.add(chat)
         announce(tx, RUNS, QUEUE)
     return chat

@@ -100,5 +100,5 @@ def _set_aside(tx: Session, automation_id: int) -> None:
     log.exception("Automation %s cannot be scheduled.", automation_id)
     automation = automations.get(tx, automation_id)
     automation.next_run_at = automation.followed_zone = None
-    automation.paused_because = "Its schedule cannot be read. Save it again, or delete it."
+    automation.paused_because = "Its schedule cannot be read. Save it again; failing that, delete it."
     announce(tx, AUTOMATIONS)

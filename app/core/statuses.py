@@ -44,6 +44,8 @@ class Reason(StrEnum):
 ACTIVE = (Status.PENDING, Status.RUNNING)
 
 REACHABLE_FROM: dict[Status, tuple[Status, ...]] = {
+    # Only after a restart, for a run that had started nothing.
+    Status.PENDING: (Status.RUNNING,),
     Status.RUNNING: (Status.PENDING,),
     Status.COMPLETED: (Status.RUNNING,),
     Status.FAILED: ACTIVE,

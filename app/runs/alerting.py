@@ -29,16 +29,16 @@ HEADLINES = {
 }
 
 
-def raise_alert(tx: Session, kind: AlertKind, run: Run, body: str, *, now: datetime) -> None:
-    """The first of a kind goes at once. Its repeats within the hour go as one, when the hour is up."""
+def raise_alert(
+    tx: Session, kind: AlertKind, run: Run, body: str, *, now: datetime, hold: timedelta = timedelta()
+) -> None:
+    """The first of a kind goes after `hold`. Its repeats within the hour go as one, when the hour is up."""
     chosen = preferences.read(tx)
     if not chosen.alert_addresses or kind not in chosen.alert_on or run.automation_id is None:
         return
     mine = select(Alert).where(Alert.automation_id == run.automation_id)
-    if kind in (AlertKind.PAUSE, AlertKind.RECOVERY):
-        # This news replaces the failures that were being held back.
-        held = col(Alert.automation_id) == run.automation_id, col(Alert.kind) == AlertKind.FAILURE
-        tx.exec(delete(Alert).where(*held, UNSENT, col(Alert.send_at) > now))
+    if kind is AlertKind.PAUSE:
+        drop_held_failures(tx, run, now=now)
     last = tx.exec(mine.where(Alert.kind == kind).order_by(col(Alert.id).desc())).first()
     body = both_ends(body, BODY_CHARACTERS)
     if kind is AlertKind.APPROVAL and last and last.run_id == run.id:
@@ -48,7 +48,7 @@ def raise_alert(tx: Session, kind: AlertKind, run: Run, body: str, *, now: datet
     if repeats and repeats.send_at > now:
         repeats.sqlmodel_update({"count": repeats.count + 1, "run_id": run.id, "body": body})
         return
-    send_at = max(now, repeats.send_at + GROUPED_WITHIN) if repeats else now
+    send_at = max(now + hold, repeats.send_at + GROUPED_WITHIN if repeats else now)
     title = HEADLINES[kind].format(run.definition.name)
     tx.add(
         Alert(
@@ -56,6 +56,13 @@ def raise_alert(tx: Session, kind: AlertKind, run: Run, body: str, *, now: datet
         )
     )
     announce(tx, ALERTS)
+
+
+def drop_held_failures(tx: Session, run: Run, *, now: datetime) -> int:
+    """Later news replaces them. Returns how many failures they stood for."""
+    held = col(Alert.automation_id) == run.automation_id, col(Alert.kind) == AlertKind.FAILURE
+    dropped = tx.exec(delete(Alert).where(*held, col(Alert.send_at) > now).returning(col(Alert.count)))
+    return sum(dropped.scalars())
 
 
 def send_due(ctx: Context) -> float:

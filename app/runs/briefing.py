@@ -49,6 +49,7 @@ class Briefing:
             *self._commit_lines(),
             f"- If nothing needs the user's attention, call `nothing_to_report` ({RUN_TOOLS_SERVER}).",
             "- To remember something for the next run, call `save_notes`. It replaces your notes.",
+            "- Make those calls first: your last message is what the user reads.",
             *self._write_lines(),
         ]
         if self.notes:

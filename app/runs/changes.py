@@ -4,11 +4,13 @@ import threading
 from pathlib import Path
 
 from app.context import Context
+from app.runs.live import LiveRun
 from app.store import runs
 from app.store.database import patiently
 from app.store.signals import RUNS, announce
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.git import GitFailed
+from app.workspaces.snapshots import apply_patch
 from app.workspaces.trees import Changes
 from app.workspaces.worktrees import Worktree
 
@@ -20,6 +22,16 @@ def worktree_of(ctx: Context, run: Run) -> Worktree | None:
     if run.base_commit is None or run.definition.workspace is None:
         return None
     return Worktree(Path(run.definition.workspace), ctx.folder.run(run.id).worktree, run.base_commit)
+
+
+def bring_back_accepted(run: LiveRun, worktree: Worktree) -> None:
+    """A follow-up builds on a change that was applied or kept, so that a later diff loses none of it."""
+    with run.ctx.db.read() as tx:
+        earlier = tx.get(Change, run.id)
+    if earlier and earlier.state in (ChangeState.APPLIED, ChangeState.KEPT):
+        apply_patch(worktree.path, earlier.patch)
+        fate = f"kept as {earlier.pull_request_url or earlier.branch}" if earlier.branch else "applied"
+        run.transcript.notice(f"It starts with the earlier change, which was {fate}.")
 
 
 def collect_from_worktree(ctx: Context, run: Run, *, litter: Changes | None = None) -> None:

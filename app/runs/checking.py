@@ -32,7 +32,7 @@ def check_and_repair(run: LiveRun, place: Place, work: Work) -> None:
 def _check(run: LiveRun, command: str, place: Place) -> ShellResult:
     with place.littering():
         result = commands.run_step(run, "check", command, place)
-    run.remember(check_output=both_ends(run.transcript.clean(result.output), KEPT_CHARACTERS))
+    run.remember(check_output=both_ends(result.output, KEPT_CHARACTERS))
     return result
 
 

@@ -1,5 +1,6 @@
 """Gate, setup and check commands. They may run an agent's code, so they get its sandbox and policy."""
 
+from dataclasses import replace
 from functools import partial
 
 from app.core.actions import Action, ActionKind
@@ -10,25 +11,30 @@ from app.runs.live import LiveRun
 from app.runs.places import Place
 from app.system.shell import ShellResult, run_shell
 
-# Keys that agents need and these commands have no business with.
-MODEL_KEYS = {
+# Keys that agents or Dawnrun itself use, and that these commands have no business with.
+WITHHELD = {
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "COPILOT_GITHUB_TOKEN",
     "COPILOT_PROVIDER_API_KEY",
     "GEMINI_API_KEY",
+    "GH_ENTERPRISE_TOKEN",
+    "GH_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITHUB_TOKEN",
     "OPENAI_API_KEY",
 }
 
 
 def run_step(run: LiveRun, step: str, command: str, place: Place) -> ShellResult:
     require_policy_allows(run, step, command, place)
+    run.begin()
     run.transcript.show("step", {"step": step, "command": command})
     result = run_shell(
         command,
         cwd=place.cwd,
-        environment={name: value for name, value in run.environment.items() if name not in MODEL_KEYS},
+        environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
         sandbox=place.sandbox,
         processes=run.processes,
         halt=run.halt,
@@ -36,7 +42,7 @@ def run_step(run: LiveRun, step: str, command: str, place: Place) -> ShellResult
     )
     run.raise_if_interrupted()
     run.transcript.show("exit", {"step": step, "exit_code": result.exit_code})
-    return result
+    return replace(result, output=run.transcript.clean(result.output))
 
 
 def require_policy_allows(run: LiveRun, step: str, command: str, place: Place) -> None:

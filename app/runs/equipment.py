@@ -23,7 +23,10 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
     """On the way out, keeps the notes that the agent left."""
     definition, folder = run.definition, run.folder
     notes = folder.scratch / NOTES_FILE
-    notes.write_text(run.automation.notes if run.automation else "", encoding="utf-8")
+    # A gate or setup command may have left a link here, which must not be written through.
+    notes.unlink(missing_ok=True)
+    with notes.open("x", encoding="utf-8") as file:
+        file.write(run.automation.notes if run.automation else "")
     folder.agent_state.mkdir(exist_ok=True)
     servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.equip_run(run, place)
     if place.sandbox:
@@ -57,7 +60,11 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
 
 
 def declared_nothing_to_report(run: LiveRun) -> bool:
-    return os.path.lexists(run.folder.scratch / QUIET_FILE)
+    """In the turn that has just ended: asking takes the declaration away."""
+    with suppress(OSError):
+        (run.folder.scratch / QUIET_FILE).unlink()
+        return True
+    return False
 
 
 def _keep_notes(run: LiveRun) -> None:

@@ -1,5 +1,6 @@
 """Looks before spending. Run now passes straight through."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from sqlmodel import col, select
@@ -7,8 +8,9 @@ from sqlmodel import col, select
 from app.core.statuses import Cause, Reason, RunFailed, RunSkipped
 from app.runs import commands
 from app.runs.briefing import Briefing
+from app.runs.in_place import no_new_repository, turn_to_write
 from app.runs.live import LiveRun
-from app.runs.places import home_place
+from app.runs.places import home_place, level_allows_edits
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.repository import Repository
 
@@ -46,7 +48,10 @@ def _require_new_commits(run: LiveRun, briefing: Briefing) -> None:
 
 
 def _ask_the_gate(run: LiveRun, command: str) -> None:
-    result = commands.run_step(run, "gate", command, home_place(run, may_edit=not run.definition.in_worktree))
+    may_edit = not run.definition.in_worktree and level_allows_edits(run)
+    place = home_place(run, may_edit=may_edit)
+    with turn_to_write(run, place.cwd) if may_edit else nullcontext(), no_new_repository(run, place):
+        result = commands.run_step(run, "gate", command, place)
     if result.exit_code == 1:
         raise RunSkipped(Reason.NOTHING_NEW, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:

@@ -14,6 +14,7 @@ def hand_over_if_cloud_agent(run: LiveRun, briefing: Briefing) -> None:
     if run.definition.agent == CLOUD_AGENT:
         from app.runs import delegating
 
+        run.begin()
         delegating.hand_over(run, briefing.event)
         raise HandedOver
 

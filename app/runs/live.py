@@ -17,11 +17,11 @@ from app.runs.transcript import Transcript
 from app.store import runs, signals
 from app.store.database import patiently
 from app.store.tables import Automation, Run
+from app.system.ancestry import RUN_ID_VARIABLE
 from app.system.folders import remove_folder
 from app.system.processes import ProcessTree
 from app.system.settings import without_settings
 
-RUN_ID_VARIABLE = "DAWNRUN_RUN_ID"
 # A stop request is signalled; looking now and then covers a signal lost between machines.
 LOOK_SECONDS = 5.0
 
@@ -50,7 +50,7 @@ class LiveRun:
         self.definition = row.definition
         self.follow_up_prompt = row.follow_up_prompt
         self.folder = ctx.folder.run(row.id)
-        self.processes = ProcessTree(row.process_mark)
+        self.processes = ProcessTree()
         secrets = ctx.settings.secret_values() | secret_values(os.environ)
         self.transcript = Transcript(ctx, row, secrets, position=session_end)
         self.environment = without_settings(os.environ) | {RUN_ID_VARIABLE: str(row.id)}
@@ -81,6 +81,12 @@ class LiveRun:
     def raise_if_interrupted(self) -> None:
         if self.interruption:
             raise self.interruption
+
+    def begin(self) -> None:
+        """Call before anything is started: from here on a crash ends the run, and finds its processes."""
+        self.raise_if_interrupted()
+        if self.row.process_mark != self.processes.mark:
+            self.remember(process_mark=self.processes.mark)
 
     def remember(self, **fields: Any) -> None:
         """Store facts that must outlast a crash."""

@@ -1,13 +1,14 @@
 """Records how a run ended, with all that follows from it, in one transaction."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
+from app.core.definition import LOCAL_HOST
 from app.core.preferences import AlertKind
-from app.core.statuses import Cause, RunEnded, Status
+from app.core.statuses import Cause, Reason, RunEnded, Status
 from app.core.text import opening
 from app.runs import alerting, approvals
 from app.runs.live import LiveRun
@@ -17,6 +18,7 @@ from app.store.signals import RUNS, announce
 from app.store.tables import Automation, Change, ChangeState, Run
 
 FAILURES_BEFORE_PAUSE = 3
+SOON = timedelta(minutes=10)
 SUMMARY_CHARACTERS = 160
 
 
@@ -37,6 +39,8 @@ def _record(live: LiveRun, ending: RunEnded | None) -> None:
         if live.follow_up_prompt is not None:
             _end_follow_up(tx, run)
             return
+        if ending and _put_back(tx, run, ending, now=clock.now()):
+            return
         answer = live.transcript.clean(live.answer) if live.answer is not None else None
         summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
         found = {"output": answer, "summary": summary, "checked": live.checked, "refusal": live.refusal}
@@ -52,7 +56,7 @@ def give_up_on(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: 
     if run.follow_up:
         sessions.add_last_word(tx, run.id, str(ending), at=now)
         _end_follow_up(tx, run)
-    else:
+    elif not _put_back(tx, run, ending, now=now):
         conclude(tx, run, ending, now=now, zone=zone)
 
 
@@ -82,19 +86,31 @@ def conclude(
     if status is Status.FAILED and run.cause is not Cause.MANUAL:
         _count_failure(tx, automation, run, now=now, zone=zone)
     elif status is Status.COMPLETED and automation.failure_streak:
+        # Failures that nobody was told of need no news of a recovery.
+        if alerting.drop_held_failures(tx, run, now=now) < automation.failure_streak:
+            alerting.raise_alert(tx, AlertKind.RECOVERY, run, "It has succeeded again.", now=now)
         automation.failure_streak = 0
-        alerting.raise_alert(tx, AlertKind.RECOVERY, run, "It has succeeded again.", now=now)
     if finding:
-        alerting.raise_alert(
-            tx, AlertKind.FINDING, run, run.output or "There is a change to review.", now=now
-        )
+        alerting.raise_alert(tx, AlertKind.FINDING, run, run.output or "It has made changes.", now=now)
     return True
+
+
+def _put_back(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> bool:
+    """A restart that comes before the run has started anything does not cost it its slot."""
+    unbegun = run.host == LOCAL_HOST and run.process_mark is None and not run.stop_requested
+    if not (unbegun and ending.reason is Reason.INTERRUPTED):
+        return False
+    approvals.withdraw(tx, run.id)
+    return runs.move(tx, run.id, Status.PENDING, now=now, executor=None)
 
 
 def _count_failure(tx: Session, automation: Automation, run: Run, *, now: datetime, zone: ZoneInfo) -> None:
     automation.failure_streak += 1
     if automation.failure_streak < FAILURES_BEFORE_PAUSE or not automation.enabled:
-        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message or "", now=now)
+        # Where the next runs come soon, they will tell a blip from a pause, and one alert can say which.
+        soon = automation.next_run_at is not None and automation.next_run_at - now <= SOON
+        hold = FAILURES_BEFORE_PAUSE * SOON if soon else timedelta()
+        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message or "", now=now, hold=hold)
         return
     automations.define(tx, automation, automation.definition.changed(enabled=False), now=now, zone=zone)
     automation.paused_because = (

@@ -23,6 +23,8 @@ def carry_out(run: LiveRun) -> None:
 
 
 def follow_up(run: LiveRun, prompt: str) -> None:
+    # First, so that what the user typed is kept even if the agent never starts.
+    run.transcript.say("prompt", prompt)
     admission.require_allowed(run)
     with workspace.prepared(run) as place:
         agent.continue_with(run, place, prompt)

@@ -1,6 +1,5 @@
 """Runs and follow-ups on their way in: asking for one, taking one, and stopping one."""
 
-import secrets
 from typing import NamedTuple
 
 from sqlmodel import Session, col, or_
@@ -94,14 +93,12 @@ def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[in
 
 def take(ctx: Context, run_id: int) -> LiveRun | None:
     """None if it was stopped meanwhile, or another process was quicker."""
-    # The mark is stored before anything is spawned, so that a crash leaves no process unfindable.
-    mine = {"executor": ctx.executor, "process_mark": secrets.token_hex(16)}
     with ctx.db.write() as tx:
         run = tx.get(Run, run_id)
-        if run and run.follow_up is Status.PENDING:
-            run.sqlmodel_update(mine | {"follow_up": Status.RUNNING})
+        if run and run.follow_up is Status.PENDING and run.executor in (None, ctx.executor):
+            run.follow_up, run.executor = Status.RUNNING, ctx.executor
             announce(tx, RUNS)
-        elif not (run and runs.move(tx, run_id, Status.RUNNING, now=ctx.clock.now(), **mine)):
+        elif not (run and runs.move(tx, run_id, Status.RUNNING, now=ctx.clock.now(), executor=ctx.executor)):
             return None
         automation = tx.get(Automation, run.automation_id) if run.automation_id else None
         return LiveRun(ctx, run, automation, session_end=sessions.end_of(tx, run_id))

@@ -1,4 +1,4 @@
-"""Puts the record straight after Dawnrun ended with runs under way. They are never started again."""
+"""Puts the record straight after Dawnrun ended with runs under way."""
 
 import logging
 from collections.abc import Sequence

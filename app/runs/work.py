@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from app.agents.catalog import runner_for
 from app.agents.runner import Conversation, Launch
-from app.core.actions import Action
+from app.core.actions import RUN_TOOLS_SERVER, Action
 from app.core.definition import SCRIPT_AGENT
 from app.core.session import Plan, Report, Spend, Text, ToolCall
 from app.core.statuses import Reason, RunFailed
@@ -26,12 +26,14 @@ class Work:
         self._is_script = run.definition.agent == SCRIPT_AGENT
         self._conversation: Conversation | None = None
         self._acted = self._refused_this_turn = False
+        # Its messages since it last used a tool that is not Dawnrun's own.
+        self._said = ""
         self._listed: set[tuple[str, str]] = set()
         self._over_budget: RunFailed | None = None
 
     def start(self) -> None:
         run, definition = self._run, self._run.definition
-        run.raise_if_interrupted()
+        run.begin()
         if self._is_script:
             commands.require_policy_allows(run, "script", definition.prompt, self._place)
         runner = runner_for(definition.agent or "", run.ctx.settings)
@@ -53,20 +55,24 @@ class Work:
         self._refused_this_turn = False
         self._listed.clear()
         transcript.new_turn()
-        transcript.say("prompt", prompt)
+        self._said = ""
+        if run.follow_up_prompt is None:
+            transcript.say("prompt", prompt)
         if not self._is_script:
             transcript.say("context", context)
-        run.answer = self._conversation.send(prompt, "" if self._is_script else context)
+        answer = self._conversation.send(prompt, "" if self._is_script else context)
+        # An answer still counts when the agent goes on to save its notes.
+        run.answer = answer or ("" if self._refused_this_turn else self._said)
         run.raise_if_interrupted()
         silent = not run.answer.strip()
         run.nothing_to_report = equipment.declared_nothing_to_report(run) or (silent and self._is_script)
         if silent and self._refused_this_turn:
             raise self._denied()
-        if silent and not (self._acted or run.nothing_to_report):
+        if silent and not run.nothing_to_report and self._place.changes() == self._place.litter:
             raise RunFailed(
                 Reason.AGENT_ERROR,
-                "The agent ended its turn without doing or saying anything. "
-                "Check its model and sign-in, then run it again.",
+                "The agent ended its turn with no answer and no change. "
+                "Read its session, check its model, then run it again.",
             )
 
     def may_retry_after(self, failure: RunFailed) -> bool:
@@ -79,7 +85,7 @@ class Work:
             case Text("notice", text):
                 transcript.notice(text)
             case Text(kind, text):
-                self._keep_script_output(kind, text)
+                self._keep(kind, text)
                 transcript.stream(kind, text)
             case ToolCall():
                 self._record_tool_call(report)
@@ -100,6 +106,8 @@ class Work:
         run.transcript.tool_call(call)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server
+        if is_known and action.server != RUN_TOOLS_SERVER:
+            self._said = ""
         if is_known and (call.id, action.subject) not in self._listed:
             self._listed.add((call.id, action.subject))
             run.transcript.activity(action.kind, action.subject, detail=action.arguments)
@@ -107,10 +115,12 @@ class Work:
         if self._over_budget and call.status == "running" and run.follow_up_prompt is None:
             run.interrupt(self._over_budget)
 
-    def _keep_script_output(self, kind: str, text: str) -> None:
+    def _keep(self, kind: str, text: str) -> None:
         """A script that fails gives no answer, yet the last of what it printed is its output."""
         if kind == "output":
             self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_BYTES:]
+        elif kind == "message":
+            self._said = (self._said + text)[-OUTPUT_BYTES:]
 
     def _denied(self) -> RunFailed:
         refusal = self._run.refusal

@@ -3,19 +3,15 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from pathlib import Path
-
-from filelock import Timeout
 
 from app.core.statuses import Reason, RunFailed
 from app.runs import changes, commands
+from app.runs.in_place import no_new_repository, turn_to_write
 from app.runs.live import LiveRun
 from app.runs.places import Place, home_place, level_allows_edits, worktree_place
-from app.workspaces.folders import folder_lock, require_folder
+from app.workspaces.folders import require_folder
 from app.workspaces.snapshots import snapshot
 from app.workspaces.worktrees import Worktree
-
-TURN_POLL_SECONDS = 0.1
 
 
 def prepared(run: LiveRun) -> AbstractContextManager[Place]:
@@ -33,6 +29,9 @@ def _in_worktree(run: LiveRun, worktree: Worktree) -> Iterator[Place]:
         run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
     place = worktree_place(run, worktree, may_edit=level_allows_edits(run))
     try:
+        if is_new and run.follow_up_prompt is not None:
+            with place.littering():
+                changes.bring_back_accepted(run, worktree)
         if is_new and run.definition.setup_command:
             with place.littering():
                 # Installing dependencies writes the new worktree, also where the agent may not.
@@ -50,37 +49,18 @@ def _in_place(run: LiveRun) -> Iterator[Place]:
         _set_up_once(run, place)
         yield place
         return
-    with _turn_in(run, place.cwd):
-        _set_up_once(run, place)
+    with turn_to_write(run, place.cwd):
+        with no_new_repository(run, place):
+            _set_up_once(run, place)
         before = snapshot(place.cwd, run.folder.snapshots)
         place = replace(place, changes=before.changes) if before else place
         try:
-            yield place
+            with no_new_repository(run, place):
+                yield place
         finally:
             run.processes.end()
             if (found := place.changes()) != place.litter:
                 changes.add_made_in_place(run.ctx, run.id, found)
-
-
-@contextmanager
-def _turn_in(run: LiveRun, folder: Path) -> Iterator[None]:
-    lock = folder_lock(run.ctx.folder.locks, folder)
-
-    def take_turn(seconds: float) -> bool:
-        try:
-            return bool(lock.acquire(timeout=seconds))
-        except Timeout:
-            return False
-
-    if not take_turn(0):
-        run.transcript.notice(f"Another run may be writing in {folder}. Waiting for it to end.")
-        with run.off_the_clock():
-            while not take_turn(TURN_POLL_SECONDS):
-                run.raise_if_interrupted()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _set_up_once(run: LiveRun, place: Place) -> None:

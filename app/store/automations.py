@@ -28,7 +28,8 @@ def define(
 ) -> None:
     """The one place where a definition is written."""
     before = automation.definition if automation.config else None
-    if before is None or _timing(before) != _timing(definition):
+    resumes = definition.enabled and automation.paused_because is not None
+    if before is None or resumes or _timing(before) != _timing(definition):
         trigger = definition.trigger
         follows_machine = isinstance(trigger, Schedule) and not isinstance(trigger, CronSchedule)
         automation.next_run_at = next_due(definition, after=now, machine_zone=zone)
@@ -37,7 +38,7 @@ def define(
         automation.revision += 1
         if (before.host, before.workspace) != (definition.host, definition.workspace):
             automation.last_commit = automation.last_success_at = None
-        if definition.enabled and not before.enabled:
+        if resumes or (definition.enabled and not before.enabled):
             automation.failure_streak, automation.paused_because = 0, None
     automation.config = definition.model_dump_json()
     automation.name, automation.sort_name = definition.name, definition.name.casefold()

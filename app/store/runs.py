@@ -49,7 +49,7 @@ def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
 
 def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
     """Return False if the run's present status does not allow the move."""
-    stamp = {"started_at" if to is Status.RUNNING else "finished_at": now}
+    stamp = {"started_at" if to in ACTIVE else "finished_at": None if to is Status.PENDING else now}
     # Stop can race the runner's exit; checking in the UPDATE picks one winner.
     moved = tx.exec(
         update(Run)

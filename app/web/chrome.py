@@ -84,7 +84,7 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "unread": history.count_unread(tx),
             "active": history.count_active(tx),
             "waiting": waiting,
-            "next": next(iter(automations.soonest(tx, limit=1)), None),
+            "next": next((each for each in automations.soonest(tx, limit=3) if _readable(each)[1]), None),
             "paused": chosen.paused,
             "settling": ctx.pulse.settling,
             "trouble": ctx.pulse.trouble(awake=ctx.clock.awake()),

@@ -38,6 +38,7 @@ UNATTENDED = {
 }
 # Where git, its configuration and the network are. Other GIT_ variables could name another repository.
 INHERITED = re.compile(r"(?!GIT_|DAWNRUN_)|GIT_(SSH|SSL_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
+LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
 
 
 class GitFailed(RunFailed):
@@ -104,7 +105,7 @@ class Git:
             if key.startswith("hook."):
                 settings.append(f"{section}.enabled=false")
             # Git LFS runs nothing from the checkout, and without it large files are only pointers.
-            elif name != "required" and not command.startswith("git-lfs "):
+            elif name != "required" and not LFS_FILTER.fullmatch(command):
                 settings += [f"{key}=", f"{section}.required=false"]
         return self.using(*settings)
 

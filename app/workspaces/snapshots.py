@@ -58,6 +58,8 @@ def _record(repository: Repository, git: Git) -> str:
 def _merge(git: Git, tree: str, patch: bytes) -> str:
     with temporary_index(git) as git:
         git("read-tree", tree)
+        # To merge a file that both sides added, git wants the index to know that it is up to date.
+        git.ask("update-index", "-q", "--refresh")
         try:
             git(*APPLY, "--cached", "--3way", stdin=patch)
         except GitFailed:

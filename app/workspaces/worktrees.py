@@ -16,7 +16,6 @@ from app.core.problems import Conflict
 from app.system.sandbox import Sandbox
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.repository import Repository
-from app.workspaces.snapshots import apply_patch
 from app.workspaces.trees import Changes, compare, record
 
 WHOLE_CHECKOUT = "core.sparseCheckout=false"
@@ -87,10 +86,6 @@ class Worktree:
         repository = Repository.at(self.repository)
         _, tree = self._state(repository)
         return compare(repository.git, self.base_commit, tree)
-
-    def apply_to(self, folder: Path) -> None:
-        if changes := self.changes():
-            apply_patch(folder, changes.patch)
 
     def keep_as_branch(self, name: str, message: str) -> str:
         """The agent's commits, and one more for what it left uncommitted. Returns the name it got."""

@@ -57,8 +57,15 @@ def test_cost_that_is_not_reported_is_unknown_and_not_zero(dawnrun):
     assert dawnrun.run_now(dawnrun.create("Hello", agent="fake")).usd is None
 
 
-def test_an_agent_that_does_and_says_nothing_is_not_green(dawnrun):
-    run = dawnrun.run_now(dawnrun.create(script({"stop": "end_turn"}), agent="fake"))
+def test_an_answer_counts_when_the_agent_goes_on_to_save_its_notes(dawnrun):
+    saving = {"mcp": "dawnrun-run", "tool": "save_notes", "arguments": {"notes": "Seen."}}
+
+    assert dawnrun.run_now(dawnrun.create(script({"say": "News."}, saving), agent="fake")).output == "News."
+
+
+@pytest.mark.parametrize("steps", [[{"stop": "end_turn"}], [{"say": "Let me look."}, {"run": "pwd"}]])
+def test_an_agent_that_gives_no_answer_and_changes_nothing_is_not_green(dawnrun, steps):
+    run = dawnrun.run_now(dawnrun.create(script(*steps), agent="fake"))
 
     assert (run.status, run.reason) == ("failed", "agent_error")
 

@@ -30,7 +30,6 @@ def titles(dawnrun, receiver):
 def test_three_failures_in_a_row_pause_it_with_one_alert_and_resuming_clears_the_count(
     dawnrun, receiver, clock
 ):
-    preferences.change(dawnrun.ctx, alert_on=["pause"])
     automation = dawnrun.create("false", name="Flaky", **EVERY_FIVE_MINUTES)
     for _ in range(5):
         dawnrun.run_now(automation)
@@ -51,7 +50,9 @@ def test_three_failures_in_a_row_pause_it_with_one_alert_and_resuming_clears_the
 
 
 def test_a_recovery_replaces_the_failures_that_were_held_back(dawnrun, receiver, clock):
-    automation = dawnrun.create("false", name="Build", **EVERY_FIVE_MINUTES)
+    automation = dawnrun.create(
+        "false", name="Build", enabled=True, trigger={"kind": "cron", "expression": "*/20 * * * *"}
+    )
     dawnrun.run_next_slot(automation), dawnrun.run_next_slot(automation)
     dawnrun.edit(automation, prompt="true")
     dawnrun.run_next_slot(automation), dawnrun.run_next_slot(automation)
@@ -103,3 +104,14 @@ def test_a_failed_delivery_is_shown_and_leaves_the_run_green(dawnrun):
     with dawnrun.ctx.db.read() as tx:
         [alert] = alerting.failed_deliveries(tx, run_id=run.id)
     assert ("not delivered" in alert.failure, dawnrun.run(run).status) == (True, "completed")
+
+
+def test_a_blip_between_frequent_runs_sends_nothing(dawnrun, receiver, clock):
+    automation = dawnrun.create("false", **EVERY_FIVE_MINUTES)
+    dawnrun.run_next_slot(automation)
+    dawnrun.edit(automation, prompt="true")
+    dawnrun.run_next_slot(automation)
+
+    clock.stay_awake(hours=2)
+
+    assert titles(dawnrun, receiver) == []

@@ -149,6 +149,26 @@ class TestTheWall:
 
         assert run.status == "completed", run.message
 
+    def test_a_setup_command_cannot_have_the_notes_written_through_a_link(self, dawnrun):
+        home = dawnrun.ctx.settings.home
+        before = (home / "identity").read_text()
+
+        run = dawnrun.run_now(
+            dawnrun.create(setup_command=f"ln -s {home}/identity {home}/runs/1/scratch/notes.md")
+        )
+
+        assert (run.status, (home / "identity").read_text()) == ("completed", before)
+
+    @pytest.mark.parametrize("field", ["prompt", "gate_command", "setup_command", "check_command"])
+    def test_edit_cannot_leave_a_new_repository_for_git_to_trust(self, dawnrun, repo, field):
+        (folder := repo / "site").mkdir()
+        automation = dawnrun.create(
+            **{field: "git init -q"}, workspace=str(folder), permission="edit", **HOURLY
+        )
+
+        assert "It was moved" in dawnrun.text(dawnrun.run_next_slot(automation), "notice")
+        assert not (folder / ".git").exists()
+
     def test_notes_cannot_be_made_a_link_to_a_hidden_file(self, dawnrun):
         hidden = dawnrun.ctx.settings.home / "identity"
         automation = dawnrun.create(f'ln -sf {hidden} "$DAWNRUN_NOTES_FILE"')

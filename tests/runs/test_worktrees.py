@@ -193,6 +193,26 @@ class TestFollowUps:
 
         assert dawnrun.change(run).state == "awaiting_review"
 
+    def test_it_builds_on_a_change_that_was_applied(self, dawnrun, in_worktree, repo):
+        run = dawnrun.run_now(in_worktree(self.WRITE, agent="fake"))
+        review.apply(dawnrun.ctx, run.id)
+        dawnrun.follow_up(run, "Only a question")
+        assert (dawnrun.change(run).state, worktrees(repo)) == ("applied", [])
+
+        dawnrun.follow_up(run, script({"write": "b.txt", "text": "b\n"}))
+        assert dawnrun.change(run).files == 2
+        review.apply(dawnrun.ctx, run.id)
+
+        assert [(repo / name).read_text() for name in ("a.txt", "b.txt")] == ["a\n", "b\n"]
+
+    def test_what_was_typed_is_kept_when_the_agent_cannot_start(self, dawnrun):
+        run = dawnrun.run_now(dawnrun.create("Hello", agent="fake"))
+        del dawnrun.ctx.settings.agents["fake"]
+
+        dawnrun.follow_up(run, "A long thought")
+
+        assert [block.text for block in dawnrun.blocks(run, "prompt")] == ["Hello", "A long thought"]
+
     def test_its_failure_is_in_the_session_and_leaves_the_status(self, dawnrun):
         run = dawnrun.follow_up(dawnrun.run_now(dawnrun.create("Hello", agent="fake")), script({"exit": 1}))
 

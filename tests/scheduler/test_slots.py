@@ -72,10 +72,13 @@ def test_a_slot_is_a_catch_up_from_a_minute_late(dawnrun, clock, late, cause):
     assert [run.cause for run in dawnrun.runs()] == [cause]
 
 
-def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_path):
+@pytest.mark.parametrize("taken", [False, True])
+def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_path, taken):
     dawnrun.create(f"echo ran >> {tmp_path}/count", **HOURLY)
     clock.stay_awake(hours=1)
     claiming.claim_due(dawnrun.ctx)
+    if taken:
+        assert queue.take(dawnrun.ctx, dawnrun.runs()[0].id)
 
     dawnrun.restart()
     dawnrun.settle()

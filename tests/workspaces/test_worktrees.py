@@ -10,6 +10,7 @@ from app.core.problems import Conflict
 from app.core.statuses import RunFailed
 from app.system.sandbox import sandbox_status
 from app.workspaces.base import fetch_base
+from app.workspaces.snapshots import apply_patch
 from app.workspaces.worktrees import Worktree
 from tests.support.needs import need
 from tests.support.repositories import ENVIRONMENT, add_remote, commit, git, make_repository
@@ -66,7 +67,7 @@ def test_every_kind_of_change_survives_being_applied(repo, start):
     expected, index = contents(tree), (repo / ".git/index").read_bytes()
     (tree / "ignored.log").touch()
 
-    worktree.apply_to(repo)
+    apply_patch(repo, worktree.changes().patch)
 
     assert contents(repo) == expected
     assert (repo / ".git/index").read_bytes() == index
@@ -88,7 +89,7 @@ def test_applying_merges_with_the_users_nearby_edit(repo, start):
     (worktree.path / "lines").write_text(LINES.replace("4", "four"))
     (repo / "lines").write_text(LINES.replace("6", "six"))
 
-    worktree.apply_to(repo)
+    apply_patch(repo, worktree.changes().patch)
 
     assert (repo / "lines").read_text() == LINES.replace("4", "four").replace("6", "six")
 
@@ -107,7 +108,7 @@ def test_a_conflict_applies_nothing(repo, start, agents, users, ignored):
     before = users_state(repo)
 
     with pytest.raises(Conflict, match="nothing was applied"):
-        worktree.apply_to(repo)
+        apply_patch(repo, worktree.changes().patch)
 
     assert users_state(repo) == before
 
@@ -179,7 +180,7 @@ def test_a_workspace_in_a_subfolder_starts_there_and_applies_from_there(repo, st
     (worktree.cwd / "new").touch()
     (worktree.path / "above").touch()
 
-    worktree.apply_to(repo / "site")
+    apply_patch(repo / "site", worktree.changes().patch)
 
     assert worktree.cwd == worktree.path / "site"
     assert contents(repo) == contents(worktree.path)
@@ -256,7 +257,7 @@ def test_nothing_in_the_worktree_or_the_hooks_is_executed(repo, start, tmp_path)
     (worktree.path / ".git").write_text(f"gitdir: {decoy}/.git\n")
     (repo / ".git/worktrees/1/commondir").write_text(f"{decoy}/.git\n")
 
-    worktree.apply_to(repo)
+    apply_patch(repo, worktree.changes().patch)
     worktree.push(worktree.keep_as_branch("fix", "Fix"))
     worktree.remove()
 
