@@ -27,6 +27,9 @@ test-agents: .venv/.dev .agents/extra/.installed
 bench: .venv/.dev browser
 	$(BIN)/python -m tests.benchmarks
 
+chaos: .venv/.dev
+	CHAOS_KILLS=200 $(BIN)/pytest -s tests/faults/test_chaos.py
+
 bench-hosts: .venv/.dev
 	$(BIN)/python -m tests.benchmarks.hosts throughput
 

@@ -1,3 +1,4 @@
+import gc
 from typing import Annotated
 
 import typer
@@ -10,7 +11,11 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the link wi
 
 def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
     """Run the dashboard and the scheduler."""
+    # Importing makes many objects and little garbage, so collecting meanwhile only slows the start.
+    gc.disable()
     from app import server
     from app.system.settings import load_settings
 
+    gc.freeze()
+    gc.enable()
     server.serve(load_settings(), port=port, open_browser=not no_browser)

@@ -78,9 +78,8 @@ def _end_handed_over_run(
     kind = RunStopped if progress.reason is Reason.STOPPED else RunFailed
     ending = kind(progress.reason, progress.message or "") if progress.reason else None
     outcome.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
-    automation = _automation_of(tx, run)
-    if ending is None and automation.workspace == run.definition.workspace:
-        automation.last_success_at, automation.last_commit = run.started_at, tip or automation.last_commit
+    if ending is None:
+        outcome.move_the_mark(tx, run, tip)
 
 
 def _automation_of(tx: Session, run: Run) -> Automation:

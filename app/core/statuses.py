@@ -32,6 +32,7 @@ class Reason(StrEnum):
     GATE_FAILED = "gate_failed"
     SETUP_FAILED = "setup_failed"
     CHECK_FAILED = "check_failed"
+    WRITE_FAILED = "write_failed"
     OVER_BUDGET = "over_budget"
     HOST_LOST = "host_lost"
     STOPPED = "stopped"

@@ -48,7 +48,7 @@ def _record(live: LiveRun, ending: RunEnded | None) -> None:
             tx, run, ending, now=clock.now(), zone=clock.zone(), quiet=live.nothing_to_report, **found
         )
         if ended and ending is None:
-            _move_the_mark(tx, run, live.tip)
+            move_the_mark(tx, run, live.tip)
 
 
 def give_up_on(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
@@ -119,7 +119,7 @@ def _count_failure(tx: Session, automation: Automation, run: Run, *, now: dateti
     alerting.raise_alert(tx, AlertKind.PAUSE, run, f"{automation.paused_because}\n{run.message}", now=now)
 
 
-def _move_the_mark(tx: Session, run: Run, tip: str | None) -> None:
+def move_the_mark(tx: Session, run: Run, tip: str | None) -> None:
     automation = tx.get(Automation, run.automation_id) if run.automation_id else None
     if automation and automation.workspace == run.definition.workspace:
         # The start, not the end: what happened during the run belongs to the next one.

@@ -21,7 +21,7 @@ def publish(run: LiveRun, event: RepositoryEvent | None) -> None:
         run.transcript.also_mask(github.secrets)
         failures = [_attempt(run, what, write) for what, write in _writes(run, github, event).items()]
     if any(failures):
-        raise RunFailed(Reason.AGENT_ERROR, f"The work is done, but: {' '.join(filter(None, failures))}")
+        raise RunFailed(Reason.WRITE_FAILED, f"The work is done, but: {' '.join(filter(None, failures))}")
 
 
 def _writes(run: LiveRun, github: GitHub, event: RepositoryEvent | None) -> dict[str, Callable[[], str]]:

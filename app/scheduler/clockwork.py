@@ -27,7 +27,7 @@ class Clockwork:
         """Record what is due, start what can start, and return the seconds until the next tick."""
         clock, pulse = self._ctx.clock, self._ctx.pulse
         try:
-            seconds, pulse.failure = self._tick(), None
+            seconds, pulse.failure = self._tick(), self._ctx.journal.trouble
         except Exception as error:
             if not isinstance(error, Problem):
                 log.exception("The scheduler failed.")

@@ -72,10 +72,6 @@ def by_age(tx: Session, *, cursor: int | None, limit: int) -> Page[Automation]:
     return page_of(tx.exec(query.limit(limit + 1)).all(), limit, lambda automation: automation.id)
 
 
-def count(tx: Session) -> int:
-    return tx.exec(select(func.count()).select_from(Automation)).one()
-
-
 def names(tx: Session) -> dict[int, str]:
     return dict(tx.exec(select(Automation.id, Automation.name).order_by(Automation.sort_name)).all())
 

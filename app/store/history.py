@@ -41,6 +41,7 @@ class RunLine(NamedTuple):
     tokens: int | None
     usd: float | None
     host: str
+    executor: str | None
     summary: str
     message: str | None
 

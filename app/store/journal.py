@@ -13,7 +13,7 @@ from sqlmodel import Session, col, select
 
 from app.core.limits import KIB
 from app.store import sessions
-from app.store.database import Database, Fenced, patiently
+from app.store.database import Database, DatabaseAway, Fenced, patiently
 from app.store.signals import announce, session_of
 from app.store.tables import Activity, Run, SessionEvent
 
@@ -38,6 +38,8 @@ class Journal:
         self._lock = threading.Lock()
         self._open: _Batch | None = None
         self._newest: _Batch | None = None
+        # Why output is waiting, for the status bar.
+        self.trouble: str | None = None
 
     def add_event(self, event: Row) -> None:
         with self._lock:
@@ -78,12 +80,17 @@ class Journal:
             with suppress(Fenced):
                 patiently(lambda: self._commit(batch))
         finally:
+            self.trouble = None
             batch.events.clear()
             batch.written.set()
 
     def _commit(self, batch: _Batch) -> None:
-        with self._db.write() as tx:
-            _write(tx, batch)
+        try:
+            with self._db.write() as tx:
+                _write(tx, batch)
+        except DatabaseAway as away:
+            self.trouble = f"Output is waiting to be saved. {away}"
+            raise
 
 
 def _continues(last: Row, event: Row) -> bool:

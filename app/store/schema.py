@@ -1,30 +1,28 @@
 """The database's format, as the migrations number it."""
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect, text
 
 from app.system.bundled import MIGRATIONS
 
 
 def known_formats() -> list[str]:
-    """The newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+    """The newest first. A migration's file name begins with its number."""
+    scripts = (MIGRATIONS / "versions").glob("[0-9]*.py")
+    return sorted((script.name.partition("_")[0] for script in scripts), reverse=True)
 
 
 def format_of(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
 
 
 def upgrade(connection: Connection, to: str = "head") -> None:
-    config = _config()
-    config.attributes["connection"] = connection
-    command.upgrade(config, to)
+    # Most starts have nothing to migrate.
+    from alembic import command
+    from alembic.config import Config
 
-
-def _config() -> Config:
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    return config
+    config.attributes["connection"] = connection
+    command.upgrade(config, to)

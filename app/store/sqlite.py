@@ -39,6 +39,9 @@ class Sqlite(Database):
                     "SELECT name FROM sqlite_master WHERE type = 'table'"
                 ).fetchall():
                     connection.execute(f'SELECT * FROM "{table}" LIMIT 1').fetchall()
+        except sqlite3.OperationalError as error:
+            # Locked, or on a full disk: nothing is wrong with the file.
+            raise DatabaseAway(error) from error
         except sqlite3.DatabaseError as error:
             raise Invalid(
                 f"The database {self.path} cannot be read: {error}. It was left as it is. "

@@ -33,6 +33,8 @@ def commits_since(folder: Path, *, tip_ref: str = "HEAD", mark: str | None, sinc
         return Commits(None, NO_COMMITS, 0, "The repository has no commits yet.")
     if not mark:
         return _after_time(git, tip, since)
+    if mark == tip:
+        return Commits(tip, f"{tip}..{tip}", 0)
     if seen := git.commit(mark):
         return _after_mark(git, tip, seen)
     note = f"The last commit seen, {mark[:7]}, is no longer in the repository, so the range goes by date."

@@ -1,0 +1,70 @@
+"""Every later release opens what an earlier one stored, and honours programs written against it."""
+
+import copy
+import json
+import shutil
+
+import pytest
+
+from app.context import open_context
+from app.server import build_app
+from app.system.settings import load_settings
+from tests.release.promises import RELEASES, api_breaks, command_line, everything_stored, lost, setting_names
+from tests.support.clock import FakeClock
+from tests.support.servers import serving
+
+each_release = pytest.mark.parametrize(
+    "release", sorted(each.parent.name for each in RELEASES.glob("*/data"))
+)
+
+
+def promised(release, name):
+    return json.loads((RELEASES / release / f"{name}.json").read_text())
+
+
+@each_release
+def test_its_data_folder_opens_whole_with_unread_runs_unread_and_their_diffs(
+    release, tmp_path, clean_machine
+):
+    home = shutil.copytree(RELEASES / release / "data", tmp_path / "data")
+    stored = promised(release, "stored")
+
+    with open_context(load_settings(home), FakeClock()) as ctx, serving(ctx) as api:
+        assert lost(stored, everything_stored(api)) == []
+
+        inbox = api.get(f"{api.url}/inbox").text
+        assert [id for id, run in stored["runs"].items() if f'id="run-{id}"' in inbox] == ["2", "3", "4"]
+        assert "+fixed" in api.get(f"{api.url}/runs/4/changes").text
+        assert "<strong>Done.</strong>" in api.get(f"{api.url}/runs/3").text
+
+
+@each_release
+def test_its_api_is_still_honoured(release, ctx):
+    assert api_breaks(promised(release, "openapi"), build_app(ctx).openapi()) == []
+
+
+@each_release
+def test_its_commands_and_settings_are_still_there(release):
+    now = command_line()
+    for command, before in promised(release, "command-line").items():
+        assert before.keys() <= now[command].keys(), command
+        assert all(before.get(name) for name, required in now[command].items() if required), command
+    assert set(promised(release, "settings")) <= set(setting_names())
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda api: api["paths"].pop("/api/v1/templates"),
+        lambda api: api["components"]["schemas"]["RunOut"]["properties"].pop("output"),
+        lambda api: api["components"]["schemas"]["TemplateOut"]["properties"].pop("description"),
+        lambda api: api["components"]["schemas"]["Reason"]["enum"].remove("missed"),
+        lambda api: api["components"]["schemas"]["Definition"]["required"].append("name"),
+        lambda api: api["paths"]["/api/v1/runs"]["get"]["parameters"][0].update(required=True),
+    ],
+)
+def test_a_break_in_the_api_is_noticed(spoil):
+    before = promised("0.1.0", "openapi")
+    spoil(after := copy.deepcopy(before))
+
+    assert api_breaks(before, after)
