@@ -1,7 +1,6 @@
 """Small things done to text in more than one place."""
 
 import re
-import textwrap
 
 
 def storable(text: str) -> str:
@@ -12,8 +11,10 @@ def storable(text: str) -> str:
 def opening(text: str, width: int, *, ellipsis: str = "…") -> str:
     """The start of the text on one line, cut at a word break where there is one."""
     words = " ".join(text.lstrip()[: width * 4].split())
-    shortened = textwrap.shorten(words, width, placeholder=ellipsis, break_on_hyphens=False)
-    return shortened if shortened != ellipsis else words[:width]
+    if len(words) <= width:
+        return words
+    room = width - len(ellipsis)
+    return (words[: room + 1].rpartition(" ")[0] or words[:room]) + ellipsis
 
 
 def both_ends(text: str, length: int) -> str:

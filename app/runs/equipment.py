@@ -15,7 +15,6 @@ from app.runs.places import Place
 from app.store import automations
 from app.store.database import patiently
 from app.store.signals import AUTOMATIONS, announce
-from app.system.sandbox import sandbox_status
 
 
 @contextmanager
@@ -29,8 +28,6 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
         file.write(run.automation.notes if run.automation else "")
     folder.agent_state.mkdir(exist_ok=True)
     servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.equip_run(run, place)
-    if place.sandbox:
-        run.remember(enforced=sandbox_status().enforced)
     # Under `full` an agent would not ask, and the policy would never hear of its actions.
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
     with ExitStack() as afterwards:

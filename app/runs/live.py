@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from app.context import Context
+from app.core.actions import Permission
 from app.core.policy import Policy
 from app.core.problems import Problem
 from app.core.refusals import Refusal
@@ -20,6 +21,7 @@ from app.store.tables import Automation, Run
 from app.system.ancestry import RUN_ID_VARIABLE
 from app.system.folders import remove_folder
 from app.system.processes import ProcessTree
+from app.system.sandbox import sandbox_status
 from app.system.settings import without_settings
 
 # A stop request is signalled; looking now and then covers a signal lost between machines.
@@ -86,7 +88,10 @@ class LiveRun:
         """Call before anything is started: from here on a crash ends the run, and finds its processes."""
         self.raise_if_interrupted()
         if self.row.process_mark != self.processes.mark:
-            self.remember(process_mark=self.processes.mark)
+            walled = self.definition.permission is not Permission.FULL
+            self.remember(
+                process_mark=self.processes.mark, enforced=sandbox_status().enforced if walled else None
+            )
 
     def remember(self, **fields: Any) -> None:
         """Store facts that must outlast a crash."""

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from app.context import Context
@@ -71,8 +72,10 @@ class Transcript:
         if text:
             self.say("notice", text)
 
-    def tool_call(self, call: ToolCall) -> None:
-        data = {"subject": call.action.subject, "action": call.action.kind, "status": call.status}
+    def tool_call(self, call: ToolCall, *, cwd: Path) -> None:
+        nearby = dict.fromkeys(path.removeprefix(f"{cwd}/") for path in call.action.paths)
+        subject = replace(call.action, paths=tuple(nearby)).subject
+        data = {"subject": subject, "action": call.action.kind, "status": call.status}
         detail = {"title": call.action.title, "input": call.input, "output": call.output}
         self.show("tool", data | detail, key=f"tool:{call.id}")
 

@@ -103,7 +103,7 @@ class Work:
     def _record_tool_call(self, call: ToolCall) -> None:
         run, action = self._run, call.action
         self._acted = True
-        run.transcript.tool_call(call)
+        run.transcript.tool_call(call, cwd=self._place.cwd)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server
         if is_known and action.server != RUN_TOOLS_SERVER:

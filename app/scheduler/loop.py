@@ -15,8 +15,11 @@ from app.runs import alerting, housekeeping, recovery
 from app.scheduler.clockwork import Clockwork
 from app.scheduler.local_host import LocalHost
 from app.store import signals
+from app.system.sandbox import sandbox_status
 
 RETRY_SECONDS = 30
+# Chores let a burst of signals pass, and keep out of the way of the run whose start caused it.
+CHORE_DELAY_SECONDS = 0.15
 SLOT_FREED = "slot-freed"
 
 log = logging.getLogger(__name__)
@@ -29,8 +32,8 @@ Chore = Callable[[], float]
 async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     await asyncio.to_thread(recovery.recover, ctx)
     host = LocalHost(ctx, on_free=partial(ctx.db.signals.send, {SLOT_FREED}))
+    wake_the_clock = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SLOT_FREED}
     chores: list[tuple[Chore, Set[str]]] = [
-        (Clockwork(ctx, host).tick, {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SLOT_FREED}),
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.tidy, ctx), {signals.PREFERENCES}),
         (
@@ -40,7 +43,12 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (partial(events.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
         (partial(following.follow, ctx, Pace(ctx.clock.awake)), {signals.RUNS}),
     ]
-    tasks = [asyncio.create_task(_repeat(ctx, chore, woken_by)) for chore, woken_by in chores]
+    tasks = [
+        asyncio.create_task(_repeat(ctx, Clockwork(ctx, host).tick, wake_the_clock, delay=0)),
+        *(asyncio.create_task(_repeat(ctx, *each, delay=CHORE_DELAY_SECONDS)) for each in chores),
+        # Tried now, so that the first run need not wait for it.
+        asyncio.create_task(asyncio.to_thread(sandbox_status)),
+    ]
     try:
         yield
     finally:
@@ -49,12 +57,13 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         await asyncio.to_thread(host.close)
 
 
-async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str]) -> None:
+async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str], *, delay: float) -> None:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     # A thread of its own, so that a slow chore never makes the clock wait.
     thread = ThreadPoolExecutor(1)
     with ctx.db.signals.calling(partial(loop.call_soon_threadsafe, woken.set), on=woken_by):
         while True:
+            await asyncio.sleep(delay)
             woken.clear()
             try:
                 seconds = await loop.run_in_executor(thread, chore)

@@ -1,8 +1,9 @@
-"""Call git on a stranger's repository, with nobody there to answer a prompt."""
+"""Git with nobody there to answer a prompt, and a call for a stranger's repository."""
 
 import os
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from app.core.problems import Unavailable
@@ -10,25 +11,37 @@ from app.system.processes import ProcessTree
 
 TIME_LIMIT_SECONDS = 120.0
 
-_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
-_VARIABLES = {
-    # Leaves out ext:: and the other transports that run a command named in the address.
-    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+NO_PROGRAMS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0")
+_NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
 }
+# Leaves out ext:: and the other transports that run a command named in the address.
+_PLAIN_TRANSPORTS = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
 # The user's sign-ins and network settings stay. Other GIT_ variables could name another repository.
 _INHERITED = re.compile(r"(?!GIT_|DAWNRUN_)|GIT_(SSH|SSL_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
 
 
+def unattended_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _INHERITED.match(name)} | _NO_PROMPTS
+
+
+def as_options(settings: Iterable[str]) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
+
+
+def without_passwords(errors: bytes) -> str:
+    return " ".join(re.sub(r"(?<=://)[^/\s]+@", "", errors.decode(errors="replace")).split())
+
+
 def git(*args: str, cwd: Path) -> str:
     """Git's output. A failure is `Unavailable`, with what git said, less any password."""
-    environment = {name: value for name, value in os.environ.items() if _INHERITED.match(name)} | _VARIABLES
+    environment = unattended_environment() | _PLAIN_TRANSPORTS
     processes, pipe = ProcessTree(), subprocess.PIPE
     with processes.spawn(
-        ["git", *_OPTIONS, *args], cwd=cwd, env=environment, stdout=pipe, stderr=pipe
+        ["git", *as_options(NO_PROGRAMS), *args], cwd=cwd, env=environment, stdout=pipe, stderr=pipe
     ) as call:
         try:
             output, errors = call.communicate(timeout=TIME_LIMIT_SECONDS)
@@ -37,6 +50,5 @@ def git(*args: str, cwd: Path) -> str:
         finally:
             processes.end()
     if call.returncode:
-        said = " ".join(re.sub(r"(?<=://)[^/\s]+@", "", errors.decode(errors="replace")).split())
-        raise Unavailable(f"git {args[0]} failed: {said[:500].rstrip('.')}.")
+        raise Unavailable(f"git {args[0]} failed: {without_passwords(errors)[:500].rstrip('.')}.")
     return os.fsdecode(output).removesuffix("\n")

@@ -1,6 +1,7 @@
 """What surrounds every view: the sidebar, the inbox's badge and the status bar."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -37,6 +38,14 @@ class Card:
     approval: Approval | None
     to_review: int
     github: Standing
+
+    @property
+    def state(self) -> Hashable:
+        """Changes whenever the card would look different."""
+        automation = self.automation
+        standing = automation.needs_review, automation.paused_because, self.next_run_at, repr(self.github)
+        runs = tuple(self.outcomes), self.approval and self.approval.id, self.to_review
+        return automation.id, automation.revision, self.definition is None, standing, runs
 
     @property
     def active_run(self) -> Outcome | None:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from app.core.statuses import Reason, RunFailed
+from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
 from app.system.processes import ProcessTree
 
 TIME_LIMIT_SECONDS = 600.0
 NETWORK_TIME_LIMIT_SECONDS = 120.0
 
 SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
+    *NO_PROGRAMS,
     "core.untrackedCache=false",
     "core.splitIndex=false",
     "core.ignoreStat=false",
@@ -25,19 +25,8 @@ SETTINGS = (
     "push.gpgSign=false",
     "submodule.recurse=false",
     "maintenance.auto=false",
-    "gc.auto=0",
 )
-UNATTENDED = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_LITERAL_PATHSPECS": "1",
-    "LC_ALL": "C",
-}
-# Where git, its configuration and the network are. Other GIT_ variables could name another repository.
-INHERITED = re.compile(r"(?!GIT_|DAWNRUN_)|GIT_(SSH|SSL_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
+VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
 LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
 
 
@@ -129,16 +118,14 @@ class Git:
             raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
 
     def _argv(self, args: tuple[str, ...]) -> list[str]:
-        options = [word for setting in self.settings for word in ("-c", setting)]
-        return ["git", "--no-pager", "-C", str(self.folder), *options, *args]
+        return ["git", "--no-pager", "-C", str(self.folder), *as_options(self.settings), *args]
 
     def _environment(self) -> dict[str, str]:
-        inherited = {name: value for name, value in os.environ.items() if INHERITED.match(name)}
         # A relative entry would find programs in the checkout.
         path = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))
         own = {name: str(value) for name, value in self.variables.items()}
-        return inherited | UNATTENDED | {"PATH": path or os.defpath} | own
+        return unattended_environment() | VARIABLES | {"PATH": path or os.defpath} | own
 
     def _cause(self, args: tuple[str, ...], errors: bytes) -> str:
-        said = re.sub(r"://[^/@\s]+@", "://", " ".join(errors.decode(errors="replace").split()))
+        said = without_passwords(errors)
         return f"git {args[0]} failed in {self.folder}: {said[:1000].rstrip('.')}."

@@ -61,7 +61,9 @@ on("input", "#automation-form", (form, { target }) => {
   if (target.name === "cloud.repository") ask("ask-catalog");
   if (target.matches("textarea, [name=name], :is(#advanced, #cloud, #events) *")) return;
   ask("ask-hints");
-  if (target.matches("[data-asks-agent], [name=host], [name=cloud]")) ask("ask-choices");
+  if (target.matches("[data-asks-agent], [name=cloud]")) ask("ask-choices");
+  // Which agent is chosen on another host is known only once its agents have come.
+  if (target.name === "host") $("#ask-hints").addEventListener("htmx:finally:request", () => ask("ask-choices"), { once: true });
 });
 
 document.addEventListener("htmx:finally:request", () => {

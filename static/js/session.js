@@ -20,7 +20,7 @@ export const refreshSession = inTurn(async () => {
   const parsed = document.createElement("template");
   parsed.innerHTML = await response.text();
   await keepingToTheEnd(() => merge(shown, $(".window", parsed.content)));
-}, 50);
+}, 80);
 
 async function merge(shown, update) {
   // Output came faster than a page can show it: start again from the latest.

@@ -87,7 +87,10 @@ def by_convention(call: Call, *, kind: str | None = None, tool: str | None = Non
         return Action(sort if command else ActionKind.OTHER, call.title, tool, command=command, cwd=cwd)
     if sort is ActionKind.NETWORK:
         return Action(sort, call.title, tool, url=text_at(call.input, "url"))
-    paths = _distinct([*call.locations, *(text_at(call.input, key) for key in PATH_KEYS)])
+    named = _distinct([text_at(call.input, key) for key in PATH_KEYS])
+    # A relative name is usually there again, in full, as a location.
+    unplaced = [name for name in named if not any(place.endswith(f"/{name}") for place in call.locations)]
+    paths = _distinct([*call.locations, *unplaced])
     diff = "".join(map(_unified, call.changes)) or text_at(call.input, "diff")
     return Action(sort, call.title, tool, paths=tuple(paths), diff=diff if sort is ActionKind.EDIT else None)
 

@@ -16,7 +16,7 @@ from app.agents.acp.failures import failure
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
 from app.agents.acp.wire import Noise, Wire
-from app.agents.child import POLL_SECONDS, describe_exit
+from app.agents.child import describe_exit
 from app.agents.runner import Launch, Supervisor
 from app.core.actions import Action
 from app.core.session import Report
@@ -24,6 +24,8 @@ from app.core.statuses import RunFailed
 
 # How long an agent gets to honour a cancel, and then to save its session and leave.
 GRACE_SECONDS = 1.0
+# Every waiting run looks this often, so with fifty of them a shorter time would keep a core busy.
+HALT_NOTICED_SECONDS = 0.25
 
 
 class Halted(Exception):
@@ -72,7 +74,7 @@ class Client:
 
     async def _wait_for(self, reply: asyncio.Task[Any], *, cancels: str | None) -> None:
         while not (reply.done() or self._is_halted or self._process.poll() is not None):
-            await asyncio.wait([reply], timeout=POLL_SECONDS)
+            await asyncio.wait([reply], timeout=HALT_NOTICED_SECONDS)
         if self._is_halted and cancels and not reply.done():
             with suppress(ConnectionError):
                 await self._connection.send_notification("session/cancel", {"sessionId": cancels})

@@ -1,0 +1,26 @@
+"""Keeps the HTML of cards and rows. They seldom change, and drawing them is most of a page's cost."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+
+from markupsafe import Markup
+
+from app.system.clock import Clock
+
+KEPT = 1024
+
+
+class Drawn:
+    """In a template: `{% call drawn(key) %}…{% endcall %}`. The key must hold all that the body shows."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._place_for: Callable[..., list[Markup]] = lru_cache(KEPT)(lambda *_: [])
+
+    def __call__(self, *key: Hashable, caller: Callable[[], Markup]) -> Markup:
+        # Times are shown in the machine's zone, and as "today" or "yesterday".
+        zone = self._clock.zone()
+        place = self._place_for(zone.key, self._clock.now().astimezone(zone).date(), *key)
+        if not place:
+            place.append(caller())
+        return place[0]
