@@ -1,15 +1,11 @@
 """The process that does a run's work."""
 
-import codecs
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from app.agents.runner import Launch
 from app.core.statuses import Reason, RunFailed
-
-# How soon a halt is noticed.
-POLL_SECONDS = 0.05
 
 
 @contextmanager
@@ -30,11 +26,3 @@ def started(
             yield process
         finally:
             launch.processes.end()
-
-
-def text_decoder() -> codecs.IncrementalDecoder:
-    return codecs.getincrementaldecoder("utf-8")(errors="replace")
-
-
-def describe_exit(code: int) -> str:
-    return f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"

@@ -1,19 +1,17 @@
 """Runs the prompt as a shell script."""
 
-import os
-import selectors
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from app.agents.child import POLL_SECONDS, describe_exit, started, text_decoder
-from app.agents.excerpt import Excerpt
+from app.agents.child import started
 from app.agents.runner import Conversation, Launch, Supervisor
-from app.core.limits import KIB
+from app.core.excerpt import Excerpt
 from app.core.session import Text
 from app.core.statuses import Reason, RunFailed
+from app.core.text import describe_exit
+from app.system.shell import output_of
 
 
 class ScriptRunner:
@@ -40,7 +38,7 @@ class _Shell:
 
             argv = ["/bin/sh", file.name]
             with started(argv, self.launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as shell:
-                for text in filter(None, self._output_of(shell)):
+                for text in output_of(shell, self.launch.processes, self.supervisor.halt):
                     output.add(text)
                     self.supervisor.record(Text("output", text))
         if self.supervisor.halt.is_set():
@@ -48,23 +46,6 @@ class _Shell:
         if shell.returncode:
             raise RunFailed(Reason.AGENT_ERROR, _explain(shell.returncode, str(output)))
         return str(output)
-
-    def _output_of(self, shell: subprocess.Popen[bytes]) -> Iterator[str]:
-        assert shell.stdout
-        decoder = text_decoder()
-        with selectors.DefaultSelector() as pipe:
-            pipe.register(shell.stdout, selectors.EVENT_READ)
-            while not self.supervisor.halt.is_set():
-                if has_exited := shell.poll() is not None:
-                    # A child left in the background may hold the pipe open, or keep it full.
-                    self.launch.processes.end()
-                if pipe.select(POLL_SECONDS) and (data := os.read(shell.stdout.fileno(), 64 * KIB)):
-                    yield decoder.decode(data)
-                elif has_exited:
-                    break
-                elif pipe.select(0):
-                    self.supervisor.halt.wait(POLL_SECONDS / 10)  # Its output is closed, but it still runs.
-        yield decoder.decode(b"", final=True)
 
 
 def _explain(code: int, output: str) -> str:

@@ -17,12 +17,6 @@ def opening(text: str, width: int, *, ellipsis: str = "…") -> str:
     return (words[: room + 1].rpartition(" ")[0] or words[:room]) + ellipsis
 
 
-def both_ends(text: str, length: int) -> str:
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]}\n[… {len(text) - length:,} characters cut …]\n{text[-length // 2 :]}"
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -37,3 +31,7 @@ def span(seconds: float) -> str:
     if first is None:
         return "0 s"
     return " ".join(f"{amount} {unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+def describe_exit(code: int) -> str:
+    return f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"

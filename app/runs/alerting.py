@@ -6,9 +6,9 @@ from functools import partial
 from sqlmodel import Session, col, delete, func, select
 
 from app.context import Context
+from app.core.excerpt import both_ends
 from app.core.preferences import AlertKind
 from app.core.problems import Invalid, Problem, Unavailable
-from app.core.text import both_ends
 from app.store import preferences
 from app.store.database import patiently
 from app.store.signals import ALERTS, announce

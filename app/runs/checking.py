@@ -1,7 +1,7 @@
 """Green means checked: the check command, not the agent, decides the status."""
 
+from app.core.excerpt import both_ends
 from app.core.statuses import Reason, RunFailed
-from app.core.text import both_ends
 from app.runs import commands
 from app.runs.live import LiveRun
 from app.runs.places import Place

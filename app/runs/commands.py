@@ -5,7 +5,7 @@ from functools import partial
 
 from app.core.actions import Action, ActionKind
 from app.core.statuses import Reason, RunFailed
-from app.core.text import opening
+from app.core.text import describe_exit, opening
 from app.runs import permitting
 from app.runs.live import LiveRun
 from app.runs.places import Place
@@ -58,10 +58,6 @@ def require_policy_allows(run: LiveRun, step: str, command: str, place: Place) -
 
 
 def failure_of(step: str, result: ShellResult) -> str:
-    how = (
-        f"exited with {result.exit_code}"
-        if result.exit_code > 0
-        else f"was ended by signal {-result.exit_code}"
-    )
+    how = describe_exit(result.exit_code)
     last_line = opening(result.output.strip().rpartition("\n")[2], 200)
     return f"The {step} command {how}" + (f": {last_line.rstrip('.')}." if last_line else ".")

@@ -8,9 +8,10 @@ from typing import Any
 
 from app.context import Context
 from app.core.actions import Action
+from app.core.excerpt import both_ends
 from app.core.secrets import Mask
 from app.core.session import Plan, ToolCall
-from app.core.text import both_ends, storable
+from app.core.text import storable
 from app.store.sessions import EVENT_CHARACTERS
 from app.store.tables import Run
 

@@ -6,6 +6,7 @@ from app.agents.catalog import runner_for
 from app.agents.runner import Conversation, Launch
 from app.core.actions import RUN_TOOLS_SERVER, Action
 from app.core.definition import SCRIPT_AGENT
+from app.core.excerpt import OUTPUT_CHARACTERS
 from app.core.session import Plan, Report, Spend, Text, ToolCall
 from app.core.statuses import Reason, RunFailed
 from app.core.text import opening
@@ -13,7 +14,6 @@ from app.runs import admission, budgets, commands, equipment
 from app.runs.live import LiveRun
 from app.runs.permitting import Doorman
 from app.runs.places import Place
-from app.system.shell import OUTPUT_BYTES
 
 
 class Work:
@@ -118,9 +118,9 @@ class Work:
     def _keep(self, kind: str, text: str) -> None:
         """A script that fails gives no answer, yet the last of what it printed is its output."""
         if kind == "output":
-            self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_BYTES:]
+            self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_CHARACTERS:]
         elif kind == "message":
-            self._said = (self._said + text)[-OUTPUT_BYTES:]
+            self._said = (self._said + text)[-OUTPUT_CHARACTERS:]
 
     def _denied(self) -> RunFailed:
         refusal = self._run.refusal

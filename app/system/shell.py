@@ -1,4 +1,4 @@
-"""Runs a script, or a gate, setup or check command, with /bin/sh."""
+"""Runs a command with /bin/sh, and reads what a shell prints."""
 
 import codecs
 import os
@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
+from app.core.excerpt import Excerpt
 from app.core.limits import KIB
 from app.core.problems import Invalid
 from app.system.processes import ProcessTree
 from app.system.sandbox import Sandbox
 
-OUTPUT_BYTES = 128 * KIB
 # Linux takes 128 KiB in one argument, and a character is up to four bytes.
 ARGUMENT_CHARACTERS = 32_000
 POLL_SECONDS = 0.1
@@ -39,17 +39,22 @@ def run_shell(
 ) -> ShellResult:
     """`on_output` gets all of the output as it comes; the result keeps its start and its end."""
     argv = sandbox.wrap(_shell_argv(command), cwd=cwd) if sandbox else _shell_argv(command)
-    excerpt = _Excerpt()
+    excerpt = Excerpt()
     with processes.spawn(
         argv, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as shell:
         try:
-            for text in codecs.iterdecode(_output(shell, processes, halt), "utf-8", "replace"):
+            for text in output_of(shell, processes, halt):
                 excerpt.add(text)
                 on_output(text)
         finally:
             processes.end(shell)
-    return ShellResult(shell.returncode, excerpt.text())
+    return ShellResult(shell.returncode, str(excerpt))
+
+
+def output_of(shell: subprocess.Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[str]:
+    """Text as it comes, until the shell exits or `halt` is set. By then all that it started has ended."""
+    return codecs.iterdecode(_output(shell, processes, halt), "utf-8", "replace")
 
 
 def _shell_argv(command: str) -> list[str]:
@@ -87,28 +92,3 @@ def _exits_soon(shell: subprocess.Popen[bytes]) -> bool:
     except subprocess.TimeoutExpired:
         return False
     return True
-
-
-class _Excerpt:
-    """The start and the end of a stream of any length."""
-
-    # Leaves room for the marker.
-    HALF = OUTPUT_BYTES // 2 - 32
-
-    def __init__(self) -> None:
-        self._kept = bytearray()
-        self._cut = 0
-
-    def add(self, text: str) -> None:
-        self._kept += text.encode()
-        if self._cut or len(self._kept) > OUTPUT_BYTES:
-            self._cut += len(self._kept) - 2 * self.HALF
-            del self._kept[self.HALF : -self.HALF]
-
-    def text(self) -> str:
-        if not self._cut:
-            return self._kept.decode()
-        start, end = self._kept[: self.HALF], self._kept[self.HALF :]
-        return (
-            f"{start.decode(errors='ignore')}\n[… {self._cut:,} bytes cut …]\n{end.decode(errors='ignore')}"
-        )

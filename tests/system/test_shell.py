@@ -4,10 +4,11 @@ from threading import Event
 import psutil
 import pytest
 
+from app.core.excerpt import OUTPUT_CHARACTERS
 from app.core.problems import Invalid
 from app.system.processes import ProcessTree
 from app.system.sandbox import Sandbox
-from app.system.shell import OUTPUT_BYTES, ShellResult, run_shell
+from app.system.shell import ShellResult, run_shell
 
 
 @pytest.fixture
@@ -61,8 +62,8 @@ def test_long_output_keeps_its_start_and_its_end(run):
 
     assert output.startswith("first\né\n")
     assert output.endswith("é\nlast\n")
-    assert "bytes cut" in output
-    assert OUTPUT_BYTES - 100 < len(output.encode()) <= OUTPUT_BYTES
+    assert "characters cut" in output
+    assert OUTPUT_CHARACTERS < len(output) < OUTPUT_CHARACTERS + 100
 
 
 def test_an_agent_in_the_same_tree_is_left_alone(run, tmp_path):

@@ -16,11 +16,11 @@ from app.agents.acp.failures import failure
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
 from app.agents.acp.wire import Noise, Wire
-from app.agents.child import describe_exit
 from app.agents.runner import Launch, Supervisor
 from app.core.actions import Action
 from app.core.session import Report
 from app.core.statuses import RunFailed
+from app.core.text import describe_exit
 
 # How long an agent gets to honour a cancel, and then to save its session and leave.
 GRACE_SECONDS = 1.0

@@ -3,7 +3,7 @@
 import re
 
 from app.agents.acp.profile import Profile
-from app.agents.excerpt import Excerpt
+from app.core.excerpt import Excerpt
 from app.core.statuses import Reason, RunFailed
 
 AUTHENTICATION_REQUIRED = -32000

@@ -8,9 +8,9 @@ from typing import Any
 from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
 from app.agents.acp.meter import Meter
 from app.agents.acp.profile import Profile
-from app.agents.excerpt import Excerpt
 from app.agents.runner import Launch
 from app.core.actions import Action
+from app.core.excerpt import Excerpt
 from app.core.limits import KIB
 from app.core.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
 

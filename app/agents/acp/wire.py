@@ -1,6 +1,7 @@
 """Carries messages over an agent's pipes, and keeps whatever else it prints."""
 
 import asyncio
+import codecs
 import json
 import subprocess
 from collections.abc import Callable
@@ -8,8 +9,7 @@ from contextlib import suppress
 from typing import IO, Self
 
 from app.agents.acp.calls import Json
-from app.agents.child import text_decoder
-from app.agents.excerpt import Excerpt
+from app.core.excerpt import Excerpt
 from app.core.limits import KIB, MIB
 from app.core.session import Report, Text
 
@@ -89,6 +89,6 @@ class Wire:
         return reader
 
     async def _drain(self, stderr: asyncio.StreamReader) -> None:
-        decoder = text_decoder()
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while data := await stderr.read(MIB):
             self._noise.add(decoder.decode(data))

@@ -1,6 +1,7 @@
 """Run a program for the model, bounded in time and in output."""
 
 import asyncio
+import codecs
 import os
 import signal
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed
+from app.core.excerpt import Excerpt
 
 COMMAND_SECONDS = 600
 # Leaves room for the marker and the exit code.
@@ -44,14 +46,12 @@ class _Output(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.exited = asyncio.get_running_loop().create_future()
         self.closed = asyncio.get_running_loop().create_future()
-        self._kept = bytearray()
-        self._cut = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._kept = Excerpt(each_end=_HALF)
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        self._kept += data
-        self._cut += max(0, len(self._kept) - 2 * _HALF)
-        del self._kept[_HALF:-_HALF]
+        self._kept.add(self._decoder.decode(data))
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self.closed.set_result(None)
@@ -60,5 +60,4 @@ class _Output(asyncio.SubprocessProtocol):
         self.exited.set_result(None)
 
     def text(self) -> str:
-        marker = f"\n[… {self._cut:,} bytes cut …]\n".encode() if self._cut else b""
-        return (self._kept[:_HALF] + marker + self._kept[_HALF:]).decode(errors="replace")
+        return f"{self._kept}{self._decoder.decode(b'', final=True)}"

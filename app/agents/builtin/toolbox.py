@@ -10,7 +10,8 @@ from pydantic_ai.messages import ToolCallPart
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed, Tool
 from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
 from app.agents.builtin.reporter import Reporter
-from app.core.text import both_ends, storable
+from app.core.excerpt import both_ends
+from app.core.text import storable
 
 REFUSED = "Permission for this call was refused. Don't try it another way. Go on without it, and say so."
 

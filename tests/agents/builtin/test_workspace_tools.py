@@ -77,7 +77,7 @@ def test_a_flood_of_output_keeps_its_start_and_its_end(tools):
     output = do(tools.run_command("seq 1 500000"))
 
     assert len(output) <= OUTPUT_CHARACTERS
-    assert re.fullmatch(r"1\n2\n.*bytes cut.*\n500000\n", output, re.DOTALL)
+    assert re.fullmatch(r"1\n2\n.*characters cut.*\n500000\n", output, re.DOTALL)
 
 
 def test_a_command_is_not_held_up_by_what_it_leaves_in_the_background(tools):

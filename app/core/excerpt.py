@@ -2,11 +2,13 @@
 
 from app.core.limits import KIB
 
+OUTPUT_CHARACTERS = 128 * KIB
+
 
 class Excerpt:
     """The start and the end of all that was added."""
 
-    def __init__(self, text: str = "", *, each_end: int = 64 * KIB) -> None:
+    def __init__(self, text: str = "", *, each_end: int = OUTPUT_CHARACTERS // 2) -> None:
         self._each_end = each_end
         self._start = self._end = ""
         self._length = 0
@@ -22,3 +24,7 @@ class Excerpt:
         cut = self._length - len(self._start) - len(self._end)
         marker = f"\n[… {cut:,} characters cut …]\n" if cut else ""
         return self._start + marker + self._end
+
+
+def both_ends(text: str, length: int) -> str:
+    return str(Excerpt(text, each_end=length // 2))
