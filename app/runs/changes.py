@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 from app.context import Context
+from app.core.problems import Conflict
 from app.runs.live import LiveRun
 from app.store import runs
 from app.store.database import patiently
@@ -61,6 +62,13 @@ def collect_left_behind(ctx: Context, run_id: int) -> None:
             worktree.remove()
         else:
             collect_from_worktree(ctx, run)
+
+
+def require_as_reviewed(ctx: Context, change: Change, worktree: Worktree) -> None:
+    """Work that the diff lacks, from a follow-up that failed or an edit by hand, must not go unseen."""
+    if worktree.is_whole and (found := _changes_in(worktree)).patch != change.patch:
+        _store_for_review(ctx, change.run_id, found)
+        raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
 
 
 def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:

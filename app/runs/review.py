@@ -102,6 +102,8 @@ def _settling(
             raise Conflict("This run has no change that awaits review.")
         if once_ended and run.is_busy:
             raise Conflict("The agent is still at work on this change. Wait for it, or stop it.")
+        if once_ended and state is not ChangeState.DISCARDED:
+            changes.require_as_reviewed(ctx, change, worktree)
         yield run, change, worktree
         change.state = state
         with ctx.db.write() as tx:

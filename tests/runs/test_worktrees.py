@@ -122,6 +122,19 @@ def test_a_conflict_is_refused_cleanly_and_the_change_can_still_be_kept(dawnrun,
     assert git(repo, "show", f"dawnrun/nightly-fix-{run.id}:README.md") == "theirs"
 
 
+@pytest.mark.parametrize("accept", [review.apply, review.keep_as_branch])
+def test_work_that_the_diff_lacks_is_shown_before_the_worktree_goes(dawnrun, in_worktree, repo, accept):
+    run = dawnrun.run_now(in_worktree(check_command="true"))
+    (dawnrun.ctx.folder.run(run.id).worktree / "later.txt").write_text("later\n")
+
+    with pytest.raises(Conflict, match="Review the new diff"):
+        accept(dawnrun.ctx, run.id)
+    assert (dawnrun.change(run).files, dawnrun.run(run).checked) == (2, False)
+
+    review.apply(dawnrun.ctx, run.id)
+    assert git(repo, "status", "--porcelain").split() == ["??", "fix.txt", "??", "later.txt"]
+
+
 def test_deleting_an_automation_keeps_its_unreviewed_work_as_a_branch(dawnrun, in_worktree, repo):
     automation = in_worktree(name="Fix")
     run = dawnrun.run_now(automation)
