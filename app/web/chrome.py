@@ -1,7 +1,7 @@
 """What surrounds every view: the sidebar, the inbox's badge and the status bar."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -48,6 +48,16 @@ class Card:
         return automation.id, automation.revision, self.definition is None, standing, runs
 
     @property
+    def can_run_now(self) -> bool:
+        link = self.github.link
+        return not (link and self.definition and link.why_no_run_now(self.definition))
+
+    @property
+    def can_duplicate(self) -> bool:
+        link = self.github.link
+        return not (link and self.definition and link.answers_events(self.definition))
+
+    @property
     def active_run(self) -> Outcome | None:
         return next((outcome for outcome in self.outcomes if outcome.status in ACTIVE), None)
 
@@ -81,9 +91,9 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
         chosen, waiting = preferences.read(tx), approvals.waiting(tx)
         listed = automations.listed(tx, name=name, limit=limit + 1)
         asking = {each.automation_id: each.approval for each in waiting}
-        cards = _cards(tx, list(listed[:limit]), asking)
+        cards = cards_of(tx, listed[:limit], asking, cloud_hidden=chosen.cloud_hidden)
         return {
-            "cards": [card for card in cards if not (chosen.cloud_hidden and card.github.link)],
+            "cards": cards,
             "cloud_hidden": chosen.cloud_hidden,
             "more_cards": limit + CARDS if len(listed) > limit else None,
             "filtered": bool(name),
@@ -100,7 +110,9 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
         }
 
 
-def _cards(tx: Session, listed: list[Automation], asking: dict[int | None, Approval]) -> list[Card]:
+def cards_of(
+    tx: Session, listed: Sequence[Automation], asking: Mapping[int | None, Approval], *, cloud_hidden: bool
+) -> list[Card]:
     ids = [automation.id for automation in listed]
     outcomes, standings = history.recent_outcomes(tx, ids, each=OUTCOMES), github.standings(tx, ids)
     to_review = Counter(history.automations_awaiting_review(tx))
@@ -114,6 +126,7 @@ def _cards(tx: Session, listed: list[Automation], asking: dict[int | None, Appro
             standings[each.id],
         )
         for each in listed
+        if not (cloud_hidden and standings[each.id].link)
     ]
 
 

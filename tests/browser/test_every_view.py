@@ -4,12 +4,11 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.support.browser import card, dashboard
+from tests.support.browser import LIVE_MARKUP, MARKUP, card, dashboard
 from tests.support.fake_agent import script
 from tests.support.plugins import add_template, make_plugin
 from tests.support.waiting import eventually
 
-MARKUP = "<img src=x class=injected onerror=alert(1)>\"'{{7*7}}"
 MARKDOWN = f"""{MARKUP}
 
 [link](javascript:alert(1)) ![a picture](/static/icon.svg)
@@ -75,7 +74,7 @@ def faults_of(page):
     faults = [
         (each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")
     ]
-    if page.locator('.injected, img, a[href^="javascript"]').count():
+    if page.locator(LIVE_MARKUP).count():
         faults.append("markup became live")
     if not page.evaluate(FITS):
         faults.append("too wide")

@@ -3,9 +3,10 @@ import math
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import card, choose_action, fill_dialog
-from tests.support.github import FakeGitHub
+from tests.support.browser import LIVE_MARKUP, MARKUP, card, choose_action, fill_dialog
+from tests.support.github import FakeGitHub, agent_routes
 from tests.support.github.driving import on, pointed_at, put_on_github
+from tests.support.waiting import eventually
 
 TOOL = "github/issue_read"
 
@@ -57,6 +58,11 @@ def test_the_cloud_form_is_built_from_githubs_catalogs(page, widgets):
     expect(page.get_by_role("menuitem")).to_have_text(
         ["Disable", "Show History", "Refresh", "Open on GitHub", "Delete"]
     )
+    page.keyboard.press("Escape")
+    page.keyboard.press("F1")
+    expect(page.get_by_role("option").filter(has_text=": Triage")).to_have_text(
+        [f"{verb}: Triage" for verb in ("Open History", "Edit", "Disable", "Refresh", "Delete")]
+    )
 
 
 def test_a_catalog_that_fails_offers_retry_and_empties_nothing(page, api, widgets):
@@ -107,6 +113,7 @@ def test_no_page_asks_github_and_a_setting_hides_the_cloud(page, api, widgets):
     page.get_by_role("button", name="Hide Cloud Controls").click()
 
     expect(card(page, "Tidy")).to_have_count(0)
+    assert "Tidy" not in api.get(f"{api.url}/palette").text
     page.goto("/automations/new")
     expect(page.get_by_label("Run in the Cloud")).to_have_count(0)
     assert widgets.hub.requests == []
@@ -130,6 +137,31 @@ def test_a_local_automation_answers_an_issue_and_shows_polling_trouble(page, api
     expect(card(page, "Greet")).to_contain_text("Events cannot be read")
     choose_action(page, "Greet", "Disable")
     expect(card(page, "Greet")).not_to_contain_text("Events cannot be read")
+
+
+def test_markup_from_github_stays_text(page, api, widgets, monkeypatch):
+    def shows_it(path, where):
+        page.goto(path)
+        expect(page.locator(where)).to_contain_text(MARKUP)
+        expect(page.locator(LIVE_MARKUP)).to_have_count(0)
+
+    monkeypatch.setitem(agent_routes.TOOLS, MARKUP, {"github/marked": (MARKUP, "read")})
+    automation = in_the_cloud(api)
+    run = api.start(automation)
+    widgets.advance(*widgets.tasks, "failed", branch=MARKUP, error=MARKUP)
+    widgets.add_automation(MARKUP, MARKUP)
+    api.post("/cloud/refresh").raise_for_status()
+    api.finish(run)
+    shows_it("/", "#cards")
+    shows_it(f"/runs/{run['id']}", "#cause")
+    shows_it(f"/automations/{automation['id']}/edit", "#tools")
+
+    local = api.create("Triage it.", name="Triage", agent="fake", enabled=True, trigger=on())
+    widgets.open_issue(MARKUP, MARKUP)
+    [answer] = eventually(lambda: api.read("/runs", automation_id=local["id"])["items"])
+    shows_it(f"/runs/{answer['id']}", "#session")
+    widgets.hub.fail(422, times=math.inf, message=MARKUP)
+    shows_it(f"/automations/{automation['id']}/edit", "#catalog")
 
 
 def test_saving_the_dialog_untouched_changes_no_github_setting(page, api, repo):

@@ -14,6 +14,8 @@ from tests.support.needs import need
 INSTALLED = shutil.which("chromium")
 ENVIRONMENT = dict(os.environ)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+MARKUP = "<img src=x class=injected onerror=alert(1)>\"'{{7*7}}"
+LIVE_MARKUP = '.injected, img, a[href^="javascript"]'
 
 expect.set_options(timeout=30_000)
 

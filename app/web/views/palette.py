@@ -1,11 +1,10 @@
 """The command palette."""
 
-from collections import Counter
-
 from fastapi import APIRouter, Request, Response
 
 from app.automations import templates
-from app.store import automations, history, preferences
+from app.store import automations, preferences
+from app.web.chrome import cards_of
 from app.web.rendering import Ctx, Search, fragment
 
 AUTOMATIONS = 20
@@ -19,6 +18,7 @@ VERBS = {
     "disable",
     "duplicate",
     "export",
+    "refresh",
     "delete",
     "notes",
     "history",
@@ -38,14 +38,12 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
     names = dict.fromkeys((q, " ".join(words), max(words, key=len, default="")))
     with ctx.db.read() as tx:
         found = [each for name in names for each in automations.listed(tx, name=name, limit=AUTOMATIONS)]
-        paused = preferences.read(tx).paused
-        to_review = Counter(history.automations_awaiting_review(tx))
-    listed = list({automation.id: automation for automation in found}.values())
+        listed, chosen = list({each.id: each for each in found}.values()), preferences.read(tx)
+        cards = cards_of(tx, listed, {}, cloud_hidden=chosen.cloud_hidden)
     return fragment(
         request,
         "layout/_commands.html",
-        automations=listed,
+        cards=cards,
         templates=templates.everything(ctx),
-        paused=paused,
-        to_review=to_review,
+        paused=chosen.paused,
     )
