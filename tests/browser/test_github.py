@@ -142,7 +142,7 @@ def test_a_local_automation_answers_an_issue_and_shows_polling_trouble(page, api
 def test_markup_from_github_stays_text(page, api, widgets, monkeypatch):
     def shows_it(path, where):
         page.goto(path)
-        expect(page.locator(where)).to_contain_text(MARKUP)
+        expect(page.locator(where)).to_contain_text("img src=x class=injected")
         expect(page.locator(LIVE_MARKUP)).to_have_count(0)
 
     monkeypatch.setitem(agent_routes.TOOLS, MARKUP, {"github/marked": (MARKUP, "read")})

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 from tests.support import fake_agent
-from tests.support.servers import COMMAND
+from tests.support.servers import COMMAND, TOKEN
 
 
 class Workers:
@@ -26,7 +26,8 @@ class Workers:
         )
         settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_DATABASE_URL": url or self._url, "WORKER": name}
         argv = [*COMMAND, "worker", "--host", host, "--lease", str(lease)]
-        environment = {**self._environment, **settings}
+        # Text that ends as a secret begins is held back, so a random token would stall some tests.
+        environment = {**self._environment, **settings, "DAWNRUN_TOKEN": TOKEN}
         process = subprocess.Popen(argv, env=environment, cwd=self._folder, stdout=subprocess.PIPE, text=True)
         self._started.append(process)
         return process
