@@ -42,6 +42,9 @@ def look_at_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
 
 
 def of_task(github: GitHub, repository: str, task: tasks.Task) -> Sighting:
+    if task.progress.status is Status.FAILED and not task.sessions:
+        # A list of tasks does not say why one failed.
+        task = tasks.find_task(github, repository, task.id) or task
     pull = tasks.pull_request_of(github, repository, task)
     links = _links(github, repository, task.branch, pull) | {"url": tasks.page_of(github, repository, task)}
     return Sighting(task.progress, links, task.updated_at)

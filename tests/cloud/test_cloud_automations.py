@@ -183,7 +183,7 @@ def test_an_idle_cloud_automation_is_never_polled(dawnrun, hub, create):
 def test_refresh_finds_what_was_made_run_and_deleted_on_github(dawnrun, widgets):
     made = widgets.add_automation(triggers={"interval": {"cadence": ["daily"], "hour_utc": 7}})
     for _ in range(3):
-        widgets.advance(widgets.add_task(automation=made), "failed")
+        widgets.advance(widgets.add_task(automation=made), "failed", error="No minutes left")
 
     assert [refreshing.refresh_all(dawnrun.ctx) for _ in range(2)] == [1, 1]
 
@@ -192,6 +192,7 @@ def test_refresh_finds_what_was_made_run_and_deleted_on_github(dawnrun, widgets)
     assert [(run.cause, run.status, run.unread_since) for run in dawnrun.runs()] == [
         ("schedule", "failed", None)
     ] * 3
+    assert all("No minutes left" in run.message for run in dawnrun.runs())
     widgets.automations.clear()
     assert (refreshing.refresh_all(dawnrun.ctx), dawnrun.all(Automation)) == (0, [])
 
