@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, literal
+from sqlalchemy import ColumnElement, Select, Text, cast, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
@@ -58,7 +58,6 @@ class RunLine(NamedTuple):
 class Outcome(NamedTuple):
     id: int
     status: Status
-    reason: Reason | None
 
 
 @dataclass(frozen=True)
@@ -141,14 +140,15 @@ def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) ->
     """The last few outcomes of each automation, oldest first."""
     query = _last_outcomes(each).where(col(Automation.id).in_(automation_ids))
     outcomes = defaultdict(list)
-    for automation_id, *outcome in sorted(tx.connection().execute(query)):
-        outcomes[automation_id].append(Outcome(*outcome))
+    for automation_id, listed in tx.connection().execute(query):
+        pairs = map(str.split, listed.split(","))
+        outcomes[automation_id] = sorted(Outcome(int(run_id), Status(status)) for run_id, status in pairs)
     return outcomes
 
 
 # Every page asks, and building the query takes as long as running it.
 @cache
-def _last_outcomes(each: int) -> Select[Any, Any, Any, Any]:
+def _last_outcomes(each: int) -> Select[Any, Any]:
     earlier = aliased(Run)
     oldest_shown = (
         select(earlier.id)
@@ -159,7 +159,9 @@ def _last_outcomes(each: int) -> Select[Any, Any, Any, Any]:
         .scalar_subquery()
     )
     shown = (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
-    return select(Automation.id, Run.id, Run.status, Run.reason).join(Run, shown)
+    # One row for each automation: the driver gives up the GIL at every row, which is slow on a busy server.
+    listed = func.aggregate_strings(cast(Run.id, Text) + " " + cast(Run.status, Text), ",")
+    return select(Automation.id, listed).join(Run, shown).group_by(col(Automation.id))
 
 
 _LINES: Select[Any] = (

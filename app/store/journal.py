@@ -4,7 +4,8 @@ While the database is away the batch is kept and writers are slowed down: nothin
 """
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,8 +43,7 @@ class Journal:
         self.trouble: str | None = None
 
     def add_event(self, event: Row) -> None:
-        with self._lock:
-            batch = self._batch()
+        with self._open_batch() as batch:
             events = batch.events.setdefault(event["run_id"], [])
             if events and _continues(events[-1], event):
                 events[-1].update(text=events[-1]["text"] + event["text"], position=event["position"])
@@ -54,8 +54,8 @@ class Journal:
             self.flush()
 
     def add_activity(self, entry: Row) -> None:
-        with self._lock:
-            self._batch().activity.append(entry)
+        with self._open_batch() as batch:
+            batch.activity.append(entry)
 
     def flush(self) -> None:
         """Return once everything added so far is in the database."""
@@ -63,12 +63,15 @@ class Journal:
             batch.urgent.set()
             batch.written.wait()
 
-    def _batch(self) -> _Batch:
-        if self._open is None:
-            self._open = _Batch()
-            threading.Thread(target=self._write_in_turn, args=(self._newest, self._open), daemon=True).start()
-            self._newest = self._open
-        return self._open
+    @contextmanager
+    def _open_batch(self) -> Iterator[_Batch]:
+        with self._lock:
+            earlier = self._newest
+            batch = self._newest = self._open = self._open or _Batch()
+            yield batch
+        # Outside the lock: starting a thread waits for it, and every other writer would queue up behind.
+        if batch is not earlier:
+            threading.Thread(target=self._write_in_turn, args=(earlier, batch), daemon=True).start()
 
     def _write_in_turn(self, earlier: _Batch | None, batch: _Batch) -> None:
         batch.urgent.wait(GATHER_SECONDS)
