@@ -72,6 +72,10 @@ class Shift:
                 self._loop.run_until_complete(self._work)
         finally:
             on_exit()
+            # A shift that is cut short can leave the tasks of its connection pool behind.
+            leftovers = asyncio.all_tasks(self._loop)
+            if cancelled := [task for task in leftovers if task.cancel()]:
+                self._loop.run_until_complete(asyncio.wait(cancelled, timeout=GOODBYE_SECONDS))
 
     async def _take_jobs(self) -> None:
         ctx = self._ctx

@@ -24,8 +24,9 @@ Result = TypeVar("Result")
 
 class DatabaseAway(Unavailable):
     def __init__(self, cause: object) -> None:
+        said = " ".join(str(cause).split()).rstrip(".")
         super().__init__(
-            f"The database cannot be used just now: {' '.join(str(cause).split())}. Nothing was changed. "
+            f"The database cannot be used just now: {said}. Nothing was changed. "
             "Check that it can be reached, that its disk has room and that no other program holds it, "
             "then try again."
         )
