@@ -7,6 +7,7 @@ from app.core.problems import Conflict
 from app.runs import approvals, queue
 from app.system.sandbox import sandbox_status
 from tests.support.fake_agent import script
+from tests.support.model_server import ModelServer
 from tests.support.needs import need
 from tests.support.servers import TOKEN
 from tests.support.waiting import eventually
@@ -195,6 +196,15 @@ class TestPolicy:
 
         run = dawnrun.run_next_slot(automation)
         assert (run.reason, dawnrun.blocks(run, "prompt")) == ("policy", [])
+
+    def test_the_built_in_agents_default_model_is_judged_by_its_name(self, dawnrun):
+        with ModelServer() as model:
+            dawnrun.ctx.settings.model, dawnrun.ctx.settings.model_url = "m1", f"{model.url}/v1"
+            write_policy(dawnrun, '[models]\ndeny = ["m1"]')
+
+            run = dawnrun.run_now(dawnrun.create("Look around.", agent="builtin"))
+
+        assert (run.reason, "model m1" in run.message, model.requests) == ("policy", True, [])
 
     def test_a_model_that_the_agent_no_longer_offers_fails_the_run(self, dawnrun, agent_in):
         run = dawnrun.run_now(agent_in(DONE, model="retired"))

@@ -19,6 +19,8 @@ class Setup:
     meta: Json = field(default_factory=dict)
     # The workspace's instruction files, where the agent would read them only along with its hooks.
     instructions: tuple[str, ...] = ()
+    # Where the set-up chooses the model, and the session does not say.
+    model: str | None = None
     # What the launch asked for and cannot have.
     notice: str | None = None
 

@@ -23,7 +23,8 @@ def builtin_profile(settings: Settings) -> Profile:
             "DAWNRUN_WORKSPACE_INSTRUCTIONS": "1" if launch.workspace_instructions else "0",
         }
         return Setup(
-            environment={name: value for name, value in environment.items() if isinstance(value, str)}
+            environment={name: value for name, value in environment.items() if isinstance(value, str)},
+            model=model,
         )
 
     return Profile(
