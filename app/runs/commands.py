@@ -31,15 +31,16 @@ def run_step(run: LiveRun, step: str, command: str, place: Place) -> ShellResult
     require_policy_allows(run, step, command, place)
     run.begin()
     run.transcript.show("step", {"step": step, "command": command})
-    result = run_shell(
-        command,
-        cwd=place.cwd,
-        environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
-        sandbox=place.sandbox,
-        processes=run.processes,
-        halt=run.halt,
-        on_output=partial(run.transcript.stream, "output"),
-    )
+    with place.noting_leftovers():
+        result = run_shell(
+            command,
+            cwd=place.cwd,
+            environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
+            sandbox=place.sandbox,
+            processes=run.processes,
+            halt=run.halt,
+            on_output=partial(run.transcript.stream, "output"),
+        )
     run.raise_if_interrupted()
     run.transcript.show("exit", {"step": step, "exit_code": result.exit_code})
     return replace(result, output=run.transcript.clean(result.output))

@@ -1,7 +1,7 @@
 """Where a run's processes work, and the wall around them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,7 +19,8 @@ class Place:
     # None under `full`.
     sandbox: Sandbox | None
     changes: Callable[[], Changes] = Changes
-    # What setup and check commands left behind. Alone, it is nothing to review.
+    noting_leftovers: Callable[[], AbstractContextManager[None]] = nullcontext
+    # What was changed, but not by the agent. Alone, it is nothing to review.
     litter: Changes = field(default_factory=Changes)
 
     @contextmanager
@@ -50,7 +51,8 @@ def home_place(run: LiveRun, *, may_edit: bool = True) -> Place:
 
 
 def worktree_place(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> Place:
-    return Place(worktree.cwd, _walled(run, worktree.sandbox(may_edit=may_edit)), worktree.changes)
+    sandbox = _walled(run, worktree.sandbox(may_edit=may_edit))
+    return Place(worktree.cwd, sandbox, worktree.changes, worktree.noting_leftovers)
 
 
 def plugin_data(run: LiveRun) -> Path:

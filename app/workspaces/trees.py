@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,14 +48,20 @@ def with_own_objects(git: Git, store: Path, *, borrowing: Path) -> Git:
     return git.using(GIT_OBJECT_DIRECTORY=store)
 
 
-def record(git: Git, *, index: Path | None, head: str | None) -> str:
+def untracked(git: Git, *, index: Path | None, head: str | None) -> set[str]:
+    with temporary_index(git.without_programs()) as git:
+        _seed(git, index, head)
+        return set(_untracked(git))
+
+
+def record(git: Git, *, index: Path | None, head: str | None, leaving_out: Container[str] = ()) -> str:
     """The tree of all that is tracked or not ignored.
 
     Not `git add`: that runs git inside nested repositories, under their own configuration.
     """
     with temporary_index(git.without_programs()) as git:
         _seed(git, index, head)
-        _update(git, _untracked(git), "--add", "--replace")
+        _update(git, (name for name in _untracked(git) if name not in leaving_out), "--add", "--replace")
         tags = {entry[2:]: entry[0] for entry in _list(git, "--cached", "-v")}
         # A sparse checkout's absent files (S) are not deleted ones.
         expected = [

@@ -8,15 +8,16 @@ import itertools
 import os
 import re
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.core.problems import Conflict
 from app.system.sandbox import Sandbox
 from app.workspaces.git import Git, GitFailed
+from app.workspaces.leftovers import Leftovers
 from app.workspaces.repository import Repository
-from app.workspaces.trees import Changes, compare, record
+from app.workspaces.trees import Changes, compare, record, untracked
 
 WHOLE_CHECKOUT = "core.sparseCheckout=false"
 IDENTITY = {"user.name": "Dawnrun", "user.email": "dawnrun@localhost"}
@@ -87,6 +88,15 @@ class Worktree:
         _, tree = self._state(repository)
         return compare(repository.git, self.base_commit, tree)
 
+    def noting_leftovers(self) -> AbstractContextManager[None]:
+        """New files that appear meanwhile stay out of the change."""
+
+        def new_files() -> set[str]:
+            git, index, head = self._checkout(Repository.at(self.repository))
+            return untracked(git, index=index, head=head)
+
+        return self._leftovers.noting(new_files)
+
     def keep_as_branch(self, name: str, message: str) -> str:
         """The agent's commits, and one more for what it left uncommitted. Returns the name it got."""
         repository = Repository.at(self.repository)
@@ -126,6 +136,7 @@ class Worktree:
                 if metadata := self._metadata(repository):
                     _delete(metadata)
         _delete(self._real)
+        self._leftovers.forget()
         self._unfinished.unlink(missing_ok=True)
 
     def remove_if_unfinished(self) -> None:
@@ -136,6 +147,10 @@ class Worktree:
     def _unfinished(self) -> Path:
         """Beside the worktree, where its run cannot write."""
         return self.path.with_name(f"{self.path.name}.unfinished")
+
+    @property
+    def _leftovers(self) -> Leftovers:
+        return Leftovers(self._real, self.path.with_name(f"{self.path.name}.leftovers"))
 
     @property
     def _real(self) -> Path:
@@ -151,12 +166,17 @@ class Worktree:
 
     def _state(self, repository: Repository) -> tuple[str, str]:
         """The commit that the worktree is on, and the tree of its files."""
+        git, index, head = self._checkout(repository)
+        return head, record(git, index=index, head=head, leaving_out=self._leftovers.names())
+
+    def _checkout(self, repository: Repository) -> tuple[Git, Path | None, str]:
+        """A git that reads the worktree's files, with its index and its commit."""
         if self._real.is_symlink() or not self._real.is_dir():
             raise GitFailed(f"The worktree at {self.path} has gone.", "Run the automation again.")
         metadata = self._metadata(repository)
         head = (metadata and repository.git.commit(f"worktrees/{metadata.name}/HEAD")) or self.base_commit
         git = replace(repository.git, folder=self._real).using(WHOLE_CHECKOUT, GIT_WORK_TREE=self._real)
-        return head, record(git, index=metadata and metadata / "index", head=head)
+        return git, metadata and metadata / "index", head
 
 
 def _free_name(git: Git, wanted: str) -> str:

@@ -82,10 +82,25 @@ def test_a_failed_setup_keeps_its_output_and_starts_no_agent(dawnrun, in_worktre
 
 def test_what_only_setup_and_check_left_behind_is_nothing_to_review(dawnrun, in_worktree, repo):
     run = dawnrun.run_now(
-        in_worktree("cat built", setup_command="echo x > built", check_command="touch .cache")
+        in_worktree(
+            "cat built", setup_command="echo x > built", check_command="touch .cache; echo y > README.md"
+        )
     )
 
     assert (run.status, dawnrun.change(run), worktrees(repo)) == ("completed", None, [])
+
+
+def test_new_files_from_setup_and_check_stay_out_of_the_change_unless_the_agent_wrote_to_them(
+    dawnrun, in_worktree, repo
+):
+    commands = {"setup_command": "touch built lock", "check_command": "touch report fix.txt built"}
+    run = dawnrun.run_now(in_worktree(f"{FIX}; echo pinned > lock", **commands))
+
+    branch = review.keep_as_branch(dawnrun.ctx, run.id)
+
+    assert dawnrun.change(run).files == 2
+    assert git(repo, "diff", "--name-only", "HEAD", branch).split() == ["fix.txt", "lock"]
+    assert list(dawnrun.ctx.folder.run(run.id).worktree.parent.glob("worktree*")) == []
 
 
 def test_later_nights_are_skipped_while_a_change_awaits_review(dawnrun, in_worktree):
