@@ -22,7 +22,7 @@ test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-agents: .venv/.dev .agents/extra/.installed
-	$(BIN)/pytest -m extra_agents tests/real_agents
+	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
 
 bench: .venv/.dev browser
 	$(BIN)/python -m tests.benchmarks

@@ -69,7 +69,9 @@ def bench_for(agent, folder, files=()):
 def test_it_uses_its_tools_on_a_repository_and_asks_for_each(agent, tmp_path):
     with bench_for(agent, tmp_path) as bench, echo_mcp.over_http() as url:
         workspace, scratch = bench.launch.cwd, bench.launch.scratch
-        echo = StdioServer("echo", sys.executable, (echo_mcp.__file__,), {"ECHO_WORD": "heard"}, str(scratch))
+        # As slow to start as real ones are, since an agent may begin its turn without them.
+        slowly = ("-c", 'sleep 3 && exec "$@"', "sh", sys.executable, echo_mcp.__file__)
+        echo = StdioServer("echo", "/bin/sh", slowly, {"ECHO_WORD": "heard"}, str(scratch))
         bench.model.script(
             shell(agent, "git log --format=%s", description=f"{RUN_TOOLS_SERVER}-save_notes"),
             read(agent, workspace / "README.md"),

@@ -11,7 +11,8 @@ from app.core.actions import Action
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
-    config: dict[str, object] = {}
+    # By default it begins a turn without the MCP servers that take over a second to start. 0 waits for them.
+    config: dict[str, object] = {"mcp_optional_startup_grace_ms": 0}
     if not launch.workspace_instructions:
         config["project_doc_max_bytes"] = 0
     if not launch.workspace_hooks:
