@@ -27,7 +27,7 @@ def require_outside_a_run() -> None:
 def _belongs_to_a_run(process: psutil.Process) -> bool:
     with suppress(psutil.Error, OSError):
         match process.cmdline():
-            case [_, "-I", "-S", script, _] if script.endswith(KEEPER):
+            case [_, "-I", "-S", *_, script, _] if script.endswith(KEEPER):
                 return True
         # Inside the sandbox the keeper is out of sight, and the agent is not.
         return RUN_ID_VARIABLE in process.environ()

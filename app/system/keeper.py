@@ -1,7 +1,7 @@
 """The parent of one command. It ends all that the command started, when the command exits
 or the line to the server closes, which a SIGKILL of the server also does.
 
-It runs as a script, once for every spawn, so it imports as little as it can. It signals only
+It gets a Python of its own for every spawn, so it imports as little as it can. It signals only
 children that it has not reaped, and their groups: the system cannot have reused those ids.
 """
 
@@ -139,7 +139,3 @@ def main() -> None:
     keeper.end_everything()
     keeper.report(0)
     exit_as(-signal.SIGKILL if keeper.exit_code is None else keeper.exit_code)
-
-
-if __name__ == "__main__":
-    main()

@@ -17,6 +17,8 @@ from app.system import keeper, sweeper
 Stream = int | IO[Any] | None
 
 ADOPTS_ORPHANS = sys.platform == "linux"
+# Imported, since a script is compiled at every start, which adds a quarter to the keeper's.
+RUN_KEEPER = "import os, sys; sys.path.append(os.path.dirname(sys.argv.pop(1))); import keeper; keeper.main()"
 
 
 class ProcessTree:
@@ -91,7 +93,7 @@ class _Kept(subprocess.Popen[bytes]):
         with theirs:
             try:
                 super().__init__(
-                    [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno())],
+                    [sys.executable, "-I", "-S", "-c", RUN_KEEPER, keeper.__file__, str(theirs.fileno())],
                     cwd=cwd,
                     # Some builds of Python need this to start at all.
                     env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
