@@ -20,6 +20,8 @@ from app.system.sandbox import sandbox_status
 RETRY_SECONDS = 30
 # Chores let a burst of signals pass, and keep out of the way of the run whose start caused it.
 CHORE_DELAY_SECONDS = 0.15
+# Linux may end a wait a thousandth of its length late, so a long one ends early and a short one follows.
+EARLY_SECONDS = 0.05
 SLOT_FREED = "slot-freed"
 
 log = logging.getLogger(__name__)
@@ -71,5 +73,5 @@ async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str], *, delay: floa
                 log.exception("A background task failed, and is tried again in %s s.", RETRY_SECONDS)
                 seconds = RETRY_SECONDS
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(seconds - EARLY_SECONDS if seconds > 1 else seconds):
                     await woken.wait()

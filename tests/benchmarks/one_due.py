@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 
 SCRIPT = "date +%s.%N"
 TIMES = 21
+WAIT_SECONDS = 2
 
 
 def measure(folder):
@@ -41,7 +42,8 @@ def measure(folder):
 
 
 def _lateness(api, home, automation):
-    due = make_due(api, home, [automation["id"]], within=0.15)
+    # Well after the chores that this edit wakes, which would otherwise compete with the start.
+    due = make_due(api, home, [automation["id"]], within=WAIT_SECONDS)
     # Asking any sooner would compete with the start.
     time.sleep(max(due.timestamp() + 0.15 - time.time(), 0))
     eventually(lambda: count_runs(home, "due_at = ?", stored(due)))
