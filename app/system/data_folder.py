@@ -82,6 +82,10 @@ class DataFolder:
         return self.root / "backups"
 
     @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
     def locks(self) -> Path:
         return self.root / "locks"
 

@@ -14,6 +14,7 @@ from app.core.text import counted, opening, span
 from app.store.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup
+from app.web.compiled import CompiledTemplates
 from app.web.drawn import Drawn
 from app.web.times import Times
 
@@ -39,6 +40,7 @@ def jinja_for(ctx: Context) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=CompiledTemplates(ctx.folder.cache),
     )
     jinja.globals.update(times=Times(ctx.clock), drawn=Drawn(ctx.clock))
     jinja.filters.update(
