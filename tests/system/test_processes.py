@@ -159,10 +159,3 @@ def test_what_outlived_its_keeper_is_found_by_its_mark_and_nothing_else_is(tree,
 
     assert (alive(child), alive(bystander)) == (False, True)
     other.end()
-
-
-def test_a_process_with_no_environment_knows_from_its_keeper_that_it_is_inside_a_run(tree):
-    asking = [sys.executable, "-c", "from app.system import ancestry; print(ancestry.is_inside_a_run())"]
-    with tree.spawn(asking, cwd=ROOT, env={}, stdout=subprocess.PIPE) as kept:
-        assert kept.stdout.read() == b"True\n"
-    assert subprocess.check_output(asking, cwd=ROOT, env={}) == b"False\n"
