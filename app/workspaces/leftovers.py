@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.system.data_folder import write_private
+
 
 @dataclass(frozen=True)
 class Leftovers:
@@ -23,9 +25,7 @@ class Leftovers:
         try:
             yield
         finally:
-            draft = self.ledger.with_name(f"{self.ledger.name}.draft")
-            draft.write_text(json.dumps(dict(self._stamps(untracked() - agents_own))))
-            draft.replace(self.ledger)
+            write_private(self.ledger, json.dumps(dict(self._stamps(untracked() - agents_own))))
 
     def forget(self) -> None:
         self.ledger.unlink(missing_ok=True)
