@@ -6,9 +6,9 @@ from contextlib import suppress
 import psutil
 
 from app.core.problems import Conflict
+from app.system.processes import is_keeper
 
 RUN_ID_VARIABLE = "DAWNRUN_RUN_ID"
-KEEPER = "app/system/keeper.py"
 
 
 def is_inside_a_run() -> bool:
@@ -26,9 +26,6 @@ def require_outside_a_run() -> None:
 
 def _belongs_to_a_run(process: psutil.Process) -> bool:
     with suppress(psutil.Error, OSError):
-        match process.cmdline():
-            case [_, "-I", "-S", *_, script, _] if script.endswith(KEEPER):
-                return True
         # Inside the sandbox the keeper is out of sight, and the agent is not.
-        return RUN_ID_VARIABLE in process.environ()
+        return is_keeper(process.cmdline()) or RUN_ID_VARIABLE in process.environ()
     return False

@@ -70,6 +70,18 @@ def end_leftovers(marks: Iterable[str]) -> None:
         sweeper.sweep(wanted)
 
 
+def is_keeper(argv: Sequence[str]) -> bool:
+    """Of any installation of Dawnrun."""
+    match argv:
+        case [_, "-I", "-S", *_, script, _]:
+            return script.endswith("app/system/keeper.py")
+    return False
+
+
+def _keeper_argv(line: int) -> list[str]:
+    return [sys.executable, "-I", "-S", "-c", RUN_KEEPER, keeper.__file__, str(line)]
+
+
 def _order(argv: Sequence[str], env: Mapping[str, str], mark: str) -> bytes:
     environment = {**env, sweeper.MARK_VARIABLE: mark}
     if any("\0" in text for text in (*argv, *environment, *environment.values())):
@@ -93,7 +105,7 @@ class _Kept(subprocess.Popen[bytes]):
         with theirs:
             try:
                 super().__init__(
-                    [sys.executable, "-I", "-S", "-c", RUN_KEEPER, keeper.__file__, str(theirs.fileno())],
+                    _keeper_argv(theirs.fileno()),
                     cwd=cwd,
                     # Some builds of Python need this to start at all.
                     env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
