@@ -59,7 +59,7 @@ class AcpConversation:
         try:
             async with asyncio.timeout(START_SECONDS):
                 session = await self._open_session(setup)
-                await self._choose_model(session, self._launch.model or setup.model)
+                await self._choose_model(session)
                 await self._choose_mode(session)
         except (Halted, TimeoutError):
             message = f"{self._profile.name} did not finish starting. Check that it works in a terminal."
@@ -127,8 +127,8 @@ class AcpConversation:
             else:
                 yield session_entry(server)
 
-    async def _choose_model(self, session: Json, wanted: str | None) -> None:
-        models = selector(session, "model")
+    async def _choose_model(self, session: Json) -> None:
+        models, wanted = selector(session, "model"), self._launch.model
         if wanted and wanted != models.current and self._profile.model_in_session:
             await self._select(session, "model", wanted)
         self.model = wanted or models.current

@@ -26,8 +26,12 @@ class AcpRunner:
     def open(self, launch: Launch, supervisor: Supervisor) -> Iterator["AcpConversation"]:
         with tempfile.TemporaryDirectory(prefix="dawnrun-agent-") as folder:
             setup = self.profile.set_up(launch, Path(folder))
-            environment = {**launch.environment, **setup.environment}
-            launch = replace(launch, environment=environment, sandbox=self._sandbox(launch, Path(folder)))
+            launch = replace(
+                launch,
+                environment={**launch.environment, **setup.environment},
+                model=launch.model or setup.model,
+                sandbox=self._sandbox(launch, Path(folder)),
+            )
             argv = [*self.profile.command, *setup.arguments]
             with started(argv, launch, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
                 # The SDK takes most of a second to import, which the agent spends starting up.
