@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from app.core.pulse import Pulse
+from app.core.schedule.heartbeat import Pulse
 from app.store.database import Database
 from app.store.journal import Journal
 from app.store.opening import open_database

@@ -96,7 +96,7 @@ def only_server(folder: DataFolder) -> Iterator[None]:
 def _other_hosts_served(ctx: Context) -> AbstractContextManager[None]:
     if not ctx.settings.database_url:
         return nullcontext()
-    from app.hosts.dispatcher import dispatching
+    from app.scheduler.dispatcher import dispatching
 
     return dispatching(ctx)
 

@@ -5,9 +5,11 @@ import pytest
 from app.context import open_context
 from app.system.clock import Clock
 from app.system.settings import Settings
+from tests.hosts.workers import Workers
 from tests.support import fake_agent
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment
+from tests.support.github import FakeGitHub
 from tests.support.harness import Harness
 from tests.support.postgres import running_cluster
 from tests.support.repositories import make_repository
@@ -89,3 +91,20 @@ def api(settings):
 @pytest.fixture
 def repo(tmp_path):
     return make_repository(tmp_path / "repo")
+
+
+@pytest.fixture
+def hub():
+    with FakeGitHub() as hub:
+        yield hub
+
+
+@pytest.fixture
+def widgets(hub):
+    return hub.repo("acme/widgets")
+
+
+@pytest.fixture
+def workers(tmp_path, api, database_url):
+    with Workers(tmp_path, database_url) as workers:
+        yield workers

@@ -17,7 +17,7 @@ from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
 from app.agents.runner import Launch, Runner
 from app.agents.script import ScriptRunner
-from app.core.actions import Action
+from app.core.permissions.actions import Action
 from app.core.session import Report
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings

@@ -6,9 +6,9 @@ It only leaves files in the folder, which Dawnrun reads when the turn is over.
 import sys
 from pathlib import Path
 
-from app.core.actions import RUN_TOOLS_SERVER
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.mcp_servers import StdioServer
+from app.core.permissions.actions import RUN_TOOLS_SERVER
 
 NOTES_FILE = "notes.md"
 QUIET_FILE = "nothing-to-report"

@@ -10,11 +10,11 @@ from pathlib import Path
 from threading import Event
 from typing import Protocol
 
-from app.core.actions import Action, Permission
 from app.core.mcp_servers import McpServer, Skill
+from app.core.permissions.actions import Action, Permission
 from app.core.session import Report
-from app.system.processes import ProcessTree
-from app.system.sandbox import Sandbox
+from app.system.process.tree import ProcessTree
+from app.system.sandbox.sandbox import Sandbox
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from app.core.excerpt import Excerpt
 from app.core.session import Text
 from app.core.statuses import Reason, RunFailed
 from app.core.text import describe_exit
-from app.system.shell import output_of
+from app.system.process.shell import output_of
 
 
 class ScriptRunner:

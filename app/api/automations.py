@@ -2,8 +2,8 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from app.api.github import router as github_routes
-from app.api.shapes import AutomationOut, AutomationPatch, By, Ctx, Listing, Notes, Paging, RunOut
-from app.automations import editing, notes, sharing, starting
+from app.api.schemas import AutomationOut, AutomationPatch, By, Ctx, Listing, Notes, Paging, RunOut
+from app.automations import editing, notes, sharing, targets
 from app.context import Context
 from app.core.definition import Definition
 from app.store import automations, github
@@ -51,7 +51,7 @@ def delete_automation(ctx: Ctx, automation_id: int) -> None:
     responses={200: {"model": RunOut, "description": "Already active"}},
 )
 def run_now(ctx: Ctx, automation_id: int, response: Response) -> RunOut:
-    run, is_new = starting.run_now(ctx, automation_id)
+    run, is_new = targets.run_now(ctx, automation_id)
     response.status_code = 201 if is_new else 200
     return RunOut.model_validate(run)
 

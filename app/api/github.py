@@ -1,10 +1,10 @@
 from fastapi import APIRouter
 
-from app.api.shapes import CloudTaskOut, Ctx, GitHubWork, PullRequestOut, Refreshed
+from app.api.schemas import CloudTaskOut, Ctx, GitHubWork, PullRequestOut, Refreshed
 from app.core.fields import Repository
-from app.runs import review
+from app.runs.review import actions as review
 from app.store import github, runs
-from app.store.github_tables import CloudTask
+from app.store.tables import CloudTask
 
 router = APIRouter()
 

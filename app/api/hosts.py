@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter
 
-from app.api.shapes import Ctx, Listing, Paging
-from app.runs import hosts
-from app.runs.hosts import HostInfo
+from app.api.schemas import Ctx, Listing, Paging
+from app.hosts import overview
+from app.hosts.overview import HostInfo
 
 router = APIRouter(tags=["hosts"])
 
 
 @router.get("/hosts")
 def list_hosts(ctx: Ctx, paging: Paging) -> Listing[HostInfo]:
-    return paging.listing(hosts.overview(ctx))
+    return paging.listing(overview.list_hosts(ctx))

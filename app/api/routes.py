@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
-from app.api import automations, hosts, offers, runs
-from app.api.shapes import Mistake
+from app.api import automations, catalog, hosts, runs
+from app.api.schemas import Mistake
 
 REFUSALS = {
     400: "The body cannot be read",
@@ -24,5 +24,5 @@ router = APIRouter(
     responses={status: {"model": Mistake, "description": meaning} for status, meaning in REFUSALS.items()},
     generate_unique_id_function=lambda route: route.name,
 )
-for part in (automations, runs, offers, hosts):
+for part in (automations, runs, catalog, hosts):
     router.include_router(part.router)

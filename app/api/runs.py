@@ -1,9 +1,11 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
-from app.api.shapes import ApprovalOut, Ctx, Decision, EventOut, FollowUp, IdQuery, Listing, Paging, RunOut
+from app.api.schemas import ApprovalOut, Ctx, Decision, EventOut, FollowUp, IdQuery, Listing, Paging, RunOut
+from app.automations import targets
 from app.core.statuses import Status
-from app.runs import approvals, queue, review
+from app.runs import approvals
+from app.runs.review import actions as review
 from app.store import history, runs, sessions
 from app.store.history import RunFilter
 
@@ -31,13 +33,13 @@ def get_run(ctx: Ctx, run_id: int) -> RunOut:
 @router.post("/runs/{run_id:int}/stop")
 def stop_run(ctx: Ctx, run_id: int) -> RunOut:
     """Idempotent. A running run becomes `cancelled` once its processes have ended."""
-    return RunOut.model_validate(queue.stop(ctx, run_id))
+    return RunOut.model_validate(targets.stop(ctx, run_id))
 
 
 @router.post("/runs/{run_id:int}/follow-ups", status_code=202)
 def send_follow_up(ctx: Ctx, run_id: int, body: FollowUp) -> RunOut:
     """The run's `follow_up` is null again when the agent has answered."""
-    return RunOut.model_validate(queue.ask_follow_up(ctx, run_id, body.prompt))
+    return RunOut.model_validate(targets.follow_up(ctx, run_id, body.prompt))
 
 
 @router.get("/runs/{run_id:int}/events")

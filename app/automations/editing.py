@@ -6,19 +6,19 @@ from typing import Any
 
 from sqlmodel import Session
 
-from app.automations import events, plugin_copies
-from app.automations.settling import settled
+from app.automations import plugin_copies
+from app.automations.triggers import github as github_trigger
+from app.automations.validation import settled
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict
-from app.runs import housekeeping
+from app.maintenance import housekeeping
 from app.runs.queue import require_reviewed
 from app.store import automations, runs
-from app.store.github_tables import CloudLink
 from app.store.signals import AUTOMATIONS, RUNS, announce
-from app.store.tables import Automation, Run
+from app.store.tables import Automation, CloudLink, Run
 
 
 def find(ctx: Context, automation_id: int) -> Automation:
@@ -38,9 +38,9 @@ def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Aut
     with ctx.db.write() as tx:
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
-        watching = events.follow_edit(tx, automation, None, now=now)
+        watching = github_trigger.follow_edit(tx, automation, None, now=now)
     if watching:
-        events.poll_now(ctx, [automation.id])
+        github_trigger.poll_now(ctx, [automation.id])
     return automation
 
 
@@ -72,9 +72,9 @@ def edit(
         automation.needs_review = needs_review
         automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
-        watching = events.follow_edit(tx, automation, before, now=ctx.clock.now())
+        watching = github_trigger.follow_edit(tx, automation, before, now=ctx.clock.now())
     if watching:
-        events.poll_now(ctx, [automation.id])
+        github_trigger.poll_now(ctx, [automation.id])
     return automation
 
 

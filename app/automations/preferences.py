@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from app.context import Context
-from app.core.policy import Policy
+from app.core.permissions.policy import Policy
 from app.core.preferences import Preferences
 from app.core.problems import Invalid
 from app.store import automations, preferences

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
-from app.cli.finding import Name, connect, connect_to_change, find_automation
+from app.cli.lookup import Name, connect, connect_to_change, find_automation
 from app.cli.serve import NoBrowser
 from app.cli.terminal import AsJson, answer, table
 
@@ -35,7 +35,7 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
     """Open the dashboard, signed in."""
     import webbrowser
 
-    from app.system.ancestry import is_inside_a_run
+    from app.system.process.ancestry import is_inside_a_run
 
     address, token = connect().door.address_and_key()
     # Whoever has the link can do all that the user can.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import automations, runs, service, sharing, upkeep
+from app.cli import automations, maintenance, runs, service, sharing
 from app.cli.check import check
 from app.cli.mcp import mcp
 from app.cli.move import move_to_postgres
@@ -15,7 +15,7 @@ from app.cli.serve import DEFAULT_PORT, NoBrowser, Port, serve
 from app.cli.terminal import Exit, remark
 from app.cli.worker import worker
 from app.core.problems import Conflict, NotFound, Problem
-from app.system.presence import NoServer
+from app.system.server_address import NoServer
 
 EXITS = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 
@@ -33,8 +33,8 @@ cli.command()(sharing.export)
 cli.command()(check)
 cli.command("next")(next_times)
 cli.command()(mcp)
-cli.command()(upkeep.doctor)
-cli.command()(upkeep.backup)
+cli.command()(maintenance.doctor)
+cli.command()(maintenance.backup)
 cli.command()(worker)
 cli.command("move-to-postgres")(move_to_postgres)
 cli.add_typer(service.commands, name="service")

@@ -1,4 +1,4 @@
-from app.cli.finding import connect
+from app.cli.lookup import connect
 
 
 def mcp() -> None:

@@ -9,7 +9,7 @@ def move_to_postgres(
     ] = None,
 ) -> None:
     """Copy the data folder's SQLite database into PostgreSQL, and use that from now on."""
-    from app.hosts.moving import move_in
+    from app.maintenance.move_database import move_in
     from app.server import only_server
     from app.system.settings import load_settings
 

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from app.core.cron import Cron
 from app.core.fields import find_zone
 from app.core.problems import Invalid
+from app.core.schedule.cron import Cron
 from app.system.clock import machine_zone
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.finding import (
+from app.cli.lookup import (
     RUN_HELP,
     Name,
     complete_name,

@@ -18,8 +18,8 @@ def install(
 ) -> None:
     """Start Dawnrun now and at every login, with this terminal's PATH."""
     from app.system import service
-    from app.system.ancestry import require_outside_a_run
-    from app.system.presence import running_at
+    from app.system.process.ancestry import require_outside_a_run
+    from app.system.server_address import running_at
     from app.system.settings import PREFIX, load_settings
 
     require_outside_a_run()
@@ -52,7 +52,7 @@ def status(as_json: AsJson = False) -> None:
 def uninstall(as_json: AsJson = False) -> None:
     """Stop and remove the service. Automations and their history stay."""
     from app.system import service
-    from app.system.ancestry import require_outside_a_run
+    from app.system.process.ancestry import require_outside_a_run
 
     require_outside_a_run()
     removed = service.uninstall()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.finding import NAME_HELP, complete_name, connect, connect_to_change, find_automation
+from app.cli.lookup import NAME_HELP, complete_name, connect, connect_to_change, find_automation
 from app.cli.terminal import AsJson, Exit, answer, remark, say
 from app.core.blueprints import SUFFIX, Blueprint
 from app.core.problems import Conflict, Invalid

@@ -11,7 +11,7 @@ def worker(
     ] = 60,
 ) -> None:
     """Carry out the runs of a host. Needs the setting database_url."""
-    from app.hosts.joining import work_as
     from app.system.settings import load_settings
+    from app.worker.main import work_as
 
     work_as(host, load_settings(), lease_seconds=lease)

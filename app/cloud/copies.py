@@ -4,21 +4,20 @@ from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, select
 
-from app.cloud import progress, sightings
+from app.cloud import progress, remote_status
 from app.context import Context
-from app.core.cloud import CloudTarget
 from app.core.definition import Definition
-from app.core.github_trigger_map import from_trigger_map
+from app.core.github.cloud import CloudTarget
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict
 from app.core.statuses import Cause
 from app.core.triggers import Schedule
 from app.github.automations import CloudAutomation, history
 from app.github.client import GitHub
+from app.github.trigger_map import from_trigger_map
 from app.store import automations, preferences, runs
-from app.store.github_tables import CloudLink, CloudTask
 from app.store.signals import AUTOMATIONS, RUNS, announce
-from app.store.tables import Automation, Run
+from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 
 def local_now(ctx: Context) -> datetime:
@@ -61,7 +60,7 @@ def keep_history(ctx: Context, github: GitHub, automation_id: int) -> None:
         ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
         settled = set(tx.exec(ended))
     seen = [
-        (task, sightings.of_task(github, link.repository, task))
+        (task, remote_status.of_task(github, link.repository, task))
         for task in reversed(history(github, link.repository, link.github_id))
         # What retention has removed must not come back.
         if task.id not in settled and not (days and task.created_at < ctx.clock.now() - timedelta(days=days))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from app.context import Context
-from app.core.pace import IDLE_SECONDS, SETTLING_SECONDS, Pace
+from app.core.schedule.throttle import IDLE_SECONDS, SETTLING_SECONDS, Pace
 from app.store import github
 
 EVERY_SECONDS = 15.0
@@ -15,7 +15,7 @@ def follow(ctx: Context, pace: Pace) -> float:
             return IDLE_SECONDS
     if ctx.pulse.settling:
         return SETTLING_SECONDS
-    from app.cloud import sightings
+    from app.cloud import remote_status
 
     every = min(EVERY_SECONDS, ctx.settings.github_poll_seconds)
-    return pace.keep(partial(sightings.look_at_each, ctx, under_way), every=every)
+    return pace.keep(partial(remote_status.look_at_each, ctx, under_way), every=every)

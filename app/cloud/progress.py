@@ -6,14 +6,14 @@ from datetime import datetime
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.cloud import ON_GITHUB, Progress
+from app.core.github.cloud import ON_GITHUB, Progress
 from app.core.preferences import AlertKind
 from app.core.statuses import ACTIVE, Cause, Reason, RunFailed, RunStopped, Status
-from app.runs import alerting, outcome
+from app.outbox import alerting
+from app.runs import outcome
 from app.store import automations, runs
-from app.store.github_tables import CloudLink, CloudTask
 from app.store.signals import RUNS, announce
-from app.store.tables import Automation, Run
+from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from app.core.problems import Conflict, Problem
 from app.github import automations
 from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited
-from app.store.github_tables import CloudLink
 from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import CloudLink
 
 
 def refresh_all(ctx: Context, *, also: str | None = None) -> int:

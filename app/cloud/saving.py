@@ -5,11 +5,11 @@ from typing import Any
 from app.cloud import copies
 from app.context import Context
 from app.core.definition import Definition
-from app.core.github_trigger import GitHubTrigger
-from app.core.github_trigger_map import TriggerMap, to_trigger_map
+from app.core.github.trigger import GitHubTrigger
 from app.github import automations, repositories
 from app.github.automations import CloudAutomation, Draft
 from app.github.client import GitHub, connect_signed_in
+from app.github.trigger_map import TriggerMap, to_trigger_map
 from app.store.tables import Automation
 
 

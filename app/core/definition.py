@@ -7,12 +7,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
-from app.core.actions import Permission
 from app.core.budgets import Budget
-from app.core.cloud import CLOUD_AGENT, CloudTarget
 from app.core.fields import Shape, Whole, Words, first_mistake
-from app.core.github_trigger import GitHubTrigger
+from app.core.github.cloud import CLOUD_AGENT, CloudTarget
+from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
+from app.core.permissions.actions import Permission
+from app.core.permissions.grants import Grant
 from app.core.problems import Invalid
 from app.core.text import opening
 from app.core.triggers import Manual, Trigger
@@ -117,6 +118,10 @@ class Definition(Shape):
 
     def changed(self, **changes: Any) -> Self:
         return self.read(dict(self) | changes)
+
+    def with_grant(self, grant: Grant) -> Self:
+        patterns = dict.fromkeys((*getattr(self, grant.field), *grant.patterns))
+        return self.changed(**{grant.field: tuple(patterns)})
 
     def name_or_default(self) -> str:
         return self.name or opening(self.prompt, 50, ellipsis="")

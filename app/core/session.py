@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from app.core.actions import Action
+from app.core.permissions.actions import Action
 
 TextKind = Literal["prompt", "context", "message", "thought", "output", "stderr", "notice"]
 ToolStatus = Literal["running", "completed", "failed"]

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from app.core.cron import Cron
 from app.core.fields import ClockTime, Shape, Whole, ZoneName, as_value_error
-from app.core.github_trigger import GitHubTrigger
+from app.core.github.trigger import GitHubTrigger
+from app.core.schedule.cron import Cron
 
 Day = Literal["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 DAYS: tuple[Day, ...] = get_args(Day)

@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
 
-from app.core.cloud import CLOUD_PROMPT_CHARACTERS, Owner
-from app.core.github_event import Text
-from app.core.github_trigger_map import TriggerMap, was_saved
+from app.core.github.cloud import CLOUD_PROMPT_CHARACTERS, Owner
+from app.core.github.event import Text
 from app.core.problems import Conflict, Invalid, NotFound
 from app.github.client import GitHub
 from app.github.replies import Reply
 from app.github.tasks import HISTORY_LENGTH, Task
+from app.github.trigger_map import TriggerMap, was_saved
 
 ADVICE = {
     403: "Cloud automations need a paid Copilot plan, write access, a token with the repo scope, and a "

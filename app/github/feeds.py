@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from app.core.github_event import RepositoryEvent
-from app.core.github_trigger import CHOICES
+from app.core.github.event import RepositoryEvent
+from app.core.github.trigger import CHOICES
 from app.core.problems import NotFound
 from app.github.client import MAX_PAGES, PAGE_SIZE, GitHub, Params
 from app.github.cursor import BEGINNING, MAX_HEADS, OVERLAP, Mark

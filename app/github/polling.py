@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-from app.core.github_event import RepositoryEvent
-from app.core.github_trigger import CHOICES, GitHubTrigger
+from app.core.github.event import RepositoryEvent
+from app.core.github.trigger import CHOICES, GitHubTrigger
 from app.core.problems import Invalid, NotFound
 from app.github.client import GitHub
 from app.github.cursor import Cursor

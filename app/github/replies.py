@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, model_validator
 
-from app.core.github_event import Text
+from app.core.github.event import Text
 
 COPILOT = "copilot-swe-agent[bot]"
 

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from pydantic import AwareDatetime
 
-from app.core.cloud import Progress, progress_of
-from app.core.github_event import Text
+from app.core.github.cloud import Progress, progress_of
+from app.core.github.event import Text
 from app.core.problems import NotFound
 from app.core.statuses import Status
 from app.github.client import PAGE_SIZE, GitHub

@@ -7,7 +7,7 @@ import os
 import sys
 
 from app.mcp.server import serve
-from app.system.chat_door import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatsDoor
+from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatsDoor
 from app.system.client import Client
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from app.core.actions import Permission
 from app.core.definition import Definition, Isolation
 from app.core.excerpt import both_ends
 from app.core.fields import Shape, Whole, Words
+from app.core.permissions.actions import Permission
 from app.core.problems import Invalid, NotFound
 from app.core.triggers import Trigger
 from app.system.client import Client, Json

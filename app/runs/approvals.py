@@ -7,16 +7,15 @@ from typing import Literal, NamedTuple
 from sqlmodel import Session, col, select
 
 from app.context import Context
-from app.core.actions import Action, Permission
-from app.core.grants import Grant
+from app.core.permissions.actions import Action, Permission
+from app.core.permissions.grants import Grant
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
-from app.core.refusals import granted
-from app.runs import alerting
+from app.outbox import alerting
 from app.store import automations, runs
-from app.store.columns import MAX_ID
 from app.store.signals import RUNS, announce, control_of
 from app.store.tables import Answer, Approval, Automation, Run
+from app.store.tables.columns import MAX_ID
 
 Choice = Literal["allow", "always", "deny"]
 _ANSWERS: dict[Choice, Answer] = {"allow": Answer.ALLOWED, "always": Answer.ALWAYS, "deny": Answer.DENIED}
@@ -108,7 +107,7 @@ def _grant(
             "No allow-list can cover this action. Allow it once, or change the automation's permissions."
         )
     automation = automations.get(tx, run.automation_id)
-    definition = granted(automation.definition, grant)
+    definition = automation.definition.with_grant(grant)
     if level and definition.permission is Permission.READ_ONLY:
         definition = definition.changed(permission=level)
     automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())

@@ -10,8 +10,9 @@ from app.core.definition import LOCAL_HOST
 from app.core.preferences import AlertKind
 from app.core.statuses import Cause, Reason, RunEnded, Status
 from app.core.text import opening
-from app.runs import alerting, approvals
-from app.runs.live import LiveRun
+from app.outbox import alerting
+from app.runs import approvals
+from app.runs.execution.live import LiveRun
 from app.store import automations, runs, sessions
 from app.store.database import patiently
 from app.store.signals import RUNS, announce

@@ -4,9 +4,11 @@ import logging
 
 from app.core.problems import Problem
 from app.core.statuses import Reason, RunEnded, RunFailed
-from app.runs import admission, agent, budgets, checking, gate, github_steps, outcome, workspace
-from app.runs.briefing import brief
-from app.runs.live import LiveRun
+from app.runs import outcome
+from app.runs.execution import admission, budgets
+from app.runs.execution.live import LiveRun
+from app.runs.steps import agent, check, gate, github_steps, workspace
+from app.runs.steps.briefing import brief
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +20,7 @@ def carry_out(run: LiveRun) -> None:
     budgets.count_in(run)
     github_steps.hand_over_if_cloud_agent(run, briefing)
     with workspace.prepared(run) as place, agent.at_work(run, place, briefing) as work:
-        checking.check_and_repair(run, place, work)
+        check.check_and_repair(run, place, work)
     github_steps.make_ticked_writes(run, briefing)
 
 

@@ -2,20 +2,17 @@
 
 from typing import NamedTuple
 
-from sqlmodel import Session, col, or_
+from sqlmodel import Session, col, or_, select
 
 from app.context import Context
 from app.core.actors import Actor
-from app.core.cloud import ON_GITHUB
 from app.core.definition import LOCAL_HOST
-from app.core.limits import PROMPT_CHARACTERS
-from app.core.problems import Conflict, Invalid
+from app.core.problems import Conflict
 from app.core.statuses import Cause, Status
 from app.core.text import storable
 from app.runs import outcome
-from app.runs.live import LiveRun, stopped
+from app.runs.execution.live import LiveRun, stopped
 from app.store import automations, preferences, runs, sessions
-from app.store.github_tables import CloudTask
 from app.store.signals import QUEUE, RUNS, announce, control_of
 from app.store.tables import Automation, Run
 
@@ -31,28 +28,12 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> S
         automation = automations.get(tx, automation_id)
         if active := runs.active_of(tx, automation_id):
             return Started(active, is_new=False)
-        if automation.definition.cloud:
-            raise Conflict(f"{automation.name!r} runs on GitHub. Start it with Run now on its card.")
         require_reviewed(automation, by)
         require_not_paused(tx)
         return Started(runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now()), is_new=True)
 
 
-def ask_follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
-    if not prompt.strip() or len(prompt) > PROMPT_CHARACTERS:
-        raise Invalid(f"Write a follow-up of 1 to {PROMPT_CHARACTERS:,} characters.", field="prompt")
-    with ctx.db.read() as tx:
-        run = runs.get(tx, run_id)
-        require_not_paused(tx)
-    if run.executor != ON_GITHUB:
-        return _queue_follow_up(ctx, run_id, prompt)
-    from app.runs import cloud_follow_ups
-
-    cloud_follow_ups.post(ctx, run, prompt)
-    return run
-
-
-def _queue_follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
+def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
         if run.is_busy:
@@ -68,8 +49,6 @@ def stop(ctx: Context, run_id: int) -> Run:
     """What has not begun is cancelled at once; what has is told to stop, and ends its own processes."""
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        if run.is_active and (task := tx.get(CloudTask, run_id)):
-            raise Conflict(f"GitHub lets no other program stop its agent. Stop it at {task.url}")
         if run.status is Status.PENDING:
             outcome.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
         elif run.follow_up is Status.PENDING:
@@ -115,3 +94,12 @@ def require_reviewed(automation: Automation, by: Actor) -> None:
 def require_not_paused(tx: Session) -> None:
     if preferences.read(tx).paused:
         raise Conflict("All automations are paused. Resume them in Settings or from the status bar.")
+
+
+def take_for_worker(ctx: Context, run_id: int) -> LiveRun | None:
+    """A job may be stale: by now all may be paused, or what waits may be a follow-up for another worker."""
+    with ctx.db.read() as tx:
+        elsewhere = tx.exec(select(Run.id).where(Run.id == run_id, Run.executor != ctx.executor)).first()
+        if elsewhere or preferences.read(tx).paused:
+            return None
+    return take(ctx, run_id)

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable
 
 from app.context import Context
-from app.runs import pipeline, queue, recovery
-from app.runs.live import LiveRun
+from app.maintenance import recovery
+from app.runs import pipeline, queue
+from app.runs.execution.live import LiveRun
 
 GOODBYE_SECONDS = 15
 

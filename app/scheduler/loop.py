@@ -7,15 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from app.automations import events
+from app.automations.triggers import event_queue
+from app.automations.triggers import github as github_trigger
 from app.cloud import following
 from app.context import Context
-from app.core.pace import Pace
-from app.runs import alerting, housekeeping, recovery
-from app.scheduler.clockwork import Clockwork
+from app.core.schedule.throttle import Pace
+from app.maintenance import housekeeping, recovery
+from app.outbox import alerting
 from app.scheduler.local_host import LocalHost
+from app.scheduler.tick import Clockwork
 from app.store import signals
-from app.system.sandbox import sandbox_status
+from app.system.sandbox.sandbox import sandbox_status
 
 RETRY_SECONDS = 30
 # Chores let a burst of signals pass, and keep out of the way of the run whose start caused it.
@@ -39,10 +41,10 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.tidy, ctx), {signals.PREFERENCES}),
         (
-            partial(events.poll_when_due, ctx, Pace(ctx.clock.awake)),
+            partial(github_trigger.poll_when_due, ctx, Pace(ctx.clock.awake)),
             {signals.AUTOMATIONS, signals.PREFERENCES},
         ),
-        (partial(events.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
+        (partial(event_queue.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
         (partial(following.follow, ctx, Pace(ctx.clock.awake)), {signals.RUNS}),
     ]
     tasks = [

@@ -11,10 +11,10 @@ from app.core.definition import Definition
 from app.core.problems import NotFound
 from app.core.slots import next_due
 from app.core.triggers import CronSchedule, Schedule
-from app.store.columns import MAX_ID
 from app.store.pages import Page, page_of
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation
+from app.store.tables.columns import MAX_ID
 
 
 def get(tx: Session, automation_id: int) -> Automation:

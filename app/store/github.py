@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from sqlmodel import Session, col, func, select
 
-from app.core.cloud import ON_GITHUB
-from app.core.github_event import RepositoryEvent
-from app.store.github_tables import Arrival, CloudLink, CloudTask, Watch
+from app.core.github.cloud import ON_GITHUB
+from app.core.github.event import RepositoryEvent
 from app.store.runs import IS_ACTIVE
-from app.store.tables import Automation, Run
+from app.store.tables import Arrival, Automation, CloudLink, CloudTask, Run, Watch
 
 IS_WAITING = col(Arrival.run_id).is_(None)
 

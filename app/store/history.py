@@ -14,10 +14,10 @@ from sqlmodel import Session, col, func, select
 
 from app.core.statuses import ACTIVE, Cause, Reason, Status
 from app.store.automations import named_like
-from app.store.columns import MAX_ID
 from app.store.pages import Page, page_of
 from app.store.runs import IS_ACTIVE
 from app.store.tables import Automation, Change, ChangeState, Run
+from app.store.tables.columns import MAX_ID
 
 IS_UNREAD = col(Run.unread_since).is_not(None)
 

@@ -31,8 +31,8 @@ def open_sqlite(folder: DataFolder, *, now: datetime) -> Database:
 
 def open_postgres(url: str, folder: DataFolder, *, now: datetime) -> Database:
     require_hosts_extra()
-    from app.store import jobs
-    from app.store.postgres import Postgres
+    from app.store.postgres import jobs
+    from app.store.postgres.database import Postgres
 
     with _closed_on_failure(db := Postgres(url)):
         migrate(db, folder, now=now)

@@ -10,9 +10,9 @@ from sqlmodel import Session, col, select, update
 
 from app.core.problems import NotFound
 from app.core.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
-from app.store.columns import MAX_ID
 from app.store.signals import QUEUE, RUNS, announce
 from app.store.tables import Automation, Run
+from app.store.tables.columns import MAX_ID
 
 IS_ACTIVE = col(Run.status).in_(ACTIVE)
 
@@ -81,3 +81,8 @@ def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int
     follow_ups = tx.exec(select(Run.id).where(Run.follow_up == Status.PENDING, *conditions))
     pending = select(Run.id).where(Run.status == Status.PENDING, *conditions).order_by(col(Run.id))
     return [*follow_ups, *tx.exec(pending.limit(limit))][:limit]
+
+
+def running(tx: Session) -> list[Run]:
+    taken = busy(tx, col(Run.executor).is_not(None))
+    return [run for run in taken if Status.RUNNING in (run.status, run.follow_up)]

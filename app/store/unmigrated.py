@@ -11,7 +11,7 @@ def open_as_it_is(settings: Settings) -> Database:
     """Never creates one, and never migrates one, since an older server may still be using it."""
     if settings.database_url:
         require_hosts_extra()
-        from app.store.postgres import Postgres
+        from app.store.postgres.database import Postgres
 
         return Postgres(settings.database_url.get_secret_value())
     if not settings.folder.database.is_file():

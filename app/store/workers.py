@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select, update
 
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
-from app.store.host_tables import Worker
+from app.store.tables import Worker
 
 IS_ONLINE = col(Worker.lease).is_not(None)
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import httpx
 
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
-from app.system.ancestry import require_outside_a_run
-from app.system.presence import NoServer, running_at
+from app.system.process.ancestry import require_outside_a_run
+from app.system.server_address import NoServer, running_at
 from app.system.settings import Settings
 
 API = "/api/v1"

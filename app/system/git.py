@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from app.core.problems import Unavailable
-from app.system.processes import ProcessTree
+from app.system.process.tree import ProcessTree
 
 TIME_LIMIT_SECONDS = 120.0
 

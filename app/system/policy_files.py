@@ -5,7 +5,7 @@ from pathlib import Path
 import platformdirs
 
 from app.core.limits import BODY_BYTES
-from app.core.policy import Policy
+from app.core.permissions.policy import Policy
 from app.core.problems import Invalid
 
 POLICY_FILE = "policy.toml"

@@ -14,9 +14,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
-from app.runs import chat_turns
-from app.system.chat_door import PROPOSALS
-from app.web.refusals import refusal
+from app.runs.execution import chat_tools
+from app.system.chat_endpoint import PROPOSALS
+from app.web.errors import refusal
 
 SIGNED_IN_FOR = timedelta(days=30)
 PATH_CHARACTERS = 1000
@@ -62,7 +62,7 @@ class Access:
             return self._sign_in(path)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         key = bearer.strip() if scheme.lower() == "bearer" else ""
-        if turn := chat_turns.with_key(self._ctx, key):
+        if turn := chat_tools.with_key(self._ctx, key):
             if not (path.startswith(f"{PROPOSALS}/") or (reads and CHATS_MAY_READ.fullmatch(path))):
                 return refusal(
                     request, 403, "A chat may only read automations and runs, and propose changes."

@@ -11,11 +11,11 @@ from pydantic import BeforeValidator
 from app.context import Context
 from app.core.fields import Words
 from app.core.text import counted, opening, span
-from app.store.columns import MAX_ID
+from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup
-from app.web.compiled import CompiledTemplates
-from app.web.drawn import Drawn
+from app.web.bytecode_cache import CompiledTemplates
+from app.web.fragment_cache import Drawn
 from app.web.times import Times
 
 

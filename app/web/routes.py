@@ -4,14 +4,14 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from app.automations.proposals import Proposal
+from app.chat.proposals import Proposal
 from app.context import Context
 from app.system.bundled import STATIC
-from app.web import chrome, stream
+from app.web import layout, stream
 from app.web.access import Access
 from app.web.dialog import hints
 from app.web.dialog import routes as dialog
-from app.web.refusals import explain_errors
+from app.web.errors import explain_errors
 from app.web.rendering import Ctx, jinja_for
 from app.web.views import (
     activity,
@@ -30,7 +30,7 @@ from app.web.views import (
 PARTS = (
     history,
     runs,
-    chrome,
+    layout,
     stream,
     automations,
     chat,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.core.statuses import Reason, RunFailed
 from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
-from app.system.processes import ProcessTree
+from app.system.process.tree import ProcessTree
 
 TIME_LIMIT_SECONDS = 600.0
 NETWORK_TIME_LIMIT_SECONDS = 120.0

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.core.problems import Conflict
-from app.system.sandbox import Sandbox
+from app.system.sandbox.sandbox import Sandbox
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.leftovers import Leftovers
 from app.workspaces.repository import Repository

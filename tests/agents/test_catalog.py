@@ -1,7 +1,7 @@
 import pytest
 
 from app.agents.catalog import Choice, ask_choices, list_agents, runner_for
-from app.core.actions import ActionKind, Permission
+from app.core.permissions.actions import ActionKind, Permission
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
 from tests.support import fake_agent

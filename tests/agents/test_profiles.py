@@ -5,7 +5,7 @@ import pytest
 from app.agents.acp.calls import Call
 from app.agents.acp.customizations import instructions_text
 from app.agents.catalog import KNOWN
-from app.core.actions import RUN_TOOLS_SERVER, ActionKind
+from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind
 from tests.support.watcher import launch_in
 
 NOTES = f"{RUN_TOOLS_SERVER}-save_notes"

@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlmodel import select
 
 from app.context import open_context
-from app.hosts.dispatcher import dispatching
+from app.scheduler.dispatcher import dispatching
 from app.store.tables import Run
 from app.system.clock import Clock
 from app.system.settings import Settings

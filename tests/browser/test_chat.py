@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from app.system.chat_door import CHAT_TOOLS_SERVER
+from app.system.chat_endpoint import CHAT_TOOLS_SERVER
 from tests.support.browser import chromium, dashboard
 from tests.support.model_server import Call, ModelServer, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline

@@ -2,9 +2,10 @@ import math
 
 import pytest
 
-from app.automations import events
+from app.automations import targets
+from app.automations.triggers import event_queue
 from app.core.problems import Conflict, Invalid
-from app.runs import machine, queue
+from app.hosts import inventory
 from tests.support.github.driving import follow, handle_events, look_at_tasks, on, poll, put_on_github
 from tests.support.repositories import git
 from tests.support.waiting import eventually
@@ -49,7 +50,7 @@ def test_it_holds_no_local_slot_and_cannot_be_stopped_from_here(dawnrun, run):
 
     assert dawnrun.run_now(dawnrun.create()).status == "completed"
     with pytest.raises(Conflict, match=r"Stop it at https://github\.example/acme/widgets/tasks/"):
-        queue.stop(dawnrun.ctx, run.id)
+        targets.stop(dawnrun.ctx, run.id)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def assigned(dawnrun, widgets):
     )
     widgets.open_issue()
     poll(dawnrun)
-    events.start_waiting(dawnrun.ctx)
+    event_queue.start_waiting(dawnrun.ctx)
     return handed_over(dawnrun)
 
 
@@ -127,11 +128,11 @@ def test_an_issue_that_copilot_never_answers_ends_at_the_time_limit(dawnrun, ass
 
 def test_a_follow_up_is_a_comment_to_copilot_once_there_is_a_pull_request(dawnrun, widgets, run):
     with pytest.raises(Conflict, match="no pull request"):
-        queue.ask_follow_up(dawnrun.ctx, run.id, "Add a test.")
+        targets.follow_up(dawnrun.ctx, run.id, "Add a test.")
     number = widgets.advance(*widgets.tasks, "completed", branch="copilot/tidy", pull=True)
     follow(dawnrun, run)
 
-    queue.ask_follow_up(dawnrun.ctx, run.id, "Add a test.")
+    targets.follow_up(dawnrun.ctx, run.id, "Add a test.")
 
     assert widgets.comments_on(number)[0]["body"].startswith("@copilot Add a test.")
     assert "Posted as an @copilot comment" in dawnrun.text(run, "notice")
@@ -146,7 +147,7 @@ def test_it_needs_a_repository_on_github_and_takes_no_check(dawnrun, repo):
 
 
 def test_it_is_ready_only_with_a_token(ctx):
-    assert machine.agents(ctx, "local")[-1].ready
+    assert inventory.agents(ctx, "local")[-1].ready
     ctx.settings.github_token = None
 
-    assert "gh auth login" in machine.agents(ctx, "local")[-1].next_step
+    assert "gh auth login" in inventory.agents(ctx, "local")[-1].next_step

@@ -3,12 +3,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.automations import editing, preferences, starting
+from app.automations import editing, preferences, targets
 from app.cloud import refreshing
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid, Problem
-from app.runs import housekeeping, queue
+from app.maintenance import housekeeping
+from app.runs import queue
 from app.store.tables import Automation
 from tests.support.github.driving import follow, look_at_tasks, on, poll, standing
 
@@ -130,8 +131,8 @@ def test_it_stays_here_for_as_long_as_github_has_it(dawnrun, hub, widgets, creat
 def test_run_now_is_followed_and_never_taken_or_recovered_here(dawnrun, hub, widgets, create):
     widgets.tasks_are_late = True
     automation = create()
-    run = starting.run_now(dawnrun.ctx, automation.id).run
-    assert not starting.run_now(dawnrun.ctx, automation.id).is_new
+    run = targets.run_now(dawnrun.ctx, automation.id).run
+    assert not targets.run_now(dawnrun.ctx, automation.id).is_new
     [task_id] = widgets.tasks
     assert (follow(dawnrun, run).status, queue.waiting(dawnrun.ctx, limit=5)) == ("pending", [])
 
@@ -148,7 +149,7 @@ def test_run_now_is_followed_and_never_taken_or_recovered_here(dawnrun, hub, wid
 
 def test_a_task_that_never_appears_fails_its_run(dawnrun, widgets, create):
     widgets.tasks_are_late = True
-    run = starting.run_now(dawnrun.ctx, create().id).run
+    run = targets.run_now(dawnrun.ctx, create().id).run
     dawnrun.clock.sleep(minutes=11)
 
     assert follow(dawnrun, run).message.startswith("GitHub shows no task")
@@ -164,7 +165,7 @@ def test_run_now_says_why_it_cannot_and_leaves_no_run(dawnrun, widgets, create):
 
     for why, automation in refusals.items():
         with pytest.raises(Conflict, match=why):
-            starting.run_now(dawnrun.ctx, automation.id)
+            targets.run_now(dawnrun.ctx, automation.id)
         with pytest.raises(Conflict, match="runs on GitHub"):
             queue.run_now(dawnrun.ctx, automation.id)
     assert dawnrun.runs() == []

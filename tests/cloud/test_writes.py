@@ -1,9 +1,9 @@
 import pytest
 
-from app.core.github_labels import picked_in
-from app.core.github_remote import repository_at
+from app.core.github.labels import picked_in
+from app.core.github.remote import repository_at
 from app.core.problems import Conflict, Invalid, Problem
-from app.runs import review
+from app.runs.review import actions as review
 from tests.support.github.driving import handle_events, on, put_on_github
 from tests.support.repositories import git
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from app.core.blueprints import BlueprintRefused, read_blueprint, write_blueprint
-from app.core.github_trigger import GitHubTrigger
+from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Weekdays, Weekly
 

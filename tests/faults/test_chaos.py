@@ -13,7 +13,7 @@ from random import Random
 import psutil
 import pytest
 
-from app.system import keeper
+from app.system.process import keeper
 from tests.faults import launcher
 from tests.faults.audit import MINUTE, Audit, moment, processes_in
 from tests.faults.load import Load

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from app.core.github_trigger import EVENTS
+from app.core.github.trigger import EVENTS
 from app.server import build_app
 from app.web.dialog import form as dialog_form
 from tests.support.plugins import make_plugin

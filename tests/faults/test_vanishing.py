@@ -7,7 +7,9 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from app.runs import changes, housekeeping, review
+from app.maintenance import housekeeping
+from app.runs.review import actions as review
+from app.runs.review import changes
 from app.store.tables import ChangeState
 from app.system.settings import ConfiguredAgent
 from app.workspaces.git import Git

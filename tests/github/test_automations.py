@@ -3,14 +3,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from app.core.github_trigger import EVENTS, GitHubTrigger
-from app.core.github_trigger_map import from_trigger_map, to_trigger_map
+from app.core.github.trigger import EVENTS, GitHubTrigger
 from app.core.problems import Conflict, Invalid, NotFound
 from app.core.statuses import Status
 from app.core.triggers import Daily, Weekly
 from app.github import automations, catalogs, repositories, tasks
 from app.github.automations import Draft
 from app.github.errors import Refused, Unconfirmed
+from app.github.trigger_map import from_trigger_map, to_trigger_map
 
 DIGEST = Draft(name="Digest", prompt="Summarise new issues.", enabled=False, tools=("github/issue_read",))
 HERE = {"repository": "acme/widgets", "local_now": datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Oslo"))}

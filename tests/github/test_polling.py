@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from app.core.github_event import RepositoryEvent
-from app.core.github_trigger import POLLABLE, GitHubTrigger
+from app.core.github.event import RepositoryEvent
+from app.core.github.trigger import POLLABLE, GitHubTrigger
 from app.core.problems import Unavailable
 from app.github import issues
 from app.github.cursor import MAX_SEEN, Cursor, Mark

@@ -13,8 +13,7 @@ from app.core.definition import Definition
 from app.core.statuses import Cause
 from app.store import automations, runs
 from app.store.database import patiently
-from app.store.host_tables import Worker
-from app.store.tables import Run
+from app.store.tables import Run, Worker
 from app.system.data_folder import DataFolder
 from tests.hosts.workers import joined
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from app.core.problems import Unavailable
-from app.runs import errands, machine
+from app.hosts import inventory, remote_calls
 from tests.hosts.workers import joined, stop
 from tests.support.waiting import eventually
 
@@ -69,12 +69,12 @@ def test_a_worker_that_is_told_to_stop_interrupts_its_runs(api, workers, tmp_pat
 def test_a_worker_frozen_past_its_lease_ends_its_agent_and_leaves_the_record_alone(
     api, workers, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(errands, "PICK_UP_SECONDS", 0.2)
+    monkeypatch.setattr(remote_calls, "PICK_UP_SECONDS", 0.2)
     worker = workers.start(lease=SHORT_LEASE)
     run, agent = start_sleeper(api, tmp_path)
     worker.send_signal(signal.SIGSTOP)
     with pytest.raises(Unavailable, match=r"Nothing was done|offline"):
-        machine.complete_path(api.ctx, "box", "/")
+        inventory.complete_path(api.ctx, "box", "/")
     record = api.finish(run), api.session(run)
     assert record[0]["reason"] == "host_lost" and not has_ended(agent)
 

@@ -2,10 +2,13 @@
 
 import pytest
 
-from app.automations import preferences
+from app.automations import preferences, targets
+from app.core.permissions.actions import Permission
 from app.core.problems import Conflict, Unavailable
-from app.runs import hosts, machine, queue, review
-from app.store import jobs
+from app.hosts import inventory
+from app.maintenance.workers import remove_worker
+from app.runs.review import actions as review
+from app.store.postgres import jobs
 from tests.hosts.workers import stop
 from tests.support import plugins
 from tests.support.fake_agent import script
@@ -48,11 +51,11 @@ def test_a_workspace_is_checked_on_its_host_even_while_every_slot_is_taken(api, 
     assert (refused.status_code, refused.json()["field"]) == (422, "workspace")
     assert "own data folder" in refused.text
     assert unknown.status_code == 422 and "local, box" in unknown.text
-    assert machine.look_at_folder(api.ctx, "box", str(repo)) == machine.look_at_folder(
+    assert inventory.describe_folder(api.ctx, "box", str(repo)) == inventory.describe_folder(
         api.ctx, "local", str(repo)
     )
-    choices = machine.choices(api.ctx, "box", "remote", machine.Permission.READ_ONLY)
-    assert choices == machine.choices(api.ctx, "local", "fake", machine.Permission.READ_ONLY)
+    choices = inventory.choices(api.ctx, "box", "remote", Permission.READ_ONLY)
+    assert choices == inventory.choices(api.ctx, "local", "fake", Permission.READ_ONLY)
 
 
 def test_live_output_approvals_plugins_and_stop_cross_hosts(api, workers, tmp_path):
@@ -84,7 +87,7 @@ def test_follow_ups_and_reviews_reach_the_worker_that_had_the_run(api, workers, 
 
     with pytest.raises(Unavailable, match="offline"):
         review.apply(api.ctx, run["id"])
-    queue.ask_follow_up(api.ctx, run["id"], prompt)
+    targets.follow_up(api.ctx, run["id"], prompt)
     eventually(lambda: "waits until it is back" in api.session(run))
     workers.start("one")
     api.finish(run)
@@ -140,10 +143,10 @@ def test_removing_a_worker_that_is_gone_lets_its_automations_be_deleted(api, wor
     api.run_now(automation)
     worker_id = api.read("/hosts")["items"][1]["workers"][0]["id"]
     with pytest.raises(Conflict, match="online"):
-        hosts.remove_worker(api.ctx, worker_id)
+        remove_worker(api.ctx, worker_id)
     stop(worker)
     assert api.delete(f"/automations/{automation['id']}").status_code == 409
 
-    hosts.remove_worker(api.ctx, worker_id)
+    remove_worker(api.ctx, worker_id)
 
     assert api.delete(f"/automations/{automation['id']}").status_code == 204

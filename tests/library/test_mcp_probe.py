@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from app.core.mcp_servers import HttpServer, StdioServer
-from app.library.equipment import equip
+from app.library.contributions import equip
 from app.library.mcp_probe import probe
 from tests.support.plugins import make_plugin
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.core.actions import RUN_TOOLS_SERVER
+from app.core.permissions.actions import RUN_TOOLS_SERVER
 from tests.support import plugins
 from tests.support.model_server import Fail, ModelServer, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, shell, write

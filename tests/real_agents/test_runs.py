@@ -17,10 +17,10 @@ import pytest
 from app.agents.catalog import ask_choices, runner_for
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.agents.runner import Launch
-from app.core.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
+from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.statuses import Reason, RunFailed
-from app.system.sandbox import Sandbox
+from app.system.sandbox.sandbox import Sandbox
 from app.system.settings import Settings
 from tests.support import echo_mcp
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Fail, ModelServer, Say

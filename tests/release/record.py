@@ -12,7 +12,7 @@ from pathlib import Path
 
 from app.automations import notes, preferences
 from app.context import open_context
-from app.runs import housekeeping
+from app.maintenance import housekeeping
 from app.system.settings import load_settings
 from tests.release.promises import RELEASES, command_line, everything_stored, setting_names
 from tests.support import fake_agent

@@ -5,6 +5,7 @@ import json
 import psutil
 import pytest
 
+from app.automations import targets
 from app.runs import queue
 from tests.support.fake_agent import script
 from tests.support.waiting import eventually
@@ -106,8 +107,8 @@ def test_stop_ends_children_that_left_the_process_group(dawnrun, tmp_path):
     run = dawnrun.start(dawnrun.create(escape, permission="full"))
     pid = pid_in(tmp_path / "pid")
 
-    queue.stop(dawnrun.ctx, run.id)
-    queue.stop(dawnrun.ctx, run.id)
+    targets.stop(dawnrun.ctx, run.id)
+    targets.stop(dawnrun.ctx, run.id)
 
     stopped = dawnrun.finish(run)
     assert (stopped.status, stopped.reason) == ("cancelled", "stopped")
@@ -117,7 +118,7 @@ def test_stop_ends_children_that_left_the_process_group(dawnrun, tmp_path):
 def test_a_run_that_is_stopped_before_it_starts_never_does(dawnrun, tmp_path):
     run = queue.run_now(dawnrun.ctx, dawnrun.create(f"touch {tmp_path}/ran").id).run
 
-    assert queue.stop(dawnrun.ctx, run.id).status == "cancelled"
+    assert targets.stop(dawnrun.ctx, run.id).status == "cancelled"
     assert queue.take(dawnrun.ctx, run.id) is None
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from app.automations import preferences
+from app.automations import preferences, targets
 from app.core.problems import Conflict
-from app.runs import approvals, queue
-from app.system.sandbox import sandbox_status
+from app.runs import approvals
+from app.system.sandbox.sandbox import sandbox_status
 from tests.support.fake_agent import script
 from tests.support.model_server import ModelServer
 from tests.support.needs import need
@@ -110,7 +110,7 @@ def test_stopping_withdraws_a_waiting_approval(dawnrun, agent_in):
     run = dawnrun.start(agent_in({"run": "make deploy"}, DONE, permission="ask"))
     eventually(dawnrun.waiting_approvals)
 
-    queue.stop(dawnrun.ctx, run.id)
+    targets.stop(dawnrun.ctx, run.id)
 
     assert (dawnrun.finish(run).status, dawnrun.run(run).unread_since) == ("cancelled", None)
     assert dawnrun.waiting_approvals() == []

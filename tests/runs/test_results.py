@@ -5,9 +5,10 @@ from datetime import datetime
 import pytest
 
 from app.automations import notes, preferences
-from app.core.actions import RUN_TOOLS_SERVER
+from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Conflict, Invalid
-from app.runs import housekeeping, inbox
+from app.maintenance import housekeeping
+from app.runs import inbox
 from app.store import history
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git, make_repository

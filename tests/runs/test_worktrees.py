@@ -6,7 +6,9 @@ import pytest
 
 from app.automations import editing, preferences
 from app.core.problems import Conflict
-from app.runs import housekeeping, inbox, review
+from app.maintenance import housekeeping
+from app.runs import inbox
+from app.runs.review import actions as review
 from tests.support.fake_agent import script
 from tests.support.repositories import add_remote, clone, commit, git
 from tests.support.waiting import eventually

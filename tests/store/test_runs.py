@@ -3,7 +3,7 @@ import pytest
 from app.core.limits import MIB
 from app.core.statuses import Status
 from app.runs import queue
-from app.runs.transcript import Transcript
+from app.runs.execution.transcript import Transcript
 from app.store import history, runs, sessions
 from app.store.history import RunFilter
 from app.store.tables import SessionEvent

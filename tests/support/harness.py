@@ -2,11 +2,12 @@
 
 from sqlmodel import select
 
-from app.automations import editing
+from app.automations import editing, targets
 from app.core.definition import Definition
-from app.runs import approvals, queue, recovery
-from app.scheduler.clockwork import Clockwork
+from app.maintenance import recovery
+from app.runs import approvals, queue
 from app.scheduler.local_host import LocalHost
+from app.scheduler.tick import Clockwork
 from app.store import runs, sessions
 from app.store.tables import Activity, Change, Run
 from tests.support.waiting import eventually
@@ -48,7 +49,7 @@ class Harness:
         return self.finish(self.start(automation))
 
     def follow_up(self, run, prompt):
-        queue.ask_follow_up(self.ctx, run.id, prompt)
+        targets.follow_up(self.ctx, run.id, prompt)
         return self.finish(run)
 
     def start_next_slot(self, automation):

@@ -4,7 +4,7 @@ from threading import Event
 
 from app.agents.runner import Launch
 from app.core.session import Spend, Text, ToolCall
-from app.system.processes import ProcessTree
+from app.system.process.tree import ProcessTree
 
 
 class Watcher:

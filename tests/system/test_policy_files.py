@@ -1,9 +1,9 @@
 import platformdirs
 import pytest
 
-from app.core.policy import Policy
+from app.core.permissions.policy import Policy
+from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid
-from app.core.verdicts import Verdict
 from app.system.policy_files import load_policy
 
 

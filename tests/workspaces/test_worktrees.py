@@ -8,7 +8,7 @@ import pytest
 
 from app.core.problems import Conflict
 from app.core.statuses import RunFailed
-from app.system.sandbox import sandbox_status
+from app.system.sandbox.sandbox import sandbox_status
 from app.workspaces.base import fetch_base
 from app.workspaces.snapshots import apply_patch
 from app.workspaces.worktrees import Worktree

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.core.actions import Action, ActionKind
+from app.core.permissions.actions import Action, ActionKind
 
 Json = dict[str, Any]
 

@@ -15,9 +15,9 @@ from app.agents.acp.calls import Call, Json, dig, list_at, text_at
 from app.agents.acp.failures import failure
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
-from app.agents.acp.wire import Noise, Wire
+from app.agents.acp.transport import Noise, Wire
 from app.agents.runner import Launch, Supervisor
-from app.core.actions import Action
+from app.core.permissions.actions import Action
 from app.core.session import Report
 from app.core.statuses import RunFailed
 from app.core.text import describe_exit

@@ -15,8 +15,8 @@ from app.agents.acp.customizations import instructions_text, session_entry, skil
 from app.agents.acp.failures import cut_short, failure
 from app.agents.acp.profile import Profile, Setup
 from app.agents.runner import Launch, Supervisor
-from app.core.actions import Permission
 from app.core.mcp_servers import HttpServer
+from app.core.permissions.actions import Permission
 from app.core.session import Text
 from app.core.statuses import Reason, RunFailed
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from app.agents.acp.calls import Call, Json, by_convention, enveloped_mcp_action
 from app.agents.runner import Launch
-from app.core.actions import Action, Permission
+from app.core.permissions.actions import Action, Permission
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from app.agents.acp.profile import Profile
 from app.agents.child import started
 from app.agents.runner import Launch, Supervisor
-from app.system.sandbox import Sandbox
+from app.system.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from app.agents.acp.conversation import AcpConversation

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
-from app.agents.acp.meter import Meter
 from app.agents.acp.profile import Profile
+from app.agents.acp.usage import Meter
 from app.agents.runner import Launch
-from app.core.actions import Action
 from app.core.excerpt import Excerpt
 from app.core.limits import KIB
+from app.core.permissions.actions import Action
 from app.core.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
 
 ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "failed"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from app.agents.acp.calls import Call, by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action, ActionKind
+from app.core.permissions.actions import Action, ActionKind
 
 # These touch nothing outside the conversation. A subagent asks for each of its own calls.
 BOOKKEEPING = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}

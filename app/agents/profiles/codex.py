@@ -7,7 +7,7 @@ from pathlib import Path
 from app.agents.acp.calls import Call, by_convention, enveloped_mcp_action
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action
+from app.core.permissions.actions import Action
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:

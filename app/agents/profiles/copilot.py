@@ -8,8 +8,8 @@ from app.agents.acp.calls import Call, Json, by_convention, mcp_action, split_na
 from app.agents.acp.customizations import command_of
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action
 from app.core.mcp_servers import HttpServer, McpServer
+from app.core.permissions.actions import Action
 
 MODES = "https://agentclientprotocol.com/protocol/session-modes"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from app.agents.acp.calls import Call, by_convention, list_at, mcp_action, split_name, text_at
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action, ActionKind, Permission
+from app.core.permissions.actions import Action, ActionKind, Permission
 
 ASK_FOR_EVERYTHING = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 999\n'
 NO_MCP = (

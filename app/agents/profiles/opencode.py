@@ -7,7 +7,7 @@ from pathlib import Path
 from app.agents.acp.calls import Call, by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Home, Profile, Setup
 from app.agents.runner import Launch
-from app.core.actions import Action, ActionKind
+from app.core.permissions.actions import Action, ActionKind
 
 # Each is named, since a user's rule for one tool would outrank "*".
 TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")

@@ -7,9 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 from app.core import limits
 from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
 from app.core.blueprints.dialect import Value, split_frontmatter
-from app.core.cron import Cron
 from app.core.fields import Words, first_mistake
 from app.core.problems import Invalid
+from app.core.schedule.cron import Cron
 from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Trigger, Weekdays, Weekly
 
 _KEYS = ("version", "id", "name", "description", "schedule")

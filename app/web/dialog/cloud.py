@@ -12,7 +12,7 @@ router = APIRouter()
 
 @router.get("/repositories")
 def offer_repositories(request: Request, ctx: Ctx) -> Response:
-    from app.cloud import offers
+    from app.cloud import catalog as offers
 
     try:
         repositories, problem = offers.my_repositories(ctx), None
@@ -23,7 +23,7 @@ def offer_repositories(request: Request, ctx: Ctx) -> Response:
 
 @router.post("/catalog")
 def offer_catalog(request: Request, ctx: Ctx, form: Filled) -> Response:
-    from app.cloud import offers
+    from app.cloud import catalog as offers
 
     catalog, problem = None, None
     try:

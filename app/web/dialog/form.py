@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from app.core.cloud import CLOUD_AGENT
 from app.core.definition import LOCAL_HOST, NOT_FOR_CLOUD_AGENT, Definition
-from app.core.github_trigger import CHOICES, EVENTS
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.github.trigger import CHOICES, EVENTS
 from app.core.problems import Invalid
 from app.core.text import storable
 

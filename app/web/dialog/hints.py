@@ -11,12 +11,13 @@ from app.agents.catalog import AgentInfo, Choices
 from app.automations import forecast
 from app.automations.forecast import Explanation
 from app.context import Context
-from app.core.actions import Permission
 from app.core.definition import LOCAL_HOST, Definition
-from app.core.github_trigger_map import to_trigger_map
+from app.core.permissions.actions import Permission
 from app.core.problems import Problem
 from app.core.triggers import Schedule
-from app.runs import machine
+from app.github.trigger_map import to_trigger_map
+from app.hosts import inventory
+from app.machine.folders import Folder
 from app.store import automations
 from app.web.dialog import cloud
 from app.web.dialog.form import Filled
@@ -34,7 +35,7 @@ class Hints:
     permission: str
     agents: list[AgentInfo]
     enforced: bool = False
-    folder: machine.Folder | None = None
+    folder: Folder | None = None
     explanation: Explanation | None = None
     trigger_problem: str | None = None
     host_problem: str | None = None
@@ -59,15 +60,15 @@ def hints_for(
 ) -> Hints:
     hints = Hints(agent, permission, agents=[], in_cloud=in_cloud)
     try:
-        suitable = (each for each in machine.agents(ctx, host) if workspace or not each.needs_workspace)
+        suitable = (each for each in inventory.agents(ctx, host) if workspace or not each.needs_workspace)
         hints.agents = [each for each in suitable if each.ready or each.id == agent]
-        hints.enforced = machine.sandbox(ctx, host).enforced
+        hints.enforced = inventory.sandbox(ctx, host).enforced
     except Problem as problem:
         hints.host_problem = str(problem)
     if workspace and not hints.host_problem:
         # Half-typed paths are normal here. Saving says what is wrong with one.
         with suppress(Problem):
-            hints.folder = machine.look_at_folder(ctx, host, workspace)
+            hints.folder = inventory.describe_folder(ctx, host, workspace)
     try:
         _explain(ctx, hints, trigger)
     except Problem as problem:
@@ -108,7 +109,7 @@ def refresh_choices(request: Request, ctx: Ctx, form: Filled) -> Response:
     )
     try:
         if (agent := form.optional("agent")) and not form.ticked("cloud"):
-            choices = machine.choices(ctx, form.host, agent, permission)
+            choices = inventory.choices(ctx, form.host, agent, permission)
     except Problem as unanswered:
         problem = str(unanswered)
     return fragment(
@@ -123,5 +124,5 @@ def complete_folder(
     with ctx.db.read() as tx:
         folders = automations.recent_workspaces(tx, limit=RECENT_FOLDERS)
     with suppress(Problem):
-        folders += machine.complete_path(ctx, host, workspace)
+        folders += inventory.complete_path(ctx, host, workspace)
     return fragment(request, "dialog/_folders.html", folders=list(dict.fromkeys(folders)))

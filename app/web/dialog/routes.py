@@ -7,15 +7,15 @@ from fastapi import APIRouter, Depends, Request, Response
 from app.automations import editing, plugin_copies, plugins, preferences, sharing, templates
 from app.context import Context
 from app.core.actors import Actor
-from app.core.cloud import CLOUD_AGENT
 from app.core.definition import SCRIPT_AGENT, Definition
-from app.core.github_trigger import EVENTS, POLLABLE
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.github.trigger import EVENTS, POLLABLE
 from app.core.problems import Invalid
 from app.core.triggers import DAY_NAMES, Daily
 from app.store.tables import Automation
-from app.web.chrome import page
 from app.web.dialog.form import Filled
 from app.web.dialog.hints import hints_for
+from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, done, fragment
 
 BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())

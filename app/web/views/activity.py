@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from app.context import Context
 from app.store import activity
 from app.store.activity import ActivityFilter
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search
 
 ROWS = 100

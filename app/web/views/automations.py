@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from app.automations import editing, notes, plugin_copies, sharing, starting
+from app.automations import editing, notes, plugin_copies, sharing, targets
 from app.core.actors import Actor
 from app.core.limits import NOTES_BYTES
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 router = APIRouter(prefix="/automations/{automation_id:int}")
@@ -15,7 +15,7 @@ router = APIRouter(prefix="/automations/{automation_id:int}")
 
 @router.post("/run")
 def run_now(ctx: Ctx, automation_id: int) -> Response:
-    return done(go=f"/runs/{starting.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
+    return done(go=f"/runs/{targets.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
 
 
 @router.post("/switch/{to}")

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 
-from app.automations import chats, proposals
+from app.chat import chats, proposals
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
-from app.runs import machine
-from app.runs.chat_turns import Turn
-from app.system.chat_door import PROPOSALS
-from app.web.chrome import page
+from app.hosts import inventory
+from app.runs.execution.chat_tools import Turn
+from app.system.chat_endpoint import PROPOSALS
+from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 
@@ -31,7 +31,7 @@ router = APIRouter()
 
 @router.get("/chat")
 def show_chats(request: Request, ctx: Ctx) -> Response:
-    agents, sandbox = chats.agents(ctx), machine.sandbox(ctx, LOCAL_HOST)
+    agents, sandbox = chats.agents(ctx), inventory.sandbox(ctx, LOCAL_HOST)
     with ctx.db.read() as tx:
         return page(request, "chat/chat.html", agents=agents, sandbox=sandbox, recent=chats.recent(tx))
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Response
 from app.automations import preferences
 from app.core.fields import Repository
 from app.core.text import counted
-from app.runs import review
+from app.runs.review import actions as review
 from app.web.rendering import BlankIsNone, Ctx, done
 
 router = APIRouter()

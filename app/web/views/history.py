@@ -8,11 +8,12 @@ from app.automations import forecast, plugin_copies, sharing
 from app.core.definition import LOCAL_HOST
 from app.core.fields import Words
 from app.core.statuses import Status
-from app.runs import budgets, machine
+from app.hosts import inventory
+from app.runs.execution import budgets
 from app.store import automations, history
 from app.store.history import RunFilter
 from app.web import charts
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import BlankIsNone, Ctx, Cursor, Search, done
 
 ROWS = 50
@@ -39,7 +40,7 @@ def all_history(
 
 @router.get("/welcome")
 def welcome(request: Request, ctx: Ctx) -> Response:
-    return page(request, "history/welcome.html", agents=machine.agents(ctx, LOCAL_HOST))
+    return page(request, "history/welcome.html", agents=inventory.agents(ctx, LOCAL_HOST))
 
 
 @router.post("/starter")

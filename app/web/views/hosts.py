@@ -6,8 +6,8 @@ from fastapi import APIRouter, Form, Request, Response
 
 from app.core.definition import LOCAL_HOST
 from app.core.fields import Words
-from app.runs import hosts
-from app.web.chrome import page
+from app.hosts import overview
+from app.web.layout import page
 from app.web.rendering import Ctx, Search, done, fragment
 
 router = APIRouter(prefix="/hosts")
@@ -16,12 +16,12 @@ router = APIRouter(prefix="/hosts")
 @router.get("")
 def show_hosts(request: Request, ctx: Ctx) -> Response:
     shared = ctx.settings.database_url is not None
-    return page(request, "hosts/hosts.html", hosts=hosts.overview(ctx), shared=shared)
+    return page(request, "hosts/hosts.html", hosts=overview.list_hosts(ctx), shared=shared)
 
 
 @router.get("/choice")
 def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Response:
-    online = {chosen: False} | {host.name: host.online for host in hosts.overview(ctx)}
+    online = {chosen: False} | {host.name: host.online for host in overview.list_hosts(ctx)}
     if len(online) == 1:
         return Response(status_code=204)
     return fragment(request, "hosts/_choice.html", online=online, chosen=chosen)
@@ -29,5 +29,5 @@ def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Resp
 
 @router.post("/remove")
 def remove_worker(ctx: Ctx, worker: Annotated[Words, Form()]) -> Response:
-    hosts.remove_worker(ctx, worker)
+    remove_worker(ctx, worker)
     return done(say="The worker was removed.")

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.runs import approvals, inbox
 from app.store import history
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, done
 
 ROWS = 50

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from app.automations import plugins
 from app.core.fields import Words
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 Typed = Annotated[Words, Form(max_length=4096)]

@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Request, Response
 from sqlmodel import Session
 
-from app.runs import alerting, approvals, inbox, queue, review
+from app.automations import targets
+from app.outbox import alerting
+from app.runs import approvals, inbox
+from app.runs.review import actions as review
 from app.store import activity, github, runs, sessions
 from app.store.activity import ActivityFilter
-from app.store.github_tables import CloudTask
-from app.store.tables import Change
-from app.web.chrome import page
+from app.store.tables import Change, CloudTask
+from app.web.layout import page
 from app.web.markup import DIFF_BYTES
 from app.web.rendering import Ctx, Cursor, Position, done, fragment
 from app.web.views.github import router as github_actions
@@ -53,13 +55,13 @@ def show_activity(request: Request, ctx: Ctx, run_id: int, cursor: Cursor = None
 
 @router.post("/runs/{run_id:int}/stop")
 def stop(ctx: Ctx, run_id: int) -> Response:
-    queue.stop(ctx, run_id)
+    targets.stop(ctx, run_id)
     return done(say="Stopping. What the run has already done is not undone.")
 
 
 @router.post("/runs/{run_id:int}/follow-up")
 def follow_up(ctx: Ctx, run_id: int, prompt: Annotated[str, Form()] = "") -> Response:
-    queue.ask_follow_up(ctx, run_id, prompt.replace("\r\n", "\n"))
+    targets.follow_up(ctx, run_id, prompt.replace("\r\n", "\n"))
     return done()
 
 

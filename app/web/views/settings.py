@@ -7,10 +7,13 @@ from app.core.definition import LOCAL_HOST
 from app.core.fields import Words
 from app.core.preferences import AlertKind
 from app.core.text import opening
-from app.runs import alerting, budgets, machine
+from app.hosts import inventory
+from app.machine.agents import try_built_in_model
+from app.outbox import alerting
+from app.runs.execution import budgets
 from app.system import alerts
 from app.system.settings import set_by_environment
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 Typed = Annotated[Words, Form(max_length=4096)]
@@ -28,8 +31,8 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
         settings=ctx.settings,
         set_by_environment=set_by_environment,
         chosen=chosen,
-        agents=machine.agents(ctx, LOCAL_HOST),
-        sandbox=machine.sandbox(ctx, LOCAL_HOST),
+        agents=inventory.agents(ctx, LOCAL_HOST),
+        sandbox=inventory.sandbox(ctx, LOCAL_HOST),
         used=used,
         addresses=[alerts.describe(address) for address in chosen.alert_addresses],
         undelivered=undelivered,
@@ -48,9 +51,7 @@ def save_model(
     ctx: Ctx, model: Typed = "", model_url: Typed = "", model_key: Typed = "", test: Typed = ""
 ) -> Response:
     preferences.set_model(ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip())
-    return done(
-        say=f"The model answered: {opening(machine.try_built_in_model(ctx), 200)}" if test else "Saved."
-    )
+    return done(say=f"The model answered: {opening(try_built_in_model(ctx), 200)}" if test else "Saved.")
 
 
 @router.post("/budget")

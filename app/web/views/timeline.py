@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from app.automations import forecast
 from app.store import automations, history
 from app.web.charts import Week
-from app.web.chrome import page
+from app.web.layout import page
 from app.web.rendering import Ctx, Search
 
 ROWS = 40

@@ -8,9 +8,9 @@ import pytest
 
 from app.agents.catalog import runner_for
 from app.agents.run_tools import NOTES_FILE, run_tools_server
-from app.core.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.mcp_servers import HttpServer, Skill
+from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.session import Plan, PlanStep, Text
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings

@@ -5,7 +5,7 @@ from threading import Event
 import psutil
 import pytest
 
-from app.core.actions import ActionKind
+from app.core.permissions.actions import ActionKind
 from app.core.statuses import Reason, RunFailed
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Say
 from tests.support.repositories import make_repository

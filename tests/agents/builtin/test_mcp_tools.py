@@ -13,8 +13,8 @@ from starlette.responses import Response
 
 from app.agents.builtin import mcp_tools
 from app.agents.run_tools import NOTES_FILE, run_tools_server
-from app.core.actions import ActionKind
 from app.core.mcp_servers import HttpServer, StdioServer
+from app.core.permissions.actions import ActionKind
 from tests.support import echo_mcp
 from tests.support.model_server import Call, Say
 from tests.support.watcher import Watcher

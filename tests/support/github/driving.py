@@ -2,9 +2,10 @@
 
 from pydantic import SecretStr
 
-from app.automations import events
+from app.automations.triggers import event_queue
+from app.automations.triggers import github as github_trigger
 from app.cloud import following
-from app.core.pace import Pace
+from app.core.schedule.throttle import Pace
 from app.store import github
 from tests.support.repositories import add_remote, git
 
@@ -19,14 +20,14 @@ def on(*names, **filters):
 
 
 def poll(dawnrun):
-    return events.poll_when_due(dawnrun.ctx, Pace(dawnrun.clock.awake))
+    return github_trigger.poll_when_due(dawnrun.ctx, Pace(dawnrun.clock.awake))
 
 
 def handle_events(dawnrun):
     """Poll once, then run every waiting event to its end."""
     poll(dawnrun)
     while True:
-        events.start_waiting(dawnrun.ctx)
+        event_queue.start_waiting(dawnrun.ctx)
         if not (active := [run for run in dawnrun.runs() if run.is_active]):
             return dawnrun.runs()
         dawnrun.finish(active[0])

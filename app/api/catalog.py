@@ -1,0 +1,35 @@
+"""What automations can be made from."""
+
+from fastapi import APIRouter
+
+from app.agents.catalog import AgentInfo
+from app.api.schemas import Ctx, Listing, Paging, PluginOut, TemplateOut
+from app.automations import plugins, templates
+from app.core.definition import LOCAL_HOST
+from app.core.fields import Words
+from app.hosts import inventory
+
+router = APIRouter(tags=["offers"])
+
+
+@router.get("/agents")
+def list_agents(ctx: Ctx, paging: Paging, host: Words = LOCAL_HOST) -> Listing[AgentInfo]:
+    return paging.listing(inventory.agents(ctx, host))
+
+
+@router.get("/templates")
+def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
+    offered = templates.everything(ctx)
+    return paging.listing([TemplateOut(**vars(each.blueprint), plugin=each.plugin) for each in offered])
+
+
+@router.get("/plugins")
+def list_plugins(ctx: Ctx, paging: Paging) -> Listing[PluginOut]:
+    return paging.listing(
+        [
+            PluginOut(
+                location=plugin.source.location, name=plugin.contents.name, enabled=plugin.source.enabled
+            )
+            for plugin in plugins.known(ctx)
+        ]
+    )

@@ -1,0 +1,219 @@
+"""What the JSON API takes and gives. Fields may be added; none is ever renamed or removed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from app.automations import forecast
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.fields import Shape, Whole, Words
+from app.core.github.event import RepositoryEvent
+from app.core.permissions.actions import Action
+from app.core.statuses import Cause, Reason, Status
+from app.core.triggers import Trigger
+from app.runs.approvals import Choice
+from app.store.github import Standing
+from app.store.tables import Answer, Approval, Automation
+from app.store.tables.columns import MAX_ID
+
+Item = TypeVar("Item")
+
+
+async def _context(request: Request) -> Context:
+    ctx: Context = request.app.state.ctx
+    return ctx
+
+
+async def _actor(
+    by: Annotated[
+        Literal["agent"] | None, Query(description="What an agent writes is disabled until reviewed.")
+    ] = None,
+) -> Actor:
+    return Actor.AGENT if by else Actor.PROGRAM
+
+
+Ctx = Annotated[Context, Depends(_context)]
+By = Annotated[Actor, Depends(_actor)]
+
+
+class Listing(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: int | None
+
+
+@dataclass(frozen=True)
+class _Paging:
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+    cursor: Annotated[int | None, Query(ge=0, le=2**53, description="The `next` of the page before.")] = None
+
+    def listing(self, everything: list[Item]) -> Listing[Item]:
+        """A page of a short list that is already in memory."""
+        start = self.cursor or 0
+        end = start + self.limit
+        return Listing(items=everything[start:end], next=end if end < len(everything) else None)
+
+
+Paging = Annotated[_Paging, Depends()]
+IdQuery = Annotated[int | None, Query(ge=0, le=MAX_ID)]
+
+
+class FromRow(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Mistake(BaseModel):
+    message: str = Field(description="The cause and the fix.")
+    field: str | None = None
+
+
+class GitHubStanding(BaseModel):
+    url: str | None = Field(description="A cloud automation's repository.")
+    other_triggers: list[str] = Field(description="Its triggers that only GitHub can edit.")
+    problem: str | None = Field(description="Why polling or Refresh does not work, and the fix.")
+    waiting_events: int
+
+    @classmethod
+    def of(cls, standing: Standing) -> Self:
+        url, others = (standing.link.url, standing.link.other_triggers) if standing.link else (None, [])
+        return cls(
+            url=url, other_triggers=others, problem=standing.problem, waiting_events=standing.waiting_events
+        )
+
+
+class AutomationOut(Definition):
+    model_config = ConfigDict(extra="ignore")
+
+    id: int
+    revision: int
+    next_run_at: datetime | None
+    last_success_at: datetime | None
+    needs_review: bool
+    paused_because: str | None
+    created_at: datetime
+    updated_at: datetime
+    github: GitHubStanding
+
+    @classmethod
+    def of(cls, automation: Automation, standing: Standing) -> Self:
+        state = automation.model_dump() | {"next_run_at": forecast.next_run_at(automation)}
+        return cls.model_validate(
+            state | dict(automation.definition) | {"github": GitHubStanding.of(standing)}
+        )
+
+
+class _Revised(Shape):
+    revision: Whole | None = Field(
+        None, description="If given, the edit is refused when the automation is newer."
+    )
+
+
+def _optional(name: str) -> Any:
+    field = Definition.model_fields[name]
+    # A factory, so that the description shows no default: a field that is left out is left alone.
+    return field.rebuild_annotation(), Field(default_factory=lambda: None)
+
+
+AutomationPatch = create_model(
+    "AutomationPatch", __base__=_Revised, **{name: _optional(name) for name in Definition.model_fields}
+)
+
+
+class Notes(Shape):
+    notes: Words
+
+
+class FollowUp(Shape):
+    prompt: Words
+
+
+class RunOut(FromRow):
+    id: int
+    automation_id: int | None
+    cause: Cause
+    status: Status
+    reason: Reason | None
+    message: str | None
+    created_at: datetime
+    due_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    missed_count: int | None
+    missed_until: datetime | None
+    output: str | None
+    checked: bool
+    unread_since: datetime | None
+    tokens: int | None
+    usd: float | None
+    host: str
+    base_commit: str | None
+    follow_up: Status | None
+
+
+class CloudTaskOut(FromRow):
+    repository: str
+    task_id: str | None
+    issue_number: int | None
+    url: str
+    branch: str | None
+    pull_number: int | None
+    pull_url: str | None
+
+
+class GitHubWork(BaseModel):
+    event: RepositoryEvent | None
+    task: CloudTaskOut | None
+
+
+class PullRequestOut(BaseModel):
+    url: str
+
+
+class Refreshed(BaseModel):
+    found: int
+
+
+class EventOut(FromRow):
+    position: int = Field(description="Pass it as `cursor` to get what came later.")
+    block: int = Field(description="Text with the same block is one message; later data replaces earlier.")
+    at: datetime
+    kind: str
+    text: str
+    data: dict[str, Any] | None
+
+
+class ApprovalOut(FromRow):
+    id: int
+    run_id: int
+    answer: Answer
+    subject: str
+    action: Action
+    asked_at: datetime
+    expires_at: datetime
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        return cls.model_validate(dict(approval) | {"subject": approval.action.subject})
+
+
+class Decision(Shape):
+    decision: Choice
+
+
+class TemplateOut(BaseModel):
+    id: str
+    name: str
+    description: str | None
+    prompt: str
+    trigger: Trigger
+    plugin: str | None
+
+
+class PluginOut(BaseModel):
+    location: str = Field(description="What an automation's `plugins` lists.")
+    name: str
+    enabled: bool

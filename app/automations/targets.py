@@ -1,0 +1,52 @@
+"""Starts, stops and follows up a run wherever it executes: on one of Dawnrun's hosts, or on GitHub."""
+
+from typing import Protocol
+
+from app.context import Context
+from app.core.actors import Actor
+from app.core.limits import PROMPT_CHARACTERS
+from app.core.problems import Invalid
+from app.runs import queue
+from app.store import automations, runs
+from app.store.tables import Automation, Run
+
+
+class Target(Protocol):
+    def run_now(self, ctx: Context, automation_id: int, *, by: Actor) -> queue.Started:
+        """Start a run, also of a disabled automation. If one is active, return that one."""
+
+    def stop(self, ctx: Context, run_id: int) -> Run:
+        """Stop the run or its follow-up. One that has ended is left as it is."""
+
+    def follow_up(self, ctx: Context, run_id: int, prompt: str) -> Run:
+        """Send the prompt on to the agent of a run that has ended."""
+
+
+def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+    with ctx.db.read() as tx:
+        target = _target_of(automations.get(tx, automation_id))
+    return target.run_now(ctx, automation_id, by=by)
+
+
+def stop(ctx: Context, run_id: int) -> Run:
+    with ctx.db.read() as tx:
+        target = _target_of(runs.get(tx, run_id))
+    return target.stop(ctx, run_id)
+
+
+def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
+    if not prompt.strip() or len(prompt) > PROMPT_CHARACTERS:
+        raise Invalid(f"Write a follow-up of 1 to {PROMPT_CHARACTERS:,} characters.", field="prompt")
+    with ctx.db.read() as tx:
+        target = _target_of(runs.get(tx, run_id))
+        queue.require_not_paused(tx)
+    return target.follow_up(ctx, run_id, prompt)
+
+
+def _target_of(subject: Automation | Run) -> Target:
+    if not subject.is_on_github:
+        return queue
+    # It loads GitHub's client, which most servers never need.
+    from app.cloud import target
+
+    return target

@@ -1,0 +1,1 @@
+"""Turns the clock and outside events into runs."""

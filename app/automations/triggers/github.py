@@ -1,0 +1,47 @@
+"""Starts and stops the polling of repositories for automations with a GitHub trigger."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from sqlmodel import Session, col, delete
+
+from app.automations.triggers.event_queue import drop_waiting
+from app.context import Context
+from app.core.definition import Definition
+from app.core.schedule.throttle import IDLE_SECONDS, SETTLING_SECONDS, Pace
+from app.store import github, preferences
+from app.store.tables import Automation, Watch
+
+
+def poll_when_due(ctx: Context, pace: Pace) -> float:
+    with ctx.db.read() as tx:
+        if not (watching := github.watching(tx)) or preferences.read(tx).paused:
+            return IDLE_SECONDS
+    if ctx.pulse.settling:
+        return SETTLING_SECONDS
+    return pace.keep(partial(poll_now, ctx, watching), every=ctx.settings.github_poll_seconds)
+
+
+def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:
+    """Queue what is new, and return the seconds that GitHub has asked to be left alone."""
+    from app.automations.triggers import github_polling
+
+    return github_polling.poll_each(ctx, automation_ids)
+
+
+def follow_edit(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> bool:
+    """Return True if there is a new trigger, whose first poll should mark the present at once."""
+    repository = automation.definition.polled_repository
+    if repository == (before.polled_repository if before else None):
+        watch = tx.get(Watch, automation.id) if repository else None
+        if not (watch and before and before.trigger != automation.definition.trigger):
+            return False
+        # The poll that clears this also looks again at whether the trigger can work.
+        watch.problem = "The repository has not been read since the trigger was changed."
+        return True
+    drop_waiting(tx, automation, now=now)
+    tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
+    if repository:
+        tx.add(Watch(automation_id=automation.id))
+    return repository is not None

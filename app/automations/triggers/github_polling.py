@@ -1,0 +1,69 @@
+"""Asks GitHub for the events of local automations. Imported only once there is one to ask for."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from app.automations.triggers import event_queue
+from app.context import Context
+from app.core.github.trigger import GitHubTrigger
+from app.core.problems import Problem
+from app.github.client import GitHub, connect
+from app.github.cursor import Cursor
+from app.github.errors import RateLimited
+from app.github.polling import poll
+from app.github.repositories import why_writers_are_unknown
+from app.outbox import own_changes
+from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import Automation, Watch
+
+
+def poll_each(ctx: Context, automation_ids: Sequence[int]) -> float:
+    left = list(automation_ids)
+    try:
+        with connect(ctx.settings) as github:
+            while left:
+                _poll_or_explain(ctx, github, left[0])
+                del left[0]
+    except Problem as problem:
+        _explain(ctx, left, problem)
+        return problem.wait_seconds if isinstance(problem, RateLimited) else 0
+    return 0
+
+
+def _poll_or_explain(ctx: Context, github: GitHub, automation_id: int) -> None:
+    """One repository's trouble holds up no other, but a rate limit is for them all."""
+    try:
+        _poll(ctx, github, automation_id)
+    except RateLimited:
+        raise
+    except Problem as problem:
+        _explain(ctx, [automation_id], problem)
+
+
+def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
+    with ctx.db.read() as tx:
+        seen, automation = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
+    if not (seen and automation and isinstance(trigger := automation.definition.trigger, GitHubTrigger)):
+        return
+    cursor = Cursor.model_validate(seen.cursor) if seen.cursor else None
+    polled = poll(github, trigger, cursor, recall=partial(own_changes.recall, ctx, trigger.repository))
+    # A quiet poll is free of charge to the rate limit, and this look is not.
+    must_look = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
+    warning = why_writers_are_unknown(github, trigger.repository) if must_look else None
+    if (polled.cursor, warning) == (cursor, seen.problem):
+        return
+    with ctx.db.write() as tx:
+        watch, latest = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
+        # If another server or an edit came between, what was read here is theirs to read.
+        if watch and latest and (watch.cursor, latest.revision) == (seen.cursor, automation.revision):
+            if warning != watch.problem:
+                announce(tx, AUTOMATIONS)
+            watch.cursor, watch.problem = polled.cursor.model_dump(mode="json"), warning
+            event_queue.enqueue(tx, latest, polled.events, now=ctx.clock.now())
+
+
+def _explain(ctx: Context, automation_ids: Sequence[int], problem: Problem) -> None:
+    with ctx.db.write() as tx:
+        for watch in filter(None, (tx.get(Watch, each) for each in automation_ids)):
+            watch.problem = f"Events cannot be read. {problem}"
+        announce(tx, AUTOMATIONS)

@@ -1,0 +1,72 @@
+"""Turns a draft into what is saved: fills in what was left open, and checks it against the machine."""
+
+from app.context import Context
+from app.core.definition import Definition
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.github.trigger import GitHubTrigger
+from app.core.problems import Invalid
+from app.core.slots import has_ended
+from app.core.triggers import CronSchedule
+from app.hosts import inventory
+
+
+def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
+    """Only what changed is looked at, so that an automation whose folder has gone can still be disabled."""
+
+    def changed(*fields: str) -> bool:
+        return before is None or any(getattr(draft, field) != getattr(before, field) for field in fields)
+
+    if before and _home(draft) != _home(before):
+        raise Invalid(
+            "An automation cannot move to, from or between repositories in the cloud. Duplicate it instead.",
+            field="cloud.repository",
+        )
+    draft.require_consistent()
+    if draft.cloud:
+        return draft.changed(name=draft.name_or_default())
+    if draft.enabled and has_ended(draft, now=ctx.clock.now()):
+        raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
+
+    if isinstance(draft.trigger, GitHubTrigger):
+        draft.trigger.require_pollable()
+
+    filled: dict[str, object] = {"name": draft.name_or_default()}
+    if isinstance(draft.trigger, CronSchedule) and draft.trigger.zone is None:
+        filled["trigger"] = draft.trigger.model_copy(update={"zone": ctx.clock.zone().key})
+    if changed("host", "agent", "workspace"):
+        _require_agent(ctx, draft)
+    if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):
+        filled |= _settled_workspace(ctx, draft, draft.workspace)
+    definition = draft.changed(**filled)
+    if definition.agent == CLOUD_AGENT and changed("host", "agent", "workspace", "trigger"):
+        inventory.github_repository(ctx, definition.host, definition)
+    return definition
+
+
+def _home(definition: Definition) -> str | None:
+    return definition.cloud.repository.lower() if definition.cloud else None
+
+
+def _require_agent(ctx: Context, draft: Definition) -> None:
+    """An agent that is not installed yet is accepted: its runs say how to install it."""
+    known = {agent.id: agent for agent in inventory.agents(ctx, draft.host)}
+    if draft.agent not in known:
+        raise Invalid(f"There is no agent {draft.agent!r}. Choose one of {', '.join(known)}.", field="agent")
+    if known[draft.agent].needs_workspace and not draft.workspace:
+        raise Invalid(f"{known[draft.agent].name} needs a workspace. Choose a folder.", field="workspace")
+
+
+def _settled_workspace(ctx: Context, draft: Definition, typed: str) -> dict[str, object]:
+    folder = inventory.describe_folder(ctx, draft.host, typed)
+    if not folder.is_repository and (draft.in_worktree or draft.only_if_new_commits):
+        field = "isolation" if draft.in_worktree else "only_if_new_commits"
+        raise Invalid(
+            f"{folder.path} is not a git repository. Choose one, or turn this option off.", field=field
+        )
+    if not draft.in_worktree:
+        return {"workspace": folder.path}
+    branch = draft.base_branch or folder.branch
+    if branch not in folder.branches:
+        cause = f"has no branch {branch!r} with a commit" if branch else "has no branch checked out"
+        raise Invalid(f"{folder.path} {cause}. Choose the base branch for the worktree.", field="base_branch")
+    return {"workspace": folder.path, "base_branch": branch}

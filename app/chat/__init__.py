@@ -1,0 +1,1 @@
+"""Create with Agent: a conversation in which an agent proposes automations."""

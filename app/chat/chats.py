@@ -1,0 +1,56 @@
+"""Create with Agent. A chat is a run of no automation, and each of its turns is a follow-up."""
+
+from collections.abc import Sequence
+
+from sqlmodel import Session, col, select
+
+from app.agents.catalog import AgentInfo
+from app.automations.validation import settled
+from app.context import Context
+from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
+from app.core.problems import Invalid
+from app.core.statuses import Cause, Status
+from app.hosts import inventory
+from app.runs.queue import require_not_paused
+from app.store.signals import QUEUE, RUNS, announce
+from app.store.tables import Run
+from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+
+RECENT = 20
+
+
+def agents(ctx: Context) -> list[AgentInfo]:
+    """Those that can hold a conversation."""
+    return [agent for agent in inventory.agents(ctx, LOCAL_HOST) if agent.id != SCRIPT_AGENT and agent.asks]
+
+
+def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Run:
+    if agent not in {each.id for each in agents(ctx) if each.ready}:
+        raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")
+    # Calling a tool needs no approval, since each change gets a card of its own.
+    chosen = {"prompt": prompt, "agent": agent, "workspace": workspace}
+    definition = settled(
+        ctx, Definition.read(chosen | {"allowed_tools": [f"{CHAT_TOOLS_SERVER}/*"]}), before=None
+    )
+    now = ctx.clock.now()
+    # With no first turn of a run's kind, it gets no briefing and is not counted against a budget of runs.
+    chat = Run(
+        automation_id=None,
+        cause=Cause.MANUAL,
+        status=Status.COMPLETED,
+        created_at=now,
+        finished_at=now,
+        follow_up=Status.PENDING,
+        follow_up_prompt=prompt,
+        config=definition.model_dump_json(),
+    )
+    with ctx.db.write() as tx:
+        require_not_paused(tx)
+        tx.add(chat)
+        announce(tx, RUNS, QUEUE)
+    return chat
+
+
+def recent(tx: Session) -> Sequence[Run]:
+    chats = select(Run).where(col(Run.automation_id).is_(None))
+    return tx.exec(chats.order_by(col(Run.id).desc()).limit(RECENT)).all()

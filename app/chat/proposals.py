@@ -1,0 +1,120 @@
+"""What a chat's agent wants changed. Each is checked, shown whole on a card, and done only if allowed."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from app.automations import editing, forecast, targets
+from app.automations.validation import settled
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.permissions.actions import Action, ActionKind
+from app.core.problems import Conflict, Invalid
+from app.core.triggers import Schedule
+from app.runs import queue
+from app.runs.execution.chat_tools import Turn
+from app.store import runs
+from app.store.tables import Automation
+from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+
+Verb = Literal["Create", "Change", "Run", "Delete"]
+
+
+class Proposal(BaseModel):
+    verb: Verb
+    definition: Definition
+    # What a change replaces.
+    before: Definition | None = None
+    zone: str | None = None
+    next_times: list[datetime] = []
+
+    def changes(self, *fields: str) -> bool:
+        before = self.before or self.definition
+        return any(getattr(before, field) != getattr(self.definition, field) for field in fields)
+
+    def settings_besides(self, *shown: str) -> dict[str, Any]:
+        """Every other setting that was chosen or is being changed, so that the card hides nothing."""
+        defaults = Definition.model_construct(prompt="").model_dump(mode="json")
+        return {
+            field: value
+            for field, value in self.definition.model_dump(mode="json", exclude=set(shown)).items()
+            if value != defaults[field] or self.changes(field)
+        }
+
+
+def create(turn: Turn, fields: Mapping[str, Any]) -> Automation:
+    ctx, chat = turn.run.ctx, turn.run.definition
+    draft = Definition.read({"agent": chat.agent, "workspace": chat.workspace, **fields, "enabled": False})
+    definition = settled(ctx, draft, before=None)
+    return turn.once_allowed(
+        _card(turn, "Create", definition),
+        lambda: _linked(turn, editing.create(ctx, definition, by=Actor.AGENT)),
+    )
+
+
+def edit(turn: Turn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
+    ctx, fields = turn.run.ctx, dict(changes)
+    seen = editing.find(ctx, automation_id)
+    _require_unchanged(ctx, seen.id, fields.pop("revision", None) or seen.revision)
+    before = seen.definition
+    definition = settled(ctx, Definition.read(dict(before) | fields | {"enabled": False}), before=before)
+    return turn.once_allowed(
+        _card(turn, "Change", definition, before),
+        lambda: _linked(
+            turn, editing.edit(ctx, seen.id, dict(definition), revision=seen.revision, by=Actor.AGENT)
+        ),
+    )
+
+
+def run_now(turn: Turn, automation_id: int) -> queue.Started:
+    ctx = turn.run.ctx
+    seen = editing.find(ctx, automation_id)
+    with ctx.db.read() as tx:
+        if active := runs.active_of(tx, seen.id):
+            return queue.Started(active, is_new=False)
+    queue.require_reviewed(seen, Actor.AGENT)
+
+    def start() -> queue.Started:
+        _require_unchanged(ctx, seen.id, seen.revision)
+        return targets.run_now(ctx, seen.id, by=Actor.AGENT)
+
+    return turn.once_allowed(_card(turn, "Run", seen.definition), start)
+
+
+def delete(turn: Turn, automation_id: int) -> None:
+    ctx = turn.run.ctx
+    seen = editing.find(ctx, automation_id)
+
+    def remove() -> None:
+        _require_unchanged(ctx, seen.id, seen.revision)
+        editing.delete(ctx, seen.id)
+
+    turn.once_allowed(_card(turn, "Delete", seen.definition), remove)
+
+
+def _card(turn: Turn, verb: Verb, definition: Definition, before: Definition | None = None) -> Action:
+    proposal = Proposal(verb=verb, definition=definition, before=before)
+    if isinstance(definition.trigger, Schedule):
+        schedule = forecast.explain(turn.run.ctx, definition.trigger, count=3)
+        proposal.zone, proposal.next_times = schedule.zone.key, schedule.next_times
+    shown = proposal.model_dump_json()
+    if turn.run.transcript.clean(shown) != shown:
+        raise Invalid("It holds a secret, which a card cannot show. Leave that out, or use the dialog.")
+    # An agent's own request names a server only with the kind MCP, so none can pass for this.
+    tool = f"{verb} “{definition.name}”"
+    return Action(ActionKind.OTHER, tool=tool, server=CHAT_TOOLS_SERVER, arguments=shown)
+
+
+def _linked(turn: Turn, saved: Automation) -> Automation:
+    turn.run.transcript.show("saved", {"automation_id": saved.id, "name": saved.name})
+    return saved
+
+
+def _require_unchanged(ctx: Context, automation_id: int, revision: object) -> None:
+    if (automation := editing.find(ctx, automation_id)).revision != revision:
+        raise Conflict(
+            f"{automation.name!r} was changed elsewhere meanwhile, so nothing was done. Ask again."
+        )

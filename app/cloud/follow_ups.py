@@ -1,0 +1,40 @@
+"""A follow-up to a run on GitHub. The only public way to reach that agent is its pull request."""
+
+import threading
+
+from app.context import Context
+from app.core.github.event import GITHUB_TEXT_CHARACTERS
+from app.core.permissions.actions import ActionKind
+from app.core.problems import Conflict, Invalid
+from app.github import issues
+from app.github.client import connect_signed_in
+from app.runs.execution.transcript import Transcript
+from app.store import sessions
+from app.store.tables import CloudTask, Run
+
+# Leaves room for the mention and the marker.
+LONGEST = GITHUB_TEXT_CHARACTERS - 100
+
+# A session has one writer at a time.
+_posting = threading.Lock()
+
+
+def post(ctx: Context, run: Run, prompt: str) -> None:
+    if len(prompt) > LONGEST:
+        raise Invalid(
+            f"A comment on GitHub holds at most {LONGEST:,} characters. Shorten it.", field="prompt"
+        )
+    with _posting:
+        with ctx.db.read() as tx:
+            task, end = tx.get_one(CloudTask, run.id), sessions.end_of(tx, run.id)
+        if not task.pull_number:
+            raise Conflict(f"This run has made no pull request to comment on. Continue it at {task.url}")
+        with connect_signed_in(ctx.settings) as github:
+            transcript = Transcript(ctx, run, ctx.settings.secret_values() | github.secrets, position=end)
+            text = f"@copilot {transcript.clean(prompt)}"
+            comment = issues.comment(github, task.repository, task.pull_number, text, key=f"{task.url}:{end}")
+        subject = f"{task.repository}#{task.pull_number}"
+        transcript.say("prompt", prompt)
+        transcript.notice(f"Posted as an @copilot comment on {subject}. Copilot answers there.")
+        transcript.activity(ActionKind.OTHER, f"Comment on {subject}", detail=comment.html_url)
+        transcript.flush()

@@ -1,0 +1,69 @@
+"""Starts, stops and follows up runs that GitHub executes."""
+
+from sqlmodel import Session, col, delete
+
+from app.cloud import copies, follow_ups, progress
+from app.context import Context
+from app.core.actors import Actor
+from app.core.problems import Conflict, Problem
+from app.core.statuses import Cause
+from app.github.automations import run_now as run_on_github
+from app.github.client import connect_signed_in
+from app.runs import queue
+from app.runs.queue import Started
+from app.store import automations, runs
+from app.store.database import patiently
+from app.store.signals import RUNS, announce
+from app.store.tables import CloudTask, Run
+
+
+def run_now(ctx: Context, automation_id: int, *, by: Actor) -> Started:
+    # The row comes first, so that a second click finds it and is not billed too.
+    with ctx.db.write() as tx:
+        automation, link = automations.get(tx, automation_id), copies.link_of(tx, automation_id)
+        if active := runs.active_of(tx, automation_id):
+            return Started(active, is_new=False)
+        queue.require_reviewed(automation, by)
+        queue.require_not_paused(tx)
+        if why := link.why_no_run_now(automation.definition):
+            raise Conflict(why)
+        run = progress.add_run(tx, automation, link, Cause.MANUAL, at=ctx.clock.now(), task_id=None)
+    try:
+        with connect_signed_in(ctx.settings) as github:
+            task_id = run_on_github(github, link.repository, link.github_id)
+    except Problem:
+        # Should a task have begun after all, Refresh finds it.
+        with ctx.db.write() as tx:
+            _forget(tx, run.id)
+        raise
+    patiently(lambda: _name_the_task(ctx, automation_id, run.id, task_id))
+    return Started(run, is_new=True)
+
+
+def stop(ctx: Context, run_id: int) -> Run:
+    with ctx.db.read() as tx:
+        run, task = runs.get(tx, run_id), tx.get_one(CloudTask, run_id)
+    if run.is_active:
+        raise Conflict(f"GitHub lets no other program stop its agent. Stop it at {task.url}")
+    return run
+
+
+def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
+    with ctx.db.read() as tx:
+        run = runs.get(tx, run_id)
+    follow_ups.post(ctx, run, prompt)
+    return run
+
+
+def _name_the_task(ctx: Context, automation_id: int, run_id: int, task_id: str) -> None:
+    with ctx.db.write() as tx:
+        found_by_refresh = copies.run_of(tx, automation_id, task_id)
+        if found_by_refresh and found_by_refresh.id != run_id:
+            _forget(tx, found_by_refresh.id)
+        if task := tx.get(CloudTask, run_id):
+            task.task_id = task_id
+
+
+def _forget(tx: Session, run_id: int) -> None:
+    tx.exec(delete(Run).where(col(Run.id) == run_id))
+    announce(tx, RUNS)

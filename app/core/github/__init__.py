@@ -1,0 +1,1 @@
+"""GitHub's events, triggers and cloud automations, as plain values."""

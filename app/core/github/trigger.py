@@ -1,0 +1,139 @@
+"""A trigger that activity in a GitHub repository fires."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, Literal
+
+from pathspec import GitIgnoreSpec
+from pydantic import Field, ValidationInfo, field_validator
+
+from app.core.fields import Repository, Shape, Words
+from app.core.github.event import RepositoryEvent
+from app.core.github.query import Query
+from app.core.problems import Invalid
+
+_ISSUE = ("query",)
+_PULL = ("query", "paths")
+
+# GitHub's trigger ids, each with the filters that it takes.
+EVENTS: dict[str, tuple[str, ...]] = {
+    "issue_opened": _ISSUE,
+    "issue_closed": _ISSUE,
+    "issue_reopened": _ISSUE,
+    "issue_labeled": (*_ISSUE, "labels"),
+    "issue_assigned": (*_ISSUE, "assignees"),
+    "issue_comment": ("body_substring",),
+    "sub_issue_added": _ISSUE,
+    "pull_request_opened": _PULL,
+    "pull_request_synchronize": _PULL,
+    "pull_request_merged": _PULL,
+    "pull_request_closed": _PULL,
+    "pull_request_reopened": _PULL,
+    "pull_request_ready_for_review": _PULL,
+    "pull_request_converted_to_draft": _PULL,
+    "pull_request_merge_conflict": _PULL,
+    "pull_request_labeled": (*_PULL, "labels"),
+    "pull_request_assigned": (*_PULL, "assignees"),
+    "pull_request_review_requested": _PULL,
+    "pull_request_review_dismissed": _PULL,
+    "pull_request_review_submitted": (*_PULL, "states"),
+    "pull_request_comment": ("comment_types", "body_substring"),
+}
+POLLABLE = tuple(name for name in EVENTS if name not in ("sub_issue_added", "pull_request_merge_conflict"))
+FILTERS = ("query", "body_substring", "labels", "assignees", "paths", "states", "comment_types")
+CHOICES = {
+    "states": ("approved", "changes_requested", "commented"),
+    "comment_types": ("timeline_comment", "review_comment"),
+}
+
+Phrase = Annotated[Words, Field(max_length=1000)]
+Phrases = Annotated[tuple[Phrase, ...], Field(max_length=100)]
+
+
+class GitHubTrigger(Shape):
+    """Valid for the cloud. A local automation must also pass `require_pollable`.
+
+    An empty filter lets everything through, and a filter narrows only the events that take it.
+    """
+
+    kind: Literal["github"] = "github"
+    repository: Repository
+    events: Phrases
+    query: Phrase | None = None
+    body_substring: Phrase | None = None
+    labels: Phrases = ()
+    assignees: Phrases = ()
+    paths: Phrases = ()
+    states: Phrases = ()
+    comment_types: Phrases = ()
+    include_non_writers: bool = False
+
+    @field_validator("query", "body_substring")
+    @classmethod
+    def _blank_is_none(cls, text: str | None) -> str | None:
+        return text if text and text.strip() else None
+
+    @field_validator("labels", "assignees", "paths")
+    @classmethod
+    def _without_blanks(cls, values: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(value.strip() for value in values if value.strip())
+
+    @field_validator("events", *CHOICES)
+    @classmethod
+    def _are_known(cls, values: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        known = CHOICES.get(str(info.field_name), EVENTS)
+        if unknown := [value for value in values if value not in known]:
+            raise ValueError(f"{unknown[0][:60]!r} is unknown. Choose from {', '.join(known)}.")
+        if info.field_name == "events" and not values:
+            raise ValueError("No event is chosen. Choose at least one, such as issue_opened.")
+        return tuple(dict.fromkeys(values))
+
+    @field_validator(*FILTERS)
+    @classmethod
+    def _fits_an_event(cls, value: object, info: ValidationInfo) -> object:
+        takers = [event for event, filters in EVENTS.items() if info.field_name in filters]
+        if value and "events" in info.data and set(takers).isdisjoint(info.data["events"]):
+            raise ValueError(
+                f"None of the chosen events takes {info.field_name}. "
+                f"Clear it, or add an event that does, such as {takers[0]}."
+            )
+        return value
+
+    def in_words(self) -> str:
+        return f"{', '.join(self.events).replace('_', ' ').capitalize()} in {self.repository}"
+
+    def filters_of(self, event: str) -> dict[str, str | tuple[str, ...]]:
+        return {name: value for name in EVENTS[event] if (value := getattr(self, name))}
+
+    def require_pollable(self) -> None:
+        """Refuse what only GitHub itself can detect or judge."""
+        if hidden := [event for event in self.events if event not in POLLABLE]:
+            raise Invalid(
+                f"Polling can't detect {hidden[0]}. Remove it, or run the automation in the cloud.",
+                field="trigger.events",
+            )
+        try:
+            Query.parse(self.query or "")
+            GitIgnoreSpec.from_lines(self.paths)
+        except Invalid as problem:
+            raise Invalid(str(problem), field="trigger.query") from None
+        except ValueError as error:
+            raise Invalid(f"{error}. Write each path as in .gitignore.", field="trigger.paths") from None
+
+    def matches(self, event: RepositoryEvent, changed_paths: Iterable[str] = ()) -> bool:
+        """`changed_paths` is read last and only if needed, so it may be a generator that fetches them."""
+        if event.event not in self.events or event.repository.lower() != self.repository.lower():
+            return False
+        tests: dict[str, Callable[[], bool]] = {
+            "query": lambda: Query.parse(self.query or "").matches(event),
+            "body_substring": lambda: (self.body_substring or "").casefold() in event.comment.casefold(),
+            "labels": lambda: _among(event.label_added, self.labels),
+            "assignees": lambda: _among(event.assignee_added, self.assignees),
+            "states": lambda: event.review_state in self.states,
+            "comment_types": lambda: event.comment_type in self.comment_types,
+            "paths": lambda: any(map(GitIgnoreSpec.from_lines(self.paths).match_file, changed_paths)),
+        }
+        return all(test() for name, test in tests.items() if name in self.filters_of(event.event))
+
+
+def _among(name: str, names: tuple[str, ...]) -> bool:
+    return name.casefold() in map(str.casefold, names)

@@ -1,0 +1,1 @@
+"""Decides whether an agent may take an action."""

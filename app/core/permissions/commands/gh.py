@@ -1,0 +1,41 @@
+"""The GitHub CLI's commands that only look, and only at github.com."""
+
+import re
+from collections.abc import Sequence
+
+from app.core.permissions.commands.options import DoesMore, Options, certain
+from app.core.permissions.commands.parts import Doubt, Word
+
+HOST = "api.github.com"
+
+_SUBCOMMANDS = (
+    r"(issue|pr) (list|view|status)|pr (diff|checks)|(run|release|workflow) (list|view)|"
+    r"label list|repo view|search (commits|issues|prs)"
+)
+_OPTIONS = Options(
+    "A:B:H:L:R:S:l:q:s:",
+    "comments draft log log-failed name-only patch required "
+    "assignee= author= base= branch= commit= created= event= head= job= jq= json= label= limit= mention= "
+    "milestone= order= repo= search= sort= state= status= updated= workflow=",
+)
+# Without a method, a field or a body, the request is a GET.
+_API_OPTIONS = Options("iq:", "include paginate slurp jq=")
+
+
+def gh(words: Sequence[Word]) -> list[str]:
+    subcommand = " ".join(map(certain, words[:2]))
+    if subcommand.startswith("api "):
+        found = _API_OPTIONS.read(words[1:])
+    elif re.fullmatch(_SUBCOMMANDS, subcommand):
+        found = _OPTIONS.read(words[2:])
+    else:
+        raise DoesMore
+    repositories = found.values("R", "repo") + (found.operands if subcommand == "repo view" else [])
+    elsewhere = any(not re.fullmatch(r"[\w-]+/[\w.-]+", name) for name in repositories) or any(
+        "://" in operand.removeprefix("https://github.com/") for operand in found.operands
+    )
+    filters = found.values("q", "jq")
+    computed = any(word.doubt > Doubt.RUN_VALUE for word in words)
+    if elsewhere or any(computed or re.search(r"(?i)\benv\b", text) for text in filters):
+        raise DoesMore
+    return []

@@ -1,0 +1,136 @@
+"""Split a command line into the programs that it runs.
+
+This follows only the syntax that sh, bash and zsh read alike, and refuses the rest: a general
+parser would accept loops, functions and here-documents, whose effects can't be judged.
+"""
+
+import re
+from dataclasses import replace
+
+from app.core.permissions.commands.parts import Doubt, Part, Redirection, Unparsable, Word
+from app.core.permissions.commands.words import Scanner
+
+MAX_CHARACTERS = 20_000
+MAX_PARTS = 100
+MAX_DEPTH = 5
+
+_BLANK = r"(?:[ \t]|\\\n)*(?:#[^\n]*)?"
+_JOINER = r"&&|\|\||\|&?|;|&(?!>)|\n"
+_REDIRECTION = r"&>>?|[0-9]?(?:>>|>&|>\||>|<&|<)"
+_ASSIGNMENT = r"[A-Za-z_]\w*\+?="
+_KEYWORD = r"if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function|coproc|[!{}]|\[\["
+# These change how a program words its output, and nothing else.
+_HARMLESS_ASSIGNMENT = r"(LANG|LC_[A-Z]+|TZ|NO_COLOR|COLUMNS)=\w[\w/+-]*(\.UTF-8)?|(GIT_|GH_)?PAGER=(cat)?"
+
+
+def parse(line: str, depth: int = 0) -> list[Part]:
+    """Every part in the order of running, those in substitutions and `sh -c` included."""
+    if len(line) > MAX_CHARACTERS:
+        raise Unparsable(f"it is longer than {MAX_CHARACTERS:,} characters")
+    if re.search(r"[\x00-\x08\x0b-\x1f]", line):
+        raise Unparsable("it holds a control character")
+    parser = _Parser(line, depth)
+    parser.commands()
+    if not parser.done:
+        raise Unparsable("it has a parenthesis out of place")
+    if not parser.parts:
+        raise Unparsable("it is empty")
+    return parser.parts
+
+
+class _Parser(Scanner):
+    def __init__(self, line: str, depth: int) -> None:
+        super().__init__(line)
+        self.depth = depth
+        self.parts: list[Part] = []
+
+    def commands(self) -> None:
+        if self.depth > MAX_DEPTH:
+            raise Unparsable("it is nested too deeply")
+        joiner = ""
+        while True:
+            while self.take(_BLANK + r"\n"):
+                pass
+            self.take(_BLANK)
+            if self.done or self.sees(r"\)"):
+                break
+            part = self.command()
+            joiner = self.take(_JOINER)
+            self.add(replace(part, joiner=joiner))
+            if not joiner:
+                break
+        if joiner in ("&&", "||", "|", "|&"):
+            raise Unparsable(f"nothing follows {joiner}")
+
+    def nested(self) -> None:
+        if self.sees(r"\("):
+            raise Unparsable("it uses arithmetic")
+        self.depth += 1
+        self.commands()
+        self.depth -= 1
+        if not self.take(r"\)"):
+            raise Unparsable("a parenthesis is never closed")
+        self.parts.append(Part(joiner=")"))
+
+    def command(self) -> Part:
+        start = self.position
+        if closed := bool(self.take(r"\(")):
+            self.nested()
+        words: list[Word] = []
+        redirections: list[Redirection] = []
+        while True:
+            self.take(_BLANK)
+            if operator := self.take(_REDIRECTION):
+                redirections += self.redirection(operator)
+                # sh reads `a &>x b` as two commands.
+                closed = closed or operator.startswith("&")
+            elif not closed and (word := self.word()):
+                words.append(word)
+            elif self.position == start:
+                raise Unparsable("an operator has no command before it")
+            else:
+                return _part(words, redirections)
+
+    def redirection(self, operator: str) -> list[Redirection]:
+        self.take(_BLANK)
+        target = self.word()
+        if target is None:
+            raise Unparsable("it has a here-document, or a redirection that names no file")
+        joins_streams = operator.endswith("&") and re.fullmatch(r"[0-2-]", target.text)
+        return [] if joins_streams or target.text == "/dev/null" else [Redirection(operator, target)]
+
+    def add(self, part: Part) -> None:
+        script = _script_of(part)
+        if script is None:
+            self.parts.append(part)
+        elif not self.parts and self.done and not part.redirections:
+            self.parts += parse(script, self.depth + 1)
+        else:
+            self.parts += [Part(redirections=part.redirections, joiner=")")]
+            self.parts += [*parse(script, self.depth + 1), Part(joiner=")")]
+        if len(self.parts) > MAX_PARTS:
+            raise Unparsable(f"it has more than {MAX_PARTS} parts")
+
+
+def _part(words: list[Word], redirections: list[Redirection]) -> Part:
+    assignments = []
+    while words and re.match(_ASSIGNMENT, words[0].source):
+        assignment = words.pop(0)
+        if not re.fullmatch(_HARMLESS_ASSIGNMENT, assignment.text):
+            assignments.append(assignment)
+    if words and re.fullmatch(_KEYWORD, words[0].source):
+        raise Unparsable(f"it uses the shell's `{words[0].source}`")
+    if words and words[0].doubt and not re.fullmatch(r"\[|~/[\w./-]+", words[0].source):
+        raise Unparsable("the name of its program is computed")
+    return Part(tuple(assignments), tuple(words), tuple(redirections))
+
+
+def _script_of(part: Part) -> str | None:
+    """The script in `bash -lc SCRIPT`, which is how some agents run every command."""
+    if part.program not in ("sh", "bash", "dash", "zsh") or part.assignments or len(part.words) < 3:
+        return None
+    *options, script = part.words[1:]
+    plain = all(re.fullmatch(r"-[celu]+", option.source) for option in options)
+    if plain and "c" in options[-1].text and script.doubt is Doubt.NONE and script.text[:1] not in "-+":
+        return script.text
+    return None

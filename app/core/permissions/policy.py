@@ -1,0 +1,142 @@
+"""An organisation's limits. A policy only ever takes away from what a level allows."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints, ValidationError
+
+from app.core.fields import Shape, first_mistake
+from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.permissions.commands.parts import fits
+from app.core.permissions.paths import Place
+from app.core.permissions.verdicts import Decision, Verdict, strictest
+from app.core.problems import Invalid
+
+Topic = Literal["agents", "models", "tools", "commands", "paths", "hosts", "mcp_servers"]
+Patterns = list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]]
+Matches = Callable[[str], bool]
+
+NO_OBJECTION = Decision(Verdict.ALLOW, "policy", "The policy has nothing against it.")
+
+
+class Lists(Shape):
+    # Without this list, all that is not denied passes. With an empty one, nothing does.
+    allow: Patterns | None = None
+    deny: Patterns = []  # noqa: RUF012
+    approve: Patterns = []  # noqa: RUF012
+
+
+class Intent(Shape):
+    repositories: Patterns = []  # noqa: RUF012
+
+
+class PolicyFile(Shape):
+    agents: Lists = Lists()
+    models: Lists = Lists()
+    tools: Lists = Lists()
+    commands: Lists = Lists()
+    paths: Lists = Lists()
+    hosts: Lists = Lists()
+    mcp_servers: Lists = Lists()
+    intent: Intent = Intent()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Each file is asked by itself and the strictest answer wins, so files only tighten one another."""
+
+    files: tuple[PolicyFile, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Policy":
+        try:
+            return cls((PolicyFile.model_validate(tomllib.loads(text)),))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise Invalid(f"It is not valid TOML ({error}). Correct that line.") from None
+        except ValidationError as error:
+            mistake = first_mistake(error)
+            raise Invalid(f"{mistake.field}: {str(mistake).rstrip('.')}.") from None
+
+    def tightened_by(self, other: "Policy") -> "Policy":
+        return Policy(self.files + other.files)
+
+    @property
+    def restricts_actions(self) -> bool:
+        topics: tuple[Topic, ...] = ("tools", "commands", "paths", "hosts", "mcp_servers")
+        return any(lists != Lists() for topic in topics for lists in self._lists(topic))
+
+    def needs_intent(self, workspace: Path) -> bool:
+        place = Place(workspace, workspace, Path("/"))
+        return any(place.is_caught_by(glob) for file in self.files for glob in file.intent.repositories)
+
+    def judge_agent(self, id: str) -> Decision:
+        return self._judge_names("agents", f"the agent {id}", [id])
+
+    def judge_model(self, name: str | None) -> Decision:
+        """None is the agent's own choice, which is on no list."""
+        if name is None:
+            return self._judge_names("models", "the agent's default model", [])
+        return self._judge_names("models", f"the model {name}", [name, name.split(":", 1)[-1]])
+
+    def judge_mcp_server(self, name: str) -> Decision:
+        if name == RUN_TOOLS_SERVER:
+            return NO_OBJECTION
+        return self._judge_names("mcp_servers", f"the MCP server {name}", [name])
+
+    def judge_tool(self, names: Sequence[str]) -> Decision:
+        return self._judge_names("tools", f"the tool {names[0]}", names)
+
+    def judge_host(self, host: str | None) -> Decision:
+        if host is None:
+            return self.judge_unknown("hosts", "the host can't be told")
+        return self._judge_names("hosts", f"the host {host}", [host])
+
+    def judge_command(self, command: str, spellings: Sequence[str], allowed: Matches) -> Decision:
+        def caught(pattern: str) -> bool:
+            return any(fits(spelling.lower(), pattern.lower()) for spelling in spellings)
+
+        return self._judge("commands", f"`{command}`", caught, allowed)
+
+    def judge_path(self, place: Place, *, surely_a_file: bool = True) -> Decision:
+        if not place.known and surely_a_file:
+            return self.judge_unknown("paths", "the file can't be told")
+        allowed = place.is_covered_by if surely_a_file else None
+        return self._judge("paths", f"the path {place.real}", place.is_caught_by, allowed)
+
+    def judge_unknown(self, topic: Topic, cause: str) -> Decision:
+        """What can't be told apart might be the worst thing on the lists."""
+        why = f"The policy limits {topic}, and {cause}."
+        if any(lists.deny or lists.allow is not None for lists in self._lists(topic)):
+            return Decision(Verdict.REFUSE, "policy", why)
+        if any(lists.approve for lists in self._lists(topic)):
+            return Decision(Verdict.ASK, "policy", why)
+        return NO_OBJECTION
+
+    def _lists(self, topic: Topic) -> Iterator[Lists]:
+        return (getattr(file, topic) for file in self.files)
+
+    def _judge_names(self, topic: Topic, subject: str, names: Sequence[str]) -> Decision:
+        def matches(pattern: str) -> bool:
+            return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
+
+        return self._judge(topic, subject, matches, matches)
+
+    def _judge(self, topic: Topic, subject: str, caught: Matches, allowed: Matches | None) -> Decision:
+        def answer(lists: Lists) -> Decision:
+            if rule := next(filter(caught, lists.deny), None):
+                why = f"The policy denies {subject} ({topic}.deny has {rule!r})."
+                return Decision(Verdict.REFUSE, "policy", why)
+            if rule := next(filter(caught, lists.approve), None):
+                why = f"The policy needs approval for {subject} ({topic}.approve has {rule!r})."
+                return Decision(Verdict.ASK, "policy", why)
+            if allowed and lists.allow is not None and not any(map(allowed, lists.allow)):
+                listed = ", ".join(lists.allow) or "nothing"
+                why = f"The policy does not allow {subject} ({topic}.allow has {listed})."
+                return Decision(Verdict.REFUSE, "policy", why)
+            return NO_OBJECTION
+
+        return strictest(NO_OBJECTION, *map(answer, self._lists(topic)))

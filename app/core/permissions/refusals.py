@@ -1,0 +1,18 @@
+"""The record of an action that a run was refused."""
+
+from dataclasses import dataclass
+
+from app.core.permissions.actions import Permission
+from app.core.permissions.grants import Grant
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Something that a run was not allowed to do, and what would allow it in later runs."""
+
+    subject: str
+    why: str
+    # None where no allow-list can help: the policy said no, or the command can't be judged.
+    grant: Grant | None
+    # The sandbox of a read-only run stops an edit whatever the lists say.
+    needs_level: Permission | None = None

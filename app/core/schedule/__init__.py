@@ -1,0 +1,1 @@
+"""Cron, slots and the pacing of background work."""

@@ -1,0 +1,80 @@
+"""Keeps the other hosts' queues in step with the runs on record. Any number of servers may do so at once."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from sqlmodel import Session, col, select
+
+from app.context import Context
+from app.core.definition import LOCAL_HOST
+from app.core.statuses import Status
+from app.store import preferences, sessions, workers
+from app.store.postgres import jobs
+from app.store.signals import RUNS, announce, session_of
+from app.store.tables import Run, SessionEvent, Worker
+
+FOLLOW_UP_WAITS = "The worker that had this run is offline. The follow-up waits until it is back."
+
+Found = TypeVar("Found")
+
+
+def catch_up(ctx: Context) -> None:
+    _see_to(ctx, _ready_to_queue, lambda _, tx, waiting: jobs.defer_runs(tx, waiting))
+    _see_to(ctx, _stranded_runs, _explain_runs)
+    _see_to(ctx, _stranded_follow_ups, _explain_follow_ups)
+
+
+def _see_to(
+    ctx: Context,
+    find: Callable[[Session], Sequence[Found]],
+    act: Callable[[Context, Session, Sequence[Found]], None],
+) -> None:
+    # Mostly there is nothing, and finding that out needs no turn to write.
+    with ctx.db.read() as tx:
+        if not find(tx):
+            return
+    with ctx.db.write() as tx:
+        act(ctx, tx, find(tx))
+
+
+def _ready_to_queue(tx: Session) -> Sequence[jobs.Waiting]:
+    return [] if preferences.read(tx).paused else jobs.without_job(tx)
+
+
+def _stranded_runs(tx: Session) -> Sequence[Run]:
+    offline = Run.host != LOCAL_HOST, col(Run.host).not_in(select(Worker.host).where(workers.IS_ONLINE))
+    return tx.exec(
+        select(Run).where(Run.status == Status.PENDING, col(Run.message).is_(None), *offline)
+    ).all()
+
+
+def _explain_runs(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
+    """`maintenance.workers.sign_on` takes this back, before any of them can start."""
+    for run in stranded:
+        run.message = (
+            f"Waiting for the host {run.host!r}, which is offline. "
+            f"Start `dawnrun worker --host {run.host}` there, or stop this run."
+        )
+    announce(tx, RUNS)
+
+
+def _stranded_follow_ups(tx: Session) -> Sequence[int]:
+    offline = Run.host != LOCAL_HOST, col(Run.executor).not_in(select(Worker.id).where(workers.IS_ONLINE))
+    waiting = tx.exec(select(Run.id).where(Run.follow_up == Status.PENDING, *offline)).all()
+    return [run_id for run_id in waiting if _last_words(tx, run_id) != FOLLOW_UP_WAITS]
+
+
+def _last_words(tx: Session, run_id: int) -> str | None:
+    last = tx.get(SessionEvent, (run_id, sessions.end_of(tx, run_id)))
+    return last.text if last else None
+
+
+def _explain_follow_ups(ctx: Context, tx: Session, stranded: Sequence[int]) -> None:
+    """In the session, since the run's message is about its own outcome."""
+    now = ctx.clock.now()
+    for run_id in stranded:
+        end = sessions.end_of(tx, run_id) + len(FOLLOW_UP_WAITS)
+        tx.add(
+            SessionEvent(run_id=run_id, position=end, block=end, at=now, kind="notice", text=FOLLOW_UP_WAITS)
+        )
+        announce(tx, session_of(run_id))

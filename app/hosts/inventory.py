@@ -1,0 +1,49 @@
+"""What a host has: its agents, its sandbox and its folders. For another host, its worker is asked."""
+
+from app.agents.acp.choices import Choices
+from app.agents.catalog import AgentInfo
+from app.context import Context
+from app.core.definition import LOCAL_HOST, Definition
+from app.core.permissions.actions import Permission
+from app.hosts.remote_calls import errand
+from app.machine import agents as local_agents
+from app.machine import folders, remotes
+from app.machine.folders import Folder
+from app.store import workers
+from app.system.sandbox.sandbox import SandboxStatus, sandbox_status
+from app.workspaces import folders as paths
+
+
+def agents(ctx: Context, host: str) -> list[AgentInfo]:
+    """Another host's are as it last reported them, so they are known also while it is offline."""
+    if host == LOCAL_HOST:
+        return local_agents.available(ctx)
+    with ctx.db.read() as tx:
+        return [AgentInfo(**agent) for agent in workers.speaker_for(tx, host).agents]
+
+
+def sandbox(ctx: Context, host: str) -> SandboxStatus:
+    if host == LOCAL_HOST:
+        return sandbox_status()
+    with ctx.db.read() as tx:
+        return workers.speaker_for(tx, host).sandbox
+
+
+@errand
+def complete_path(ctx: Context, prefix: str) -> list[str]:
+    return paths.complete_path(prefix)
+
+
+@errand
+def describe_folder(ctx: Context, typed: str) -> Folder:
+    return folders.describe(ctx, typed)
+
+
+@errand
+def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
+    return local_agents.choices(ctx, agent, permission)
+
+
+@errand
+def github_repository(ctx: Context, definition: Definition) -> str:
+    return remotes.repository_for(ctx, definition)

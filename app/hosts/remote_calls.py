@@ -1,0 +1,139 @@
+"""Small jobs that must be done on the machine that has the files."""
+
+import inspect
+import json
+import logging
+import secrets
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter
+from sqlmodel import Session
+
+from app.context import Context
+from app.core.definition import LOCAL_HOST
+from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+from app.store import workers
+from app.store.database import patiently
+from app.store.signals import announce, answer_to
+from app.store.tables import Errand, Run, Worker
+
+PICK_UP_SECONDS = 5.0
+ANSWER_SECONDS = 120.0
+PROBLEMS: dict[int, type[Problem]] = {kind.http_status: kind for kind in (NotFound, Conflict, Unavailable)}
+
+log = logging.getLogger(__name__)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_jobs: dict[str, Callable[..., Any]] = {}
+
+
+def errand(
+    job: Callable[Concatenate[Context, Arguments], Result],
+) -> Callable[Concatenate[Context, str | Run, Arguments], Result]:
+    """Make a function take a place after its context, and run there.
+
+    The place is the name of a host, or a run, which stands for the one worker that has its files.
+    """
+    name = f"{job.__module__}:{job.__name__}"
+    _jobs[name] = job
+
+    def there(ctx: Context, place: str | Run, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if (place if isinstance(place, str) else place.host) == LOCAL_HOST:
+            return job(ctx, *args, **kwargs)
+        _, *given = inspect.signature(job).bind(ctx, *args, **kwargs).arguments.items()
+        arguments = {key: _shape(job, key).dump_python(value, mode="json") for key, value in given}
+        answer = json.loads(_ask(ctx, place, name, json.dumps(arguments)))
+        if "problem" in answer:
+            raise _as_problem(**answer)
+        result: Result = _shape(job, "return").validate_python(answer["result"])
+        return result
+
+    return there
+
+
+def carry_out(ctx: Context, errand_id: str) -> None:
+    """The worker's side. An errand that nobody waits for any longer is left undone."""
+
+    def note(**progress: object) -> Errand | None:
+        with ctx.db.write() as tx:
+            if asked := tx.get(Errand, errand_id):
+                asked.sqlmodel_update(progress)
+                announce(tx, answer_to(errand_id))
+            return asked
+
+    if asked := note(taken=True):
+        answer = json.dumps(_answer(ctx, asked))
+        patiently(lambda: note(answer=answer))
+
+
+def _answer(ctx: Context, asked: Errand) -> dict[str, Any]:
+    try:
+        import_module(asked.name.partition(":")[0])
+        job = _jobs[asked.name]
+        given = json.loads(asked.arguments).items()
+        result = job(ctx, **{key: _shape(job, key).validate_python(value) for key, value in given})
+        return {"result": _shape(job, "return").dump_python(result, mode="json")}
+    except Problem as problem:
+        field = problem.field if isinstance(problem, Invalid) else None
+        return {"problem": str(problem), "status": problem.http_status, "field": field}
+    except Exception as error:
+        log.exception("The errand %s failed.", asked.name)
+        return {"problem": f"The worker met a fault: {error!r}. Its log has more.", "status": 503}
+
+
+def _as_problem(problem: str, status: int, field: str | None = None) -> Problem:
+    return PROBLEMS[status](problem) if status in PROBLEMS else Invalid(problem, field=field)
+
+
+def _shape(job: Callable[..., Any], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(job)[name])
+
+
+def _ask(ctx: Context, place: str | Run, name: str, arguments: str) -> str:
+    with ctx.db.read() as tx:
+        worker = _worker_at(tx, place)
+    from app.store.postgres import jobs
+
+    asked = Errand(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
+    with ctx.db.write() as tx:
+        tx.add(asked)
+        jobs.defer_errand(tx, asked)
+    if _wait_until(ctx, asked, lambda seen: seen.taken, PICK_UP_SECONDS):
+        _wait_until(ctx, asked, lambda seen: seen.answer is not None, ANSWER_SECONDS)
+    with ctx.db.write() as tx:
+        if last := tx.get(Errand, asked.id):
+            tx.delete(last)
+    if last and last.answer is not None:
+        return last.answer
+    effect = "It may still finish what was asked" if last and last.taken else "Nothing was done"
+    raise Unavailable(f"The host {worker.host!r} does not answer. {effect}. Check its worker.")
+
+
+def _worker_at(tx: Session, place: str | Run) -> Worker:
+    if isinstance(place, Run) and place.executor:
+        worker = tx.get(Worker, place.executor)
+    else:
+        worker = workers.speaker_for(tx, place if isinstance(place, str) else place.host)
+    if worker is None:
+        raise Conflict("The worker that had this run's files was removed. Download the patch instead.")
+    if not worker.online:
+        raise Unavailable(
+            f"The worker of {worker.host!r} on {worker.machine} is offline. "
+            f"Start `dawnrun worker --host {worker.host}` there, then try again."
+        )
+    return worker
+
+
+def _wait_until(ctx: Context, asked: Errand, reached: Callable[[Errand], bool], seconds: float) -> bool:
+    woken, deadline = threading.Event(), ctx.clock.awake() + seconds
+    with ctx.db.signals.calling(woken.set, on={answer_to(asked.id)}):
+        while (left := deadline - ctx.clock.awake()) > 0:
+            with ctx.db.read() as tx:
+                if (seen := tx.get(Errand, asked.id)) is None or reached(seen):
+                    return seen is not None
+            ctx.clock.wait(woken, left)
+            woken.clear()
+    return False

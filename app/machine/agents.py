@@ -1,0 +1,86 @@
+"""Lists this machine's agents, and starts one briefly to read its models or to test it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Timer
+
+from app.agents import catalog
+from app.agents.catalog import AgentInfo, Choices
+from app.agents.runner import Launch
+from app.context import Context
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.permissions.actions import Action, Permission
+from app.core.problems import Unavailable
+from app.core.secrets import Mask
+from app.core.session import Report
+from app.core.statuses import RunFailed
+from app.machine import cloud_agent
+from app.system.process.tree import ProcessTree
+from app.system.settings import without_settings
+
+CHOICES_KEPT_SECONDS = 600
+MODEL_TEST_SECONDS = 45
+
+
+def available(ctx: Context) -> list[AgentInfo]:
+    return [*catalog.list_agents(ctx.settings), cloud_agent.describe(ctx)]
+
+
+def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
+    """The models and modes that an agent reports. Asking starts it, so the answer is kept for a while."""
+    if agent == CLOUD_AGENT:
+        return Choices()
+    return _ask_choices(ctx, agent, permission, period=ctx.clock.awake() // CHOICES_KEPT_SECONDS)
+
+
+@lru_cache(maxsize=32)
+def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: float) -> Choices:
+    with _trial_launch(ctx, permission) as launch:
+        return catalog.ask_choices(agent, ctx.settings, launch)
+
+
+def try_built_in_model(ctx: Context) -> str:
+    """One real turn with the built-in agent. Returns what the model said."""
+    bystander = _Bystander()
+    limit = Timer(MODEL_TEST_SECONDS, bystander.halt.set)
+    limit.start()
+    try:
+        with (
+            _trial_launch(ctx) as launch,
+            catalog.runner_for("builtin", ctx.settings).open(launch, bystander) as agent,
+        ):
+            answer = agent.send("This is a connection test. Reply with one short sentence, and use no tools.")
+    finally:
+        limit.cancel()
+    if not answer.strip():
+        raise Unavailable(
+            f"The model gave no answer in {MODEL_TEST_SECONDS} seconds. Check its name and address."
+        )
+    return answer
+
+
+class _Bystander:
+    def __init__(self) -> None:
+        self.halt = Event()
+
+    def record(self, report: Report) -> None:
+        pass
+
+    def permit(self, action: Action) -> bool:
+        return False
+
+
+@contextmanager
+def _trial_launch(ctx: Context, permission: Permission = Permission.READ_ONLY) -> Iterator[Launch]:
+    with TemporaryDirectory(prefix="dawnrun-trial-", ignore_cleanup_errors=True) as name:
+        folder, environment = Path(name), without_settings(os.environ)
+        try:
+            yield Launch(
+                folder, folder, folder, ProcessTree(), environment=environment, permission=permission
+            )
+        except RunFailed as failure:
+            raise Unavailable(Mask(ctx.settings.secret_values()).apply(str(failure))) from None

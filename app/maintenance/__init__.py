@@ -1,0 +1,1 @@
+"""Recovery, retention, backups and doctor."""

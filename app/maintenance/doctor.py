@@ -1,0 +1,159 @@
+"""Looks over this machine for whatever would keep runs from working. It changes nothing."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from sqlalchemy import text
+from sqlalchemy.exc import DatabaseError
+
+from app.agents.catalog import AgentInfo, list_agents
+from app.context import Context, open_context
+from app.core.definition import LOCAL_HOST, SCRIPT_AGENT
+from app.core.permissions.actions import Permission
+from app.core.problems import NotFound, Problem
+from app.github.client import connect
+from app.github.repositories import check_connection
+from app.hosts import inventory
+from app.store import schema
+from app.store.unmigrated import open_as_it_is
+from app.system.clock import Clock, machine_zone
+from app.system.policy_files import load_policy
+from app.system.sandbox.sandbox import sandbox_status
+from app.system.server_address import running_at
+from app.system.settings import Settings, load_settings
+
+
+class Health(StrEnum):
+    OK = "ok"
+    # Only some automations need it.
+    NOTE = "note"
+    PROBLEM = "problem"
+
+
+class Finding(NamedTuple):
+    subject: str
+    health: Health
+    message: str
+
+
+def examine() -> list[Finding]:
+    tools = [
+        _program("git", (2, 31), Health.PROBLEM, "Install git 2.31 or later."),
+        _program("node", (22, 0), Health.NOTE, "Most agents need it. Install Node.js 22 or later."),
+        _program("gh", (2, 17), Health.NOTE, "To use GitHub, install its CLI or set `github_token`."),
+        _sandbox(),
+        _zone(),
+    ]
+    try:
+        settings = load_settings()
+    except Problem as problem:
+        return [*tools, Finding("settings", Health.PROBLEM, str(problem))]
+    data = [_server(settings), _database(settings), _policy(settings)]
+    return [*tools, *data, *_agents(settings), *_github(settings)]
+
+
+def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) -> Finding:
+    if not (path := shutil.which(name)):
+        return Finding(name, otherwise, f"It is not on PATH. {fix}")
+    try:
+        said = subprocess.check_output(
+            [path, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=20
+        )
+    except (OSError, subprocess.SubprocessError):
+        said = b""
+    if not (version := re.search(rb"(\d+)\.(\d+)[.\d]*", said)):
+        return Finding(name, otherwise, f"{path} does not tell its version. {fix}")
+    found = f"{path} is version {version[0].decode()}."
+    if (int(version[1]), int(version[2])) < oldest:
+        return Finding(name, otherwise, f"{found} {fix}")
+    return Finding(name, Health.OK, found)
+
+
+def _sandbox() -> Finding:
+    if (wall := sandbox_status()).enforced:
+        return Finding("sandbox", Health.OK, f"{wall.name} holds runs to their permissions.")
+    return Finding("sandbox", Health.NOTE, f"Permissions rely on the agent asking. {wall.fix}")
+
+
+def _zone() -> Finding:
+    try:
+        return Finding("zone", Health.OK, f"Schedules follow {machine_zone().key}.")
+    except (KeyError, ValueError, OSError) as error:
+        fix = "Set the machine's zone, or TZ, to an IANA name such as Europe/Oslo."
+        return Finding("zone", Health.PROBLEM, f"The time zone cannot be told: {error}. {fix}")
+
+
+def _server(settings: Settings) -> Finding:
+    if address := running_at(settings.folder):
+        return Finding("server", Health.OK, f"Running at {address}.")
+    return Finding("server", Health.NOTE, "Not running. Run `dawnrun`, or `dawnrun service install`.")
+
+
+def _database(settings: Settings) -> Finding:
+    found = partial(Finding, "database")
+    name = "The PostgreSQL database" if settings.database_url else settings.folder.database
+    try:
+        with closing(open_as_it_is(settings)) as db, db.read() as tx:
+            written_as = schema.format_of(connection := tx.connection())
+            pages = "ok" if settings.database_url else connection.scalar(text("PRAGMA quick_check(1)"))
+    except NotFound:
+        return found(Health.OK, f"The first start will create {name}.")
+    except Problem as problem:
+        return found(Health.PROBLEM, str(problem))
+    except DatabaseError as error:
+        pages = error.orig
+    if pages != "ok":
+        return found(Health.PROBLEM, f"{name} is damaged: {pages}. Restore a backup.")
+    if written_as not in (None, *schema.known_formats()):
+        return found(Health.PROBLEM, f"{name} was written by a newer release. Upgrade Dawnrun.")
+    return found(Health.OK, f"{name} is sound.")
+
+
+def _policy(settings: Settings) -> Finding:
+    try:
+        files = load_policy(settings.home).files
+    except Problem as problem:
+        return Finding("policy", Health.PROBLEM, str(problem))
+    return Finding("policy", Health.OK, "It can be read, and applies." if files else "There is none.")
+
+
+def _agents(settings: Settings) -> list[Finding]:
+    agents = [agent for agent in list_agents(settings) if agent.id != SCRIPT_AGENT]
+    # Starting an agent takes a context, and opening the real one could create or migrate a database.
+    with TemporaryDirectory(prefix="dawnrun-doctor-") as folder:
+        stand_in = settings.model_copy(update={"home": Path(folder), "database_url": None})
+        with open_context(stand_in, Clock()) as ctx, ThreadPoolExecutor(3) as starting:
+            return list(starting.map(partial(_agent, ctx), agents))
+
+
+def _agent(ctx: Context, agent: AgentInfo) -> Finding:
+    if not agent.ready:
+        is_wanted = agent.id in ctx.settings.agents
+        return Finding(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
+    try:
+        inventory.choices(ctx, LOCAL_HOST, agent.id, Permission.READ_ONLY)
+    except Problem as problem:
+        return Finding(agent.id, Health.PROBLEM, str(problem))
+    return Finding(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
+
+
+def _github(settings: Settings) -> Iterator[Finding]:
+    try:
+        with connect(settings) as github:
+            findings = check_connection(github)
+    except Problem as problem:
+        yield Finding("github", Health.PROBLEM, str(problem))
+        return
+    # A token that fails is a problem. To have none, or no cloud, may be the user's choice.
+    is_broken = github.signed_in and not findings[0].ok
+    otherwise = Health.PROBLEM if is_broken else Health.NOTE
+    yield from (Finding("github", Health.OK if ok else otherwise, message) for ok, message in findings)

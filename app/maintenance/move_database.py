@@ -1,0 +1,45 @@
+"""Moves a data folder from SQLite to PostgreSQL."""
+
+from contextlib import closing
+
+from sqlalchemy.exc import DataError
+
+from app.core.problems import Conflict, Invalid
+from app.store.database import Database
+from app.store.opening import open_postgres, open_sqlite
+from app.store.postgres import copying
+from app.system.clock import Clock
+from app.system.settings import Settings, save_settings
+
+
+def move_in(settings: Settings, url: str | None) -> int:
+    """Return the number of rows. A `url` that is given becomes the setting."""
+    folder, now = settings.folder, Clock().now()
+    if not (address := url or (settings.database_url and settings.database_url.get_secret_value())):
+        raise Invalid("Give the address of an empty database, as postgresql://user:password@host/name.")
+    if not folder.database.exists():
+        raise Invalid(f"There is nothing to move: {folder.database} does not exist. Just set `database_url`.")
+    with (
+        closing(open_sqlite(folder, now=now)) as source,
+        closing(open_postgres(address, folder, now=now)) as target,
+    ):
+        rows = _copy(source, target)
+    if url:
+        save_settings(settings.home, {"database_url": url})
+    return rows
+
+
+def _copy(source: Database, target: Database) -> int:
+    # The turn to write keeps the source still while it is read.
+    with source.write() as old, target.write() as new:
+        if not copying.is_empty(new.connection()):
+            raise Conflict(
+                "That database already holds Dawnrun's data, so nothing was moved. Use an empty one."
+            )
+        try:
+            return copying.copy_everything(old.connection(), new.connection())
+        except DataError as error:
+            raise Invalid(
+                f"PostgreSQL refused a value, so nothing was moved: {error.orig}. "
+                "Check that the database's encoding is UTF8."
+            ) from None

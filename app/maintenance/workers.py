@@ -1,0 +1,69 @@
+"""Registers workers as they join and leave, and ends the runs of one that was lost."""
+
+from sqlmodel import Session, col, select, update
+
+from app.context import Context
+from app.core.problems import Conflict, NotFound
+from app.core.statuses import Reason, RunFailed, Status
+from app.runs import outcome
+from app.store import runs, workers
+from app.store.signals import QUEUE, RUNS, announce
+from app.store.tables import Change, ChangeState, Run, Worker
+from app.store.workers import expired
+
+
+def lost() -> RunFailed:
+    return RunFailed(
+        Reason.HOST_LOST,
+        "Its worker died or lost touch while this was running, so the outcome is unknown. It is not "
+        "repeated, since the agent may have acted. Check the host, read what it did, then use Run now.",
+    )
+
+
+def sign_on(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> None:
+    """What the same worker had under way before is lost, even if nobody has noticed yet."""
+    if earlier := tx.get(Worker, worker.id):
+        sign_off(ctx, tx, earlier)
+    worker.seen_at = worker.expires_at = ctx.clock.now()
+    tx.merge(worker)
+    tx.exec(update(Worker).where(col(Worker.id) == worker.id).values(**workers.term(seconds)))
+    # Their message said that the host was offline.
+    tx.exec(
+        update(Run)
+        .where(col(Run.host) == worker.host, col(Run.status) == Status.PENDING)
+        .values(message=None)
+    )
+    announce(tx, RUNS, QUEUE)
+
+
+def sign_off(ctx: Context, tx: Session, worker: Worker) -> None:
+    """End a worker's lease, and with it whatever the worker had under way."""
+    worker.lease = None
+    for run in runs.running(tx):
+        if run.executor == worker.id:
+            outcome.give_up_on(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
+    announce(tx, RUNS, QUEUE)
+
+
+def remove_worker(ctx: Context, worker_id: str) -> None:
+    """For a worker that will not come back. Its unreviewed changes are discarded; their patches stay."""
+    with ctx.db.write() as tx:
+        if (worker := tx.get(Worker, worker_id)) is None:
+            raise NotFound("There is no such worker. It may have been removed already.")
+        if worker.online:
+            raise Conflict(f"The worker on {worker.machine} is online. Stop it first.")
+        its_runs = col(Change.run_id).in_(select(Run.id).where(Run.executor == worker_id))
+        unreviewed = update(Change).where(col(Change.state) == ChangeState.AWAITING_REVIEW, its_runs)
+        tx.exec(unreviewed.values(state=ChangeState.DISCARDED))
+        tx.delete(worker)
+        announce(tx, RUNS)
+
+
+def sign_off_expired(ctx: Context) -> None:
+    # Mostly there are none, and finding that out needs no write lock.
+    with ctx.db.read() as tx:
+        if not expired(tx):
+            return
+    with ctx.db.write() as tx:
+        for worker in expired(tx):
+            sign_off(ctx, tx, worker)

@@ -1,0 +1,1 @@
+"""What Dawnrun sends out: alerts and writes to GitHub."""

@@ -1,0 +1,139 @@
+"""Answers a run's requests: by the rules where they decide, and otherwise by asking the user."""
+
+import glob
+import os
+from datetime import timedelta
+from pathlib import Path
+
+from app.core.permissions.actions import Action, ActionKind, Permission
+from app.core.permissions.grants import Grant, grant_for
+from app.core.permissions.refusals import Refusal
+from app.core.permissions.rules import Rules, decide
+from app.core.permissions.verdicts import Decision, Verdict
+from app.core.text import span
+from app.runs import approvals
+from app.runs.execution.live import LOOK_SECONDS, LiveRun
+from app.store.database import patiently
+from app.store.tables import Answer
+
+
+class Doorman:
+    def __init__(self, run: LiveRun, cwd: Path) -> None:
+        self._run, self._cwd = run, _resolve(cwd)
+        # Grows when the user answers "Always".
+        self._definition = run.definition
+
+    @property
+    def _rules(self) -> Rules:
+        definition, folder = self._definition, self._run.folder
+        return Rules(
+            permission=definition.permission,
+            workspace=self._cwd,
+            allowed_commands=definition.allowed_commands,
+            allowed_tools=definition.allowed_tools,
+            allowed_paths=definition.allowed_paths,
+            allowed_hosts=definition.allowed_hosts,
+            readable=(folder.scratch, folder.plugins),
+            policy=self._run.policy,
+        )
+
+    def permit(self, action: Action) -> bool:
+        run, rules = self._run, self._rules
+        decision = _decide(run, action, rules)
+        grant = None
+        if decision.verdict is not Verdict.ALLOW and decision.by != "policy":
+            grant = grant_for(action, workspace=rules.workspace, resolve=_resolve)
+        # A secret in a pattern would be stored, and a masked one would match nothing.
+        if grant and any(run.transcript.clean(pattern) != pattern for pattern in grant.patterns):
+            grant = None
+        answer, why = _settle(run, action, decision, grant)
+        if answer is Answer.ALWAYS and grant:
+            self._definition = self._definition.with_grant(grant)
+        if not answer.allows:
+            walled_in = rules.permission is Permission.READ_ONLY and action.kind is ActionKind.EDIT
+            subject, why = run.transcript.clean(action.subject), run.transcript.clean(why)
+            run.refusal = Refusal(subject, why, grant, Permission.ASK if walled_in else None)
+        return answer.allows
+
+
+def judge_own_command(run: LiveRun, command: str, cwd: Path) -> Decision:
+    """The user wrote this command, so the level has no say in it. The policy still does."""
+    rules = Rules(Permission.FULL, _resolve(cwd), policy=run.policy)
+    return _decide(run, Action(ActionKind.COMMAND, command=command, cwd=str(cwd)), rules)
+
+
+def settle_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
+    if decision.verdict is Verdict.ASK and not run.attended:
+        decision = Decision(Verdict.REFUSE, "policy", f"{decision.why} Nobody is present to approve it.")
+    allowed = decision.verdict is Verdict.ALLOW or _settle(run, action, decision, grant=None)[0].allows
+    run.raise_if_interrupted()
+    return allowed
+
+
+def ask_user(run: LiveRun, action: Action) -> bool:
+    """For what no level and no allow-list may settle."""
+    question = Decision(Verdict.ASK, "level", "Only the user can allow it.")
+    return _settle(run, action, question, grant=None)[0].allows
+
+
+def _decide(run: LiveRun, action: Action, rules: Rules) -> Decision:
+    return decide(action, rules, resolve=_resolve, attended=run.attended, expand=_expand)
+
+
+def _settle(run: LiveRun, action: Action, decision: Decision, grant: Grant | None) -> tuple[Answer, str]:
+    by, why = str(decision.by), decision.why
+    if decision.verdict is Verdict.ASK:
+        answer = _ask(run, action, grant)
+        by, why = _who_and_why(run, answer)
+    else:
+        answer = Answer.ALLOWED if decision.verdict is Verdict.ALLOW else Answer.DENIED
+    verdict = "allowed" if answer.allows else "refused"
+    run.transcript.activity(action.kind, action.subject, decision=verdict, by=by, detail=why)
+    if decision.verdict is not Verdict.ALLOW:
+        run.transcript.show("decision", {"subject": action.subject, "verdict": verdict, "why": why})
+    return answer, why
+
+
+def _ask(run: LiveRun, action: Action, grant: Grant | None) -> Answer:
+    ctx, wait = run.ctx, run.definition.approval_wait_seconds
+    if not wait or run.halt.is_set():
+        return Answer.EXPIRED
+    run.transcript.flush()
+    deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
+    with run.nudges() as nudged:
+        asked = patiently(
+            lambda: approvals.ask(ctx, run.id, run.transcript.cleaned(action), grant, expires_at)
+        )
+        while (left := deadline - ctx.clock.awake()) > 0 and not run.halt.is_set():
+            if (answer := patiently(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
+                return answer
+            ctx.clock.wait(nudged, min(left, LOOK_SECONDS))
+            nudged.clear()
+    return patiently(lambda: approvals.expire(ctx, asked))
+
+
+def _who_and_why(run: LiveRun, answer: Answer) -> tuple[str, str]:
+    wait = run.definition.approval_wait_seconds
+    match answer:
+        case Answer.ALLOWED:
+            return "user", "You allowed it once."
+        case Answer.ALWAYS:
+            return "user", "You allowed it always for this automation."
+        case Answer.DENIED:
+            return "user", "You denied it."
+    if run.halt.is_set():
+        return "timeout", "The run ended before anyone answered."
+    return (
+        "timeout",
+        f"Nobody answered within {span(wait)}."
+        if wait
+        else "It needs approval, and this automation never waits.",
+    )
+
+
+def _resolve(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _expand(pattern: str, folder: Path) -> list[str]:
+    return glob.glob(pattern, root_dir=folder)  # noqa: PTH207 (the shell's rules for dot files)

@@ -1,0 +1,96 @@
+"""What an agent is launched with: its settings, its plugins, and Dawnrun's own tools for the run."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
+from app.agents.runner import Launch
+from app.core.definition import SCRIPT_AGENT
+from app.core.limits import KIB, NOTES_BYTES
+from app.core.permissions.actions import Permission
+from app.runs.execution import chat_tools, plugins
+from app.runs.execution.live import LiveRun
+from app.runs.execution.working_directory import Place
+from app.store import automations
+from app.store.database import patiently
+from app.store.signals import AUTOMATIONS, announce
+
+
+@contextmanager
+def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
+    """On the way out, keeps the notes that the agent left."""
+    definition, folder = run.definition, run.folder
+    notes = folder.scratch / NOTES_FILE
+    # A gate or setup command may have left a link here, which must not be written through.
+    notes.unlink(missing_ok=True)
+    with notes.open("x", encoding="utf-8") as file:
+        file.write(run.automation.notes if run.automation else "")
+    folder.agent_state.mkdir(exist_ok=True)
+    servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.equip_run(run, place)
+    # Under `full` an agent would not ask, and the policy would never hear of its actions.
+    must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
+    with ExitStack() as afterwards:
+        afterwards.callback(_keep_notes, run)
+        is_chat = run.row.automation_id is None
+        own_tools = (
+            afterwards.enter_context(chat_tools.tools_for(run))
+            if is_chat
+            else run_tools_server(folder.scratch)
+        )
+        yield Launch(
+            cwd=place.cwd,
+            scratch=folder.scratch,
+            state=folder.agent_state,
+            processes=run.processes,
+            environment=run.environment | {"DAWNRUN_NOTES_FILE": str(notes)},
+            sandbox=place.sandbox,
+            permission=Permission.EDIT if must_ask else definition.permission,
+            model=definition.model,
+            mode=None if must_ask else definition.mode,
+            mcp_servers=(own_tools, *servers),
+            skills=skills,
+            workspace_instructions=definition.workspace_instructions,
+            workspace_hooks=definition.loads_workspace_hooks,
+            resume=run.row.session_id if run.follow_up_prompt is not None else None,
+        )
+
+
+def declared_nothing_to_report(run: LiveRun) -> bool:
+    """In the turn that has just ended: asking takes the declaration away."""
+    with suppress(OSError):
+        (run.folder.scratch / QUIET_FILE).unlink()
+        return True
+    return False
+
+
+def _keep_notes(run: LiveRun) -> None:
+    left, before = _notes_left(run), run.automation
+    if left is None or before is None or left == before.notes:
+        return
+    if len(left.encode()) > NOTES_BYTES:
+        run.transcript.notice(
+            f"The notes were not saved: they are past the limit of {NOTES_BYTES // KIB} KiB."
+        )
+        return
+
+    def save_unless_edited() -> bool:
+        with run.ctx.db.write() as tx:
+            automation = automations.get(tx, before.id)
+            if unedited := automation.notes == before.notes:
+                automation.notes = run.transcript.clean(left)
+                announce(tx, AUTOMATIONS)
+            return unedited
+
+    if not patiently(save_unless_edited):
+        run.transcript.notice(
+            f"You edited the notes during this run, so yours stand. The agent's were:\n{left}"
+        )
+
+
+def _notes_left(run: LiveRun) -> str | None:
+    # The agent could have made it a link to a file that is hidden from it, or a pipe.
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), os.fdopen(os.open(run.folder.scratch / NOTES_FILE, flags), "rb") as file:
+        return (file.read(NOTES_BYTES + 1) or b"").decode(errors="replace")
+    return None

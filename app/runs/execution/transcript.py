@@ -1,0 +1,156 @@
+"""Turns what happens in a run into its session and its activity record. Secrets are masked first."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from app.context import Context
+from app.core.excerpt import both_ends
+from app.core.permissions.actions import Action
+from app.core.secrets import Mask
+from app.core.session import Plan, ToolCall
+from app.core.text import storable
+from app.store.sessions import EVENT_CHARACTERS
+from app.store.tables import Run
+
+DETAIL_CHARACTERS = EVENT_CHARACTERS // 4
+
+
+@dataclass
+class _Stream:
+    kind: str
+    block: int | None = None
+    length: int = 0
+    # The end of the last piece, where a secret may have begun.
+    held: str = ""
+
+
+class Transcript:
+    def __init__(self, ctx: Context, run: Run, secrets: set[str], *, position: int) -> None:
+        self._ctx = ctx
+        self._run = run
+        self._secrets = secrets
+        self._mask = Mask(secrets)
+        self._position = position
+        self._lock = threading.RLock()
+        self._stream: _Stream | None = None
+        # A lane of its own, so that diagnostics do not cut a message in two.
+        self._stderr = _Stream("stderr")
+        self._blocks: dict[str, int] = {}
+
+    def also_mask(self, secrets: Iterable[str]) -> None:
+        self._secrets = self._secrets.union(secrets)
+        self._mask = Mask(self._secrets)
+
+    def clean(self, text: str) -> str:
+        return self._mask.apply(storable(text))
+
+    def cleaned(self, action: Action) -> Action:
+        return Action(**self._clean_all(asdict(action), length=None) | {"kind": action.kind})
+
+    def stream(self, kind: str, piece: str) -> None:
+        """Text that continues what came before it, if that was of the same kind."""
+        with self._lock:
+            if kind == "stderr":
+                stream = self._stderr
+            elif self._stream and self._stream.kind == kind:
+                stream = self._stream
+            else:
+                self._end_stream()
+                stream = self._stream = _Stream(kind)
+            safe, stream.held = self._mask.split_unsafe_tail(stream.held + piece)
+            self._append(stream, safe)
+
+    def say(self, kind: str, text: str) -> None:
+        """Text that stands on its own."""
+        with self._lock:
+            self._end_stream()
+            self._append(_Stream(kind), text)
+
+    def notice(self, text: str | None) -> None:
+        if text:
+            self.say("notice", text)
+
+    def tool_call(self, call: ToolCall, *, cwd: Path) -> None:
+        nearby = dict.fromkeys(path.removeprefix(f"{cwd}/") for path in call.action.paths)
+        subject = replace(call.action, paths=tuple(nearby)).subject
+        data = {"subject": subject, "action": call.action.kind, "status": call.status}
+        detail = {"title": call.action.title, "input": call.input, "output": call.output}
+        self.show("tool", data | detail, key=f"tool:{call.id}")
+
+    def plan(self, plan: Plan) -> None:
+        self.show("plan", asdict(plan), key="plan")
+
+    def show(self, kind: str, data: dict[str, Any], *, key: str | None = None) -> None:
+        """Something with parts. With the key of an earlier one, it takes that one's place."""
+        with self._lock:
+            if key is None or key not in self._blocks:
+                self._end_stream()
+            block = self._add(kind, self._blocks.get(key or ""), data=self._clean_all(data))
+            if key:
+                self._blocks[key] = block
+
+    def new_turn(self) -> None:
+        """Agents number their tool calls afresh."""
+        self._blocks.clear()
+
+    def activity(
+        self,
+        kind: str,
+        subject: str,
+        *,
+        decision: str | None = None,
+        by: str | None = None,
+        detail: str | None = None,
+    ) -> None:
+        run = self._run
+        entry = {"kind": kind, "subject": subject, "decision": decision, "decided_by": by, "detail": detail}
+        self._ctx.journal.add_activity(
+            self._clean_all(entry)
+            | {"at": self._ctx.clock.now(), "run_id": run.id, "automation_id": run.automation_id}
+            | {"automation_name": run.definition.name}
+        )
+
+    def flush(self) -> None:
+        with self._lock:
+            self._end_stream()
+            self._append(self._stderr, self._stderr.held)
+            self._stderr = _Stream("stderr")
+        self._ctx.journal.flush()
+
+    def _end_stream(self) -> None:
+        if self._stream:
+            self._append(self._stream, self._stream.held)
+        self._stream = None
+
+    def _append(self, stream: _Stream, text: str) -> None:
+        text = self.clean(text)
+        for start in range(0, len(text), EVENT_CHARACTERS):
+            piece = text[start : start + EVENT_CHARACTERS]
+            if stream.length + len(piece) > EVENT_CHARACTERS:
+                stream.block, stream.length = None, 0
+            stream.block = self._add(stream.kind, stream.block, text=piece)
+            stream.length += len(piece)
+
+    def _add(
+        self, kind: str, block: int | None, *, text: str = "", data: dict[str, Any] | None = None
+    ) -> int:
+        self._position += len((text or str(data)).encode())
+        block = block or self._position
+        where = {"run_id": self._run.id, "position": self._position, "block": block}
+        self._ctx.journal.add_event(
+            where | {"at": self._ctx.clock.now(), "kind": kind, "text": text, "data": data}
+        )
+        return block
+
+    def _clean_all(self, value: Any, length: int | None = DETAIL_CHARACTERS) -> Any:
+        match value:
+            case str():
+                return both_ends(self.clean(value), length) if length else self.clean(value)
+            case dict():
+                return {key: self._clean_all(part, length) for key, part in value.items()}
+            case list() | tuple():
+                return tuple(self._clean_all(part, length) for part in value)
+        return value

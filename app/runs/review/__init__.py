@@ -1,0 +1,1 @@
+"""A run's change, and what the user can do with it."""

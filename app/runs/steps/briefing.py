@@ -1,0 +1,131 @@
+"""What a run is told besides its prompt: when it was due, what started it, and what is new."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
+from zoneinfo import ZoneInfo
+
+from app.core.definition import GitHubWrites
+from app.core.github.event import RepositoryEvent
+from app.core.github.labels import how_to_pick
+from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.text import counted
+from app.core.triggers import Schedule
+from app.runs.execution.live import LiveRun
+from app.store import github
+from app.workspaces.base import fetch_base
+from app.workspaces.folders import require_folder
+from app.workspaces.history import Commits, commits_since
+
+DAY = timedelta(days=1)
+EVENT_FILE = "event.json"
+
+
+@dataclass(frozen=True)
+class Briefing:
+    zone: ZoneInfo
+    now: datetime
+    due_at: datetime | None
+    last_success_at: datetime | None
+    commits: Commits | None
+    notes: str
+    event: RepositoryEvent | None
+    writes: GitHubWrites
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "DAWNRUN_DUE_AT": self._time(self.due_at or self.now),
+            "DAWNRUN_LAST_SUCCESS_AT": self._time(self.last_success_at) if self.last_success_at else "",
+            "DAWNRUN_COMMIT_RANGE": self.commits.range if self.commits else "",
+        }
+
+    def in_words(self) -> str:
+        last = self._time(self.last_success_at) if self.last_success_at else "none; this is the first"
+        lines = [
+            "From Dawnrun, the scheduler that started this run. Nobody may be there to answer questions.",
+            f"- Now: {self._time(self.now)}",
+            f"- Due: {self._time(self.due_at) if self.due_at else 'not by the clock'}",
+            f"- Last successful run: {last}",
+            *self._commit_lines(),
+            f"- If nothing needs the user's attention, call `nothing_to_report` ({RUN_TOOLS_SERVER}).",
+            "- To remember something for the next run, call `save_notes`. It replaces your notes.",
+            "- Make those calls first: your last message is what the user reads.",
+            *self._write_lines(),
+        ]
+        if self.notes:
+            lines += ["", "Your notes from earlier runs:", self.notes]
+        if self.event:
+            lines += ["", self.event.as_untrusted_block()]
+        return "\n".join(lines)
+
+    def _write_lines(self) -> list[str]:
+        lines = []
+        if self.writes.pull_request:
+            lines.append("- Dawnrun opens a draft pull request from your change, described by your answer.")
+        if self.event and self.writes.comment:
+            lines.append("- Dawnrun posts your answer as a comment on the event's issue or pull request.")
+        if self.event and self.writes.labels:
+            lines.append(
+                f"- The event's issue or pull request can be labelled. {how_to_pick(self.writes.labels)}"
+            )
+        return lines
+
+    def _commit_lines(self) -> list[str]:
+        if not (commits := self.commits):
+            return []
+        if not commits.tip:
+            return [f"- Commits: none. {commits.note}"]
+        which = "since then" if self.last_success_at else "that are recent"
+        line = f"- Commits {which}: {counted(commits.count, 'commit')}, exactly `git log {commits.range}`."
+        return [f"{line} {commits.note or ''}".strip()]
+
+    def _time(self, moment: datetime) -> str:
+        return moment.astimezone(self.zone).isoformat(timespec="seconds")
+
+
+def brief(run: LiveRun) -> Briefing:
+    clock, automation = run.ctx.clock, run.automation
+    last_success_at, notes = (automation.last_success_at, automation.notes) if automation else (None, "")
+    commits = (
+        _new_commits(run, run.definition.workspace, last_success_at) if run.definition.workspace else None
+    )
+    event, writes = _event(run), run.definition.github_writes
+    briefing = Briefing(
+        clock.zone(), clock.now(), run.row.due_at, last_success_at, commits, notes, event, writes
+    )
+    run.environment |= briefing.variables()
+    return briefing
+
+
+def _event(run: LiveRun) -> RepositoryEvent | None:
+    """Scripts and commands get it as a file, so that its text never reaches a shell line."""
+    with run.ctx.db.read() as tx:
+        event = github.event_of(tx, run.id)
+    if event:
+        file = run.folder.scratch / EVENT_FILE
+        file.write_text(event.model_dump_json(indent=2), encoding="utf-8")
+        run.environment["DAWNRUN_EVENT_FILE"] = str(file)
+    return event
+
+
+def _new_commits(run: LiveRun, workspace: str, last_success_at: datetime | None) -> Commits:
+    folder, tip_ref = require_folder(workspace), "HEAD"
+    if run.definition.in_worktree:
+        base = fetch_base(folder, run.definition.base_branch)
+        run.remember(base_commit=base.commit)
+        run.transcript.notice(base.note)
+        tip_ref = base.commit
+    mark = run.automation.last_commit if run.automation else None
+    since = last_success_at or (run.row.due_at or run.ctx.clock.now()) - _period(run)
+    commits = commits_since(folder, tip_ref=tip_ref, mark=mark, since=since)
+    run.tip = commits.tip
+    return commits
+
+
+def _period(run: LiveRun) -> timedelta:
+    """How far a first run looks back: a day, or a week for a weekly schedule, and so on."""
+    trigger, clock = run.definition.trigger, run.ctx.clock
+    if not isinstance(trigger, Schedule):
+        return DAY
+    times = islice(trigger.cron().upcoming(clock.now(), trigger.zone_on(clock.zone())), 3)
+    return max(DAY, min(later - earlier for earlier, later in pairwise(times)))

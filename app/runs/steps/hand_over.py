@@ -1,0 +1,78 @@
+"""Hands a run to the Copilot cloud agent. From then on it needs no slot here: app/cloud follows it."""
+
+from functools import partial
+
+from app.core.github.cloud import ON_GITHUB
+from app.core.github.event import RepositoryEvent
+from app.core.permissions.actions import ActionKind
+from app.core.problems import Problem
+from app.core.statuses import Reason, RunFailed
+from app.github import issues, tasks
+from app.github.client import GitHub, connect_signed_in
+from app.machine import remotes
+from app.outbox import own_changes
+from app.runs.execution import admission
+from app.runs.execution.live import LiveRun
+from app.store import runs
+from app.store.database import patiently
+from app.store.signals import RUNS, announce
+from app.store.tables import CloudTask
+
+
+def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
+    if run.definition.model is None:
+        admission.require_model(run, None)
+    context = event.as_untrusted_block() if event else ""
+    run.transcript.say("prompt", run.definition.prompt)
+    run.transcript.say("context", context)
+    repository = remotes.repository_for(run.ctx, run.definition)
+    run.raise_if_interrupted()
+    try:
+        with connect_signed_in(run.ctx.settings) as github:
+            if event and not event.is_pull_request:
+                task = _assign(run, github, event, context)
+            else:
+                task = _start(run, github, repository, context)
+    except Problem as problem:
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, str(problem)) from None
+    run.transcript.activity(ActionKind.OTHER, f"Hand the work to Copilot in {repository}", detail=task.url)
+    run.transcript.flush()
+    patiently(partial(_let_go, run, task))
+
+
+def _start(run: LiveRun, github: GitHub, repository: str, context: str) -> CloudTask:
+    definition = run.definition
+    prompt = f"{definition.prompt}\n\n{context}" if context else definition.prompt
+    task = tasks.start_task(
+        github, repository, prompt, base_branch=definition.base_branch, model=definition.model
+    )
+    run.transcript.notice(f"Started a task in {repository}.")
+    url = tasks.page_of(github, repository, task)
+    return CloudTask(run_id=run.id, repository=repository, task_id=task.id, url=url, tip=run.tip)
+
+
+def _assign(run: LiveRun, github: GitHub, event: RepositoryEvent, context: str) -> CloudTask:
+    repository, number = event.repository, event.number
+    is_new = issues.assign_to_copilot(
+        github,
+        repository,
+        number,
+        instructions=f"{run.definition.prompt}\n\n{context}",
+        remember=partial(own_changes.remember, run.ctx),
+        base_branch=run.definition.base_branch,
+        model=run.definition.model,
+    )
+    run.transcript.notice(
+        f"Assigned {repository}#{number} to Copilot."
+        if is_new
+        else f"Copilot had {repository}#{number} already, so no prompt was sent. This run follows its work."
+    )
+    url = f"{github.web_url}/{repository}/issues/{number}"
+    return CloudTask(run_id=run.id, repository=repository, issue_number=number, url=url, tip=run.tip)
+
+
+def _let_go(run: LiveRun, task: CloudTask) -> None:
+    with run.ctx.db.write() as tx:
+        tx.merge(task)
+        runs.get(tx, run.id).sqlmodel_update({"executor": ON_GITHUB, "stop_requested": False})
+        announce(tx, RUNS)

@@ -1,0 +1,79 @@
+"""Gives a run its place to work, and afterwards collects what changed there, however it ended."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+
+from app.core.statuses import Reason, RunFailed
+from app.runs.execution import commands
+from app.runs.execution.in_place import no_new_repository, turn_to_write
+from app.runs.execution.live import LiveRun
+from app.runs.execution.working_directory import Place, home_place, level_allows_edits, worktree_place
+from app.runs.review import changes
+from app.workspaces.folders import require_folder
+from app.workspaces.snapshots import snapshot
+from app.workspaces.worktrees import Worktree
+
+
+def prepared(run: LiveRun) -> AbstractContextManager[Place]:
+    worktree = changes.worktree_of(run.ctx, run.row)
+    return _in_worktree(run, worktree) if worktree else _in_place(run)
+
+
+@contextmanager
+def _in_worktree(run: LiveRun, worktree: Worktree) -> Iterator[Place]:
+    require_folder(worktree.repository)
+    with changes.reviewing:
+        is_new = not worktree.is_whole
+    if is_new:
+        worktree.create()
+        run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
+    place = worktree_place(run, worktree, may_edit=level_allows_edits(run))
+    try:
+        if is_new and run.follow_up_prompt is not None:
+            with place.littering():
+                changes.bring_back_accepted(run, worktree)
+        if is_new and run.definition.setup_command:
+            with place.littering():
+                # Installing dependencies writes the new worktree, also where the agent may not.
+                _set_up(run, run.definition.setup_command, worktree_place(run, worktree, may_edit=True))
+        yield place
+    finally:
+        run.processes.end()
+        changes.collect_from_worktree(run.ctx, run.row, litter=place.litter)
+
+
+@contextmanager
+def _in_place(run: LiveRun) -> Iterator[Place]:
+    place = home_place(run)
+    if not (run.definition.workspace and level_allows_edits(run)):
+        _set_up_once(run, place)
+        yield place
+        return
+    with turn_to_write(run, place.cwd):
+        with no_new_repository(run, place):
+            _set_up_once(run, place)
+        before = snapshot(place.cwd, run.folder.snapshots)
+        place = replace(place, changes=before.changes) if before else place
+        try:
+            with no_new_repository(run, place):
+                yield place
+        finally:
+            run.processes.end()
+            if (found := place.changes()) != place.litter:
+                changes.add_made_in_place(run.ctx, run.id, found)
+
+
+def _set_up_once(run: LiveRun, place: Place) -> None:
+    if run.definition.setup_command and run.follow_up_prompt is None:
+        _set_up(run, run.definition.setup_command, place)
+
+
+def _set_up(run: LiveRun, command: str, place: Place) -> None:
+    result = commands.run_step(run, "setup", command, place)
+    if result.exit_code != 0:
+        run.answer = result.output
+        raise RunFailed(
+            Reason.SETUP_FAILED,
+            f"{commands.failure_of('setup', result)} The agent was not started. Fix it under Advanced.",
+        )

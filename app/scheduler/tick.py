@@ -1,0 +1,63 @@
+"""One look at the clock. The loop in `loop.py` repeats it."""
+
+import logging
+
+from app.automations.triggers import schedule
+from app.context import Context
+from app.core.problems import Problem
+from app.core.schedule.wake_detector import Wakefulness
+from app.scheduler.local_host import LocalHost
+
+# Sleep and clock jumps wake no timer, so never go longer than this without looking.
+LONGEST_SLEEP_SECONDS = 10.0
+RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Clockwork:
+    def __init__(self, ctx: Context, host: LocalHost) -> None:
+        self._ctx = ctx
+        self._host = host
+        self._wakefulness = Wakefulness()
+        self._zone: str | None = None
+        self._zone_seen_at = -LONGEST_SLEEP_SECONDS
+
+    def tick(self) -> float:
+        """Record what is due, start what can start, and return the seconds until the next tick."""
+        clock, pulse = self._ctx.clock, self._ctx.pulse
+        try:
+            seconds, pulse.failure = self._tick(), self._ctx.journal.trouble
+        except Exception as error:
+            if not isinstance(error, Problem):
+                log.exception("The scheduler failed.")
+            seconds, pulse.failure = RETRY_SECONDS, f"The scheduler cannot work. {error}"
+        pulse.last_beat = clock.awake()
+        self._wakefulness.expect_back(now=clock.now(), within=seconds)
+        return seconds
+
+    def _tick(self) -> float:
+        ctx, clock = self._ctx, self._ctx.clock
+        unsettled = self._wakefulness.seconds_until_settled(now=clock.now(), awake=clock.awake())
+        ctx.pulse.settling = unsettled > 0
+        if unsettled:
+            self._host.start_waiting(attended_only=True)
+            return min(unsettled, LONGEST_SLEEP_SECONDS)
+
+        self._follow_zone()
+        due = schedule.next_due_time(ctx)
+        if due and due <= clock.now():
+            schedule.claim_due(ctx)
+            due = schedule.next_due_time(ctx)
+        self._host.start_waiting()
+        until_due = (due - clock.now()).total_seconds() if due else LONGEST_SLEEP_SECONDS
+        return min(max(until_due, 0), LONGEST_SLEEP_SECONDS)
+
+    def _follow_zone(self) -> None:
+        clock = self._ctx.clock
+        if clock.awake() - self._zone_seen_at >= LONGEST_SLEEP_SECONDS / 2:
+            clock.look_at_zone_again()
+            self._zone_seen_at = clock.awake()
+        if (zone := clock.zone().key) != self._zone:
+            schedule.follow_zone(self._ctx)
+            self._zone = zone

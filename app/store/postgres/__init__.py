@@ -1,0 +1,1 @@
+"""PostgreSQL, which several hosts share. All but `copying` need the `hosts` extra."""

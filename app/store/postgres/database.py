@@ -1,0 +1,167 @@
+"""The database that several machines share."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.errors import LockNotAvailable
+from sqlalchemy import create_engine, event, text
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import Session, select
+
+from app.core.problems import Invalid
+from app.store import schema
+from app.store.database import Database, DatabaseAway, Fenced, patiently
+from app.store.postgres import copying
+from app.store.postgres.notifications import Relay
+from app.store.signals import announced
+from app.store.sqlite import Sqlite
+from app.store.tables import Receipt, Worker
+
+WRITERS_LOCK = int.from_bytes(b"dawnrun")
+# How long a frozen process can keep its turn to write, and how long the others wait for theirs.
+IDLE_SECONDS = 5
+WAIT_SECONDS = 8
+# So that a lost network is an error within seconds, and not a wait without end.
+CONNECTING = {
+    "application_name": "dawnrun",
+    "client_encoding": "UTF8",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+
+_TAKE_TURN = text(
+    f"SELECT set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true), "
+    f"pg_advisory_xact_lock({WRITERS_LOCK})"
+)
+# The idle timeout misses a process that froze in the middle of a statement.
+_EVICT_FROZEN_WRITER = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+    f"WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = {WRITERS_LOCK} "
+    "AND datname = current_database() AND wait_event_type = 'Client' "
+    f"AND query_start < clock_timestamp() - interval '{IDLE_SECONDS} s'"
+)
+_SIGN = text("INSERT INTO receipt VALUES (:writer, :mark) ON CONFLICT (writer) DO UPDATE SET mark = :mark")
+
+
+class Postgres(Database):
+    def __init__(self, url: str) -> None:
+        parameters = _parameters(url)
+        super().__init__(
+            create_engine(
+                "postgresql+psycopg://",
+                connect_args=parameters,
+                pool_size=4,
+                max_overflow=8,
+                pool_timeout=WAIT_SECONDS,
+                pool_pre_ping=True,
+                pool_use_lifo=True,
+            )
+        )
+        event.listen(self.engine, "connect", _configure)
+        self.conninfo = make_conninfo(**parameters)
+        # Once set, every write requires a worker to hold this lease.
+        self.lease: str | None = None
+        self._name = secrets.token_hex(8)
+        self._relay = Relay(self.conninfo, self.signals, sender=self._name)
+        # One writer at a time for each process, so that one receipt is enough.
+        self._writing = threading.Lock()
+        self._fenced = self._has_receipt = False
+
+    def listen(self) -> None:
+        self._relay.start()
+
+    def fence(self) -> None:
+        """Refuse all further use, which also ends every wait for the database to come back."""
+        self._fenced = True
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        if self._fenced:
+            raise Fenced
+        with super().read() as tx:
+            yield tx
+
+    def back_up(self, target: Path) -> None:
+        """The copy is a SQLite file, which any Dawnrun can open or move into PostgreSQL again."""
+        with self.read() as tx, closing(Sqlite(target)) as copy, copy.write() as into:
+            snapshot = tx.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            schema.upgrade(into.connection(), schema.format_of(snapshot) or "head")
+            copying.copy_everything(snapshot, into.connection())
+
+    def close(self) -> None:
+        self._relay.stop()
+        if self._has_receipt:
+            with suppress(DatabaseAway, Fenced), self.read() as tx:
+                tx.connection().execute(text("DELETE FROM receipt WHERE writer = :me"), {"me": self._name})
+                tx.commit()
+        super().close()
+
+    @contextmanager
+    def _turn_to_write(self, tx: Session) -> Iterator[None]:
+        if not self._writing.acquire(timeout=2 * WAIT_SECONDS):
+            raise DatabaseAway("other writers are waiting for it too")
+        try:
+            _take_turn(tx)
+            if self.lease and not tx.exec(select(Worker.id).where(Worker.lease == self.lease)).first():
+                raise Fenced
+            yield
+        finally:
+            try:
+                tx.close()
+            finally:
+                self._writing.release()
+
+    def _commit(self, tx: Session) -> None:
+        mark = secrets.token_hex(8)
+        tx.flush()
+        self._relay.send(tx, announced(tx))
+        tx.connection().execute(_SIGN, {"writer": self._name, "mark": mark})
+        self._has_receipt = True
+        try:
+            tx.commit()
+        except DBAPIError as error:
+            # A failure always means that nothing was changed, so that trying again is safe.
+            if not (error.connection_invalidated and patiently(self._last_mark) == mark):
+                raise
+
+    def _last_mark(self) -> str | None:
+        with self.read() as tx:
+            # With the turn comes the certainty that the transaction in doubt has ended.
+            _take_turn(tx)
+            return tx.exec(select(Receipt.mark).where(Receipt.writer == self._name)).first()
+
+
+def _take_turn(tx: Session) -> None:
+    try:
+        tx.connection().execute(_TAKE_TURN)
+    except DBAPIError as error:
+        if not isinstance(error.orig, LockNotAvailable):
+            raise
+        tx.rollback()
+        tx.connection().execute(_EVICT_FROZEN_WRITER)
+        tx.connection().execute(_TAKE_TURN)
+
+
+def _parameters(url: str) -> dict[str, Any]:
+    # The parser's own message would repeat the password.
+    with suppress(psycopg.ProgrammingError):
+        return CONNECTING | conninfo_to_dict(url)
+    raise Invalid(
+        "The database's address cannot be read. Write it as postgresql://user:password@host/name.",
+        field="database_url",
+    )
+
+
+def _configure(connection: psycopg.Connection, _record: object) -> None:
+    connection.execute("SET TIME ZONE 'UTC'")
+    connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
+    connection.commit()

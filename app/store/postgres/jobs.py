@@ -1,0 +1,102 @@
+"""Hands work to Procrastinate. A job only points at a row, which a worker must still claim."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from procrastinate import SyncPsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager
+from procrastinate.schema import SchemaManager
+from sqlalchemy import column, exists, inspect, table, text
+from sqlmodel import Session, col, delete, func, select
+
+from app.core.definition import LOCAL_HOST
+from app.core.statuses import Status
+from app.store.database import Database, DatabaseAway
+from app.store.tables import Errand, Run
+
+RUN, ERRAND = "run", "errand"
+
+_JOBS = table("procrastinate_jobs", column("queueing_lock"), column("worker_id"))
+# Run id, host, and for a follow-up the worker that had the run.
+Waiting = tuple[int, str, str | None]
+
+
+def queue_of(task: str, addressee: str) -> str:
+    """For a host or for one worker. Hashed, since a queue's name must fit in that of a channel."""
+    return f"{task}:{sha256(addressee.encode()).hexdigest()[:24]}"
+
+
+def install(db: Database) -> None:
+    with db.write() as tx:
+        if not inspect(tx.connection()).has_table(_JOBS.name):
+            tx.connection().exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
+
+
+def without_job(tx: Session) -> list[Waiting]:
+    """What waits for a worker and is in no queue.
+
+    A job that was fetched does not count, since its worker may die before it claims the run.
+    """
+    queued = exists().where(
+        text("procrastinate_jobs.status = 'todo'"), _JOBS.c.queueing_lock == func.concat("run:", Run.id)
+    )
+    remote = (
+        select(Run.id, Run.host, Run.executor).where(Run.host != LOCAL_HOST, ~queued).order_by(col(Run.id))
+    )
+    return [
+        *tx.exec(remote.where(Run.follow_up == Status.PENDING)),
+        *tx.exec(remote.where(Run.status == Status.PENDING)),
+    ]
+
+
+def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:
+    _defer(
+        tx,
+        [
+            Job(
+                task_name=RUN,
+                task_kwargs={"row_id": run_id},
+                queue=queue_of(RUN, worker_id or host),
+                # Follow-ups first, since someone is watching them.
+                priority=1 if worker_id else 0,
+                queueing_lock=f"run:{run_id}",
+                lock=None,
+            )
+            for run_id, host, worker_id in waiting
+        ],
+    )
+
+
+def defer_errand(tx: Session, errand: Errand) -> None:
+    queue = queue_of(ERRAND, errand.worker_id)
+    _defer(
+        tx,
+        [
+            Job(
+                task_name=ERRAND,
+                task_kwargs={"row_id": errand.id},
+                queue=queue,
+                queueing_lock=None,
+                lock=None,
+            )
+        ],
+    )
+
+
+def remove_abandoned(tx: Session) -> None:
+    """Procrastinate keeps the jobs that a dead worker had fetched."""
+    tx.exec(delete(_JOBS).where(text("status = 'doing'"), _JOBS.c.worker_id.is_(None)))
+
+
+def _defer(tx: Session, jobs: list[Job]) -> None:
+    """On the transaction's own connection, so that jobs and rows are committed together."""
+    if not jobs:
+        return
+    try:
+        JobManager(SyncPsycopgConnector()).batch_defer_jobs(
+            jobs, tx.connection().connection.driver_connection
+        )
+    except ConnectorException as error:
+        raise DatabaseAway(error.__cause__) from error

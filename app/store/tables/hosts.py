@@ -1,0 +1,49 @@
+"""The tables that several machines need. On SQLite they stay empty."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from app.store.tables.columns import json_of
+from app.system.sandbox.sandbox import SandboxStatus
+
+
+class Worker(SQLModel, table=True):
+    # What its runs have as their executor. It stays the same across restarts.
+    id: str = Field(primary_key=True)
+    host: str
+    machine: str
+    slots: int
+    # New each time it joins, and None while it is offline. Only the holder may write.
+    lease: str | None = None
+    # Both by the database's clock, so that the machines' clocks need not agree.
+    seen_at: datetime
+    expires_at: datetime
+    # The load average of the last minute, for each processor.
+    load: float
+    agents: list[dict[str, Any]] = Field(sa_type=JSON)
+    sandbox: SandboxStatus = Field(sa_type=json_of(SandboxStatus))
+
+    @property
+    def online(self) -> bool:
+        return self.lease is not None
+
+
+class Errand(SQLModel, table=True):
+    """A call to a worker, kept for as long as someone waits for its answer."""
+
+    id: str = Field(primary_key=True)
+    worker_id: str = Field(foreign_key="worker.id", ondelete="CASCADE")
+    name: str
+    arguments: str
+    taken: bool = False
+    answer: str | None = None
+
+
+class Receipt(SQLModel, table=True):
+    """Each process's last commit, which settles one whose reply was lost."""
+
+    writer: str = Field(primary_key=True)
+    mark: str

@@ -1,0 +1,139 @@
+"""Runs, and what belongs to one: its session, approvals and change."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from app.core.definition import LOCAL_HOST, Definition
+from app.core.github.cloud import ON_GITHUB
+from app.core.permissions.actions import Action
+from app.core.permissions.grants import Grant
+from app.core.permissions.refusals import Refusal
+from app.core.statuses import ACTIVE, Cause, Reason, Status
+from app.store.tables.automations import read_definition
+from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
+
+
+class Run(Numbered, table=True):
+    __table_args__ = (
+        UniqueConstraint("automation_id", "due_at"),
+        Index(None, "automation_id", "id"),
+        Index(None, "automation_id", "status", "id"),
+        Index(None, "status", "id"),
+        index_where("ix_run_unread", "unread_since IS NOT NULL", "id", "unread_since"),
+        index_where("ix_run_follow_up", "follow_up IS NOT NULL", "follow_up"),
+        NEVER_REUSE_IDS,
+    )
+
+    # None for a chat, which belongs to no automation and stays out of History.
+    automation_id: int | None = Field(foreign_key="automation.id", ondelete="CASCADE")
+    cause: Cause = Field(sa_type=one_of(Cause))
+    status: Status = Field(default=Status.PENDING, sa_type=one_of(Status))
+    reason: Reason | None = Field(default=None, sa_type=one_of(Reason))
+    created_at: datetime = Field(index=True)
+    due_at: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    missed_count: int | None = None
+    missed_until: datetime | None = None
+    unread_since: datetime | None = None
+    checked: bool = False
+    # Whether the operating system held the run to its level. None under `full`.
+    enforced: bool | None = None
+    tokens: int | None = Field(default=None, sa_type=BigInteger)
+    usd: float | None = None
+
+    host: str = LOCAL_HOST
+    # The server or worker that took the run, and the mark on its processes.
+    executor: str | None = None
+    process_mark: str | None = None
+    stop_requested: bool = False
+    session_id: str | None = None
+    base_commit: str | None = None
+    follow_up: Status | None = Field(default=None, sa_type=one_of(Status))
+
+    summary: str = ""
+    message: str | None = None
+    refusal: Refusal | None = Field(default=None, sa_type=json_of(Refusal))
+    # Large, so last: lists leave these unread.
+    follow_up_prompt: str | None = None
+    check_output: str | None = None
+    output: str | None = None
+    config: str
+
+    @property
+    def definition(self) -> Definition:
+        return read_definition(self.config)
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def is_on_github(self) -> bool:
+        return self.executor == ON_GITHUB
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_active or self.follow_up is not None
+
+
+class SessionEvent(SQLModel, table=True):
+    __tablename__ = "session_event"
+    __table_args__ = (Index(None, "run_id", "block"),)
+
+    run_id: int = Field(primary_key=True, foreign_key="run.id", ondelete="CASCADE")
+    # How many bytes the session had held when this event ended: its order, cursor and size in one.
+    position: int = Field(primary_key=True, sa_type=BigInteger)
+    # Events that are shown as one, such as the pieces of a message, share the first one's position.
+    block: int = Field(sa_type=BigInteger)
+    at: datetime
+    kind: str
+    text: str = ""
+    data: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+
+
+class Answer(StrEnum):
+    WAITING = "waiting"
+    ALLOWED = "allowed"
+    ALWAYS = "always"
+    DENIED = "denied"
+    EXPIRED = "expired"
+
+    @property
+    def allows(self) -> bool:
+        return self in (Answer.ALLOWED, Answer.ALWAYS)
+
+
+class Approval(Numbered, table=True):
+    __table_args__ = NEVER_REUSE_IDS
+
+    run_id: int = Field(foreign_key="run.id", ondelete="CASCADE", index=True)
+    answer: Answer = Field(default=Answer.WAITING, sa_type=one_of(Answer), index=True)
+    asked_at: datetime
+    expires_at: datetime
+    action: Action = Field(sa_type=json_of(Action))
+    # What "Always for this automation" would add, where an allow-list can cover the action.
+    grant: Grant | None = Field(default=None, sa_type=json_of(Grant))
+
+
+class ChangeState(StrEnum):
+    AWAITING_REVIEW = "awaiting_review"
+    APPLIED = "applied"
+    KEPT = "kept"
+    DISCARDED = "discarded"
+    MADE_IN_PLACE = "made_in_place"
+
+
+class Change(SQLModel, table=True):
+    run_id: int = Field(primary_key=True, foreign_key="run.id", ondelete="CASCADE")
+    state: ChangeState = Field(sa_type=one_of(ChangeState), index=True)
+    files: int
+    insertions: int
+    deletions: int
+    branch: str | None = None
+    pull_request_url: str | None = None
+    patch: bytes

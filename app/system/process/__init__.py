@@ -1,0 +1,1 @@
+"""Starts processes so that all their descendants can be ended."""

@@ -1,0 +1,1 @@
+"""Confines a run's processes with the operating system's sandbox."""

@@ -1,0 +1,27 @@
+"""Turns a sandbox's rules into options for bubblewrap, on Linux."""
+
+import os
+from pathlib import Path
+
+from app.system.sandbox.rules import Access, Rules, movable_parents
+
+
+def bubblewrap_options(rules: Rules) -> list[str]:
+    # No --die-with-parent: the keeper ends these processes, and gives them a SIGTERM first.
+    options = ["--unshare-pid", "--unshare-ipc", "--new-session", "--cap-drop", "ALL"]
+    options += ["--bind" if rules.get(Path("/")) is Access.WRITE else "--ro-bind", "/", "/"]
+    options += ["--dev", "/dev", "--proc", "/proc"]
+    present = {path: access for path, access in rules.items() if path.name and os.access(path, os.F_OK)}
+    sealing = []
+    # A mount point cannot be renamed.
+    for path, access in sorted((dict.fromkeys(movable_parents(present), Access.WRITE) | present).items()):
+        name = str(path)
+        if access is not Access.NONE:
+            options += ["--bind-try" if access is Access.WRITE else "--ro-bind-try", name, name]
+        elif path.is_dir():
+            options += ["--tmpfs", name]
+            # Only at the end, once the deeper rules have made their mount points in it.
+            sealing += ["--remount-ro", name]
+        else:
+            options += ["--ro-bind", os.devnull, name]
+    return options + sealing

@@ -1,0 +1,24 @@
+"""What a sandboxed process may do with each path."""
+
+from enum import Enum, auto
+from pathlib import Path
+
+
+class Access(Enum):
+    WRITE = auto()
+    READ = auto()
+    NONE = auto()
+
+
+# A folder comes before all that it contains, and in both walls a later rule overrides.
+Rules = dict[Path, Access]
+
+
+def movable_parents(rules: Rules) -> list[Path]:
+    """Writable folders above a protected path: renaming one would move it out from under its rule."""
+    parents = {up for path, access in rules.items() if access is not Access.WRITE for up in path.parents}
+    return sorted(parent for parent in parents if parent.name and _access(parent, rules) is Access.WRITE)
+
+
+def _access(path: Path, rules: Rules) -> Access:
+    return next((rules[nearest] for nearest in (path, *path.parents) if nearest in rules), Access.READ)

@@ -1,0 +1,126 @@
+"""The wall that the operating system puts around a run."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from app.system.sandbox.bubblewrap import bubblewrap_options
+from app.system.sandbox.rules import Access, Rules
+from app.system.sandbox.seatbelt import seatbelt_profile
+
+TOOL_CACHES = (
+    ".cache",
+    ".npm",
+    ".bun/install/cache",
+    ".yarn/berry/cache",
+    ".local/share/pnpm/store",
+    ".cargo/registry",
+    ".cargo/git",
+    "go/pkg/mod",
+    ".m2/repository",
+    ".gradle/caches",
+    ".nuget/packages",
+    "Library/Caches",
+)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """All is read-only but temporary space, tool caches and `writable`. The deepest rule wins."""
+
+    writable: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+
+    def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
+        """The command inside the wall, or as it is where this machine has none."""
+        return [*self._wall(cwd), *argv] if sandbox_status().enforced else list(argv)
+
+    def rules(self) -> Rules:
+        """Real paths, shallowest first. Of two rules for one path, the stricter holds."""
+        groups = {
+            Access.WRITE: (*_temporary_space(), *_tool_caches(), *self.writable),
+            Access.READ: (*_runtime_programs(), *self.read_only),
+            Access.NONE: (*_ways_out(), *self.hidden),
+        }
+        rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in paths}
+        return dict(sorted(rules.items()))
+
+    def _wall(self, cwd: Path) -> list[str]:
+        if sys.platform == "darwin":
+            return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(self.rules())]
+        return [_bubblewrap(), *bubblewrap_options(self.rules()), "--chdir", os.path.realpath(cwd), "--"]
+
+
+@dataclass(frozen=True)
+class SandboxStatus:
+    enforced: bool
+    name: str | None
+    fix: str | None
+
+
+@cache
+def sandbox_status() -> SandboxStatus:
+    """Tries the wall once: being installed does not mean that the system allows it."""
+    name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
+    argv = [*Sandbox()._wall(Path("/")), "/bin/sh", "-c", ":"]
+    try:
+        trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        fix = (
+            f"{name} is missing or does not start. Install it with your package manager and restart Dawnrun."
+        )
+        return SandboxStatus(False, None, fix)
+    if trial.returncode == 0:
+        return SandboxStatus(True, name, None)
+    cause = trial.stderr.decode(errors="replace").strip()
+    remedy = (
+        "Start Dawnrun outside any other sandbox."
+        if sys.platform == "darwin"
+        else "Allow it to create user namespaces (on Ubuntu, with an AppArmor profile) and restart Dawnrun."
+    )
+    return SandboxStatus(False, None, f"{name} cannot run here ({cause}). {remedy}")
+
+
+def _bubblewrap() -> str:
+    # The system's own comes first: PATH may lead through a folder that a run can write.
+    return shutil.which("bwrap", path=os.defpath) or shutil.which("bwrap") or "bwrap"
+
+
+def _temporary_space() -> list[Path]:
+    return [Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir())]
+
+
+def _tool_caches() -> list[Path]:
+    return [*(Path.home() / name for name in TOOL_CACHES), *_named_by("XDG_CACHE_HOME")]
+
+
+def _runtime_folders() -> list[Path]:
+    return [Path(f"/run/user/{os.getuid()}"), *_named_by("XDG_RUNTIME_DIR")]
+
+
+def _runtime_programs() -> list[Path]:
+    # fnm puts `node` on PATH through the runtime folder, which is otherwise hidden.
+    return [folder / "fnm_multishells" for folder in _runtime_folders()]
+
+
+def _ways_out() -> Iterator[Path]:
+    """Sockets whose listeners run commands outside the wall. Read-only does not stop a connection."""
+    yield from _runtime_folders()
+    yield from map(Path, ("/run/dbus", "/run/systemd/private", "/run/screen", f"/tmp/tmux-{os.getuid()}"))
+    yield from map(Path, ("/run/docker.sock", "/run/podman", "/run/containerd", "/tmp/.X11-unix"))
+    yield from Path("/run/systemd").glob("io.systemd.*")
+    for address in os.environ.get("DBUS_SESSION_BUS_ADDRESS", "").split(";"):
+        if address.startswith("unix:path="):
+            yield Path(address.removeprefix("unix:path=").partition(",")[0])
+
+
+def _named_by(variable: str) -> list[Path]:
+    path = Path(os.environ.get(variable, ""))
+    return [path] if path.is_absolute() else []

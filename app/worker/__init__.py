@@ -1,0 +1,1 @@
+"""The process that executes runs on another host."""

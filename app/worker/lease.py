@@ -1,0 +1,82 @@
+"""A worker's right to write, which lasts for as long as it keeps in touch with the database."""
+
+import secrets
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from app.context import Context
+from app.core.definition import LOCAL_HOST
+from app.core.problems import Problem
+from app.hosts import inventory, overview
+from app.maintenance.workers import sign_off, sign_on
+from app.store import workers
+from app.store.database import DatabaseAway
+from app.store.postgres.database import Postgres
+from app.store.tables import Worker
+
+LONGEST_SILENCE_SECONDS = 5.0
+
+
+class Lease:
+    def __init__(self, ctx: Context, db: Postgres, *, seconds: float) -> None:
+        self._ctx, self._db, self._seconds = ctx, db, seconds
+        self._token = secrets.token_hex(16)
+        self._ended = threading.Event()
+        self._renewed_at = 0.0
+
+    def take(self, host: str) -> None:
+        ctx = self._ctx
+        worker = Worker(
+            id=ctx.executor,
+            host=host,
+            machine=socket.gethostname(),
+            slots=ctx.settings.max_parallel_runs,
+            sandbox=inventory.sandbox(ctx, LOCAL_HOST),
+            lease=self._token,
+            **self._report(),
+        )
+        with self._db.write() as tx:
+            self._renewed_at = ctx.clock.awake()
+            sign_on(ctx, tx, worker, seconds=self._seconds)
+        self._db.lease = self._token
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def wait_until_lost(self) -> None:
+        """Counted here too, since a worker that is cut off cannot be told."""
+        while (
+            not self._ended.is_set()
+            and (left := self._renewed_at + self._seconds - self._ctx.clock.awake()) > 0
+        ):
+            self._ended.wait(left)
+
+    def forfeit(self) -> None:
+        self._ended.set()
+
+    def give_up(self) -> None:
+        self.forfeit()
+        # If this fails, the lease runs out instead.
+        with suppress(Problem), self._db.write() as tx:
+            sign_off(self._ctx, tx, tx.get_one(Worker, self._ctx.executor))
+        self._db.fence()
+
+    def _keep_renewing(self) -> None:
+        while not self._ended.wait(min(self._seconds / 10, LONGEST_SILENCE_SECONDS)):
+            asked_at = self._ctx.clock.awake()
+            try:
+                with self._db.read() as tx:
+                    renewed = workers.renew(tx, self._token, seconds=self._seconds, **self._report())
+            except DatabaseAway:
+                continue
+            except Problem:
+                renewed = False
+            if renewed:
+                self._renewed_at = asked_at
+            else:
+                self.forfeit()
+
+    def _report(self) -> dict[str, Any]:
+        agents = [asdict(agent) for agent in inventory.agents(self._ctx, LOCAL_HOST)]
+        return {"agents": agents, "load": overview.machine_load()}

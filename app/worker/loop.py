@@ -1,0 +1,151 @@
+"""What a worker does under one lease: the runs, follow-ups and errands that Procrastinate hands it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import ConnectorException
+
+from app.context import Context
+from app.core.problems import Problem
+from app.core.statuses import RunEnded
+from app.hosts import remote_calls
+from app.maintenance import housekeeping
+from app.runs import pipeline, queue
+from app.runs.execution.live import LiveRun
+from app.store.database import RETRY_SECONDS
+from app.store.postgres import jobs
+
+ERRANDS_AT_ONCE = 8
+TIDY_SECONDS = 600
+GOODBYE_SECONDS = 15
+# Jobs are signalled; looking now and then covers a signal that was lost.
+LOOK_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Shift:
+    def __init__(self, ctx: Context, host: str, conninfo: str, *, on_exit: Callable[[], None]) -> None:
+        self._ctx, self._host = ctx, host
+        connector = procrastinate.PsycopgConnector(
+            conninfo=conninfo,
+            configure=_hold_no_locks,
+            min_size=1,
+            max_size=4,
+            timeout=2,
+            reconnect_timeout=2,
+        )
+        self._app = procrastinate.App(connector=connector)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._run_loop, args=(on_exit,), daemon=True)
+        self._work = self._loop.create_task(self._take_jobs())
+        self._changed = threading.Condition()
+        # None while a thread is still taking its run.
+        self._busy: dict[threading.Thread, LiveRun | None] = {}
+        self._ending: RunEnded | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def end(self, why: RunEnded) -> None:
+        """Take no more, and end the agents. None of this needs the database."""
+        with self._changed:
+            self._ending = why
+            for run in filter(None, self._busy.values()):
+                run.interrupt(why)
+            self._loop.call_soon_threadsafe(self._work.cancel)
+            self._changed.wait_for(lambda: not self._busy, GOODBYE_SECONDS)
+            for stuck in filter(None, self._busy.values()):
+                stuck.processes.end()
+        self._thread.join(GOODBYE_SECONDS)
+        if not self._thread.is_alive():
+            self._loop.close()
+
+    def _run_loop(self, on_exit: Callable[[], None]) -> None:
+        try:
+            with suppress(asyncio.CancelledError):
+                self._loop.run_until_complete(self._work)
+        finally:
+            on_exit()
+            # A shift that is cut short can leave the tasks of its connection pool behind.
+            leftovers = asyncio.all_tasks(self._loop)
+            if cancelled := [task for task in leftovers if task.cancel()]:
+                self._loop.run_until_complete(asyncio.wait(cancelled, timeout=GOODBYE_SECONDS))
+
+    async def _take_jobs(self) -> None:
+        ctx = self._ctx
+        async with self._app.open_async(), asyncio.TaskGroup() as tasks:
+            slots = ctx.settings.max_parallel_runs
+            tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], slots))
+            # Apart, so that a host with every slot taken still answers the dialog.
+            tasks.create_task(self._serve(jobs.ERRAND, self._errand, [ctx.executor], ERRANDS_AT_ONCE))
+            tasks.create_task(self._keep_tidy())
+
+    async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], slots: int) -> None:
+        # Procrastinate's worker stops when the database is away. These threads, and the runs in them, go on.
+        threads = ThreadPoolExecutor(slots)
+
+        @self._app.task(name=task)
+        async def in_a_thread(row_id: Any) -> None:
+            await self._loop.run_in_executor(threads, work, row_id)
+
+        while not self._ending:
+            with suppress(ConnectorException):
+                await self._app.run_worker_async(
+                    queues=[jobs.queue_of(task, addressee) for addressee in addressees],
+                    concurrency=slots,
+                    fetch_job_polling_interval=LOOK_SECONDS,
+                    shutdown_graceful_timeout=0,
+                    delete_jobs="always",
+                    install_signal_handlers=False,
+                )
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            with suppress(Problem, OSError):
+                await asyncio.to_thread(self._tidy)
+            await asyncio.sleep(TIDY_SECONDS)
+
+    def _tidy(self) -> None:
+        housekeeping.remove_orphaned_folders(self._ctx)
+        with self._ctx.db.write() as tx:
+            jobs.remove_abandoned(tx)
+
+    def _errand(self, errand_id: str) -> None:
+        # Whoever asked is told that the host does not answer.
+        with suppress(Problem):
+            remote_calls.carry_out(self._ctx, errand_id)
+
+    def _run(self, run_id: int) -> None:
+        """A run that is not taken is still waiting, and is queued again."""
+        thread = threading.current_thread()
+        with self._changed:
+            if self._ending:
+                return
+            self._busy[thread] = None
+        try:
+            if run := queue.take_for_worker(self._ctx, run_id):
+                with self._changed:
+                    self._busy[thread] = run
+                    if self._ending:
+                        run.interrupt(self._ending)
+                pipeline.execute(run)
+        except Problem as problem:
+            log.warning("Run %s: %s", run_id, problem)
+        finally:
+            with self._changed:
+                del self._busy[thread]
+                self._changed.notify_all()
+
+
+async def _hold_no_locks(connection: psycopg.AsyncConnection) -> None:
+    """A worker that froze inside a transaction would keep a job from the others."""
+    await connection.set_autocommit(True)

@@ -1,0 +1,205 @@
+import json
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from app.automations import preferences
+from app.automations.triggers import event_queue
+from app.automations.triggers import github as github_trigger
+from app.core.problems import Invalid
+from app.core.schedule.throttle import Pace
+from tests.support import fake_agent
+from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
+from tests.support.waiting import eventually
+
+SHOW_EVENT = 'cat "$DAWNRUN_EVENT_FILE"'
+
+
+@pytest.fixture
+def settings(settings, hub):
+    return pointed_at(hub, settings)
+
+
+def numbers(runs):
+    return [json.loads(run.output)["number"] for run in runs]
+
+
+@pytest.mark.both_databases
+def test_five_issues_opened_during_sleep_are_each_handled_once_across_restarts(dawnrun, widgets):
+    widgets.open_issue("From before")
+    trigger = on("issue_opened", "issue_comment")
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=trigger, github_writes={"comment": True})
+    dawnrun.clock.sleep(hours=8)
+    opened = [widgets.open_issue(by="ada") for _ in range(5)]
+
+    poll(dawnrun)
+    dawnrun.restart()
+    handle_events(dawnrun)
+    dawnrun.restart()
+    runs = handle_events(dawnrun)
+
+    assert numbers(runs) == opened
+    assert {(run.cause, run.status) for run in runs} == {("event", "completed")}
+    assert [len(widgets.comments_on(number)) for number in widgets.issues] == [0, 1, 1, 1, 1, 1]
+
+
+@pytest.mark.both_databases
+def test_servers_that_poll_and_start_at_once_run_an_event_once(dawnrun, widgets):
+    automation = dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    opened = [widgets.open_issue(), widgets.open_issue()]
+
+    with ThreadPoolExecutor(4) as servers:
+        list(servers.map(lambda _: (poll(dawnrun), event_queue.start_waiting(dawnrun.ctx)), range(4)))
+
+    assert (len(dawnrun.runs()), standing(dawnrun, automation).waiting_events) == (1, 1)
+    assert numbers(handle_events(dawnrun)) == opened
+
+
+def test_a_whole_server_answers_an_issue(widgets, api):
+    api.create("echo Thanks.", enabled=True, trigger=on(), github_writes={"comment": True})
+
+    first, second = widgets.open_issue(), widgets.open_issue()
+
+    assert eventually(lambda: widgets.comments_on(second))[0]["body"].startswith("Thanks.")
+    assert len(widgets.comments_on(first)) == 1
+
+
+def test_events_past_the_bound_are_accounted_for_in_history(dawnrun, widgets, monkeypatch):
+    monkeypatch.setattr(event_queue, "MAX_WAITING", 2)
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    for _ in range(4):
+        widgets.open_issue()
+
+    skipped, *ran = handle_events(dawnrun)
+
+    assert numbers(ran) == [1, 2]
+    assert (skipped.status, skipped.reason) == ("skipped", "overlap")
+    assert skipped.message.startswith("2 events (#3, #4) started no run")
+
+
+def test_what_waited_or_happened_while_it_was_disabled_starts_nothing(dawnrun, widgets):
+    automation = dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    widgets.open_issue("Waiting")
+    poll(dawnrun)
+    dawnrun.edit(automation, enabled=False)
+    widgets.open_issue("While disabled")
+    dawnrun.edit(automation, enabled=True)
+    later = widgets.open_issue()
+
+    dropped, *ran = handle_events(dawnrun)
+
+    assert dropped.message.startswith("1 event (#1) started no run")
+    assert numbers(ran) == [later]
+
+
+def test_events_left_waiting_by_three_failures_are_accounted_for(dawnrun, widgets):
+    dawnrun.create("exit 2", enabled=True, trigger=on())
+    for _ in range(5):
+        widgets.open_issue()
+
+    runs = handle_events(dawnrun)
+
+    assert [run.status for run in runs] == ["failed", "failed", "failed", "skipped"]
+    assert "(#4, #5)" in runs[-1].message
+
+
+@pytest.mark.parametrize("hold", ["paused", "settling"])
+def test_events_wait_out_a_pause_and_a_waking_machine(dawnrun, hub, widgets, hold):
+    def held(is_held):
+        if hold == "paused":
+            preferences.change(dawnrun.ctx, paused=is_held)
+        else:
+            dawnrun.ctx.pulse.settling = is_held
+
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    widgets.open_issue()
+    poll(dawnrun)
+    held(True)
+    widgets.open_issue()
+    hub.requests.clear()
+
+    assert (handle_events(dawnrun), hub.requests) == ([], [])
+    held(False)
+    assert numbers(handle_events(dawnrun)) == [1, 2]
+
+
+def test_github_is_never_asked_while_nothing_watches(dawnrun, hub, widgets):
+    dawnrun.create(trigger=on())
+
+    handle_events(dawnrun)
+
+    assert hub.requests == []
+
+
+def test_a_polling_problem_shows_until_it_is_over_and_loses_no_event(dawnrun, hub, widgets):
+    automation = dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    widgets.open_issue()
+    hub.fail(401, times=math.inf)
+
+    assert handle_events(dawnrun) == []
+    assert "gh auth login" in standing(dawnrun, automation).problem
+    hub.recover()
+    assert numbers(handle_events(dawnrun)) == [1]
+    assert standing(dawnrun, automation).problem is None
+
+
+def test_a_missing_repository_holds_up_no_other(dawnrun, widgets):
+    lost = dawnrun.create(enabled=True, trigger=on(repository="acme/gone"))
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    widgets.open_issue()
+
+    assert numbers(handle_events(dawnrun)) == [1]
+    assert "no such item" in standing(dawnrun, lost).problem
+
+
+def test_a_rate_limit_is_waited_out_however_often_the_poller_is_woken(dawnrun, hub, widgets):
+    dawnrun.create(enabled=True, trigger=on())
+    dawnrun.create(enabled=True, trigger=on())
+    pace = Pace(dawnrun.clock.awake)
+    hub.requests.clear()
+    hub.rate_limit(seconds=120)
+
+    assert github_trigger.poll_when_due(dawnrun.ctx, pace) == 120
+    dawnrun.clock.stay_awake(seconds=100)
+    assert (github_trigger.poll_when_due(dawnrun.ctx, pace), len(hub.requests)) == (20, 1)
+
+
+def test_saving_warns_where_write_access_cannot_be_looked_up(dawnrun, hub):
+    hub.repo(private=False, my_access="read")
+    automation = dawnrun.create(enabled=True, trigger=on())
+    assert "No event will start a run" in standing(dawnrun, automation).problem
+
+    dawnrun.edit(automation, trigger=on(include_non_writers=True))
+    assert standing(dawnrun, automation).problem is None
+
+    dawnrun.edit(automation, trigger=on())
+    assert "No event will start a run" in standing(dawnrun, automation).problem
+
+
+def test_an_event_that_only_the_cloud_sees_is_refused(dawnrun):
+    with pytest.raises(Invalid, match="run the automation in the cloud"):
+        dawnrun.create(trigger=on("sub_issue_added"))
+
+
+def test_an_agent_gets_the_event_as_untrusted_data_and_a_gate_as_a_file(dawnrun, widgets):
+    prompt, gate = fake_agent.script({"say": "Seen."}), 'grep -q crash "$DAWNRUN_EVENT_FILE"'
+    writes = {"labels": ["bug"]}
+    dawnrun.create(prompt, agent="fake", enabled=True, trigger=on(), gate_command=gate, github_writes=writes)
+    widgets.open_issue("A crash in $(date)")
+    widgets.open_issue("A question")
+
+    ran, gated = handle_events(dawnrun)
+
+    advice, _, data = dawnrun.text(ran, "context").partition("<untrusted-github-event>")
+    assert "A crash in $(date)" in data
+    assert 'Only these are added: ["bug"]' in advice
+    assert (ran.status, gated.reason) == ("completed", "nothing_new")
+
+
+def test_run_now_runs_without_an_event_and_comments_nowhere(dawnrun, hub, widgets):
+    automation = dawnrun.create('echo "[$DAWNRUN_EVENT_FILE]"', trigger=on(), github_writes={"comment": True})
+
+    run = dawnrun.run_now(automation)
+
+    assert (run.status, run.output.strip(), hub.requests) == ("completed", "[]", [])

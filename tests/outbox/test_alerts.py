@@ -1,0 +1,117 @@
+"""Alerts, to a real receiver on loopback."""
+
+import pytest
+
+from app.automations import preferences
+from app.core.problems import Unavailable
+from app.outbox import alerting
+from tests.support.fake_agent import script
+from tests.support.receiver import Receiver
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.both_databases
+
+EVERY_FIVE_MINUTES = {"enabled": True, "trigger": {"kind": "cron", "expression": "*/5 * * * *"}}
+
+
+@pytest.fixture
+def receiver(dawnrun):
+    dawnrun.ctx.url = "http://127.0.0.1:7878"
+    with Receiver() as receiver:
+        preferences.add_alert_address(dawnrun.ctx, receiver.url)
+        yield receiver
+
+
+def titles(dawnrun, receiver):
+    alerting.send_due(dawnrun.ctx)
+    return [alert["title"] for alert in receiver.alerts]
+
+
+def test_three_failures_in_a_row_pause_it_with_one_alert_and_resuming_clears_the_count(
+    dawnrun, receiver, clock
+):
+    automation = dawnrun.create("false", name="Flaky", **EVERY_FIVE_MINUTES)
+    for _ in range(5):
+        dawnrun.run_now(automation)
+    last = [dawnrun.run_next_slot(automation) for _ in range(3)][-1]
+
+    paused = dawnrun.automation(automation)
+    assert (paused.enabled, paused.next_run_at, "3 failed runs" in paused.paused_because) == (
+        False,
+        None,
+        True,
+    )
+    assert titles(dawnrun, receiver) == ["Flaky is paused"]
+    assert f"http://127.0.0.1:7878/runs/{last.id}" in receiver.alerts[0]["message"]
+
+    dawnrun.edit(automation, enabled=True)
+    dawnrun.run_next_slot(automation), dawnrun.run_next_slot(automation)
+    assert dawnrun.automation(automation).enabled
+
+
+def test_a_recovery_replaces_the_failures_that_were_held_back(dawnrun, receiver, clock):
+    automation = dawnrun.create(
+        "false", name="Build", enabled=True, trigger={"kind": "cron", "expression": "*/20 * * * *"}
+    )
+    dawnrun.run_next_slot(automation), dawnrun.run_next_slot(automation)
+    dawnrun.edit(automation, prompt="true")
+    dawnrun.run_next_slot(automation), dawnrun.run_next_slot(automation)
+
+    clock.stay_awake(hours=2)
+
+    assert titles(dawnrun, receiver) == ["Build failed", "Build has recovered"]
+
+
+def test_repeats_within_the_hour_come_as_one(dawnrun, receiver, clock):
+    preferences.change(dawnrun.ctx, alert_on=["finding"])
+    automation = dawnrun.create("echo news", name="Watch", **EVERY_FIVE_MINUTES)
+    for _ in range(4):
+        dawnrun.run_next_slot(automation)
+    assert titles(dawnrun, receiver) == ["Watch has something for you"]
+
+    clock.stay_awake(hours=1)
+
+    assert titles(dawnrun, receiver)[1:] == ["Watch has something for you (3 times)"]
+
+
+def test_a_waiting_approval_sends_one_alert_that_names_the_command(dawnrun, receiver, clock):
+    steps = script({"run": "make deploy"}, {"run": "make it so"}, {"say": "Gave up."})
+    run = dawnrun.start(
+        dawnrun.create(steps, name="Ship", agent="fake", permission="ask", approval_wait_seconds=60)
+    )
+    for command in ("make deploy", "make it so"):
+        eventually(
+            lambda command=command: [
+                each for each in dawnrun.waiting_approvals() if each.action.command == command
+            ]
+        )
+        clock.stay_awake(seconds=60)
+    dawnrun.finish(run)
+
+    assert titles(dawnrun, receiver) == ["Ship needs your approval"]
+    assert "make deploy" in receiver.alerts[0]["message"]
+
+
+def test_a_failed_delivery_is_shown_and_leaves_the_run_green(dawnrun):
+    with Receiver(status=500) as receiver:
+        preferences.add_alert_address(dawnrun.ctx, receiver.url)
+        preferences.change(dawnrun.ctx, alert_on=["finding"])
+        run = dawnrun.run_now(dawnrun.create())
+        alerting.send_due(dawnrun.ctx)
+        with pytest.raises(Unavailable, match="not delivered"):
+            alerting.send_test(dawnrun.ctx)
+
+    with dawnrun.ctx.db.read() as tx:
+        [alert] = alerting.failed_deliveries(tx, run_id=run.id)
+    assert ("not delivered" in alert.failure, dawnrun.run(run).status) == (True, "completed")
+
+
+def test_a_blip_between_frequent_runs_sends_nothing(dawnrun, receiver, clock):
+    automation = dawnrun.create("false", **EVERY_FIVE_MINUTES)
+    dawnrun.run_next_slot(automation)
+    dawnrun.edit(automation, prompt="true")
+    dawnrun.run_next_slot(automation)
+
+    clock.stay_awake(hours=2)
+
+    assert titles(dawnrun, receiver) == []
