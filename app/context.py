@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from app.core.schedule.heartbeat import Pulse
+from app.core.schedule.heartbeat import Heartbeat
 from app.store.database import Database
 from app.store.journal import Journal
 from app.store.opening import open_database
@@ -18,7 +18,7 @@ class Context:
         self.db = db
         self.clock = clock
         self.journal = Journal(db)
-        self.pulse = Pulse(clock.awake())
+        self.heartbeat = Heartbeat(clock.awake())
         # Who this process is when it takes a run.
         self.executor = settings.folder.identity()
         # Where the dashboard listens, for links. Empty until it does.

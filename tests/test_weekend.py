@@ -44,7 +44,7 @@ def test_on_monday_every_slot_is_accounted_for(settings, clock, repo, tmp_path):
             def let_time_pass(seconds):
                 clock.stay_awake(seconds=seconds)
                 ctx.db.signals.send({AUTOMATIONS})
-                eventually(lambda: ctx.pulse.last_beat == clock.awake())
+                eventually(lambda: ctx.heartbeat.last_beat == clock.awake())
 
             digest = create(LOG, {"kind": "daily", "time": "08:00"})
             changelog = create(LOG, {"kind": "weekly", "day": "sun", "time": "18:00"})

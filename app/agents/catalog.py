@@ -1,9 +1,9 @@
 """The agents that this machine has, and the runner for each."""
 
 import shutil
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Event, Timer
+from threading import Timer
 
 from app.agents.acp.choices import Choice, Choices
 from app.agents.acp.profile import Profile
@@ -15,10 +15,8 @@ from app.agents.profiles.configured import configured_profile
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
-from app.agents.runner import Launch, Runner
+from app.agents.runner import Launch, PassiveSupervisor, Runner
 from app.agents.script import ScriptRunner
-from app.core.permissions.actions import Action
-from app.core.session import Report
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
@@ -59,11 +57,11 @@ def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
     """Open a session only to read its models, and those of its modes that suit the launch's level."""
     if agent_id == SCRIPT.id:
         return Choices()
-    onlooker = _Onlooker()
-    limit = Timer(CHOICES_SECONDS, onlooker.halt.set)
+    supervisor = PassiveSupervisor()
+    limit = Timer(CHOICES_SECONDS, supervisor.halt.set)
     limit.start()
     try:
-        with _acp_runner(agent_id, settings).open(replace(launch, mode=None), onlooker) as conversation:
+        with _acp_runner(agent_id, settings).open(replace(launch, mode=None), supervisor) as conversation:
             return conversation.choices
     finally:
         limit.cancel()
@@ -118,17 +116,4 @@ def _runs_on_node(program: Path) -> bool:
         with program.open("rb") as file:
             return file.readline(100).startswith((b"#!/usr/bin/env node", b"#!/usr/bin/env -S node"))
     except OSError:
-        return False
-
-
-@dataclass
-class _Onlooker:
-    """A supervisor for a session in which no turn is taken."""
-
-    halt: Event = field(default_factory=Event)
-
-    def record(self, report: Report) -> None:
-        pass
-
-    def permit(self, action: Action) -> bool:
         return False

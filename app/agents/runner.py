@@ -66,3 +66,16 @@ class Conversation(Protocol):
 class Runner(Protocol):
     def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
         """Start the agent, or raise RunFailed. Leaving the context ends all of its processes."""
+
+
+@dataclass
+class PassiveSupervisor:
+    """Records nothing and refuses everything, for a session that is opened only to ask or test the agent."""
+
+    halt: Event = field(default_factory=Event)
+
+    def record(self, report: Report) -> None:
+        pass
+
+    def permit(self, action: Action) -> bool:
+        return False

@@ -17,8 +17,8 @@ router.include_router(github_routes)
 def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
     with ctx.db.read() as tx:
         page = automations.by_age(tx, cursor=paging.cursor, limit=paging.limit)
-        standings = github.standings(tx, [automation.id for automation in page.items])
-    return Listing(items=[AutomationOut.of(each, standings[each.id]) for each in page.items], next=page.next)
+        states_of = github.states_of(tx, [automation.id for automation in page.items])
+    return Listing(items=[AutomationOut.of(each, states_of[each.id]) for each in page.items], next=page.next)
 
 
 @router.post("/automations", status_code=201)
@@ -77,4 +77,4 @@ def save_notes(ctx: Ctx, automation_id: int, body: Notes) -> Notes:
 
 def _out(ctx: Context, automation: Automation) -> AutomationOut:
     with ctx.db.read() as tx:
-        return AutomationOut.of(automation, github.standing_of(tx, automation.id))
+        return AutomationOut.of(automation, github.state_of(tx, automation.id))

@@ -6,14 +6,14 @@ from app.agents.catalog import AgentInfo
 from app.api.schemas import Ctx, Listing, Paging, PluginOut, TemplateOut
 from app.automations import plugins, templates
 from app.core.definition import LOCAL_HOST
-from app.core.fields import Words
+from app.core.fields import StorableText
 from app.hosts import inventory
 
 router = APIRouter(tags=["offers"])
 
 
 @router.get("/agents")
-def list_agents(ctx: Ctx, paging: Paging, host: Words = LOCAL_HOST) -> Listing[AgentInfo]:
+def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Listing[AgentInfo]:
     return paging.listing(inventory.agents(ctx, host))
 
 

@@ -11,13 +11,13 @@ from app.automations import forecast
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
-from app.core.fields import Shape, Whole, Words
+from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.github.event import RepositoryEvent
 from app.core.permissions.actions import Action
 from app.core.statuses import Cause, Reason, Status
 from app.core.triggers import Trigger
 from app.runs.approvals import Choice
-from app.store.github import Standing
+from app.store.github import GitHubState
 from app.store.tables import Answer, Approval, Automation
 from app.store.tables.columns import MAX_ID
 
@@ -78,7 +78,7 @@ class GitHubStanding(BaseModel):
     waiting_events: int
 
     @classmethod
-    def of(cls, standing: Standing) -> Self:
+    def of(cls, standing: GitHubState) -> Self:
         url, others = (standing.link.url, standing.link.other_triggers) if standing.link else (None, [])
         return cls(
             url=url, other_triggers=others, problem=standing.problem, waiting_events=standing.waiting_events
@@ -99,15 +99,15 @@ class AutomationOut(Definition):
     github: GitHubStanding
 
     @classmethod
-    def of(cls, automation: Automation, standing: Standing) -> Self:
+    def of(cls, automation: Automation, standing: GitHubState) -> Self:
         state = automation.model_dump() | {"next_run_at": forecast.next_run_at(automation)}
         return cls.model_validate(
             state | dict(automation.definition) | {"github": GitHubStanding.of(standing)}
         )
 
 
-class _Revised(Shape):
-    revision: Whole | None = Field(
+class _Revised(StrictModel):
+    revision: WholeNumber | None = Field(
         None, description="If given, the edit is refused when the automation is newer."
     )
 
@@ -123,12 +123,12 @@ AutomationPatch = create_model(
 )
 
 
-class Notes(Shape):
-    notes: Words
+class Notes(StrictModel):
+    notes: StorableText
 
 
-class FollowUp(Shape):
-    prompt: Words
+class FollowUp(StrictModel):
+    prompt: StorableText
 
 
 class RunOut(FromRow):
@@ -200,7 +200,7 @@ class ApprovalOut(FromRow):
         return cls.model_validate(dict(approval) | {"subject": approval.action.subject})
 
 
-class Decision(Shape):
+class Decision(StrictModel):
     decision: Choice
 
 

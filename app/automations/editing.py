@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from app.automations import plugin_copies
 from app.automations.triggers import github as github_trigger
-from app.automations.validation import settled
+from app.automations.validation import validated
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -27,7 +27,7 @@ def find(ctx: Context, automation_id: int) -> Automation:
 
 
 def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Automation:
-    definition = settled(ctx, _as_allowed(draft, by), before=None)
+    definition = validated(ctx, _as_allowed(draft, by), before=None)
     if definition.cloud:
         from app.cloud import saving
 
@@ -56,7 +56,7 @@ def edit(
     seen = find(ctx, automation_id)
     _require_revision(seen, revision)
     before = seen.definition
-    definition = settled(ctx, _as_allowed(before.changed(**changes), by), before=before)
+    definition = validated(ctx, _as_allowed(before.changed(**changes), by), before=before)
     if definition.enabled:
         require_reviewed(seen, by)
     needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)

@@ -18,7 +18,7 @@ from app.system.folders import remove_folder
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownPlugin:
     source: PluginSource
     contents: Plugin
     from_settings: bool
@@ -28,25 +28,25 @@ class Known:
         return self.source.git_url or self.source.location
 
 
-def known(ctx: Context) -> list[Known]:
+def known(ctx: Context) -> list[KnownPlugin]:
     """Read from disk each time, so that edits show without a restart."""
     listed = {str(real(ctx.settings.home / folder.expanduser())) for folder in ctx.settings.plugin_locations}
     with ctx.db.read() as tx:
         stored = {source.location: source for source in tx.exec(select(PluginSource))}
     sources = {location: PluginSource(location=location, added=False) for location in listed} | stored
     plugins = [
-        Known(source, read_plugin(Path(location)), from_settings=location in listed)
+        KnownPlugin(source, read_plugin(Path(location)), from_settings=location in listed)
         for location, source in sources.items()
         if source.added or location in listed
     ]
     return sorted(plugins, key=lambda plugin: (plugin.contents.name.casefold(), plugin.source.location))
 
 
-def enabled(ctx: Context) -> list[Known]:
+def enabled(ctx: Context) -> list[KnownPlugin]:
     return [plugin for plugin in known(ctx) if plugin.source.enabled]
 
 
-def find(ctx: Context, location: str) -> Known:
+def find(ctx: Context, location: str) -> KnownPlugin:
     for plugin in known(ctx):
         if plugin.source.location == location:
             return plugin

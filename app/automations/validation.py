@@ -10,7 +10,7 @@ from app.core.triggers import CronSchedule
 from app.hosts import inventory
 
 
-def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
+def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
     """Only what changed is looked at, so that an automation whose folder has gone can still be disabled."""
 
     def changed(*fields: str) -> bool:
@@ -36,7 +36,7 @@ def settled(ctx: Context, draft: Definition, *, before: Definition | None) -> De
     if changed("host", "agent", "workspace"):
         _require_agent(ctx, draft)
     if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):
-        filled |= _settled_workspace(ctx, draft, draft.workspace)
+        filled |= _validated_workspace(ctx, draft, draft.workspace)
     definition = draft.changed(**filled)
     if definition.agent == CLOUD_AGENT and changed("host", "agent", "workspace", "trigger"):
         inventory.github_repository(ctx, definition.host, definition)
@@ -56,7 +56,7 @@ def _require_agent(ctx: Context, draft: Definition) -> None:
         raise Invalid(f"{known[draft.agent].name} needs a workspace. Choose a folder.", field="workspace")
 
 
-def _settled_workspace(ctx: Context, draft: Definition, typed: str) -> dict[str, object]:
+def _validated_workspace(ctx: Context, draft: Definition, typed: str) -> dict[str, object]:
     folder = inventory.describe_folder(ctx, draft.host, typed)
     if not folder.is_repository and (draft.in_worktree or draft.only_if_new_commits):
         field = "isolation" if draft.in_worktree else "only_if_new_commits"

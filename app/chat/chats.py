@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlmodel import Session, col, select
 
 from app.agents.catalog import AgentInfo
-from app.automations.validation import settled
+from app.automations.validation import validated
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
 from app.core.problems import Invalid
@@ -29,7 +29,7 @@ def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Ru
         raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")
     # Calling a tool needs no approval, since each change gets a card of its own.
     chosen = {"prompt": prompt, "agent": agent, "workspace": workspace}
-    definition = settled(
+    definition = validated(
         ctx, Definition.read(chosen | {"allowed_tools": [f"{CHAT_TOOLS_SERVER}/*"]}), before=None
     )
     now = ctx.clock.now()

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from app.automations import editing, forecast, targets
-from app.automations.validation import settled
+from app.automations.validation import validated
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -15,7 +15,7 @@ from app.core.permissions.actions import Action, ActionKind
 from app.core.problems import Conflict, Invalid
 from app.core.triggers import Schedule
 from app.runs import queue
-from app.runs.execution.chat_tools import Turn
+from app.runs.execution.chat_tools import ChatTurn
 from app.store import runs
 from app.store.tables import Automation
 from app.system.chat_endpoint import CHAT_TOOLS_SERVER
@@ -45,22 +45,22 @@ class Proposal(BaseModel):
         }
 
 
-def create(turn: Turn, fields: Mapping[str, Any]) -> Automation:
+def create(turn: ChatTurn, fields: Mapping[str, Any]) -> Automation:
     ctx, chat = turn.run.ctx, turn.run.definition
     draft = Definition.read({"agent": chat.agent, "workspace": chat.workspace, **fields, "enabled": False})
-    definition = settled(ctx, draft, before=None)
+    definition = validated(ctx, draft, before=None)
     return turn.once_allowed(
         _card(turn, "Create", definition),
         lambda: _linked(turn, editing.create(ctx, definition, by=Actor.AGENT)),
     )
 
 
-def edit(turn: Turn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
+def edit(turn: ChatTurn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
     ctx, fields = turn.run.ctx, dict(changes)
     seen = editing.find(ctx, automation_id)
     _require_unchanged(ctx, seen.id, fields.pop("revision", None) or seen.revision)
     before = seen.definition
-    definition = settled(ctx, Definition.read(dict(before) | fields | {"enabled": False}), before=before)
+    definition = validated(ctx, Definition.read(dict(before) | fields | {"enabled": False}), before=before)
     return turn.once_allowed(
         _card(turn, "Change", definition, before),
         lambda: _linked(
@@ -69,7 +69,7 @@ def edit(turn: Turn, automation_id: int, changes: Mapping[str, Any]) -> Automati
     )
 
 
-def run_now(turn: Turn, automation_id: int) -> queue.Started:
+def run_now(turn: ChatTurn, automation_id: int) -> queue.Started:
     ctx = turn.run.ctx
     seen = editing.find(ctx, automation_id)
     with ctx.db.read() as tx:
@@ -84,7 +84,7 @@ def run_now(turn: Turn, automation_id: int) -> queue.Started:
     return turn.once_allowed(_card(turn, "Run", seen.definition), start)
 
 
-def delete(turn: Turn, automation_id: int) -> None:
+def delete(turn: ChatTurn, automation_id: int) -> None:
     ctx = turn.run.ctx
     seen = editing.find(ctx, automation_id)
 
@@ -95,7 +95,7 @@ def delete(turn: Turn, automation_id: int) -> None:
     turn.once_allowed(_card(turn, "Delete", seen.definition), remove)
 
 
-def _card(turn: Turn, verb: Verb, definition: Definition, before: Definition | None = None) -> Action:
+def _card(turn: ChatTurn, verb: Verb, definition: Definition, before: Definition | None = None) -> Action:
     proposal = Proposal(verb=verb, definition=definition, before=before)
     if isinstance(definition.trigger, Schedule):
         schedule = forecast.explain(turn.run.ctx, definition.trigger, count=3)
@@ -108,7 +108,7 @@ def _card(turn: Turn, verb: Verb, definition: Definition, before: Definition | N
     return Action(ActionKind.OTHER, tool=tool, server=CHAT_TOOLS_SERVER, arguments=shown)
 
 
-def _linked(turn: Turn, saved: Automation) -> Automation:
+def _linked(turn: ChatTurn, saved: Automation) -> Automation:
     turn.run.transcript.show("saved", {"automation_id": saved.id, "name": saved.name})
     return saved
 

@@ -37,7 +37,7 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
 
     from app.system.process.ancestry import is_inside_a_run
 
-    address, token = connect().door.address_and_key()
+    address, token = connect().endpoint.address_and_key()
     # Whoever has the link can do all that the user can.
     signs_in = not is_inside_a_run()
     link = f"{address}/?{urlencode({'token': token})}" if signs_in else f"{address}/"

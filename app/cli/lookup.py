@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
 
 def connect() -> "Client":
-    from app.system.client import Client, UsersDoor
+    from app.system.client import Client, UserEndpoint
     from app.system.settings import load_settings
 
-    return Client(UsersDoor(load_settings()))
+    return Client(UserEndpoint(load_settings()))
 
 
 def connect_to_change() -> "Client":

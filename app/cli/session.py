@@ -95,5 +95,5 @@ def _mention_approvals(client: "Client", run_id: int, mentioned: set[int]) -> No
     for approval in client.each("/approvals"):
         if approval["run_id"] == run_id and approval["id"] not in mentioned:
             mentioned.add(approval["id"])
-            address, _ = client.door.address_and_key()
+            address, _ = client.endpoint.address_and_key()
             remark(f"Waiting for approval of `{approval['subject']}`. Answer at {address}/runs/{run_id}")

@@ -68,11 +68,11 @@ def keep_history(ctx: Context, github: GitHub, automation_id: int) -> None:
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         cause = _cause(automation.definition, link)
-        for task, sighting in seen:
+        for task, status_seen in seen:
             run = run_of(tx, automation_id, task.id) or progress.add_run(
                 tx, automation, link, cause, at=task.created_at, task_id=task.id
             )
-            progress.record(ctx, tx, run.id, sighting)
+            progress.record(ctx, tx, run.id, status_seen)
 
 
 def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:

@@ -3,19 +3,19 @@
 from functools import partial
 
 from app.context import Context
-from app.core.schedule.throttle import IDLE_SECONDS, SETTLING_SECONDS, Pace
+from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.store import github
 
 EVERY_SECONDS = 15.0
 
 
-def follow(ctx: Context, pace: Pace) -> float:
+def follow(ctx: Context, throttle: Throttle) -> float:
     with ctx.db.read() as tx:
         if not (under_way := github.tasks_under_way(tx)):
             return IDLE_SECONDS
-    if ctx.pulse.settling:
-        return SETTLING_SECONDS
+    if ctx.heartbeat.just_woke:
+        return JUST_WOKE_SECONDS
     from app.cloud import remote_status
 
     every = min(EVERY_SECONDS, ctx.settings.github_poll_seconds)
-    return pace.keep(partial(remote_status.look_at_each, ctx, under_way), every=every)
+    return throttle.keep(partial(remote_status.refresh_each, ctx, under_way), every=every)

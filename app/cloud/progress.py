@@ -17,7 +17,7 @@ from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 
 @dataclass(frozen=True)
-class Sighting:
+class RemoteStatus:
     progress: Progress
     # Fields of the run's CloudTask.
     links: dict[str, object] = field(default_factory=dict)
@@ -38,12 +38,12 @@ def add_run(
     return run
 
 
-def record(ctx: Context, tx: Session, run_id: int, sighting: Sighting) -> None:
-    run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), sighting.progress
+def record(ctx: Context, tx: Session, run_id: int, status_seen: RemoteStatus) -> None:
+    run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), status_seen.progress
     # Another server, or Refresh, may have been quicker.
     if not (run and task and run.is_active):
         return
-    task.sqlmodel_update(sighting.links)
+    task.sqlmodel_update(status_seen.links)
     run.message = progress.message
     announce(tx, RUNS)
     if progress.status is not Status.PENDING:
@@ -52,7 +52,7 @@ def record(ctx: Context, tx: Session, run_id: int, sighting: Sighting) -> None:
         return
     if progress.status is Status.COMPLETED:
         run.summary, run.output = _result(task)
-    ended_at = max(sighting.at or ctx.clock.now(), run.started_at or run.created_at)
+    ended_at = max(status_seen.at or ctx.clock.now(), run.started_at or run.created_at)
     if run.definition.cloud:
         _end_cloud_run(ctx, tx, run, progress, at=ended_at)
     else:
@@ -79,7 +79,7 @@ def _end_handed_over_run(
     ending = kind(progress.reason, progress.message or "") if progress.reason else None
     outcome.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
     if ending is None:
-        outcome.move_the_mark(tx, run, tip)
+        outcome.advance_mark(tx, run, tip)
 
 
 def _automation_of(tx: Session, run: Run) -> Automation:

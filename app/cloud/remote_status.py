@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from app.cloud import progress
-from app.cloud.progress import Sighting
+from app.cloud.progress import RemoteStatus
 from app.context import Context
 from app.core.github.cloud import Progress
 from app.core.problems import Problem, Unavailable
@@ -22,59 +22,61 @@ TIME_TO_APPEAR = timedelta(minutes=10)
 TIME_TO_PUT_RIGHT = timedelta(days=1)
 
 
-def look_at_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> float:
+def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> float:
     """Return the seconds that GitHub has asked to be left alone."""
     for run, task in under_way:
         now, wait = ctx.clock.now(), 0
         try:
             with connect_signed_in(ctx.settings) as github:
-                sighting = _look(github, run, task, now=now)
+                status_seen = _look(github, run, task, now=now)
         except Problem as problem:
-            sighting = _unreadable(run, problem, now=now)
+            status_seen = _unreadable(run, problem, now=now)
             wait = problem.wait_seconds if isinstance(problem, RateLimited) else 0
-        if sighting.is_news_to(run, task):
+        if status_seen.is_news_to(run, task):
             with ctx.db.write() as tx:
-                progress.record(ctx, tx, run.id, sighting)
+                progress.record(ctx, tx, run.id, status_seen)
         if wait:
             return wait
     return 0
 
 
-def of_task(github: GitHub, repository: str, task: tasks.Task) -> Sighting:
+def of_task(github: GitHub, repository: str, task: tasks.Task) -> RemoteStatus:
     if task.progress.status is Status.FAILED and not task.sessions:
         # A list of tasks does not say why one failed.
         task = tasks.find_task(github, repository, task.id) or task
     pull = tasks.pull_request_of(github, repository, task)
     links = _links(github, repository, task.branch, pull) | {"url": tasks.page_of(github, repository, task)}
-    return Sighting(task.progress, links, task.updated_at)
+    return RemoteStatus(task.progress, links, task.updated_at)
 
 
-def _look(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> Sighting:
+def _look(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> RemoteStatus:
     age = now - (run.started_at or run.created_at)
     if task.issue_number:
         return _of_issue(github, task.repository, task.issue_number, age, run.definition.timeout_seconds)
     if task.task_id and (found := tasks.find_task(github, task.repository, task.task_id)):
         return of_task(github, task.repository, found)
     if age < TIME_TO_APPEAR:
-        return Sighting(Progress(Status.PENDING, message="Waiting for the task to appear on GitHub."))
+        return RemoteStatus(Progress(Status.PENDING, message="Waiting for the task to appear on GitHub."))
     gone = "GitHub shows no task for this run: it never began, or was removed. Look there, then run it again."
-    return Sighting(Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, gone))
+    return RemoteStatus(Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, gone))
 
 
-def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limit: int) -> Sighting:
+def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limit: int) -> RemoteStatus:
     """An assignment names no task, so its pull request is the only sign of progress."""
     if pull := issues.copilot_pull_request(github, repository, number):
-        return Sighting(Progress(Status.COMPLETED), _links(github, repository, pull.head.ref, pull))
+        return RemoteStatus(Progress(Status.COMPLETED), _links(github, repository, pull.head.ref, pull))
     if age.total_seconds() < limit:
-        return Sighting(Progress(Status.RUNNING, message="Waiting for Copilot's draft pull request."))
+        return RemoteStatus(Progress(Status.RUNNING, message="Waiting for Copilot's draft pull request."))
     late = f"Copilot opened no pull request in {span(limit)}, and may still be at work. Look on GitHub."
-    return Sighting(Progress(Status.FAILED, Reason.TIMED_OUT, late))
+    return RemoteStatus(Progress(Status.FAILED, Reason.TIMED_OUT, late))
 
 
-def _unreadable(run: Run, problem: Problem, *, now: datetime) -> Sighting:
+def _unreadable(run: Run, problem: Problem, *, now: datetime) -> RemoteStatus:
     if isinstance(problem, Unavailable) or now - run.created_at < TIME_TO_PUT_RIGHT:
-        return Sighting(Progress(run.status, message=f"Its progress cannot be read just now. {problem}"))
-    return Sighting(Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}"))
+        return RemoteStatus(Progress(run.status, message=f"Its progress cannot be read just now. {problem}"))
+    return RemoteStatus(
+        Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}")
+    )
 
 
 def _links(

@@ -12,7 +12,7 @@ from app.github.client import connect_signed_in
 from app.runs import queue
 from app.runs.queue import Started
 from app.store import automations, runs
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import RUNS, announce
 from app.store.tables import CloudTask, Run
 
@@ -36,7 +36,7 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor) -> Started:
         with ctx.db.write() as tx:
             _forget(tx, run.id)
         raise
-    patiently(lambda: _name_the_task(ctx, automation_id, run.id, task_id))
+    retry_while_away(lambda: _name_the_task(ctx, automation_id, run.id, task_id))
     return Started(run, is_new=True)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from app.core.fields import Shape, Whole
+from app.core.fields import StrictModel, WholeNumber
 from app.core.text import counted
 
 
@@ -15,11 +15,11 @@ class Used:
     usd: float | None = None
 
 
-class Budget(Shape):
+class Budget(StrictModel):
     """The most that may be used in a day, counted from midnight in the machine's zone."""
 
-    runs: Whole | None = Field(None, ge=0, le=10**9)
-    tokens: Whole | None = Field(None, ge=0, le=10**15)
+    runs: WholeNumber | None = Field(None, ge=0, le=10**9)
+    tokens: WholeNumber | None = Field(None, ge=0, le=10**15)
     usd: float | None = Field(None, ge=0, le=10**9)
 
     def limit_reached(self, used: Used) -> str | None:

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
 from app.core.budgets import Budget
-from app.core.fields import Shape, Whole, Words, first_mistake
+from app.core.fields import StorableText, StrictModel, WholeNumber, first_error
 from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
 from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
 from app.core.problems import Invalid
-from app.core.text import opening
+from app.core.text import shorten
 from app.core.triggers import Manual, Trigger
 
 LOCAL_HOST = "local"
@@ -48,8 +48,8 @@ def _within_the_calendar(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
-Line = Annotated[Words, _at_most(4096), AfterValidator(str.strip), AfterValidator(_not_blank)]
-Command = Annotated[Words, _at_most(20_000), AfterValidator(_not_blank)]
+Line = Annotated[StorableText, _at_most(4096), AfterValidator(str.strip), AfterValidator(_not_blank)]
+Command = Annotated[StorableText, _at_most(20_000), AfterValidator(_not_blank)]
 Patterns = Annotated[tuple[Command, ...], Field(max_length=1000)]
 
 
@@ -58,7 +58,7 @@ class Isolation(StrEnum):
     WORKTREE = "worktree"
 
 
-class GitHubWrites(Shape):
+class GitHubWrites(StrictModel):
     """What Dawnrun, not the agent, writes to GitHub after a successful run."""
 
     comment: bool = False
@@ -66,14 +66,14 @@ class GitHubWrites(Shape):
     pull_request: bool = False
 
 
-class Definition(Shape):
-    name: Annotated[Words, AfterValidator(str.strip), _at_most(NAME_CHARACTERS)] = ""
-    prompt: Annotated[Words, _at_most(PROMPT_CHARACTERS), AfterValidator(_not_blank)]
+class Definition(StrictModel):
+    name: Annotated[StorableText, AfterValidator(str.strip), _at_most(NAME_CHARACTERS)] = ""
+    prompt: Annotated[StorableText, _at_most(PROMPT_CHARACTERS), AfterValidator(_not_blank)]
     enabled: bool = False
 
     trigger: Trigger = Manual()
     catch_up: bool = True
-    catch_up_within_seconds: Whole | None = Field(None, ge=1, le=52 * WEEK_SECONDS)
+    catch_up_within_seconds: WholeNumber | None = Field(None, ge=1, le=52 * WEEK_SECONDS)
     ends_at: Annotated[AwareDatetime, AfterValidator(_within_the_calendar)] | None = None
 
     workspace: Line | None = None
@@ -85,8 +85,8 @@ class Definition(Shape):
     agent: Line | None = None
     model: Line | None = None
     mode: Line | None = None
-    timeout_seconds: Whole = Field(1800, ge=1, le=WEEK_SECONDS)
-    retries: Whole = Field(2, ge=0, le=5)
+    timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
+    retries: WholeNumber = Field(2, ge=0, le=5)
     budget: Budget = Budget()
 
     permission: Permission = Permission.READ_ONLY
@@ -94,7 +94,7 @@ class Definition(Shape):
     allowed_tools: Patterns = ()
     allowed_paths: Patterns = ()
     allowed_hosts: Patterns = ()
-    approval_wait_seconds: Whole = Field(900, ge=0, le=WEEK_SECONDS)
+    approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
 
     plugins: tuple[Line, ...] = ()
     workspace_instructions: bool = True
@@ -106,7 +106,7 @@ class Definition(Shape):
     gate_command: Command | None = None
     setup_command: Command | None = None
     check_command: Command | None = None
-    repair_turns: Whole = Field(0, ge=0, le=10)
+    repair_turns: WholeNumber = Field(0, ge=0, le=10)
     github_writes: GitHubWrites = GitHubWrites()
 
     @classmethod
@@ -114,7 +114,7 @@ class Definition(Shape):
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            raise first_mistake(error) from None
+            raise first_error(error) from None
 
     def changed(self, **changes: Any) -> Self:
         return self.read(dict(self) | changes)
@@ -124,7 +124,7 @@ class Definition(Shape):
         return self.changed(**{grant.field: tuple(patterns)})
 
     def name_or_default(self) -> str:
-        return self.name or opening(self.prompt, 50, ellipsis="")
+        return self.name or shorten(self.prompt, 50, ellipsis="")
 
     @property
     def in_worktree(self) -> bool:

@@ -26,5 +26,5 @@ class Excerpt:
         return self._start + marker + self._end
 
 
-def both_ends(text: str, length: int) -> str:
+def head_and_tail(text: str, length: int) -> str:
     return str(Excerpt(text, each_end=length // 2))

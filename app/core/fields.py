@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from app.core.problems import Invalid, Problem
 
 
-class Shape(BaseModel):
+class StrictModel(BaseModel):
     """A value that users write: an unknown field is a mistake, not something to drop."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -26,7 +26,7 @@ def as_value_error() -> Iterator[None]:
         raise ValueError(str(problem)) from problem
 
 
-def first_mistake(error: ValidationError) -> Invalid:
+def first_error(error: ValidationError) -> Invalid:
     return in_words(error.errors()[0])
 
 
@@ -78,6 +78,6 @@ def _repository(name: str) -> str:
 
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 ClockTime = Annotated[str, AfterValidator(_clock_time)]
-Words = Annotated[str, AfterValidator(_storable)]
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+StorableText = Annotated[str, AfterValidator(_storable)]
+WholeNumber = Annotated[int, BeforeValidator(_not_a_switch)]
 Repository = Annotated[str, AfterValidator(_repository)]

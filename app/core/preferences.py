@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from app.core.budgets import Budget
-from app.core.fields import Shape, Whole, Words
+from app.core.fields import StorableText, StrictModel, WholeNumber
 
 
 class AlertKind(StrEnum):
@@ -16,11 +16,11 @@ class AlertKind(StrEnum):
     FINDING = "finding"
 
 
-class Preferences(Shape):
+class Preferences(StrictModel):
     paused: bool = False
     budget: Budget = Budget()
-    retention_days: Whole | None = Field(None, ge=1, le=36_500)
-    alert_addresses: tuple[Words, ...] = ()
+    retention_days: WholeNumber | None = Field(None, ge=1, le=36_500)
+    alert_addresses: tuple[StorableText, ...] = ()
     alert_on: tuple[AlertKind, ...] = (
         AlertKind.FAILURE,
         AlertKind.APPROVAL,
@@ -30,4 +30,4 @@ class Preferences(Shape):
     cloud_hidden: bool = False
     seen_templates: tuple[str, ...] = ()
     # What the user means automations to do in a workspace, where a policy demands that.
-    intents: dict[Words, Words] = Field(default_factory=dict)
+    intents: dict[StorableText, StorableText] = Field(default_factory=dict)

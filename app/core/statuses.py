@@ -80,3 +80,10 @@ class RunSkipped(RunEnded):
 
 class RunStopped(RunEnded):
     status = Status.CANCELLED
+
+
+class CannotResume(RunFailed):
+    """The agent cannot load the conversation that it was asked to continue."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.AGENT_ERROR, message)

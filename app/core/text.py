@@ -8,7 +8,7 @@ def storable(text: str) -> str:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
-def opening(text: str, width: int, *, ellipsis: str = "…") -> str:
+def shorten(text: str, width: int, *, ellipsis: str = "…") -> str:
     """The start of the text on one line, cut at a word break where there is one."""
     words = " ".join(text.lstrip()[: width * 4].split())
     if len(words) <= width:

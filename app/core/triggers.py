@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from app.core.fields import ClockTime, Shape, Whole, ZoneName, as_value_error
+from app.core.fields import ClockTime, StrictModel, WholeNumber, ZoneName, as_value_error
 from app.core.github.trigger import GitHubTrigger
 from app.core.schedule.cron import Cron
 
@@ -16,14 +16,14 @@ DAY_NAMES = dict(
 )
 
 
-class Manual(Shape):
+class Manual(StrictModel):
     kind: Literal["manual"] = "manual"
 
     def in_words(self) -> str:
         return "Manual"
 
 
-class Schedule(Shape):
+class Schedule(StrictModel):
     """A trigger that the clock fires."""
 
     def as_expression(self) -> str:
@@ -41,7 +41,7 @@ class Schedule(Shape):
 
 class Hourly(Schedule):
     kind: Literal["hourly"] = "hourly"
-    minute: Whole = Field(0, ge=0, le=59)
+    minute: WholeNumber = Field(0, ge=0, le=59)
 
     def as_expression(self) -> str:
         return f"{self.minute} * * * *"

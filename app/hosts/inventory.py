@@ -5,7 +5,7 @@ from app.agents.catalog import AgentInfo
 from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.permissions.actions import Permission
-from app.hosts.remote_calls import errand
+from app.hosts.remote_calls import remote_call
 from app.machine import agents as local_agents
 from app.machine import folders, remotes
 from app.machine.folders import Folder
@@ -19,31 +19,31 @@ def agents(ctx: Context, host: str) -> list[AgentInfo]:
     if host == LOCAL_HOST:
         return local_agents.available(ctx)
     with ctx.db.read() as tx:
-        return [AgentInfo(**agent) for agent in workers.speaker_for(tx, host).agents]
+        return [AgentInfo(**agent) for agent in workers.contact_for(tx, host).agents]
 
 
 def sandbox(ctx: Context, host: str) -> SandboxStatus:
     if host == LOCAL_HOST:
         return sandbox_status()
     with ctx.db.read() as tx:
-        return workers.speaker_for(tx, host).sandbox
+        return workers.contact_for(tx, host).sandbox
 
 
-@errand
+@remote_call
 def complete_path(ctx: Context, prefix: str) -> list[str]:
     return paths.complete_path(prefix)
 
 
-@errand
+@remote_call
 def describe_folder(ctx: Context, typed: str) -> Folder:
     return folders.describe(ctx, typed)
 
 
-@errand
+@remote_call
 def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
     return local_agents.choices(ctx, agent, permission)
 
 
-@errand
+@remote_call
 def github_repository(ctx: Context, definition: Definition) -> str:
     return remotes.repository_for(ctx, definition)

@@ -1,4 +1,4 @@
-"""Small jobs that must be done on the machine that has the files."""
+"""Calls a function on the host that has the files, and waits for its result."""
 
 import inspect
 import json
@@ -16,9 +16,9 @@ from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.store import workers
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import announce, answer_to
-from app.store.tables import Errand, Run, Worker
+from app.store.tables import RemoteCall, Run, Worker
 
 PICK_UP_SECONDS = 5.0
 ANSWER_SECONDS = 120.0
@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 _jobs: dict[str, Callable[..., Any]] = {}
 
 
-def errand(
+def remote_call(
     job: Callable[Concatenate[Context, Arguments], Result],
 ) -> Callable[Concatenate[Context, str | Run, Arguments], Result]:
     """Make a function take a place after its context, and run there.
@@ -54,22 +54,22 @@ def errand(
     return there
 
 
-def carry_out(ctx: Context, errand_id: str) -> None:
-    """The worker's side. An errand that nobody waits for any longer is left undone."""
+def answer(ctx: Context, call_id: str) -> None:
+    """The worker's side. A call that nobody waits for any longer is left undone."""
 
-    def note(**progress: object) -> Errand | None:
+    def note(**progress: object) -> RemoteCall | None:
         with ctx.db.write() as tx:
-            if asked := tx.get(Errand, errand_id):
+            if asked := tx.get(RemoteCall, call_id):
                 asked.sqlmodel_update(progress)
-                announce(tx, answer_to(errand_id))
+                announce(tx, answer_to(call_id))
             return asked
 
     if asked := note(taken=True):
         answer = json.dumps(_answer(ctx, asked))
-        patiently(lambda: note(answer=answer))
+        retry_while_away(lambda: note(answer=answer))
 
 
-def _answer(ctx: Context, asked: Errand) -> dict[str, Any]:
+def _answer(ctx: Context, asked: RemoteCall) -> dict[str, Any]:
     try:
         import_module(asked.name.partition(":")[0])
         job = _jobs[asked.name]
@@ -80,7 +80,7 @@ def _answer(ctx: Context, asked: Errand) -> dict[str, Any]:
         field = problem.field if isinstance(problem, Invalid) else None
         return {"problem": str(problem), "status": problem.http_status, "field": field}
     except Exception as error:
-        log.exception("The errand %s failed.", asked.name)
+        log.exception("The remote call %s failed.", asked.name)
         return {"problem": f"The worker met a fault: {error!r}. Its log has more.", "status": 503}
 
 
@@ -97,14 +97,14 @@ def _ask(ctx: Context, place: str | Run, name: str, arguments: str) -> str:
         worker = _worker_at(tx, place)
     from app.store.postgres import jobs
 
-    asked = Errand(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
+    asked = RemoteCall(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
     with ctx.db.write() as tx:
         tx.add(asked)
-        jobs.defer_errand(tx, asked)
+        jobs.defer_remote_call(tx, asked)
     if _wait_until(ctx, asked, lambda seen: seen.taken, PICK_UP_SECONDS):
         _wait_until(ctx, asked, lambda seen: seen.answer is not None, ANSWER_SECONDS)
     with ctx.db.write() as tx:
-        if last := tx.get(Errand, asked.id):
+        if last := tx.get(RemoteCall, asked.id):
             tx.delete(last)
     if last and last.answer is not None:
         return last.answer
@@ -116,7 +116,7 @@ def _worker_at(tx: Session, place: str | Run) -> Worker:
     if isinstance(place, Run) and place.executor:
         worker = tx.get(Worker, place.executor)
     else:
-        worker = workers.speaker_for(tx, place if isinstance(place, str) else place.host)
+        worker = workers.contact_for(tx, place if isinstance(place, str) else place.host)
     if worker is None:
         raise Conflict("The worker that had this run's files was removed. Download the patch instead.")
     if not worker.online:
@@ -127,12 +127,14 @@ def _worker_at(tx: Session, place: str | Run) -> Worker:
     return worker
 
 
-def _wait_until(ctx: Context, asked: Errand, reached: Callable[[Errand], bool], seconds: float) -> bool:
+def _wait_until(
+    ctx: Context, asked: RemoteCall, reached: Callable[[RemoteCall], bool], seconds: float
+) -> bool:
     woken, deadline = threading.Event(), ctx.clock.awake() + seconds
     with ctx.db.signals.calling(woken.set, on={answer_to(asked.id)}):
         while (left := deadline - ctx.clock.awake()) > 0:
             with ctx.db.read() as tx:
-                if (seen := tx.get(Errand, asked.id)) is None or reached(seen):
+                if (seen := tx.get(RemoteCall, asked.id)) is None or reached(seen):
                     return seen is not None
             ctx.clock.wait(woken, left)
             woken.clear()

@@ -18,14 +18,14 @@ _PLACEHOLDER = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]
 
 
 @dataclass(frozen=True)
-class Equipment:
+class Contributions:
     mcp_servers: tuple[McpServer, ...]
     skills: tuple[Skill, ...]
     # What was left out and why, for the session. Never holds a variable's value.
     notes: tuple[str, ...]
 
 
-def equip(copy: Path, *, data: Path, environment: Mapping[str, str]) -> Equipment:
+def contributions_of(copy: Path, *, data: Path, environment: Mapping[str, str]) -> Contributions:
     """`data` is the folder that the plugin keeps from run to run. It is created if need be."""
     manifest = Manifest(copy)
     data.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def equip(copy: Path, *, data: Path, environment: Mapping[str, str]) -> Equipmen
     notes += [f"{broken.path} was not used in full: {broken.message}" for broken in manifest.problems]
     if kinds := manifest.left_out():
         notes.append(f"Not passed on from the plugin: {', '.join(kinds)}.")
-    return Equipment(tuple(servers), skills, tuple(notes))
+    return Contributions(tuple(servers), skills, tuple(notes))
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,24 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from app.core.fields import Words, first_mistake
+from app.core.fields import StorableText, first_error
 from app.core.mcp_servers import HttpServer, McpServer, StdioServer
 from app.core.problems import Invalid
 from app.library.manifest import Manifest
 
-_Text = Annotated[Words, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+_Text = Annotated[StorableText, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
 class _Entry(BaseModel):
     """Other clients' keys are ignored."""
 
     type: Literal["stdio", "local", "http", "streamable-http", "sse"] | None = None
-    command: Words = ""
+    command: StorableText = ""
     args: tuple[_Text, ...] = ()
-    env: dict[Words, _Text] = {}
-    cwd: Words | None = None
-    url: Words = ""
-    headers: dict[Words, _Text] = {}
+    env: dict[StorableText, _Text] = {}
+    cwd: StorableText | None = None
+    url: StorableText = ""
+    headers: dict[StorableText, _Text] = {}
 
 
 def declared_servers(manifest: Manifest) -> tuple[McpServer, ...]:
@@ -48,7 +48,7 @@ def _server(name: str, written: object) -> McpServer:
     try:
         entry = _Entry.model_validate(written)
     except ValidationError as error:
-        mistake = first_mistake(error)
+        mistake = first_error(error)
         raise Invalid(f"Correct {mistake.field} of the MCP server {name[:80]!r}: {mistake}") from None
     if entry.command and entry.type in (None, "stdio", "local"):
         return StdioServer(name, entry.command, entry.args, entry.env, entry.cwd)

@@ -6,17 +6,16 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Event, Timer
+from threading import Timer
 
 from app.agents import catalog
 from app.agents.catalog import AgentInfo, Choices
-from app.agents.runner import Launch
+from app.agents.runner import Launch, PassiveSupervisor
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
-from app.core.permissions.actions import Action, Permission
+from app.core.permissions.actions import Permission
 from app.core.problems import Unavailable
 from app.core.secrets import Mask
-from app.core.session import Report
 from app.core.statuses import RunFailed
 from app.machine import cloud_agent
 from app.system.process.tree import ProcessTree
@@ -45,13 +44,13 @@ def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: fl
 
 def try_built_in_model(ctx: Context) -> str:
     """One real turn with the built-in agent. Returns what the model said."""
-    bystander = _Bystander()
-    limit = Timer(MODEL_TEST_SECONDS, bystander.halt.set)
+    supervisor = PassiveSupervisor()
+    limit = Timer(MODEL_TEST_SECONDS, supervisor.halt.set)
     limit.start()
     try:
         with (
             _trial_launch(ctx) as launch,
-            catalog.runner_for("builtin", ctx.settings).open(launch, bystander) as agent,
+            catalog.runner_for("builtin", ctx.settings).open(launch, supervisor) as agent,
         ):
             answer = agent.send("This is a connection test. Reply with one short sentence, and use no tools.")
     finally:
@@ -61,17 +60,6 @@ def try_built_in_model(ctx: Context) -> str:
             f"The model gave no answer in {MODEL_TEST_SECONDS} seconds. Check its name and address."
         )
     return answer
-
-
-class _Bystander:
-    def __init__(self) -> None:
-        self.halt = Event()
-
-    def record(self, report: Report) -> None:
-        pass
-
-    def permit(self, action: Action) -> bool:
-        return False
 
 
 @contextmanager

@@ -26,7 +26,7 @@ LEDGERS_KEPT = timedelta(days=31)
 _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
 
 
-def tidy(ctx: Context) -> float:
+def clean_up(ctx: Context) -> float:
     """Apply retention, see to stray worktrees, and return the seconds until that is next worth doing."""
     now = ctx.clock.now()
     with ctx.db.write() as tx:

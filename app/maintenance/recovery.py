@@ -33,7 +33,7 @@ def recover(ctx: Context) -> None:
     _clear_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:
-            outcome.give_up_on(
+            outcome.end_orphaned(
                 tx, runs.get(tx, orphan.id), interrupted(), now=ctx.clock.now(), zone=ctx.clock.zone()
             )
 

@@ -41,7 +41,7 @@ def sign_off(ctx: Context, tx: Session, worker: Worker) -> None:
     worker.lease = None
     for run in runs.running(tx):
         if run.executor == worker.id:
-            outcome.give_up_on(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
+            outcome.end_orphaned(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
     announce(tx, RUNS, QUEUE)
 
 

@@ -7,9 +7,9 @@ import os
 import sys
 
 from app.mcp.server import serve
-from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatsDoor
+from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatEndpoint
 from app.system.client import Client
 
 if __name__ == "__main__":
     address, setting = sys.argv[1:]
-    serve(CHAT_TOOLS_SERVER, Client(ChatsDoor(address, os.environ[CHAT_KEY_VARIABLE])), setting=setting)
+    serve(CHAT_TOOLS_SERVER, Client(ChatEndpoint(address, os.environ[CHAT_KEY_VARIABLE])), setting=setting)

@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from app.core.fields import first_mistake
+from app.core.fields import first_error
 from app.core.problems import NotFound, Problem
 from app.mcp.tools import TOOLS, Tool
 from app.system.client import Client, Json
@@ -58,6 +58,6 @@ def _use(client: Client, name: str, arguments: Json) -> Json:
     try:
         tool = TOOLS[name].model_validate(arguments)
     except ValidationError as error:
-        mistake = first_mistake(error)
+        mistake = first_error(error)
         raise Problem(f"{mistake.field}: {mistake}" if mistake.field else str(mistake)) from None
     return tool.use(client)

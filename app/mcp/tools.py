@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from app.core.definition import Definition, Isolation
-from app.core.excerpt import both_ends
-from app.core.fields import Shape, Whole, Words
+from app.core.excerpt import head_and_tail
+from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid, NotFound
 from app.core.triggers import Trigger
@@ -18,10 +18,10 @@ OUTPUT_CHARACTERS = 50_000
 ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
 STATE = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
 
-Id = Annotated[Whole, Field(ge=1)]
+Id = Annotated[WholeNumber, Field(ge=1)]
 
 
-class Tool(Shape):
+class Tool(StrictModel):
     only_reads: ClassVar[bool] = False
     reaches_out: ClassVar[bool] = False
 
@@ -44,7 +44,7 @@ class ListAutomations(Tool):
         else:
             page = client.get("/automations", cursor=self.cursor, limit=PAGE)
             for automation in page["items"]:
-                automation["prompt"] = both_ends(automation["prompt"], LISTED_PROMPT_CHARACTERS)
+                automation["prompt"] = head_and_tail(automation["prompt"], LISTED_PROMPT_CHARACTERS)
         listed = [_brief(each) | {"latest_run": _latest(client, each["id"])} for each in page["items"]]
         return {"automations": listed, "next": page["next"]}
 
@@ -56,30 +56,34 @@ class ConfigureAutomation(Tool):
 
     automation_id: Id | None = Field(None, description="Leave it out to create one.")
     revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
-    name: Words | None = None
-    prompt: Words | None = Field(
+    name: StorableText | None = None
+    prompt: StorableText | None = Field(
         None,
         description="Needed to create one. Make it stand alone. Each run is also told its due time "
         "and which commits are new since the last success.",
     )
     trigger: Trigger | None = Field(None, description="Manual by default. Times are local, as HH:MM.")
-    agent: Words | None = Field(
+    agent: StorableText | None = Field(
         None,
         description="builtin, copilot, claude, codex, gemini or opencode; or script, for a shell script.",
     )
-    model: Words | None = None
-    workspace: Words | None = Field(None, description="The full path of its folder, or null for none.")
+    model: StorableText | None = None
+    workspace: StorableText | None = Field(None, description="The full path of its folder, or null for none.")
     isolation: Isolation | None = Field(None, description="With `worktree`, edits wait for review.")
-    base_branch: Words | None = None
+    base_branch: StorableText | None = None
     permission: Permission | None = Field(
         None, description="read-only by default. Ask for no more than needed."
     )
-    allowed_commands: list[Words] | None = Field(None, description="Patterns such as `pytest *`.")
+    allowed_commands: list[StorableText] | None = Field(None, description="Patterns such as `pytest *`.")
     only_if_new_commits: bool | None = None
-    gate_command: Words | None = Field(None, description="Runs first: exit 0 goes on, and 1 skips the run.")
-    setup_command: Words | None = None
-    check_command: Words | None = Field(None, description="Runs last, and decides whether the run succeeded.")
-    timeout_seconds: Whole | None = None
+    gate_command: StorableText | None = Field(
+        None, description="Runs first: exit 0 goes on, and 1 skips the run."
+    )
+    setup_command: StorableText | None = None
+    check_command: StorableText | None = Field(
+        None, description="Runs last, and decides whether the run succeeded."
+    )
+    timeout_seconds: WholeNumber | None = None
 
     def use(self, client: Client) -> Json:
         fields = self.model_dump(mode="json", include=self.model_fields_set - {"automation_id", "revision"})
@@ -94,7 +98,7 @@ class ConfigureAutomation(Tool):
         return {
             "status": "updated" if self.automation_id else "created",
             "automation": _brief(saved),
-            "review_at": f"{client.door.address_and_key()[0]}/automations/{saved['id']}/edit",
+            "review_at": f"{client.endpoint.address_and_key()[0]}/automations/{saved['id']}/edit",
         }
 
 
@@ -137,7 +141,7 @@ class GetRun(Tool):
             raise NotFound(
                 f"Automation {self.automation_id} has no run. Check its id with `list_automations`."
             )
-        return run | {"output": run["output"] and both_ends(run["output"], OUTPUT_CHARACTERS)}
+        return run | {"output": run["output"] and head_and_tail(run["output"], OUTPUT_CHARACTERS)}
 
 
 TOOLS: dict[str, type[Tool]] = {

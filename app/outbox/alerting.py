@@ -6,11 +6,11 @@ from functools import partial
 from sqlmodel import Session, col, delete, func, select
 
 from app.context import Context
-from app.core.excerpt import both_ends
+from app.core.excerpt import head_and_tail
 from app.core.preferences import AlertKind
 from app.core.problems import Invalid, Problem, Unavailable
 from app.store import preferences
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import ALERTS, announce
 from app.store.tables import Alert, Run
 from app.system import alerts
@@ -40,7 +40,7 @@ def raise_alert(
     if kind is AlertKind.PAUSE:
         drop_held_failures(tx, run, now=now)
     last = tx.exec(mine.where(Alert.kind == kind).order_by(col(Alert.id).desc())).first()
-    body = both_ends(body, BODY_CHARACTERS)
+    body = head_and_tail(body, BODY_CHARACTERS)
     if kind is AlertKind.APPROVAL and last and last.run_id == run.id:
         return
     # An approval would expire while it was held, and a pause needs someone to resume it first.
@@ -81,7 +81,7 @@ def send_due(ctx: Context) -> float:
         title = f"{alert.title} ({alert.count} times)" if alert.count > 1 else alert.title
         if failure := _deliver(addresses, title, f"{alert.body}\n{ctx.url}/runs/{alert.run_id}"):
             # The rest are already marked as sent, so giving up here would lose them.
-            patiently(partial(_note_failure, ctx, alert.id, failure))
+            retry_while_away(partial(_note_failure, ctx, alert.id, failure))
     return 0
 
 

@@ -9,12 +9,12 @@ from sqlmodel import Session
 from app.core.definition import LOCAL_HOST
 from app.core.preferences import AlertKind
 from app.core.statuses import Cause, Reason, RunEnded, Status
-from app.core.text import opening
+from app.core.text import shorten
 from app.outbox import alerting
 from app.runs import approvals
 from app.runs.execution.live import LiveRun
 from app.store import automations, runs, sessions
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import RUNS, announce
 from app.store.tables import Automation, Change, ChangeState, Run
 
@@ -30,7 +30,7 @@ def record(live: LiveRun, ending: RunEnded | None) -> None:
     if ending and live.follow_up_prompt is not None:
         live.transcript.say("failure", str(ending))
     live.transcript.flush()
-    patiently(lambda: _record(live, ending))
+    retry_while_away(lambda: _record(live, ending))
 
 
 def _record(live: LiveRun, ending: RunEnded | None) -> None:
@@ -49,13 +49,13 @@ def _record(live: LiveRun, ending: RunEnded | None) -> None:
             tx, run, ending, now=clock.now(), zone=clock.zone(), quiet=live.nothing_to_report, **found
         )
         if ended and ending is None:
-            move_the_mark(tx, run, live.tip)
+            advance_mark(tx, run, live.tip)
 
 
-def give_up_on(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
+def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
     """End a run or a follow-up whose process is gone."""
     if run.follow_up:
-        sessions.add_last_word(tx, run.id, str(ending), at=now)
+        sessions.add_failure(tx, run.id, str(ending), at=now)
         _end_follow_up(tx, run)
     elif not _put_back(tx, run, ending, now=now):
         conclude(tx, run, ending, now=now, zone=zone)
@@ -120,7 +120,7 @@ def _count_failure(tx: Session, automation: Automation, run: Run, *, now: dateti
     alerting.raise_alert(tx, AlertKind.PAUSE, run, f"{automation.paused_because}\n{run.message}", now=now)
 
 
-def move_the_mark(tx: Session, run: Run, tip: str | None) -> None:
+def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
     automation = tx.get(Automation, run.automation_id) if run.automation_id else None
     if automation and automation.workspace == run.definition.workspace:
         # The start, not the end: what happened during the run belongs to the next one.
@@ -138,4 +138,4 @@ def _summary(answer: str) -> str:
     """The start of a Markdown answer as one plain line."""
     lines = (line.lstrip("#>-* ") for line in answer[: 8 * SUMMARY_CHARACTERS].splitlines())
     prose = " · ".join(line for line in lines if line and not line.startswith(("```", "|")))
-    return opening(prose.replace("**", "").replace("`", ""), SUMMARY_CHARACTERS)
+    return shorten(prose.replace("**", "").replace("`", ""), SUMMARY_CHARACTERS)

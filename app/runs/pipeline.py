@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 def carry_out(run: LiveRun) -> None:
     admission.require_allowed(run)
     briefing = brief(run)
-    gate.pass_through(run, briefing)
-    budgets.count_in(run)
+    gate.skip_if_not_needed(run, briefing)
+    budgets.count_run(run)
     github_steps.hand_over_if_cloud_agent(run, briefing)
-    with workspace.prepared(run) as place, agent.at_work(run, place, briefing) as work:
-        check.check_and_repair(run, place, work)
+    with workspace.prepared(run) as directory, agent.at_work(run, directory, briefing) as work:
+        check.check_and_repair(run, directory, work)
     github_steps.make_ticked_writes(run, briefing)
 
 
@@ -28,8 +28,8 @@ def follow_up(run: LiveRun, prompt: str) -> None:
     # First, so that what the user typed is kept even if the agent never starts.
     run.transcript.say("prompt", prompt)
     admission.require_allowed(run)
-    with workspace.prepared(run) as place:
-        agent.continue_with(run, place, prompt)
+    with workspace.prepared(run) as directory:
+        agent.continue_with(run, directory, prompt)
 
 
 def execute(run: LiveRun) -> None:

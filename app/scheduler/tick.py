@@ -5,7 +5,7 @@ import logging
 from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Problem
-from app.core.schedule.wake_detector import Wakefulness
+from app.core.schedule.wake_detector import WakeDetector
 from app.scheduler.local_host import LocalHost
 
 # Sleep and clock jumps wake no timer, so never go longer than this without looking.
@@ -15,34 +15,34 @@ RETRY_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-class Clockwork:
+class Ticker:
     def __init__(self, ctx: Context, host: LocalHost) -> None:
         self._ctx = ctx
         self._host = host
-        self._wakefulness = Wakefulness()
+        self._wake_detector = WakeDetector()
         self._zone: str | None = None
         self._zone_seen_at = -LONGEST_SLEEP_SECONDS
 
     def tick(self) -> float:
         """Record what is due, start what can start, and return the seconds until the next tick."""
-        clock, pulse = self._ctx.clock, self._ctx.pulse
+        clock, heartbeat = self._ctx.clock, self._ctx.heartbeat
         try:
-            seconds, pulse.failure = self._tick(), self._ctx.journal.trouble
+            seconds, heartbeat.failure = self._tick(), self._ctx.journal.trouble
         except Exception as error:
             if not isinstance(error, Problem):
                 log.exception("The scheduler failed.")
-            seconds, pulse.failure = RETRY_SECONDS, f"The scheduler cannot work. {error}"
-        pulse.last_beat = clock.awake()
-        self._wakefulness.expect_back(now=clock.now(), within=seconds)
+            seconds, heartbeat.failure = RETRY_SECONDS, f"The scheduler cannot work. {error}"
+        heartbeat.last_beat = clock.awake()
+        self._wake_detector.expect_back(now=clock.now(), within=seconds)
         return seconds
 
     def _tick(self) -> float:
         ctx, clock = self._ctx, self._ctx.clock
-        unsettled = self._wakefulness.seconds_until_settled(now=clock.now(), awake=clock.awake())
-        ctx.pulse.settling = unsettled > 0
-        if unsettled:
+        until_stable = self._wake_detector.seconds_until_stable(now=clock.now(), awake=clock.awake())
+        ctx.heartbeat.just_woke = until_stable > 0
+        if until_stable:
             self._host.start_waiting(attended_only=True)
-            return min(unsettled, LONGEST_SLEEP_SECONDS)
+            return min(until_stable, LONGEST_SLEEP_SECONDS)
 
         self._follow_zone()
         due = schedule.next_due_time(ctx)

@@ -39,7 +39,7 @@ class Fenced(Problem):
         super().__init__("This worker has lost its lease, and may change nothing until it has joined again.")
 
 
-def patiently(transaction: Callable[[], Result]) -> Result:
+def retry_while_away(transaction: Callable[[], Result]) -> Result:
     """Try until the database is back, for what must not be lost."""
     try:
         return transaction()
@@ -70,7 +70,7 @@ class Database(ABC):
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        with self.read() as tx, self._turn_to_write(tx):
+        with self.read() as tx, self._write_lock(tx):
             yield tx
             self._commit(tx)
         if topics := announced(tx):
@@ -87,4 +87,4 @@ class Database(ABC):
         tx.commit()
 
     @abstractmethod
-    def _turn_to_write(self, tx: Session) -> AbstractContextManager[None]: ...
+    def _write_lock(self, tx: Session) -> AbstractContextManager[None]: ...

@@ -14,7 +14,7 @@ IS_WAITING = col(Arrival.run_id).is_(None)
 
 
 @dataclass(frozen=True)
-class Standing:
+class GitHubState:
     """How an automation stands with GitHub."""
 
     link: CloudLink | None = None
@@ -22,22 +22,22 @@ class Standing:
     waiting_events: int = 0
 
 
-def standings(tx: Session, automation_ids: Collection[int]) -> dict[int, Standing]:
+def states_of(tx: Session, automation_ids: Collection[int]) -> dict[int, GitHubState]:
     linked = tx.exec(select(CloudLink).where(col(CloudLink.automation_id).in_(automation_ids)))
     watches = select(Watch.automation_id, Watch.problem).where(col(Watch.automation_id).in_(automation_ids))
     queues = (
         select(Arrival.automation_id, func.count()).where(IS_WAITING).group_by(col(Arrival.automation_id))
     )
-    cloud = {link.automation_id: Standing(link, link.problem) for link in linked}
+    cloud = {link.automation_id: GitHubState(link, link.problem) for link in linked}
     problems, waiting = dict(tx.exec(watches).all()), dict(tx.exec(queues).all())
     return {
-        each: cloud.get(each) or Standing(None, problems.get(each), waiting.get(each, 0))
+        each: cloud.get(each) or GitHubState(None, problems.get(each), waiting.get(each, 0))
         for each in automation_ids
     }
 
 
-def standing_of(tx: Session, automation_id: int) -> Standing:
-    return standings(tx, [automation_id])[automation_id]
+def state_of(tx: Session, automation_id: int) -> GitHubState:
+    return states_of(tx, [automation_id])[automation_id]
 
 
 def watching(tx: Session) -> Sequence[int]:

@@ -14,7 +14,7 @@ from sqlmodel import Session, col, select
 
 from app.core.limits import KIB
 from app.store import sessions
-from app.store.database import Database, DatabaseAway, Fenced, patiently
+from app.store.database import Database, DatabaseAway, Fenced, retry_while_away
 from app.store.signals import announce, session_of
 from app.store.tables import Activity, Run, SessionEvent
 
@@ -81,7 +81,7 @@ class Journal:
             self._open = None
         try:
             with suppress(Fenced):
-                patiently(lambda: self._commit(batch))
+                retry_while_away(lambda: self._commit(batch))
         finally:
             self.trouble = None
             batch.events.clear()

@@ -3,7 +3,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlmodel import Session, select
 
-from app.core.fields import first_mistake
+from app.core.fields import first_error
 from app.core.preferences import Preferences
 from app.store.signals import PREFERENCES, announce
 from app.store.tables import Preference
@@ -17,7 +17,7 @@ def change(tx: Session, **changes: Any) -> None:
     try:
         checked = Preferences.model_validate(changes)
     except ValidationError as error:
-        raise first_mistake(error) from None
+        raise first_error(error) from None
     for name, value in checked.model_dump(mode="json", include=set(changes)).items():
         tx.merge(Preference(name=name, value=value))
     announce(tx, PREFERENCES)

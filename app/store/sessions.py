@@ -94,7 +94,7 @@ def cut_middle(tx: Session, run_id: int, *, end: int, limit: int = SESSION_BYTES
     tx.exec(delete(SessionEvent).where(col(SessionEvent.run_id) == run_id, middle))
 
 
-def add_last_word(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
+def add_failure(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
     """For a session whose own writer is gone."""
     position = end_of(tx, run_id) + len(text.encode())
     tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind="failure", text=text))

@@ -25,8 +25,8 @@ def control_of(run_id: int) -> str:
     return f"control:{run_id}"
 
 
-def answer_to(errand_id: str) -> str:
-    return f"errand:{errand_id}"
+def answer_to(call_id: str) -> str:
+    return f"remote_call:{call_id}"
 
 
 class _Everything(frozenset[str]):

@@ -57,7 +57,7 @@ class Sqlite(Database):
             tx.connection().exec_driver_sql("VACUUM INTO ?", (str(target),))
 
     @contextmanager
-    def _turn_to_write(self, tx: Session) -> Iterator[None]:
+    def _write_lock(self, tx: Session) -> Iterator[None]:
         if not self._writing.acquire(timeout=2 * self._busy_seconds):
             raise DatabaseAway("database is locked")
         try:

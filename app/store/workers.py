@@ -19,7 +19,7 @@ def every(tx: Session, *conditions: ColumnElement[bool] | bool) -> Sequence[Work
     return tx.exec(select(Worker).where(*conditions).order_by(~IS_ONLINE, col(Worker.seen_at).desc())).all()
 
 
-def speaker_for(tx: Session, host: str) -> Worker:
+def contact_for(tx: Session, host: str) -> Worker:
     """The worker that answers for a host. It is offline only if all of them are."""
     known = every(tx)
     if worker := next((each for each in known if each.host == host), None):

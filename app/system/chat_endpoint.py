@@ -9,7 +9,7 @@ PROPOSALS = "/chat/proposals"
 
 
 @dataclass(frozen=True)
-class ChatsDoor:
+class ChatEndpoint:
     address: str
     key: str
 

@@ -20,7 +20,7 @@ PAGE = 1000
 Json = dict[str, Any]
 
 
-class Door(Protocol):
+class Endpoint(Protocol):
     """Where requests go, and with which key."""
 
     def address_and_key(self) -> tuple[str, str]: ...
@@ -30,7 +30,7 @@ class Door(Protocol):
 
 
 @dataclass(frozen=True)
-class UsersDoor:
+class UserEndpoint:
     settings: Settings
 
     def address_and_key(self) -> tuple[str, str]:
@@ -50,8 +50,8 @@ class UsersDoor:
 class Client:
     """Finds the server anew for each request, since it may be restarted at any time."""
 
-    def __init__(self, door: Door) -> None:
-        self.door = door
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
 
     def get(self, path: str, **params: Any) -> Json:
         found: Json = self.fetch(path, **params).json()
@@ -72,10 +72,10 @@ class Client:
         return runs[0] if runs else None
 
     def change(self, method: str, path: str, body: Json | None = None, **params: Any) -> httpx.Response:
-        return self._send(method, self.door.for_changes() + path, params, body)
+        return self._send(method, self.endpoint.for_changes() + path, params, body)
 
     def _send(self, method: str, path: str, params: Json, body: Json | None) -> httpx.Response:
-        address, key = self.door.address_and_key()
+        address, key = self.endpoint.address_and_key()
         given = {name: value for name, value in params.items() if value is not None}
         # Outside /api, the second header is what asks for refusals as JSON.
         headers = {b"Authorization": f"Bearer {key}".encode(), b"HX-Request": b"true"}

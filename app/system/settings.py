@@ -17,7 +17,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from app.core.fields import Whole, first_mistake
+from app.core.fields import WholeNumber, first_error
 from app.core.problems import Invalid
 from app.system.data_folder import DataFolder, write_private
 
@@ -38,7 +38,7 @@ class Settings(BaseSettings):
     model: str | None = None
     model_url: str | None = None
     model_key: SecretStr | None = None
-    max_parallel_runs: Whole = Field(4, ge=1)
+    max_parallel_runs: WholeNumber = Field(4, ge=1)
     plugin_locations: Annotated[list[Path], NoDecode] = []
     github_url: str = "https://api.github.com"
     github_token: SecretStr | None = None
@@ -157,7 +157,7 @@ def _checked(home: Path, config: str) -> Settings:
     except SettingsError as error:
         raise Invalid(f"A {PREFIX} variable cannot be read: {error}. Write its value as JSON.") from None
     except ValidationError as error:
-        mistake = first_mistake(error)
+        mistake = first_error(error)
         name = (mistake.field or "").partition(".")[0]
         source = f"{PREFIX}{name.upper()}" if set_by_environment(name) else path
         raise Invalid(f"The setting `{mistake.field}` in {source} is wrong. {mistake}", field=name) from None

@@ -34,7 +34,7 @@ HEADERS = {
 }
 
 
-class Access:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, ctx: Context) -> None:
         self._app = app
         self._ctx = ctx
@@ -47,12 +47,12 @@ class Access:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
         elif scope["type"] == "http":
-            app = self._answer_at_the_door(Request(scope)) or self._app
+            app = self._refusal_or_sign_in(Request(scope)) or self._app
             await app(
                 scope, _limited(receive), _with_headers(send, static=scope["path"].startswith("/static/"))
             )
 
-    def _answer_at_the_door(self, request: Request) -> Response | None:
+    def _refusal_or_sign_in(self, request: Request) -> Response | None:
         path, reads = request.scope["path"], request.method in ("GET", "HEAD")
         if not OWN_HOST.fullmatch(request.headers.get("host", "")):
             return refusal(request, 403, "Dawnrun answers only to 127.0.0.1 and localhost. Use one of those.")

@@ -8,7 +8,7 @@ import jinja2
 from jinja2.bccache import Bucket
 
 
-class CompiledTemplates(jinja2.FileSystemBytecodeCache):
+class TemplateBytecodeCache(jinja2.FileSystemBytecodeCache):
     def __init__(self, folder: Path) -> None:
         # Jinja notices a changed template, but not a change in how it is compiled.
         super().__init__(str(folder), f"{version('dawnrun')}-{jinja2.__version__}-%s")

@@ -10,8 +10,8 @@ from app.system.clock import Clock
 KEPT = 1024
 
 
-class Drawn:
-    """In a template: `{% call drawn(key) %}…{% endcall %}`. The key must hold all that the body shows."""
+class FragmentCache:
+    """In a template: `{% call cached(key) %}…{% endcall %}`. The key must hold all that the body shows."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -17,7 +17,7 @@ from app.core.problems import Problem
 from app.core.statuses import ACTIVE
 from app.runs import approvals
 from app.store import automations, github, history, preferences
-from app.store.github import Standing
+from app.store.github import GitHubState
 from app.store.history import Outcome
 from app.store.tables import Approval, Automation
 from app.web.rendering import Ctx, Search, done, fragment
@@ -37,7 +37,7 @@ class Card:
     outcomes: list[Outcome]
     approval: Approval | None
     to_review: int
-    github: Standing
+    github: GitHubState
 
     @property
     def state(self) -> Hashable:
@@ -64,19 +64,19 @@ class Card:
 
 def page(request: Request, template: str, /, **values: Any) -> Response:
     """A view in the dashboard. A live update asks for the view alone."""
-    values["github_standing"] = partial(_standing, request.app.state.ctx)
+    values["github_state"] = partial(_github_state, request.app.state.ctx)
     if "hx-request" in request.headers:
         return fragment(request, template, layout="layout/view_only.html", **values)
     return fragment(
-        request, template, layout="layout/dashboard.html", chrome=_chrome(request.app.state.ctx), **values
+        request, template, layout="layout/dashboard.html", frame=_frame(request.app.state.ctx), **values
     )
 
 
 @router.get("/chrome")
-def refresh_chrome(
+def refresh_frame(
     request: Request, ctx: Ctx, filter: Search = "", cards: Annotated[int, Query(ge=1, le=100_000)] = CARDS
 ) -> Response:
-    return fragment(request, "layout/chrome.html", chrome=_chrome(ctx, filter, cards))
+    return fragment(request, "layout/frame.html", frame=_frame(ctx, filter, cards))
 
 
 @router.post("/templates/seen")
@@ -85,7 +85,7 @@ def see_templates(ctx: Ctx) -> Response:
     return done()
 
 
-def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
+def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
     from_plugins = templates.from_plugins(ctx)
     with ctx.db.read() as tx:
         chosen, waiting = preferences.read(tx), approvals.waiting(tx)
@@ -105,8 +105,8 @@ def _chrome(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "waiting": waiting,
             "next": next((each for each in automations.soonest(tx, limit=3) if _readable(each)[1]), None),
             "paused": chosen.paused,
-            "settling": ctx.pulse.settling,
-            "trouble": ctx.pulse.trouble(awake=ctx.clock.awake()),
+            "just_woke": ctx.heartbeat.just_woke,
+            "trouble": ctx.heartbeat.trouble(awake=ctx.clock.awake()),
         }
 
 
@@ -114,7 +114,7 @@ def cards_of(
     tx: Session, listed: Sequence[Automation], asking: Mapping[int | None, Approval], *, cloud_hidden: bool
 ) -> list[Card]:
     ids = [automation.id for automation in listed]
-    outcomes, standings = history.recent_outcomes(tx, ids, each=OUTCOMES), github.standings(tx, ids)
+    outcomes, states_of = history.recent_outcomes(tx, ids, each=OUTCOMES), github.states_of(tx, ids)
     to_review = Counter(history.automations_awaiting_review(tx))
     return [
         Card(
@@ -123,16 +123,16 @@ def cards_of(
             outcomes[each.id],
             asking.get(each.id),
             to_review[each.id],
-            standings[each.id],
+            states_of[each.id],
         )
         for each in listed
-        if not (cloud_hidden and standings[each.id].link)
+        if not (cloud_hidden and states_of[each.id].link)
     ]
 
 
-def _standing(ctx: Context, automation_id: int) -> Standing:
+def _github_state(ctx: Context, automation_id: int) -> GitHubState:
     with ctx.db.read() as tx:
-        return github.standing_of(tx, automation_id)
+        return github.state_of(tx, automation_id)
 
 
 def _readable(automation: Automation) -> tuple[Definition | None, datetime | None]:

@@ -9,13 +9,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BeforeValidator
 
 from app.context import Context
-from app.core.fields import Words
-from app.core.text import counted, opening, span
+from app.core.fields import StorableText
+from app.core.text import counted, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup
-from app.web.bytecode_cache import CompiledTemplates
-from app.web.fragment_cache import Drawn
+from app.web.bytecode_cache import TemplateBytecodeCache
+from app.web.fragment_cache import FragmentCache
 from app.web.times import Times
 
 
@@ -27,7 +27,7 @@ async def context_of(request: Request) -> Context:
 Ctx = Annotated[Context, Depends(context_of)]
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
 Position = Annotated[int | None, Query(ge=0, le=2**53)]
-Search = Annotated[Words, Query(max_length=500)]
+Search = Annotated[StorableText, Query(max_length=500)]
 # A form sends an untouched field as empty text.
 BlankIsNone = BeforeValidator(lambda value: value or None)
 
@@ -40,12 +40,12 @@ def jinja_for(ctx: Context) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=CompiledTemplates(ctx.folder.cache),
+        bytecode_cache=TemplateBytecodeCache(ctx.folder.cache),
     )
-    jinja.globals.update(times=Times(ctx.clock), drawn=Drawn(ctx.clock))
+    jinja.globals.update(times=Times(ctx.clock), cached=FragmentCache(ctx.clock))
     jinja.filters.update(
         counted=counted,
-        opening=opening,
+        shorten=shorten,
         span=span,
         markdown=markup.markdown,
         with_code=markup.with_code,

@@ -1,4 +1,4 @@
-"""The dashboard: its door, its pages and its files."""
+"""The dashboard: its access control, pages and static files."""
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import JSONResponse
@@ -8,7 +8,7 @@ from app.chat.proposals import Proposal
 from app.context import Context
 from app.system.bundled import STATIC
 from app.web import layout, stream
-from app.web.access import Access
+from app.web.access import AccessMiddleware
 from app.web.dialog import hints
 from app.web.dialog import routes as dialog
 from app.web.errors import explain_errors
@@ -51,14 +51,14 @@ router = APIRouter()
 @router.get("/healthz")
 async def health(ctx: Ctx) -> Response:
     """Open to all, so it says whether the scheduler works and nothing more."""
-    stalled = ctx.pulse.trouble(awake=ctx.clock.awake())
+    stalled = ctx.heartbeat.trouble(awake=ctx.clock.awake())
     return JSONResponse({"status": "stalled" if stalled else "ok"}, 503 if stalled else 200)
 
 
 def add_dashboard(app: FastAPI, ctx: Context) -> None:
     app.state.jinja = jinja_for(ctx)
     app.state.jinja.filters["proposal"] = Proposal.model_validate_json
-    app.add_middleware(Access, ctx=ctx)
+    app.add_middleware(AccessMiddleware, ctx=ctx)
     explain_errors(app)
     app.mount("/static", StaticFiles(directory=STATIC))
     for routes in (router, *(part.router for part in PARTS)):

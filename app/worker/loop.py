@@ -22,7 +22,7 @@ from app.runs.execution.live import LiveRun
 from app.store.database import RETRY_SECONDS
 from app.store.postgres import jobs
 
-ERRANDS_AT_ONCE = 8
+REMOTE_CALLS_AT_ONCE = 8
 TIDY_SECONDS = 600
 GOODBYE_SECONDS = 15
 # Jobs are signalled; looking now and then covers a signal that was lost.
@@ -31,7 +31,7 @@ LOOK_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-class Shift:
+class WorkerLoop:
     def __init__(self, ctx: Context, host: str, conninfo: str, *, on_exit: Callable[[], None]) -> None:
         self._ctx, self._host = ctx, host
         connector = procrastinate.PsycopgConnector(
@@ -85,7 +85,9 @@ class Shift:
             slots = ctx.settings.max_parallel_runs
             tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], slots))
             # Apart, so that a host with every slot taken still answers the dialog.
-            tasks.create_task(self._serve(jobs.ERRAND, self._errand, [ctx.executor], ERRANDS_AT_ONCE))
+            tasks.create_task(
+                self._serve(jobs.REMOTE_CALL, self._answer_call, [ctx.executor], REMOTE_CALLS_AT_ONCE)
+            )
             tasks.create_task(self._keep_tidy())
 
     async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], slots: int) -> None:
@@ -119,10 +121,10 @@ class Shift:
         with self._ctx.db.write() as tx:
             jobs.remove_abandoned(tx)
 
-    def _errand(self, errand_id: str) -> None:
+    def _answer_call(self, call_id: str) -> None:
         # Whoever asked is told that the host does not answer.
         with suppress(Problem):
-            remote_calls.carry_out(self._ctx, errand_id)
+            remote_calls.answer(self._ctx, call_id)
 
     def _run(self, run_id: int) -> None:
         """A run that is not taken is still waiting, and is queued again."""

@@ -14,7 +14,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
 from app.maintenance import recovery
 from app.maintenance.workers import lost
-from app.store.database import Fenced, patiently
+from app.store.database import Fenced, retry_while_away
 from app.store.opening import open_database, require_hosts_extra
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder
@@ -47,21 +47,21 @@ def work_as(host: str, settings: Settings, *, lease_seconds: float) -> None:
         clock = Clock()
         with suppress(Fenced), closing(open_database(settings, now=clock.now())) as db:
             ctx = Context(settings, db, clock)
-            ctx.executor = f"{ctx.executor}/{host}/{seat}"
+            ctx.executor = f"{ctx.executor}/{host}/{number}"
             _work_until_lost(ctx, host, lease_seconds)
 
-    with _free_seat(settings.folder, host) as seat, suppress(KeyboardInterrupt):
+    with _free_worker_number(settings.folder, host) as number, suppress(KeyboardInterrupt):
         # A wrong address is an error at the start; later on, the database is waited for.
         work_a_shift()
         while True:
             log.warning("The lease was lost, and the agents were ended. Joining again.")
-            patiently(work_a_shift)
+            retry_while_away(work_a_shift)
 
 
 def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     from app.store.postgres.database import Postgres
     from app.worker.lease import Lease
-    from app.worker.loop import Shift
+    from app.worker.loop import WorkerLoop
 
     db = ctx.db
     assert isinstance(db, Postgres)
@@ -70,7 +70,7 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     try:
         recovery.clear_up_lost_runs(ctx)
         # A worker that takes no jobs must not look as if it did.
-        shift, ending = Shift(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
+        shift, ending = WorkerLoop(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
         shift.start()
         try:
             print(
@@ -87,13 +87,13 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
 
 
 @contextmanager
-def _free_seat(folder: DataFolder, host: str) -> Iterator[int]:
+def _free_worker_number(folder: DataFolder, host: str) -> Iterator[int]:
     """Tells apart workers that share a name and a data folder. One that restarts gets its number back."""
-    for seat in count(1):
+    for number in count(1):
         try:
-            lock = FileLock(folder.locks / f"worker-{host}-{seat}").acquire(blocking=False)
+            lock = FileLock(folder.locks / f"worker-{host}-{number}").acquire(blocking=False)
         except Timeout:
             continue
         with lock:
-            yield seat
+            yield number
         return

@@ -1,7 +1,7 @@
 // One stream a tab says what changed. The page then asks for it, and morphs it in.
 import { $, ask, inTurn, swap } from "./dom.js";
 import { keepingToTheEnd, refreshSession } from "./session.js";
-import { refreshChrome } from "./sidebar.js";
+import { refreshFrame } from "./sidebar.js";
 
 // For "next in 3 h", plugins edited on disk, and a scheduler that has stalled.
 const LOOK_ANYWAY_MS = 20_000;
@@ -24,7 +24,7 @@ export const refreshView = inTurn(async () => {
 }, 200);
 
 export function refreshAll() {
-  refreshChrome();
+  refreshFrame();
   refreshSession();
   if (view.dataset.live) refreshView();
 }
@@ -50,7 +50,7 @@ function connect() {
     const topics = data.split(" ");
     const inSession = topics.filter((topic) => topic.startsWith("session:"));
     if (inSession.length) refreshSession();
-    if (inSession.length < topics.length) refreshChrome();
+    if (inSession.length < topics.length) refreshFrame();
     if (view.dataset.live.split(" ").some((topic) => topics.includes(topic))) refreshView();
   };
 }

@@ -7,7 +7,7 @@ const kept = JSON.parse(sessionStorage.getItem("sidebar")) ?? {};
 const hasCards = Boolean($(".card"));
 let cards = kept.cards;
 
-export const refreshChrome = inTurn(async () => {
+export const refreshFrame = inTurn(async () => {
   const response = await ask(`/chrome?${new URLSearchParams({ filter: filter.value, ...(cards && { cards }) })}`);
   if (response.ok) await swap(scroller, await response.text(), "none");
   seeTemplates();
@@ -17,11 +17,11 @@ function seeTemplates() {
   if ($("#plugin-templates[open] .new-marker")) ask("/templates/seen", { method: "POST" }).catch(() => {});
 }
 
-filter.addEventListener("input", refreshChrome);
+filter.addEventListener("input", refreshFrame);
 on("toggle", "#plugin-templates", seeTemplates);
 on("click", "#more-cards", (button) => {
   cards = button.dataset.cards;
-  refreshChrome();
+  refreshFrame();
 });
 
 addEventListener("pagehide", () => {

@@ -47,6 +47,6 @@ def test_a_real_agent_runs_what_was_saved_in_the_browser(agent, tmp_path, repo, 
             for _ in range(4):
                 clock.stay_awake(seconds=15)
                 ctx.db.signals.send({AUTOMATIONS})
-                eventually(lambda: ctx.pulse.last_beat == clock.awake())
+                eventually(lambda: ctx.heartbeat.last_beat == clock.awake())
             scheduled = re.compile(r"Completed · scheduled\s+No more\.")
             expect(page.locator(".run").first).to_contain_text(scheduled, timeout=120_000)

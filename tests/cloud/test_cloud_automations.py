@@ -205,7 +205,7 @@ def test_refresh_brings_back_no_run_that_retention_removed(dawnrun, hub, widgets
     refreshing.refresh_all(dawnrun.ctx)
     assert len(dawnrun.runs()) == 1
     preferences.change(dawnrun.ctx, retention_days=1)
-    housekeeping.tidy(dawnrun.ctx)
+    housekeeping.clean_up(dawnrun.ctx)
 
     refreshing.refresh_all(dawnrun.ctx)
 

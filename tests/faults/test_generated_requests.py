@@ -13,7 +13,7 @@ EXAMPLES, EXAMPLES_WITH_A_BODY = 10, 50
 
 
 def grounded(case, repo, ids):
-    """Name no folder but the test's own, and mostly things that exist, so that requests get past the door."""
+    """Name no folder but the test's own, and mostly things that exist, so that requests reach a use case."""
     if isinstance(case.body, dict):
         if isinstance(case.body.get("workspace"), str):
             case.body["workspace"] = str(repo)

@@ -159,16 +159,16 @@ def test_starting_on_a_locked_database_does_not_call_it_damaged(ctx):
 
 def test_slots_that_pass_while_the_database_is_locked_are_accounted_for(dawnrun):
     automation = dawnrun.create(trigger={"kind": "cron", "expression": "* * * * *"}, enabled=True)
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
 
     with database_locked(dawnrun.ctx.folder.root):
         dawnrun.clock.stay_awake(minutes=2)
         dawnrun.restart()
-        dawnrun.clockwork.tick()
-        assert "database is locked" in dawnrun.ctx.pulse.failure
-    dawnrun.settle()
+        dawnrun.ticker.tick()
+        assert "database is locked" in dawnrun.ctx.heartbeat.failure
+    dawnrun.run_until_idle()
 
     missed, latest = dawnrun.runs(automation)
     assert (missed.reason, missed.missed_count) == (Reason.MISSED, 1)
     assert (latest.cause, latest.status) == (Cause.SCHEDULE, Status.COMPLETED)
-    assert dawnrun.ctx.pulse.failure is None
+    assert dawnrun.ctx.heartbeat.failure is None

@@ -81,10 +81,10 @@ def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, 
     with gone(repo):
         (tmp_path / "go").touch()
         assert str(dawnrun.ctx.folder.run(run.id).worktree) in dawnrun.finish(run).message
-        housekeeping.tidy(dawnrun.ctx)
+        housekeeping.clean_up(dawnrun.ctx)
         assert dawnrun.change(run) is None
 
-    housekeeping.tidy(dawnrun.ctx)
+    housekeeping.clean_up(dawnrun.ctx)
     review.apply(dawnrun.ctx, run.id)
 
     assert (repo / "new").read_text() == "work\n"
@@ -124,7 +124,7 @@ def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, mon
         patched.setattr(Worktree, "remove", crash)
         review.discard(dawnrun.ctx, run.id)
 
-    housekeeping.tidy(dawnrun.ctx)
+    housekeeping.clean_up(dawnrun.ctx)
 
     assert dawnrun.change(run).state is ChangeState.DISCARDED
     assert not dawnrun.ctx.folder.run(run.id).worktree.exists()

@@ -12,7 +12,7 @@ from app.automations import editing
 from app.core.definition import Definition
 from app.core.statuses import Cause
 from app.store import automations, runs
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.tables import Run, Worker
 from app.system.data_folder import DataFolder
 from tests.hosts.workers import joined
@@ -32,7 +32,7 @@ def add_runs(ctx, prompt, count):
                 runs.add(tx, automations.get(tx, automation_id), Cause.MANUAL, now=ctx.clock.now())
 
     for start in range(0, count, 200):
-        patiently(lambda start=start: add(ids[start : start + 200]))
+        retry_while_away(lambda start=start: add(ids[start : start + 200]))
 
 
 def count_runs(ctx, *conditions):

@@ -3,13 +3,13 @@ import os
 import pytest
 
 from app.core.mcp_servers import HttpServer
-from app.library.contributions import equip
+from app.library.contributions import contributions_of
 from tests.support.plugins import SKILL_NAME, make_plugin, write
 
 
 def equipped(tmp_path, server, **environment):
     copy = make_plugin(tmp_path / "copy", servers={"extra": server})
-    return equip(copy, data=tmp_path / "data", environment={"PATH": os.defpath, **environment})
+    return contributions_of(copy, data=tmp_path / "data", environment={"PATH": os.defpath, **environment})
 
 
 def test_placeholders_are_expanded_once(tmp_path):

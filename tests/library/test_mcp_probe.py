@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from app.core.mcp_servers import HttpServer, StdioServer
-from app.library.contributions import equip
+from app.library.contributions import contributions_of
 from app.library.mcp_probe import probe
 from tests.support.plugins import make_plugin
 
@@ -49,7 +49,9 @@ def python(code):
 
 
 def test_a_plugins_own_server_passes(tmp_path):
-    (server,) = equip(make_plugin(tmp_path / "copy"), data=tmp_path / "data", environment={}).mcp_servers
+    (server,) = contributions_of(
+        make_plugin(tmp_path / "copy"), data=tmp_path / "data", environment={}
+    ).mcp_servers
 
     assert probe(server, timeout=60) is None
 

@@ -37,7 +37,7 @@ def live_a_little(dawnrun, repo):
     )
     notes.save(dawnrun.ctx, daily.id, "Saw #4 – nothing else")
     dawnrun.clock.sleep(days=3)
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     steps = fake_agent.script(
         {"plan": ["Fix"]}, {"run": "git log"}, {"run": "rm x"}, {"say": "**Done.**"}, {"usd": 0.5}

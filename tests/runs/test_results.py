@@ -206,7 +206,7 @@ class TestInbox:
         recent = dawnrun.run_now(dawnrun.create("true"))
 
         preferences.change(dawnrun.ctx, retention_days=30)
-        housekeeping.tidy(dawnrun.ctx)
+        housekeeping.clean_up(dawnrun.ctx)
 
         assert [run.id for run in dawnrun.runs()] == [unread.id, recent.id]
         assert dawnrun.activity(read)
@@ -234,7 +234,7 @@ class TestBudgets:
             dawnrun.create(**HOURLY)
         clock.stay_awake(hours=1)
 
-        dawnrun.settle()
+        dawnrun.run_until_idle()
 
         assert sorted(run.status for run in dawnrun.runs()) == ["completed"] * 2 + ["skipped"] * 2
 

@@ -36,7 +36,7 @@ def test_only_worktrees_with_changes_remain_and_no_clean_up_takes_them(dawnrun, 
     inbox.mark_all_read(dawnrun.ctx)
     preferences.change(dawnrun.ctx, retention_days=1)
     clock.stay_awake(days=400)
-    housekeeping.tidy(dawnrun.ctx)
+    housekeeping.clean_up(dawnrun.ctx)
 
     assert len(worktrees(repo)) == len(dawnrun.runs()) == len(list(dawnrun.ctx.folder.runs.iterdir())) == 3
 

@@ -92,12 +92,12 @@ def test_an_update_holds_whole_blocks_and_only_those_that_changed(ctx, run, tran
     with ctx.db.read() as tx:
         seen = sessions.end_of(tx, run.id)
 
-    transcript.stream("stderr", "noise")
+    transcript.stream("stderr", "diagnostics")
     transcript.stream("message", "answer")
     transcript.flush()
 
     with ctx.db.read() as tx:
         assert [block.text for block in sessions.window(tx, run.id, after=seen).blocks] == [
             "One answer",
-            "noise",
+            "diagnostics",
         ]

@@ -7,7 +7,7 @@ from app.core.definition import Definition
 from app.maintenance import recovery
 from app.runs import approvals, queue
 from app.scheduler.local_host import LocalHost
-from app.scheduler.tick import Clockwork
+from app.scheduler.tick import Ticker
 from app.store import runs, sessions
 from app.store.tables import Activity, Change, Run
 from tests.support.waiting import eventually
@@ -22,7 +22,7 @@ class Harness:
         """As after a start of the server."""
         recovery.recover(self.ctx)
         self.host = LocalHost(self.ctx, on_free=lambda: None)
-        self.clockwork = Clockwork(self.ctx, self.host)
+        self.ticker = Ticker(self.ctx, self.host)
 
     def create(self, prompt="echo done", **fields):
         return editing.create(self.ctx, Definition.read({"prompt": prompt, "agent": "script"} | fields))
@@ -56,18 +56,18 @@ class Harness:
         """Stay awake until the automation is due, and return the row that the scheduler writes."""
         due = self.automation(automation).next_run_at
         self.clock.stay_awake(seconds=(due - self.clock.now()).total_seconds())
-        self.clockwork = Clockwork(self.ctx, self.host)
-        self.clockwork.tick()
+        self.ticker = Ticker(self.ctx, self.host)
+        self.ticker.tick()
         return self.runs(automation)[-1]
 
     def run_next_slot(self, automation):
         return self.finish(self.start_next_slot(automation))
 
-    def settle(self):
+    def run_until_idle(self):
         """Tick until nothing is left to run."""
 
         def idle():
-            self.clockwork.tick()
+            self.ticker.tick()
             return not any(run.is_busy for run in self.runs())
 
         eventually(idle)

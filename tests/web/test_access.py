@@ -127,7 +127,7 @@ def test_a_body_past_the_limit_is_refused(api, chunked):
 def test_a_stalled_scheduler_turns_healthz_and_the_status_bar_red(ctx, clock):
     with serving(ctx) as api:
         assert api.get(f"{api.url}/healthz").status_code == 200
-        ctx.pulse.trouble = lambda awake, real=ctx.pulse.trouble: real(awake=awake + 60)
+        ctx.heartbeat.trouble = lambda awake, real=ctx.heartbeat.trouble: real(awake=awake + 60)
 
         assert api.get(f"{api.url}/healthz").status_code == 503
         assert "The scheduler has stalled" in api.get(api.url).text

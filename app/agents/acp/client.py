@@ -15,7 +15,7 @@ from app.agents.acp.calls import Call, Json, dig, list_at, text_at
 from app.agents.acp.failures import failure
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
-from app.agents.acp.transport import Noise, Wire
+from app.agents.acp.transport import Diagnostics, PipeTransport
 from app.agents.runner import Launch, Supervisor
 from app.core.permissions.actions import Action
 from app.core.session import Report
@@ -41,15 +41,15 @@ class Client:
         self._profile = profile
         self._process = process
         self._supervisor = supervisor
-        self._noise = Noise(self._record)
+        self._diagnostics = Diagnostics(self._record)
         self._approvals = ThreadPoolExecutor(1, "approval")
         # The supervisor's own error, which the connection would otherwise log and swallow.
         self._fault: Exception | None = None
         self.transcript = Transcript(profile, launch, self._record)
 
     async def connect(self) -> None:
-        self._wire = await Wire(self._noise).connect(self._process)
-        self._connection = Connection(self._handle, self._wire)
+        self._transport = await PipeTransport(self._diagnostics).connect(self._process)
+        self._connection = Connection(self._handle, self._transport)
 
     async def request(self, method: str, **params: Any) -> Json:
         """Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
@@ -66,11 +66,11 @@ class Client:
         return result if isinstance(result, dict) else {}
 
     async def close(self) -> None:
-        self._wire.hang_up()
+        self._transport.hang_up()
         await _until(lambda: self._process.poll() is not None)
         await self._connection.close()
         self._approvals.shutdown(wait=False, cancel_futures=True)
-        self._noise.flush()
+        self._diagnostics.flush()
 
     async def _wait_for(self, reply: asyncio.Task[Any], *, cancels: str | None) -> None:
         while not (reply.done() or self._is_halted or self._process.poll() is not None):
@@ -99,10 +99,10 @@ class Client:
         return failure(self._profile, said.removeprefix("Internal error: "), error.code)
 
     async def _death(self) -> RunFailed:
-        await _until(lambda: self._process.poll() is not None and self._wire.draining.done())
+        await _until(lambda: self._process.poll() is not None and self._transport.draining.done())
         code = self._process.poll()
         what = "closed its output" if code is None else describe_exit(code)
-        last_words = self._noise.last_words.strip()
+        last_words = self._diagnostics.last_words.strip()
         return failure(self._profile, f"it {what}" + (f", saying: {last_words}" if last_words else ""))
 
     def _record(self, report: Report) -> None:

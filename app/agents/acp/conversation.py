@@ -18,7 +18,7 @@ from app.agents.runner import Launch, Supervisor
 from app.core.mcp_servers import HttpServer
 from app.core.permissions.actions import Permission
 from app.core.session import Text
-from app.core.statuses import Reason, RunFailed
+from app.core.statuses import CannotResume, Reason, RunFailed
 
 START_SECONDS = 120
 
@@ -113,7 +113,7 @@ class AcpConversation:
             session = await self._client.request("session/load", sessionId=self._launch.resume, **params)
         else:
             message = f"{self._profile.name} cannot continue an earlier conversation. Start a new run."
-            raise RunFailed(Reason.AGENT_ERROR, message)
+            raise CannotResume(message)
         self.session_id = self._launch.resume or text_at(session, "sessionId")
         return session
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
 from app.agents.acp.profile import Profile
-from app.agents.acp.usage import Meter
+from app.agents.acp.usage import UsageMeter
 from app.agents.runner import Launch
 from app.core.excerpt import Excerpt
 from app.core.limits import KIB
@@ -40,7 +40,7 @@ class Transcript:
     def __init__(self, profile: Profile, launch: Launch, record: Callable[[Report], None]) -> None:
         self._profile = profile
         self._servers = [server.name for server in launch.mcp_servers]
-        self._meter = Meter(profile, launch)
+        self._meter = UsageMeter(profile, launch)
         self._record = record
         self._calls: dict[str, _Tracked] = {}
         # None between turns, when all that comes is the replay of a loaded session.

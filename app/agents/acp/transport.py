@@ -17,7 +17,7 @@ LONGEST_LINE = 32 * MIB
 NOISE_AT_EACH_END = 64 * KIB
 
 
-class Noise:
+class Diagnostics:
     """Stderr, and lines that are not messages. The start is reported as it comes, the rest at the end."""
 
     def __init__(self, record: Callable[[Report], None]) -> None:
@@ -39,11 +39,11 @@ class Noise:
             self._record(Text("stderr", rest))
 
 
-class Wire:
+class PipeTransport:
     """A transport for the SDK's connection. Its own drops what is not JSON and has no longest line."""
 
-    def __init__(self, noise: Noise) -> None:
-        self._noise = noise
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
         self._pipes: list[asyncio.BaseTransport] = []
 
     async def connect(self, process: subprocess.Popen[bytes]) -> Self:
@@ -62,7 +62,7 @@ class Wire:
                 message = json.loads(line)
                 if isinstance(message, dict) and "jsonrpc" in message:
                     return message
-            self._noise.add(line)
+            self._diagnostics.add(line)
         return None
 
     def hang_up(self) -> None:
@@ -91,4 +91,4 @@ class Wire:
     async def _drain(self, stderr: asyncio.StreamReader) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while data := await stderr.read(MIB):
-            self._noise.add(decoder.decode(data))
+            self._diagnostics.add(decoder.decode(data))

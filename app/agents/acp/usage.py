@@ -11,7 +11,7 @@ from app.agents.runner import Launch
 Number = TypeVar("Number", int, float)
 
 
-class Meter:
+class UsageMeter:
     def __init__(self, profile: Profile, launch: Launch) -> None:
         self._counting = profile.tokens
         # Where the total goes on in the next process, what was already reported must be remembered.

@@ -18,7 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from app.agents.builtin.calls import Call, CallFailed, Tool
 from app.agents.builtin.commands import COMMAND_SECONDS
-from app.core.text import opening
+from app.core.text import shorten
 
 CONNECT_SECONDS = 20
 # The longest name that model providers accept for a tool.
@@ -127,4 +127,4 @@ def _cause(error: BaseException) -> str:
         error = error.exceptions[0]
     if re.search(r"\b401 Unauthorized", f"{error} {error.__cause__}"):
         return "it wants a sign-in. Give it a token in its headers"
-    return opening(str(error) or type(error).__name__, 300).rstrip(".")
+    return shorten(str(error) or type(error).__name__, 300).rstrip(".")

@@ -7,7 +7,7 @@ from pydantic_ai.exceptions import AgentRunError, ModelConnectionError, ModelHTT
 from pydantic_ai.messages import ModelResponse
 
 from app.agents.builtin.config import ModelChoice
-from app.core.text import opening
+from app.core.text import shorten
 
 if TYPE_CHECKING:
     from pydantic_ai.models.anthropic import AnthropicModel
@@ -62,4 +62,4 @@ def failure(error: AgentRunError, choice: ModelChoice) -> RequestError:
 def _cause(body: object) -> str:
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    return opening(str(body or "no cause given"), 500).rstrip(".")
+    return shorten(str(body or "no cause given"), 500).rstrip(".")

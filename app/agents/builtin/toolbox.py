@@ -10,7 +10,7 @@ from pydantic_ai.messages import ToolCallPart
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed, Tool
 from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
 from app.agents.builtin.reporter import Reporter
-from app.core.excerpt import both_ends
+from app.core.excerpt import head_and_tail
 from app.core.text import storable
 
 REFUSED = "Permission for this call was refused. Don't try it another way. Go on without it, and say so."
@@ -55,6 +55,6 @@ class Toolbox:
             output, failed = await call.perform(), False
         except (CallFailed, OSError, ValueError) as error:
             output, failed = str(error), True
-        output = both_ends(storable(output), OUTPUT_CHARACTERS)
+        output = head_and_tail(storable(output), OUTPUT_CHARACTERS)
         await self.reporter.finished(id, call, output, failed=failed)
         return output

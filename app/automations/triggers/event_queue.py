@@ -7,7 +7,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.github.event import RepositoryEvent
-from app.core.schedule.throttle import IDLE_SECONDS, SETTLING_SECONDS
+from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.statuses import Cause, Reason, Status
 from app.core.text import counted
 from app.store import automations, github, preferences, runs
@@ -34,8 +34,8 @@ def start_waiting(ctx: Context) -> float:
     with ctx.db.read() as tx:
         if not _whose_turn(tx):
             return IDLE_SECONDS
-    if ctx.pulse.settling:
-        return SETTLING_SECONDS
+    if ctx.heartbeat.just_woke:
+        return JUST_WOKE_SECONDS
     with ctx.db.write() as tx:
         for automation in (automations.get(tx, each) for each in _whose_turn(tx)):
             if automation.enabled:

@@ -9,18 +9,18 @@ from sqlmodel import Session, col, delete
 from app.automations.triggers.event_queue import drop_waiting
 from app.context import Context
 from app.core.definition import Definition
-from app.core.schedule.throttle import IDLE_SECONDS, SETTLING_SECONDS, Pace
+from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.store import github, preferences
 from app.store.tables import Automation, Watch
 
 
-def poll_when_due(ctx: Context, pace: Pace) -> float:
+def poll_when_due(ctx: Context, throttle: Throttle) -> float:
     with ctx.db.read() as tx:
         if not (watching := github.watching(tx)) or preferences.read(tx).paused:
             return IDLE_SECONDS
-    if ctx.pulse.settling:
-        return SETTLING_SECONDS
-    return pace.keep(partial(poll_now, ctx, watching), every=ctx.settings.github_poll_seconds)
+    if ctx.heartbeat.just_woke:
+        return JUST_WOKE_SECONDS
+    return throttle.keep(partial(poll_now, ctx, watching), every=ctx.settings.github_poll_seconds)
 
 
 def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:

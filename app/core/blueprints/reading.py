@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.core import limits
 from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
 from app.core.blueprints.dialect import Value, split_frontmatter
-from app.core.fields import Words, first_mistake
+from app.core.fields import StorableText, first_error
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron
 from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Trigger, Weekdays, Weekly
@@ -16,7 +16,7 @@ _KEYS = ("version", "id", "name", "description", "schedule")
 _CRON_KEYS = ("kind", "expression", "timeZone")
 _ID = re.compile(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _PRESET = re.compile(r"0*([0-9]{1,2}) 0*([0-9]{1,2}) \* \* (\*|1-5|[0-7])")
-_WORDS = TypeAdapter(Words)
+_WORDS = TypeAdapter(StorableText)
 
 Keys = dict[str, Value]
 
@@ -178,7 +178,7 @@ def _text(keys: Keys, name: str) -> str:
     try:
         return _WORDS.validate_python(value or "").strip()
     except ValidationError as error:
-        raise BlueprintRefused("invalidField", f"{name!r} can't be read. {first_mistake(error)}") from None
+        raise BlueprintRefused("invalidField", f"{name!r} can't be read. {first_error(error)}") from None
 
 
 def _within(limit: int, name: str, text: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from app.core.fields import Repository, Shape, Words
+from app.core.fields import Repository, StorableText, StrictModel
 from app.core.statuses import Reason, Status
 
 Owner = Literal["personal", "shared"]
@@ -13,12 +13,12 @@ CLOUD_AGENT = "copilot-cloud"
 ON_GITHUB = "github"
 
 
-class CloudTarget(Shape):
+class CloudTarget(StrictModel):
     repository: Repository
     # Personal runs act as their creator; shared ones as the Copilot app. GitHub fixes this at creation.
     owner: Owner = "personal"
     # Ids from the repository's tool catalog.
-    tools: tuple[Words, ...] = ()
+    tools: tuple[StorableText, ...] = ()
 
 
 class Progress(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pathspec import GitIgnoreSpec
 from pydantic import Field, ValidationInfo, field_validator
 
-from app.core.fields import Repository, Shape, Words
+from app.core.fields import Repository, StorableText, StrictModel
 from app.core.github.event import RepositoryEvent
 from app.core.github.query import Query
 from app.core.problems import Invalid
@@ -45,11 +45,11 @@ CHOICES = {
     "comment_types": ("timeline_comment", "review_comment"),
 }
 
-Phrase = Annotated[Words, Field(max_length=1000)]
+Phrase = Annotated[StorableText, Field(max_length=1000)]
 Phrases = Annotated[tuple[Phrase, ...], Field(max_length=100)]
 
 
-class GitHubTrigger(Shape):
+class GitHubTrigger(StrictModel):
     """Valid for the cloud. A local automation must also pass `require_pollable`.
 
     An empty filter lets everything through, and a filter narrows only the events that take it.

@@ -27,7 +27,7 @@ _GUARDED = re.compile(
 
 
 @dataclass(frozen=True)
-class Place:
+class ResolvedPath:
     """A path as it was written and where it really leads, each relative to the workspace if in it."""
 
     written: Path
@@ -71,14 +71,14 @@ class Place:
         return False
 
 
-def locate(path: Path, workspace: Path, resolve: Resolve) -> Place:
+def locate(path: Path, workspace: Path, resolve: Resolve) -> ResolvedPath:
     root = resolve(workspace)
     try:
         real = resolve(path)
     except (OSError, RuntimeError, ValueError):
         real = NOWHERE  # A loop of links, or a name that no file can have.
     written = _relative(_relative(lexical(path), workspace), root)
-    return Place(written, _relative(real, root), root)
+    return ResolvedPath(written, _relative(real, root), root)
 
 
 def lexical(path: Path) -> Path:

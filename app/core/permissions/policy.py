@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 
 from pydantic import StringConstraints, ValidationError
 
-from app.core.fields import Shape, first_mistake
+from app.core.fields import StrictModel, first_error
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.permissions.commands.parts import fits
-from app.core.permissions.paths import Place
+from app.core.permissions.paths import ResolvedPath
 from app.core.permissions.verdicts import Decision, Verdict, strictest
 from app.core.problems import Invalid
 
@@ -23,18 +23,18 @@ Matches = Callable[[str], bool]
 NO_OBJECTION = Decision(Verdict.ALLOW, "policy", "The policy has nothing against it.")
 
 
-class Lists(Shape):
+class Lists(StrictModel):
     # Without this list, all that is not denied passes. With an empty one, nothing does.
     allow: Patterns | None = None
     deny: Patterns = []  # noqa: RUF012
     approve: Patterns = []  # noqa: RUF012
 
 
-class Intent(Shape):
+class Intent(StrictModel):
     repositories: Patterns = []  # noqa: RUF012
 
 
-class PolicyFile(Shape):
+class PolicyFile(StrictModel):
     agents: Lists = Lists()
     models: Lists = Lists()
     tools: Lists = Lists()
@@ -58,7 +58,7 @@ class Policy:
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise Invalid(f"It is not valid TOML ({error}). Correct that line.") from None
         except ValidationError as error:
-            mistake = first_mistake(error)
+            mistake = first_error(error)
             raise Invalid(f"{mistake.field}: {str(mistake).rstrip('.')}.") from None
 
     def tightened_by(self, other: "Policy") -> "Policy":
@@ -70,7 +70,7 @@ class Policy:
         return any(lists != Lists() for topic in topics for lists in self._lists(topic))
 
     def needs_intent(self, workspace: Path) -> bool:
-        place = Place(workspace, workspace, Path("/"))
+        place = ResolvedPath(workspace, workspace, Path("/"))
         return any(place.is_caught_by(glob) for file in self.files for glob in file.intent.repositories)
 
     def judge_agent(self, id: str) -> Decision:
@@ -101,7 +101,7 @@ class Policy:
 
         return self._judge("commands", f"`{command}`", caught, allowed)
 
-    def judge_path(self, place: Place, *, surely_a_file: bool = True) -> Decision:
+    def judge_path(self, place: ResolvedPath, *, surely_a_file: bool = True) -> Decision:
         if not place.known and surely_a_file:
             return self.judge_unknown("paths", "the file can't be told")
         allowed = place.is_covered_by if surely_a_file else None

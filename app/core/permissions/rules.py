@@ -11,7 +11,7 @@ from app.core.permissions.commands.hazards import permits
 from app.core.permissions.commands.parts import Unparsable
 from app.core.permissions.commands.steps import Expand, Step, follow
 from app.core.permissions.grants import Grant, grant_for, parts_of, paths_of, tool_name
-from app.core.permissions.paths import Place, Resolve, host_of, locate
+from app.core.permissions.paths import Resolve, ResolvedPath, host_of, locate
 from app.core.permissions.policy import Policy
 from app.core.permissions.verdicts import Decision, Verdict, strictest
 
@@ -136,12 +136,12 @@ class _Judge:
         if step.looks_at is None:
             yield from (policy.judge_path(each, surely_a_file=False) for each in self.places(step.mentioned))
 
-    def reading(self, place: Place) -> Decision:
+    def reading(self, place: ResolvedPath) -> Decision:
         if place.inside or any(place.real.is_relative_to(self.resolve(each)) for each in self.rules.readable):
             return _ONLY_LOOKS
         return self.listed_path(place) or self.beyond(f"It reads {place.real}, outside the workspace")
 
-    def editing(self, place: Place) -> Decision:
+    def editing(self, place: ResolvedPath) -> Decision:
         guarded = place.guarded_name
         if place.inside and not guarded and self.rules.permission in (Permission.EDIT, Permission.FULL):
             return Decision(Verdict.ALLOW, "level", f"It edits {place.real}, in the workspace.")
@@ -161,11 +161,11 @@ class _Judge:
     def listed(self, name: str | None, patterns: tuple[str, ...]) -> Decision | None:
         return next((_on_the_list(each) for each in patterns if name and fnmatchcase(name, each)), None)
 
-    def listed_path(self, place: Place, naming: str = "") -> Decision | None:
+    def listed_path(self, place: ResolvedPath, naming: str = "") -> Decision | None:
         patterns = (each for each in self.rules.allowed_paths if f"/{naming}" in f"/{each}")
         return next((_on_the_list(each) for each in patterns if place.is_covered_by(each)), None)
 
-    def places(self, paths: list[Path]) -> list[Place]:
+    def places(self, paths: list[Path]) -> list[ResolvedPath]:
         return [locate(path, self.rules.workspace, self.resolve) for path in paths]
 
 

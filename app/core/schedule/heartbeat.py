@@ -6,10 +6,10 @@ STALLED_AFTER_SECONDS = 45
 
 
 @dataclass
-class Pulse:
+class Heartbeat:
     last_beat: float
     failure: str | None = None
-    settling: bool = False
+    just_woke: bool = False
 
     def trouble(self, *, awake: float) -> str | None:
         if self.failure:

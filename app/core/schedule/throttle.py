@@ -5,10 +5,10 @@ from collections.abc import Callable
 # Until something is signalled, there is no reason to look.
 IDLE_SECONDS = 3600.0
 # Nothing signals that the machine has settled after sleep.
-SETTLING_SECONDS = 2.0
+JUST_WOKE_SECONDS = 2.0
 
 
-class Pace:
+class Throttle:
     def __init__(self, awake: Callable[[], float]) -> None:
         self._awake = awake
         self._not_before = 0.0

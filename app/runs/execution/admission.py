@@ -39,7 +39,7 @@ def require(run: LiveRun, subject: str, decision: Decision) -> None:
 
 
 def allows(run: LiveRun, subject: str, decision: Decision) -> bool:
-    return authorize.settle_policy(run, Action(ActionKind.OTHER, tool=f"Use the {subject}"), decision)
+    return authorize.resolve_by_policy(run, Action(ActionKind.OTHER, tool=f"Use the {subject}"), decision)
 
 
 def _require_intent(run: LiveRun, workspace: str) -> None:

@@ -9,20 +9,20 @@ from app.core.excerpt import OUTPUT_CHARACTERS
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action
 from app.core.session import Plan, Report, Spend, Text, ToolCall
 from app.core.statuses import Reason, RunFailed
-from app.core.text import opening
+from app.core.text import shorten
 from app.runs.execution import admission, budgets, commands, launch_options
-from app.runs.execution.authorize import Doorman
+from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import Place
+from app.runs.execution.working_directory import WorkingDirectory
 
 
-class Work:
+class AgentSession:
     """The Supervisor that a runner reports to."""
 
-    def __init__(self, run: LiveRun, place: Place, launch: Launch, opened: ExitStack) -> None:
+    def __init__(self, run: LiveRun, directory: WorkingDirectory, launch: Launch, opened: ExitStack) -> None:
         self.halt = run.halt
-        self._run, self._place, self._launch, self._opened = run, place, launch, opened
-        self._doorman = Doorman(run, place.cwd)
+        self._run, self._directory, self._launch, self._opened = run, directory, launch, opened
+        self._authorizer = Authorizer(run, directory.cwd)
         self._is_script = run.definition.agent == SCRIPT_AGENT
         self._conversation: Conversation | None = None
         self._acted = self._refused_this_turn = False
@@ -35,7 +35,7 @@ class Work:
         run, definition = self._run, self._run.definition
         run.begin()
         if self._is_script:
-            commands.require_policy_allows(run, "script", definition.prompt, self._place)
+            commands.require_policy_allows(run, "script", definition.prompt, self._directory)
         runner = runner_for(definition.agent or "", run.ctx.settings)
         self._conversation = conversation = self._opened.enter_context(runner.open(self._launch, self))
         if self._is_script:
@@ -68,7 +68,7 @@ class Work:
         run.nothing_to_report = launch_options.declared_nothing_to_report(run) or (silent and self._is_script)
         if silent and self._refused_this_turn:
             raise self._denied()
-        if silent and not run.nothing_to_report and self._place.changes() == self._place.litter:
+        if silent and not run.nothing_to_report and self._directory.changes() == self._directory.litter:
             raise RunFailed(
                 Reason.AGENT_ERROR,
                 "The agent ended its turn with no answer and no change. "
@@ -96,14 +96,14 @@ class Work:
 
     def permit(self, action: Action) -> bool:
         self._acted = True
-        allowed = not self.halt.is_set() and self._doorman.permit(action)
+        allowed = not self.halt.is_set() and self._authorizer.permit(action)
         self._refused_this_turn |= not allowed
         return allowed
 
     def _record_tool_call(self, call: ToolCall) -> None:
         run, action = self._run, call.action
         self._acted = True
-        run.transcript.tool_call(call, cwd=self._place.cwd)
+        run.transcript.tool_call(call, cwd=self._directory.cwd)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server
         if is_known and action.server != RUN_TOOLS_SERVER:
@@ -132,6 +132,6 @@ class Work:
         )
         return RunFailed(
             Reason.PERMISSION_DENIED,
-            f"The agent gave no answer after `{opening(refusal.subject, 300)}` was refused. "
+            f"The agent gave no answer after `{shorten(refusal.subject, 300)}` was refused. "
             f"{refusal.why} {fix}",
         )

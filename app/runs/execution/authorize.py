@@ -13,11 +13,11 @@ from app.core.permissions.verdicts import Decision, Verdict
 from app.core.text import span
 from app.runs import approvals
 from app.runs.execution.live import LOOK_SECONDS, LiveRun
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.tables import Answer
 
 
-class Doorman:
+class Authorizer:
     def __init__(self, run: LiveRun, cwd: Path) -> None:
         self._run, self._cwd = run, _resolve(cwd)
         # Grows when the user answers "Always".
@@ -46,7 +46,7 @@ class Doorman:
         # A secret in a pattern would be stored, and a masked one would match nothing.
         if grant and any(run.transcript.clean(pattern) != pattern for pattern in grant.patterns):
             grant = None
-        answer, why = _settle(run, action, decision, grant)
+        answer, why = _answer(run, action, decision, grant)
         if answer is Answer.ALWAYS and grant:
             self._definition = self._definition.with_grant(grant)
         if not answer.allows:
@@ -62,10 +62,10 @@ def judge_own_command(run: LiveRun, command: str, cwd: Path) -> Decision:
     return _decide(run, Action(ActionKind.COMMAND, command=command, cwd=str(cwd)), rules)
 
 
-def settle_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
+def resolve_by_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
     if decision.verdict is Verdict.ASK and not run.attended:
         decision = Decision(Verdict.REFUSE, "policy", f"{decision.why} Nobody is present to approve it.")
-    allowed = decision.verdict is Verdict.ALLOW or _settle(run, action, decision, grant=None)[0].allows
+    allowed = decision.verdict is Verdict.ALLOW or _answer(run, action, decision, grant=None)[0].allows
     run.raise_if_interrupted()
     return allowed
 
@@ -73,14 +73,14 @@ def settle_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
 def ask_user(run: LiveRun, action: Action) -> bool:
     """For what no level and no allow-list may settle."""
     question = Decision(Verdict.ASK, "level", "Only the user can allow it.")
-    return _settle(run, action, question, grant=None)[0].allows
+    return _answer(run, action, question, grant=None)[0].allows
 
 
 def _decide(run: LiveRun, action: Action, rules: Rules) -> Decision:
     return decide(action, rules, resolve=_resolve, attended=run.attended, expand=_expand)
 
 
-def _settle(run: LiveRun, action: Action, decision: Decision, grant: Grant | None) -> tuple[Answer, str]:
+def _answer(run: LiveRun, action: Action, decision: Decision, grant: Grant | None) -> tuple[Answer, str]:
     by, why = str(decision.by), decision.why
     if decision.verdict is Verdict.ASK:
         answer = _ask(run, action, grant)
@@ -101,15 +101,15 @@ def _ask(run: LiveRun, action: Action, grant: Grant | None) -> Answer:
     run.transcript.flush()
     deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
     with run.nudges() as nudged:
-        asked = patiently(
+        asked = retry_while_away(
             lambda: approvals.ask(ctx, run.id, run.transcript.cleaned(action), grant, expires_at)
         )
         while (left := deadline - ctx.clock.awake()) > 0 and not run.halt.is_set():
-            if (answer := patiently(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
+            if (answer := retry_while_away(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
                 return answer
             ctx.clock.wait(nudged, min(left, LOOK_SECONDS))
             nudged.clear()
-    return patiently(lambda: approvals.expire(ctx, asked))
+    return retry_while_away(lambda: approvals.expire(ctx, asked))
 
 
 def _who_and_why(run: LiveRun, answer: Answer) -> tuple[str, str]:

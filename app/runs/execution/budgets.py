@@ -10,12 +10,12 @@ from app.core.session import Spend
 from app.core.statuses import Reason, RunFailed, RunSkipped
 from app.runs.execution.live import LiveRun
 from app.store import preferences, runs
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import RUNS, announce
 from app.store.tables import Spending
 
 
-def count_in(run: LiveRun) -> None:
+def count_run(run: LiveRun) -> None:
     """Looking and counting share a transaction, so runs that start together can't both be the last."""
 
     def look_and_count() -> None:
@@ -24,7 +24,7 @@ def count_in(run: LiveRun) -> None:
                 raise RunSkipped(Reason.OVER_BUDGET, reached)
             tx.add(Spending(at=run.ctx.clock.now(), automation_id=run.row.automation_id, runs=1))
 
-    patiently(look_and_count)
+    retry_while_away(look_and_count)
 
 
 def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
@@ -42,7 +42,7 @@ def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
             announce(tx, RUNS)
             return _reached(run, tx, counting_runs=False)
 
-    reached = patiently(book)
+    reached = retry_while_away(book)
     return RunFailed(Reason.OVER_BUDGET, reached) if reached else None
 
 

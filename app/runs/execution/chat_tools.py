@@ -25,10 +25,10 @@ STILL_WAITING = (
 )
 
 Result = TypeVar("Result")
-_by_key: dict[str, "Turn"] = {}
+_by_key: dict[str, "ChatTurn"] = {}
 
 
-class Turn:
+class ChatTurn:
     def __init__(self, run: LiveRun, asking: ThreadPoolExecutor) -> None:
         self.run = run
         self._asking = asking
@@ -59,7 +59,7 @@ class Turn:
             raise
 
 
-def with_key(ctx: Context, key: str) -> Turn | None:
+def with_key(ctx: Context, key: str) -> ChatTurn | None:
     turn = _by_key.get(key)
     return turn if turn and turn.run.ctx is ctx else None
 
@@ -70,7 +70,7 @@ def tools_for(run: LiveRun) -> Iterator[StdioServer]:
     admission.require(run, f"MCP server {CHAT_TOOLS_SERVER}", run.policy.judge_mcp_server(CHAT_TOOLS_SERVER))
     key, asking = secrets.token_urlsafe(32), ThreadPoolExecutor(1, "proposal")
     run.transcript.also_mask([key])
-    _by_key[key] = Turn(run, asking)
+    _by_key[key] = ChatTurn(run, asking)
     arguments = ("-P", "-m", "app.mcp.chat", run.ctx.url, _setting(run))
     try:
         yield StdioServer(CHAT_TOOLS_SERVER, sys.executable, arguments, {CHAT_KEY_VARIABLE: key})

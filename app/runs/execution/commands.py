@@ -5,10 +5,10 @@ from functools import partial
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.statuses import Reason, RunFailed
-from app.core.text import describe_exit, opening
+from app.core.text import describe_exit, shorten
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import Place
+from app.runs.execution.working_directory import WorkingDirectory
 from app.system.process.shell import ShellResult, run_shell
 
 # Keys that agents or Dawnrun itself use, and that these commands have no business with.
@@ -27,16 +27,16 @@ WITHHELD = {
 }
 
 
-def run_step(run: LiveRun, step: str, command: str, place: Place) -> ShellResult:
-    require_policy_allows(run, step, command, place)
+def run_step(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> ShellResult:
+    require_policy_allows(run, step, command, directory)
     run.begin()
     run.transcript.show("step", {"step": step, "command": command})
-    with place.noting_leftovers():
+    with directory.noting_leftovers():
         result = run_shell(
             command,
-            cwd=place.cwd,
+            cwd=directory.cwd,
             environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
-            sandbox=place.sandbox,
+            sandbox=directory.sandbox,
             processes=run.processes,
             halt=run.halt,
             on_output=partial(run.transcript.stream, "output"),
@@ -46,10 +46,10 @@ def run_step(run: LiveRun, step: str, command: str, place: Place) -> ShellResult
     return replace(result, output=run.transcript.clean(result.output))
 
 
-def require_policy_allows(run: LiveRun, step: str, command: str, place: Place) -> None:
+def require_policy_allows(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> None:
     run.raise_if_interrupted()
-    decision = authorize.judge_own_command(run, command, place.cwd)
-    if not authorize.settle_policy(run, Action(ActionKind.COMMAND, command=command), decision):
+    decision = authorize.judge_own_command(run, command, directory.cwd)
+    if not authorize.resolve_by_policy(run, Action(ActionKind.COMMAND, command=command), decision):
         raise RunFailed(
             Reason.POLICY,
             f"The policy does not allow the {step} command. {decision.why} "
@@ -60,5 +60,5 @@ def require_policy_allows(run: LiveRun, step: str, command: str, place: Place) -
 
 def failure_of(step: str, result: ShellResult) -> str:
     how = describe_exit(result.exit_code)
-    last_line = opening(result.output.strip().rpartition("\n")[2], 200)
+    last_line = shorten(result.output.strip().rpartition("\n")[2], 200)
     return f"The {step} command {how}" + (f": {last_line.rstrip('.')}." if last_line else ".")

@@ -9,14 +9,14 @@ from tempfile import mkdtemp
 from filelock import Timeout
 
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import Place
+from app.runs.execution.working_directory import WorkingDirectory
 from app.workspaces.folders import folder_lock
 
 TURN_POLL_SECONDS = 0.1
 
 
 @contextmanager
-def turn_to_write(run: LiveRun, folder: Path) -> Iterator[None]:
+def folder_locked(run: LiveRun, folder: Path) -> Iterator[None]:
     lock = folder_lock(run.ctx.folder.locks, folder)
 
     def take_turn(seconds: float) -> bool:
@@ -27,7 +27,7 @@ def turn_to_write(run: LiveRun, folder: Path) -> Iterator[None]:
 
     if not take_turn(0):
         run.transcript.notice(f"Another run may be writing in {folder}. Waiting for it to end.")
-        with run.off_the_clock():
+        with run.time_limit_paused():
             while not take_turn(TURN_POLL_SECONDS):
                 run.raise_if_interrupted()
     try:
@@ -37,17 +37,17 @@ def turn_to_write(run: LiveRun, folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def no_new_repository(run: LiveRun, place: Place) -> Iterator[None]:
+def no_new_repository(run: LiveRun, directory: WorkingDirectory) -> Iterator[None]:
     """The sandbox can protect only a `.git` that exists, and git would run a new one's config outside it."""
-    git = place.cwd / ".git"
-    unprotected = place.sandbox is not None and not os.path.lexists(git)
+    git = directory.cwd / ".git"
+    unprotected = directory.sandbox is not None and not os.path.lexists(git)
     try:
         yield
     finally:
         if unprotected:
             run.processes.end()
             if os.path.lexists(git):
-                aside = git.rename(Path(mkdtemp(prefix=f"git-from-run-{run.id}-", dir=place.cwd), "git"))
+                aside = git.rename(Path(mkdtemp(prefix=f"git-from-run-{run.id}-", dir=directory.cwd), "git"))
                 run.transcript.notice(
                     f"Only a run with full permissions may create .git. It was moved to {aside}."
                 )

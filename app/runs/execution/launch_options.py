@@ -11,14 +11,14 @@ from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
 from app.runs.execution import chat_tools, plugins
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import Place
+from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import AUTOMATIONS, announce
 
 
 @contextmanager
-def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
+def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     """On the way out, keeps the notes that the agent left."""
     definition, folder = run.definition, run.folder
     notes = folder.scratch / NOTES_FILE
@@ -27,7 +27,7 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
     with notes.open("x", encoding="utf-8") as file:
         file.write(run.automation.notes if run.automation else "")
     folder.agent_state.mkdir(exist_ok=True)
-    servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.equip_run(run, place)
+    servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.load_for_run(run, directory)
     # Under `full` an agent would not ask, and the policy would never hear of its actions.
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
     with ExitStack() as afterwards:
@@ -39,12 +39,12 @@ def launch_for(run: LiveRun, place: Place) -> Iterator[Launch]:
             else run_tools_server(folder.scratch)
         )
         yield Launch(
-            cwd=place.cwd,
+            cwd=directory.cwd,
             scratch=folder.scratch,
             state=folder.agent_state,
             processes=run.processes,
             environment=run.environment | {"DAWNRUN_NOTES_FILE": str(notes)},
-            sandbox=place.sandbox,
+            sandbox=directory.sandbox,
             permission=Permission.EDIT if must_ask else definition.permission,
             model=definition.model,
             mode=None if must_ask else definition.mode,
@@ -82,7 +82,7 @@ def _keep_notes(run: LiveRun) -> None:
                 announce(tx, AUTOMATIONS)
             return unedited
 
-    if not patiently(save_unless_edited):
+    if not retry_while_away(save_unless_edited):
         run.transcript.notice(
             f"You edited the notes during this run, so yours stand. The agent's were:\n{left}"
         )

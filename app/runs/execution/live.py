@@ -16,7 +16,7 @@ from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped
 from app.core.text import span
 from app.runs.execution.transcript import Transcript
 from app.store import runs, signals
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.tables import Automation, Run
 from app.system.folders import remove_folder
 from app.system.process.ancestry import RUN_ID_VARIABLE
@@ -101,7 +101,7 @@ class LiveRun:
                 runs.get(tx, self.id).sqlmodel_update(fields)
                 signals.announce(tx, signals.RUNS)
 
-        patiently(write)
+        retry_while_away(write)
         self.row.sqlmodel_update(fields)
 
     @contextmanager
@@ -119,7 +119,7 @@ class LiveRun:
                 remove_folder(leftover)
 
     @contextmanager
-    def off_the_clock(self) -> Iterator[None]:
+    def time_limit_paused(self) -> Iterator[None]:
         """Waiting for a turn or for a retry does not count against the time limit."""
         assert self._deadline is not None
         left, self._deadline = self._deadline - self.ctx.clock.awake(), None

@@ -7,22 +7,24 @@ from sqlmodel import col, select
 
 from app.core.mcp_servers import HttpServer, McpServer, Skill
 from app.core.secrets import secret_values
-from app.library.contributions import equip
+from app.library.contributions import contributions_of
 from app.library.copies import unpack
 from app.runs.execution import admission
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import Place, plugin_data
+from app.runs.execution.working_directory import WorkingDirectory, plugin_data
 from app.store.tables import PluginCopy
 
 PROBE_SECONDS = 20.0
 
 
-def equip_run(run: LiveRun, place: Place) -> tuple[tuple[McpServer, ...], tuple[Skill, ...]]:
+def load_for_run(
+    run: LiveRun, directory: WorkingDirectory
+) -> tuple[tuple[McpServer, ...], tuple[Skill, ...]]:
     servers: dict[str, McpServer] = {}
     skills: list[Skill] = []
     for copy in _copies(run):
         unpack(copy.archive, folder := run.folder.plugins / copy.key)
-        equipment = equip(folder, data=plugin_data(run) / copy.key, environment=run.environment)
+        equipment = contributions_of(folder, data=plugin_data(run) / copy.key, environment=run.environment)
         for note in equipment.notes:
             run.transcript.notice(f"{copy.name}: {note}")
         skills += equipment.skills
@@ -30,7 +32,7 @@ def equip_run(run: LiveRun, place: Place) -> tuple[tuple[McpServer, ...], tuple[
             run.transcript.also_mask(
                 secret_values(server.headers if isinstance(server, HttpServer) else server.env)
             )
-            if why_not := _why_not(run, server, place, taken=server.name in servers):
+            if why_not := _why_not(run, server, directory, taken=server.name in servers):
                 run.transcript.notice(f"{copy.name}: the MCP server {server.name} is left out. {why_not}")
             else:
                 servers[server.name] = server
@@ -49,7 +51,7 @@ def _copies(run: LiveRun) -> list[PluginCopy]:
         return list(tx.exec(select(PluginCopy).where(*chosen).order_by(PluginCopy.name)))
 
 
-def _why_not(run: LiveRun, server: McpServer, place: Place, *, taken: bool) -> str | None:
+def _why_not(run: LiveRun, server: McpServer, directory: WorkingDirectory, *, taken: bool) -> str | None:
     from app.library.mcp_probe import probe
 
     if taken or server.name.startswith("dawnrun"):
@@ -60,8 +62,8 @@ def _why_not(run: LiveRun, server: McpServer, place: Place, *, taken: bool) -> s
     if isinstance(server, HttpServer):
         return probe(server, timeout=PROBE_SECONDS)
     # Trying it runs the plugin's code, so it gets the same wall as in the run.
-    argv, cwd = [server.command, *server.args], Path(server.cwd or place.cwd)
-    command, *args = place.sandbox.wrap(argv, cwd=cwd) if place.sandbox else argv
+    argv, cwd = [server.command, *server.args], Path(server.cwd or directory.cwd)
+    command, *args = directory.sandbox.wrap(argv, cwd=cwd) if directory.sandbox else argv
     trial = replace(
         server, command=command, args=tuple(args), cwd=str(cwd), env={**run.environment, **server.env}
     )

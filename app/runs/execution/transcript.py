@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.context import Context
-from app.core.excerpt import both_ends
+from app.core.excerpt import head_and_tail
 from app.core.permissions.actions import Action
 from app.core.secrets import Mask
 from app.core.session import Plan, ToolCall
@@ -148,7 +148,7 @@ class Transcript:
     def _clean_all(self, value: Any, length: int | None = DETAIL_CHARACTERS) -> Any:
         match value:
             case str():
-                return both_ends(self.clean(value), length) if length else self.clean(value)
+                return head_and_tail(self.clean(value), length) if length else self.clean(value)
             case dict():
                 return {key: self._clean_all(part, length) for key, part in value.items()}
             case list() | tuple():

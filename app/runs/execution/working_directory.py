@@ -14,7 +14,7 @@ from app.workspaces.worktrees import Worktree
 
 
 @dataclass
-class Place:
+class WorkingDirectory:
     cwd: Path
     # None under `full`.
     sandbox: Sandbox | None
@@ -37,7 +37,7 @@ def level_allows_edits(run: LiveRun) -> bool:
     return run.definition.permission is not Permission.READ_ONLY
 
 
-def home_place(run: LiveRun, *, may_edit: bool = True) -> Place:
+def workspace_directory(run: LiveRun, *, may_edit: bool = True) -> WorkingDirectory:
     """The workspace folder itself, or for Chat an empty folder."""
     if run.definition.workspace:
         folder = require_folder(run.definition.workspace)
@@ -46,20 +46,22 @@ def home_place(run: LiveRun, *, may_edit: bool = True) -> Place:
         folder.mkdir(exist_ok=True)
     if may_edit and level_allows_edits(run):
         # Whatever can write .git can have git run it later, outside the wall.
-        return Place(folder, _walled(run, Sandbox(writable=(folder,), read_only=(folder / ".git",))))
-    return Place(folder, _walled(run, Sandbox(read_only=(folder,))))
+        return WorkingDirectory(
+            folder, _sandboxed(run, Sandbox(writable=(folder,), read_only=(folder / ".git",)))
+        )
+    return WorkingDirectory(folder, _sandboxed(run, Sandbox(read_only=(folder,))))
 
 
-def worktree_place(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> Place:
-    sandbox = _walled(run, worktree.sandbox(may_edit=may_edit))
-    return Place(worktree.cwd, sandbox, worktree.changes, worktree.noting_leftovers)
+def worktree_directory(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> WorkingDirectory:
+    sandbox = _sandboxed(run, worktree.sandbox(may_edit=may_edit))
+    return WorkingDirectory(worktree.cwd, sandbox, worktree.changes, worktree.noting_leftovers)
 
 
 def plugin_data(run: LiveRun) -> Path:
     return run.ctx.folder.plugin_data / str(run.row.automation_id)
 
 
-def _walled(run: LiveRun, sandbox: Sandbox) -> Sandbox | None:
+def _sandboxed(run: LiveRun, sandbox: Sandbox) -> Sandbox | None:
     if run.definition.permission is Permission.FULL:
         return None
     folder = run.folder

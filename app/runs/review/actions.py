@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.context import Context
 from app.core.problems import Conflict
-from app.hosts.remote_calls import errand
+from app.hosts.remote_calls import remote_call
 from app.machine import remotes
 from app.runs.review import changes
 from app.store import runs
@@ -49,18 +49,18 @@ def keep_own_change(ctx: Context, run_id: int) -> str:
     return _keep(ctx, run_id, once_ended=False)
 
 
-@errand
+@remote_call
 def _apply(ctx: Context, run_id: int) -> None:
     with _settling(ctx, run_id, ChangeState.APPLIED) as (_, change, worktree):
         apply_patch(Path(worktree.repository), change.patch)
 
 
-@errand
+@remote_call
 def _keep_as_branch(ctx: Context, run_id: int) -> str:
     return _keep(ctx, run_id, once_ended=True)
 
 
-@errand
+@remote_call
 def _open_pull_request(ctx: Context, run_id: int) -> str:
     from app.github.client import connect_signed_in
     from app.runs.review import pull_requests
@@ -84,7 +84,7 @@ def _keep(ctx: Context, run_id: int, *, once_ended: bool) -> str:
     return change.branch
 
 
-@errand
+@remote_call
 def _discard(ctx: Context, run_id: int) -> None:
     with _settling(ctx, run_id, ChangeState.DISCARDED):
         pass

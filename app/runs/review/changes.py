@@ -7,7 +7,7 @@ from app.context import Context
 from app.core.problems import Conflict
 from app.runs.execution.live import LiveRun
 from app.store import runs
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import RUNS, announce
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.git import GitFailed
@@ -44,7 +44,7 @@ def collect_from_worktree(ctx: Context, run: Run, *, litter: Changes | None = No
         return
     found = _changes_in(worktree)
     found = Changes() if found == litter else found
-    patiently(lambda: _store_for_review(ctx, run.id, found))
+    retry_while_away(lambda: _store_for_review(ctx, run.id, found))
     if not found:
         worktree.remove()
 
@@ -84,7 +84,7 @@ def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:
             announce(tx, RUNS)
 
     if found:
-        patiently(add)
+        retry_while_away(add)
 
 
 def _changes_in(worktree: Worktree) -> Changes:

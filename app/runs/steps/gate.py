@@ -7,15 +7,15 @@ from sqlmodel import col, select
 
 from app.core.statuses import Cause, Reason, RunFailed, RunSkipped
 from app.runs.execution import commands
-from app.runs.execution.in_place import no_new_repository, turn_to_write
+from app.runs.execution.in_place import folder_locked, no_new_repository
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import home_place, level_allows_edits
+from app.runs.execution.working_directory import level_allows_edits, workspace_directory
 from app.runs.steps.briefing import Briefing
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.repository import Repository
 
 
-def pass_through(run: LiveRun, briefing: Briefing) -> None:
+def skip_if_not_needed(run: LiveRun, briefing: Briefing) -> None:
     if run.row.cause is Cause.MANUAL:
         return
     if run.definition.skip_while_awaiting_review:
@@ -49,9 +49,9 @@ def _require_new_commits(run: LiveRun, briefing: Briefing) -> None:
 
 def _ask_the_gate(run: LiveRun, command: str) -> None:
     may_edit = not run.definition.in_worktree and level_allows_edits(run)
-    place = home_place(run, may_edit=may_edit)
-    with turn_to_write(run, place.cwd) if may_edit else nullcontext(), no_new_repository(run, place):
-        result = commands.run_step(run, "gate", command, place)
+    directory = workspace_directory(run, may_edit=may_edit)
+    with folder_locked(run, directory.cwd) if may_edit else nullcontext(), no_new_repository(run, directory):
+        result = commands.run_step(run, "gate", command, directory)
     if result.exit_code == 1:
         raise RunSkipped(Reason.NOTHING_NEW, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:

@@ -14,7 +14,7 @@ from app.outbox import own_changes
 from app.runs.execution import admission
 from app.runs.execution.live import LiveRun
 from app.store import runs
-from app.store.database import patiently
+from app.store.database import retry_while_away
 from app.store.signals import RUNS, announce
 from app.store.tables import CloudTask
 
@@ -37,7 +37,7 @@ def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, str(problem)) from None
     run.transcript.activity(ActionKind.OTHER, f"Hand the work to Copilot in {repository}", detail=task.url)
     run.transcript.flush()
-    patiently(partial(_let_go, run, task))
+    retry_while_away(partial(_let_go, run, task))
 
 
 def _start(run: LiveRun, github: GitHub, repository: str, context: str) -> CloudTask:

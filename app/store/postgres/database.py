@@ -16,7 +16,7 @@ from sqlmodel import Session, select
 
 from app.core.problems import Invalid
 from app.store import schema
-from app.store.database import Database, DatabaseAway, Fenced, patiently
+from app.store.database import Database, DatabaseAway, Fenced, retry_while_away
 from app.store.postgres import copying
 from app.store.postgres.notifications import Relay
 from app.store.signals import announced
@@ -106,7 +106,7 @@ class Postgres(Database):
         super().close()
 
     @contextmanager
-    def _turn_to_write(self, tx: Session) -> Iterator[None]:
+    def _write_lock(self, tx: Session) -> Iterator[None]:
         if not self._writing.acquire(timeout=2 * WAIT_SECONDS):
             raise DatabaseAway("other writers are waiting for it too")
         try:
@@ -130,7 +130,7 @@ class Postgres(Database):
             tx.commit()
         except DBAPIError as error:
             # A failure always means that nothing was changed, so that trying again is safe.
-            if not (error.connection_invalidated and patiently(self._last_mark) == mark):
+            if not (error.connection_invalidated and retry_while_away(self._last_mark) == mark):
                 raise
 
     def _last_mark(self) -> str | None:

@@ -14,9 +14,9 @@ from sqlmodel import Session, col, delete, func, select
 from app.core.definition import LOCAL_HOST
 from app.core.statuses import Status
 from app.store.database import Database, DatabaseAway
-from app.store.tables import Errand, Run
+from app.store.tables import RemoteCall, Run
 
-RUN, ERRAND = "run", "errand"
+RUN, REMOTE_CALL = "run", "errand"
 
 _JOBS = table("procrastinate_jobs", column("queueing_lock"), column("worker_id"))
 # Run id, host, and for a follow-up the worker that had the run.
@@ -69,14 +69,14 @@ def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:
     )
 
 
-def defer_errand(tx: Session, errand: Errand) -> None:
-    queue = queue_of(ERRAND, errand.worker_id)
+def defer_remote_call(tx: Session, remote_call: RemoteCall) -> None:
+    queue = queue_of(REMOTE_CALL, remote_call.worker_id)
     _defer(
         tx,
         [
             Job(
-                task_name=ERRAND,
-                task_kwargs={"row_id": errand.id},
+                task_name=REMOTE_CALL,
+                task_kwargs={"row_id": remote_call.id},
                 queue=queue,
                 queueing_lock=None,
                 lock=None,

@@ -2,7 +2,7 @@
 
 from app.store.tables.automations import Automation, PluginCopy, PluginSource, Preference, read_definition
 from app.store.tables.github import Arrival, CloudLink, CloudTask, OwnChangeNote, Watch
-from app.store.tables.hosts import Errand, Receipt, Worker
+from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.runs import Answer, Approval, Change, ChangeState, Run, SessionEvent
 
@@ -17,12 +17,12 @@ __all__ = [
     "ChangeState",
     "CloudLink",
     "CloudTask",
-    "Errand",
     "OwnChangeNote",
     "PluginCopy",
     "PluginSource",
     "Preference",
     "Receipt",
+    "RemoteCall",
     "Run",
     "SessionEvent",
     "Spending",

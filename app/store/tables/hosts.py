@@ -31,8 +31,10 @@ class Worker(SQLModel, table=True):
         return self.lease is not None
 
 
-class Errand(SQLModel, table=True):
+class RemoteCall(SQLModel, table=True):
     """A call to a worker, kept for as long as someone waits for its answer."""
+
+    __tablename__ = "errand"
 
     id: str = Field(primary_key=True)
     worker_id: str = Field(foreign_key="worker.id", ondelete="CASCADE")

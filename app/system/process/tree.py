@@ -26,7 +26,7 @@ class ProcessTree:
 
     def __init__(self, mark: str | None = None) -> None:
         self.mark = mark or secrets.token_hex(16)
-        self._spawns: list[_Kept] = []
+        self._spawns: list[_KeptProcess] = []
         self._lock = threading.Lock()
 
     def spawn(
@@ -43,7 +43,7 @@ class ProcessTree:
         mark = f"{self.mark}/{secrets.token_hex(4)}"
         order = _order(argv, env, mark)
         with self._lock:
-            process = _Kept(mark, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+            process = _KeptProcess(mark, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
             self._spawns.append(process)
             failure = process.begin(order)
         if failure:
@@ -95,7 +95,7 @@ def _order(argv: Sequence[str], env: Mapping[str, str], mark: str) -> bytes:
     )
 
 
-class _Kept(subprocess.Popen[bytes]):
+class _KeptProcess(subprocess.Popen[bytes]):
     """A keeper, and the line whose closing tells it to end everything."""
 
     def __init__(self, mark: str, *, cwd: Path, stdin: Stream, stdout: Stream, stderr: Stream) -> None:

@@ -9,20 +9,20 @@ from app.chat import chats, proposals
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.hosts import inventory
-from app.runs.execution.chat_tools import Turn
+from app.runs.execution.chat_tools import ChatTurn
 from app.system.chat_endpoint import PROPOSALS
 from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 
-async def _turn_of(request: Request) -> Turn:
-    turn: Turn | None = request.scope.get("chat_turn")
+async def _turn_of(request: Request) -> ChatTurn:
+    turn: ChatTurn | None = request.scope.get("chat_turn")
     if turn is None:
         raise Conflict("Only a chat's agent proposes changes. Use /api/v1.")
     return turn
 
 
-ChatTurn = Annotated[Turn, Depends(_turn_of)]
+CurrentTurn = Annotated[ChatTurn, Depends(_turn_of)]
 Fields = Annotated[dict[str, Any], Body()]
 Typed = Annotated[str, Form()]
 
@@ -43,22 +43,22 @@ def start_chat(ctx: Ctx, prompt: Typed = "", agent: Typed = "", workspace: Typed
 
 
 @router.post(PROPOSALS + "/automations")
-def propose_new(turn: ChatTurn, fields: Fields) -> Response:
+def propose_new(turn: CurrentTurn, fields: Fields) -> Response:
     return JSONResponse({"id": proposals.create(turn, fields).id}, 201)
 
 
 @router.patch(PROPOSALS + "/automations/{automation_id:int}")
-def propose_edit(turn: ChatTurn, automation_id: int, fields: Fields) -> Response:
+def propose_edit(turn: CurrentTurn, automation_id: int, fields: Fields) -> Response:
     return JSONResponse({"id": proposals.edit(turn, automation_id, fields).id})
 
 
 @router.delete(PROPOSALS + "/automations/{automation_id:int}")
-def propose_deletion(turn: ChatTurn, automation_id: int) -> Response:
+def propose_deletion(turn: CurrentTurn, automation_id: int) -> Response:
     proposals.delete(turn, automation_id)
     return Response(status_code=204)
 
 
 @router.post(PROPOSALS + "/automations/{automation_id:int}/runs")
-def propose_run(turn: ChatTurn, automation_id: int) -> Response:
+def propose_run(turn: CurrentTurn, automation_id: int) -> Response:
     run, is_new = proposals.run_now(turn, automation_id)
     return JSONResponse({"id": run.id}, 201 if is_new else 200)

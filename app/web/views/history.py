@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from app.automations import forecast, plugin_copies, sharing
 from app.core.definition import LOCAL_HOST
-from app.core.fields import Words
+from app.core.fields import StorableText
 from app.core.statuses import Status
 from app.hosts import inventory
 from app.runs.execution import budgets
@@ -44,7 +44,7 @@ def welcome(request: Request, ctx: Ctx) -> Response:
 
 
 @router.post("/starter")
-def run_starter(ctx: Ctx, workspace: Annotated[Words, Form()] = "") -> Response:
+def run_starter(ctx: Ctx, workspace: Annotated[StorableText, Form()] = "") -> Response:
     return done(go=f"/runs/{sharing.run_starter(ctx, workspace).id}")
 
 

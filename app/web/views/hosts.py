@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from app.core.definition import LOCAL_HOST
-from app.core.fields import Words
+from app.core.fields import StorableText
 from app.hosts import overview
 from app.web.layout import page
 from app.web.rendering import Ctx, Search, done, fragment
@@ -28,6 +28,6 @@ def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Resp
 
 
 @router.post("/remove")
-def remove_worker(ctx: Ctx, worker: Annotated[Words, Form()]) -> Response:
+def remove_worker(ctx: Ctx, worker: Annotated[StorableText, Form()]) -> Response:
     remove_worker(ctx, worker)
     return done(say="The worker was removed.")

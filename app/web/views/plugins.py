@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response
 
 from app.automations import plugins
-from app.core.fields import Words
+from app.core.fields import StorableText
 from app.web.layout import page
 from app.web.rendering import Ctx, done
 
-Typed = Annotated[Words, Form(max_length=4096)]
+Typed = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/plugins")
 
 

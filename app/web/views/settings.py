@@ -4,9 +4,9 @@ from fastapi import APIRouter, Form, Path, Request, Response
 
 from app.automations import preferences
 from app.core.definition import LOCAL_HOST
-from app.core.fields import Words
+from app.core.fields import StorableText
 from app.core.preferences import AlertKind
-from app.core.text import opening
+from app.core.text import shorten
 from app.hosts import inventory
 from app.machine.agents import try_built_in_model
 from app.outbox import alerting
@@ -16,7 +16,7 @@ from app.system.settings import set_by_environment
 from app.web.layout import page
 from app.web.rendering import Ctx, done
 
-Typed = Annotated[Words, Form(max_length=4096)]
+Typed = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/settings")
 
 
@@ -51,7 +51,7 @@ def save_model(
     ctx: Ctx, model: Typed = "", model_url: Typed = "", model_key: Typed = "", test: Typed = ""
 ) -> Response:
     preferences.set_model(ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip())
-    return done(say=f"The model answered: {opening(try_built_in_model(ctx), 200)}" if test else "Saved.")
+    return done(say=f"The model answered: {shorten(try_built_in_model(ctx), 200)}" if test else "Saved.")
 
 
 @router.post("/budget")

@@ -8,7 +8,7 @@ from app.automations import preferences
 from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
 from app.core.problems import Invalid
-from app.core.schedule.throttle import Pace
+from app.core.schedule.throttle import Throttle
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
 from tests.support.waiting import eventually
@@ -110,7 +110,7 @@ def test_events_wait_out_a_pause_and_a_waking_machine(dawnrun, hub, widgets, hol
         if hold == "paused":
             preferences.change(dawnrun.ctx, paused=is_held)
         else:
-            dawnrun.ctx.pulse.settling = is_held
+            dawnrun.ctx.heartbeat.just_woke = is_held
 
     dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
     widgets.open_issue()
@@ -156,13 +156,13 @@ def test_a_missing_repository_holds_up_no_other(dawnrun, widgets):
 def test_a_rate_limit_is_waited_out_however_often_the_poller_is_woken(dawnrun, hub, widgets):
     dawnrun.create(enabled=True, trigger=on())
     dawnrun.create(enabled=True, trigger=on())
-    pace = Pace(dawnrun.clock.awake)
+    throttle = Throttle(dawnrun.clock.awake)
     hub.requests.clear()
     hub.rate_limit(seconds=120)
 
-    assert github_trigger.poll_when_due(dawnrun.ctx, pace) == 120
+    assert github_trigger.poll_when_due(dawnrun.ctx, throttle) == 120
     dawnrun.clock.stay_awake(seconds=100)
-    assert (github_trigger.poll_when_due(dawnrun.ctx, pace), len(hub.requests)) == (20, 1)
+    assert (github_trigger.poll_when_due(dawnrun.ctx, throttle), len(hub.requests)) == (20, 1)
 
 
 def test_saving_warns_where_write_access_cannot_be_looked_up(dawnrun, hub):

@@ -31,11 +31,11 @@ def waiting_for(path):
 def test_a_slot_runs_when_it_is_due_and_not_before(dawnrun, clock):
     automation = dawnrun.create(**HOURLY)
     clock.stay_awake(minutes=59, seconds=57)
-    assert dawnrun.clockwork.tick() == 3
+    assert dawnrun.ticker.tick() == 3
     assert dawnrun.runs() == []
 
     clock.stay_awake(seconds=3)
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     [run] = dawnrun.runs()
     assert (run.cause, run.status, run.due_at) == ("schedule", "completed", january(8, 13))
@@ -45,7 +45,7 @@ def test_a_slot_runs_when_it_is_due_and_not_before(dawnrun, clock):
 def test_after_a_weekend_off_the_latest_slot_is_caught_up_and_the_rest_are_missed(dawnrun, clock):
     dawnrun.create(**DAILY_AT_8)
     clock.jump_to(january(11, 11, 12))
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     missed, run = dawnrun.runs()
     assert (missed.status, missed.reason, missed.missed_count) == ("skipped", "missed", 2)
@@ -57,7 +57,7 @@ def test_after_a_weekend_off_the_latest_slot_is_caught_up_and_the_rest_are_misse
 def test_without_catch_up_all_three_slots_are_missed(dawnrun, clock, option):
     dawnrun.create(**DAILY_AT_8, **option)
     clock.jump_to(january(11, 11, 12))
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     [missed] = dawnrun.runs()
     assert (missed.reason, missed.missed_count, missed.missed_until) == ("missed", 3, january(11, 8))
@@ -68,7 +68,7 @@ def test_without_catch_up_all_three_slots_are_missed(dawnrun, clock, option):
 def test_a_slot_is_a_catch_up_from_a_minute_late(dawnrun, clock, late, cause):
     dawnrun.create(**HOURLY)
     clock.stay_awake(hours=1, seconds=late)
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     assert [run.cause for run in dawnrun.runs()] == [cause]
 
@@ -82,7 +82,7 @@ def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_pa
         assert queue.take(dawnrun.ctx, dawnrun.runs()[0].id)
 
     dawnrun.restart()
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     assert [run.status for run in dawnrun.runs()] == ["completed"]
     assert (tmp_path / "count").read_text() == "ran\n"
@@ -91,11 +91,11 @@ def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_pa
 def test_nothing_starts_until_the_machine_has_stayed_awake_for_a_minute(dawnrun, clock):
     def awake_for(seconds):
         for _ in range(seconds // 5):
-            dawnrun.clockwork.tick()
+            dawnrun.ticker.tick()
             clock.stay_awake(seconds=5)
 
     dawnrun.create(**DAILY_AT_8)
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
     for _ in range(3):
         clock.sleep(hours=10)
         awake_for(25)
@@ -103,19 +103,19 @@ def test_nothing_starts_until_the_machine_has_stayed_awake_for_a_minute(dawnrun,
     awake_for(60)
     assert dawnrun.runs() == []
 
-    dawnrun.settle()
+    dawnrun.run_until_idle()
     assert [run.cause for run in dawnrun.runs()] == ["catch_up"]
 
 
 def test_run_now_does_not_wait_for_the_machine_to_settle(dawnrun, clock):
     automation = dawnrun.create()
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
     clock.sleep(hours=1)
     queue.run_now(dawnrun.ctx, automation.id)
 
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
-    assert dawnrun.ctx.pulse.settling
+    assert dawnrun.ctx.heartbeat.just_woke
     assert [run.status for run in dawnrun.runs()] == ["completed"]
 
 
@@ -139,11 +139,11 @@ def test_no_more_run_at_once_than_the_cap_allows(dawnrun, clock, tmp_path):
     clock.stay_awake(hours=1, minutes=5)
 
     for _ in range(3):
-        dawnrun.clockwork.tick()
+        dawnrun.ticker.tick()
     assert [run.status for run in dawnrun.runs()] == ["running"] * 2 + ["pending"] * 4
 
     (tmp_path / "go").touch()
-    dawnrun.settle()
+    dawnrun.run_until_idle()
     assert [run.status for run in dawnrun.runs()] == ["completed"] * 6
 
 
@@ -163,9 +163,9 @@ def test_a_month_of_sleeps_restarts_and_backward_steps_accounts_for_each_slot_on
                 clock.sleep(hours=-chance.uniform(0, 30))
             case "toggle":
                 dawnrun.edit(automation, prompt=f"echo {chance.random()}")
-        dawnrun.settle()
+        dawnrun.run_until_idle()
     dawnrun.restart()
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     covered = [
         run.due_at + timedelta(days=day) for run in dawnrun.runs() for day in range(run.missed_count or 1)
@@ -191,10 +191,10 @@ def test_presets_follow_the_machine_to_another_zone_and_cron_stays(dawnrun, cloc
     clock.travel_to("Australia/Sydney")
     preset = dawnrun.create(enabled=True, trigger={"kind": "daily", "time": "21:00"})
     cron = dawnrun.create(enabled=True, trigger={"kind": "cron", "expression": "0 21 * * *"})
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
 
     clock.travel_to("Europe/Berlin")
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
 
     assert dawnrun.automation(preset).next_run_at == datetime(
         2027, 1, 9, 21, tzinfo=ZoneInfo("Europe/Berlin")
@@ -211,7 +211,7 @@ def test_an_hourly_schedule_loses_no_hours_to_a_change_of_zone(dawnrun, clock):
     automation = dawnrun.create(**HOURLY)
     clock.travel_to("Asia/Kolkata")
 
-    dawnrun.clockwork.tick()
+    dawnrun.ticker.tick()
 
     assert dawnrun.automation(automation).next_run_at == january(8, 13, 30)
 
@@ -222,11 +222,11 @@ def test_one_unreadable_automation_holds_up_no_other(dawnrun, clock):
         tx.get(Automation, broken.id).config = "{"
     clock.stay_awake(hours=1)
 
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     assert [(run.automation_id, run.status) for run in dawnrun.runs()] == [(sound.id, "completed")]
     assert "cannot be read" in dawnrun.automation(broken).paused_because
-    assert dawnrun.ctx.pulse.trouble(awake=clock.awake()) is None
+    assert dawnrun.ctx.heartbeat.trouble(awake=clock.awake()) is None
 
 
 def test_a_slot_that_is_due_during_a_run_is_skipped_as_an_overlap(dawnrun, tmp_path):
@@ -254,7 +254,7 @@ def test_disabling_leaves_an_active_run_going_and_enabling_catches_nothing_up(da
 def test_the_end_date_disables_with_no_catch_up(dawnrun, clock):
     automation = dawnrun.create(**DAILY_AT_8, ends_at=january(10, 12))
     clock.jump_to(january(12, 9))
-    dawnrun.settle()
+    dawnrun.run_until_idle()
 
     assert [(run.reason, run.missed_count) for run in dawnrun.runs()] == [("missed", 2)]
     assert not dawnrun.automation(automation).enabled
@@ -270,13 +270,13 @@ def test_pausing_stops_new_runs_and_resuming_catches_up_once(dawnrun, clock, tmp
     assert dawnrun.finish(active).status == "completed"
 
     clock.stay_awake(hours=3, minutes=5)
-    dawnrun.settle()
+    dawnrun.run_until_idle()
     with pytest.raises(Conflict, match="paused"):
         dawnrun.start(hourly)
     assert dawnrun.runs(hourly) == []
 
     preferences.change(dawnrun.ctx, paused=False)
-    dawnrun.settle()
+    dawnrun.run_until_idle()
     assert [(run.status, run.missed_count) for run in dawnrun.runs(hourly)] == [
         ("skipped", 2),
         ("completed", None),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from app.core.fields import first_mistake
+from app.core.fields import first_error
 from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
@@ -35,8 +35,8 @@ def test_a_mistake_names_its_field_and_its_fix(events, filters, field, cause):
     with pytest.raises(ValidationError) as caught:
         trigger(*events, **filters)
 
-    assert first_mistake(caught.value).field == field
-    assert cause in str(first_mistake(caught.value))
+    assert first_error(caught.value).field == field
+    assert cause in str(first_error(caught.value))
 
 
 def test_blank_filters_and_repeated_events_are_dropped():

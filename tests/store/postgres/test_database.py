@@ -15,7 +15,7 @@ from sqlmodel import select
 from app.context import open_context
 from app.core.problems import Invalid
 from app.store import schema, signals
-from app.store.database import DatabaseAway, Fenced, patiently
+from app.store.database import DatabaseAway, Fenced, retry_while_away
 from app.store.opening import open_database
 from app.store.postgres import database as store
 from app.store.tables import Spending
@@ -113,7 +113,7 @@ def test_a_commit_whose_reply_is_lost_lands_exactly_once(ctx, committed):
 
     event.listen(ctx.db.engine, "commit", lose_the_connection, once=True)
 
-    patiently(lambda: spend(ctx))
+    retry_while_away(lambda: spend(ctx))
 
     assert spent(ctx) == 1
 

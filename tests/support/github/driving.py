@@ -5,7 +5,7 @@ from pydantic import SecretStr
 from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
 from app.cloud import following
-from app.core.schedule.throttle import Pace
+from app.core.schedule.throttle import Throttle
 from app.store import github
 from tests.support.repositories import add_remote, git
 
@@ -20,7 +20,7 @@ def on(*names, **filters):
 
 
 def poll(dawnrun):
-    return github_trigger.poll_when_due(dawnrun.ctx, Pace(dawnrun.clock.awake))
+    return github_trigger.poll_when_due(dawnrun.ctx, Throttle(dawnrun.clock.awake))
 
 
 def handle_events(dawnrun):
@@ -35,7 +35,7 @@ def handle_events(dawnrun):
 
 def standing(dawnrun, automation):
     with dawnrun.ctx.db.read() as tx:
-        return github.standing_of(tx, automation.id)
+        return github.state_of(tx, automation.id)
 
 
 def put_on_github(checkout, repo):
@@ -47,7 +47,7 @@ def put_on_github(checkout, repo):
 
 
 def look_at_tasks(dawnrun):
-    return following.follow(dawnrun.ctx, Pace(dawnrun.clock.awake))
+    return following.follow(dawnrun.ctx, Throttle(dawnrun.clock.awake))
 
 
 def follow(dawnrun, run):
