@@ -15,8 +15,12 @@ BOOKKEEPING = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "Tas
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
     options = {
-        # An `ask` rule outranks the user's own `allow` rules.
-        "settings": {"permissions": {"ask": ["*"]}},
+        "settings": {
+            # An `ask` rule outranks the user's own `allow` rules.
+            "permissions": {"ask": ["*"]},
+            # With its own sandbox on, Claude runs commands without asking.
+            "sandbox": {"enabled": False},
+        },
         "settingSources": ["user", "project", "local"] if launch.workspace_hooks else ["user"],
     }
     # A suggestion is one more model call, and nobody is there to read it.
