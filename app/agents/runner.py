@@ -13,6 +13,7 @@ from typing import Protocol
 from app.core.mcp_servers import McpServer, Skill
 from app.core.permissions.actions import Action, Permission
 from app.core.session import Report
+from app.system.clock import Clock
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
 
@@ -38,6 +39,8 @@ class Launch:
     workspace_hooks: bool = False
     # The session to continue, for a follow-up.
     resume: str | None = None
+    # For working out when a usage limit resets.
+    clock: Clock = field(default_factory=Clock)
 
 
 class Supervisor(Protocol):

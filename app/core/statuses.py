@@ -1,5 +1,6 @@
 """What can become of a run."""
 
+from datetime import datetime
 from enum import StrEnum
 
 from app.core.problems import Problem
@@ -84,6 +85,29 @@ class RunStopped(RunEnded):
 
 class CannotResume(RunFailed):
     """The agent cannot load the conversation that it was asked to continue."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.AGENT_ERROR, message)
+
+
+class UsageLimit(RunFailed):
+    """The account has reached a rate or usage limit, which passes with time."""
+
+    def __init__(self, message: str, *, resets_at: datetime | None = None) -> None:
+        super().__init__(Reason.AGENT_ERROR, message, transient=True)
+        # In UTC. None where the agent did not say.
+        self.resets_at = resets_at
+
+
+class Outage(RunFailed):
+    """There is no network, or the model's service is down, is overloaded or cut its answer off."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.AGENT_ERROR, message, transient=True)
+
+
+class UnpaidAccount(RunFailed):
+    """The account has no credit, or its plan does not cover the request. Waiting does not help."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Reason.AGENT_ERROR, message)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
-from app.core.statuses import Reason, RunFailed
+from app.core.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
 from app.system.sandbox.sandbox import Sandbox
 from app.system.settings import Settings
 from tests.support import echo_mcp
@@ -179,6 +180,53 @@ def test_a_new_process_continues_the_conversation_and_still_asks(agent, tmp_path
     assert after.spent("tokens") == ([] if agent == "opencode" else [2 * TOKENS_A_CALL])
     # The shorter turn costs less, though Claude's total goes on from the longer one.
     assert (0 < sum(after.spent("usd")) < sum(before.spent("usd"))) == (agent == "claude")
+
+
+@each_agent
+@offline
+def test_a_conversation_that_is_gone_cannot_be_resumed(agent, tmp_path):
+    with bench_for(agent, tmp_path) as bench, pytest.raises(CannotResume, match="Start a new run"):
+        bench.open(Watcher(), resume=str(uuid.uuid4())).__enter__()
+
+
+@pytest.mark.parametrize("agent", ["claude", pytest.param("codex", marks=pytest.mark.extra_agents)])
+@offline
+def test_an_unpaid_account_is_not_taken_for_a_passing_limit(agent, tmp_path):
+    unpaid = {
+        "claude": Fail(400, "Your credit balance is too low to access the Anthropic API."),
+        "codex": Fail(429, "You exceeded your current quota.", "insufficient_quota"),
+    }
+    with bench_for(agent, tmp_path) as bench, bench.open(Watcher()) as conversation:
+        bench.model.answer_always(unpaid[agent])
+        with pytest.raises(UnpaidAccount):
+            conversation.send("Go")
+
+
+@offline
+def test_claude_asks_although_the_user_has_turned_on_its_own_sandbox(tmp_path):
+    with bench_for("claude", tmp_path) as bench:
+        home = tmp_path / "home"
+        (home / ".claude").mkdir()
+        (home / ".claude/settings.json").write_text(json.dumps({"sandbox": {"enabled": True}}))
+        # Claude turns its sandbox on only where it finds socat.
+        (home / "bin/socat").symlink_to(home / "bin/true")
+        bench.model.script(shell("claude", "touch made"), Say("I may not."))
+        with bench.open(watcher := Watcher(allows=lambda action: False)) as conversation:
+            conversation.send("Go")
+
+    assert [action.command for action in watcher.asked] == ["touch made"]
+
+
+@pytest.mark.extra_agents
+@offline
+def test_gemini_waiting_for_an_authorization_code_is_signed_out(tmp_path):
+    with bench_for("gemini", tmp_path) as bench:
+        settings = tmp_path / "home/.gemini/settings.json"
+        settings.write_text(settings.read_text().replace("gemini-api-key", "oauth-personal"))
+        with pytest.raises(RunFailed, match="not signed in") as caught, bench.open(Watcher()):
+            pass
+
+    assert caught.value.reason is Reason.AGENT_UNAVAILABLE
 
 
 @each_agent

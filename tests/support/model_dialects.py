@@ -15,7 +15,11 @@ class Dialect:
     """The paths that it answers, and how it words a step."""
 
     def fail(self, step):
-        error = {"message": step.message, "type": "scripted_error", "code": step.status}
+        error = {
+            "message": step.message,
+            "type": step.type or "scripted_error",
+            "code": step.type or step.status,
+        }
         return Reply(json.dumps({"type": "error", "error": error}), status=step.status)
 
 

@@ -22,6 +22,8 @@ class Call:
 class Fail:
     status: int
     message: str
+    # The error's type and code, where the provider has a name for it.
+    type: str | None = None
 
 
 @dataclass(frozen=True)

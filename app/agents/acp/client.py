@@ -1,24 +1,26 @@
 """Dawnrun's end of the connection: it makes requests, and answers the agent's."""
 
 import asyncio
+import re
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from acp import RequestError
 from acp.connection import Connection
 
 from app.agents.acp.calls import Call, Json, dig, list_at, text_at
-from app.agents.acp.failures import failure
+from app.agents.acp.failures import AgentError, failure, load_failure, signed_out
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
 from app.agents.acp.transport import Diagnostics, PipeTransport
 from app.agents.runner import Launch, Supervisor
 from app.core.permissions.actions import Action
-from app.core.session import Report
+from app.core.session import Report, Text
 from app.core.statuses import RunFailed
 from app.core.text import describe_exit
 
@@ -41,10 +43,12 @@ class Client:
         self._profile = profile
         self._process = process
         self._supervisor = supervisor
-        self._diagnostics = Diagnostics(self._record)
+        self._clock = launch.clock
+        self._diagnostics = Diagnostics(self._record_diagnostics)
         self._approvals = ThreadPoolExecutor(1, "approval")
-        # The supervisor's own error, which the connection would otherwise log and swallow.
+        # Raised from the pending request. In a handler, the connection would log and swallow it.
         self._fault: Exception | None = None
+        self._is_starting = True
         self.transcript = Transcript(profile, launch, self._record)
 
     async def connect(self) -> None:
@@ -53,17 +57,23 @@ class Client:
 
     async def request(self, method: str, **params: Any) -> Json:
         """Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
+        self._is_starting &= method != "session/prompt"
         reply = asyncio.create_task(self._connection.send_request(method, params))
         try:
             await self._wait_for(reply, cancels=params["sessionId"] if method == "session/prompt" else None)
             result = reply.result()
         except RequestError as error:
-            raise self._refusal(error) from error
+            classify = load_failure if method == "session/load" else failure
+            raise classify(self._profile, _agent_error(error), self._now()) from error
         except ConnectionError as error:
-            raise await self._death() from error
+            raise await self._exit_failure() from error
         finally:
             reply.cancel()
         return result if isinstance(result, dict) else {}
+
+    def failure(self, message: str) -> RunFailed:
+        """Classify an error that the agent gave only as text."""
+        return failure(self._profile, AgentError(message), self._now())
 
     async def close(self) -> None:
         self._transport.hang_up()
@@ -91,19 +101,21 @@ class Client:
     def _is_halted(self) -> bool:
         return self._supervisor.halt.is_set() or self._fault is not None
 
-    def _refusal(self, error: RequestError) -> RunFailed:
-        said = str(error)
-        details = text_at(error.data) or text_at(error.data, "details") or text_at(error.data, "message")
-        if details and details not in said:
-            said = f"{said}: {details}"
-        return failure(self._profile, said.removeprefix("Internal error: "), error.code)
+    def _now(self) -> datetime:
+        return self._clock.now().astimezone(self._clock.zone())
 
-    async def _death(self) -> RunFailed:
+    async def _exit_failure(self) -> RunFailed:
         await _until(lambda: self._process.poll() is not None and self._transport.draining.done())
         code = self._process.poll()
         what = "closed its output" if code is None else describe_exit(code)
         last_words = self._diagnostics.last_words.strip()
-        return failure(self._profile, f"it {what}" + (f", saying: {last_words}" if last_words else ""))
+        return self.failure(f"it {what}" + (f", saying: {last_words}" if last_words else ""))
+
+    def _record_diagnostics(self, report: Text) -> None:
+        self._record(report)
+        prompt = self._profile.sign_in_prompt
+        if self._is_starting and prompt and re.search(prompt, report.text):
+            self._fault = self._fault or signed_out(self._profile, "it asked for an authorization code")
 
     def _record(self, report: Report) -> None:
         try:
@@ -151,6 +163,15 @@ class Client:
         except Exception as error:
             self._fault = self._fault or error
             return False
+
+
+def _agent_error(error: RequestError) -> AgentError:
+    message, data = str(error), error.data
+    details = text_at(data) or text_at(data, "details") or text_at(data, "message")
+    if details and details not in message:
+        message = f"{message}: {details}"
+    message = message.removeprefix("Internal error: ")
+    return AgentError(message, error.code, text_at(data, "errorKind"), text_at(data, "dawnrunFix"))
 
 
 async def _until(condition: Callable[[], bool]) -> None:

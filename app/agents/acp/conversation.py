@@ -12,7 +12,7 @@ from app.agents.acp.calls import Json, dig, text_at
 from app.agents.acp.choices import Choices, selector
 from app.agents.acp.client import Client, Halted
 from app.agents.acp.customizations import instructions_text, session_entry, skills_text
-from app.agents.acp.failures import cut_short, failure
+from app.agents.acp.failures import stopped_early
 from app.agents.acp.profile import Profile, Setup
 from app.agents.runner import Launch, Supervisor
 from app.core.mcp_servers import HttpServer
@@ -92,12 +92,12 @@ class AcpConversation:
         tokens = self._client.transcript.count_tokens(result.get("usage"))
         # Tokens spent with no tool call paid for this very text, so the words are the model's.
         if turn.complaint and (turn.used_tools or not tokens):
-            raise failure(self._profile, turn.complaint.removeprefix("Error: "))
+            raise self._client.failure(turn.complaint.removeprefix("Error: "))
         stop_reason = text_at(result, "stopReason")
         if stop_reason == "cancelled" and turn.was_refused:
             return ""
         if stop_reason != "end_turn":
-            raise cut_short(self._profile, stop_reason)
+            raise stopped_early(self._profile, stop_reason)
         return str(turn.answer).strip()
 
     async def _open_session(self, setup: Setup) -> Json:
@@ -155,5 +155,6 @@ class AcpConversation:
         try:
             await self._client.request(method, sessionId=self.session_id, **params)
         except RunFailed as error:
-            message = f"The {topic} {value} could not be chosen. {error}"
-            raise RunFailed(error.reason, message, transient=error.transient) from error
+            # The same error goes on, since its class says whether to wait and try again.
+            error.args = (f"The {topic} {value} could not be chosen. {error}",)
+            raise

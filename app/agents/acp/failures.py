@@ -1,30 +1,48 @@
-"""Turns what an agent says of its failure into a cause and a fix."""
+"""Classifies an agent's error, and words it as a cause and a fix."""
 
 import re
+from dataclasses import dataclass
+from datetime import datetime
 
 from app.agents.acp.profile import Profile
+from app.agents.acp.reset_times import reset_time
 from app.core.excerpt import Excerpt
-from app.core.statuses import Reason, RunFailed
+from app.core.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
 
 AUTHENTICATION_REQUIRED = -32000
+RESOURCE_NOT_FOUND = -32002
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
-SIGNED_OUT = re.compile(
-    r"\b401\b|unauthori[sz]ed|authenticat(?:ion|e)\b|not (?:logged|signed) in|api.key", re.IGNORECASE
-)
-USAGE_LIMIT = re.compile(
-    r"\b429\b|(?:rate|usage|session|weekly).limit|hit your limit|quota|too many requests|resource.exhausted",
+# OpenAI's sentence counts only with its own link, since Gemini uses it for limits that pass.
+UNPAID = re.compile(
+    r"insufficient_quota|exceeded your current quota.*openai\.com|Quota exceeded\. Check your plan"
+    r"|credit balance is too low|payment required|upgrade to Plus: "
+    r"|seat type doesn.t include|allocation has been disabled|limit is set to \$0|requires usage credits",
     re.IGNORECASE,
 )
-OUT_OF_REACH = re.compile(
-    r"(?<![\w.:])(?:50[0234]|529)\b|overloaded|high demand|service unavailable|timed out|fetch failed"
+PLAN_LIMIT = re.compile(r"You.ve (?:hit|reached) your|You.re out of|Your org is out of usage")
+# Tried in this order, where the agent does not name the kind of its error.
+KIND_PATTERNS = {
+    "rate_limit": r"\b429\b|(?:rate|usage|session|weekly).limit|hit your limit|quota|too many requests"
+    r"|resource.exhausted",
+    "server_error": r"(?<![\w.:])(?:50[0234]|529)\b|overloaded|high demand|at capacity"
+    r"|(?:service|capacity is) unavailable|timed out|fetch failed"
     r"|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH|HOSTUNREACH|TIMEDOUT)\b|network (?:error|is unreachable)"
-    r"|connection.?(?:error|failed|refused|reset)|(?:unable to|could not|cannot|failed to) connect"
-    r"|error sending request|stream disconnected",
-    re.IGNORECASE,
-)
+    r"|connection.?(?:error|failed|refused|reset|closed)|(?:unable to|could not|cannot|failed to) connect"
+    r"|error sending request|socket hang up|stream (?:disconnected|ended|closed)",
+    "authentication_failed": r"\b401\b|unauthori[sz]ed|authenticat(?:ion|e)\b|not (?:logged|signed) in"
+    r"|api.key",
+}
+# The values of `errorKind` that Claude's adapter and the built-in agent send, and what each counts as.
+NAMED_KINDS = {
+    **{kind: kind for kind in (*KIND_PATTERNS, "billing_error")},
+    "overloaded": "server_error",
+    "account_on_hold": "billing_error",
+    "oauth_org_not_allowed": "authentication_failed",
+}
+CONVERSATION_GONE = re.compile(r"no rollout found|invalid session|no previous sessions", re.IGNORECASE)
 
-CUT_SHORT = {
+STOP_REASONS = {
     "max_tokens": "reached the model's limit on tokens. Ask for less in one run.",
     "max_turn_requests": "reached its limit on steps. Ask for less in one run.",
     "refusal": "stopped because the model declined the request. Reword the prompt.",
@@ -32,21 +50,67 @@ CUT_SHORT = {
 }
 
 
-def failure(profile: Profile, said: str, code: int | None = None) -> RunFailed:
-    cause = str(Excerpt(COLOUR.sub("", said).strip(), each_end=400)).rstrip(".")
-    evidence = f"{code} {cause}"
-    if USAGE_LIMIT.search(evidence):
-        message = f"{profile.name} met a usage limit: {cause}. Wait for it to reset, or choose another model."
-        return RunFailed(Reason.AGENT_ERROR, message, transient=True)
-    if OUT_OF_REACH.search(evidence):
-        message = f"{profile.name} could not reach its model: {cause}. Check the network and the provider."
-        return RunFailed(Reason.AGENT_ERROR, message, transient=True)
-    if code == AUTHENTICATION_REQUIRED or SIGNED_OUT.search(evidence):
-        message = f"{profile.name} is not signed in: {cause}. {profile.sign_in}"
-        return RunFailed(Reason.AGENT_UNAVAILABLE, message)
-    return RunFailed(Reason.AGENT_ERROR, f"{profile.name} failed: {cause}. Check its model and its settings.")
+@dataclass(frozen=True)
+class AgentError:
+    """An error as the agent reported it."""
+
+    message: str
+    code: int | None = None
+    kind: str | None = None
+    # Only the built-in agent sends one. With a fix and no kind, the error is permanent whatever it says.
+    fix: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return str(Excerpt(COLOUR.sub("", self.message).strip(), each_end=400)).rstrip(".")
 
 
-def cut_short(profile: Profile, stop_reason: str | None) -> RunFailed:
-    what = CUT_SHORT.get(stop_reason or "", f"ended its turn with {stop_reason!r}. Read the session for why.")
-    return RunFailed(Reason.AGENT_ERROR, f"{profile.name} {what}")
+def failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
+    """`now` is in the machine's zone, which agents use for a reset time."""
+    name, cause, kind = profile.name, error.cause, _kind_of(error)
+    resets_at = reset_time(error.message, now)
+    # A spending cap that names its end is a limit to wait for.
+    if kind == "rate_limit" or (kind == "billing_error" and resets_at):
+        message = f"{name} met a usage limit: {cause}. Wait for it to reset, or choose another model."
+        return UsageLimit(message, resets_at=resets_at)
+    if kind == "billing_error":
+        fix = "Add credit or change the plan with the provider, or choose another model."
+        return UnpaidAccount(f"{name} was refused because its account does not cover this: {cause}. {fix}")
+    if kind == "server_error":
+        fix = error.fix or "Check the network and the provider."
+        return Outage(f"{name} could not reach its model: {cause}. {fix}")
+    if kind == "authentication_failed":
+        return signed_out(profile, cause)
+    fix = error.fix or "Check its model and its settings."
+    return RunFailed(Reason.AGENT_ERROR, f"{name} failed: {cause}. {fix}")
+
+
+def load_failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
+    """For a refused `session/load`: CannotResume, unless the account or the network is at fault."""
+    is_gone = error.code == RESOURCE_NOT_FOUND or CONVERSATION_GONE.search(error.message)
+    if not is_gone and _kind_of(error):
+        return failure(profile, error, now)
+    cause = error.cause.partition("\n")[0].rstrip(".")
+    return CannotResume(f"{profile.name} could not load the earlier conversation: {cause}. Start a new run.")
+
+
+def signed_out(profile: Profile, cause: str) -> RunFailed:
+    return RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not signed in: {cause}. {profile.sign_in}")
+
+
+def stopped_early(profile: Profile, stop_reason: str | None) -> RunFailed:
+    other = f"ended its turn with {stop_reason!r}. Read the session for why."
+    return RunFailed(Reason.AGENT_ERROR, f"{profile.name} {STOP_REASONS.get(stop_reason or '', other)}")
+
+
+def _kind_of(error: AgentError) -> str | None:
+    named = NAMED_KINDS.get(error.kind or "")
+    if error.fix:
+        return named
+    if UNPAID.search(error.message):
+        return "billing_error"
+    if PLAN_LIMIT.search(error.message):
+        return "rate_limit"
+    evidence = f"{error.code} {error.cause}"
+    matching = (kind for kind, words in KIND_PATTERNS.items() if re.search(words, evidence, re.IGNORECASE))
+    return named or next(matching, "authentication_failed" if error.code == AUTHENTICATION_REQUIRED else None)

@@ -77,6 +77,8 @@ class Profile:
     # How the agent's own words begin, where it sends them as if they were the model's.
     notice: str | None = None
     failure: str | None = None
+    # What it prints as it starts if it is waiting for someone to sign in.
+    sign_in_prompt: str | None = None
     customization_note: str | None = None
 
     def allows(self, mode: str, permission: Permission) -> bool:

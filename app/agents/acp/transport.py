@@ -11,7 +11,7 @@ from typing import IO, Self
 from app.agents.acp.calls import Json
 from app.core.excerpt import Excerpt
 from app.core.limits import KIB, MIB
-from app.core.session import Report, Text
+from app.core.session import Text
 
 LONGEST_LINE = 32 * MIB
 NOISE_AT_EACH_END = 64 * KIB
@@ -20,7 +20,7 @@ NOISE_AT_EACH_END = 64 * KIB
 class Diagnostics:
     """Stderr, and lines that are not messages. The start is reported as it comes, the rest at the end."""
 
-    def __init__(self, record: Callable[[Report], None]) -> None:
+    def __init__(self, record: Callable[[Text], None]) -> None:
         self._record = record
         self._room = NOISE_AT_EACH_END
         self._rest = Excerpt(each_end=NOISE_AT_EACH_END // 2)

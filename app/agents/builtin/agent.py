@@ -10,10 +10,11 @@ from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.usage import RunUsage
 
+from app.agents.acp.failures import RESOURCE_NOT_FOUND
 from app.agents.builtin.config import Config
 from app.agents.builtin.history import History
 from app.agents.builtin.mcp_tools import Server
-from app.agents.builtin.model import AUTHENTICATION_REQUIRED, INTERNAL_ERROR, failure
+from app.agents.builtin.model import AUTHENTICATION_REQUIRED, failure
 from app.agents.builtin.reporter import Reporter
 from app.agents.builtin.session import Session
 from app.core.problems import Invalid, NotFound
@@ -52,7 +53,7 @@ class BuiltinAgent:
         try:
             self._open(config, cwd, mcp_servers, History.load(config.state, session_id))
         except NotFound as problem:
-            raise RequestError(INTERNAL_ERROR, str(problem)) from None
+            raise RequestError(RESOURCE_NOT_FOUND, str(problem)) from None
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:

@@ -17,7 +17,7 @@ class History:
 
     @classmethod
     def load(cls, folder: Path | None, session_id: str) -> "History":
-        gone = NotFound("This conversation is no longer stored, or is damaged. Start a new run instead.")
+        gone = NotFound("it is no longer stored, or is damaged")
         if folder is None or not re.fullmatch(r"[0-9a-f]+", session_id):
             raise gone
         try:

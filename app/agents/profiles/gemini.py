@@ -70,6 +70,8 @@ GEMINI = Profile(
     homes=(Home(".gemini", "GEMINI_CLI_HOME", ".gemini", ("settings.json", "policies", "extensions")),),
     asking_modes=("default",),
     notice=r"\[MODE_UPDATE\] ",
+    # The prompt itself has no line end, so the line before it may be all that arrives.
+    sign_in_prompt=r"Enter the authorization code|visit the following URL to authorize",
     customization_note="Gemini's instructions cannot be turned off. With hooks off, "
     "a workspace that has a .gemini folder gets no MCP servers at all.",
 )

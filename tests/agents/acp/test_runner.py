@@ -12,8 +12,9 @@ from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.mcp_servers import HttpServer, Skill
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.session import Plan, PlanStep, Text
-from app.core.statuses import Reason, RunFailed
+from app.core.statuses import CannotResume, Reason, RunFailed, UsageLimit
 from app.system.settings import Settings
+from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.fake_agent import COMMAND, script
 from tests.support.watcher import Watcher, launch_in
 
@@ -245,6 +246,18 @@ def test_lines_and_updates_that_make_no_sense_lose_nothing_else(turn):
 def test_a_failed_start_names_its_cause(start, flaw, cause):
     with pytest.raises(RunFailed, match=cause), start(None, flaw, resume="earlier"):
         pass
+
+
+def test_an_agent_that_cannot_load_sessions_cannot_resume(start):
+    with pytest.raises(CannotResume), start(None, "--no-load", resume="earlier"):
+        pass
+
+
+def test_a_reset_time_is_read_by_the_launchs_clock_and_zone(turn):
+    with pytest.raises(UsageLimit) as caught:
+        turn({"error": "You've hit your limit · resets 3pm"}, clock=FakeClock(zone="Europe/Oslo"))
+
+    assert caught.value.resets_at == FRIDAY_NOON.replace(hour=14)
 
 
 def test_a_halt_ends_a_start_that_hangs(start):
