@@ -1,4 +1,4 @@
-"""Runs the prompt as a shell script."""
+"""Runs the prompt as a script, with /bin/sh or the interpreter on its `#!` line."""
 
 import subprocess
 import tempfile
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from app.agents.child import started
 from app.agents.runner import Conversation, Launch, Supervisor
+from app.agents.shebang import DEFAULT_INTERPRETER, Script
 from app.core.excerpt import Excerpt
 from app.core.session import Text
 from app.core.statuses import Reason, RunFailed
@@ -30,13 +31,16 @@ class _Shell:
         """The context is prose for a model, so a shell never sees it."""
         if self.supervisor.halt.is_set():
             return ""
-        output = Excerpt()
+        script, output = Script.parse(prompt), Excerpt()
+        script.require_interpreter(self.launch.cwd, self.launch.environment)
+        # Some interpreters, such as Node.js, choose a language by the suffix.
+        suffix = ".sh" if script.interpreter == DEFAULT_INTERPRETER else ""
         # A file, because an argument holds only 128 KiB and the script's commands may read stdin.
-        with tempfile.NamedTemporaryFile(dir=self.launch.scratch, prefix="script-", suffix=".sh") as file:
-            file.write(prompt.encode())
+        with tempfile.NamedTemporaryFile(dir=self.launch.scratch, prefix="script-", suffix=suffix) as file:
+            file.write(script.text.encode())
             file.flush()
 
-            argv = ["/bin/sh", file.name]
+            argv = [*script.interpreter, file.name]
             with started(argv, self.launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as shell:
                 for text in output_of(shell, self.launch.processes, self.supervisor.halt):
                     output.add(text)

@@ -1,3 +1,5 @@
+import sys
+
 import psutil
 import pytest
 
@@ -60,3 +62,52 @@ def test_the_sandbox_is_its_wall(run, tmp_path):
         run("touch made", sandbox=Sandbox(read_only=(tmp_path / "workspace",)))
 
     assert not (tmp_path / "workspace/made").exists()
+
+
+BASH_ONLY = "if [[ 7 -gt 3 ]]; then\n  echo bash\nfi\n"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "output"),
+    [
+        (f"#!/bin/bash\n{BASH_ONLY}", "bash\n"),
+        (f"#! /usr/bin/env bash\n{BASH_ONLY}", "bash\n"),
+        (f"\ufeff\n  \n#!/usr/bin/env bash\n{BASH_ONLY}", "bash\n"),
+        (f"\n#!/usr/bin/env bash\n{BASH_ONLY}".replace("\n", "\r\n"), "bash\n"),
+        ("#!/usr/bin/env bash -e -u\n[[ $- == *e*u* ]] && echo strict", "strict\n"),
+        ("#!/usr/bin/env -S WORD='two words' bash\necho $WORD", "two words\n"),
+        (f"#!{sys.executable} -O\nprint(__debug__)", "False\n"),
+        ("#!\necho sh", "sh\n"),
+        ("echo sh\n#!/bin/false", "sh\n"),
+    ],
+)
+def test_the_interpreter_on_the_first_line_runs_the_script(run, prompt, output):
+    assert run(prompt) == output
+
+
+def test_the_script_is_never_executed_itself_so_temporary_space_may_be_noexec(run):
+    assert run('#!/bin/bash\n[[ -x $0 ]] || echo "not executable"') == "not executable\n"
+
+
+@pytest.mark.parametrize("line", ["#!tools/show", "#!/usr/bin/env show"])
+def test_an_interpreter_is_found_from_the_workspace_and_on_the_runs_path(run, tmp_path, line):
+    tools = tmp_path / "workspace/tools"
+    tools.mkdir(parents=True)
+    (tools / "show").write_text('#!/bin/sh\necho "shown"')
+    (tools / "show").chmod(0o755)
+
+    assert run(f"{line}\n", environment={"PATH": "tools"}) == "shown\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("#!/opt/nowhere/ruby", "`/opt/nowhere/ruby`, which is missing"),
+        ("#!/usr/bin/env -S nowhere --fast", "`nowhere`, which is not on PATH"),
+        ("#!/usr/bin/env A=1 nowhere", "code 127.*nowhere"),
+        ("#!/bin/sh -c 'open", "no closing quotation"),
+    ],
+)
+def test_an_interpreter_that_cannot_be_started_is_named(run, line, cause):
+    with pytest.raises(RunFailed, match=cause):
+        run(f"{line}\necho ran")

@@ -1,0 +1,55 @@
+"""Reads a script's `#!` line. Dawnrun starts the interpreter itself, since temporary space may be noexec."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.core.statuses import Reason, RunFailed
+
+# Pasted text often begins with a byte order mark or with blank lines.
+SHEBANG = re.compile(r"\ufeff?\s*(?P<script>#!(?P<line>[^\n]*).*)", re.DOTALL)
+DEFAULT_INTERPRETER = ("/bin/sh",)
+
+
+@dataclass(frozen=True)
+class Script:
+    # The program and its arguments. The script's file goes after them.
+    interpreter: tuple[str, ...]
+    text: str
+
+    @classmethod
+    def parse(cls, prompt: str) -> "Script":
+        if not (found := SHEBANG.match(prompt)):
+            return cls(DEFAULT_INTERPRETER, prompt)
+        text, line = found["script"], found["line"]
+        if line.endswith("\r"):
+            text = text.replace("\r\n", "\n")
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            message = f"The script's #! line cannot be read: {str(error).lower()}. Correct its quotes."
+            raise RunFailed(Reason.AGENT_ERROR, message) from None
+        # The line is already split into words, and not every `env` has this option.
+        if _is_env(words) and words[1] == "-S":
+            del words[1]
+        return cls(tuple(words) or DEFAULT_INTERPRETER, text)
+
+    def require_interpreter(self, cwd: Path, environment: Mapping[str, str]) -> None:
+        """Raises RunFailed if the interpreter is missing, which an exit code alone would not show."""
+        words = self.interpreter
+        # Options and variables can change where `env` looks, so with them it reports for itself.
+        names_program = _is_env(words) and not re.match(r"-|\w+=", words[1])
+        path = os.pathsep.join(str(cwd / folder) for folder in os.get_exec_path(environment))
+        for program in words[: 2 if names_program else 1]:
+            if not shutil.which(cwd / program if "/" in program else program, path=path):
+                problem = "is missing or not executable" if "/" in program else "is not on PATH"
+                cause = f"The script's #! line names `{program}`, which {problem}."
+                raise RunFailed(Reason.AGENT_ERROR, f"{cause} Install it, or correct the line.")
+
+
+def _is_env(words: Sequence[str]) -> bool:
+    return len(words) > 1 and Path(words[0]).name == "env"
