@@ -1,5 +1,6 @@
 """The built-in agent's own tools. The model reads each method's docstring as its description."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from acp.schema import FileEditToolCallContent
 from pydantic import PositiveInt, TypeAdapter
 from pydantic_ai.tools import ToolDefinition
 
-from app.agents.builtin import commands
+from app.agents.builtin import commands, line_ends
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
 from app.core.limits import MIB
 
@@ -58,18 +59,18 @@ class WorkspaceTools:
         return Call("read", f"Search {path} for {pattern}", perform, where)
 
     def write_file(self, path: str, content: str) -> Call:
-        """Create a file, or replace all of one. Missing folders are created."""
+        """Create a file, or replace all of one, which keeps its line ends. Missing folders are created."""
         file = self._locate(path)
 
         async def perform() -> str:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content.encode())
+            file.write_bytes(_in_format_of(file, content.encode()))
             return f"Wrote {path}."
 
         return Call("edit", f"Write {path}", perform, file, _diff(file, self._preview(file), content))
 
     def edit_file(self, path: str, old_text: str, new_text: str) -> Call:
-        """Replace old_text, which must occur exactly once in the file, with new_text."""
+        """Replace old_text, which must occur exactly once in the file, with new_text. Line ends are kept."""
         file = self._locate(path)
         perform = partial(_replace, file, old_text, new_text)
         return Call("edit", f"Edit {path}", perform, file, _diff(file, old_text, new_text))
@@ -130,15 +131,30 @@ async def _read(file: Path, start_line: int) -> str:
     return text or "[No text]"
 
 
+def _in_format_of(file: Path, new: bytes) -> bytes:
+    """The new content, with the line ends and the byte order mark of the file that it replaces."""
+    if not file.is_file():
+        return new
+    with file.open("rb") as opened:
+        old = opened.read(EDITABLE_BYTES)
+    if old.startswith(BOM_UTF8) and not new.startswith(BOM_UTF8):
+        new = BOM_UTF8 + new
+    return line_ends.with_line_ends_of(old, new, replaced=old)
+
+
 async def _replace(file: Path, old: str, new: str) -> str:
     _require_file(file)
     if file.stat().st_size > EDITABLE_BYTES:
         raise CallFailed(f"{file} is larger than {EDITABLE_BYTES // MIB} MiB. Change it with a command.")
     # As bytes, so that the rest of the file stays as it is, whatever its encoding and line ends.
     content = file.read_bytes()
-    if (count := content.count(old.encode())) != 1:
+    matches = line_ends.pattern_for(old.encode(), content).finditer(content)
+    found = next(matches, None)
+    count = bool(found) + sum(1 for _ in matches)
+    if found is None or count > 1:
         raise CallFailed(
             f"old_text occurs {count} times in {file}. Read it, and quote a part that is unique."
         )
-    file.write_bytes(content.replace(old.encode(), new.encode()))
+    replacement = line_ends.with_line_ends_of(content, new.encode(), replaced=found[0])
+    file.write_bytes(content[: found.start()] + replacement + content[found.end() :])
     return f"Edited {file.name}."

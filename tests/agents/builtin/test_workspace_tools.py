@@ -43,6 +43,52 @@ def test_an_edit_leaves_every_other_byte_alone(tools):
     assert (tools.cwd / "a").read_bytes() == b"caf\xe9\r\nnew\r\n"
 
 
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\nc\r\n", "a\nb", "a\nx", b"a\r\nx\r\nc\r\n"),
+        (b"a\r\nb\r\n", "a", "a\nx", b"a\r\nx\r\nb\r\n"),
+        (b"a\r\nb\r\n", "a\r\nb\r\n", "x\r\ny\n", b"x\r\ny\r\n"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (b"a\nb\n", "a\r\nb", "x\r\ny", b"x\ny\n"),
+        (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
+        (b"a\nb\r\nc\r\nd\n", "a\nb\nc\n", "a\nx\nc\n", b"a\nx\r\nc\r\nd\n"),
+        (b"a\rb\n", "a\rb", "a\rx", b"a\rx\n"),
+        (b"a", "a", "x\r\ny\n", b"x\r\ny\n"),
+    ],
+)
+def test_an_edit_matches_and_keeps_the_files_line_ends(tools, before, old, new, after):
+    (tools.cwd / "a").write_bytes(before)
+
+    do(tools.edit_file("a", old, new))
+
+    assert (tools.cwd / "a").read_bytes() == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\r\nb\r\n", b"a\r\nx\r\nb\r\n"),
+        (b"a\rb\r", b"a\rx\rb\r"),
+        (b"a\r\nb\nc\r\n", b"a\r\nx\r\nb\n"),
+        (b"\xef\xbb\xbfa\r\n", b"\xef\xbb\xbfa\r\nx\r\nb\r\n"),
+        (b"", b"a\nx\nb\n"),
+    ],
+)
+def test_a_rewritten_file_keeps_its_line_ends_and_byte_order_mark(tools, before, after):
+    (tools.cwd / "a").write_bytes(before)
+
+    do(tools.write_file("a", "a\nx\nb\n"))
+
+    assert (tools.cwd / "a").read_bytes() == after
+
+
+def test_a_new_file_has_the_line_ends_that_it_was_given(tools):
+    do(tools.write_file("a.bat", "a\r\nb\r\n"))
+
+    assert (tools.cwd / "a.bat").read_bytes() == b"a\r\nb\r\n"
+
+
 @pytest.mark.parametrize(("old", "count"), [("x", 2), ("y", 0)])
 def test_an_edit_must_match_exactly_once(tools, old, count):
     (tools.cwd / "a").write_text("x x")
