@@ -3,7 +3,6 @@
 import pytest
 
 from app.agents.acp.calls import Call
-from app.agents.acp.customizations import instructions_text
 from app.agents.catalog import KNOWN
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind
 from tests.support.watcher import launch_in
@@ -65,17 +64,6 @@ def test_a_search_pattern_that_leaves_the_workspace_counts_as_a_path():
     glob = {"name": "Glob", "kind": "search", "rawInput": {"pattern": "/etc/*"}}
 
     assert action_of("claude", glob, {}).paths == ("/etc/*",)
-
-
-def test_instructions_that_link_out_of_the_workspace_are_not_read(tmp_path):
-    workspace = launch_in(tmp_path).cwd
-    (tmp_path / "token").write_text("secret")
-    (workspace / "AGENTS.md").write_text("Rhyme.")
-    (workspace / "CLAUDE.md").symlink_to("AGENTS.md")
-    (workspace / "GEMINI.md").symlink_to(tmp_path / "token")
-
-    assert instructions_text(workspace, "CLAUDE.md").endswith("Rhyme.")
-    assert instructions_text(workspace, "GEMINI.md") == ""
 
 
 @pytest.mark.parametrize(("agent", "folder"), [("copilot", ".github/hooks"), ("gemini", ".gemini")])

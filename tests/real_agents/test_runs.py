@@ -275,6 +275,21 @@ def test_the_workspace_switches_and_skills_reach_it(agent, switched_on, tmp_path
 
 @each_agent
 @offline
+def test_a_package_gets_the_instructions_from_the_top_of_its_repository_down(agent, tmp_path):
+    rules = {"": "Always rhyme.", "packages/": "Never shout.", "packages/dial/": "Count in Latin."}
+    names = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+    files = {folder + name: rule for folder, rule in rules.items() for name in names}
+    # With this folder Gemini is not trusted, and depends on Dawnrun for its instructions.
+    with bench_for(agent, tmp_path, files | {"packages/dial/.gemini/settings.json": "{}"}) as bench:
+        bench.model.script(Say("Done."))
+        with bench.open(Watcher(), cwd=bench.launch.cwd / "packages/dial") as conversation:
+            conversation.send("Go")
+
+        assert [rule for rule in rules.values() if not bench.model_saw(rule)] == []
+
+
+@each_agent
+@offline
 def test_it_offers_only_modes_that_ask_and_takes_the_chosen_model(agent, tmp_path):
     wanted = {"opencode": "s/gpt-5", "claude": "haiku", "gemini": "gemini-2.5-pro", "codex": "gpt-6.2-sol"}
     with bench_for(agent, tmp_path) as bench:

@@ -11,16 +11,19 @@ from acp import PROTOCOL_VERSION
 from app.agents.acp.calls import Json, dig, text_at
 from app.agents.acp.choices import Choices, selector
 from app.agents.acp.client import Client, Halted
-from app.agents.acp.customizations import instructions_text, session_entry, skills_text
+from app.agents.acp.customizations import session_entry, skills_text
 from app.agents.acp.failures import stopped_early
 from app.agents.acp.profile import Profile, Setup
+from app.agents.instruction_files import read_instructions
 from app.agents.runner import Launch, Supervisor
+from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer
 from app.core.permissions.actions import Permission
 from app.core.session import Text
 from app.core.statuses import CannotResume, Reason, RunFailed
 
 START_SECONDS = 120
+INSTRUCTION_CHARACTERS = 64 * KIB
 
 
 @contextmanager
@@ -68,7 +71,9 @@ class AcpConversation:
         suitable = tuple(mode for mode in modes if self._profile.allows(mode.id, self._launch.permission))
         self.choices = Choices(selector(session, "model").offered, suitable)
         if not self._launch.resume:
-            instructions = [instructions_text(self._launch.cwd, name) for name in setup.instructions]
+            instructions = read_instructions(
+                self._launch.cwd, setup.instructions, characters_each=INSTRUCTION_CHARACTERS
+            )
             self._briefing = list(filter(None, [*instructions, skills_text(self._launch.skills)]))
 
     def send(self, prompt: str, context: str = "") -> str:

@@ -1,13 +1,9 @@
-"""Hands a run's MCP servers, skills and instructions to an agent."""
+"""Hands a run's MCP servers and skills to an agent."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from app.agents.acp.calls import Json
-from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
-
-INSTRUCTION_CHARACTERS = 64 * KIB
 
 
 def command_of(server: StdioServer) -> Json:
@@ -36,15 +32,6 @@ def skills_text(skills: Sequence[Skill]) -> str:
     return (
         "\n".join(["Skills. When one fits the task, read its file and follow it.", *lines]) if lines else ""
     )
-
-
-def instructions_text(workspace: Path, name: str) -> str:
-    path = workspace / name
-    # This is read outside the sandbox, so a link must not lead away from the workspace.
-    if not (path.is_file() and path.resolve().is_relative_to(workspace.resolve())):
-        return ""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        return f"The workspace's instructions, from {name}:\n\n{file.read(INSTRUCTION_CHARACTERS)}"
 
 
 def _pairs(values: Mapping[str, str]) -> list[Json]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from app.agents.instruction_files import read_instructions
 from app.core.limits import KIB
 
 FILE_CHARACTERS = 32 * KIB
@@ -20,14 +21,5 @@ Your workspace is {cwd}. Relative paths and commands start there.
 
 
 def instructions(cwd: Path, *, from_workspace: bool) -> str:
-    sections = {_read(cwd / name, cwd): name for name in reversed(WORKSPACE_FILES)} if from_workspace else {}
-    own = [f"The workspace's {name} says:\n\n{text}" for text, name in reversed(sections.items()) if text]
-    return "\n\n".join([_ROLE.format(cwd=cwd), *own])
-
-
-def _read(file: Path, cwd: Path) -> str:
-    # These are read unasked, so a link must not lead out of the workspace.
-    if not file.is_file() or not file.resolve().is_relative_to(cwd.resolve()):
-        return ""
-    with file.open(encoding="utf-8-sig", errors="replace") as opened:
-        return opened.read(FILE_CHARACTERS).strip()
+    files = read_instructions(cwd, WORKSPACE_FILES, characters_each=FILE_CHARACTERS) if from_workspace else []
+    return "\n\n".join([_ROLE.format(cwd=cwd), *files])

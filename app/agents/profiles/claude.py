@@ -70,5 +70,5 @@ CLAUDE = Profile(
     ),
     asking_modes=("default",),
     cost="session",
-    customization_note="With hooks off, Claude gets the top CLAUDE.md but not the files that it imports.",
+    customization_note="With hooks off, Claude gets each CLAUDE.md but not the files that they import.",
 )
