@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import dataclass, replace
-from pathlib import Path
 from threading import Timer
 
 from app.agents.acp.choices import Choice, Choices
@@ -15,6 +14,7 @@ from app.agents.profiles.configured import configured_profile
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
+from app.agents.programs import ProgramMissing, resolve_command
 from app.agents.runner import Launch, PassiveSupervisor, Runner
 from app.agents.script import ScriptRunner
 from app.core.statuses import Reason, RunFailed
@@ -97,23 +97,16 @@ def _acp_runner(agent_id: str, settings: Settings) -> AcpRunner:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
     if next_step := _what_is_missing(profile):
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
-    return AcpRunner(profile)
+    return AcpRunner(replace(profile, command=resolve_command(profile.command)))
 
 
 def _what_is_missing(profile: Profile) -> str | None:
-    program = shutil.which(profile.command[0])
-    if program is None:
+    try:
+        resolve_command(profile.command)
+    except ProgramMissing as missing:
+        if missing.name == "node":
+            return f"{missing} Install Node.js 22 or later."
         needs_npm = "`npm " in profile.install and not shutil.which("node")
         first = " Install Node.js 22 or later first, since `node` is missing too." if needs_npm else ""
-        return f"`{profile.command[0]}` was not found.{first} {profile.install}"
-    if not shutil.which("node") and _runs_on_node(Path(program)):
-        return "`node` was not found. Install Node.js 22 or later."
+        return f"{missing}{first} {profile.install}"
     return None
-
-
-def _runs_on_node(program: Path) -> bool:
-    try:
-        with program.open("rb") as file:
-            return file.readline(100).startswith((b"#!/usr/bin/env node", b"#!/usr/bin/env -S node"))
-    except OSError:
-        return False

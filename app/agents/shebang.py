@@ -34,7 +34,7 @@ class Script:
             message = f"The script's #! line cannot be read: {str(error).lower()}. Correct its quotes."
             raise RunFailed(Reason.AGENT_ERROR, message) from None
         # The line is already split into words, and not every `env` has this option.
-        if _is_env(words) and words[1] == "-S":
+        if is_env(words) and words[1] == "-S":
             del words[1]
         return cls(tuple(words) or DEFAULT_INTERPRETER, text)
 
@@ -42,7 +42,7 @@ class Script:
         """Raises RunFailed if the interpreter is missing, which an exit code alone would not show."""
         words = self.interpreter
         # Options and variables can change where `env` looks, so with them it reports for itself.
-        names_program = _is_env(words) and not re.match(r"-|\w+=", words[1])
+        names_program = is_env(words) and not re.match(r"-|\w+=", words[1])
         path = os.pathsep.join(str(cwd / folder) for folder in os.get_exec_path(environment))
         for program in words[: 2 if names_program else 1]:
             if not shutil.which(cwd / program if "/" in program else program, path=path):
@@ -51,5 +51,5 @@ class Script:
                 raise RunFailed(Reason.AGENT_ERROR, f"{cause} Install it, or correct the line.")
 
 
-def _is_env(words: Sequence[str]) -> bool:
+def is_env(words: Sequence[str]) -> bool:
     return len(words) > 1 and Path(words[0]).name == "env"

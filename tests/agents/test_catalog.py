@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from app.agents.catalog import Choice, ask_choices, list_agents, runner_for
@@ -87,3 +89,25 @@ def test_the_built_in_agent_gets_the_automations_model_and_the_key_from_settings
 
     assert (model.requests[0]["model"], model.headers[0]["authorization"]) == ("special", "Bearer dummy")
     assert [(action.kind, action.command) for action in watcher.asked] == [(ActionKind.COMMAND, "echo hi")]
+
+
+@pytest.mark.parametrize("first_line", ["#!/bin/sh", "#!/usr/bin/env node", "#!/usr/bin/env -S A=1 node -e"])
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_an_agent_and_its_interpreter_come_from_the_servers_path(
+    tmp_path, install, monkeypatch, first_line, is_relative
+):
+    install("mine", f"{first_line}\nexec {shlex.join(fake_agent.COMMAND)}")
+    install("node", '#!/bin/sh\nexec /bin/sh "$@"')
+    launch = launch_in(tmp_path, environment={"PATH": f"{tmp_path}/workspace:/usr/bin:/bin"})
+    install("workspace/mine", "#!/bin/sh\nexit 9")
+    install("workspace/node", "#!/bin/sh\nexit 9")
+    install("workspace/own-tool", "#!/bin/sh\necho from the worktree")
+    if is_relative:
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("PATH", ".")
+    runner = runner_for("mine", Settings(home=tmp_path, agents={"mine": {"command": ["mine"]}}))
+
+    with runner.open(launch, watcher := Watcher()) as conversation:
+        conversation.send(fake_agent.script({"run": "own-tool"}))
+
+    assert watcher.calls[0].output.strip() == "from the worktree"

@@ -1,5 +1,7 @@
 """The built-in agent's own tools. The model reads each method's docstring as its description."""
 
+import os
+import shutil
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -50,7 +52,9 @@ class WorkspaceTools:
         shown = where.relative_to(self.cwd) if where.is_relative_to(self.cwd) else where
 
         async def perform() -> str:
-            argv = ["grep", "-rnIE", *skipped, "-e", pattern, "--", str(shown)]
+            # A search is allowed as a read, so it must not run a `grep` that the workspace put on PATH.
+            grep = shutil.which("grep", path=os.defpath) or "grep"
+            argv = [grep, "-rnIE", *skipped, "-e", pattern, "--", str(shown)]
             code, output = await commands.run(argv, self.cwd, self.environment)
             if code not in (0, 1):
                 raise CallFailed(output)

@@ -133,3 +133,11 @@ def test_a_command_is_not_held_up_by_what_it_leaves_in_the_background(tools):
 def test_a_command_is_stopped_at_its_time_limit(tools):
     with pytest.raises(CallFailed, match="Stopped at the limit"):
         asyncio.run(commands.run(["sleep", "3000"], tools.cwd, tools.environment, seconds=0.1))
+
+
+def test_a_search_does_not_run_the_workspaces_own_grep(tmp_path):
+    (tmp_path / "grep").write_text("#!/bin/sh\nexit 9\n")
+    (tmp_path / "grep").chmod(0o755)
+    tools = WorkspaceTools(tmp_path, {"PATH": f"{tmp_path}:/usr/bin:/bin"})
+
+    assert do(tools.search("exit")) == "./grep:2:exit 9\n"
