@@ -1,0 +1,70 @@
+"""Commands for Cargo, Go, Maven and Gradle.
+
+Setup compiles nothing, since source that does not compile is for the check to find.
+"""
+
+import re
+import shlex
+
+from app.core.projects.commands import DetectedCommands, HasProgram, lacking
+from app.core.projects.files import Folder, from_toml, table
+
+GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
+
+
+def cargo(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+    if not folder.has("Cargo.toml"):
+        return None
+    manifest = from_toml(folder.text("Cargo.toml"))
+    root = next(
+        (each for each in folder.upwards() if "workspace" in from_toml(each.text("Cargo.toml"))), folder
+    )
+    setup = "cargo fetch --locked" if folder.has("Cargo.lock") or root.has("Cargo.lock") else "cargo fetch"
+    # At the top of a workspace that is also a package, Cargo tests that package alone.
+    members = table(manifest, "workspace")
+    whole = "package" in manifest and "members" in members and "default-members" not in members
+    check = "cargo test --workspace" if whole else "cargo test"
+    return DetectedCommands("Cargo", setup, check, lacking(has_program, "cargo"))
+
+
+def go(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+    module = folder.nearest("go.mod")
+    if module and (module == folder or any(path.endswith(".go") for path in folder.sample)):
+        packages = ["./..."]
+    elif used := re.findall(r"(?m)^(?:use)?[ \t]*(\./\S+)", folder.text("go.work")):
+        packages = [f"{path.rstrip('/')}/..." for path in used]
+    else:
+        return None
+    setup = None if module and (module / "vendor").has("modules.txt") else "go mod download"
+    return DetectedCommands("Go", setup, shlex.join(["go", "test", *packages]), lacking(has_program, "go"))
+
+
+def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+    if not folder.has("pom.xml"):
+        return None
+    root = folder
+    for above in folder.upwards()[1:]:
+        if f"<module>{above.way_to(root)}</module>" in above.text("pom.xml"):
+            root = above
+    program, missing = _wrapper_or("mvn", "mvnw", folder, has_program)
+    # A module's siblings are built from the worktree, not taken from an earlier install.
+    module = (
+        ["-f", f"{folder.way_to(root)}/pom.xml", "-pl", root.way_to(folder), "-am"] if root != folder else []
+    )
+    return DetectedCommands("Maven", None, shlex.join([program, "-B", *module, "test"]), missing)
+
+
+def gradle(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+    if not folder.has(*GRADLE_FILES):
+        return None
+    program, missing = _wrapper_or("gradle", "gradlew", folder, has_program)
+    return DetectedCommands("Gradle", None, f"{program} --no-daemon test", missing)
+
+
+def _wrapper_or(
+    program: str, wrapper: str, folder: Folder, has_program: HasProgram
+) -> tuple[str, tuple[str, ...]]:
+    """The program to run, and what the host lacks for it."""
+    if holder := folder.nearest(wrapper):
+        return f"{folder.way_to(holder)}/{wrapper}", lacking(has_program, "java")
+    return program, lacking(has_program, program)
