@@ -9,7 +9,7 @@ import typer
 from app.cli import automations, maintenance, runs, service, sharing
 from app.cli.check import check
 from app.cli.mcp import mcp
-from app.cli.move import move_to_postgres
+from app.cli.move_to_postgres import move_to_postgres
 from app.cli.next import next_times
 from app.cli.serve import DEFAULT_PORT, NoBrowser, Port, serve
 from app.cli.terminal import Exit, remark

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from app.core.blueprints import SUFFIX, Blueprint
-from app.core.blueprints.dialect import split_frontmatter
+from app.core.blueprints.frontmatter_parser import split_frontmatter
 from app.core.mcp_servers import Skill
 from app.core.problems import Invalid
 from app.library.files import read_text, require_file, require_inside, stamp

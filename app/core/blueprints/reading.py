@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.core import limits
 from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
-from app.core.blueprints.dialect import Value, split_frontmatter
+from app.core.blueprints.frontmatter_parser import Value, split_frontmatter
 from app.core.fields import StorableText, first_error
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron

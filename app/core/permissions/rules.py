@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
-from app.core.permissions.commands.hazards import permits
+from app.core.permissions.commands.dangerous_options import permits
 from app.core.permissions.commands.parts import Unparsable
 from app.core.permissions.commands.steps import Expand, Step, follow
 from app.core.permissions.grants import Grant, grant_for, parts_of, paths_of, tool_name

@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
+from app.core.schedule.cron_description import describe
 from app.core.schedule.cron_fields import Fields, Values, read_fields
-from app.core.schedule.cron_words import describe
 
 _MINUTE = timedelta(minutes=1)
 _LAST_MINUTE = timedelta(hours=23, minutes=59)

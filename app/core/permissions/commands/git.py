@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from posixpath import join
 
-from app.core.permissions.commands.hazards import hazardous_options
+from app.core.permissions.commands.dangerous_options import hazardous_options
 from app.core.permissions.commands.options import DoesMore, Options, certain, named
 from app.core.permissions.commands.parts import Doubt, Word
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.permissions.commands import gh
-from app.core.permissions.commands.hazards import git_subcommand
+from app.core.permissions.commands.dangerous_options import git_subcommand
 from app.core.permissions.commands.look_only import files_read
 from app.core.permissions.commands.options import named
 from app.core.permissions.commands.parts import Doubt, Part, Word
