@@ -12,7 +12,7 @@ from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Weekday
 
 CASES = Path(__file__).parents[1] / "cases" / "blueprints"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
-LIBERTIES = {"notepad-bom-crlf": 1, "blank-first-line": 1, "letter-case": 5, "empty-description": 1}
+WARNING_COUNTS = {"notepad-bom-crlf": 1, "blank-first-line": 1, "letter-case": 5, "empty-description": 1}
 OSLO = ZoneInfo("Europe/Oslo")
 
 
@@ -25,12 +25,12 @@ def file(*, version="1", id="x", name="X", schedule="{kind: manual}", more="", p
 
 
 @pytest.mark.parametrize("name", [name for name, case in EXPECTED.items() if "error" not in case])
-def test_a_good_case_is_read_with_its_meaning(name):
+def test_a_valid_file_gives_its_name_prompt_and_trigger(name):
     blueprint = read_blueprint((CASES / name).read_bytes(), file_name=name)
 
     trigger = blueprint.trigger.model_dump(exclude_none=True)
     assert {"name": blueprint.name, "prompt": blueprint.prompt, "trigger": trigger} == EXPECTED[name]
-    assert len(blueprint.warnings) == LIBERTIES.get(name.split(".")[0], 0)
+    assert len(blueprint.warnings) == WARNING_COUNTS.get(name.split(".")[0], 0)
 
 
 @pytest.mark.parametrize("name", [name for name, case in EXPECTED.items() if "error" in case])
@@ -115,7 +115,7 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize(("text", "code", "names"), REFUSALS.values(), ids=REFUSALS)
-def test_anything_else_is_refused_with_its_cause(text, code, names):
+def test_a_malformed_file_is_refused_with_its_cause(text, code, names):
     with pytest.raises(BlueprintRefused, match=names) as refusal:
         read(text)
 

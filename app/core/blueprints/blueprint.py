@@ -10,7 +10,7 @@ SUFFIX = ".automation.md"
 ID_CHARACTERS = 64
 
 # VS Code's own names for the same refusals.
-Code = Literal[
+RefusalCode = Literal[
     "invalidFrontmatter",
     "unknownProperty",
     "invalidField",
@@ -29,7 +29,7 @@ class Blueprint:
     description: str | None
     prompt: str
     trigger: Trigger
-    # What we accepted in the file and VS Code would not.
+    # One for each thing in the file that Dawnrun accepts and VS Code would refuse.
     warnings: tuple[str, ...] = ()
 
 
@@ -40,6 +40,6 @@ class BlueprintFile:
 
 
 class BlueprintRefused(Invalid):
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: RefusalCode, message: str) -> None:
         super().__init__(message)
         self.code = code

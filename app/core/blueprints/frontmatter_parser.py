@@ -1,4 +1,4 @@
-"""Frontmatter as VS Code reads it, which is not standard YAML.
+"""Parses frontmatter as VS Code does, which is not standard YAML.
 
 Every scalar is text, there are no anchors or tags, a tab indents, and an unquoted value may
 start with `*` or hold `: `. A YAML library refuses or changes each of these.
@@ -13,11 +13,11 @@ from frontmatter.default_handlers import BaseHandler
 from app.core.blueprints.scalars import block_text, folded, unquoted
 from app.core.problems import Invalid
 
-# None is a key with nothing after it. Nothing that we read is a list, so a list's items are dropped.
+# None stands for a key with no value. No key that Dawnrun reads is a list, so a list's items are dropped.
 Value = str | dict[str, "Value"] | list["Value"] | None
 
 # Real files have about ten values. This also bounds how deep they can nest.
-_MOST_VALUES = 200
+_MAX_VALUES = 200
 
 _QUOTED = r"""(?:"(?:[^"\\]|\\[\s\S])*+"|'(?:[^']|'')*+')"""
 _BLANKS = re.compile(r"(?:[ \t\n]+|#.*)*+")
@@ -31,7 +31,7 @@ _BLOCK_HEADER = re.compile(r"([|>])[-+1-9]{0,2}[ \t]*+(?:#.*)?$", re.MULTILINE)
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, Value], str]:
-    """The frontmatter's mapping, and the trimmed text below it."""
+    """Returns the frontmatter's mapping, and the trimmed text below it."""
     text = re.sub("\r\n?", "\n", text)
     stripped = text.lstrip()
     handler = _Handler(first_line=1 + text.count("\n", 0, len(text) - len(stripped)))
@@ -63,12 +63,12 @@ class _Parser:
     def document(self) -> dict[str, Value]:
         mapping = self._block_value(parent=-1)
         if not isinstance(mapping, dict) or self._next_column() >= 0:
-            raise self._mistake("this is not a key and its value. Write `key: value`, and check the indent.")
+            raise self._error("this is not a key and its value. Write `key: value`, and check the indent.")
         return mapping
 
     def _block_value(self, parent: int) -> Value:
-        """The value that follows a key in column `parent`."""
-        self._count()
+        """Reads the value that follows a key in column `parent`."""
+        self._count_value()
         if self._take(_LINE_END):
             column = self._next_column()
             if column >= parent and _LIST_ITEM.match(self.text, self.at):
@@ -84,23 +84,23 @@ class _Parser:
             return self._plain_text(parent)
         value = self._flow_value()
         if not self._take(_LINE_END):
-            raise self._mistake("text follows a closing quote or bracket. Put the whole value in quotes.")
+            raise self._error("text follows a closing quote or bracket. Put the whole value in quotes.")
         return value
 
     def _block_mapping(self, column: int) -> dict[str, Value]:
         mapping: dict[str, Value] = {}
         while (found := self._next_column()) >= column:
             if found > column:
-                raise self._mistake("this line is indented too far. Line it up with the key above it.")
+                raise self._error("this line is indented too far. Line it up with the key above it.")
             if not (key := self._take(_KEY)):
-                raise self._mistake("this is not a key and its value. Write `key: value`, with the space.")
+                raise self._error("this is not a key and its value. Write `key: value`, with the space.")
             name = self._new_key(unquoted(key[1].rstrip()), mapping)
             mapping[name] = self._block_value(column)
         return mapping
 
     def _block_list(self, column: int) -> list[Value]:
         while self._next_column() == column and self._take(_LIST_ITEM):
-            self._count()
+            self._count_value()
             self._indented_lines(column)
         return []
 
@@ -114,7 +114,7 @@ class _Parser:
         return folded(self.text[start:end])
 
     def _flow_value(self) -> Value:
-        self._count()
+        self._count_value()
         if self._take_symbol("{"):
             return self._flow_mapping()
         if self._take_symbol("["):
@@ -129,9 +129,7 @@ class _Parser:
         while not self._take_symbol("}"):
             name = self._new_key(self._flow_text(), mapping)
             if not self._take_symbol(":"):
-                raise self._mistake(
-                    f"{name[:40]!r} has no value. Inside {{ }}, quote any value with a comma."
-                )
+                raise self._error(f"{name[:40]!r} has no value. Inside {{ }}, quote any value with a comma.")
             mapping[name] = self._flow_value()
             self._take_symbol(",")
         return mapping
@@ -139,12 +137,12 @@ class _Parser:
     def _flow_text(self) -> str:
         quoted = self.text.startswith(('"', "'"), self.at)
         if not (text := self._take(_QUOTED_TEXT if quoted else _FLOW_TEXT)):
-            raise self._mistake("a quote or bracket is left open, or a value is missing. Complete it.")
+            raise self._error("a quote or bracket is left open, or a value is missing. Complete it.")
         return unquoted(text[0].strip())
 
     def _new_key(self, name: str, mapping: dict[str, Value]) -> str:
         if name in mapping:
-            raise self._mistake(f"the key {name[:40]!r} appears twice. Remove one of them.")
+            raise self._error(f"the key {name[:40]!r} appears twice. Remove one of them.")
         return name
 
     def _indented_lines(self, parent: int) -> str:
@@ -152,7 +150,7 @@ class _Parser:
         return lines[0] if lines else ""
 
     def _next_column(self) -> int:
-        """Move to the next thing written, and give its column, or -1 at the end."""
+        """Skips blanks and comments, and returns the column reached, or -1 at the end."""
         self._take(_BLANKS)
         return self.at - self.text.rfind("\n", 0, self.at) - 1 if self.at < len(self.text) else -1
 
@@ -167,13 +165,11 @@ class _Parser:
             self.at = match.end()
         return match
 
-    def _count(self) -> None:
+    def _count_value(self) -> None:
         self.values += 1
-        if self.values > _MOST_VALUES:
-            raise self._mistake(
-                f"the frontmatter passes the limit of {_MOST_VALUES} values. Remove the extras."
-            )
+        if self.values > _MAX_VALUES:
+            raise self._error(f"the frontmatter passes the limit of {_MAX_VALUES} values. Remove the extras.")
 
-    def _mistake(self, cause_and_fix: str) -> Invalid:
+    def _error(self, cause_and_fix: str) -> Invalid:
         line = self.first_line + self.text.count("\n", 0, self.at)
         return Invalid(f"On line {line}, {cause_and_fix}")

@@ -1,4 +1,4 @@
-"""Read a blueprint with VS Code's checks, in VS Code's order."""
+"""Reads a blueprint with VS Code's checks, in VS Code's order."""
 
 import re
 
@@ -16,32 +16,32 @@ _KEYS = ("version", "id", "name", "description", "schedule")
 _CRON_KEYS = ("kind", "expression", "timeZone")
 _ID = re.compile(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _PRESET = re.compile(r"0*([0-9]{1,2}) 0*([0-9]{1,2}) \* \* (\*|1-5|[0-7])")
-_WORDS = TypeAdapter(StorableText)
+_STORABLE_TEXT = TypeAdapter(StorableText)
 
 Keys = dict[str, Value]
 
 
 def read_blueprint(data: bytes, *, file_name: str) -> Blueprint:
     try:
-        return _Reading().blueprint(data)
+        return _Reader().blueprint(data)
     except Invalid as mistake:
         code = mistake.code if isinstance(mistake, BlueprintRefused) else "invalidFrontmatter"
         raise BlueprintRefused(code, f"{file_name}: {mistake}") from None
 
 
-class _Reading:
-    """One pass over one file, noting each liberty that VS Code would not allow."""
+class _Reader:
+    """Reads one file, and collects a warning for each thing that it accepts and VS Code would refuse."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
 
     def blueprint(self, data: bytes) -> Blueprint:
         written, body = split_frontmatter(self._decoded(data))
-        keys = self._known(written, _KEYS, holder="A blueprint")
+        keys = self._known_keys(written, _KEYS, holder="A blueprint")
         _check_version(_required(keys, "version"))
         return Blueprint(
             id=_checked_id(_required(keys, "id")),
-            name=_within(limits.NAME_CHARACTERS, "name", _required(keys, "name")),
+            name=_checked_length(limits.NAME_CHARACTERS, "name", _required(keys, "name")),
             description=self._description(keys),
             trigger=self._trigger(keys.get("schedule")),
             prompt=_prompt(body),
@@ -64,13 +64,13 @@ class _Reading:
             self._warn("blank space before the first ---", "Remove it.")
         return text
 
-    def _known(self, written: Keys, names: tuple[str, ...], *, holder: str) -> Keys:
+    def _known_keys(self, written: Keys, names: tuple[str, ...], *, holder: str) -> Keys:
         spellings = {name.lower(): name for name in names}
         keys: Keys = {}
         for key, value in written.items():
             if not (name := spellings.get(key.lower())):
                 raise BlueprintRefused(
-                    "unknownProperty", f"{holder} holds only {', '.join(names)}. Remove {_shown(key)}."
+                    "unknownProperty", f"{holder} holds only {', '.join(names)}. Remove {_quoted(key)}."
                 )
             if name in keys:
                 raise Invalid(f"The key {name!r} appears twice. Remove one of them.")
@@ -91,11 +91,12 @@ class _Reading:
         kind = _required({key.lower(): value for key, value in schedule.items()}, "kind")
         if kind.lower() not in ("manual", "hourly", "cron"):
             raise BlueprintRefused(
-                "invalidField", f"{_shown(kind)} is not a kind of schedule. Use manual, hourly or cron."
+                "invalidField",
+                f"{_quoted(kind)} is not a kind of schedule. Use manual, hourly or cron.",
             )
         kind = self._keyword(kind, kind.lower())
         names = _CRON_KEYS if kind == "cron" else ("kind",)
-        keys = self._known(schedule, names, holder=f"A schedule of kind {kind}")
+        keys = self._known_keys(schedule, names, holder=f"A schedule of kind {kind}")
         if kind == "cron":
             return self._cron_trigger(_required(keys, "expression"), _required(keys, "timeZone"))
         return Hourly() if kind == "hourly" else Manual()
@@ -104,7 +105,7 @@ class _Reading:
         if zone.lower() != "local":
             raise BlueprintRefused(
                 "unsupportedTimeZone",
-                f"A blueprint can't name a time zone such as {_shown(zone)}. "
+                f"A blueprint can't name a time zone such as {_quoted(zone)}. "
                 "Write `timeZone: local`, and choose the zone after importing it.",
             )
         self._keyword(zone, "local")
@@ -112,7 +113,7 @@ class _Reading:
             Cron.parse(expression)
         except Invalid as mistake:
             raise BlueprintRefused(
-                "unsupportedSchedule", f"{_shown(expression)} is not a valid schedule. {mistake}"
+                "unsupportedSchedule", f"{_quoted(expression)} is not a valid schedule. {mistake}"
             ) from None
         return _preset(expression) or CronSchedule(expression=expression)
 
@@ -121,11 +122,12 @@ class _Reading:
             self._warn(repr(written), f"Write {keyword!r}.")
         return keyword
 
-    def _warn(self, liberty: str, fix: str) -> None:
-        self.warnings.append(f"VS Code refuses {liberty}. {fix}")
+    def _warn(self, deviation: str, fix: str) -> None:
+        self.warnings.append(f"VS Code refuses {deviation}. {fix}")
 
 
 def _preset(expression: str) -> Trigger | None:
+    """Returns the daily, weekdays or weekly trigger that equals the expression, if there is one."""
     if not (match := _PRESET.fullmatch(" ".join(expression.split()))):
         return None
     minute, hour, weekdays = match.groups()
@@ -138,12 +140,12 @@ def _preset(expression: str) -> Trigger | None:
 def _check_version(version: str) -> None:
     if not re.fullmatch("-?[0-9]+", version):
         raise BlueprintRefused(
-            "invalidField", f"Version {_shown(version)} is not an integer. Write `version: 1`."
+            "invalidField", f"Version {_quoted(version)} is not an integer. Write `version: 1`."
         )
     if version.lstrip("0") != "1":
         raise BlueprintRefused(
             "unsupportedVersion",
-            f"The file is version {_shown(version)}. Save it in version 1 of the format.",
+            f"The file is version {_quoted(version)}. Save it in version 1 of the format.",
         )
 
 
@@ -151,7 +153,7 @@ def _checked_id(text: str) -> str:
     if len(text) > ID_CHARACTERS or not _ID.fullmatch(text):
         raise BlueprintRefused(
             "invalidId",
-            f"{_shown(text)} is not a valid id. Use up to {ID_CHARACTERS} lowercase letters and digits, "
+            f"{_quoted(text)} is not a valid id. Use up to {ID_CHARACTERS} lowercase letters and digits, "
             "with single hyphens or dots between them.",
         )
     return text
@@ -160,7 +162,7 @@ def _checked_id(text: str) -> str:
 def _prompt(body: str) -> str:
     if not body:
         raise BlueprintRefused("missingPrompt", "There is no prompt. Write it below the closing ---.")
-    return _within(limits.PROMPT_CHARACTERS, "prompt", body)
+    return _checked_length(limits.PROMPT_CHARACTERS, "prompt", body)
 
 
 def _required(keys: Keys, name: str) -> str:
@@ -176,12 +178,12 @@ def _text(keys: Keys, name: str) -> str:
     if isinstance(value, dict | list):
         raise BlueprintRefused("invalidField", f"The value of {name!r} must be text. Put it in quotes.")
     try:
-        return _WORDS.validate_python(value or "").strip()
+        return _STORABLE_TEXT.validate_python(value or "").strip()
     except ValidationError as error:
         raise BlueprintRefused("invalidField", f"{name!r} can't be read. {first_error(error)}") from None
 
 
-def _within(limit: int, name: str, text: str) -> str:
+def _checked_length(limit: int, name: str, text: str) -> str:
     if len(text) > limit:
         raise BlueprintRefused(
             "invalidField", f"The {name} is over the limit of {limit:,} characters. Shorten it."
@@ -189,5 +191,5 @@ def _within(limit: int, name: str, text: str) -> str:
     return text
 
 
-def _shown(text: str) -> str:
+def _quoted(text: str) -> str:
     return repr(text[:80])

@@ -1,4 +1,4 @@
-"""What quotes, escapes and line breaks mean in a frontmatter value."""
+"""Decodes the quotes, escapes and line breaks in a frontmatter value."""
 
 import re
 from textwrap import dedent
@@ -24,13 +24,13 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def folded(text: str) -> str:
-    """A line break reads as a space, and an empty line as a line break."""
+    """Turns each line break into a space, and each empty line into a line break."""
     trimmed = "\n".join(line.strip(" \t") for line in text.split("\n"))
     return re.sub(r"\n(\n*)", lambda breaks: breaks[1] or " ", trimmed)
 
 
 def block_text(lines: str, *, style: str) -> str:
-    """The lines under a `|`, which keeps their breaks, or a `>`, which folds those between flush lines."""
+    """Decodes a block value: `|` keeps its line breaks, and `>` folds those between unindented lines."""
     if style == "|":
         return dedent(lines)
     return re.sub(r"(?m)^(\S.*+)\n(\n*+)(?=\S)", lambda line: line[1] + (line[2] or " "), dedent(lines))

@@ -1,4 +1,4 @@
-"""Write a blueprint in the layout that VS Code exports."""
+"""Writes a blueprint in the layout that VS Code exports."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def _schedule(trigger: Trigger, machine_zone: ZoneInfo) -> list[str]:
             "A blueprint can't hold a repository event. To export it, choose a schedule or Manual.",
             field="trigger",
         )
-    # The format's hourly has no minute, so any other than 0 is written as cron.
+    # The format's hourly kind has no minute, so any minute other than 0 is written as cron.
     if trigger == Hourly(minute=0):
         return ["kind: hourly"]
     zone = trigger.zone_on(machine_zone)
@@ -52,7 +52,8 @@ def _schedule(trigger: Trigger, machine_zone: ZoneInfo) -> list[str]:
 
 def _id_from(name: str) -> str:
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    # One pass, where VS Code's two turn "Wait... done" into the invalid "wait--done".
+    # This replaces in one pass, because VS Code's two passes turn "Wait... done" into the invalid
+    # "wait--done".
     slug = re.sub(r"(?:[^a-z0-9.]|\.{2,})+", "-", letters.lower())
     return slug.strip(".-")[:ID_CHARACTERS].strip(".-") or "automation"
 

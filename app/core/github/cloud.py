@@ -9,7 +9,7 @@ Owner = Literal["personal", "shared"]
 
 CLOUD_PROMPT_CHARACTERS = 10_000
 CLOUD_AGENT = "copilot-cloud"
-# The executor of a run whose work GitHub does. No host takes such a run, and no recovery ends it.
+# The executor of a run whose work GitHub does. No host claims such a run, and crash recovery skips it.
 ON_GITHUB = "github"
 
 
@@ -22,7 +22,7 @@ class CloudTarget(StrictModel):
 
 
 class Progress(NamedTuple):
-    """A task on GitHub, in a run's terms."""
+    """The state of a task on GitHub, as a run's status, reason and message."""
 
     status: Status
     reason: Reason | None = None
@@ -42,6 +42,6 @@ _PROGRESS = {
 
 
 def progress_of(task_state: str) -> Progress:
-    # An ended run can't be reopened, so a state that we don't know counts as still going.
+    # An ended run can't be reopened, so an unknown state counts as still running.
     unknown = Progress(Status.RUNNING, message=f"GitHub reports {task_state[:40]!r}. Open the task there.")
     return _PROGRESS.get(task_state, unknown)

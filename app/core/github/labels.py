@@ -1,17 +1,17 @@
-"""How an agent that cannot write to GitHub picks labels: on the last line of its answer."""
+"""Lets an agent that cannot write to GitHub choose labels, by naming them on the last line of its answer."""
 
 import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Models like to dress a line in Markdown.
-_LINE = re.compile(r"[*_`\s]*labels?[*_`]*:(.*)", re.IGNORECASE)
-_DRESSING = "*`\"' \t\r"
+# Models often wrap the line in Markdown.
+_LABELS_LINE = re.compile(r"[*_`\s]*labels?[*_`]*:(.*)", re.IGNORECASE)
+_MARKUP_CHARACTERS = "*`\"' \t\r"
 
 
-class Picked(NamedTuple):
-    # The answer without that line.
+class LabelChoice(NamedTuple):
+    # The answer without its line of labels.
     text: str
     labels: list[str]
     refused: list[str]
@@ -24,11 +24,13 @@ def how_to_pick(allowed: Sequence[str]) -> str:
     )
 
 
-def picked_in(answer: str, allowed: Sequence[str]) -> Picked:
+def picked_in(answer: str, allowed: Sequence[str]) -> LabelChoice:
     text, _, last = answer.strip().rpartition("\n")
-    if not allowed or not (line := _LINE.fullmatch(last)):
-        return Picked(answer.strip(), [], [])
+    if not allowed or not (line := _LABELS_LINE.fullmatch(last)):
+        return LabelChoice(answer.strip(), [], [])
     known = {label.casefold(): label for label in allowed}
-    named = dict.fromkeys(filter(None, (name.strip(_DRESSING).casefold() for name in line[1].split(","))))
+    named = dict.fromkeys(
+        filter(None, (name.strip(_MARKUP_CHARACTERS).casefold() for name in line[1].split(",")))
+    )
     labels = [known[name] for name in named if name in known]
-    return Picked(text.strip(), labels, [name for name in named if name not in known])
+    return LabelChoice(text.strip(), labels, [name for name in named if name not in known])

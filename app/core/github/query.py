@@ -1,4 +1,4 @@
-"""The part of GitHub's search syntax that Dawnrun can judge by itself."""
+"""Parses and evaluates the part of GitHub's search syntax that local automations support."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from typing import Self
 from app.core.github.event import RepositoryEvent
 from app.core.problems import Invalid
 
-SUBSET = 'words, "phrases", label:, author:, assignee: and is:, each with an optional minus in front'
+SUPPORTED_SYNTAX = (
+    'words, "phrases", label:, author:, assignee: and is:, each with an optional minus in front'
+)
 STATES = ("open", "closed", "issue", "pr", "draft", "merged")
 
 _TOKEN = re.compile(r'(?:"[^"]*"|[^\s"])+')
@@ -19,15 +21,15 @@ _ALTERNATIVE = re.compile(r'(?:"[^"]*"|[^,"])+')
 @dataclass(frozen=True)
 class Term:
     qualifier: str | None
-    # Any one of them will do. Only label: takes several.
+    # The term matches if any one of these does. Only label: takes several.
     values: frozenset[str]
     negated: bool
 
-    def holds_for(self, event: RepositoryEvent) -> bool:
+    def matches(self, event: RepositoryEvent) -> bool:
         if self.qualifier is None:
             found = any(_mentions(event, phrase) for phrase in self.values)
         else:
-            found = any(fact.casefold() in self.values for fact in _facts(event, self.qualifier))
+            found = any(fact.casefold() in self.values for fact in _values_for(event, self.qualifier))
         return found != self.negated
 
 
@@ -42,7 +44,7 @@ class Query:
         return cls(tuple(map(_term, _TOKEN.findall(text))))
 
     def matches(self, event: RepositoryEvent) -> bool:
-        return all(term.holds_for(event) for term in self.terms)
+        return all(term.matches(event) for term in self.terms)
 
 
 def _term(token: str) -> Term:
@@ -66,7 +68,7 @@ def _term(token: str) -> Term:
     return Term(qualifier, frozenset(values), negated=bool(parts["minus"]))
 
 
-def _unsupported(token: str, instead: str = SUBSET) -> Invalid:
+def _unsupported(token: str, instead: str = SUPPORTED_SYNTAX) -> Invalid:
     return Invalid(f"A local automation's query can't use {token[:60]!r}. Use {instead}.", field="query")
 
 
@@ -75,7 +77,7 @@ def _mentions(event: RepositoryEvent, phrase: str) -> bool:
     return any(re.search(rf"(?<!\w){words}(?!\w)", text.casefold()) for text in (event.title, event.body))
 
 
-def _facts(event: RepositoryEvent, qualifier: str) -> tuple[str, ...]:
+def _values_for(event: RepositoryEvent, qualifier: str) -> tuple[str, ...]:
     if qualifier != "is":
         return {"label": event.labels, "author": (event.author,), "assignee": event.assignees}[qualifier]
     return (

@@ -11,6 +11,6 @@ _REMOTE = re.compile(
 
 
 def repository_at(remote_url: str, *, api_url: str) -> str | None:
-    """As owner/name. None unless the remote is on the GitHub whose API this is."""
+    """Returns the remote's repository as owner/name, or None if it is not on the GitHub at `api_url`."""
     host, found = (urlsplit(api_url).hostname or "").removeprefix("api."), _REMOTE.fullmatch(remote_url)
     return found["repository"] if found and found["host"].lower() in (host, f"ssh.{host}") else None

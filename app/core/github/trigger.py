@@ -11,31 +11,31 @@ from app.core.github.event import RepositoryEvent
 from app.core.github.query import Query
 from app.core.problems import Invalid
 
-_ISSUE = ("query",)
-_PULL = ("query", "paths")
+_ISSUE_FILTERS = ("query",)
+_PULL_FILTERS = ("query", "paths")
 
 # GitHub's trigger ids, each with the filters that it takes.
 EVENTS: dict[str, tuple[str, ...]] = {
-    "issue_opened": _ISSUE,
-    "issue_closed": _ISSUE,
-    "issue_reopened": _ISSUE,
-    "issue_labeled": (*_ISSUE, "labels"),
-    "issue_assigned": (*_ISSUE, "assignees"),
+    "issue_opened": _ISSUE_FILTERS,
+    "issue_closed": _ISSUE_FILTERS,
+    "issue_reopened": _ISSUE_FILTERS,
+    "issue_labeled": (*_ISSUE_FILTERS, "labels"),
+    "issue_assigned": (*_ISSUE_FILTERS, "assignees"),
     "issue_comment": ("body_substring",),
-    "sub_issue_added": _ISSUE,
-    "pull_request_opened": _PULL,
-    "pull_request_synchronize": _PULL,
-    "pull_request_merged": _PULL,
-    "pull_request_closed": _PULL,
-    "pull_request_reopened": _PULL,
-    "pull_request_ready_for_review": _PULL,
-    "pull_request_converted_to_draft": _PULL,
-    "pull_request_merge_conflict": _PULL,
-    "pull_request_labeled": (*_PULL, "labels"),
-    "pull_request_assigned": (*_PULL, "assignees"),
-    "pull_request_review_requested": _PULL,
-    "pull_request_review_dismissed": _PULL,
-    "pull_request_review_submitted": (*_PULL, "states"),
+    "sub_issue_added": _ISSUE_FILTERS,
+    "pull_request_opened": _PULL_FILTERS,
+    "pull_request_synchronize": _PULL_FILTERS,
+    "pull_request_merged": _PULL_FILTERS,
+    "pull_request_closed": _PULL_FILTERS,
+    "pull_request_reopened": _PULL_FILTERS,
+    "pull_request_ready_for_review": _PULL_FILTERS,
+    "pull_request_converted_to_draft": _PULL_FILTERS,
+    "pull_request_merge_conflict": _PULL_FILTERS,
+    "pull_request_labeled": (*_PULL_FILTERS, "labels"),
+    "pull_request_assigned": (*_PULL_FILTERS, "assignees"),
+    "pull_request_review_requested": _PULL_FILTERS,
+    "pull_request_review_dismissed": _PULL_FILTERS,
+    "pull_request_review_submitted": (*_PULL_FILTERS, "states"),
     "pull_request_comment": ("comment_types", "body_substring"),
 }
 POLLABLE = tuple(name for name in EVENTS if name not in ("sub_issue_added", "pull_request_merge_conflict"))
@@ -50,8 +50,9 @@ Phrases = Annotated[tuple[Phrase, ...], Field(max_length=100)]
 
 
 class GitHubTrigger(StrictModel):
-    """Valid for the cloud. A local automation must also pass `require_pollable`.
+    """The events of a repository that start a run, and the filters on them.
 
+    Any instance is valid for the cloud; a local automation must also pass `require_pollable`.
     An empty filter lets everything through, and a filter narrows only the events that take it.
     """
 
@@ -90,11 +91,11 @@ class GitHubTrigger(StrictModel):
     @field_validator(*FILTERS)
     @classmethod
     def _fits_an_event(cls, value: object, info: ValidationInfo) -> object:
-        takers = [event for event, filters in EVENTS.items() if info.field_name in filters]
-        if value and "events" in info.data and set(takers).isdisjoint(info.data["events"]):
+        accepting = [event for event, filters in EVENTS.items() if info.field_name in filters]
+        if value and "events" in info.data and set(accepting).isdisjoint(info.data["events"]):
             raise ValueError(
                 f"None of the chosen events takes {info.field_name}. "
-                f"Clear it, or add an event that does, such as {takers[0]}."
+                f"Clear it, or add an event that does, such as {accepting[0]}."
             )
         return value
 
@@ -105,7 +106,7 @@ class GitHubTrigger(StrictModel):
         return {name: value for name in EVENTS[event] if (value := getattr(self, name))}
 
     def require_pollable(self) -> None:
-        """Refuse what only GitHub itself can detect or judge."""
+        """Raises if the trigger has an event or a filter that works only in the cloud."""
         if hidden := [event for event in self.events if event not in POLLABLE]:
             raise Invalid(
                 f"Polling can't detect {hidden[0]}. Remove it, or run the automation in the cloud.",
@@ -120,14 +121,17 @@ class GitHubTrigger(StrictModel):
             raise Invalid(f"{error}. Write each path as in .gitignore.", field="trigger.paths") from None
 
     def matches(self, event: RepositoryEvent, changed_paths: Iterable[str] = ()) -> bool:
-        """`changed_paths` is read last and only if needed, so it may be a generator that fetches them."""
+        """Returns whether the event passes every filter.
+
+        `changed_paths` is read last and only if needed, so it may be a generator that fetches them.
+        """
         if event.event not in self.events or event.repository.lower() != self.repository.lower():
             return False
         tests: dict[str, Callable[[], bool]] = {
             "query": lambda: Query.parse(self.query or "").matches(event),
             "body_substring": lambda: (self.body_substring or "").casefold() in event.comment.casefold(),
-            "labels": lambda: _among(event.label_added, self.labels),
-            "assignees": lambda: _among(event.assignee_added, self.assignees),
+            "labels": lambda: _is_among(event.label_added, self.labels),
+            "assignees": lambda: _is_among(event.assignee_added, self.assignees),
             "states": lambda: event.review_state in self.states,
             "comment_types": lambda: event.comment_type in self.comment_types,
             "paths": lambda: any(map(GitIgnoreSpec.from_lines(self.paths).match_file, changed_paths)),
@@ -135,5 +139,5 @@ class GitHubTrigger(StrictModel):
         return all(test() for name, test in tests.items() if name in self.filters_of(event.event))
 
 
-def _among(name: str, names: tuple[str, ...]) -> bool:
+def _is_among(name: str, names: tuple[str, ...]) -> bool:
     return name.casefold() in map(str.casefold, names)

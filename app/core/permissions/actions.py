@@ -26,7 +26,7 @@ class ActionKind(StrEnum):
 @dataclass(frozen=True)
 class Action:
     kind: ActionKind
-    # The agent's own words. Shown, never judged.
+    # The agent's own description. It is shown to the user, and never used to decide.
     title: str = ""
     # The agent's name for its tool; for MCP, the name without its server.
     tool: str | None = None
@@ -41,7 +41,7 @@ class Action:
 
     @property
     def subject(self) -> str:
-        """The real command, address, tool or files."""
+        """The command, address, tool or files that the action is about, in preference to its title."""
         if self.kind is ActionKind.MCP and self.server and self.tool:
             return f"{self.server}/{self.tool}"
         return self.command or self.url or ", ".join(self.paths) or self.tool or self.title

@@ -1,4 +1,4 @@
-"""An action in the terms of the allow-lists, and what "Always for this automation" adds to them."""
+"""Turns an action into allow-list patterns, which "Always for this automation" then saves."""
 
 import shlex
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from typing import Literal
 from app.core.permissions.actions import Action, ActionKind
 from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.shell import parse
-from app.core.permissions.paths import Resolve, at_home, host_of, lexical, locate
+from app.core.permissions.paths import Resolve, expand_home, host_of, normalize, resolve_path
 
 AllowList = Literal["allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts"]
 
@@ -21,19 +21,25 @@ class Grant:
     patterns: tuple[str, ...]
 
 
-def grant_for(action: Action, *, workspace: Path, resolve: Resolve = lexical) -> Grant | None:
-    """The patterns that allow just this action. Given `resolve`, a link is granted by its target."""
+def grant_for(action: Action, *, workspace: Path, resolve: Resolve = normalize) -> Grant | None:
+    """Returns the patterns that allow just this action, or None if no pattern can.
+
+    Given `resolve`, a link is granted by its target.
+    """
     match action.kind:
         case ActionKind.COMMAND:
             try:
                 parts = parts_of(action, workspace)
             except Unparsable:
                 return None
-            return _grant("allowed_commands", (part.source for part in parts if not _enters(part, workspace)))
+            return _grant(
+                "allowed_commands",
+                (part.source for part in parts if not _is_cd_into_workspace(part, workspace)),
+            )
         case ActionKind.READ | ActionKind.EDIT:
-            places = [locate(path, workspace, resolve) for path in paths_of(action, workspace)]
-            known = all(place.known for place in places)
-            return _grant("allowed_paths", (str(place.real) for place in places)) if known else None
+            targets = [resolve_path(path, workspace, resolve) for path in paths_of(action, workspace)]
+            known = all(target.known for target in targets)
+            return _grant("allowed_paths", (str(target.real) for target in targets)) if known else None
         case ActionKind.NETWORK if action.url:
             return _grant("allowed_hosts", [host_of(action.url)])
         case _:
@@ -49,22 +55,25 @@ def tool_name(action: Action) -> str | None:
 def paths_of(action: Action, workspace: Path) -> list[Path]:
     # A search that names no folder searches the current one.
     paths = action.paths or (["."] if action.kind is ActionKind.READ else [])
-    return [workspace / (action.cwd or "") / at_home(path) for path in paths]
+    return [workspace / (action.cwd or "") / expand_home(path) for path in paths]
 
 
 def parts_of(action: Action, workspace: Path) -> list[Part]:
-    """A command that starts in another folder is judged as if it began with `cd`."""
+    """Parses the action's command. One that starts in another folder gets a `cd` in front."""
     parts = parse(action.command or "")
     if not action.cwd or workspace / action.cwd == workspace:
         return parts
     return [*parse(f"cd {shlex.quote(str(workspace / action.cwd))} && true")[:1], *parts]
 
 
-def _enters(part: Part, workspace: Path) -> bool:
-    """Whether it is a `cd` that needs no grant, and whose path the next worktree won't share."""
+def _is_cd_into_workspace(part: Part, workspace: Path) -> bool:
+    """Returns whether the part is a `cd` to a folder of the workspace.
+
+    That needs no grant, and its path would not match in the next run's worktree.
+    """
     if part.program != "cd" or part.assignments or part.redirections:
         return False
-    return lexical(Path(part.words[-1].text)).is_relative_to(workspace)
+    return normalize(Path(part.words[-1].text)).is_relative_to(workspace)
 
 
 def _grant(field: AllowList, names: Iterable[str | None]) -> Grant | None:

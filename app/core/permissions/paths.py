@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 Resolve = Callable[[Path], Path]
 
-# Stands for a place that only the running command would know. It is in no workspace.
-NOWHERE = Path("/<unknown>")
+# Stands for a path that is known only when the command runs. It is outside every workspace.
+UNKNOWN_PATH = Path("/<unknown>")
 
 # Whoever writes these chooses what git or an agent runs next, unasked. A file named HEAD
 # makes its folder a bare repository, whose `config` git obeys.
-_GUARDED = re.compile(
+_PROTECTED = re.compile(
     r"""(?:^|/)(
         \.git | \.gitconfig | head$ | \.husky | \.githooks
         | \.agents | \.claude | \.claude\.json | \.codex | \.copilot | \.cursor | \.gemini
@@ -44,48 +44,48 @@ class ResolvedPath:
 
     @property
     def known(self) -> bool:
-        return not self.real.is_relative_to(NOWHERE)
+        return not self.real.is_relative_to(UNKNOWN_PATH)
 
     @property
-    def guarded_name(self) -> str | None:
+    def protected_name(self) -> str | None:
         """The part of the path that belongs to git, or to an agent's settings or hooks."""
-        found = _GUARDED.search(str(self.real)) or _GUARDED.search(str(self.written))
+        found = _PROTECTED.search(str(self.real)) or _PROTECTED.search(str(self.written))
         return found[1] if found else None
 
-    def is_covered_by(self, pattern: str) -> bool:
-        """The narrow reading, for allowing: only the real path counts, and `*.md` stays inside."""
-        pattern = at_home(pattern).removeprefix("./")
+    def matches_to_allow(self, pattern: str) -> bool:
+        """Matches strictly, for a rule that allows: by the real path, and `*.md` only in the workspace."""
+        pattern = expand_home(pattern).removeprefix("./")
         if pattern.startswith("/"):
-            return self.known and _within(self.absolute, pattern)
-        return self.inside and _within(self.real, pattern)
+            return self.known and _matches_path_or_parent(self.absolute, pattern)
+        return self.inside and _matches_path_or_parent(self.real, pattern)
 
-    def is_caught_by(self, pattern: str) -> bool:
-        """The wide reading, for forbidding: either path, in any letter case, at any depth."""
-        pattern = at_home(pattern).removeprefix("./").lower()
+    def matches_to_forbid(self, pattern: str) -> bool:
+        """Matches broadly, for a rule that forbids: by either path, in any letter case, at any depth."""
+        pattern = expand_home(pattern).removeprefix("./").lower()
         anchored = pattern if pattern.startswith("/") else f"*/{pattern}"
         for path in (self.written, self.real):
             # Folders above the workspace are no part of a file's name within it.
             start = self.workspace if pattern.startswith("/") else Path("/")
-            if _within(Path(str(start / path).lower()), anchored):
+            if _matches_path_or_parent(Path(str(start / path).lower()), anchored):
                 return True
         return False
 
 
-def locate(path: Path, workspace: Path, resolve: Resolve) -> ResolvedPath:
+def resolve_path(path: Path, workspace: Path, resolve: Resolve) -> ResolvedPath:
     root = resolve(workspace)
     try:
         real = resolve(path)
     except (OSError, RuntimeError, ValueError):
-        real = NOWHERE  # A loop of links, or a name that no file can have.
-    written = _relative(_relative(lexical(path), workspace), root)
+        real = UNKNOWN_PATH  # A loop of links, or a name that no file can have.
+    written = _relative(_relative(normalize(path), workspace), root)
     return ResolvedPath(written, _relative(real, root), root)
 
 
-def lexical(path: Path) -> Path:
+def normalize(path: Path) -> Path:
     return Path(normpath(path))
 
 
-def at_home(path: str) -> str:
+def expand_home(path: str) -> str:
     # Unlike pathlib's, this leaves an unknown user's `~name` as it is.
     return expanduser(path) if "\0" not in path else path  # noqa: PTH111
 
@@ -104,7 +104,7 @@ def _relative(path: Path, folder: Path) -> Path:
     return path.relative_to(folder) if path.is_relative_to(folder) else path
 
 
-def _within(path: Path, pattern: str) -> bool:
-    """Whether the pattern names the path or a folder above it. `**/` may stand for no folder."""
+def _matches_path_or_parent(path: Path, pattern: str) -> bool:
+    """Returns whether the pattern matches the path or a folder above it. `**/` may match no folder."""
     patterns = {pattern.rstrip("/") or "/", pattern.replace("**/", "")}
     return any(fnmatchcase(str(each), glob) for each in (path, *path.parents) for glob in patterns)

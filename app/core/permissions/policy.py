@@ -11,7 +11,7 @@ from pydantic import StringConstraints, ValidationError
 
 from app.core.fields import StrictModel, first_error
 from app.core.permissions.actions import RUN_TOOLS_SERVER
-from app.core.permissions.commands.parts import fits
+from app.core.permissions.commands.parts import matches_pattern
 from app.core.permissions.paths import ResolvedPath
 from app.core.permissions.verdicts import Decision, Verdict, strictest
 from app.core.problems import Invalid
@@ -23,8 +23,8 @@ Matches = Callable[[str], bool]
 NO_OBJECTION = Decision(Verdict.ALLOW, "policy", "The policy has nothing against it.")
 
 
-class Lists(StrictModel):
-    # Without this list, all that is not denied passes. With an empty one, nothing does.
+class PatternLists(StrictModel):
+    # If this is None, all that is not denied passes. If it is empty, nothing does.
     allow: Patterns | None = None
     deny: Patterns = []  # noqa: RUF012
     approve: Patterns = []  # noqa: RUF012
@@ -35,19 +35,19 @@ class Intent(StrictModel):
 
 
 class PolicyFile(StrictModel):
-    agents: Lists = Lists()
-    models: Lists = Lists()
-    tools: Lists = Lists()
-    commands: Lists = Lists()
-    paths: Lists = Lists()
-    hosts: Lists = Lists()
-    mcp_servers: Lists = Lists()
+    agents: PatternLists = PatternLists()
+    models: PatternLists = PatternLists()
+    tools: PatternLists = PatternLists()
+    commands: PatternLists = PatternLists()
+    paths: PatternLists = PatternLists()
+    hosts: PatternLists = PatternLists()
+    mcp_servers: PatternLists = PatternLists()
     intent: Intent = Intent()
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Each file is asked by itself and the strictest answer wins, so files only tighten one another."""
+    """All policy files together. The strictest file's answer wins, so one can only tighten another."""
 
     files: tuple[PolicyFile, ...] = ()
 
@@ -67,17 +67,17 @@ class Policy:
     @property
     def restricts_actions(self) -> bool:
         topics: tuple[Topic, ...] = ("tools", "commands", "paths", "hosts", "mcp_servers")
-        return any(lists != Lists() for topic in topics for lists in self._lists(topic))
+        return any(lists != PatternLists() for topic in topics for lists in self._lists(topic))
 
     def needs_intent(self, workspace: Path) -> bool:
-        place = ResolvedPath(workspace, workspace, Path("/"))
-        return any(place.is_caught_by(glob) for file in self.files for glob in file.intent.repositories)
+        path = ResolvedPath(workspace, workspace, Path("/"))
+        return any(path.matches_to_forbid(glob) for file in self.files for glob in file.intent.repositories)
 
     def judge_agent(self, id: str) -> Decision:
         return self._judge_names("agents", f"the agent {id}", [id])
 
     def judge_model(self, name: str | None) -> Decision:
-        """None is the agent's own choice, which is on no list."""
+        """Judges a model by name. None means the agent's default model, which matches no pattern."""
         if name is None:
             return self._judge_names("models", "the agent's default model", [])
         return self._judge_names("models", f"the model {name}", [name, name.split(":", 1)[-1]])
@@ -96,19 +96,19 @@ class Policy:
         return self._judge_names("hosts", f"the host {host}", [host])
 
     def judge_command(self, command: str, spellings: Sequence[str], allowed: Matches) -> Decision:
-        def caught(pattern: str) -> bool:
-            return any(fits(spelling.lower(), pattern.lower()) for spelling in spellings)
+        def forbids(pattern: str) -> bool:
+            return any(matches_pattern(spelling.lower(), pattern.lower()) for spelling in spellings)
 
-        return self._judge("commands", f"`{command}`", caught, allowed)
+        return self._judge("commands", f"`{command}`", forbids, allowed)
 
-    def judge_path(self, place: ResolvedPath, *, surely_a_file: bool = True) -> Decision:
-        if not place.known and surely_a_file:
+    def judge_path(self, path: ResolvedPath, *, surely_a_file: bool = True) -> Decision:
+        if not path.known and surely_a_file:
             return self.judge_unknown("paths", "the file can't be told")
-        allowed = place.is_covered_by if surely_a_file else None
-        return self._judge("paths", f"the path {place.real}", place.is_caught_by, allowed)
+        allowed = path.matches_to_allow if surely_a_file else None
+        return self._judge("paths", f"the path {path.real}", path.matches_to_forbid, allowed)
 
     def judge_unknown(self, topic: Topic, cause: str) -> Decision:
-        """What can't be told apart might be the worst thing on the lists."""
+        """Gives the strictest answer that the topic's lists could give, for a subject that is not known."""
         why = f"The policy limits {topic}, and {cause}."
         if any(lists.deny or lists.allow is not None for lists in self._lists(topic)):
             return Decision(Verdict.REFUSE, "policy", why)
@@ -116,7 +116,7 @@ class Policy:
             return Decision(Verdict.ASK, "policy", why)
         return NO_OBJECTION
 
-    def _lists(self, topic: Topic) -> Iterator[Lists]:
+    def _lists(self, topic: Topic) -> Iterator[PatternLists]:
         return (getattr(file, topic) for file in self.files)
 
     def _judge_names(self, topic: Topic, subject: str, names: Sequence[str]) -> Decision:
@@ -125,12 +125,12 @@ class Policy:
 
         return self._judge(topic, subject, matches, matches)
 
-    def _judge(self, topic: Topic, subject: str, caught: Matches, allowed: Matches | None) -> Decision:
-        def answer(lists: Lists) -> Decision:
-            if rule := next(filter(caught, lists.deny), None):
+    def _judge(self, topic: Topic, subject: str, forbids: Matches, allowed: Matches | None) -> Decision:
+        def answer(lists: PatternLists) -> Decision:
+            if rule := next(filter(forbids, lists.deny), None):
                 why = f"The policy denies {subject} ({topic}.deny has {rule!r})."
                 return Decision(Verdict.REFUSE, "policy", why)
-            if rule := next(filter(caught, lists.approve), None):
+            if rule := next(filter(forbids, lists.approve), None):
                 why = f"The policy needs approval for {subject} ({topic}.approve has {rule!r})."
                 return Decision(Verdict.ASK, "policy", why)
             if allowed and lists.allow is not None and not any(map(allowed, lists.allow)):

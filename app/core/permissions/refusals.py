@@ -14,5 +14,6 @@ class Refusal:
     why: str
     # None where no allow-list can help: the policy said no, or the command can't be judged.
     grant: Grant | None
-    # The sandbox of a read-only run stops an edit whatever the lists say.
+    # The level to raise the automation to, since a read-only run's sandbox stops an edit whatever the lists
+    # say.
     needs_level: Permission | None = None

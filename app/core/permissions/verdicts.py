@@ -19,5 +19,5 @@ class Decision:
 
 
 def strictest(*decisions: Decision) -> Decision:
-    """Among equals, the first."""
+    """Returns the strictest decision, or the first of several that are equally strict."""
     return max(decisions, key=lambda decision: list(Verdict).index(decision.verdict))

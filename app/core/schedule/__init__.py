@@ -1,1 +1,1 @@
-"""Cron, slots and the pacing of background work."""
+"""Cron expressions, and the pacing of background work."""

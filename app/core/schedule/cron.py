@@ -22,7 +22,7 @@ _LAST_MINUTE = timedelta(hours=23, minutes=59)
 
 @dataclass(frozen=True)
 class Backlog:
-    """The slots that have come due, the last of them, and the one before it."""
+    """How many slots have come due, the latest of them, and the one before it."""
 
     count: int
     latest: datetime
@@ -45,13 +45,13 @@ class Cron:
         return next(self.upcoming(after, zone))
 
     def upcoming(self, after: datetime, zone: ZoneInfo) -> Iterator[datetime]:
-        """Every slot strictly after `after`, in UTC."""
+        """Yields every slot strictly after `after`, in UTC."""
         for start, offsets in self._days(after, zone):
             for offset in offsets:
                 yield start + offset
 
     def backlog(self, first: datetime, now: datetime, zone: ZoneInfo) -> Backlog:
-        """The slots from `first`, which counts as one, up to and including `now`."""
+        """Counts the slots from `first` up to `now`, both included."""
         first = first.astimezone(UTC)
         if now < first.replace(second=0, microsecond=0) + _MINUTE:
             return Backlog(1, first, None)
@@ -66,16 +66,17 @@ class Cron:
         return Backlog(count, latest, previous)
 
     def _days(self, after: datetime, zone: ZoneInfo) -> Iterator[tuple[datetime, Sequence[timedelta]]]:
-        """Each matching day's slots after `after`: the day's start in UTC, and offsets from it."""
+        """Yields each matching day's start in UTC, with the offsets from it of its slots after `after`."""
         after = after.astimezone(UTC)
         today = after.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0, tzinfo=None)
-        midnights = croniter(self._midnights, today - _MINUTE)
+        midnights = croniter(self._days_expression, today - _MINUTE)
         while True:
             midnight = midnights.get_next(datetime).replace(tzinfo=zone)
             start, offsets = midnight.astimezone(UTC), self._offsets_from(midnight)
             if remaining := offsets[bisect_right(offsets, after - start) :]:
                 yield start, remaining
-                # The end of a gap can be the next day's first slot too.
+                # A slot moved to the end of a spring gap can equal the next day's first, and must not come
+                # twice.
                 after = start + remaining[-1]
 
     def _offsets_from(self, midnight: datetime) -> Sequence[timedelta]:
@@ -85,40 +86,43 @@ class Cron:
         slots = {slot for time in self._times_of_day for slot in self._instants(midnight + time)}
         return sorted(slot - start for slot in slots)
 
-    def _instants(self, wall: datetime) -> tuple[datetime, ...]:
-        """When a wall-clock time fires on a day when the clocks change."""
-        first_pass, second_pass = _passes(wall)
+    def _instants(self, local_time: datetime) -> tuple[datetime, ...]:
+        """Returns the instants at which a local time fires on a day when the clocks change."""
+        first_pass, second_pass = _utc_readings(local_time)
         if first_pass <= second_pass:
             return (first_pass,) if self.fields.fixed_time else (first_pass, second_pass)
-        return (_end_of_gap(wall),) if self.fields.fixed_time else ()
+        return (_end_of_gap(local_time),) if self.fields.fixed_time else ()
 
     @cached_property
     def _times_of_day(self) -> Sequence[timedelta]:
         return [_time_of_day(hour, minute) for hour in self.fields.hours for minute in self.fields.minutes]
 
     @cached_property
-    def _midnights(self) -> str:
-        # Lists, never ranges: croniter reads 9-9 as the whole cycle.
+    def _days_expression(self) -> str:
+        # Values are written as lists, because croniter reads the range 9-9 as the whole cycle.
         months = self.fields.months if len(self.fields.months) < 12 else None
-        return f"0 0 {_listed(self.fields.days)} {_listed(months)} {_listed(self.fields.weekdays)}"
+        return "0 0 " + " ".join(map(_as_cron_list, (self.fields.days, months, self.fields.weekdays)))
 
 
 @lru_cache(maxsize=24 * 60)
 def _time_of_day(hour: int, minute: int) -> timedelta:
-    """Shared, so that thousands of schedules don't each hold their own."""
+    """Returns a cached offset from midnight, so that thousands of schedules share the same objects."""
     return timedelta(hours=hour, minutes=minute)
 
 
-def _listed(values: Values | None) -> str:
+def _as_cron_list(values: Values | None) -> str:
     return ",".join(map(str, values)) if values else "*"
 
 
-def _passes(wall: datetime) -> tuple[datetime, datetime]:
-    """Equal for an ordinary time, in order for a repeated one, and reversed for one in a gap."""
-    return wall.astimezone(UTC), wall.replace(fold=1).astimezone(UTC)
+def _utc_readings(local_time: datetime) -> tuple[datetime, datetime]:
+    """Converts a local time to UTC with fold 0 and with fold 1.
+
+    The two are equal for an ordinary time, in order for a repeated one, and reversed for one in a gap.
+    """
+    return local_time.astimezone(UTC), local_time.replace(fold=1).astimezone(UTC)
 
 
-def _end_of_gap(wall: datetime) -> datetime:
-    while (passes := _passes(wall))[0] > passes[1]:
-        wall += _MINUTE
+def _end_of_gap(local_time: datetime) -> datetime:
+    while (passes := _utc_readings(local_time))[0] > passes[1]:
+        local_time += _MINUTE
     return passes[0]

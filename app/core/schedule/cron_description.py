@@ -1,11 +1,11 @@
-"""A cron expression in English, told from the values that it allows rather than from its text."""
+"""Describes a cron expression in English, from the values that it allows rather than from its text."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from app.core.schedule.cron_fields import MONTH_NAMES, WEEKDAY_NAMES, Fields, Values
 
-_MOST_TIMES_LISTED = 4
+_MAX_TIMES_LISTED = 4
 
 
 def describe(fields: Fields) -> str:
@@ -16,7 +16,7 @@ def describe(fields: Fields) -> str:
 
 def _times(minutes: Values, hours: Values) -> str:
     times = [f"{hour:02}:{minute:02}" for hour in hours for minute in minutes]
-    if len(times) <= _MOST_TIMES_LISTED:
+    if len(times) <= _MAX_TIMES_LISTED:
         return f"At {_joined(times)}"
     past = _spans(minutes, ":{:02}".format)
     at = "" if minutes == (0,) else f" at {past}"
@@ -60,7 +60,7 @@ def _days(days: Values, *, of: str) -> str:
 
 
 def _weekdays(weekdays: Values) -> str:
-    # Weeks start on Monday, unless that would cut a run such as Sunday to Thursday in two.
+    # Weeks start on Monday, unless that would cut a range such as Sunday to Thursday in two.
     if _even_step(weekdays) != 1:
         weekdays = tuple(sorted(weekday or 7 for weekday in weekdays))
     words = _spans(weekdays, lambda weekday: WEEKDAY_NAMES[weekday % 7])
@@ -73,7 +73,7 @@ def _even_step(values: Values) -> int | None:
 
 
 def _cycle_step(values: Values, cycle: int) -> int | None:
-    """The step, if it also holds from one cycle into the next: */15 does, and */45 doesn't."""
+    """Returns the step between values if it also holds into the next cycle, as for */15 but not */45."""
     step = cycle // len(values)
     return step if cycle % step == 0 and values == tuple(range(0, cycle, step)) else None
 
@@ -83,7 +83,7 @@ def _every(step: int, unit: str) -> str:
 
 
 def _spans(values: Values, name: Callable[[int], str]) -> str:
-    """A list in which three or more neighbours read as "a to b"."""
+    """Lists the values, writing three or more consecutive ones as "a to b"."""
     parts: list[str] = []
     for _, run in groupby(enumerate(values), key=lambda pair: pair[1] - pair[0]):
         names = [name(value) for _, value in run]

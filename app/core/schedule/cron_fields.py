@@ -1,4 +1,4 @@
-"""VS Code's cron grammar: five fields in, the values that they allow out."""
+"""Parses VS Code's cron grammar into the values that each of the five fields allows."""
 
 import re
 from dataclasses import dataclass
@@ -43,20 +43,20 @@ class _Field:
 
     def _range(self, item: str) -> range:
         if not item:
-            raise self._mistake("has an empty item. Remove the extra comma.")
+            raise self._error("has an empty item. Remove the extra comma.")
         if not (match := _ITEM.fullmatch(item)):
-            raise self._mistake(f"can't hold {item[:20]!r}. Use *, a value, a-b, */step or a-b/step.")
+            raise self._error(f"can't hold {item[:20]!r}. Use *, a value, a-b, */step or a-b/step.")
         first, last, step = match["first"], match["last"], _number(match["step"] or "1")
         if step == 0:
-            raise self._mistake("has a step of 0. Use a step of 1 or more.")
+            raise self._error("has a step of 0. Use a step of 1 or more.")
         if first is None:
             return range(self.low, self.high + 1, step)
         start, end = self._value(first), self._value(last or first)
         if match["step"] and last is None:
-            raise self._mistake(f"has a step after a single value. Write {start}-{self.high}/{step}.")
+            raise self._error(f"has a step after a single value. Write {start}-{self.high}/{step}.")
         if start > end:
             split = f"{start}-{self.high}" + (f",{self.low}-{end}" if end or not self.names else "")
-            raise self._mistake(f"has a range that runs backwards, {item[:20]}. Write {split}.")
+            raise self._error(f"has a range that runs backwards, {item[:20]}. Write {split}.")
         return range(start, end + 1, step)
 
     def _value(self, text: str) -> int:
@@ -66,9 +66,9 @@ class _Field:
         if text.upper() in short_names:
             return self.low + short_names.index(text.upper())
         or_names = f", or {short_names[0]} to {short_names[-1]}" if short_names else ""
-        raise self._mistake(f"can't hold {text[:20]!r}. Use {self.low} to {self.high}{or_names}.")
+        raise self._error(f"can't hold {text[:20]!r}. Use {self.low} to {self.high}{or_names}.")
 
-    def _mistake(self, cause_and_fix: str) -> Invalid:
+    def _error(self, cause_and_fix: str) -> Invalid:
         return Invalid(f"The {self.label} field {cause_and_fix}", field="expression")
 
 
@@ -82,7 +82,7 @@ _FIELDS = (
 
 
 def read_fields(expression: str) -> Fields:
-    texts = _five_texts(expression)
+    texts = _split_fields(expression)
     minutes, hours, days, months, weekdays = map(_Field.read, _FIELDS, texts)
     weekdays = tuple(sorted({weekday % 7 for weekday in weekdays}))
     by_date, by_weekday = texts[2] != "*", texts[4] != "*"
@@ -106,7 +106,7 @@ def read_fields(expression: str) -> Fields:
     )
 
 
-def _five_texts(expression: str) -> list[str]:
+def _split_fields(expression: str) -> list[str]:
     texts = expression.split()
     if len(texts) != len(_FIELDS):
         raise Invalid(

@@ -1,4 +1,4 @@
-"""Whether the scheduler is alive, for the status bar and /healthz."""
+"""Tracks whether the scheduler is alive, for the status bar and /healthz."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ class Heartbeat:
     just_woke: bool = False
 
     def trouble(self, *, awake: float) -> str | None:
+        """Returns why the scheduler is not working, or None if it is."""
         if self.failure:
             return self.failure
         if awake - self.last_beat > STALLED_AFTER_SECONDS:

@@ -1,10 +1,10 @@
-"""Keeps a chore that asks another service to its period, however often it is woken."""
+"""Limits how often a background task calls another service, however often the task is woken."""
 
 from collections.abc import Callable
 
-# Until something is signalled, there is no reason to look.
+# How long a task with nothing to do sleeps. A signal wakes it sooner.
 IDLE_SECONDS = 3600.0
-# Nothing signals that the machine has settled after sleep.
+# How soon a task tries again just after sleep, since no signal says that the machine has stayed awake.
 JUST_WOKE_SECONDS = 2.0
 
 
@@ -13,9 +13,12 @@ class Throttle:
         self._awake = awake
         self._not_before = 0.0
 
-    def keep(self, ask: Callable[[], float], *, every: float) -> float:
-        """Ask if it is time, and return the seconds until it next is. `ask` may return a longer wait."""
+    def keep(self, task: Callable[[], float], *, every: float) -> float:
+        """Calls `task` if it is due, and returns the seconds until it is due again.
+
+        That is `every`, or the longer wait that `task` returns.
+        """
         if self._awake() >= self._not_before:
-            seconds = max(ask(), every)
+            seconds = max(task(), every)
             self._not_before = self._awake() + seconds
         return self._not_before - self._awake()

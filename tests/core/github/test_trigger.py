@@ -87,7 +87,7 @@ def test_a_query_is_judged_as_github_would(query, matches):
     assert trigger("issue_opened", query=query).matches(event()) is matches
 
 
-def test_an_app_is_named_as_in_search():
+def test_author_app_slash_name_matches_the_bots_login():
     assert trigger("issue_opened", query="author:app/renovate").matches(event(author="renovate[bot]"))
 
 
@@ -128,7 +128,7 @@ def test_no_text_can_close_or_forge_the_untrusted_block(fact):
     assert json.loads("".join(data))[fact] == text
 
 
-def test_the_block_hides_nothing_and_is_bounded():
+def test_the_untrusted_block_is_bounded_and_has_no_invisible_characters():
     huge = "<" * 100_000
     names = {"labels": [huge] * 200, "assignees": [huge] * 200}
     block = event(title=huge, body=huge, comment=huge, **names).as_untrusted_block()

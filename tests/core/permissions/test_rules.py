@@ -100,7 +100,7 @@ UNGRANTABLE = [edit(), read("a\0b"), command("for f in *; do rm $f; done"), Acti
     ],
     ids=["looking", "editing", "anything else"],
 )
-def test_each_level_answers_as_its_table_says(judge, actions, verdicts):
+def test_each_level_allows_asks_or_refuses_as_documented(judge, actions, verdicts):
     for action in actions:
         assert [judge(action, level).verdict for level in Permission] == verdicts, action
 
@@ -132,13 +132,13 @@ wc -l < README.md
 
 
 @pytest.mark.parametrize("line", LOOK_ONLY.strip().splitlines())
-def test_what_models_type_to_look_around_is_allowed_under_read_only(judge, workspace, line):
+def test_common_look_only_commands_are_allowed_under_read_only(judge, workspace, line):
     decision = judge(command(line.replace("WORKSPACE", str(workspace))))
 
     assert (decision.verdict, decision.by) == (ALLOW, "level"), decision.why
 
 
-DOES_MORE = r"""
+NOT_LOOK_ONLY = r"""
 git log; rm x
 git log && rm x
 git log & rm x
@@ -267,7 +267,7 @@ git log |
 """
 
 
-@pytest.mark.parametrize("line", [*DOES_MORE.strip().splitlines(), "git log\nrm x", "", "(" * 500 + "ls"])
+@pytest.mark.parametrize("line", [*NOT_LOOK_ONLY.strip().splitlines(), "git log\nrm x", "", "(" * 500 + "ls"])
 def test_a_command_that_may_do_more_than_look_is_refused_under_read_only(judge, line):
     assert judge(command(line)).verdict is REFUSE
 
@@ -293,14 +293,14 @@ def test_words_are_split_as_the_real_shell_splits_them():
             parts = parse(line)
         except Unparsable:
             continue
-        if len(parts) == 1 and not any(word.doubt for word in parts[0].words):
+        if len(parts) == 1 and not any(word.expansion for word in parts[0].words):
             printed = subprocess.run(["/bin/sh", "-c", line], capture_output=True, text=True, env={}).stdout
             assert printed.split("\0")[:-1] == [word.text for word in parts[0].words[2:]], line
             checked += 1
     assert checked > 300
 
 
-def test_any_text_at_all_gets_an_answer(judge):
+def test_random_text_is_allowed_or_refused_and_never_raises(judge):
     chance = random.Random(7)
     pieces = [
         *shlex.split("git cd sed gh find bash -c -C -- - log loop ~x"),

@@ -61,7 +61,7 @@ def test_a_refusal_names_the_field_and_the_fix(expression, field, fix):
     assert len(str(refusal.value)) < 200
 
 
-def test_long_expressions_mean_what_short_ones_do():
+def test_a_huge_expression_parses_like_its_short_form():
     assert Cron.parse("5," * 400_000 + "5 */" + "9" * 9000 + " * * *") == Cron.parse("5 */24 * * *")
 
 
@@ -86,11 +86,11 @@ def test_long_expressions_mean_what_short_ones_do():
         ("0 0 2,11-13,23 jan,jul *", "At 00:00, on the 2nd, 11th to 13th and 23rd of January and July"),
     ],
 )
-def test_it_reads_as_english(expression, words):
+def test_an_expression_is_described_in_english(expression, words):
     assert Cron.parse(expression).in_words() == words
 
 
-def test_a_year_away_is_counted_to_the_minute():
+def test_a_backlog_of_a_year_counts_every_slot():
     first = datetime(2027, 1, 1, tzinfo=UTC)
     now = first + timedelta(days=365)
 
@@ -106,7 +106,7 @@ def test_a_slot_that_is_on_time_is_the_whole_backlog():
 
 
 def random_field(dice, low, high, *, wildcard):
-    """A field's text and the values that it stands for, made without the parser."""
+    """Returns a field's text and the values that it stands for, made without the parser."""
     if dice.random() < wildcard:
         return "*", set(range(low, high + 1))
     items, values = [], set()
@@ -127,22 +127,22 @@ def random_field(dice, low, high, *, wildcard):
 
 
 def oracle(fields, zone, start, end):
-    """Walk real time minute by minute, watching the wall clock as a cron daemon does."""
+    """Yields the slots by checking the local time at every real minute, as a cron daemon does."""
     texts, (minutes, hours, days, months, weekdays) = zip(*fields, strict=True)
     fixed = not texts[0].startswith("*") and not texts[1].startswith("*")
 
-    def matches(wall):
-        by_date, by_weekday = wall.day in days, bool({wall.isoweekday(), wall.isoweekday() % 7} & weekdays)
+    def matches(local):
+        by_date, by_weekday = local.day in days, bool({local.isoweekday(), local.isoweekday() % 7} & weekdays)
         day = (by_date and by_weekday) if "*" in (texts[2], texts[4]) else (by_date or by_weekday)
-        return day and wall.minute in minutes and wall.hour in hours and wall.month in months
+        return day and local.minute in minutes and local.hour in hours and local.month in months
 
     moment = start.replace(second=0) - timedelta(hours=3)
     furthest = moment.astimezone(zone).replace(tzinfo=None)
     while (moment := moment + MINUTE) <= end:
-        wall = moment.astimezone(zone).replace(tzinfo=None)
-        newly_reached = [furthest + MINUTE * n for n in range(1, (wall - furthest) // MINUTE + 1)]
-        furthest = max(furthest, wall)
-        if moment > start and any(map(matches, newly_reached if fixed else [wall])):
+        local = moment.astimezone(zone).replace(tzinfo=None)
+        newly_reached = [furthest + MINUTE * n for n in range(1, (local - furthest) // MINUTE + 1)]
+        furthest = max(furthest, local)
+        if moment > start and any(map(matches, newly_reached if fixed else [local])):
             yield moment
 
 

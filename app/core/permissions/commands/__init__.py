@@ -1,1 +1,4 @@
-"""What a shell command would do, as far as its text tells."""
+"""Works out from a shell command's text what it would do.
+
+A command is "look-only" if it is known to do nothing but read.
+"""

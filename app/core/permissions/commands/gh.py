@@ -1,10 +1,10 @@
-"""The GitHub CLI's commands that only look, and only at github.com."""
+"""Recognises the GitHub CLI's commands that only read, and only from github.com."""
 
 import re
 from collections.abc import Sequence
 
-from app.core.permissions.commands.options import DoesMore, Options, certain
-from app.core.permissions.commands.parts import Doubt, Word
+from app.core.permissions.commands.options import NotLookOnly, Options, literal_text
+from app.core.permissions.commands.parts import Expansion, Word
 
 HOST = "api.github.com"
 
@@ -22,20 +22,21 @@ _OPTIONS = Options(
 _API_OPTIONS = Options("iq:", "include paginate slurp jq=")
 
 
-def gh(words: Sequence[Word]) -> list[str]:
-    subcommand = " ".join(map(certain, words[:2]))
+def files_read_by_gh(words: Sequence[Word]) -> list[str]:
+    """Returns no files, since these commands read none. Raises NotLookOnly for any other command."""
+    subcommand = " ".join(map(literal_text, words[:2]))
     if subcommand.startswith("api "):
         found = _API_OPTIONS.read(words[1:])
     elif re.fullmatch(_SUBCOMMANDS, subcommand):
         found = _OPTIONS.read(words[2:])
     else:
-        raise DoesMore
+        raise NotLookOnly
     repositories = found.values("R", "repo") + (found.operands if subcommand == "repo view" else [])
     elsewhere = any(not re.fullmatch(r"[\w-]+/[\w.-]+", name) for name in repositories) or any(
         "://" in operand.removeprefix("https://github.com/") for operand in found.operands
     )
     filters = found.values("q", "jq")
-    computed = any(word.doubt > Doubt.RUN_VALUE for word in words)
+    computed = any(word.expansion > Expansion.RUN_VARIABLE for word in words)
     if elsewhere or any(computed or re.search(r"(?i)\benv\b", text) for text in filters):
-        raise DoesMore
+        raise NotLookOnly
     return []

@@ -1,40 +1,41 @@
-"""The git commands that only look."""
+"""Recognises the git commands that only read."""
 
 import re
 from collections.abc import Sequence
 from posixpath import join
 
-from app.core.permissions.commands.dangerous_options import hazardous_options
-from app.core.permissions.commands.options import DoesMore, Options, certain, named
-from app.core.permissions.commands.parts import Doubt, Word
+from app.core.permissions.commands.dangerous_options import dangerous_options
+from app.core.permissions.commands.options import NotLookOnly, Options, is_option_with_value, literal_text
+from app.core.permissions.commands.parts import Expansion, Word
 
-_QUIET_OPTIONS = r"--no-pager|-P|--no-optional-locks|--literal-pathspecs|--no-replace-objects"
-_QUIET_SETTINGS = r"(?i)core\.pager=(cat)?|color\.\w+=\w+|core\.quotepath=\w+"
+_HARMLESS_OPTIONS = r"--no-pager|-P|--no-optional-locks|--literal-pathspecs|--no-replace-objects"
+_HARMLESS_SETTINGS = r"(?i)core\.pager=(cat)?|color\.\w+=\w+|core\.quotepath=\w+"
 
-# These take hundreds of options, so here the few that do more are listed instead.
-_HISTORY = (
+# These subcommands take hundreds of options, so the few dangerous ones are listed instead of the safe ones.
+_READING_SUBCOMMANDS = (
     r"blame|cat-file|check-ignore|cherry|count-objects|describe|diff|diff-tree|for-each-ref|grep|log|"
     r"ls-files|ls-tree|merge-base|name-rev|rev-list|rev-parse|shortlog|show|show-ref|status|whatchanged"
 )
 _SHORT_FILE_OPTIONS = {"blame": r"-[^-L]*S", "grep": r"-[^-e]*f", "ls-files": r"-[^-x]*X"}
-_TAKES_TEXT = r"--(after|author|before|committer|date|format|grep|max-count|pretty|since|until)"
+_TEXT_OPTIONS = r"--(after|author|before|committer|date|format|grep|max-count|pretty|since|until)"
 
 # With a name and no `--list`, these two create a branch or a tag.
-_LISTING = (
+_LISTING_OPTIONS = (
     "color ignore-case list no-color contains= format= merged= no-contains= no-merged= points-at= sort="
 )
-_LISTS = {
-    "branch": Options("ailrv", f"{_LISTING} all remotes show-current verbose"),
-    "tag": Options("iln0123456789", _LISTING),
+_LISTING_SUBCOMMANDS = {
+    "branch": Options("ailrv", f"{_LISTING_OPTIONS} all remotes show-current verbose"),
+    "tag": Options("iln0123456789", _LISTING_OPTIONS),
 }
-_WHOLE_FORMS = (
+_EXACT_COMMANDS = (
     r"(--)?version|remote( -v| --verbose| get-url [\w.]+)?|worktree list( --porcelain)?|"
     r"config( --get)? (user\.name|user\.email|remote\.\w+\.url)|symbolic-ref( --short| -q)* [\w/]*HEAD|"
     r"branch( -a| -r)? --(no-)?merged"
 )
 
 
-def git(words: Sequence[Word]) -> list[str]:
+def files_read_by_git(words: Sequence[Word]) -> list[str]:
+    """Returns the paths that the command may read. Raises NotLookOnly if it may do more than read."""
     folder, rest = _leading_options(list(words))
     return [folder, *(join(folder, path) for path in _subcommand(rest))]
 
@@ -42,51 +43,54 @@ def git(words: Sequence[Word]) -> list[str]:
 def _leading_options(words: list[Word]) -> tuple[str, list[Word]]:
     folder = "."
     while len(words) > 1 and words[0].text.startswith("-"):
-        option = certain(words.pop(0))
+        option = literal_text(words.pop(0))
         if option == "-C":
-            folder = join(folder, certain(words.pop(0)))
-        elif option == "-c" and re.fullmatch(_QUIET_SETTINGS, certain(words[0])):
+            folder = join(folder, literal_text(words.pop(0)))
+        elif option == "-c" and re.fullmatch(_HARMLESS_SETTINGS, literal_text(words[0])):
             words.pop(0)
-        elif not re.fullmatch(_QUIET_OPTIONS, option):
-            raise DoesMore
+        elif not re.fullmatch(_HARMLESS_OPTIONS, option):
+            raise NotLookOnly
     return folder, words
 
 
 def _subcommand(words: list[Word]) -> list[str]:
     line = " ".join(word.source for word in words)
-    if re.fullmatch(_WHOLE_FORMS, line):
+    if re.fullmatch(_EXACT_COMMANDS, line):
         return []
-    name = certain(words[0]) if words else ""
-    if name in _LISTS:
-        found = _LISTS[name].read(words[1:])
+    name = literal_text(words[0]) if words else ""
+    if name in _LISTING_SUBCOMMANDS:
+        found = _LISTING_SUBCOMMANDS[name].read(words[1:])
         if found.operands and not found.values("l", "list"):
-            raise DoesMore
+            raise NotLookOnly
         return []
-    if re.fullmatch(_HISTORY, name) or re.match(r"stash (list|show)( |$)|reflog( show( |$)| -|$)", line):
-        return _history(name, words[1:])
-    raise DoesMore
+    if re.fullmatch(_READING_SUBCOMMANDS, name) or re.match(
+        r"stash (list|show)( |$)|reflog( show( |$)| -|$)", line
+    ):
+        return _possible_files(name, words[1:])
+    raise NotLookOnly
 
 
-def _history(name: str, words: list[Word]) -> list[str]:
-    """Revisions can't be told from files, so every word counts as a file."""
+def _possible_files(name: str, words: list[Word]) -> list[str]:
+    """Returns every word as a possible file, since a revision can't be told from a file name."""
     texts = [word.text for word in words]
     reads_a_list = _SHORT_FILE_OPTIONS.get(name, r"-[^-GLS]*O")
-    if hazardous_options("git", [name, *texts]) or any(re.match(reads_a_list, text) for text in texts):
-        raise DoesMore
+    if dangerous_options("git", [name, *texts]) or any(re.match(reads_a_list, text) for text in texts):
+        raise NotLookOnly
     paths = []
     for before, word in zip(["", *texts], words, strict=False):
-        if word.doubt and not _stays_text(before, word):
-            raise DoesMore
+        if word.expansion and not _is_safe_to_expand(before, word):
+            raise NotLookOnly
         paths.append(word.text)
         if not word.text.startswith("-"):
             paths.append(word.text.partition(":")[2])  # HEAD:path
-        elif not re.match(f"{_TAKES_TEXT}=", word.text):
+        elif not re.match(f"{_TEXT_OPTIONS}=", word.text):
             paths.append(word.text.partition("=")[2])
     return paths
 
 
-def _stays_text(before: str, word: Word) -> bool:
-    if named(word):
-        return bool(re.match(f"{_TAKES_TEXT}=", word.start)) and before != "--"
-    # With anything after it, an empty variable would leave that to be read as an option or a path.
-    return word.doubt is Doubt.RUN_VALUE and bool(re.fullmatch(r"\$\{?\w+\}?", word.text))
+def _is_safe_to_expand(before: str, word: Word) -> bool:
+    """Returns whether the shell's expansion of the word can become neither an option nor a path."""
+    if is_option_with_value(word):
+        return bool(re.match(f"{_TEXT_OPTIONS}=", word.start)) and before != "--"
+    # The variable must stand alone: if it were empty, any text after it would be read as an option or a path.
+    return word.expansion is Expansion.RUN_VARIABLE and bool(re.fullmatch(r"\$\{?\w+\}?", word.text))

@@ -1,13 +1,13 @@
-"""The commands that only look, and the files that each looks at."""
+"""Recognises the commands that only read, and finds the files that each one reads."""
 
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from app.core.permissions.commands.gh import gh
-from app.core.permissions.commands.git import git
-from app.core.permissions.commands.options import DoesMore, Options, certain
-from app.core.permissions.commands.parts import Doubt, Word
+from app.core.permissions.commands.gh import files_read_by_gh
+from app.core.permissions.commands.git import files_read_by_git
+from app.core.permissions.commands.options import NotLookOnly, Options, literal_text
+from app.core.permissions.commands.parts import Expansion, Word
 
 DIGITS = "0123456789"
 
@@ -67,21 +67,21 @@ _AWK_PRINT = r"""(?:NR *[<>=]=? *\d+ *)?\{ *print(?:[ ,$\d]|N[FR]|"[^"\\]*")*+;?
 
 
 def files_read(program: str, arguments: Sequence[Word]) -> list[str] | None:
-    """None unless the command is known only to look."""
+    """Returns the files that a look-only command reads, or None if the command is not known to be one."""
     try:
         return _PROGRAMS[program](arguments) if program in _PROGRAMS else None
-    except DoesMore:
+    except NotLookOnly:
         return None
 
 
 def _require(condition: object) -> None:
     if not condition:
-        raise DoesMore
+        raise NotLookOnly
 
 
 def _files(options: Options, words: Sequence[Word]) -> list[str]:
     found = options.read(words)
-    return [*found.operands, *map(certain, found.tail)]
+    return [*found.operands, *map(literal_text, found.tail)]
 
 
 def _no_files(options: Options, words: Sequence[Word]) -> list[str]:
@@ -97,18 +97,23 @@ def _search(options: Options, words: Sequence[Word]) -> list[str]:
 def _scripted(options: Options, script: str, words: Sequence[Word]) -> list[str]:
     found = options.read(words)
     _require(found.operands and re.fullmatch(script, found.operands[0]))
-    return [*found.operands[1:], *map(certain, found.tail[1:])]
+    return [*found.operands[1:], *map(literal_text, found.tail[1:])]
 
 
 def _echo(words: Sequence[Word]) -> list[str]:
     # A wildcard would list a folder, and a variable may hold a secret.
-    _require(all(word.doubt in (Doubt.NONE, Doubt.RUN_VALUE, Doubt.ENDING) for word in words))
+    _require(
+        all(
+            word.expansion in (Expansion.NONE, Expansion.RUN_VARIABLE, Expansion.QUOTED_SUBSTITUTION)
+            for word in words
+        )
+    )
     return []
 
 
 def _printf(words: Sequence[Word]) -> list[str]:
     # `-v` and `%n` set variables, PATH among them.
-    _require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", certain(words[0])))
+    _require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", literal_text(words[0])))
     return _echo(words[1:])
 
 
@@ -129,7 +134,7 @@ def _uniq(words: Sequence[Word]) -> list[str]:
 
 def _find(words: Sequence[Word]) -> list[str]:
     folders = []
-    rest = map(certain, words)
+    rest = map(literal_text, words)
     for text in rest:
         if re.fullmatch(_FIND_TESTS, text):
             next(rest, None)
@@ -150,8 +155,8 @@ _PROGRAMS: dict[str, Callable[[Sequence[Word]], list[str]]] = {
     "date": _date,
     "echo": _echo,
     "find": _find,
-    "gh": gh,
-    "git": git,
+    "gh": files_read_by_gh,
+    "git": files_read_by_git,
     "printf": _printf,
     "uniq": _uniq,
 }

@@ -6,23 +6,23 @@ from fnmatch import fnmatchcase
 
 
 class Unparsable(Exception):
-    """The line is malformed, or uses shell syntax that is not followed here."""
+    """The line is malformed, or uses shell syntax that the parser does not support."""
 
 
-class Doubt(IntEnum):
-    """How far the shell may change a word before the program sees it."""
+class Expansion(IntEnum):
+    """How the shell may change a word before the program sees it, from the least change to the most."""
 
     NONE = 0
     # One of the run's own variables, such as $DAWNRUN_COMMIT_RANGE.
-    RUN_VALUE = 1
-    # Names of files, which `glob` would find too.
+    RUN_VARIABLE = 1
+    # A wildcard that expands to the same file names as Python's `glob` gives.
     WILDCARD = 2
-    # A quoted substitution: one word, with any ending.
-    ENDING = 3
-    # Any number of any words.
+    # A quoted `$(…)`. The word stays one word, but its end is unknown.
+    QUOTED_SUBSTITUTION = 3
+    # The word may become any number of words, with any text.
     ANYTHING = 4
-    # A variable, which may also hold a secret.
-    ENVIRONMENT = 5
+    # Any other variable. It may become anything, and may also hold a secret.
+    VARIABLE = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Word:
     text: str
     # The text before the first expansion.
     start: str
-    doubt: Doubt = Doubt.NONE
+    expansion: Expansion = Expansion.NONE
 
     @classmethod
     def literal(cls, text: str) -> "Word":
@@ -41,9 +41,9 @@ class Word:
 
     @property
     def may_be_any_option(self) -> bool:
-        if self.doubt >= Doubt.ANYTHING:
+        if self.expansion >= Expansion.ANYTHING:
             return True
-        return self.doubt > Doubt.RUN_VALUE and self.start[:1] in "-" and "=" not in self.start
+        return self.expansion > Expansion.RUN_VARIABLE and self.start[:1] in "-" and "=" not in self.start
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ class Part:
     assignments: tuple[Word, ...] = ()
     words: tuple[Word, ...] = ()
     redirections: tuple[Redirection, ...] = ()
-    # The operator after it; ")" at the end of a nested command, "" at the end of the line.
-    joiner: str = ""
+    # The operator after the part; ")" at the end of a nested command, and "" at the end of the line.
+    separator: str = ""
 
     @property
     def program(self) -> str:
-        """The name alone for a system program; any other path stays, so `./git` is not git."""
+        """The bare name of a program in a system folder, and otherwise its path: `./git` is not git."""
         folder, _, name = self.words[0].text.rpartition("/") if self.words else ("", "", "")
         return f"{folder}/{name}" if folder not in _SYSTEM_FOLDERS else name
 
@@ -88,6 +88,6 @@ class Part:
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
-def fits(command: str, pattern: str) -> bool:
-    """`pytest *` also stands for `pytest` alone."""
+def matches_pattern(command: str, pattern: str) -> bool:
+    """Matches a command against a glob. `pytest *` also matches `pytest` alone."""
     return fnmatchcase(command, pattern) or fnmatchcase(command, pattern.removesuffix(" *"))

@@ -1,13 +1,13 @@
-"""Split a command line into the programs that it runs.
+"""Splits a command line into the programs that it runs.
 
-This follows only the syntax that sh, bash and zsh read alike, and refuses the rest: a general
+This accepts only the syntax that sh, bash and zsh read alike, and refuses the rest: a general
 parser would accept loops, functions and here-documents, whose effects can't be judged.
 """
 
 import re
 from dataclasses import replace
 
-from app.core.permissions.commands.parts import Doubt, Part, Redirection, Unparsable, Word
+from app.core.permissions.commands.parts import Expansion, Part, Redirection, Unparsable, Word
 from app.core.permissions.commands.words import Scanner
 
 MAX_CHARACTERS = 20_000
@@ -15,7 +15,7 @@ MAX_PARTS = 100
 MAX_DEPTH = 5
 
 _BLANK = r"(?:[ \t]|\\\n)*(?:#[^\n]*)?"
-_JOINER = r"&&|\|\||\|&?|;|&(?!>)|\n"
+_SEPARATOR = r"&&|\|\||\|&?|;|&(?!>)|\n"
 _REDIRECTION = r"&>>?|[0-9]?(?:>>|>&|>\||>|<&|<)"
 _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _KEYWORD = r"if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function|coproc|[!{}]|\[\["
@@ -24,7 +24,7 @@ _HARMLESS_ASSIGNMENT = r"(LANG|LC_[A-Z]+|TZ|NO_COLOR|COLUMNS)=\w[\w/+-]*(\.UTF-8
 
 
 def parse(line: str, depth: int = 0) -> list[Part]:
-    """Every part in the order of running, those in substitutions and `sh -c` included."""
+    """Returns every part in the order of running, including those in substitutions and `sh -c`."""
     if len(line) > MAX_CHARACTERS:
         raise Unparsable(f"it is longer than {MAX_CHARACTERS:,} characters")
     if re.search(r"[\x00-\x08\x0b-\x1f]", line):
@@ -47,30 +47,30 @@ class _Parser(Scanner):
     def commands(self) -> None:
         if self.depth > MAX_DEPTH:
             raise Unparsable("it is nested too deeply")
-        joiner = ""
+        separator = ""
         while True:
             while self.take(_BLANK + r"\n"):
                 pass
             self.take(_BLANK)
-            if self.done or self.sees(r"\)"):
+            if self.done or self.peek(r"\)"):
                 break
             part = self.command()
-            joiner = self.take(_JOINER)
-            self.add(replace(part, joiner=joiner))
-            if not joiner:
+            separator = self.take(_SEPARATOR)
+            self.add(replace(part, separator=separator))
+            if not separator:
                 break
-        if joiner in ("&&", "||", "|", "|&"):
-            raise Unparsable(f"nothing follows {joiner}")
+        if separator in ("&&", "||", "|", "|&"):
+            raise Unparsable(f"nothing follows {separator}")
 
     def nested(self) -> None:
-        if self.sees(r"\("):
+        if self.peek(r"\("):
             raise Unparsable("it uses arithmetic")
         self.depth += 1
         self.commands()
         self.depth -= 1
         if not self.take(r"\)"):
             raise Unparsable("a parenthesis is never closed")
-        self.parts.append(Part(joiner=")"))
+        self.parts.append(Part(separator=")"))
 
     def command(self) -> Part:
         start = self.position
@@ -106,8 +106,8 @@ class _Parser(Scanner):
         elif not self.parts and self.done and not part.redirections:
             self.parts += parse(script, self.depth + 1)
         else:
-            self.parts += [Part(redirections=part.redirections, joiner=")")]
-            self.parts += [*parse(script, self.depth + 1), Part(joiner=")")]
+            self.parts += [Part(redirections=part.redirections, separator=")")]
+            self.parts += [*parse(script, self.depth + 1), Part(separator=")")]
         if len(self.parts) > MAX_PARTS:
             raise Unparsable(f"it has more than {MAX_PARTS} parts")
 
@@ -120,17 +120,22 @@ def _part(words: list[Word], redirections: list[Redirection]) -> Part:
             assignments.append(assignment)
     if words and re.fullmatch(_KEYWORD, words[0].source):
         raise Unparsable(f"it uses the shell's `{words[0].source}`")
-    if words and words[0].doubt and not re.fullmatch(r"\[|~/[\w./-]+", words[0].source):
+    if words and words[0].expansion and not re.fullmatch(r"\[|~/[\w./-]+", words[0].source):
         raise Unparsable("the name of its program is computed")
     return Part(tuple(assignments), tuple(words), tuple(redirections))
 
 
 def _script_of(part: Part) -> str | None:
-    """The script in `bash -lc SCRIPT`, which is how some agents run every command."""
+    """Returns the script of `bash -lc SCRIPT`, which is how some agents run every command."""
     if part.program not in ("sh", "bash", "dash", "zsh") or part.assignments or len(part.words) < 3:
         return None
     *options, script = part.words[1:]
     plain = all(re.fullmatch(r"-[celu]+", option.source) for option in options)
-    if plain and "c" in options[-1].text and script.doubt is Doubt.NONE and script.text[:1] not in "-+":
+    if (
+        plain
+        and "c" in options[-1].text
+        and script.expansion is Expansion.NONE
+        and script.text[:1] not in "-+"
+    ):
         return script.text
     return None

@@ -1,4 +1,4 @@
-"""Follow a command line through its folders, to find the files and hosts of each part."""
+"""Finds the folders, files and hosts of each part of a command line, following its `cd` commands."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,11 +8,11 @@ from pathlib import Path
 from app.core.permissions.commands import gh
 from app.core.permissions.commands.dangerous_options import git_subcommand
 from app.core.permissions.commands.look_only import files_read
-from app.core.permissions.commands.options import named
-from app.core.permissions.commands.parts import Doubt, Part, Word
-from app.core.permissions.paths import NOWHERE, at_home, host_of, lexical
+from app.core.permissions.commands.options import is_option_with_value
+from app.core.permissions.commands.parts import Expansion, Part, Word
+from app.core.permissions.paths import UNKNOWN_PATH, expand_home, host_of, normalize
 
-# The names that a wildcard finds from a folder, as `glob.glob(pattern, root_dir=folder)` gives them.
+# Returns the names that a wildcard matches in a folder, as `glob.glob(pattern, root_dir=folder)` does.
 Expand = Callable[[str, Path], list[str]]
 
 MAX_FOLDERS = 8
@@ -25,22 +25,28 @@ _RUNS_ITS_ARGUMENTS = (
 
 @dataclass(frozen=True)
 class Step:
-    part: Part
-    # More than one where an earlier `cd` may or may not have happened.
-    folders: frozenset[Path]
-    # None unless the program is known only to look.
-    looks_at: list[Path] | None
+    """One part of a command line, with the folders that it may run in."""
 
-    def redirected(self, *, writes: bool) -> list[Path]:
+    part: Part
+    # There are several where an earlier `cd` may or may not have happened.
+    folders: frozenset[Path]
+    # None unless the command is look-only.
+    paths_read: list[Path] | None
+
+    def redirection_targets(self, *, writes: bool) -> list[Path]:
         targets = [each.target for each in self.part.redirections if each.writes == writes]
-        return [NOWHERE if word.doubt else folder / word.text for word in targets for folder in self.folders]
+        return [
+            UNKNOWN_PATH if word.expansion else folder / word.text
+            for word in targets
+            for folder in self.folders
+        ]
 
     @property
-    def mentioned(self) -> list[Path]:
-        """Whatever might be a file, for a program that is not understood."""
+    def possible_paths(self) -> list[Path]:
+        """Every argument taken as a path, for a program whose options are not known."""
         words = (*self.part.words, *self.part.assignments)
         texts = {piece for word in words for piece in (word.text, re.split("[=@]", word.text)[-1])}
-        names = [at_home(re.sub(r"^\$(HOME|\{HOME\})", "~", text)) for text in texts]
+        names = [expand_home(re.sub(r"^\$(HOME|\{HOME\})", "~", text)) for text in texts]
         return [folder / name for name in names for folder in self.folders]
 
     @property
@@ -52,7 +58,7 @@ class Step:
 
     @property
     def spellings(self) -> list[str]:
-        """The ways in which a rule that forbids this command might have been written."""
+        """The forms of this command that a rule which forbids it is matched against."""
         texts = [word.text for word in self.part.words]
         wrapped = texts and re.fullmatch(_RUNS_ITS_ARGUMENTS, Path(texts[0]).name)
         found = [self.part.source]
@@ -65,31 +71,33 @@ class Step:
         return found
 
 
-def follow(parts: list[Part], cwd: Path, expand: Expand | None) -> Iterator[Step]:
+def steps_of(parts: list[Part], cwd: Path, expand: Expand | None) -> Iterator[Step]:
     folders = frozenset([cwd])
     # In a plain chain, nothing runs after a `cd` that failed or was skipped.
-    chained = all(part.joiner in ("&&", "|", "") for part in parts)
+    chained = all(part.separator in ("&&", "|", "") for part in parts)
     for before, part in zip([Part(), *parts], parts, strict=False):
-        # By its bare name only: /usr/bin/cd is a program, and moves no shell.
+        # Only the bare name counts: /usr/bin/cd is a program, and does not change the shell's folder.
         if part.words and part.words[0].text in ("cd", "pushd", "popd"):
             reached = _destinations(part, folders)
             yield Step(part, folders, None if part.assignments else list(reached))
-            folders = reached if chained and "|" not in (before.joiner, part.joiner) else folders | reached
-            folders = folders if len(folders) <= MAX_FOLDERS else frozenset([NOWHERE])
+            folders = (
+                reached if chained and "|" not in (before.separator, part.separator) else folders | reached
+            )
+            folders = folders if len(folders) <= MAX_FOLDERS else frozenset([UNKNOWN_PATH])
         else:
-            yield Step(part, folders, _looks_at(part, folders, expand))
+            yield Step(part, folders, _paths_read(part, folders, expand))
 
 
 def _destinations(part: Part, folders: frozenset[Path]) -> frozenset[Path]:
     target = part.words[-1]
-    if part.program != "cd" or len(part.words) != 2 or target.doubt or target.text[:1] in "-+":
-        return frozenset([NOWHERE])
-    # A shell takes `link/..` by its spelling first, and by where the link leads if that fails.
+    if part.program != "cd" or len(part.words) != 2 or target.expansion or target.text[:1] in "-+":
+        return frozenset([UNKNOWN_PATH])
+    # A shell first resolves `link/..` as text, and follows the link if that fails.
     paths = [folder / target.text for folder in folders]
-    return frozenset([*paths, *map(lexical, paths)])
+    return frozenset([*paths, *map(normalize, paths)])
 
 
-def _looks_at(part: Part, folders: frozenset[Path], expand: Expand | None) -> list[Path] | None:
+def _paths_read(part: Part, folders: frozenset[Path], expand: Expand | None) -> list[Path] | None:
     if part.assignments:
         return None
     if not part.words:
@@ -100,16 +108,16 @@ def _looks_at(part: Part, folders: frozenset[Path], expand: Expand | None) -> li
         names = files_read(part.program, arguments)
         if names is None:
             return None
-        wildcards = [word.text for word in part.words if word.doubt is Doubt.WILDCARD]
+        wildcards = [word.text for word in part.words if word.expansion is Expansion.WILDCARD]
         paths += [folder / name for name in dict.fromkeys([".", *names, *wildcards])]
     return paths
 
 
 def _expanded(word: Word, folder: Path, expand: Expand | None) -> list[Word]:
-    """A wildcard may find a link that leads outside, or a file named like an option."""
-    if word.doubt is not Doubt.WILDCARD or named(word) or expand is None:
+    """Expands a wildcard, since it may match a link that leads outside, or a file named like an option."""
+    if word.expansion is not Expansion.WILDCARD or is_option_with_value(word) or expand is None:
         return [word]
-    if not lexical(folder / word.text).is_relative_to(folder):
+    if not normalize(folder / word.text).is_relative_to(folder):
         return [word]
     names = sorted(expand(word.text, folder)) or [word.text]
     return [Word.literal(name) for name in names] if len(names) <= MAX_MATCHES else [word]

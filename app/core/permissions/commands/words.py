@@ -1,18 +1,18 @@
-"""Read one word of a command line: its quotes, and whatever the shell would expand."""
+"""Reads one word of a command line, with its quotes and whatever the shell would expand."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from app.core.permissions.commands.parts import Doubt, Unparsable, Word
+from app.core.permissions.commands.parts import Expansion, Unparsable, Word
 
 _RUN_VARIABLES = ("DAWNRUN_COMMIT_RANGE", "DAWNRUN_DUE_AT", "DAWNRUN_LAST_SUCCESS_AT", "?")
 
 
 class _Piece(NamedTuple):
     text: str
-    doubt: Doubt = Doubt.NONE
+    expansion: Expansion = Expansion.NONE
     bare: bool = False
 
 
@@ -23,18 +23,18 @@ class Scanner(ABC):
 
     @abstractmethod
     def nested(self) -> None:
-        """Read the commands after an opening parenthesis, and the closing one."""
+        """Reads the commands after an opening parenthesis, and the closing parenthesis."""
 
     @property
     def done(self) -> bool:
         return self.position == len(self.line)
 
-    def sees(self, pattern: str) -> str:
+    def peek(self, pattern: str) -> str:
         found = re.compile(pattern).match(self.line, self.position)
         return found[0] if found else ""
 
     def take(self, pattern: str) -> str:
-        text = self.sees(pattern)
+        text = self.peek(pattern)
         self.position += len(text)
         return text
 
@@ -53,11 +53,11 @@ class Scanner(ABC):
                 yield _Piece(text[1].strip("\n"))
             elif self.take('"'):
                 yield from self._double_quoted()
-            elif self.sees(r"""\$['"]"""):
+            elif self.peek(r"""\$['"]"""):
                 raise Unparsable("it uses $'…' quoting")
-            elif self.sees("[$`]"):
-                yield self._expansion(Doubt.ANYTHING)
-            elif self.sees(r"['\\]"):
+            elif self.peek("[$`]"):
+                yield self._expansion(Expansion.ANYTHING)
+            elif self.peek(r"['\\]"):
                 raise Unparsable("a quote is never closed")
             else:
                 return
@@ -71,16 +71,18 @@ class Scanner(ABC):
             elif self.done:
                 raise Unparsable("a quote is never closed")
             else:
-                yield self._expansion(Doubt.ENDING)
+                yield self._expansion(Expansion.QUOTED_SUBSTITUTION)
 
-    def _expansion(self, substitution: Doubt) -> _Piece:
+    def _expansion(self, substitution: Expansion) -> _Piece:
         start = self.position
         if self.take(r"\$\("):
             self.nested()
             return _Piece(self.line[start : self.position], substitution)
         # After a bare name, zsh reads `[` as a subscript, which can run commands.
         if text := self.take(r"\$(?:\{\w+\}|(?:\w++|[?$!#@*-])(?![\[\\]))"):
-            return _Piece(text, Doubt.RUN_VALUE if text.strip("${}") in _RUN_VARIABLES else Doubt.ENVIRONMENT)
+            return _Piece(
+                text, Expansion.RUN_VARIABLE if text.strip("${}") in _RUN_VARIABLES else Expansion.VARIABLE
+            )
         if self.take(r"""\$(?=[\s"/|).,]|\\[|)]|\Z)"""):
             return _Piece("$")
         raise Unparsable("it uses backticks, or an expansion other than $NAME and $(…)")
@@ -90,25 +92,30 @@ def _word(source: str, pieces: list[_Piece]) -> Word:
     text = "".join(piece.text for piece in pieces)
     # The word with all that is quoted blanked out, since only the rest is special.
     bare = "".join(piece.text if piece.bare else " " * len(piece.text) for piece in pieces)
-    doubts, offset = [], 0
+    expansions, offset = [], 0
     for piece in pieces:
-        if piece.doubt:
-            doubts.append((offset, piece.doubt))
+        if piece.expansion:
+            expansions.append((offset, piece.expansion))
         offset += len(piece.text)
     if wildcard := re.search(r"[*?\[]", bare):
-        doubts.append((wildcard.start(), Doubt.ANYTHING if doubts else _wildcard_doubt(text, bare)))
+        expansions.append(
+            (wildcard.start(), Expansion.ANYTHING if expansions else _wildcard_expansion(text, bare))
+        )
     if braces := re.match(r"[^{]*+(\{)(?>.*?(?:,|\.\.)).*\}", bare):
-        doubts.append((braces.start(1), Doubt.ANYTHING))
-    # A home folder, or in zsh the path of a program.
+        expansions.append((braces.start(1), Expansion.ANYTHING))
+    # These expand to a home folder or, in zsh, to the path of a program.
     if re.match(r"~|=\w", bare):
-        doubts.append((0, Doubt.ANYTHING))
-    if not doubts:
+        expansions.append((0, Expansion.ANYTHING))
+    if not expansions:
         return Word(source, text, text)
-    return Word(source, text, text[: min(doubts)[0]], max(doubt for _, doubt in doubts))
+    return Word(source, text, text[: min(expansions)[0]], max(expansion for _, expansion in expansions))
 
 
-def _wildcard_doubt(text: str, bare: str) -> Doubt:
-    """Shells differ from `glob`, and each other, on brackets, `**` and whether `.*` finds `..`."""
+def _wildcard_expansion(text: str, bare: str) -> Expansion:
+    """Returns WILDCARD only where `glob` and all shells agree on the matches.
+
+    They differ on brackets, on `**`, and on whether `.*` matches `..`.
+    """
     partly_quoted = re.findall(r"[*?]", text) != re.findall(r"[*?]", bare)
     unusual = re.search(r"\[|\*\*|(^|/)\.\.?[*?]", text)
-    return Doubt.ANYTHING if partly_quoted or unusual else Doubt.WILDCARD
+    return Expansion.ANYTHING if partly_quoted or unusual else Expansion.WILDCARD
