@@ -37,7 +37,7 @@ class Draft(BaseModel, frozen=True, extra="forbid"):
 
 
 class Summary(Reply):
-    """What lists hold: no prompt and no tools."""
+    """An automation as GitHub lists it, without its prompt and tools."""
 
     id: str
     name: Text
@@ -66,13 +66,13 @@ class CloudAutomation(Summary):
         return Draft(**{name: getattr(self, name) for name in Draft.model_fields} | changes)
 
 
-class _Home(Reply):
+class _Repository(Reply):
     owner: str
     name: str
 
 
-class _Mine(Summary):
-    repository: _Home | None = None
+class _OwnAutomation(Summary):
+    repository: _Repository | None = None
 
 
 class _Started(Reply):
@@ -80,13 +80,13 @@ class _Started(Reply):
 
 
 def repositories_in_use(github: GitHub) -> set[str]:
-    """Where the user has automations of their own, for Refresh to look."""
-    mine = github.each(_Mine, "/agents/automations", advice=ADVICE)
+    """Returns the repositories in which the user has automations of their own, for Refresh."""
+    mine = github.each(_OwnAutomation, "/agents/automations", advice=ADVICE)
     return {f"{each.repository.owner}/{each.repository.name}" for each in mine if each.repository}
 
 
 def list_in(github: GitHub, repository: str) -> list[Summary]:
-    """The user's own and the shared ones."""
+    """Returns the repository's automations: the user's own and the shared ones."""
     return list(github.each(Summary, _path(repository), under="automations", advice=ADVICE))
 
 
@@ -102,11 +102,16 @@ def create(github: GitHub, repository: str, draft: Draft) -> CloudAutomation:
         new = (get(github, repository, it.id) for it in list_in(github, repository) if it.id not in before)
         return next((it for it in new if (it.name, it.prompt) == (draft.name, draft.prompt)), None)
 
-    return github.write(CloudAutomation, "POST", _path(repository), fields, look=created, advice=ADVICE)
+    return github.write(
+        CloudAutomation, "POST", _path(repository), fields, find_result=created, advice=ADVICE
+    )
 
 
 def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) -> CloudAutomation:
-    """Send what differs from `saved`, which should be fresh from `get`. See `CloudAutomation.as_draft`."""
+    """Sends the fields in which `draft` differs from `saved`, which should be fresh from `get`.
+
+    `CloudAutomation.as_draft` makes such a draft.
+    """
     if draft.owner != saved.owner:
         raise Invalid("GitHub fixes the owner at creation. Make a new automation.", field="cloud.owner")
     old = _fields(saved.as_draft())
@@ -120,7 +125,7 @@ def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) 
         return now if all(same) else None
 
     path = _path(repository, saved.id)
-    reply = github.write(CloudAutomation, "PATCH", path, changes, look=edited, advice=ADVICE)
+    reply = github.write(CloudAutomation, "PATCH", path, changes, find_result=edited, advice=ADVICE)
     # GitHub doesn't document whether a new map replaces the old one or is merged into it.
     if "triggers" in changes and not was_saved(draft.triggers, reply.triggers):
         raise Conflict(
@@ -131,22 +136,22 @@ def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) 
 
 
 def delete(github: GitHub, repository: str, automation_id: str) -> None:
-    """One that is gone already counts as deleted."""
+    """Deletes the automation. It is no error if it is gone already."""
 
     def gone() -> dict[str, Any] | None:
         return None if any(each.id == automation_id for each in list_in(github, repository)) else {}
 
     with suppress(NotFound):
         path = _path(repository, automation_id)
-        github.write(dict[str, Any], "DELETE", path, None, look=gone, advice=ADVICE)
+        github.write(dict[str, Any], "DELETE", path, None, find_result=gone, advice=ADVICE)
         return
-    # A 404 also hides a repository from a token that lost access; listing it raises in that case.
+    # GitHub also answers 404 to a token that has lost access. Listing the repository raises in that case.
     if gone() is None:
         raise Conflict("GitHub won't let this token delete the automation. Delete it on GitHub.")
 
 
 def run_now(github: GitHub, repository: str, automation_id: str) -> str:
-    """Return the task's id, for `tasks.find_task`."""
+    """Starts the automation, and returns the task's id for `tasks.find_task`."""
     before = {task.id for task in history(github, repository, automation_id)}
 
     def started() -> _Started | None:
@@ -155,11 +160,13 @@ def run_now(github: GitHub, repository: str, automation_id: str) -> str:
 
     advice = ADVICE | {409: "Your Copilot usage limit is reached. Raise it on GitHub, or wait for its reset."}
     path = f"{_path(repository, automation_id)}/tasks"
-    return github.write(_Started, "POST", path, {"event": "manual"}, look=started, advice=advice).task_id
+    return github.write(
+        _Started, "POST", path, {"event": "manual"}, find_result=started, advice=advice
+    ).task_id
 
 
 def history(github: GitHub, repository: str, automation_id: str) -> list[Task]:
-    """The latest runs, newest first."""
+    """Returns the latest runs, newest first."""
     path = f"{_path(repository, automation_id)}/tasks"
     return github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=ADVICE)
 

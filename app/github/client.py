@@ -1,4 +1,7 @@
-"""Requests to GitHub: the token's confinement, paging, ETags, and writes that happen at most once."""
+"""The HTTP client for GitHub.
+
+It sends the token to one address only, follows pages, uses ETags, and sends each write at most once.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -32,9 +35,9 @@ Params = Mapping[str, str | int]
 
 PAGE_SIZE = 100
 MAX_PAGES = 30
-_NONE: Mapping[Any, Any] = MappingProxyType({})
+_EMPTY: Mapping[Any, Any] = MappingProxyType({})
 _MAX_REDIRECTS = 3
-_LOOKS_AFTER_A_LOST_REPLY = 3
+_CHECKS_AFTER_A_LOST_REPLY = 3
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _HEADERS = {
     "Accept": "application/vnd.github+json",
@@ -49,12 +52,12 @@ class Page(NamedTuple, Generic[T]):
 
 
 def connect(settings: Settings) -> "GitHub":
-    """Sends nothing yet. With no token to be found, public repositories can still be read."""
+    """Returns a client without sending anything. With no token, it can still read public repositories."""
     return GitHub(settings.github_url, find_token(settings, _api_root(settings.github_url)))
 
 
 def connect_signed_in(settings: Settings) -> "GitHub":
-    """For what always needs a token, so that the lack of one is said without asking GitHub."""
+    """Returns a client that has a token, or raises without asking GitHub."""
     if token := find_token(settings, _api_root(settings.github_url)):
         return GitHub(settings.github_url, token)
     raise SignedOut(f"This needs a GitHub token, and there is none. {SIGN_IN}")
@@ -73,7 +76,7 @@ class GitHub:
             trust_env=self._root.scheme == "https",
         )
         self.signed_in = bool(token)
-        # For masking: no setting knows a token that came from `gh`.
+        # Runs mask these. The token may have come from `gh`, and is then in no setting.
         self.secrets = {token} if token else set()
         self.web_url = f"{self._root.scheme}://{web_host(self._root)}"
         # GitHub's clock at its last reply, which this machine's may not agree with.
@@ -85,20 +88,20 @@ class GitHub:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def get(self, shape: type[T], path: str, params: Params = _NONE, *, advice: Advice = _NONE) -> T:
+    def get(self, shape: type[T], path: str, params: Params = _EMPTY, *, advice: Advice = _EMPTY) -> T:
         return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
 
     def pages(
         self,
         shape: type[T],
         path: str,
-        params: Params = _NONE,
+        params: Params = _EMPTY,
         *,
         under: str | None = None,
         etag: str | None = None,
-        advice: Advice = _NONE,
+        advice: Advice = _EMPTY,
     ) -> Iterator[Page[T]]:
-        """Fetch each page as it is asked for; none if the first still has this `etag`."""
+        """Fetches each page when it is asked for. Yields nothing if the first page still has this `etag`."""
         query = {"per_page": PAGE_SIZE, **params}
         unless = {"If-None-Match": etag} if etag else {}
         request = self._http.build_request("GET", path, params=query, headers=unless)
@@ -120,15 +123,17 @@ class GitHub:
         self,
         shape: type[T],
         path: str,
-        params: Params = _NONE,
+        params: Params = _EMPTY,
         *,
         under: str | None = None,
-        advice: Advice = _NONE,
+        advice: Advice = _EMPTY,
     ) -> Iterator[T]:
         for page in self.pages(shape, path, params, under=under, advice=advice):
             yield from page.items
 
-    def newest(self, shape: type[T], path: str, count: int, *, under: str, advice: Advice = _NONE) -> list[T]:
+    def newest(
+        self, shape: type[T], path: str, count: int, *, under: str, advice: Advice = _EMPTY
+    ) -> list[T]:
         params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}
         return list(islice(self.each(shape, path, params, under=under, advice=advice), count))
 
@@ -139,18 +144,21 @@ class GitHub:
         path: str,
         body: Mapping[str, object] | None,
         *,
-        look: Callable[[], T | None],
-        advice: Advice = _NONE,
+        find_result: Callable[[], T | None],
+        advice: Advice = _EMPTY,
     ) -> T:
-        """Send once. If the reply is lost, `look` reads GitHub again for what the write would have left."""
+        """Sends a write once, and never repeats it.
+
+        If the reply is lost, `find_result` reads GitHub for what the write would have made.
+        """
         with suppress(Unconfirmed):
             response = self._send(self._http.build_request(method, path, json=body), advice)
             with suppress(Unavailable):
                 return _parse(shape, response)
-        for attempt in range(_LOOKS_AFTER_A_LOST_REPLY):
+        for attempt in range(_CHECKS_AFTER_A_LOST_REPLY):
             time.sleep(attempt * self._pause)
             try:
-                if (found := look()) is not None:
+                if (found := find_result()) is not None:
                     return found
             except RateLimited:
                 break
@@ -160,7 +168,8 @@ class GitHub:
 
     def _send(self, request: httpx.Request, advice: Advice) -> httpx.Response:
         response = self._exchange(request)
-        # A renamed repository redirects. One that turned a write into a GET would look like success.
+        # A renamed repository redirects. A redirect that turns a write into a GET is not followed, since it
+        # would look like success.
         for _ in range(_MAX_REDIRECTS):
             if response.next_request and response.next_request.method == request.method:
                 response = self._exchange(response.next_request)

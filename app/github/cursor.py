@@ -12,8 +12,8 @@ MAX_HEADS = 1000
 BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-class Mark(BaseModel, frozen=True):
-    """A place in one list: all that is older than `since`, or in `seen`, has been dealt with."""
+class Position(BaseModel, frozen=True):
+    """How far one list has been read: every item older than `since`, or in `seen`, has been handled."""
 
     since: AwareDatetime = BEGINNING
     seen: dict[str, AwareDatetime] = {}
@@ -24,16 +24,21 @@ class Mark(BaseModel, frozen=True):
     def is_new(self, item: str, at: datetime) -> bool:
         return at >= self.since and item not in self.seen
 
-    def after(self, items: Mapping[str, datetime], etag: str | None) -> "Mark":
+    def after(self, items: Mapping[str, datetime], etag: str | None) -> "Position":
+        """Returns the position once these items, given by id with their times, have been handled too."""
         seen = sorted({**self.seen, **items}.items(), key=lambda entry: entry[1])
         since = max(self.since, seen[-1][1] - OVERLAP) if seen else self.since
         if len(seen) > MAX_SEEN:
             since = max(since, seen[-MAX_SEEN - 1][1] + timedelta(seconds=1))
-        return Mark(since=since, seen={item: at for item, at in seen if at >= since}, etag=etag)
+        return Position(since=since, seen={item: at for item, at in seen if at >= since}, etag=etag)
 
 
 class Cursor(BaseModel, frozen=True):
-    """Store it with `model_dump(mode="json")`. It holds no text from the repository."""
+    """The positions of one automation's lists.
+
+    Store it with `model_dump(mode="json")`. It holds no text from the repository.
+    """
 
     repository: str
-    marks: dict[str, Mark] = {}
+    # The position of each feed, by the feed's name. Stored cursors have this key, so it keeps its old name.
+    marks: dict[str, Position] = {}

@@ -1,4 +1,4 @@
-"""GitHub's refusals, as Problems."""
+"""Turns GitHub's error replies into Problems."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 
 SIGN_IN = "Run `gh auth login`, or set github_token."
 
-# What to do about a status, where a call knows better than the general advice.
+# The fix to show for an HTTP status, where a call has a better one than the general advice.
 Advice = Mapping[int, str]
 
 
@@ -32,7 +32,7 @@ class RateLimited(Unavailable):
 
 
 class Unconfirmed(Problem):
-    """A write may or may not have happened. Never send it again unasked."""
+    """A write may or may not have happened, so only the user may decide to send it again."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -50,7 +50,7 @@ class _Detail(BaseModel):
         return self.message or f"{self.field} {self.code}".strip()
 
 
-class _Complaint(BaseModel):
+class _ErrorBody(BaseModel):
     message: str = ""
     errors: list[_Detail | str] = []
 
@@ -71,8 +71,8 @@ _PROBLEMS: dict[int, tuple[type[Problem], str, str]] = {
 def problem_from(response: httpx.Response, advice: Advice) -> Problem:
     status = response.status_code
     kind, cause, fix = _PROBLEMS.get(status, (Unavailable, f"GitHub answered {status}", "Try again later."))
-    said = _complaint(response)
-    return kind(f"{cause}{f' ({said})' if said else ''}. {advice.get(status, fix)}")
+    message = _error_message(response)
+    return kind(f"{cause}{f' ({message})' if message else ''}. {advice.get(status, fix)}")
 
 
 def is_rate_limit(response: httpx.Response) -> bool:
@@ -81,7 +81,7 @@ def is_rate_limit(response: httpx.Response) -> bool:
         and (
             "retry-after" in response.headers
             or response.headers.get("x-ratelimit-remaining") == "0"
-            or "rate limit" in _complaint(response).lower()
+            or "rate limit" in _error_message(response).lower()
         )
     )
 
@@ -94,9 +94,9 @@ def seconds_to_wait(headers: httpx.Headers, *, now: datetime, limits_in_a_row: i
     return min(60 << limits_in_a_row, 3600)
 
 
-def _complaint(response: httpx.Response) -> str:
+def _error_message(response: httpx.Response) -> str:
     try:
-        complaint = _Complaint.model_validate_json(response.content)
+        body = _ErrorBody.model_validate_json(response.content)
     except ValidationError:
         return ""
-    return "; ".join(str(part).rstrip(".") for part in (complaint.message, *complaint.errors) if part)[:400]
+    return "; ".join(str(part).rstrip(".") for part in (body.message, *body.errors) if part)[:400]

@@ -1,4 +1,4 @@
-"""The lists that GitHub keeps of a repository's activity, each read as events."""
+"""Reads GitHub's lists of a repository's activity as events."""
 
 import logging
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import CHOICES
 from app.core.problems import NotFound
 from app.github.client import MAX_PAGES, PAGE_SIZE, GitHub, Params
-from app.github.cursor import BEGINNING, MAX_HEADS, OVERLAP, Mark
+from app.github.cursor import BEGINNING, MAX_HEADS, OVERLAP, Position
 from app.github.issues import get_issue
-from app.github.own_activity import Recall, is_marked, is_own_change
+from app.github.own_activity import LoadOwnChanges, has_signature, is_own_change
 from app.github.replies import Comment, Issue, IssueEvent, PullRequest, Review
 
 T = TypeVar("T")
 Dated = TypeVar("Dated", Issue, Comment, IssueEvent)
-Read = tuple[list[RepositoryEvent], Mark]
+FeedResult = tuple[list[RepositoryEvent], Position]
 
 log = logging.getLogger(__name__)
 
@@ -39,49 +39,54 @@ _BY_UPDATE = {"sort": "updated", "direction": "desc"}
 
 @dataclass
 class Feeds:
-    """Each feed takes its mark, or None on a first reading, which finds nothing."""
+    """One method for each list, which takes its position and returns the new events and position.
+
+    A position of None means a first reading, which finds no events.
+    """
 
     github: GitHub
     repository: str
-    recall: Recall
+    load_own_changes: LoadOwnChanges
     _issues: dict[int, Issue | None] = field(default_factory=dict)
 
-    def openings(self, mark: Mark | None) -> Read:
-        issues, mark = self._created(Issue, "issues", {"state": "all", **_BY_CREATION, **_since(mark)}, mark)
+    def openings(self, position: Position | None) -> FeedResult:
+        issues, position = self._newly_created(
+            Issue, "issues", {"state": "all", **_BY_CREATION, **_since(position)}, position
+        )
         return [
             self._event(issue, "opened", issue.id, at=issue.created_at, actor=issue.user.login)
             for issue in issues
-            if not is_marked(issue.body)
-        ], mark
+            if not has_signature(issue.body)
+        ], position
 
-    def changes(self, mark: Mark | None) -> Read:
-        changes, mark = self._created(IssueEvent, "issues/events", {}, mark)
-        return [event for change in changes if (event := self._change(change))], mark
+    def changes(self, position: Position | None) -> FeedResult:
+        changes, position = self._newly_created(IssueEvent, "issues/events", {}, position)
+        return [event for change in changes if (event := self._change(change))], position
 
-    def timeline_comments(self, mark: Mark | None) -> Read:
-        return self._comments("issues/comments", "timeline_comment", mark)
+    def timeline_comments(self, position: Position | None) -> FeedResult:
+        return self._comments("issues/comments", "timeline_comment", position)
 
-    def review_comments(self, mark: Mark | None) -> Read:
-        return self._comments("pulls/comments", "review_comment", mark)
+    def review_comments(self, position: Position | None) -> FeedResult:
+        return self._comments("pulls/comments", "review_comment", position)
 
-    def pushes(self, mark: Mark | None) -> Read:
-        # The first reading takes in every open pull request, however old, to learn its head.
-        mark = mark or Mark()
-        pulls, etag = self._read(PullRequest, "pulls", _BY_UPDATE, mark, lambda pull: pull.updated_at)
-        heads, events = dict(mark.heads), []
+    def pushes(self, position: Position | None) -> FeedResult:
+        # The first reading lists every open pull request, however old, to learn its head commit.
+        position = position or Position()
+        pulls, etag = self._read(PullRequest, "pulls", _BY_UPDATE, position, lambda pull: pull.updated_at)
+        heads, events = dict(position.heads), []
         for pull in pulls:
             old, new = heads.pop(pull.number, None), pull.head.sha[:12]
             heads[pull.number] = new
             if old not in (None, new):
-                # GitHub doesn't say here who pushed, so the author answers for the branch.
+                # This list doesn't say who pushed, so the push is attributed to the author.
                 push, author = f"{pull.number}:{old}..{new}", pull.user.login
                 events.append(self._event(pull, "synchronize", push, at=pull.updated_at, actor=author))
-        mark = mark.after({str(pull.number): pull.updated_at for pull in pulls}, etag)
-        return events, mark.model_copy(update={"heads": dict(list(heads.items())[-MAX_HEADS:])})
+        position = position.after({str(pull.number): pull.updated_at for pull in pulls}, etag)
+        return events, position.model_copy(update={"heads": dict(list(heads.items())[-MAX_HEADS:])})
 
-    def reviews(self, mark: Mark | None) -> Read:
+    def reviews(self, position: Position | None) -> FeedResult:
         params = {"state": "all", **_BY_UPDATE}
-        pulls, etag = self._read(PullRequest, "pulls", params, mark, lambda pull: pull.updated_at)
+        pulls, etag = self._read(PullRequest, "pulls", params, position, lambda pull: pull.updated_at)
         times, events = {f"#{pull.number}": pull.updated_at for pull in pulls}, []
         for pull in pulls:
             for review in self.github.each(Review, f"/repos/{self.repository}/pulls/{pull.number}/reviews"):
@@ -89,10 +94,10 @@ class Feeds:
                 if at is None or state not in CHOICES["states"]:
                     continue
                 times[str(review.id)] = at
-                if mark and mark.is_new(str(review.id), at):
-                    facts = {"review_state": state, "at": at, **_said(review)}
+                if position and position.is_new(str(review.id), at):
+                    facts = {"review_state": state, "at": at, **_comment_fields(review)}
                     events.append(self._event(pull, "review_submitted", review.id, **facts))
-        return events, (mark or Mark()).after(times, etag)
+        return events, (position or Position()).after(times, etag)
 
     def _change(self, change: IssueEvent) -> RepositoryEvent | None:
         if not (issue := change.issue) or change.event not in CHANGES:
@@ -100,7 +105,7 @@ class Feeds:
         # A merge closes its pull request too, and that is one event, not two.
         if change.event == "closed" and issue.merged_at and issue.merged_at <= change.created_at:
             return None
-        if is_own_change(self.github, self.repository, issue.number, change, self.recall):
+        if is_own_change(self.github, self.repository, issue.number, change, self.load_own_changes):
             return None
         return self._event(
             issue,
@@ -113,13 +118,22 @@ class Feeds:
             assignee_added=change.assignee.login,
         )
 
-    def _comments(self, path: str, kind: str, mark: Mark | None) -> Read:
-        comments, mark = self._created(Comment, path, {**_BY_CREATION, **_since(mark)}, mark)
+    def _comments(self, path: str, kind: str, position: Position | None) -> FeedResult:
+        comments, position = self._newly_created(
+            Comment, path, {**_BY_CREATION, **_since(position)}, position
+        )
         return [
-            self._event(issue, "comment", f"{kind}:{it.id}", at=it.created_at, comment_type=kind, **_said(it))
+            self._event(
+                issue,
+                "comment",
+                f"{kind}:{it.id}",
+                at=it.created_at,
+                comment_type=kind,
+                **_comment_fields(it),
+            )
             for it in comments
-            if not is_marked(it.body) and (issue := self._issue(it.number))
-        ], mark
+            if not has_signature(it.body) and (issue := self._issue(it.number))
+        ], position
 
     def _issue(self, number: int) -> Issue | None:
         if number not in self._issues:
@@ -129,20 +143,30 @@ class Feeds:
                 self._issues[number] = None
         return self._issues[number]
 
-    def _created(
-        self, shape: type[Dated], path: str, params: Params, mark: Mark | None
-    ) -> tuple[list[Dated], Mark]:
-        items, etag = self._read(shape, path, params, mark, lambda item: item.created_at)
-        # An item that arrives between two pages pushes another onto both.
+    def _newly_created(
+        self, shape: type[Dated], path: str, params: Params, position: Position | None
+    ) -> tuple[list[Dated], Position]:
+        items, etag = self._read(shape, path, params, position, lambda item: item.created_at)
+        # An item that arrives between two page requests makes another appear on both pages.
         unique = {str(item.id): item for item in items}
-        new = [item for name, item in unique.items() if mark and mark.is_new(name, item.created_at)]
-        return new, (mark or Mark()).after({name: item.created_at for name, item in unique.items()}, etag)
+        new = [item for name, item in unique.items() if position and position.is_new(name, item.created_at)]
+        return new, (position or Position()).after(
+            {name: item.created_at for name, item in unique.items()}, etag
+        )
 
     def _read(
-        self, shape: type[T], path: str, params: Params, mark: Mark | None, time_of: Callable[[T], datetime]
+        self,
+        shape: type[T],
+        path: str,
+        params: Params,
+        position: Position | None,
+        time_of: Callable[[T], datetime],
     ) -> tuple[list[T], str | None]:
-        """Read a newest-first list back to the mark. Return that part, oldest first, and its ETag."""
-        since, etag = (mark.since, mark.etag) if mark else (None, None)
+        """Reads a newest-first list back to the position.
+
+        Returns that part, oldest first, and the list's ETag.
+        """
+        since, etag = (position.since, position.etag) if position else (None, None)
         items: list[T] = []
         for page in self.github.pages(shape, f"/repos/{self.repository}/{path}", params, etag=etag):
             etag = etag if items else page.etag
@@ -174,9 +198,9 @@ class Feeds:
         )
 
 
-def _said(remark: Comment | Review) -> dict[str, Any]:
-    return {"actor": remark.user.login, "comment": remark.body, "url": remark.html_url}
+def _comment_fields(comment: Comment | Review) -> dict[str, Any]:
+    return {"actor": comment.user.login, "comment": comment.body, "url": comment.html_url}
 
 
-def _since(mark: Mark | None) -> Params:
-    return {"since": f"{mark.since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"} if mark else {}
+def _since(position: Position | None) -> Params:
+    return {"since": f"{position.since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"} if position else {}

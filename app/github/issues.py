@@ -1,11 +1,11 @@
-"""What Dawnrun writes on issues and pull requests. Repeating any call here repeats nothing on GitHub."""
+"""Writes to issues and pull requests. Every call is idempotent: repeating it changes nothing more."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from app.github.client import GitHub
 from app.github.errors import Refused
-from app.github.own_activity import Remember, announce, marked, marker_for
+from app.github.own_activity import SaveOwnChange, record_own_changes, signature_for, with_signature
 from app.github.replies import COPILOT, Comment, Issue, PullRequest, Reply, User, is_copilot
 
 _NEEDS_COPILOT = (
@@ -29,20 +29,22 @@ def get_issue(github: GitHub, repository: str, number: int) -> Issue:
 
 
 def comment(github: GitHub, repository: str, number: int, text: str, *, key: str) -> Comment:
-    """`key` names the occasion, such as a run's id: the same text with the same key is posted once."""
+    """Posts a comment, once for the same text and key. `key` names the occasion, such as a run's id."""
     path = f"/repos/{repository}/issues/{number}/comments"
-    marker = marker_for(text, key)
+    signature = signature_for(text, key)
 
     def posted() -> Comment | None:
-        return next((each for each in github.each(Comment, path) if marker in each.body), None)
+        return next((each for each in github.each(Comment, path) if signature in each.body), None)
 
-    return posted() or github.write(Comment, "POST", path, {"body": marked(text, key)}, look=posted)
+    return posted() or github.write(
+        Comment, "POST", path, {"body": with_signature(text, key)}, find_result=posted
+    )
 
 
 def add_labels(
-    github: GitHub, repository: str, number: int, labels: Iterable[str], *, remember: Remember
+    github: GitHub, repository: str, number: int, labels: Iterable[str], *, remember: SaveOwnChange
 ) -> list[str]:
-    """Return the labels that weren't there before."""
+    """Adds the labels, and returns those that weren't there before."""
     wanted = {label.casefold(): label for label in labels}
 
     def missing() -> list[str]:
@@ -50,24 +52,30 @@ def add_labels(
         return [label for folded, label in wanted.items() if folded not in present]
 
     if new := missing():
-        announce(github, repository, number, "labeled", new, remember)
+        record_own_changes(github, repository, number, "labeled", new, remember)
         path = f"/repos/{repository}/issues/{number}/labels"
-        github.write(list[Any], "POST", path, {"labels": new}, look=lambda: None if missing() else [])
+        github.write(list[Any], "POST", path, {"labels": new}, find_result=lambda: None if missing() else [])
     return new
 
 
 def open_draft_pull_request(
     github: GitHub, repository: str, *, branch: str, base: str, title: str, body: str
 ) -> PullRequest:
-    """The branch must be pushed already. If it has an open pull request, that one is returned."""
+    """Opens a draft pull request from a pushed branch, or returns the open one that it already has."""
 
     def opened() -> PullRequest | None:
         return pull_request_from(github, repository, branch, state="open")
 
-    fields = {"head": branch, "base": base, "title": title[:256], "body": marked(body, branch), "draft": True}
+    fields = {
+        "head": branch,
+        "base": base,
+        "title": title[:256],
+        "body": with_signature(body, branch),
+        "draft": True,
+    }
     advice = {422: "Check that the branch is pushed and differs from its base, and that drafts are allowed."}
     path = f"/repos/{repository}/pulls"
-    return opened() or github.write(PullRequest, "POST", path, fields, look=opened, advice=advice)
+    return opened() or github.write(PullRequest, "POST", path, fields, find_result=opened, advice=advice)
 
 
 def pull_request_from(github: GitHub, repository: str, branch: str, *, state: str) -> PullRequest | None:
@@ -81,11 +89,14 @@ def assign_to_copilot(
     number: int,
     *,
     instructions: str,
-    remember: Remember,
+    remember: SaveOwnChange,
     base_branch: str | None = None,
     model: str | None = None,
 ) -> bool:
-    """Return False if Copilot has the issue already: then nothing starts and no instructions are sent."""
+    """Assigns the issue to Copilot.
+
+    Returns False if Copilot has it already; then nothing starts and no instructions are sent.
+    """
 
     def assigned() -> Issue | None:
         issue = get_issue(github, repository, number)
@@ -93,19 +104,19 @@ def assign_to_copilot(
 
     if assigned():
         return False
-    announce(github, repository, number, "assigned", [COPILOT], remember)
+    record_own_changes(github, repository, number, "assigned", [COPILOT], remember)
     options = {"custom_instructions": instructions, "base_branch": base_branch, "model": model}
     fields = {"assignees": [COPILOT], "agent_assignment": {k: v for k, v in options.items() if v}}
     path = f"/repos/{repository}/issues/{number}/assignees"
     advice = {403: _NEEDS_COPILOT, 422: _NEEDS_COPILOT}
     # GitHub answers 201 even when it ignores an assignee.
-    if not _has_copilot(github.write(Issue, "POST", path, fields, look=assigned, advice=advice)):
+    if not _has_copilot(github.write(Issue, "POST", path, fields, find_result=assigned, advice=advice)):
         raise Refused(f"GitHub didn't assign {repository}#{number} to Copilot. {_NEEDS_COPILOT}")
     return True
 
 
 def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRequest | None:
-    """The pull request that Copilot opened since it was last assigned the issue, once there is one."""
+    """Returns the pull request that Copilot opened since it was last assigned the issue, if any."""
     home = get_issue(github, repository, number).repository_url
     found = None
     for entry in github.each(_TimelineEntry, f"/repos/{repository}/issues/{number}/timeline"):

@@ -1,4 +1,4 @@
-"""Telling what Dawnrun did on GitHub from what its user did by hand, under the same login."""
+"""Tells what Dawnrun did on GitHub from what its user did by hand, since both use the same login."""
 
 import hashlib
 import re
@@ -12,30 +12,30 @@ from app.core.github.event import GITHUB_TEXT_CHARACTERS
 from app.github.client import GitHub
 from app.github.replies import COPILOT, IssueEvent, is_copilot
 
-# A whole line, so that a person's quotation of Dawnrun's comment doesn't count.
-_MARKER = re.compile(r"^<!-- dawnrun:[0-9a-f]{16} -->\r?$", re.MULTILINE)
+# The signature must be a whole line, so that a person's quotation of Dawnrun's comment doesn't count.
+_SIGNATURE = re.compile(r"^<!-- dawnrun:[0-9a-f]{16} -->\r?$", re.MULTILINE)
 _CUT = "\n\n… (cut to fit GitHub's limit)"
 _TIME_TO_TAKE_EFFECT = timedelta(minutes=2)
 
 
-def marker_for(text: str, key: str) -> str:
+def signature_for(text: str, key: str) -> str:
     return f"<!-- dawnrun:{hashlib.sha256(ascii((key, text)).encode()).hexdigest()[:16]} -->"
 
 
-def marked(text: str, key: str) -> str:
-    """The text, cut to fit, then a line that GitHub doesn't display."""
-    ending = f"\n\n{marker_for(text, key)}"
+def with_signature(text: str, key: str) -> str:
+    """Returns the text, cut to fit, followed by a signature line that GitHub doesn't display."""
+    ending = f"\n\n{signature_for(text, key)}"
     if len(text) + len(ending) > GITHUB_TEXT_CHARACTERS:
         ending = _CUT + ending
     return text[: GITHUB_TEXT_CHARACTERS - len(ending)] + ending
 
 
-def is_marked(text: str) -> bool:
-    return bool(_MARKER.search(text))
+def has_signature(text: str) -> bool:
+    return bool(_SIGNATURE.search(text))
 
 
 class OwnChange(BaseModel, frozen=True):
-    """A label or an assignment has nowhere to hide a marker, so Dawnrun notes it beforehand.
+    """A label or an assignment that Dawnrun is about to make, recorded because it can't carry a signature.
 
     It stands for the first such change after `after_event`, if that came promptly. Keep it until
     every enabled automation on the repository has polled past `at`.
@@ -58,19 +58,19 @@ class OwnChange(BaseModel, frozen=True):
         )
 
 
-# Must commit the note before it returns: a poll may see the change at once.
-Remember = Callable[[OwnChange], None]
-# Must read the notes when it is called, which is after the poll has read the events.
-Recall = Callable[[], Iterable[OwnChange]]
+# It must commit before it returns, since a poll may see the change at once.
+SaveOwnChange = Callable[[OwnChange], None]
+# It must read the records when it is called, which is after the poll has read the events.
+LoadOwnChanges = Callable[[], Iterable[OwnChange]]
 
 
-def announce(
+def record_own_changes(
     github: GitHub,
     repository: str,
     number: int,
     change: Literal["labeled", "assigned"],
     names: Iterable[str],
-    remember: Remember,
+    remember: SaveOwnChange,
 ) -> None:
     last = max((event.id for event in _events_of(github, repository, number)), default=0)
     at = github.server_time
@@ -80,8 +80,10 @@ def announce(
         )
 
 
-def is_own_change(github: GitHub, repository: str, number: int, event: IssueEvent, recall: Recall) -> bool:
-    for own in recall():
+def is_own_change(
+    github: GitHub, repository: str, number: int, event: IssueEvent, load_own_changes: LoadOwnChanges
+) -> bool:
+    for own in load_own_changes():
         if (own.repository.lower(), own.number) == (repository.lower(), number) and own.could_be(event):
             alike = (other for other in _events_of(github, repository, number) if own.could_be(other))
             if not any(other.id < event.id for other in alike):

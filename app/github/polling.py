@@ -1,4 +1,4 @@
-"""Finding a trigger's new events by asking GitHub, for a machine that no webhook can reach."""
+"""Finds a trigger's new events by polling, since no webhook can reach this machine."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,29 +11,32 @@ from app.core.problems import Invalid, NotFound
 from app.github.client import GitHub
 from app.github.cursor import Cursor
 from app.github.feeds import Feeds
-from app.github.own_activity import Recall
+from app.github.own_activity import LoadOwnChanges
 from app.github.replies import ChangedFile, is_copilot
 from app.github.repositories import can_write
 
 
-class Polled(NamedTuple):
+class PollResult(NamedTuple):
     # Oldest first.
     events: list[RepositoryEvent]
     cursor: Cursor
 
 
-def poll(github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, recall: Recall) -> Polled:
-    """Store the events and the new cursor in one transaction. After a Problem, keep the old cursor.
+def poll(
+    github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, load_own_changes: LoadOwnChanges
+) -> PollResult:
+    """Returns the events since `cursor` that the trigger wants, and the new cursor.
 
-    With no cursor this only finds the present, so pass None when the automation is enabled. A cursor
-    may outlive an edit of its trigger: a list that it hasn't read before starts from the present too.
+    Store both in one transaction; after a Problem, keep the old cursor. With no cursor there are no
+    events, only a cursor at the present, so pass None when the automation is enabled. A cursor stays
+    valid when its trigger is edited: a list that it hasn't read before starts from the present too.
     """
     repository = trigger.repository
-    marks = cursor.marks if cursor and cursor.repository == repository.lower() else {}
-    feeds = Feeds(github, repository, recall)
-    found, new_marks = [], {}
+    positions = cursor.marks if cursor and cursor.repository == repository.lower() else {}
+    feeds = Feeds(github, repository, load_own_changes)
+    found, new_positions = [], {}
     for name in _feeds_for(trigger):
-        events, new_marks[name] = getattr(feeds, name)(marks.get(name))
+        events, new_positions[name] = getattr(feeds, name)(positions.get(name))
         found += events
 
     is_writer = cache(partial(can_write, github, repository))
@@ -45,11 +48,11 @@ def poll(github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, recal
         and trigger.matches(event, _changed_paths(github, event))
         and (trigger.include_non_writers or is_writer(event.actor))
     ]
-    return Polled(wanted, Cursor(repository=repository.lower(), marks=new_marks))
+    return PollResult(wanted, Cursor(repository=repository.lower(), marks=new_positions))
 
 
 def _feeds_for(trigger: GitHubTrigger) -> list[str]:
-    """The names of the methods of `Feeds` that the trigger needs."""
+    """Returns the names of the methods of `Feeds` that the trigger needs."""
     special = {
         "issue_opened": ["openings"],
         "pull_request_opened": ["openings"],
@@ -59,7 +62,7 @@ def _feeds_for(trigger: GitHubTrigger) -> list[str]:
         "pull_request_review_submitted": ["reviews"],
     }
     names = {name for event in trigger.events for name in special.get(event, ["changes"])}
-    # Times are whole seconds, and within one an opening comes first.
+    # GitHub's times are whole seconds, so openings are read first to come first within a second.
     return sorted(names, key=lambda name: (name != "openings", name))
 
 

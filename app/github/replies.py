@@ -8,12 +8,12 @@ from app.core.github.event import Text
 
 COPILOT = "copilot-swe-agent[bot]"
 
-# Pages link to these, so nothing but a web address gets through.
+# The dashboard links to these, so anything but a web address is dropped.
 Link = Annotated[Text, AfterValidator(lambda url: url if url.startswith(("https://", "http://")) else "")]
 
 
 class Reply(BaseModel, frozen=True):
-    """Unknown fields are ignored, and a null is the same as a missing field."""
+    """The base of GitHub's replies. Unknown fields are ignored, and a null counts as a missing field."""
 
     @model_validator(mode="before")
     @classmethod
@@ -29,7 +29,7 @@ class User(Reply):
 
 
 def is_copilot(login: str) -> bool:
-    # It is assigned by one name and reported by another.
+    # Copilot is assigned under one login, and GitHub reports it under another.
     return login.lower() in (COPILOT, "copilot")
 
 
@@ -61,7 +61,7 @@ class _Merge(Reply):
 
 
 class Issue(_Subject):
-    """GitHub lists pull requests among issues too."""
+    """An issue, or a pull request as GitHub lists it among the issues."""
 
     pull_request: _Merge | None = None
     repository_url: str = ""

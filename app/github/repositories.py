@@ -30,7 +30,7 @@ class RepositoryInfo(Reply):
 
     @property
     def why_ineligible(self) -> str | None:
-        """None if it can hold cloud automations, as far as its listing shows. See also `cloud_settings`."""
+        """Why it can't hold cloud automations, as far as its listing shows. See also `cloud_settings`."""
         if not self.private:
             return "It is public, and the cloud needs a private or internal repository. Run locally instead."
         if self.archived:
@@ -41,7 +41,7 @@ class RepositoryInfo(Reply):
 
 
 class CloudSettings(Reply):
-    """None is unknown: GitHub may show these to administrators only."""
+    """A repository's cloud settings. None means unknown: GitHub may show them to administrators only."""
 
     automations_enabled: bool | None = Field(None, alias="is_automations_enabled")
     writers_only: bool | None = Field(None, alias="require_write_access_for_automation_triggers")
@@ -51,13 +51,13 @@ class _Access(Reply):
     permission: str
 
 
-class Finding(NamedTuple):
+class ConnectionCheck(NamedTuple):
     ok: bool
     message: str
 
 
 def list_repositories(github: GitHub) -> list[RepositoryInfo]:
-    """The user's, eligible or not, the most recently pushed first."""
+    """Returns the user's repositories, eligible or not, the most recently pushed first."""
     return list(github.each(RepositoryInfo, "/user/repos", {"sort": "pushed"}))
 
 
@@ -87,7 +87,10 @@ def require_eligible(github: GitHub, repository: str) -> None:
 
 
 def can_write(github: GitHub, repository: str, login: str) -> bool:
-    """A refusal to say is a no. An outage or a missing token raises, so that the caller can ask again."""
+    """Returns whether the user has write access, and False if GitHub refuses to say.
+
+    An outage or a missing token raises, so that the caller can ask again.
+    """
     path = f"/repos/{repository}/collaborators/{quote(login, safe='')}/permission"
     advice = {401: f"Only a token can tell who has write access. {SIGN_IN} Or include users without it."}
     try:
@@ -98,7 +101,7 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
 
 
 def why_writers_are_unknown(github: GitHub, repository: str) -> str | None:
-    """GitHub tells who may write to a repository only to those who may."""
+    """Returns a warning if write access can't be looked up, which GitHub allows only to those who have it."""
     if github.signed_in and get_repository(github, repository).permissions.push:
         return None
     fix = "Ask for write access" if github.signed_in else SIGN_IN.removesuffix(".")
@@ -108,15 +111,19 @@ def why_writers_are_unknown(github: GitHub, repository: str) -> str | None:
     )
 
 
-def check_connection(github: GitHub) -> list[Finding]:
-    """Only reads, and never raises."""
+def check_connection(github: GitHub) -> list[ConnectionCheck]:
+    """Checks the token and the access to cloud automations. It only reads, and never raises."""
     if not github.signed_in:
-        return [Finding(False, f"There is no token, so only public repositories can be read. {SIGN_IN}")]
-    findings = []
+        return [
+            ConnectionCheck(False, f"There is no token, so only public repositories can be read. {SIGN_IN}")
+        ]
+    checks = []
     try:
-        findings.append(Finding(True, f"Signed in to {github.web_url} as {github.get(User, '/user').login}."))
+        checks.append(
+            ConnectionCheck(True, f"Signed in to {github.web_url} as {github.get(User, '/user').login}.")
+        )
         repositories_in_use(github)
-        findings.append(Finding(True, "Cloud automations can be listed."))
+        checks.append(ConnectionCheck(True, "Cloud automations can be listed."))
     except Problem as problem:
-        findings.append(Finding(False, str(problem)))
-    return findings
+        checks.append(ConnectionCheck(False, str(problem)))
+    return checks

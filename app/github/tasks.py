@@ -69,7 +69,7 @@ class Task(Reply):
 def start_task(
     github: GitHub, repository: str, prompt: str, *, base_branch: str | None = None, model: str | None = None
 ) -> Task:
-    """Start a task that ends in a draft pull request."""
+    """Starts a task that ends in a draft pull request."""
     path = f"/agents/repos/{repository}/tasks"
 
     def recent() -> set[str]:
@@ -83,11 +83,14 @@ def start_task(
     before = recent()
     options = {name: value for name, value in {"base_ref": base_branch, "model": model}.items() if value}
     fields = {"prompt": prompt, "create_pull_request": True, **options}
-    return github.write(Task, "POST", path, fields, look=started, advice=_ADVICE)
+    return github.write(Task, "POST", path, fields, find_result=started, advice=_ADVICE)
 
 
 def find_task(github: GitHub, repository: str, task_id: str) -> Task | None:
-    """None is usual just after Run now: GitHub reserves the id first, and the task may never appear."""
+    """Returns the task, or None if GitHub doesn't have it.
+
+    That is usual just after Run now: GitHub reserves the id first, and the task may never appear.
+    """
     try:
         return github.get(Task, f"/agents/repos/{repository}/tasks/{quote(task_id, safe='')}")
     except NotFound:

@@ -1,4 +1,4 @@
-"""Where the token comes from."""
+"""Finds the GitHub token, in the settings or else from `gh`."""
 
 import re
 import subprocess
@@ -10,7 +10,10 @@ from app.system.settings import Settings
 
 
 def web_host(api: httpx.URL) -> str:
-    """github.com and *.ghe.com put their API on a subdomain; Enterprise Server puts it on a path."""
+    """Returns the web site's host for an API address.
+
+    The API is on a subdomain for github.com and *.ghe.com, and on a path for Enterprise Server.
+    """
     host = api.netloc.decode()
     return host.removeprefix("api.") if host == "api.github.com" or host.endswith(".ghe.com") else host
 

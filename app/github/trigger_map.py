@@ -1,4 +1,4 @@
-"""Dawnrun's triggers, in local time, to and from the map that a cloud automation holds, in UTC."""
+"""Converts between Dawnrun's triggers, in local time, and a cloud automation's trigger map, in UTC."""
 
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _INTERVAL_KEYS = ("cadence", "hour_utc", "minute_utc", "day_of_week")
 _QUARTERS = (0, 15, 30, 45)
 
 
-class Reading(NamedTuple):
+class ParsedTriggers(NamedTuple):
     trigger: Manual | Daily | Weekly | GitHubTrigger
     # The ids of the entries that `trigger` can't express. Show them; `to_trigger_map` keeps them.
     read_only: tuple[str, ...]
@@ -23,21 +23,24 @@ class Reading(NamedTuple):
 
 def from_trigger_map(
     triggers: TriggerMap, *, repository: str, include_non_writers: bool, local_now: datetime
-) -> Reading:
-    """`local_now` is the present in the user's zone: its offset is the one that times are shown with."""
+) -> ParsedTriggers:
+    """Reads GitHub's map as one trigger.
+
+    `local_now` is the present in the user's zone, whose offset converts the times.
+    """
     trigger: Manual | Daily | Weekly | GitHubTrigger = (
         _read_events(triggers, repository, include_non_writers)
         or _read_interval(triggers.get("interval"), _offset(local_now))
         or Manual()
     )
     understood = _entries(trigger, _offset(local_now))
-    return Reading(trigger, tuple(name for name in triggers if name not in understood))
+    return ParsedTriggers(trigger, tuple(name for name in triggers if name not in understood))
 
 
 def to_trigger_map(
     trigger: Trigger, *, repository: str, local_now: datetime, saved: TriggerMap | None = None
 ) -> TriggerMap:
-    """The whole map to send. What Dawnrun doesn't understand in `saved` is carried over."""
+    """Returns the whole map to send. What Dawnrun doesn't understand in `saved` is carried over."""
     if isinstance(trigger, GitHubTrigger) and trigger.repository.lower() != repository.lower():
         raise Invalid(
             f"A cloud automation sees only its own repository's events. Watch {repository}, or run locally.",
@@ -58,7 +61,10 @@ def to_trigger_map(
 
 
 def was_saved(sent: TriggerMap, saved: TriggerMap) -> bool:
-    """GitHub may add defaults, but no trigger or filter that was removed may linger."""
+    """Returns whether GitHub saved what was sent.
+
+    It may add defaults, but must not keep a trigger or a filter that was removed.
+    """
     return sent.keys() == saved.keys() and all(
         (saved[name].get(key) or None) == (entry.get(key) or None)
         for name, entry in sent.items()
@@ -93,7 +99,7 @@ def _filters(trigger: GitHubTrigger, event: str) -> dict[str, Any]:
 
 
 def _read_events(triggers: TriggerMap, repository: str, include_non_writers: bool) -> GitHubTrigger | None:
-    """Take in each event that can share one set of filters with those taken before it."""
+    """Combines as many of the map's events as can share one set of filters into one trigger."""
     trigger = None
     taken: TriggerMap = {}
     for event in EVENTS:

@@ -1,4 +1,4 @@
-"""Which repository on GitHub an automation works in."""
+"""Finds the repository on GitHub that an automation works in."""
 
 from pathlib import Path
 
@@ -11,7 +11,10 @@ from app.workspaces.repository import Repository, is_repository
 
 
 def repository_for(ctx: Context, definition: Definition, *, pushing: bool = False) -> str:
-    """The trigger's, or else that of the workspace's remote. For a push, the remote comes first."""
+    """Returns the trigger's repository, or else that of the workspace's remote.
+
+    For a push, the remote comes first.
+    """
     watched = definition.trigger.repository if isinstance(definition.trigger, GitHubTrigger) else None
     if watched and not pushing:
         return watched

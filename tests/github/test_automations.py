@@ -119,7 +119,7 @@ def test_refusals_explain_policy_and_eligibility(hub, repo, github):
 
 
 @lost_replies
-def test_a_lost_reply_never_creates_twice_or_adopts_an_older_twin(hub, repo, github, how):
+def test_a_lost_reply_neither_creates_twice_nor_returns_an_identical_older_automation(hub, repo, github, how):
     twin = repo.add_automation(DIGEST.name, DIGEST.prompt)
     hub.lose_reply("POST", how=how)
 
@@ -160,7 +160,7 @@ def test_writes_that_did_not_happen_are_not_reported_as_done(hub, repo, github):
             write()
 
 
-def test_deleting_twice_is_fine_but_a_hidden_repository_is_not_a_deletion(repo, github):
+def test_deleting_twice_succeeds_but_deleting_without_access_fails(repo, github):
     first, second = repo.add_automation(), repo.add_automation()
 
     automations.delete(github, repo.name, first)

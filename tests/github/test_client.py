@@ -45,10 +45,10 @@ def test_the_token_from_gh_signs_in(gh, hub, tmp_path):
     gh(f"echo {hub.token}")
 
     with connect(Settings(home=tmp_path, github_url=hub.url)) as github:
-        assert [finding.ok for finding in repositories.check_connection(github)] == [True, True]
+        assert [check.ok for check in repositories.check_connection(github)] == [True, True]
 
 
-def test_a_token_in_settings_leaves_gh_alone(gh, hub, tmp_path):
+def test_gh_is_not_asked_when_the_settings_have_a_token(gh, hub, tmp_path):
     gh("echo from-gh")
 
     with connect(hub.settings(tmp_path)) as github:
@@ -63,10 +63,10 @@ def test_without_a_working_gh_there_is_no_token(gh, hub, tmp_path, script):
         gh(script)
 
     with connect(Settings(home=tmp_path, github_url=hub.url)) as github:
-        [finding] = repositories.check_connection(github)
+        [check] = repositories.check_connection(github)
 
-    assert not finding.ok
-    assert "gh auth login" in finding.message
+    assert not check.ok
+    assert "gh auth login" in check.message
 
 
 def test_a_malformed_token_is_refused_without_being_shown(hub, tmp_path):
@@ -164,12 +164,12 @@ def test_a_rate_limit_says_how_long_to_wait_by_githubs_clock(hub, repo, github):
     assert "can't read" in str(problems[2])
 
 
-def test_a_write_that_never_left_is_safe_to_repeat():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        github = GitHub(f"http://127.0.0.1:{deaf.getsockname()[1]}", "token")
+def test_a_write_that_could_not_connect_fails_as_unavailable_and_not_as_unconfirmed():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        github = GitHub(f"http://127.0.0.1:{closed.getsockname()[1]}", "token")
         with github, pytest.raises(Unavailable, match="didn't answer"):
-            github.write(dict, "POST", "/anything", {}, look=pytest.fail)
+            github.write(dict, "POST", "/anything", {}, find_result=pytest.fail)
 
 
 def test_a_write_that_succeeds_but_times_out_is_found_and_not_sent_again(hub, repo, github):

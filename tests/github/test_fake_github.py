@@ -1,4 +1,4 @@
-"""The schema checks are worth something only if they can fail."""
+"""Proves that the fake's schema checks can fail."""
 
 import pytest
 

@@ -16,7 +16,7 @@ def test_a_comment_is_posted_once_for_each_occasion(repo, github):
     assert repo.comments[0]["body"].startswith("@copilot Go on\n\n<!--")
 
 
-def test_a_long_answer_is_cut_to_fit_and_keeps_its_marker(repo, github):
+def test_a_long_answer_is_cut_to_fit_and_keeps_its_signature(repo, github):
     comment = issues.comment(github, repo.name, repo.open_issue(), "x" * 100_000, key="run")
 
     assert "cut to fit" in comment.body

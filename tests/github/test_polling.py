@@ -7,7 +7,7 @@ from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import POLLABLE, GitHubTrigger
 from app.core.problems import Unavailable
 from app.github import issues
-from app.github.cursor import MAX_SEEN, Cursor, Mark
+from app.github.cursor import MAX_SEEN, Cursor, Position
 from app.github.errors import SignedOut, Unconfirmed
 from app.github.polling import poll
 from tests.support.github import COPILOT
@@ -23,7 +23,7 @@ class Watcher:
 
     def poll(self):
         cursor = self.stored and Cursor.model_validate_json(self.stored)
-        events, cursor = poll(self.github, self.trigger, cursor, recall=lambda: self.notes)
+        events, cursor = poll(self.github, self.trigger, cursor, load_own_changes=lambda: self.notes)
         self.stored = cursor.model_dump_json()
         return [RepositoryEvent.model_validate_json(event.model_dump_json()) for event in events]
 
@@ -82,7 +82,7 @@ def test_every_pollable_event_is_detected_in_order(hub, repo, github):
     assert watcher.poll() == []
 
 
-def test_an_event_tells_of_its_subject_and_its_actor(repo, github):
+def test_an_event_holds_its_issue_and_its_actor(repo, github):
     number = repo.open_issue("Crash \0\ud800", "Steps", by="stranger", labels=["bug"])
     watcher = Watcher(github, repo, "issue_comment")
     comment = repo.comment(number, "Please look", by="ada")
@@ -139,7 +139,7 @@ def test_an_item_that_shows_up_after_a_newer_one_is_not_lost(hub, repo, github):
     assert watcher.numbers() == [late]
 
 
-def test_an_issue_that_arrives_between_two_pages_doubles_nothing(hub, repo, github):
+def test_an_issue_that_arrives_between_two_pages_causes_no_duplicate(hub, repo, github):
     hub.page_size = 2
     watcher = Watcher(github, repo, "issue_opened")
     for _ in range(3):
@@ -231,7 +231,7 @@ def test_paths_are_fetched_only_for_pull_requests_that_match_otherwise(hub, repo
     assert len(hub.asked("/files")) == 4
 
 
-def test_an_edited_trigger_keeps_its_place_and_gains_no_backlog(hub, repo, github):
+def test_an_edited_trigger_keeps_its_position_and_gains_no_backlog(hub, repo, github):
     watcher = Watcher(github, repo, "issue_opened")
     repo.comment(repo.open_issue(), "Before the edit")
     watcher.trigger = GitHubTrigger(repository=repo.name, events=["issue_opened", "issue_comment"])
@@ -343,11 +343,11 @@ def test_a_public_repository_needs_a_token_only_to_tell_who_writes(hub):
             writers.poll()
 
 
-def test_a_mark_stays_bounded_and_forgets_nothing_that_it_would_take_as_new(hub):
+def test_a_position_stays_bounded_and_never_takes_a_handled_item_for_new(hub):
     items = {str(n): hub.now + timedelta(seconds=n // 10) for n in range(3 * MAX_SEEN)}
 
-    mark = Mark().after(items, None)
+    position = Position().after(items, None)
 
-    assert len(mark.seen) <= MAX_SEEN
-    assert not any(mark.is_new(item, at) for item, at in items.items())
-    assert mark.is_new("next", max(items.values()))
+    assert len(position.seen) <= MAX_SEEN
+    assert not any(position.is_new(item, at) for item, at in items.items())
+    assert position.is_new("next", max(items.values()))

@@ -43,7 +43,7 @@ def test_a_plan_without_tasks_is_named(repo, github):
         tasks.start_task(github, repo.name, "Fix it")
 
 
-def test_a_lost_reply_finds_the_new_task_and_not_an_older_twin(hub, repo, github):
+def test_after_a_lost_reply_the_new_task_is_found_and_not_an_identical_older_one(hub, repo, github):
     older = repo.add_task("Fix it")
     hub.lose_reply("POST")
 

@@ -26,7 +26,7 @@ def on(*events, **filters):
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu", "America/St_Johns", "Pacific/Kiritimati"])
 @pytest.mark.parametrize("month", [2, 7])
-def test_every_weekly_slot_is_the_same_moment_in_utc_and_reads_back(zone, month):
+def test_every_weekly_time_converts_to_utc_and_back(zone, month):
     for date in range(1, 8):
         for quarter in range(96):
             local = datetime(2026, month, date, quarter // 4, quarter % 4 * 15, tzinfo=ZoneInfo(zone))

@@ -1,4 +1,7 @@
-"""Asks GitHub for the events of local automations. Imported only once there is one to ask for."""
+"""Polls GitHub for the events of local automations.
+
+It is imported only once there is such an automation, since importing httpx slows the start.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,26 +21,30 @@ from app.store.tables import Automation, Watch
 
 
 def poll_each(ctx: Context, automation_ids: Sequence[int]) -> float:
-    left = list(automation_ids)
+    """Queues each automation's new events, and returns the least seconds to wait before the next poll."""
+    remaining = list(automation_ids)
     try:
         with connect(ctx.settings) as github:
-            while left:
-                _poll_or_explain(ctx, github, left[0])
-                del left[0]
+            while remaining:
+                _poll_or_record_problem(ctx, github, remaining[0])
+                del remaining[0]
     except Problem as problem:
-        _explain(ctx, left, problem)
+        _record_problem(ctx, remaining, problem)
         return problem.wait_seconds if isinstance(problem, RateLimited) else 0
     return 0
 
 
-def _poll_or_explain(ctx: Context, github: GitHub, automation_id: int) -> None:
-    """One repository's trouble holds up no other, but a rate limit is for them all."""
+def _poll_or_record_problem(ctx: Context, github: GitHub, automation_id: int) -> None:
+    """Records a repository's problem, so that it holds up no other.
+
+    A rate limit applies to all of them, so it is raised.
+    """
     try:
         _poll(ctx, github, automation_id)
     except RateLimited:
         raise
     except Problem as problem:
-        _explain(ctx, [automation_id], problem)
+        _record_problem(ctx, [automation_id], problem)
 
 
 def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
@@ -46,15 +53,16 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
     if not (seen and automation and isinstance(trigger := automation.definition.trigger, GitHubTrigger)):
         return
     cursor = Cursor.model_validate(seen.cursor) if seen.cursor else None
-    polled = poll(github, trigger, cursor, recall=partial(own_changes.recall, ctx, trigger.repository))
-    # A quiet poll is free of charge to the rate limit, and this look is not.
-    must_look = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
-    warning = why_writers_are_unknown(github, trigger.repository) if must_look else None
+    load_own_changes = partial(own_changes.recall, ctx, trigger.repository)
+    polled = poll(github, trigger, cursor, load_own_changes=load_own_changes)
+    # This check counts against the rate limit and a poll with no news does not, so it is not made every time.
+    must_check = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
+    warning = why_writers_are_unknown(github, trigger.repository) if must_check else None
     if (polled.cursor, warning) == (cursor, seen.problem):
         return
     with ctx.db.write() as tx:
         watch, latest = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
-        # If another server or an edit came between, what was read here is theirs to read.
+        # If another server polled or the automation was edited meanwhile, the next poll reads these events.
         if watch and latest and (watch.cursor, latest.revision) == (seen.cursor, automation.revision):
             if warning != watch.problem:
                 announce(tx, AUTOMATIONS)
@@ -62,7 +70,7 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
             event_queue.enqueue(tx, latest, polled.events, now=ctx.clock.now())
 
 
-def _explain(ctx: Context, automation_ids: Sequence[int], problem: Problem) -> None:
+def _record_problem(ctx: Context, automation_ids: Sequence[int], problem: Problem) -> None:
     with ctx.db.write() as tx:
         for watch in filter(None, (tx.get(Watch, each) for each in automation_ids)):
             watch.problem = f"Events cannot be read. {problem}"

@@ -104,8 +104,8 @@ def test_events_left_waiting_by_three_failures_are_accounted_for(dawnrun, widget
     assert "(#4, #5)" in runs[-1].message
 
 
-@pytest.mark.parametrize("hold", ["paused", "settling"])
-def test_events_wait_out_a_pause_and_a_waking_machine(dawnrun, hub, widgets, hold):
+@pytest.mark.parametrize("hold", ["paused", "just woke"])
+def test_events_wait_while_dawnrun_is_paused_or_the_machine_has_just_woken(dawnrun, hub, widgets, hold):
     def held(is_held):
         if hold == "paused":
             preferences.change(dawnrun.ctx, paused=is_held)
@@ -124,7 +124,7 @@ def test_events_wait_out_a_pause_and_a_waking_machine(dawnrun, hub, widgets, hol
     assert numbers(handle_events(dawnrun)) == [1, 2]
 
 
-def test_github_is_never_asked_while_nothing_watches(dawnrun, hub, widgets):
+def test_github_is_not_polled_without_an_enabled_automation(dawnrun, hub, widgets):
     dawnrun.create(trigger=on())
 
     handle_events(dawnrun)

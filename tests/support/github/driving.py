@@ -1,4 +1,4 @@
-"""Does by hand, for the `dawnrun` fixture, what a server's chores do about GitHub."""
+"""Runs a server's background tasks for GitHub one step at a time, for the `dawnrun` fixture."""
 
 from pydantic import SecretStr
 
@@ -24,7 +24,7 @@ def poll(dawnrun):
 
 
 def handle_events(dawnrun):
-    """Poll once, then run every waiting event to its end."""
+    """Polls once, then runs every waiting event to its end."""
     poll(dawnrun)
     while True:
         event_queue.start_waiting(dawnrun.ctx)
@@ -39,7 +39,10 @@ def standing(dawnrun, automation):
 
 
 def put_on_github(checkout, repo):
-    """Give a checkout the fake repository as its origin. Git is sent to a bare one, which is returned."""
+    """Gives a checkout the fake repository as its origin.
+
+    Git is redirected to a bare repository, which is returned.
+    """
     bare, url = add_remote(checkout, checkout.parent / "origin.git"), f"{repo.hub.url}/{repo.name}.git"
     git(checkout, "remote", "set-url", "origin", url)
     git(checkout, "config", f"url.{bare}.insteadOf", url)
@@ -51,6 +54,6 @@ def look_at_tasks(dawnrun):
 
 
 def follow(dawnrun, run):
-    """Look at GitHub once, as a server that has just started would, and return the run."""
+    """Refreshes the tasks once, as a server that has just started would, and returns the run."""
     look_at_tasks(dawnrun)
     return dawnrun.run(run)

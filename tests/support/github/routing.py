@@ -1,4 +1,4 @@
-"""What the fake's routes are made with."""
+"""The request, the refusal and the decorator that the fake's routes use."""
 
 import re
 from dataclasses import dataclass, field

@@ -20,15 +20,15 @@ from tests.support.github.world import Repo
 
 @dataclass
 class Fault:
-    # "GET /comments" is any GET whose path ends so. Either half may be left out.
+    # "GET /comments" matches any GET whose path ends with /comments. Either half may be left out.
     on: str
     times: float
     # A Refusal, "drop" or "hang".
     outcome: object
     takes_effect: bool = False
 
-    def strikes(self, request):
-        if self.times > 0 and _fits(self.on, request):
+    def applies_to(self, request):
+        if self.times > 0 and _matches(self.on, request):
             self.times -= 1
             return True
         return False
@@ -82,7 +82,7 @@ class FakeGitHub:
         return f"{self.now:%Y-%m-%dT%H:%M:%SZ}"
 
     def asked(self, on=""):
-        return [request for request in self.requests if _fits(on, request)]
+        return [request for request in self.requests if _matches(on, request)]
 
     def fail(self, status, on="", *, times=1, message="It failed", headers=None):
         """Refuse requests without acting on them. `times` may be math.inf; `recover` ends that."""
@@ -107,7 +107,7 @@ class FakeGitHub:
         """Return the status, headers and body, or None to send nothing."""
         with self._lock:
             self.requests.append(request)
-            fault = next((each for each in self.faults if each.strikes(request)), None)
+            fault = next((each for each in self.faults if each.applies_to(request)), None)
             reply = self._serve(request) if not fault or fault.takes_effect else None
         if not fault:
             return reply
@@ -141,12 +141,12 @@ class FakeGitHub:
             if method == request.method and (match := pattern.fullmatch(request.path)):
                 values = [unquote(value) for value in match.groups()]
                 request.hub, request.repo = self, self.repos.get("/".join(values[:2]).lower())
-                self._admit(request, in_a_repository=bool(values))
+                self._authenticate(request, in_a_repository=bool(values))
                 schemas.check_request(method, template, request.query, request.body)
                 return status, schemas.checked_reply(method, template, status, handler(request, *values[2:]))
         raise LookupError("There is no such operation.")
 
-    def _admit(self, request, *, in_a_repository):
+    def _authenticate(self, request, *, in_a_repository):
         given = request.headers.get("authorization")
         if given not in (None, f"Bearer {self.token}"):
             raise Refusal(401, "Bad credentials")
@@ -175,7 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = do_DELETE = _handle
 
 
-def _fits(on, request):
+def _matches(on, request):
     return all(request.path.endswith(it) if it.startswith("/") else request.method == it for it in on.split())
 
 

@@ -69,7 +69,7 @@ class Repo:
     def comment(self, number, body, *, by=ME, inline=False):
         parent = "pull_request_url" if inline else "issue_url"
         now = self.edit(number)
-        comment = self._remark(number, body, by) | {"created_at": now, "updated_at": now}
+        comment = self._comment_fields(number, body, by) | {"created_at": now, "updated_at": now}
         comment[parent] = f"{self.api_url}/{'pulls' if inline else 'issues'}/{number}"
         (self.review_comments if inline else self.comments).append(comment)
         return comment
@@ -115,7 +115,7 @@ class Repo:
         self.edit(number)
 
     def review(self, number, state="APPROVED", body="", *, by=ME):
-        review = self._remark(number, body, by) | {"state": state}
+        review = self._comment_fields(number, body, by) | {"state": state}
         review["pull_request_url"] = f"{self.api_url}/pulls/{number}"
         self.reviews.append(review if state == "PENDING" else review | {"submitted_at": self.edit(number)})
 
@@ -175,10 +175,10 @@ class Repo:
     def comments_on(self, number):
         return [each for each in self.comments if each["issue_url"].endswith(f"/{number}")]
 
-    def _remark(self, number, body, by):
-        remark_id = self.hub.next_id()
-        url = f"{self.issues[number]['html_url']}#remark-{remark_id}"
-        return {"id": remark_id, "body": body, "user": user(by), "html_url": url}
+    def _comment_fields(self, number, body, by):
+        comment_id = self.hub.next_id()
+        url = f"{self.issues[number]['html_url']}#remark-{comment_id}"
+        return {"id": comment_id, "body": body, "user": user(by), "html_url": url}
 
     def _sha(self):
         return hashlib.sha1(str(self.hub.next_id()).encode()).hexdigest()
