@@ -23,12 +23,12 @@ def list_automations(as_json: AsJson = False) -> None:
 
 def enable(name: Name, as_json: AsJson = False) -> None:
     """Let an automation run by its trigger."""
-    _switch(name, enabled=True, as_json=as_json)
+    _set_enabled(name, enabled=True, as_json=as_json)
 
 
 def disable(name: Name, as_json: AsJson = False) -> None:
     """Keep an automation from running by its trigger."""
-    _switch(name, enabled=False, as_json=as_json)
+    _set_enabled(name, enabled=False, as_json=as_json)
 
 
 def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> None:
@@ -38,7 +38,7 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
     from app.system.process.ancestry import is_inside_a_run
 
     address, token = connect().endpoint.address_and_key()
-    # Whoever has the link can do all that the user can.
+    # The token lets its holder do all that the user can, so a run never gets it.
     signs_in = not is_inside_a_run()
     link = f"{address}/?{urlencode({'token': token})}" if signs_in else f"{address}/"
     answer({"url": link}, link, as_json=as_json)
@@ -46,7 +46,7 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
         webbrowser.open(link)
 
 
-def _switch(name: str, *, enabled: bool, as_json: bool) -> None:
+def _set_enabled(name: str, *, enabled: bool, as_json: bool) -> None:
     client = connect_to_change()
     path = f"/automations/{find_automation(client, name)['id']}"
     automation = client.change("PATCH", path, {"enabled": enabled}).json()

@@ -16,14 +16,14 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a file.")] = False,
 ) -> None:
     """Read blueprints, and exit with 1 if any is refused."""
-    verdicts = [_verdict(file) for file in files]
-    for file, verdict in zip(files, verdicts, strict=True):
-        say(json.dumps(verdict) if as_json else _in_words(file, verdict))
-    if any("error" in verdict for verdict in verdicts):
+    results = [_check_file(file) for file in files]
+    for file, result in zip(files, results, strict=True):
+        say(json.dumps(result) if as_json else _in_words(file, result))
+    if any("error" in result for result in results):
         raise typer.Exit(1)
 
 
-def _verdict(file: Path) -> dict[str, Any]:
+def _check_file(file: Path) -> dict[str, Any]:
     try:
         blueprint = read_blueprint_file(file)
     except BlueprintRefused as refusal:
@@ -33,7 +33,7 @@ def _verdict(file: Path) -> dict[str, Any]:
     return vars(blueprint) | {"trigger": blueprint.trigger.model_dump(mode="json", exclude_none=True)}
 
 
-def _in_words(file: Path, verdict: dict[str, Any]) -> str:
-    if "error" in verdict:
-        return f"{verdict['message']} ({verdict['error']})"
-    return "\n".join([f"{file}: ok", *(f"  warning: {warning}" for warning in verdict["warnings"])])
+def _in_words(file: Path, result: dict[str, Any]) -> str:
+    if "error" in result:
+        return f"{result['message']} ({result['error']})"
+    return "\n".join([f"{file}: ok", *(f"  warning: {warning}" for warning in result["warnings"])])

@@ -1,4 +1,4 @@
-"""From what was typed to the server, an automation or a run."""
+"""Finds the server, and the automation or run that an argument names."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +18,10 @@ def connect() -> "Client":
 
 
 def connect_to_change() -> "Client":
-    """Refuses at once inside a run, where the sandbox would make it seem that no server is there."""
+    """Returns a client for a command that changes something, or raises inside a run.
+
+    It checks before connecting, because in the sandbox it would seem that no server is running.
+    """
     from app.system.process.ancestry import require_outside_a_run
 
     require_outside_a_run()
@@ -53,11 +56,11 @@ def find_automation(client: "Client", typed: str) -> "Json":
 
 
 def find_run(client: "Client", typed: str | None) -> "Json":
-    """By its number; or else the active run, or the latest, of one automation or of all."""
+    """Finds a run by its number, or else the active or latest run of the named automation, or of any."""
     if typed is not None and _is_number(typed):
         return client.get(f"/runs/{typed}")
     automation_id = None if typed is None else find_automation(client, typed)["id"]
-    # A slot that was skipped for overlap is newer than the run that it met.
+    # Active runs come first, because a slot skipped for overlap is newer than the run that it overlapped.
     for status in ("running", "pending", None):
         if run := client.latest_run(automation_id, status=status):
             return run

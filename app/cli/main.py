@@ -17,7 +17,7 @@ from app.cli.worker import worker
 from app.core.problems import Conflict, NotFound, Problem
 from app.system.server_address import NoServer
 
-EXITS = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
+EXIT_CODES = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 
 cli = typer.Typer(name="dawnrun", pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
@@ -60,4 +60,4 @@ def main() -> None:
         cli(prog_name="dawnrun")
     except Problem as problem:
         remark(str(problem))
-        sys.exit(EXITS.get(type(problem), Exit.FAILED))
+        sys.exit(EXIT_CODES.get(type(problem), Exit.FAILED))

@@ -13,10 +13,10 @@ def doctor(as_json: AsJson = False) -> None:
     """Check this machine, and give the fix for whatever is wrong. Changes nothing."""
     from app.maintenance.doctor import Health, examine
 
-    findings = examine()
-    rows = [(finding.health, finding.subject, finding.message) for finding in findings]
-    answer([finding._asdict() for finding in findings], table(rows), as_json=as_json)
-    if any(finding.health is Health.PROBLEM for finding in findings):
+    checks = examine()
+    rows = [(check.health, check.subject, check.message) for check in checks]
+    answer([check._asdict() for check in checks], table(rows), as_json=as_json)
+    if any(check.health is Health.PROBLEM for check in checks):
         raise typer.Exit(Exit.FAILED)
 
 

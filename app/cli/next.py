@@ -22,7 +22,7 @@ def next_times(
     """Print the next times at which a cron expression fires."""
     cron = Cron.parse(expression)
     local = machine_zone() if zone is None else find_zone(zone)
-    start = datetime.now(UTC) if after is None else _moment(after, local)
+    start = datetime.now(UTC) if after is None else _parse_time(after, local)
     try:
         for slot in islice(cron.upcoming(start, local), count):
             typer.echo(slot.astimezone(local).isoformat())
@@ -30,7 +30,7 @@ def next_times(
         raise Invalid("The times fall outside the years 1 to 9999. Change --after or --count.") from None
 
 
-def _moment(text: str, zone: ZoneInfo) -> datetime:
+def _parse_time(text: str, zone: ZoneInfo) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

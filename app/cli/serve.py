@@ -11,7 +11,7 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the link wi
 
 def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
     """Run the dashboard and the scheduler."""
-    # Importing makes many objects and little garbage, so collecting meanwhile only slows the start.
+    # Importing makes many objects and little garbage, so collecting during it only slows the start.
     gc.disable()
     from app import server
     from app.system.settings import load_settings

@@ -1,4 +1,4 @@
-"""What the commands print, and how they exit."""
+"""Prints the commands' output, and defines their exit codes."""
 
 import json
 import re
@@ -10,8 +10,8 @@ import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-# Control characters but for tab and line feed, those that reverse the text's direction, and surrogates.
-_ORDERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters except tab and line feed, characters that reverse the text's direction, and surrogates.
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Exit(IntEnum):
@@ -26,25 +26,27 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def harmless(text: str) -> str:
-    """A terminal obeys control characters, and an agent could write any. Spell them out."""
-    return _ORDERS.sub(lambda order: ascii(order[0])[1:-1], text.replace("\r\n", "\n"))
+def escape_controls(text: str) -> str:
+    """Escapes control characters, since a terminal obeys them and an agent can write any."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(text: str, *, end: str = "\n") -> None:
-    typer.echo(harmless(text) + end, nl=False)
+    """Prints to standard output."""
+    typer.echo(escape_controls(text) + end, nl=False)
 
 
 def remark(text: str) -> None:
-    """For the person, not for a pipe."""
-    typer.echo(harmless(text), err=True)
+    """Prints to standard error, so that the user sees it and a pipe doesn't get it."""
+    typer.echo(escape_controls(text), err=True)
 
 
 def answer(value: object, words: str, *, as_json: bool) -> None:
+    """Prints a command's result: `value` as JSON, or else `words`."""
     say(json.dumps(value) if as_json else words)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[harmless(" ".join(cell.split())) for cell in row] for row in rows]
+    cells = [[escape_controls(" ".join(cell.split())) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -26,14 +26,17 @@ class Contributions:
 
 
 def contributions_of(copy: Path, *, data: Path, environment: Mapping[str, str]) -> Contributions:
-    """`data` is the folder that the plugin keeps from run to run. It is created if need be."""
+    """Returns the servers and skills of a plugin's copy, ready to use.
+
+    `data` is the folder that the plugin keeps from run to run, and is created if need be.
+    """
     manifest = Manifest(copy)
     data.mkdir(parents=True, exist_ok=True)
-    setting = _Setting(manifest.root, data.absolute(), environment)
+    resolver = _ServerResolver(manifest.root, data.absolute(), environment)
     servers, notes = [], []
     for declared in declared_servers(manifest):
         try:
-            servers.append(setting.ready(declared))
+            servers.append(resolver.resolve(declared))
         except Unavailable as reason:
             notes.append(f"The MCP server {declared.name!r} was left out: {reason}")
     skills = read_skills(manifest)
@@ -44,15 +47,17 @@ def contributions_of(copy: Path, *, data: Path, environment: Mapping[str, str]) 
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _ServerResolver:
+    """Expands the placeholders in a declared MCP server, and finds its program and folder."""
+
     root: Path
     data: Path
     environment: Mapping[str, str]
 
-    def ready(self, server: McpServer) -> McpServer:
+    def resolve(self, server: McpServer) -> McpServer:
         if isinstance(server, HttpServer):
             return replace(server, url=self._expand(server.url), headers=self._expand_all(server.headers))
-        env = self._expand_all(server.env) | self._own_variables()
+        env = self._expand_all(server.env) | self._plugin_variables()
         return StdioServer(
             name=server.name,
             command=self._program(server.command, env.get("PATH", self.environment.get("PATH", os.defpath))),
@@ -65,7 +70,8 @@ class _Setting:
         command = self._expand(written)
         if "/" in command:
             command = str(self.root / command)
-            # An absolute path may name any installed program, but one that starts in the plugin stays in it.
+            # An absolute path may name any installed program, but a path that starts in the plugin must stay
+            # in it.
             if Path(command).is_relative_to(self.root) and not is_inside(self.root, Path(command)):
                 raise Unavailable(f"its command {written!r} leads outside the plugin. Correct the path.")
         if not (program := shutil.which(command, path=search_path)):
@@ -80,7 +86,7 @@ class _Setting:
             raise Unavailable(f"its cwd {written!r} is not a folder of the plugin. Correct the path.")
         return folder
 
-    def _own_variables(self) -> dict[str, str]:
+    def _plugin_variables(self) -> dict[str, str]:
         own = {"PLUGIN_ROOT": str(self.root), "PLUGIN_DATA": str(self.data)}
         return own | {f"CLAUDE_{name}": value for name, value in own.items()}
 
@@ -94,7 +100,7 @@ class _Setting:
         name, default = placeholder["name"], placeholder["default"]
         if name.startswith("input:"):
             raise Unavailable(f"it asks for {placeholder[0]}, and a run can't ask. Use a variable instead.")
-        if value := self._own_variables().get(name) or self.environment.get(name):
+        if value := self._plugin_variables().get(name) or self.environment.get(name):
             return value
         if default is None:
             raise Unavailable(f"it needs the variable {name}. Set it where Dawnrun starts.")

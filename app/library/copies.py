@@ -15,10 +15,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from app.core.limits import MIB
 from app.core.problems import Invalid
-from app.library.files import is_inside, real, replacing, require_folder, stamp
+from app.library.files import cache_key, is_inside, real, replacing, require_folder
 
-MOST_BYTES = 50 * MIB
-MOST_FILES = 10_000
+MAX_BYTES = 50 * MIB
+MAX_FILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,17 @@ class _Entry:
 
 
 def fingerprint(folder: Path) -> str:
-    """Equal for two folders whose copies would be equal, wherever they are."""
+    """Returns a hash that is equal for two folders whose copies would be equal, wherever they are."""
     digest = hashlib.sha256()
     with _reading(folder):
         for entry in _entries(folder):
-            contents = entry.target or _file_digest(entry.path, stamp(entry.path))
+            contents = entry.target or _file_digest(entry.path, cache_key(entry.path))
             digest.update(os.fsencode(f"{entry.name}\0{entry.mode}\0{contents}\0"))
     return digest.hexdigest()
 
 
-def copy_plugin(folder: Path, into: Path) -> None:
-    unpack(pack(folder), into)
-
-
 def pack(folder: Path) -> bytes:
-    """A zip of the folder, without .git and without symlinks that leave it."""
+    """Returns a zip of the folder, without .git and without symlinks that lead out of it."""
     buffer = io.BytesIO()
     with _reading(folder), ZipFile(buffer, "w") as archive:
         for entry in _entries(folder):
@@ -60,7 +56,7 @@ def pack(folder: Path) -> bytes:
 
 
 def unpack(archive: bytes, into: Path) -> None:
-    """Make `into` hold the archive and nothing else. A failure leaves it as it was."""
+    """Replaces the contents of `into` with the archive's. A failure leaves it as it was."""
     try:
         with replacing(into) as staged, ZipFile(io.BytesIO(archive)) as members:
             _extract(members, staged)
@@ -82,7 +78,7 @@ def _extract(archive: ZipFile, root: Path) -> None:
             with archive.open(member) as source, path.open("wb") as file:
                 shutil.copyfileobj(source, file)
             path.chmod(mode & 0o777)
-    # Links come last, so that nothing is written through one, and are judged again once all are in place.
+    # Links are made last, so that nothing is written through one, and are checked again once all exist.
     for path, target in links.items():
         _require_within(root, path)
         path.symlink_to(target)
@@ -119,9 +115,9 @@ def _walk(root: Path, folder: Path) -> Iterator[_Entry]:
 
 
 def _check_size(files: int, size: int) -> None:
-    if files > MOST_FILES or size > MOST_BYTES:
+    if files > MAX_FILES or size > MAX_BYTES:
         raise Invalid(
-            f"The plugin is over the limit of {MOST_BYTES // MIB} MiB or {MOST_FILES:,} files. "
+            f"The plugin is over the limit of {MAX_BYTES // MIB} MiB or {MAX_FILES:,} files. "
             "Move what its skills and servers don't need out of its folder."
         )
 
@@ -134,7 +130,7 @@ def _reading(folder: Path) -> Iterator[None]:
         raise Invalid(f"The plugin at {folder} can't be copied ({error}). Fix or remove that file.") from None
 
 
-@lru_cache(maxsize=2 * MOST_FILES)
-def _file_digest(path: Path, _stamp: Hashable) -> str:
+@lru_cache(maxsize=2 * MAX_FILES)
+def _file_digest(path: Path, _cache_key: Hashable) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

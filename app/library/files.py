@@ -1,4 +1,4 @@
-"""Handle files that someone else wrote, without leaving their plugin."""
+"""Reads and replaces a plugin's files, which are untrusted and must not lead outside its folder."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from app.core import limits
 from app.core.problems import Invalid
 
 # File times are coarse, so a file this young may change again without its times showing it.
-_SETTLED_AFTER_NS = 2_000_000_000
+_STABLE_AFTER_NS = 2_000_000_000
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
 
@@ -28,10 +28,10 @@ def is_inside(root: Path, path: Path) -> bool:
     return real(path).is_relative_to(real(root))
 
 
-def stamp(path: Path) -> Hashable:
-    """A cache key that changes whenever the file may have."""
+def cache_key(path: Path) -> Hashable:
+    """Returns a value that changes whenever the file may have changed."""
     status, now = path.stat(), time.time_ns()
-    if now - status.st_ctime_ns < _SETTLED_AFTER_NS:
+    if now - status.st_ctime_ns < _STABLE_AFTER_NS:
         return now
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -56,7 +56,7 @@ def require_file(root: Path, path: Path) -> Path:
 
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
-    """An empty folder to fill, which takes the place of `folder` only if nothing goes wrong."""
+    """Yields an empty folder to fill, which replaces `folder` only if the block succeeds."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.absolute().parent, prefix=".staging-") as scratch:
         staged = Path(scratch, "new")
@@ -77,7 +77,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A JSON object, with the comments and trailing commas that VS Code allows."""
+    """Reads a JSON object, with the comments and trailing commas that VS Code allows."""
     # A comment leaves its line breaks behind, so that errors name the right line.
     text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), read_text(path))
     try:

@@ -1,4 +1,4 @@
-"""Install and update a plugin from git. No hook, filter, submodule or code of the plugin's runs."""
+"""Installs and updates a plugin from git, without running any hook, filter, submodule or plugin code."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _SUBFOLDER_KEY = "dawnrun.subfolder"
 
 
 def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:
-    """Make `into` a checkout of `url`, and return the plugin's folder within it."""
+    """Clones `url` into `into`, and returns the plugin's folder within it."""
     url, subfolder = url.strip(), (subfolder or "").strip().strip("/")
     if not url or url.startswith("-") or not url.isprintable():
         raise Invalid("That is not a git URL. Give one such as https://host/team/plugin.git.", field="url")
@@ -28,7 +28,10 @@ def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:
 
 
 def update_from_git(checkout: Path) -> None:
-    """`checkout` is an install's `into`. A fresh clone follows rewritten history and can't half succeed."""
+    """Updates the folder that `install_from_git` cloned into.
+
+    It clones afresh, which follows rewritten history and can't half succeed.
+    """
     config = checkout.absolute() / ".git" / "config"
     try:
         url, subfolder = (

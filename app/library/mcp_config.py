@@ -13,7 +13,7 @@ _Text = Annotated[StorableText, BeforeValidator(lambda value: str(value) if type
 
 
 class _Entry(BaseModel):
-    """Other clients' keys are ignored."""
+    """One server as a plugin declares it. Keys meant for other clients are ignored."""
 
     type: Literal["stdio", "local", "http", "streamable-http", "sse"] | None = None
     command: StorableText = ""
@@ -27,15 +27,15 @@ class _Entry(BaseModel):
 def declared_servers(manifest: Manifest) -> tuple[McpServer, ...]:
     servers: dict[str, McpServer] = {}
     for file, declaration in manifest.mcp_declarations():
-        with manifest.noting(file):
+        with manifest.recording_problems(file):
             for name, entry in _entries(declaration).items():
-                with manifest.noting(file):
+                with manifest.recording_problems(file):
                     servers.setdefault(name, _server(name, entry))
     return tuple(servers.values())
 
 
 def _entries(declaration: dict[str, object]) -> dict[str, object]:
-    # Claude's plugins often leave out the wrapper.
+    # Claude's plugins often leave out the enclosing `mcpServers` key.
     entries = declaration.get("mcpServers", declaration)
     if not isinstance(entries, dict):
         raise Invalid("mcpServers must be an object. Give each server under its name.")

@@ -1,4 +1,4 @@
-"""Find out whether an MCP server works before an agent is made to wait for it."""
+"""Checks that an MCP server works, so that an agent does not wait for a broken one."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,12 +13,15 @@ _SHOWN_CHARACTERS = 300
 
 
 def probe(server: McpServer, *, timeout: float) -> str | None:
-    """Why the server can't be used, or None if it answers `initialize`. Blocks, so call it from a thread."""
+    """Returns why the server can't be used, or None if it answers `initialize`.
+
+    It blocks, so call it from a thread.
+    """
     statuses: list[int] = []
     with TemporaryFile("w+", errors="replace") as stderr:
         try:
             asyncio.run(_initialize(server, timeout, stderr, statuses))
-        except Exception as error:  # Whatever a stranger's server makes the client raise, it is unusable.
+        except Exception as error:  # A third party's server can make the client raise anything.
             return _reason(_first_cause(error), timeout, statuses, _last_line(stderr))
     return None
 
@@ -27,7 +30,7 @@ async def _initialize(server: McpServer, timeout: float, stderr: TextIO, statuse
     import anyio
     from mcp import ClientSession
 
-    connection = _spawn(server, stderr) if isinstance(server, StdioServer) else _call(server, statuses)
+    connection = _spawn(server, stderr) if isinstance(server, StdioServer) else _connect(server, statuses)
     with anyio.fail_after(timeout):
         async with connection as streams, ClientSession(*streams) as session:
             await session.initialize()
@@ -45,7 +48,7 @@ async def _spawn(server: StdioServer, stderr: TextIO) -> AsyncIterator[_Streams]
 
 
 @asynccontextmanager
-async def _call(server: HttpServer, statuses: list[int]) -> AsyncIterator[_Streams]:
+async def _connect(server: HttpServer, statuses: list[int]) -> AsyncIterator[_Streams]:
     import httpx2
     from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client
@@ -63,7 +66,7 @@ async def _call(server: HttpServer, statuses: list[int]) -> AsyncIterator[_Strea
             yield streams
 
 
-def _reason(error: BaseException, timeout: float, statuses: list[int], last_words: str) -> str:
+def _reason(error: BaseException, timeout: float, statuses: list[int], last_line: str) -> str:
     refusal = next((status for status in statuses if status >= 400), None)
     if refusal == 401:
         return "It needs a sign-in, and no run waits for one. Give it a token in its headers."
@@ -73,7 +76,7 @@ def _reason(error: BaseException, timeout: float, statuses: list[int], last_word
         return f"It did not answer within {timeout:g} seconds. Check that it starts without asking anything."
     if isinstance(error, OSError) and error.strerror:
         return f"It could not be started ({error.strerror}). Check its command and folder."
-    cause = last_words or str(error) or type(error).__name__
+    cause = last_line or str(error) or type(error).__name__
     return f"It failed to connect ({cause[:_SHOWN_CHARACTERS]}). Check that it works on its own."
 
 

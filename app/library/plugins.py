@@ -10,7 +10,7 @@ from app.core.blueprints import SUFFIX, Blueprint
 from app.core.blueprints.frontmatter_parser import split_frontmatter
 from app.core.mcp_servers import Skill
 from app.core.problems import Invalid
-from app.library.files import read_text, require_file, require_inside, stamp
+from app.library.files import cache_key, read_text, require_file, require_inside
 from app.library.manifest import BrokenFile, Layout, Manifest
 from app.library.mcp_config import declared_servers
 from app.library.templates import read_blueprint_file
@@ -33,7 +33,7 @@ class Plugin:
 
 
 def read_plugin(folder: Path) -> Plugin:
-    """Never raises: each broken file is listed, and hides no other."""
+    """Reads a plugin and never raises. Each broken file is listed, and the others are still read."""
     manifest = Manifest(folder)
     return Plugin(
         folder=folder,
@@ -50,11 +50,11 @@ def read_plugin(folder: Path) -> Plugin:
 
 def read_skills(manifest: Manifest) -> tuple[Skill, ...]:
     skills: dict[str, Skill] = {}
-    for place in manifest.skill_places():
+    for place in manifest.skill_paths():
         for folder in [place] if os.path.lexists(place / "SKILL.md") else manifest.children(place):
-            with manifest.noting(file := folder / "SKILL.md"):
+            with manifest.recording_problems(file := folder / "SKILL.md"):
                 if os.path.lexists(require_inside(manifest.root, file)):
-                    skill = _skill(file, stamp(require_file(manifest.root, file)))
+                    skill = _skill(file, cache_key(require_file(manifest.root, file)))
                     skills.setdefault(skill.name, skill)
     return tuple(skills.values())
 
@@ -62,8 +62,8 @@ def read_skills(manifest: Manifest) -> tuple[Skill, ...]:
 def _templates(manifest: Manifest) -> tuple[Blueprint, ...]:
     templates: dict[str, Blueprint] = {}
     for file in _template_files(manifest):
-        with manifest.noting(file):
-            template = _template(file, stamp(require_file(manifest.root, file)))
+        with manifest.recording_problems(file):
+            template = _template(file, cache_key(require_file(manifest.root, file)))
             if template.id in templates:
                 raise Invalid(f"Another template has the id {template.id!r}. Give this one its own.")
             templates[template.id] = template
@@ -71,10 +71,10 @@ def _templates(manifest: Manifest) -> tuple[Blueprint, ...]:
 
 
 def _template_files(manifest: Manifest) -> list[Path]:
-    """In order of file name. Of two with one name, that of the earlier folder wins."""
+    """Returns the template files in order of name. Of two with one name, the earlier folder's wins."""
     files: dict[str, Path] = {}
-    for place in manifest.template_places():
-        with manifest.noting(place):
+    for place in manifest.template_paths():
+        with manifest.recording_problems(place):
             for file in [place] if place.is_file() else manifest.children(place):
                 if file.name.lower().endswith(SUFFIX):
                     files.setdefault(file.name, file)
@@ -82,12 +82,12 @@ def _template_files(manifest: Manifest) -> list[Path]:
 
 
 @lru_cache(maxsize=1024)
-def _template(file: Path, _stamp: Hashable) -> Blueprint:
+def _template(file: Path, _cache_key: Hashable) -> Blueprint:
     return read_blueprint_file(file)
 
 
 @lru_cache(maxsize=1024)
-def _skill(file: Path, _stamp: Hashable) -> Skill:
+def _skill(file: Path, _cache_key: Hashable) -> Skill:
     text = read_text(file)
     keys = split_frontmatter(text)[0] if text.lstrip().startswith("---") else {}
     texts = {key: " ".join(value.split()) for key, value in keys.items() if isinstance(value, str)}

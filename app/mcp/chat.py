@@ -1,4 +1,4 @@
-"""The same tools for a chat's agent: `python -P -m app.mcp.chat ADDRESS SETTING`.
+"""Serves the tools to the agent of Create with Agent: `python -P -m app.mcp.chat ADDRESS NOTE`.
 
 It runs inside the sandbox, with a key that can only read and propose.
 """
@@ -11,5 +11,7 @@ from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER, ChatE
 from app.system.client import Client
 
 if __name__ == "__main__":
-    address, setting = sys.argv[1:]
-    serve(CHAT_TOOLS_SERVER, Client(ChatEndpoint(address, os.environ[CHAT_KEY_VARIABLE])), setting=setting)
+    address, tool_note = sys.argv[1:]
+    serve(
+        CHAT_TOOLS_SERVER, Client(ChatEndpoint(address, os.environ[CHAT_KEY_VARIABLE])), tool_note=tool_note
+    )

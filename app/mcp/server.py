@@ -1,4 +1,4 @@
-"""The tools, served over standard input and output."""
+"""Serves the MCP tools over standard input and output."""
 
 import json
 from functools import partial
@@ -17,15 +17,21 @@ from app.mcp.tools import TOOLS, Tool
 from app.system.client import Client, Json
 
 
-def serve(name: str, client: Client, *, setting: str = "") -> None:
-    """`setting` tells the model where it is. Not every agent passes a server's instructions on."""
+def serve(name: str, client: Client, *, tool_note: str = "") -> None:
+    """Serves until the input ends.
+
+    `tool_note` tells the model its context. It goes in the descriptions of the tools that change things,
+    because not every agent passes a server's instructions on.
+    """
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(*each, setting) for each in TOOLS.items()])
+        return types.ListToolsResult(tools=[_describe_tool(*each, tool_note) for each in TOOLS.items()])
 
     async def call_tool(_context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            result = await anyio.to_thread.run_sync(partial(_use, client, call.name, call.arguments or {}))
+            result = await anyio.to_thread.run_sync(
+                partial(_call_tool, client, call.name, call.arguments or {})
+            )
         except Problem as problem:
             return types.CallToolResult(content=[types.TextContent(text=str(problem))], is_error=True)
         text = json.dumps(result, ensure_ascii=False)
@@ -39,20 +45,20 @@ def serve(name: str, client: Client, *, setting: str = "") -> None:
     anyio.run(run)
 
 
-def _described(name: str, tool: type[Tool], setting: str) -> types.Tool:
+def _describe_tool(name: str, tool: type[Tool], tool_note: str) -> types.Tool:
     schema = tool.model_json_schema()
     description = " ".join(
-        [*schema.pop("description").split(), *([] if tool.only_reads else setting.split())]
+        [*schema.pop("description").split(), *([] if tool.read_only else tool_note.split())]
     )
     annotations = types.ToolAnnotations(
-        read_only_hint=tool.only_reads,
-        destructive_hint=not tool.only_reads,
-        open_world_hint=tool.reaches_out,
+        read_only_hint=tool.read_only,
+        destructive_hint=not tool.read_only,
+        open_world_hint=tool.open_world,
     )
     return types.Tool(name=name, description=description, input_schema=schema, annotations=annotations)
 
 
-def _use(client: Client, name: str, arguments: Json) -> Json:
+def _call_tool(client: Client, name: str, arguments: Json) -> Json:
     if name not in TOOLS:
         raise NotFound(f"There is no tool named {name!r}. The tools are {', '.join(TOOLS)}.")
     try:
@@ -60,4 +66,4 @@ def _use(client: Client, name: str, arguments: Json) -> Json:
     except ValidationError as error:
         mistake = first_error(error)
         raise Problem(f"{mistake.field}: {mistake}" if mistake.field else str(mistake)) from None
-    return tool.use(client)
+    return tool.call(client)

@@ -1,4 +1,4 @@
-"""What an agent can do. A tool's fields are its arguments, and its docstring is for the model."""
+"""The MCP tools. A tool's fields are its arguments, and its docstring is the description for the model."""
 
 from typing import Annotated, ClassVar
 
@@ -12,20 +12,20 @@ from app.core.problems import Invalid, NotFound
 from app.core.triggers import Trigger
 from app.system.client import Client, Json
 
-PAGE = 50
+PAGE_SIZE = 50
 LISTED_PROMPT_CHARACTERS = 500
 OUTPUT_CHARACTERS = 50_000
 ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
-STATE = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
+STATE_FIELDS = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
 
 Id = Annotated[WholeNumber, Field(ge=1)]
 
 
 class Tool(StrictModel):
-    only_reads: ClassVar[bool] = False
-    reaches_out: ClassVar[bool] = False
+    read_only: ClassVar[bool] = False
+    open_world: ClassVar[bool] = False
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         raise NotImplementedError
 
 
@@ -33,19 +33,21 @@ class ListAutomations(Tool):
     """List Dawnrun's automations, with each one's settings, next run and latest run.
     Long prompts are cut; give `automation_id` to get one automation whole."""
 
-    only_reads = True
+    read_only = True
 
     automation_id: Id | None = None
     cursor: Id | None = Field(None, description="The `next` of the page before.")
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         if self.automation_id:
             page: Json = {"items": [client.get(f"/automations/{self.automation_id}")], "next": None}
         else:
-            page = client.get("/automations", cursor=self.cursor, limit=PAGE)
+            page = client.get("/automations", cursor=self.cursor, limit=PAGE_SIZE)
             for automation in page["items"]:
                 automation["prompt"] = head_and_tail(automation["prompt"], LISTED_PROMPT_CHARACTERS)
-        listed = [_brief(each) | {"latest_run": _latest(client, each["id"])} for each in page["items"]]
+        listed = [
+            _summary(each) | {"latest_run": _latest_run_summary(client, each["id"])} for each in page["items"]
+        ]
         return {"automations": listed, "next": page["next"]}
 
 
@@ -85,7 +87,7 @@ class ConfigureAutomation(Tool):
     )
     timeout_seconds: WholeNumber | None = None
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         fields = self.model_dump(mode="json", include=self.model_fields_set - {"automation_id", "revision"})
         if self.automation_id and not fields:
             raise Invalid("There is nothing to change. Give at least one field.")
@@ -97,7 +99,7 @@ class ConfigureAutomation(Tool):
         saved = client.get(f"/automations/{response.json()['id']}")
         return {
             "status": "updated" if self.automation_id else "created",
-            "automation": _brief(saved),
+            "automation": _summary(saved),
             "review_at": f"{client.endpoint.address_and_key()[0]}/automations/{saved['id']}/edit",
         }
 
@@ -105,11 +107,11 @@ class ConfigureAutomation(Tool):
 class RunAutomation(Tool):
     """Start a run of an automation now, unless one is active. Read its result later with `get_run`."""
 
-    reaches_out = True
+    open_world = True
 
     automation_id: Id
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         response = client.change("POST", f"/automations/{self.automation_id}/runs")
         status = "started" if response.status_code == 201 else "already_active"
         return {"status": status, "run_id": response.json()["id"]}
@@ -120,7 +122,7 @@ class DeleteAutomation(Tool):
 
     automation_id: Id
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         client.change("DELETE", f"/automations/{self.automation_id}")
         return {"status": "deleted"}
 
@@ -128,12 +130,12 @@ class DeleteAutomation(Tool):
 class GetRun(Tool):
     """Read a run's status and its result. Give `run_id`, or `automation_id` for that one's latest run."""
 
-    only_reads = True
+    read_only = True
 
     run_id: Id | None = None
     automation_id: Id | None = None
 
-    def use(self, client: Client) -> Json:
+    def call(self, client: Client) -> Json:
         if (self.run_id is None) == (self.automation_id is None):
             raise Invalid("Give either `run_id` or `automation_id`.")
         run = client.get(f"/runs/{self.run_id}") if self.run_id else client.latest_run(self.automation_id)
@@ -153,17 +155,17 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def _brief(automation: Json) -> Json:
-    """Without the many settings that were left alone."""
+def _summary(automation: Json) -> Json:
+    """Returns the automation without the many fields that have their default value."""
     defaults = Definition.model_construct(prompt="").model_dump(mode="json")
     chosen = {
         name: automation[name]
         for name in Definition.model_fields
         if name in ALWAYS_SHOWN or automation[name] != defaults[name]
     }
-    return {name: automation[name] for name in STATE} | chosen
+    return {name: automation[name] for name in STATE_FIELDS} | chosen
 
 
-def _latest(client: Client, automation_id: int) -> Json | None:
+def _latest_run_summary(client: Client, automation_id: int) -> Json | None:
     run = client.latest_run(automation_id)
     return run and {name: run[name] for name in ("id", "status", "reason", "started_at")}

@@ -1,4 +1,7 @@
-"""Transactions. Writers take turns, so a use case can read, decide and write without a race."""
+"""Transactions on either database.
+
+Writes run one at a time, so a use case can read, decide and write without a race.
+"""
 
 import logging
 import time
@@ -23,6 +26,8 @@ Result = TypeVar("Result")
 
 
 class DatabaseAway(Unavailable):
+    """The database can't be used just now. Nothing was changed, so trying again is safe."""
+
     def __init__(self, cause: object) -> None:
         said = " ".join(str(cause).split()).rstrip(".")
         super().__init__(
@@ -33,14 +38,14 @@ class DatabaseAway(Unavailable):
 
 
 class Fenced(Problem):
-    """Waiting does not help: others have since closed this worker's runs."""
+    """This worker has lost its lease. Retrying does not help, since others have closed its runs."""
 
     def __init__(self) -> None:
         super().__init__("This worker has lost its lease, and may change nothing until it has joined again.")
 
 
 def retry_while_away(transaction: Callable[[], Result]) -> Result:
-    """Try until the database is back, for what must not be lost."""
+    """Repeats the transaction until the database is back. Use it for writes that must not be lost."""
     try:
         return transaction()
     except DatabaseAway as away:
@@ -81,7 +86,7 @@ class Database(ABC):
 
     @abstractmethod
     def back_up(self, target: Path) -> None:
-        """Write a consistent copy, also while others are writing."""
+        """Writes a consistent copy, also while others are writing."""
 
     def _commit(self, tx: Session) -> None:
         tx.commit()

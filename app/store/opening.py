@@ -1,4 +1,4 @@
-"""Opens the database, and brings it up to this release after a backup."""
+"""Opens the database, and migrates it to this release's format after a backup."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +52,8 @@ def require_hosts_extra() -> None:
 def migrate(db: Database, folder: DataFolder, *, now: datetime) -> None:
     known = schema.known_formats()
     with db.read() as tx:
-        # In this order, so that tables which another server creates meanwhile come with their format.
+        # The tables are read first, so that those which another server creates meanwhile are seen with their
+        # format.
         has_tables = bool(inspect(tx.connection()).get_table_names())
         current = schema.format_of(tx.connection())
     if current == known[0]:
@@ -67,7 +68,7 @@ def migrate(db: Database, folder: DataFolder, *, now: datetime) -> None:
             )
         folder.backups.mkdir(exist_ok=True)
         db.back_up(folder.backups / f"format-{current}-{now:%Y%m%dT%H%M%S%fZ}.db")
-    # Alembic reads the format again in its turn to write, so the second of two servers finds nothing to do.
+    # Alembic reads the format again under the write lock, so the second of two servers finds nothing to do.
     with db.write() as tx:
         schema.upgrade(tx.connection())
 

@@ -1,4 +1,4 @@
-"""The database's format, as the migrations number it."""
+"""Reads and upgrades the database's format, which is the number of its latest migration."""
 
 from sqlalchemy import Connection, inspect, text
 
@@ -6,7 +6,7 @@ from app.system.bundled import MIGRATIONS
 
 
 def known_formats() -> list[str]:
-    """The newest first. A migration's file name begins with its number."""
+    """Returns this release's formats, the newest first. A migration's file name begins with its number."""
     scripts = (MIGRATIONS / "versions").glob("[0-9]*.py")
     return sorted((script.name.partition("_")[0] for script in scripts), reverse=True)
 
@@ -18,7 +18,7 @@ def format_of(connection: Connection) -> str | None:
 
 
 def upgrade(connection: Connection, to: str = "head") -> None:
-    # Most starts have nothing to migrate.
+    # Alembic is imported late, since most starts have nothing to migrate.
     from alembic import command
     from alembic.config import Config
 

@@ -29,7 +29,7 @@ class Sqlite(Database):
         event.listen(self.engine, "connect", _configure)
         self.path = path
         self._busy_seconds = busy_seconds
-        # SQLite's own wait polls with growing sleeps; a lock hands the turn over at once.
+        # SQLite waits for its lock by polling with growing sleeps; this lock wakes the next writer at once.
         self._writing = threading.Lock()
 
     def require_readable(self) -> None:
@@ -40,7 +40,7 @@ class Sqlite(Database):
                 ).fetchall():
                     connection.execute(f'SELECT * FROM "{table}" LIMIT 1').fetchall()
         except sqlite3.OperationalError as error:
-            # Locked, or on a full disk: nothing is wrong with the file.
+            # The file is locked or its disk is full, but it is not damaged.
             raise DatabaseAway(error) from error
         except sqlite3.DatabaseError as error:
             raise Invalid(

@@ -1,4 +1,4 @@
-"""The database as it is, for looking at it and copying it."""
+"""Opens the database without changing it, to examine it or back it up."""
 
 from app.core.problems import NotFound
 from app.store.database import Database
@@ -8,7 +8,7 @@ from app.system.settings import Settings
 
 
 def open_as_it_is(settings: Settings) -> Database:
-    """Never creates one, and never migrates one, since an older server may still be using it."""
+    """Opens an existing database without migrating it, since an older server may still be using it."""
     if settings.database_url:
         require_hosts_extra()
         from app.store.postgres.database import Postgres

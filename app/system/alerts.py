@@ -21,7 +21,10 @@ def check_address(url: str) -> None:
 
 
 def describe(url: str) -> str:
-    """The service and its host. Apprise's own masking leaves paths, topics and headers readable."""
+    """Names the address by its service and host.
+
+    Apprise's own masking is not used, since it leaves paths, topics and headers readable.
+    """
     service = _service(url)
     scheme, _, rest = service.url(privacy=True).partition("://")  # type: ignore[no-untyped-call]
     host = re.split("[/?]", rest)[0].rpartition("@")[2]

@@ -1,10 +1,10 @@
-"""How a chat's tools reach the server from inside the sandbox: what both ends must agree on."""
+"""The names and the endpoint by which Create with Agent's tools reach the server from the sandbox."""
 
 from dataclasses import dataclass
 
 CHAT_TOOLS_SERVER = "dawnrun-chat"
 CHAT_KEY_VARIABLE = "DAWNRUN_CHAT_KEY"
-# The API's routes for changes again, each of which first asks the user.
+# The prefix of a second copy of the API's routes for changes, in which each change first asks the user.
 PROPOSALS = "/chat/proposals"
 
 

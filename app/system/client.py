@@ -14,8 +14,8 @@ from app.system.settings import Settings
 
 API = "/api/v1"
 # Deleting an automation can take a while, since it first keeps unreviewed work as branches.
-PATIENCE_SECONDS = 300
-PAGE = 1000
+TIMEOUT_SECONDS = 300
+PAGE_SIZE = 1000
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ class Endpoint(Protocol):
     def address_and_key(self) -> tuple[str, str]: ...
 
     def for_changes(self) -> str:
-        """The prefix of requests that change something. Raises where none may be made."""
+        """Returns the path prefix for requests that change something, or raises if none may be made."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class UserEndpoint:
 
 
 class Client:
-    """Finds the server anew for each request, since it may be restarted at any time."""
+    """Calls the API. It looks up the server's address for each request, since the server may restart."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -62,7 +62,7 @@ class Client:
 
     def each(self, path: str, *, cursor: int | None = None) -> Iterator[Json]:
         while True:
-            page = self.get(path, cursor=cursor, limit=PAGE)
+            page = self.get(path, cursor=cursor, limit=PAGE_SIZE)
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return
@@ -93,7 +93,7 @@ class Client:
 @cache
 def _http() -> httpx.Client:
     # A proxy from the environment could read the token. Plain HTTP on loopback needs no certificates.
-    return httpx.Client(trust_env=False, verify=False, timeout=PATIENCE_SECONDS)
+    return httpx.Client(trust_env=False, verify=False, timeout=TIMEOUT_SECONDS)
 
 
 def _problem(response: httpx.Response) -> Problem:

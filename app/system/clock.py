@@ -1,4 +1,4 @@
-"""Time as the machine tells it. Everything that waits or asks the time goes through a Clock."""
+"""The machine's time and zone. All code waits and asks the time through a Clock, which tests replace."""
 
 import time
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ class Clock:
         return datetime.now(UTC)
 
     def awake(self) -> float:
-        """Seconds on a clock that stands still while the machine sleeps."""
+        """Returns seconds on a clock that stands still while the machine sleeps."""
         return time.monotonic()
 
     def zone(self) -> ZoneInfo:
@@ -27,5 +27,5 @@ class Clock:
         tzlocal.reload_localzone()
 
     def wait(self, event: Event, seconds: float) -> bool:
-        """Wait for the event for so many awake seconds, and say whether it came."""
+        """Waits for the event for at most so many awake seconds, and returns whether it was set."""
         return event.wait(seconds)

@@ -1,4 +1,4 @@
-"""Read policy.toml from the machine-wide configuration folder and from the data folder."""
+"""Reads policy.toml from the machine-wide configuration folder and from the data folder."""
 
 from pathlib import Path
 

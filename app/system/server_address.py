@@ -9,7 +9,11 @@ class NoServer(Unavailable):
 
 
 def running_at(folder: DataFolder) -> str | None:
-    """A crash leaves the address behind, and another program may have the port by now. The lock tells."""
+    """Returns the running server's address, or None.
+
+    It checks the server's lock, because a crash leaves the address file behind and another program may
+    have the port by now.
+    """
     from filelock import FileLock, Timeout
 
     try:

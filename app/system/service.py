@@ -21,7 +21,7 @@ class ServiceStatus:
 
 
 def install(*, home: Path, port: int) -> Path:
-    """Start Dawnrun now and at every login, in place of an earlier service. Returns the file written."""
+    """Starts Dawnrun now and at every login, in place of an earlier service. Returns the file written."""
     if not 0 < port < 65536:
         raise Invalid(f"{port} is not a port. Choose one from 1 to 65535.", field="port")
     argv = [sys.executable, "-P", "-m", "app", "serve", "--no-browser", "--port", str(port)]
@@ -32,11 +32,11 @@ def install(*, home: Path, port: int) -> Path:
         if not value.isprintable():
             raise Invalid(f"{name} has a character that a service file cannot hold. Change it and try again.")
     manager = _manager()
-    manager.require()
+    manager.require_available()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         manager.file.parent.mkdir(parents=True, exist_ok=True)
-        manager.file.write_bytes(manager.describe(argv, environment))
+        manager.file.write_bytes(manager.file_contents(argv, environment))
     except OSError as error:
         cause = f"{error.filename} could not be written: {error.strerror}."
         raise Unavailable(f"{cause} Check the folder and its permissions.") from None
@@ -51,7 +51,7 @@ def status() -> ServiceStatus:
 
 
 def uninstall() -> bool:
-    """Stop and remove the service, and say whether there was one. The data folder stays."""
+    """Stops and removes the service, and returns whether there was one. The data folder stays."""
     manager = _manager()
     if not manager.file.exists():
         return False
@@ -67,10 +67,10 @@ class _Systemd:
         configuration = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         self.file = configuration / "systemd/user" / self.UNIT
 
-    def describe(self, argv: list[str], environment: dict[str, str]) -> bytes:
+    def file_contents(self, argv: list[str], environment: dict[str, str]) -> bytes:
         return systemd_unit(argv, environment)
 
-    def require(self) -> None:
+    def require_available(self) -> None:
         try:
             _call(*self.CONTROL, "show", "--property=Version")
         except Unavailable as problem:
@@ -85,11 +85,11 @@ class _Systemd:
         _call(*self.CONTROL, "restart", self.UNIT)
 
     def is_running(self) -> bool:
-        self.require()
+        self.require_available()
         return _call(*self.CONTROL, "show", "--property=ActiveState", "--value", self.UNIT) == "active"
 
     def remove(self) -> None:
-        self.require()
+        self.require_available()
         _call(*self.CONTROL, "disable", "--now", self.UNIT)
         self.file.unlink()
         _call(*self.CONTROL, "daemon-reload")
@@ -101,10 +101,10 @@ class _Launchd:
         self._domain = f"gui/{os.getuid()}"
         self._service = f"{self._domain}/{LABEL}"
 
-    def describe(self, argv: list[str], environment: dict[str, str]) -> bytes:
+    def file_contents(self, argv: list[str], environment: dict[str, str]) -> bytes:
         return launchd_plist(argv, environment, log=Path(environment["DAWNRUN_HOME"], "service.log"))
 
-    def require(self) -> None:
+    def require_available(self) -> None:
         try:
             _call("launchctl", "print", self._domain)
         except Unavailable as problem:
@@ -132,7 +132,7 @@ class _Launchd:
         if self._state() is None:
             return
         _call("launchctl", "bootout", self._service)
-        # It returns before the service has gone, and until then a bootstrap fails.
+        # `bootout` returns before the service has gone, and until then `bootstrap` fails.
         deadline = time.monotonic() + TIME_LIMIT_SECONDS
         while self._state() is not None and time.monotonic() < deadline:
             time.sleep(0.2)

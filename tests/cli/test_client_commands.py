@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from app.cli.terminal import Exit, harmless
+from app.cli.terminal import Exit, escape_controls
 from tests.support import fake_agent
 from tests.support.servers import COMMAND, TOKEN, server_process
 from tests.support.waiting import eventually
@@ -103,7 +103,7 @@ def test_the_real_server_is_found_and_no_proxy_is_used(cli, settings):
         assert cli("list", "--json", HTTP_PROXY=address, ALL_PROXY=address).stdout == "[]\n"
         assert cli("open", "--no-browser").stdout.strip() == api.link
         assert "DAWNRUN_TOKEN" in cli("list", exits=Exit.FAILED, DAWNRUN_TOKEN="another").stderr
-        assert_nobody_came(proxy)
+        assert_no_connection(proxy)
 
 
 def test_the_token_is_not_sent_to_an_address_that_a_crash_left_behind(cli, settings):
@@ -115,10 +115,10 @@ def test_the_token_is_not_sent_to_an_address_that_a_crash_left_behind(cli, setti
 
         cli("list", exits=Exit.NO_SERVER)
         assert cli("open", "--no-browser", exits=Exit.NO_SERVER).stdout == ""
-        assert_nobody_came(other)
+        assert_no_connection(other)
 
 
-def assert_nobody_came(listener):
+def assert_no_connection(listener):
     listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         listener.accept()
@@ -145,7 +145,7 @@ def test_a_run_that_empties_its_environment_is_still_known_and_gets_no_token(api
 
 
 def test_control_characters_are_spelled_out_and_other_text_is_kept():
-    assert harmless("é\t日本\r\n\r\x9b2J\u202e") == "é\t日本\n\\r\\x9b2J\\u202e"
+    assert escape_controls("é\t日本\r\n\r\x9b2J\u202e") == "é\t日本\n\\r\\x9b2J\\u202e"
 
 
 def test_help_loads_no_heavy_library():

@@ -7,7 +7,7 @@ from app.library.contributions import contributions_of
 from tests.support.plugins import SKILL_NAME, make_plugin, write
 
 
-def equipped(tmp_path, server, **environment):
+def contributions_with(tmp_path, server, **environment):
     copy = make_plugin(tmp_path / "copy", servers={"extra": server})
     return contributions_of(copy, data=tmp_path / "data", environment={"PATH": os.defpath, **environment})
 
@@ -15,20 +15,22 @@ def equipped(tmp_path, server, **environment):
 def test_placeholders_are_expanded_once(tmp_path):
     args = ["${CLAUDE_PLUGIN_ROOT}", "${PLUGIN_DATA}/x", "${A}", "${env:A}", "${B:-b}", "${A:-b}", "$A", 80]
 
-    equipment = equipped(tmp_path, {"command": "sh", "args": args, "env": {"KEY": "${A}"}}, A="${B}")
+    contributions = contributions_with(
+        tmp_path, {"command": "sh", "args": args, "env": {"KEY": "${A}"}}, A="${B}"
+    )
 
-    server, copy = equipment.mcp_servers[1], str(tmp_path / "copy")
+    server, copy = contributions.mcp_servers[1], str(tmp_path / "copy")
     assert server.args == (copy, f"{tmp_path}/data/x", "${B}", "${B}", "b", "${B}", "$A", "80")
     assert (server.env["KEY"], server.env["PLUGIN_ROOT"], server.cwd) == ("${B}", copy, copy)
     assert server.command.endswith("/bin/sh") and (tmp_path / "data").is_dir()
-    assert [skill.path for skill in equipment.skills] == [f"{copy}/skills/{SKILL_NAME}/SKILL.md"]
-    assert equipment.notes == ()
+    assert [skill.path for skill in contributions.skills] == [f"{copy}/skills/{SKILL_NAME}/SKILL.md"]
+    assert contributions.notes == ()
 
 
 def test_a_credential_from_the_environment_reaches_a_remote_server(tmp_path):
     server = {"type": "sse", "url": "http://127.0.0.1/${P:-mcp}", "headers": {"Authorization": "Bearer ${T}"}}
 
-    assert equipped(tmp_path, server, T="t").mcp_servers[1] == HttpServer(
+    assert contributions_with(tmp_path, server, T="t").mcp_servers[1] == HttpServer(
         "extra", "http://127.0.0.1/mcp", "sse", {"Authorization": "Bearer t"}
     )
 
@@ -37,7 +39,7 @@ def test_a_relative_command_is_found_in_the_plugin(tmp_path):
     program = write(tmp_path / "copy" / "bin" / "serve", "#!/bin/sh\n")
     program.chmod(0o755)
 
-    assert equipped(tmp_path, {"command": "./bin/serve"}).mcp_servers[1].command == str(program)
+    assert contributions_with(tmp_path, {"command": "./bin/serve"}).mcp_servers[1].command == str(program)
 
 
 @pytest.mark.parametrize(
@@ -52,8 +54,8 @@ def test_a_relative_command_is_found_in_the_plugin(tmp_path):
     ],
 )
 def test_a_server_that_cannot_work_is_left_out_with_a_note(tmp_path, server, cause):
-    equipment = equipped(tmp_path, server)
+    contributions = contributions_with(tmp_path, server)
 
-    assert [server.name for server in equipment.mcp_servers] == ["almanac"]
-    (note,) = equipment.notes
+    assert [server.name for server in contributions.mcp_servers] == ["almanac"]
+    (note,) = contributions.notes
     assert "'extra'" in note and cause in note

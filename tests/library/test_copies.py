@@ -5,7 +5,7 @@ from zipfile import ZipFile, ZipInfo
 import pytest
 
 from app.core.problems import Invalid
-from app.library.copies import MOST_BYTES, copy_plugin, fingerprint, pack, unpack
+from app.library.copies import MAX_BYTES, fingerprint, pack, unpack
 from tests.support.plugins import make_plugin, write
 
 
@@ -16,7 +16,7 @@ def test_a_copy_keeps_modes_and_inner_links_and_drops_git_and_outer_links(tmp_pa
     (source / "inner").symlink_to(source / "bin" / "run")
     (source / "outer").symlink_to(write(tmp_path / "secret", "secret"))
 
-    copy_plugin(source, copy)
+    unpack(pack(source), copy)
 
     assert (copy / "inner").resolve() == copy / "bin" / "run"
     assert stat.S_IMODE((copy / "inner").stat().st_mode) == 0o755
@@ -44,14 +44,14 @@ def test_the_fingerprint_follows_contents_names_and_modes_but_not_times(tmp_path
 def test_copying_again_replaces_the_old_copy(tmp_path):
     stale = write(tmp_path / "copy" / "stale", "")
 
-    copy_plugin(make_plugin(tmp_path / "source"), stale.parent)
+    unpack(pack(make_plugin(tmp_path / "source")), stale.parent)
 
     assert fingerprint(stale.parent) == fingerprint(tmp_path / "source")
 
 
 def test_an_oversized_or_missing_plugin_is_refused(tmp_path):
     with (tmp_path / "big").open("wb") as file:
-        file.truncate(MOST_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
 
     with pytest.raises(Invalid, match="50 MiB"):
         pack(tmp_path)

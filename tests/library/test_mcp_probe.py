@@ -12,7 +12,7 @@ from app.library.mcp_probe import probe
 from tests.support.plugins import make_plugin
 
 
-class Guarded(BaseHTTPRequestHandler):
+class TokenServer(BaseHTTPRequestHandler):
     """An MCP server that wants a token."""
 
     def do_GET(self):
@@ -38,7 +38,7 @@ class Guarded(BaseHTTPRequestHandler):
 @pytest.fixture
 def url(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Guarded) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), TokenServer) as server:
         Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"http://127.0.0.1:{server.server_port}/mcp"
         server.shutdown()
@@ -56,7 +56,7 @@ def test_a_plugins_own_server_passes(tmp_path):
     assert probe(server, timeout=60) is None
 
 
-def test_a_server_that_dies_is_reported_with_its_last_words():
+def test_a_server_that_exits_is_reported_with_its_last_line_of_stderr():
     assert "No API key" in probe(python("raise SystemExit('No API key')"), timeout=60)
 
 

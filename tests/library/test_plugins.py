@@ -95,7 +95,7 @@ def test_no_path_or_symlink_leaves_the_plugin(tmp_path):
     assert ["leads outside" in broken.message for broken in plugin.problems] == [True] * 7
 
 
-def test_broken_files_are_listed_and_hide_nothing(tmp_path):
+def test_broken_files_are_listed_and_the_rest_is_still_read(tmp_path):
     make_plugin(tmp_path, layout="Copilot", servers={"a": {"args": 1}, "b": {}, "c": []})
     write(tmp_path / "plugin.json", "[" * 100_000)
     write(tmp_path / "automations" / "bad.automation.md", "No frontmatter")
@@ -111,7 +111,7 @@ def test_broken_files_are_listed_and_hide_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["gone", "long" * 100])
-def test_a_missing_folder_is_a_problem_and_not_an_error(tmp_path, name):
+def test_a_missing_folder_is_listed_as_a_problem_and_does_not_raise(tmp_path, name):
     plugin = read_plugin(tmp_path / name)
 
     assert (plugin.name, plugin.problems[0].path) == (name, ".")
@@ -122,7 +122,7 @@ def test_an_edit_shows_at_once_and_an_untouched_file_is_not_read_again(tmp_path,
     add_template(tmp_path / "automations", "morning-report", "Evening report")
     assert names(read_plugin(tmp_path)) == ["Evening report"]
 
-    monkeypatch.setattr(files, "_SETTLED_AFTER_NS", 0)
+    monkeypatch.setattr(files, "_STABLE_AFTER_NS", 0)
     assert read_plugin(tmp_path).templates[0] is read_plugin(tmp_path).templates[0]
     add_template(tmp_path / "automations", "morning-report", "Night report")
     assert names(read_plugin(tmp_path)) == ["Night report"]

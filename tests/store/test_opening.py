@@ -55,7 +55,7 @@ def test_the_migrations_make_the_tables_that_the_code_describes(ctx):
         assert compare_metadata(migrated, SQLModel.metadata) == []
 
 
-def test_sqlite_is_durable_and_keeps_its_keys(ctx):
+def test_sqlite_syncs_every_commit_and_enforces_foreign_keys(ctx):
     with ctx.db.read() as tx:
         pragmas = [
             tx.connection().exec_driver_sql(f"PRAGMA {name}").scalar()

@@ -6,7 +6,7 @@ from sqlalchemy import JSON, Connection, MetaData, Table, Text, cast, event, fun
 from sqlalchemy.types import NullType
 
 BATCH = 200
-# These describe one database, and not what is in it.
+# These tables hold a database's own bookkeeping, not the user's data.
 NOT_COPIED = {"alembic_version", "receipt"}
 
 
@@ -17,7 +17,7 @@ def is_empty(connection: Connection) -> bool:
 
 
 def copy_everything(source: Connection, target: Connection) -> int:
-    """Return the number of rows."""
+    """Copies every table, and returns the number of rows."""
     sources, copied = {table.name: table for table in _tables(source)}, 0
     for table in _tables(target):
         origin = sources[table.name]
@@ -30,12 +30,15 @@ def copy_everything(source: Connection, target: Connection) -> int:
             target.execute(insert(table), [dict(row) for row in rows])
             copied += len(rows)
         if (last_id := _last_id(source, origin)) is not None:
-            _continue_after(target, table, last_id)
+            _set_last_id(target, table, last_id)
     return copied
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """As the database has them, since a backup is made of older formats too. Parents come first."""
+    """Returns the tables, parents first.
+
+    They are reflected from the database, since older formats are backed up too.
+    """
     metadata = MetaData()
     event.listen(metadata, "column_reflect", _leave_json_unparsed)
     metadata.reflect(connection, only=lambda name, _: name not in NOT_COPIED and "procrastinate" not in name)
@@ -43,13 +46,13 @@ def _tables(connection: Connection) -> list[Table]:
 
 
 def _leave_json_unparsed(_inspector: object, _table: Table, column: dict[str, Any]) -> None:
-    # Parsed, JSON's null could not be told from SQL's.
+    # Once parsed, JSON's null could not be told from SQL's NULL.
     if isinstance(column["type"], JSON):
         column["type"] = NullType()
 
 
 def _last_id(connection: Connection, table: Table) -> int | None:
-    """The highest id ever given out, which may be that of a row since deleted."""
+    """Returns the highest id ever given out, which may be that of a row since deleted."""
     if (numbered := table.autoincrement_column) is None:
         return None
     if connection.dialect.name == "sqlite":
@@ -61,7 +64,7 @@ def _last_id(connection: Connection, table: Table) -> int | None:
     return max(connection.scalar(counter) or 0, connection.scalar(select(func.max(numbered))) or 0) or None
 
 
-def _continue_after(connection: Connection, table: Table, last_id: int) -> None:
+def _set_last_id(connection: Connection, table: Table, last_id: int) -> None:
     assert table.autoincrement_column is not None
     if connection.dialect.name == "sqlite":
         values = {"table": table.name, "last": last_id}

@@ -18,17 +18,17 @@ from app.core.problems import Invalid
 from app.store import schema
 from app.store.database import Database, DatabaseAway, Fenced, retry_while_away
 from app.store.postgres import copying
-from app.store.postgres.notifications import Relay
+from app.store.postgres.notifications import SignalRelay
 from app.store.signals import announced
 from app.store.sqlite import Sqlite
 from app.store.tables import Receipt, Worker
 
 WRITERS_LOCK = int.from_bytes(b"dawnrun")
-# How long a frozen process can keep its turn to write, and how long the others wait for theirs.
+# How long a frozen process can hold the write lock, and how long the others wait for it.
 IDLE_SECONDS = 5
 WAIT_SECONDS = 8
-# So that a lost network is an error within seconds, and not a wait without end.
-CONNECTING = {
+# These timeouts turn a lost network into an error within seconds.
+CONNECTION_DEFAULTS = {
     "application_name": "dawnrun",
     "client_encoding": "UTF8",
     "connect_timeout": 5,
@@ -38,7 +38,7 @@ CONNECTING = {
     "tcp_user_timeout": 15_000,
 }
 
-_TAKE_TURN = text(
+_LOCK_WRITES = text(
     f"SELECT set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true), "
     f"pg_advisory_xact_lock({WRITERS_LOCK})"
 )
@@ -49,7 +49,9 @@ _EVICT_FROZEN_WRITER = text(
     "AND datname = current_database() AND wait_event_type = 'Client' "
     f"AND query_start < clock_timestamp() - interval '{IDLE_SECONDS} s'"
 )
-_SIGN = text("INSERT INTO receipt VALUES (:writer, :mark) ON CONFLICT (writer) DO UPDATE SET mark = :mark")
+_WRITE_RECEIPT = text(
+    "INSERT INTO receipt VALUES (:writer, :nonce) ON CONFLICT (writer) DO UPDATE SET mark = :nonce"
+)
 
 
 class Postgres(Database):
@@ -71,8 +73,8 @@ class Postgres(Database):
         # Once set, every write requires a worker to hold this lease.
         self.lease: str | None = None
         self._name = secrets.token_hex(8)
-        self._relay = Relay(self.conninfo, self.signals, sender=self._name)
-        # One writer at a time for each process, so that one receipt is enough.
+        self._relay = SignalRelay(self.conninfo, self.signals, sender=self._name)
+        # Each process has one writer at a time, so that it needs only one receipt.
         self._writing = threading.Lock()
         self._fenced = self._has_receipt = False
 
@@ -80,7 +82,7 @@ class Postgres(Database):
         self._relay.start()
 
     def fence(self) -> None:
-        """Refuse all further use, which also ends every wait for the database to come back."""
+        """Makes all further use raise Fenced, which also ends every wait for the database to come back."""
         self._fenced = True
 
     @contextmanager
@@ -91,7 +93,7 @@ class Postgres(Database):
             yield tx
 
     def back_up(self, target: Path) -> None:
-        """The copy is a SQLite file, which any Dawnrun can open or move into PostgreSQL again."""
+        """Writes the copy as a SQLite file, which any Dawnrun can open or move into PostgreSQL again."""
         with self.read() as tx, closing(Sqlite(target)) as copy, copy.write() as into:
             snapshot = tx.connection(execution_options={"isolation_level": "REPEATABLE READ"})
             schema.upgrade(into.connection(), schema.format_of(snapshot) or "head")
@@ -110,7 +112,7 @@ class Postgres(Database):
         if not self._writing.acquire(timeout=2 * WAIT_SECONDS):
             raise DatabaseAway("other writers are waiting for it too")
         try:
-            _take_turn(tx)
+            _lock_writes(tx)
             if self.lease and not tx.exec(select(Worker.id).where(Worker.lease == self.lease)).first():
                 raise Fenced
             yield
@@ -121,40 +123,44 @@ class Postgres(Database):
                 self._writing.release()
 
     def _commit(self, tx: Session) -> None:
-        mark = secrets.token_hex(8)
+        """Commits with a random nonce in this process's receipt row.
+
+        If the reply is lost, the nonce tells whether the commit happened.
+        """
+        nonce = secrets.token_hex(8)
         tx.flush()
         self._relay.send(tx, announced(tx))
-        tx.connection().execute(_SIGN, {"writer": self._name, "mark": mark})
+        tx.connection().execute(_WRITE_RECEIPT, {"writer": self._name, "nonce": nonce})
         self._has_receipt = True
         try:
             tx.commit()
         except DBAPIError as error:
-            # A failure always means that nothing was changed, so that trying again is safe.
-            if not (error.connection_invalidated and retry_while_away(self._last_mark) == mark):
+            # Raise only if the commit did not happen, so that it is always safe to try again.
+            if not (error.connection_invalidated and retry_while_away(self._last_nonce) == nonce):
                 raise
 
-    def _last_mark(self) -> str | None:
+    def _last_nonce(self) -> str | None:
         with self.read() as tx:
-            # With the turn comes the certainty that the transaction in doubt has ended.
-            _take_turn(tx)
+            # Once the lock is held, the transaction in doubt has certainly ended.
+            _lock_writes(tx)
             return tx.exec(select(Receipt.mark).where(Receipt.writer == self._name)).first()
 
 
-def _take_turn(tx: Session) -> None:
+def _lock_writes(tx: Session) -> None:
     try:
-        tx.connection().execute(_TAKE_TURN)
+        tx.connection().execute(_LOCK_WRITES)
     except DBAPIError as error:
         if not isinstance(error.orig, LockNotAvailable):
             raise
         tx.rollback()
         tx.connection().execute(_EVICT_FROZEN_WRITER)
-        tx.connection().execute(_TAKE_TURN)
+        tx.connection().execute(_LOCK_WRITES)
 
 
 def _parameters(url: str) -> dict[str, Any]:
     # The parser's own message would repeat the password.
     with suppress(psycopg.ProgrammingError):
-        return CONNECTING | conninfo_to_dict(url)
+        return CONNECTION_DEFAULTS | conninfo_to_dict(url)
     raise Invalid(
         "The database's address cannot be read. Write it as postgresql://user:password@host/name.",
         field="database_url",

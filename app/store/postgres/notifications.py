@@ -15,7 +15,7 @@ CHANNEL = "dawnrun"
 TOPICS_AT_ONCE = 100
 
 
-class Relay:
+class SignalRelay:
     def __init__(self, conninfo: str, signals: Signals, *, sender: str) -> None:
         self._conninfo = conninfo
         self._signals = signals
@@ -23,7 +23,7 @@ class Relay:
         self._stopped = threading.Event()
 
     def send(self, tx: Session, topics: Set[str]) -> None:
-        """The others hear of it when the transaction commits."""
+        """Sends the topics to the other processes, which get them when the transaction commits."""
         listed = list(topics)
         for start in range(0, len(listed), TOPICS_AT_ONCE):
             words = " ".join([self._sender, *listed[start : start + TOPICS_AT_ONCE]])

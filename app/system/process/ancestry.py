@@ -12,7 +12,10 @@ RUN_ID_VARIABLE = "DAWNRUN_RUN_ID"
 
 
 def is_inside_a_run() -> bool:
-    """Some agents empty the environment of their MCP servers, so the ancestors are asked too."""
+    """Returns whether a run started this process.
+
+    The ancestors are checked too, since some agents empty the environment of their MCP servers.
+    """
     return RUN_ID_VARIABLE in os.environ or any(map(_belongs_to_a_run, psutil.Process().parents()))
 
 
@@ -26,6 +29,6 @@ def require_outside_a_run() -> None:
 
 def _belongs_to_a_run(process: psutil.Process) -> bool:
     with suppress(psutil.Error, OSError):
-        # Inside the sandbox the keeper is out of sight, and the agent is not.
+        # Inside the sandbox the keeper is not visible, but the agent and its environment are.
         return is_keeper(process.cmdline()) or RUN_ID_VARIABLE in process.environ()
     return False

@@ -1,7 +1,9 @@
-"""The parent of one command. It ends all that the command started, when the command exits
-or the line to the server closes, which a SIGKILL of the server also does.
+"""A supervisor process for one command, which ends every process that the command started.
 
-It gets a Python of its own for every spawn, so it imports as little as it can. It signals only
+It does so when the command exits or the control socket to the server closes, which also happens when
+the server is killed.
+
+Every spawn starts a new Python for it, so it imports as little as it can. It signals only
 children that it has not reaped, and their groups: the system cannot have reused those ids.
 """
 
@@ -15,25 +17,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
 else:
-    # The same without its enums, whose imports would take a quarter of the keeper's start.
+    # This is `signal` without its enums, whose imports would take a quarter of the keeper's start.
     import _signal as signal
 
 GRACE_SECONDS = 1.0
-# A process stuck in the kernel, or one that became another user, may never go.
-PATIENCE_SECONDS = 5.0
+# A process that is stuck in the kernel, or has become another user, may never exit.
+GIVE_UP_SECONDS = 5.0
 PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, line: int, sweeper: list[str] | None) -> None:
-        self.line = line
-        # Finds orphans by their mark, where the system does not hand them to the keeper.
+    def __init__(self, control: int, sweeper: list[str] | None) -> None:
+        self.control = control
+        # The command that finds orphans by their tag, on systems where the keeper can't adopt them.
         self.sweeper = sweeper
         self.command = 0
         self.exit_code: int | None = None
         self.signals, wake = os.pipe()
         os.set_blocking(wake, False)
-        os.set_inheritable(line, False)
+        os.set_inheritable(control, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
@@ -52,8 +54,9 @@ class Keeper:
             os.dup2(nowhere, stream)
 
     def watch(self) -> None:
+        """Waits until the command exits, the control socket closes, or the keeper is told to terminate."""
         while self.reap() and self.exit_code is None:
-            if self.line in select.select([self.line, self.signals], [], [])[0]:
+            if self.control in select.select([self.control, self.signals], [], [])[0]:
                 return
             if set(os.read(self.signals, 4096)) != {signal.SIGCHLD}:
                 return
@@ -63,7 +66,7 @@ class Keeper:
             os.spawnv(os.P_WAIT, self.sweeper[0], self.sweeper)
         began = time.monotonic()
         warned = set()
-        while self.reap() and (waited := time.monotonic() - began) < PATIENCE_SECONDS:
+        while self.reap() and (waited := time.monotonic() - began) < GIVE_UP_SECONDS:
             for child in self.children():
                 if waited > GRACE_SECONDS:
                     signal_with_group(child, signal.SIGKILL)
@@ -74,7 +77,7 @@ class Keeper:
                 os.read(self.signals, 4096)
 
     def reap(self) -> bool:
-        """Collect the children that have exited, and say whether any is left."""
+        """Collects the children that have exited, and returns whether any is left."""
         try:
             while (exited := os.waitpid(-1, os.WNOHANG))[0]:
                 if exited[0] == self.command and self.exit_code is None:
@@ -90,7 +93,7 @@ class Keeper:
 
     def report(self, number: int) -> None:
         try:
-            os.write(self.line, bytes([number]))
+            os.write(self.control, bytes([number]))
         except OSError:
             return  # The server has gone.
 
@@ -122,13 +125,16 @@ def exit_as(code: int) -> None:
 
 
 def main() -> None:
-    """Read the order, then report twice: the errno of the start, and that all has ended."""
+    """Reads what to run from the control socket, and supervises it.
+
+    It reports two bytes there: the errno of the start, and then 0 once every process has ended.
+    """
     # select() takes only low numbers, and a busy server hands out high ones.
-    line = os.dup(int(sys.argv[1]))
+    control = os.dup(int(sys.argv[1]))
     os.close(int(sys.argv[1]))
-    with open(line, "rb", closefd=False) as orders:
-        argv, environment, sweeper = marshal.load(orders)
-    keeper = Keeper(line, sweeper)
+    with open(control, "rb", closefd=False) as stream:
+        argv, environment, sweeper = marshal.load(stream)
+    keeper = Keeper(control, sweeper)
     try:
         keeper.start(argv, environment)
     except OSError as error:

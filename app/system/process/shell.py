@@ -37,7 +37,10 @@ def run_shell(
     halt: Event,
     on_output: Callable[[str], None],
 ) -> ShellResult:
-    """`on_output` gets all of the output as it comes; the result keeps its start and its end."""
+    """Runs the command to its end.
+
+    `on_output` gets all of the output as it comes; the result keeps only its start and its end.
+    """
     argv = sandbox.wrap(_shell_argv(command), cwd=cwd) if sandbox else _shell_argv(command)
     excerpt = Excerpt()
     with processes.spawn(
@@ -53,7 +56,10 @@ def run_shell(
 
 
 def output_of(shell: subprocess.Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[str]:
-    """Text as it comes, until the shell exits or `halt` is set. By then all that it started has ended."""
+    """Yields the shell's output as it comes, until it exits or `halt` is set.
+
+    When the iterator ends, so has every process that the shell started.
+    """
     return codecs.iterdecode(_output(shell, processes, halt), "utf-8", "replace")
 
 
@@ -81,7 +87,7 @@ def _output(shell: subprocess.Popen[bytes], processes: ProcessTree, halt: Event)
         while not halt.is_set() and not _exits_soon(shell):
             pass
         processes.end(shell)
-        # One read empties the pipe, and a writer that got away cannot hold up the run.
+        # One read empties the pipe. Reading to its end could block on a process that escaped.
         if selector.select(0):
             yield os.read(pipe, 1024 * KIB)
 

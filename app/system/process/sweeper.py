@@ -1,4 +1,4 @@
-"""Ends processes that have no keeper, finding them by the mark in their environment.
+"""Ends processes that have no keeper, finding them by the tag in their environment.
 
 A keeper that cannot adopt orphans runs this file as a script, so it imports nothing from `app`.
 """
@@ -12,17 +12,17 @@ from contextlib import suppress
 
 import psutil
 
-# Its value is "<the tree's mark>/<the spawn's own>".
-MARK_VARIABLE = "DAWNRUN_PROCESS_MARK"
+# Its value is "<the tree's tag>/<the spawn's own tag>".
+TAG_VARIABLE = "DAWNRUN_PROCESS_MARK"
 GRACE_SECONDS = 1.0
-PATIENCE_SECONDS = 5.0
+GIVE_UP_SECONDS = 5.0
 
 
-def sweep(marks: Collection[str]) -> None:
+def sweep(tags: Collection[str]) -> None:
     began = time.monotonic()
     known: set[psutil.Process] = set()
-    while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
-        alive = set(filter(_is_alive, known | _marked_with_descendants(marks)))
+    while (waited := time.monotonic() - began) < GIVE_UP_SECONDS:
+        alive = set(filter(_is_alive, known | _tagged_with_descendants(tags)))
         if not alive:
             return
         late = waited > GRACE_SECONDS
@@ -34,13 +34,13 @@ def sweep(marks: Collection[str]) -> None:
         time.sleep(0.05)
 
 
-def _marked_with_descendants(marks: Collection[str]) -> set[psutil.Process]:
+def _tagged_with_descendants(tags: Collection[str]) -> set[psutil.Process]:
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            mark = process.environ().get(MARK_VARIABLE)
-            if mark and process not in found and (mark in marks or mark.rpartition("/")[0] in marks):
+            tag = process.environ().get(TAG_VARIABLE)
+            if tag and process not in found and (tag in tags or tag.rpartition("/")[0] in tags):
                 found |= {process, *process.children(recursive=True)}
     return {process for process in found if process.pid != os.getpid()}
 

@@ -17,16 +17,16 @@ from app.system.process import keeper, sweeper
 Stream = int | IO[Any] | None
 
 ADOPTS_ORPHANS = sys.platform == "linux"
-# Imported, since a script is compiled at every start, which adds a quarter to the keeper's.
+# The keeper is imported, because a script is compiled at every start, which would add a quarter to its start.
 RUN_KEEPER = "import os, sys; sys.path.append(os.path.dirname(sys.argv.pop(1))); import keeper; keeper.main()"
 
 
 class ProcessTree:
-    """Each spawn lives under a keeper, which ends its descendants as soon as it exits."""
+    """The processes of one run. Each spawn has a keeper, which ends its descendants when it exits."""
 
-    def __init__(self, mark: str | None = None) -> None:
-        self.mark = mark or secrets.token_hex(16)
-        self._spawns: list[_KeptProcess] = []
+    def __init__(self, tag: str | None = None) -> None:
+        self.mark = tag or secrets.token_hex(16)
+        self._spawns: list[_KeeperProcess] = []
         self._lock = threading.Lock()
 
     def spawn(
@@ -39,13 +39,16 @@ class ProcessTree:
         stdout: Stream = subprocess.DEVNULL,
         stderr: Stream = subprocess.DEVNULL,
     ) -> subprocess.Popen[bytes]:
-        """Like Popen, with the command's streams, errors and exit code, but its keeper's pid."""
-        mark = f"{self.mark}/{secrets.token_hex(4)}"
-        order = _order(argv, env, mark)
+        """Starts a command.
+
+        The Popen has the command's streams, errors and exit code, but its keeper's pid.
+        """
+        tag = f"{self.mark}/{secrets.token_hex(4)}"
+        spec = _encode_spec(argv, env, tag)
         with self._lock:
-            process = _KeptProcess(mark, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+            process = _KeeperProcess(tag, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
             self._spawns.append(process)
-            failure = process.begin(order)
+            failure = process.begin(spec)
         if failure:
             with process:
                 self.end(process)
@@ -53,55 +56,55 @@ class ProcessTree:
         return process
 
     def end(self, only: subprocess.Popen[bytes] | None = None) -> None:
-        """End all that was spawned so far, or `only` one spawn, and wait until it has gone."""
+        """Ends all that was spawned so far, or `only` one spawn, and waits until it has gone."""
         with self._lock:
             ending = [process for process in self._spawns if only in (None, process)]
         for process in ending:
-            process.hang_up()
+            process.request_end()
         for process in ending:
-            process.finish()
+            process.wait_until_ended()
         with self._lock:
             self._spawns = [process for process in self._spawns if process not in ending]
 
 
-def end_leftovers(marks: Iterable[str]) -> None:
-    """End what outlived a crash that took the keepers too."""
-    if wanted := set(filter(None, marks)):
+def end_leftovers(tags: Iterable[str]) -> None:
+    """Ends the processes with these tags, which outlived a crash that killed their keepers too."""
+    if wanted := set(filter(None, tags)):
         sweeper.sweep(wanted)
 
 
 def is_keeper(argv: Sequence[str]) -> bool:
-    """Of any installation of Dawnrun."""
+    """Returns whether this is the command line of a keeper, from any installation of Dawnrun."""
     match argv:
         case [_, "-I", "-S", *_, script, _]:
             return script.endswith(("app/system/process/keeper.py", "app/system/keeper.py"))
     return False
 
 
-def _keeper_argv(line: int) -> list[str]:
-    return [sys.executable, "-I", "-S", "-c", RUN_KEEPER, keeper.__file__, str(line)]
+def _keeper_argv(control: int) -> list[str]:
+    return [sys.executable, "-I", "-S", "-c", RUN_KEEPER, keeper.__file__, str(control)]
 
 
-def _order(argv: Sequence[str], env: Mapping[str, str], mark: str) -> bytes:
-    environment = {**env, sweeper.MARK_VARIABLE: mark}
+def _encode_spec(argv: Sequence[str], env: Mapping[str, str], tag: str) -> bytes:
+    environment = {**env, sweeper.TAG_VARIABLE: tag}
     if any("\0" in text for text in (*argv, *environment, *environment.values())):
         raise ValueError("A command and its environment cannot contain a NUL character.")
     return marshal.dumps(
         (
             [os.fsencode(argument) for argument in argv],
             {os.fsencode(name): os.fsencode(value) for name, value in environment.items()},
-            None if ADOPTS_ORPHANS else [sys.executable, "-I", sweeper.__file__, mark],
+            None if ADOPTS_ORPHANS else [sys.executable, "-I", sweeper.__file__, tag],
         )
     )
 
 
-class _KeptProcess(subprocess.Popen[bytes]):
-    """A keeper, and the line whose closing tells it to end everything."""
+class _KeeperProcess(subprocess.Popen[bytes]):
+    """A keeper process with its control socket. Closing the socket tells it to end everything."""
 
-    def __init__(self, mark: str, *, cwd: Path, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
-        self._mark = mark
+    def __init__(self, tag: str, *, cwd: Path, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
+        self._tag = tag
         self._finishing = threading.Lock()
-        self._line, theirs = socket.socketpair()
+        self._control, theirs = socket.socketpair()
         with theirs:
             try:
                 super().__init__(
@@ -116,35 +119,35 @@ class _KeptProcess(subprocess.Popen[bytes]):
                     start_new_session=True,
                 )
             except OSError:
-                self._line.close()
+                self._control.close()
                 raise
 
-    def begin(self, order: bytes) -> int:
-        """Return the errno with which the command failed to start, or 0."""
-        self._line.sendall(order)
-        return int.from_bytes(self._line.recv(1))
+    def begin(self, spec: bytes) -> int:
+        """Starts the command, and returns the errno with which that failed, or 0."""
+        self._control.sendall(spec)
+        return int.from_bytes(self._control.recv(1))
 
     def kill(self) -> None:
         # A killed keeper would leave its descendants behind.
-        self.hang_up()
+        self.request_end()
 
-    def hang_up(self) -> None:
+    def request_end(self) -> None:
         with self._finishing, suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_WR)
 
-    def finish(self) -> None:
+    def wait_until_ended(self) -> None:
         with self._finishing:
-            if self._line.fileno() == -1:
+            if self._control.fileno() == -1:
                 return
-            with self._line:
+            with self._control:
                 if not self._keeper_ended_everything():
-                    sweeper.sweep({self._mark})
+                    sweeper.sweep({self._tag})
                     super().kill()
             self.wait()
 
     def _keeper_ended_everything(self) -> bool:
-        self._line.settimeout(keeper.PATIENCE_SECONDS + sweeper.PATIENCE_SECONDS)
+        self._control.settimeout(keeper.GIVE_UP_SECONDS + sweeper.GIVE_UP_SECONDS)
         try:
-            return bool(self._line.recv(1))
+            return bool(self._control.recv(1))
         except OSError:
             return False

@@ -51,7 +51,7 @@ def test_two_servers_never_start_a_slot_twice(dawnrun, other, clock, tmp_path):
     clock.stay_awake(minutes=1)
 
     with ThreadPoolExecutor() as threads:
-        list(threads.map(Harness.settle, [dawnrun, Harness(other)]))
+        list(threads.map(Harness.run_until_idle, [dawnrun, Harness(other)]))
 
     assert [run.status for run in dawnrun.runs()] == ["completed"] * 8
     assert sorted((tmp_path / "started").read_text().split()) == list("01234567")
@@ -118,7 +118,7 @@ def test_a_commit_whose_reply_is_lost_lands_exactly_once(ctx, committed):
     assert spent(ctx) == 1
 
 
-def test_a_frozen_writer_loses_its_turn_and_its_changes(ctx, other):
+def test_a_frozen_writer_loses_the_lock_and_its_changes(ctx, other):
     with pytest.raises(DatabaseAway), ctx.db.write() as frozen:
         frozen.add(Spending(at=ctx.clock.now(), automation_id=None))
         frozen.flush()

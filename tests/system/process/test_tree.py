@@ -19,7 +19,7 @@ ESCAPES = {
     "own session": "setsid sh -c 'echo $$; exec sleep 300' & wait",
     "double fork": "(setsid sh -c 'echo $$; exec sleep 300' &); sleep 300",
     "no environment": "(env -i setsid sh -c 'echo $$; exec sleep 300' &); sleep 300",
-    "deaf": "trap '' TERM; (setsid sh -c 'echo $$; exec sleep 300' &); sleep 300",
+    "ignores SIGTERM": "trap '' TERM; (setsid sh -c 'echo $$; exec sleep 300' &); sleep 300",
 }
 
 
@@ -35,7 +35,7 @@ def shell(tree, script):
     return tree.spawn(["sh", "-c", script], cwd=Path("/"), env=ENV, stdout=subprocess.PIPE)
 
 
-def announced(process):
+def printed_process(process):
     return psutil.Process(int(process.stdout.readline()))
 
 
@@ -65,9 +65,9 @@ def test_the_command_gets_its_streams_and_exactly_its_environment(tree, tmp_path
     env = tree.spawn(["env"], cwd=tmp_path, env={"A": "é"}, stdout=subprocess.PIPE)
 
     assert cat.communicate(b"hello")[0] == b"hello"
-    given, mark = env.communicate()[0].decode().splitlines()
+    given, tag = env.communicate()[0].decode().splitlines()
     assert given == "A=é"
-    assert mark.startswith(f"DAWNRUN_PROCESS_MARK={tree.mark}/")
+    assert tag.startswith(f"DAWNRUN_PROCESS_MARK={tree.mark}/")
 
 
 def test_a_program_missing_from_the_given_path_is_not_found(tree, tmp_path):
@@ -76,27 +76,27 @@ def test_a_program_missing_from_the_given_path_is_not_found(tree, tmp_path):
 
 
 @pytest.mark.parametrize("escape", ESCAPES)
-def test_ending_reaches_a_child_that_tried_to_get_away(tree, escape):
-    child = announced(shell(tree, ESCAPES[escape]))
+def test_ending_reaches_a_child_that_detached_itself(tree, escape):
+    child = printed_process(shell(tree, ESCAPES[escape]))
 
     tree.end()
 
     assert not alive(child)
 
 
-@pytest.mark.parametrize("escape", ["own session", "double fork", "deaf"])
-def test_where_orphans_cannot_be_adopted_their_mark_finds_them(tree, escape, monkeypatch):
+@pytest.mark.parametrize("escape", ["own session", "double fork", "ignores SIGTERM"])
+def test_where_orphans_cannot_be_adopted_their_tag_finds_them(tree, escape, monkeypatch):
     monkeypatch.setattr(processes, "ADOPTS_ORPHANS", False)
-    child = announced(shell(tree, ESCAPES[escape]))
+    child = printed_process(shell(tree, ESCAPES[escape]))
 
     tree.end()
 
     assert not alive(child)
 
 
-def test_a_command_is_asked_before_it_is_killed(tree):
+def test_a_command_gets_sigterm_before_sigkill(tree):
     process = shell(tree, "trap 'exit 3' TERM; echo $$; while :; do sleep 0.05; done")
-    announced(process)
+    printed_process(process)
 
     tree.end()
 
@@ -105,7 +105,7 @@ def test_a_command_is_asked_before_it_is_killed(tree):
 
 def test_ending_one_spawn_spares_the_others_and_the_tree_stays_usable(tree):
     first, second = (shell(tree, "echo $$; exec sleep 300") for _ in range(2))
-    ended, spared = announced(first), announced(second)
+    ended, spared = printed_process(first), printed_process(second)
 
     tree.end(first)
     assert (alive(ended), alive(spared)) == (False, True)
@@ -124,7 +124,7 @@ def test_a_command_outlives_the_thread_that_spawned_it(tree):
 
 def test_killing_the_popen_takes_the_descendants_too(tree):
     process = shell(tree, ESCAPES["no environment"])
-    child = announced(process)
+    child = printed_process(process)
 
     process.kill()
     process.wait()
@@ -135,23 +135,23 @@ def test_killing_the_popen_takes_the_descendants_too(tree):
 def test_nothing_survives_a_killed_server():
     need(sys.platform == "linux", "Linux")
     script = (
-        "import sys; from app.system.processes import ProcessTree;"
+        "import sys; from app.system.process.tree import ProcessTree;"
         "ProcessTree().spawn(['sh', '-c', sys.argv[1]], cwd='/', env={}, stdout=None).wait()"
     )
     argv = [sys.executable, "-c", script, ESCAPES["no environment"]]
     with subprocess.Popen(argv, cwd=ROOT, env=ENV, stdout=subprocess.PIPE) as server:
-        child = announced(server)
+        child = printed_process(server)
         server.kill()
 
     assert ends(child)
 
 
 @pytest.mark.parametrize("end", [ProcessTree.end, lambda tree: end_leftovers([tree.mark])])
-def test_what_outlived_its_keeper_is_found_by_its_mark_and_nothing_else_is(tree, end):
+def test_what_outlived_its_keeper_is_found_by_its_tag_and_nothing_else_is(tree, end):
     other = ProcessTree(tree.mark + "0")
-    bystander = announced(shell(other, "echo $$; exec sleep 300"))
+    bystander = printed_process(shell(other, "echo $$; exec sleep 300"))
     process = shell(tree, "env -i sh -c 'echo $$; exec sleep 300' & wait")
-    child = announced(process)
+    child = printed_process(process)
     os.kill(process.pid, signal.SIGKILL)
     process.wait()
 
