@@ -23,10 +23,9 @@ from app.github.errors import (
     RateLimited,
     SignedOut,
     Unconfirmed,
-    is_rate_limit,
     problem_from,
-    seconds_to_wait,
 )
+from app.github.rate_limits import back_off_for, is_rate_limit
 from app.github.token import find_token, web_host
 from app.system.settings import Settings
 
@@ -67,7 +66,8 @@ class GitHub:
     def __init__(self, url: str, token: str | None, *, timeout: float = 20, pause: float = 2) -> None:
         self._root = _api_root(url)
         self._pause = pause
-        self._limits_in_a_row = 0
+        self._back_off = back_off_for(str(self._root))
+        self._replies = self._rate_limits = 0
         self._http = httpx.Client(
             base_url=self._root,
             headers=_HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}),
@@ -87,6 +87,9 @@ class GitHub:
 
     def __exit__(self, *_: object) -> None:
         self._http.close()
+        # One good reply is not enough: a poll may be stopped at its second request every time.
+        if self._replies and not self._rate_limits:
+            self._back_off.reset()
 
     def get(self, shape: type[T], path: str, params: Params = _EMPTY, *, advice: Advice = _EMPTY) -> T:
         return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
@@ -174,10 +177,9 @@ class GitHub:
             if response.next_request and response.next_request.method == request.method:
                 response = self._exchange(response.next_request)
         if is_rate_limit(response):
-            streak, self._limits_in_a_row = self._limits_in_a_row, self._limits_in_a_row + 1
-            wait = seconds_to_wait(response.headers, now=self.server_time, limits_in_a_row=streak)
+            self._rate_limits += 1
+            wait = self._back_off.seconds_to_wait(response.headers, now=self.server_time)
             raise RateLimited(wait, signed_in=self.signed_in)
-        self._limits_in_a_row = 0
         if response.is_success or response.status_code == 304:
             return response
         if response.is_server_error and request.method != "GET":
@@ -200,6 +202,7 @@ class GitHub:
             raise Unavailable(
                 f"GitHub at {host} didn't answer ({error}). Check the network and github_url, then try again."
             ) from error
+        self._replies += 1
         with suppress(ValueError):
             self.server_time = parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
         return response

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from datetime import datetime
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -71,30 +70,11 @@ _PROBLEMS: dict[int, tuple[type[Problem], str, str]] = {
 def problem_from(response: httpx.Response, advice: Advice) -> Problem:
     status = response.status_code
     kind, cause, fix = _PROBLEMS.get(status, (Unavailable, f"GitHub answered {status}", "Try again later."))
-    message = _error_message(response)
+    message = error_message(response)
     return kind(f"{cause}{f' ({message})' if message else ''}. {advice.get(status, fix)}")
 
 
-def is_rate_limit(response: httpx.Response) -> bool:
-    return response.status_code == 429 or (
-        response.status_code == 403
-        and (
-            "retry-after" in response.headers
-            or response.headers.get("x-ratelimit-remaining") == "0"
-            or "rate limit" in _error_message(response).lower()
-        )
-    )
-
-
-def seconds_to_wait(headers: httpx.Headers, *, now: datetime, limits_in_a_row: int) -> int:
-    if (seconds := headers.get("retry-after", "")).isdecimal():
-        return max(1, int(seconds))
-    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(1, math.ceil(int(headers["x-ratelimit-reset"]) - now.timestamp()))
-    return min(60 << limits_in_a_row, 3600)
-
-
-def _error_message(response: httpx.Response) -> str:
+def error_message(response: httpx.Response) -> str:
     try:
         body = _ErrorBody.model_validate_json(response.content)
     except ValidationError:

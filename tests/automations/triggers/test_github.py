@@ -203,3 +203,16 @@ def test_run_now_runs_without_an_event_and_comments_nowhere(dawnrun, hub, widget
     run = dawnrun.run_now(automation)
 
     assert (run.status, run.output.strip(), hub.requests) == ("completed", "[]", [])
+
+
+def test_the_back_off_doubles_from_poll_to_poll_until_one_succeeds(dawnrun, hub, widgets):
+    dawnrun.create(enabled=True, trigger=on())
+    widgets.open_issue()
+    secondary_limit = {"on": "/permission", "message": "You have exceeded a secondary rate limit"}
+
+    hub.fail(403, times=3, **secondary_limit)
+    assert [round(poll(dawnrun)) for _ in range(4)] == [60, 120, 240, 0]
+
+    widgets.open_issue()
+    hub.fail(403, **secondary_limit)
+    assert poll(dawnrun) == 60
