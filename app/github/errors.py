@@ -51,7 +51,8 @@ class _Detail(BaseModel):
 
 class _ErrorBody(BaseModel):
     message: str = ""
-    errors: list[_Detail | str] = []
+    # Some endpoints give one bare string, not a list.
+    errors: list[_Detail | str] | str | None = None
 
 
 _CORRECT_IT = (Invalid, "GitHub rejected the request", "Correct that and try again.")
@@ -79,4 +80,5 @@ def error_message(response: httpx.Response) -> str:
         body = _ErrorBody.model_validate_json(response.content)
     except ValidationError:
         return ""
-    return "; ".join(str(part).rstrip(".") for part in (body.message, *body.errors) if part)[:400]
+    details = body.errors if isinstance(body.errors, list) else [body.errors]
+    return "; ".join(str(part).rstrip(".") for part in (body.message, *details) if part)[:400]

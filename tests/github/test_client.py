@@ -146,6 +146,14 @@ def test_a_refusal_names_githubs_cause_and_a_fix(hub, repo, github, status, kind
         issues.get_issue(github, repo.name, 1)
 
 
+@pytest.mark.parametrize("errors", ["The detail", ["The detail"], [{"message": "The detail"}]])
+def test_a_refusal_keeps_its_detail_in_any_shape(hub, repo, github, errors):
+    hub.fail(422, message="The cause", errors=errors)
+
+    with pytest.raises(Invalid, match=r"\(The cause; The detail\)"):
+        issues.get_issue(github, repo.name, 1)
+
+
 def test_a_rate_limit_says_how_long_to_wait_by_githubs_clock(hub, repo, github):
     hub.wait(days=3)
     hub.rate_limit(seconds=600)

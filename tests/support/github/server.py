@@ -84,9 +84,11 @@ class FakeGitHub:
     def asked(self, on=""):
         return [request for request in self.requests if _matches(on, request)]
 
-    def fail(self, status, on="", *, times=1, message="It failed", headers=None):
+    def fail(self, status, on="", *, times=1, message="It failed", headers=None, **body):
         """Refuse requests without acting on them. `times` may be math.inf; `recover` ends that."""
-        self.faults.append(Fault(on, times, Refusal(status, message, headers)))
+        refusal = Refusal(status, message, headers)
+        refusal.body |= body
+        self.faults.append(Fault(on, times, refusal))
 
     def rate_limit(self, on="", *, seconds=120, times=1):
         headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(self.now.timestamp()) + seconds}
