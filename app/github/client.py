@@ -38,11 +38,9 @@ _EMPTY: Mapping[Any, Any] = MappingProxyType({})
 _MAX_REDIRECTS = 3
 _CHECKS_AFTER_A_LOST_REPLY = 3
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_HEADERS = {
-    "Accept": "application/vnd.github+json",
-    "X-GitHub-Api-Version": "2026-03-10",
-    "User-Agent": "Dawnrun",
-}
+_API_VERSION = "2026-03-10"
+# Enterprise Server knows the version above only from 3.21, and this one in earlier releases too.
+_ENTERPRISE_SERVER_API_VERSION = "2022-11-28"
 
 
 class Page(NamedTuple, Generic[T]):
@@ -70,7 +68,7 @@ class GitHub:
         self._replies = self._rate_limits = 0
         self._http = httpx.Client(
             base_url=self._root,
-            headers=_HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}),
+            headers=_headers(self._root, token),
             timeout=timeout,
             # A proxy from the environment could read the token in plain HTTP.
             trust_env=self._root.scheme == "https",
@@ -218,6 +216,16 @@ def _api_root(url: str) -> httpx.URL:
         "Set it to the API's root, such as https://api.github.com.",
         field="github_url",
     )
+
+
+def _headers(root: httpx.URL, token: str | None) -> dict[str, str]:
+    is_enterprise_server = root.path.rstrip("/").endswith("/api/v3")
+    headers = {
+        "Accept": "application/vnd.github+json",
+        "X-GitHub-Api-Version": _ENTERPRISE_SERVER_API_VERSION if is_enterprise_server else _API_VERSION,
+        "User-Agent": "Dawnrun",
+    }
+    return headers | ({"Authorization": f"Bearer {token}"} if token else {})
 
 
 @cache

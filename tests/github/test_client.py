@@ -107,6 +107,13 @@ def test_plain_http_ignores_a_proxy_in_the_environment(hub, repo, monkeypatch):
         assert proxy.requests == []
 
 
+def test_enterprise_server_is_sent_an_api_version_that_older_releases_know(hub, repo):
+    with GitHub(f"{hub.url}/api/v3", hub.token) as github:
+        assert repositories.get_repository(github, repo.name).full_name == repo.name
+
+    assert hub.requests[0].headers["x-github-api-version"] == "2022-11-28"
+
+
 def test_a_renamed_repository_is_followed(hub, repo, github):
     hub.fail(301, "/acme/old", headers={"location": repo.api_url})
 

@@ -137,7 +137,10 @@ class FakeGitHub:
         return status, headers, content
 
     def _route(self, request):
-        assert request.headers.get("x-github-api-version") == "2026-03-10", "The API version is missing."
+        # Under /api/v3, the fake is an Enterprise Server older than 3.21.
+        version = "2022-11-28" if request.path.startswith("/api/v3/") else "2026-03-10"
+        request.path = request.path.removeprefix("/api/v3")
+        assert request.headers.get("x-github-api-version") == version, f"The API version is not {version}."
         assert "copilot-integration-id" not in request.headers, "That header is for GitHub's own products."
         for method, pattern, template, status, handler in ROUTES:
             if method == request.method and (match := pattern.fullmatch(request.path)):
