@@ -25,7 +25,7 @@ from app.github.errors import (
     Unconfirmed,
     problem_from,
 )
-from app.github.rate_limits import back_off_for, is_rate_limit
+from app.github.rate_limits import back_off_for, is_rate_limit, seconds_per_request
 from app.github.token import find_token, web_host
 from app.system.settings import Settings
 
@@ -74,6 +74,9 @@ class GitHub:
             trust_env=self._root.scheme == "https",
         )
         self.signed_in = bool(token)
+        # How long to wait after these requests to stay within the hourly limit. With a token it stays 0,
+        # since that limit is high and a 304 doesn't count against it.
+        self.cooldown_seconds = 0.0
         # Runs mask these. The token may have come from `gh`, and is then in no setting.
         self.secrets = {token} if token else set()
         self.web_url = f"{self._root.scheme}://{web_host(self._root)}"
@@ -201,6 +204,8 @@ class GitHub:
                 f"GitHub at {host} didn't answer ({error}). Check the network and github_url, then try again."
             ) from error
         self._replies += 1
+        if not self.signed_in:
+            self.cooldown_seconds += seconds_per_request(response.headers)
         with suppress(ValueError):
             self.server_time = parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
         return response

@@ -11,6 +11,8 @@ from app.github.errors import error_message
 
 FIRST_BACK_OFF_SECONDS = 60
 MAX_BACK_OFF_SECONDS = 3600
+# Without a token, every program at this IP address shares one limit, so polling leaves them some of it.
+SIGNED_OUT_SHARE = 0.8
 
 
 def is_rate_limit(response: httpx.Response) -> bool:
@@ -22,6 +24,12 @@ def is_rate_limit(response: httpx.Response) -> bool:
             or "rate limit" in error_message(response).lower()
         )
     )
+
+
+def seconds_per_request(headers: httpx.Headers) -> float:
+    """Returns the pace that keeps a client with no token within its hourly limit, or 0 if there is none."""
+    limit = headers.get("x-ratelimit-limit", "")
+    return 3600 / (SIGNED_OUT_SHARE * max(1, int(limit))) if limit.isdecimal() else 0
 
 
 @dataclass

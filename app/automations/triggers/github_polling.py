@@ -12,12 +12,17 @@ from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Problem
 from app.github.client import GitHub, connect
 from app.github.cursor import Cursor
-from app.github.errors import RateLimited
+from app.github.errors import SIGN_IN, RateLimited
 from app.github.polling import poll
 from app.github.repositories import why_writers_are_unknown
 from app.outbox import own_changes
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Watch
+
+POLLING_SLOWLY = (
+    "Events may be noticed late: without a token GitHub allows few requests an hour, so Dawnrun polls "
+    f"less often. {SIGN_IN}"
+)
 
 
 def poll_each(ctx: Context, automation_ids: Sequence[int]) -> float:
@@ -31,7 +36,7 @@ def poll_each(ctx: Context, automation_ids: Sequence[int]) -> float:
     except Problem as problem:
         _record_problem(ctx, remaining, problem)
         return problem.wait_seconds if isinstance(problem, RateLimited) else 0
-    return 0
+    return github.cooldown_seconds
 
 
 def _poll_or_record_problem(ctx: Context, github: GitHub, automation_id: int) -> None:
@@ -58,6 +63,7 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
     # This check counts against the rate limit and a poll with no news does not, so it is not made every time.
     must_check = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
     warning = why_writers_are_unknown(github, trigger.repository) if must_check else None
+    warning = warning or (POLLING_SLOWLY if github.cooldown_seconds else None)
     if (polled.cursor, warning) == (cursor, seen.problem):
         return
     with ctx.db.write() as tx:

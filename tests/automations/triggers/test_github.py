@@ -216,3 +216,16 @@ def test_the_back_off_doubles_from_poll_to_poll_until_one_succeeds(dawnrun, hub,
     widgets.open_issue()
     hub.fail(403, **secondary_limit)
     assert poll(dawnrun) == 60
+
+
+def test_without_a_token_polling_keeps_within_the_hourly_limit_and_says_so(dawnrun, hub):
+    repo = hub.repo(private=False)
+    dawnrun.ctx.settings.github_token = None
+    trigger = on("issue_opened", "issue_comment", include_non_writers=True)
+    automation = dawnrun.create(SHOW_EVENT, enabled=True, trigger=trigger)
+    hub.requests.clear()
+
+    assert (poll(dawnrun), len(hub.requests)) == (150, 2)
+    assert "without a token" in standing(dawnrun, automation).problem
+    opened = repo.open_issue()
+    assert numbers(handle_events(dawnrun)) == [opened]

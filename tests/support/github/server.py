@@ -172,6 +172,7 @@ class _Handler(BaseHTTPRequestHandler):
             request.status, headers, content = reply
             self.send_response_only(request.status)
             usual = {"date": format_datetime(hub.now, usegmt=True), "content-type": "application/json"}
+            usual["x-ratelimit-limit"] = 5000 if "authorization" in request.headers else 60
             for name, value in (usual | headers | {"content-length": len(content)}).items():
                 self.send_header(name, str(value))
             self.end_headers()
