@@ -20,6 +20,8 @@ class Position(BaseModel, frozen=True):
     etag: str | None = None
     # For pushes only: each open pull request's last commit, the least recently updated first.
     heads: dict[int, str] = {}
+    # For review comments only. It is False in positions stored by 0.1.0, which dated them by creation.
+    dated_by_review: bool = False
 
     def is_new(self, item: str, at: datetime) -> bool:
         return at >= self.since and item not in self.seen

@@ -48,6 +48,7 @@ class Feeds:
     repository: str
     load_own_changes: LoadOwnChanges
     _issues: dict[int, Issue | None] = field(default_factory=dict)
+    _reviews: dict[int, list[Review]] = field(default_factory=dict)
 
     def openings(self, position: Position | None) -> FeedResult:
         issues, position = self._newly_created(
@@ -64,10 +65,26 @@ class Feeds:
         return [event for change in changes if (event := self._change(change))], position
 
     def timeline_comments(self, position: Position | None) -> FeedResult:
-        return self._comments("issues/comments", "timeline_comment", position)
+        params = {**_BY_CREATION, **_since(position)}
+        comments, position = self._newly_created(Comment, "issues/comments", params, position)
+        events = (self._comment(comment, "timeline_comment", comment.created_at) for comment in comments)
+        return list(filter(None, events)), position
 
     def review_comments(self, position: Position | None) -> FeedResult:
-        return self._comments("pulls/comments", "review_comment", position)
+        """Dates each comment by its review, since `created_at` may be when it was drafted, long before."""
+        params = {**_BY_UPDATE, **_since(position)}
+        comments, etag = self._read(Comment, "pulls/comments", params, position, lambda it: it.updated_at)
+        if position and not comments:
+            return [], position.after({}, etag)
+        times, events = {f"#{comment.number}": comment.updated_at for comment in comments}, []
+        for name, comment in {str(comment.id): comment for comment in comments}.items():
+            if (at := self._published_at(comment)) is None:
+                continue
+            times[name] = at
+            if position and position.is_new(name, at if position.dated_by_review else comment.created_at):
+                events.append(self._comment(comment, "review_comment", at))
+        position = (position or Position()).after(times, etag)
+        return list(filter(None, events)), position.model_copy(update={"dated_by_review": True})
 
     def pushes(self, position: Position | None) -> FeedResult:
         # The first reading lists every open pull request, however old, to learn its head commit.
@@ -89,7 +106,7 @@ class Feeds:
         pulls, etag = self._read(PullRequest, "pulls", params, position, lambda pull: pull.updated_at)
         times, events = {f"#{pull.number}": pull.updated_at for pull in pulls}, []
         for pull in pulls:
-            for review in self.github.each(Review, f"/repos/{self.repository}/pulls/{pull.number}/reviews"):
+            for review in self._reviews_of(pull.number):
                 at, state = review.submitted_at, review.state.lower()
                 if at is None or state not in CHOICES["states"]:
                     continue
@@ -118,22 +135,27 @@ class Feeds:
             assignee_added=change.assignee.login,
         )
 
-    def _comments(self, path: str, kind: str, position: Position | None) -> FeedResult:
-        comments, position = self._newly_created(
-            Comment, path, {**_BY_CREATION, **_since(position)}, position
-        )
-        return [
-            self._event(
-                issue,
-                "comment",
-                f"{kind}:{it.id}",
-                at=it.created_at,
-                comment_type=kind,
-                **_comment_fields(it),
-            )
-            for it in comments
-            if not has_signature(it.body) and (issue := self._issue(it.number))
-        ], position
+    def _comment(self, comment: Comment, kind: str, at: datetime) -> RepositoryEvent | None:
+        if has_signature(comment.body) or not (issue := self._issue(comment.number)):
+            return None
+        facts = {"comment_type": kind, "at": at, **_comment_fields(comment)}
+        return self._event(issue, "comment", f"{kind}:{comment.id}", **facts)
+
+    def _published_at(self, comment: Comment) -> datetime | None:
+        """Returns when a review comment became public, or None while its review is still pending."""
+        for review in self._reviews_of(comment.number) if comment.pull_request_review_id else []:
+            if review.id == comment.pull_request_review_id:
+                return review.submitted_at and max(review.submitted_at, comment.created_at)
+        return comment.created_at
+
+    def _reviews_of(self, number: int) -> list[Review]:
+        if number not in self._reviews:
+            path = f"/repos/{self.repository}/pulls/{number}/reviews"
+            try:
+                self._reviews[number] = list(self.github.each(Review, path))
+            except NotFound:
+                self._reviews[number] = []
+        return self._reviews[number]
 
     def _issue(self, number: int) -> Issue | None:
         if number not in self._issues:

@@ -87,6 +87,8 @@ class Comment(Reply):
     html_url: Link = ""
     user: User = User()
     created_at: AwareDatetime
+    updated_at: AwareDatetime
+    pull_request_review_id: int | None = None
     issue_url: str = ""
     pull_request_url: str = ""
 

@@ -1,3 +1,4 @@
+import json
 import random
 from datetime import timedelta
 
@@ -217,6 +218,50 @@ def test_old_and_draft_reviews_start_nothing(hub, repo, github):
         repo.review(pull, state, state)
 
     assert [event.comment for event in watcher.poll()] == ["APPROVED"]
+
+
+def test_a_comment_drafted_long_before_its_review_comes_once_however_it_is_edited(hub, repo, github):
+    pull, drafted_at = repo.open_pull(), hub.stamp()
+    watcher = Watcher(github, repo, "pull_request_comment")
+    hub.wait(hours=1)
+    repo.comment(pull, "Meanwhile", inline=True)
+    assert [event.comment for event in watcher.poll()] == ["Meanwhile"]
+
+    comment = repo.review_with_comment(pull, "Drafted", drafted_at=drafted_at)
+    assert [event.comment for event in watcher.poll()] == ["Drafted"]
+
+    for minutes in (1, 60, 60):
+        hub.wait(minutes=minutes)
+        repo.edit_comment(comment, "Edited")
+        assert watcher.poll() == []
+
+
+def test_a_comment_in_a_pending_review_waits_for_the_review(hub, repo, github):
+    pull = repo.open_pull()
+    watcher = Watcher(github, repo, "pull_request_comment")
+    comment = repo.review_with_comment(pull, "Drafted", drafted_at=hub.stamp())
+    del repo.reviews[-1]["submitted_at"]
+    assert watcher.poll() == []
+
+    hub.wait(hours=1)
+    repo.reviews[-1]["submitted_at"] = comment["updated_at"] = hub.stamp()
+
+    assert watcher.numbers() == [pull]
+
+
+def test_a_cursor_stored_by_the_first_release_repeats_no_review_comment(hub, repo, github):
+    pull, drafted_at = repo.open_pull(), hub.stamp()
+    watcher = Watcher(github, repo, "pull_request_comment", comment_types=["review_comment"])
+    hub.wait(hours=1)
+    since = hub.stamp()
+    repo.review_with_comment(pull, "Handled", drafted_at=drafted_at)
+    old = {"since": since, "seen": {}, "etag": None, "heads": {}}
+    watcher.stored = json.dumps({"repository": repo.name, "marks": {"review_comments": old}})
+    assert watcher.poll() == []
+
+    repo.comment(pull, "New", inline=True)
+
+    assert [event.comment for event in watcher.poll()] == ["New"]
 
 
 def test_paths_are_fetched_only_for_pull_requests_that_match_otherwise(hub, repo, github):

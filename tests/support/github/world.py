@@ -119,6 +119,13 @@ class Repo:
         review["pull_request_url"] = f"{self.api_url}/pulls/{number}"
         self.reviews.append(review if state == "PENDING" else review | {"submitted_at": self.edit(number)})
 
+    def review_with_comment(self, number, body, *, drafted_at):
+        """Submits a review with one comment, which keeps the time of its drafting as `created_at`."""
+        self.review(number, "COMMENTED")
+        comment = self.comment(number, body, inline=True)
+        comment |= {"created_at": drafted_at, "pull_request_review_id": self.reviews[-1]["id"]}
+        return comment
+
     def mention(self, number, *, source):
         """Refer to an issue from another issue or pull request."""
         entry = {"event": "cross-referenced", "created_at": self.hub.stamp()}
