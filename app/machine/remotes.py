@@ -7,6 +7,7 @@ from app.core.definition import Definition
 from app.core.github.remote import repository_at
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
+from app.system import ssh
 from app.workspaces.repository import Repository, is_repository
 
 
@@ -32,4 +33,6 @@ def _of_workspace(ctx: Context, workspace: str) -> str | None:
     repository = Repository.at(Path(workspace))
     remote = repository.remote_for("HEAD")
     url = remote and repository.git.ask("config", "--get", f"remote.{remote}.url")
-    return repository_at(url, api_url=ctx.settings.github_url) if url else None
+    if not url:
+        return None
+    return repository_at(url, api_url=ctx.settings.github_url, resolve_ssh_alias=ssh.resolve_alias)
