@@ -3,6 +3,7 @@ import os
 import pytest
 
 from app.context import open_context
+from app.maintenance import recovery
 from app.system.clock import Clock
 from app.system.settings import Settings
 from tests.hosts.workers import Workers
@@ -77,7 +78,7 @@ def ctx(settings, clock):
 def dawnrun(ctx):
     harness = Harness(ctx)
     yield harness
-    harness.host.close()
+    harness.host.close(recovery.interrupted())
 
 
 @pytest.fixture

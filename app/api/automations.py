@@ -2,8 +2,19 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from app.api.github import router as github_routes
-from app.api.schemas import AutomationOut, AutomationPatch, By, Ctx, Listing, Notes, Paging, RunOut
-from app.automations import editing, notes, sharing, targets
+from app.api.schemas import (
+    AutomationOut,
+    AutomationPatch,
+    By,
+    Ctx,
+    Listing,
+    NewAutomation,
+    Notes,
+    Paging,
+    RunOut,
+    given,
+)
+from app.automations import editing, notes, sharing, targets, templates
 from app.context import Context
 from app.core.definition import Definition
 from app.store import automations, github
@@ -22,8 +33,13 @@ def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
 
 
 @router.post("/automations", status_code=201)
-def create_automation(ctx: Ctx, definition: Definition, by: By) -> AutomationOut:
-    return _out(ctx, editing.create(ctx, definition, by=by))
+def create_automation(ctx: Ctx, body: NewAutomation, by: By) -> AutomationOut:
+    fields = given(body)
+    if (template := fields.pop("template", None)) is None:
+        draft = Definition.read(fields)
+    else:
+        draft = templates.definition_from(ctx, template, fields)
+    return _out(ctx, editing.create(ctx, draft, by=by))
 
 
 @router.get("/automations/{automation_id:int}")
@@ -34,7 +50,7 @@ def get_automation(ctx: Ctx, automation_id: int) -> AutomationOut:
 @router.patch("/automations/{automation_id:int}")
 def edit_automation(ctx: Ctx, automation_id: int, patch: AutomationPatch, by: By) -> AutomationOut:
     """Fields that are left out stay as they are. `trigger` is replaced whole."""
-    changes = {name: getattr(patch, name) for name in patch.model_fields_set}
+    changes = given(patch)
     revision = changes.pop("revision", None)
     return _out(ctx, editing.edit(ctx, automation_id, changes, revision=revision, by=by))
 

@@ -20,7 +20,12 @@ def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Li
 @router.get("/templates")
 def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
     offered = templates.everything(ctx)
-    return paging.listing([TemplateOut(**vars(each.blueprint), plugin=each.plugin) for each in offered])
+    return paging.listing(
+        [
+            TemplateOut(**vars(each.blueprint), plugin=each.plugin, settings=dict(each.settings))
+            for each in offered
+        ]
+    )
 
 
 @router.get("/plugins")

@@ -1,12 +1,27 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
-from app.api.schemas import ApprovalOut, Ctx, Decision, EventOut, FollowUp, IdQuery, Listing, Paging, RunOut
+from app.api.schemas import (
+    Applied,
+    ApprovalOut,
+    Ctx,
+    Decision,
+    EventOut,
+    FilesToApply,
+    FollowUp,
+    IdQuery,
+    Kept,
+    Listing,
+    Paging,
+    RunOut,
+    TurnOut,
+)
 from app.automations import targets
 from app.core.statuses import Status
 from app.runs import approvals
 from app.runs.review import actions as review
-from app.store import history, runs, sessions
+from app.runs.review import changes
+from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
 
 router = APIRouter(tags=["runs"])
@@ -50,11 +65,37 @@ def list_events(ctx: Ctx, run_id: int, paging: Paging) -> Listing[EventOut]:
     return Listing(items=[EventOut.model_validate(event) for event in page.items], next=page.next)
 
 
+@router.get("/runs/{run_id:int}/turns")
+def list_turns(ctx: Ctx, run_id: int, paging: Paging) -> Listing[TurnOut]:
+    """Oldest first."""
+    with ctx.db.read() as tx:
+        return paging.listing(
+            [TurnOut.model_validate(turn) for turn in turns.of_run(tx, runs.get(tx, run_id).id)]
+        )
+
+
+@router.post("/runs/{run_id:int}/apply")
+def apply_change(ctx: Ctx, run_id: int, body: FilesToApply | None = None) -> Applied:
+    """Writes the change to the workspace's files, and neither stages nor commits it."""
+    return Applied.model_validate(review.apply(ctx, run_id, body.paths if body else None))
+
+
+@router.post("/runs/{run_id:int}/keep")
+def keep_change(ctx: Ctx, run_id: int) -> Kept:
+    return Kept(branch=review.keep_as_branch(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/discard")
+def discard_change(ctx: Ctx, run_id: int) -> RunOut:
+    review.discard(ctx, run_id)
+    return get_run(ctx, run_id)
+
+
 @router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)
 def get_diff(ctx: Ctx, run_id: int) -> Response:
     """A patch for `git apply`; empty where nothing changed."""
     saved_as = f'attachment; filename="run-{run_id}.patch"'
-    return PlainTextResponse(review.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})
+    return PlainTextResponse(changes.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})
 
 
 @router.get("/approvals")

@@ -1,21 +1,25 @@
 """What the JSON API takes and gives. Fields may be added; none is ever renamed or removed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
-from app.automations import forecast
+from app.automations import forecast, trials
 from app.context import Context
 from app.core.actors import Actor
+from app.core.applicability import describe
 from app.core.definition import Definition
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.github.event import RepositoryEvent
 from app.core.permissions.actions import Action
-from app.core.statuses import Cause, Reason, Status
+from app.core.statuses import Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
 from app.core.triggers import Trigger
+from app.core.warnings import RunWarning
+from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
 from app.runs.approvals import Choice
 from app.store.github import GitHubState
 from app.store.tables import Answer, Approval, Automation
@@ -63,7 +67,7 @@ IdQuery = Annotated[int | None, Query(ge=0, le=MAX_ID)]
 
 
 class FromRow(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+    model_config = ConfigDict(from_attributes=True, validate_by_name=True)
 
 
 class Mistake(BaseModel):
@@ -112,15 +116,36 @@ class _Revised(StrictModel):
     )
 
 
-def _optional(name: str) -> Any:
-    field = Definition.model_fields[name]
-    # A factory, so that the description shows no default: a field that is left out is left alone.
-    return field.rebuild_annotation(), Field(default_factory=lambda: None)
+def optional_fields(names: Iterable[str]) -> dict[str, Any]:
+    """These fields of a definition, for a body in which each may be left out."""
+    return {
+        # A factory, so that the description shows no default: a field that is left out is left alone.
+        name: (
+            Definition.model_fields[name].rebuild_annotation(),
+            Field(default_factory=lambda: None, description=describe(name)),
+        )
+        for name in names
+    }
+
+
+def given(body: BaseModel) -> dict[str, Any]:
+    return {name: getattr(body, name) for name in body.model_fields_set}
 
 
 AutomationPatch = create_model(
-    "AutomationPatch", __base__=_Revised, **{name: _optional(name) for name in Definition.model_fields}
+    "AutomationPatch", __base__=_Revised, **optional_fields(Definition.model_fields)
 )
+# Clients that are generated from the description know it by this name.
+NewAutomation = create_model(
+    "Definition",
+    __base__=Definition,
+    template=(StorableText | None, Field(None, description="Start from this template, as the dialog would.")),
+    prompt=(
+        Definition.model_fields["prompt"].rebuild_annotation(),
+        Field(default_factory=lambda: None, description="Required, unless a template gives it."),
+    ),
+)
+Trial = create_model("Trial", __base__=StrictModel, **optional_fields(trials.FIELDS))
 
 
 class Notes(StrictModel):
@@ -152,6 +177,47 @@ class RunOut(FromRow):
     host: str
     base_commit: str | None
     follow_up: Status | None
+    check_before: CheckResult | None
+    warnings: Annotated[list[RunWarning], BeforeValidator(lambda stored: stored or [])]
+    waiting_for: WaitingFor | None = Field(validation_alias="waits_for")
+
+
+class TurnOut(FromRow):
+    id: int
+    cause: TurnCause
+    status: Status
+    reason: Reason | None
+    message: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    tokens: int | None
+    usd: float | None
+
+
+class FilesToApply(StrictModel):
+    paths: list[StorableText] | None = Field(
+        None, min_length=1, description="Only these files. By default, all."
+    )
+
+
+class Applied(FromRow):
+    folder: str
+    branch: str | None = Field(description="Null on a detached HEAD.")
+    base_branch: str | None
+
+
+class Kept(BaseModel):
+    branch: str
+
+
+class Worktrees(BaseModel):
+    usage: WorktreeUsage
+    unknown: list[StrayWorktree] = Field(description="Those that no run owns, as after a restore.")
+
+
+class WorktreePath(StrictModel):
+    path: StorableText
 
 
 class CloudTaskOut(FromRow):
@@ -211,6 +277,7 @@ class TemplateOut(BaseModel):
     prompt: str
     trigger: Trigger
     plugin: str | None
+    settings: dict[str, Any] = Field(description="Fields that it sets. Only a built-in template has any.")
 
 
 class PluginOut(BaseModel):

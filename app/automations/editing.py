@@ -7,7 +7,7 @@ from typing import Any
 from sqlmodel import Session
 
 from app.automations import plugin_copies
-from app.automations.triggers import github as github_trigger
+from app.automations.triggers.kinds import KINDS
 from app.automations.validation import validated
 from app.context import Context
 from app.core.actors import Actor
@@ -17,8 +17,8 @@ from app.core.problems import Conflict
 from app.maintenance import housekeeping
 from app.runs.queue import require_reviewed
 from app.store import automations, runs
-from app.store.signals import AUTOMATIONS, RUNS, announce
 from app.store.tables import Automation, CloudLink, Run
+from app.system.data_folder import set_aside
 
 
 def find(ctx: Context, automation_id: int) -> Automation:
@@ -37,10 +37,12 @@ def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Aut
     automation = Automation(created_at=now, updated_at=now, needs_review=by is Actor.AGENT)
     with ctx.db.write() as tx:
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
+        # After a restore, its id may have been that of an automation which the database never knew.
+        set_aside(ctx.folder.plugin_data / str(automation.id))
         plugin_copies.keep(tx, automation, copies)
-        watching = github_trigger.follow_edit(tx, automation, None, now=now)
-    if watching:
-        github_trigger.poll_now(ctx, [automation.id])
+        to_start = [kind for kind in KINDS if kind.follow_edit(tx, automation, None, now=now)]
+    for kind in to_start:
+        kind.start(ctx, automation.id)
     return automation
 
 
@@ -67,14 +69,14 @@ def edit(
     copies = plugin_copies.make(ctx, set(definition.plugins) - set(before.plugins))
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
-        # Settling looks at disks and hosts, so it is done outside the transaction.
+        # Validation looks at disks and hosts, so it is done outside the transaction.
         _require_revision(automation, seen.revision)
         automation.needs_review = needs_review
         automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
         plugin_copies.keep(tx, automation, copies)
-        watching = github_trigger.follow_edit(tx, automation, before, now=ctx.clock.now())
-    if watching:
-        github_trigger.poll_now(ctx, [automation.id])
+        to_start = [kind for kind in KINDS if kind.follow_edit(tx, automation, before, now=ctx.clock.now())]
+    for kind in to_start:
+        kind.start(ctx, automation.id)
     return automation
 
 
@@ -104,7 +106,6 @@ def delete(ctx: Context, automation_id: int) -> None:
         automation = automations.get(tx, automation_id)
         _require_idle(tx, automation)
         tx.delete(automation)
-        announce(tx, AUTOMATIONS, RUNS)
     housekeeping.remove_orphaned_folders(ctx)
 
 

@@ -5,7 +5,6 @@ from app.core.limits import KIB, NOTES_BYTES
 from app.core.problems import Conflict, Invalid
 from app.core.text import storable
 from app.store import automations
-from app.store.signals import AUTOMATIONS, announce
 
 
 def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None = None) -> None:
@@ -21,4 +20,3 @@ def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None 
         if replacing is not None and replacing.splitlines() != automation.notes.splitlines():
             raise Conflict("A run changed the notes while you were editing. Copy your text, then reload.")
         automation.notes = notes
-        announce(tx, AUTOMATIONS)

@@ -11,7 +11,6 @@ from app.context import Context
 from app.core.problems import Invalid, Problem
 from app.library.copies import fingerprint, pack
 from app.store import automations
-from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, PluginCopy
 
 
@@ -61,7 +60,6 @@ def refresh(ctx: Context, automation_id: int) -> None:
     copies = make(ctx, [state.location for state in states(ctx, automation_id) if state.outdated])
     with ctx.db.write() as tx:
         keep(tx, automations.get(tx, automation_id), copies)
-        announce(tx, AUTOMATIONS)
 
 
 def _has_changed(location: str, copied: str) -> bool:

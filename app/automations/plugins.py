@@ -12,7 +12,7 @@ from app.core.problems import Conflict, Invalid, NotFound
 from app.library.files import real, require_folder
 from app.library.installs import install_from_git, update_from_git
 from app.library.plugins import Plugin, read_plugin
-from app.store.signals import AUTOMATIONS, announce
+from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource
 from app.system.folders import remove_folder
 
@@ -93,7 +93,6 @@ def remove(ctx: Context, location: str) -> None:
         raise Conflict("This plugin is listed in plugin_locations. Remove it there, or disable it here.")
     with ctx.db.write() as tx:
         tx.delete(tx.merge(plugin.source))
-        announce(tx, AUTOMATIONS)
     if plugin.source.checkout:
         remove_folder(Path(plugin.source.checkout).parent)
 
@@ -101,7 +100,6 @@ def remove(ctx: Context, location: str) -> None:
 def _store(ctx: Context, source: PluginSource) -> None:
     with ctx.db.write() as tx:
         tx.merge(source)
-        announce(tx, AUTOMATIONS)
 
 
 def _repository_name(url: str) -> str:

@@ -1,17 +1,14 @@
 """Between automations and blueprints. Only the name, the prompt and the schedule travel."""
 
 from app.automations import editing
+from app.automations.drafts import draft_from
 from app.context import Context
 from app.core.blueprints import SUFFIX, Blueprint, BlueprintFile, read_blueprint, write_blueprint
-from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.definition import SCRIPT_AGENT
 from app.core.problems import Conflict, Invalid
 from app.library.templates import starter
 from app.runs import queue
 from app.store.tables import Run
-
-
-def draft_from(blueprint: Blueprint) -> Definition:
-    return Definition.read({"name": blueprint.name, "prompt": blueprint.prompt, "trigger": blueprint.trigger})
 
 
 def read_file(data: bytes, *, file_name: str) -> Blueprint:

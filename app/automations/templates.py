@@ -1,12 +1,16 @@
 """Blueprints on offer: the built-in ones, and those of enabled plugins."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from app.automations import plugins, preferences
+from app.automations.drafts import completed, draft_from
 from app.context import Context
 from app.core.blueprints import Blueprint
-from app.core.problems import NotFound
-from app.library.templates import built_in_templates
+from app.core.definition import Definition
+from app.core.problems import Invalid, NotFound
+from app.library.templates import built_in_settings, built_in_templates
 
 
 @dataclass(frozen=True)
@@ -16,10 +20,16 @@ class Template:
     blueprint: Blueprint
     plugin: str | None = None
     source: str | None = None
+    # Only a built-in template has any: a plugin must not be able to set a permission.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def draft(self) -> Definition:
+        return draft_from(self.blueprint).changed(**self.settings)
 
 
 def built_in() -> list[Template]:
-    return [Template(blueprint.id, blueprint) for blueprint in built_in_templates()]
+    settings = built_in_settings()
+    return [Template(each.id, each, settings=settings.get(each.id, {})) for each in built_in_templates()]
 
 
 def from_plugins(ctx: Context) -> list[Template]:
@@ -44,3 +54,14 @@ def find(ctx: Context, key: str) -> Template:
 
 def mark_seen(ctx: Context) -> None:
     preferences.change(ctx, seen_templates=[template.key for template in from_plugins(ctx)])
+
+
+def definition_from(ctx: Context, key: str, given: Mapping[str, Any]) -> Definition:
+    try:
+        template = find(ctx, key)
+    except NotFound:
+        offered = ", ".join(each.key for each in everything(ctx))
+        raise Invalid(
+            f"There is no template {key[:200]!r}. Choose one of {offered}.", field="template"
+        ) from None
+    return completed(ctx, template.draft(), given)

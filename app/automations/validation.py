@@ -1,12 +1,12 @@
 """Turns a draft into what is saved: fills in what was left open, and checks it against the machine."""
 
+from app.automations.triggers.kinds import KINDS
 from app.context import Context
+from app.core.applicability import require_consistent
 from app.core.definition import Definition
 from app.core.github.cloud import CLOUD_AGENT
-from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.slots import has_ended
-from app.core.triggers import CronSchedule
 from app.hosts import inventory
 
 
@@ -21,18 +21,16 @@ def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> 
             "An automation cannot move to, from or between repositories in the cloud. Duplicate it instead.",
             field="cloud.repository",
         )
-    draft.require_consistent()
+    require_consistent(draft)
     if draft.cloud:
         return draft.changed(name=draft.name_or_default())
     if draft.enabled and has_ended(draft, now=ctx.clock.now()):
         raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
 
-    if isinstance(draft.trigger, GitHubTrigger):
-        draft.trigger.require_pollable()
-
-    filled: dict[str, object] = {"name": draft.name_or_default()}
-    if isinstance(draft.trigger, CronSchedule) and draft.trigger.zone is None:
-        filled["trigger"] = draft.trigger.model_copy(update={"zone": ctx.clock.zone().key})
+    trigger = draft.trigger
+    for kind in KINDS:
+        trigger = kind.validated(ctx, trigger)
+    filled: dict[str, object] = {"name": draft.name_or_default(), "trigger": trigger}
     if changed("host", "agent", "workspace"):
         _require_agent(ctx, draft)
     if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):

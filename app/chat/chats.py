@@ -1,4 +1,4 @@
-"""Create with Agent. A chat is a run of no automation, and each of its turns is a follow-up."""
+"""Starts and lists chats. A chat is a run of no automation, all of whose turns the user asks for."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,10 @@ from app.automations.validation import validated
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
 from app.core.problems import Invalid
-from app.core.statuses import Cause, Status
+from app.core.statuses import Cause, Status, TurnCause
 from app.hosts import inventory
-from app.runs.queue import require_not_paused
-from app.store.signals import QUEUE, RUNS, announce
+from app.runs.queue import add_turn, require_not_paused
+from app.store import runs
 from app.store.tables import Run
 from app.system.chat_endpoint import CHAT_TOOLS_SERVER
 
@@ -33,24 +33,21 @@ def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Ru
         ctx, Definition.read(chosen | {"allowed_tools": [f"{CHAT_TOOLS_SERVER}/*"]}), before=None
     )
     now = ctx.clock.now()
-    # With no first turn of a run's kind, it gets no briefing and is not counted against a budget of runs.
+    # The run itself has nothing to do: it gets no briefing, and is not counted against a budget of runs.
     chat = Run(
         automation_id=None,
         cause=Cause.MANUAL,
         status=Status.COMPLETED,
         created_at=now,
         finished_at=now,
-        follow_up=Status.PENDING,
-        follow_up_prompt=prompt,
         config=definition.model_dump_json(),
     )
     with ctx.db.write() as tx:
         require_not_paused(tx)
-        tx.add(chat)
-        announce(tx, RUNS, QUEUE)
+        add_turn(ctx, tx, runs.insert(tx, chat), TurnCause.FIRST, prompt)
     return chat
 
 
 def recent(tx: Session) -> Sequence[Run]:
-    chats = select(Run).where(col(Run.automation_id).is_(None))
+    chats = select(Run).where(col(Run.automation_id).is_(None), Run.cause != Cause.TRIAL)
     return tx.exec(chats.order_by(col(Run.id).desc()).limit(RECENT)).all()

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from app.cli.terminal import AsJson, Exit, answer, table
+from app.maintenance.backup import back_up
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -26,12 +27,11 @@ def backup(
 ) -> None:
     """Write a consistent copy of the database, also while Dawnrun runs."""
     from app.context import Context
-    from app.maintenance import housekeeping
     from app.store.unmigrated import open_as_it_is
     from app.system.clock import Clock
     from app.system.settings import load_settings
 
     settings, file = load_settings(), file.absolute()
     with closing(open_as_it_is(settings)) as db:
-        housekeeping.back_up(Context(settings, db, Clock()), file)
+        back_up(Context(settings, db, Clock()), file)
     answer({"file": str(file)}, f"Wrote {file}.", as_json=as_json)

@@ -13,8 +13,8 @@ from app.cli.lookup import (
     find_automation,
     find_run,
 )
-from app.cli.session import Printer, is_busy, print_json, read_session
-from app.cli.terminal import AsJson, Exit, answer, remark
+from app.cli.session import Printer, is_busy, outcome_of, print_json, read_session
+from app.cli.terminal import AsJson, Exit, answer, remark, warn
 
 if TYPE_CHECKING:
     from app.system.client import Json
@@ -48,7 +48,7 @@ def run_now(
         run = read_session(client, run["id"], (lambda _: None) if as_json else printer.show, follow=True)
     if as_json:
         print_json(run)
-    remark(_outcome(run))
+    _report(run)
     raise typer.Exit(OUTCOMES[run["status"]])
 
 
@@ -62,7 +62,7 @@ def logs(
     run_id = find_run(client, run)["id"]
     with Printer() as printer:
         found = read_session(client, run_id, print_json if as_json else printer.show, follow=follow)
-    remark(_outcome(found))
+    _report(found)
 
 
 def stop(run: Annotated[str, WhichRun], as_json: AsJson = False) -> None:
@@ -74,6 +74,13 @@ def stop(run: Annotated[str, WhichRun], as_json: AsJson = False) -> None:
     answer(after, words, as_json=as_json)
 
 
-def _outcome(run: "Json") -> str:
+def _report(run: "Json") -> None:
     reason = f" ({run['reason']})" if run["reason"] else ""
-    return f"Run {run['id']}: {run['status']}{reason}. {run['message'] or ''}".rstrip()
+    fixed = (
+        "The check failed before, and passes now."
+        if run["checked"] and run["check_before"] == "failed"
+        else ""
+    )
+    remark(f"Run {run['id']}: {outcome_of(run)}{reason}. {run['message'] or fixed}".rstrip())
+    for warning in run["warnings"]:
+        warn(warning["message"])

@@ -20,6 +20,12 @@ def is_busy(run: "Json") -> bool:
     return run["status"] in ACTIVE or run["follow_up"] is not None
 
 
+def outcome_of(run: "Json") -> str:
+    return (
+        "completed with warnings" if run["status"] == "completed" and run["warnings"] else str(run["status"])
+    )
+
+
 def read_session(client: "Client", run_id: int, show: Callable[["Json"], None], *, follow: bool) -> "Json":
     """Hand over each event, and return the run as it then stands."""
     position, mentioned = 0, set[int]()

@@ -41,6 +41,11 @@ def remark(text: str) -> None:
     typer.echo(escape_controls(text), err=True)
 
 
+def warn(text: str) -> None:
+    """A remark that a terminal shows in amber."""
+    typer.secho(f"Warning: {escape_controls(text)}", err=True, fg="yellow")
+
+
 def answer(value: object, words: str, *, as_json: bool) -> None:
     """Prints a command's result: `value` as JSON, or else `words`."""
     say(json.dumps(value) if as_json else words)

@@ -16,7 +16,6 @@ from app.github.automations import CloudAutomation, history
 from app.github.client import GitHub
 from app.github.trigger_map import from_trigger_map
 from app.store import automations, preferences, runs
-from app.store.signals import AUTOMATIONS, RUNS, announce
 from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 
@@ -49,7 +48,6 @@ def keep(ctx: Context, tx: Session, github: GitHub, repository: str, original: C
     tx.merge(
         CloudLink(automation_id=automation.id, url=url, other_triggers=other_triggers, problem=None, **key)
     )
-    announce(tx, AUTOMATIONS)
     return automation
 
 
@@ -72,7 +70,7 @@ def keep_history(ctx: Context, github: GitHub, automation_id: int) -> None:
             run = run_of(tx, automation_id, task.id) or progress.add_run(
                 tx, automation, link, cause, at=task.created_at, task_id=task.id
             )
-            progress.record(ctx, tx, run.id, status_seen)
+            progress.store(ctx, tx, run.id, status_seen)
 
 
 def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
@@ -84,7 +82,6 @@ def remove(ctx: Context, automation_id: int) -> None:
     with ctx.db.write() as tx:
         if automation := tx.get(Automation, automation_id):
             tx.delete(automation)
-        announce(tx, AUTOMATIONS, RUNS)
 
 
 def _read(ctx: Context, repository: str, original: CloudAutomation) -> tuple[Definition, list[str]]:

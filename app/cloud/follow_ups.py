@@ -3,7 +3,7 @@
 import threading
 
 from app.context import Context
-from app.core.github.event import GITHUB_TEXT_CHARACTERS
+from app.core.events import TEXT_CHARACTERS
 from app.core.permissions.actions import ActionKind
 from app.core.problems import Conflict, Invalid
 from app.github import issues
@@ -13,7 +13,7 @@ from app.store import sessions
 from app.store.tables import CloudTask, Run
 
 # Leaves room for the mention and the marker.
-LONGEST = GITHUB_TEXT_CHARACTERS - 100
+LONGEST = TEXT_CHARACTERS - 100
 
 # A session has one writer at a time.
 _posting = threading.Lock()

@@ -10,9 +10,8 @@ from app.core.github.cloud import ON_GITHUB, Progress
 from app.core.preferences import AlertKind
 from app.core.statuses import ACTIVE, Cause, Reason, RunFailed, RunStopped, Status
 from app.outbox import alerting
-from app.runs import outcome
+from app.runs.steps import record
 from app.store import automations, runs
-from app.store.signals import RUNS, announce
 from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 
@@ -38,14 +37,13 @@ def add_run(
     return run
 
 
-def record(ctx: Context, tx: Session, run_id: int, status_seen: RemoteStatus) -> None:
+def store(ctx: Context, tx: Session, run_id: int, status_seen: RemoteStatus) -> None:
     run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), status_seen.progress
     # Another server, or Refresh, may have been quicker.
     if not (run and task and run.is_active):
         return
     task.sqlmodel_update(status_seen.links)
     run.message = progress.message
-    announce(tx, RUNS)
     if progress.status is not Status.PENDING:
         runs.move(tx, run.id, Status.RUNNING, now=run.created_at)
     if progress.status in ACTIVE:
@@ -77,9 +75,9 @@ def _end_handed_over_run(
 ) -> None:
     kind = RunStopped if progress.reason is Reason.STOPPED else RunFailed
     ending = kind(progress.reason, progress.message or "") if progress.reason else None
-    outcome.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
+    record.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
     if ending is None:
-        outcome.advance_mark(tx, run, tip)
+        record.advance_mark(tx, run, tip)
 
 
 def _automation_of(tx: Session, run: Run) -> Automation:

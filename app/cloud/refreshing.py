@@ -11,7 +11,6 @@ from app.core.problems import Conflict, Problem
 from app.github import automations
 from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited
-from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import CloudLink
 
 
@@ -75,5 +74,4 @@ def _noting_trouble(ctx: Context, links: Sequence[CloudLink]) -> Iterator[None]:
         theirs = col(CloudLink.automation_id).in_([link.automation_id for link in links])
         with ctx.db.write() as tx:
             tx.exec(update(CloudLink).where(theirs).values(problem=f"This may be out of date. {problem}"))
-            announce(tx, AUTOMATIONS)
         raise

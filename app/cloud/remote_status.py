@@ -34,7 +34,7 @@ def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
             wait = problem.wait_seconds if isinstance(problem, RateLimited) else 0
         if status_seen.is_news_to(run, task):
             with ctx.db.write() as tx:
-                progress.record(ctx, tx, run.id, status_seen)
+                progress.store(ctx, tx, run.id, status_seen)
         if wait:
             return wait
     return 0

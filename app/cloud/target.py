@@ -13,7 +13,6 @@ from app.runs import queue
 from app.runs.queue import Started
 from app.store import automations, runs
 from app.store.database import retry_while_away
-from app.store.signals import RUNS, announce
 from app.store.tables import CloudTask, Run
 
 
@@ -66,4 +65,3 @@ def _name_the_task(ctx: Context, automation_id: int, run_id: int, task_id: str) 
 
 def _forget(tx: Session, run_id: int) -> None:
     tx.exec(delete(Run).where(col(Run.id) == run_id))
-    announce(tx, RUNS)

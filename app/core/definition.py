@@ -9,22 +9,17 @@ from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
 
 from app.core.budgets import Budget
 from app.core.fields import StorableText, StrictModel, WholeNumber, first_error
-from app.core.github.cloud import CLOUD_AGENT, CloudTarget
+from app.core.github.cloud import CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
 from app.core.permissions.actions import Permission
-from app.core.permissions.grants import Grant
-from app.core.problems import Invalid
+from app.core.permissions.grants import ALLOW_LISTS, Grant
 from app.core.text import shorten
 from app.core.triggers import Manual, Trigger
 
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
 WEEK_SECONDS = 7 * 24 * 3600
-# All that GitHub keeps of a cloud automation.
-CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
-# These work on files in this machine's workspace, which the cloud agent never touches.
-NOT_FOR_CLOUD_AGENT = ("isolation", "setup_command", "check_command", "repair_turns", "github_writes")
 
 
 def _at_most(limit: int) -> AfterValidator:
@@ -79,6 +74,7 @@ class Definition(StrictModel):
     workspace: Line | None = None
     isolation: Isolation = Isolation.FOLDER
     base_branch: Line | None = None
+    follow_upstream: bool = False
     host: Line = LOCAL_HOST
     cloud: CloudTarget | None = None
 
@@ -106,6 +102,11 @@ class Definition(StrictModel):
     gate_command: Command | None = None
     setup_command: Command | None = None
     check_command: Command | None = None
+    check_first: bool = False
+    only_if_check_fails: bool = False
+    # None leaves the check under the run's own time limit.
+    check_timeout_seconds: WholeNumber | None = Field(None, ge=1, le=WEEK_SECONDS)
+    agent_may_run_check: bool = False
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
     github_writes: GitHubWrites = GitHubWrites()
 
@@ -122,6 +123,30 @@ class Definition(StrictModel):
     def with_grant(self, grant: Grant) -> Self:
         patterns = dict.fromkeys((*getattr(self, grant.field), *grant.patterns))
         return self.changed(**{grant.field: tuple(patterns)})
+
+    def limited_by(self, newer: Self) -> Self:
+        """Without any permission that a later edit has taken away. What the edit added is not gained."""
+        levels = list(Permission)
+        lists = {
+            name: tuple(each for each in getattr(self, name) if each in getattr(newer, name))
+            for name in (*ALLOW_LISTS, "plugins")
+        }
+        writes, still = self.github_writes, newer.github_writes
+        return self.changed(
+            **lists,
+            permission=min(self.permission, newer.permission, key=levels.index),
+            # A worktree keeps the run out of the user's own files.
+            isolation=newer.isolation
+            if newer.in_worktree and newer.workspace == self.workspace
+            else self.isolation,
+            workspace_hooks=self.workspace_hooks if newer.loads_workspace_hooks else False,
+            agent_may_run_check=self.agent_may_run_check and newer.agent_may_run_check,
+            github_writes=GitHubWrites(
+                comment=writes.comment and still.comment,
+                labels=tuple(label for label in writes.labels if label in still.labels),
+                pull_request=writes.pull_request and still.pull_request,
+            ),
+        )
 
     def name_or_default(self) -> str:
         return self.name or shorten(self.prompt, 50, ellipsis="")
@@ -140,50 +165,3 @@ class Definition(StrictModel):
         if self.enabled and not self.cloud and isinstance(self.trigger, GitHubTrigger):
             return self.trigger.repository.lower()
         return None
-
-    def require_consistent(self) -> None:
-        """Refuse choices that are each valid but cannot work together."""
-        if self.cloud:
-            self._require_default(set(Definition.model_fields) - set(CLOUD_FIELDS), "a cloud automation")
-        if self.agent == CLOUD_AGENT:
-            self._require_default(set(NOT_FOR_CLOUD_AGENT), "the Copilot cloud agent")
-        script, chat, writes = self.agent == SCRIPT_AGENT, self.workspace is None, self.github_writes
-        rules = (
-            ("agent", not self.agent and not self.cloud, "Choose an agent."),
-            (
-                "permission",
-                script and self.permission is Permission.ASK,
-                "A script cannot ask for approval. Choose read-only, edit or full.",
-            ),
-            ("repair_turns", script and self.repair_turns, "A script cannot repair its work. Set this to 0."),
-            (
-                "isolation",
-                chat and self.in_worktree,
-                "A worktree needs a workspace. Choose a git repository.",
-            ),
-            (
-                "only_if_new_commits",
-                chat and self.only_if_new_commits,
-                "Chat has no commits to look at. Choose a workspace, or turn this off.",
-            ),
-            (
-                "github_writes",
-                (writes.comment or writes.labels) and not isinstance(self.trigger, GitHubTrigger),
-                "Comments and labels answer a repository event. Choose a GitHub trigger, or turn them off.",
-            ),
-            (
-                "github_writes",
-                writes.pull_request and not (self.in_worktree and self.check_command),
-                "A draft pull request needs a checked change. Choose New Worktree and a check command.",
-            ),
-        )
-        for field, broken, message in rules:
-            if broken:
-                raise Invalid(message, field=field)
-
-    def _require_default(self, fields: set[str], whom: str) -> None:
-        for name, field in Definition.model_fields.items():
-            if name in fields and getattr(self, name) != field.default:
-                raise Invalid(
-                    f"This does not apply to {whom}, which works on GitHub. Leave it out.", field=name
-                )

@@ -11,6 +11,29 @@ class Cause(StrEnum):
     SCHEDULE = "schedule"
     CATCH_UP = "catch_up"
     EVENT = "event"
+    # Try in the dialog: the setup and check commands alone, for an automation that is not saved.
+    TRIAL = "trial"
+
+
+class TurnCause(StrEnum):
+    FIRST = "first"
+    REPAIR = "repair"
+    FOLLOW_UP = "follow_up"
+
+
+class CheckResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+class WaitingFor(StrEnum):
+    SEAT = "seat"
+    APPROVAL = "approval"
+    FOLDER = "folder"
+    NETWORK = "network"
+    LIMIT = "limit"
+    RETRY = "retry"
+    HOST = "host"
 
 
 class Status(StrEnum):

@@ -35,3 +35,11 @@ def span(seconds: float) -> str:
 
 def describe_exit(code: int) -> str:
     return f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
+def in_bytes(size: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:,.0f} {unit}"
+        size /= 1024
+    return f"{size:,.1f} GiB"

@@ -1,6 +1,6 @@
 """When an automation runs."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, ClassVar, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
@@ -17,6 +17,7 @@ DAY_NAMES = dict(
 
 
 class Manual(StrictModel):
+    label: ClassVar[str] = "Manual"
     kind: Literal["manual"] = "manual"
 
     def in_words(self) -> str:
@@ -40,6 +41,7 @@ class Schedule(StrictModel):
 
 
 class Hourly(Schedule):
+    label: ClassVar[str] = "Hourly"
     kind: Literal["hourly"] = "hourly"
     minute: WholeNumber = Field(0, ge=0, le=59)
 
@@ -59,6 +61,7 @@ class _AtTime(Schedule):
 
 
 class Daily(_AtTime):
+    label: ClassVar[str] = "Daily"
     kind: Literal["daily"] = "daily"
 
     def as_expression(self) -> str:
@@ -69,6 +72,7 @@ class Daily(_AtTime):
 
 
 class Weekdays(_AtTime):
+    label: ClassVar[str] = "Weekdays"
     kind: Literal["weekdays"] = "weekdays"
 
     def as_expression(self) -> str:
@@ -79,6 +83,7 @@ class Weekdays(_AtTime):
 
 
 class Weekly(_AtTime):
+    label: ClassVar[str] = "Weekly"
     kind: Literal["weekly"] = "weekly"
     day: Day = "mon"
 
@@ -90,6 +95,7 @@ class Weekly(_AtTime):
 
 
 class CronSchedule(Schedule):
+    label: ClassVar[str] = "Cron"
     kind: Literal["cron"] = "cron"
     expression: str
     # None until it is saved, which fixes it to the machine's zone.
@@ -112,3 +118,6 @@ class CronSchedule(Schedule):
 Trigger = Annotated[
     Manual | Hourly | Daily | Weekdays | Weekly | CronSchedule | GitHubTrigger, Field(discriminator="kind")
 ]
+TRIGGER_TYPES: dict[str, type[StrictModel]] = {
+    each.model_fields["kind"].default: each for each in get_args(get_args(Trigger)[0])
+}

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
 
+from app.core.events import OutsideText
 from app.core.github.cloud import CLOUD_PROMPT_CHARACTERS, Owner
-from app.core.github.event import Text
 from app.core.problems import Conflict, Invalid, NotFound
 from app.github.client import GitHub
 from app.github.replies import Reply
@@ -40,7 +40,7 @@ class Summary(Reply):
     """An automation as GitHub lists it, without its prompt and tools."""
 
     id: str
-    name: Text
+    name: OutsideText
     enabled: bool = True
     type: str = Field("personal", validation_alias=AliasChoices("type", "owner_type"))
     require_actor_write_permission: bool = False
@@ -57,7 +57,7 @@ class Summary(Reply):
 
 
 class CloudAutomation(Summary):
-    prompt: Text
+    prompt: OutsideText
     tools: tuple[str, ...] = ()
     model: str = ""
     reasoning_effort: str = ""

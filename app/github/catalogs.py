@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.core.github.event import Text
+from app.core.events import OutsideText
 from app.github.automations import ADVICE
 from app.github.client import GitHub
 from app.github.replies import Reply
@@ -12,13 +12,13 @@ from app.github.replies import Reply
 
 class _Entry(Reply):
     id: str
-    title: Text = ""
-    description: Text = ""
+    title: OutsideText = ""
+    description: OutsideText = ""
 
 
 class TriggerField(Reply):
     id: str
-    label: Text = ""
+    label: OutsideText = ""
     required: bool = False
     json_schema: dict[str, Any] = Field({}, alias="schema")
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from app.core.github.event import GITHUB_TEXT_CHARACTERS
+from app.core.events import TEXT_CHARACTERS
 from app.github.client import GitHub
 from app.github.replies import COPILOT, IssueEvent, is_copilot
 
@@ -25,9 +25,9 @@ def signature_for(text: str, key: str) -> str:
 def with_signature(text: str, key: str) -> str:
     """Returns the text, cut to fit, followed by a signature line that GitHub doesn't display."""
     ending = f"\n\n{signature_for(text, key)}"
-    if len(text) + len(ending) > GITHUB_TEXT_CHARACTERS:
+    if len(text) + len(ending) > TEXT_CHARACTERS:
         ending = _CUT + ending
-    return text[: GITHUB_TEXT_CHARACTERS - len(ending)] + ending
+    return text[: TEXT_CHARACTERS - len(ending)] + ending
 
 
 def has_signature(text: str) -> bool:

@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, model_validator
 
-from app.core.github.event import Text
+from app.core.events import OutsideText
 
 COPILOT = "copilot-swe-agent[bot]"
 
 # The dashboard links to these, so anything but a web address is dropped.
-Link = Annotated[Text, AfterValidator(lambda url: url if url.startswith(("https://", "http://")) else "")]
+Link = Annotated[
+    OutsideText, AfterValidator(lambda url: url if url.startswith(("https://", "http://")) else "")
+]
 
 
 class Reply(BaseModel, frozen=True):
@@ -25,7 +27,7 @@ class Reply(BaseModel, frozen=True):
 
 class User(Reply):
     # Empty for a deleted account.
-    login: Text = ""
+    login: OutsideText = ""
 
 
 def is_copilot(login: str) -> bool:
@@ -34,19 +36,19 @@ def is_copilot(login: str) -> bool:
 
 
 class Label(Reply):
-    name: Text = ""
+    name: OutsideText = ""
 
 
 class _Subject(Reply):
     id: int
     number: int
-    title: Text = ""
-    body: Text = ""
+    title: OutsideText = ""
+    body: OutsideText = ""
     html_url: Link = ""
     state: str = "open"
     draft: bool = False
     user: User = User()
-    labels: tuple[Label | Text, ...] = ()
+    labels: tuple[Label | OutsideText, ...] = ()
     assignees: tuple[User, ...] = ()
     created_at: AwareDatetime
     updated_at: AwareDatetime
@@ -72,7 +74,7 @@ class Issue(_Subject):
 
 
 class Head(Reply):
-    ref: Text = ""
+    ref: OutsideText = ""
     sha: str = ""
 
 
@@ -83,7 +85,7 @@ class PullRequest(_Subject):
 
 class Comment(Reply):
     id: int
-    body: Text = ""
+    body: OutsideText = ""
     html_url: Link = ""
     user: User = User()
     created_at: AwareDatetime
@@ -111,7 +113,7 @@ class IssueEvent(Reply):
 class Review(Reply):
     id: int
     state: str
-    body: Text = ""
+    body: OutsideText = ""
     html_url: Link = ""
     user: User = User()
     # None while it is a draft.
@@ -119,5 +121,5 @@ class Review(Reply):
 
 
 class ChangedFile(Reply):
-    filename: Text
-    previous_filename: Text = ""
+    filename: OutsideText
+    previous_filename: OutsideText = ""

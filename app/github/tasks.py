@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from pydantic import AwareDatetime
 
+from app.core.events import OutsideText
 from app.core.github.cloud import Progress, progress_of
-from app.core.github.event import Text
 from app.core.problems import NotFound
 from app.core.statuses import Status
 from app.github.client import PAGE_SIZE, GitHub
@@ -25,7 +25,7 @@ _ADVICE = {403: _PLAN, 404: f"Check the repository's name. {_PLAN}"}
 class _ArtifactData(Reply):
     # For a pull request: its database id, not its number.
     id: int | str | None = None
-    head_ref: Text = ""
+    head_ref: OutsideText = ""
 
 
 class _Artifact(Reply):
@@ -34,7 +34,7 @@ class _Artifact(Reply):
 
 
 class _Error(Reply):
-    message: Text = ""
+    message: OutsideText = ""
 
 
 class _Session(Reply):
@@ -47,7 +47,7 @@ class Task(Reply):
     state: str
     created_at: AwareDatetime
     updated_at: AwareDatetime | None = None
-    name: Text = ""
+    name: OutsideText = ""
     html_url: Link = ""
     artifacts: tuple[_Artifact, ...] = ()
     # Only `find_task` fills these.

@@ -8,9 +8,8 @@ from sqlmodel import Session, col, select
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.statuses import Status
-from app.store import preferences, sessions, workers
+from app.store import preferences, sessions, turns, workers
 from app.store.postgres import jobs
-from app.store.signals import RUNS, announce, session_of
 from app.store.tables import Run, SessionEvent, Worker
 
 FOLLOW_UP_WAITS = "The worker that had this run is offline. The follow-up waits until it is back."
@@ -55,12 +54,11 @@ def _explain_runs(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
             f"Waiting for the host {run.host!r}, which is offline. "
             f"Start `dawnrun worker --host {run.host}` there, or stop this run."
         )
-    announce(tx, RUNS)
 
 
 def _stranded_follow_ups(tx: Session) -> Sequence[int]:
     offline = Run.host != LOCAL_HOST, col(Run.executor).not_in(select(Worker.id).where(workers.IS_ONLINE))
-    waiting = tx.exec(select(Run.id).where(Run.follow_up == Status.PENDING, *offline)).all()
+    waiting = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *offline)).all()
     return [run_id for run_id in waiting if _last_words(tx, run_id) != FOLLOW_UP_WAITS]
 
 
@@ -77,4 +75,3 @@ def _explain_follow_ups(ctx: Context, tx: Session, stranded: Sequence[int]) -> N
         tx.add(
             SessionEvent(run_id=run_id, position=end, block=end, at=now, kind="notice", text=FOLLOW_UP_WAITS)
         )
-        announce(tx, session_of(run_id))

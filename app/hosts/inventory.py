@@ -5,6 +5,7 @@ from app.agents.catalog import AgentInfo
 from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.permissions.actions import Permission
+from app.core.projects.commands import DetectedCommands
 from app.hosts.remote_calls import remote_call
 from app.machine import agents as local_agents
 from app.machine import folders, remotes
@@ -37,6 +38,11 @@ def complete_path(ctx: Context, prefix: str) -> list[str]:
 @remote_call
 def describe_folder(ctx: Context, typed: str) -> Folder:
     return folders.describe(ctx, typed)
+
+
+@remote_call
+def detect_commands(ctx: Context, typed: str, branch: str | None) -> DetectedCommands:
+    return folders.detect_commands(ctx, typed, branch)
 
 
 @remote_call

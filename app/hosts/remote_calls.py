@@ -17,7 +17,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.store import workers
 from app.store.database import retry_while_away
-from app.store.signals import announce, answer_to
+from app.store.signals import answer_to
 from app.store.tables import RemoteCall, Run, Worker
 
 PICK_UP_SECONDS = 5.0
@@ -61,7 +61,6 @@ def answer(ctx: Context, call_id: str) -> None:
         with ctx.db.write() as tx:
             if asked := tx.get(RemoteCall, call_id):
                 asked.sqlmodel_update(progress)
-                announce(tx, answer_to(call_id))
             return asked
 
     if asked := note(taken=True):

@@ -1,7 +1,9 @@
 """Blueprint files on disk, the package's own among them."""
 
+import tomllib
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from app.core import limits
 from app.core.blueprints import SUFFIX, Blueprint, read_blueprint
@@ -11,6 +13,11 @@ _PACKAGE = Path(__file__).parent
 
 def built_in_templates() -> list[Blueprint]:
     return sorted(map(_packaged, (_PACKAGE / "built_in").glob(f"*{SUFFIX}")), key=lambda found: found.name)
+
+
+@cache
+def built_in_settings() -> dict[str, dict[str, Any]]:
+    return tomllib.loads((_PACKAGE / "built_in/settings.toml").read_text(encoding="utf-8"))
 
 
 def starter() -> Blueprint:

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from threading import Timer
 
 from app.agents import catalog
-from app.agents.catalog import AgentInfo, Choices
+from app.agents.acp.choices import Choices
+from app.agents.catalog import AgentInfo
 from app.agents.runner import Launch, PassiveSupervisor
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT

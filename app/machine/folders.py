@@ -1,12 +1,16 @@
-"""Describes a folder on this machine that the user has typed as a workspace."""
+"""Describes a folder on this machine that the user has typed as a workspace, and the project in it."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.context import Context
 from app.core.problems import Invalid
+from app.core.projects import detection
+from app.core.projects.commands import DetectedCommands
 from app.workspaces import repository
+from app.workspaces.committed_files import CommittedFiles
 
 
 @dataclass(frozen=True)
@@ -28,3 +32,15 @@ def describe(ctx: Context, typed: str) -> Folder:
     if not repository.is_repository(path):
         return Folder(str(path), False, None, [])
     return Folder(str(path), True, repository.current_branch(path), repository.branches(path))
+
+
+def detect_commands(ctx: Context, typed: str, branch: str | None) -> DetectedCommands:
+    """From the committed files, since those are all that a worktree has."""
+    found = repository.find_repository(Path(describe(ctx, typed).path))
+    if not (found and (commit := found.git.commit(f"refs/heads/{branch}" if branch else "HEAD"))):
+        return DetectedCommands()
+    return detection.detect_commands(
+        CommittedFiles(found.git, commit),
+        subfolder="/".join(found.subfolder.parts),
+        has_program=lambda name: shutil.which(name) is not None,
+    )

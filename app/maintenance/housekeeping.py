@@ -1,44 +1,55 @@
 """Retention and clean-up. Neither ever removes an unread run or unreviewed work."""
 
-import os
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from sqlalchemy import ColumnElement
 from sqlalchemy.orm import Mapped
 from sqlmodel import Session, col, delete, select
 
 from app.context import Context
-from app.core.problems import Conflict, Invalid, Problem
+from app.core.problems import Conflict, Problem
+from app.core.statuses import Cause
+from app.maintenance.stray_worktrees import worktrees_on_disk
 from app.runs.review import actions as review
-from app.runs.review import changes
+from app.runs.review import changes, worktrees
 from app.store import preferences
 from app.store.history import IS_UNREAD
-from app.store.signals import RUNS, announce
 from app.store.tables import Alert, Automation, Change, ChangeState, Run, Spending
+from app.store.tables.runs import TURN_IS_OPEN, Turn
+from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
 
 EVERY_SECONDS = 300.0
+COLLECT_SECONDS = 120.0
 # Small enough that no other writer notices.
 BATCH = 200
 LEDGERS_KEPT = timedelta(days=31)
+TRIALS_KEPT = timedelta(days=1)
 
 _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
 
 
 def clean_up(ctx: Context) -> float:
-    """Apply retention, see to stray worktrees, and return the seconds until that is next worth doing."""
+    """Apply retention, collect abandoned worktrees, and return the seconds until that is next worth doing."""
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         tx.exec(delete(Spending).where(col(Spending.at) < now - LEDGERS_KEPT))
         tx.exec(delete(Alert).where(col(Alert.sent_at) < now - LEDGERS_KEPT))
+        _remove_runs(tx, col(Run.automation_id).is_(None), Run.cause == Cause.TRIAL, before=now - TRIALS_KEPT)
         days = preferences.read(tx).retention_days
         if days is not None and _remove_runs(tx, before=now - timedelta(days=days)) == BATCH:
             return 0.05
-    _collect_stray_worktrees(ctx)
-    if days is not None:
-        remove_orphaned_folders(ctx)
+    clean_up_files(ctx, remove_orphans=days is not None)
     return EVERY_SECONDS
+
+
+def clean_up_files(ctx: Context, *, remove_orphans: bool) -> None:
+    """This machine's part, which workers do too."""
+    _collect_abandoned_worktrees(ctx)
+    if remove_orphans:
+        remove_orphaned_folders(ctx)
 
 
 def unreviewed_runs(tx: Session, automation_id: int) -> list[int]:
@@ -65,35 +76,27 @@ def remove_orphaned_folders(ctx: Context) -> None:
     _remove_orphans(ctx, ctx.folder.plugin_data, col(Automation.id))
 
 
-def back_up(ctx: Context, target: Path) -> None:
-    if os.path.lexists(target):
-        raise Invalid(f"{target} exists, and is never overwritten. Choose another name.")
-    try:
-        target.touch(mode=0o600)
-    except OSError as error:
-        raise Invalid(f"{target} cannot be written: {error.strerror}. Choose another place.") from None
-    try:
-        ctx.db.back_up(target)
-    except BaseException:
-        target.unlink()
-        raise
-
-
-def _remove_runs(tx: Session, *, before: datetime) -> int:
+def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, before: datetime) -> int:
     old = select(Run.id).where(Run.created_at < before, col(Run.finished_at) < before)
-    done_with = ~IS_UNREAD, col(Run.follow_up).is_(None), col(Run.id).not_in(_UNREVIEWED)
-    if removable := tx.exec(old.where(*done_with).limit(BATCH)).all():
+    done_with = (
+        ~IS_UNREAD,
+        col(Run.id).not_in(select(Turn.run_id).where(TURN_IS_OPEN)),
+        col(Run.id).not_in(_UNREVIEWED),
+    )
+    if removable := tx.exec(old.where(*done_with, *conditions).limit(BATCH)).all():
         tx.exec(delete(Run).where(col(Run.id).in_(removable)))
-        announce(tx, RUNS)
     return len(removable)
 
 
-def _collect_stray_worktrees(ctx: Context) -> None:
-    for name in {path.parent.name for path in ctx.folder.runs.glob("*/worktree*")}:
+def _collect_abandoned_worktrees(ctx: Context) -> None:
+    for run_id in filter(None, worktrees_on_disk(ctx).values()):
         # The run's record already says what is in the way.
-        with suppress(Problem):
-            if name.isdecimal():
-                changes.collect_left_behind(ctx, int(name))
+        with suppress(Problem, TimeoutError), give_up_after(COLLECT_SECONDS), worktrees.locked(run_id):
+            with ctx.db.read() as tx:
+                run = tx.get(Run, run_id)
+                is_in_review = tx.exec(_UNREVIEWED.where(Change.run_id == run_id)).first()
+            if run and not (run.is_busy or is_in_review) and run.executor == ctx.executor:
+                changes.collect_abandoned(ctx, run)
 
 
 def _remove_orphans(ctx: Context, parent: Path, owner_id: Mapped[int]) -> None:

@@ -1,4 +1,4 @@
-"""Puts the record straight after Dawnrun ended with runs under way."""
+"""Ends the runs that were under way when Dawnrun itself ended, and collects their changes."""
 
 import logging
 from collections.abc import Sequence
@@ -8,12 +8,16 @@ from sqlmodel import and_, col, or_, select
 from app.context import Context
 from app.core.problems import Problem
 from app.core.statuses import Reason, RunFailed, Status
-from app.runs import outcome
 from app.runs.review import changes
+from app.runs.steps import record
 from app.store import runs
 from app.store.tables import Run
+from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
 from app.system.process.tree import end_leftovers
+
+# The start waits no longer for one worktree. Housekeeping comes back to it.
+COLLECT_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +32,18 @@ def interrupted() -> RunFailed:
 
 def recover(ctx: Context) -> None:
     with ctx.db.read() as tx:
-        mine = runs.busy(tx, Run.executor == ctx.executor)
-    orphans = [run for run in mine if Status.RUNNING in (run.status, run.follow_up)]
+        orphans = runs.running(tx, Run.executor == ctx.executor)
     _clear_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:
-            outcome.end_orphaned(
+            record.end_orphaned(
                 tx, runs.get(tx, orphan.id), interrupted(), now=ctx.clock.now(), zone=ctx.clock.zone()
             )
 
 
 def clear_up_lost_runs(ctx: Context) -> None:
     """For a worker that joins again. Its runs are closed by then, but their processes and files are here."""
-    # A lost follow-up leaves no mark on its run, only its scratch folder.
+    # A lost follow-up leaves no trace on its run, only its scratch folder.
     names = (scratch.parent.name for scratch in ctx.folder.runs.glob("*/scratch"))
     untidy = col(Run.id).in_([int(name) for name in names if name.isdecimal()])
     lost = and_(Run.status == Status.FAILED, Run.reason == Reason.HOST_LOST)
@@ -53,8 +56,9 @@ def _clear_up(ctx: Context, orphans: Sequence[Run]) -> None:
     end_leftovers(run.process_mark for run in orphans if run.process_mark)
     for orphan in orphans:
         try:
-            changes.collect_from_worktree(ctx, orphan)
-        except Problem as problem:
+            with give_up_after(COLLECT_SECONDS):
+                changes.collect_abandoned(ctx, orphan)
+        except (Problem, TimeoutError) as problem:
             log.warning("The worktree of run %s is left as it is. %s", orphan.id, problem)
         for leftover in ctx.folder.run(orphan.id).temporary:
             remove_folder(leftover)

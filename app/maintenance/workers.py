@@ -5,9 +5,8 @@ from sqlmodel import Session, col, select, update
 from app.context import Context
 from app.core.problems import Conflict, NotFound
 from app.core.statuses import Reason, RunFailed, Status
-from app.runs import outcome
+from app.runs.steps import record
 from app.store import runs, workers
-from app.store.signals import QUEUE, RUNS, announce
 from app.store.tables import Change, ChangeState, Run, Worker
 from app.store.workers import expired
 
@@ -33,16 +32,13 @@ def sign_on(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> Non
         .where(col(Run.host) == worker.host, col(Run.status) == Status.PENDING)
         .values(message=None)
     )
-    announce(tx, RUNS, QUEUE)
 
 
 def sign_off(ctx: Context, tx: Session, worker: Worker) -> None:
     """End a worker's lease, and with it whatever the worker had under way."""
     worker.lease = None
-    for run in runs.running(tx):
-        if run.executor == worker.id:
-            outcome.end_orphaned(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
-    announce(tx, RUNS, QUEUE)
+    for run in runs.running(tx, Run.executor == worker.id):
+        record.end_orphaned(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
 def remove_worker(ctx: Context, worker_id: str) -> None:
@@ -56,7 +52,6 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
         unreviewed = update(Change).where(col(Change.state) == ChangeState.AWAITING_REVIEW, its_runs)
         tx.exec(unreviewed.values(state=ChangeState.DISCARDED))
         tx.delete(worker)
-        announce(tx, RUNS)
 
 
 def sign_off_expired(ctx: Context) -> None:

@@ -168,4 +168,4 @@ def _summary(automation: Json) -> Json:
 
 def _latest_run_summary(client: Client, automation_id: int) -> Json | None:
     run = client.latest_run(automation_id)
-    return run and {name: run[name] for name in ("id", "status", "reason", "started_at")}
+    return run and {name: run[name] for name in ("id", "status", "reason", "warnings", "started_at")}

@@ -11,7 +11,6 @@ from app.core.preferences import AlertKind
 from app.core.problems import Invalid, Problem, Unavailable
 from app.store import preferences
 from app.store.database import retry_while_away
-from app.store.signals import ALERTS, announce
 from app.store.tables import Alert, Run
 from app.system import alerts
 
@@ -55,7 +54,6 @@ def raise_alert(
             automation_id=run.automation_id, run_id=run.id, kind=kind, title=title, body=body, send_at=send_at
         )
     )
-    announce(tx, ALERTS)
 
 
 def drop_held_failures(tx: Session, run: Run, *, now: datetime) -> int:
@@ -103,7 +101,6 @@ def _note_failure(ctx: Context, alert_id: int, failure: str) -> None:
     with ctx.db.write() as tx:
         if stored := tx.get(Alert, alert_id):
             stored.failure = failure
-        announce(tx, ALERTS)
 
 
 def _deliver(addresses: tuple[str, ...], title: str, body: str) -> str:

@@ -13,7 +13,6 @@ from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
 from app.outbox import alerting
 from app.store import automations, runs
-from app.store.signals import RUNS, announce, control_of
 from app.store.tables import Answer, Approval, Automation, Run
 from app.store.tables.columns import MAX_ID
 
@@ -29,6 +28,12 @@ class Waiting(NamedTuple):
 def waiting(tx: Session) -> Sequence[Waiting]:
     query = select(Approval, Run.automation_id).join(Run).where(Approval.answer == Answer.WAITING)
     return [Waiting(*row) for row in tx.exec(query.order_by(col(Approval.id)))]
+
+
+def granted_for_good(tx: Session, run_id: int) -> list[Grant]:
+    """What the user answered "Always" to in this run."""
+    always = select(Approval).where(Approval.run_id == run_id, Approval.answer == Answer.ALWAYS)
+    return [approval.grant for approval in tx.exec(always) if approval.grant]
 
 
 def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
@@ -66,7 +71,6 @@ def ask(ctx: Context, run_id: int, action: Action, grant: Grant | None, expires_
         if run.automation_id and run.is_active:
             run.unread_since = now
             alerting.raise_alert(tx, AlertKind.APPROVAL, run, f"It asks for: {action.subject}", now=now)
-        announce(tx, RUNS)
     return approval.id
 
 
@@ -96,7 +100,6 @@ def _close(tx: Session, approval: Approval, answer: Answer) -> None:
     run = runs.get(tx, approval.run_id)
     if run.is_active:
         run.unread_since = None
-    announce(tx, RUNS, control_of(run.id))
 
 
 def _grant(

@@ -5,7 +5,6 @@ from sqlmodel import col, update
 from app.context import Context
 from app.store import runs
 from app.store.history import IS_UNREAD
-from app.store.signals import RUNS, announce
 from app.store.tables import Run
 
 
@@ -15,10 +14,8 @@ def mark(ctx: Context, run_id: int, *, read: bool) -> None:
         run = runs.get(tx, run_id)
         if not run.is_active and run.automation_id:
             run.unread_since = None if read else ctx.clock.now()
-            announce(tx, RUNS)
 
 
 def mark_all_read(ctx: Context) -> None:
     with ctx.db.write() as tx:
         tx.exec(update(Run).where(IS_UNREAD, col(Run.finished_at).is_not(None)).values(unread_since=None))
-        announce(tx, RUNS)

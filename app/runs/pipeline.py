@@ -2,13 +2,15 @@
 
 import logging
 
+from app.core.definition import GitHubWrites
+from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
-from app.core.statuses import Reason, RunEnded, RunFailed
-from app.runs import outcome
-from app.runs.execution import admission, budgets
+from app.core.statuses import Cause, Reason, RunEnded, RunFailed
+from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun
-from app.runs.steps import agent, check, gate, github_steps, workspace
-from app.runs.steps.briefing import brief
+from app.runs.steps import admission, agent, check, gate, record, workspace
+from app.runs.steps.briefing import Briefing, brief
+from app.store.database import Fenced
 
 log = logging.getLogger(__name__)
 
@@ -17,46 +19,94 @@ def carry_out(run: LiveRun) -> None:
     admission.require_allowed(run)
     briefing = brief(run)
     gate.skip_if_not_needed(run, briefing)
-    budgets.count_run(run)
-    github_steps.hand_over_if_cloud_agent(run, briefing)
-    with workspace.prepared(run) as directory, agent.at_work(run, directory, briefing) as work:
-        check.check_and_repair(run, directory, work)
-    github_steps.make_ticked_writes(run, briefing)
+    budgets.require_room(run)
+    if run.definition.agent == CLOUD_AGENT:
+        _hand_over(run, briefing)
+    with workspace.prepared(run) as directory:
+        first_check = check.before_agent(run, directory)
+        with agent.ready(run, directory) as worker:
+            worker.take_first_turn(briefing.in_words(first_check))
+            check.check_and_repair(run, directory, worker)
+            worker.warn_if_kept_from_its_work()
+    _publish(run, briefing)
 
 
 def follow_up(run: LiveRun, prompt: str) -> None:
     # First, so that what the user typed is kept even if the agent never starts.
     run.transcript.say("prompt", prompt)
     admission.require_allowed(run)
+    with workspace.prepared(run) as directory, agent.ready(run, directory) as worker:
+        before = directory.change_id
+        worker.follow_up(prompt)
+        # A mere question leaves the change, and so its check, as they were.
+        if directory.tracker is None or directory.change_id != before:
+            check.check_and_repair(run, directory, worker)
+
+
+def try_commands(run: LiveRun) -> None:
+    """Try in the dialog: setup and the check in a new worktree, with no agent."""
+    admission.load_policy_for(run)
+    brief(run)
     with workspace.prepared(run) as directory:
-        agent.continue_with(run, directory, prompt)
+        check.try_on_base(run, directory)
 
 
 def execute(run: LiveRun) -> None:
     """Whatever happens on the way, the run's processes end and its outcome is recorded."""
-    ending: RunEnded | None = None
     try:
         with run.supervised():
-            if run.follow_up_prompt is None:
-                carry_out(run)
+            if run.queued:
+                follow_up(run, run.queued.prompt or "")
+            elif run.row.cause is Cause.TRIAL:
+                try_commands(run)
             else:
-                follow_up(run, run.follow_up_prompt)
-    except github_steps.HandedOver:
+                carry_out(run)
+    except HandedOver:
         return
-    except RunEnded as ended:
-        ending = ended
-    except (Problem, OSError) as trouble:
-        ending = RunFailed(Reason.WORKSPACE_ERROR, _in_words(trouble))
     except Exception as error:
-        log.exception("Run %s met a fault in Dawnrun.", run.id)
-        ending = RunFailed(
-            Reason.AGENT_ERROR, f"Dawnrun met a fault of its own: {error!r}. Its log has more."
-        )
-    # What a halted agent says on its way out is not the cause.
-    outcome.record(run, (run.interruption or ending) if ending else None)
+        # What a halted agent says on its way out is not the cause.
+        _record(run, run.interruption or _as_ending(run, error))
+    else:
+        _record(run, None)
 
 
-def _in_words(trouble: Problem | OSError) -> str:
-    if isinstance(trouble, Problem):
-        return str(trouble)
-    return f"A file could not be used: {trouble}. Check that the disk has room, and the folder's permissions."
+class HandedOver(Exception):
+    """Leaves the pipeline with the run still going, on GitHub."""
+
+
+# These two steps load GitHub's client, so only a run that takes one imports it.
+def _hand_over(run: LiveRun, briefing: Briefing) -> None:
+    from app.runs.steps.hand_over import hand_over
+
+    hand_over(run, briefing.repository_event)
+    raise HandedOver
+
+
+def _publish(run: LiveRun, briefing: Briefing) -> None:
+    if run.definition.github_writes != GitHubWrites():
+        from app.runs.steps.publish import publish
+
+        publish(run, briefing.repository_event)
+
+
+def _record(run: LiveRun, ending: RunEnded | None) -> None:
+    try:
+        record.record(run, ending)
+    except Fenced:
+        raise
+    except Exception as error:
+        # Left as it is, the run would look active for ever, and its automation would never run again.
+        failure, clock = _as_ending(run, error), run.ctx.clock
+        run.write(lambda tx, row: record.end_plainly(tx, row, failure, now=clock.now()))
+
+
+def _as_ending(run: LiveRun, error: Exception) -> RunEnded:
+    if isinstance(error, RunEnded):
+        return error
+    if isinstance(error, Problem):
+        return RunFailed(Reason.WORKSPACE_ERROR, str(error))
+    if isinstance(error, OSError):
+        fix = "Check that the disk has room, and the folder's permissions."
+        return RunFailed(Reason.WORKSPACE_ERROR, f"A file could not be used: {error}. {fix}")
+    log.error("Run %s met a fault in Dawnrun.", run.id, exc_info=error)
+    return RunFailed(Reason.AGENT_ERROR, f"Dawnrun met a fault of its own: {error!r}. Its log has more.")

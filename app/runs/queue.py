@@ -1,19 +1,21 @@
-"""Runs and follow-ups on their way in: asking for one, taking one, and stopping one."""
+"""Adds runs and follow-ups to the queue, stops them, and hands them to a host."""
 
 from typing import NamedTuple
 
-from sqlmodel import Session, col, or_, select
+from sqlmodel import Session, col, or_
 
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
-from app.core.statuses import Cause, Status
+from app.core.statuses import Cause, Status, TurnCause
 from app.core.text import storable
-from app.runs import outcome
+from app.runs import approvals
+from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun, stopped
-from app.store import automations, preferences, runs, sessions
-from app.store.signals import QUEUE, RUNS, announce, control_of
+from app.runs.execution.seats import Seats
+from app.runs.steps import record
+from app.store import automations, preferences, runs, sessions, turns
 from app.store.tables import Automation, Run
 
 
@@ -40,9 +42,15 @@ def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
             raise Conflict("The agent is still at work. Wait for its answer, or stop it.")
         if run.session_id is None:
             raise Conflict("This run has no conversation to continue. Use Run now to start a new one.")
-        run.follow_up, run.follow_up_prompt, run.stop_requested = Status.PENDING, storable(prompt), False
-        announce(tx, RUNS, QUEUE)
+        add_turn(ctx, tx, run, TurnCause.FOLLOW_UP, prompt)
         return run
+
+
+def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str) -> None:
+    if reached := budgets.used_up(ctx, tx, run, counting_runs=not run.is_chat):
+        raise Conflict(reached)
+    run.stop_requested = False
+    turns.enqueue(tx, run, cause, storable(prompt), now=ctx.clock.now())
 
 
 def stop(ctx: Context, run_id: int) -> Run:
@@ -50,12 +58,11 @@ def stop(ctx: Context, run_id: int) -> Run:
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
         if run.status is Status.PENDING:
-            outcome.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
+            record.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
         elif run.follow_up is Status.PENDING:
-            run.follow_up = run.follow_up_prompt = None
+            record.end_follow_up(tx, run, stopped(), now=ctx.clock.now())
         elif run.is_busy:
             run.stop_requested = True
-        announce(tx, RUNS, control_of(run_id))
         return run
 
 
@@ -64,23 +71,32 @@ def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[in
     # A follow-up needs the files and the agent's memory of the machine that had the run.
     here = [col(Run.host) == LOCAL_HOST, or_(col(Run.executor).is_(None), Run.executor == ctx.executor)]
     if attended_only:
-        here.append(or_(Run.cause == Cause.MANUAL, col(Run.follow_up).is_not(None)))
+        here.append(or_(col(Run.cause).in_((Cause.MANUAL, Cause.TRIAL)), turns.runs_with(Status.PENDING)))
     with ctx.db.read() as tx:
         found = runs.waiting_ids(tx, *here, limit=limit)
         return [] if found and preferences.read(tx).paused else found
 
 
-def take(ctx: Context, run_id: int) -> LiveRun | None:
-    """None if it was stopped meanwhile, or another process was quicker."""
+def take(ctx: Context, run_id: int, seats: Seats) -> LiveRun | None:
+    """None if by now it was stopped, all is paused, or it belongs to another process."""
+    now = ctx.clock.now()
     with ctx.db.write() as tx:
         run = tx.get(Run, run_id)
-        if run and run.follow_up is Status.PENDING and run.executor in (None, ctx.executor):
-            run.follow_up, run.executor = Status.RUNNING, ctx.executor
-            announce(tx, RUNS)
-        elif not (run and runs.move(tx, run_id, Status.RUNNING, now=ctx.clock.now(), executor=ctx.executor)):
+        if not run or run.executor not in (None, ctx.executor) or preferences.read(tx).paused:
             return None
         automation = tx.get(Automation, run.automation_id) if run.automation_id else None
-        return LiveRun(ctx, run, automation, session_end=sessions.end_of(tx, run_id))
+        if queued := (turns.open_of(tx, run_id) if run.follow_up is Status.PENDING else None):
+            queued.status, queued.started_at, run.executor = Status.RUNNING, now, ctx.executor
+        elif not runs.move(tx, run_id, Status.RUNNING, now=now, executor=ctx.executor):
+            return None
+        elif automation and automation.config != run.config:
+            run.config = run.definition.limited_by(automation.definition).model_dump_json()
+        live = LiveRun(
+            ctx, run, automation, queued=queued, seats=seats, session_end=sessions.end_of(tx, run_id)
+        )
+        for grant in approvals.granted_for_good(tx, run_id) if queued else ():
+            live.definition = live.definition.with_grant(grant)
+        return live
 
 
 def require_reviewed(automation: Automation, by: Actor) -> None:
@@ -94,12 +110,3 @@ def require_reviewed(automation: Automation, by: Actor) -> None:
 def require_not_paused(tx: Session) -> None:
     if preferences.read(tx).paused:
         raise Conflict("All automations are paused. Resume them in Settings or from the status bar.")
-
-
-def take_for_worker(ctx: Context, run_id: int) -> LiveRun | None:
-    """A job may be stale: by now all may be paused, or what waits may be a follow-up for another worker."""
-    with ctx.db.read() as tx:
-        elsewhere = tx.exec(select(Run.id).where(Run.id == run_id, Run.executor != ctx.executor)).first()
-        if elsewhere or preferences.read(tx).paused:
-            return None
-    return take(ctx, run_id)

@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from app.automations.triggers import event_queue
-from app.automations.triggers import github as github_trigger
+from app.automations.triggers.kinds import KINDS
 from app.cloud import following
 from app.context import Context
 from app.core.schedule.throttle import Throttle
 from app.maintenance import housekeeping, recovery
 from app.outbox import alerting
-from app.scheduler.local_host import LocalHost
+from app.runs.executor import Executor
 from app.scheduler.tick import Ticker
 from app.store import signals
 from app.system.sandbox.sandbox import sandbox_status
@@ -24,7 +24,7 @@ RETRY_SECONDS = 30
 CHORE_DELAY_SECONDS = 0.15
 # Linux may end a wait a thousandth of its length late, so a long one ends early and a short one follows.
 EARLY_SECONDS = 0.05
-SEAT_FREED = "slot-freed"
+SEAT_FREED = "seat-freed"
 
 log = logging.getLogger(__name__)
 
@@ -35,20 +35,24 @@ Chore = Callable[[], float]
 @asynccontextmanager
 async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     await asyncio.to_thread(recovery.recover, ctx)
-    host = LocalHost(ctx, on_free=partial(ctx.db.signals.send, {SEAT_FREED}))
+    executor = Executor(ctx, on_free=partial(ctx.db.signals.send, {SEAT_FREED}))
     wake_the_clock = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SEAT_FREED}
     chores: list[tuple[Chore, Set[str]]] = [
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
-        (
-            partial(github_trigger.poll_when_due, ctx, Throttle(ctx.clock.awake)),
-            {signals.AUTOMATIONS, signals.PREFERENCES},
+        *(
+            (chore, {signals.AUTOMATIONS, signals.PREFERENCES})
+            for kind in KINDS
+            if (chore := kind.background_task(ctx))
         ),
-        (partial(event_queue.start_waiting, ctx), {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES}),
-        (partial(following.follow, ctx, Throttle(ctx.clock.awake)), {signals.RUNS}),
+        (
+            partial(event_queue.start_waiting, ctx),
+            {signals.EVENTS, signals.RUN_ENDED, signals.AUTOMATIONS, signals.PREFERENCES},
+        ),
+        (partial(following.follow, ctx, Throttle(ctx.clock.awake)), {signals.GITHUB_TASKS}),
     ]
     tasks = [
-        asyncio.create_task(_repeat(ctx, Ticker(ctx, host).tick, wake_the_clock, delay=0)),
+        asyncio.create_task(_repeat(ctx, Ticker(ctx, executor).tick, wake_the_clock, delay=0)),
         *(asyncio.create_task(_repeat(ctx, *each, delay=CHORE_DELAY_SECONDS)) for each in chores),
         # Tried now, so that the first run need not wait for it.
         asyncio.create_task(asyncio.to_thread(sandbox_status)),
@@ -58,7 +62,7 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.to_thread(host.close)
+        await asyncio.to_thread(executor.close, recovery.interrupted())
 
 
 async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str], *, delay: float) -> None:

@@ -6,7 +6,7 @@ from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Problem
 from app.core.schedule.wake_detector import WakeDetector
-from app.scheduler.local_host import LocalHost
+from app.runs.executor import Executor
 
 # Sleep and clock jumps wake no timer, so never go longer than this without looking.
 LONGEST_SLEEP_SECONDS = 10.0
@@ -16,9 +16,9 @@ log = logging.getLogger(__name__)
 
 
 class Ticker:
-    def __init__(self, ctx: Context, host: LocalHost) -> None:
+    def __init__(self, ctx: Context, executor: Executor) -> None:
         self._ctx = ctx
-        self._host = host
+        self._executor = executor
         self._wake_detector = WakeDetector()
         self._zone: str | None = None
         self._zone_seen_at = -LONGEST_SLEEP_SECONDS
@@ -41,7 +41,7 @@ class Ticker:
         until_stable = self._wake_detector.seconds_until_stable(now=clock.now(), awake=clock.awake())
         ctx.heartbeat.just_woke = until_stable > 0
         if until_stable:
-            self._host.start_waiting(attended_only=True)
+            self._executor.start_waiting(attended_only=True)
             return min(until_stable, LONGEST_SLEEP_SECONDS)
 
         self._follow_zone()
@@ -49,7 +49,7 @@ class Ticker:
         if due and due <= clock.now():
             schedule.claim_due(ctx)
             due = schedule.next_due_time(ctx)
-        self._host.start_waiting()
+        self._executor.start_waiting()
         until_due = (due - clock.now()).total_seconds() if due else LONGEST_SLEEP_SECONDS
         return min(max(until_due, 0), LONGEST_SLEEP_SECONDS)
 

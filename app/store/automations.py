@@ -12,7 +12,6 @@ from app.core.problems import NotFound
 from app.core.slots import next_due
 from app.core.triggers import CronSchedule, Schedule
 from app.store.pages import Page, page_of
-from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation
 from app.store.tables.columns import MAX_ID
 
@@ -46,7 +45,6 @@ def define(
     automation.trigger_kind, automation.updated_at = definition.trigger.kind, now
     tx.add(automation)
     tx.flush()
-    announce(tx, AUTOMATIONS)
 
 
 def _timing(definition: Definition) -> object:

@@ -17,6 +17,7 @@ from sqlalchemy.exc import TimeoutError as NoConnectionFree
 from sqlmodel import Session
 
 from app.core.problems import Problem, Unavailable
+from app.store.announcing import AnnouncingSession
 from app.store.signals import Signals, announced
 
 RETRY_SECONDS = 0.5
@@ -64,7 +65,7 @@ class Database(ABC):
     @contextmanager
     def read(self) -> Iterator[Session]:
         try:
-            with Session(self.engine, expire_on_commit=False) as tx:
+            with AnnouncingSession(self.engine, expire_on_commit=False) as tx:
                 yield tx
         except DBAPIError as error:
             if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:

@@ -7,10 +7,10 @@ from sqlmodel import Session, col, func, select
 
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.event import RepositoryEvent
+from app.store import events
+from app.store.events import IS_WAITING
 from app.store.runs import IS_ACTIVE
-from app.store.tables import Arrival, Automation, CloudLink, CloudTask, Run, Watch
-
-IS_WAITING = col(Arrival.run_id).is_(None)
+from app.store.tables import Automation, CloudLink, CloudTask, QueuedEvent, Run, Watch
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ def states_of(tx: Session, automation_ids: Collection[int]) -> dict[int, GitHubS
     linked = tx.exec(select(CloudLink).where(col(CloudLink.automation_id).in_(automation_ids)))
     watches = select(Watch.automation_id, Watch.problem).where(col(Watch.automation_id).in_(automation_ids))
     queues = (
-        select(Arrival.automation_id, func.count()).where(IS_WAITING).group_by(col(Arrival.automation_id))
+        select(QueuedEvent.automation_id, func.count())
+        .where(IS_WAITING)
+        .group_by(col(QueuedEvent.automation_id))
     )
     cloud = {link.automation_id: GitHubState(link, link.problem) for link in linked}
     problems, waiting = dict(tx.exec(watches).all()), dict(tx.exec(queues).all())
@@ -46,15 +48,10 @@ def watching(tx: Session) -> Sequence[int]:
     return tx.exec(query.order_by(col(Watch.automation_id))).all()
 
 
-def waiting_for(tx: Session, automation_id: int) -> Sequence[Arrival]:
-    query = select(Arrival).where(IS_WAITING, Arrival.automation_id == automation_id)
-    return tx.exec(query.order_by(col(Arrival.id))).all()
+def tasks_under_way(tx: Session) -> Sequence[tuple[Run, CloudTask]]:
+    return tx.exec(select(Run, CloudTask).join(CloudTask).where(IS_ACTIVE, Run.executor == ON_GITHUB)).all()
 
 
 def event_of(tx: Session, run_id: int) -> RepositoryEvent | None:
-    arrival = tx.exec(select(Arrival).where(Arrival.run_id == run_id)).first()
-    return arrival.event if arrival else None
-
-
-def tasks_under_way(tx: Session) -> Sequence[tuple[Run, CloudTask]]:
-    return tx.exec(select(Run, CloudTask).join(CloudTask).where(IS_ACTIVE, Run.executor == ON_GITHUB)).all()
+    """The run's event, if it came from GitHub."""
+    return event if isinstance(event := events.event_of(tx, run_id), RepositoryEvent) else None

@@ -7,12 +7,13 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, cast, literal
+from sqlalchemy import ColumnElement, Select, Text, case, cast, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
-from app.core.statuses import ACTIVE, Cause, Reason, Status
+from app.core.statuses import ACTIVE, Cause, CheckResult, Reason, Status, WaitingFor
+from app.core.warnings import RunWarning
 from app.store.automations import named_like
 from app.store.pages import Page, page_of
 from app.store.runs import IS_ACTIVE
@@ -44,6 +45,9 @@ class RunLine(NamedTuple):
     executor: str | None
     summary: str
     message: str | None
+    warnings: tuple[RunWarning, ...] | None
+    check_before: CheckResult | None
+    waiting_for: WaitingFor | None
 
     @property
     def is_active(self) -> bool:
@@ -58,6 +62,8 @@ class RunLine(NamedTuple):
 class Outcome(NamedTuple):
     id: int
     status: Status
+    # Whether it has any.
+    warnings: bool
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,9 @@ def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) ->
     outcomes = defaultdict(list)
     for automation_id, listed in tx.connection().execute(query):
         pairs = map(str.split, listed.split(","))
-        outcomes[automation_id] = sorted(Outcome(int(run_id), Status(status)) for run_id, status in pairs)
+        outcomes[automation_id] = sorted(
+            Outcome(int(run_id), Status(status), bool(warned)) for run_id, status, *warned in pairs
+        )
     return outcomes
 
 
@@ -159,8 +167,9 @@ def _last_outcomes(each: int) -> Select[Any, Any]:
         .scalar_subquery()
     )
     shown = (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
+    warned = case((col(Run.warnings).is_(None), ""), else_=" !")
     # One row for each automation: the driver gives up the GIL at every row, which is slow on a busy server.
-    listed = func.aggregate_strings(cast(Run.id, Text) + " " + cast(Run.status, Text), ",")
+    listed = func.aggregate_strings(cast(Run.id, Text) + " " + cast(Run.status, Text) + warned, ",")
     return select(Automation.id, listed).join(Run, shown).group_by(col(Automation.id))
 
 

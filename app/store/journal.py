@@ -3,13 +3,16 @@
 While the database is away the batch is kept and writers are slowed down: nothing is dropped.
 """
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlalchemy import insert
+from sqlalchemy.exc import StatementError
 from sqlmodel import Session, col, select
 
 from app.core.limits import KIB
@@ -20,6 +23,8 @@ from app.store.tables import Activity, Run, SessionEvent
 
 GATHER_SECONDS = 0.04
 BATCH_CHARACTERS = 512 * KIB
+
+log = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 
@@ -81,11 +86,26 @@ class Journal:
             self._open = None
         try:
             with suppress(Fenced):
-                retry_while_away(lambda: self._commit(batch))
+                self._write_all_that_can_be(batch)
         finally:
             self.trouble = None
             batch.events.clear()
             batch.written.set()
+
+    def _write_all_that_can_be(self, batch: _Batch) -> None:
+        """A row that the database refuses costs only itself."""
+        try:
+            retry_while_away(partial(self._commit, batch))
+        except StatementError as error:
+            singles = [
+                _Batch({run_id: [event]}) for run_id, events in batch.events.items() for event in events
+            ]
+            singles += [_Batch(activity=[entry]) for entry in batch.activity]
+            if len(singles) == 1:
+                log.error("A piece of a run's output could not be saved: %s", error.orig)
+                return
+            for single in singles:
+                self._write_all_that_can_be(single)
 
     def _commit(self, batch: _Batch) -> None:
         try:

@@ -5,7 +5,6 @@ from sqlmodel import Session, select
 
 from app.core.fields import first_error
 from app.core.preferences import Preferences
-from app.store.signals import PREFERENCES, announce
 from app.store.tables import Preference
 
 
@@ -20,4 +19,3 @@ def change(tx: Session, **changes: Any) -> None:
         raise first_error(error) from None
     for name, value in checked.model_dump(mode="json", include=set(changes)).items():
         tx.merge(Preference(name=name, value=value))
-    announce(tx, PREFERENCES)

@@ -1,18 +1,21 @@
 """Adding runs, finding the busy ones, and the one function that changes a run's status."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, select, update
 
 from app.core.problems import NotFound
 from app.core.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
-from app.store.signals import QUEUE, RUNS, announce
+from app.store import turns
+from app.store.signals import QUEUE, RUN_ENDED, RUNS, announce, run_topic, topics_of_automations
 from app.store.tables import Automation, Run
 from app.store.tables.columns import MAX_ID
+from app.store.tables.runs import TURN_IS_OPEN, Turn
 
 IS_ACTIVE = col(Run.status).in_(ACTIVE)
 
@@ -26,25 +29,25 @@ def get(tx: Session, run_id: int) -> Run:
 
 
 def add(tx: Session, automation: Automation, cause: Cause, *, now: datetime) -> Run:
-    run = Run(
-        automation_id=automation.id,
-        cause=cause,
-        created_at=now,
-        host=automation.definition.host,
-        config=automation.config,
+    host = automation.definition.host
+    return insert(
+        tx, Run(automation_id=automation.id, cause=cause, created_at=now, host=host, config=automation.config)
     )
+
+
+def insert(tx: Session, run: Run) -> Run:
     tx.add(run)
     tx.flush()
-    announce(tx, RUNS, QUEUE)
+    set_committed_value(run, "open_turn", None)
     return run
 
 
 def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
     """Add many scheduled runs at once. A slot that is already on record is left as it is."""
     if rows:
-        insert = postgresql.insert if tx.get_bind().dialect.name == "postgresql" else sqlite.insert
-        tx.connection().execute(insert(Run).on_conflict_do_nothing(), rows)
-        announce(tx, RUNS, QUEUE)
+        statement = postgresql.insert if tx.get_bind().dialect.name == "postgresql" else sqlite.insert
+        tx.connection().execute(statement(Run).on_conflict_do_nothing(), rows)
+        announce(tx, RUNS, QUEUE, *topics_of_automations({row["automation_id"] for row in rows}))
 
 
 def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
@@ -54,14 +57,19 @@ def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any)
     moved = tx.exec(
         update(Run)
         .where(col(Run.id) == run_id, col(Run.status).in_(REACHABLE_FROM[to]))
-        .values(status=to, **stamp, **changes)
-    )
-    announce(tx, RUNS)
-    return moved.rowcount == 1
+        .values(status=to, waiting_for=None, **stamp, **changes)
+        .returning(col(Run.automation_id))
+        .execution_options(announced=True)
+    ).all()
+    for (automation_id,) in moved:
+        announce(tx, RUNS, run_topic(run_id), *topics_of_automations([automation_id]))
+        if to is not Status.RUNNING:
+            announce(tx, QUEUE if to is Status.PENDING else RUN_ENDED)
+    return bool(moved)
 
 
-def is_told_to_stop(tx: Session, run_id: int) -> bool:
-    return bool(tx.exec(select(Run.stop_requested).where(Run.id == run_id)).first())
+def told_to_stop(tx: Session, run_ids: Collection[int]) -> Sequence[int]:
+    return tx.exec(select(Run.id).where(col(Run.id).in_(run_ids), Run.stop_requested)).all()
 
 
 def active_of(tx: Session, automation_id: int) -> Run | None:
@@ -72,17 +80,19 @@ def busy(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
     """Runs that are active or in a follow-up."""
     # Two queries, since each has an index of its own and their OR has none.
     active = tx.exec(select(Run).where(IS_ACTIVE, *conditions))
-    followed_up = tx.exec(select(Run).where(col(Run.follow_up).is_not(None), *conditions))
+    followed_up = tx.exec(
+        select(Run).where(col(Run.id).in_(select(Turn.run_id).where(TURN_IS_OPEN)), ~IS_ACTIVE, *conditions)
+    )
     return [*active, *followed_up]
 
 
 def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int) -> list[int]:
     """Follow-ups first, since someone is watching them; then pending runs, oldest first."""
-    follow_ups = tx.exec(select(Run.id).where(Run.follow_up == Status.PENDING, *conditions))
+    follow_ups = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *conditions))
     pending = select(Run.id).where(Run.status == Status.PENDING, *conditions).order_by(col(Run.id))
     return [*follow_ups, *tx.exec(pending.limit(limit))][:limit]
 
 
-def running(tx: Session) -> list[Run]:
-    taken = busy(tx, col(Run.executor).is_not(None))
-    return [run for run in taken if Status.RUNNING in (run.status, run.follow_up)]
+def running(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
+    """Those that a host has taken, for their first turn or a follow-up."""
+    return [run for run in busy(tx, *conditions) if Status.RUNNING in (run.status, run.follow_up)]

@@ -9,7 +9,6 @@ from sqlmodel import Session, col, delete, func, select
 
 from app.core.limits import KIB, MIB, SESSION_BYTES
 from app.store.pages import Page, page_of
-from app.store.signals import announce, session_of
 from app.store.tables import SessionEvent
 
 EVENT_CHARACTERS = 64 * KIB
@@ -98,4 +97,3 @@ def add_failure(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
     """For a session whose own writer is gone."""
     position = end_of(tx, run_id) + len(text.encode())
     tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind="failure", text=text))
-    announce(tx, session_of(run_id))

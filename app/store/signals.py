@@ -1,19 +1,38 @@
 """Tells whoever listens that something was committed. A signal carries no data: listeners read again."""
 
-from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager
-from typing import Any
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import AbstractContextManager, contextmanager
 
-from sqlmodel import Session
+from sqlalchemy.orm import Session
 
+# Any automation changed, or something that lists of runs show.
 AUTOMATIONS = "automations"
 RUNS = "runs"
+# A statement changed runs without naming them, so each one's own listeners must read again.
+EVERY_RUN = "run:*"
 # A run or a follow-up is waiting to be taken.
 QUEUE = "queue"
+RUN_ENDED = "run-ended"
+STOP_REQUESTED = "stop-requested"
+# An event is waiting for its run.
+EVENTS = "events"
+GITHUB_TASKS = "github-tasks"
 ALERTS = "alerts"
 PREFERENCES = "preferences"
 
 Listener = Callable[[Set[str]], None]
+
+
+def run_topic(run_id: int) -> str:
+    """The run, or its turns, approvals or change."""
+    return f"run:{run_id}"
+
+
+def topics_of_automations(automation_ids: Iterable[int | None]) -> list[str]:
+    """Each stands for an automation and the list of its runs."""
+    return [f"automation:{each}" for each in automation_ids if each is not None]
 
 
 def session_of(run_id: int) -> str:
@@ -21,7 +40,7 @@ def session_of(run_id: int) -> str:
 
 
 def control_of(run_id: int) -> str:
-    """A stop request, or an answer to an approval."""
+    """An answer to an approval."""
     return f"control:{run_id}"
 
 
@@ -29,16 +48,8 @@ def answer_to(call_id: str) -> str:
     return f"remote_call:{call_id}"
 
 
-class _Everything(frozenset[str]):
-    def __contains__(self, topic: object) -> bool:
-        return True
-
-    def __and__(self, wanted: Set[Any]) -> frozenset[str]:
-        return frozenset(wanted)
-
-
-# Matches whatever a listener wants, for when signals may have been missed.
-EVERYTHING = _Everything()
+# Wakes every listener, for when signals may have been missed.
+EVERYTHING = frozenset({"*"})
 
 
 def announce(tx: Session, *topics: str) -> None:
@@ -53,26 +64,35 @@ def announced(tx: Session) -> set[str]:
 
 class Signals:
     def __init__(self) -> None:
-        self._listeners: list[Listener] = []
+        self._lock = threading.Lock()
+        self._by_topic: dict[str, set[Listener]] = defaultdict(set)
 
     def send(self, topics: Set[str]) -> None:
-        for listener in self._listeners.copy():
-            listener(topics)
+        heard: dict[Listener, set[str]] = defaultdict(set)
+        with self._lock:
+            for topic in self._by_topic.keys() if topics is EVERYTHING else topics:
+                for listener in self._by_topic.get(topic, ()):
+                    heard[listener].add(topic)
+        for listener, its_topics in heard.items():
+            listener(its_topics)
 
     @contextmanager
-    def heard_by(self, listener: Listener) -> Iterator[None]:
+    def heard_by(self, listener: Listener, *, on: Set[str]) -> Iterator[None]:
         """The listener is called on the committing thread, so it must return at once."""
-        self._listeners.append(listener)
+        with self._lock:
+            for topic in on:
+                self._by_topic[topic].add(listener)
         try:
             yield
         finally:
-            self._listeners.remove(listener)
+            with self._lock:
+                for topic in on:
+                    self._by_topic[topic].remove(listener)
+                    if not self._by_topic[topic]:
+                        del self._by_topic[topic]
 
-    @contextmanager
-    def calling(self, wake: Callable[[], object], *, on: Set[str]) -> Iterator[None]:
-        def listener(topics: Set[str]) -> None:
-            if topics & on:
-                wake()
+    def calling(self, wake: Callable[[], object], *, on: Set[str]) -> AbstractContextManager[None]:
+        def listener(_topics: Set[str]) -> None:
+            wake()
 
-        with self.heard_by(listener):
-            yield
+        return self.heard_by(listener, on=on)

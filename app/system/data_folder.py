@@ -22,6 +22,12 @@ def write_private(path: Path, text: str) -> None:
         ) from error
 
 
+def set_aside(folder: Path) -> None:
+    """Rename a folder that has something in it, so that its name can be used afresh."""
+    if folder.is_dir() and any(folder.iterdir()):
+        folder.rename(folder.with_name(f"{folder.name}-earlier-{secrets.token_hex(3)}"))
+
+
 @dataclass(frozen=True)
 class RunFolder:
     root: Path
@@ -35,8 +41,9 @@ class RunFolder:
         return self.root / "state"
 
     @property
-    def worktree(self) -> Path:
-        return self.root / "worktree"
+    def left_out(self) -> Path:
+        """Files that the agent wrote in a worktree and the change cannot hold."""
+        return self.root / "left-out"
 
     @property
     def chat(self) -> Path:

@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     model_url: str | None = None
     model_key: SecretStr | None = None
     max_parallel_runs: WholeNumber = Field(4, ge=1)
+    worktree_root: Path | None = None
     plugin_locations: Annotated[list[Path], NoDecode] = []
     github_url: str = "https://api.github.com"
     github_token: SecretStr | None = None
@@ -62,6 +63,13 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
 
+    @field_validator("worktree_root")
+    @classmethod
+    def _full_path(cls, folder: Path | None) -> Path | None:
+        if folder and not str(folder).startswith(("/", "~/")):
+            raise ValueError("Give a full path, which starts with / or ~/.")
+        return folder and folder.expanduser().resolve()
+
     @field_validator("plugin_locations", mode="before")
     @classmethod
     def _listed(cls, value: object) -> object:
@@ -79,6 +87,14 @@ class Settings(BaseSettings):
     @property
     def folder(self) -> DataFolder:
         return DataFolder(self.home)
+
+    @property
+    def worktrees(self) -> Path:
+        """Where new worktrees go. Many projects' tests fail under a dot folder or a name with a space."""
+        if self.worktree_root:
+            return self.worktree_root
+        is_default = self.home == platformdirs.user_data_path("dawnrun").resolve()
+        return (Path.home() / "dawnrun-worktrees" if is_default else self.home / "worktrees").resolve()
 
     def access_token(self) -> str:
         return self.token.get_secret_value() if self.token else self.folder.token()

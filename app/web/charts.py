@@ -75,6 +75,6 @@ class Week:
 
     def thinned(self, runs: Iterable[RunLine]) -> list[RunLine]:
         by_spot: dict[int, RunLine] = {}
-        for run in sorted(runs, key=lambda run: BY_IMPORTANCE.index(run.status)):
+        for run in sorted(runs, key=lambda run: (BY_IMPORTANCE.index(run.status), not run.warnings)):
             by_spot.setdefault((run.at - self.start) // self.GRAIN, run)
         return [by_spot[spot] for spot in sorted(by_spot)]

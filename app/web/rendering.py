@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from app.context import Context
 from app.core.fields import StorableText
-from app.core.text import counted, shorten, span
+from app.core.text import counted, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup
@@ -47,6 +47,7 @@ def jinja_for(ctx: Context) -> Environment:
         counted=counted,
         shorten=shorten,
         span=span,
+        in_bytes=in_bytes,
         markdown=markup.markdown,
         with_code=markup.with_code,
         highlighted_diff=markup.highlighted_diff,

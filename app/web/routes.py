@@ -9,7 +9,7 @@ from app.context import Context
 from app.system.bundled import STATIC
 from app.web import layout, stream
 from app.web.access import AccessMiddleware
-from app.web.dialog import hints
+from app.web.dialog import commands, hints
 from app.web.dialog import routes as dialog
 from app.web.errors import explain_errors
 from app.web.rendering import Ctx, jinja_for
@@ -36,6 +36,7 @@ PARTS = (
     chat,
     dialog,
     hints,
+    commands,
     inbox,
     timeline,
     activity,

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from app.context import Context
 from app.store import signals
-from app.web.rendering import Ctx, Cursor
+from app.web.rendering import Ctx, Cursor, Search
 
 GATHER_SECONDS = 0.05
 CLOSING_NOTICED_SECONDS = 1.0
@@ -19,8 +19,9 @@ router = APIRouter()
 
 
 @router.get("/stream")
-async def stream(ctx: Ctx, run: Cursor = None) -> StreamingResponse:
-    wanted = FOR_EVERY_TAB | ({signals.session_of(run)} if run else set())
+async def stream(ctx: Ctx, run: Cursor = None, topics: Search = "") -> StreamingResponse:
+    """`topics` are those that the tab's own view follows."""
+    wanted = FOR_EVERY_TAB | set(topics.split()) | ({signals.session_of(run)} if run else set())
     return StreamingResponse(_messages(ctx, wanted), media_type="text/event-stream")
 
 
@@ -32,10 +33,9 @@ async def _messages(ctx: Context, wanted: Set[str]) -> AsyncIterator[str]:
         woken.set()
 
     def listener(topics: Set[str]) -> None:
-        if topics & wanted:
-            loop.call_soon_threadsafe(note, topics & wanted)
+        loop.call_soon_threadsafe(note, topics)
 
-    with ctx.db.signals.heard_by(listener):
+    with ctx.db.signals.heard_by(listener, on=wanted):
         yield "retry: 1000\n\n"
         while not ctx.closing():
             with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""What a worker does under one lease: the runs, follow-ups and errands that Procrastinate hands it."""
+"""Takes the jobs that Procrastinate hands a worker under one lease: runs, follow-ups and remote calls."""
 
 import asyncio
 import logging
@@ -17,8 +17,7 @@ from app.core.problems import Problem
 from app.core.statuses import RunEnded
 from app.hosts import remote_calls
 from app.maintenance import housekeeping
-from app.runs import pipeline, queue
-from app.runs.execution.live import LiveRun
+from app.runs.executor import Executor
 from app.store.database import RETRY_SECONDS
 from app.store.postgres import jobs
 
@@ -46,24 +45,17 @@ class WorkerLoop:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run_loop, args=(on_exit,), daemon=True)
         self._work = self._loop.create_task(self._take_jobs())
-        self._changed = threading.Condition()
-        # None while a thread is still taking its run.
-        self._busy: dict[threading.Thread, LiveRun | None] = {}
-        self._ending: RunEnded | None = None
+        self._executor = Executor(ctx)
+        self._is_ending = False
 
     def start(self) -> None:
         self._thread.start()
 
     def end(self, why: RunEnded) -> None:
-        """Take no more, and end the agents. None of this needs the database."""
-        with self._changed:
-            self._ending = why
-            for run in filter(None, self._busy.values()):
-                run.interrupt(why)
-            self._loop.call_soon_threadsafe(self._work.cancel)
-            self._changed.wait_for(lambda: not self._busy, GOODBYE_SECONDS)
-            for stuck in filter(None, self._busy.values()):
-                stuck.processes.end()
+        """Take no more jobs, and end the agents. None of this needs the database."""
+        self._is_ending = True
+        self._loop.call_soon_threadsafe(self._work.cancel)
+        self._executor.close(why)
         self._thread.join(GOODBYE_SECONDS)
         if not self._thread.is_alive():
             self._loop.close()
@@ -74,7 +66,7 @@ class WorkerLoop:
                 self._loop.run_until_complete(self._work)
         finally:
             on_exit()
-            # A shift that is cut short can leave the tasks of its connection pool behind.
+            # A loop that is cut short can leave the tasks of its connection pool behind.
             leftovers = asyncio.all_tasks(self._loop)
             if cancelled := [task for task in leftovers if task.cancel()]:
                 self._loop.run_until_complete(asyncio.wait(cancelled, timeout=GOODBYE_SECONDS))
@@ -82,27 +74,27 @@ class WorkerLoop:
     async def _take_jobs(self) -> None:
         ctx = self._ctx
         async with self._app.open_async(), asyncio.TaskGroup() as tasks:
-            slots = ctx.settings.max_parallel_runs
-            tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], slots))
-            # Apart, so that a host with every slot taken still answers the dialog.
+            seats = ctx.settings.max_parallel_runs
+            tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], seats))
+            # Apart, so that a host with every seat taken still answers the dialog.
             tasks.create_task(
                 self._serve(jobs.REMOTE_CALL, self._answer_call, [ctx.executor], REMOTE_CALLS_AT_ONCE)
             )
             tasks.create_task(self._keep_tidy())
 
-    async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], slots: int) -> None:
+    async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], seats: int) -> None:
         # Procrastinate's worker stops when the database is away. These threads, and the runs in them, go on.
-        threads = ThreadPoolExecutor(slots)
+        threads = ThreadPoolExecutor(seats)
 
         @self._app.task(name=task)
         async def in_a_thread(row_id: Any) -> None:
             await self._loop.run_in_executor(threads, work, row_id)
 
-        while not self._ending:
+        while not self._is_ending:
             with suppress(ConnectorException):
                 await self._app.run_worker_async(
                     queues=[jobs.queue_of(task, addressee) for addressee in addressees],
-                    concurrency=slots,
+                    concurrency=seats,
                     fetch_job_polling_interval=LOOK_SECONDS,
                     shutdown_graceful_timeout=0,
                     delete_jobs="always",
@@ -117,7 +109,7 @@ class WorkerLoop:
             await asyncio.sleep(TIDY_SECONDS)
 
     def _tidy(self) -> None:
-        housekeeping.remove_orphaned_folders(self._ctx)
+        housekeeping.clean_up_files(self._ctx, remove_orphans=True)
         with self._ctx.db.write() as tx:
             jobs.remove_abandoned(tx)
 
@@ -127,25 +119,12 @@ class WorkerLoop:
             remote_calls.answer(self._ctx, call_id)
 
     def _run(self, run_id: int) -> None:
-        """A run that is not taken is still waiting, and is queued again."""
-        thread = threading.current_thread()
-        with self._changed:
-            if self._ending:
-                return
-            self._busy[thread] = None
+        """The job lasts as long as the run holds a seat. A run that is not taken is queued again."""
         try:
-            if run := queue.take_for_worker(self._ctx, run_id):
-                with self._changed:
-                    self._busy[thread] = run
-                    if self._ending:
-                        run.interrupt(self._ending)
-                pipeline.execute(run)
+            if run := self._executor.start(run_id):
+                self._executor.seats.wait_until_left(run)
         except Problem as problem:
             log.warning("Run %s: %s", run_id, problem)
-        finally:
-            with self._changed:
-                del self._busy[thread]
-                self._changed.notify_all()
 
 
 async def _hold_no_locks(connection: psycopg.AsyncConnection) -> None:

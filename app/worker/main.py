@@ -42,8 +42,8 @@ def work_as(host: str, settings: Settings, *, lease_seconds: float) -> None:
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    def work_a_shift() -> None:
-        # A new context each time, so that whatever is left of the last shift stays fenced.
+    def work_under_one_lease() -> None:
+        # A new context each time, so that whatever is left of the last lease stays fenced.
         clock = Clock()
         with suppress(Fenced), closing(open_database(settings, now=clock.now())) as db:
             ctx = Context(settings, db, clock)
@@ -52,10 +52,10 @@ def work_as(host: str, settings: Settings, *, lease_seconds: float) -> None:
 
     with _free_worker_number(settings.folder, host) as number, suppress(KeyboardInterrupt):
         # A wrong address is an error at the start; later on, the database is waited for.
-        work_a_shift()
+        work_under_one_lease()
         while True:
             log.warning("The lease was lost, and the agents were ended. Joining again.")
-            retry_while_away(work_a_shift)
+            retry_while_away(work_under_one_lease)
 
 
 def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
@@ -70,8 +70,8 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     try:
         recovery.clear_up_lost_runs(ctx)
         # A worker that takes no jobs must not look as if it did.
-        shift, ending = WorkerLoop(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
-        shift.start()
+        jobs, ending = WorkerLoop(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
+        jobs.start()
         try:
             print(
                 f"Working as the host {host}, up to {ctx.settings.max_parallel_runs} runs at once.",
@@ -81,7 +81,7 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
             db.fence()
             ending = lost()
         finally:
-            shift.end(ending)
+            jobs.end(ending)
     finally:
         lease.give_up()
 

@@ -1,8 +1,8 @@
-"""The commit at which a worktree starts."""
+"""Fetches a branch, and chooses the commit at which a run starts."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
+from app.core.text import counted
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.repository import Repository
 
@@ -11,10 +11,12 @@ from app.workspaces.repository import Repository
 class Base:
     commit: str
     note: str | None = None
+    # Why the remote could not be asked, so that there may be newer commits.
+    stale_because: str | None = None
 
 
 @dataclass(frozen=True)
-class _Upstream:
+class Upstream:
     remote: str
     branch: str
 
@@ -22,69 +24,85 @@ class _Upstream:
         return f"{self.remote}/{self.branch}"
 
 
-def fetch_base(folder: Path, base_branch: str | None) -> Base:
+@dataclass(frozen=True)
+class Fetched:
+    # The remote's tip as far as it is known. None if the remote has no such branch.
+    commit: str | None = None
+    failure: str | None = None
+
+
+def fetch_base(repository: Repository, base_branch: str | None) -> Base:
     """The remote's tip, fetched first, unless the local branch has all of it and more."""
-    repository = Repository.at(folder)
     git = repository.git
     branch = base_branch or git("branch", "--show-current")
     local = git.commit(f"refs/heads/{branch}" if branch else "HEAD")
-    upstream = _upstream(repository, branch, is_local=bool(local))
-    theirs, warning = _fetch(repository, upstream) if upstream else (None, None)
-    if local and theirs:
-        base = _choose(git, local, theirs, branch=branch, upstream=str(upstream))
-        return Base(base.commit, " ".join(filter(None, [warning, base.note])) or None)
-    if commit := local or theirs or git.commit(branch):
-        return Base(commit, warning)
+    upstream = upstream_of(repository, branch)
+    fetched = fetch(repository, upstream) if upstream else Fetched()
+    if local and fetched.commit:
+        base = _choose(git, local, fetched.commit, branch=branch, upstream=str(upstream))
+        return replace(base, stale_because=fetched.failure)
+    if commit := local or fetched.commit or git.commit(branch):
+        unpublished = upstream and local and not fetched.failure
+        note = f"There is no {upstream}, so the local branch is the base." if unpublished else None
+        return Base(commit, note, fetched.failure)
     raise GitFailed(
-        f"{folder} has no commit on {branch or 'HEAD'}.",
+        f"{repository.top} has no commit on {branch or 'HEAD'}.",
         "Commit to that branch, or edit the automation and choose another base branch.",
     )
 
 
-def _upstream(repository: Repository, branch: str, *, is_local: bool) -> _Upstream | None:
+def fetch_upstream_tip(repository: Repository) -> Base:
+    """The tip of what the checked-out branch follows, or HEAD where it follows nothing."""
+    upstream = upstream_of(repository, repository.git("branch", "--show-current"))
+    fetched = fetch(repository, upstream) if upstream else Fetched()
+    behind = fetched.commit and repository.git.ask("rev-list", "-1", f"HEAD..{fetched.commit}", "--")
+    note = (
+        f"They are from {upstream}, which the checkout is behind: read files with `git show`."
+        if behind
+        else None
+    )
+    return Base(fetched.commit or "HEAD", note, fetched.failure)
+
+
+def upstream_of(repository: Repository, branch: str) -> Upstream | None:
     git = repository.git
-    if git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+    remotes = git("remote").splitlines()
+    if not remotes or git.ask("check-ref-format", f"refs/heads/{branch}") is None:
         return None
     named_remote, _, rest = branch.partition("/")
-    if not is_local and rest and named_remote in git("remote").splitlines():
-        return _Upstream(named_remote, rest)
+    if rest and named_remote in remotes and not git.commit(f"refs/heads/{branch}"):
+        return Upstream(named_remote, rest)
     if not (remote := repository.remote_for(branch)):
         return None
     follows_it = git.ask("config", "--get", f"branch.{branch}.remote") == remote
     tracked = git.ask("config", "--get", f"branch.{branch}.merge") if follows_it else None
-    return _Upstream(remote, (tracked or branch).removeprefix("refs/heads/"))
+    return Upstream(remote, (tracked or branch).removeprefix("refs/heads/"))
 
 
-def _fetch(repository: Repository, upstream: _Upstream) -> tuple[str | None, str | None]:
-    """The remote's tip as far as it is known, and a warning if that may not be far enough."""
+def fetch(repository: Repository, upstream: Upstream) -> Fetched:
     tracking = f"refs/remotes/{upstream}"
     # An empty refmap keeps a configured refspec from moving the user's own branches.
     options = ("--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head")
     refspec = f"+refs/heads/{upstream.branch}:{tracking}"
     try:
-        with repository.lock:
-            repository.git.without_programs().online(
+        with repository.lock("fetch"):
+            repository.git.online(
                 "fetch", *options, "--no-recurse-submodules", "--", upstream.remote, refspec
             )
     except GitFailed as failure:
         if "couldn't find remote ref" in failure.cause:
-            return None, f"{upstream.remote} has no branch {upstream.branch}, so the local one is the base."
-        warning = f"{upstream} could not be fetched, so the base may be stale. {failure.cause}"
-        return repository.git.commit(tracking), warning
-    return repository.git.commit(tracking), None
+            return Fetched()
+        return Fetched(repository.git.commit(tracking), f"{upstream} could not be fetched. {failure.cause}")
+    return Fetched(repository.git.commit(tracking))
 
 
 def _choose(git: Git, local: str, theirs: str, *, branch: str, upstream: str) -> Base:
+    if local == theirs:
+        return Base(theirs)
     ahead, behind = git.count(f"{theirs}..{local}"), git.count(f"{local}..{theirs}")
     if ahead and behind:
-        left_out = f"The base is {upstream}, without your {_commits(ahead)}."
+        left_out = f"The base is {upstream}, without your {counted(ahead, 'commit')}."
         return Base(theirs, f"{branch} and {upstream} have diverged. {left_out}")
     if ahead:
-        return Base(local, f"The base is your {branch}, {_commits(ahead)} ahead of {upstream}.")
-    if behind:
-        return Base(theirs, f"The base is {upstream}, {_commits(behind)} ahead of your {branch}.")
-    return Base(theirs)
-
-
-def _commits(count: int) -> str:
-    return "1 commit" if count == 1 else f"{count} commits"
+        return Base(local, f"The base is your {branch}, {counted(ahead, 'commit')} ahead of {upstream}.")
+    return Base(theirs, f"The base is {upstream}, {counted(behind, 'commit')} ahead of your {branch}.")

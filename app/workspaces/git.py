@@ -1,13 +1,18 @@
-"""The one way in which Dawnrun calls git: nothing that a run may have written gets to execute."""
+"""Calls git with hooks and every other configured program turned off, since a run may have written them."""
 
 import os
-import re
+import signal
 import subprocess
-from collections.abc import Mapping
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 from app.core.statuses import Reason, RunFailed
+from app.system.cancellation import POLL_SECONDS, checkpoint
 from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
 from app.system.process.tree import ProcessTree
 
@@ -25,9 +30,9 @@ SETTINGS = (
     "push.gpgSign=false",
     "submodule.recurse=false",
     "maintenance.auto=false",
+    "checkout.workers=0",
 )
 VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
-LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
 
 
 class GitFailed(RunFailed):
@@ -50,10 +55,7 @@ class Git:
 
     def raw(self, *args: str, stdin: bytes = b"") -> bytes:
         done = self._run(args, stdin)
-        if done.returncode and not os.path.lexists(self.folder):
-            raise GitFailed(f"There is no folder at {self.folder}.", "Restore it and try again.")
-        if done.returncode:
-            raise GitFailed(self._cause(args, done.stderr), "Put that right and try again.")
+        self._require_success(args, done)
         return done.stdout
 
     def ask(self, *args: str) -> str | None:
@@ -67,6 +69,20 @@ class Git:
     def count(self, *revisions: str) -> int:
         return int(self("rev-list", "--count", *revisions, "--"))
 
+    def names(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """The output of a command that was given -z."""
+        return self(*args, stdin=stdin).split("\0")[:-1]
+
+    def for_each(self, names: Iterable[str], *args: str) -> list[str]:
+        """Run a command that reads names from standard input, unless there are none."""
+        listing = os.fsencode("".join(f"{name}\0" for name in names))
+        return self.names(*args, stdin=listing) if listing else []
+
+    def write_to(self, file: Path, *args: str) -> None:
+        """For output that may be too large for memory."""
+        with file.open("wb") as output:
+            self._require_success(args, self._run(args, b"", stdout=output))
+
     def online(self, *args: str) -> None:
         """Talk to a remote. It runs under a keeper, because ssh and its like can hang."""
         fix = "Check the network, and that git can sign in to the remote without a prompt."
@@ -75,47 +91,54 @@ class Git:
             self._argv(args), cwd=Path("/"), env=self._environment(), stderr=subprocess.PIPE
         ) as process:
             try:
-                _, errors = process.communicate(timeout=NETWORK_TIME_LIMIT_SECONDS)
-            except subprocess.TimeoutExpired as late:
-                cause = f"git {args[0]} did not finish in {late.timeout:g} seconds."
+                _, errors = _communicate(process, NETWORK_TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                cause = f"git {args[0]} did not finish in {NETWORK_TIME_LIMIT_SECONDS:g} seconds."
                 raise GitFailed(cause, fix, transient=True) from None
             finally:
                 processes.end()
         if process.returncode:
             raise GitFailed(self._cause(args, errors), fix)
 
-    def without_programs(self) -> "Git":
-        """Turn off configured filters and hooks: an attribute can pick one that runs a changed script."""
-        listing = self.ask("config", "--null", "--get-regexp", r"^(filter|hook)\..*\.") or ""
-        settings = []
-        for entry in filter(None, listing.split("\0")):
-            key, _, command = entry.partition("\n")
-            section, _, name = key.rpartition(".")
-            if key.startswith("hook."):
-                settings.append(f"{section}.enabled=false")
-            # Git LFS runs nothing from the checkout, and without it large files are only pointers.
-            elif name != "required" and not LFS_FILTER.fullmatch(command):
-                settings += [f"{key}=", f"{section}.required=false"]
-        return self.using(*settings)
-
-    def _run(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+    def _run(
+        self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE
+    ) -> subprocess.CompletedProcess[bytes]:
         if any("\0" in argument for argument in args):
             raise GitFailed("A name or message for git contains a NUL character.", "Remove it.")
+        checkpoint()
+        with _as_file(stdin) as given, self._start(args, given, stdout) as process:
+            try:
+                output, errors = _communicate(process, TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                cause = f"git {args[0]} did not finish in {TIME_LIMIT_SECONDS:g} seconds in {self.folder}."
+                raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
+            finally:
+                if process.returncode is None:
+                    # Unlike SIGKILL, this lets git remove its lock files.
+                    os.killpg(process.pid, signal.SIGTERM)
+        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    def _start(
+        self, args: tuple[str, ...], stdin: IO[bytes] | int, stdout: IO[bytes] | int
+    ) -> subprocess.Popen[bytes]:
         try:
-            return subprocess.run(
+            return subprocess.Popen(
                 self._argv(args),
                 env=self._environment(),
-                input=stdin,
-                capture_output=True,
-                timeout=TIME_LIMIT_SECONDS,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         except OSError as error:
             cause = f"git could not be started: {error.strerror}."
             raise GitFailed(cause, "Install git 2.31 or later, on Dawnrun's PATH.") from None
-        except subprocess.TimeoutExpired as late:
-            cause = f"git {args[0]} did not finish in {late.timeout:g} seconds in {self.folder}."
-            raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
+
+    def _require_success(self, args: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> None:
+        if done.returncode and not os.path.lexists(self.folder):
+            raise GitFailed(f"There is no folder at {self.folder}.", "Restore it and try again.")
+        if done.returncode:
+            raise GitFailed(self._cause(args, done.stderr), "Put that right and try again.")
 
     def _argv(self, args: tuple[str, ...]) -> list[str]:
         return ["git", "--no-pager", "-C", str(self.folder), *as_options(self.settings), *args]
@@ -129,3 +152,24 @@ class Git:
     def _cause(self, args: tuple[str, ...], errors: bytes) -> str:
         said = without_passwords(errors)
         return f"git {args[0]} failed in {self.folder}: {said[:1000].rstrip('.')}."
+
+
+def _communicate(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, bytes]:
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=min(left, POLL_SECONDS))
+        checkpoint()
+    raise subprocess.TimeoutExpired(process.args, seconds)
+
+
+@contextmanager
+def _as_file(data: bytes) -> Iterator[IO[bytes] | int]:
+    """Input as a file, since `communicate` stops feeding a pipe after its first timeout."""
+    if not data:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file

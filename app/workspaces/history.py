@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 
 from app.workspaces.git import Git, GitFailed
-from app.workspaces.repository import Repository
 
 # Selects nothing, and unlike a bare `git log` it succeeds before the first commit.
 NO_COMMITS = "--max-count=0 --all"
@@ -21,15 +19,13 @@ class Commits:
     note: str | None = None
 
 
-def commits_since(folder: Path, *, tip_ref: str = "HEAD", mark: str | None, since: datetime) -> Commits:
+def commits_since(git: Git, *, tip_ref: str = "HEAD", mark: str | None, since: datetime) -> Commits:
     """Those after `mark`; with no usable mark, those committed since `since`."""
-    try:
-        git = Repository.at(folder).git
-    except GitFailed as failure:
-        return Commits(None, NO_COMMITS, 0, failure.cause)
     if not (tip := git.commit(tip_ref)):
         if tip_ref != "HEAD" and git.commit("HEAD"):
-            raise GitFailed(f"{folder} has no branch {tip_ref}.", "Edit the automation and choose another.")
+            raise GitFailed(
+                f"{git.folder} has no branch {tip_ref}.", "Edit the automation and choose another."
+            )
         return Commits(None, NO_COMMITS, 0, "The repository has no commits yet.")
     if not mark:
         return _after_time(git, tip, since)

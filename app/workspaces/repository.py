@@ -1,49 +1,82 @@
 """Where a workspace's repository is, and what it holds."""
 
 import threading
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
+from app.system.cancellation import holding
+from app.workspaces.filters import with_safe_filters
 from app.workspaces.git import Git, GitFailed
 
-_locks: dict[Path, threading.Lock] = {}
+_locks: dict[tuple[Path, str], threading.Lock] = {}
+
+
+class NotARepository(GitFailed):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"{folder} is not a git repository.", "Run `git init` there, or choose another folder."
+        )
 
 
 @dataclass(frozen=True)
 class Repository:
+    # The top of the checkout. A bare repository has none, so this is the folder that was named.
     top: Path
     git_dir: Path
     # Objects, refs and configuration. It is `git_dir`, unless the checkout is itself a worktree.
     common_dir: Path
     # From `top` down to the workspace.
-    subfolder: Path
+    subfolder: Path = Path()
+    is_bare: bool = False
 
     @classmethod
     def at(cls, folder: Path) -> "Repository":
-        questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
+        git = Git(folder).using("safe.bareRepository=all")
+        questions = ("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir")
         try:
-            answers = Git(folder)("rev-parse", "--path-format=absolute", *questions)
+            git_dir, common, top, prefix = git(*questions, "--show-toplevel", "--show-prefix").split("\n", 3)
         except GitFailed as failure:
-            if "not a git repository" not in failure.cause:
+            if "not a git repository" in failure.cause:
+                raise NotARepository(folder) from None
+            if git.ask("rev-parse", "--is-bare-repository") != "true":
                 raise
-            fix = "Run `git init` there, or choose another folder."
-            raise GitFailed(f"{folder} is not a git repository.", fix) from None
-        return cls(*map(Path, answers.split("\n", 3)))
+            git_dir, common = git(*questions).split("\n")
+            return cls(folder.resolve(), Path(git_dir), Path(common), is_bare=True)
+        return cls(Path(top), Path(git_dir), Path(common), Path(prefix))
 
-    @property
+    @cached_property
     def git(self) -> Git:
-        return Git(self.top, {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.top})
+        work_tree = {} if self.is_bare else {"GIT_WORK_TREE": self.top}
+        git = Git(self.top, {"GIT_DIR": self.git_dir, **work_tree})
+        return with_safe_filters(git, checkout=self.top, git_dir=self.git_dir)
 
-    @property
-    def lock(self) -> threading.Lock:
-        """Git trips over a worktree that is half made or half removed, and two fetches over one ref."""
-        return _locks.setdefault(self.common_dir, threading.Lock())
+    def git_in(self, worktree: Path) -> Git:
+        """A git that reads a worktree's files through this repository, whatever its `.git` file says."""
+        return replace(self.git, folder=worktree).using(
+            "core.sparseCheckout=false", "core.bare=false", GIT_WORK_TREE=worktree
+        )
+
+    def lock(self, purpose: Literal["worktrees", "fetch", "branches"]) -> AbstractContextManager[None]:
+        """Git trips over a worktree that is half made or half removed, and two updates of one ref."""
+        return holding(_locks.setdefault((self.common_dir, purpose), threading.Lock()))
 
     def remote_for(self, branch: str) -> str | None:
         remotes = self.git("remote").splitlines()
+        if len(remotes) < 2:
+            return next(iter(remotes), None)
         choices = [self.git.ask("config", "--get", f"branch.{branch}.remote"), "origin"]
-        only = remotes[0] if len(remotes) == 1 else None
-        return next((choice for choice in choices if choice in remotes), only)
+        return next((choice for choice in choices if choice in remotes), None)
+
+    def checkout_of(self, branch: str) -> Path | None:
+        """The folder in which the branch is checked out, if there is one."""
+        for entry in self.git("worktree", "list", "--porcelain").split("\n\n"):
+            first, *facts = entry.splitlines()
+            if f"branch refs/heads/{branch}" in facts:
+                return Path(first.removeprefix("worktree "))
+        return None
 
 
 def is_repository(folder: Path) -> bool:
@@ -65,3 +98,11 @@ def branches(folder: Path) -> list[str]:
         "for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2)", "refs/heads"
     )
     return listing.split("\n") if listing else []
+
+
+def find_repository(folder: Path) -> Repository | None:
+    """None for a plain folder. A repository that git cannot read raises."""
+    try:
+        return Repository.at(folder)
+    except NotARepository:
+        return None

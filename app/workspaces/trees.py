@@ -1,20 +1,34 @@
-"""Records a checkout's files as a git tree, and compares two trees. The checkout's index is only read."""
+"""Compares, edits and merges git trees, without touching any checkout or its index."""
 
-import os
-import shutil
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from app.workspaces.git import Git, GitFailed
+from app.workspaces.repository import Repository
 
-DIFF = ("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+PATCH = (*DIFF, "--find-renames", "--patch", "--binary", "--full-index")
+APPLY = ("apply", "--whitespace=nowarn", "--no-ignore-whitespace")
+SUBMODULE_MODE = "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+class Difference(NamedTuple):
+    # None on the side where the path is absent.
+    before: Entry | None
+    after: Entry | None
 
 
 @dataclass(frozen=True)
-class Changes:
+class Patch:
     # For `git apply` at the top of the repository. Bytes, because files need not be UTF-8.
     patch: bytes = b""
     files: int = 0
@@ -25,83 +39,115 @@ class Changes:
         return bool(self.patch)
 
 
-def compare(git: Git, before: str, after: str, under: Path = Path()) -> Changes:
-    sides = (before, after, "--", str(under))
-    if not (patch := git.raw(*DIFF, "--patch", "--binary", "--full-index", *sides)):
-        return Changes()
-    rows = [line.split(b"\t") for line in git.raw(*DIFF, "--numstat", *sides).splitlines()]
+def differences(git: Git, before: str, after: str) -> dict[str, Difference]:
+    words = git.names(*DIFF, "-z", before, after) if before != after else []
+    found = {}
+    for facts, path in zip(words[::2], words[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = facts.removeprefix(":").split()
+        found[path] = Difference(_entry(old_mode, old_id), _entry(new_mode, new_id))
+    return found
+
+
+def count_lines(git: Git, before: str, after: str, patch: bytes) -> Patch:
+    rows = [
+        line.split(b"\t")
+        for line in git.raw(*DIFF, "--find-renames", "--numstat", before, after).splitlines()
+    ]
     # A binary file has dashes for its counts.
     insertions, deletions = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
-    return Changes(patch, len(rows), insertions, deletions)
+    return Patch(patch, len(rows), insertions, deletions)
+
+
+def sizes(git: Git, entries: Iterable[Entry]) -> dict[Entry, int]:
+    """In bytes. Submodules are left out."""
+    blobs = [entry for entry in entries if entry.mode != SUBMODULE_MODE]
+    listing = "".join(f"{entry.id}\n" for entry in blobs).encode()
+    answers = git("cat-file", "--batch-check=%(objectsize)", stdin=listing).splitlines() if blobs else []
+    return {entry: int(size) for entry, size in zip(blobs, answers, strict=True) if size.isdecimal()}
+
+
+def edited(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """The tree with these paths set, or removed where the entry is None."""
+    if not entries:
+        return tree
+    with temporary_index(git, tree) as git:
+        set_in_index(git, entries, id_length=len(tree))
+        return git("write-tree", "--missing-ok")
+
+
+def set_in_index(git: Git, entries: Mapping[str, Entry | None], *, id_length: int) -> None:
+    absent = Entry("0", "0" * id_length)
+    lines = (f"{' '.join(entry or absent)}\t{path}" for path, entry in entries.items())
+    git.for_each(lines, "update-index", "--add", "--replace", "-z", "--index-info")
+
+
+def patched(git: Git, tree: str, patch: bytes) -> str:
+    """The tree with a patch applied that was made against it."""
+    with temporary_index(git, tree) as git:
+        if patch:
+            git(*APPLY, "--cached", stdin=patch)
+        return git("write-tree", "--missing-ok")
+
+
+def merged_file(git: Git, *, ours: Entry, ancestor: Entry, theirs: Entry) -> Entry | None:
+    """None if the edits conflict, or the files are not text."""
+    if not all(entry.mode.startswith("100") for entry in (ours, ancestor, theirs)):
+        return None
+    with TemporaryDirectory(prefix="dawnrun-merge-") as folder:
+        files = [Path(folder, name) for name in ("ours", "ancestor", "theirs")]
+        for file, entry in zip(files, (ours, ancestor, theirs), strict=True):
+            git.write_to(file, "cat-file", "blob", entry.id)
+        if git.ask("merge-file", *map(str, files)) is None:
+            return None
+        mode = ours.mode if theirs.mode == ancestor.mode else theirs.mode
+        return Entry(mode, git("hash-object", "-w", "--no-filters", str(files[0])))
+
+
+class MergeConflict(GitFailed):
+    def __init__(self, paths: Iterable[str]) -> None:
+        super().__init__(f"The same lines have changed in {', '.join(sorted(paths))}.", "Merge them by hand.")
+
+
+def merged(git: Git, *, ours: str, ancestor: str, theirs: str) -> str:
+    """The tree `ours` with all that changed from `ancestor` to `theirs`."""
+    our_edits = differences(git, ancestor, ours)
+    entries, conflicts = {}, []
+    for path, (before, after) in differences(git, ancestor, theirs).items():
+        entries[path] = after
+        if path in our_edits and (mine := our_edits[path].after) != after:
+            entries[path] = (
+                mine and before and after and merged_file(git, ours=mine, ancestor=before, theirs=after)
+            )
+            if entries[path] is None:
+                conflicts.append(path)
+    tree = edited(git, ours, entries)
+    # A file of theirs in the place of a folder of ours, or the reverse, would replace it.
+    if conflicts := conflicts or list(differences(git, ours, tree).keys() - entries.keys()):
+        raise MergeConflict(conflicts)
+    return tree
 
 
 @contextmanager
-def temporary_index(git: Git) -> Iterator[Git]:
+def temporary_index(git: Git, tree: str | None = None) -> Iterator[Git]:
     with TemporaryDirectory(prefix="dawnrun-index-") as folder:
-        yield git.using(GIT_INDEX_FILE=Path(folder, "index"))
+        git = git.using(GIT_INDEX_FILE=Path(folder, "index"))
+        if tree:
+            git("read-tree", tree)
+        yield git
 
 
-def with_own_objects(git: Git, store: Path, *, borrowing: Path) -> Git:
+def with_own_objects(git: Git, store: Path, repository: Repository) -> Git:
     """What this git records goes to `store`, and leaves nothing in the user's repository."""
-    (store / "info").mkdir(parents=True)
-    (store / "info/alternates").write_bytes(bytes(borrowing))
+    (store / "info").mkdir(parents=True, exist_ok=True)
+    (store / "info/alternates").write_bytes(bytes(repository.common_dir / "objects"))
     return git.using(GIT_OBJECT_DIRECTORY=store)
 
 
-def untracked(git: Git, *, index: Path | None, head: str | None) -> set[str]:
-    with temporary_index(git.without_programs()) as git:
-        _seed(git, index, head)
-        return set(_untracked(git))
+@contextmanager
+def scratch_objects(repository: Repository) -> Iterator[Git]:
+    with TemporaryDirectory(prefix="dawnrun-objects-") as folder:
+        yield with_own_objects(repository.git, Path(folder), repository)
 
 
-def record(git: Git, *, index: Path | None, head: str | None, leaving_out: Container[str] = ()) -> str:
-    """The tree of all that is tracked or not ignored.
-
-    Not `git add`: that runs git inside nested repositories, under their own configuration.
-    """
-    with temporary_index(git.without_programs()) as git:
-        _seed(git, index, head)
-        _update(git, (name for name in _untracked(git) if name not in leaving_out), "--add", "--replace")
-        tags = {entry[2:]: entry[0] for entry in _list(git, "--cached", "-v")}
-        # A sparse checkout's absent files (S) are not deleted ones.
-        expected = [
-            name for name, tag in tags.items() if tag not in "Ss" or os.path.lexists(git.folder / name)
-        ]
-        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-            _update(git, [name for name in expected if tags[name] in "hSs"], flag)
-        _update(git, expected, "--add", "--remove")
-        return git("write-tree")
-
-
-def _seed(git: Git, index: Path | None, head: str | None) -> None:
-    """A copy of the real index knows of force-added files, and spares reading unchanged ones."""
-    copy = Path(git.variables["GIT_INDEX_FILE"])
-    if index and index.is_file():
-        # With its time, by which git knows which entries to distrust.
-        shutil.copy2(index, copy)
-        try:
-            git.raw("update-index", "--no-split-index")
-            return
-        except GitFailed:
-            copy.unlink()
-    git("read-tree", head or "--empty")
-
-
-def _untracked(git: Git) -> Iterator[str]:
-    for name in _list(git, "--others", "--exclude-standard"):
-        if not name.endswith("/"):
-            yield name
-            continue
-        # A new repository inside the checkout. Its files count; a link to its commit would lose them.
-        inner = replace(git, folder=git.folder / name).using(GIT_WORK_TREE=git.folder / name)
-        with temporary_index(inner) as inner:
-            yield from (name + file for file in _untracked(inner))
-
-
-def _list(git: Git, *options: str) -> list[str]:
-    return git("ls-files", "-z", *options).split("\0")[:-1]
-
-
-def _update(git: Git, names: Iterable[str], *options: str) -> None:
-    if listing := "".join(f"{name}\0" for name in names):
-        git("update-index", *options, "-z", "--stdin", stdin=os.fsencode(listing))
+def _entry(mode: str, object_id: str) -> Entry | None:
+    return Entry(mode, object_id) if int(mode) else None

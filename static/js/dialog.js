@@ -1,4 +1,4 @@
-// The automation dialog. What the user types is never redrawn: fields are only shown and hidden.
+// The automation dialog. What the user types is never redrawn: fields are only shown, hidden and moved.
 import { $, $$, on } from "./dom.js";
 
 /** Resolves, when the dialog closes, with where saving leads, or null if it was cancelled. */
@@ -29,7 +29,25 @@ function showWhatApplies(form) {
   for (const element of $$("[data-when]", form)) {
     element.hidden = !element.dataset.when.split(" | ").some((side) => side.split(" ").every(holds));
   }
+  const slot = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-slot" : "#commands-in-advanced");
+  if ($("#commands").parentElement !== slot) slot.append($("#commands"));
 }
+
+/** Fill in the detected commands: on request, or where a field still holds what was last filled in. */
+function useDetected(form, { always = false } = {}) {
+  const found = Object.entries(JSON.parse($("[data-found]", form)?.dataset.found ?? "{}"));
+  for (const [name, command] of found) {
+    const [field, filled] = [form.elements[name], form.elements[`detected.${name}`]];
+    if (!always && field.value !== filled?.value) continue;
+    field.value = command;
+    if (filled) filled.value = command;
+  }
+  const button = $("[data-uses-found]", form);
+  if (button) button.hidden = found.every(([name, command]) => form.elements[name].value === command);
+  showWhatApplies(form);
+}
+
+on("click", "[data-uses-found]", (button) => useDetected(button.form, { always: true }));
 
 /** Show the events that polling or GitHub's catalog offers, and add the ticked ones' filters to `data`. */
 function offerEvents(form, data) {
@@ -56,7 +74,8 @@ on("click", "[data-asks]", (button) => ask(button.dataset.asks));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
-  showWhatApplies(form);
+  useDetected(form);
+  if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) ask("ask-commands");
   if (target.name === "cloud") askGitHub(form);
   if (target.name === "cloud.repository") ask("ask-catalog");
   if (target.matches("textarea, [name=name], :is(#advanced, #cloud, #events) *")) return;
@@ -69,7 +88,7 @@ on("input", "#automation-form", (form, { target }) => {
 document.addEventListener("htmx:finally:request", () => {
   const form = $("#automation-form");
   if (!form) return;
-  showWhatApplies(form);
+  useDetected(form);
   $("#save").disabled = Boolean($("[data-blocks-saving]", form));
 });
 

@@ -40,7 +40,7 @@ function markRead() {
 function connect() {
   const run = $("#run")?.dataset.run;
   stream?.close();
-  stream = new EventSource(run ? `/stream?run=${run}` : "/stream");
+  stream = new EventSource(`/stream?${new URLSearchParams({ topics: view.dataset.live, ...(run && { run }) })}`);
   stream.onopen = () => {
     document.body.classList.remove("disconnected");
     refreshAll();
@@ -48,9 +48,9 @@ function connect() {
   stream.onerror = () => document.body.classList.add("disconnected");
   stream.onmessage = ({ data }) => {
     const topics = data.split(" ");
-    const inSession = topics.filter((topic) => topic.startsWith("session:"));
-    if (inSession.length) refreshSession();
-    if (inSession.length < topics.length) refreshFrame();
+    if (topics.some((topic) => topic.startsWith("session:"))) refreshSession();
+    // A topic with a colon is about one run or automation, and the frame shows them all.
+    if (topics.some((topic) => !topic.includes(":"))) refreshFrame();
     if (view.dataset.live.split(" ").some((topic) => topics.includes(topic))) refreshView();
   };
 }

@@ -2,12 +2,14 @@ import shlex
 
 import pytest
 
-from app.agents.catalog import Choice, ask_choices, list_agents, runner_for
+from app.agents.acp.choices import Choice
+from app.agents.catalog import ask_choices, list_agents, runner_for
 from app.core.permissions.actions import ActionKind, Permission
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
 from tests.support import fake_agent
-from tests.support.model_server import ModelServer, Say
+from tests.support.model_server import ModelServer
+from tests.support.model_steps import Say
 from tests.support.real_agents import shell
 from tests.support.watcher import Watcher, launch_in
 

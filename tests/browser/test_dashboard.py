@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import card, choose_action, fill_dialog
 from tests.support.fake_agent import script
-from tests.support.model_server import Fail, ModelServer, Say
+from tests.support.model_server import ModelServer
+from tests.support.model_steps import Fail, Say
 from tests.support.receiver import Receiver
 
 

@@ -80,7 +80,7 @@ def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, 
     eventually((tmp_path / "waiting").exists)
     with gone(repo):
         (tmp_path / "go").touch()
-        assert str(dawnrun.ctx.folder.run(run.id).worktree) in dawnrun.finish(run).message
+        assert str(dawnrun.worktree(run)) in dawnrun.finish(run).message
         housekeeping.clean_up(dawnrun.ctx)
         assert dawnrun.change(run) is None
 
@@ -127,7 +127,7 @@ def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, mon
     housekeeping.clean_up(dawnrun.ctx)
 
     assert dawnrun.change(run).state is ChangeState.DISCARDED
-    assert not dawnrun.ctx.folder.run(run.id).worktree.exists()
+    assert not dawnrun.worktree(run).exists()
 
 
 def test_an_agent_that_is_uninstalled_fails_its_runs_by_name_until_it_is_back(api, tmp_path):

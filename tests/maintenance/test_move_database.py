@@ -7,7 +7,7 @@ from sqlmodel import SQLModel, select
 from app.automations import editing, preferences
 from app.cli.terminal import Exit
 from app.context import open_context
-from app.maintenance import housekeeping
+from app.maintenance.backup import back_up
 from app.server import only_server
 from app.system.settings import Settings, load_settings
 from tests.support.fake_agent import script
@@ -53,7 +53,7 @@ def test_a_data_folder_moves_whole_and_a_backup_brings_it_back(
     (tmp_path / "restored").mkdir()
     with open_context(load_settings(settings.home), dawnrun.clock) as moved:
         assert moved.db.engine.name == "postgresql" and contents(moved) == before
-        housekeeping.back_up(moved, tmp_path / "restored" / "dawnrun.db")
+        back_up(moved, tmp_path / "restored" / "dawnrun.db")
         assert Harness(moved).create().id == deleted.id + 1
         assert Harness(moved).run_now(Harness(moved).create()).status == "completed"
     with open_context(Settings(home=tmp_path / "restored"), dawnrun.clock) as restored:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from app.automations import notes, preferences
 from app.context import open_context
-from app.maintenance import housekeeping
+from app.maintenance.backup import back_up
 from app.system.settings import load_settings
 from tests.release.promises import RELEASES, command_line, everything_stored, setting_names
 from tests.support import fake_agent
@@ -60,7 +60,7 @@ def record(scratch, release):
     with open_context(settings, FakeClock()) as ctx:
         live_a_little(Harness(ctx), make_repository(scratch / "project"))
         (release / "data").mkdir(parents=True)
-        housekeeping.back_up(ctx, release / "data/dawnrun.db")
+        back_up(ctx, release / "data/dawnrun.db")
         shutil.copy(home / "config.toml", release / "data")
         with serving(ctx) as api:
             promised = {

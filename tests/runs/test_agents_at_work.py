@@ -119,7 +119,7 @@ def test_a_run_that_is_stopped_before_it_starts_never_does(dawnrun, tmp_path):
     run = queue.run_now(dawnrun.ctx, dawnrun.create(f"touch {tmp_path}/ran").id).run
 
     assert targets.stop(dawnrun.ctx, run.id).status == "cancelled"
-    assert queue.take(dawnrun.ctx, run.id) is None
+    assert dawnrun.host.start(run.id) is None
 
 
 def test_an_agent_that_vanishes_fails_with_its_diagnostics_kept(dawnrun):
@@ -178,7 +178,7 @@ class TestRetries:
             clock.stay_awake(seconds=wait)
 
         assert dawnrun.finish(run).reason in ("agent_error", "agent_unavailable")
-        assert len(dawnrun.blocks(run, "prompt")) == 3
+        assert dawnrun.text(run, "notice").count("Trying again") == 2
         assert len(dawnrun.runs()) == 1
 
     def test_an_agent_that_comes_back_completes_the_same_run(self, dawnrun, clock):

@@ -195,7 +195,7 @@ class TestPolicy:
         write_policy(dawnrun, policy)
 
         run = dawnrun.run_next_slot(automation)
-        assert (run.reason, dawnrun.blocks(run, "prompt")) == ("policy", [])
+        assert (run.reason, dawnrun.blocks(run, "message")) == ("policy", [])
 
     def test_the_built_in_agents_default_model_is_judged_by_its_name(self, dawnrun):
         with ModelServer() as model:

@@ -127,7 +127,7 @@ class TestCheck:
 
         run = dawnrun.run_now(dawnrun.create("Fix it", check_command=check, **fields))
 
-        assert (run.status, run.checked, run.output) == ("completed", True, "Now fixed.")
+        assert (run.status, run.checked, run.output) == ("completed", True, "OK\n\nNow fixed.")
         assert [block.data["exit_code"] for block in dawnrun.blocks(run, "exit")] == [1, 0]
 
     def test_repairs_are_bounded(self, dawnrun):

@@ -9,6 +9,7 @@ from app.core.problems import Conflict
 from app.maintenance import housekeeping
 from app.runs import inbox
 from app.runs.review import actions as review
+from app.runs.review import changes
 from tests.support.fake_agent import script
 from tests.support.repositories import add_remote, clone, commit, git
 from tests.support.waiting import eventually
@@ -55,7 +56,7 @@ def test_the_users_checkout_index_and_head_are_untouched(dawnrun, in_worktree, r
 
     assert run.status == "completed", run.output
     assert git(repo, "status", "--porcelain=v2", "--branch") == before
-    patch = review.patch_of(dawnrun.ctx, run.id).decode()
+    patch = changes.patch_of(dawnrun.ctx, run.id).decode()
     assert "+fixed" in patch and "+more" in patch and "mine" not in patch
 
 
@@ -72,7 +73,7 @@ def test_a_run_starts_at_the_remotes_tip_or_says_that_the_base_may_be_stale(
     assert run.base_commit == run.output.strip() == tip
 
     (tmp_path / "remote.git").rename(tmp_path / "gone.git")
-    assert "may be stale" in dawnrun.text(dawnrun.run_now(automation), "notice")
+    assert [warning.kind for warning in dawnrun.run_now(automation).warnings] == ["stale_base"]
 
 
 def test_a_failed_setup_keeps_its_output_and_starts_no_agent(dawnrun, in_worktree, repo):
@@ -102,7 +103,7 @@ def test_new_files_from_setup_and_check_stay_out_of_the_change_unless_the_agent_
 
     assert dawnrun.change(run).files == 2
     assert git(repo, "diff", "--name-only", "HEAD", branch).split() == ["fix.txt", "lock"]
-    assert list(dawnrun.ctx.folder.run(run.id).worktree.parent.glob("worktree*")) == []
+    assert not dawnrun.worktree(run).parent.exists()
 
 
 def test_later_nights_are_skipped_while_a_change_awaits_review(dawnrun, in_worktree):
@@ -142,7 +143,7 @@ def test_a_conflict_is_refused_cleanly_and_the_change_can_still_be_kept(dawnrun,
 @pytest.mark.parametrize("accept", [review.apply, review.keep_as_branch])
 def test_work_that_the_diff_lacks_is_shown_before_the_worktree_goes(dawnrun, in_worktree, repo, accept):
     run = dawnrun.run_now(in_worktree(check_command="true"))
-    (dawnrun.ctx.folder.run(run.id).worktree / "later.txt").write_text("later\n")
+    (dawnrun.worktree(run) / "later.txt").write_text("later\n")
 
     with pytest.raises(Conflict, match="Review the new diff"):
         accept(dawnrun.ctx, run.id)
@@ -203,7 +204,7 @@ class TestFollowUps:
         assert run.session_id == after.session_id
         assert json.loads(dawnrun.blocks(run, "message")[-1].text)["loaded"]
         assert (after.status, after.output, after.finished_at) == ("completed", "First.", run.finished_at)
-        assert (dawnrun.change(run).files, after.checked) == (2, False)
+        assert (dawnrun.change(run).files, after.checked) == (2, True)
         assert dawnrun.automation(automation) == before
 
     def test_it_has_the_runs_permissions_and_not_todays(self, dawnrun, repo):

@@ -6,6 +6,7 @@ from app.runs import queue
 from app.runs.execution.transcript import Transcript
 from app.store import history, runs, sessions
 from app.store.history import RunFilter
+from app.store.signals import run_topic
 from app.store.tables import SessionEvent
 
 pytestmark = pytest.mark.both_databases
@@ -33,14 +34,14 @@ def test_a_cancelled_run_stays_cancelled_when_its_runner_exits_late(dawnrun, ctx
 
 def test_a_signal_follows_a_commit_and_never_a_rollback(ctx, run, clock):
     heard = []
-    with ctx.db.signals.heard_by(heard.append):
+    with ctx.db.signals.heard_by(heard.append, on={run_topic(run.id)}):
         with pytest.raises(ZeroDivisionError), ctx.db.write() as tx:
             runs.move(tx, run.id, Status.FAILED, now=clock.now()) / 0
-        assert not any("runs" in topics and "queue" not in topics for topics in heard)
+        assert heard == []
         with ctx.db.write() as tx:
             assert runs.move(tx, run.id, Status.RUNNING, now=clock.now())
 
-    assert {"runs"} in heard
+    assert heard == [{run_topic(run.id)}]
 
 
 def test_history_filters_by_status_and_by_name_taken_as_text(dawnrun, ctx):

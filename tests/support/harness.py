@@ -6,7 +6,8 @@ from app.automations import editing, targets
 from app.core.definition import Definition
 from app.maintenance import recovery
 from app.runs import approvals, queue
-from app.scheduler.local_host import LocalHost
+from app.runs.executor import Executor
+from app.runs.review import worktrees
 from app.scheduler.tick import Ticker
 from app.store import runs, sessions
 from app.store.tables import Activity, Change, Run
@@ -21,7 +22,7 @@ class Harness:
     def restart(self):
         """As after a start of the server."""
         recovery.recover(self.ctx)
-        self.host = LocalHost(self.ctx, on_free=lambda: None)
+        self.host = Executor(self.ctx)
         self.ticker = Ticker(self.ctx, self.host)
 
     def create(self, prompt="echo done", **fields):
@@ -86,6 +87,13 @@ class Harness:
 
     def change(self, run):
         return next(iter(self.all(Change, Change.run_id == run.id)), None)
+
+    def worktree(self, run):
+        return worktrees.path_of(self.ctx, self.run(run))
+
+    def warnings(self, run):
+        """Each warning's message, by its kind."""
+        return {str(warning.kind): warning.message for warning in self.run(run).warnings or ()}
 
     def activity(self, run):
         return self.all(Activity, Activity.run_id == run.id)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import Call
+from app.agents.acp.calls import Call
 from tests.support.needs import need
 
 PROJECT = Path(__file__).parents[2]

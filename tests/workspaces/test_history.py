@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from app.core.statuses import RunFailed
+from app.workspaces.git import Git
 from app.workspaces.history import commits_since
 from tests.support.repositories import commit, git, make_repository
 
@@ -20,7 +21,7 @@ def add(repo, name, at=NEW):
 
 
 def look(repo, mark=None):
-    commits = commits_since(repo, tip_ref="HEAD", mark=mark, since=SINCE)
+    commits = commits_since(Git(repo), tip_ref="HEAD", mark=mark, since=SINCE)
     subjects = sorted(git(repo, "log", "--format=%s", *commits.range.split()).split())
     assert commits.count == len(subjects)
     return commits, subjects
@@ -92,16 +93,14 @@ def test_a_pruned_mark_falls_back_to_the_date(repo):
     assert "no longer" in commits.note
 
 
-def test_an_empty_repository_and_a_plain_folder_have_no_commits(repo, tmp_path):
+def test_an_empty_repository_has_no_commits(repo):
     empty, subjects = look(repo)
-    plain = commits_since(tmp_path, tip_ref="HEAD", mark=None, since=SINCE)
 
-    assert (empty.tip, subjects, plain.tip, plain.count) == (None, [], None, 0)
-    assert "not a git repository" in plain.note
+    assert (empty.tip, empty.count, subjects) == (None, 0, [])
 
 
 def test_a_missing_branch_is_an_error_and_not_a_quiet_day(repo):
     add(repo, "a")
 
     with pytest.raises(RunFailed, match="no branch gone"):
-        commits_since(repo, tip_ref="gone", mark=None, since=SINCE)
+        commits_since(Git(repo), tip_ref="gone", mark=None, since=SINCE)

@@ -7,10 +7,12 @@ from dataclasses import replace
 import pytest
 
 from app.core.problems import Conflict
-from app.core.statuses import RunFailed
 from app.system.sandbox.sandbox import sandbox_status
+from app.workspaces import branches
+from app.workspaces.applying import apply_patch
 from app.workspaces.base import fetch_base
-from app.workspaces.snapshots import apply_patch
+from app.workspaces.git import GitFailed
+from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree
 from tests.support.needs import need
 from tests.support.repositories import ENVIRONMENT, add_remote, commit, git, make_repository
@@ -21,9 +23,32 @@ LINES = "".join(f"{number}\n" for number in range(1, 10))
 @pytest.fixture
 def start(repo, tmp_path):
     def start(name="1", workspace=repo):
-        return Worktree(workspace, tmp_path / "data/trees" / name, fetch_base(repo, "main").commit).create()
+        repository = Repository.at(workspace)
+        base = fetch_base(repository, "main").commit
+        worktree = Worktree(repository, tmp_path / "data/trees" / name, base, tmp_path / "left-out")
+        worktree.create()
+        return worktree
 
     return start
+
+
+def change_of(worktree):
+    worktree.tracker.collect()
+    return worktree.tracker.patch()
+
+
+def apply(worktree):
+    apply_patch(worktree.repository, worktree.base_commit, change_of(worktree).patch)
+
+
+def keep(worktree, name, message):
+    repository, base, patch = worktree.repository, worktree.base_commit, change_of(worktree).patch
+    return branches.keep_as_branch(repository, base, patch, head=worktree.head(), name=name, message=message)
+
+
+def push(worktree, branch):
+    upstream = branches.published_base(worktree.repository, "main", worktree.base_commit)
+    branches.push(worktree.repository, upstream.remote, branch)
 
 
 def contents(folder):
@@ -47,7 +72,7 @@ def test_every_kind_of_change_survives_being_applied(repo, start):
     commit(repo, ".gitignore", "*.log\n")
     worktree = start()
     tree = worktree.path
-    assert not worktree.changes()
+    assert not change_of(worktree)
 
     commit(tree, "committed")
     (tree / "gone").unlink()
@@ -67,7 +92,7 @@ def test_every_kind_of_change_survives_being_applied(repo, start):
     expected, index = contents(tree), (repo / ".git/index").read_bytes()
     (tree / "ignored.log").touch()
 
-    apply_patch(repo, worktree.changes().patch)
+    apply(worktree)
 
     assert contents(repo) == expected
     assert (repo / ".git/index").read_bytes() == index
@@ -78,7 +103,7 @@ def test_changes_are_counted(start):
     (worktree.path / "README.md").write_text("one\ntwo\n")
     (worktree.path / "image").write_bytes(b"\0\1")
 
-    changes = worktree.changes()
+    changes = change_of(worktree)
 
     assert (changes.files, changes.insertions, changes.deletions) == (2, 2, 1)
 
@@ -89,7 +114,7 @@ def test_applying_merges_with_the_users_nearby_edit(repo, start):
     (worktree.path / "lines").write_text(LINES.replace("4", "four"))
     (repo / "lines").write_text(LINES.replace("6", "six"))
 
-    apply_patch(repo, worktree.changes().patch)
+    apply(worktree)
 
     assert (repo / "lines").read_text() == LINES.replace("4", "four").replace("6", "six")
 
@@ -108,7 +133,7 @@ def test_a_conflict_applies_nothing(repo, start, agents, users, ignored):
     before = users_state(repo)
 
     with pytest.raises(Conflict, match="nothing was applied"):
-        apply_patch(repo, worktree.changes().patch)
+        apply(worktree)
 
     assert users_state(repo) == before
 
@@ -124,7 +149,7 @@ def test_a_checkout_in_the_middle_of_a_rebase_is_never_touched(repo, start):
 
     worktree = start()
     (worktree.path / "fix").touch()
-    branch = worktree.keep_as_branch("fix", "Fix it")
+    branch = keep(worktree, "fix", "Fix it")
     worktree.remove()
 
     assert users_state(repo) == before
@@ -138,8 +163,8 @@ def test_a_branch_keeps_the_agents_commits_and_needs_no_identity(repo, start, tm
     git(worktree.path, "-c", "commit.gpgSign=false", "commit", "--allow-empty", "-m", "Its own")
     (worktree.path / "loose").touch()
 
-    branch = worktree.keep_as_branch("dawnrun/fix", "The rest")
-    worktree.push(branch)
+    branch = keep(worktree, "dawnrun/fix", "The rest")
+    push(worktree, branch)
 
     log = git(remote, "log", "--format=%an: %s", "main..dawnrun/fix")
     assert log.splitlines() == ["Dawnrun: The rest", "Test: Its own"]
@@ -149,7 +174,7 @@ def test_a_branch_gets_a_name_that_is_valid_and_free(start):
     worktree = start()
     wanted = ["a/fix", "a/fix", "a", "main/x", "--Fix: the..tests?", "", "HEAD"]
 
-    names = [worktree.keep_as_branch(name, "Keep") for name in wanted]
+    names = [keep(worktree, name, "Keep") for name in wanted]
 
     assert names == ["a/fix", "a/fix-2", "a-2", "main-x", "Fix-the-tests", "dawnrun", "HEAD-2"]
 
@@ -164,14 +189,14 @@ def test_large_files_are_checked_out_and_pushed_whole(repo, start, tmp_path):
     assert (worktree.path / "model.bin").read_text() == "old\n"
     (worktree.path / "model.bin").write_text("new\n")
 
-    worktree.push(worktree.keep_as_branch("fix", "Fix"))
+    push(worktree, keep(worktree, "fix", "Fix"))
 
     assert {file.read_text() for file in remote.glob("lfs/objects/*/*/*")} == {"old\n", "new\n"}
 
 
 def test_pushing_needs_a_remote(start):
     with pytest.raises(Conflict, match="no remote"):
-        start().push("main")
+        push(start(), "main")
 
 
 def test_a_workspace_in_a_subfolder_starts_there_and_applies_from_there(repo, start):
@@ -180,7 +205,7 @@ def test_a_workspace_in_a_subfolder_starts_there_and_applies_from_there(repo, st
     (worktree.cwd / "new").touch()
     (worktree.path / "above").touch()
 
-    apply_patch(repo / "site", worktree.changes().patch)
+    apply(worktree)
 
     assert worktree.cwd == worktree.path / "site"
     assert contents(repo) == contents(worktree.path)
@@ -194,7 +219,7 @@ def test_a_sparse_checkout_gets_a_whole_worktree(repo, start):
     worktree = start()
 
     assert (worktree.path / "out/b").exists()
-    assert not worktree.changes()
+    assert not change_of(worktree)
 
 
 def test_removing_forgets_only_this_worktree(repo, start, tmp_path):
@@ -210,8 +235,8 @@ def test_removing_forgets_only_this_worktree(repo, start, tmp_path):
     assert [folder.name for folder in (repo / ".git/worktrees").iterdir()] == ["1"]
     assert "unplugged" in git(repo, "worktree", "list")
     assert not worktree.path.exists()
-    with pytest.raises(RunFailed, match="has gone"):
-        worktree.changes()
+    with pytest.raises(GitFailed, match="has gone"):
+        change_of(worktree)
 
 
 def test_a_worktree_can_be_removed_after_its_repository(repo, start):
@@ -229,7 +254,7 @@ def test_many_runs_share_one_repository(repo, start, tmp_path):
     def run(name):
         worktree = start(name)
         (worktree.path / name).touch()
-        branch = worktree.keep_as_branch("fix", "Fix")
+        branch = keep(worktree, "fix", "Fix")
         worktree.remove()
         return git(repo, "diff", "--name-only", "main", branch)
 
@@ -257,8 +282,8 @@ def test_nothing_in_the_worktree_or_the_hooks_is_executed(repo, start, tmp_path)
     (worktree.path / ".git").write_text(f"gitdir: {decoy}/.git\n")
     (repo / ".git/worktrees/1/commondir").write_text(f"{decoy}/.git\n")
 
-    apply_patch(repo, worktree.changes().patch)
-    worktree.push(worktree.keep_as_branch("fix", "Fix"))
+    apply(worktree)
+    push(worktree, keep(worktree, "fix", "Fix"))
     worktree.remove()
 
     assert (repo / "README.md").read_text() == "changed\n"
@@ -279,4 +304,4 @@ def test_in_its_sandbox_an_agent_can_commit_and_no_more(repo, start, tmp_path, m
     done = subprocess.run(argv, env=ENVIRONMENT, capture_output=True, text=True)
 
     assert done.stdout == ("Mine\n" if may_edit else "Start the project\n")
-    assert worktree.changes().files == int(may_edit)
+    assert change_of(worktree).files == int(may_edit)

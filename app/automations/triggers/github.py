@@ -1,17 +1,51 @@
 """Starts and stops the polling of repositories for automations with a GitHub trigger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 
 from sqlmodel import Session, col, delete
 
 from app.automations.triggers.event_queue import drop_waiting
+from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
+from app.core.github.trigger import GitHubTrigger
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
+from app.core.triggers import Trigger
 from app.store import github, preferences
 from app.store.tables import Automation, Watch
+
+
+class GitHubEvents(TriggerKind):
+    def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
+        if isinstance(trigger, GitHubTrigger):
+            trigger.require_pollable()
+        return trigger
+
+    def follow_edit(
+        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
+    ) -> bool:
+        repository = automation.definition.polled_repository
+        if repository == (before.polled_repository if before else None):
+            watch = tx.get(Watch, automation.id) if repository else None
+            if not (watch and before and before.trigger != automation.definition.trigger):
+                return False
+            # The poll that clears this also looks again at whether the trigger can work.
+            watch.problem = "The repository has not been read since the trigger was changed."
+            return True
+        drop_waiting(tx, automation, now=now)
+        tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
+        if repository:
+            tx.add(Watch(automation_id=automation.id))
+        return repository is not None
+
+    def start(self, ctx: Context, automation_id: int) -> None:
+        # The first poll finds the present, from which on events count.
+        poll_now(ctx, [automation_id])
+
+    def background_task(self, ctx: Context) -> Callable[[], float]:
+        return partial(poll_when_due, ctx, Throttle(ctx.clock.awake))
 
 
 def poll_when_due(ctx: Context, throttle: Throttle) -> float:
@@ -28,20 +62,3 @@ def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:
     from app.automations.triggers import github_polling
 
     return github_polling.poll_each(ctx, automation_ids)
-
-
-def follow_edit(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> bool:
-    """Return True if there is a new trigger, whose first poll should mark the present at once."""
-    repository = automation.definition.polled_repository
-    if repository == (before.polled_repository if before else None):
-        watch = tx.get(Watch, automation.id) if repository else None
-        if not (watch and before and before.trigger != automation.definition.trigger):
-            return False
-        # The poll that clears this also looks again at whether the trigger can work.
-        watch.problem = "The repository has not been read since the trigger was changed."
-        return True
-    drop_waiting(tx, automation, now=now)
-    tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
-    if repository:
-        tx.add(Watch(automation_id=automation.id))
-    return repository is not None

@@ -16,7 +16,6 @@ from app.github.errors import SIGN_IN, RateLimited
 from app.github.polling import poll
 from app.github.repositories import why_writers_are_unknown
 from app.outbox import own_changes
-from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Watch
 
 POLLING_SLOWLY = (
@@ -70,8 +69,6 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
         watch, latest = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
         # If another server polled or the automation was edited meanwhile, the next poll reads these events.
         if watch and latest and (watch.cursor, latest.revision) == (seen.cursor, automation.revision):
-            if warning != watch.problem:
-                announce(tx, AUTOMATIONS)
             watch.cursor, watch.problem = polled.cursor.model_dump(mode="json"), warning
             event_queue.enqueue(tx, latest, polled.events, now=ctx.clock.now())
 
@@ -80,4 +77,3 @@ def _record_problem(ctx: Context, automation_ids: Sequence[int], problem: Proble
     with ctx.db.write() as tx:
         for watch in filter(None, (tx.get(Watch, each) for each in automation_ids)):
             watch.problem = f"Events cannot be read. {problem}"
-        announce(tx, AUTOMATIONS)

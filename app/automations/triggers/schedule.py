@@ -8,15 +8,26 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, select, update
 
+from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core import slots
 from app.core.definition import Definition
 from app.core.statuses import Status
+from app.core.triggers import CronSchedule, Trigger
 from app.store import automations, preferences, runs
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Run, read_definition
 
 log = logging.getLogger(__name__)
+
+
+class Schedules(TriggerKind):
+    """The scheduler's tick calls the rest of this module, since it must also notice sleep and a new zone."""
+
+    def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
+        if isinstance(trigger, CronSchedule) and trigger.zone is None:
+            return trigger.model_copy(update={"zone": ctx.clock.zone().key})
+        return trigger
 
 
 def next_due_time(ctx: Context) -> datetime | None:
@@ -48,8 +59,7 @@ def follow_zone(ctx: Context) -> None:
                     )
                 automation.followed_zone = zone.key
             except Exception:
-                _set_aside(tx, automation.id)
-            announce(tx, AUTOMATIONS)
+                _pause_unreadable(tx, automation.id)
 
 
 def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
@@ -69,7 +79,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
             )
             next_run_at = slots.next_due(definition, after=now, machine_zone=zone)
         except Exception:
-            _set_aside(tx, automation_id)
+            _pause_unreadable(tx, automation_id)
             continue
         rows += (_row(slot, automation_id, definition, config, now) for slot in found)
         if slots.has_ended(definition, now=now):
@@ -79,6 +89,8 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
             moves.append({"automation_id": automation_id, "next_run_at": next_run_at})
     runs.add_slots(tx, rows)
     if moves:
+        # Past the session, for speed, so the store does not see it.
+        announce(tx, AUTOMATIONS)
         tx.connection().execute(
             update(Automation).where(col(Automation.id) == bindparam("automation_id")), moves
         )
@@ -96,9 +108,8 @@ def _row(
     }
 
 
-def _set_aside(tx: Session, automation_id: int) -> None:
+def _pause_unreadable(tx: Session, automation_id: int) -> None:
     log.exception("Automation %s cannot be scheduled.", automation_id)
     automation = automations.get(tx, automation_id)
     automation.next_run_at = automation.followed_zone = None
     automation.paused_because = "Its schedule cannot be read. Save it again; failing that, delete it."
-    announce(tx, AUTOMATIONS)

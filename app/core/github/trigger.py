@@ -1,7 +1,7 @@
 """A trigger that activity in a GitHub repository fires."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pathspec import GitIgnoreSpec
 from pydantic import Field, ValidationInfo, field_validator
@@ -56,6 +56,7 @@ class GitHubTrigger(StrictModel):
     An empty filter lets everything through, and a filter narrows only the events that take it.
     """
 
+    label: ClassVar[str] = "Repository event"
     kind: Literal["github"] = "github"
     repository: Repository
     events: Phrases

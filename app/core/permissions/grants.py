@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.permissions.commands.parts import Part, Unparsable
@@ -13,6 +13,7 @@ from app.core.permissions.commands.shell import parse
 from app.core.permissions.paths import Resolve, expand_home, host_of, normalize, resolve_path
 
 AllowList = Literal["allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts"]
+ALLOW_LISTS: tuple[AllowList, ...] = get_args(AllowList)
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,12 @@ def _is_cd_into_workspace(part: Part, workspace: Path) -> bool:
 def _grant(field: AllowList, names: Iterable[str | None]) -> Grant | None:
     patterns = tuple(dict.fromkeys(escape(name) for name in names if name))
     return Grant(field, patterns) if patterns else None
+
+
+def patterns_to_run(command: str) -> tuple[str, ...]:
+    """Patterns that allow each part of a command, also with more arguments."""
+    try:
+        sources = [escape(part.source) for part in parse(command)]
+    except Unparsable:
+        return ()
+    return tuple(pattern for source in sources for pattern in (source, f"{source} *"))

@@ -1,83 +1,56 @@
-"""An agent's turns: what it is sent, what it reports, and what counts as an answer."""
+"""Takes an agent's turns: starts it, sends the prompt, records what it reports, and reads its answer."""
 
-from contextlib import ExitStack
+from dataclasses import replace
 
 from app.agents.catalog import runner_for
 from app.agents.runner import Conversation, Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.excerpt import OUTPUT_CHARACTERS
-from app.core.permissions.actions import RUN_TOOLS_SERVER, Action
-from app.core.session import Plan, Report, Spend, Text, ToolCall
-from app.core.statuses import Reason, RunFailed
-from app.core.text import shorten
-from app.runs.execution import admission, budgets, commands, launch_options
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
+from app.core.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
+from app.core.statuses import RunFailed
+from app.runs.execution import budgets, commands, policy_checks
 from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 
 
 class AgentSession:
-    """The Supervisor that a runner reports to."""
+    """The Supervisor that a runner reports to.
 
-    def __init__(self, run: LiveRun, directory: WorkingDirectory, launch: Launch, opened: ExitStack) -> None:
+    The agent's processes end with each turn, so that nothing of theirs can write while the change is
+    collected and checked. A later turn loads the conversation again.
+    """
+
+    def __init__(self, run: LiveRun, directory: WorkingDirectory, launch: Launch) -> None:
         self.halt = run.halt
-        self._run, self._directory, self._launch, self._opened = run, directory, launch, opened
-        self._authorizer = Authorizer(run, directory.cwd)
+        self.authorizer = Authorizer(run, directory.cwd)
+        self.over_budget: RunFailed | None = None
+        self.has_acted = self.was_refused = False
+        # How the calls ended that were not to Dawnrun's own tools.
+        self.call_endings: set[ToolStatus] = set()
+        self.edited_paths: set[str] = set()
+        self._run, self._directory, self._launch = run, directory, launch
         self._is_script = run.definition.agent == SCRIPT_AGENT
-        self._conversation: Conversation | None = None
-        self._acted = self._refused_this_turn = False
         # Its messages since it last used a tool that is not Dawnrun's own.
         self._said = ""
         self._listed: set[tuple[str, str]] = set()
-        self._over_budget: RunFailed | None = None
 
-    def start(self) -> None:
-        run, definition = self._run, self._run.definition
-        run.begin()
+    def converse(self, prompt: str, context: str = "", *, resume: str | None) -> str:
+        """One turn, from the start of the agent to its end. Returns its answer."""
+        run = self._run
         if self._is_script:
-            commands.require_policy_allows(run, "script", definition.prompt, self._directory)
-        runner = runner_for(definition.agent or "", run.ctx.settings)
-        self._conversation = conversation = self._opened.enter_context(runner.open(self._launch, self))
-        if self._is_script:
-            return
-        if conversation.model != definition.model or definition.model is None:
-            admission.require_model(run, conversation.model or definition.model)
-        run.transcript.activity(
-            "model", conversation.model or "unknown", detail=f"Used by {definition.agent}."
-        )
-        run.remember(session_id=conversation.session_id)
-
-    def take_turn(self, prompt: str, context: str = "") -> None:
-        run, transcript = self._run, self._run.transcript
-        assert self._conversation
-        if self._over_budget:
-            raise self._over_budget
-        self._refused_this_turn = False
+            commands.require_policy_allows(run, "script", prompt, self._directory)
+        self.was_refused, self._said = False, ""
         self._listed.clear()
-        transcript.new_turn()
-        self._said = ""
-        if run.follow_up_prompt is None:
-            transcript.say("prompt", prompt)
-        if not self._is_script:
-            transcript.say("context", context)
-        answer = self._conversation.send(prompt, "" if self._is_script else context)
+        run.transcript.new_turn()
+        runner = runner_for(run.definition.agent or "", run.ctx.settings)
+        with runner.open(replace(self._launch, resume=resume), self) as conversation:
+            if not self._is_script:
+                self._note_model_and_session(conversation)
+            answer = conversation.send(prompt, context)
         # An answer still counts when the agent goes on to save its notes.
-        run.answer = answer or ("" if self._refused_this_turn else self._said)
-        run.raise_if_interrupted()
-        silent = not run.answer.strip()
-        run.nothing_to_report = launch_options.declared_nothing_to_report(run) or (silent and self._is_script)
-        if silent and self._refused_this_turn:
-            raise self._denied()
-        if silent and not run.nothing_to_report and self._directory.changes() == self._directory.litter:
-            raise RunFailed(
-                Reason.AGENT_ERROR,
-                "The agent ended its turn with no answer and no change. "
-                "Read its session, check its model, then run it again.",
-            )
-
-    def may_retry_after(self, failure: RunFailed) -> bool:
-        passing = failure.transient or failure.reason is Reason.AGENT_UNAVAILABLE
-        return passing and not (self._acted or self._is_script or self.halt.is_set())
+        return answer or ("" if self.was_refused else self._said)
 
     def record(self, report: Report) -> None:
         transcript = self._run.transcript
@@ -92,28 +65,40 @@ class AgentSession:
             case Plan():
                 transcript.plan(report)
             case Spend():
-                self._over_budget = budgets.spend(self._run, report)
+                self.over_budget = budgets.spend(self._run, report)
 
     def permit(self, action: Action) -> bool:
-        self._acted = True
-        allowed = not self.halt.is_set() and self._authorizer.permit(action)
-        self._refused_this_turn |= not allowed
+        self.has_acted = True
+        allowed = not self.halt.is_set() and self.authorizer.permit(action)
+        self.was_refused |= not allowed
         return allowed
+
+    def _note_model_and_session(self, conversation: Conversation) -> None:
+        run, definition = self._run, self._run.definition
+        if conversation.model != definition.model or definition.model is None:
+            policy_checks.require_model(run, conversation.model or definition.model)
+        run.transcript.activity(
+            "model", conversation.model or "unknown", detail=f"Used by {definition.agent}."
+        )
+        run.remember(session_id=conversation.session_id)
 
     def _record_tool_call(self, call: ToolCall) -> None:
         run, action = self._run, call.action
-        self._acted = True
+        self.has_acted = True
         run.transcript.tool_call(call, cwd=self._directory.cwd)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server
         if is_known and action.server != RUN_TOOLS_SERVER:
             self._said = ""
+            self.call_endings |= {call.status} - {"running"}
         if is_known and (call.id, action.subject) not in self._listed:
             self._listed.add((call.id, action.subject))
             run.transcript.activity(action.kind, action.subject, detail=action.arguments)
+        if action.kind is ActionKind.EDIT:
+            self.edited_paths.update(action.paths)
         # An agent may finish the answer that used up a budget, but not go on working.
-        if self._over_budget and call.status == "running" and run.follow_up_prompt is None:
-            run.interrupt(self._over_budget)
+        if self.over_budget and call.status == "running":
+            run.interrupt(self.over_budget)
 
     def _keep(self, kind: str, text: str) -> None:
         """A script that fails gives no answer, yet the last of what it printed is its output."""
@@ -121,17 +106,3 @@ class AgentSession:
             self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_CHARACTERS:]
         elif kind == "message":
             self._said = (self._said + text)[-OUTPUT_CHARACTERS:]
-
-    def _denied(self) -> RunFailed:
-        refusal = self._run.refusal
-        assert refusal
-        fix = (
-            "Allow it for later runs, or change the prompt."
-            if refusal.grant
-            else "Change the prompt or the permissions."
-        )
-        return RunFailed(
-            Reason.PERMISSION_DENIED,
-            f"The agent gave no answer after `{shorten(refusal.subject, 300)}` was refused. "
-            f"{refusal.why} {fix}",
-        )

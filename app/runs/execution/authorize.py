@@ -5,31 +5,36 @@ import os
 from datetime import timedelta
 from pathlib import Path
 
-from app.core.permissions.actions import Action, ActionKind, Permission
-from app.core.permissions.grants import Grant, grant_for
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
+from app.core.permissions.grants import Grant, grant_for, patterns_to_run
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.rules import Rules, decide
 from app.core.permissions.verdicts import Decision, Verdict
+from app.core.statuses import WaitingFor
 from app.core.text import span
 from app.runs import approvals
-from app.runs.execution.live import LOOK_SECONDS, LiveRun
+from app.runs.execution.live import LiveRun
 from app.store.database import retry_while_away
 from app.store.tables import Answer
+
+# An answer is signalled. Looking now and then covers a signal that was lost between machines.
+LOOK_SECONDS = 5.0
 
 
 class Authorizer:
     def __init__(self, run: LiveRun, cwd: Path) -> None:
         self._run, self._cwd = run, _resolve(cwd)
-        # Grows when the user answers "Always".
-        self._definition = run.definition
+        # For each kind of action, the last refusal, unless the agent has since found a way that was allowed.
+        self.standing_refusals: dict[ActionKind, Refusal] = {}
 
     @property
     def _rules(self) -> Rules:
-        definition, folder = self._definition, self._run.folder
+        definition, folder = self._run.definition, self._run.folder
+        check = definition.check_command if definition.agent_may_run_check else None
         return Rules(
             permission=definition.permission,
             workspace=self._cwd,
-            allowed_commands=definition.allowed_commands,
+            allowed_commands=(*definition.allowed_commands, *patterns_to_run(check or "")),
             allowed_tools=definition.allowed_tools,
             allowed_paths=definition.allowed_paths,
             allowed_hosts=definition.allowed_hosts,
@@ -48,11 +53,14 @@ class Authorizer:
             grant = None
         answer, why = _answer(run, action, decision, grant)
         if answer is Answer.ALWAYS and grant:
-            self._definition = self._definition.with_grant(grant)
+            run.definition = run.definition.with_grant(grant)
         if not answer.allows:
-            walled_in = rules.permission is Permission.READ_ONLY and action.kind is ActionKind.EDIT
+            needs_level = rules.permission is Permission.READ_ONLY and action.kind is ActionKind.EDIT
             subject, why = run.transcript.clean(action.subject), run.transcript.clean(why)
-            run.refusal = Refusal(subject, why, grant, Permission.ASK if walled_in else None)
+            run.refusal = Refusal(subject, why, grant, Permission.ASK if needs_level else None)
+            self.standing_refusals[action.kind] = run.refusal
+        elif action.server != RUN_TOOLS_SERVER:
+            self.standing_refusals.pop(action.kind, None)
         return answer.allows
 
 
@@ -71,7 +79,7 @@ def resolve_by_policy(run: LiveRun, action: Action, decision: Decision) -> bool:
 
 
 def ask_user(run: LiveRun, action: Action) -> bool:
-    """For what no level and no allow-list may settle."""
+    """For what no level and no allow-list may decide."""
     question = Decision(Verdict.ASK, "level", "Only the user can allow it.")
     return _answer(run, action, question, grant=None)[0].allows
 
@@ -99,17 +107,17 @@ def _ask(run: LiveRun, action: Action, grant: Grant | None) -> Answer:
     if not wait or run.halt.is_set():
         return Answer.EXPIRED
     run.transcript.flush()
-    deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
-    with run.nudges() as nudged:
+    with run.wakeups() as woken, run.waiting_for(WaitingFor.APPROVAL):
+        deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
         asked = retry_while_away(
             lambda: approvals.ask(ctx, run.id, run.transcript.cleaned(action), grant, expires_at)
         )
         while (left := deadline - ctx.clock.awake()) > 0 and not run.halt.is_set():
             if (answer := retry_while_away(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
                 return answer
-            ctx.clock.wait(nudged, min(left, LOOK_SECONDS))
-            nudged.clear()
-    return retry_while_away(lambda: approvals.expire(ctx, asked))
+            ctx.clock.wait(woken, min(left, LOOK_SECONDS))
+            woken.clear()
+        return retry_while_away(lambda: approvals.expire(ctx, asked))
 
 
 def _who_and_why(run: LiveRun, answer: Answer) -> tuple[str, str]:

@@ -9,40 +9,48 @@ from app.core.budgets import Budget, Used
 from app.core.session import Spend
 from app.core.statuses import Reason, RunFailed, RunSkipped
 from app.runs.execution.live import LiveRun
-from app.store import preferences, runs
+from app.store import preferences, turns
 from app.store.database import retry_while_away
-from app.store.signals import RUNS, announce
-from app.store.tables import Spending
+from app.store.tables import Automation, Run, Spending
+from app.store.tables.runs import Turn
 
 
-def count_run(run: LiveRun) -> None:
+def require_room(run: LiveRun) -> None:
+    """Skip the run before it costs any time. It is counted only when its agent starts."""
+
+    def look() -> str | None:
+        with run.ctx.db.read() as tx:
+            return used_up(run.ctx, tx, run.row)
+
+    if reached := retry_while_away(look):
+        raise RunSkipped(Reason.OVER_BUDGET, reached)
+
+
+def count_run(run: LiveRun, tx: Session) -> None:
     """Looking and counting share a transaction, so runs that start together can't both be the last."""
-
-    def look_and_count() -> None:
-        with run.ctx.db.write() as tx:
-            if reached := _reached(run, tx, counting_runs=True):
-                raise RunSkipped(Reason.OVER_BUDGET, reached)
-            tx.add(Spending(at=run.ctx.clock.now(), automation_id=run.row.automation_id, runs=1))
-
-    retry_while_away(look_and_count)
+    if reached := used_up(run.ctx, tx, run.row):
+        raise RunSkipped(Reason.OVER_BUDGET, reached)
+    tx.add(Spending(at=run.ctx.clock.now(), automation_id=run.row.automation_id, runs=1))
 
 
 def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
     """Book what the agent reports. If that uses up a budget, return how the run ends should it go on."""
 
-    def book() -> str | None:
-        with run.ctx.db.write() as tx:
-            row = runs.get(tx, run.id)
+    def book(tx: Session, row: Run) -> str | None:
+        totals: list[Run | Turn | None] = [row, turns.open_of(tx, run.id)]
+        for total in filter(None, totals):
             if spent.tokens is not None:
-                row.tokens = (row.tokens or 0) + spent.tokens
+                total.tokens = (total.tokens or 0) + spent.tokens
             if spent.usd is not None:
-                row.usd = (row.usd or 0) + spent.usd
-            now = run.ctx.clock.now()
-            tx.add(Spending(at=now, automation_id=row.automation_id, tokens=spent.tokens, usd=spent.usd))
-            announce(tx, RUNS)
-            return _reached(run, tx, counting_runs=False)
+                total.usd = (total.usd or 0) + spent.usd
+        tx.add(
+            Spending(
+                at=run.ctx.clock.now(), automation_id=row.automation_id, tokens=spent.tokens, usd=spent.usd
+            )
+        )
+        return used_up(run.ctx, tx, row, counting_runs=False)
 
-    reached = retry_while_away(book)
+    reached = run.write(book)
     return RunFailed(Reason.OVER_BUDGET, reached) if reached else None
 
 
@@ -56,15 +64,22 @@ def used_today(ctx: Context, tx: Session, *, automation_id: int | None = None) -
     return Used(started or 0, None if tokens is None else int(tokens), usd)
 
 
-def _reached(run: LiveRun, tx: Session, *, counting_runs: bool) -> str | None:
+def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) -> str | None:
+    """Which of today's budgets holds this run back, in words. They are as the user has set them by now."""
+    automation = tx.get(Automation, run.automation_id) if run.automation_id else None
     budgets = (
-        (run.definition.budget, run.row.automation_id, "This automation's", "under Advanced"),
+        (
+            automation.definition.budget if automation else Budget(),
+            run.automation_id,
+            "This automation's",
+            "under Advanced",
+        ),
         (preferences.read(tx).budget, None, "The overall", "in Settings"),
     )
     for budget, automation_id, whose, where in budgets:
         budget = budget if counting_runs else budget.model_copy(update={"runs": None})
         if budget != Budget() and (
-            limit := budget.limit_reached(used_today(run.ctx, tx, automation_id=automation_id))
+            limit := budget.limit_reached(used_today(ctx, tx, automation_id=automation_id))
         ):
             return f"{whose} budget of {limit} a day is used up. Wait for midnight, or raise it {where}."
     return None

@@ -12,7 +12,7 @@ from app.context import Context
 from app.core.mcp_servers import StdioServer
 from app.core.permissions.actions import Action
 from app.core.problems import Conflict
-from app.runs.execution import admission, authorize
+from app.runs.execution import authorize, policy_checks
 from app.runs.execution.live import LiveRun
 from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER
 
@@ -67,7 +67,9 @@ def with_key(ctx: Context, key: str) -> ChatTurn | None:
 @contextmanager
 def tools_for(run: LiveRun) -> Iterator[StdioServer]:
     """The key works only for this turn, and the turn lasts until its card is answered."""
-    admission.require(run, f"MCP server {CHAT_TOOLS_SERVER}", run.policy.judge_mcp_server(CHAT_TOOLS_SERVER))
+    policy_checks.require(
+        run, f"MCP server {CHAT_TOOLS_SERVER}", run.policy.judge_mcp_server(CHAT_TOOLS_SERVER)
+    )
     key, asking = secrets.token_urlsafe(32), ThreadPoolExecutor(1, "proposal")
     run.transcript.also_mask([key])
     _by_key[key] = ChatTurn(run, asking)

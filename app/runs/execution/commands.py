@@ -1,15 +1,15 @@
 """Gate, setup and check commands. They may run an agent's code, so they get its sandbox and policy."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.statuses import Reason, RunFailed
-from app.core.text import describe_exit, shorten
+from app.core.text import describe_exit, shorten, span
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
-from app.system.process.shell import ShellResult, run_shell
+from app.system.process.shell import run_shell
 
 # Keys that agents or Dawnrun itself use, and that these commands have no business with.
 WITHHELD = {
@@ -27,23 +27,56 @@ WITHHELD = {
 }
 
 
-def run_step(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> ShellResult:
+@dataclass(frozen=True)
+class StepResult:
+    step: str
+    exit_code: int
+    output: str
+    # The step's own time limit, where that ended it.
+    timed_out_after: int | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and self.timed_out_after is None
+
+    @property
+    def sandbox_failed(self) -> bool:
+        """bubblewrap exits with 1 too, without having started the command."""
+        return self.exit_code == 1 and self.output.startswith("bwrap: ")
+
+    def in_words(self) -> str:
+        if self.timed_out_after:
+            return f"The {self.step} command was ended at its time limit of {span(self.timed_out_after)}."
+        last_line = shorten(self.output.strip().rpartition("\n")[2], 200)
+        return f"The {self.step} command {describe_exit(self.exit_code)}" + (
+            f": {last_line.rstrip('.')}." if last_line else "."
+        )
+
+
+def run_step(
+    run: LiveRun, step: str, command: str, directory: WorkingDirectory, *, seconds: int | None = None
+) -> StepResult:
+    """With `seconds`, the step has a time limit of its own, and the run's stands still."""
     require_policy_allows(run, step, command, directory)
     run.begin()
     run.transcript.show("step", {"step": step, "command": command})
-    with directory.noting_leftovers():
+    began = run.ctx.clock.awake()
+    with run.step_limit(seconds) as halt:
         result = run_shell(
             command,
             cwd=directory.cwd,
             environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
             sandbox=directory.sandbox,
             processes=run.processes,
-            halt=run.halt,
+            halt=halt,
             on_output=partial(run.transcript.stream, "output"),
         )
     run.raise_if_interrupted()
-    run.transcript.show("exit", {"step": step, "exit_code": result.exit_code})
-    return replace(result, output=run.transcript.clean(result.output))
+    took = round(run.ctx.clock.awake() - began, 1)
+    run.transcript.show("exit", {"step": step, "exit_code": result.exit_code, "seconds": took})
+    return StepResult(
+        step, result.exit_code, run.transcript.clean(result.output), seconds if halt.is_set() else None
+    )
 
 
 def require_policy_allows(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> None:
@@ -56,9 +89,3 @@ def require_policy_allows(run: LiveRun, step: str, command: str, directory: Work
             "Change it, or ask whoever keeps policy.toml.",
         )
     run.transcript.activity(ActionKind.COMMAND, command, detail=f"The automation's {step} command.")
-
-
-def failure_of(step: str, result: ShellResult) -> str:
-    how = describe_exit(result.exit_code)
-    last_line = shorten(result.output.strip().rpartition("\n")[2], 200)
-    return f"The {step} command {how}" + (f": {last_line.rstrip('.')}." if last_line else ".")

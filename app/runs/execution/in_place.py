@@ -8,27 +8,28 @@ from tempfile import mkdtemp
 
 from filelock import Timeout
 
+from app.core.statuses import WaitingFor
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.workspaces.folders import folder_lock
 
-TURN_POLL_SECONDS = 0.1
+LOCK_POLL_SECONDS = 0.1
 
 
 @contextmanager
 def folder_locked(run: LiveRun, folder: Path) -> Iterator[None]:
     lock = folder_lock(run.ctx.folder.locks, folder)
 
-    def take_turn(seconds: float) -> bool:
+    def acquire(seconds: float) -> bool:
         try:
             return bool(lock.acquire(timeout=seconds))
         except Timeout:
             return False
 
-    if not take_turn(0):
+    if not acquire(0):
         run.transcript.notice(f"Another run may be writing in {folder}. Waiting for it to end.")
-        with run.time_limit_paused():
-            while not take_turn(TURN_POLL_SECONDS):
+        with run.waiting_for(WaitingFor.FOLDER):
+            while not acquire(LOCK_POLL_SECONDS):
                 run.raise_if_interrupted()
     try:
         yield

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+
+from sqlmodel import Session
 
 from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
 from app.agents.runner import Launch
@@ -13,8 +16,7 @@ from app.runs.execution import chat_tools, plugins
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
-from app.store.database import retry_while_away
-from app.store.signals import AUTOMATIONS, announce
+from app.store.tables import Run
 
 
 @contextmanager
@@ -32,10 +34,9 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
     with ExitStack() as afterwards:
         afterwards.callback(_keep_notes, run)
-        is_chat = run.row.automation_id is None
         own_tools = (
             afterwards.enter_context(chat_tools.tools_for(run))
-            if is_chat
+            if run.row.is_chat
             else run_tools_server(folder.scratch)
         )
         yield Launch(
@@ -52,8 +53,11 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
             skills=skills,
             workspace_instructions=definition.workspace_instructions,
             workspace_hooks=definition.loads_workspace_hooks,
-            resume=run.row.session_id if run.follow_up_prompt is not None else None,
         )
+
+
+def notes_digest(notes: str) -> str | None:
+    return sha256(notes.encode()).hexdigest() if notes else None
 
 
 def declared_nothing_to_report(run: LiveRun) -> bool:
@@ -74,17 +78,16 @@ def _keep_notes(run: LiveRun) -> None:
         )
         return
 
-    def save_unless_edited() -> bool:
-        with run.ctx.db.write() as tx:
-            automation = automations.get(tx, before.id)
-            if unedited := automation.notes == before.notes:
-                automation.notes = run.transcript.clean(left)
-                announce(tx, AUTOMATIONS)
-            return unedited
+    def save_unless_edited(tx: Session, row: Run) -> bool:
+        automation = automations.get(tx, before.id)
+        if unedited := notes_digest(automation.notes) == row.notes_digest:
+            automation.notes = run.transcript.clean(left)
+            row.notes_digest = notes_digest(automation.notes)
+        return unedited
 
-    if not retry_while_away(save_unless_edited):
+    if not run.write(save_unless_edited):
         run.transcript.notice(
-            f"You edited the notes during this run, so yours stand. The agent's were:\n{left}"
+            f"The notes were changed after this run had read them, so those stand. The agent's were:\n{left}"
         )
 
 

@@ -1,84 +1,99 @@
-"""A run while this process carries it out."""
+"""The state of a run while this process executes it, and how it is interrupted."""
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlmodel import Session
 
 from app.context import Context
 from app.core.permissions.actions import Permission
 from app.core.permissions.policy import Policy
 from app.core.permissions.refusals import Refusal
-from app.core.problems import Problem
 from app.core.secrets import secret_values
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped
+from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped, TurnCause, WaitingFor
 from app.core.text import span
+from app.core.warnings import RunWarning, WarningKind, replacing
+from app.runs.execution import environment
+from app.runs.execution.seats import Seats
+from app.runs.execution.time_limit import TimeLimit
 from app.runs.execution.transcript import Transcript
-from app.store import runs, signals
+from app.store import runs
 from app.store.database import retry_while_away
+from app.store.signals import control_of
 from app.store.tables import Automation, Run
+from app.store.tables.runs import Turn
+from app.system.cancellation import cancelled_by
+from app.system.data_folder import set_aside
 from app.system.folders import remove_folder
-from app.system.process.ancestry import RUN_ID_VARIABLE
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import sandbox_status
-from app.system.settings import without_settings
+from app.workspaces.repository import Repository
 
-# A stop request is signalled; looking now and then covers a signal lost between machines.
-LOOK_SECONDS = 5.0
+# How long a halted agent gets to leave by itself.
+GRACE_SECONDS = 3.0
+
+Result = TypeVar("Result")
 
 
 def stopped() -> RunStopped:
     return RunStopped(Reason.STOPPED, "Stopped on request. What it had already done is not undone.")
 
 
-def _no_embedded_repositories(environment: Mapping[str, str]) -> dict[str, str]:
-    """A bare repository committed into a workspace could make a look-only `git log` run its config."""
-    number = int(environment.get("GIT_CONFIG_COUNT") or 0)
-    return {
-        "GIT_CONFIG_COUNT": str(number + 1),
-        f"GIT_CONFIG_KEY_{number}": "safe.bareRepository",
-        f"GIT_CONFIG_VALUE_{number}": "explicit",
-    }
-
-
 class LiveRun:
-    def __init__(self, ctx: Context, row: Run, automation: Automation | None, *, session_end: int) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        row: Run,
+        automation: Automation | None,
+        *,
+        queued: Turn | None,
+        seats: Seats,
+        session_end: int,
+    ) -> None:
         self.ctx = ctx
         self.row = row
         self.id = row.id
-        # As it was when the run began. A chat has none.
+        # As it was when the run began. A chat or a trial has none.
         self.automation = automation
+        # Its allow-lists grow when the user answers "Always".
         self.definition = row.definition
-        self.follow_up_prompt = row.follow_up_prompt
+        # The turn that the user asked for, where the run itself has ended already.
+        self.queued = queued
         self.folder = ctx.folder.run(row.id)
         self.processes = ProcessTree()
         secrets = ctx.settings.secret_values() | secret_values(os.environ)
         self.transcript = Transcript(ctx, row, secrets, position=session_end)
-        self.environment = without_settings(os.environ) | {RUN_ID_VARIABLE: str(row.id)}
-        self.environment |= _no_embedded_repositories(self.environment)
+        self.environment = environment.for_run(row.id)
         self.policy = Policy()
 
         # What the steps find out, for the record.
+        self.repository: Repository | None = None
         self.answer: str | None = None
         self.nothing_to_report = False
         self.refusal: Refusal | None = None
-        self.checked = False
+        self.missing_servers: list[str] = []
         self.tip: str | None = None
 
         self.halt = threading.Event()
         self.interruption: RunEnded | None = None
-        self._deadline: float | None = ctx.clock.awake() + self.definition.timeout_seconds
+        self._seats = seats
+        self._waits = threading.Lock()
+        self._left = threading.Event()
+        self._step_halt = threading.Event()
+        self._limit = TimeLimit(ctx.clock, self.definition.timeout_seconds, self._time_out)
 
     @property
     def attended(self) -> bool:
         """Whether a person started it, and so may be there to answer."""
-        return self.row.cause is Cause.MANUAL or self.follow_up_prompt is not None
+        return self.row.cause in (Cause.MANUAL, Cause.TRIAL) or self.queued is not None
 
     def interrupt(self, why: RunEnded) -> None:
         self.interruption = self.interruption or why
-        self.halt.set()
-        self._nudge()
+        self._halt()
 
     def raise_if_interrupted(self) -> None:
         if self.interruption:
@@ -88,75 +103,96 @@ class LiveRun:
         """Call before anything is started: from here on a crash ends the run, and finds its processes."""
         self.raise_if_interrupted()
         if self.row.process_mark != self.processes.mark:
-            walled = self.definition.permission is not Permission.FULL
+            is_sandboxed = self.definition.permission is not Permission.FULL
             self.remember(
-                process_mark=self.processes.mark, enforced=sandbox_status().enforced if walled else None
+                process_mark=self.processes.mark, enforced=sandbox_status().enforced if is_sandboxed else None
             )
+
+    def write(self, change: Callable[[Session, Run], Result]) -> Result:
+        """Change the run's row in a transaction, however long the database is away."""
+
+        def attempt() -> Result:
+            with self.ctx.db.write() as tx:
+                return change(tx, runs.get(tx, self.id))
+
+        return retry_while_away(attempt)
 
     def remember(self, **fields: Any) -> None:
         """Store facts that must outlast a crash."""
-
-        def write() -> None:
-            with self.ctx.db.write() as tx:
-                runs.get(tx, self.id).sqlmodel_update(fields)
-                signals.announce(tx, signals.RUNS)
-
-        retry_while_away(write)
+        self.write(lambda _, row: row.sqlmodel_update(fields))
         self.row.sqlmodel_update(fields)
+
+    def warn(self, kind: WarningKind, message: str | None) -> None:
+        """Set the run's warning of this kind, or with None take it away."""
+        new = [RunWarning(kind, self.transcript.clean(message))] if message else []
+        if new or any(each.kind is kind for each in self.row.warnings or ()):
+            self.write(lambda _, row: row.sqlmodel_update({"warnings": replacing(row.warnings, [kind], new)}))
+            self.row.warnings = replacing(self.row.warnings, [kind], new)
 
     @contextmanager
     def supervised(self) -> Iterator[None]:
+        """Holds the block to the time limit, then ends its processes and removes its temporary files."""
         threading.Thread(target=self._watch, daemon=True).start()
         try:
+            if self.queued is None or self.queued.cause is TurnCause.FIRST:
+                # After a restore, ids are given out again, and the folder may be that of an unknown run.
+                set_aside(self.folder.root)
             self.folder.scratch.mkdir(parents=True, exist_ok=True)
-            yield
+            with cancelled_by(self.raise_if_interrupted):
+                yield
         finally:
+            self._left.set()
             # Also releases an approval that a dead agent left waiting.
-            self.halt.set()
-            self._nudge()
+            self._halt()
             self.processes.end()
             for leftover in self.folder.temporary:
                 remove_folder(leftover)
 
     @contextmanager
-    def time_limit_paused(self) -> Iterator[None]:
-        """Waiting for a turn or for a retry does not count against the time limit."""
-        assert self._deadline is not None
-        left, self._deadline = self._deadline - self.ctx.clock.awake(), None
-        try:
-            yield
-        finally:
-            self._deadline = self.ctx.clock.awake() + left
-            self._nudge()
+    def waiting_for(self, what: WaitingFor) -> Iterator[None]:
+        """While it only waits, a run holds no seat and its time limit stands still."""
+        with self._waits, self._limit.replaced(None):
+            self.remember(waiting_for=what)
+            self._seats.leave(self, parking_an_agent=what is WaitingFor.APPROVAL)
+            try:
+                yield
+            finally:
+                self._seats.take_again(
+                    self, self.halt, on_wait=partial(self.remember, waiting_for=WaitingFor.SEAT)
+                )
+                self.remember(waiting_for=None)
 
     @contextmanager
-    def nudges(self) -> Iterator[threading.Event]:
-        """An event that is set when the run is interrupted, told to stop or given an answer."""
-        nudged = threading.Event()
-        with self.ctx.db.signals.calling(nudged.set, on={signals.control_of(self.id)}):
-            yield nudged
+    def step_limit(self, seconds: int | None) -> Iterator[threading.Event]:
+        """Yields an event that halts one step: when the run is halted, or at the step's own time limit."""
+        if seconds is None:
+            yield self.halt
+            return
+        self._step_halt = step_halt = threading.Event()
+        self.raise_if_interrupted()
+        with self._limit.replaced(seconds, step_halt.set):
+            yield step_halt
 
-    def _nudge(self) -> None:
-        self.ctx.db.signals.send({signals.control_of(self.id)})
+    @contextmanager
+    def wakeups(self) -> Iterator[threading.Event]:
+        """An event that is set when the run is halted or an approval is answered."""
+        woken = threading.Event()
+        with self.ctx.db.signals.calling(woken.set, on={control_of(self.id)}):
+            yield woken
+
+    def _halt(self) -> None:
+        self.halt.set()
+        self._step_halt.set()
+        self._limit.wake()
+        self.ctx.db.signals.send({control_of(self.id)})
 
     def _watch(self) -> None:
-        clock = self.ctx.clock
-        with self.nudges() as nudged:
-            while not self.halt.is_set():
-                # The time limit holds also while the database is away.
-                with suppress(Problem), self.ctx.db.read() as tx:
-                    if runs.is_told_to_stop(tx, self.id):
-                        self.interrupt(stopped())
-                deadline = self._deadline
-                left = LOOK_SECONDS if deadline is None else deadline - clock.awake()
-                if left <= 0:
-                    self.interrupt(self._timed_out())
-                clock.wait(nudged, min(left, LOOK_SECONDS))
-                nudged.clear()
+        self._limit.watch(until=self.halt)
+        # The run's own thread may be waiting for the database, and must not keep its processes going.
+        if not self._left.wait(GRACE_SECONDS):
+            self.processes.end()
 
-    def _timed_out(self) -> RunFailed:
-        return RunFailed(
-            Reason.TIMED_OUT,
-            f"It was ended at its time limit of {span(self.definition.timeout_seconds)}. "
-            "Narrow the prompt, or raise the limit under Advanced.",
-        )
+    def _time_out(self) -> None:
+        limit = span(self.definition.timeout_seconds)
+        fix = "Narrow the prompt, or raise the limit under Advanced."
+        self.interrupt(RunFailed(Reason.TIMED_OUT, f"It was ended at its time limit of {limit}. {fix}"))

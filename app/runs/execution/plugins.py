@@ -9,7 +9,7 @@ from app.core.mcp_servers import HttpServer, McpServer, Skill
 from app.core.secrets import secret_values
 from app.library.contributions import contributions_of
 from app.library.copies import unpack
-from app.runs.execution import admission
+from app.runs.execution import policy_checks
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory, plugin_data
 from app.store.tables import PluginCopy
@@ -34,6 +34,7 @@ def load_for_run(
             )
             if why_not := _why_not(run, server, directory, taken=server.name in servers):
                 run.transcript.notice(f"{copy.name}: the MCP server {server.name} is left out. {why_not}")
+                run.missing_servers.append(server.name)
             else:
                 servers[server.name] = server
                 run.transcript.activity("server", server.name, detail=f"From the plugin {copy.name}.")
@@ -57,11 +58,11 @@ def _why_not(run: LiveRun, server: McpServer, directory: WorkingDirectory, *, ta
     if taken or server.name.startswith("dawnrun"):
         return "Another server has that name."
     decision = run.policy.judge_mcp_server(server.name)
-    if not admission.allows(run, f"MCP server {server.name}", decision):
+    if not policy_checks.allows(run, f"MCP server {server.name}", decision):
         return decision.why
     if isinstance(server, HttpServer):
         return probe(server, timeout=PROBE_SECONDS)
-    # Trying it runs the plugin's code, so it gets the same wall as in the run.
+    # Trying it runs the plugin's code, so it gets the same sandbox as in the run.
     argv, cwd = [server.command, *server.args], Path(server.cwd or directory.cwd)
     command, *args = directory.sandbox.wrap(argv, cwd=cwd) if directory.sandbox else argv
     trial = replace(

@@ -1,36 +1,34 @@
-"""Where a run's processes work, and the wall around them."""
+"""Where a run's processes work, and the sandbox around them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.core.permissions.actions import Permission
 from app.runs.execution.live import LiveRun
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces.folders import require_folder
-from app.workspaces.trees import Changes
+from app.workspaces.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree
 
 
-@dataclass
+@dataclass(frozen=True)
 class WorkingDirectory:
     cwd: Path
     # None under `full`.
     sandbox: Sandbox | None
-    changes: Callable[[], Changes] = Changes
-    noting_leftovers: Callable[[], AbstractContextManager[None]] = nullcontext
-    # What was changed, but not by the agent. Alone, it is nothing to review.
-    litter: Changes = field(default_factory=Changes)
+    # None where no change is recorded: in Chat, outside a repository, and in place for a read-only run.
+    tracker: ChangeTracker | None = None
+    worktree: Worktree | None = None
 
-    @contextmanager
-    def littering(self) -> Iterator[None]:
-        untouched = self.changes() == self.litter
-        try:
-            yield
-        finally:
-            if untouched:
-                self.litter = self.changes()
+    @property
+    def change_id(self) -> str | None:
+        """Differs whenever the change does, and is None while there is none."""
+        state = self.tracker.state if self.tracker else None
+        return state.change if state and state.change != state.base else None
+
+    def outside_the_change(self) -> AbstractContextManager[None]:
+        return self.tracker.command() if self.tracker else nullcontext()
 
 
 def level_allows_edits(run: LiveRun) -> bool:
@@ -45,29 +43,40 @@ def workspace_directory(run: LiveRun, *, may_edit: bool = True) -> WorkingDirect
         folder = run.folder.chat
         folder.mkdir(exist_ok=True)
     if may_edit and level_allows_edits(run):
-        # Whatever can write .git can have git run it later, outside the wall.
+        # Whatever can write .git can have git run it later, outside the sandbox.
         return WorkingDirectory(
-            folder, _sandboxed(run, Sandbox(writable=(folder,), read_only=(folder / ".git",)))
+            folder,
+            _sandboxed(run, Sandbox(writable=(folder,), read_only=(folder / ".git", *_git_folders(run)))),
         )
     return WorkingDirectory(folder, _sandboxed(run, Sandbox(read_only=(folder,))))
 
 
 def worktree_directory(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> WorkingDirectory:
     sandbox = _sandboxed(run, worktree.sandbox(may_edit=may_edit))
-    return WorkingDirectory(worktree.cwd, sandbox, worktree.changes, worktree.noting_leftovers)
+    return WorkingDirectory(worktree.cwd, sandbox, worktree.tracker, worktree)
 
 
 def plugin_data(run: LiveRun) -> Path:
     return run.ctx.folder.plugin_data / str(run.row.automation_id)
 
 
+def _git_folders(run: LiveRun) -> list[Path]:
+    """A bare layout keeps them in the workspace under other names, beside its checkouts' `.git` files."""
+    repository = run.repository
+    if repository is None:
+        return []
+    return [repository.common_dir, *(repository.top.glob("*/.git") if repository.is_bare else ())]
+
+
 def _sandboxed(run: LiveRun, sandbox: Sandbox) -> Sandbox | None:
     if run.definition.permission is Permission.FULL:
         return None
-    folder = run.folder
+    folder, settings = run.folder, run.ctx.settings
+    # A root that the user chose may hold more than worktrees.
+    others_worktrees = () if settings.worktree_root else (settings.worktrees,)
     return replace(
         sandbox,
         writable=(*sandbox.writable, folder.scratch, folder.agent_state, plugin_data(run)),
         read_only=(*sandbox.read_only, folder.plugins),
-        hidden=(run.ctx.folder.root,),
+        hidden=(*sandbox.hidden, run.ctx.folder.root, *others_worktrees),
     )

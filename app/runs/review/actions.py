@@ -1,119 +1,155 @@
-"""What the user can do with a worktree's change."""
+"""What the user can do with a worktree's change: apply it, keep it as a branch, or discard it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
 from app.context import Context
 from app.core.problems import Conflict
 from app.hosts.remote_calls import remote_call
-from app.machine import remotes
-from app.runs.review import changes
+from app.runs.review import changes, worktrees
 from app.store import runs
-from app.store.signals import RUNS, announce
 from app.store.tables import Change, ChangeState, Run
-from app.workspaces.snapshots import apply_patch
-from app.workspaces.worktrees import Worktree
+from app.system.folders import remove_folder
+from app.workspaces import branches
+from app.workspaces.applying import apply_patch
+from app.workspaces.repository import Repository, current_branch
+from app.workspaces.worktrees import Worktree, is_whole
 
 
-def patch_of(ctx: Context, run_id: int) -> bytes:
-    with ctx.db.read() as tx:
-        change = tx.get(Change, runs.get(tx, run_id).id)
-    return change.patch if change else b""
+@dataclass(frozen=True)
+class ApplyTarget:
+    folder: str
+    # None on a detached HEAD.
+    branch: str | None
+    base_branch: str | None
+
+    def note(self) -> str:
+        """Names the branch, unless it is the run's base."""
+        if self.branch == self.base_branch:
+            return ""
+        where = f"the branch {self.branch}" if self.branch else "a detached HEAD"
+        return f"The workspace is on {where}, and the run began on {self.base_branch}."
 
 
-def apply(ctx: Context, run_id: int) -> None:
-    _apply(ctx, _find(ctx, run_id), run_id)
+def apply_target(ctx: Context, run_id: int) -> ApplyTarget:
+    return _apply_target(ctx, find(ctx, run_id), run_id)
+
+
+def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> ApplyTarget:
+    """With `paths`, only those files, and the rest stay to review."""
+    return _apply(ctx, find(ctx, run_id), run_id, paths)
 
 
 def keep_as_branch(ctx: Context, run_id: int) -> str:
-    return _keep_as_branch(ctx, _find(ctx, run_id), run_id)
+    return _keep_as_branch(ctx, find(ctx, run_id), run_id)
 
 
 def discard(ctx: Context, run_id: int) -> None:
-    _discard(ctx, _find(ctx, run_id), run_id)
+    _discard(ctx, find(ctx, run_id), run_id)
 
 
-def open_pull_request(ctx: Context, run_id: int) -> str:
-    """Keep a checked change as a branch, push it, and return the address of its draft pull request."""
-    run = _find(ctx, run_id)
-    if not run.checked:
-        raise Conflict(
-            "Only a change that passed its check becomes a pull request. Keep it as a branch instead."
-        )
-    return _open_pull_request(ctx, run, run_id)
-
-
-def keep_own_change(ctx: Context, run_id: int) -> str:
-    """For a run whose agent has finished, but which has not yet ended."""
-    return _keep(ctx, run_id, once_ended=False)
-
-
-@remote_call
-def _apply(ctx: Context, run_id: int) -> None:
-    with _settling(ctx, run_id, ChangeState.APPLIED) as (_, change, worktree):
-        apply_patch(Path(worktree.repository), change.patch)
-
-
-@remote_call
-def _keep_as_branch(ctx: Context, run_id: int) -> str:
-    return _keep(ctx, run_id, once_ended=True)
-
-
-@remote_call
-def _open_pull_request(ctx: Context, run_id: int) -> str:
-    from app.github.client import connect_signed_in
-    from app.runs.review import pull_requests
-
+def find(ctx: Context, run_id: int) -> Run:
     with ctx.db.read() as tx:
-        run, change = runs.get(tx, run_id), tx.get(Change, run_id)
-    # Asked first, so that a workspace that is not on GitHub leaves the change as it is.
-    remotes.repository_for(ctx, run.definition, pushing=True)
-    with connect_signed_in(ctx.settings) as github:
-        if not (change and change.branch):
-            _keep(ctx, run_id, once_ended=True)
-        return pull_requests.open_draft(ctx, github, run_id, body=run.output or "")
+        return runs.get(tx, run_id)
 
 
-def _keep(ctx: Context, run_id: int, *, once_ended: bool) -> str:
-    with _settling(ctx, run_id, ChangeState.KEPT, once_ended=once_ended) as (run, change, worktree):
-        name = run.definition.name
-        change.branch = worktree.keep_as_branch(
-            f"dawnrun/{name.lower()}-{run.id}", f"{name}\n\n{run.summary}"
-        )
+def keep_here(ctx: Context, run_id: int, *, once_ended: bool) -> str:
+    """Call it on the host that has the worktree."""
+    with _reviewing(ctx, run_id, once_ended=once_ended) as (run, change):
+        worktree = _as_reviewed(ctx, run) if once_ended else worktrees.worktree_of(ctx, run)
+        repository, base, name = worktree.repository, worktree.base_commit, run.definition.name
+        message = f"{name}\n\n{run.summary}"
+        if change.branch and repository.git.commit(f"refs/heads/{change.branch}"):
+            branches.add_to_branch(
+                repository, change.branch, base, change.patch, kept=change.kept_patch or b"", message=message
+            )
+        else:
+            wanted = change.branch or f"dawnrun/{name.lower()}-{run.id}"
+            change.branch = branches.keep_as_branch(
+                repository, base, change.patch, head=worktree.head(), name=wanted, message=message
+            )
+        change.state, change.kept_patch = ChangeState.KEPT, None
     return change.branch
 
 
 @remote_call
+def _apply_target(ctx: Context, run_id: int) -> ApplyTarget:
+    run = find(ctx, run_id)
+    return _target(run, _checkout_for(run, worktrees.repository_of(ctx, run)))
+
+
+@remote_call
+def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> ApplyTarget:
+    with _reviewing(ctx, run_id) as (run, change):
+        worktree = _as_reviewed(ctx, run)
+        checkout = _checkout_for(run, worktree.repository)
+        target = _target(run, checkout)
+        try:
+            applied, is_all = apply_patch(
+                checkout, worktree.base_commit, change.patch, applied=change.applied_patch or b"", paths=paths
+            )
+        except Conflict as conflict:
+            raise Conflict(f"{target.note()} {conflict}".strip()) from None
+        change.applied_to = target.branch or "a detached HEAD"
+        change.state, change.applied_patch = (
+            (ChangeState.APPLIED, None) if is_all else (change.state, applied)
+        )
+    return target
+
+
+@remote_call
+def _keep_as_branch(ctx: Context, run_id: int) -> str:
+    return keep_here(ctx, run_id, once_ended=True)
+
+
+@remote_call
 def _discard(ctx: Context, run_id: int) -> None:
-    with _settling(ctx, run_id, ChangeState.DISCARDED):
-        pass
+    with _reviewing(ctx, run_id) as (_, change):
+        change.state = ChangeState.DISCARDED
+    remove_folder(ctx.folder.run(run_id).left_out)
 
 
 @contextmanager
-def _settling(
-    ctx: Context, run_id: int, state: ChangeState, *, once_ended: bool = True
-) -> Iterator[tuple[Run, Change, Worktree]]:
-    """If the body succeeds, the change gets its new state and the worktree goes. The patch is kept."""
-    with changes.reviewing:
+def _reviewing(ctx: Context, run_id: int, *, once_ended: bool = True) -> Iterator[tuple[Run, Change]]:
+    """Stores what the block did to the change. Once nothing is left to review, the worktree goes."""
+    with worktrees.locked(run_id):
         with ctx.db.read() as tx:
             run, change = runs.get(tx, run_id), tx.get(Change, run_id)
-        worktree = changes.worktree_of(ctx, run)
-        if not (worktree and change and change.state is ChangeState.AWAITING_REVIEW):
+        if not (change and change.state is ChangeState.AWAITING_REVIEW):
             raise Conflict("This run has no change that awaits review.")
         if once_ended and run.is_busy:
             raise Conflict("The agent is still at work on this change. Wait for it, or stop it.")
-        if once_ended and state is not ChangeState.DISCARDED:
-            changes.require_as_reviewed(ctx, change, worktree)
-        yield run, change, worktree
-        change.state = state
+        yield run, change
         with ctx.db.write() as tx:
             tx.merge(change)
             runs.get(tx, run_id).unread_since = None
-            announce(tx, RUNS)
-        worktree.remove()
+        if change.state is not ChangeState.AWAITING_REVIEW:
+            worktrees.remove(ctx, run)
 
 
-def _find(ctx: Context, run_id: int) -> Run:
-    with ctx.db.read() as tx:
-        return runs.get(tx, run_id)
+def _as_reviewed(ctx: Context, run: Run) -> Worktree:
+    """Work that the diff lacks, such as an edit by hand, must not go unseen with the worktree."""
+    worktree = worktrees.worktree_of(ctx, run)
+    if is_whole(worktree.path):
+        reviewed = changes.patch_of(ctx, run.id)
+        changes.collect(ctx, run, worktree)
+        changes.store_for_review(ctx, run, worktree)
+        if changes.patch_of(ctx, run.id) != reviewed:
+            raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
+    return worktree
+
+
+def _checkout_for(run: Run, repository: Repository) -> Repository:
+    if not repository.is_bare:
+        return repository
+    if folder := repository.checkout_of(run.definition.base_branch or ""):
+        return Repository.at(folder)
+    raise Conflict(
+        f"{repository.top} is a bare repository with no checkout of {run.definition.base_branch}. "
+        "Keep the change as a branch."
+    )
+
+
+def _target(run: Run, checkout: Repository) -> ApplyTarget:
+    return ApplyTarget(str(checkout.top), current_branch(checkout.top), run.definition.base_branch)

@@ -1,96 +1,53 @@
-"""Stores what a run changed. The stored patch is what the user reviews, and what Apply applies."""
+"""Stores what a run changed. The stored patch is what is checked, reviewed, applied and kept."""
 
-import threading
 from pathlib import Path
 
+from sqlmodel import Session
+
 from app.context import Context
-from app.core.problems import Conflict
-from app.runs.execution.live import LiveRun
+from app.core.warnings import ABOUT_THE_CHANGE, replacing
+from app.runs.review import worktrees
+from app.runs.review.change_warnings import warnings_about
 from app.store import runs
 from app.store.database import retry_while_away
-from app.store.signals import RUNS, announce
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.git import GitFailed
-from app.workspaces.snapshots import apply_patch
-from app.workspaces.trees import Changes
-from app.workspaces.worktrees import Worktree
-
-# Held while a review action works on a worktree, so that neither a second click nor a follow-up races it.
-reviewing = threading.Lock()
+from app.workspaces.tracker import ChangeTracker
+from app.workspaces.trees import Patch
+from app.workspaces.worktrees import Worktree, is_whole
 
 
-def worktree_of(ctx: Context, run: Run) -> Worktree | None:
-    if run.base_commit is None or run.definition.workspace is None:
-        return None
-    return Worktree(Path(run.definition.workspace), ctx.folder.run(run.id).worktree, run.base_commit)
+def patch_of(ctx: Context, run_id: int) -> bytes:
+    with ctx.db.read() as tx:
+        change = tx.get(Change, runs.get(tx, run_id).id)
+    return change.patch if change else b""
 
 
-def bring_back_accepted(run: LiveRun, worktree: Worktree) -> None:
-    """A follow-up builds on a change that was applied or kept, so that a later diff loses none of it."""
-    with run.ctx.db.read() as tx:
-        earlier = tx.get(Change, run.id)
-    if earlier and earlier.state in (ChangeState.APPLIED, ChangeState.KEPT):
-        apply_patch(worktree.path, earlier.patch)
-        fate = f"kept as {earlier.pull_request_url or earlier.branch}" if earlier.branch else "applied"
-        run.transcript.notice(f"It starts with the earlier change, which was {fate}.")
+def starting_patch(ctx: Context, run_id: int) -> tuple[bytes, str | None]:
+    """The patch that a follow-up's new worktree starts with, and a note on where it came from."""
+    with ctx.db.read() as tx:
+        earlier = tx.get(Change, run_id)
+    if earlier is None or earlier.state is ChangeState.DISCARDED:
+        return (earlier.applied_patch or earlier.kept_patch or b"") if earlier else b"", None
+    fates = {
+        ChangeState.KEPT: f"was kept as {earlier.pull_request_url or earlier.branch}",
+        ChangeState.APPLIED: "was applied",
+    }
+    return (
+        earlier.patch,
+        f"It starts with the earlier change, which {fates.get(earlier.state, 'awaits review')}.",
+    )
 
 
-def collect_from_worktree(ctx: Context, run: Run, *, litter: Changes | None = None) -> None:
-    """A worktree with no changes removes itself."""
-    if (worktree := worktree_of(ctx, run)) is None:
-        return
-    worktree.remove_if_unfinished()
-    if not worktree.is_whole:
-        return
-    found = _changes_in(worktree)
-    found = Changes() if found == litter else found
-    retry_while_away(lambda: _store_for_review(ctx, run.id, found))
-    if not found:
-        worktree.remove()
-
-
-def collect_left_behind(ctx: Context, run_id: int) -> None:
-    """Finish with a worktree that a crash, a full disk or a missing workspace left out of the record."""
-    with reviewing:
-        with ctx.db.read() as tx:
-            run, change = tx.get(Run, run_id), tx.get(Change, run_id)
-        if not run or run.is_busy or run.executor != ctx.executor or not (worktree := worktree_of(ctx, run)):
-            return
-        if change and change.state is ChangeState.AWAITING_REVIEW:
-            return
-        if change and worktree.is_whole and _changes_in(worktree).patch == change.patch:
-            worktree.remove()
-        else:
-            collect_from_worktree(ctx, run)
-
-
-def require_as_reviewed(ctx: Context, change: Change, worktree: Worktree) -> None:
-    """Work that the diff lacks, from a follow-up that failed or an edit by hand, must not go unseen."""
-    if worktree.is_whole and (found := _changes_in(worktree)).patch != change.patch:
-        _store_for_review(ctx, change.run_id, found)
-        raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
-
-
-def add_made_in_place(ctx: Context, run_id: int, found: Changes) -> None:
-    def add() -> None:
-        with ctx.db.write() as tx:
-            earlier = tx.get(Change, run_id)
-            sums = {
-                name: getattr(earlier, name) + value if earlier else value
-                for name, value in vars(found).items()
-            }
-            tx.merge(Change(run_id=run_id, state=ChangeState.MADE_IN_PLACE, **sums))
-            runs.get(tx, run_id).checked = False
-            announce(tx, RUNS)
-
-    if found:
-        retry_while_away(add)
-
-
-def _changes_in(worktree: Worktree) -> Changes:
+def collect(ctx: Context, run: Run, worktree: Worktree) -> None:
+    """Bring the worktree's tracker up to date with its files."""
     try:
-        return worktree.changes()
+        if not worktree.tracker.is_started:
+            worktree.tracker.adopt(worktree.base_commit, patch_of(ctx, run.id))
+        worktree.tracker.collect()
     except (GitFailed, OSError) as failure:
+        if isinstance(failure, TimeoutError):
+            raise
         cause = failure.cause if isinstance(failure, GitFailed) else f"{failure}."
         raise GitFailed(
             f"The run's change could not be recorded. {cause}",
@@ -98,14 +55,84 @@ def _changes_in(worktree: Worktree) -> Changes:
         ) from None
 
 
-def _store_for_review(ctx: Context, run_id: int, found: Changes) -> None:
-    with ctx.db.write() as tx:
-        earlier = tx.get(Change, run_id)
-        if found:
-            # A follow-up has changed what the check passed.
-            if earlier is None or earlier.patch != found.patch:
-                runs.get(tx, run_id).checked = False
-            tx.merge(Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found)))
-        elif earlier and earlier.state is ChangeState.AWAITING_REVIEW:
-            tx.delete(earlier)
-        announce(tx, RUNS)
+def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
+    """Store the change as it was last collected, with its warnings. Returns whether it awaits review."""
+    tracker = worktree.tracker
+    found = tracker.patch()
+    warnings = list(
+        warnings_about(
+            tracker, run.definition, subfolder=worktree.repository.subfolder, kept_in=worktree.left_out
+        )
+    )
+
+    def store() -> bool:
+        with ctx.db.write() as tx:
+            row, change = runs.get(tx, run.id), tx.get(Change, run.id)
+            row.warnings = replacing(row.warnings, ABOUT_THE_CHANGE, warnings)
+            if (
+                change
+                and change.state is ChangeState.DISCARDED
+                and found.patch in (b"", change.applied_patch, change.kept_patch)
+            ):
+                return False
+            if found.patch != (change.patch if change else b"") or (
+                change and change.state is ChangeState.DISCARDED
+            ):
+                row.checked, row.check_result = False, None
+                change = _replace(tx, run.id, change, found)
+            return change is not None and change.state is ChangeState.AWAITING_REVIEW
+
+    return retry_while_away(store)
+
+
+def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
+    """A worktree with nothing to review is removed."""
+    if not store_for_review(ctx, run, worktree):
+        worktree.remove()
+
+
+def collect_abandoned(ctx: Context, run: Run) -> None:
+    """Finish with a worktree whose run ended before it could: by a crash, a stop or a full disk."""
+    path = worktrees.path_of(ctx, run)
+    if path and is_whole(path):
+        worktree = worktrees.worktree_of(ctx, run)
+        collect(ctx, run, worktree)
+        store_and_tidy(ctx, run, worktree)
+    elif path and path.parent.exists():
+        worktrees.remove(ctx, run)
+
+
+def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
+    """A follow-up's edits are added to the earlier ones."""
+    found, top = tracker.patch(), tracker.git.folder
+    subfolder = Path(run.definition.workspace or "").resolve().relative_to(top)
+    warnings = list(warnings_about(tracker, run.definition, subfolder=subfolder, kept_in=top))
+
+    def add() -> None:
+        with ctx.db.write() as tx:
+            row, earlier = runs.get(tx, run.id), tx.get(Change, run.id)
+            row.warnings = tuple(dict.fromkeys((*(row.warnings or ()), *warnings))) or None
+            sums = {
+                name: getattr(earlier, name) + value if earlier else value
+                for name, value in vars(found).items()
+            }
+            if found:
+                tx.merge(Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **sums))
+
+    if found or warnings:
+        retry_while_away(add)
+
+
+def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> Change | None:
+    """The branch, the pull request and what was applied stay, so that the next review adds to them."""
+    if change is None:
+        tx.add(change := Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found)))
+        return change
+    if change.state is ChangeState.APPLIED:
+        change.applied_patch = change.patch
+    elif change.state is ChangeState.KEPT:
+        change.kept_patch = change.patch
+    if not (found or change.applied_patch or change.kept_patch):
+        tx.delete(change)
+        return None
+    return change.sqlmodel_update(vars(found) | {"state": ChangeState.AWAITING_REVIEW})

@@ -1,44 +1,156 @@
-"""Sets the agent to work, and tries again where it failed before it had acted."""
+"""Gives the agent a turn. First turns, repairs, follow-ups and chats all go this way."""
 
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
-from app.core.statuses import RunFailed
-from app.core.text import span
-from app.runs.execution import launch_options
+from sqlmodel import Session
+
+from app.core.definition import SCRIPT_AGENT
+from app.core.permissions.refusals import Refusal
+from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, WaitingFor
+from app.core.text import shorten, span
+from app.core.warnings import WarningKind, listed
+from app.runs.execution import budgets, launch_options
 from app.runs.execution.agent_session import AgentSession
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.steps.briefing import Briefing
+from app.store import turns
+from app.store.tables import Run
 
 FIRST_RETRY_SECONDS = 60
 
 
-@contextmanager
-def at_work(run: LiveRun, directory: WorkingDirectory, briefing: Briefing) -> Iterator[AgentSession]:
-    """Yields once the agent has answered the prompt, with its conversation still open."""
-    with launch_options.launch_for(run, directory) as launch, ExitStack() as opened:
-        work = AgentSession(run, directory, launch, opened)
-        retries = 0 if run.attended else run.definition.retries
+class Agent:
+    def __init__(self, run: LiveRun, directory: WorkingDirectory, session: AgentSession) -> None:
+        self._run, self._directory, self._session = run, directory, session
+        self._answers: list[str] = []
+
+    def take_first_turn(self, context: str) -> None:
+        """Counts the run against the budgets, and tries again where the agent failed before it had acted."""
+        run = self._run
+
+        def open_turn(tx: Session, row: Run) -> None:
+            budgets.count_run(run, tx)
+            row.notes_digest = launch_options.notes_digest(run.automation.notes if run.automation else "")
+            turns.begin(tx, run.id, TurnCause.FIRST, now=run.ctx.clock.now())
+
+        context = "" if run.definition.agent == SCRIPT_AGENT else context
+        run.begin()
+        run.write(open_turn)
+        run.transcript.say("prompt", run.definition.prompt)
+        run.transcript.say("context", context)
         for attempt in count(1):
             try:
-                work.start()
-                work.take_turn(run.definition.prompt, briefing.in_words())
-                break
+                self._take_turn(run.definition.prompt, context, resume=None)
+                return
             except RunFailed as failure:
-                if attempt > retries or not work.may_retry_after(failure):
+                if not self._may_retry(failure, attempt):
                     raise
-                opened.close()
                 _wait_to_retry(run, failure, retry=attempt)
-        yield work
+
+    def follow_up(self, prompt: str) -> None:
+        self._run.begin()
+        self._take_turn(prompt, resume=self._run.row.session_id)
+
+    def repair(self, failure: RunFailed, prompt: str) -> None:
+        run = self._run
+        if self._session.over_budget:
+            raise self._session.over_budget
+
+        def open_turn(tx: Session, row: Run) -> None:
+            turns.close(tx, row, failure, now=run.ctx.clock.now())
+            turns.begin(tx, run.id, TurnCause.REPAIR, now=run.ctx.clock.now())
+
+        run.write(open_turn)
+        run.transcript.say("prompt", prompt)
+        try:
+            self._take_turn(prompt, resume=run.row.session_id)
+        except CannotResume:
+            task = run.definition.prompt
+            earlier = f"This continues earlier work, whose edits are in place. The task was:\n\n{task}"
+            run.transcript.say("context", earlier)
+            self._take_turn(prompt, earlier, resume=None)
+
+    def warn_if_kept_from_its_work(self) -> None:
+        """Call last: a change that passed its check shows that no refusal was in the way."""
+        run, session = self._run, self._session
+        if run.row.checked and self._directory.change_id:
+            return
+        standing = list(session.authorizer.standing_refusals.values())
+        if refusal := (standing[-1] if standing else run.refusal if run.nothing_to_report else None):
+            run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {_explain(refusal)}")
+        elif run.nothing_to_report and (run.missing_servers or session.call_endings == {"failed"}):
+            cause = (
+                f"lacked the MCP server {listed(run.missing_servers)}"
+                if run.missing_servers
+                else "saw every call fail"
+            )
+            run.warn(
+                WarningKind.COULD_NOT_LOOK,
+                f"The agent reported nothing, but it {cause}. Read the session for why.",
+            )
+
+    def _take_turn(self, prompt: str, context: str = "", *, resume: str | None) -> None:
+        run, directory, session = self._run, self._directory, self._session
+        if directory.tracker:
+            directory.tracker.may_be_behind = True
+        if directory.worktree:
+            directory.worktree.tracker.bring_back_left_out()
+        answer = session.converse(prompt, context, resume=resume)
+        self._answers += [answer] if answer.strip() else []
+        run.answer = "\n\n".join(self._answers) or answer
+        run.raise_if_interrupted()
+        self._collect_edits()
+
+        silent, is_first = not answer.strip(), len(self._answers) <= bool(answer.strip())
+        declared = launch_options.declared_nothing_to_report(run) or (
+            silent and run.definition.agent == SCRIPT_AGENT
+        )
+        # A repair adds to an answer, and cannot make the run a quiet one.
+        run.nothing_to_report = declared and (is_first or run.nothing_to_report)
+        if silent and session.was_refused:
+            assert run.refusal
+            raise RunFailed(
+                Reason.PERMISSION_DENIED, f"The agent gave no answer after {_explain(run.refusal)}"
+            )
+        if silent and not declared and not directory.change_id:
+            raise RunFailed(
+                Reason.AGENT_ERROR,
+                "The agent ended its turn with no answer and no change. "
+                "Read its session, check its model, then run it again.",
+            )
+
+    def _collect_edits(self) -> None:
+        if tracker := self._directory.tracker:
+            top, known = tracker.git.folder, tracker.state.edited_by_hand
+            edited = (
+                Path(os.path.normpath(self._directory.cwd / path)) for path in self._session.edited_paths
+            )
+            known[:] = {*known, *(str(path.relative_to(top)) for path in edited if path.is_relative_to(top))}
+            before = tracker.state.change
+            tracker.collect()
+            if self._run.row.check_result and tracker.state.change != before:
+                self._run.remember(checked=False, check_result=None)
+
+    def _may_retry(self, failure: RunFailed, attempt: int) -> bool:
+        run = self._run
+        may_pass = failure.transient or failure.reason is Reason.AGENT_UNAVAILABLE
+        is_untouched = not (self._session.has_acted or run.definition.agent == SCRIPT_AGENT)
+        return (
+            may_pass
+            and is_untouched
+            and attempt <= run.definition.retries
+            and not (run.attended or run.halt.is_set())
+        )
 
 
-def continue_with(run: LiveRun, directory: WorkingDirectory, prompt: str) -> None:
-    with launch_options.launch_for(run, directory) as launch, ExitStack() as opened:
-        work = AgentSession(run, directory, launch, opened)
-        work.start()
-        work.take_turn(prompt)
+@contextmanager
+def ready(run: LiveRun, directory: WorkingDirectory) -> Iterator[Agent]:
+    with launch_options.launch_for(run, directory) as launch:
+        yield Agent(run, directory, AgentSession(run, directory, launch))
 
 
 def _wait_to_retry(run: LiveRun, failure: RunFailed, *, retry: int) -> None:
@@ -46,6 +158,16 @@ def _wait_to_retry(run: LiveRun, failure: RunFailed, *, retry: int) -> None:
     plan = f"Trying again in {span(seconds)} (retry {retry} of {run.definition.retries})."
     run.transcript.notice(f"{failure} {plan}")
     run.remember(message=run.transcript.clean(f"{failure} {plan}"))
-    with run.time_limit_paused():
+    with run.waiting_for(WaitingFor.RETRY):
         run.ctx.clock.wait(run.halt, seconds)
     run.remember(message=None)
+    run.raise_if_interrupted()
+
+
+def _explain(refusal: Refusal) -> str:
+    fix = (
+        "Allow it for later runs, or change the prompt."
+        if refusal.grant
+        else "Change the prompt or the permissions."
+    )
+    return f"`{shorten(refusal.subject, 300)}` was refused. {refusal.why} {fix}"

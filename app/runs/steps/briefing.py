@@ -1,24 +1,28 @@
 """What a run is told besides its prompt: when it was due, what started it, and what is new."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from app.core.definition import GitHubWrites
+from app.core.events import Event
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import how_to_pick
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.text import counted
 from app.core.triggers import Schedule
+from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
-from app.store import github
-from app.workspaces.base import fetch_base
+from app.store import events
+from app.workspaces.base import Base, fetch_base, fetch_upstream_tip
 from app.workspaces.folders import require_folder
-from app.workspaces.history import Commits, commits_since
+from app.workspaces.history import NO_COMMITS, Commits, commits_since
+from app.workspaces.repository import Repository, find_repository
 
 DAY = timedelta(days=1)
 EVENT_FILE = "event.json"
+NO_STASH = "- You are in a git worktree. Do not use `git stash`, which the user's own checkout shares."
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,13 @@ class Briefing:
     last_success_at: datetime | None
     commits: Commits | None
     notes: str
-    event: RepositoryEvent | None
+    event: Event | None
     writes: GitHubWrites
+    in_worktree: bool
+
+    @property
+    def repository_event(self) -> RepositoryEvent | None:
+        return self.event if isinstance(self.event, RepositoryEvent) else None
 
     def variables(self) -> dict[str, str]:
         return {
@@ -39,7 +48,7 @@ class Briefing:
             "DAWNRUN_COMMIT_RANGE": self.commits.range if self.commits else "",
         }
 
-    def in_words(self) -> str:
+    def in_words(self, first_check: str = "") -> str:
         last = self._time(self.last_success_at) if self.last_success_at else "none; this is the first"
         lines = [
             "From Dawnrun, the scheduler that started this run. Nobody may be there to answer questions.",
@@ -51,11 +60,14 @@ class Briefing:
             "- To remember something for the next run, call `save_notes`. It replaces your notes.",
             "- Make those calls first: your last message is what the user reads.",
             *self._write_lines(),
+            *([NO_STASH] if self.in_worktree else []),
         ]
         if self.notes:
             lines += ["", "Your notes from earlier runs:", self.notes]
         if self.event:
             lines += ["", self.event.as_untrusted_block()]
+        if first_check:
+            lines += ["", first_check]
         return "\n".join(lines)
 
     def _write_lines(self) -> list[str]:
@@ -91,16 +103,24 @@ def brief(run: LiveRun) -> Briefing:
     )
     event, writes = _event(run), run.definition.github_writes
     briefing = Briefing(
-        clock.zone(), clock.now(), run.row.due_at, last_success_at, commits, notes, event, writes
+        clock.zone(),
+        clock.now(),
+        run.row.due_at,
+        last_success_at,
+        commits,
+        notes,
+        event,
+        writes,
+        run.definition.in_worktree,
     )
     run.environment |= briefing.variables()
     return briefing
 
 
-def _event(run: LiveRun) -> RepositoryEvent | None:
+def _event(run: LiveRun) -> Event | None:
     """Scripts and commands get it as a file, so that its text never reaches a shell line."""
     with run.ctx.db.read() as tx:
-        event = github.event_of(tx, run.id)
+        event = events.event_of(tx, run.id)
     if event:
         file = run.folder.scratch / EVENT_FILE
         file.write_text(event.model_dump_json(indent=2), encoding="utf-8")
@@ -109,17 +129,36 @@ def _event(run: LiveRun) -> RepositoryEvent | None:
 
 
 def _new_commits(run: LiveRun, workspace: str, last_success_at: datetime | None) -> Commits:
-    folder, tip_ref = require_folder(workspace), "HEAD"
+    folder, definition = require_folder(workspace), run.definition
+    mark = run.automation.last_commit if run.automation else None
+    needs_commits = definition.in_worktree or definition.only_if_new_commits
+    run.repository = repository = Repository.at(folder) if needs_commits else find_repository(folder)
+    if repository is None:
+        fix = "Restore it, or choose another folder."
+        gone = f"{folder} is no longer a git repository, so its commits were not seen. {fix}"
+        run.warn(WarningKind.COULD_NOT_LOOK, gone if mark else None)
+        return Commits(None, NO_COMMITS, 0, f"{folder} is not a git repository.")
+    base = _find_tip(run, repository)
+    since = last_success_at or (run.row.due_at or run.ctx.clock.now()) - _period(run)
+    commits = commits_since(repository.git, tip_ref=base.commit, mark=mark, since=since)
+    run.tip = commits.tip
+    return (
+        commits
+        if definition.in_worktree
+        else replace(commits, note=" ".join(filter(None, [commits.note, base.note])))
+    )
+
+
+def _find_tip(run: LiveRun, repository: Repository) -> Base:
     if run.definition.in_worktree:
-        base = fetch_base(folder, run.definition.base_branch)
+        base = fetch_base(repository, run.definition.base_branch)
         run.remember(base_commit=base.commit)
         run.transcript.notice(base.note)
-        tip_ref = base.commit
-    mark = run.automation.last_commit if run.automation else None
-    since = last_success_at or (run.row.due_at or run.ctx.clock.now()) - _period(run)
-    commits = commits_since(folder, tip_ref=tip_ref, mark=mark, since=since)
-    run.tip = commits.tip
-    return commits
+    else:
+        base = fetch_upstream_tip(repository) if run.definition.follow_upstream else Base("HEAD")
+    fix = "The base may be stale: newer commits were not seen. Check the network and git's sign-in."
+    run.warn(WarningKind.STALE_BASE, base.stale_because and f"{base.stale_because} {fix}")
+    return base
 
 
 def _period(run: LiveRun) -> timedelta:

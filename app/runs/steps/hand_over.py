@@ -1,6 +1,8 @@
-"""Hands a run to the Copilot cloud agent. From then on it needs no slot here: app/cloud follows it."""
+"""Hands a run to the Copilot cloud agent. From then on it needs no seat here, and app/cloud follows it."""
 
 from functools import partial
+
+from sqlmodel import Session
 
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.event import RepositoryEvent
@@ -11,22 +13,20 @@ from app.github import issues, tasks
 from app.github.client import GitHub, connect_signed_in
 from app.machine import remotes
 from app.outbox import own_changes
-from app.runs.execution import admission
+from app.runs.execution import budgets, policy_checks
 from app.runs.execution.live import LiveRun
-from app.store import runs
-from app.store.database import retry_while_away
-from app.store.signals import RUNS, announce
-from app.store.tables import CloudTask
+from app.store.tables import CloudTask, Run
 
 
 def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
     if run.definition.model is None:
-        admission.require_model(run, None)
+        policy_checks.require_model(run, None)
     context = event.as_untrusted_block() if event else ""
     run.transcript.say("prompt", run.definition.prompt)
     run.transcript.say("context", context)
     repository = remotes.repository_for(run.ctx, run.definition)
-    run.raise_if_interrupted()
+    run.begin()
+    run.write(lambda tx, _: budgets.count_run(run, tx))
     try:
         with connect_signed_in(run.ctx.settings) as github:
             if event and not event.is_pull_request:
@@ -37,7 +37,7 @@ def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, str(problem)) from None
     run.transcript.activity(ActionKind.OTHER, f"Hand the work to Copilot in {repository}", detail=task.url)
     run.transcript.flush()
-    retry_while_away(partial(_let_go, run, task))
+    run.write(partial(_leave_to_github, task))
 
 
 def _start(run: LiveRun, github: GitHub, repository: str, context: str) -> CloudTask:
@@ -71,8 +71,6 @@ def _assign(run: LiveRun, github: GitHub, event: RepositoryEvent, context: str) 
     return CloudTask(run_id=run.id, repository=repository, issue_number=number, url=url, tip=run.tip)
 
 
-def _let_go(run: LiveRun, task: CloudTask) -> None:
-    with run.ctx.db.write() as tx:
-        tx.merge(task)
-        runs.get(tx, run.id).sqlmodel_update({"executor": ON_GITHUB, "stop_requested": False})
-        announce(tx, RUNS)
+def _leave_to_github(task: CloudTask, tx: Session, row: Run) -> None:
+    tx.merge(task)
+    row.executor, row.stop_requested = ON_GITHUB, False

@@ -12,7 +12,6 @@ from app.github import issues
 from app.github.client import GitHub, connect
 from app.outbox import own_changes
 from app.runs.execution.live import LiveRun
-from app.runs.review import actions as review
 from app.runs.review import pull_requests
 from app.store.tables import Change
 
@@ -31,7 +30,7 @@ def _writes(run: LiveRun, github: GitHub, event: RepositoryEvent | None) -> dict
     answer = picked_in(run.transcript.clean(run.answer or ""), ticked.labels)
     with run.ctx.db.read() as tx:
         has_changed = tx.get(Change, run.id) is not None
-    if ticked.pull_request and has_changed:
+    if ticked.pull_request and has_changed and run.row.checked:
         writes["Open a draft pull request"] = partial(_propose, run, github, answer.text)
     if event is None:
         return writes
@@ -61,8 +60,7 @@ def _attempt(run: LiveRun, what: str, write: Callable[[], str]) -> str | None:
 
 
 def _propose(run: LiveRun, github: GitHub, body: str) -> str:
-    review.keep_own_change(run.ctx, run.id)
-    return pull_requests.open_draft(run.ctx, github, run.id, body=body)
+    return pull_requests.open_draft(run.ctx, github, run.id, body=body, once_ended=False)
 
 
 def _comment(run: LiveRun, github: GitHub, event: RepositoryEvent, text: str) -> str:

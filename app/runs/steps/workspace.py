@@ -1,11 +1,15 @@
-"""Gives a run its directory to work, and afterwards collects what changed there, however it ended."""
+"""Prepares the directory that a run works in, and afterwards stores its change, however it ended."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
-from app.core.statuses import Reason, RunFailed
-from app.runs.execution import commands
+from app.core.permissions.actions import Permission
+from app.core.projects.artifacts import Artifact, artifact_of
+from app.core.statuses import RunEnded
+from app.core.warnings import listed
+from app.runs.execution import environment
 from app.runs.execution.in_place import folder_locked, no_new_repository
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import (
@@ -14,71 +18,121 @@ from app.runs.execution.working_directory import (
     workspace_directory,
     worktree_directory,
 )
-from app.runs.review import changes
+from app.runs.review import changes, worktrees
+from app.runs.steps import setup
+from app.system.cancellation import give_up_after
 from app.workspaces.folders import require_folder
-from app.workspaces.snapshots import snapshot
-from app.workspaces.worktrees import Worktree
+from app.workspaces.other_copies import CHECKOUT_VARIABLE
+from app.workspaces.repository import Repository, find_repository
+from app.workspaces.tracker import ChangeTracker
+from app.workspaces.worktrees import Worktree, is_whole
+
+# After a stop, the change gets this long to be collected. A worktree's is collected later otherwise.
+COLLECT_AFTER_STOP_SECONDS = 2.0
 
 
 def prepared(run: LiveRun) -> AbstractContextManager[WorkingDirectory]:
-    worktree = changes.worktree_of(run.ctx, run.row)
-    return _in_worktree(run, worktree) if worktree else _in_place(run)
+    return _in_worktree(run) if run.definition.in_worktree else _in_place(run)
 
 
 @contextmanager
-def _in_worktree(run: LiveRun, worktree: Worktree) -> Iterator[WorkingDirectory]:
-    require_folder(worktree.repository)
-    with changes.reviewing:
-        is_new = not worktree.is_whole
-    if is_new:
-        worktree.create()
-        run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
+def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
+    if run.queued is None:
+        run.remember(worktree=worktrees.new_path(run.ctx, run.row))
+    with worktrees.locked(run.id):
+        worktree = worktrees.worktree_of(run.ctx, run.row, repository=run.repository)
+        if is_new := not is_whole(worktree.path):
+            _create(run, worktree)
+        else:
+            changes.collect(run.ctx, run.row, worktree)
+            worktree.reconnect()
+    environment.use_worktree(run.environment, worktree)
+    _use_repository(run, worktree.repository)
     directory = worktree_directory(run, worktree, may_edit=level_allows_edits(run))
-    try:
-        if is_new and run.follow_up_prompt is not None:
-            with directory.littering():
-                changes.bring_back_accepted(run, worktree)
-        if is_new and run.definition.setup_command:
-            with directory.littering():
-                # Installing dependencies writes the new worktree, also where the agent may not.
-                _set_up(run, run.definition.setup_command, worktree_directory(run, worktree, may_edit=True))
+    with _finally(run, partial(_finish_worktree, run, worktree)):
+        if is_new:
+            setup.set_up(run, directory)
         yield directory
-    finally:
-        run.processes.end()
-        changes.collect_from_worktree(run.ctx, run.row, litter=directory.litter)
+
+
+def _create(run: LiveRun, worktree: Worktree) -> None:
+    worktrees.require_room(run.ctx, worktree.path)
+    patch, fate = changes.starting_patch(run.ctx, run.id) if run.queued else (b"", None)
+    notes = worktree.create(patch)
+    run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
+    for note in (fate, *notes):
+        run.transcript.notice(note)
+
+
+def _finish_worktree(run: LiveRun, worktree: Worktree) -> None:
+    tracker = worktree.tracker
+    if tracker.may_be_behind:
+        changes.collect(run.ctx, run.row, worktree)
+    if by_tools := tracker.state.omitted.keys() - tracker.omitted_work().keys():
+        run.transcript.notice(f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.left_out}.")
+    if built := {name.partition("/")[0] for name in tracker.dropped if artifact_of(name) is Artifact.BUILD}:
+        run.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
+    changes.store_and_tidy(run.ctx, run.row, worktree)
 
 
 @contextmanager
 def _in_place(run: LiveRun) -> Iterator[WorkingDirectory]:
-    directory = workspace_directory(run)
-    if not (run.definition.workspace and level_allows_edits(run)):
-        _set_up_once(run, directory)
+    if run.queued and run.definition.workspace:
+        run.repository = find_repository(require_folder(run.definition.workspace))
+    directory, repository = workspace_directory(run), run.repository
+    may_edit = run.definition.workspace is not None and level_allows_edits(run)
+    if repository:
+        _use_repository(run, repository)
+        if repository.git_dir == repository.top:
+            run.environment["GIT_DIR"] = str(repository.git_dir)
+    with ExitStack() as stack:
+        if may_edit:
+            stack.enter_context(folder_locked(run, directory.cwd))
+        if run.queued is None:
+            with no_new_repository(run, directory) if may_edit else nullcontext():
+                setup.set_up(run, directory)
+        if (
+            may_edit
+            and (repository := repository or find_repository(directory.cwd))
+            and not repository.is_bare
+        ):
+            index = repository.git_dir / "index"
+            tracker = ChangeTracker(
+                repository.git, repository, run.folder.snapshots, index=index, under=repository.subfolder
+            )
+            tracker.start()
+            directory = replace(directory, tracker=tracker)
+            stack.enter_context(_finally(run, partial(_finish_in_place, run, tracker)))
+        if may_edit:
+            stack.enter_context(no_new_repository(run, directory))
         yield directory
-        return
-    with folder_locked(run, directory.cwd):
-        with no_new_repository(run, directory):
-            _set_up_once(run, directory)
-        before = snapshot(directory.cwd, run.folder.snapshots)
-        directory = replace(directory, changes=before.changes) if before else directory
-        try:
-            with no_new_repository(run, directory):
-                yield directory
-        finally:
-            run.processes.end()
-            if (found := directory.changes()) != directory.litter:
-                changes.add_made_in_place(run.ctx, run.id, found)
 
 
-def _set_up_once(run: LiveRun, directory: WorkingDirectory) -> None:
-    if run.definition.setup_command and run.follow_up_prompt is None:
-        _set_up(run, run.definition.setup_command, directory)
+def _finish_in_place(run: LiveRun, tracker: ChangeTracker) -> None:
+    if tracker.may_be_behind:
+        tracker.collect()
+    changes.store_made_in_place(run.ctx, run.row, tracker)
 
 
-def _set_up(run: LiveRun, command: str, directory: WorkingDirectory) -> None:
-    result = commands.run_step(run, "setup", command, directory)
-    if result.exit_code != 0:
-        run.answer = result.output
-        raise RunFailed(
-            Reason.SETUP_FAILED,
-            f"{commands.failure_of('setup', result)} The agent was not started. Fix it under Advanced.",
+def _use_repository(run: LiveRun, repository: Repository) -> None:
+    run.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
+    if level_allows_edits(run):
+        environment.avoid_failing_signatures(
+            run.environment, repository, is_sandboxed=run.definition.permission is not Permission.FULL
         )
+
+
+@contextmanager
+def _finally(run: LiveRun, finish: Callable[[], None]) -> Iterator[None]:
+    """Call `finish` after the block, once no process is left. A stop allows it a moment more."""
+    try:
+        yield
+    finally:
+        run.processes.end()
+        try:
+            finish()
+        except RunEnded as ending:
+            if ending is not run.interruption:
+                raise
+            with suppress(TimeoutError), give_up_after(COLLECT_AFTER_STOP_SECONDS):
+                finish()

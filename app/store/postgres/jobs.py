@@ -13,6 +13,7 @@ from sqlmodel import Session, col, delete, func, select
 
 from app.core.definition import LOCAL_HOST
 from app.core.statuses import Status
+from app.store import turns
 from app.store.database import Database, DatabaseAway
 from app.store.tables import RemoteCall, Run
 
@@ -46,7 +47,7 @@ def without_job(tx: Session) -> list[Waiting]:
         select(Run.id, Run.host, Run.executor).where(Run.host != LOCAL_HOST, ~queued).order_by(col(Run.id))
     )
     return [
-        *tx.exec(remote.where(Run.follow_up == Status.PENDING)),
+        *tx.exec(remote.where(turns.runs_with(Status.PENDING))),
         *tx.exec(remote.where(Run.status == Status.PENDING)),
     ]
 

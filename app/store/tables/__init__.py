@@ -1,17 +1,18 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
 from app.store.tables.automations import Automation, PluginCopy, PluginSource, Preference, read_definition
-from app.store.tables.github import Arrival, CloudLink, CloudTask, OwnChangeNote, Watch
+from app.store.tables.events import QueuedEvent
+from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.ledgers import Activity, Alert, Spending
-from app.store.tables.runs import Answer, Approval, Change, ChangeState, Run, SessionEvent
+from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
 
 __all__ = [
+    "TURN_IS_OPEN",
     "Activity",
     "Alert",
     "Answer",
     "Approval",
-    "Arrival",
     "Automation",
     "Change",
     "ChangeState",
@@ -21,11 +22,13 @@ __all__ = [
     "PluginCopy",
     "PluginSource",
     "Preference",
+    "QueuedEvent",
     "Receipt",
     "RemoteCall",
     "Run",
     "SessionEvent",
     "Spending",
+    "Turn",
     "Watch",
     "Worker",
     "read_definition",

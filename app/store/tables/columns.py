@@ -32,7 +32,7 @@ class _Json(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
-    def __init__(self, shape: type) -> None:
+    def __init__(self, shape: Any) -> None:
         super().__init__()
         self.shape = shape
         self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
@@ -44,7 +44,7 @@ class _Json(TypeDecorator[Any]):
         return None if value is None else self._adapter.validate_json(value)
 
 
-def json_of(shape: type) -> Any:
+def json_of(shape: Any) -> Any:
     """A dataclass or model, stored as JSON text."""
     return _Json(shape)
 

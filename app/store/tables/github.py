@@ -3,13 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, Index, UniqueConstraint
+from sqlalchemy import JSON, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from app.core.definition import Definition
-from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import GitHubTrigger
-from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of
+from app.store.tables.columns import NEVER_REUSE_IDS, Numbered
 
 
 class Watch(SQLModel, table=True):
@@ -21,17 +20,6 @@ class Watch(SQLModel, table=True):
     # None until a first poll has found the present.
     cursor: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     problem: str | None = None
-
-
-class Arrival(Numbered, table=True):
-    """An event that waits for its turn, and then belongs to its run."""
-
-    __tablename__ = "github_arrival"
-    __table_args__ = (Index(None, "run_id", "automation_id"), NEVER_REUSE_IDS)
-
-    automation_id: int = Field(foreign_key="automation.id", ondelete="CASCADE", index=True)
-    run_id: int | None = Field(default=None, foreign_key="run.id", ondelete="CASCADE")
-    event: RepositoryEvent = Field(sa_type=json_of(RepositoryEvent))
 
 
 class OwnChangeNote(Numbered, table=True):

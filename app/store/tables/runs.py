@@ -2,17 +2,19 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import JSON, BigInteger, Index, UniqueConstraint
-from sqlmodel import Field, SQLModel
+from sqlalchemy.orm import class_mapper, column_property
+from sqlmodel import Field, SQLModel, col, select
 
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.cloud import ON_GITHUB
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
-from app.core.statuses import ACTIVE, Cause, Reason, Status
+from app.core.statuses import ACTIVE, Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.warnings import RunWarning
 from app.store.tables.automations import read_definition
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
 
@@ -24,11 +26,10 @@ class Run(Numbered, table=True):
         Index(None, "automation_id", "status", "id"),
         Index(None, "status", "id"),
         index_where("ix_run_unread", "unread_since IS NOT NULL", "id", "unread_since"),
-        index_where("ix_run_follow_up", "follow_up IS NOT NULL", "follow_up"),
         NEVER_REUSE_IDS,
     )
 
-    # None for a chat, which belongs to no automation and stays out of History.
+    # None for a chat or a trial, which belong to no automation and stay out of History.
     automation_id: int | None = Field(foreign_key="automation.id", ondelete="CASCADE")
     cause: Cause = Field(sa_type=one_of(Cause))
     status: Status = Field(default=Status.PENDING, sa_type=one_of(Status))
@@ -47,22 +48,33 @@ class Run(Numbered, table=True):
     usd: float | None = None
 
     host: str = LOCAL_HOST
-    # The server or worker that took the run, and the mark on its processes.
+    # The server or worker that took the run, and the tag on its processes.
     executor: str | None = None
     process_mark: str | None = None
     stop_requested: bool = False
     session_id: str | None = None
     base_commit: str | None = None
-    follow_up: Status | None = Field(default=None, sa_type=one_of(Status))
+    # Relative to the data folder, where it is inside it.
+    worktree: str | None = None
+    waiting_for: WaitingFor | None = Field(default=None, sa_type=one_of(WaitingFor))
+    check_before: CheckResult | None = Field(default=None, sa_type=one_of(CheckResult))
+    # Of the latest check. None once the change has moved on from what it checked.
+    check_result: CheckResult | None = Field(default=None, sa_type=one_of(CheckResult))
+    warnings: tuple[RunWarning, ...] | None = Field(default=None, sa_type=json_of(tuple[RunWarning, ...]))
+    # Of the notes as the agent last knew them, so that a follow-up does not replace newer ones.
+    notes_digest: str | None = None
 
     summary: str = ""
     message: str | None = None
     refusal: Refusal | None = Field(default=None, sa_type=json_of(Refusal))
     # Large, so last: lists leave these unread.
-    follow_up_prompt: str | None = None
     check_output: str | None = None
     output: str | None = None
     config: str
+
+    if TYPE_CHECKING:
+        # The status of the turn that has not ended, which is read with the row: see below.
+        open_turn: Status | None = None
 
     @property
     def definition(self) -> Definition:
@@ -78,7 +90,56 @@ class Run(Numbered, table=True):
 
     @property
     def is_busy(self) -> bool:
-        return self.is_active or self.follow_up is not None
+        return self.is_active or self.open_turn is not None
+
+    @property
+    def follow_up(self) -> Status | None:
+        return None if self.is_active else self.open_turn
+
+    @property
+    def waits_for(self) -> WaitingFor | None:
+        """`waiting_for`, or for work that is still in the queue, what it needs to be taken."""
+        if Status.PENDING in (self.status, self.follow_up):
+            return WaitingFor.SEAT if self.host == LOCAL_HOST else WaitingFor.HOST
+        return self.waiting_for
+
+    @property
+    def is_chat(self) -> bool:
+        return self.automation_id is None and self.cause is not Cause.TRIAL
+
+
+class Turn(Numbered, table=True):
+    """One stretch of an agent's work. Its outcome includes that of the check that follows it."""
+
+    __table_args__ = (index_where("ix_turn_open", "finished_at IS NULL", "run_id"), NEVER_REUSE_IDS)
+
+    run_id: int = Field(foreign_key="run.id", ondelete="CASCADE", index=True)
+    cause: TurnCause = Field(sa_type=one_of(TurnCause))
+    status: Status = Field(sa_type=one_of(Status))
+    reason: Reason | None = Field(default=None, sa_type=one_of(Reason))
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    tokens: int | None = Field(default=None, sa_type=BigInteger)
+    usd: float | None = None
+    message: str | None = None
+    # What the user asked, for a turn that waits in the queue. Every prompt is in the session.
+    prompt: str | None = None
+
+
+TURN_IS_OPEN = col(Turn.finished_at).is_(None)
+
+class_mapper(Run).add_property(
+    "open_turn",
+    column_property(
+        select(Turn.status)
+        .where(Turn.run_id == Run.id, TURN_IS_OPEN)
+        .correlate_except(Turn)
+        .limit(1)
+        .scalar_subquery(),
+        expire_on_flush=False,
+    ),
+)
 
 
 class SessionEvent(SQLModel, table=True):
@@ -137,3 +198,8 @@ class Change(SQLModel, table=True):
     branch: str | None = None
     pull_request_url: str | None = None
     patch: bytes
+    # The branch that was checked out when it was last applied.
+    applied_to: str | None = None
+    # While a change awaits review: what was applied, or kept on `branch`, before.
+    applied_patch: bytes | None = None
+    kept_patch: bytes | None = None

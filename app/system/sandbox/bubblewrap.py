@@ -1,9 +1,10 @@
 """Turns a sandbox's rules into options for bubblewrap, on Linux."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from app.system.sandbox.rules import Access, Rules, movable_parents
+from app.system.sandbox.rules import Access, Rules, access_to, movable_parents
 
 
 def bubblewrap_options(rules: Rules) -> list[str]:
@@ -25,3 +26,18 @@ def bubblewrap_options(rules: Rules) -> list[str]:
         else:
             options += ["--ro-bind", os.devnull, name]
     return options + sealing
+
+
+def mount_options(mounts: Mapping[Path, Path | None], rules: Rules) -> list[str]:
+    """Each source keeps the access that it has under the rules."""
+    options = []
+    for path, source in mounts.items():
+        if source:
+            options += [
+                "--bind-try" if access_to(source, rules) is Access.WRITE else "--ro-bind-try",
+                str(source),
+                str(path),
+            ]
+        else:
+            options += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+    return options

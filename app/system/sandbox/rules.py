@@ -10,15 +10,15 @@ class Access(Enum):
     NONE = auto()
 
 
-# A folder comes before all that it contains, and in both walls a later rule overrides.
+# A folder comes before all that it contains, and in both sandboxes a later rule overrides.
 Rules = dict[Path, Access]
 
 
 def movable_parents(rules: Rules) -> list[Path]:
     """Writable folders above a protected path: renaming one would move it out from under its rule."""
     parents = {up for path, access in rules.items() if access is not Access.WRITE for up in path.parents}
-    return sorted(parent for parent in parents if parent.name and _access(parent, rules) is Access.WRITE)
+    return sorted(parent for parent in parents if parent.name and access_to(parent, rules) is Access.WRITE)
 
 
-def _access(path: Path, rules: Rules) -> Access:
+def access_to(path: Path, rules: Rules) -> Access:
     return next((rules[nearest] for nearest in (path, *path.parents) if nearest in rules), Access.READ)

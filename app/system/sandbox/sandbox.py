@@ -1,16 +1,16 @@
-"""The wall that the operating system puts around a run."""
+"""Wraps a command in the operating system's sandbox, and finds out whether that works here."""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from app.system.sandbox.bubblewrap import bubblewrap_options
+from app.system.sandbox.bubblewrap import bubblewrap_options, mount_options
 from app.system.sandbox.rules import Access, Rules
 from app.system.sandbox.seatbelt import seatbelt_profile
 
@@ -37,10 +37,12 @@ class Sandbox:
     writable: tuple[Path, ...] = ()
     read_only: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
+    # Paths that show another path in their place, or nothing. Only bubblewrap can do this.
+    mounts: Mapping[Path, Path | None] = field(default_factory=dict)
 
     def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
-        """The command inside the wall, or as it is where this machine has none."""
-        return [*self._wall(cwd), *argv] if sandbox_status().enforced else list(argv)
+        """The command inside the sandbox, or as it is where this machine has none."""
+        return [*self._prefix(cwd), *argv] if sandbox_status().enforced else list(argv)
 
     def rules(self) -> Rules:
         """Real paths, shallowest first. Of two rules for one path, the stricter holds."""
@@ -52,10 +54,21 @@ class Sandbox:
         rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in paths}
         return dict(sorted(rules.items()))
 
-    def _wall(self, cwd: Path) -> list[str]:
+    def _prefix(self, cwd: Path) -> list[str]:
         if sys.platform == "darwin":
             return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(self.rules())]
-        return [_bubblewrap(), *bubblewrap_options(self.rules()), "--chdir", os.path.realpath(cwd), "--"]
+        rules = self.rules()
+        options = [*bubblewrap_options(rules), *mount_options(self.mounts, rules)]
+        return [_bubblewrap(), *options, "--chdir", os.path.realpath(cwd), "--"]
+
+
+@dataclass(frozen=True)
+class MountsOnly(Sandbox):
+    """Restricts nothing, for a run with full permissions."""
+
+    def _prefix(self, cwd: Path) -> list[str]:
+        options = mount_options(self.mounts, {Path("/"): Access.WRITE})
+        return [_bubblewrap(), "--dev-bind", "/", "/", *options, "--chdir", os.path.realpath(cwd), "--"]
 
 
 @dataclass(frozen=True)
@@ -64,12 +77,16 @@ class SandboxStatus:
     name: str | None
     fix: str | None
 
+    @property
+    def can_mount(self) -> bool:
+        return self.enforced and self.name == "bubblewrap"
+
 
 @cache
 def sandbox_status() -> SandboxStatus:
-    """Tries the wall once: being installed does not mean that the system allows it."""
+    """Tries the sandbox once: being installed does not mean that the system allows it."""
     name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
-    argv = [*Sandbox()._wall(Path("/")), "/bin/sh", "-c", ":"]
+    argv = [*Sandbox()._prefix(Path("/")), "/bin/sh", "-c", ":"]
     try:
         trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired):
@@ -111,7 +128,7 @@ def _runtime_programs() -> list[Path]:
 
 
 def _ways_out() -> Iterator[Path]:
-    """Sockets whose listeners run commands outside the wall. Read-only does not stop a connection."""
+    """Sockets whose listeners run commands outside the sandbox. Read-only does not stop a connection."""
     yield from _runtime_folders()
     yield from map(Path, ("/run/dbus", "/run/systemd/private", "/run/screen", f"/tmp/tmux-{os.getuid()}"))
     yield from map(Path, ("/run/docker.sock", "/run/podman", "/run/containerd", "/tmp/.X11-unix"))

@@ -8,23 +8,18 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from app.core.definition import LOCAL_HOST, NOT_FOR_CLOUD_AGENT, Definition
-from app.core.github.cloud import CLOUD_AGENT
+from app.automations.drafts import COMMAND_FIELDS
+from app.core.applicability import applying_only
+from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.trigger import CHOICES, EVENTS
+from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
 from app.core.text import storable
+from app.core.triggers import TRIGGER_TYPES
 
-TRIGGER_FIELDS = {
-    "hourly": ("minute",),
-    "daily": ("time",),
-    "weekdays": ("time",),
-    "weekly": ("time", "day"),
-    "cron": ("expression", "zone"),
-}
-OPTIONAL_TEXTS = ("agent", "model", "mode", "gate_command", "setup_command", "check_command")
-SWITCHES = ("catch_up", "workspace_instructions")
-ALLOW_LISTS = ("allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts")
-MINUTES = ("timeout_seconds", "approval_wait_seconds", "catch_up_within_seconds")
+OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "setup_command", "check_command")
+SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
+MINUTES = tuple(name for name in Definition.model_fields if name.endswith("_seconds"))
 
 
 class DialogForm:
@@ -58,10 +53,12 @@ class DialogForm:
     def trigger(self) -> dict[str, Any]:
         if (kind := self.text("trigger")) == "github":
             return self._github_trigger()
-        return {"kind": kind} | {
-            name: self.optional(name) if name == "zone" else self.text(name)
-            for name in TRIGGER_FIELDS.get(kind, ())
+        fields = TRIGGER_TYPES[kind].model_fields if kind in TRIGGER_TYPES else {}
+        typed = {
+            name: self.optional(name) if field.default is None else self.text(name)
+            for name, field in fields.items()
         }
+        return typed | {"kind": kind}
 
     def cloud(self) -> dict[str, Any] | None:
         if not self.ticked("cloud"):
@@ -69,21 +66,20 @@ class DialogForm:
         chosen = {name: self.text(f"cloud.{name}") for name in ("repository", "owner")}
         return chosen | {"tools": self.several("cloud.tools")}
 
-    def fields(self, zone: ZoneInfo) -> dict[str, Any]:
-        common = {
+    def fields(self, zone: ZoneInfo, **instead: str | None) -> dict[str, Any]:
+        """A field that does not apply is hidden, and gets its default however it was left."""
+        cloud = self.cloud()
+        if not cloud and self.text("target") == "folder" and not self.workspace:
+            raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
+        typed: dict[str, Any] = {
             "name": self.text("name"),
             "prompt": self.text("prompt"),
-            "enabled": self.ticked("enabled"),
             "trigger": self.trigger(),
-            "cloud": self.cloud(),
-        }
-        if common["cloud"]:
-            return common | {"model": self.optional("cloud.model")}
-        hidden = (*NOT_FOR_CLOUD_AGENT, "mode") if self.text("agent") == CLOUD_AGENT else ()
-        return common | self._local(zone) | {name: Definition.model_fields[name].default for name in hidden}
-
-    def _local(self, zone: ZoneInfo) -> dict[str, Any]:
-        return {
+            "cloud": cloud,
+            "model": self.optional("cloud.model" if cloud else "model"),
+            "host": self.host,
+            "workspace": self.workspace,
+            "isolation": "worktree" if self.text("isolation") == "worktree" else "folder",
             "ends_at": self._moment("ends_at", zone),
             "permission": self.text("permission"),
             "retries": self.optional("retries") or 0,
@@ -91,32 +87,25 @@ class DialogForm:
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
             "plugins": self.several("plugins"),
             "workspace_hooks": {"on": True, "off": False}.get(self.text("workspace_hooks")),
-            "github_writes": self._github_writes(),
-            **self._target(),
+            "github_writes": {
+                "comment": self.ticked("github_writes.comment"),
+                "labels": self.lines("github_writes.labels"),
+                "pull_request": self.ticked("github_writes.pull_request"),
+            },
             **{name: self.optional(name) for name in OPTIONAL_TEXTS},
             **{name: self.ticked(name) for name in SWITCHES},
             **{name: self.lines(name) for name in ALLOW_LISTS},
             **{name: self._seconds(name) for name in MINUTES},
         }
+        return applying_only(typed | dict(instead))
 
-    def _target(self) -> dict[str, Any]:
-        """What is hidden for this target is dropped, however it was left."""
-        if self.text("target") == "folder" and not self.workspace:
-            raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
-        to_cloud_agent = self.text("agent") == CLOUD_AGENT
-        in_worktree = self._in_worktree and not to_cloud_agent
-        return {
-            "host": self.host,
-            "workspace": self.workspace,
-            "isolation": "worktree" if in_worktree else "folder",
-            "base_branch": self.optional("base_branch") if in_worktree or to_cloud_agent else None,
-            "only_if_new_commits": self.workspace is not None and self.ticked("only_if_new_commits"),
-            "skip_while_awaiting_review": in_worktree and self.ticked("skip_while_awaiting_review"),
-        }
-
-    @property
-    def _in_worktree(self) -> bool:
-        return self.workspace is not None and self.text("isolation") == "worktree"
+    def left_to_detection(self) -> list[str]:
+        """The command fields that hold what the dialog last put there."""
+        return [
+            name
+            for name in COMMAND_FIELDS
+            if self.ticked(f"detected.{name}") and self.text(f"detected.{name}") == self.text(name)
+        ]
 
     def _github_trigger(self) -> dict[str, Any]:
         """A filter that none of the ticked events takes is hidden, and so dropped."""
@@ -130,14 +119,6 @@ class DialogForm:
             "events": events,
             "include_non_writers": self.ticked("include_non_writers"),
             **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
-        }
-
-    def _github_writes(self) -> dict[str, Any]:
-        answers = self.text("trigger") == "github"
-        return {
-            "comment": answers and self.ticked("github_writes.comment"),
-            "labels": self.lines("github_writes.labels") if answers else [],
-            "pull_request": self._in_worktree and self.ticked("github_writes.pull_request"),
         }
 
     def _seconds(self, name: str) -> int | None:

@@ -5,22 +5,25 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 
 from app.automations import editing, plugin_copies, plugins, preferences, sharing, templates
+from app.automations.drafts import BLANK, draft_from, preselected_agent
 from app.context import Context
 from app.core.actors import Actor
-from app.core.definition import SCRIPT_AGENT, Definition
-from app.core.github.cloud import CLOUD_AGENT
+from app.core.applicability import condition_for
+from app.core.definition import Definition
 from app.core.github.trigger import EVENTS, POLLABLE
 from app.core.problems import Invalid
-from app.core.triggers import DAY_NAMES, Daily
+from app.core.triggers import DAY_NAMES, TRIGGER_TYPES
 from app.store.tables import Automation
+from app.system.bundled import TEMPLATES
+from app.web.dialog.commands import fields_of
 from app.web.dialog.form import Filled
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, done, fragment
 
-BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())
-# Script would execute a prompt's backticks, and the cloud agent is billed and answers to no permission.
-NEVER_PRESELECTED = (SCRIPT_AGENT, CLOUD_AGENT)
+TRIGGER_FRAGMENTS = sorted(
+    f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
+)
 EVENT_GROUPS = {
     "Issue events": [event for event in EVENTS if not event.startswith("pull_request_")],
     "Pull request events": [event for event in EVENTS if event.startswith("pull_request_")],
@@ -37,7 +40,7 @@ async def _body(request: Request) -> bytes:
 def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
     draft = BLANK
     if template:
-        draft = sharing.draft_from(templates.find(ctx, template).blueprint)
+        draft = templates.find(ctx, template).draft()
     elif duplicate:
         draft = editing.duplicate_draft(ctx, duplicate)
     return page(request, "dialog/page.html", **_dialog(ctx, draft, as_saved=bool(duplicate)))
@@ -49,7 +52,7 @@ def review_import(
 ) -> Response:
     """Nothing is saved: the file only fills in the dialog."""
     blueprint = sharing.read_file(data, file_name=name)
-    values = _dialog(ctx, sharing.draft_from(blueprint)) | {"imported": name, "warnings": blueprint.warnings}
+    values = _dialog(ctx, draft_from(blueprint)) | {"imported": name, "warnings": blueprint.warnings}
     return fragment(request, "dialog/dialog.html", **values)
 
 
@@ -61,7 +64,7 @@ def edit(request: Request, ctx: Ctx, automation_id: int) -> Response:
 
 @router.post("")
 def create(ctx: Ctx, form: Filled) -> Response:
-    automation = editing.create(ctx, Definition.read(form.fields(ctx.clock.zone())))
+    automation = editing.create(ctx, Definition.read(fields_of(ctx, form)))
     return done(go=f"/automations/{automation.id}")
 
 
@@ -87,16 +90,18 @@ def _dialog(
         trigger=dict(draft.trigger),
         in_cloud=draft.cloud is not None,
     )
-    hints.agent = draft.agent or next(
-        (each.id for each in hints.agents if each.id not in NEVER_PRESELECTED), None
-    )
+    hints.agent = draft.agent or preselected_agent(hints.agents)
     copies = plugin_copies.states(ctx, automation.id) if automation else []
     offered = {plugin.source.location: plugin.contents.name for plugin in plugins.enabled(ctx)}
     return {
         "draft": draft,
         "automation": automation,
         "target": "chat" if as_saved and not draft.workspace else "folder",
+        "fills_commands": not as_saved,
         "hints": hints,
+        "when": condition_for,
+        "trigger_types": TRIGGER_TYPES,
+        "trigger_fragments": TRIGGER_FRAGMENTS,
         "days": DAY_NAMES,
         "events": EVENTS,
         "event_groups": EVENT_GROUPS,

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Response
 from app.automations import preferences
 from app.core.fields import Repository
 from app.core.text import counted
-from app.runs.review import actions as review
+from app.runs.review import pull_requests
 from app.web.rendering import BlankIsNone, Ctx, done
 
 router = APIRouter()
@@ -36,5 +36,5 @@ def show_or_hide_cloud(ctx: Ctx, to: Literal["shown", "hidden"]) -> Response:
 
 @router.post("/runs/{run_id:int}/pull-request")
 def open_pull_request(ctx: Ctx, run_id: int) -> Response:
-    review.open_pull_request(ctx, run_id)
+    pull_requests.open_pull_request(ctx, run_id)
     return done(say="The branch is pushed, and its draft pull request is open.")

@@ -1,5 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
+from app.maintenance import stray_worktrees
 from app.runs import approvals, inbox
 from app.store import history
 from app.web.layout import page
@@ -12,10 +13,15 @@ router = APIRouter(prefix="/inbox")
 
 @router.get("")
 def show_inbox(request: Request, ctx: Ctx, cursor: Cursor = None) -> Response:
+    strays = stray_worktrees.strays(ctx)
     with ctx.db.read() as tx:
         asking = {each.approval.run_id: each.approval for each in approvals.waiting(tx)}
         return page(
-            request, "inbox/inbox.html", runs=history.inbox(tx, cursor=cursor, limit=ROWS), asking=asking
+            request,
+            "inbox/inbox.html",
+            runs=history.inbox(tx, cursor=cursor, limit=ROWS),
+            asking=asking,
+            strays=strays,
         )
 
 

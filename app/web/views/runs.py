@@ -6,10 +6,11 @@ from fastapi import APIRouter, Form, Request, Response
 from sqlmodel import Session
 
 from app.automations import targets
+from app.core.problems import Problem
 from app.outbox import alerting
 from app.runs import approvals, inbox
 from app.runs.review import actions as review
-from app.store import activity, github, runs, sessions
+from app.store import activity, events, runs, sessions
 from app.store.activity import ActivityFilter
 from app.store.tables import Change, CloudTask
 from app.web.layout import page
@@ -78,8 +79,18 @@ def allow_refused(ctx: Ctx, run_id: int) -> Response:
 
 @router.post("/runs/{run_id:int}/apply")
 def apply(ctx: Ctx, run_id: int) -> Response:
-    review.apply(ctx, run_id)
-    return done(say="Applied to the workspace. Nothing was staged or committed.")
+    note = review.apply(ctx, run_id).note()
+    return done(say=f"Applied to the workspace. Nothing was staged or committed. {note}".strip())
+
+
+@router.get("/runs/{run_id:int}/apply-target")
+def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
+    """Apart from the page, since it asks git, perhaps on another host."""
+    try:
+        note = review.apply_target(ctx, run_id).note()
+    except Problem as problem:
+        note = str(problem)
+    return fragment(request, "runs/apply_target_update.html", note=note)
 
 
 @router.post("/runs/{run_id:int}/keep")
@@ -104,7 +115,7 @@ def _header(tx: Session, run_id: int) -> dict[str, Any]:
         "run": runs.get(tx, run_id),
         "change": tx.get(Change, run_id),
         "task": tx.get(CloudTask, run_id),
-        "event": github.event_of(tx, run_id),
+        "event": events.event_of(tx, run_id),
         "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],
         "undelivered": alerting.failed_deliveries(tx, run_id=run_id),
     }

@@ -9,12 +9,13 @@ from app.core.preferences import AlertKind
 from app.core.text import shorten
 from app.hosts import inventory
 from app.machine.agents import try_built_in_model
+from app.maintenance import stray_worktrees
 from app.outbox import alerting
 from app.runs.execution import budgets
 from app.system import alerts
 from app.system.settings import set_by_environment
 from app.web.layout import page
-from app.web.rendering import Ctx, done
+from app.web.rendering import Ctx, done, fragment
 
 Typed = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/settings")
@@ -34,6 +35,7 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
         agents=inventory.agents(ctx, LOCAL_HOST),
         sandbox=inventory.sandbox(ctx, LOCAL_HOST),
         used=used,
+        strays=stray_worktrees.strays(ctx),
         addresses=[alerts.describe(address) for address in chosen.alert_addresses],
         undelivered=undelivered,
         policy=preferences.policy_state(ctx),
@@ -94,3 +96,20 @@ def send_test(ctx: Ctx) -> Response:
 def write_intent(ctx: Ctx, workspace: Typed, intent: Typed = "") -> Response:
     preferences.write_intent(ctx, workspace, intent)
     return done(say="Saved. Runs in this repository may now start.")
+
+
+@router.get("/worktrees")
+def show_worktrees(request: Request, ctx: Ctx) -> Response:
+    """Apart from the page, since measuring them takes a while."""
+    return fragment(request, "settings/worktrees_update.html", usage=stray_worktrees.usage(ctx))
+
+
+@router.post("/worktrees/keep")
+def keep_stray_worktree(ctx: Ctx, path: Typed) -> Response:
+    return done(say=f"Kept as the branch {stray_worktrees.keep_as_branch(ctx, path)}.")
+
+
+@router.post("/worktrees/discard")
+def discard_stray_worktree(ctx: Ctx, path: Typed) -> Response:
+    stray_worktrees.discard(ctx, path)
+    return done()

@@ -3,7 +3,8 @@ import shlex
 
 import pytest
 
-from app.core.projects.detection import DetectedCommands, detect_commands, is_dependency_file
+from app.core.projects.commands import DetectedCommands
+from app.core.projects.detection import detect_commands, is_dependency_file
 from tests.core.projects.files import Files
 
 PACKAGE = '[build-system]\nrequires = ["hatchling"]\n[project]\nname = "calc"\n'

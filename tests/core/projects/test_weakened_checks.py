@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from app.core.projects.weakened_checks import ChangedFile, changes_to_check, is_relevant
+from app.core.projects.changed_file import ChangedFile
+from app.core.projects.weakened_checks import changes_to_check, is_relevant
 from tests.core.projects.files import Files
 
 SCRIPTS = {"test": "npm run lint && run-s unit:*", "lint": "eslint .", "unit:a": "jest", "start": "node ."}

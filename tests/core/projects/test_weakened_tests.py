@@ -1,6 +1,7 @@
 import pytest
 
-from app.core.projects.weakened_checks import ChangedFile, changes_to_tests
+from app.core.projects.changed_file import ChangedFile
+from app.core.projects.weakened_tests import changes_to_tests
 
 PY, JS, RS, GO, JAVA = "test_calc.py", "test/calc.js", "src/lib.rs", "calc_test.go", "src/test/CalcTest.java"
 FILES = {

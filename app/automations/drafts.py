@@ -1,0 +1,49 @@
+"""Fills in new automations as the dialog offers them: blank, from a blueprint, and for a project."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from app.agents.catalog import AgentInfo
+from app.context import Context
+from app.core.applicability import applying_only
+from app.core.blueprints import Blueprint
+from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.problems import Invalid
+from app.core.projects.commands import DetectedCommands
+from app.core.triggers import Daily
+from app.hosts import inventory
+
+COMMAND_FIELDS = ("setup_command", "check_command")
+BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily(), follow_upstream=True)
+# Script would execute a prompt's backticks, and the cloud agent is billed and answers to no permission.
+NEVER_PRESELECTED = (SCRIPT_AGENT, CLOUD_AGENT)
+
+
+def draft_from(blueprint: Blueprint) -> Definition:
+    return BLANK.changed(
+        name=blueprint.name, prompt=blueprint.prompt, trigger=blueprint.trigger, enabled=False
+    )
+
+
+def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
+    return next((each.id for each in agents if each.ready and each.id not in NEVER_PRESELECTED), None)
+
+
+def completed(ctx: Context, draft: Definition, given: Mapping[str, Any]) -> Definition:
+    """The draft as the dialog would save it, had the user filled in just these fields."""
+    chosen = draft.changed(**given)
+    if chosen.agent is None and not chosen.cloud:
+        chosen = chosen.changed(agent=preselected_agent(inventory.agents(ctx, chosen.host)))
+    if draft.in_worktree and not chosen.workspace:
+        raise Invalid("This template works on a git repository. Give its folder.", field="workspace")
+    commands = {}
+    if chosen.workspace and chosen.in_worktree:
+        commands = as_fields(
+            inventory.detect_commands(ctx, chosen.host, chosen.workspace, chosen.base_branch)
+        )
+    return Definition.read(applying_only({**dict(chosen), **commands, **given}) | dict(given))
+
+
+def as_fields(commands: DetectedCommands) -> dict[str, str | None]:
+    return dict(zip(COMMAND_FIELDS, (commands.setup, commands.check), strict=True))

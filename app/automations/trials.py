@@ -1,0 +1,42 @@
+"""Tries a setup and a check command in a new worktree, with no agent. A trial is a run of no automation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from app.automations.validation import validated
+from app.context import Context
+from app.core.definition import SCRIPT_AGENT, Definition, Isolation
+from app.core.permissions.actions import Permission
+from app.core.problems import Invalid
+from app.core.statuses import Cause
+from app.runs.queue import require_not_paused
+from app.store import runs
+from app.store.tables import Run
+
+FIELDS = (
+    "host",
+    "workspace",
+    "base_branch",
+    "permission",
+    "setup_command",
+    "check_command",
+    "timeout_seconds",
+    "check_timeout_seconds",
+)
+
+
+def start(ctx: Context, fields: Mapping[str, Any]) -> Run:
+    """Of an automation's fields it takes those that decide how the commands run."""
+    draft = Definition.read({name: fields[name] for name in FIELDS if name in fields} | {"prompt": "Trial"})
+    if not (draft.setup_command or draft.check_command):
+        raise Invalid("There is nothing to try. Give a setup or a check command.", field="check_command")
+    # A script cannot ask, and the two levels have the same sandbox.
+    permission = Permission.EDIT if draft.permission is Permission.ASK else draft.permission
+    draft = draft.changed(agent=SCRIPT_AGENT, isolation=Isolation.WORKTREE, permission=permission)
+    config = validated(ctx, draft, before=None).model_dump_json()
+    with ctx.db.write() as tx:
+        require_not_paused(tx)
+        trial = Run(
+            automation_id=None, cause=Cause.TRIAL, created_at=ctx.clock.now(), host=draft.host, config=config
+        )
+        return runs.insert(tx, trial)

@@ -1,0 +1,7 @@
+"""The kinds of trigger that need more than their fields."""
+
+from app.automations.triggers.github import GitHubEvents
+from app.automations.triggers.kind import TriggerKind
+from app.automations.triggers.schedule import Schedules
+
+KINDS: tuple[TriggerKind, ...] = (Schedules(), GitHubEvents())

@@ -1,0 +1,169 @@
+"""States which field applies to which automation, for validation, the dialog and the API.
+
+A condition is written as the dialog's script reads it: `agent!=script,codex target=folder | cloud=on`.
+It holds if all terms on one side of a bar do, and a term holds if the fact has one of its values.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.github.cloud import CLOUD_AGENT
+from app.core.permissions.actions import Permission
+from app.core.permissions.grants import ALLOW_LISTS
+from app.core.problems import Invalid
+
+# All that GitHub keeps of a cloud automation.
+CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
+_CHECK_OPTIONS = ("check_first", "check_timeout_seconds", "agent_may_run_check")
+_CUSTOMIZATIONS = ("plugins", "workspace_instructions", "workspace_hooks")
+
+
+@dataclass(frozen=True)
+class Scope:
+    condition: str
+    # Completes "Applies only ...".
+    words: str
+    fields: tuple[str, ...]
+    # The error for a value outside the scope. With none, the value is stored and has no effect.
+    refusal: str | None = None
+
+
+# In order: a field that an earlier scope drops no longer counts as a fact for a later one.
+SCOPES = (
+    Scope(
+        "cloud!=on",
+        "outside the cloud",
+        tuple(name for name in Definition.model_fields if name not in CLOUD_FIELDS),
+        "This does not apply to a cloud automation, which works on GitHub. Leave it out.",
+    ),
+    Scope(
+        f"agent!={CLOUD_AGENT}",
+        "to agents that work on the host",
+        (
+            "isolation",
+            "setup_command",
+            "check_command",
+            "only_if_check_fails",
+            "repair_turns",
+            "github_writes",
+        ),
+        "This does not apply to the Copilot cloud agent, which works on GitHub. Leave it out.",
+    ),
+    Scope(f"agent!={CLOUD_AGENT} | gate_command!=", "where something runs on the host", ("permission",)),
+    Scope(
+        f"agent!={SCRIPT_AGENT}",
+        "to agents that can repair their work",
+        ("repair_turns",),
+        "A script cannot repair its work. Set this to 0.",
+    ),
+    Scope(f"agent!={SCRIPT_AGENT}", "to agents with a model", ("model",)),
+    Scope(
+        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT}",
+        "to coding agents on the host",
+        ("mode", "agent_may_run_check", *ALLOW_LISTS, *_CUSTOMIZATIONS),
+    ),
+    Scope(
+        "target=folder",
+        "with a workspace",
+        ("isolation",),
+        "A worktree needs a workspace. Choose a git repository.",
+    ),
+    Scope(
+        "target=folder",
+        "with a workspace",
+        ("only_if_new_commits",),
+        "Chat has no commits to look at. Choose a workspace, or turn this off.",
+    ),
+    Scope("target=folder isolation=folder", "in the workspace itself", ("follow_upstream",)),
+    Scope("target=folder isolation=worktree", "in a worktree", ("skip_while_awaiting_review",)),
+    Scope(
+        f"target=folder isolation=worktree | agent={CLOUD_AGENT}",
+        "in a worktree, or to the Copilot cloud agent",
+        ("base_branch",),
+    ),
+    Scope("check_command!=", "with a check command", (*_CHECK_OPTIONS, "repair_turns")),
+    Scope(
+        "trigger=github",
+        "with a GitHub trigger",
+        ("github_writes.comment", "github_writes.labels"),
+        "Comments and labels answer a repository event. Choose a GitHub trigger, or turn them off.",
+    ),
+    Scope("target=folder isolation=worktree", "in a worktree", ("github_writes.pull_request",)),
+)
+
+
+def condition_for(field: str) -> str:
+    """The one condition under which the field applies."""
+    sides = product(*(scope.condition.split(" | ") for scope in _scopes_of(field)))
+    return " | ".join(" ".join(side) for side in sides)
+
+
+def describe(field: str) -> str | None:
+    limits = dict.fromkeys(scope.words for scope in _scopes_of(field))
+    return f"Applies only {'; '.join(limits)}." if limits else None
+
+
+def applying_only(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A definition's fields, with the default in each one that does not apply."""
+    kept, defaults = dict(fields), Definition.model_construct(prompt="")
+    for scope in SCOPES:
+        if not _holds(scope.condition, kept):
+            for name, _, part in (field.partition(".") for field in scope.fields):
+                default = getattr(defaults, name)
+                kept[name] = dict(kept.get(name, ())) | {part: getattr(default, part)} if part else default
+    return kept
+
+
+def require_consistent(definition: Definition) -> None:
+    """Refuse choices that are each valid but cannot work together."""
+    defaults = Definition.model_construct(prompt="")
+    for scope in SCOPES:
+        if scope.refusal and not _holds(scope.condition, dict(definition)):
+            for field in scope.fields:
+                if _value(definition, field) != _value(defaults, field):
+                    raise Invalid(scope.refusal, field=field.partition(".")[0])
+    if not (definition.agent or definition.cloud):
+        raise Invalid("Choose an agent.", field="agent")
+    if definition.agent == SCRIPT_AGENT and definition.permission is Permission.ASK:
+        raise Invalid("A script cannot ask for approval. Choose read-only, edit or full.", field="permission")
+    if definition.only_if_check_fails and not definition.check_command:
+        raise Invalid(
+            "This automation runs only if its check fails, and it has none. "
+            "Give the command that runs the project's tests.",
+            field="check_command",
+        )
+    if definition.github_writes.pull_request and not (definition.in_worktree and definition.check_command):
+        raise Invalid(
+            "A draft pull request needs a checked change. Choose New Worktree and a check command.",
+            field="github_writes",
+        )
+
+
+def _scopes_of(field: str) -> list[Scope]:
+    return [scope for scope in SCOPES if {field, field.partition(".")[0]} & set(scope.fields)]
+
+
+def _value(definition: BaseModel, field: str) -> object:
+    name, _, part = field.partition(".")
+    return getattr(getattr(definition, name), part) if part else getattr(definition, name)
+
+
+def _holds(condition: str, fields: Mapping[str, Any]) -> bool:
+    facts = {
+        **fields,
+        "cloud": "on" if fields.get("cloud") else "",
+        "target": "folder" if fields.get("workspace") else "chat",
+        "isolation": fields.get("isolation", "folder"),
+        "trigger": dict(fields.get("trigger", ())).get("kind"),
+    }
+
+    def is_true(term: str) -> bool:
+        name, _, values = term.partition("=")
+        return ((facts.get(name.rstrip("!")) or "") in values.split(",")) != name.endswith("!")
+
+    return any(all(map(is_true, side.split())) for side in condition.split(" | "))

@@ -1,0 +1,117 @@
+"""Lists this machine's worktrees, and offers those that the database does not know, as after a restore."""
+
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sqlmodel import col, select
+
+from app.context import Context
+from app.core.problems import Conflict, NotFound
+from app.runs.review import worktrees
+from app.store.tables import Run
+from app.system.folders import bytes_in
+from app.workspaces import branches
+from app.workspaces.git import GitFailed
+from app.workspaces.repository import Repository
+from app.workspaces.worktrees import Worktree, is_whole, remove_worktree
+
+
+@dataclass(frozen=True)
+class StrayWorktree:
+    path: str
+    # None if the repository has gone.
+    repository: str | None
+    modified_at: datetime
+
+
+@dataclass(frozen=True)
+class WorktreeUsage:
+    root: str
+    count: int
+    bytes: int
+    free_bytes: int
+
+
+def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
+    """Each with the id of its run, or None for a stray one."""
+    # Release 0.1.0 made them in the runs' own folders. They are listed before the database is asked,
+    # so that one made meanwhile is not taken for a stray.
+    roots = {ctx.settings.worktrees, ctx.folder.root / "worktrees"}
+    folders = [
+        each for root in roots for each in root.glob("*") if re.fullmatch(r"\d{1,9}-[0-9a-f]{6}", each.name)
+    ]
+    found = {each.with_suffix("") for folder in folders for each in folder.glob("*")}
+    found |= {each.parent / "worktree" for each in ctx.folder.runs.glob("[0-9]*/worktree*")}
+    ids = {path: int(path.parent.name.partition("-")[0]) for path in found}
+    with ctx.db.read() as tx:
+        known = (
+            dict(tx.exec(select(Run.worktree, Run.id).where(col(Run.id).in_(ids.values()))).all())
+            if ids
+            else {}
+        )
+    return {path: known.get(worktrees.stored_form(ctx, path)) for path in sorted(found)}
+
+
+def usage(ctx: Context) -> WorktreeUsage:
+    """It reads every file's size, which takes a while."""
+    paths, root = worktrees_on_disk(ctx), ctx.settings.worktrees
+    free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+    return WorktreeUsage(str(root), len(paths), sum(bytes_in(path.parent) for path in paths), free)
+
+
+def strays(ctx: Context) -> list[StrayWorktree]:
+    return [
+        StrayWorktree(
+            str(path),
+            str(found.top) if (found := _repository(path)) else None,
+            datetime.fromtimestamp(path.stat().st_mtime, UTC),
+        )
+        for path, run_id in worktrees_on_disk(ctx).items()
+        if run_id is None and is_whole(path)
+    ]
+
+
+def keep_as_branch(ctx: Context, name: str) -> str:
+    path = _require_stray(ctx, name)
+    if not (repository := _repository(path)):
+        raise Conflict(
+            f"The repository of {path} has gone. Copy what you need from that folder, then discard it."
+        )
+    head = repository.git.commit(f"worktrees/{_metadata(path).name}/HEAD") or ""
+    worktree = Worktree(repository, path, head, path.parent / "left-out")
+    if not worktree.tracker.is_started:
+        worktree.tracker.adopt(head, b"")
+    worktree.tracker.collect()
+    base, patch = worktree.tracker.state.base_commit or head, worktree.tracker.patch().patch
+    wanted, message = f"dawnrun/recovered-{path.parent.name}", "Work recovered from a worktree of Dawnrun's"
+    branch = branches.keep_as_branch(repository, base, patch, head=head, name=wanted, message=message)
+    remove_worktree(path, repository)
+    return branch
+
+
+def discard(ctx: Context, name: str) -> None:
+    path = _require_stray(ctx, name)
+    remove_worktree(path, _repository(path))
+
+
+def _require_stray(ctx: Context, name: str) -> Path:
+    if name not in (stray.path for stray in strays(ctx)):
+        raise NotFound(f"There is no unknown worktree at {name}. It may have been removed already.")
+    return Path(name)
+
+
+def _metadata(path: Path) -> Path:
+    return Path((path / ".git").read_text(errors="replace").removeprefix("gitdir:").strip())
+
+
+def _repository(path: Path) -> Repository | None:
+    """With no run on record, only the worktree's `.git` file says where it belongs."""
+    with suppress(OSError, GitFailed, IndexError):
+        common = _metadata(path).parents[1]
+        if not common.is_relative_to(path):
+            return Repository.at(common.parent if common.name == ".git" else common)
+    return None

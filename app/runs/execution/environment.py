@@ -1,0 +1,48 @@
+"""The environment of a run's processes."""
+
+import os
+
+from app.system.process.ancestry import RUN_ID_VARIABLE
+from app.system.settings import without_settings
+from app.workspaces.repository import Repository
+from app.workspaces.signing import can_sign, signs_commits
+from app.workspaces.worktrees import Worktree
+
+PROGRAM_FOLDERS = (".venv/bin", "node_modules/.bin")
+
+
+def for_run(run_id: int) -> dict[str, str]:
+    environment = without_settings(os.environ) | {RUN_ID_VARIABLE: str(run_id)}
+    # A bare repository committed into a workspace could make a look-only `git log` run its config.
+    set_git_config(environment, "safe.bareRepository", "explicit")
+    return environment
+
+
+def use_worktree(environment: dict[str, str], worktree: Worktree) -> None:
+    """Put the worktree's own programs first, also before setup has made them."""
+    folders = [
+        folder for folder in (worktree.cwd, *worktree.cwd.parents) if folder.is_relative_to(worktree.path)
+    ]
+    own = [str(folder / programs) for folder in folders for programs in PROGRAM_FOLDERS]
+    environment["PATH"] = os.pathsep.join([*own, environment.get("PATH", os.defpath)])
+    # An installer would follow these, and point the user's own environment at the worktree.
+    for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
+        environment.pop(name, None)
+
+
+def avoid_failing_signatures(
+    environment: dict[str, str], repository: Repository, *, is_sandboxed: bool
+) -> None:
+    """Signing may want a passphrase that nobody is there to type, or a socket that the sandbox hides."""
+    if signs_commits(repository) and (is_sandboxed or not can_sign(repository)):
+        set_git_config(environment, "commit.gpgSign", "false")
+        set_git_config(environment, "tag.gpgSign", "false")
+
+
+def set_git_config(environment: dict[str, str], key: str, value: str) -> None:
+    number = int(environment.get("GIT_CONFIG_COUNT") or 0)
+    environment |= {
+        "GIT_CONFIG_COUNT": str(number + 1),
+        f"GIT_CONFIG_KEY_{number}": key,
+        f"GIT_CONFIG_VALUE_{number}": value,
+    }

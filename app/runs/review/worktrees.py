@@ -1,0 +1,92 @@
+"""Finds a run's worktree and the repository that it belongs to, and chooses where a new one goes."""
+
+import re
+import secrets
+import shutil
+import threading
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from app.context import Context
+from app.core.limits import MIB
+from app.core.problems import Conflict
+from app.core.statuses import Reason, RunFailed
+from app.core.text import in_bytes
+from app.store.tables import Automation, Run
+from app.system.cancellation import holding
+from app.workspaces.git import GitFailed
+from app.workspaces.repository import Repository
+from app.workspaces.worktrees import Worktree, remove_worktree
+
+GIB = 1024 * MIB
+
+_locks: "WeakValueDictionary[int, threading.Lock]" = WeakValueDictionary()
+_locks_guard = threading.Lock()
+
+
+def locked(run_id: int) -> AbstractContextManager[None]:
+    """Hold this while working on a run's worktree, so that no second click or follow-up races it."""
+    with _locks_guard:
+        return holding(_locks.setdefault(run_id, threading.Lock()))
+
+
+def new_path(ctx: Context, run: Run) -> str:
+    """A path that no run has had, even after a restore. It ends in the project's name, which tools read."""
+    name = re.sub(r"[^\w-]+", "-", Path(run.definition.workspace or "").name).strip("-")[:60] or "project"
+    path = ctx.settings.worktrees / f"{run.id}-{secrets.token_hex(3)}" / name
+    return stored_form(ctx, path)
+
+
+def stored_form(ctx: Context, path: Path) -> str:
+    return str(path.relative_to(ctx.folder.root) if path.is_relative_to(ctx.folder.root) else path)
+
+
+def path_of(ctx: Context, run: Run) -> Path | None:
+    if run.worktree is None:
+        return None
+    path = ctx.folder.root / run.worktree
+    return path.parent.resolve() / path.name
+
+
+def worktree_of(ctx: Context, run: Run, *, repository: Repository | None = None) -> Worktree:
+    """It may not exist, or no longer."""
+    if not ((path := path_of(ctx, run)) and run.base_commit):
+        raise Conflict("This run had no worktree.")
+    return Worktree(
+        repository or repository_of(ctx, run), path, run.base_commit, ctx.folder.run(run.id).left_out
+    )
+
+
+def repository_of(ctx: Context, run: Run) -> Repository:
+    """The run's own workspace, or if that was moved, the one that its automation has by now."""
+    with ctx.db.read() as tx:
+        automation = tx.get(Automation, run.automation_id) if run.automation_id else None
+    for workspace in filter(None, (run.definition.workspace, automation.workspace if automation else None)):
+        with suppress(GitFailed):
+            if (repository := Repository.at(Path(workspace))).git.commit(run.base_commit or ""):
+                return repository
+    raise Conflict(
+        f"The repository that this run began in is no longer at {run.definition.workspace}. "
+        "If it was moved, edit the automation and choose its new folder. The patch can still be downloaded."
+    )
+
+
+def remove(ctx: Context, run: Run) -> None:
+    """Also works when the repository has gone."""
+    if path := path_of(ctx, run):
+        repository = None
+        with suppress(Conflict):
+            repository = repository_of(ctx, run)
+        remove_worktree(path, repository)
+
+
+def require_room(ctx: Context, path: Path) -> None:
+    disk = shutil.disk_usage(next(folder for folder in path.parents if folder.exists()))
+    if disk.free < (needed := max(100 * MIB, min(GIB, disk.total // 20))):
+        raise RunFailed(
+            Reason.WORKSPACE_ERROR,
+            f"The disk of {ctx.settings.worktrees} is nearly full, with {in_bytes(disk.free)} free "
+            f"where a new worktree needs {in_bytes(needed)}. "
+            "Free some room, review the waiting changes, or set `worktree_root`.",
+        )

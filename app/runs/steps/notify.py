@@ -1,0 +1,58 @@
+"""Reports how a run ended, in the Inbox and by alerts, and pauses an automation that keeps failing."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session, select
+
+from app.core.preferences import AlertKind
+from app.core.statuses import Cause, Reason, RunEnded, RunFailed
+from app.core.warnings import after_warnings
+from app.outbox import alerting
+from app.store import automations
+from app.store.tables import Automation, Change, ChangeState, Run
+
+FAILURES_BEFORE_PAUSE = 3
+SOON = timedelta(minutes=10)
+
+
+def of_outcome(
+    tx: Session, run: Run, ending: RunEnded | None, *, quiet: bool, now: datetime, zone: ZoneInfo
+) -> None:
+    if run.automation_id is None:
+        return
+    state = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
+    to_review = state is ChangeState.AWAITING_REVIEW
+    is_news = ending is None and (to_review or bool(run.warnings) or not quiet)
+    run.unread_since = now if is_news or to_review or isinstance(ending, RunFailed) else None
+
+    automation = automations.get(tx, run.automation_id)
+    if isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
+        # A remote that cannot be reached is not the automation's fault.
+        if not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
+            _count_failure(tx, automation, run, now=now, zone=zone)
+    elif automation.failure_streak and (
+        ending is None or (run.check_before and ending.reason is Reason.NOTHING_NEW)
+    ):
+        # Failures that nobody was told of need no news of a recovery.
+        if alerting.drop_held_failures(tx, run, now=now) < automation.failure_streak:
+            alerting.raise_alert(tx, AlertKind.RECOVERY, run, "It has succeeded again.", now=now)
+        automation.failure_streak = 0
+    if is_news:
+        body = after_warnings(run.warnings, run.output or ("It has made changes." if state else ""))
+        alerting.raise_alert(tx, AlertKind.FINDING, run, body, now=now)
+
+
+def _count_failure(tx: Session, automation: Automation, run: Run, *, now: datetime, zone: ZoneInfo) -> None:
+    automation.failure_streak += 1
+    if automation.failure_streak < FAILURES_BEFORE_PAUSE or not automation.enabled:
+        # Where the next runs come soon, they will tell a blip from a pause, and one alert can say which.
+        soon = automation.next_run_at is not None and automation.next_run_at - now <= SOON
+        hold = FAILURES_BEFORE_PAUSE * SOON if soon else timedelta()
+        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message or "", now=now, hold=hold)
+        return
+    automations.define(tx, automation, automation.definition.changed(enabled=False), now=now, zone=zone)
+    automation.paused_because = (
+        f"Paused after {FAILURES_BEFORE_PAUSE} failed runs in a row. Enable it to resume."
+    )
+    alerting.raise_alert(tx, AlertKind.PAUSE, run, f"{automation.paused_because}\n{run.message}", now=now)

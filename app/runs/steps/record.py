@@ -1,0 +1,118 @@
+"""Records how a run or a follow-up ended, with all that follows from it, in one transaction."""
+
+from datetime import datetime
+from functools import partial
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session
+
+from app.core.definition import LOCAL_HOST
+from app.core.statuses import Reason, RunEnded, RunFailed, Status
+from app.core.text import shorten
+from app.core.warnings import DID_NOT_SEE
+from app.runs import approvals
+from app.runs.execution.live import LiveRun
+from app.runs.steps import notify
+from app.store import runs, sessions, turns
+from app.store.tables import Automation, Run
+
+SUMMARY_CHARACTERS = 160
+
+
+def record(live: LiveRun, ending: RunEnded | None) -> None:
+    """`ending` is None for success."""
+    if ending:
+        ending.args = (live.transcript.clean(str(ending)),)
+    if ending and live.queued:
+        live.transcript.say("failure", str(ending))
+    live.transcript.flush()
+    live.write(partial(_record, live, ending))
+
+
+def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
+    """End a run or a follow-up that no thread will record."""
+    if run.follow_up:
+        sessions.add_failure(tx, run.id, str(ending), at=now)
+        end_follow_up(tx, run, ending, now=now)
+    elif not _put_back(tx, run, ending, now=now):
+        conclude(tx, run, ending, now=now, zone=zone)
+
+
+def conclude(
+    tx: Session,
+    run: Run,
+    ending: RunEnded | None,
+    *,
+    now: datetime,
+    zone: ZoneInfo,
+    quiet: bool = False,
+    **found: Any,
+) -> bool:
+    """Return False if the run had already ended."""
+    status = ending.status if ending else Status.COMPLETED
+    why = {"reason": ending.reason, "message": str(ending)} if ending else {}
+    if not runs.move(tx, run.id, status, now=now, **why, **found):
+        return False
+    turns.close(tx, run, ending, now=now)
+    approvals.withdraw(tx, run.id)
+    notify.of_outcome(tx, run, ending, quiet=quiet, now=now, zone=zone)
+    return True
+
+
+def end_plainly(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> None:
+    """Fail a run whose outcome could not be recorded, and attempt nothing that could fail in the same way."""
+    message = (
+        "Its outcome could not be recorded, though the agent may have acted. Dawnrun's log has the cause."
+    )
+    runs.move(tx, run.id, Status.FAILED, now=now, reason=ending.reason, message=message)
+    end_follow_up(tx, run, RunFailed(ending.reason, message), now=now)
+
+
+def end_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+    """It changes neither the run's status nor the mark."""
+    turns.close(tx, run, ending, now=now)
+    approvals.withdraw(tx, run.id)
+    run.waiting_for = None
+    if isinstance(ending, RunFailed) and run.automation_id:
+        run.unread_since = now
+
+
+def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
+    automation = tx.get(Automation, run.automation_id) if run.automation_id else None
+    kinds = {warning.kind for warning in run.warnings or ()}
+    if automation and automation.workspace == run.definition.workspace and kinds.isdisjoint(DID_NOT_SEE):
+        # The start, not the end: what happened during the run belongs to the next one.
+        automation.last_success_at = run.started_at
+        automation.last_commit = tip or automation.last_commit
+
+
+def _record(live: LiveRun, ending: RunEnded | None, tx: Session, run: Run) -> None:
+    now, zone = live.ctx.clock.now(), live.ctx.clock.zone()
+    if live.queued:
+        end_follow_up(tx, run, ending, now=now)
+    elif not (ending and _put_back(tx, run, ending, now=now)):
+        answer = live.transcript.clean(live.answer) if live.answer is not None else None
+        summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
+        found = {"output": answer, "summary": summary, "refusal": live.refusal}
+        if (
+            conclude(tx, run, ending, now=now, zone=zone, quiet=live.nothing_to_report, **found)
+            and ending is None
+        ):
+            advance_mark(tx, run, live.tip)
+
+
+def _put_back(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> bool:
+    """A restart that comes before the run has started anything does not cost it its slot."""
+    unbegun = run.host == LOCAL_HOST and run.process_mark is None and not run.stop_requested
+    if not (unbegun and ending.reason is Reason.INTERRUPTED):
+        return False
+    approvals.withdraw(tx, run.id)
+    return runs.move(tx, run.id, Status.PENDING, now=now, executor=None, warnings=None)
+
+
+def _summary(answer: str) -> str:
+    """The start of a Markdown answer as one plain line."""
+    lines = (line.lstrip("#>-* ") for line in answer[: 8 * SUMMARY_CHARACTERS].splitlines())
+    prose = " · ".join(line for line in lines if line and not line.startswith(("```", "|")))
+    return shorten(prose.replace("**", "").replace("`", ""), SUMMARY_CHARACTERS)

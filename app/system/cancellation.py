@@ -1,0 +1,47 @@
+"""Lets a stop or a time limit end blocking calls that know nothing of the run that makes them."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+POLL_SECONDS = 0.1
+
+_checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=lambda: None)
+
+
+@contextmanager
+def cancelled_by(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
+    """In this block, and on this thread, every `checkpoint` calls the given function."""
+    token = _checkpoint.set(raise_if_cancelled)
+    try:
+        yield
+    finally:
+        _checkpoint.reset(token)
+
+
+def checkpoint() -> None:
+    _checkpoint.get()()
+
+
+@contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """Like `with lock`, but the wait can be cancelled."""
+    while not lock.acquire(timeout=POLL_SECONDS):
+        checkpoint()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def give_up_after(seconds: float) -> AbstractContextManager[None]:
+    """In this block a `checkpoint` raises TimeoutError after so long, and ignores other cancellations."""
+    deadline = time.monotonic() + seconds
+
+    def raise_if_late() -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    return cancelled_by(raise_if_late)

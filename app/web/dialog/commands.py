@@ -1,0 +1,49 @@
+"""The dialog's setup and check commands: detecting them, and Try."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.automations import drafts, trials
+from app.context import Context
+from app.core.problems import Problem
+from app.core.projects.commands import DetectedCommands
+from app.hosts import inventory
+from app.store import runs, sessions
+from app.web.dialog.form import DialogForm, Filled
+from app.web.rendering import Ctx, fragment
+
+router = APIRouter(prefix="/dialog")
+
+
+def fields_of(ctx: Context, form: DialogForm) -> dict[str, Any]:
+    """The form's fields. A quick click can come before the detected commands, so they are looked up again."""
+    names = form.left_to_detection()
+    found = drafts.as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
+    return form.fields(ctx.clock.zone(), **{name: found[name] for name in names})
+
+
+@router.post("/commands")
+def show_detected(request: Request, ctx: Ctx, form: Filled) -> Response:
+    return fragment(request, "dialog/detected_update.html", found=_detect(ctx, form))
+
+
+@router.post("/trials")
+def start_trial(request: Request, ctx: Ctx, form: Filled) -> Response:
+    return show_trial(request, ctx, trials.start(ctx, fields_of(ctx, form)).id)
+
+
+@router.get("/trials/{run_id:int}")
+def show_trial(request: Request, ctx: Ctx, run_id: int) -> Response:
+    with ctx.db.read() as tx:
+        run, window = runs.get(tx, run_id), sessions.window(tx, run_id)
+    return fragment(request, "dialog/trial_update.html", run=run, run_id=run_id, window=window)
+
+
+def _detect(ctx: Context, form: DialogForm) -> DetectedCommands | None:
+    if form.workspace and form.text("isolation") == "worktree":
+        # Half-typed paths are normal here. Saving says what is wrong with one.
+        with suppress(Problem):
+            return inventory.detect_commands(ctx, form.host, form.workspace, form.optional("base_branch"))
+    return None

@@ -1,0 +1,83 @@
+"""Applies a run's change to the files of the user's checkout."""
+
+import os
+from collections.abc import Collection
+
+from app.core.problems import Conflict, Invalid
+from app.workspaces.files import is_file_in
+from app.workspaces.git import Git, GitFailed
+from app.workspaces.repository import Repository
+from app.workspaces.trees import (
+    APPLY,
+    PATCH,
+    differences,
+    edited,
+    merged,
+    patched,
+    scratch_objects,
+    temporary_index,
+)
+
+
+def apply_patch(
+    repository: Repository,
+    base: str,
+    patch: bytes,
+    *,
+    applied: bytes = b"",
+    paths: Collection[str] | None = None,
+) -> tuple[bytes, bool]:
+    """Merge a patch against `base` into the checkout, all of it or none. The index stays as it is.
+
+    `applied` is the part that an earlier call applied, and `paths` limits this one to some files.
+    Returns what has been applied in all, as a patch against `base`, and whether that is everything.
+    """
+    with scratch_objects(repository) as git:
+        try:
+            before = patched(git, base, applied)
+            edits = differences(git, before, patched(git, base, patch))
+            if unknown := set(paths or ()) - edits.keys():
+                raise Invalid(f"{min(unknown)} is not among the files left to apply.", field="paths")
+            chosen = {path: edit.after for path, edit in edits.items() if paths is None or path in paths}
+            after, now = edited(git, before, chosen), _as_they_are(git, before, chosen)
+            result = merged(git, ours=now, ancestor=before, theirs=after)
+            _require_room(git, now, result)
+            if result != now:
+                git(*APPLY, stdin=git.raw(*PATCH, now, result))
+        except GitFailed as failure:
+            raise _conflict(failure.cause) from None
+        return git.raw(*PATCH, base, after), len(chosen) == len(edits)
+
+
+def _as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:
+    """The tree with the checkout's own version of these paths. No other file is read."""
+    present = {path for path in paths if is_file_in(git.folder, path)}
+    submodules = {path for path in paths if (git.folder / path / ".git").exists()}
+    with temporary_index(git, tree) as git:
+        git.for_each(set(paths) - present - submodules, "update-index", "--force-remove", "-z", "--stdin")
+        git.for_each(present, "update-index", "--add", "--replace", "-z", "--stdin")
+        return git("write-tree", "--missing-ok")
+
+
+def _require_room(git: Git, before: str, after: str) -> None:
+    """`git apply` checks contents first, but meets these obstacles only when it is half way."""
+    words = git.names("diff-tree", "-r", "-z", "--name-status", before, after)
+    statuses = {git.folder / name: status for status, name in zip(words[::2], words[1::2], strict=True)}
+    leaving = {path for path, status in statuses.items() if status == "D"}
+    for path, status in statuses.items():
+        holder = next(up for up in path.parents if os.path.lexists(up) and up not in leaving)
+        if not (holder.is_dir() and os.access(holder, os.W_OK)):
+            raise _conflict(f"{holder} is not a folder that can be written.")
+        if (
+            status == "A"
+            and path.is_dir()
+            and any(file not in leaving and not file.is_dir() for file in path.rglob("*"))
+        ):
+            raise _conflict(f"The folder {path} is where a new file would go.")
+
+
+def _conflict(cause: str) -> Conflict:
+    return Conflict(
+        f"The changes do not fit the workspace as it is now, so nothing was applied. {cause} "
+        "Keep them as a branch and merge that, or download the patch."
+    )

@@ -1,0 +1,113 @@
+"""Keeps a run's change as a branch, and pushes it."""
+
+import itertools
+import re
+
+from app.core.problems import Conflict, Unavailable
+from app.core.text import counted
+from app.workspaces.base import Upstream, fetch, upstream_of
+from app.workspaces.filters import required_filters
+from app.workspaces.git import Git
+from app.workspaces.repository import Repository
+from app.workspaces.trees import DIFF, MergeConflict, differences, merged, patched
+
+IDENTITY = {"user.name": "Dawnrun", "user.email": "dawnrun@localhost"}
+BRANCH_CHARACTERS = 100
+
+
+def keep_as_branch(
+    repository: Repository, base: str, patch: bytes, *, head: str | None, name: str, message: str
+) -> str:
+    """Make a branch whose files are the base with the patch, and return the name that it got.
+
+    The agent's own commits, which end at `head`, are kept if they hold nothing but the change.
+    """
+    git = repository.git
+    tree = patched(git, base, patch)
+    parent = head if head and _holds_only_the_change(git, base, head, tree) else base
+    commit = _commit(git, tree, parent, message)
+    with repository.lock("branches"):
+        branch = _free_name(git, name)
+        git("update-ref", f"refs/heads/{branch}", commit, "")
+    return branch
+
+
+def add_to_branch(
+    repository: Repository, branch: str, base: str, patch: bytes, *, kept: bytes, message: str
+) -> None:
+    """Commit on a kept branch what the patch has beyond the one that was `kept` there."""
+    git, ref = repository.git, f"refs/heads/{branch}"
+    if folder := repository.checkout_of(branch):
+        raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
+    tip = git("rev-parse", "--verify", ref)
+    try:
+        tree = merged(git, ours=tip, ancestor=patched(git, base, kept), theirs=patched(git, base, patch))
+    except MergeConflict as conflict:
+        raise Conflict(
+            f"The branch {branch} has other work by now. {conflict.cause} Download the patch instead."
+        ) from None
+    git("update-ref", ref, _commit(git, tree, tip, message), tip)
+
+
+def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
+    """The remote branch that a pull request would be against. It must have the run's base already."""
+    if not (upstream := upstream_of(repository, base_branch)):
+        raise Conflict(f"{repository.top} has no remote to push to. Add one named origin.")
+    fetched = fetch(repository, upstream)
+    if fetched.commit and not (unpushed := repository.git.count(f"{fetched.commit}..{base}")):
+        return upstream
+    if fetched.failure:
+        raise Unavailable(f"{fetched.failure} Check the network, then try again.")
+    cause = (
+        f"The run began on {counted(unpushed, 'commit')} of {base_branch} that {upstream} lacks, "
+        "and a pull request would publish them"
+        if fetched.commit
+        else f"There is no {upstream} for a pull request to be against"
+    )
+    raise Conflict(f"{cause}. Nothing was pushed. Push {base_branch} first, or keep the change as a branch.")
+
+
+def push(repository: Repository, remote: str, branch: str) -> None:
+    """Publish a kept branch under its own name, never by force."""
+    options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+    git, ref = repository.git, f"refs/heads/{branch}"
+    # Git LFS leaves this to a hook, and hooks are off.
+    if git.ask("config", "filter.lfs.clean") and any(repository.common_dir.glob("lfs/objects/*")):
+        git.online("lfs", "push", "--", remote, ref)
+    git.online("push", *options, "--", remote, f"{ref}:{ref}")
+
+
+def _holds_only_the_change(git: Git, base: str, head: str, tree: str) -> bool:
+    """Commits may also hold what setup made, a file that was left out, or the user's unpushed work."""
+    own = git.count(head, "--not", base, "--branches", "--remotes", "--tags")
+    if git.ask("merge-base", base, head) != base or own != git.count(f"{base}..{head}"):
+        return False
+    commits = git.raw("rev-list", f"{base}..{head}")
+    touched = set(git.names(*DIFF, "-m", "-z", "--name-only", "--no-commit-id", "--stdin", stdin=commits))
+    # The agent may have committed such a file without its filter, and so in clear.
+    filters = set(git.for_each(touched, "check-attr", "-z", "--stdin", "filter")[2::3]) - {"lfs"}
+    return touched <= differences(git, base, tree).keys() and not filters & required_filters(git)
+
+
+def _commit(git: Git, tree: str, parent: str, message: str) -> str:
+    if not differences(git, parent, tree):
+        return parent
+    unset = [f"{key}={value}" for key, value in IDENTITY.items() if not git.ask("config", key)]
+    text = f"{message.strip()}\n".encode(errors="replace")
+    return git.using(*unset)("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text)
+
+
+def _free_name(git: Git, wanted: str) -> str:
+    parts = (re.sub(r"[^\w-]+", "-", part).strip("-") for part in wanted[:BRANCH_CHARACTERS].split("/"))
+    name = "/".join(filter(None, parts)) or "dawnrun"
+    # Branches are files: `a` and `a/b` exclude each other, and on macOS so do `a` and `A`.
+    listing = git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    taken = ["head", *listing.casefold().splitlines()]
+    if any(name.casefold().startswith(f"{branch}/") for branch in taken):
+        name = name.replace("/", "-")
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(
+        candidate
+        for candidate in itertools.chain([name], numbered)
+        if not any(f"{branch}/".startswith(f"{candidate.casefold()}/") for branch in taken)
+    )

@@ -1,0 +1,87 @@
+"""Handles files in a checkout that a run may have written, and so never follows a link out of it."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from app.system.cancellation import checkpoint
+from app.system.folders import delete_folder
+from app.workspaces.git import GitFailed
+
+
+def inside(root: Path, name: str) -> Path | None:
+    """The path, unless one of its folders is a link. `root` must be a real path."""
+    path = root / name
+    return path if os.path.realpath(path.parent) == str(path.parent) else None
+
+
+def status_of(root: Path, name: str) -> os.stat_result | None:
+    """None if there is nothing at that path."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return path.lstat() if (path := inside(root, name)) else None
+    return None
+
+
+def is_file_in(root: Path, name: str) -> bool:
+    """Whether it is what git can record: a regular file or a link."""
+    status = status_of(root, name)
+    return status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
+
+
+def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterator[str]:
+    """The files at or below these paths whose inode changed, which unlike mtime no program can hide."""
+    for name in names:
+        with suppress(OSError):
+            status = os.lstat(f"{root}/{name}")
+            if stat.S_ISDIR(status.st_mode):
+                checkpoint()
+                children = (f"{name}/{child}" for child in os.listdir(f"{root}/{name}") if child != ".git")  # noqa: PTH208 (speed)
+                yield from written_since(root, children, nanoseconds)
+            elif status.st_ctime_ns >= nanoseconds and (
+                stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+            ):
+                yield name
+
+
+def next_file_time(folder: Path) -> int:
+    """A time after that of every file written so far, and not after that of any later one."""
+    probe = folder / "clock"
+    probe.touch()
+    first = probe.stat().st_ctime_ns
+    # File times move in steps: a few milliseconds, or on old file systems a second.
+    while (now := probe.stat().st_ctime_ns) == first:
+        time.sleep(0.001)
+        probe.touch()
+    return now
+
+
+def is_under(name: str, roots: Container[str]) -> bool:
+    parts = name.split("/")
+    return any("/".join(parts[:depth]) in roots for depth in range(1, len(parts) + 1))
+
+
+def move(name: str, *, source: Path, target: Path) -> bool:
+    """Move a file between two folders, keeping its path. Returns False if something is in the way."""
+    origin, destination = inside(source, name), inside(target, name)
+    with suppress(OSError):
+        if origin and destination:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            destination.unlink(missing_ok=True)
+            shutil.move(origin, destination)
+            return True
+    return False
+
+
+def delete(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it is there."""
+    try:
+        if path.is_symlink() or not path.is_dir():
+            path.unlink(missing_ok=True)
+        else:
+            delete_folder(path)
+    except OSError as error:
+        raise GitFailed(f"{path} could not be removed: {error}.", "Delete it by hand.") from None

@@ -1,0 +1,158 @@
+"""Keeps a worktree equal to its base, its change and what setup made, so that a check tests the change."""
+
+import glob
+import json
+import os
+from collections.abc import Container, Iterable
+from itertools import chain
+from pathlib import Path
+
+from app.core.limits import MIB
+from app.core.projects.artifacts import Artifact, artifact_of
+from app.core.projects.detection import is_dependency_file
+from app.workspaces import files, scanning, trees
+from app.workspaces.files import is_under
+from app.workspaces.repository import Repository
+from app.workspaces.scanning import Omission
+from app.workspaces.tracker import ChangeTracker, TrackerState
+
+# Past this, build output that no command made is not worth keeping for the user.
+KEPT_BUILD_BYTES = 10 * MIB
+
+
+class WorktreeTracker(ChangeTracker):
+    """After each turn, what the agent wrote and the change cannot hold is moved to the folder `left_out`."""
+
+    def __init__(
+        self, repository: Repository, path: Path, folder: Path, *, index: Path, left_out: Path
+    ) -> None:
+        super().__init__(repository.git_in(path), repository, folder, index=index)
+        self._left_out = left_out
+        # What the last scan found that tools wrote for the agent, and that is not kept.
+        self.dropped: list[str] = []
+
+    def start_at(self, commit: str) -> None:
+        """For a worktree that was just checked out, which needs no scan."""
+        scanning.seed_index(self.git, index=self._checkout_index, head=commit)
+        self._start_at(self.git("rev-parse", f"{commit}^{{tree}}"))
+        self.state.base_commit = commit
+        self.save()
+
+    def adopt(self, commit: str, patch: bytes) -> None:
+        """Take over a worktree of release 0.1.0, which had no tracker but a list of what commands left."""
+        self.start_at(commit)
+        self.set_change(patch)
+        self.git("read-tree", self.state.change)
+        leftovers = self.git.folder.with_suffix(".leftovers")
+        self.state.unrecorded = list(json.loads(leftovers.read_bytes())) if leftovers.exists() else []
+        self.state.seen = self.state.change
+        self.save()
+
+    def set_change(self, patch: bytes) -> None:
+        """Replace the change. The files follow at the next `reset`."""
+        self.state.change = trees.patched(self.git, self.state.base, patch)
+        self._patch_file(self.state.change).write_bytes(patch)
+
+    def reset(self, *, keep_dependencies: bool) -> None:
+        """Remove all but the base and the change."""
+        root = self.git.folder
+        for name in (*scanning.unrecorded_paths(self.git, "."), *self.state.submodules):
+            spared = keep_dependencies and artifact_of(name) is Artifact.DEPENDENCY
+            if not spared and (path := files.inside(root, name)):
+                files.delete(path)
+        self.git("read-tree", "--reset", "-u", self.state.change)
+        self.state.seen, self.state.unrecorded, self.state.needs_setup = self.state.change, [], False
+
+    def undo_edits(self) -> None:
+        """Put the recorded files back as they were at the last scan."""
+        self._check_out(scanning.modified_files(self.git, "."))
+
+    def bring_back_left_out(self) -> None:
+        """Before a turn, so that the agent finds its files where it wrote them."""
+        for name in list(self.state.omitted):
+            if files.move(name, source=self._left_out, target=self.git.folder):
+                del self.state.omitted[name]
+
+    def note_what_setup_built(self) -> None:
+        """Whatever is not a dependency or a cache is taken to be built from the project's files."""
+        state = self.state
+        recorded = trees.differences(self.git, state.change, state.seen)
+        made = {*state.unrecorded, *recorded}.difference(state.private)
+        state.setup_builds = any(
+            artifact_of(name) not in (Artifact.CACHE, Artifact.DEPENDENCY) and not is_dependency_file(name)
+            for name in made
+            if not _is_empty_folder(self.git.folder / name)
+        )
+        self.save()
+
+    def _handle_omitted(self, omitted: dict[str, Omission], before: TrackerState) -> None:
+        state, root, existed = self.state, self.git.folder, set(before.unrecorded)
+        written = dict.fromkeys(files.written_since(root, state.unrecorded, before.seen_at), Omission.IGNORED)
+        # Python would trust old bytecode for a file that kept its size and was edited within the second.
+        edited = [
+            name for name in trees.differences(self.git, before.seen, state.seen) if name.endswith(".py")
+        ]
+        for source in (
+            root / name for name in edited if files.inside(root, f"{Path(name).parent}/__pycache__/x")
+        ):
+            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+                files.delete(bytecode)
+
+        to_keep = self._sort_out(written | omitted, existed)
+        self._left_out.parent.mkdir(parents=True, exist_ok=True)
+        for name in to_keep:
+            files.move(name, source=root, target=self._left_out)
+        state.omitted |= to_keep
+        self._restore([name for name, why in omitted.items() if why is not Omission.IN_SUBMODULE])
+
+        lost = (
+            name
+            for name in existed
+            if artifact_of(name) is not Artifact.CACHE and not os.path.lexists(root / name)
+        )
+        overwritten = (
+            name for name, why in to_keep.items() if why is Omission.IN_SUBMODULE or is_under(name, existed)
+        )
+        state.needs_setup |= any(chain(self.dropped, lost, overwritten))
+        if to_keep:
+            state.unrecorded = scanning.unrecorded_paths(self.git, ".")
+
+    def _sort_out(self, written: dict[str, Omission], existed: Container[str]) -> dict[str, Omission]:
+        """Delete caches, note what else tools wrote in `dropped`, and return the files to keep."""
+        root, to_keep, built, self.dropped = self.git.folder, {}, {}, []
+        for name, why in written.items():
+            kind = (
+                None
+                if why is not Omission.IGNORED or name in self.state.edited_by_hand
+                else artifact_of(name)
+            )
+            if kind is None:
+                to_keep[name] = why
+            elif kind is Artifact.CACHE:
+                files.delete(root / name)
+            elif kind is Artifact.BUILD and not is_under(name, existed):
+                built[name] = (root / name).lstat().st_size
+            else:
+                self.dropped.append(name)
+        if sum(built.values()) > KEPT_BUILD_BYTES:
+            self.dropped += built
+            return to_keep
+        return to_keep | dict.fromkeys(built, Omission.IGNORED)
+
+    def _restore(self, names: list[str]) -> None:
+        """Give these paths what the change has for them, in the index and in the worktree."""
+        if not names:
+            return
+        state = self.state
+        differing = trees.differences(self.git, state.seen, state.change)
+        entries = {name: differing[name].after for name in names if name in differing}
+        trees.set_in_index(self.git, entries, id_length=len(state.seen))
+        state.seen = self.git("write-tree", "--missing-ok")
+        self._check_out(set(names).intersection(scanning.modified_files(self.git, ".")))
+
+    def _check_out(self, names: Iterable[str]) -> None:
+        self.git.for_each(names, "checkout-index", "--force", "--index", "-z", "--stdin")
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())
