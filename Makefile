@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
+PACKAGE_MANAGERS := .venv/package-managers
 
-.PHONY: run check format test test-agents bench bench-hosts chaos soak browser
+.PHONY: run check format test test-quick test-agents bench bench-hosts chaos soak browser
 
 run: .venv/.app
 	$(BIN)/dawnrun
@@ -18,8 +19,11 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA)
+test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGERS)/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-quick: .venv/.dev $(GITHUB_SCHEMA)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
 
 test-agents: .venv/.dev .agents/extra/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
@@ -53,6 +57,13 @@ $(BIN)/pip:
 .agents/%/.installed: tests/real_agents/%-agents.txt
 	mkdir -p $(@D)
 	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact $$(cat $<)
+	@touch $@
+
+# With wheels, so that the projects in tests/real_projects install without a network.
+$(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
+	$(INSTALL) --upgrade --target $(@D) uv==0.13.15
+	$(BIN)/pip download --quiet --disable-pip-version-check --constraint constraints.txt --dest $(@D)/wheels colorama pytest setuptools
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact pnpm@10.34.10
 	@touch $@
 
 # The tests need one file of a package that unpacks to 400 MB.

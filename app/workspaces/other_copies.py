@@ -4,11 +4,11 @@ An editable install, a link or an absolute path can lead to the user's checkout,
 install to a copy in site-packages. A check that passed on either says nothing about the change.
 """
 
+import filecmp
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from app.core.projects.artifacts import Artifact, artifact_of
@@ -41,10 +41,15 @@ def mounts_over_checkout(worktree: Worktree) -> dict[Path, Path | None]:
 
 
 def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable[Path]) -> dict[str, Path]:
-    """For changed Python modules, the same module in one of these site-packages folders."""
-    modules = {name: _module_path(worktree.path, name) for name in changed if name.endswith(".py")}
+    """For changed Python modules, another version of the module in one of these site-packages folders."""
+    root = worktree.path
+    modules = {name: _module_path(root, name) for name in changed if name.endswith(".py")}
     return {
-        name: site / module for site in sites for name, module in modules.items() if (site / module).is_file()
+        name: copy
+        for site in sites
+        for name, module in modules.items()
+        if (copy := site / module).is_file()
+        and not ((root / name).is_file() and filecmp.cmp(root / name, copy, shallow=False))
     }
 
 
@@ -73,15 +78,21 @@ def leads_to_checkout(worktree: Worktree, command: str, environment: Mapping[str
     return is_linked or CHECKOUT_VARIABLE in command or any(str(top) in text for text in texts)
 
 
-@contextmanager
-def watching_reads(root: Path, names: Iterable[str]) -> Iterator[set[str]]:
-    """Yields a set that, after the block, holds those of the files that were read in it."""
-    watched, read = [name for name in names if files.is_file_in(root, name)], set[str]()
-    for name in watched:
-        # An access time before the last change is updated also under `relatime`.
-        os.utime(root / name, ns=(0, (root / name).lstat().st_mtime_ns), follow_symlinks=False)
-    yield read
-    read.update(name for name in watched if (status := files.status_of(root, name)) and status.st_atime_ns)
+class ReadWatch:
+    """Tells, after its block, whether any of the files was read in it."""
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._root, self._names = root, [name for name in names if files.is_file_in(root, name)]
+        self.saw_a_read = False
+
+    def __enter__(self) -> None:
+        for path in (self._root / name for name in self._names):
+            # An access time before the last change is updated also under `relatime`.
+            os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
+
+    def __exit__(self, *_: object) -> None:
+        statuses = (files.status_of(self._root, name) for name in self._names)
+        self.saw_a_read = any(status and status.st_atime_ns for status in statuses)
 
 
 def _mounts(checkout: Path, worktree: Path, untracked: Set[str]) -> Iterator[tuple[Path, Path | None]]:

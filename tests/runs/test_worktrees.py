@@ -18,12 +18,6 @@ NIGHTLY = {"enabled": True, "trigger": {"kind": "daily", "time": "02:00"}}
 FIX = "echo fixed > fix.txt"
 
 
-@pytest.fixture
-def in_worktree(dawnrun, repo):
-    target = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
-    return lambda prompt=FIX, **fields: dawnrun.create(prompt, **target | fields)
-
-
 def worktrees(repo):
     return git(repo, "worktree", "list").splitlines()[1:]
 

@@ -102,3 +102,13 @@ def test_an_update_holds_whole_blocks_and_only_those_that_changed(ctx, run, tran
             "One answer",
             "diagnostics",
         ]
+
+
+def test_a_run_wakes_its_own_listeners_and_not_those_of_another(dawnrun, ctx, run):
+    other, heard = dawnrun.create(), set()
+    mine = {run_topic(run.id), f"automation:{run.automation_id}"}
+
+    with ctx.db.signals.heard_by(heard.update, on={*mine, run_topic(run.id + 1), f"automation:{other.id}"}):
+        dawnrun.finish(run)
+
+    assert heard == mine

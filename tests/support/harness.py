@@ -1,5 +1,7 @@
 """Dawnrun without its web server: all else is real, on a clock that the test moves."""
 
+import re
+
 from sqlmodel import select
 
 from app.automations import editing, targets
@@ -87,6 +89,10 @@ class Harness:
 
     def change(self, run):
         return next(iter(self.all(Change, Change.run_id == run.id)), None)
+
+    def changed_files(self, run):
+        patch = change.patch if (change := self.change(run)) else b""
+        return re.findall(r"^diff --git a/.* b/(.*)$", patch.decode(errors="replace"), re.MULTILINE)
 
     def worktree(self, run):
         return worktrees.path_of(self.ctx, self.run(run))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from app.core.problems import Invalid
-from app.system.settings import load_settings, save_settings, without_settings
+from app.system.settings import Settings, load_settings, save_settings, without_settings
 
 CONFIG = '# Mine\nmodel = "café"\nmax_parallel_runs = 2\n\n[agents.mine]\ncommand = ["my-agent", "--acp"]\n'
 
@@ -86,3 +86,15 @@ def test_saving_keeps_comments_and_tables_and_a_refused_change_keeps_the_file(co
 
 def test_a_child_is_given_no_setting():
     assert without_settings({"DAWNRUN_TOKEN": "a", "dawnrun_model_key": "b", "PATH": "c"}) == {"PATH": "c"}
+
+
+def test_worktrees_go_to_a_plain_folder_unless_the_data_folder_was_moved(
+    clean_machine, tmp_path, monkeypatch
+):
+    default = load_settings()
+    # The service always sets it.
+    monkeypatch.setenv("DAWNRUN_HOME", str(default.home))
+
+    assert default.worktrees == load_settings().worktrees == Path.home() / "dawnrun-worktrees"
+    assert Settings(home=tmp_path / "data").worktrees == tmp_path / "data/worktrees"
+    assert Settings(home=default.home, worktree_root=tmp_path / "trees").worktrees == tmp_path / "trees"

@@ -1,6 +1,7 @@
 """Runs the check command, which decides the status whatever the agent says."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 from app.core.excerpt import head_and_tail
@@ -17,6 +18,7 @@ from app.runs.steps.agent import Agent
 from app.runs.steps.gate import nothing_new
 from app.system.sandbox.sandbox import MountsOnly, sandbox_status
 from app.workspaces import other_copies
+from app.workspaces.other_copies import ReadWatch
 
 SHOWN_TO_AGENT_CHARACTERS = 12_000
 KEPT_CHARACTERS = 32_000
@@ -84,7 +86,7 @@ def check_change(run: LiveRun, directory: WorkingDirectory) -> StepResult:
     return result
 
 
-def _run_once(run: LiveRun, directory: WorkingDirectory) -> StepResult:
+def _run_once(run: LiveRun, directory: WorkingDirectory, watch: ReadWatch | None = None) -> StepResult:
     definition, worktree = run.definition, directory.worktree
     assert definition.check_command
     if worktree and sandbox_status().can_mount:
@@ -93,9 +95,10 @@ def _run_once(run: LiveRun, directory: WorkingDirectory) -> StepResult:
         )
         directory = replace(directory, sandbox=sandbox)
     with directory.outside_the_change():
-        result = commands.run_step(
-            run, "check", definition.check_command, directory, seconds=definition.check_timeout_seconds
-        )
+        with watch or nullcontext():
+            result = commands.run_step(
+                run, "check", definition.check_command, directory, seconds=definition.check_timeout_seconds
+            )
         if worktree:
             # The next check must start from the change too, and not from what this one made of it.
             worktree.tracker.undo_edits()
@@ -115,9 +118,8 @@ def _run_watching_other_copies(run: LiveRun, directory: WorkingDirectory) -> tup
     )
     if not sandbox_status().can_mount and other_copies.leads_to_checkout(worktree, command, run.environment):
         copies = {name: worktree.repository.top / name for name in changed}
-    with other_copies.watching_reads(worktree.path, copies) as read:
-        result = _run_once(run, directory)
-    if read or not copies:
+    result = _run_once(run, directory, watch := ReadWatch(worktree.path, copies))
+    if watch.saw_a_read or not copies:
         return result, None
     name, copy = min(copies.items())
     return result, (
