@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Call, Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Call, Say
 from tests.support.repositories import commit, git
 from tests.support.servers import COMMAND, server_process
 from tests.support.waiting import eventually

@@ -8,8 +8,8 @@ from app.core.permissions.actions import ActionKind, Permission
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
 from tests.support import fake_agent
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Say
 from tests.support.real_agents import shell
 from tests.support.watcher import Watcher, launch_in
 

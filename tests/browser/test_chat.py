@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from app.system.chat_endpoint import CHAT_TOOLS_SERVER
 from tests.support.browser import chromium, dashboard
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Call, Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Call, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline
 from tests.support.repositories import make_repository
 from tests.support.servers import server_process

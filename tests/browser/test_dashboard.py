@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import card, choose_action, fill_dialog
 from tests.support.fake_agent import script
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Fail, Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Fail, Say
 from tests.support.receiver import Receiver
 
 

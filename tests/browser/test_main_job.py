@@ -9,8 +9,8 @@ from app.context import open_context
 from app.store.signals import AUTOMATIONS
 from app.system.settings import Settings
 from tests.support.browser import card, chromium, dashboard, fill_dialog
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Say
 from tests.support.real_agents import agent_environment, offline, shell, use_environment
 from tests.support.repositories import commit
 from tests.support.servers import TOKEN, serving

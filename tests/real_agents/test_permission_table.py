@@ -7,8 +7,8 @@ import pytest
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from tests.support import plugins
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import Fail, Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import Fail, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, shell, write
 from tests.support.repositories import commit
 from tests.support.servers import server_process

@@ -24,8 +24,8 @@ from app.core.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
 from app.system.sandbox.sandbox import Sandbox
 from app.system.settings import Settings
 from tests.support import echo_mcp
-from tests.support.model_server import ModelServer
-from tests.support.model_steps import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Say
+from tests.support.model.server import ModelServer
+from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, read, shell, write
 from tests.support.watcher import Watcher, launch_in
 

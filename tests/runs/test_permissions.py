@@ -7,7 +7,7 @@ from app.core.problems import Conflict
 from app.runs import approvals
 from app.system.sandbox.sandbox import sandbox_status
 from tests.support.fake_agent import script
-from tests.support.model_server import ModelServer
+from tests.support.model.server import ModelServer
 from tests.support.needs import need
 from tests.support.servers import TOKEN
 from tests.support.waiting import eventually

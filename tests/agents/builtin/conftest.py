@@ -5,7 +5,7 @@ import pytest
 
 from app.agents.catalog import runner_for
 from app.system.settings import Settings
-from tests.support.model_server import ModelServer
+from tests.support.model.server import ModelServer
 from tests.support.watcher import launch_in
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from app.core.permissions.actions import ActionKind
 from app.core.statuses import Reason, RunFailed
-from tests.support.model_steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Say
+from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Say
 from tests.support.repositories import make_repository
 from tests.support.watcher import Watcher
 

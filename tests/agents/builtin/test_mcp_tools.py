@@ -16,7 +16,7 @@ from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.mcp_servers import HttpServer, StdioServer
 from app.core.permissions.actions import ActionKind
 from tests.support import echo_mcp
-from tests.support.model_steps import Call, Say
+from tests.support.model.steps import Call, Say
 from tests.support.watcher import Watcher
 
 

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from tests.support.model_steps import INPUT_TOKENS, OUTPUT_TOKENS, Reply, Say, event_stream, pieces
+from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Reply, Say, event_stream, pieces
 
 
 def named_events(*events):

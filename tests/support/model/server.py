@@ -13,8 +13,8 @@ import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_dialects import ChatCompletions, GenerateContent, Messages, Responses
-from tests.support.model_steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Reply, Say
+from tests.support.model.dialects import ChatCompletions, GenerateContent, Messages, Responses
+from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Reply, Say
 
 __all__ = ["INPUT_TOKENS", "OUTPUT_TOKENS", "Call", "Fail", "ModelServer", "Say"]
 
