@@ -81,7 +81,7 @@ def _end_handed_over_run(
 
 
 def _automation_of(tx: Session, run: Run) -> Automation:
-    assert run.automation_id, "a chat never runs on GitHub"
+    assert run.automation_id, "only an automation runs on GitHub"
     return automations.get(tx, run.automation_id)
 
 

@@ -47,7 +47,7 @@ def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
 
 
 def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str) -> None:
-    if reached := budgets.used_up(ctx, tx, run, counting_runs=not run.is_chat):
+    if reached := budgets.used_up(ctx, tx, run, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
     turns.enqueue(tx, run, cause, storable(prompt), now=ctx.clock.now())

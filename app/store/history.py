@@ -90,7 +90,7 @@ def _matching(wanted: RunFilter) -> ColumnElement[bool]:
             # With a plain `=`, SQLite walks every run of that status in search of a rare name.
             return whose & status.in_(select(literal(str(wanted.status))))
     else:
-        # Adding 0 keeps the planner on the newest-first index; only chats have no automation.
+        # Leaves out trials and assistant conversations. Adding 0 keeps the planner on the newest-first index.
         whose = (owner + 0).is_not(None)
     return whose & (status == wanted.status) if wanted.status else whose
 

@@ -14,14 +14,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
-from app.runs.execution import chat_tools
-from app.system.chat_endpoint import PROPOSALS
+from app.runs.execution import assistant_tools
+from app.system.assistant_endpoint import PROPOSALS
 from app.web.errors import refusal
 
 SIGNED_IN_FOR = timedelta(days=30)
 PATH_CHARACTERS = 1000
 OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-CHATS_MAY_READ = re.compile(r"/api/v1/(automations|runs)(/[0-9]+)?")
+ASSISTANT_MAY_READ = re.compile(r"/api/v1/(automations|runs)(/[0-9]+)?")
 TOO_LARGE = f"The request is past the limit of {BODY_BYTES // MIB} MiB. Send less."
 
 HEADERS = {
@@ -62,12 +62,12 @@ class AccessMiddleware:
             return self._sign_in(path)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         key = bearer.strip() if scheme.lower() == "bearer" else ""
-        if turn := chat_tools.with_key(self._ctx, key):
-            if not (path.startswith(f"{PROPOSALS}/") or (reads and CHATS_MAY_READ.fullmatch(path))):
+        if turn := assistant_tools.with_key(self._ctx, key):
+            if not (path.startswith(f"{PROPOSALS}/") or (reads and ASSISTANT_MAY_READ.fullmatch(path))):
                 return refusal(
                     request, 403, "A chat may only read automations and runs, and propose changes."
                 )
-            request.scope["chat_turn"] = turn
+            request.scope["assistant_turn"] = turn
         elif not self._is_token(key):
             if not self._is_signed_in(request):
                 return refusal(request, 401, _how_to_sign_in(path))

@@ -4,7 +4,7 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from app.chat.proposals import Proposal
+from app.assistant.proposals import Proposal
 from app.context import Context
 from app.system.bundled import STATIC
 from app.web import layout, stream
@@ -15,8 +15,8 @@ from app.web.errors import explain_errors
 from app.web.rendering import Ctx, jinja_for
 from app.web.views import (
     activity,
+    assistant,
     automations,
-    chat,
     history,
     hosts,
     inbox,
@@ -33,7 +33,7 @@ PARTS = (
     layout,
     stream,
     automations,
-    chat,
+    assistant,
     dialog,
     hints,
     commands,

@@ -12,7 +12,7 @@ from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
-from app.runs.execution import chat_tools, plugins
+from app.runs.execution import assistant_tools, plugins
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
@@ -35,8 +35,8 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     with ExitStack() as afterwards:
         afterwards.callback(_keep_notes, run)
         own_tools = (
-            afterwards.enter_context(chat_tools.tools_for(run))
-            if run.row.is_chat
+            afterwards.enter_context(assistant_tools.tools_for(run))
+            if run.row.is_assistant
             else run_tools_server(folder.scratch)
         )
         yield Launch(

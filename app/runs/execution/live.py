@@ -57,7 +57,7 @@ class LiveRun:
         self.ctx = ctx
         self.row = row
         self.id = row.id
-        # As it was when the run began. A chat or a trial has none.
+        # As it was when the run began. An assistant conversation or a trial has none.
         self.automation = automation
         # Its allow-lists grow when the user answers "Always".
         self.definition = row.definition

@@ -1,4 +1,4 @@
-"""Gives the agent a turn. First turns, repairs, follow-ups and chats all go this way."""
+"""Gives the agent a turn. First turns, repairs, follow-ups and the assistant's turns all go this way."""
 
 import os
 from collections.abc import Iterator

@@ -29,7 +29,7 @@ class Run(Numbered, table=True):
         NEVER_REUSE_IDS,
     )
 
-    # None for a chat or a trial, which belong to no automation and stay out of History.
+    # None for an assistant conversation or a trial, which stay out of History.
     automation_id: int | None = Field(foreign_key="automation.id", ondelete="CASCADE")
     cause: Cause = Field(sa_type=one_of(Cause))
     status: Status = Field(default=Status.PENDING, sa_type=one_of(Status))
@@ -104,7 +104,7 @@ class Run(Numbered, table=True):
         return self.waiting_for
 
     @property
-    def is_chat(self) -> bool:
+    def is_assistant(self) -> bool:
         return self.automation_id is None and self.cause is not Cause.TRIAL
 
 

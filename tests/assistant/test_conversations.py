@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from app.chat import chats
-from app.runs.execution import budgets, chat_tools
-from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+from app.assistant import conversations
+from app.runs.execution import assistant_tools, budgets
+from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.sandbox import sandbox_status
 from tests.support import fake_agent
 from tests.support.needs import need
@@ -18,12 +18,12 @@ DIGEST = {"name": "Digest", "prompt": "Summarise", "trigger": {"kind": "cron", "
 
 
 def use(tool, *, ask=True, **arguments):
-    return {"mcp": CHAT_TOOLS_SERVER, "tool": tool, "arguments": arguments, "ask": ask}
+    return {"mcp": ASSISTANT_TOOLS_SERVER, "tool": tool, "arguments": arguments, "ask": ask}
 
 
 def start(api, *steps):
     prompt = fake_agent.script(*steps, {"say": "Over."})
-    return {"id": chats.start(api.ctx, prompt, agent="fake", workspace=None).id}
+    return {"id": conversations.start(api.ctx, prompt, agent="fake", workspace=None).id}
 
 
 def card(api):
@@ -99,7 +99,7 @@ def test_an_allowed_run_starts_and_an_allowed_deletion_is_made(api):
 
 
 def test_a_card_outlasts_the_agents_patience_but_not_a_stop(api, monkeypatch):
-    monkeypatch.setattr(chat_tools, "TOOL_WAIT_SECONDS", 0)
+    monkeypatch.setattr(assistant_tools, "TOOL_WAIT_SECONDS", 0)
     chat = start(api, use("configure_automation", **DIGEST))
     eventually(lambda: api.session(chat).endswith("Over."), seconds=60)
 
@@ -117,7 +117,7 @@ def test_a_card_outlasts_the_agents_patience_but_not_a_stop(api, monkeypatch):
 def test_a_chats_key_only_reads_and_proposes_and_ends_with_its_turn(api):
     chat = start(api, use("configure_automation", **DIGEST))
     waiting = card(api)
-    (key,) = chat_tools._by_key
+    (key,) = assistant_tools._by_key
     as_chat = {"headers": {"Authorization": f"Bearer {key}"}}
 
     assert key != TOKEN
@@ -136,8 +136,8 @@ def test_only_a_chat_gets_the_tools(api):
     run = api.run_now(api.create(fake_agent.script(telling), agent="fake"))
     api.finish(chat := start(api, telling))
 
-    assert CHAT_TOOLS_SERVER not in api.session(run)
-    assert CHAT_TOOLS_SERVER in api.session(chat)
+    assert ASSISTANT_TOOLS_SERVER not in api.session(run)
+    assert ASSISTANT_TOOLS_SERVER in api.session(chat)
 
 
 def test_an_edits_card_marks_what_changes_and_shows_what_was_already_chosen(api):

@@ -14,7 +14,7 @@ from app.hosts import inventory
 from app.runs.queue import add_turn, require_not_paused
 from app.store import runs
 from app.store.tables import Run
-from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 
 RECENT = 20
 
@@ -30,11 +30,11 @@ def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Ru
     # Calling a tool needs no approval, since each change gets a card of its own.
     chosen = {"prompt": prompt, "agent": agent, "workspace": workspace}
     definition = validated(
-        ctx, Definition.read(chosen | {"allowed_tools": [f"{CHAT_TOOLS_SERVER}/*"]}), before=None
+        ctx, Definition.read(chosen | {"allowed_tools": [f"{ASSISTANT_TOOLS_SERVER}/*"]}), before=None
     )
     now = ctx.clock.now()
     # The run itself has nothing to do: it gets no briefing, and is not counted against a budget of runs.
-    chat = Run(
+    conversation = Run(
         automation_id=None,
         cause=Cause.MANUAL,
         status=Status.COMPLETED,
@@ -44,10 +44,10 @@ def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Ru
     )
     with ctx.db.write() as tx:
         require_not_paused(tx)
-        add_turn(ctx, tx, runs.insert(tx, chat), TurnCause.FIRST, prompt)
-    return chat
+        add_turn(ctx, tx, runs.insert(tx, conversation), TurnCause.FIRST, prompt)
+    return conversation
 
 
 def recent(tx: Session) -> Sequence[Run]:
-    chats = select(Run).where(col(Run.automation_id).is_(None), Run.cause != Cause.TRIAL)
-    return tx.exec(chats.order_by(col(Run.id).desc()).limit(RECENT)).all()
+    conversations = select(Run).where(col(Run.automation_id).is_(None), Run.cause != Cause.TRIAL)
+    return tx.exec(conversations.order_by(col(Run.id).desc()).limit(RECENT)).all()

@@ -5,24 +5,24 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 
-from app.chat import chats, proposals
+from app.assistant import conversations, proposals
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.hosts import inventory
-from app.runs.execution.chat_tools import ChatTurn
-from app.system.chat_endpoint import PROPOSALS
+from app.runs.execution.assistant_tools import AssistantTurn
+from app.system.assistant_endpoint import PROPOSALS
 from app.web.layout import page
 from app.web.rendering import Ctx, done
 
 
-async def _turn_of(request: Request) -> ChatTurn:
-    turn: ChatTurn | None = request.scope.get("chat_turn")
+async def _turn_of(request: Request) -> AssistantTurn:
+    turn: AssistantTurn | None = request.scope.get("assistant_turn")
     if turn is None:
         raise Conflict("Only a chat's agent proposes changes. Use /api/v1.")
     return turn
 
 
-CurrentTurn = Annotated[ChatTurn, Depends(_turn_of)]
+CurrentTurn = Annotated[AssistantTurn, Depends(_turn_of)]
 Fields = Annotated[dict[str, Any], Body()]
 Typed = Annotated[str, Form()]
 
@@ -30,16 +30,24 @@ router = APIRouter()
 
 
 @router.get("/chat")
-def show_chats(request: Request, ctx: Ctx) -> Response:
-    agents, sandbox = chats.agents(ctx), inventory.sandbox(ctx, LOCAL_HOST)
+def show_conversations(request: Request, ctx: Ctx) -> Response:
+    agents, sandbox = conversations.agents(ctx), inventory.sandbox(ctx, LOCAL_HOST)
     with ctx.db.read() as tx:
-        return page(request, "chat/chat.html", agents=agents, sandbox=sandbox, recent=chats.recent(tx))
+        return page(
+            request,
+            "assistant/assistant.html",
+            agents=agents,
+            sandbox=sandbox,
+            recent=conversations.recent(tx),
+        )
 
 
 @router.post("/chat")
-def start_chat(ctx: Ctx, prompt: Typed = "", agent: Typed = "", workspace: Typed = "") -> Response:
-    chat = chats.start(ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None)
-    return done(go=f"/runs/{chat.id}")
+def start_conversation(ctx: Ctx, prompt: Typed = "", agent: Typed = "", workspace: Typed = "") -> Response:
+    conversation = conversations.start(
+        ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None
+    )
+    return done(go=f"/runs/{conversation.id}")
 
 
 @router.post(PROPOSALS + "/automations")

@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from tests.support.browser import chromium, dashboard
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say
@@ -67,7 +67,7 @@ def create_from_chat(agent, call, model, environment, folder):
 
 
 def test_the_built_in_agent_creates_an_automation(clean_machine, tmp_path):
-    call = Call(f"{CHAT_TOOLS_SERVER}__configure_automation", DIGEST)
+    call = Call(f"{ASSISTANT_TOOLS_SERVER}__configure_automation", DIGEST)
     with ModelServer() as model:
         environment = dict(os.environ) | {"DAWNRUN_MODEL": "m1", "DAWNRUN_MODEL_URL": f"{model.url}/v1"}
         create_from_chat("builtin", call, model, environment, tmp_path)
@@ -76,6 +76,6 @@ def test_the_built_in_agent_creates_an_automation(clean_machine, tmp_path):
 @pytest.mark.parametrize("agent", AGENTS)
 @offline
 def test_a_real_agent_creates_an_automation(agent, tmp_path):
-    call = mcp(agent, CHAT_TOOLS_SERVER, "configure_automation", DIGEST)
+    call = mcp(agent, ASSISTANT_TOOLS_SERVER, "configure_automation", DIGEST)
     with ModelServer() as model:
         create_from_chat(agent, call, model, agent_environment(agent, tmp_path / "home", model.url), tmp_path)

@@ -15,10 +15,10 @@ from app.core.permissions.actions import Action, ActionKind
 from app.core.problems import Conflict, Invalid
 from app.core.triggers import Schedule
 from app.runs import queue
-from app.runs.execution.chat_tools import ChatTurn
+from app.runs.execution.assistant_tools import AssistantTurn
 from app.store import runs
 from app.store.tables import Automation
-from app.system.chat_endpoint import CHAT_TOOLS_SERVER
+from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 
 Verb = Literal["Create", "Change", "Run", "Delete"]
 
@@ -45,9 +45,11 @@ class Proposal(BaseModel):
         }
 
 
-def create(turn: ChatTurn, fields: Mapping[str, Any]) -> Automation:
-    ctx, chat = turn.run.ctx, turn.run.definition
-    draft = Definition.read({"agent": chat.agent, "workspace": chat.workspace, **fields, "enabled": False})
+def create(turn: AssistantTurn, fields: Mapping[str, Any]) -> Automation:
+    ctx, conversation = turn.run.ctx, turn.run.definition
+    draft = Definition.read(
+        {"agent": conversation.agent, "workspace": conversation.workspace, **fields, "enabled": False}
+    )
     definition = validated(ctx, draft, before=None)
     return turn.once_allowed(
         _card(turn, "Create", definition),
@@ -55,7 +57,7 @@ def create(turn: ChatTurn, fields: Mapping[str, Any]) -> Automation:
     )
 
 
-def edit(turn: ChatTurn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
+def edit(turn: AssistantTurn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
     ctx, fields = turn.run.ctx, dict(changes)
     seen = editing.find(ctx, automation_id)
     _require_unchanged(ctx, seen.id, fields.pop("revision", None) or seen.revision)
@@ -69,7 +71,7 @@ def edit(turn: ChatTurn, automation_id: int, changes: Mapping[str, Any]) -> Auto
     )
 
 
-def run_now(turn: ChatTurn, automation_id: int) -> queue.Started:
+def run_now(turn: AssistantTurn, automation_id: int) -> queue.Started:
     ctx = turn.run.ctx
     seen = editing.find(ctx, automation_id)
     with ctx.db.read() as tx:
@@ -84,7 +86,7 @@ def run_now(turn: ChatTurn, automation_id: int) -> queue.Started:
     return turn.once_allowed(_card(turn, "Run", seen.definition), start)
 
 
-def delete(turn: ChatTurn, automation_id: int) -> None:
+def delete(turn: AssistantTurn, automation_id: int) -> None:
     ctx = turn.run.ctx
     seen = editing.find(ctx, automation_id)
 
@@ -95,7 +97,9 @@ def delete(turn: ChatTurn, automation_id: int) -> None:
     turn.once_allowed(_card(turn, "Delete", seen.definition), remove)
 
 
-def _card(turn: ChatTurn, verb: Verb, definition: Definition, before: Definition | None = None) -> Action:
+def _card(
+    turn: AssistantTurn, verb: Verb, definition: Definition, before: Definition | None = None
+) -> Action:
     proposal = Proposal(verb=verb, definition=definition, before=before)
     if isinstance(definition.trigger, Schedule):
         schedule = forecast.explain(turn.run.ctx, definition.trigger, count=3)
@@ -105,10 +109,10 @@ def _card(turn: ChatTurn, verb: Verb, definition: Definition, before: Definition
         raise Invalid("It holds a secret, which a card cannot show. Leave that out, or use the dialog.")
     # An agent's own request names a server only with the kind MCP, so none can pass for this.
     tool = f"{verb} “{definition.name}”"
-    return Action(ActionKind.OTHER, tool=tool, server=CHAT_TOOLS_SERVER, arguments=shown)
+    return Action(ActionKind.OTHER, tool=tool, server=ASSISTANT_TOOLS_SERVER, arguments=shown)
 
 
-def _linked(turn: ChatTurn, saved: Automation) -> Automation:
+def _linked(turn: AssistantTurn, saved: Automation) -> Automation:
     turn.run.transcript.show("saved", {"automation_id": saved.id, "name": saved.name})
     return saved
 

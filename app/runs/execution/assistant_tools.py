@@ -1,4 +1,4 @@
-"""A chat's turn in progress: its key, its tools, and the one card that it may have before the user."""
+"""The assistant's turn in progress: its key, its tools, and the one card that it may show the user."""
 
 import secrets
 import sys
@@ -14,7 +14,7 @@ from app.core.permissions.actions import Action
 from app.core.problems import Conflict
 from app.runs.execution import authorize, policy_checks
 from app.runs.execution.live import LiveRun
-from app.system.chat_endpoint import CHAT_KEY_VARIABLE, CHAT_TOOLS_SERVER
+from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER
 
 # Agents give up on a tool after a minute, and a person may take much longer.
 TOOL_WAIT_SECONDS = 45.0
@@ -25,10 +25,10 @@ STILL_WAITING = (
 )
 
 Result = TypeVar("Result")
-_by_key: dict[str, "ChatTurn"] = {}
+_by_key: dict[str, "AssistantTurn"] = {}
 
 
-class ChatTurn:
+class AssistantTurn:
     def __init__(self, run: LiveRun, asking: ThreadPoolExecutor) -> None:
         self.run = run
         self._asking = asking
@@ -59,7 +59,7 @@ class ChatTurn:
             raise
 
 
-def with_key(ctx: Context, key: str) -> ChatTurn | None:
+def with_key(ctx: Context, key: str) -> AssistantTurn | None:
     turn = _by_key.get(key)
     return turn if turn and turn.run.ctx is ctx else None
 
@@ -68,14 +68,14 @@ def with_key(ctx: Context, key: str) -> ChatTurn | None:
 def tools_for(run: LiveRun) -> Iterator[StdioServer]:
     """The key works only for this turn, and the turn lasts until its card is answered."""
     policy_checks.require(
-        run, f"MCP server {CHAT_TOOLS_SERVER}", run.policy.judge_mcp_server(CHAT_TOOLS_SERVER)
+        run, f"MCP server {ASSISTANT_TOOLS_SERVER}", run.policy.judge_mcp_server(ASSISTANT_TOOLS_SERVER)
     )
     key, asking = secrets.token_urlsafe(32), ThreadPoolExecutor(1, "proposal")
     run.transcript.also_mask([key])
-    _by_key[key] = ChatTurn(run, asking)
-    arguments = ("-P", "-m", "app.mcp.chat", run.ctx.url, _setting(run))
+    _by_key[key] = AssistantTurn(run, asking)
+    arguments = ("-P", "-m", "app.mcp.assistant", run.ctx.url, _setting(run))
     try:
-        yield StdioServer(CHAT_TOOLS_SERVER, sys.executable, arguments, {CHAT_KEY_VARIABLE: key})
+        yield StdioServer(ASSISTANT_TOOLS_SERVER, sys.executable, arguments, {ASSISTANT_KEY_VARIABLE: key})
     except BaseException:
         run.halt.set()
         raise

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-CHAT_TOOLS_SERVER = "dawnrun-chat"
-CHAT_KEY_VARIABLE = "DAWNRUN_CHAT_KEY"
+ASSISTANT_TOOLS_SERVER = "dawnrun-chat"
+ASSISTANT_KEY_VARIABLE = "DAWNRUN_CHAT_KEY"
 # The prefix of a second copy of the API's routes for changes, in which each change first asks the user.
 PROPOSALS = "/chat/proposals"
 
 
 @dataclass(frozen=True)
-class ChatEndpoint:
+class AssistantEndpoint:
     address: str
     key: str
 

@@ -1,0 +1,19 @@
+"""Serves the tools to the agent of Create with Agent: `python -P -m app.mcp.assistant ADDRESS NOTE`.
+
+It runs inside the sandbox, with a key that can only read and propose.
+"""
+
+import os
+import sys
+
+from app.mcp.server import serve
+from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER, AssistantEndpoint
+from app.system.client import Client
+
+if __name__ == "__main__":
+    address, tool_note = sys.argv[1:]
+    serve(
+        ASSISTANT_TOOLS_SERVER,
+        Client(AssistantEndpoint(address, os.environ[ASSISTANT_KEY_VARIABLE])),
+        tool_note=tool_note,
+    )
