@@ -29,7 +29,7 @@ def build_app(ctx: Context) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         async with scheduler_running(ctx):
-            with _other_hosts_served(ctx):
+            with _dispatcher_if_postgres(ctx):
                 yield
 
     app = FastAPI(
@@ -43,7 +43,7 @@ def build_app(ctx: Context) -> FastAPI:
 
 def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
     with (
-        only_server(settings.folder),
+        server_lock(settings.folder),
         closing(_listen(port)) as listener,
         open_context(settings, Clock()) as ctx,
     ):
@@ -74,7 +74,7 @@ def web_server(ctx: Context) -> uvicorn.Server:
 
 
 @contextmanager
-def only_server(folder: DataFolder) -> Iterator[None]:
+def server_lock(folder: DataFolder) -> Iterator[None]:
     folder.create()
     try:
         lock = FileLock(folder.locks / "server").acquire(blocking=False)
@@ -93,12 +93,12 @@ def only_server(folder: DataFolder) -> Iterator[None]:
             folder.server_address.unlink(missing_ok=True)
 
 
-def _other_hosts_served(ctx: Context) -> AbstractContextManager[None]:
+def _dispatcher_if_postgres(ctx: Context) -> AbstractContextManager[None]:
     if not ctx.settings.database_url:
         return nullcontext()
-    from app.scheduler.dispatcher import dispatching
+    from app.scheduler.dispatcher import dispatcher_running
 
-    return dispatching(ctx)
+    return dispatcher_running(ctx)
 
 
 def _listen(port: int) -> socket.socket:

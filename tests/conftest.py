@@ -78,7 +78,7 @@ def ctx(settings, clock):
 def dawnrun(ctx):
     harness = Harness(ctx)
     yield harness
-    harness.host.close(recovery.interrupted())
+    harness.host.close(recovery.interrupted_failure())
 
 
 @pytest.fixture

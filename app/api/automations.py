@@ -3,16 +3,16 @@ from fastapi.responses import PlainTextResponse
 
 from app.api.github import router as github_routes
 from app.api.schemas import (
+    ActorQuery,
     AutomationOut,
     AutomationPatch,
-    By,
     Ctx,
     Listing,
     NewAutomation,
     Notes,
     Paging,
     RunOut,
-    given,
+    given_fields,
 )
 from app.automations import editing, notes, sharing, targets, templates
 from app.context import Context
@@ -33,26 +33,26 @@ def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
 
 
 @router.post("/automations", status_code=201)
-def create_automation(ctx: Ctx, body: NewAutomation, by: By) -> AutomationOut:
-    fields = given(body)
+def create_automation(ctx: Ctx, body: NewAutomation, by: ActorQuery) -> AutomationOut:
+    fields = given_fields(body)
     if (template := fields.pop("template", None)) is None:
         draft = Definition.read(fields)
     else:
         draft = templates.definition_from(ctx, template, fields)
-    return _out(ctx, editing.create(ctx, draft, by=by))
+    return _automation_out(ctx, editing.create(ctx, draft, by=by))
 
 
 @router.get("/automations/{automation_id:int}")
 def get_automation(ctx: Ctx, automation_id: int) -> AutomationOut:
-    return _out(ctx, editing.find(ctx, automation_id))
+    return _automation_out(ctx, editing.find(ctx, automation_id))
 
 
 @router.patch("/automations/{automation_id:int}")
-def edit_automation(ctx: Ctx, automation_id: int, patch: AutomationPatch, by: By) -> AutomationOut:
+def edit_automation(ctx: Ctx, automation_id: int, patch: AutomationPatch, by: ActorQuery) -> AutomationOut:
     """Fields that are left out stay as they are. `trigger` is replaced whole."""
-    changes = given(patch)
+    changes = given_fields(patch)
     revision = changes.pop("revision", None)
-    return _out(ctx, editing.edit(ctx, automation_id, changes, revision=revision, by=by))
+    return _automation_out(ctx, editing.edit(ctx, automation_id, changes, revision=revision, by=by))
 
 
 @router.delete("/automations/{automation_id:int}", status_code=204)
@@ -91,6 +91,6 @@ def save_notes(ctx: Ctx, automation_id: int, body: Notes) -> Notes:
     return body
 
 
-def _out(ctx: Context, automation: Automation) -> AutomationOut:
+def _automation_out(ctx: Context, automation: Automation) -> AutomationOut:
     with ctx.db.read() as tx:
         return AutomationOut.of(automation, github.state_of(tx, automation.id))

@@ -19,7 +19,7 @@ def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Li
 
 @router.get("/templates")
 def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
-    offered = templates.everything(ctx)
+    offered = templates.list_all(ctx)
     return paging.listing(
         [
             TemplateOut(**vars(each.blueprint), plugin=each.plugin, settings=dict(each.settings))

@@ -33,7 +33,7 @@ def list_runs(
 ) -> Listing[RunOut]:
     """Newest first."""
     with ctx.db.read() as tx:
-        page = history.whole_runs(
+        page = history.full_runs(
             tx, RunFilter(automation_id, status), cursor=paging.cursor, limit=paging.limit
         )
     return Listing(items=[RunOut.model_validate(run) for run in page.items], next=page.next)

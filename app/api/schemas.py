@@ -42,7 +42,7 @@ async def _actor(
 
 
 Ctx = Annotated[Context, Depends(_context)]
-By = Annotated[Actor, Depends(_actor)]
+ActorQuery = Annotated[Actor, Depends(_actor)]
 
 
 class Listing(BaseModel, Generic[Item]):
@@ -128,7 +128,7 @@ def optional_fields(names: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def given(body: BaseModel) -> dict[str, Any]:
+def given_fields(body: BaseModel) -> dict[str, Any]:
     return {name: getattr(body, name) for name in body.model_fields_set}
 
 

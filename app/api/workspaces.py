@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from app.api.schemas import Ctx, Kept, RunOut, Trial, WorktreePath, Worktrees, given
+from app.api.schemas import Ctx, Kept, RunOut, Trial, WorktreePath, Worktrees, given_fields
 from app.automations import trials
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
@@ -26,7 +26,7 @@ def detect_commands(
 @router.post("/trials", status_code=201)
 def start_trial(ctx: Ctx, body: Trial) -> RunOut:
     """Runs the setup and the check in a new worktree, with no agent. Follow it as any run."""
-    return RunOut.model_validate(trials.start(ctx, given(body)))
+    return RunOut.model_validate(trials.start(ctx, given_fields(body)))
 
 
 @router.get("/worktrees")

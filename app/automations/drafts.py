@@ -30,7 +30,7 @@ def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
     return next((each.id for each in agents if each.ready and each.id not in NEVER_PRESELECTED), None)
 
 
-def completed(ctx: Context, draft: Definition, given: Mapping[str, Any]) -> Definition:
+def with_dialog_defaults(ctx: Context, draft: Definition, given: Mapping[str, Any]) -> Definition:
     """The draft as the dialog would save it, had the user filled in just these fields."""
     chosen = draft.changed(**given)
     if chosen.agent is None and not chosen.cloud:
@@ -39,11 +39,11 @@ def completed(ctx: Context, draft: Definition, given: Mapping[str, Any]) -> Defi
         raise Invalid("This template works on a git repository. Give its folder.", field="workspace")
     commands = {}
     if chosen.workspace and chosen.in_worktree:
-        commands = as_fields(
+        commands = commands_as_fields(
             inventory.detect_commands(ctx, chosen.host, chosen.workspace, chosen.base_branch)
         )
     return Definition.read(applying_only({**dict(chosen), **commands, **given}) | dict(given))
 
 
-def as_fields(commands: DetectedCommands) -> dict[str, str | None]:
+def commands_as_fields(commands: DetectedCommands) -> dict[str, str | None]:
     return dict(zip(COMMAND_FIELDS, (commands.setup, commands.check), strict=True))

@@ -27,20 +27,20 @@ def find(ctx: Context, automation_id: int) -> Automation:
 
 
 def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Automation:
-    definition = validated(ctx, _as_allowed(draft, by), before=None)
+    definition = validated(ctx, _disabled_if_by_agent(draft, by), before=None)
     if definition.cloud:
         from app.cloud import saving
 
         return saving.create(ctx, definition, needs_review=by is Actor.AGENT)
-    copies = plugin_copies.make(ctx, definition.plugins)
+    copies = plugin_copies.pack_plugins(ctx, definition.plugins)
     now = ctx.clock.now()
     automation = Automation(created_at=now, updated_at=now, needs_review=by is Actor.AGENT)
     with ctx.db.write() as tx:
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
         # After a restore, its id may have been that of an automation which the database never knew.
         set_aside(ctx.folder.plugin_data / str(automation.id))
-        plugin_copies.keep(tx, automation, copies)
-        to_start = [kind for kind in KINDS if kind.follow_edit(tx, automation, None, now=now)]
+        plugin_copies.save(tx, automation, copies)
+        to_start = [kind for kind in KINDS if kind.on_save(tx, automation, None, now=now)]
     for kind in to_start:
         kind.start(ctx, automation.id)
     return automation
@@ -58,7 +58,7 @@ def edit(
     seen = find(ctx, automation_id)
     _require_revision(seen, revision)
     before = seen.definition
-    definition = validated(ctx, _as_allowed(before.changed(**changes), by), before=before)
+    definition = validated(ctx, _disabled_if_by_agent(before.changed(**changes), by), before=before)
     if definition.enabled:
         require_reviewed(seen, by)
     needs_review = by is Actor.AGENT or (seen.needs_review and by is not Actor.DASHBOARD)
@@ -66,15 +66,15 @@ def edit(
         from app.cloud import saving
 
         return saving.edit(ctx, seen, definition, needs_review=needs_review)
-    copies = plugin_copies.make(ctx, set(definition.plugins) - set(before.plugins))
+    copies = plugin_copies.pack_plugins(ctx, set(definition.plugins) - set(before.plugins))
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         # Validation looks at disks and hosts, so it is done outside the transaction.
         _require_revision(automation, seen.revision)
         automation.needs_review = needs_review
         automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
-        plugin_copies.keep(tx, automation, copies)
-        to_start = [kind for kind in KINDS if kind.follow_edit(tx, automation, before, now=ctx.clock.now())]
+        plugin_copies.save(tx, automation, copies)
+        to_start = [kind for kind in KINDS if kind.on_save(tx, automation, before, now=ctx.clock.now())]
     for kind in to_start:
         kind.start(ctx, automation.id)
     return automation
@@ -109,7 +109,7 @@ def delete(ctx: Context, automation_id: int) -> None:
     housekeeping.remove_orphaned_folders(ctx)
 
 
-def _as_allowed(draft: Definition, by: Actor) -> Definition:
+def _disabled_if_by_agent(draft: Definition, by: Actor) -> Definition:
     return draft.changed(enabled=False) if by is Actor.AGENT else draft
 
 

@@ -22,14 +22,14 @@ class CopyState:
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedPlugin:
     location: str
     name: str
     fingerprint: str
     archive: bytes
 
 
-def make(ctx: Context, locations: Collection[str]) -> list[Packed]:
+def pack_plugins(ctx: Context, locations: Collection[str]) -> list[PackedPlugin]:
     offered = (
         {plugin.source.location: plugin.contents for plugin in plugins.enabled(ctx)} if locations else {}
     )
@@ -37,10 +37,12 @@ def make(ctx: Context, locations: Collection[str]) -> list[Packed]:
         raise Invalid(
             f"There is no enabled plugin at {min(unknown)}. Add or enable it in Plugins.", field="plugins"
         )
-    return [Packed(at, offered[at].name, fingerprint(Path(at)), pack(Path(at))) for at in set(locations)]
+    return [
+        PackedPlugin(at, offered[at].name, fingerprint(Path(at)), pack(Path(at))) for at in set(locations)
+    ]
 
 
-def keep(tx: Session, automation: Automation, new_copies: list[Packed]) -> None:
+def save(tx: Session, automation: Automation, new_copies: list[PackedPlugin]) -> None:
     """Store the new copies, and drop those that are no longer chosen."""
     dropped = col(PluginCopy.location).not_in(automation.definition.plugins)
     tx.exec(delete(PluginCopy).where(col(PluginCopy.automation_id) == automation.id, dropped))
@@ -57,9 +59,9 @@ def states(ctx: Context, automation_id: int) -> list[CopyState]:
 
 
 def refresh(ctx: Context, automation_id: int) -> None:
-    copies = make(ctx, [state.location for state in states(ctx, automation_id) if state.outdated])
+    copies = pack_plugins(ctx, [state.location for state in states(ctx, automation_id) if state.outdated])
     with ctx.db.write() as tx:
-        keep(tx, automations.get(tx, automation_id), copies)
+        save(tx, automations.get(tx, automation_id), copies)
 
 
 def _has_changed(location: str, copied: str) -> bool:

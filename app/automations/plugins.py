@@ -80,7 +80,7 @@ def update(ctx: Context, location: str) -> None:
     ctx.db.signals.send({AUTOMATIONS})
 
 
-def switch(ctx: Context, location: str, *, on: bool) -> None:
+def set_enabled(ctx: Context, location: str, *, on: bool) -> None:
     source = find(ctx, location).source
     source.enabled = on
     _store(ctx, source)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.automations import plugins, preferences
-from app.automations.drafts import completed, draft_from
+from app.automations.drafts import draft_from, with_dialog_defaults
 from app.context import Context
 from app.core.blueprints import Blueprint
 from app.core.definition import Definition
@@ -41,18 +41,18 @@ def from_plugins(ctx: Context) -> list[Template]:
     return sorted(offered, key=lambda template: template.blueprint.name.casefold())
 
 
-def everything(ctx: Context) -> list[Template]:
+def list_all(ctx: Context) -> list[Template]:
     return built_in() + from_plugins(ctx)
 
 
 def find(ctx: Context, key: str) -> Template:
-    for template in everything(ctx):
+    for template in list_all(ctx):
         if template.key == key:
             return template
     raise NotFound("That template is no longer offered. Its plugin may have been changed or disabled.")
 
 
-def mark_seen(ctx: Context) -> None:
+def record_as_seen(ctx: Context) -> None:
     preferences.change(ctx, seen_templates=[template.key for template in from_plugins(ctx)])
 
 
@@ -60,8 +60,8 @@ def definition_from(ctx: Context, key: str, given: Mapping[str, Any]) -> Definit
     try:
         template = find(ctx, key)
     except NotFound:
-        offered = ", ".join(each.key for each in everything(ctx))
+        offered = ", ".join(each.key for each in list_all(ctx))
         raise Invalid(
             f"There is no template {key[:200]!r}. Choose one of {offered}.", field="template"
         ) from None
-    return completed(ctx, template.draft(), given)
+    return with_dialog_defaults(ctx, template.draft(), given)

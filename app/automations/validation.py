@@ -16,7 +16,7 @@ def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> 
     def changed(*fields: str) -> bool:
         return before is None or any(getattr(draft, field) != getattr(before, field) for field in fields)
 
-    if before and _home(draft) != _home(before):
+    if before and _cloud_repository(draft) != _cloud_repository(before):
         raise Invalid(
             "An automation cannot move to, from or between repositories in the cloud. Duplicate it instead.",
             field="cloud.repository",
@@ -41,7 +41,7 @@ def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> 
     return definition
 
 
-def _home(definition: Definition) -> str | None:
+def _cloud_repository(definition: Definition) -> str | None:
     return definition.cloud.repository.lower() if definition.cloud else None
 
 

@@ -27,11 +27,11 @@ def backup(
 ) -> None:
     """Write a consistent copy of the database, also while Dawnrun runs."""
     from app.context import Context
-    from app.store.unmigrated import open_as_it_is
+    from app.store.unmigrated import open_without_migrating
     from app.system.clock import Clock
     from app.system.settings import load_settings
 
     settings, file = load_settings(), file.absolute()
-    with closing(open_as_it_is(settings)) as db:
+    with closing(open_without_migrating(settings)) as db:
         back_up(Context(settings, db, Clock()), file)
     answer({"file": str(file)}, f"Wrote {file}.", as_json=as_json)

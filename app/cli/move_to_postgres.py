@@ -9,11 +9,11 @@ def move_to_postgres(
     ] = None,
 ) -> None:
     """Copy the data folder's SQLite database into PostgreSQL, and use that from now on."""
-    from app.maintenance.move_database import move_in
-    from app.server import only_server
+    from app.maintenance.move_database import move_sqlite_to_postgres
+    from app.server import server_lock
     from app.system.settings import load_settings
 
     settings = load_settings()
-    with only_server(settings.folder):
-        rows = move_in(settings, url)
+    with server_lock(settings.folder):
+        rows = move_sqlite_to_postgres(settings, url)
     typer.echo(f"Moved {rows:,} rows. {settings.folder.database} is kept, and no longer used.")

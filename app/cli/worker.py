@@ -12,6 +12,6 @@ def worker(
 ) -> None:
     """Carry out the runs of a host. Needs the setting database_url."""
     from app.system.settings import load_settings
-    from app.worker.main import work_as
+    from app.worker.main import run_worker
 
-    work_as(host, load_settings(), lease_seconds=lease)
+    run_worker(host, load_settings(), lease_seconds=lease)

@@ -13,16 +13,16 @@ from app.store import sessions
 from app.store.tables import CloudTask, Run
 
 # Leaves room for the mention and the marker.
-LONGEST = TEXT_CHARACTERS - 100
+MAX_CHARACTERS = TEXT_CHARACTERS - 100
 
 # A session has one writer at a time.
 _posting = threading.Lock()
 
 
 def post(ctx: Context, run: Run, prompt: str) -> None:
-    if len(prompt) > LONGEST:
+    if len(prompt) > MAX_CHARACTERS:
         raise Invalid(
-            f"A comment on GitHub holds at most {LONGEST:,} characters. Shorten it.", field="prompt"
+            f"A comment on GitHub holds at most {MAX_CHARACTERS:,} characters. Shorten it.", field="prompt"
         )
     with _posting:
         with ctx.db.read() as tx:

@@ -23,7 +23,7 @@ class RemoteStatus:
     # When GitHub last changed it, which may be long ago if this machine slept.
     at: datetime | None = None
 
-    def is_news_to(self, run: Run, task: CloudTask) -> bool:
+    def differs_from(self, run: Run, task: CloudTask) -> bool:
         moved = self.progress.status not in (run.status, Status.PENDING)
         return moved or self.progress.message != run.message or not self.links.items() <= dict(task).items()
 
@@ -37,12 +37,12 @@ def add_run(
     return run
 
 
-def store(ctx: Context, tx: Session, run_id: int, status_seen: RemoteStatus) -> None:
-    run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), status_seen.progress
+def save_status(ctx: Context, tx: Session, run_id: int, latest: RemoteStatus) -> None:
+    run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), latest.progress
     # Another server, or Refresh, may have been quicker.
     if not (run and task and run.is_active):
         return
-    task.sqlmodel_update(status_seen.links)
+    task.sqlmodel_update(latest.links)
     run.message = progress.message
     if progress.status is not Status.PENDING:
         runs.move(tx, run.id, Status.RUNNING, now=run.created_at)
@@ -50,7 +50,7 @@ def store(ctx: Context, tx: Session, run_id: int, status_seen: RemoteStatus) -> 
         return
     if progress.status is Status.COMPLETED:
         run.summary, run.output = _result(task)
-    ended_at = max(status_seen.at or ctx.clock.now(), run.started_at or run.created_at)
+    ended_at = max(latest.at or ctx.clock.now(), run.started_at or run.created_at)
     if run.definition.cloud:
         _end_cloud_run(ctx, tx, run, progress, at=ended_at)
     else:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from sqlmodel import col, select, update
 
-from app.cloud import copies
+from app.cloud import mirror
 from app.context import Context
 from app.core.problems import Conflict, Problem
 from app.github import automations
@@ -23,7 +23,7 @@ def refresh_all(ctx: Context, *, also: str | None = None) -> int:
         names = filter(None, [also, *known, *automations.repositories_in_use(github)])
         for repository in sorted({name.lower() for name in names}):
             try:
-                found += _refresh(ctx, github, repository)
+                found += _refresh_repository(ctx, github, repository)
             except RateLimited:
                 raise
             except Problem as problem:
@@ -36,38 +36,38 @@ def refresh_all(ctx: Context, *, also: str | None = None) -> int:
 def refresh_one(ctx: Context, automation_id: int) -> bool:
     """Return False if it was deleted on GitHub, and so here too."""
     with ctx.db.read() as tx:
-        link = copies.link_of(tx, automation_id)
-    with _noting_trouble(ctx, [link]), connect_signed_in(ctx.settings) as github:
+        link = mirror.link_of(tx, automation_id)
+    with _recording_problems(ctx, [link]), connect_signed_in(ctx.settings) as github:
         # Only the list tells an automation that has gone from a repository that the token can't see.
         if link.github_id not in (each.id for each in automations.list_in(github, link.repository)):
-            copies.remove(ctx, automation_id)
+            mirror.remove(ctx, automation_id)
             return False
-        _copy(ctx, github, link.repository, link.github_id)
+        _sync(ctx, github, link.repository, link.github_id)
     return True
 
 
-def _refresh(ctx: Context, github: GitHub, repository: str) -> int:
+def _refresh_repository(ctx: Context, github: GitHub, repository: str) -> int:
     # Read before GitHub's list, so that one created meanwhile is not taken for deleted.
     with ctx.db.read() as tx:
         links = tx.exec(select(CloudLink).where(CloudLink.repository == repository)).all()
-    with _noting_trouble(ctx, links):
+    with _recording_problems(ctx, links):
         listed = [each.id for each in automations.list_in(github, repository)]
         for gone in (link for link in links if link.github_id not in listed):
-            copies.remove(ctx, gone.automation_id)
+            mirror.remove(ctx, gone.automation_id)
         for github_id in listed:
-            _copy(ctx, github, repository, github_id)
+            _sync(ctx, github, repository, github_id)
     return len(listed)
 
 
-def _copy(ctx: Context, github: GitHub, repository: str, github_id: str) -> None:
+def _sync(ctx: Context, github: GitHub, repository: str, github_id: str) -> None:
     original = automations.get(github, repository, github_id)
     with ctx.db.write() as tx:
-        automation = copies.keep(ctx, tx, github, repository, original)
-    copies.keep_history(ctx, github, automation.id)
+        automation = mirror.save_automation(ctx, tx, github, repository, original)
+    mirror.sync_runs(ctx, github, automation.id)
 
 
 @contextmanager
-def _noting_trouble(ctx: Context, links: Sequence[CloudLink]) -> Iterator[None]:
+def _recording_problems(ctx: Context, links: Sequence[CloudLink]) -> Iterator[None]:
     try:
         yield
     except Problem as problem:

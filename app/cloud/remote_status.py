@@ -17,9 +17,9 @@ from app.github.errors import RateLimited
 from app.github.replies import PullRequest
 from app.store.tables import CloudTask, Run
 
-TIME_TO_APPEAR = timedelta(minutes=10)
+TASK_START_TIMEOUT = timedelta(minutes=10)
 # Nothing here can stop such a run, so one that can't be read must not hold its automation for ever.
-TIME_TO_PUT_RIGHT = timedelta(days=1)
+UNREADABLE_TIMEOUT = timedelta(days=1)
 
 
 def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> float:
@@ -28,13 +28,13 @@ def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
         now, wait = ctx.clock.now(), 0
         try:
             with connect_signed_in(ctx.settings) as github:
-                status_seen = _look(github, run, task, now=now)
+                latest = _fetch_status(github, run, task, now=now)
         except Problem as problem:
-            status_seen = _unreadable(run, problem, now=now)
+            latest = _status_when_unreadable(run, problem, now=now)
             wait = problem.wait_seconds if isinstance(problem, RateLimited) else 0
-        if status_seen.is_news_to(run, task):
+        if latest.differs_from(run, task):
             with ctx.db.write() as tx:
-                progress.store(ctx, tx, run.id, status_seen)
+                progress.save_status(ctx, tx, run.id, latest)
         if wait:
             return wait
     return 0
@@ -49,13 +49,13 @@ def of_task(github: GitHub, repository: str, task: tasks.Task) -> RemoteStatus:
     return RemoteStatus(task.progress, links, task.updated_at)
 
 
-def _look(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> RemoteStatus:
+def _fetch_status(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> RemoteStatus:
     age = now - (run.started_at or run.created_at)
     if task.issue_number:
         return _of_issue(github, task.repository, task.issue_number, age, run.definition.timeout_seconds)
     if task.task_id and (found := tasks.find_task(github, task.repository, task.task_id)):
         return of_task(github, task.repository, found)
-    if age < TIME_TO_APPEAR:
+    if age < TASK_START_TIMEOUT:
         return RemoteStatus(Progress(Status.PENDING, message="Waiting for the task to appear on GitHub."))
     gone = "GitHub shows no task for this run: it never began, or was removed. Look there, then run it again."
     return RemoteStatus(Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, gone))
@@ -71,8 +71,8 @@ def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limi
     return RemoteStatus(Progress(Status.FAILED, Reason.TIMED_OUT, late))
 
 
-def _unreadable(run: Run, problem: Problem, *, now: datetime) -> RemoteStatus:
-    if isinstance(problem, Unavailable) or now - run.created_at < TIME_TO_PUT_RIGHT:
+def _status_when_unreadable(run: Run, problem: Problem, *, now: datetime) -> RemoteStatus:
+    if isinstance(problem, Unavailable) or now - run.created_at < UNREADABLE_TIMEOUT:
         return RemoteStatus(Progress(run.status, message=f"Its progress cannot be read just now. {problem}"))
     return RemoteStatus(
         Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}")

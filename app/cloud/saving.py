@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.cloud import copies
+from app.cloud import mirror
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
@@ -20,7 +20,7 @@ def create(ctx: Context, definition: Definition, *, needs_review: bool) -> Autom
     with connect_signed_in(ctx.settings) as github:
         repositories.require_eligible(github, repository)
         created = automations.create(github, repository, draft)
-    return _keep(ctx, github, repository, created, needs_review=needs_review)
+    return _save_copy(ctx, github, repository, created, needs_review=needs_review)
 
 
 def edit(ctx: Context, seen: Automation, definition: Definition, *, needs_review: bool) -> Automation:
@@ -31,29 +31,29 @@ def edit(ctx: Context, seen: Automation, definition: Definition, *, needs_review
     if needs_review:
         changes["enabled"] = False
     with ctx.db.read() as tx:
-        github_id = copies.link_of(tx, seen.id).github_id
+        github_id = mirror.link_of(tx, seen.id).github_id
     with connect_signed_in(ctx.settings) as github:
         saved = automations.get(github, repository, github_id)
         # An untouched schedule keeps its time in UTC, also after the clocks have changed.
         if definition.trigger != seen.definition.trigger:
             changes |= _trigger_fields(ctx, definition, saved=saved.triggers)
         edited = automations.edit(github, repository, saved, saved.as_draft(**changes))
-    return _keep(ctx, github, repository, edited, needs_review=needs_review)
+    return _save_copy(ctx, github, repository, edited, needs_review=needs_review)
 
 
 def delete(ctx: Context, automation_id: int) -> None:
     with ctx.db.read() as tx:
-        link = copies.link_of(tx, automation_id)
+        link = mirror.link_of(tx, automation_id)
     with connect_signed_in(ctx.settings) as github:
         automations.delete(github, link.repository, link.github_id)
-    copies.remove(ctx, automation_id)
+    mirror.remove(ctx, automation_id)
 
 
-def _keep(
+def _save_copy(
     ctx: Context, github: GitHub, repository: str, original: CloudAutomation, *, needs_review: bool
 ) -> Automation:
     with ctx.db.write() as tx:
-        automation = copies.keep(ctx, tx, github, repository, original)
+        automation = mirror.save_automation(ctx, tx, github, repository, original)
         automation.needs_review = needs_review
     return automation
 
@@ -73,7 +73,7 @@ def _fields(definition: Definition) -> dict[str, Any]:
 def _trigger_fields(ctx: Context, definition: Definition, *, saved: TriggerMap | None) -> dict[str, Any]:
     assert definition.cloud
     trigger, repository = definition.trigger, definition.cloud.repository
-    triggers = to_trigger_map(trigger, repository=repository, local_now=copies.local_now(ctx), saved=saved)
+    triggers = to_trigger_map(trigger, repository=repository, local_now=mirror.local_now(ctx), saved=saved)
     if isinstance(trigger, GitHubTrigger):
         return {"triggers": triggers, "include_non_writers": trigger.include_non_writers}
     return {"triggers": triggers}

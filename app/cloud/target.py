@@ -2,7 +2,7 @@
 
 from sqlmodel import Session, col, delete
 
-from app.cloud import copies, follow_ups, progress
+from app.cloud import follow_ups, mirror, progress
 from app.context import Context
 from app.core.actors import Actor
 from app.core.problems import Conflict, Problem
@@ -19,7 +19,7 @@ from app.store.tables import CloudTask, Run
 def run_now(ctx: Context, automation_id: int, *, by: Actor) -> Started:
     # The row comes first, so that a second click finds it and is not billed too.
     with ctx.db.write() as tx:
-        automation, link = automations.get(tx, automation_id), copies.link_of(tx, automation_id)
+        automation, link = automations.get(tx, automation_id), mirror.link_of(tx, automation_id)
         if active := runs.active_of(tx, automation_id):
             return Started(active, is_new=False)
         queue.require_reviewed(automation, by)
@@ -33,9 +33,9 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor) -> Started:
     except Problem:
         # Should a task have begun after all, Refresh finds it.
         with ctx.db.write() as tx:
-            _forget(tx, run.id)
+            _delete_run(tx, run.id)
         raise
-    retry_while_away(lambda: _name_the_task(ctx, automation_id, run.id, task_id))
+    retry_while_away(lambda: _save_task_id(ctx, automation_id, run.id, task_id))
     return Started(run, is_new=True)
 
 
@@ -54,14 +54,14 @@ def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
     return run
 
 
-def _name_the_task(ctx: Context, automation_id: int, run_id: int, task_id: str) -> None:
+def _save_task_id(ctx: Context, automation_id: int, run_id: int, task_id: str) -> None:
     with ctx.db.write() as tx:
-        found_by_refresh = copies.run_of(tx, automation_id, task_id)
+        found_by_refresh = mirror.run_of(tx, automation_id, task_id)
         if found_by_refresh and found_by_refresh.id != run_id:
-            _forget(tx, found_by_refresh.id)
+            _delete_run(tx, found_by_refresh.id)
         if task := tx.get(CloudTask, run_id):
             task.task_id = task_id
 
 
-def _forget(tx: Session, run_id: int) -> None:
+def _delete_run(tx: Session, run_id: int) -> None:
     tx.exec(delete(Run).where(col(Run.id) == run_id))

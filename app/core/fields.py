@@ -27,10 +27,10 @@ def as_value_error() -> Iterator[None]:
 
 
 def first_error(error: ValidationError) -> Invalid:
-    return in_words(error.errors()[0])
+    return as_invalid(error.errors()[0])
 
 
-def in_words(mistake: Mapping[str, Any]) -> Invalid:
+def as_invalid(mistake: Mapping[str, Any]) -> Invalid:
     field = ".".join(str(part) for part in mistake["loc"])
     cause = (
         "Unknown field. Remove it, or check its spelling." if mistake["type"] == "extra_forbidden" else None
@@ -64,7 +64,7 @@ def _storable(text: str) -> str:
     return text
 
 
-def _not_a_switch(value: object) -> object:
+def _reject_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Give a number, not true or false.")
     return value
@@ -79,5 +79,5 @@ def _repository(name: str) -> str:
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 ClockTime = Annotated[str, AfterValidator(_clock_time)]
 StorableText = Annotated[str, AfterValidator(_storable)]
-WholeNumber = Annotated[int, BeforeValidator(_not_a_switch)]
+WholeNumber = Annotated[int, BeforeValidator(_reject_bool)]
 Repository = Annotated[str, AfterValidator(_repository)]

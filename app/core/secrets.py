@@ -51,7 +51,7 @@ class Mask:
         Apply the mask to the first half. Put the second before the next piece, or apply
         the mask to it when the stream ends.
         """
-        cut = min((_unfinished(text, form) for form in self._forms), default=len(text))
+        cut = min((_partial_match_start(text, form) for form in self._forms), default=len(text))
         cut = next((start for start, end in self._spans(text) if start < cut < end), cut)
         return text[:cut], text[cut:]
 
@@ -72,7 +72,7 @@ class Mask:
         return spans
 
 
-def _unfinished(text: str, secret: str) -> int:
+def _partial_match_start(text: str, secret: str) -> int:
     """Where the text ends with the beginning of the secret; failing that, its length."""
     start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
     while start >= 0 and not secret.startswith(text[start:]):

@@ -40,7 +40,7 @@ def has_ended(definition: Definition, *, now: datetime) -> bool:
     return definition.ends_at is not None and definition.ends_at <= now
 
 
-def account_for(
+def resolve_due_slots(
     definition: Definition, due_at: datetime, *, now: datetime, machine_zone: ZoneInfo, busy: bool
 ) -> list[Slot]:
     """Rows that cover every slot from `due_at` until now, oldest first. At most one is to run."""
@@ -68,7 +68,9 @@ def account_for(
     ]
 
 
-def moved_to(definition: Definition, due_at: datetime, *, old: ZoneInfo, new: ZoneInfo) -> datetime | None:
+def due_in_new_zone(
+    definition: Definition, due_at: datetime, *, old: ZoneInfo, new: ZoneInfo
+) -> datetime | None:
     """The same slot after the machine has changed zone.
 
     Tuesday's 21:00 stays Tuesday's, so that travel neither doubles nor drops a day.

@@ -17,13 +17,13 @@ FOLLOW_UP_WAITS = "The worker that had this run is offline. The follow-up waits 
 Found = TypeVar("Found")
 
 
-def catch_up(ctx: Context) -> None:
-    _see_to(ctx, _ready_to_queue, lambda _, tx, waiting: jobs.defer_runs(tx, waiting))
-    _see_to(ctx, _stranded_runs, _explain_runs)
-    _see_to(ctx, _stranded_follow_ups, _explain_follow_ups)
+def queue_waiting_runs(ctx: Context) -> None:
+    _write_if_any(ctx, _ready_to_queue, lambda _, tx, waiting: jobs.defer_runs(tx, waiting))
+    _write_if_any(ctx, _runs_of_offline_hosts, _note_host_offline)
+    _write_if_any(ctx, _follow_ups_of_offline_workers, _note_worker_offline)
 
 
-def _see_to(
+def _write_if_any(
     ctx: Context,
     find: Callable[[Session], Sequence[Found]],
     act: Callable[[Context, Session, Sequence[Found]], None],
@@ -40,15 +40,15 @@ def _ready_to_queue(tx: Session) -> Sequence[jobs.Waiting]:
     return [] if preferences.read(tx).paused else jobs.without_job(tx)
 
 
-def _stranded_runs(tx: Session) -> Sequence[Run]:
+def _runs_of_offline_hosts(tx: Session) -> Sequence[Run]:
     offline = Run.host != LOCAL_HOST, col(Run.host).not_in(select(Worker.host).where(workers.IS_ONLINE))
     return tx.exec(
         select(Run).where(Run.status == Status.PENDING, col(Run.message).is_(None), *offline)
     ).all()
 
 
-def _explain_runs(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
-    """`maintenance.workers.sign_on` takes this back, before any of them can start."""
+def _note_host_offline(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
+    """`maintenance.workers.start_lease` takes this back, before any of them can start."""
     for run in stranded:
         run.message = (
             f"Waiting for the host {run.host!r}, which is offline. "
@@ -56,18 +56,18 @@ def _explain_runs(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
         )
 
 
-def _stranded_follow_ups(tx: Session) -> Sequence[int]:
+def _follow_ups_of_offline_workers(tx: Session) -> Sequence[int]:
     offline = Run.host != LOCAL_HOST, col(Run.executor).not_in(select(Worker.id).where(workers.IS_ONLINE))
     waiting = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *offline)).all()
-    return [run_id for run_id in waiting if _last_words(tx, run_id) != FOLLOW_UP_WAITS]
+    return [run_id for run_id in waiting if _last_event_text(tx, run_id) != FOLLOW_UP_WAITS]
 
 
-def _last_words(tx: Session, run_id: int) -> str | None:
+def _last_event_text(tx: Session, run_id: int) -> str | None:
     last = tx.get(SessionEvent, (run_id, sessions.end_of(tx, run_id)))
     return last.text if last else None
 
 
-def _explain_follow_ups(ctx: Context, tx: Session, stranded: Sequence[int]) -> None:
+def _note_worker_offline(ctx: Context, tx: Session, stranded: Sequence[int]) -> None:
     """In the session, since the run's message is about its own outcome."""
     now = ctx.clock.now()
     for run_id in stranded:

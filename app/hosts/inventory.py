@@ -20,14 +20,14 @@ def agents(ctx: Context, host: str) -> list[AgentInfo]:
     if host == LOCAL_HOST:
         return local_agents.available(ctx)
     with ctx.db.read() as tx:
-        return [AgentInfo(**agent) for agent in workers.contact_for(tx, host).agents]
+        return [AgentInfo(**agent) for agent in workers.for_host(tx, host).agents]
 
 
 def sandbox(ctx: Context, host: str) -> SandboxStatus:
     if host == LOCAL_HOST:
         return sandbox_status()
     with ctx.db.read() as tx:
-        return workers.contact_for(tx, host).sandbox
+        return workers.for_host(tx, host).sandbox
 
 
 @remote_call

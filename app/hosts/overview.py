@@ -46,20 +46,20 @@ def list_hosts(ctx: Context) -> list[HostInfo]:
         pending = select(Run.host, func.count()).where(Run.status == Status.PENDING).group_by(Run.host)
         waiting = dict(tx.exec(pending).all())
         running = Counter(run.executor for run in runs.running(tx))
-        known = sorted(workers.every(tx), key=lambda worker: (worker.host, worker.machine, worker.id))
-    crews = {LOCAL_HOST: [_this_server(ctx, running[ctx.executor])]}
+        known = sorted(workers.list_all(tx), key=lambda worker: (worker.host, worker.machine, worker.id))
+    workers_by_host = {LOCAL_HOST: [_this_server(ctx, running[ctx.executor])]}
     for worker in known:
-        crews.setdefault(worker.host, []).append(_described(worker, running[worker.id]))
+        workers_by_host.setdefault(worker.host, []).append(_worker_info(worker, running[worker.id]))
     return [
         HostInfo(
             name,
-            online=any(worker.online for worker in crew),
+            online=any(worker.online for worker in its_workers),
             waiting=waiting.get(name, 0),
             agents=inventory.agents(ctx, name),
             sandbox=inventory.sandbox(ctx, name),
-            workers=crew,
+            workers=its_workers,
         )
-        for name, crew in crews.items()
+        for name, its_workers in workers_by_host.items()
     ]
 
 
@@ -68,13 +68,13 @@ def machine_load() -> float:
 
 
 def _this_server(ctx: Context, running: int) -> WorkerInfo:
-    slots = ctx.settings.max_parallel_runs
+    seats = ctx.settings.max_parallel_runs
     return WorkerInfo(
-        ctx.executor, socket.gethostname(), True, ctx.clock.now(), running, slots, machine_load()
+        ctx.executor, socket.gethostname(), True, ctx.clock.now(), running, seats, machine_load()
     )
 
 
-def _described(worker: Worker, running: int) -> WorkerInfo:
+def _worker_info(worker: Worker, running: int) -> WorkerInfo:
     return WorkerInfo(
         worker.id, worker.machine, worker.online, worker.seen_at, running, worker.slots, worker.load
     )

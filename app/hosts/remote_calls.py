@@ -17,7 +17,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.store import workers
 from app.store.database import retry_while_away
-from app.store.signals import answer_to
+from app.store.signals import remote_call_topic
 from app.store.tables import RemoteCall, Run, Worker
 
 PICK_UP_SECONDS = 5.0
@@ -27,31 +27,35 @@ PROBLEMS: dict[int, type[Problem]] = {kind.http_status: kind for kind in (NotFou
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-_jobs: dict[str, Callable[..., Any]] = {}
+_functions: dict[str, Callable[..., Any]] = {}
 
 
 def remote_call(
-    job: Callable[Concatenate[Context, Arguments], Result],
+    function: Callable[Concatenate[Context, Arguments], Result],
 ) -> Callable[Concatenate[Context, str | Run, Arguments], Result]:
     """Make a function take a place after its context, and run there.
 
     The place is the name of a host, or a run, which stands for the one worker that has its files.
     """
-    name = f"{job.__module__}:{job.__name__}"
-    _jobs[name] = job
+    name = f"{function.__module__}:{function.__name__}"
+    _functions[name] = function
 
-    def there(ctx: Context, place: str | Run, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if (place if isinstance(place, str) else place.host) == LOCAL_HOST:
-            return job(ctx, *args, **kwargs)
-        _, *given = inspect.signature(job).bind(ctx, *args, **kwargs).arguments.items()
-        arguments = {key: _shape(job, key).dump_python(value, mode="json") for key, value in given}
-        answer = json.loads(_ask(ctx, place, name, json.dumps(arguments)))
+    def call_there(
+        ctx: Context, destination: str | Run, /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        if (destination if isinstance(destination, str) else destination.host) == LOCAL_HOST:
+            return function(ctx, *args, **kwargs)
+        _, *given = inspect.signature(function).bind(ctx, *args, **kwargs).arguments.items()
+        arguments = {
+            key: _type_adapter(function, key).dump_python(value, mode="json") for key, value in given
+        }
+        answer = json.loads(_call_worker(ctx, destination, name, json.dumps(arguments)))
         if "problem" in answer:
             raise _as_problem(**answer)
-        result: Result = _shape(job, "return").validate_python(answer["result"])
+        result: Result = _type_adapter(function, "return").validate_python(answer["result"])
         return result
 
-    return there
+    return call_there
 
 
 def answer(ctx: Context, call_id: str) -> None:
@@ -59,27 +63,29 @@ def answer(ctx: Context, call_id: str) -> None:
 
     def note(**progress: object) -> RemoteCall | None:
         with ctx.db.write() as tx:
-            if asked := tx.get(RemoteCall, call_id):
-                asked.sqlmodel_update(progress)
-            return asked
+            if call := tx.get(RemoteCall, call_id):
+                call.sqlmodel_update(progress)
+            return call
 
-    if asked := note(taken=True):
-        answer = json.dumps(_answer(ctx, asked))
+    if call := note(taken=True):
+        answer = json.dumps(_execute(ctx, call))
         retry_while_away(lambda: note(answer=answer))
 
 
-def _answer(ctx: Context, asked: RemoteCall) -> dict[str, Any]:
+def _execute(ctx: Context, call: RemoteCall) -> dict[str, Any]:
     try:
-        import_module(asked.name.partition(":")[0])
-        job = _jobs[asked.name]
-        given = json.loads(asked.arguments).items()
-        result = job(ctx, **{key: _shape(job, key).validate_python(value) for key, value in given})
-        return {"result": _shape(job, "return").dump_python(result, mode="json")}
+        import_module(call.name.partition(":")[0])
+        function = _functions[call.name]
+        given = json.loads(call.arguments).items()
+        result = function(
+            ctx, **{key: _type_adapter(function, key).validate_python(value) for key, value in given}
+        )
+        return {"result": _type_adapter(function, "return").dump_python(result, mode="json")}
     except Problem as problem:
         field = problem.field if isinstance(problem, Invalid) else None
         return {"problem": str(problem), "status": problem.http_status, "field": field}
     except Exception as error:
-        log.exception("The remote call %s failed.", asked.name)
+        log.exception("The remote call %s failed.", call.name)
         return {"problem": f"The worker met a fault: {error!r}. Its log has more.", "status": 503}
 
 
@@ -87,23 +93,23 @@ def _as_problem(problem: str, status: int, field: str | None = None) -> Problem:
     return PROBLEMS[status](problem) if status in PROBLEMS else Invalid(problem, field=field)
 
 
-def _shape(job: Callable[..., Any], name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(job)[name])
+def _type_adapter(function: Callable[..., Any], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(function)[name])
 
 
-def _ask(ctx: Context, place: str | Run, name: str, arguments: str) -> str:
+def _call_worker(ctx: Context, destination: str | Run, name: str, arguments: str) -> str:
     with ctx.db.read() as tx:
-        worker = _worker_at(tx, place)
+        worker = _worker_for(tx, destination)
     from app.store.postgres import jobs
 
-    asked = RemoteCall(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
+    call = RemoteCall(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
     with ctx.db.write() as tx:
-        tx.add(asked)
-        jobs.defer_remote_call(tx, asked)
-    if _wait_until(ctx, asked, lambda seen: seen.taken, PICK_UP_SECONDS):
-        _wait_until(ctx, asked, lambda seen: seen.answer is not None, ANSWER_SECONDS)
+        tx.add(call)
+        jobs.defer_remote_call(tx, call)
+    if _wait_until(ctx, call, lambda seen: seen.taken, PICK_UP_SECONDS):
+        _wait_until(ctx, call, lambda seen: seen.answer is not None, ANSWER_SECONDS)
     with ctx.db.write() as tx:
-        if last := tx.get(RemoteCall, asked.id):
+        if last := tx.get(RemoteCall, call.id):
             tx.delete(last)
     if last and last.answer is not None:
         return last.answer
@@ -111,11 +117,11 @@ def _ask(ctx: Context, place: str | Run, name: str, arguments: str) -> str:
     raise Unavailable(f"The host {worker.host!r} does not answer. {effect}. Check its worker.")
 
 
-def _worker_at(tx: Session, place: str | Run) -> Worker:
-    if isinstance(place, Run) and place.executor:
-        worker = tx.get(Worker, place.executor)
+def _worker_for(tx: Session, destination: str | Run) -> Worker:
+    if isinstance(destination, Run) and destination.executor:
+        worker = tx.get(Worker, destination.executor)
     else:
-        worker = workers.contact_for(tx, place if isinstance(place, str) else place.host)
+        worker = workers.for_host(tx, destination if isinstance(destination, str) else destination.host)
     if worker is None:
         raise Conflict("The worker that had this run's files was removed. Download the patch instead.")
     if not worker.online:
@@ -127,13 +133,13 @@ def _worker_at(tx: Session, place: str | Run) -> Worker:
 
 
 def _wait_until(
-    ctx: Context, asked: RemoteCall, reached: Callable[[RemoteCall], bool], seconds: float
+    ctx: Context, call: RemoteCall, reached: Callable[[RemoteCall], bool], seconds: float
 ) -> bool:
     woken, deadline = threading.Event(), ctx.clock.awake() + seconds
-    with ctx.db.signals.calling(woken.set, on={answer_to(asked.id)}):
+    with ctx.db.signals.calling(woken.set, on={remote_call_topic(call.id)}):
         while (left := deadline - ctx.clock.awake()) > 0:
             with ctx.db.read() as tx:
-                if (seen := tx.get(RemoteCall, asked.id)) is None or reached(seen):
+                if (seen := tx.get(RemoteCall, call.id)) is None or reached(seen):
                     return seen is not None
             ctx.clock.wait(woken, left)
             woken.clear()

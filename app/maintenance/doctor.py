@@ -24,7 +24,7 @@ from app.github.client import connect
 from app.github.repositories import check_connection
 from app.hosts import inventory
 from app.store import schema
-from app.store.unmigrated import open_as_it_is
+from app.store.unmigrated import open_without_migrating
 from app.system.clock import Clock, machine_zone
 from app.system.policy_files import load_policy
 from app.system.sandbox.sandbox import sandbox_status
@@ -102,7 +102,7 @@ def _database(settings: Settings) -> Finding:
     found = partial(Finding, "database")
     name = "The PostgreSQL database" if settings.database_url else settings.folder.database
     try:
-        with closing(open_as_it_is(settings)) as db, db.read() as tx:
+        with closing(open_without_migrating(settings)) as db, db.read() as tx:
             written_as = schema.format_of(connection := tx.connection())
             pages = "ok" if settings.database_url else connection.scalar(text("PRAGMA quick_check(1)"))
     except NotFound:

@@ -12,7 +12,7 @@ from app.system.clock import Clock
 from app.system.settings import Settings, save_settings
 
 
-def move_in(settings: Settings, url: str | None) -> int:
+def move_sqlite_to_postgres(settings: Settings, url: str | None) -> int:
     """Return the number of rows. A `url` that is given becomes the setting."""
     folder, now = settings.folder, Clock().now()
     if not (address := url or (settings.database_url and settings.database_url.get_secret_value())):

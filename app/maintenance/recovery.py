@@ -22,7 +22,7 @@ COLLECT_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
-def interrupted() -> RunFailed:
+def interrupted_failure() -> RunFailed:
     return RunFailed(
         Reason.INTERRUPTED,
         "Dawnrun ended while this was running. It is not repeated, since the agent may have acted. "
@@ -33,26 +33,26 @@ def interrupted() -> RunFailed:
 def recover(ctx: Context) -> None:
     with ctx.db.read() as tx:
         orphans = runs.running(tx, Run.executor == ctx.executor)
-    _clear_up(ctx, orphans)
+    _clean_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:
             record.end_orphaned(
-                tx, runs.get(tx, orphan.id), interrupted(), now=ctx.clock.now(), zone=ctx.clock.zone()
+                tx, runs.get(tx, orphan.id), interrupted_failure(), now=ctx.clock.now(), zone=ctx.clock.zone()
             )
 
 
-def clear_up_lost_runs(ctx: Context) -> None:
+def clean_up_lost_runs(ctx: Context) -> None:
     """For a worker that joins again. Its runs are closed by then, but their processes and files are here."""
     # A lost follow-up leaves no trace on its run, only its scratch folder.
     names = (scratch.parent.name for scratch in ctx.folder.runs.glob("*/scratch"))
-    untidy = col(Run.id).in_([int(name) for name in names if name.isdecimal()])
+    has_scratch = col(Run.id).in_([int(name) for name in names if name.isdecimal()])
     lost = and_(Run.status == Status.FAILED, Run.reason == Reason.HOST_LOST)
     with ctx.db.read() as tx:
-        orphans = tx.exec(select(Run).where(Run.executor == ctx.executor, or_(lost, untidy))).all()
-    _clear_up(ctx, orphans)
+        orphans = tx.exec(select(Run).where(Run.executor == ctx.executor, or_(lost, has_scratch))).all()
+    _clean_up(ctx, orphans)
 
 
-def _clear_up(ctx: Context, orphans: Sequence[Run]) -> None:
+def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
     end_leftovers(run.process_mark for run in orphans if run.process_mark)
     for orphan in orphans:
         try:

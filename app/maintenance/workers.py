@@ -11,7 +11,7 @@ from app.store.tables import Change, ChangeState, Run, Worker
 from app.store.workers import expired
 
 
-def lost() -> RunFailed:
+def host_lost_failure() -> RunFailed:
     return RunFailed(
         Reason.HOST_LOST,
         "Its worker died or lost touch while this was running, so the outcome is unknown. It is not "
@@ -19,13 +19,13 @@ def lost() -> RunFailed:
     )
 
 
-def sign_on(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> None:
+def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> None:
     """What the same worker had under way before is lost, even if nobody has noticed yet."""
     if earlier := tx.get(Worker, worker.id):
-        sign_off(ctx, tx, earlier)
+        end_lease(ctx, tx, earlier)
     worker.seen_at = worker.expires_at = ctx.clock.now()
     tx.merge(worker)
-    tx.exec(update(Worker).where(col(Worker.id) == worker.id).values(**workers.term(seconds)))
+    tx.exec(update(Worker).where(col(Worker.id) == worker.id).values(**workers.lease_times(seconds)))
     # Their message said that the host was offline.
     tx.exec(
         update(Run)
@@ -34,11 +34,11 @@ def sign_on(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> Non
     )
 
 
-def sign_off(ctx: Context, tx: Session, worker: Worker) -> None:
+def end_lease(ctx: Context, tx: Session, worker: Worker) -> None:
     """End a worker's lease, and with it whatever the worker had under way."""
     worker.lease = None
     for run in runs.running(tx, Run.executor == worker.id):
-        record.end_orphaned(tx, run, lost(), now=ctx.clock.now(), zone=ctx.clock.zone())
+        record.end_orphaned(tx, run, host_lost_failure(), now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
 def remove_worker(ctx: Context, worker_id: str) -> None:
@@ -54,11 +54,11 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
         tx.delete(worker)
 
 
-def sign_off_expired(ctx: Context) -> None:
+def end_expired_leases(ctx: Context) -> None:
     # Mostly there are none, and finding that out needs no write lock.
     with ctx.db.read() as tx:
         if not expired(tx):
             return
     with ctx.db.write() as tx:
         for worker in expired(tx):
-            sign_off(ctx, tx, worker)
+            end_lease(ctx, tx, worker)

@@ -12,7 +12,7 @@ from app.store.tables import OwnChangeNote
 KEPT = timedelta(days=365)
 
 
-def remember(ctx: Context, change: OwnChange) -> None:
+def save(ctx: Context, change: OwnChange) -> None:
     note = OwnChangeNote(
         repository=change.repository.lower(), at=change.at, change=change.model_dump(mode="json")
     )
@@ -21,7 +21,7 @@ def remember(ctx: Context, change: OwnChange) -> None:
         tx.add(note)
 
 
-def recall(ctx: Context, repository: str) -> list[OwnChange]:
+def load(ctx: Context, repository: str) -> list[OwnChange]:
     with ctx.db.read() as tx:
         notes = tx.exec(select(OwnChangeNote.change).where(OwnChangeNote.repository == repository.lower()))
         return [OwnChange.model_validate(note) for note in notes]

@@ -8,7 +8,7 @@ from app.store.history import IS_UNREAD
 from app.store.tables import Run
 
 
-def mark(ctx: Context, run_id: int, *, read: bool) -> None:
+def set_read(ctx: Context, run_id: int, *, read: bool) -> None:
     """A run that waits for an approval stays unread until it is answered."""
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
@@ -16,6 +16,6 @@ def mark(ctx: Context, run_id: int, *, read: bool) -> None:
             run.unread_since = None if read else ctx.clock.now()
 
 
-def mark_all_read(ctx: Context) -> None:
+def set_all_read(ctx: Context) -> None:
     with ctx.db.write() as tx:
         tx.exec(update(Run).where(IS_UNREAD, col(Run.finished_at).is_not(None)).values(unread_since=None))

@@ -12,13 +12,13 @@ from app.store import signals
 from app.store.database import DatabaseAway
 
 # A lease that runs out sends no signal.
-LOOK_SECONDS = 2.0
+POLL_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def dispatching(ctx: Context) -> Iterator[None]:
+def dispatcher_running(ctx: Context) -> Iterator[None]:
     woken, closing = threading.Event(), threading.Event()
 
     def repeat() -> None:
@@ -27,11 +27,11 @@ def dispatching(ctx: Context) -> Iterator[None]:
             try:
                 # The scheduler already shows that the database is away.
                 with suppress(DatabaseAway):
-                    workers.sign_off_expired(ctx)
-                    dispatch.catch_up(ctx)
+                    workers.end_expired_leases(ctx)
+                    dispatch.queue_waiting_runs(ctx)
             except Exception:
                 log.exception("Runs could not be handed to their hosts. This is tried again.")
-            woken.wait(LOOK_SECONDS)
+            woken.wait(POLL_SECONDS)
 
     thread = threading.Thread(target=repeat, daemon=True)
     with ctx.db.signals.calling(woken.set, on={signals.QUEUE, signals.PREFERENCES}):
@@ -41,4 +41,4 @@ def dispatching(ctx: Context) -> Iterator[None]:
         finally:
             closing.set()
             woken.set()
-            thread.join(LOOK_SECONDS)
+            thread.join(POLL_SECONDS)

@@ -9,7 +9,7 @@ from functools import partial
 
 from app.automations.triggers import event_queue
 from app.automations.triggers.kinds import KINDS
-from app.cloud import following
+from app.cloud import polling
 from app.context import Context
 from app.core.schedule.throttle import Throttle
 from app.maintenance import housekeeping, recovery
@@ -21,7 +21,7 @@ from app.system.sandbox.sandbox import sandbox_status
 
 RETRY_SECONDS = 30
 # Chores let a burst of signals pass, and keep out of the way of the run whose start caused it.
-CHORE_DELAY_SECONDS = 0.15
+BACKGROUND_DELAY_SECONDS = 0.15
 # Linux may end a wait a thousandth of its length late, so a long one ends early and a short one follows.
 EARLY_SECONDS = 0.05
 SEAT_FREED = "seat-freed"
@@ -29,31 +29,31 @@ SEAT_FREED = "seat-freed"
 log = logging.getLogger(__name__)
 
 # Does a round of work, and returns the seconds until the next.
-Chore = Callable[[], float]
+BackgroundTask = Callable[[], float]
 
 
 @asynccontextmanager
 async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     await asyncio.to_thread(recovery.recover, ctx)
     executor = Executor(ctx, on_free=partial(ctx.db.signals.send, {SEAT_FREED}))
-    wake_the_clock = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SEAT_FREED}
-    chores: list[tuple[Chore, Set[str]]] = [
+    tick_topics = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SEAT_FREED}
+    background: list[tuple[BackgroundTask, Set[str]]] = [
         (partial(alerting.send_due, ctx), {signals.ALERTS}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
         *(
-            (chore, {signals.AUTOMATIONS, signals.PREFERENCES})
+            (work, {signals.AUTOMATIONS, signals.PREFERENCES})
             for kind in KINDS
-            if (chore := kind.background_task(ctx))
+            if (work := kind.background_task(ctx))
         ),
         (
             partial(event_queue.start_waiting, ctx),
             {signals.EVENTS, signals.RUN_ENDED, signals.AUTOMATIONS, signals.PREFERENCES},
         ),
-        (partial(following.follow, ctx, Throttle(ctx.clock.awake)), {signals.GITHUB_TASKS}),
+        (partial(polling.poll_when_due, ctx, Throttle(ctx.clock.awake)), {signals.GITHUB_TASKS}),
     ]
     tasks = [
-        asyncio.create_task(_repeat(ctx, Ticker(ctx, executor).tick, wake_the_clock, delay=0)),
-        *(asyncio.create_task(_repeat(ctx, *each, delay=CHORE_DELAY_SECONDS)) for each in chores),
+        asyncio.create_task(_repeat(ctx, Ticker(ctx, executor).tick, tick_topics, delay=0)),
+        *(asyncio.create_task(_repeat(ctx, *each, delay=BACKGROUND_DELAY_SECONDS)) for each in background),
         # Tried now, so that the first run need not wait for it.
         asyncio.create_task(asyncio.to_thread(sandbox_status)),
     ]
@@ -62,10 +62,10 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.to_thread(executor.close, recovery.interrupted())
+        await asyncio.to_thread(executor.close, recovery.interrupted_failure())
 
 
-async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str], *, delay: float) -> None:
+async def _repeat(ctx: Context, work: BackgroundTask, woken_by: Set[str], *, delay: float) -> None:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     # A thread of its own, so that a slow chore never makes the clock wait.
     thread = ThreadPoolExecutor(1)
@@ -74,7 +74,7 @@ async def _repeat(ctx: Context, chore: Chore, woken_by: Set[str], *, delay: floa
             await asyncio.sleep(delay)
             woken.clear()
             try:
-                seconds = await loop.run_in_executor(thread, chore)
+                seconds = await loop.run_in_executor(thread, work)
             except Exception:
                 log.exception("A background task failed, and is tried again in %s s.", RETRY_SECONDS)
                 seconds = RETRY_SECONDS

@@ -44,7 +44,7 @@ class Ticker:
             self._executor.start_waiting(attended_only=True)
             return min(until_stable, LONGEST_SLEEP_SECONDS)
 
-        self._follow_zone()
+        self._check_zone()
         due = schedule.next_due_time(ctx)
         if due and due <= clock.now():
             schedule.claim_due(ctx)
@@ -53,11 +53,11 @@ class Ticker:
         until_due = (due - clock.now()).total_seconds() if due else LONGEST_SLEEP_SECONDS
         return min(max(until_due, 0), LONGEST_SLEEP_SECONDS)
 
-    def _follow_zone(self) -> None:
+    def _check_zone(self) -> None:
         clock = self._ctx.clock
         if clock.awake() - self._zone_seen_at >= LONGEST_SLEEP_SECONDS / 2:
-            clock.look_at_zone_again()
+            clock.reload_zone()
             self._zone_seen_at = clock.awake()
         if (zone := clock.zone().key) != self._zone:
-            schedule.follow_zone(self._ctx)
+            schedule.move_to_current_zone(self._ctx)
             self._zone = zone

@@ -18,10 +18,10 @@ from app.store.signals import (
     RUNS,
     STOP_REQUESTED,
     announce,
-    answer_to,
-    control_of,
+    control_topic,
+    remote_call_topic,
     run_topic,
-    session_of,
+    session_topic,
     topics_of_automations,
 )
 
@@ -72,11 +72,11 @@ def _topics_of(row: object, *, is_update: bool) -> Iterator[str]:
         case tables.Turn(status=Status.PENDING):
             yield QUEUE
         case tables.Approval():
-            yield control_of(row.run_id)
+            yield control_topic(row.run_id)
         case tables.SessionEvent():
-            yield session_of(row.run_id)
+            yield session_topic(row.run_id)
         case tables.RemoteCall():
-            yield answer_to(row.id)
+            yield remote_call_topic(row.id)
         case tables.Watch() if not changed("problem"):
             return
         case tables.Automation():

@@ -23,7 +23,7 @@ from app.store.tables.columns import MAX_ID
 IS_UNREAD = col(Run.unread_since).is_not(None)
 
 
-class RunLine(NamedTuple):
+class RunSummary(NamedTuple):
     automation_name: str
     change: ChangeState | None
     id: int
@@ -95,36 +95,36 @@ def _matching(wanted: RunFilter) -> ColumnElement[bool]:
     return whose & (status == wanted.status) if wanted.status else whose
 
 
-def lines(tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int) -> Page[RunLine]:
+def summaries(tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int) -> Page[RunSummary]:
     ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
-    return Page(lines_of(tx, ids.items), ids.next)
+    return Page(summaries_of(tx, ids.items), ids.next)
 
 
-def whole_runs(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[Run]:
+def full_runs(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[Run]:
     ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
     query = select(Run).where(col(Run.id).in_(ids.items)).order_by(col(Run.id).desc())
     return Page(tx.exec(query).all(), ids.next)
 
 
-def lines_of(tx: Session, run_ids: Collection[int]) -> list[RunLine]:
-    return _read(tx, _LINES.where(col(Run.id).in_(run_ids)))
+def summaries_of(tx: Session, run_ids: Collection[int]) -> list[RunSummary]:
+    return _read(tx, _SUMMARIES.where(col(Run.id).in_(run_ids)))
 
 
-def lines_since(
+def summaries_since(
     tx: Session, since: datetime, automation_ids: Collection[int], *, limit: int
-) -> list[RunLine]:
+) -> list[RunSummary]:
     recent = select(Run.id).where(Run.created_at >= since, (col(Run.automation_id) + 0).in_(automation_ids))
-    return lines_of(tx, tx.exec(recent.order_by(col(Run.created_at).desc()).limit(limit)).all())
+    return summaries_of(tx, tx.exec(recent.order_by(col(Run.created_at).desc()).limit(limit)).all())
 
 
-def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunLine]:
+def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunSummary]:
     """Unread runs, and changes that still await review."""
     unread = select(Run.id).where(IS_UNREAD).order_by(col(Run.id).desc())
     to_review = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
     if cursor is not None:
         unread, to_review = unread.where(Run.id < cursor), to_review.where(Change.run_id < cursor)
     ids = page_of(sorted({*tx.exec(unread.limit(limit + 1)), *tx.exec(to_review)}, reverse=True), limit, int)
-    return Page(lines_of(tx, ids.items), ids.next)
+    return Page(summaries_of(tx, ids.items), ids.next)
 
 
 def automations_awaiting_review(tx: Session) -> Sequence[int | None]:
@@ -173,9 +173,9 @@ def _last_outcomes(each: int) -> Select[Any, Any]:
     return select(Automation.id, listed).join(Run, shown).group_by(col(Automation.id))
 
 
-_LINES: Select[Any] = (
+_SUMMARIES: Select[Any] = (
     select_columns(
-        col(Automation.name), col(Change.state), *(getattr(Run, name) for name in RunLine._fields[2:])
+        col(Automation.name), col(Change.state), *(getattr(Run, name) for name in RunSummary._fields[2:])
     )
     .select_from(Run)
     .join(Automation)
@@ -184,5 +184,5 @@ _LINES: Select[Any] = (
 )
 
 
-def _read(tx: Session, query: Select[Any]) -> list[RunLine]:
-    return [RunLine._make(row) for row in tx.connection().execute(query)]
+def _read(tx: Session, query: Select[Any]) -> list[RunSummary]:
+    return [RunSummary._make(row) for row in tx.connection().execute(query)]

@@ -18,7 +18,7 @@ from sqlmodel import Session, col, select
 from app.core.limits import KIB
 from app.store import sessions
 from app.store.database import Database, DatabaseAway, Fenced, retry_while_away
-from app.store.signals import announce, session_of
+from app.store.signals import announce, session_topic
 from app.store.tables import Activity, Run, SessionEvent
 
 GATHER_SECONDS = 0.04
@@ -76,9 +76,9 @@ class Journal:
             yield batch
         # Outside the lock: starting a thread waits for it, and every other writer would queue up behind.
         if batch is not earlier:
-            threading.Thread(target=self._write_in_turn, args=(earlier, batch), daemon=True).start()
+            threading.Thread(target=self._write_after, args=(earlier, batch), daemon=True).start()
 
-    def _write_in_turn(self, earlier: _Batch | None, batch: _Batch) -> None:
+    def _write_after(self, earlier: _Batch | None, batch: _Batch) -> None:
         batch.urgent.wait(GATHER_SECONDS)
         if earlier:
             earlier.written.wait()
@@ -86,13 +86,13 @@ class Journal:
             self._open = None
         try:
             with suppress(Fenced):
-                self._write_all_that_can_be(batch)
+                self._write_skipping_bad_rows(batch)
         finally:
             self.trouble = None
             batch.events.clear()
             batch.written.set()
 
-    def _write_all_that_can_be(self, batch: _Batch) -> None:
+    def _write_skipping_bad_rows(self, batch: _Batch) -> None:
         """A row that the database refuses costs only itself."""
         try:
             retry_while_away(partial(self._commit, batch))
@@ -105,7 +105,7 @@ class Journal:
                 log.error("A piece of a run's output could not be saved: %s", error.orig)
                 return
             for single in singles:
-                self._write_all_that_can_be(single)
+                self._write_skipping_bad_rows(single)
 
     def _commit(self, batch: _Batch) -> None:
         try:
@@ -126,6 +126,6 @@ def _write(tx: Session, batch: _Batch) -> None:
         tx.connection().execute(insert(SessionEvent), events)
     for run_id in still_there:
         sessions.cut_middle(tx, run_id, end=batch.events[run_id][-1]["position"])
-        announce(tx, session_of(run_id))
+        announce(tx, session_topic(run_id))
     if batch.activity:
         tx.connection().execute(insert(Activity), batch.activity)

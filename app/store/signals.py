@@ -35,16 +35,16 @@ def topics_of_automations(automation_ids: Iterable[int | None]) -> list[str]:
     return [f"automation:{each}" for each in automation_ids if each is not None]
 
 
-def session_of(run_id: int) -> str:
+def session_topic(run_id: int) -> str:
     return f"session:{run_id}"
 
 
-def control_of(run_id: int) -> str:
+def control_topic(run_id: int) -> str:
     """An answer to an approval."""
     return f"control:{run_id}"
 
 
-def answer_to(call_id: str) -> str:
+def remote_call_topic(call_id: str) -> str:
     return f"remote_call:{call_id}"
 
 
@@ -77,7 +77,7 @@ class Signals:
             listener(its_topics)
 
     @contextmanager
-    def heard_by(self, listener: Listener, *, on: Set[str]) -> Iterator[None]:
+    def subscribed(self, listener: Listener, *, on: Set[str]) -> Iterator[None]:
         """The listener is called on the committing thread, so it must return at once."""
         with self._lock:
             for topic in on:
@@ -95,4 +95,4 @@ class Signals:
         def listener(_topics: Set[str]) -> None:
             wake()
 
-        return self.heard_by(listener, on=on)
+        return self.subscribed(listener, on=on)

@@ -7,7 +7,7 @@ from app.store.sqlite import Sqlite
 from app.system.settings import Settings
 
 
-def open_as_it_is(settings: Settings) -> Database:
+def open_without_migrating(settings: Settings) -> Database:
     """Opens an existing database without migrating it, since an older server may still be using it."""
     if settings.database_url:
         require_hosts_extra()

@@ -14,14 +14,14 @@ from app.store.tables import Worker
 IS_ONLINE = col(Worker.lease).is_not(None)
 
 
-def every(tx: Session, *conditions: ColumnElement[bool] | bool) -> Sequence[Worker]:
+def list_all(tx: Session, *conditions: ColumnElement[bool] | bool) -> Sequence[Worker]:
     """Those online first, then the most recently seen."""
     return tx.exec(select(Worker).where(*conditions).order_by(~IS_ONLINE, col(Worker.seen_at).desc())).all()
 
 
-def contact_for(tx: Session, host: str) -> Worker:
+def for_host(tx: Session, host: str) -> Worker:
     """The worker that answers for a host. It is offline only if all of them are."""
-    known = every(tx)
+    known = list_all(tx)
     if worker := next((each for each in known if each.host == host), None):
         return worker
     names = ", ".join([LOCAL_HOST, *sorted({each.host for each in known})])
@@ -36,7 +36,7 @@ def expired(tx: Session) -> Sequence[Worker]:
     return tx.exec(query.with_for_update(key_share=True)).all()
 
 
-def term(seconds: float) -> dict[str, Any]:
+def lease_times(seconds: float) -> dict[str, Any]:
     return {
         "seen_at": func.clock_timestamp(),
         "expires_at": func.clock_timestamp() + timedelta(seconds=seconds),
@@ -46,5 +46,5 @@ def term(seconds: float) -> dict[str, Any]:
 def renew(tx: Session, lease: str, *, seconds: float, **report: Any) -> bool:
     """Takes no turn to write and holds no lock, so that one frozen worker cannot cost another its lease."""
     connection = tx.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
-    renewal = update(Worker).where(col(Worker.lease) == lease).values(**term(seconds), **report)
+    renewal = update(Worker).where(col(Worker.lease) == lease).values(**lease_times(seconds), **report)
     return connection.execute(renewal).rowcount == 1

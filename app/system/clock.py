@@ -23,7 +23,7 @@ class Clock:
     def zone(self) -> ZoneInfo:
         return machine_zone()
 
-    def look_at_zone_again(self) -> None:
+    def reload_zone(self) -> None:
         tzlocal.reload_localzone()
 
     def wait(self, event: Event, seconds: float) -> bool:

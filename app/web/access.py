@@ -16,7 +16,7 @@ from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
 from app.runs.execution import assistant_tools
 from app.system.assistant_endpoint import PROPOSALS
-from app.web.errors import refusal
+from app.web.errors import error_response
 
 SIGNED_IN_FOR = timedelta(days=30)
 PATH_CHARACTERS = 1000
@@ -49,13 +49,17 @@ class AccessMiddleware:
         elif scope["type"] == "http":
             app = self._refusal_or_sign_in(Request(scope)) or self._app
             await app(
-                scope, _limited(receive), _with_headers(send, static=scope["path"].startswith("/static/"))
+                scope,
+                _with_size_limit(receive),
+                _with_headers(send, static=scope["path"].startswith("/static/")),
             )
 
     def _refusal_or_sign_in(self, request: Request) -> Response | None:
         path, reads = request.scope["path"], request.method in ("GET", "HEAD")
         if not OWN_HOST.fullmatch(request.headers.get("host", "")):
-            return refusal(request, 403, "Dawnrun answers only to 127.0.0.1 and localhost. Use one of those.")
+            return error_response(
+                request, 403, "Dawnrun answers only to 127.0.0.1 and localhost. Use one of those."
+            )
         if reads and (path == "/healthz" or path.startswith("/static/")):
             return None
         if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
@@ -64,21 +68,21 @@ class AccessMiddleware:
         key = bearer.strip() if scheme.lower() == "bearer" else ""
         if turn := assistant_tools.with_key(self._ctx, key):
             if not (path.startswith(f"{PROPOSALS}/") or (reads and ASSISTANT_MAY_READ.fullmatch(path))):
-                return refusal(
+                return error_response(
                     request, 403, "A chat may only read automations and runs, and propose changes."
                 )
             request.scope["assistant_turn"] = turn
         elif not self._is_token(key):
             if not self._is_signed_in(request):
-                return refusal(request, 401, _how_to_sign_in(path))
+                return error_response(request, 401, _sign_in_instructions(path))
             if not (reads or _is_same_origin(request)):
-                return refusal(
+                return error_response(
                     request, 403, "Another site may not change anything here. Use the dashboard itself."
                 )
         if len(path) > PATH_CHARACTERS:
-            return refusal(request, 404, "There is nothing at so long an address.")
+            return error_response(request, 404, "There is nothing at so long an address.")
         if int(request.headers.get("content-length", 0)) > BODY_BYTES:
-            return refusal(request, 413, TOO_LARGE)
+            return error_response(request, 413, TOO_LARGE)
         return None
 
     def _is_token(self, offered: str) -> bool:
@@ -104,7 +108,7 @@ class AccessMiddleware:
         return hmac.new(self._token, text.encode(), hashlib.sha256).hexdigest()
 
 
-def _how_to_sign_in(path: str) -> str:
+def _sign_in_instructions(path: str) -> str:
     if path.startswith("/api/"):
         return (
             "Send `Authorization: Bearer TOKEN`. The token is in the file `token` in Dawnrun's data folder."
@@ -120,7 +124,7 @@ def _is_same_origin(request: Request) -> bool:
     return request.headers.get("origin") == f"http://{request.headers['host']}"
 
 
-def _limited(receive: Receive) -> Receive:
+def _with_size_limit(receive: Receive) -> Receive:
     """A chunked body states no length, so count it as it comes."""
     received = 0
 

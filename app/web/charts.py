@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from app.core.statuses import Status
-from app.store.history import RunLine
+from app.store.history import RunSummary
 
 # Where two runs fall on one spot, the one that comes first here is drawn.
 BY_IMPORTANCE = (
@@ -20,7 +20,7 @@ BY_IMPORTANCE = (
 
 @dataclass(frozen=True)
 class Bar:
-    run: RunLine
+    run: RunSummary
     seconds: float
     # Shares of the chart's height, from 0 to 1.
     height: float
@@ -36,7 +36,7 @@ class RunChart:
     most_spent: float
 
 
-def run_chart(newest_first: Sequence[RunLine]) -> RunChart:
+def run_chart(newest_first: Sequence[RunSummary]) -> RunChart:
     runs = newest_first[::-1]
     lengths = [
         (run.finished_at - run.started_at).total_seconds() if run.started_at and run.finished_at else 0
@@ -57,7 +57,7 @@ class Week:
     midnights: list[datetime]
 
     # Marks that are closer than this would cover each other.
-    GRAIN = timedelta(minutes=55)
+    RESOLUTION = timedelta(minutes=55)
 
     @property
     def start(self) -> datetime:
@@ -73,8 +73,8 @@ class Week:
         )
         return f"{100 * min(max(share, 0), 1):.2f}%"
 
-    def thinned(self, runs: Iterable[RunLine]) -> list[RunLine]:
-        by_spot: dict[int, RunLine] = {}
+    def without_overlaps(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
+        by_spot: dict[int, RunSummary] = {}
         for run in sorted(runs, key=lambda run: (BY_IMPORTANCE.index(run.status), not run.warnings)):
-            by_spot.setdefault((run.at - self.start) // self.GRAIN, run)
+            by_spot.setdefault((run.at - self.start) // self.RESOLUTION, run)
         return [by_spot[spot] for spot in sorted(by_spot)]

@@ -6,13 +6,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from app.core.fields import in_words
+from app.core.fields import as_invalid
 from app.core.problems import Invalid, Problem
 from app.core.text import storable
 from app.web.rendering import fragment
 
 
-def refusal(request: Request, status: int, message: str, *, field: str | None = None) -> Response:
+def error_response(request: Request, status: int, message: str, *, field: str | None = None) -> Response:
     message, field = storable(message), field and storable(field)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     if request.scope["path"].startswith("/api/") or "hx-request" in request.headers:
@@ -23,31 +23,31 @@ def refusal(request: Request, status: int, message: str, *, field: str | None = 
     return response
 
 
-def explain_errors(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(Problem)
     async def problem(request: Request, error: Problem) -> Response:
         field = error.field if isinstance(error, Invalid) else None
-        return refusal(request, error.http_status, str(error), field=field)
+        return error_response(request, error.http_status, str(error), field=field)
 
     @app.exception_handler(RequestValidationError)
     async def bad_input(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
-            return refusal(
+            return error_response(
                 request, 422, f"The body is not valid JSON: {first['ctx']['error']}.", field="body"
             )
-        mistake = in_words(first | {"loc": first["loc"][1:] or first["loc"]})
-        return refusal(request, 422, str(mistake), field=mistake.field)
+        mistake = as_invalid(first | {"loc": first["loc"][1:] or first["loc"]})
+        return error_response(request, 422, str(mistake), field=mistake.field)
 
     @app.exception_handler(HTTPException)
-    async def unserved(request: Request, error: HTTPException) -> Response:
+    async def http_error(request: Request, error: HTTPException) -> Response:
         message = "There is nothing at this address." if error.status_code == 404 else error.detail
-        response = refusal(request, error.status_code, message)
+        response = error_response(request, error.status_code, message)
         response.headers.update(error.headers or {})
         return response
 
     @app.exception_handler(OSError)
-    async def disk_trouble(request: Request, error: OSError) -> Response:
-        return refusal(
+    async def os_error(request: Request, error: OSError) -> Response:
+        return error_response(
             request, 503, f"A file could not be used: {error}. Check the disk's room and permissions."
         )

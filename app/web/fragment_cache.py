@@ -15,12 +15,12 @@ class FragmentCache:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._place_for: Callable[..., list[Markup]] = lru_cache(KEPT)(lambda *_: [])
+        self._entry_for: Callable[..., list[Markup]] = lru_cache(KEPT)(lambda *_: [])
 
     def __call__(self, *key: Hashable, caller: Callable[[], Markup]) -> Markup:
         # Times are shown in the machine's zone, and as "today" or "yesterday".
         zone = self._clock.zone()
-        place = self._place_for(zone.key, self._clock.now().astimezone(zone).date(), *key)
-        if not place:
-            place.append(caller())
-        return place[0]
+        entry = self._entry_for(zone.key, self._clock.now().astimezone(zone).date(), *key)
+        if not entry:
+            entry.append(caller())
+        return entry[0]

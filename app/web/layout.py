@@ -20,7 +20,7 @@ from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
 from app.store.history import Outcome
 from app.store.tables import Approval, Automation
-from app.web.rendering import Ctx, Search, done, fragment
+from app.web.rendering import Ctx, Search, action_result, fragment
 
 CARDS = 50
 OUTCOMES = 10
@@ -80,9 +80,9 @@ def refresh_frame(
 
 
 @router.post("/templates/seen")
-def see_templates(ctx: Ctx) -> Response:
-    templates.mark_seen(ctx)
-    return done()
+def record_templates_seen(ctx: Ctx) -> Response:
+    templates.record_as_seen(ctx)
+    return action_result()
 
 
 def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
@@ -103,7 +103,9 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "unread": history.count_unread(tx),
             "active": history.count_active(tx),
             "waiting": waiting,
-            "next": next((each for each in automations.soonest(tx, limit=3) if _readable(each)[1]), None),
+            "next": next(
+                (each for each in automations.soonest(tx, limit=3) if _definition_and_next_run(each)[1]), None
+            ),
             "paused": chosen.paused,
             "just_woke": ctx.heartbeat.just_woke,
             "trouble": ctx.heartbeat.trouble(awake=ctx.clock.awake()),
@@ -119,7 +121,7 @@ def cards_of(
     return [
         Card(
             each,
-            *_readable(each),
+            *_definition_and_next_run(each),
             outcomes[each.id],
             asking.get(each.id),
             to_review[each.id],
@@ -135,7 +137,7 @@ def _github_state(ctx: Context, automation_id: int) -> GitHubState:
         return github.state_of(tx, automation_id)
 
 
-def _readable(automation: Automation) -> tuple[Definition | None, datetime | None]:
+def _definition_and_next_run(automation: Automation) -> tuple[Definition | None, datetime | None]:
     try:
         return automation.definition, forecast.next_run_at(automation)
     except Problem:

@@ -32,7 +32,7 @@ Search = Annotated[StorableText, Query(max_length=500)]
 BlankIsNone = BeforeValidator(lambda value: value or None)
 
 
-def jinja_for(ctx: Context) -> Environment:
+def create_jinja_environment(ctx: Context) -> Environment:
     jinja = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -64,6 +64,6 @@ def fragment(request: Request, template: str, /, **values: Any) -> Response:
     return HTMLResponse(html.encode(errors="replace"))
 
 
-def done(*, go: str | None = None, say: str | None = None) -> Response:
+def action_result(*, go: str | None = None, say: str | None = None) -> Response:
     """The answer to an action: the page's script goes somewhere, shows a message, or just refreshes."""
     return JSONResponse({"go": go, "say": say})

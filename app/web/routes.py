@@ -11,8 +11,8 @@ from app.web import layout, stream
 from app.web.access import AccessMiddleware
 from app.web.dialog import commands, hints
 from app.web.dialog import routes as dialog
-from app.web.errors import explain_errors
-from app.web.rendering import Ctx, jinja_for
+from app.web.errors import add_error_handlers
+from app.web.rendering import Ctx, create_jinja_environment
 from app.web.views import (
     activity,
     assistant,
@@ -27,7 +27,7 @@ from app.web.views import (
     timeline,
 )
 
-PARTS = (
+ROUTE_MODULES = (
     history,
     runs,
     layout,
@@ -57,10 +57,10 @@ async def health(ctx: Ctx) -> Response:
 
 
 def add_dashboard(app: FastAPI, ctx: Context) -> None:
-    app.state.jinja = jinja_for(ctx)
+    app.state.jinja = create_jinja_environment(ctx)
     app.state.jinja.filters["proposal"] = Proposal.model_validate_json
     app.add_middleware(AccessMiddleware, ctx=ctx)
-    explain_errors(app)
+    add_error_handlers(app)
     app.mount("/static", StaticFiles(directory=STATIC))
-    for routes in (router, *(part.router for part in PARTS)):
+    for routes in (router, *(part.router for part in ROUTE_MODULES)):
         app.include_router(routes, include_in_schema=False)

@@ -21,7 +21,7 @@ router = APIRouter()
 @router.get("/stream")
 async def stream(ctx: Ctx, run: Cursor = None, topics: Search = "") -> StreamingResponse:
     """`topics` are those that the tab's own view follows."""
-    wanted = FOR_EVERY_TAB | set(topics.split()) | ({signals.session_of(run)} if run else set())
+    wanted = FOR_EVERY_TAB | set(topics.split()) | ({signals.session_topic(run)} if run else set())
     return StreamingResponse(_messages(ctx, wanted), media_type="text/event-stream")
 
 
@@ -35,7 +35,7 @@ async def _messages(ctx: Context, wanted: Set[str]) -> AsyncIterator[str]:
     def listener(topics: Set[str]) -> None:
         loop.call_soon_threadsafe(note, topics)
 
-    with ctx.db.signals.heard_by(listener, on=wanted):
+    with ctx.db.signals.subscribed(listener, on=wanted):
         yield "retry: 1000\n\n"
         while not ctx.closing():
             with suppress(TimeoutError):

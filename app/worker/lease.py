@@ -11,13 +11,13 @@ from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem
 from app.hosts import inventory, overview
-from app.maintenance.workers import sign_off, sign_on
+from app.maintenance.workers import end_lease, start_lease
 from app.store import workers
 from app.store.database import DatabaseAway
 from app.store.postgres.database import Postgres
 from app.store.tables import Worker
 
-LONGEST_SILENCE_SECONDS = 5.0
+MAX_RENEWAL_SECONDS = 5.0
 
 
 class Lease:
@@ -27,7 +27,7 @@ class Lease:
         self._ended = threading.Event()
         self._renewed_at = 0.0
 
-    def take(self, host: str) -> None:
+    def acquire(self, host: str) -> None:
         ctx = self._ctx
         worker = Worker(
             id=ctx.executor,
@@ -40,7 +40,7 @@ class Lease:
         )
         with self._db.write() as tx:
             self._renewed_at = ctx.clock.awake()
-            sign_on(ctx, tx, worker, seconds=self._seconds)
+            start_lease(ctx, tx, worker, seconds=self._seconds)
         self._db.lease = self._token
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
@@ -52,18 +52,18 @@ class Lease:
         ):
             self._ended.wait(left)
 
-    def forfeit(self) -> None:
+    def stop_renewing(self) -> None:
         self._ended.set()
 
-    def give_up(self) -> None:
-        self.forfeit()
+    def release(self) -> None:
+        self.stop_renewing()
         # If this fails, the lease runs out instead.
         with suppress(Problem), self._db.write() as tx:
-            sign_off(self._ctx, tx, tx.get_one(Worker, self._ctx.executor))
+            end_lease(self._ctx, tx, tx.get_one(Worker, self._ctx.executor))
         self._db.fence()
 
     def _keep_renewing(self) -> None:
-        while not self._ended.wait(min(self._seconds / 10, LONGEST_SILENCE_SECONDS)):
+        while not self._ended.wait(min(self._seconds / 10, MAX_RENEWAL_SECONDS)):
             asked_at = self._ctx.clock.awake()
             try:
                 with self._db.read() as tx:
@@ -75,7 +75,7 @@ class Lease:
             if renewed:
                 self._renewed_at = asked_at
             else:
-                self.forfeit()
+                self.stop_renewing()
 
     def _report(self) -> dict[str, Any]:
         agents = [asdict(agent) for agent in inventory.agents(self._ctx, LOCAL_HOST)]

@@ -22,10 +22,10 @@ from app.store.database import RETRY_SECONDS
 from app.store.postgres import jobs
 
 REMOTE_CALLS_AT_ONCE = 8
-TIDY_SECONDS = 600
-GOODBYE_SECONDS = 15
+CLEAN_UP_SECONDS = 600
+SHUTDOWN_SECONDS = 15
 # Jobs are signalled; looking now and then covers a signal that was lost.
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class WorkerLoop:
         self._ctx, self._host = ctx, host
         connector = procrastinate.PsycopgConnector(
             conninfo=conninfo,
-            configure=_hold_no_locks,
+            configure=_use_autocommit,
             min_size=1,
             max_size=4,
             timeout=2,
@@ -56,7 +56,7 @@ class WorkerLoop:
         self._is_ending = True
         self._loop.call_soon_threadsafe(self._work.cancel)
         self._executor.close(why)
-        self._thread.join(GOODBYE_SECONDS)
+        self._thread.join(SHUTDOWN_SECONDS)
         if not self._thread.is_alive():
             self._loop.close()
 
@@ -69,7 +69,7 @@ class WorkerLoop:
             # A loop that is cut short can leave the tasks of its connection pool behind.
             leftovers = asyncio.all_tasks(self._loop)
             if cancelled := [task for task in leftovers if task.cancel()]:
-                self._loop.run_until_complete(asyncio.wait(cancelled, timeout=GOODBYE_SECONDS))
+                self._loop.run_until_complete(asyncio.wait(cancelled, timeout=SHUTDOWN_SECONDS))
 
     async def _take_jobs(self) -> None:
         ctx = self._ctx
@@ -80,7 +80,7 @@ class WorkerLoop:
             tasks.create_task(
                 self._serve(jobs.REMOTE_CALL, self._answer_call, [ctx.executor], REMOTE_CALLS_AT_ONCE)
             )
-            tasks.create_task(self._keep_tidy())
+            tasks.create_task(self._clean_up_regularly())
 
     async def _serve(self, task: str, work: Callable[[Any], None], addressees: list[str], seats: int) -> None:
         # Procrastinate's worker stops when the database is away. These threads, and the runs in them, go on.
@@ -95,20 +95,20 @@ class WorkerLoop:
                 await self._app.run_worker_async(
                     queues=[jobs.queue_of(task, addressee) for addressee in addressees],
                     concurrency=seats,
-                    fetch_job_polling_interval=LOOK_SECONDS,
+                    fetch_job_polling_interval=POLL_SECONDS,
                     shutdown_graceful_timeout=0,
                     delete_jobs="always",
                     install_signal_handlers=False,
                 )
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _keep_tidy(self) -> None:
+    async def _clean_up_regularly(self) -> None:
         while True:
             with suppress(Problem, OSError):
-                await asyncio.to_thread(self._tidy)
-            await asyncio.sleep(TIDY_SECONDS)
+                await asyncio.to_thread(self._clean_up)
+            await asyncio.sleep(CLEAN_UP_SECONDS)
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         housekeeping.clean_up_files(self._ctx, remove_orphans=True)
         with self._ctx.db.write() as tx:
             jobs.remove_abandoned(tx)
@@ -127,6 +127,6 @@ class WorkerLoop:
             log.warning("Run %s: %s", run_id, problem)
 
 
-async def _hold_no_locks(connection: psycopg.AsyncConnection) -> None:
+async def _use_autocommit(connection: psycopg.AsyncConnection) -> None:
     """A worker that froze inside a transaction would keep a job from the others."""
     await connection.set_autocommit(True)

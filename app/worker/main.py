@@ -13,7 +13,7 @@ from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
 from app.maintenance import recovery
-from app.maintenance.workers import lost
+from app.maintenance.workers import host_lost_failure
 from app.store.database import Fenced, retry_while_away
 from app.store.opening import open_database, require_hosts_extra
 from app.system.clock import Clock
@@ -25,7 +25,7 @@ HOST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 log = logging.getLogger(__name__)
 
 
-def work_as(host: str, settings: Settings, *, lease_seconds: float) -> None:
+def run_worker(host: str, settings: Settings, *, lease_seconds: float) -> None:
     if host == LOCAL_HOST or not HOST_NAME.fullmatch(host):
         raise Invalid(
             f"{host!r} cannot name a host. Use up to 63 letters, digits, dots, dashes and underscores, "
@@ -66,11 +66,14 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     db = ctx.db
     assert isinstance(db, Postgres)
     lease = Lease(ctx, db, seconds=lease_seconds)
-    lease.take(host)
+    lease.acquire(host)
     try:
-        recovery.clear_up_lost_runs(ctx)
+        recovery.clean_up_lost_runs(ctx)
         # A worker that takes no jobs must not look as if it did.
-        jobs, ending = WorkerLoop(ctx, host, db.conninfo, on_exit=lease.forfeit), recovery.interrupted()
+        jobs, ending = (
+            WorkerLoop(ctx, host, db.conninfo, on_exit=lease.stop_renewing),
+            recovery.interrupted_failure(),
+        )
         jobs.start()
         try:
             print(
@@ -79,11 +82,11 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
             )
             lease.wait_until_lost()
             db.fence()
-            ending = lost()
+            ending = host_lost_failure()
         finally:
             jobs.end(ending)
     finally:
-        lease.give_up()
+        lease.release()
 
 
 @contextmanager

@@ -6,19 +6,19 @@ document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
   const { sourceElement: source, response } = ctx;
   const isJson = response.headers.get("content-type")?.includes("json");
   if (response.status >= 400) {
-    refused(source, isJson ? JSON.parse(ctx.text) : { message: "Dawnrun met a fault. Its log has more." });
+    showError(source, isJson ? JSON.parse(ctx.text) : { message: "Dawnrun met a fault. Its log has more." });
   } else if (isJson) {
-    done(source, JSON.parse(ctx.text));
+    handleSuccess(source, JSON.parse(ctx.text));
   }
 });
 
 document.addEventListener("htmx:error", ({ detail: { ctx } }) => {
   if (ctx && !ctx.sourceElement.hidden) {
-    refused(ctx.sourceElement, { message: "Dawnrun did not answer. Start it again, then retry; nothing you typed is lost." });
+    showError(ctx.sourceElement, { message: "Dawnrun did not answer. Start it again, then retry; nothing you typed is lost." });
   }
 });
 
-function done(source, { go, say }) {
+function handleSuccess(source, { go, say }) {
   clearError(source.closest("form"));
   if (source.matches("[data-clears]")) source.reset();
   source.closest("[data-gone-when-done]")?.remove();
@@ -29,7 +29,7 @@ function done(source, { go, say }) {
   if (!go || go.startsWith("/api/")) refreshAll();
 }
 
-function refused(source, { message, field }) {
+function showError(source, { message, field }) {
   const form = source.closest("form");
   const place = form && $(".form-error", form);
   if (!place) return toast(message, { error: true });

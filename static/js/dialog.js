@@ -5,7 +5,7 @@ import { $, $$, on } from "./dom.js";
 export function openDialog() {
   const dialog = $("#dialog");
   const form = $("form", dialog);
-  showWhatApplies(form);
+  showApplicableFields(form);
   dialog.showModal();
   htmx.process(dialog);
   askGitHub(form);
@@ -19,7 +19,7 @@ export function openDialog() {
 }
 
 /** data-when="trigger=daily,weekly agent!=script | cloud=on": on one side of a bar, every condition must hold. */
-function showWhatApplies(form) {
+function showApplicableFields(form) {
   const data = new FormData(form);
   offerEvents(form, data);
   const holds = (condition) => {
@@ -29,8 +29,8 @@ function showWhatApplies(form) {
   for (const element of $$("[data-when]", form)) {
     element.hidden = !element.dataset.when.split(" | ").some((side) => side.split(" ").every(holds));
   }
-  const slot = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-slot" : "#commands-in-advanced");
-  if ($("#commands").parentElement !== slot) slot.append($("#commands"));
+  const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-advanced");
+  if ($("#commands").parentElement !== container) container.append($("#commands"));
 }
 
 /** Fill in the detected commands: on request, or where a field still holds what was last filled in. */
@@ -44,7 +44,7 @@ function useDetected(form, { always = false } = {}) {
   }
   const button = $("[data-uses-found]", form);
   if (button) button.hidden = found.every(([name, command]) => form.elements[name].value === command);
-  showWhatApplies(form);
+  showApplicableFields(form);
 }
 
 on("click", "[data-uses-found]", (button) => useDetected(button.form, { always: true }));
@@ -64,25 +64,25 @@ function offerEvents(form, data) {
   $("#writers-only").hidden = !writersOnly;
 }
 
-const ask = (id) => $(`#${id}`) && htmx.trigger($(`#${id}`), "ask");
+const triggerRequest = (id) => $(`#${id}`) && htmx.trigger($(`#${id}`), "ask");
 
 function askGitHub(form) {
-  if (new FormData(form).has("cloud")) ["ask-repositories", "ask-catalog"].forEach(ask);
+  if (new FormData(form).has("cloud")) ["ask-repositories", "ask-catalog"].forEach(triggerRequest);
 }
 
-on("click", "[data-asks]", (button) => ask(button.dataset.asks));
+on("click", "[data-asks]", (button) => triggerRequest(button.dataset.asks));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
   useDetected(form);
-  if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) ask("ask-commands");
+  if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) triggerRequest("ask-commands");
   if (target.name === "cloud") askGitHub(form);
-  if (target.name === "cloud.repository") ask("ask-catalog");
+  if (target.name === "cloud.repository") triggerRequest("ask-catalog");
   if (target.matches("textarea, [name=name], :is(#advanced, #cloud, #events) *")) return;
-  ask("ask-hints");
-  if (target.matches("[data-asks-agent], [name=cloud]")) ask("ask-choices");
+  triggerRequest("ask-hints");
+  if (target.matches("[data-asks-agent], [name=cloud]")) triggerRequest("ask-choices");
   // Which agent is chosen on another host is known only once its agents have come.
-  if (target.name === "host") $("#ask-hints").addEventListener("htmx:finally:request", () => ask("ask-choices"), { once: true });
+  if (target.name === "host") $("#ask-hints").addEventListener("htmx:finally:request", () => triggerRequest("ask-choices"), { once: true });
 });
 
 document.addEventListener("htmx:finally:request", () => {

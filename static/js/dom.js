@@ -11,7 +11,7 @@ export function on(type, selector, handle) {
 }
 
 /** Never run twice at once, and after a burst of calls run once more. */
-export function inTurn(work, restMs = 0) {
+export function serialized(work, pauseMs = 0) {
   let running = false;
   let wanted = false;
   return async () => {
@@ -22,13 +22,13 @@ export function inTurn(work, restMs = 0) {
       wanted = false;
       // A lost connection shows in the status bar.
       await work().catch(() => {});
-      await new Promise((resolve) => setTimeout(resolve, restMs));
+      await new Promise((resolve) => setTimeout(resolve, pauseMs));
     }
     running = false;
   };
 }
 
-export const ask = (url, options = {}) => fetch(url, { headers: { "HX-Request": "true" }, ...options });
+export const request = (url, options = {}) => fetch(url, { headers: { "HX-Request": "true" }, ...options });
 
 export const swap = (target, text, how) => htmx.swap({ target, text, swap: how, sourceElement: target });
 

@@ -1,10 +1,10 @@
 // Offers recent folders, and completes a path as it is typed.
-import { ask, on } from "./dom.js";
+import { on, request } from "./dom.js";
 
 async function complete(input) {
   const typed = input.value;
   const query = new URLSearchParams({ workspace: typed, host: input.form.elements.host?.value ?? "local" });
-  const response = await ask(`/dialog/folders?${query}`).catch(() => null);
+  const response = await request(`/dialog/folders?${query}`).catch(() => null);
   if (response?.ok && input.value === typed) input.list.innerHTML = await response.text();
 }
 

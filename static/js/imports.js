@@ -1,6 +1,6 @@
 // Chosen or dropped files are reviewed in the dialog, one after another.
 import { openDialog } from "./dialog.js";
-import { $, ask, on, swap, toast } from "./dom.js";
+import { $, on, request, swap, toast } from "./dom.js";
 import { refreshAll } from "./live.js";
 
 const overlay = $("#drop-overlay");
@@ -9,7 +9,7 @@ const picker = $("#import-files");
 async function review(files) {
   for (const file of files) {
     const url = `/automations/import?${new URLSearchParams({ name: file.name })}`;
-    const response = await ask(url, { method: "POST", body: file }).catch(() => null);
+    const response = await request(url, { method: "POST", body: file }).catch(() => null);
     if (!response?.ok) {
       const message = response ? (await response.json()).message : "It could not be read, or is past 1 MiB.";
       toast(message.includes(file.name) ? message : `${file.name}: ${message}`, { error: true });

@@ -8,7 +8,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "j") rows[Math.min(at + 1, rows.length - 1)]?.focus();
   if (event.key === "k") rows[Math.max(at - 1, 0)]?.focus();
   if (event.key === "e" && at >= 0) {
-    $("[data-mark-read]", rows[at].parentElement)?.click();
+    $("[data-set-read]", rows[at].parentElement)?.click();
     (rows[at + 1] ?? rows[at - 1])?.focus();
   }
 });

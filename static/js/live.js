@@ -1,26 +1,26 @@
 // One stream a tab says what changed. The page then asks for it, and morphs it in.
-import { $, ask, inTurn, swap } from "./dom.js";
-import { keepingToTheEnd, refreshSession } from "./session.js";
+import { $, request, serialized, swap } from "./dom.js";
+import { keepScrolledToEnd, refreshSession } from "./session.js";
 import { refreshFrame } from "./sidebar.js";
 
 // For "next in 3 h", plugins edited on disk, and a scheduler that has stalled.
-const LOOK_ANYWAY_MS = 20_000;
+const FALLBACK_REFRESH_MS = 20_000;
 const view = $("#view");
 let stream;
 
 /** What is being deleted from here must not be asked for again on the way out. */
 const isLeaving = () => $("[data-verb=Delete].htmx-request, body.leaving");
 
-export const refreshView = inTurn(async () => {
+export const refreshView = serialized(async () => {
   if (isLeaving()) return;
   const url = location.href;
-  const response = await ask(url);
+  const response = await request(url);
   // It was deleted elsewhere.
   if (response.status === 404) return location.replace("/");
   if (!response.ok || url !== location.href) return;
   const html = await response.text();
-  await keepingToTheEnd(() => swap(view, html, "innerMorph"));
-  markRead();
+  await keepScrolledToEnd(() => swap(view, html, "innerMorph"));
+  reportRead();
 }, 200);
 
 export function refreshAll() {
@@ -30,11 +30,11 @@ export function refreshAll() {
 }
 
 /** A GET changes nothing, so the page itself says that its run has been seen. */
-function markRead() {
+function reportRead() {
   const run = $("#run");
   if (!run?.hasAttribute("data-unread") || document.hidden || run.dataset.keptSeen) return;
   run.dataset.keptSeen = "yes";
-  ask(`/runs/${run.dataset.run}/mark/read`, { method: "POST" }).catch(() => {});
+  request(`/runs/${run.dataset.run}/mark/read`, { method: "POST" }).catch(() => {});
 }
 
 function connect() {
@@ -57,6 +57,6 @@ function connect() {
 
 // A browser allows six connections to a host, so hidden tabs give theirs up.
 document.addEventListener("visibilitychange", () => (document.hidden ? stream?.close() : connect()));
-setInterval(() => document.hidden || refreshAll(), LOOK_ANYWAY_MS);
+setInterval(() => document.hidden || refreshAll(), FALLBACK_REFRESH_MS);
 if (!document.hidden) connect();
-markRead();
+reportRead();

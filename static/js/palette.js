@@ -1,5 +1,5 @@
 // The command palette: the server's commands, and every action of the view that is open.
-import { $, $$, ask, inTurn, on } from "./dom.js";
+import { $, $$, on, request, serialized } from "./dom.js";
 
 const palette = $("#palette");
 const input = $("input", palette);
@@ -7,9 +7,9 @@ const list = $("#commands");
 let listedFor = null;
 let enterPressed = false;
 
-const refresh = inTurn(async () => {
+const refresh = serialized(async () => {
   const typed = input.value;
-  const html = await (await ask(`/palette?${new URLSearchParams({ q: typed })}`)).text();
+  const html = await (await request(`/palette?${new URLSearchParams({ q: typed })}`)).text();
   if (typed !== input.value) return;
   list.innerHTML = html;
   list.prepend(...actionsOfTheView());

@@ -1,25 +1,25 @@
 // Merges what is new in a session into the page, a block at a time.
-import { $, $$, ask, inTurn, swap } from "./dom.js";
+import { $, $$, request, serialized, swap } from "./dom.js";
 
 const NEAR_THE_END_PX = 60;
 const session = $("#session[data-following]");
 
 /** Someone who has scrolled up to read is left there. */
-export async function keepingToTheEnd(change) {
+export async function keepScrolledToEnd(change) {
   const body = session && $("#run-body");
   const atTheEnd = body && body.scrollHeight - body.scrollTop - body.clientHeight < NEAR_THE_END_PX;
   await change();
   if (atTheEnd) body.scrollTop = body.scrollHeight;
 }
 
-export const refreshSession = inTurn(async () => {
+export const refreshSession = serialized(async () => {
   if (!session) return;
   const shown = $(".window", session);
-  const response = await ask(`/runs/${$("#run").dataset.run}/blocks?after=${shown.dataset.end}`);
+  const response = await request(`/runs/${$("#run").dataset.run}/blocks?after=${shown.dataset.end}`);
   if (!response.ok) return;
   const parsed = document.createElement("template");
   parsed.innerHTML = await response.text();
-  await keepingToTheEnd(() => merge(shown, $(".window", parsed.content)));
+  await keepScrolledToEnd(() => merge(shown, $(".window", parsed.content)));
 }, 80);
 
 async function merge(shown, update) {

@@ -1,5 +1,5 @@
 // The sidebar keeps its filter, its open sections and its scroll position from view to view.
-import { $, $$, ask, inTurn, on, swap } from "./dom.js";
+import { $, $$, on, request, serialized, swap } from "./dom.js";
 
 const filter = $("#filter");
 const scroller = $("#sidebar-scroll");
@@ -7,18 +7,18 @@ const kept = JSON.parse(sessionStorage.getItem("sidebar")) ?? {};
 const hasCards = Boolean($(".card"));
 let cards = kept.cards;
 
-export const refreshFrame = inTurn(async () => {
-  const response = await ask(`/chrome?${new URLSearchParams({ filter: filter.value, ...(cards && { cards }) })}`);
+export const refreshFrame = serialized(async () => {
+  const response = await request(`/chrome?${new URLSearchParams({ filter: filter.value, ...(cards && { cards }) })}`);
   if (response.ok) await swap(scroller, await response.text(), "none");
-  seeTemplates();
+  reportTemplatesSeen();
 }, 200);
 
-function seeTemplates() {
-  if ($("#plugin-templates[open] .new-marker")) ask("/templates/seen", { method: "POST" }).catch(() => {});
+function reportTemplatesSeen() {
+  if ($("#plugin-templates[open] .new-marker")) request("/templates/seen", { method: "POST" }).catch(() => {});
 }
 
 filter.addEventListener("input", refreshFrame);
-on("toggle", "#plugin-templates", seeTemplates);
+on("toggle", "#plugin-templates", reportTemplatesSeen);
 on("click", "#more-cards", (button) => {
   cards = button.dataset.cards;
   refreshFrame();

@@ -64,7 +64,7 @@ def test_a_plugin_from_the_settings_can_be_disabled_but_not_removed(ctx, tmp_pat
     ctx.settings.plugin_locations = [folder := make_plugin(tmp_path / "listed")]
     assert offered(ctx) == [TEMPLATE_NAME]
 
-    plugins.switch(ctx, str(folder), on=False)
+    plugins.set_enabled(ctx, str(folder), on=False)
 
     assert offered(ctx) == []
     with pytest.raises(Conflict, match="plugin_locations"):

@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlmodel import select
 
 from app.context import open_context
-from app.scheduler.dispatcher import dispatching
+from app.scheduler.dispatcher import dispatcher_running
 from app.store.tables import Run
 from app.system.clock import Clock
 from app.system.settings import Settings
@@ -32,7 +32,7 @@ def stage():
         os.environ.update(environment)
         with (
             open_context(Settings(home=folder / "server", database_url=url), Clock()) as ctx,
-            dispatching(ctx),
+            dispatcher_running(ctx),
             Workers(folder, url) as workers,
         ):
             yield ctx, workers
@@ -61,7 +61,7 @@ def runs_a_minute(worker_count):
 def throughput():
     rates = {count: runs_a_minute(count) for count in (1, 2, 4)}
     for count, rate in rates.items():
-        print(f"{count} x 4 slots: {rate:.0f} runs a minute, {rate / rates[1]:.2f} times one worker")
+        print(f"{count} x 4 seats: {rate:.0f} runs a minute, {rate / rates[1]:.2f} times one worker")
 
 
 if __name__ == "__main__":

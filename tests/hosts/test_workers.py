@@ -40,7 +40,7 @@ def test_a_worker_reports_itself_and_runs_under_its_own_policy(api, workers):
 
 
 def test_a_workspace_is_checked_on_its_host_even_while_every_slot_is_taken(api, workers, repo):
-    workers.start(slots=1)
+    workers.start(seats=1)
     busy = api.start(api.create("sleep 100", host="box"))
     eventually(lambda: look(api, busy)["status"] == "running")
     draft = {"prompt": "ls", "agent": "script", "host": "box"}

@@ -17,12 +17,12 @@ class Workers:
     def home(self, name):
         return self._folder / f"worker-{name}"
 
-    def launch(self, name="one", *, host="box", lease=60, slots=4, url=None):
+    def launch(self, name="one", *, host="box", lease=60, seats=4, url=None):
         """The same name means the same data folder, which offers the scriptable agent as `remote`."""
         home = self.home(name)
         home.mkdir(exist_ok=True)
         (home / "config.toml").write_text(
-            f"max_parallel_runs = {slots}\n[agents.remote]\ncommand = {fake_agent.COMMAND}\n"
+            f"max_parallel_runs = {seats}\n[agents.remote]\ncommand = {fake_agent.COMMAND}\n"
         )
         settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_DATABASE_URL": url or self._url, "WORKER": name}
         argv = [*COMMAND, "worker", "--host", host, "--lease", str(lease)]

@@ -8,7 +8,7 @@ from app.automations import editing, preferences
 from app.cli.terminal import Exit
 from app.context import open_context
 from app.maintenance.backup import back_up
-from app.server import only_server
+from app.server import server_lock
 from app.system.settings import Settings, load_settings
 from tests.support.fake_agent import script
 from tests.support.harness import Harness
@@ -63,7 +63,7 @@ def test_a_data_folder_moves_whole_and_a_backup_brings_it_back(
 
 def test_a_running_server_and_a_database_in_use_are_refused(dawnrun, settings, postgres_url):
     dawnrun.create()
-    with only_server(settings.folder):
+    with server_lock(settings.folder):
         assert "already running" in move(settings, postgres_url).stderr
     assert load_settings(settings.home).database_url is None
     assert move(settings, postgres_url).returncode == 0

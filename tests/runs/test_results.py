@@ -194,14 +194,14 @@ class TestInbox:
         )
         assert inbox_of(dawnrun) == ([run.id], 1)
 
-        inbox.mark(dawnrun.ctx, run.id, read=True)
+        inbox.set_read(dawnrun.ctx, run.id, read=True)
 
         assert inbox_of(dawnrun) == ([run.id], 0)
 
     def test_retention_removes_old_runs_but_never_unread_ones(self, dawnrun, clock):
         automation = dawnrun.create()
         read, unread = dawnrun.run_now(automation), dawnrun.run_now(automation)
-        inbox.mark(dawnrun.ctx, read.id, read=True)
+        inbox.set_read(dawnrun.ctx, read.id, read=True)
         clock.stay_awake(days=31)
         recent = dawnrun.run_now(dawnrun.create("true"))
 

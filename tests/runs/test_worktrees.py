@@ -28,7 +28,7 @@ def test_only_worktrees_with_changes_remain_and_no_clean_up_takes_them(dawnrun, 
         dawnrun.run_now(busy if number % 5 == 0 else idle)
     assert len(worktrees(repo)) == 3
 
-    inbox.mark_all_read(dawnrun.ctx)
+    inbox.set_all_read(dawnrun.ctx)
     preferences.change(dawnrun.ctx, retention_days=1)
     clock.stay_awake(days=400)
     housekeeping.clean_up(dawnrun.ctx)

@@ -34,7 +34,7 @@ def test_a_cancelled_run_stays_cancelled_when_its_runner_exits_late(dawnrun, ctx
 
 def test_a_signal_follows_a_commit_and_never_a_rollback(ctx, run, clock):
     heard = []
-    with ctx.db.signals.heard_by(heard.append, on={run_topic(run.id)}):
+    with ctx.db.signals.subscribed(heard.append, on={run_topic(run.id)}):
         with pytest.raises(ZeroDivisionError), ctx.db.write() as tx:
             runs.move(tx, run.id, Status.FAILED, now=clock.now()) / 0
         assert heard == []
@@ -50,7 +50,7 @@ def test_history_filters_by_status_and_by_name_taken_as_text(dawnrun, ctx):
 
     def found(**wanted):
         with ctx.db.read() as tx:
-            return [line.id for line in history.lines(tx, RunFilter(**wanted), limit=9).items]
+            return [line.id for line in history.summaries(tx, RunFilter(**wanted), limit=9).items]
 
     assert found(name="100") == [failed.id, passed.id]
     assert found(name="0% øK") == found(name="%") == [passed.id]

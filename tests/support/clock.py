@@ -22,7 +22,7 @@ class FakeClock(Clock):
     def zone(self):
         return self._zone
 
-    def look_at_zone_again(self):
+    def reload_zone(self):
         pass
 
     def wait(self, event, seconds):

@@ -1,13 +1,13 @@
 import pytest
 
-from app.web.rendering import jinja_for
+from app.web.rendering import create_jinja_environment
 
 PAGE = "layout/dashboard.html"
 
 
 def compiles(ctx, monkeypatch):
     """Whether a newly started server has to compile the page."""
-    jinja, compiled = jinja_for(ctx), []
+    jinja, compiled = create_jinja_environment(ctx), []
     original = jinja.compile
     monkeypatch.setattr(jinja, "compile", lambda *given: compiled.append(given) or original(*given))
     jinja.get_template(PAGE)

@@ -23,7 +23,7 @@ def enqueue(tx: Session, automation: Automation, new: Sequence[Event], *, now: d
     room = max(0, MAX_WAITING - len(events.waiting_for(tx, automation.id)))
     tx.add_all(QueuedEvent(automation_id=automation.id, event=event) for event in new[:room])
     full = f"{MAX_WAITING} were waiting already. Narrow the trigger's filters, or shorten the runs."
-    _account_for(tx, automation, new[room:], Reason.OVERLAP, full, now=now)
+    _record_skipped(tx, automation, new[room:], Reason.OVERLAP, full, now=now)
 
 
 def start_waiting(ctx: Context) -> float:
@@ -54,10 +54,10 @@ def drop_waiting(tx: Session, automation: Automation, *, now: datetime) -> None:
     waiting = [queued.event for queued in events.waiting_for(tx, automation.id)]
     tx.exec(delete(QueuedEvent).where(events.IS_WAITING, col(QueuedEvent.automation_id) == automation.id))
     why = "the automation was disabled or given another trigger first."
-    _account_for(tx, automation, waiting, Reason.MISSED, why, now=now)
+    _record_skipped(tx, automation, waiting, Reason.MISSED, why, now=now)
 
 
-def _account_for(
+def _record_skipped(
     tx: Session,
     automation: Automation,
     skipped: Sequence[Event],

@@ -23,7 +23,7 @@ class GitHubEvents(TriggerKind):
             trigger.require_pollable()
         return trigger
 
-    def follow_edit(
+    def on_save(
         self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
     ) -> bool:
         repository = automation.definition.polled_repository

@@ -57,7 +57,7 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
     if not (seen and automation and isinstance(trigger := automation.definition.trigger, GitHubTrigger)):
         return
     cursor = Cursor.model_validate(seen.cursor) if seen.cursor else None
-    load_own_changes = partial(own_changes.recall, ctx, trigger.repository)
+    load_own_changes = partial(own_changes.load, ctx, trigger.repository)
     polled = poll(github, trigger, cursor, load_own_changes=load_own_changes)
     # This check counts against the rate limit and a poll with no news does not, so it is not made every time.
     must_check = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)

@@ -18,7 +18,7 @@ class TriggerKind:
         """Fill in what was left open, or raise Invalid. It is called with the triggers of every kind."""
         return trigger
 
-    def follow_edit(
+    def on_save(
         self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
     ) -> bool:
         """Called in the transaction that saves any automation. True has `start` called after it."""

@@ -44,14 +44,14 @@ def claim_due(ctx: Context) -> None:
             _claim(tx, now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
-def follow_zone(ctx: Context) -> None:
+def move_to_current_zone(ctx: Context) -> None:
     """Move the presets' next runs to the zone that the machine is now in."""
     zone = ctx.clock.zone()
     with ctx.db.write() as tx:
         for automation in tx.exec(select(Automation).where(Automation.followed_zone != zone.key)).all():
             try:
                 if automation.next_run_at and automation.followed_zone:
-                    automation.next_run_at = slots.moved_to(
+                    automation.next_run_at = slots.due_in_new_zone(
                         automation.definition,
                         automation.next_run_at,
                         old=ZoneInfo(automation.followed_zone),
@@ -74,7 +74,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
         # One automation that cannot be read must not hold up the others.
         try:
             definition = read_definition(config)
-            found = slots.account_for(
+            found = slots.resolve_due_slots(
                 definition, due_at, now=now, machine_zone=zone, busy=automation_id in busy
             )
             next_run_at = slots.next_due(definition, after=now, machine_zone=zone)

@@ -23,7 +23,7 @@ from app.runs.execution.time_limit import TimeLimit
 from app.runs.execution.transcript import Transcript
 from app.store import runs
 from app.store.database import retry_while_away
-from app.store.signals import control_of
+from app.store.signals import control_topic
 from app.store.tables import Automation, Run
 from app.store.tables.runs import Turn
 from app.system.cancellation import cancelled_by
@@ -177,14 +177,14 @@ class LiveRun:
     def wakeups(self) -> Iterator[threading.Event]:
         """An event that is set when the run is halted or an approval is answered."""
         woken = threading.Event()
-        with self.ctx.db.signals.calling(woken.set, on={control_of(self.id)}):
+        with self.ctx.db.signals.calling(woken.set, on={control_topic(self.id)}):
             yield woken
 
     def _halt(self) -> None:
         self.halt.set()
         self._step_halt.set()
         self._limit.wake()
-        self.ctx.db.signals.send({control_of(self.id)})
+        self.ctx.db.signals.send({control_topic(self.id)})
 
     def _watch(self) -> None:
         self._limit.watch(until=self.halt)

@@ -58,7 +58,7 @@ def _assign(run: LiveRun, github: GitHub, event: RepositoryEvent, context: str) 
         repository,
         number,
         instructions=f"{run.definition.prompt}\n\n{context}",
-        remember=partial(own_changes.remember, run.ctx),
+        remember=partial(own_changes.save, run.ctx),
         base_branch=run.definition.base_branch,
         model=run.definition.model,
     )

@@ -68,6 +68,6 @@ def _comment(run: LiveRun, github: GitHub, event: RepositoryEvent, text: str) ->
 
 
 def _label(run: LiveRun, github: GitHub, event: RepositoryEvent, labels: list[str]) -> str:
-    remember = partial(own_changes.remember, run.ctx)
+    remember = partial(own_changes.save, run.ctx)
     added = issues.add_labels(github, event.repository, event.number, labels, remember=remember)
     return "" if added else "It had them already."

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.core.definition import Definition
 from app.core.problems import Problem
-from app.web.dialog.form import Filled
+from app.web.dialog.form import SubmittedForm
 from app.web.rendering import Ctx, fragment
 
 router = APIRouter()
@@ -22,7 +22,7 @@ def offer_repositories(request: Request, ctx: Ctx) -> Response:
 
 
 @router.post("/catalog")
-def offer_catalog(request: Request, ctx: Ctx, form: Filled) -> Response:
+def offer_catalog(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     from app.cloud import catalog as offers
 
     catalog, problem = None, None
@@ -33,5 +33,5 @@ def offer_catalog(request: Request, ctx: Ctx, form: Filled) -> Response:
             catalog = offers.catalog_of(ctx, target.repository)
     except Problem as unanswered:
         problem = str(unanswered)
-    chosen = form.several("cloud.tools")
+    chosen = form.get_all("cloud.tools")
     return fragment(request, "github/catalog.html", catalog=catalog, problem=problem, chosen=chosen)

@@ -11,7 +11,7 @@ from app.core.problems import Problem
 from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
 from app.store import runs, sessions
-from app.web.dialog.form import DialogForm, Filled
+from app.web.dialog.form import DialogForm, SubmittedForm
 from app.web.rendering import Ctx, fragment
 
 router = APIRouter(prefix="/dialog")
@@ -19,18 +19,18 @@ router = APIRouter(prefix="/dialog")
 
 def fields_of(ctx: Context, form: DialogForm) -> dict[str, Any]:
     """The form's fields. A quick click can come before the detected commands, so they are looked up again."""
-    names = form.left_to_detection()
-    found = drafts.as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
+    names = form.unedited_command_fields()
+    found = drafts.commands_as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
     return form.fields(ctx.clock.zone(), **{name: found[name] for name in names})
 
 
 @router.post("/commands")
-def show_detected(request: Request, ctx: Ctx, form: Filled) -> Response:
+def show_detected(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     return fragment(request, "dialog/detected_update.html", found=_detect(ctx, form))
 
 
 @router.post("/trials")
-def start_trial(request: Request, ctx: Ctx, form: Filled) -> Response:
+def start_trial(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     return show_trial(request, ctx, trials.start(ctx, fields_of(ctx, form)).id)
 
 

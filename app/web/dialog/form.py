@@ -33,10 +33,10 @@ class DialogForm:
     def optional(self, name: str) -> str | None:
         return self.text(name).strip() or None
 
-    def ticked(self, name: str) -> bool:
+    def is_ticked(self, name: str) -> bool:
         return name in self._data
 
-    def several(self, name: str) -> list[str]:
+    def get_all(self, name: str) -> list[str]:
         return [value for value in self._data.getlist(name) if isinstance(value, str)]
 
     def lines(self, name: str) -> list[str]:
@@ -61,10 +61,10 @@ class DialogForm:
         return typed | {"kind": kind}
 
     def cloud(self) -> dict[str, Any] | None:
-        if not self.ticked("cloud"):
+        if not self.is_ticked("cloud"):
             return None
         chosen = {name: self.text(f"cloud.{name}") for name in ("repository", "owner")}
-        return chosen | {"tools": self.several("cloud.tools")}
+        return chosen | {"tools": self.get_all("cloud.tools")}
 
     def fields(self, zone: ZoneInfo, **instead: str | None) -> dict[str, Any]:
         """A field that does not apply is hidden, and gets its default however it was left."""
@@ -80,44 +80,44 @@ class DialogForm:
             "host": self.host,
             "workspace": self.workspace,
             "isolation": "worktree" if self.text("isolation") == "worktree" else "folder",
-            "ends_at": self._moment("ends_at", zone),
+            "ends_at": self._datetime("ends_at", zone),
             "permission": self.text("permission"),
             "retries": self.optional("retries") or 0,
             "repair_turns": self.optional("repair_turns") or 0,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
-            "plugins": self.several("plugins"),
+            "plugins": self.get_all("plugins"),
             "workspace_hooks": {"on": True, "off": False}.get(self.text("workspace_hooks")),
             "github_writes": {
-                "comment": self.ticked("github_writes.comment"),
+                "comment": self.is_ticked("github_writes.comment"),
                 "labels": self.lines("github_writes.labels"),
-                "pull_request": self.ticked("github_writes.pull_request"),
+                "pull_request": self.is_ticked("github_writes.pull_request"),
             },
             **{name: self.optional(name) for name in OPTIONAL_TEXTS},
-            **{name: self.ticked(name) for name in SWITCHES},
+            **{name: self.is_ticked(name) for name in SWITCHES},
             **{name: self.lines(name) for name in ALLOW_LISTS},
             **{name: self._seconds(name) for name in MINUTES},
         }
         return applying_only(typed | dict(instead))
 
-    def left_to_detection(self) -> list[str]:
+    def unedited_command_fields(self) -> list[str]:
         """The command fields that hold what the dialog last put there."""
         return [
             name
             for name in COMMAND_FIELDS
-            if self.ticked(f"detected.{name}") and self.text(f"detected.{name}") == self.text(name)
+            if self.is_ticked(f"detected.{name}") and self.text(f"detected.{name}") == self.text(name)
         ]
 
     def _github_trigger(self) -> dict[str, Any]:
         """A filter that none of the ticked events takes is hidden, and so dropped."""
-        events = self.several("events")
+        events = self.get_all("events")
         filters: dict[str, object] = {name: self.text(name) for name in ("query", "body_substring")}
         filters |= {name: self.lines(name) for name in ("labels", "assignees", "paths")}
-        filters |= {name: self.several(name) for name in CHOICES}
+        filters |= {name: self.get_all(name) for name in CHOICES}
         return {
             "kind": "github",
-            "repository": self.text("cloud.repository" if self.ticked("cloud") else "repository"),
+            "repository": self.text("cloud.repository" if self.is_ticked("cloud") else "repository"),
             "events": events,
-            "include_non_writers": self.ticked("include_non_writers"),
+            "include_non_writers": self.is_ticked("include_non_writers"),
             **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
         }
 
@@ -131,7 +131,7 @@ class DialogForm:
                 f"{minutes[:20]!r} is not a number of minutes. Write one such as 30.", field=name
             ) from None
 
-    def _moment(self, name: str, zone: ZoneInfo) -> datetime | None:
+    def _datetime(self, name: str, zone: ZoneInfo) -> datetime | None:
         if not (typed := self.optional(name)):
             return None
         try:
@@ -146,4 +146,4 @@ async def _read(request: Request) -> DialogForm:
     return DialogForm(await request.form(max_files=0))
 
 
-Filled = Annotated[DialogForm, Depends(_read)]
+SubmittedForm = Annotated[DialogForm, Depends(_read)]

@@ -21,7 +21,7 @@ from app.hosts import inventory
 from app.machine.folders import Folder
 from app.store import automations
 from app.web.dialog import cloud
-from app.web.dialog.form import Filled
+from app.web.dialog.form import SubmittedForm
 from app.web.rendering import Ctx, Search, fragment
 
 RECENT_FOLDERS = 8
@@ -88,7 +88,7 @@ def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any]) -> None:
 
 
 @router.post("/hints")
-def refresh_hints(request: Request, ctx: Ctx, form: Filled) -> Response:
+def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     hints = hints_for(
         ctx,
         host=form.host,
@@ -96,20 +96,20 @@ def refresh_hints(request: Request, ctx: Ctx, form: Filled) -> Response:
         agent=form.optional("agent"),
         permission=form.text("permission"),
         trigger=form.trigger(),
-        in_cloud=form.ticked("cloud"),
+        in_cloud=form.is_ticked("cloud"),
     )
     return fragment(request, "dialog/hints_update.html", hints=hints)
 
 
 @router.post("/choices")
-def refresh_choices(request: Request, ctx: Ctx, form: Filled) -> Response:
+def refresh_choices(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     """Apart from the hints, since asking starts the agent and takes seconds."""
     choices, problem = Choices(), None
     permission = next(
         (level for level in Permission if level == form.text("permission")), Permission.READ_ONLY
     )
     try:
-        if (agent := form.optional("agent")) and not form.ticked("cloud"):
+        if (agent := form.optional("agent")) and not form.is_ticked("cloud"):
             choices = inventory.choices(ctx, form.host, agent, permission)
     except Problem as unanswered:
         problem = str(unanswered)

@@ -16,10 +16,10 @@ from app.core.triggers import DAY_NAMES, TRIGGER_TYPES
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
-from app.web.dialog.form import Filled
+from app.web.dialog.form import SubmittedForm
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, Search, done, fragment
+from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
 
 TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
@@ -63,19 +63,19 @@ def edit(request: Request, ctx: Ctx, automation_id: int) -> Response:
 
 
 @router.post("")
-def create(ctx: Ctx, form: Filled) -> Response:
+def create(ctx: Ctx, form: SubmittedForm) -> Response:
     automation = editing.create(ctx, Definition.read(fields_of(ctx, form)))
-    return done(go=f"/automations/{automation.id}")
+    return action_result(go=f"/automations/{automation.id}")
 
 
 @router.post("/{automation_id:int}")
-def save(ctx: Ctx, automation_id: int, form: Filled) -> Response:
+def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
     if not (revision := form.text("revision")[:9]).isdecimal():
         raise Invalid("The form has lost its revision. Open the automation again.")
     editing.edit(
         ctx, automation_id, form.fields(ctx.clock.zone()), revision=int(revision), by=Actor.DASHBOARD
     )
-    return done(go=f"/automations/{automation_id}")
+    return action_result(go=f"/automations/{automation_id}")
 
 
 def _dialog(

@@ -18,24 +18,24 @@ EXPORT_ROWS = 1000
 router = APIRouter()
 
 
-async def _wanted(
+async def _filter_from_query(
     run: Cursor = None, kind: Search = "", decision: Search = "", text: Search = ""
 ) -> ActivityFilter:
     return ActivityFilter(run, kind, decision, text)
 
 
-Wanted = Annotated[ActivityFilter, Depends(_wanted)]
+FilterQuery = Annotated[ActivityFilter, Depends(_filter_from_query)]
 
 
 @router.get("/activity")
-def show_activity(request: Request, ctx: Ctx, wanted: Wanted, cursor: Cursor = None) -> Response:
+def show_activity(request: Request, ctx: Ctx, wanted: FilterQuery, cursor: Cursor = None) -> Response:
     with ctx.db.read() as tx:
         entries = activity.entries(tx, wanted, cursor=cursor, limit=ROWS)
     return page(request, "activity/activity.html", wanted=wanted, entries=entries)
 
 
 @router.get("/activity.jsonl")
-def export_activity(ctx: Ctx, wanted: Wanted) -> Response:
+def export_activity(ctx: Ctx, wanted: FilterQuery) -> Response:
     saved_as = {"Content-Disposition": 'attachment; filename="activity.jsonl"'}
     return StreamingResponse(_lines(ctx, wanted), media_type="application/jsonl", headers=saved_as)
 

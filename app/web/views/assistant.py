@@ -12,7 +12,7 @@ from app.hosts import inventory
 from app.runs.execution.assistant_tools import AssistantTurn
 from app.system.assistant_endpoint import PROPOSALS
 from app.web.layout import page
-from app.web.rendering import Ctx, done
+from app.web.rendering import Ctx, action_result
 
 
 async def _turn_of(request: Request) -> AssistantTurn:
@@ -24,7 +24,7 @@ async def _turn_of(request: Request) -> AssistantTurn:
 
 CurrentTurn = Annotated[AssistantTurn, Depends(_turn_of)]
 Fields = Annotated[dict[str, Any], Body()]
-Typed = Annotated[str, Form()]
+RawText = Annotated[str, Form()]
 
 router = APIRouter()
 
@@ -43,11 +43,13 @@ def show_conversations(request: Request, ctx: Ctx) -> Response:
 
 
 @router.post("/chat")
-def start_conversation(ctx: Ctx, prompt: Typed = "", agent: Typed = "", workspace: Typed = "") -> Response:
+def start_conversation(
+    ctx: Ctx, prompt: RawText = "", agent: RawText = "", workspace: RawText = ""
+) -> Response:
     conversation = conversations.start(
         ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None
     )
-    return done(go=f"/runs/{conversation.id}")
+    return action_result(go=f"/runs/{conversation.id}")
 
 
 @router.post(PROPOSALS + "/automations")

@@ -8,45 +8,45 @@ from app.automations import editing, notes, plugin_copies, sharing, targets
 from app.core.actors import Actor
 from app.core.limits import NOTES_BYTES
 from app.web.layout import page
-from app.web.rendering import Ctx, done
+from app.web.rendering import Ctx, action_result
 
 router = APIRouter(prefix="/automations/{automation_id:int}")
 
 
 @router.post("/run")
 def run_now(ctx: Ctx, automation_id: int) -> Response:
-    return done(go=f"/runs/{targets.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
+    return action_result(go=f"/runs/{targets.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
 
 
 @router.post("/switch/{to}")
 def switch(ctx: Ctx, automation_id: int, to: Literal["on", "off"]) -> Response:
     editing.edit(ctx, automation_id, {"enabled": to == "on"}, by=Actor.DASHBOARD)
-    return done()
+    return action_result()
 
 
 @router.post("/remove-end-date")
 def remove_end_date(ctx: Ctx, automation_id: int) -> Response:
     editing.edit(ctx, automation_id, {"ends_at": None})
-    return done()
+    return action_result()
 
 
 @router.post("/delete")
 def delete(ctx: Ctx, automation_id: int) -> Response:
     editing.delete(ctx, automation_id)
-    return done(go="/")
+    return action_result(go="/")
 
 
 @router.post("/export")
 def export(ctx: Ctx, automation_id: int) -> Response:
     """Asked first, so that a refusal shows as a message and not as a failed download."""
     sharing.export(ctx, automation_id)
-    return done(go=f"/api/v1/automations/{automation_id}/export")
+    return action_result(go=f"/api/v1/automations/{automation_id}/export")
 
 
 @router.post("/refresh-plugins")
 def refresh_plugins(ctx: Ctx, automation_id: int) -> Response:
     plugin_copies.refresh(ctx, automation_id)
-    return done(say="The next run uses the plugins as they are now.")
+    return action_result(say="The next run uses the plugins as they are now.")
 
 
 @router.get("/notes")
@@ -59,4 +59,4 @@ def save_notes(
     ctx: Ctx, automation_id: int, text: Annotated[str, Form()] = "", replacing: Annotated[str, Form()] = ""
 ) -> Response:
     notes.save(ctx, automation_id, text.replace("\r\n", "\n"), replacing=replacing)
-    return done(say="The next run gets these notes.")
+    return action_result(say="The next run gets these notes.")

@@ -8,7 +8,7 @@ from app.automations import preferences
 from app.core.fields import Repository
 from app.core.text import counted
 from app.runs.review import pull_requests
-from app.web.rendering import BlankIsNone, Ctx, done
+from app.web.rendering import BlankIsNone, Ctx, action_result
 
 router = APIRouter()
 
@@ -18,23 +18,27 @@ def refresh_all(ctx: Ctx, repository: Annotated[Repository | None, BlankIsNone, 
     from app.cloud import refreshing
 
     found = refreshing.refresh_all(ctx, also=repository)
-    return done(say=f"Found {counted(found, 'cloud automation')} on GitHub.")
+    return action_result(say=f"Found {counted(found, 'cloud automation')} on GitHub.")
 
 
 @router.post("/automations/{automation_id:int}/refresh")
 def refresh_one(ctx: Ctx, automation_id: int) -> Response:
     from app.cloud import refreshing
 
-    return done(say="Up to date with GitHub.") if refreshing.refresh_one(ctx, automation_id) else done(go="/")
+    return (
+        action_result(say="Up to date with GitHub.")
+        if refreshing.refresh_one(ctx, automation_id)
+        else action_result(go="/")
+    )
 
 
 @router.post("/settings/cloud/{to}")
 def show_or_hide_cloud(ctx: Ctx, to: Literal["shown", "hidden"]) -> Response:
     preferences.change(ctx, cloud_hidden=to == "hidden")
-    return done()
+    return action_result()
 
 
 @router.post("/runs/{run_id:int}/pull-request")
 def open_pull_request(ctx: Ctx, run_id: int) -> Response:
     pull_requests.open_pull_request(ctx, run_id)
-    return done(say="The branch is pushed, and its draft pull request is open.")
+    return action_result(say="The branch is pushed, and its draft pull request is open.")

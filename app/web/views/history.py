@@ -14,7 +14,7 @@ from app.store import automations, history
 from app.store.history import RunFilter
 from app.web import charts
 from app.web.layout import page
-from app.web.rendering import BlankIsNone, Ctx, Cursor, Search, done
+from app.web.rendering import BlankIsNone, Ctx, Cursor, Search, action_result
 
 ROWS = 50
 
@@ -34,7 +34,7 @@ def all_history(
             request,
             "history/all.html",
             wanted=wanted,
-            runs=history.lines(tx, wanted, cursor=cursor, limit=ROWS),
+            runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS),
         )
 
 
@@ -45,7 +45,7 @@ def welcome(request: Request, ctx: Ctx) -> Response:
 
 @router.post("/starter")
 def run_starter(ctx: Ctx, workspace: Annotated[StorableText, Form()] = "") -> Response:
-    return done(go=f"/runs/{sharing.run_starter(ctx, workspace).id}")
+    return action_result(go=f"/runs/{sharing.run_starter(ctx, workspace).id}")
 
 
 @router.get("/automations/{automation_id:int}")
@@ -55,14 +55,14 @@ def one_history(
     wanted = RunFilter(automation_id, status)
     with ctx.db.read() as tx:
         automation = automations.get(tx, automation_id)
-        latest = history.lines(tx, RunFilter(automation_id), limit=ROWS)
+        latest = history.summaries(tx, RunFilter(automation_id), limit=ROWS)
         return page(
             request,
             "history/one.html",
             automation=automation,
             next_run_at=forecast.next_run_at(automation),
             wanted=wanted,
-            runs=history.lines(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
+            runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
             copies=plugin_copies.states(ctx, automation_id),

@@ -8,7 +8,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.hosts import overview
 from app.web.layout import page
-from app.web.rendering import Ctx, Search, done, fragment
+from app.web.rendering import Ctx, Search, action_result, fragment
 
 router = APIRouter(prefix="/hosts")
 
@@ -30,4 +30,4 @@ def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Resp
 @router.post("/remove")
 def remove_worker(ctx: Ctx, worker: Annotated[StorableText, Form()]) -> Response:
     remove_worker(ctx, worker)
-    return done(say="The worker was removed.")
+    return action_result(say="The worker was removed.")

@@ -4,7 +4,7 @@ from app.maintenance import stray_worktrees
 from app.runs import approvals, inbox
 from app.store import history
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, done
+from app.web.rendering import Ctx, Cursor, action_result
 
 ROWS = 50
 
@@ -26,6 +26,6 @@ def show_inbox(request: Request, ctx: Ctx, cursor: Cursor = None) -> Response:
 
 
 @router.post("/read")
-def mark_all_read(ctx: Ctx) -> Response:
-    inbox.mark_all_read(ctx)
-    return done()
+def set_all_read(ctx: Ctx) -> Response:
+    inbox.set_all_read(ctx)
+    return action_result()

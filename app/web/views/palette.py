@@ -44,6 +44,6 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
         request,
         "layout/_commands.html",
         cards=cards,
-        templates=templates.everything(ctx),
+        templates=templates.list_all(ctx),
         paused=chosen.paused,
     )

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Form, Request, Response
 from app.automations import plugins
 from app.core.fields import StorableText
 from app.web.layout import page
-from app.web.rendering import Ctx, done
+from app.web.rendering import Ctx, action_result
 
-Typed = Annotated[StorableText, Form(max_length=4096)]
+FormText = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/plugins")
 
 
@@ -17,30 +17,30 @@ def show_plugins(request: Request, ctx: Ctx) -> Response:
 
 
 @router.post("/add")
-def add_folder(ctx: Ctx, folder: Typed = "") -> Response:
+def add_folder(ctx: Ctx, folder: FormText = "") -> Response:
     plugins.add_folder(ctx, folder)
-    return done(say="Added. Its templates are in the sidebar.")
+    return action_result(say="Added. Its templates are in the sidebar.")
 
 
 @router.post("/install")
-def install(ctx: Ctx, url: Typed = "", subfolder: Typed = "") -> Response:
+def install(ctx: Ctx, url: FormText = "", subfolder: FormText = "") -> Response:
     plugins.install(ctx, url, subfolder=subfolder.strip())
-    return done(say="Installed. Its templates are in the sidebar.")
+    return action_result(say="Installed. Its templates are in the sidebar.")
 
 
 @router.post("/update")
-def update(ctx: Ctx, location: Typed) -> Response:
+def update(ctx: Ctx, location: FormText) -> Response:
     plugins.update(ctx, location)
-    return done(say="Up to date. Automations keep their copies until you refresh them.")
+    return action_result(say="Up to date. Automations keep their copies until you refresh them.")
 
 
 @router.post("/switch/{to}")
-def switch(ctx: Ctx, location: Typed, to: Literal["on", "off"]) -> Response:
-    plugins.switch(ctx, location, on=to == "on")
-    return done()
+def switch(ctx: Ctx, location: FormText, to: Literal["on", "off"]) -> Response:
+    plugins.set_enabled(ctx, location, on=to == "on")
+    return action_result()
 
 
 @router.post("/remove")
-def remove(ctx: Ctx, location: Typed) -> Response:
+def remove(ctx: Ctx, location: FormText) -> Response:
     plugins.remove(ctx, location)
-    return done()
+    return action_result()

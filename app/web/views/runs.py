@@ -15,7 +15,7 @@ from app.store.activity import ActivityFilter
 from app.store.tables import Change, CloudTask
 from app.web.layout import page
 from app.web.markup import DIFF_BYTES
-from app.web.rendering import Ctx, Cursor, Position, done, fragment
+from app.web.rendering import Ctx, Cursor, Position, action_result, fragment
 from app.web.views.github import router as github_actions
 
 ACTIVITY_ROWS = 200
@@ -57,30 +57,30 @@ def show_activity(request: Request, ctx: Ctx, run_id: int, cursor: Cursor = None
 @router.post("/runs/{run_id:int}/stop")
 def stop(ctx: Ctx, run_id: int) -> Response:
     targets.stop(ctx, run_id)
-    return done(say="Stopping. What the run has already done is not undone.")
+    return action_result(say="Stopping. What the run has already done is not undone.")
 
 
 @router.post("/runs/{run_id:int}/follow-up")
 def follow_up(ctx: Ctx, run_id: int, prompt: Annotated[str, Form()] = "") -> Response:
     targets.follow_up(ctx, run_id, prompt.replace("\r\n", "\n"))
-    return done()
+    return action_result()
 
 
 @router.post("/runs/{run_id:int}/mark/{state}")
-def mark(ctx: Ctx, run_id: int, state: Literal["read", "unread"]) -> Response:
-    inbox.mark(ctx, run_id, read=state == "read")
-    return done(go="/inbox" if state == "unread" else None)
+def set_read(ctx: Ctx, run_id: int, state: Literal["read", "unread"]) -> Response:
+    inbox.set_read(ctx, run_id, read=state == "read")
+    return action_result(go="/inbox" if state == "unread" else None)
 
 
 @router.post("/runs/{run_id:int}/allow-refused")
 def allow_refused(ctx: Ctx, run_id: int) -> Response:
-    return done(say=f"Later runs of {approvals.allow_refused(ctx, run_id).name} may do this.")
+    return action_result(say=f"Later runs of {approvals.allow_refused(ctx, run_id).name} may do this.")
 
 
 @router.post("/runs/{run_id:int}/apply")
 def apply(ctx: Ctx, run_id: int) -> Response:
     note = review.apply(ctx, run_id).note()
-    return done(say=f"Applied to the workspace. Nothing was staged or committed. {note}".strip())
+    return action_result(say=f"Applied to the workspace. Nothing was staged or committed. {note}".strip())
 
 
 @router.get("/runs/{run_id:int}/apply-target")
@@ -95,19 +95,19 @@ def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
 
 @router.post("/runs/{run_id:int}/keep")
 def keep_as_branch(ctx: Ctx, run_id: int) -> Response:
-    return done(say=f"Kept as the branch {review.keep_as_branch(ctx, run_id)}.")
+    return action_result(say=f"Kept as the branch {review.keep_as_branch(ctx, run_id)}.")
 
 
 @router.post("/runs/{run_id:int}/discard")
 def discard(ctx: Ctx, run_id: int) -> Response:
     review.discard(ctx, run_id)
-    return done()
+    return action_result()
 
 
 @router.post("/approvals/{approval_id:int}/{choice}")
 def answer_approval(ctx: Ctx, approval_id: int, choice: approvals.Choice) -> Response:
     approvals.answer(ctx, approval_id, choice)
-    return done()
+    return action_result()
 
 
 def _header(tx: Session, run_id: int) -> dict[str, Any]:

@@ -15,9 +15,9 @@ from app.runs.execution import budgets
 from app.system import alerts
 from app.system.settings import set_by_environment
 from app.web.layout import page
-from app.web.rendering import Ctx, done, fragment
+from app.web.rendering import Ctx, action_result, fragment
 
-Typed = Annotated[StorableText, Form(max_length=4096)]
+FormText = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/settings")
 
 
@@ -45,57 +45,59 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
 @router.post("/pause/{to}")
 def pause(ctx: Ctx, to: Literal["on", "off"]) -> Response:
     preferences.change(ctx, paused=to == "on")
-    return done()
+    return action_result()
 
 
 @router.post("/model")
 def save_model(
-    ctx: Ctx, model: Typed = "", model_url: Typed = "", model_key: Typed = "", test: Typed = ""
+    ctx: Ctx, model: FormText = "", model_url: FormText = "", model_key: FormText = "", test: FormText = ""
 ) -> Response:
     preferences.set_model(ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip())
-    return done(say=f"The model answered: {shorten(try_built_in_model(ctx), 200)}" if test else "Saved.")
+    return action_result(
+        say=f"The model answered: {shorten(try_built_in_model(ctx), 200)}" if test else "Saved."
+    )
 
 
 @router.post("/budget")
-def save_budget(ctx: Ctx, runs: Typed = "", tokens: Typed = "", usd: Typed = "") -> Response:
+def save_budget(ctx: Ctx, runs: FormText = "", tokens: FormText = "", usd: FormText = "") -> Response:
     preferences.change(ctx, budget={"runs": runs or None, "tokens": tokens or None, "usd": usd or None})
-    return done(say="Saved.")
+    return action_result(say="Saved.")
 
 
 @router.post("/retention")
-def save_retention(ctx: Ctx, retention_days: Typed = "") -> Response:
+def save_retention(ctx: Ctx, retention_days: FormText = "") -> Response:
     preferences.change(ctx, retention_days=retention_days or None)
-    return done(say="Saved.")
+    return action_result(say="Saved.")
 
 
 @router.post("/alerts/kinds")
 def choose_alerts(ctx: Ctx, alert_on: Annotated[list[AlertKind] | None, Form()] = None) -> Response:
     preferences.change(ctx, alert_on=alert_on or [])
-    return done(say="Saved.")
+    return action_result(say="Saved.")
 
 
 @router.post("/alerts/add")
-def add_address(ctx: Ctx, url: Typed = "") -> Response:
+def add_address(ctx: Ctx, url: FormText = "") -> Response:
     preferences.add_alert_address(ctx, url.strip())
-    return done()
+    return action_result()
 
 
 @router.post("/alerts/{number:int}/remove")
 def remove_address(ctx: Ctx, number: Annotated[int, Path(le=10_000)]) -> Response:
     preferences.remove_alert_address(ctx, number)
-    return done()
+    return action_result()
 
 
 @router.post("/alerts/test")
 def send_test(ctx: Ctx) -> Response:
     alerting.send_test(ctx)
-    return done(say="The test alert was delivered.")
+    return action_result(say="The test alert was delivered.")
 
 
 @router.post("/intent")
-def write_intent(ctx: Ctx, workspace: Typed, intent: Typed = "") -> Response:
+def write_intent(ctx: Ctx, workspace: FormText, intent: FormText = "") -> Response:
     preferences.write_intent(ctx, workspace, intent)
-    return done(say="Saved. Runs in this repository may now start.")
+    return action_result(say="Saved. Runs in this repository may now start.")
 
 
 @router.get("/worktrees")
@@ -105,11 +107,11 @@ def show_worktrees(request: Request, ctx: Ctx) -> Response:
 
 
 @router.post("/worktrees/keep")
-def keep_stray_worktree(ctx: Ctx, path: Typed) -> Response:
-    return done(say=f"Kept as the branch {stray_worktrees.keep_as_branch(ctx, path)}.")
+def keep_stray_worktree(ctx: Ctx, path: FormText) -> Response:
+    return action_result(say=f"Kept as the branch {stray_worktrees.keep_as_branch(ctx, path)}.")
 
 
 @router.post("/worktrees/discard")
-def discard_stray_worktree(ctx: Ctx, path: Typed) -> Response:
+def discard_stray_worktree(ctx: Ctx, path: FormText) -> Response:
     stray_worktrees.discard(ctx, path)
-    return done()
+    return action_result()

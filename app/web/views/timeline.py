@@ -25,10 +25,14 @@ def show_timeline(request: Request, ctx: Ctx, name: Search = "") -> Response:
     past = defaultdict(list)
     with ctx.db.read() as tx:
         listed = automations.listed(tx, name=name, limit=ROWS + 1)
-        for run in history.lines_since(tx, week.start, [each.id for each in listed], limit=RUNS):
+        for run in history.summaries_since(tx, week.start, [each.id for each in listed], limit=RUNS):
             past[run.automation_id].append(run)
     rows = [
-        (each, week.thinned(past[each.id]), forecast.coming_runs(ctx, each, until=week.end, apart=week.GRAIN))
+        (
+            each,
+            week.without_overlaps(past[each.id]),
+            forecast.coming_runs(ctx, each, until=week.end, apart=week.RESOLUTION),
+        )
         for each in listed[:ROWS]
     ]
     return page(

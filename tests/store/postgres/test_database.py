@@ -89,7 +89,7 @@ def test_an_older_database_is_backed_up_before_it_is_migrated(settings, clock):
 
 def test_signals_reach_other_servers_and_an_outage_wakes_every_listener(ctx, other, postgres):
     heard, woken = threading.Event(), threading.Event()
-    many = [signals.session_of(number) for number in range(2000)]
+    many = [signals.session_topic(number) for number in range(2000)]
 
     with other.db.signals.calling(woken.set, on={"never announced"}):
         with postgres.outage():

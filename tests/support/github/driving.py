@@ -4,7 +4,7 @@ from pydantic import SecretStr
 
 from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
-from app.cloud import following
+from app.cloud import polling
 from app.core.schedule.throttle import Throttle
 from app.store import github
 from tests.support.repositories import add_remote, git
@@ -50,7 +50,7 @@ def put_on_github(checkout, repo):
 
 
 def look_at_tasks(dawnrun):
-    return following.follow(dawnrun.ctx, Throttle(dawnrun.clock.awake))
+    return polling.poll_when_due(dawnrun.ctx, Throttle(dawnrun.clock.awake))
 
 
 def follow(dawnrun, run):

@@ -9,7 +9,7 @@ from app.store import github
 EVERY_SECONDS = 15.0
 
 
-def follow(ctx: Context, throttle: Throttle) -> float:
+def poll_when_due(ctx: Context, throttle: Throttle) -> float:
     with ctx.db.read() as tx:
         if not (under_way := github.tasks_under_way(tx)):
             return IDLE_SECONDS

@@ -30,7 +30,9 @@ def link_of(tx: Session, automation_id: int) -> CloudLink:
     raise Conflict(f"{name!r} is a local automation, so GitHub has nothing of it.")
 
 
-def keep(ctx: Context, tx: Session, github: GitHub, repository: str, original: CloudAutomation) -> Automation:
+def save_automation(
+    ctx: Context, tx: Session, github: GitHub, repository: str, original: CloudAutomation
+) -> Automation:
     """Add the copy, or bring it up to date. Its revision moves only if something has changed."""
     now = ctx.clock.now()
     key = {"repository": repository.lower(), "github_id": original.id}
@@ -41,7 +43,7 @@ def keep(ctx: Context, tx: Session, github: GitHub, repository: str, original: C
     # GitHub ignores the case of a name, so the spelling that was saved first stays.
     if link and automation.definition.cloud:
         repository = automation.definition.cloud.repository
-    definition, other_triggers = _read(ctx, repository, original)
+    definition, other_triggers = _to_definition(ctx, repository, original)
     if automation.config != definition.model_dump_json():
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
     url = f"{github.web_url}/{repository}"
@@ -51,26 +53,27 @@ def keep(ctx: Context, tx: Session, github: GitHub, repository: str, original: C
     return automation
 
 
-def keep_history(ctx: Context, github: GitHub, automation_id: int) -> None:
+def sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
     """Add the runs that GitHub began by itself, and move on those that were active."""
     with ctx.db.read() as tx:
         link, days = link_of(tx, automation_id), preferences.read(tx).retention_days
         ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
-        settled = set(tx.exec(ended))
+        ended_task_ids = set(tx.exec(ended))
     seen = [
         (task, remote_status.of_task(github, link.repository, task))
         for task in reversed(history(github, link.repository, link.github_id))
         # What retention has removed must not come back.
-        if task.id not in settled and not (days and task.created_at < ctx.clock.now() - timedelta(days=days))
+        if task.id not in ended_task_ids
+        and not (days and task.created_at < ctx.clock.now() - timedelta(days=days))
     ]
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         cause = _cause(automation.definition, link)
-        for task, status_seen in seen:
+        for task, latest in seen:
             run = run_of(tx, automation_id, task.id) or progress.add_run(
                 tx, automation, link, cause, at=task.created_at, task_id=task.id
             )
-            progress.store(ctx, tx, run.id, status_seen)
+            progress.save_status(ctx, tx, run.id, latest)
 
 
 def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
@@ -84,7 +87,7 @@ def remove(ctx: Context, automation_id: int) -> None:
             tx.delete(automation)
 
 
-def _read(ctx: Context, repository: str, original: CloudAutomation) -> tuple[Definition, list[str]]:
+def _to_definition(ctx: Context, repository: str, original: CloudAutomation) -> tuple[Definition, list[str]]:
     trigger, read_only = from_trigger_map(
         original.triggers,
         repository=repository,
