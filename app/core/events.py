@@ -1,11 +1,12 @@
 """Something that starts a run, and how an agent is told of it."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
+
+from app.core.text import storable
 
 # The most that GitHub accepts in a description or a comment.
 TEXT_CHARACTERS = 65_536
@@ -18,7 +19,7 @@ def _storable(text: object) -> object:
     Refusing the text is no option, since other people wrote it.
     """
     if isinstance(text, str):
-        return re.sub("[\0\ud800-\udfff]", "\ufffd", text[:TEXT_CHARACTERS])
+        return storable(text[:TEXT_CHARACTERS])
     return "" if text is None else text
 
 

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Form, Query, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BeforeValidator
@@ -28,6 +28,7 @@ Ctx = Annotated[Context, Depends(context_of)]
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
 Position = Annotated[int | None, Query(ge=0, le=2**53)]
 Search = Annotated[StorableText, Query(max_length=500)]
+FormText = Annotated[StorableText, Form(max_length=4096)]
 # A form sends an untouched field as empty text.
 BlankIsNone = BeforeValidator(lambda value: value or None)
 

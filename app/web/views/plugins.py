@@ -1,13 +1,11 @@
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from app.automations import plugins
-from app.core.fields import StorableText
 from app.web.layout import page
-from app.web.rendering import Ctx, action_result
+from app.web.rendering import Ctx, FormText, action_result
 
-FormText = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/plugins")
 
 

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Form, Path, Request, Response
 
 from app.automations import preferences
 from app.core.definition import LOCAL_HOST
-from app.core.fields import StorableText
 from app.core.preferences import AlertKind
 from app.core.text import shorten
 from app.hosts import inventory
@@ -15,9 +14,8 @@ from app.runs.execution import budgets
 from app.system import alerts
 from app.system.settings import set_by_environment
 from app.web.layout import page
-from app.web.rendering import Ctx, action_result, fragment
+from app.web.rendering import Ctx, FormText, action_result, fragment
 
-FormText = Annotated[StorableText, Form(max_length=4096)]
 router = APIRouter(prefix="/settings")
 
 
