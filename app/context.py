@@ -1,4 +1,4 @@
-"""What every use case is given."""
+"""The settings, database and clock that every use case receives."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -19,7 +19,7 @@ class Context:
         self.clock = clock
         self.journal = Journal(db)
         self.heartbeat = Heartbeat(clock.awake())
-        # Who this process is when it takes a run.
+        # Identifies this process on the runs that it takes.
         self.executor = settings.folder.identity()
         # Where the dashboard listens, for links. Empty until it does.
         self.url = ""

@@ -1,4 +1,4 @@
-"""Wires the parts together, and starts and stops them."""
+"""Builds the web application, and runs the server with its scheduler."""
 
 import gc
 import socket
@@ -75,6 +75,7 @@ def web_server(ctx: Context) -> uvicorn.Server:
 
 @contextmanager
 def server_lock(folder: DataFolder) -> Iterator[None]:
+    """Holds the data folder's server lock, or raises Conflict if another server has it."""
     folder.create()
     try:
         lock = FileLock(folder.locks / "server").acquire(blocking=False)

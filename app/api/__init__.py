@@ -1,0 +1,1 @@
+"""The JSON API. Its routes call use cases and hold no rules."""

@@ -1,3 +1,5 @@
+"""API routes that list, save, run and export automations."""
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 

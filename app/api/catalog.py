@@ -1,4 +1,4 @@
-"""What automations can be made from."""
+"""API routes that list the agents, templates and plugins that an automation can use."""
 
 from fastapi import APIRouter
 

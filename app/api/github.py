@@ -1,3 +1,5 @@
+"""API routes for cloud automations, a run's work on GitHub, and pull requests."""
+
 from fastapi import APIRouter
 
 from app.api.schemas import CloudTaskOut, Ctx, GitHubWork, PullRequestOut, Refreshed

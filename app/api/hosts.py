@@ -1,4 +1,4 @@
-"""The machines that carry out runs."""
+"""The API route that lists hosts and their workers."""
 
 from fastapi import APIRouter
 

@@ -1,3 +1,5 @@
+"""API routes for runs and their sessions, changes and approvals."""
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 

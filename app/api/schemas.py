@@ -1,4 +1,4 @@
-"""What the JSON API takes and gives. Fields may be added; none is ever renamed or removed."""
+"""The JSON API's requests and responses. Fields may be added; none is ever renamed or removed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class _Paging:
     cursor: Annotated[int | None, Query(ge=0, le=2**53, description="The `next` of the page before.")] = None
 
     def listing(self, everything: list[Item]) -> Listing[Item]:
-        """A page of a short list that is already in memory."""
+        """Returns one page of a short list that is already in memory."""
         start = self.cursor or 0
         end = start + self.limit
         return Listing(items=everything[start:end], next=end if end < len(everything) else None)
@@ -117,7 +117,7 @@ class _Revised(StrictModel):
 
 
 def optional_fields(names: Iterable[str]) -> dict[str, Any]:
-    """These fields of a definition, for a body in which each may be left out."""
+    """Returns these fields of a definition as optional ones, for `create_model`."""
     return {
         # A factory, so that the description shows no default: a field that is left out is left alone.
         name: (
@@ -129,6 +129,7 @@ def optional_fields(names: Iterable[str]) -> dict[str, Any]:
 
 
 def given_fields(body: BaseModel) -> dict[str, Any]:
+    """Returns only the fields that the request included."""
     return {name: getattr(body, name) for name in body.model_fields_set}
 
 

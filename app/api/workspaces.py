@@ -1,4 +1,4 @@
-"""A project's commands, trying them, and the worktrees on this machine."""
+"""API routes that detect and try a project's commands, and manage this machine's worktrees."""
 
 from fastapi import APIRouter
 

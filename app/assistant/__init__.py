@@ -1,1 +1,4 @@
-"""Create with Agent: a conversation in which an agent proposes automations."""
+"""The assistant, shown as Create with Agent: an agent that proposes automations in a conversation.
+
+Its routes are under /chat. It has nothing to do with the target Chat, which means no workspace.
+"""

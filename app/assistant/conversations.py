@@ -1,4 +1,4 @@
-"""Starts and lists chats. A chat is a run of no automation, all of whose turns the user asks for."""
+"""Starts and lists conversations with the assistant. Each is stored as a run of no automation."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ RECENT = 20
 
 
 def agents(ctx: Context) -> list[AgentInfo]:
-    """Those that can hold a conversation."""
+    """Returns the agents that can act as the assistant."""
     return [agent for agent in inventory.agents(ctx, LOCAL_HOST) if agent.id != SCRIPT_AGENT and agent.asks]
 
 

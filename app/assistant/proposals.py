@@ -1,4 +1,4 @@
-"""What a chat's agent wants changed. Each is checked, shown whole on a card, and done only if allowed."""
+"""Validates each change that the assistant proposes, shows it on a card, and makes it if the user allows."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -36,7 +36,7 @@ class Proposal(BaseModel):
         return any(getattr(before, field) != getattr(self.definition, field) for field in fields)
 
     def settings_besides(self, *shown: str) -> dict[str, Any]:
-        """Every other setting that was chosen or is being changed, so that the card hides nothing."""
+        """Returns the other settings that are not defaults or are changing, so that the card hides none."""
         defaults = Definition.model_construct(prompt="").model_dump(mode="json")
         return {
             field: value

@@ -1,0 +1,1 @@
+"""Use cases that save, share and start automations."""

@@ -1,4 +1,4 @@
-"""Fills in new automations as the dialog offers them: blank, from a blueprint, and for a project."""
+"""Builds the unsaved automations that the dialog starts from: blank, or from a blueprint."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -31,7 +31,7 @@ def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
 
 
 def with_dialog_defaults(ctx: Context, draft: Definition, given: Mapping[str, Any]) -> Definition:
-    """The draft as the dialog would save it, had the user filled in just these fields."""
+    """Applies the given fields to the draft, and fills in the agent and commands as the dialog would."""
     chosen = draft.changed(**given)
     if chosen.agent is None and not chosen.cloud:
         chosen = chosen.changed(agent=preselected_agent(inventory.agents(ctx, chosen.host)))

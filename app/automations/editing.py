@@ -1,4 +1,4 @@
-"""Creating, changing and deleting automations."""
+"""Creates, edits, duplicates and deletes automations."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -54,7 +54,7 @@ def edit(
     revision: int | None = None,
     by: Actor = Actor.PROGRAM,
 ) -> Automation:
-    """Change some fields. With a revision, refuse to write over a newer edit."""
+    """Changes the given fields. With a revision, it refuses to overwrite a newer edit."""
     seen = find(ctx, automation_id)
     _require_revision(seen, revision)
     before = seen.definition
@@ -92,7 +92,7 @@ def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
 
 
 def delete(ctx: Context, automation_id: int) -> None:
-    """Remove an automation with its history. Changes that nobody has reviewed are kept as branches."""
+    """Deletes an automation and its history. Unreviewed changes are first kept as branches."""
     with ctx.db.read() as tx:
         _require_idle(tx, automations.get(tx, automation_id))
         is_in_the_cloud = tx.get(CloudLink, automation_id) is not None

@@ -1,4 +1,4 @@
-"""When automations will run."""
+"""Works out when automations will run, for display."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
 def coming_runs(
     ctx: Context, automation: Automation, *, until: datetime, apart: timedelta
 ) -> Iterator[datetime]:
-    """The coming slots, thinned so that they are at least so far apart."""
+    """Yields the slots before `until`, leaving out any that is within `apart` of the one before."""
     if (slot := automation.next_run_at) is None:
         return
     definition = automation.definition
@@ -38,6 +38,6 @@ def coming_runs(
 
 
 def next_run_at(automation: Automation) -> datetime | None:
-    """The scheduler also wakes for an end date, which is no run."""
+    """Returns the next slot. The stored time may instead be the end date, at which nothing runs."""
     due = automation.next_run_at
     return None if due is None or due == automation.definition.ends_at else due

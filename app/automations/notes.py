@@ -1,4 +1,4 @@
-"""The user's side of the notes that an automation's agent carries from run to run."""
+"""Saves the user's edits to the notes that an automation keeps from run to run."""
 
 from app.context import Context
 from app.core.limits import KIB, NOTES_BYTES
@@ -8,7 +8,7 @@ from app.store import automations
 
 
 def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None = None) -> None:
-    """With `replacing`, refuse to write over notes that a run has changed since they were read."""
+    """Saves the notes. With `replacing`, it refuses if the stored notes no longer have that text."""
     notes = storable(notes)
     if (size := len(notes.encode())) > NOTES_BYTES:
         raise Invalid(

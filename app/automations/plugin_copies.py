@@ -1,4 +1,4 @@
-"""An automation's own copies of its plugins: what it runs with changes only when the user says so."""
+"""Stores a copy of each plugin with the automation, so that it changes only when the user refreshes it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -30,6 +30,7 @@ class PackedPlugin:
 
 
 def pack_plugins(ctx: Context, locations: Collection[str]) -> list[PackedPlugin]:
+    """Archives the enabled plugins at these locations."""
     offered = (
         {plugin.source.location: plugin.contents for plugin in plugins.enabled(ctx)} if locations else {}
     )
@@ -43,7 +44,7 @@ def pack_plugins(ctx: Context, locations: Collection[str]) -> list[PackedPlugin]
 
 
 def save(tx: Session, automation: Automation, new_copies: list[PackedPlugin]) -> None:
-    """Store the new copies, and drop those that are no longer chosen."""
+    """Stores the new copies, and deletes those of plugins that the automation no longer uses."""
     dropped = col(PluginCopy.location).not_in(automation.definition.plugins)
     tx.exec(delete(PluginCopy).where(col(PluginCopy.automation_id) == automation.id, dropped))
     for copy in new_copies:
@@ -68,5 +69,5 @@ def _has_changed(location: str, copied: str) -> bool:
     try:
         return fingerprint(Path(location)) != copied
     except Problem:
-        # With its source gone, the copy is all there is.
+        # The source has gone, so there is nothing to refresh from.
         return False

@@ -1,4 +1,4 @@
-"""The plugins that Dawnrun knows of. Adding one runs none of its code and creates no automation."""
+"""Lists, adds, updates and removes plugins. Adding one runs none of its code and creates no automation."""
 
 import re
 import secrets
@@ -29,7 +29,7 @@ class KnownPlugin:
 
 
 def known(ctx: Context) -> list[KnownPlugin]:
-    """Read from disk each time, so that edits show without a restart."""
+    """Returns every plugin, read from disk each time so that edits show without a restart."""
     listed = {str(real(ctx.settings.home / folder.expanduser())) for folder in ctx.settings.plugin_locations}
     with ctx.db.read() as tx:
         stored = {source.location: source for source in tx.exec(select(PluginSource))}
@@ -87,7 +87,7 @@ def set_enabled(ctx: Context, location: str, *, on: bool) -> None:
 
 
 def remove(ctx: Context, location: str) -> None:
-    """A local folder is forgotten, not deleted. Automations keep their copies."""
+    """Unregisters a plugin, and deletes its files only if it came from git. Automations keep their copies."""
     plugin = find(ctx, location)
     if plugin.from_settings:
         raise Conflict("This plugin is listed in plugin_locations. Remove it there, or disable it here.")
@@ -103,6 +103,6 @@ def _store(ctx: Context, source: PluginSource) -> None:
 
 
 def _repository_name(url: str) -> str:
-    """A plugin without a manifest is named after its folder."""
+    """Returns the name for the checkout's folder, which also names a plugin that has no manifest."""
     names = re.findall(r"\w[\w.-]{0,99}", url.strip().removesuffix("/").removesuffix(".git"))
     return names[-1] if names else "plugin"

@@ -1,4 +1,4 @@
-"""Choices that apply to all automations."""
+"""Reads and changes the preferences that apply to all automations."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +66,10 @@ def write_intent(ctx: Context, workspace: str, intent: str) -> None:
 
 
 def set_model(ctx: Context, *, model: str, url: str, key: str) -> None:
-    """An empty key keeps the saved one, unless the address changes: a key is for one server."""
+    """Saves the built-in agent's model settings.
+
+    An empty key keeps the saved one, unless the address changes: a key must not go to another server.
+    """
     changes = {"model": model, "model_url": url}
     if key or url.rstrip("/") != (ctx.settings.model_url or ""):
         changes["model_key"] = key

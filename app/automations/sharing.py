@@ -1,4 +1,4 @@
-"""Between automations and blueprints. Only the name, the prompt and the schedule travel."""
+"""Imports and exports blueprints, which hold only the name, the prompt and the schedule."""
 
 from app.automations import editing
 from app.automations.drafts import draft_from
@@ -29,6 +29,6 @@ def export(ctx: Context, automation_id: int) -> BlueprintFile:
 
 
 def run_starter(ctx: Context, workspace: str) -> Run:
-    """A first result that needs no model. Like every template, it is saved disabled."""
+    """Saves the starter template, disabled, and runs it once. It gives a first result without a model."""
     draft = draft_from(starter()).changed(agent=SCRIPT_AGENT, workspace=workspace)
     return queue.run_now(ctx, editing.create(ctx, draft).id).run

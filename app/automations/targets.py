@@ -13,13 +13,13 @@ from app.store.tables import Automation, Run
 
 class Target(Protocol):
     def run_now(self, ctx: Context, automation_id: int, *, by: Actor) -> queue.Started:
-        """Start a run, also of a disabled automation. If one is active, return that one."""
+        """Starts a run, even of a disabled automation. If one is already active, it returns that one."""
 
     def stop(self, ctx: Context, run_id: int) -> Run:
-        """Stop the run or its follow-up. One that has ended is left as it is."""
+        """Stops the run or its follow-up. One that has ended is left as it is."""
 
     def follow_up(self, ctx: Context, run_id: int, prompt: str) -> Run:
-        """Send the prompt on to the agent of a run that has ended."""
+        """Sends another prompt to the agent of a run that has ended."""
 
 
 def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:

@@ -1,4 +1,4 @@
-"""Blueprints on offer: the built-in ones, and those of enabled plugins."""
+"""Lists the built-in templates and those of enabled plugins, and makes definitions from them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -53,6 +53,7 @@ def find(ctx: Context, key: str) -> Template:
 
 
 def record_as_seen(ctx: Context) -> None:
+    """Records the plugins' current templates, so that the sidebar stops showing them as new."""
     preferences.change(ctx, seen_templates=[template.key for template in from_plugins(ctx)])
 
 

@@ -26,7 +26,7 @@ FIELDS = (
 
 
 def start(ctx: Context, fields: Mapping[str, Any]) -> Run:
-    """Of an automation's fields it takes those that decide how the commands run."""
+    """Queues a trial. It uses only those of an automation's fields that affect how the commands run."""
     draft = Definition.read({name: fields[name] for name in FIELDS if name in fields} | {"prompt": "Trial"})
     if not (draft.setup_command or draft.check_command):
         raise Invalid("There is nothing to try. Give a setup or a check command.", field="check_command")

@@ -1,4 +1,4 @@
-"""Turns a draft into what is saved: fills in what was left open, and checks it against the machine."""
+"""Checks a draft against its host and fills in its defaults, before it is saved."""
 
 from app.automations.triggers.kinds import KINDS
 from app.context import Context
@@ -11,7 +11,11 @@ from app.hosts import inventory
 
 
 def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
-    """Only what changed is looked at, so that an automation whose folder has gone can still be disabled."""
+    """Returns the definition to save, or raises Invalid.
+
+    It checks the agent and the workspace only if they changed, so that an automation whose folder has gone
+    can still be disabled.
+    """
 
     def changed(*fields: str) -> bool:
         return before is None or any(getattr(draft, field) != getattr(before, field) for field in fields)
@@ -46,7 +50,7 @@ def _cloud_repository(definition: Definition) -> str | None:
 
 
 def _require_agent(ctx: Context, draft: Definition) -> None:
-    """An agent that is not installed yet is accepted: its runs say how to install it."""
+    """Refuses an unknown agent. One that is not installed yet is accepted: its runs say how to install it."""
     known = {agent.id: agent for agent in inventory.agents(ctx, draft.host)}
     if draft.agent not in known:
         raise Invalid(f"There is no agent {draft.agent!r}. Choose one of {', '.join(known)}.", field="agent")

@@ -1,4 +1,4 @@
-"""Work that GitHub does. GitHub holds the truth, and the database a copy for pages to read.
+"""Automations and runs that GitHub executes. The database holds a copy of their state for pages to read.
 
-All but `following` load GitHub's client, so import them where they are used.
+All modules but `polling` load GitHub's client, which is slow, so import them where they are used.
 """

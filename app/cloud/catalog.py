@@ -1,4 +1,4 @@
-"""What GitHub offers a cloud automation, for the dialog."""
+"""Fetches the repositories, events and tools that the dialog offers for a cloud automation."""
 
 from dataclasses import dataclass
 

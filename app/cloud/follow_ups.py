@@ -1,4 +1,4 @@
-"""A follow-up to a run on GitHub. The only public way to reach that agent is its pull request."""
+"""Posts a follow-up as a comment on the run's pull request, the only public way to reach GitHub's agent."""
 
 import threading
 

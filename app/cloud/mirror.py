@@ -1,4 +1,4 @@
-"""Keeps the database's copy of a cloud automation, and of its runs, as GitHub has them."""
+"""Copies cloud automations and their runs from GitHub into the database."""
 
 from datetime import datetime, timedelta
 
@@ -33,7 +33,7 @@ def link_of(tx: Session, automation_id: int) -> CloudLink:
 def save_automation(
     ctx: Context, tx: Session, github: GitHub, repository: str, original: CloudAutomation
 ) -> Automation:
-    """Add the copy, or bring it up to date. Its revision moves only if something has changed."""
+    """Adds or updates the local copy. Its revision increases only if something changed."""
     now = ctx.clock.now()
     key = {"repository": repository.lower(), "github_id": original.id}
     link = tx.exec(select(CloudLink).filter_by(**key)).first()
@@ -54,7 +54,7 @@ def save_automation(
 
 
 def sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
-    """Add the runs that GitHub began by itself, and move on those that were active."""
+    """Adds the runs that GitHub started by itself, and updates the active ones."""
     with ctx.db.read() as tx:
         link, days = link_of(tx, automation_id), preferences.read(tx).retention_days
         ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
@@ -106,7 +106,7 @@ def _to_definition(ctx: Context, repository: str, original: CloudAutomation) -> 
 
 
 def _cause(definition: Definition, link: CloudLink) -> Cause:
-    """GitHub does not say what started a task, so the trigger answers for it."""
+    """Infers a run's cause from the trigger, since GitHub does not say what started a task."""
     if link.answers_events(definition):
         return Cause.EVENT
     return Cause.SCHEDULE if isinstance(definition.trigger, Schedule) or link.other_triggers else Cause.MANUAL

@@ -1,4 +1,4 @@
-"""The chore that follows runs on GitHub. It needs only their rows, so a restart loses none."""
+"""Polls the status of active runs on GitHub. It works from their rows alone, so a restart loses none."""
 
 from functools import partial
 

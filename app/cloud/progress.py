@@ -1,4 +1,4 @@
-"""Brings a run's row up to what was seen on GitHub."""
+"""Updates a run's row from its status on GitHub."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -58,7 +58,10 @@ def save_status(ctx: Context, tx: Session, run_id: int, latest: RemoteStatus) ->
 
 
 def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime) -> None:
-    """Failures pause no cloud automation: it would only look paused, and go on running."""
+    """Ends a cloud automation's run, and raises its alert.
+
+    Failures never pause the automation, since GitHub would go on running it.
+    """
     runs.move(tx, run.id, progress.status, now=at, reason=progress.reason)
     is_old = run.created_at < _automation_of(tx, run).created_at
     if is_old or progress.status is Status.CANCELLED:
@@ -86,7 +89,7 @@ def _automation_of(tx: Session, run: Run) -> Automation:
 
 
 def _result(task: CloudTask) -> tuple[str, str]:
-    """A line for History, and the same with its link. GitHub does not give out the agent's own words."""
+    """Returns the run's summary, and the same with a link. GitHub does not provide the agent's answer."""
     if task.pull_url:
         line, url = f"Copilot opened pull request #{task.pull_number}.", task.pull_url
     elif task.branch_url:

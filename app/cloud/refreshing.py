@@ -1,4 +1,4 @@
-"""Refresh: finds what was made, changed, run or deleted on GitHub."""
+"""The Refresh action: finds the automations that were created, changed, run or deleted on GitHub."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,10 @@ from app.store.tables import CloudLink
 
 
 def refresh_all(ctx: Context, *, also: str | None = None) -> int:
-    """Return how many there are. Others' shared ones are found only in a known or named repository."""
+    """Refreshes every cloud automation, and returns how many there are.
+
+    Those that other people share are found only in a repository that is known already, or named in `also`.
+    """
     with ctx.db.read() as tx:
         known = tx.exec(select(CloudLink.repository)).all()
     found, failures = 0, []
@@ -34,7 +37,7 @@ def refresh_all(ctx: Context, *, also: str | None = None) -> int:
 
 
 def refresh_one(ctx: Context, automation_id: int) -> bool:
-    """Return False if it was deleted on GitHub, and so here too."""
+    """Refreshes one cloud automation. If GitHub no longer has it, deletes the copy and returns False."""
     with ctx.db.read() as tx:
         link = mirror.link_of(tx, automation_id)
     with _recording_problems(ctx, [link]), connect_signed_in(ctx.settings) as github:

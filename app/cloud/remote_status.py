@@ -1,4 +1,4 @@
-"""Asks GitHub how the work of a run stands."""
+"""Fetches the status of a run's task or issue from GitHub."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -23,7 +23,7 @@ UNREADABLE_TIMEOUT = timedelta(days=1)
 
 
 def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> float:
-    """Return the seconds that GitHub has asked to be left alone."""
+    """Updates each run's status. Returns the seconds to wait after a rate limit, or 0."""
     for run, task in under_way:
         now, wait = ctx.clock.now(), 0
         try:
@@ -62,7 +62,7 @@ def _fetch_status(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -
 
 
 def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limit: int) -> RemoteStatus:
-    """An assignment names no task, so its pull request is the only sign of progress."""
+    """Infers the status from Copilot's pull request, since an assigned issue has no task to ask about."""
     if pull := issues.copilot_pull_request(github, repository, number):
         return RemoteStatus(Progress(Status.COMPLETED), _links(github, repository, pull.head.ref, pull))
     if age.total_seconds() < limit:

@@ -1,4 +1,4 @@
-"""Creating, changing and deleting a cloud automation: first on GitHub, then in the database."""
+"""Creates, edits and deletes a cloud automation: first on GitHub, then in the database."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def create(ctx: Context, definition: Definition, *, needs_review: bool) -> Autom
 
 
 def edit(ctx: Context, seen: Automation, definition: Definition, *, needs_review: bool) -> Automation:
-    """Only what the user changed is sent, so that what was changed on GitHub meanwhile stands."""
+    """Sends only the fields that the user changed, so that edits made on GitHub meanwhile are kept."""
     assert definition.cloud
     repository, before = definition.cloud.repository, _fields(seen.definition)
     changes = {name: value for name, value in _fields(definition).items() if value != before[name]}

@@ -1,0 +1,1 @@
+"""Rules and data types that use no database, network or clock."""

@@ -1,8 +1,10 @@
+"""Who asks for a change to an automation."""
+
 from enum import StrEnum
 
 
 class Actor(StrEnum):
-    """Who asks for a change. What an agent wrote waits until a person has seen it in the dashboard."""
+    """The source of a request. What an agent saves stays disabled until it is reviewed in the dashboard."""
 
     DASHBOARD = "dashboard"
     PROGRAM = "program"

@@ -1,4 +1,4 @@
-"""Something that starts a run, and how an agent is told of it."""
+"""Events that start runs, and how their text is passed to an agent as untrusted data."""
 
 import json
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ class Event(BaseModel, frozen=True):
         return visible_excerpt(self.title, 200)
 
     def short_name(self) -> str:
-        """For a list of several events."""
+        """Returns a short title, for a list of several events."""
         return visible_excerpt(self.title, 30)
 
     def as_untrusted_block(self) -> str:

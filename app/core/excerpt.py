@@ -1,4 +1,4 @@
-"""Text that may grow without end, kept within bounds."""
+"""Limits text of any length to its start and its end."""
 
 from app.core.limits import KIB
 
@@ -6,7 +6,7 @@ OUTPUT_CHARACTERS = 128 * KIB
 
 
 class Excerpt:
-    """The start and the end of all that was added."""
+    """Collects streamed text, keeping only its start and its end."""
 
     def __init__(self, text: str = "", *, each_end: int = OUTPUT_CHARACTERS // 2) -> None:
         self._each_end = each_end

@@ -19,7 +19,7 @@ class StrictModel(BaseModel):
 
 @contextmanager
 def as_value_error() -> Iterator[None]:
-    """Let pydantic attach a Problem to the field that it is checking."""
+    """Re-raises a Problem as a ValueError, so that pydantic attaches it to the field being checked."""
     try:
         yield
     except Problem as problem:

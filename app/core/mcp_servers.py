@@ -1,4 +1,4 @@
-"""An MCP server that is handed to an agent."""
+"""Describes the MCP servers and skills that are given to an agent."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Keep known secret values out of what is stored."""
+"""Finds secret values and masks them, to keep them out of what is stored."""
 
 import json
 import re
@@ -73,7 +73,7 @@ class Mask:
 
 
 def _partial_match_start(text: str, secret: str) -> int:
-    """Where the text ends with the beginning of the secret; failing that, its length."""
+    """Returns the index at which the text ends in a prefix of the secret, or else its length."""
     start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
     while start >= 0 and not secret.startswith(text[start:]):
         start = text.find(secret[0], start + 1)

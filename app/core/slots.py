@@ -1,4 +1,4 @@
-"""What to do with the slots of a schedule that have come due."""
+"""Decides whether each due slot of a schedule is run, caught up or skipped."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,7 +16,7 @@ INSTANT = timedelta(microseconds=1)
 
 @dataclass(frozen=True)
 class Slot:
-    """One row of History."""
+    """The run to record for one slot, or for several missed ones."""
 
     due_at: datetime
     cause: Cause = Cause.SCHEDULE
@@ -28,7 +28,7 @@ class Slot:
 
 
 def next_due(definition: Definition, *, after: datetime, machine_zone: ZoneInfo) -> datetime | None:
-    """When the scheduler must next look at an automation: its next slot, or else its end date."""
+    """Returns the automation's next slot or its end date, whichever comes first."""
     if not definition.enabled or definition.cloud:
         return None
     trigger = definition.trigger
@@ -43,7 +43,7 @@ def has_ended(definition: Definition, *, now: datetime) -> bool:
 def resolve_due_slots(
     definition: Definition, due_at: datetime, *, now: datetime, machine_zone: ZoneInfo, busy: bool
 ) -> list[Slot]:
-    """Rows that cover every slot from `due_at` until now, oldest first. At most one is to run."""
+    """Returns records that cover every slot from `due_at` until now, oldest first. At most one runs."""
     trigger = definition.trigger
     until = min(now, definition.ends_at - INSTANT) if definition.ends_at else now
     if not isinstance(trigger, Schedule) or due_at > until:
@@ -71,7 +71,7 @@ def resolve_due_slots(
 def due_in_new_zone(
     definition: Definition, due_at: datetime, *, old: ZoneInfo, new: ZoneInfo
 ) -> datetime | None:
-    """The same slot after the machine has changed zone.
+    """Returns the next due time after the machine has changed zone.
 
     Tuesday's 21:00 stays Tuesday's, so that travel neither doubles nor drops a day.
     """

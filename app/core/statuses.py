@@ -1,4 +1,4 @@
-"""What can become of a run."""
+"""A run's causes, statuses and reasons, and the exceptions that end one early."""
 
 from datetime import datetime
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Small things done to text in more than one place."""
+"""Helpers that clean, shorten and format text."""
 
 import re
 
@@ -22,7 +22,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """A length of time, to the two largest units that matter."""
+    """Formats a duration in its two largest units, such as "2 h 5 min"."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

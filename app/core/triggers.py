@@ -1,4 +1,4 @@
-"""When an automation runs."""
+"""The kinds of trigger and their fields."""
 
 from typing import Annotated, ClassVar, Literal, get_args
 from zoneinfo import ZoneInfo

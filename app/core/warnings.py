@@ -40,14 +40,14 @@ def replacing(
 
 
 def listed(names: Iterable[str], *, joiner: str = ", ") -> str:
-    """The first few, and how many more there are."""
+    """Joins the first few names, and says how many more there are."""
     names = list(names)
     more = f" and {len(names) - NAMED_FILES:,} more" if len(names) > NAMED_FILES else ""
     return storable(joiner.join(names[:NAMED_FILES])) + more
 
 
 def after_warnings(warnings: Iterable[RunWarning] | None, text: str) -> str:
-    """The text as Markdown, led by the warnings."""
+    """Returns the text as Markdown, with the warnings quoted above it."""
     return "\n\n".join(
         [*(f"> **Warning:** {' '.join(each.message.split())}" for each in warnings or ()), text]
     )

@@ -1,4 +1,7 @@
-"""Keeps the other hosts' queues in step with the runs on record. Any number of servers may do so at once."""
+"""Queues waiting runs for the other hosts, and notes on a run when its host is offline.
+
+Any number of servers may do this at once.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -28,7 +31,8 @@ def _write_if_any(
     find: Callable[[Session], Sequence[Found]],
     act: Callable[[Context, Session, Sequence[Found]], None],
 ) -> None:
-    # Mostly there is nothing, and finding that out needs no turn to write.
+    """Calls `act` on what `find` returns, in a write transaction."""
+    # There is usually nothing to do, so check before taking the write lock.
     with ctx.db.read() as tx:
         if not find(tx):
             return
@@ -48,7 +52,7 @@ def _runs_of_offline_hosts(tx: Session) -> Sequence[Run]:
 
 
 def _note_host_offline(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> None:
-    """`maintenance.workers.start_lease` takes this back, before any of them can start."""
+    """Sets each run's message. `maintenance.workers.start_lease` clears it before the run can start."""
     for run in stranded:
         run.message = (
             f"Waiting for the host {run.host!r}, which is offline. "
@@ -68,7 +72,7 @@ def _last_event_text(tx: Session, run_id: int) -> str | None:
 
 
 def _note_worker_offline(ctx: Context, tx: Session, stranded: Sequence[int]) -> None:
-    """In the session, since the run's message is about its own outcome."""
+    """Adds a notice to each session. The run's message is not used, since it describes the run's outcome."""
     now = ctx.clock.now()
     for run_id in stranded:
         end = sessions.end_of(tx, run_id) + len(FOLLOW_UP_WAITS)

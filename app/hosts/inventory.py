@@ -1,4 +1,4 @@
-"""What a host has: its agents, its sandbox and its folders. For another host, its worker is asked."""
+"""Looks up a host's agents, sandbox and folders, asking its worker if it is not this machine."""
 
 from app.agents.acp.choices import Choices
 from app.agents.catalog import AgentInfo
@@ -16,7 +16,7 @@ from app.workspaces import folders as paths
 
 
 def agents(ctx: Context, host: str) -> list[AgentInfo]:
-    """Another host's are as it last reported them, so they are known also while it is offline."""
+    """Returns a host's agents. For another host it uses the last report, so that host may be offline."""
     if host == LOCAL_HOST:
         return local_agents.available(ctx)
     with ctx.db.read() as tx:

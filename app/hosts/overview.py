@@ -25,6 +25,7 @@ class WorkerInfo:
     online: bool
     seen_at: datetime
     running: int
+    # Its number of seats.
     slots: int
     # The load average of the last minute, for each processor.
     load: float
@@ -41,7 +42,7 @@ class HostInfo:
 
 
 def list_hosts(ctx: Context) -> list[HostInfo]:
-    """This machine, then the others by name."""
+    """Returns this machine, then the other hosts by name."""
     with ctx.db.read() as tx:
         pending = select(Run.host, func.count()).where(Run.status == Status.PENDING).group_by(Run.host)
         waiting = dict(tx.exec(pending).all())

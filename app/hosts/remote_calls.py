@@ -33,9 +33,9 @@ _functions: dict[str, Callable[..., Any]] = {}
 def remote_call(
     function: Callable[Concatenate[Context, Arguments], Result],
 ) -> Callable[Concatenate[Context, str | Run, Arguments], Result]:
-    """Make a function take a place after its context, and run there.
+    """Decorates a function so that it takes a destination after its context, and runs there.
 
-    The place is the name of a host, or a run, which stands for the one worker that has its files.
+    The destination is the name of a host, or a run, which stands for the one worker that has its files.
     """
     name = f"{function.__module__}:{function.__name__}"
     _functions[name] = function
@@ -59,7 +59,7 @@ def remote_call(
 
 
 def answer(ctx: Context, call_id: str) -> None:
-    """The worker's side. A call that nobody waits for any longer is left undone."""
+    """Executes a call on the worker and stores the result. It skips a call whose caller has given up."""
 
     def note(**progress: object) -> RemoteCall | None:
         with ctx.db.write() as tx:

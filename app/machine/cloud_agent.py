@@ -1,4 +1,4 @@
-"""The Copilot cloud agent, as one of a host's agents."""
+"""Describes the Copilot cloud agent for a host's list of agents."""
 
 import shutil
 from functools import lru_cache

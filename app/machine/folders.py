@@ -35,7 +35,7 @@ def describe(ctx: Context, typed: str) -> Folder:
 
 
 def detect_commands(ctx: Context, typed: str, branch: str | None) -> DetectedCommands:
-    """From the committed files, since those are all that a worktree has."""
+    """Detects the setup and check commands from the committed files, which are all that a worktree has."""
     found = repository.find_repository(Path(describe(ctx, typed).path))
     if not (found and (commit := found.git.commit(f"refs/heads/{branch}" if branch else "HEAD"))):
         return DetectedCommands()

@@ -1,4 +1,4 @@
-"""Retention and clean-up. Neither ever removes an unread run or unreviewed work."""
+"""Deletes old runs and leftover folders. It never removes an unread run or unreviewed work."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -32,7 +32,7 @@ _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_R
 
 
 def clean_up(ctx: Context) -> float:
-    """Apply retention, collect abandoned worktrees, and return the seconds until that is next worth doing."""
+    """Applies retention and collects abandoned worktrees. Returns the seconds until the next clean-up."""
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         tx.exec(delete(Spending).where(col(Spending.at) < now - LEDGERS_KEPT))
@@ -46,7 +46,7 @@ def clean_up(ctx: Context) -> float:
 
 
 def clean_up_files(ctx: Context, *, remove_orphans: bool) -> None:
-    """This machine's part, which workers do too."""
+    """Cleans up this machine's worktrees and folders. Workers call it too."""
     _collect_abandoned_worktrees(ctx)
     if remove_orphans:
         remove_orphaned_folders(ctx)
@@ -71,7 +71,7 @@ def keep_unreviewed_work(ctx: Context, automation_id: int) -> None:
 
 
 def remove_orphaned_folders(ctx: Context) -> None:
-    """Remove the folders of runs and automations that no longer exist."""
+    """Removes the folders of runs and automations that no longer exist."""
     _remove_orphans(ctx, ctx.folder.runs, col(Run.id))
     _remove_orphans(ctx, ctx.folder.plugin_data, col(Automation.id))
 

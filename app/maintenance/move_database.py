@@ -13,7 +13,7 @@ from app.system.settings import Settings, save_settings
 
 
 def move_sqlite_to_postgres(settings: Settings, url: str | None) -> int:
-    """Return the number of rows. A `url` that is given becomes the setting."""
+    """Copies every row, and returns their number. A `url` that is given is saved as `database_url`."""
     folder, now = settings.folder, Clock().now()
     if not (address := url or (settings.database_url and settings.database_url.get_secret_value())):
         raise Invalid("Give the address of an empty database, as postgresql://user:password@host/name.")
@@ -30,7 +30,7 @@ def move_sqlite_to_postgres(settings: Settings, url: str | None) -> int:
 
 
 def _copy(source: Database, target: Database) -> int:
-    # The turn to write keeps the source still while it is read.
+    # The source's write lock stops it from changing while it is read.
     with source.write() as old, target.write() as new:
         if not copying.is_empty(new.connection()):
             raise Conflict(

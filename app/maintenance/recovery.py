@@ -42,7 +42,7 @@ def recover(ctx: Context) -> None:
 
 
 def clean_up_lost_runs(ctx: Context) -> None:
-    """For a worker that joins again. Its runs are closed by then, but their processes and files are here."""
+    """Ends the processes and collects the changes that a worker's lost runs left, when it joins again."""
     # A lost follow-up leaves no trace on its run, only its scratch folder.
     names = (scratch.parent.name for scratch in ctx.folder.runs.glob("*/scratch"))
     has_scratch = col(Run.id).in_([int(name) for name in names if name.isdecimal()])

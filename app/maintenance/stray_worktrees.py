@@ -1,4 +1,4 @@
-"""Lists this machine's worktrees, and offers those that the database does not know, as after a restore."""
+"""Lists this machine's worktrees, and keeps or discards those that no run owns, as after a restore."""
 
 import re
 import shutil
@@ -37,7 +37,7 @@ class WorktreeUsage:
 
 
 def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
-    """Each with the id of its run, or None for a stray one."""
+    """Maps each worktree's path to the id of its run, or to None if no run owns it."""
     # Release 0.1.0 made them in the runs' own folders. They are listed before the database is asked,
     # so that one made meanwhile is not taken for a stray.
     roots = {ctx.settings.worktrees, ctx.folder.root / "worktrees"}
@@ -57,7 +57,7 @@ def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
 
 
 def usage(ctx: Context) -> WorktreeUsage:
-    """It reads every file's size, which takes a while."""
+    """Measures the worktrees' disk usage. It is slow, since it reads every file's size."""
     paths, root = worktrees_on_disk(ctx), ctx.settings.worktrees
     free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
     return WorktreeUsage(str(root), len(paths), sum(bytes_in(path.parent) for path in paths), free)
@@ -109,7 +109,7 @@ def _metadata(path: Path) -> Path:
 
 
 def _repository(path: Path) -> Repository | None:
-    """With no run on record, only the worktree's `.git` file says where it belongs."""
+    """Finds a worktree's repository from its `.git` file, since no run records it."""
     with suppress(OSError, GitFailed, IndexError):
         common = _metadata(path).parents[1]
         if not common.is_relative_to(path):

@@ -20,7 +20,7 @@ def host_lost_failure() -> RunFailed:
 
 
 def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) -> None:
-    """What the same worker had under way before is lost, even if nobody has noticed yet."""
+    """Registers a worker as online. Any run that it had under an earlier lease is ended as lost."""
     if earlier := tx.get(Worker, worker.id):
         end_lease(ctx, tx, earlier)
     worker.seen_at = worker.expires_at = ctx.clock.now()
@@ -35,14 +35,14 @@ def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) ->
 
 
 def end_lease(ctx: Context, tx: Session, worker: Worker) -> None:
-    """End a worker's lease, and with it whatever the worker had under way."""
+    """Sets a worker offline, and ends its running runs as lost."""
     worker.lease = None
     for run in runs.running(tx, Run.executor == worker.id):
         record.end_orphaned(tx, run, host_lost_failure(), now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
 def remove_worker(ctx: Context, worker_id: str) -> None:
-    """For a worker that will not come back. Its unreviewed changes are discarded; their patches stay."""
+    """Deletes an offline worker. Its unreviewed changes are discarded, but their patches stay."""
     with ctx.db.write() as tx:
         if (worker := tx.get(Worker, worker_id)) is None:
             raise NotFound("There is no such worker. It may have been removed already.")
@@ -55,7 +55,7 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
 
 
 def end_expired_leases(ctx: Context) -> None:
-    # Mostly there are none, and finding that out needs no write lock.
+    # There are usually none, so check before taking the write lock.
     with ctx.db.read() as tx:
         if not expired(tx):
             return

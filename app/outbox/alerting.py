@@ -1,4 +1,4 @@
-"""Alerts. Each is stored with its cause and sent later, so that delivery can never fail a run."""
+"""Stores alerts and sends them later, so that a failed delivery can never fail a run."""
 
 from datetime import datetime, timedelta
 from functools import partial
@@ -31,7 +31,7 @@ HEADLINES = {
 def raise_alert(
     tx: Session, kind: AlertKind, run: Run, body: str, *, now: datetime, hold: timedelta = timedelta()
 ) -> None:
-    """The first of a kind goes after `hold`. Its repeats within the hour go as one, when the hour is up."""
+    """Queues an alert to be sent after `hold`. Repeats within an hour are sent as one, when it is up."""
     chosen = preferences.read(tx)
     if not chosen.alert_addresses or kind not in chosen.alert_on or run.automation_id is None:
         return
@@ -57,14 +57,17 @@ def raise_alert(
 
 
 def drop_held_failures(tx: Session, run: Run, *, now: datetime) -> int:
-    """Later news replaces them. Returns how many failures they stood for."""
+    """Deletes the failure alerts that are not due yet, and returns how many failures they covered.
+
+    A pause or a recovery makes them out of date.
+    """
     held = col(Alert.automation_id) == run.automation_id, col(Alert.kind) == AlertKind.FAILURE
     dropped = tx.exec(delete(Alert).where(*held, col(Alert.send_at) > now).returning(col(Alert.count)))
     return sum(dropped.scalars())
 
 
 def send_due(ctx: Context) -> float:
-    """Send what is due, and return the seconds until more may be."""
+    """Sends the alerts that are due, and returns the seconds until the next check."""
     with ctx.db.read() as tx:
         soonest = tx.exec(select(func.min(Alert.send_at)).where(UNSENT)).one()
     now = ctx.clock.now()
@@ -78,7 +81,7 @@ def send_due(ctx: Context) -> float:
     for alert in due:
         title = f"{alert.title} ({alert.count} times)" if alert.count > 1 else alert.title
         if failure := _deliver(addresses, title, f"{alert.body}\n{ctx.url}/runs/{alert.run_id}"):
-            # The rest are already marked as sent, so giving up here would lose them.
+            # The rest are already recorded as sent, so giving up here would lose them.
             retry_while_away(partial(_note_failure, ctx, alert.id, failure))
     return 0
 
@@ -104,7 +107,7 @@ def _note_failure(ctx: Context, alert_id: int, failure: str) -> None:
 
 
 def _deliver(addresses: tuple[str, ...], title: str, body: str) -> str:
-    """Return what went wrong, if anything did."""
+    """Sends to every address, and returns the errors as one text, which is empty if there were none."""
     failures = []
     for address in addresses:
         try:

@@ -1,4 +1,4 @@
-"""Notes of the labels and assignments that Dawnrun makes, so that polling can pass over them."""
+"""Records the labels and assignments that Dawnrun makes, so that polling starts no run for them."""
 
 from datetime import timedelta
 

@@ -1,0 +1,1 @@
+"""The server's background work: starting due runs, polling, alerts and clean-up."""

@@ -1,4 +1,4 @@
-"""The server's part in running on other hosts."""
+"""The server's thread that queues runs for other hosts and ends expired leases."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""The tasks that keep the server working with nobody there. None of their work runs on the event loop."""
+"""Repeats the scheduler's tick and the background tasks, each on a thread of its own."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ from app.store import signals
 from app.system.sandbox.sandbox import sandbox_status
 
 RETRY_SECONDS = 30
-# Chores let a burst of signals pass, and keep out of the way of the run whose start caused it.
+# Background tasks wait this long after a signal, to merge a burst and not slow the run that caused it.
 BACKGROUND_DELAY_SECONDS = 0.15
 # Linux may end a wait a thousandth of its length late, so a long one ends early and a short one follows.
 EARLY_SECONDS = 0.05
@@ -67,7 +67,7 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
 
 async def _repeat(ctx: Context, work: BackgroundTask, woken_by: Set[str], *, delay: float) -> None:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
-    # A thread of its own, so that a slow chore never makes the clock wait.
+    # A thread of its own, so that a slow task never delays the tick.
     thread = ThreadPoolExecutor(1)
     with ctx.db.signals.calling(partial(loop.call_soon_threadsafe, woken.set), on=woken_by):
         while True:

@@ -1,4 +1,4 @@
-"""One look at the clock. The loop in `loop.py` repeats it."""
+"""One pass of the scheduler, which `loop.py` repeats."""
 
 import logging
 
@@ -24,7 +24,7 @@ class Ticker:
         self._zone_seen_at = -LONGEST_SLEEP_SECONDS
 
     def tick(self) -> float:
-        """Record what is due, start what can start, and return the seconds until the next tick."""
+        """Records due slots and starts waiting runs. Returns the seconds until the next tick."""
         clock, heartbeat = self._ctx.clock, self._ctx.heartbeat
         try:
             seconds, heartbeat.failure = self._tick(), self._ctx.journal.trouble

@@ -1,0 +1,1 @@
+"""The database: its tables, queries and transactions, on SQLite or PostgreSQL."""

@@ -1,4 +1,4 @@
-"""Reading the activity record. Only the journal writes it."""
+"""Queries the activity record. Only the journal writes it."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Works out which topics a transaction signals from the rows that it wrote, so no use case has to."""
+"""Derives a transaction's signal topics from the rows that it wrote, so that use cases need not send them."""
 
 from collections.abc import Iterator
 

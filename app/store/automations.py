@@ -1,4 +1,4 @@
-"""Reading and writing automations."""
+"""Reads and writes automations."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -25,7 +25,7 @@ def get(tx: Session, automation_id: int) -> Automation:
 def define(
     tx: Session, automation: Automation, definition: Definition, *, now: datetime, zone: ZoneInfo
 ) -> None:
-    """The one place where a definition is written."""
+    """Writes a definition, and updates the due time and all else that depends on it. Every save uses this."""
     before = automation.definition if automation.config else None
     resumes = definition.enabled and automation.paused_because is not None
     if before is None or resumes or _timing(before) != _timing(definition):
@@ -56,7 +56,7 @@ def named_like(text: str) -> ColumnElement[bool]:
 
 
 def listed(tx: Session, *, name: str = "", limit: int) -> Sequence[Automation]:
-    """Enabled ones first, then by name."""
+    """Returns automations for display: enabled ones first, then by name."""
     query = select(Automation).order_by(Automation.sort_name, col(Automation.id))
     if name:
         query = query.where(named_like(name))

@@ -1,4 +1,4 @@
-"""Reading what is kept about GitHub."""
+"""Queries the stored state of GitHub triggers, cloud automations and their tasks."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from app.store.tables import Automation, CloudLink, CloudTask, QueuedEvent, Run,
 
 @dataclass(frozen=True)
 class GitHubState:
-    """How an automation stands with GitHub."""
+    """An automation's link to GitHub, its latest problem there, and its number of waiting events."""
 
     link: CloudLink | None = None
     problem: str | None = None
@@ -43,7 +43,7 @@ def state_of(tx: Session, automation_id: int) -> GitHubState:
 
 
 def watching(tx: Session) -> Sequence[int]:
-    """The automations whose repositories are to be polled."""
+    """Returns the ids of the automations whose repositories must be polled."""
     query = select(Watch.automation_id).join(Automation).where(Automation.enabled)
     return tx.exec(query.order_by(col(Watch.automation_id))).all()
 
@@ -53,5 +53,5 @@ def tasks_under_way(tx: Session) -> Sequence[tuple[Run, CloudTask]]:
 
 
 def event_of(tx: Session, run_id: int) -> RepositoryEvent | None:
-    """The run's event, if it came from GitHub."""
+    """Returns the event that started the run, if it came from GitHub."""
     return event if isinstance(event := events.event_of(tx, run_id), RepositoryEvent) else None

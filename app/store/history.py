@@ -1,4 +1,4 @@
-"""Lists of runs. Each is served by an index, and none reads a run's prompt or output."""
+"""Queries lists of runs. Each uses an index, and only `full_runs` reads a run's prompt or output."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -24,6 +24,8 @@ IS_UNREAD = col(Run.unread_since).is_not(None)
 
 
 class RunSummary(NamedTuple):
+    """The columns of a run that lists show."""
+
     automation_name: str
     change: ChangeState | None
     id: int
@@ -55,7 +57,7 @@ class RunSummary(NamedTuple):
 
     @property
     def at(self) -> datetime:
-        """When it ran, or for missed slots when they were due."""
+        """When the run started, or for missed slots when the last was due."""
         return self.started_at or self.missed_until or self.created_at
 
 
@@ -118,7 +120,7 @@ def summaries_since(
 
 
 def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunSummary]:
-    """Unread runs, and changes that still await review."""
+    """Returns the runs that are unread, or whose changes await review."""
     unread = select(Run.id).where(IS_UNREAD).order_by(col(Run.id).desc())
     to_review = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
     if cursor is not None:
@@ -128,7 +130,7 @@ def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunSummary]:
 
 
 def automations_awaiting_review(tx: Session) -> Sequence[int | None]:
-    """An automation's id for each of its unreviewed changes."""
+    """Returns an automation's id once for each of its unreviewed changes."""
     return tx.exec(
         select(Run.automation_id).join(Change).where(Change.state == ChangeState.AWAITING_REVIEW)
     ).all()
@@ -143,7 +145,7 @@ def count_active(tx: Session) -> int:
 
 
 def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) -> dict[int, list[Outcome]]:
-    """The last few outcomes of each automation, oldest first."""
+    """Returns the last few outcomes of each automation, oldest first."""
     query = _last_outcomes(each).where(col(Automation.id).in_(automation_ids))
     outcomes = defaultdict(list)
     for automation_id, listed in tx.connection().execute(query):

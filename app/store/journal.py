@@ -1,6 +1,6 @@
-"""Writes what runs report, a batch at a time, so that fifty streaming agents cost one transaction.
+"""Writes session events and activity in batches, so that many streaming agents share one transaction.
 
-While the database is away the batch is kept and writers are slowed down: nothing is dropped.
+While the database is unavailable, the batch is kept and writers are slowed down, so nothing is lost.
 """
 
 import logging
@@ -63,7 +63,7 @@ class Journal:
             batch.activity.append(entry)
 
     def flush(self) -> None:
-        """Return once everything added so far is in the database."""
+        """Waits until everything added so far is in the database."""
         if batch := self._newest:
             batch.urgent.set()
             batch.written.wait()
@@ -93,7 +93,7 @@ class Journal:
             batch.written.set()
 
     def _write_skipping_bad_rows(self, batch: _Batch) -> None:
-        """A row that the database refuses costs only itself."""
+        """Writes the batch. If the database refuses it, writes each row alone and drops only the bad ones."""
         try:
             retry_while_away(partial(self._commit, batch))
         except StatementError as error:

@@ -1,4 +1,4 @@
-"""Lists that continue from a cursor, so that a deep page costs the same as the first."""
+"""Cursor pagination, in which a late page costs the same as the first."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,5 +14,5 @@ class Page(Generic[Item]):
 
 
 def page_of(rows: Sequence[Item], limit: int, cursor_of: Callable[[Item], int]) -> Page[Item]:
-    """`rows` was fetched with `limit + 1`: the extra row shows that there is more."""
+    """Makes a page from rows fetched with `limit + 1`. The extra row shows that there is a next page."""
     return Page(rows[:limit], cursor_of(rows[limit - 1]) if len(rows) > limit else None)

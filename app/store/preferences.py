@@ -1,3 +1,5 @@
+"""Reads and writes the preferences, which are stored as one row each."""
+
 from typing import Any
 
 from pydantic import ValidationError

@@ -1,4 +1,4 @@
-"""Adding runs, finding the busy ones, and the one function that changes a run's status."""
+"""Adds and finds runs, and holds the one function that changes a run's status."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -43,7 +43,7 @@ def insert(tx: Session, run: Run) -> Run:
 
 
 def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
-    """Add many scheduled runs at once. A slot that is already on record is left as it is."""
+    """Inserts many scheduled runs at once, skipping any slot that is already recorded."""
     if rows:
         statement = postgresql.insert if tx.get_bind().dialect.name == "postgresql" else sqlite.insert
         tx.connection().execute(statement(Run).on_conflict_do_nothing(), rows)
@@ -51,7 +51,7 @@ def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
 
 
 def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
-    """Return False if the run's present status does not allow the move."""
+    """Changes a run's status. Returns False if its present status does not allow that."""
     stamp = {"started_at" if to in ACTIVE else "finished_at": None if to is Status.PENDING else now}
     # Stop can race the runner's exit; checking in the UPDATE picks one winner.
     moved = tx.exec(
@@ -77,7 +77,7 @@ def active_of(tx: Session, automation_id: int) -> Run | None:
 
 
 def busy(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
-    """Runs that are active or in a follow-up."""
+    """Returns the runs that are active or have an open follow-up."""
     # Two queries, since each has an index of its own and their OR has none.
     active = tx.exec(select(Run).where(IS_ACTIVE, *conditions))
     followed_up = tx.exec(
@@ -87,12 +87,12 @@ def busy(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
 
 
 def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int) -> list[int]:
-    """Follow-ups first, since someone is watching them; then pending runs, oldest first."""
+    """Returns what is waiting to start: follow-ups first, since a user is watching, then runs by age."""
     follow_ups = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *conditions))
     pending = select(Run.id).where(Run.status == Status.PENDING, *conditions).order_by(col(Run.id))
     return [*follow_ups, *tx.exec(pending.limit(limit))][:limit]
 
 
 def running(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
-    """Those that a host has taken, for their first turn or a follow-up."""
+    """Returns the runs that a host is executing, in their first turn or a follow-up."""
     return [run for run in busy(tx, *conditions) if Status.RUNNING in (run.status, run.follow_up)]

@@ -1,4 +1,4 @@
-"""A session's events: appended in order, read as a list or as blocks, and cut in the middle when too long."""
+"""Reads a session's events as a list or as blocks, and cuts the middle out of one that is too long."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -47,7 +47,7 @@ def events(tx: Session, run_id: int, *, cursor: int | None, limit: int) -> Page[
 
 
 def window(tx: Session, run_id: int, *, after: int = 0, until: int | None = None) -> Window:
-    """What changed after one position and up to another, but never more than a page can show at once."""
+    """Returns the blocks that changed between two positions, limited to the last `WINDOW_BYTES`."""
     end = end_of(tx, run_id, until=until)
     start = max(after, end - WINDOW_BYTES)
     earlier = end_of(tx, run_id, until=start) if start > after else 0
@@ -61,7 +61,7 @@ def window(tx: Session, run_id: int, *, after: int = 0, until: int | None = None
 
 
 def _blocks(tx: Session, run_id: int, *, after: int, until: int) -> list[Block]:
-    """The blocks that changed between two positions, each as it stands now."""
+    """Returns the whole current content of each block that changed between two positions."""
     in_run = SessionEvent.run_id == run_id
     changed = select(SessionEvent.block).where(
         in_run, SessionEvent.position > after, SessionEvent.position <= until
@@ -94,6 +94,6 @@ def cut_middle(tx: Session, run_id: int, *, end: int, limit: int = SESSION_BYTES
 
 
 def add_failure(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
-    """For a session whose own writer is gone."""
+    """Appends a failure directly, for a run whose executor has gone and cannot write it."""
     position = end_of(tx, run_id) + len(text.encode())
     tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind="failure", text=text))

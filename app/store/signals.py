@@ -1,4 +1,4 @@
-"""Tells whoever listens that something was committed. A signal carries no data: listeners read again."""
+"""Notifies listeners after a commit. A signal carries only its topic, so listeners read the data again."""
 
 import threading
 from collections import defaultdict
@@ -26,12 +26,12 @@ Listener = Callable[[Set[str]], None]
 
 
 def run_topic(run_id: int) -> str:
-    """The run, or its turns, approvals or change."""
+    """Returns the topic for changes to a run, or to its turns, approvals or change."""
     return f"run:{run_id}"
 
 
 def topics_of_automations(automation_ids: Iterable[int | None]) -> list[str]:
-    """Each stands for an automation and the list of its runs."""
+    """Returns a topic for each automation, which covers it and the list of its runs."""
     return [f"automation:{each}" for each in automation_ids if each is not None]
 
 
@@ -40,7 +40,7 @@ def session_topic(run_id: int) -> str:
 
 
 def control_topic(run_id: int) -> str:
-    """An answer to an approval."""
+    """Returns the topic that wakes a waiting run, as when an approval is answered."""
     return f"control:{run_id}"
 
 
@@ -53,7 +53,7 @@ EVERYTHING = frozenset({"*"})
 
 
 def announce(tx: Session, *topics: str) -> None:
-    """Signal these topics once the transaction has committed."""
+    """Has these topics signalled once the transaction has committed."""
     announced(tx).update(topics)
 
 
@@ -78,7 +78,10 @@ class Signals:
 
     @contextmanager
     def subscribed(self, listener: Listener, *, on: Set[str]) -> Iterator[None]:
-        """The listener is called on the committing thread, so it must return at once."""
+        """Calls the listener with the topics that are signalled during this block.
+
+        It is called on the committing thread, so it must return at once.
+        """
         with self._lock:
             for topic in on:
                 self._by_topic[topic].add(listener)
@@ -92,6 +95,8 @@ class Signals:
                         del self._by_topic[topic]
 
     def calling(self, wake: Callable[[], object], *, on: Set[str]) -> AbstractContextManager[None]:
+        """Like `subscribed`, for a callback that takes no arguments."""
+
         def listener(_topics: Set[str]) -> None:
             wake()
 

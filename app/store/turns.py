@@ -30,7 +30,7 @@ def begin(tx: Session, run_id: int, cause: TurnCause, *, now: datetime) -> None:
 
 
 def close(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
-    """End the open turn, if there is one. `ending` is None for success."""
+    """Ends the open turn, if there is one. `ending` is None for success."""
     if turn := open_of(tx, run.id):
         turn.status, turn.finished_at = ending.status if ending else Status.COMPLETED, now
         if ending:

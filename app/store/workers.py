@@ -1,4 +1,4 @@
-"""The workers that have joined, and their leases."""
+"""Queries the registered workers, and renews their leases."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -15,12 +15,12 @@ IS_ONLINE = col(Worker.lease).is_not(None)
 
 
 def list_all(tx: Session, *conditions: ColumnElement[bool] | bool) -> Sequence[Worker]:
-    """Those online first, then the most recently seen."""
+    """Returns the workers: those online first, then the most recently seen."""
     return tx.exec(select(Worker).where(*conditions).order_by(~IS_ONLINE, col(Worker.seen_at).desc())).all()
 
 
 def for_host(tx: Session, host: str) -> Worker:
-    """The worker that answers for a host. It is offline only if all of them are."""
+    """Returns the worker to ask about a host. It is an offline one only if all of them are offline."""
     known = list_all(tx)
     if worker := next((each for each in known if each.host == host), None):
         return worker
@@ -31,7 +31,10 @@ def for_host(tx: Session, host: str) -> Worker:
 
 
 def expired(tx: Session) -> Sequence[Worker]:
-    """Locked, so that a renewal at the last moment either comes first or fails."""
+    """Returns the workers whose leases have run out, and locks their rows.
+
+    The lock makes a renewal at the last moment either come first or fail.
+    """
     query = select(Worker).where(IS_ONLINE, Worker.expires_at < func.clock_timestamp())
     return tx.exec(query.with_for_update(key_share=True)).all()
 
@@ -44,7 +47,10 @@ def lease_times(seconds: float) -> dict[str, Any]:
 
 
 def renew(tx: Session, lease: str, *, seconds: float, **report: Any) -> bool:
-    """Takes no turn to write and holds no lock, so that one frozen worker cannot cost another its lease."""
+    """Extends a lease, and returns False if it has ended.
+
+    It does not take the write lock, so that one frozen worker cannot cost another its lease.
+    """
     connection = tx.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
     renewal = update(Worker).where(col(Worker.lease) == lease).values(**lease_times(seconds), **report)
     return connection.execute(renewal).rowcount == 1

@@ -1,0 +1,1 @@
+"""Access to this machine: settings, the clock, folders, processes and the sandbox."""

@@ -1,4 +1,4 @@
-"""The names and the endpoint by which Create with Agent's tools reach the server from the sandbox."""
+"""The names and the endpoint by which the assistant's tools reach the server from the sandbox."""
 
 from dataclasses import dataclass
 

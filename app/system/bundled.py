@@ -1,4 +1,4 @@
-"""Where the pages, static files and migrations are: inside a wheel, or beside a checkout's package."""
+"""Locates the templates, static files and migrations, in a wheel or in a checkout."""
 
 from pathlib import Path
 

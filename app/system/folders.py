@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def delete_folder(folder: Path) -> None:
+    """Deletes a folder, even with read-only folders in it. A failure is raised."""
     try:
         shutil.rmtree(folder)
     except PermissionError:
@@ -23,7 +24,7 @@ def delete_folder(folder: Path) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """Delete a folder if it is there. A failure is only logged."""
+    """Deletes a folder if it exists. Unlike `delete_folder`, it only logs a failure."""
     try:
         if folder.exists():
             delete_folder(folder)
@@ -32,7 +33,7 @@ def remove_folder(folder: Path) -> None:
 
 
 def bytes_in(folder: Path) -> int:
-    """The room that a folder takes on its disk."""
+    """Returns the disk space that a folder's files take."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

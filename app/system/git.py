@@ -1,4 +1,4 @@
-"""Git with nobody there to answer a prompt, and a call for a stranger's repository."""
+"""Runs git without prompts or hooks, so that it is safe unattended and on an untrusted repository."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def without_passwords(errors: bytes) -> str:
 
 
 def git(*args: str, cwd: Path) -> str:
-    """Git's output. A failure is `Unavailable`, with what git said, less any password."""
+    """Runs git and returns its output. A failure raises Unavailable with git's message, less any password."""
     environment = unattended_environment() | _PLAIN_TRANSPORTS
     processes, pipe = ProcessTree(), subprocess.PIPE
     with processes.spawn(

@@ -1,4 +1,4 @@
-"""Whether a server is running with a data folder, and where."""
+"""Finds the address of the server that is running with a data folder."""
 
 from app.core.problems import Unavailable
 from app.system.data_folder import DataFolder

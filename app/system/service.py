@@ -1,4 +1,4 @@
-"""Dawnrun as a service of the user's own: a systemd user unit, or a launchd agent."""
+"""Installs and removes Dawnrun as a systemd user unit or a launchd agent."""
 
 import os
 import subprocess

@@ -132,7 +132,7 @@ def set_by_environment(name: str) -> bool:
 
 
 def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """An environment for a child, which must not learn Dawnrun's token or keys."""
+    """Removes the DAWNRUN_ variables, so that a child process does not get Dawnrun's token or keys."""
     return {name: value for name, value in environment.items() if not name.upper().startswith(PREFIX)}
 
 

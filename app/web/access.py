@@ -1,4 +1,7 @@
-"""Who may come in. The server can run commands, so every request is refused unless a rule here lets it by."""
+"""Authenticates requests and adds security headers.
+
+The server can run commands, so every request is refused unless a rule here allows it.
+"""
 
 import hashlib
 import hmac
@@ -125,7 +128,7 @@ def _is_same_origin(request: Request) -> bool:
 
 
 def _with_size_limit(receive: Receive) -> Receive:
-    """A chunked body states no length, so count it as it comes."""
+    """Refuses a body once it passes the limit. A chunked body states no length, so it is counted."""
     received = 0
 
     async def counting() -> Message:

@@ -1,4 +1,4 @@
-"""The geometry of the two pictures. Their templates only draw it."""
+"""Computes the geometry of the run chart and the timeline, which their templates draw."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def run_chart(newest_first: Sequence[RunSummary]) -> RunChart:
 class Week:
     midnights: list[datetime]
 
-    # Marks that are closer than this would cover each other.
+    # Runs that are closer than this would be drawn over each other.
     RESOLUTION = timedelta(minutes=55)
 
     @property
@@ -74,6 +74,7 @@ class Week:
         return f"{100 * min(max(share, 0), 1):.2f}%"
 
     def without_overlaps(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
+        """Returns the most important run at each spot on the timeline, in order of time."""
         by_spot: dict[int, RunSummary] = {}
         for run in sorted(runs, key=lambda run: (BY_IMPORTANCE.index(run.status), not run.warnings)):
             by_spot.setdefault((run.at - self.start) // self.RESOLUTION, run)

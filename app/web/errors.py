@@ -1,4 +1,4 @@
-"""How an error leaves the server: as JSON for programs and the page's script, as a page for a browser."""
+"""Turns errors into responses: JSON for programs and the page's script, a page for a browser."""
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError

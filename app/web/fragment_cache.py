@@ -1,4 +1,4 @@
-"""Keeps the HTML of cards and rows. They seldom change, and drawing them is most of a page's cost."""
+"""Caches the HTML of cards and rows. They seldom change, and rendering them is most of a page's cost."""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache

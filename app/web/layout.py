@@ -1,4 +1,4 @@
-"""What surrounds every view: the sidebar, the inbox's badge and the status bar."""
+"""Renders the frame around every view: the sidebar, the inbox's badge and the status bar."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -41,7 +41,7 @@ class Card:
 
     @property
     def state(self) -> Hashable:
-        """Changes whenever the card would look different."""
+        """The card's cache key, which changes whenever it would look different."""
         automation = self.automation
         standing = automation.needs_review, automation.paused_because, self.next_run_at, repr(self.github)
         runs = tuple(self.outcomes), self.approval and self.approval.id, self.to_review
@@ -63,7 +63,7 @@ class Card:
 
 
 def page(request: Request, template: str, /, **values: Any) -> Response:
-    """A view in the dashboard. A live update asks for the view alone."""
+    """Renders a view inside the frame, or alone for a live update."""
     values["github_state"] = partial(_github_state, request.app.state.ctx)
     if "hx-request" in request.headers:
         return fragment(request, template, layout="layout/view_only.html", **values)

@@ -1,4 +1,4 @@
-"""Markdown and diffs as HTML. Whatever markup the text itself holds stays text."""
+"""Renders Markdown and diffs as HTML. Any HTML in the input is escaped."""
 
 import re
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ def markdown(text: str) -> Markup:
 
 
 def with_code(message: str) -> Markup:
-    """Dawnrun's own messages put commands in backticks."""
+    """Escapes a message, and renders what it has in backticks as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
 
 

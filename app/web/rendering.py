@@ -1,4 +1,4 @@
-"""Jinja, and what every route needs in order to answer."""
+"""Sets up Jinja, and holds the parameter types and responses that the dashboard's routes share."""
 
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -66,5 +66,5 @@ def fragment(request: Request, template: str, /, **values: Any) -> Response:
 
 
 def action_result(*, go: str | None = None, say: str | None = None) -> Response:
-    """The answer to an action: the page's script goes somewhere, shows a message, or just refreshes."""
+    """Tells the page's script to open the address `go`, show the message `say`, or just refresh."""
     return JSONResponse({"go": go, "say": say})

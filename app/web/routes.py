@@ -1,4 +1,4 @@
-"""The dashboard: its access control, pages and static files."""
+"""Adds the dashboard to the application: access control, pages and static files."""
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import JSONResponse
@@ -51,7 +51,7 @@ router = APIRouter()
 
 @router.get("/healthz")
 async def health(ctx: Ctx) -> Response:
-    """Open to all, so it says whether the scheduler works and nothing more."""
+    """Reports whether the scheduler works. It needs no token, so it says nothing more."""
     stalled = ctx.heartbeat.trouble(awake=ctx.clock.awake())
     return JSONResponse({"status": "stalled" if stalled else "ok"}, 503 if stalled else 200)
 

@@ -1,4 +1,4 @@
-"""The one stream that a tab keeps open. It says what changed; the page then reads it from the database."""
+"""Server-sent events that tell a tab which topics changed, so that it can fetch the new content."""
 
 import asyncio
 from collections.abc import AsyncIterator, Set
@@ -20,7 +20,7 @@ router = APIRouter()
 
 @router.get("/stream")
 async def stream(ctx: Ctx, run: Cursor = None, topics: Search = "") -> StreamingResponse:
-    """`topics` are those that the tab's own view follows."""
+    """Streams the topics that every tab needs, the run's session, and the view's own `topics`."""
     wanted = FOR_EVERY_TAB | set(topics.split()) | ({signals.session_topic(run)} if run else set())
     return StreamingResponse(_messages(ctx, wanted), media_type="text/event-stream")
 

@@ -1,4 +1,4 @@
-"""Times as a person says them, in the machine's zone."""
+"""Formats times for display, such as "yesterday 09:00", in the machine's zone."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo

@@ -1,4 +1,4 @@
-"""A worker's right to write, which lasts for as long as it keeps in touch with the database."""
+"""A worker's lease, without which it may not write. It expires unless the worker keeps renewing it."""
 
 import secrets
 import socket
@@ -45,7 +45,7 @@ class Lease:
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def wait_until_lost(self) -> None:
-        """Counted here too, since a worker that is cut off cannot be told."""
+        """Blocks until the lease ends. Expiry is timed here too, since a cut-off worker cannot be told."""
         while (
             not self._ended.is_set()
             and (left := self._renewed_at + self._seconds - self._ctx.clock.awake()) > 0

@@ -52,7 +52,7 @@ class WorkerLoop:
         self._thread.start()
 
     def end(self, why: RunEnded) -> None:
-        """Take no more jobs, and end the agents. None of this needs the database."""
+        """Stops taking jobs, and ends the agents. It works without the database."""
         self._is_ending = True
         self._loop.call_soon_threadsafe(self._work.cancel)
         self._executor.close(why)
@@ -76,7 +76,7 @@ class WorkerLoop:
         async with self._app.open_async(), asyncio.TaskGroup() as tasks:
             seats = ctx.settings.max_parallel_runs
             tasks.create_task(self._serve(jobs.RUN, self._run, [self._host, ctx.executor], seats))
-            # Apart, so that a host with every seat taken still answers the dialog.
+            # A separate queue, so that a host with every seat taken still answers the dialog.
             tasks.create_task(
                 self._serve(jobs.REMOTE_CALL, self._answer_call, [ctx.executor], REMOTE_CALLS_AT_ONCE)
             )
@@ -119,7 +119,7 @@ class WorkerLoop:
             remote_calls.answer(self._ctx, call_id)
 
     def _run(self, run_id: int) -> None:
-        """The job lasts as long as the run holds a seat. A run that is not taken is queued again."""
+        """Starts a run, and blocks while it holds a seat. A run that is not taken is queued again."""
         try:
             if run := self._executor.start(run_id):
                 self._executor.seats.wait_until_left(run)
@@ -128,5 +128,5 @@ class WorkerLoop:
 
 
 async def _use_autocommit(connection: psycopg.AsyncConnection) -> None:
-    """A worker that froze inside a transaction would keep a job from the others."""
+    """Avoids open transactions, in which a frozen worker would keep a job locked from the others."""
     await connection.set_autocommit(True)

@@ -1,4 +1,4 @@
-"""A worker's life: it joins, works until its lease is lost, and joins again."""
+"""Runs a worker: it takes a lease, executes jobs until the lease is lost, and then takes a new one."""
 
 import logging
 import re
@@ -91,7 +91,10 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
 
 @contextmanager
 def _free_worker_number(folder: DataFolder, host: str) -> Iterator[int]:
-    """Tells apart workers that share a name and a data folder. One that restarts gets its number back."""
+    """Locks the lowest free number, to tell apart workers that share a host's name and a data folder.
+
+    A worker that restarts gets its number back.
+    """
     for number in count(1):
         try:
             lock = FileLock(folder.locks / f"worker-{host}-{number}").acquire(blocking=False)

@@ -1,4 +1,4 @@
-// An action answers {go, say}, and a refusal {message, field}. Both are only ever shown as text.
+// Handles the responses to actions: {go, say} on success, {message, field} on error. Both are shown only as text.
 import { $, $$, on, toast } from "./dom.js";
 import { refreshAll, refreshView } from "./live.js";
 

@@ -94,7 +94,7 @@ document.addEventListener("htmx:finally:request", () => {
 
 on("click", "[data-close]", (button) => button.closest("dialog").close());
 
-// Escape also closes a list of suggestions, and one press too many must not cost a prompt.
+// Escape does not close an edited dialog: it also closes suggestions, so an extra press would lose the prompt.
 on("cancel", "#dialog", (dialog, event) => {
   if (!$("form", dialog).dataset.typedIn) return;
   event.preventDefault();

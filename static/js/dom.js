@@ -1,3 +1,5 @@
+// DOM and request helpers that the other modules share.
+
 export const $ = (selector, root = document) => root.querySelector(selector);
 export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 
@@ -10,7 +12,7 @@ export function on(type, selector, handle) {
   document.addEventListener(type, listener, true);
 }
 
-/** Never run twice at once, and after a burst of calls run once more. */
+/** Wrap `work` so that it never runs twice at once. Calls made while it runs cause one more run. */
 export function serialized(work, pauseMs = 0) {
   let running = false;
   let wanted = false;

@@ -1,3 +1,4 @@
+// Keyboard shortcuts: j, k and e in lists, and Enter to submit a text area.
 import { $, $$, on } from "./dom.js";
 
 document.addEventListener("keydown", (event) => {

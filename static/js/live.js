@@ -1,4 +1,4 @@
-// One stream a tab says what changed. The page then asks for it, and morphs it in.
+// Live updates. Each tab has one event stream that says what changed; the page fetches that and morphs it in.
 import { $, request, serialized, swap } from "./dom.js";
 import { keepScrolledToEnd, refreshSession } from "./session.js";
 import { refreshFrame } from "./sidebar.js";
@@ -8,7 +8,7 @@ const FALLBACK_REFRESH_MS = 20_000;
 const view = $("#view");
 let stream;
 
-/** What is being deleted from here must not be asked for again on the way out. */
+/** True while this view's subject is being deleted, when fetching it again would give a 404. */
 const isLeaving = () => $("[data-verb=Delete].htmx-request, body.leaving");
 
 export const refreshView = serialized(async () => {
@@ -29,7 +29,7 @@ export function refreshAll() {
   if (view.dataset.live) refreshView();
 }
 
-/** A GET changes nothing, so the page itself says that its run has been seen. */
+/** Tell the server that this run has been read, since the GET that showed it changes nothing. */
 function reportRead() {
   const run = $("#run");
   if (!run?.hasAttribute("data-unread") || document.hidden || run.dataset.keptSeen) return;

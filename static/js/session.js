@@ -4,7 +4,7 @@ import { $, $$, request, serialized, swap } from "./dom.js";
 const NEAR_THE_END_PX = 60;
 const session = $("#session[data-following]");
 
-/** Someone who has scrolled up to read is left there. */
+/** Apply a change and stay scrolled to the end, unless the user has scrolled up. */
 export async function keepScrolledToEnd(change) {
   const body = session && $("#run-body");
   const atTheEnd = body && body.scrollHeight - body.scrollTop - body.clientHeight < NEAR_THE_END_PX;

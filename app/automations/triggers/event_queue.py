@@ -27,8 +27,8 @@ def enqueue(tx: Session, automation: Automation, new: Sequence[Event], *, now: d
 
 
 def start_waiting(ctx: Context) -> float:
-    """Make a run of each idle automation's oldest event, and return the seconds until the next look."""
-    # Mostly there is nothing, and finding that out needs no turn to write.
+    """Queues a run for each idle automation's oldest event. Returns the seconds until the next check."""
+    # There is usually nothing to do, so check before taking the write lock.
     with ctx.db.read() as tx:
         if not _idle_with_events(tx):
             return IDLE_SECONDS
@@ -66,7 +66,7 @@ def _record_skipped(
     *,
     now: datetime,
 ) -> None:
-    """One row of History for events that get no run."""
+    """Adds one skipped run to History that names the events which get no run."""
     if not skipped:
         return
     named = ", ".join(event.short_name() for event in skipped[:NAMED_IN_HISTORY])

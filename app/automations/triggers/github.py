@@ -41,7 +41,7 @@ class GitHubEvents(TriggerKind):
         return repository is not None
 
     def start(self, ctx: Context, automation_id: int) -> None:
-        # The first poll finds the present, from which on events count.
+        # The first poll only sets the cursor. Events count from then on.
         poll_now(ctx, [automation_id])
 
     def background_task(self, ctx: Context) -> Callable[[], float]:
@@ -58,7 +58,7 @@ def poll_when_due(ctx: Context, throttle: Throttle) -> float:
 
 
 def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:
-    """Queue what is new, and return the seconds that GitHub has asked to be left alone."""
+    """Queues new events, and returns the least seconds to wait before the next poll."""
     from app.automations.triggers import github_polling
 
     return github_polling.poll_each(ctx, automation_ids)

@@ -1,4 +1,4 @@
-"""What a kind of trigger can do when an automation is saved, and in the background."""
+"""The hooks by which a kind of trigger takes part in saving, and works in the background."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -12,21 +12,24 @@ from app.store.tables import Automation
 
 
 class TriggerKind:
-    """A kind overrides what it needs. To start a run, it calls `event_queue.enqueue`."""
+    """A subclass overrides the hooks that it needs, and starts runs with `event_queue.enqueue`."""
 
     def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
-        """Fill in what was left open, or raise Invalid. It is called with the triggers of every kind."""
+        """Returns the trigger with its defaults, or raises Invalid. It gets the triggers of every kind."""
         return trigger
 
     def on_save(
         self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
     ) -> bool:
-        """Called in the transaction that saves any automation. True has `start` called after it."""
+        """Runs in the transaction that saves any automation. Return True to have `start` called after it."""
         return False
 
     def start(self, ctx: Context, automation_id: int) -> None:
-        """Begin to watch for a trigger that was just saved."""
+        """Starts watching for a trigger that was just saved."""
 
     def background_task(self, ctx: Context) -> Callable[[], float] | None:
-        """A function that the server calls again after the seconds that it returns, and after any edit."""
+        """Returns a function for the server to call repeatedly, or None.
+
+        The function returns the seconds until its next call. Any edit has it called sooner.
+        """
         return None

@@ -1,4 +1,4 @@
-"""The kinds of trigger that need more than their fields."""
+"""Registers the kinds of trigger that have hooks."""
 
 from app.automations.triggers.github import GitHubEvents
 from app.automations.triggers.kind import TriggerKind

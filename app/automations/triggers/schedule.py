@@ -1,4 +1,4 @@
-"""Turns the clock into run rows. One transaction records the slots and moves the due times on."""
+"""Records a run for each due slot, and advances the due times in the same transaction."""
 
 import logging
 from datetime import datetime
@@ -22,7 +22,11 @@ log = logging.getLogger(__name__)
 
 
 class Schedules(TriggerKind):
-    """The scheduler's tick calls the rest of this module, since it must also notice sleep and a new zone."""
+    """Gives a cron schedule the machine's zone if it names none.
+
+    It has no background task: the scheduler's tick calls this module, since it also handles sleep and changes
+    of zone.
+    """
 
     def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
         if isinstance(trigger, CronSchedule) and trigger.zone is None:
@@ -31,7 +35,7 @@ class Schedules(TriggerKind):
 
 
 def next_due_time(ctx: Context) -> datetime | None:
-    """None while nothing is scheduled, or everything is paused."""
+    """Returns the earliest due time, or None if nothing is scheduled or everything is paused."""
     with ctx.db.read() as tx:
         return (
             None if preferences.read(tx).paused else tx.exec(select(func.min(Automation.next_run_at))).one()
@@ -45,7 +49,7 @@ def claim_due(ctx: Context) -> None:
 
 
 def move_to_current_zone(ctx: Context) -> None:
-    """Move the presets' next runs to the zone that the machine is now in."""
+    """Moves the next runs of preset schedules to the zone that the machine is now in."""
     zone = ctx.clock.zone()
     with ctx.db.write() as tx:
         for automation in tx.exec(select(Automation).where(Automation.followed_zone != zone.key)).all():
@@ -89,7 +93,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
             moves.append({"automation_id": automation_id, "next_run_at": next_run_at})
     runs.add_slots(tx, rows)
     if moves:
-        # Past the session, for speed, so the store does not see it.
+        # This update bypasses the ORM for speed, so its signal must be sent explicitly.
         announce(tx, AUTOMATIONS)
         tx.connection().execute(
             update(Automation).where(col(Automation.id) == bindparam("automation_id")), moves

@@ -1,4 +1,4 @@
-"""Hands work to Procrastinate. A job only points at a row, which a worker must still claim."""
+"""Queues jobs in Procrastinate. A job only holds a row's id, and a worker must still claim that row."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -25,7 +25,7 @@ Waiting = tuple[int, str, str | None]
 
 
 def queue_of(task: str, addressee: str) -> str:
-    """For a host or for one worker. Hashed, since a queue's name must fit in that of a channel."""
+    """Returns the queue's name for a host or a worker. It is hashed to fit in a channel's name."""
     return f"{task}:{sha256(addressee.encode()).hexdigest()[:24]}"
 
 
@@ -36,7 +36,7 @@ def install(db: Database) -> None:
 
 
 def without_job(tx: Session) -> list[Waiting]:
-    """What waits for a worker and is in no queue.
+    """Returns the runs and follow-ups that wait for a worker and have no queued job.
 
     A job that was fetched does not count, since its worker may die before it claims the run.
     """
@@ -87,12 +87,12 @@ def defer_remote_call(tx: Session, remote_call: RemoteCall) -> None:
 
 
 def remove_abandoned(tx: Session) -> None:
-    """Procrastinate keeps the jobs that a dead worker had fetched."""
+    """Deletes the jobs that a dead worker had fetched, which Procrastinate would keep."""
     tx.exec(delete(_JOBS).where(text("status = 'doing'"), _JOBS.c.worker_id.is_(None)))
 
 
 def _defer(tx: Session, jobs: list[Job]) -> None:
-    """On the transaction's own connection, so that jobs and rows are committed together."""
+    """Queues jobs on the transaction's own connection, so that they are committed with its rows."""
     if not jobs:
         return
     try:

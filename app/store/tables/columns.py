@@ -1,4 +1,4 @@
-"""What the tables are built from."""
+"""Column types, indexes and the base class that the tables share."""
 
 from enum import StrEnum
 from typing import Any
@@ -20,7 +20,7 @@ SQLModel.metadata.naming_convention = {
 
 
 def one_of(words: type[StrEnum]) -> Any:
-    """Stored as its plain value, so that a new member needs no migration."""
+    """Returns a column type that stores an enum as plain text, so that a new member needs no migration."""
     return Enum(words, native_enum=False, length=32, values_callable=lambda members: [*map(str, members)])
 
 
@@ -45,7 +45,7 @@ class _Json(TypeDecorator[Any]):
 
 
 def json_of(shape: Any) -> Any:
-    """A dataclass or model, stored as JSON text."""
+    """Returns a column type that stores a dataclass or model as JSON text."""
     return _Json(shape)
 
 

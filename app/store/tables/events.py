@@ -9,7 +9,7 @@ from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of
 
 
 class QueuedEvent(Numbered, table=True):
-    """An event that waits for its turn, and then belongs to its run."""
+    """An event that waits for a run. Once it has one, `run_id` is set."""
 
     # Its name is from when only GitHub had events.
     __tablename__ = "github_arrival"

@@ -1,4 +1,4 @@
-"""What Dawnrun keeps about GitHub. Pages read these tables, and never GitHub itself."""
+"""Tables for GitHub triggers and cloud automations. Pages read these, and never GitHub itself."""
 
 from datetime import datetime
 from typing import Any
@@ -17,13 +17,13 @@ class Watch(SQLModel, table=True):
     __tablename__ = "github_watch"
 
     automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
-    # None until a first poll has found the present.
+    # None until the first poll.
     cursor: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     problem: str | None = None
 
 
 class OwnChangeNote(Numbered, table=True):
-    """A label or an assignment of Dawnrun's own, which must start nothing."""
+    """A label or an assignment that Dawnrun made itself, which must not start a run."""
 
     __tablename__ = "github_own_change"
     __table_args__ = NEVER_REUSE_IDS

@@ -15,6 +15,7 @@ class Worker(SQLModel, table=True):
     id: str = Field(primary_key=True)
     host: str
     machine: str
+    # Its number of seats.
     slots: int
     # New each time it joins, and None while it is offline. Only the holder may write.
     lease: str | None = None
@@ -45,7 +46,8 @@ class RemoteCall(SQLModel, table=True):
 
 
 class Receipt(SQLModel, table=True):
-    """Each process's last commit, which settles one whose reply was lost."""
+    """The nonce of each process's last commit, which shows whether one whose reply was lost happened."""
 
     writer: str = Field(primary_key=True)
+    # The nonce.
     mark: str

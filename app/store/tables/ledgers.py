@@ -1,4 +1,4 @@
-"""What runs did, spent and raised: the activity record, the budget ledger and alerts."""
+"""Tables for the activity record, spending against budgets, and alerts."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, one
 
 
 class Activity(Numbered, table=True):
-    """Only ever appended to. It has no foreign keys, so that it outlives what it describes."""
+    """One action of a run. The table is append-only, and has no foreign keys so that it outlives runs."""
 
     __table_args__ = (
         Index(None, "run_id", "id"),
@@ -32,7 +32,7 @@ class Activity(Numbered, table=True):
 
 
 class Spending(Numbered, table=True):
-    """A ledger for budgets. Deleting an automation does not give back what it spent today."""
+    """Usage that counts against budgets. It outlives its automation, so deleting one frees no budget."""
 
     at: datetime = Field(index=True)
     automation_id: int | None

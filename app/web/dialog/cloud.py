@@ -1,4 +1,4 @@
-"""What the dialog asks GitHub for. It is loaded once the dialog shows, so a slow GitHub holds nothing up."""
+"""Routes for the dialog's lists from GitHub. They load after it opens, so a slow GitHub does not delay it."""
 
 from fastapi import APIRouter, Request, Response
 

@@ -1,4 +1,4 @@
-"""The dialog's setup and check commands: detecting them, and Try."""
+"""Routes that detect and try the dialog's setup and check commands."""
 
 from contextlib import suppress
 from typing import Any
@@ -18,7 +18,10 @@ router = APIRouter(prefix="/dialog")
 
 
 def fields_of(ctx: Context, form: DialogForm) -> dict[str, Any]:
-    """The form's fields. A quick click can come before the detected commands, so they are looked up again."""
+    """Returns the form's fields, detecting again any command that the user has not edited.
+
+    The user may submit the form before the detected commands have arrived in it.
+    """
     names = form.unedited_command_fields()
     found = drafts.commands_as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
     return form.fields(ctx.clock.zone(), **{name: found[name] for name in names})

@@ -1,4 +1,4 @@
-"""Reads the dialog's form into a definition's fields. The checking is the definition's own."""
+"""Converts the dialog's form to a definition's fields, which `Definition` then validates."""
 
 import math
 from datetime import datetime
@@ -67,7 +67,7 @@ class DialogForm:
         return chosen | {"tools": self.get_all("cloud.tools")}
 
     def fields(self, zone: ZoneInfo, **instead: str | None) -> dict[str, Any]:
-        """A field that does not apply is hidden, and gets its default however it was left."""
+        """Returns the definition's fields, leaving out those that are hidden because they do not apply."""
         cloud = self.cloud()
         if not cloud and self.text("target") == "folder" and not self.workspace:
             raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
@@ -100,7 +100,7 @@ class DialogForm:
         return applying_only(typed | dict(instead))
 
     def unedited_command_fields(self) -> list[str]:
-        """The command fields that hold what the dialog last put there."""
+        """Returns the command fields that still hold what detection last put there."""
         return [
             name
             for name in COMMAND_FIELDS
@@ -108,7 +108,7 @@ class DialogForm:
         ]
 
     def _github_trigger(self) -> dict[str, Any]:
-        """A filter that none of the ticked events takes is hidden, and so dropped."""
+        """Returns the GitHub trigger's fields, with only the filters that a ticked event takes."""
         events = self.get_all("events")
         filters: dict[str, object] = {name: self.text(name) for name in ("query", "body_substring")}
         filters |= {name: self.lines(name) for name in ("labels", "assignees", "paths")}

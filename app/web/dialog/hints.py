@@ -1,4 +1,4 @@
-"""The parts of the dialog that follow from what is typed in it. No text field is ever redrawn."""
+"""Renders the dialog's hints and choices as the user types. No text field is ever redrawn."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -103,7 +103,7 @@ def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
 
 @router.post("/choices")
 def refresh_choices(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
-    """Apart from the hints, since asking starts the agent and takes seconds."""
+    """Renders the agent's models and modes. This is a separate request, since it takes seconds."""
     choices, problem = Choices(), None
     permission = next(
         (level for level in Permission if level == form.text("permission")), Permission.READ_ONLY

@@ -50,7 +50,7 @@ def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None
 def review_import(
     request: Request, ctx: Ctx, name: Search, data: Annotated[bytes, Depends(_body)]
 ) -> Response:
-    """Nothing is saved: the file only fills in the dialog."""
+    """Opens the dialog filled in from a blueprint file. Nothing is saved."""
     blueprint = sharing.read_file(data, file_name=name)
     values = _dialog(ctx, draft_from(blueprint)) | {"imported": name, "warnings": blueprint.warnings}
     return fragment(request, "dialog/dialog.html", **values)

@@ -1,0 +1,1 @@
+"""The dashboard's views, each with its actions."""

@@ -1,4 +1,4 @@
-"""The activity record, across all runs."""
+"""The Activity view and its export."""
 
 from collections.abc import Iterator
 from typing import Annotated

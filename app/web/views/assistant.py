@@ -1,4 +1,4 @@
-"""Create with Agent: the page that starts a chat, and the routes by which its agent proposes changes."""
+"""The Create with Agent page, and the routes by which the assistant proposes changes."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""What can be done to a saved automation, outside the dialog."""
+"""Actions on a saved automation, and the page for its notes."""
 
 from typing import Annotated, Literal
 
@@ -38,7 +38,7 @@ def delete(ctx: Ctx, automation_id: int) -> Response:
 
 @router.post("/export")
 def export(ctx: Ctx, automation_id: int) -> Response:
-    """Asked first, so that a refusal shows as a message and not as a failed download."""
+    """Checks the export before sending the browser to it, so that a refusal shows as a message."""
     sharing.export(ctx, automation_id)
     return action_result(go=f"/api/v1/automations/{automation_id}/export")
 

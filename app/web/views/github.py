@@ -1,4 +1,4 @@
-"""The actions that reach GitHub. No page does."""
+"""The dashboard's actions that call GitHub. Showing a page never does."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""History, for all automations and for one, and the first start."""
+"""The History views, for all automations and for one, and the welcome page."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Who is online, and the dialog's choice among them."""
+"""The Hosts view, and the dialog's list of hosts."""
 
 from typing import Annotated
 

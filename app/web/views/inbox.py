@@ -1,3 +1,5 @@
+"""The Inbox view: unread runs, and changes that await review."""
+
 from fastapi import APIRouter, Request, Response
 
 from app.maintenance import stray_worktrees

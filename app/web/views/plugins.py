@@ -1,3 +1,5 @@
+"""The Plugins view and its actions."""
+
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response

@@ -1,4 +1,4 @@
-"""A run: its session, its changes, and what the user can do with it."""
+"""A run's Session, Changes and Activity tabs, and the actions on a run."""
 
 from typing import Annotated, Any, Literal
 
@@ -85,7 +85,7 @@ def apply(ctx: Ctx, run_id: int) -> Response:
 
 @router.get("/runs/{run_id:int}/apply-target")
 def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
-    """Apart from the page, since it asks git, perhaps on another host."""
+    """Says where Apply would write. It is a separate request, since it runs git, perhaps remotely."""
     try:
         note = review.apply_target(ctx, run_id).note()
     except Problem as problem:

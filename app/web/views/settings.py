@@ -1,3 +1,5 @@
+"""The Settings view and its actions."""
+
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Path, Request, Response
@@ -100,7 +102,7 @@ def write_intent(ctx: Ctx, workspace: FormText, intent: FormText = "") -> Respon
 
 @router.get("/worktrees")
 def show_worktrees(request: Request, ctx: Ctx) -> Response:
-    """Apart from the page, since measuring them takes a while."""
+    """Renders the worktrees' disk usage. This is a separate request, since measuring is slow."""
     return fragment(request, "settings/worktrees_update.html", usage=stray_worktrees.usage(ctx))
 
 

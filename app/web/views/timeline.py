@@ -1,4 +1,4 @@
-"""A week of past and coming runs: three days back, so that Monday shows the weekend."""
+"""The Timeline view: a week of runs, starting three days back so that Monday shows the weekend."""
 
 from collections import defaultdict
 from datetime import datetime, time, timedelta
