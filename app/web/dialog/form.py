@@ -67,7 +67,7 @@ class DialogForm:
         return chosen | {"tools": self.get_all("cloud.tools")}
 
     def fields(self, zone: ZoneInfo, **instead: str | None) -> dict[str, Any]:
-        """Returns the definition's fields, leaving out those that are hidden because they do not apply."""
+        """Returns the definition's fields. One that is hidden because it does not apply gets its default."""
         cloud = self.cloud()
         if not cloud and self.text("target") == "folder" and not self.workspace:
             raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
