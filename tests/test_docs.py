@@ -55,7 +55,7 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.parametrize("source", [PROJECT / "README.md", *PAGES], ids=lambda path: path.name)
-def test_every_link_leads_somewhere(source):
+def test_every_link_has_an_existing_target(source):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text()):
         target = source.parent / path if path else source
         assert target.exists(), path

@@ -81,7 +81,7 @@ def test_an_idle_server_imports_no_model_library_and_nothing_optional(tmp_path):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_dawnrun_runs_the_main_job_from_another_folder(tmp_path, repo, source):
+def test_an_installed_dawnrun_runs_an_automation_from_another_folder(tmp_path, repo, source):
     def build(*argv):
         subprocess.run(argv, env=BUILD_ENVIRONMENT, check=True, capture_output=True)
 

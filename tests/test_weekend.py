@@ -1,4 +1,4 @@
-"""The lid closes on Friday and opens on Monday. A whole server, on a clock that the test moves."""
+"""A whole server sleeps from Friday to Monday, on a clock that the test moves."""
 
 from datetime import UTC, datetime
 

@@ -87,7 +87,7 @@ def test_patch_replaces_the_trigger_whole_and_refuses_a_stale_revision(api):
     assert api.patch(path, json={"prompt": None}).status_code == 422
 
 
-def test_an_active_run_is_the_answer_to_run_now_and_blocks_deletion(api):
+def test_run_now_returns_the_active_run_which_also_blocks_deletion(api):
     automation = api.create("sleep 600")
     path = f"/automations/{automation['id']}"
     first, second = api.post(f"{path}/runs"), api.post(f"{path}/runs")
@@ -119,7 +119,7 @@ def test_lists_continue_from_a_cursor(api):
     assert len(walk("/templates")) == 9
 
 
-def test_an_approval_a_diff_and_the_events_are_all_there(api, repo):
+def test_a_runs_approval_diff_and_events_are_served(api, repo):
     steps = script({"write": "a.txt", "text": "hello\n"}, {"say": "Written."})
     run = api.start(
         api.create(steps, agent="fake", permission="ask", workspace=str(repo), isolation="worktree")
@@ -134,7 +134,7 @@ def test_an_approval_a_diff_and_the_events_are_all_there(api, repo):
     assert api.session(run).endswith("Written.")
 
 
-def test_export_holds_only_what_travels(api, repo):
+def test_an_export_holds_only_the_blueprints_fields(api, repo):
     hourly = api.create(
         "Look", name="Wait... done", workspace=str(repo), trigger={"kind": "hourly", "minute": 20}
     )

@@ -1,4 +1,4 @@
-"""A chat's tools, used by an agent that asks first and by one that does not."""
+"""The assistant's tools, used by an agent that asks first and by one that does not."""
 
 import json
 import re
@@ -85,7 +85,7 @@ def test_a_card_fails_if_the_automation_changed_while_it_waited(api):
     assert api.session(chat).count("changed elsewhere") >= len(tools)
 
 
-def test_an_allowed_run_starts_and_an_allowed_deletion_is_made(api):
+def test_allowing_a_card_starts_the_run_or_deletes_the_automation(api):
     for name in ("Kept", "Gone"):
         api.create(name=name)
     chat = start(api, use("run_automation", automation_id=1), use("delete_automation", automation_id=2))
@@ -98,7 +98,7 @@ def test_an_allowed_run_starts_and_an_allowed_deletion_is_made(api):
     assert [run["automation_id"] for run in api.read("/runs")["items"]] == [1]
 
 
-def test_a_card_outlasts_the_agents_patience_but_not_a_stop(api, monkeypatch):
+def test_a_card_stays_open_after_the_tool_call_times_out_but_not_after_a_stop(api, monkeypatch):
     monkeypatch.setattr(assistant_tools, "TOOL_WAIT_SECONDS", 0)
     chat = start(api, use("configure_automation", **DIGEST))
     eventually(lambda: api.session(chat).endswith("Over."), seconds=60)
@@ -114,7 +114,7 @@ def test_a_card_outlasts_the_agents_patience_but_not_a_stop(api, monkeypatch):
     assert (len(automations(api)), api.read("/approvals")["items"]) == (1, [])
 
 
-def test_a_chats_key_only_reads_and_proposes_and_ends_with_its_turn(api):
+def test_the_assistants_key_only_reads_and_proposes_and_expires_with_its_turn(api):
     chat = start(api, use("configure_automation", **DIGEST))
     waiting = card(api)
     (key,) = assistant_tools._by_key
@@ -131,7 +131,7 @@ def test_a_chats_key_only_reads_and_proposes_and_ends_with_its_turn(api):
     assert api.get("/automations", **as_chat).status_code == 401
 
 
-def test_only_a_chat_gets_the_tools(api):
+def test_only_the_assistant_gets_the_tools(api):
     telling = {"tell": "session"}
     run = api.run_now(api.create(fake_agent.script(telling), agent="fake"))
     api.finish(chat := start(api, telling))
@@ -140,7 +140,7 @@ def test_only_a_chat_gets_the_tools(api):
     assert ASSISTANT_TOOLS_SERVER in api.session(chat)
 
 
-def test_an_edits_card_marks_what_changes_and_shows_what_was_already_chosen(api):
+def test_an_edits_card_highlights_what_changes_and_shows_what_was_already_chosen(api):
     api.create(allowed_commands=["make <all>"], check_command="pytest", enabled=True)
     edit = use("configure_automation", automation_id=1, permission="full", check_command=None)
     chat = start(api, edit)
@@ -168,7 +168,7 @@ def test_an_agents_own_request_cannot_pass_for_a_proposal(api):
     assert "Use this tool?" in shown and "this automation?" not in shown
 
 
-def test_a_chats_agent_is_shown_neither_the_token_nor_the_data_folder(api):
+def test_the_assistant_is_shown_neither_the_token_nor_the_data_folder(api):
     need(sandbox_status().enforced, "a sandbox")
     listing = {"run": f"ls {api.ctx.folder.root}; env", "ask": False}
     api.finish(chat := start(api, listing))
@@ -186,7 +186,7 @@ def test_a_chats_agent_is_shown_neither_the_token_nor_the_data_folder(api):
     ("fields", "field"),
     [({"agent": "script"}, "agent"), ({"prompt": " "}, "prompt"), ({"workspace": "nowhere"}, "workspace")],
 )
-def test_a_chat_that_cannot_start_names_the_field(api, fields, field):
+def test_a_conversation_that_cannot_start_names_the_field(api, fields, field):
     typed = {"prompt": "Hello", "agent": "fake"} | fields
 
     refusal = api.post(f"{api.url}/chat", data=typed, headers={"HX-Request": "true"})

@@ -197,7 +197,7 @@ def test_a_session_streams_without_closing_a_menu_or_a_fold_or_losing_typed_text
     expect(page.get_by_label("Follow-up")).to_have_value("")
 
 
-def test_stop_says_that_it_undoes_nothing(page, api):
+def test_stopping_a_run_warns_that_its_work_is_not_undone(page, api):
     api.start(api.create("sleep 600"))
 
     page.get_by_role("button", name="Stop").click()

@@ -1,4 +1,4 @@
-"""From the first start to a real agent's answer, by Run now and by the clock."""
+"""A new user saves an automation and gets a real agent's answer, by Run now and on a schedule."""
 
 import re
 

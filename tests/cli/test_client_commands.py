@@ -133,7 +133,7 @@ def test_nothing_is_changed_from_inside_a_run(cli, command):
     )
 
 
-def test_a_run_that_empties_its_environment_is_still_known_and_gets_no_token(api, settings):
+def test_a_run_that_empties_its_environment_is_still_detected_and_gets_no_token(api, settings):
     dawnrun = f"env -i DAWNRUN_HOME={settings.home} DAWNRUN_TOKEN={TOKEN} {shlex.join(COMMAND)}"
     automation = api.create(f"{dawnrun} open; exec {dawnrun} enable Self", name="Self", permission="full")
 

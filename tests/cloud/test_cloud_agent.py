@@ -45,7 +45,7 @@ def test_a_task_is_followed_to_its_pull_request_across_a_restart(dawnrun, widget
     assert dawnrun.automation(automation).last_commit == git(repo, "rev-parse", "HEAD")
 
 
-def test_it_holds_no_local_slot_and_cannot_be_stopped_from_here(dawnrun, run):
+def test_a_cloud_agents_run_holds_no_seat_and_cannot_be_stopped_from_dawnrun(dawnrun, run):
     dawnrun.ctx.settings.max_parallel_runs = 1
 
     assert dawnrun.run_now(dawnrun.create()).status == "completed"
@@ -61,7 +61,9 @@ def test_it_holds_no_local_slot_and_cannot_be_stopped_from_here(dawnrun, run):
         ("cancelled", "cancelled", "stopped"),
     ],
 )
-def test_a_task_that_ends_badly_ends_its_run_so(dawnrun, widgets, automation, run, state, status, reason):
+def test_an_unsuccessful_task_gives_its_run_the_same_outcome(
+    dawnrun, widgets, automation, run, state, status, reason
+):
     widgets.advance(*widgets.tasks, state)
 
     ended = follow(dawnrun, run)
@@ -70,7 +72,7 @@ def test_a_task_that_ends_badly_ends_its_run_so(dawnrun, widgets, automation, ru
     assert dawnrun.automation(automation).last_success_at is None
 
 
-def test_a_run_outlasts_an_outage_and_gives_up_on_a_token_after_a_day(dawnrun, hub, run):
+def test_a_run_survives_an_outage_but_fails_after_a_day_with_a_bad_token(dawnrun, hub, run):
     dawnrun.clock.sleep(days=2)
     hub.fail(503)
     assert "cannot be read just now" in follow(dawnrun, run).message
@@ -81,13 +83,13 @@ def test_a_run_outlasts_an_outage_and_gives_up_on_a_token_after_a_day(dawnrun, h
     assert follow(dawnrun, run).message.startswith("Its outcome is unknown.")
 
 
-def test_following_waits_out_a_rate_limit(dawnrun, hub, run):
+def test_status_polling_waits_out_a_rate_limit(dawnrun, hub, run):
     hub.rate_limit(seconds=300)
 
     assert look_at_tasks(dawnrun) == 300
 
 
-def test_a_plan_that_has_no_tasks_is_named(dawnrun, widgets, automation):
+def test_a_copilot_plan_without_tasks_is_named_as_the_cause(dawnrun, widgets, automation):
     widgets.copilot_allowed = False
 
     run = dawnrun.run_now(automation)
@@ -138,7 +140,7 @@ def test_a_follow_up_is_a_comment_to_copilot_once_there_is_a_pull_request(dawnru
     assert "Posted as an @copilot comment" in dawnrun.text(run, "notice")
 
 
-def test_it_needs_a_repository_on_github_and_takes_no_check(dawnrun, repo):
+def test_the_cloud_agent_needs_a_repository_on_github_and_takes_no_check(dawnrun, repo):
     with pytest.raises(Invalid, match="needs a repository on GitHub"):
         dawnrun.create(agent="copilot-cloud", workspace=str(repo))
     with pytest.raises(Invalid, match="does not apply") as refusal:
@@ -146,7 +148,7 @@ def test_it_needs_a_repository_on_github_and_takes_no_check(dawnrun, repo):
     assert refusal.value.field == "check_command"
 
 
-def test_it_is_ready_only_with_a_token(ctx):
+def test_the_cloud_agent_is_ready_only_with_a_token(ctx):
     assert inventory.agents(ctx, "local")[-1].ready
     ctx.settings.github_token = None
 

@@ -115,7 +115,7 @@ def test_a_lost_reply_creates_one_automation(dawnrun, hub, widgets, create):
     assert (len(widgets.automations), len(dawnrun.all(Automation))) == (1, 1)
 
 
-def test_it_stays_here_for_as_long_as_github_has_it(dawnrun, hub, widgets, create):
+def test_the_local_copy_is_kept_until_github_has_deleted_the_automation(dawnrun, hub, widgets, create):
     automation = create()
     hub.fail(403, "DELETE")
     with pytest.raises(Problem):
@@ -128,7 +128,7 @@ def test_it_stays_here_for_as_long_as_github_has_it(dawnrun, hub, widgets, creat
 
 
 @pytest.mark.both_databases
-def test_run_now_is_followed_and_never_taken_or_recovered_here(dawnrun, hub, widgets, create):
+def test_a_cloud_run_is_polled_and_never_executed_or_recovered_locally(dawnrun, hub, widgets, create):
     widgets.tasks_are_late = True
     automation = create()
     run = targets.run_now(dawnrun.ctx, automation.id).run
@@ -155,7 +155,7 @@ def test_a_task_that_never_appears_fails_its_run(dawnrun, widgets, create):
     assert follow(dawnrun, run).message.startswith("GitHub shows no task")
 
 
-def test_run_now_says_why_it_cannot_and_leaves_no_run(dawnrun, widgets, create):
+def test_a_refused_run_now_says_why_and_leaves_no_run(dawnrun, widgets, create):
     widgets.usage_left = False
     refusals = {
         "Enable it": create(enabled=False),

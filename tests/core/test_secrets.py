@@ -32,7 +32,7 @@ def test_a_secret_is_masked_in_json_and_in_addresses_too():
     assert masked == f'{MASK} "{MASK}" ?p={MASK}'
 
 
-def test_overlapping_secrets_leave_no_end_showing():
+def test_overlapping_secrets_are_masked_completely():
     assert Mask(["abcdefgh", "efghijkl"]).apply("<abcdefghijkl>") == f"<{MASK}>"
 
 
@@ -42,7 +42,7 @@ def test_only_what_could_begin_a_secret_is_held_back():
     assert Mask([""]).split_unsafe_tail("all done") == ("all done", "")
 
 
-def test_a_stream_is_masked_as_its_whole_text_is_wherever_it_is_cut():
+def test_a_stream_is_masked_the_same_wherever_it_is_split():
     chance = random.Random(2)
     mask = Mask(["abab", "bac", "ccabc"])
     for _ in range(2000):

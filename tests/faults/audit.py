@@ -1,4 +1,4 @@
-"""What must hold after any number of crashes. Each check yields what is wrong, in words."""
+"""Checks what must hold after any number of crashes. Each check yields a message for each violation."""
 
 import sqlite3
 from collections import Counter
@@ -103,7 +103,7 @@ def moment(text):
 
 
 def processes_in(folder):
-    """Whatever a test's server starts works in a folder of that test."""
+    """Finds a test's processes by their working folder, which is always inside that test's own."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -9,7 +9,7 @@ from tests.support.servers import serving
 
 
 @pytest.fixture
-def inert(settings, monkeypatch):
+def isolated_api(settings, monkeypatch):
     """A whole server for generated input. It starts no run, and reaches only the stand-in for GitHub."""
     with FakeGitHub() as hub:
         settings = hub.settings(settings.home, token=settings.token, database_url=settings.database_url)

@@ -1,4 +1,4 @@
-"""Busy users. They remember what the server acknowledged, and their scripts sign a ledger as they start."""
+"""Simulated users. They record what the server acknowledged, and their scripts log each start."""
 
 from itertools import count
 

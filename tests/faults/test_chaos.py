@@ -104,7 +104,7 @@ def launching(home, log):
         yield process
 
 
-def let_it_settle(api):
+def wait_until_idle(api):
     """Return the automations once they have caught up, and the runs once they have had time to end."""
 
     def everything(path):
@@ -143,7 +143,9 @@ def load(repo, tmp_path):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("number", "kills"), list(enumerate(ROUNDS)))
-def test_kills_lose_nothing_repeat_nothing_and_leave_nothing(clean_machine, tmp_path, load, number, kills):
+def test_random_kills_lose_no_work_repeat_no_run_and_leave_no_process(
+    clean_machine, tmp_path, load, number, kills
+):
     home, log, random = tmp_path / "data", tmp_path / "log", Random(f"{SEED}/{number}")
     with launching(home, log) as process:
         chaos = Chaos(process, home, load, random)
@@ -152,7 +154,7 @@ def test_kills_lose_nothing_repeat_nothing_and_leave_nothing(clean_machine, tmp_
             chaos.kill_at_start_up() if random.random() < 0.2 else chaos.kill_under_load()
 
     with server_process(home) as api:
-        automations, runs = let_it_settle(api)
+        automations, runs = wait_until_idle(api)
     left = psutil.wait_procs(processes_in(tmp_path), timeout=5)[1]
 
     faults = Audit(home, load, automations, runs).faults()

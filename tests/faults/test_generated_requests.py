@@ -12,7 +12,7 @@ CHECKS = [not_a_server_error, status_code_conformance, response_schema_conforman
 EXAMPLES, EXAMPLES_WITH_A_BODY = 10, 50
 
 
-def grounded(case, repo, ids):
+def with_real_values(case, repo, ids):
     """Name no folder but the test's own, and mostly things that exist, so that requests reach a use case."""
     if isinstance(case.body, dict):
         if isinstance(case.body.get("workspace"), str):
@@ -41,17 +41,19 @@ def exercise(operation, api, repo):
     @hypothesis.given(strategies.one_of(map(operation.as_strategy, schemathesis.GenerationMode)))
     def ask(case):
         token = {"Authorization": api.headers["Authorization"]}
-        response = grounded(case, repo, ids).call_and_validate(api.url, headers=token, checks=CHECKS)
+        response = with_real_values(case, repo, ids).call_and_validate(api.url, headers=token, checks=CHECKS)
         answers[response.status_code] += 1
 
     ask()
     return answers
 
 
-def test_generated_requests_get_only_the_answers_that_the_api_describes(inert, repo):
-    schema = schemathesis.openapi.from_dict(inert.get(f"{inert.url}/openapi.json").json())
+def test_generated_requests_get_only_the_answers_that_the_api_describes(isolated_api, repo):
+    schema = schemathesis.openapi.from_dict(isolated_api.get(f"{isolated_api.url}/openapi.json").json())
 
-    answers = {each.ok().label: exercise(each.ok(), inert, repo) for each in schema.get_all_operations()}
+    answers = {
+        each.ok().label: exercise(each.ok(), isolated_api, repo) for each in schema.get_all_operations()
+    }
 
     assert {201, 422} <= set(answers["POST /api/v1/automations"])
     assert {200, 422} <= set(answers["PATCH /api/v1/automations/{automation_id}"])

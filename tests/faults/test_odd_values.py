@@ -138,18 +138,26 @@ def encoded(values):
 
 @pytest.mark.both_databases
 @pytest.mark.timeout(900)
-def test_no_odd_value_in_any_parameter_or_field_causes_a_500(inert, repo, tmp_path, database_url):
-    prober = Prober(inert, repo, make_plugin(tmp_path / "plugin"), ODD_TO_STORE if database_url else ODD)
-    routes = [each for each in every_route(build_app(inert.ctx)) if getattr(each[2], "dependant", None)]
+def test_no_odd_value_in_any_parameter_or_field_causes_a_500(isolated_api, repo, tmp_path, database_url):
+    prober = Prober(
+        isolated_api, repo, make_plugin(tmp_path / "plugin"), ODD_TO_STORE if database_url else ODD
+    )
+    routes = [
+        each for each in every_route(build_app(isolated_api.ctx)) if getattr(each[2], "dependant", None)
+    ]
 
     # Writes first, so that the pages have odd values to show.
     for method, path, route in sorted(routes, key=lambda each: each[0] == "GET"):
         prober.probe(method, path, route)
-    for each in Random(1).sample(inert.read("/automations", limit=10_000)["items"], 15):
+    for each in Random(1).sample(isolated_api.read("/automations", limit=10_000)["items"], 15):
         for path in ("/automations/{}", "/automations/{}/edit", "/api/v1/automations/{}/export"):
-            assert inert.get(inert.url + path.format(each["id"])).status_code != 500, each
+            assert isolated_api.get(isolated_api.url + path.format(each["id"])).status_code != 500, each
 
     assert not prober.faults, "\n".join(prober.faults)
     saves = {"POST /automations", "POST /automations/{automation_id:int}", "POST /settings/intent"}
     assert saves <= prober.accepted
-    assert inert.get(inert.url).status_code == inert.get(f"{inert.url}/settings").status_code == 200
+    assert (
+        isolated_api.get(isolated_api.url).status_code
+        == isolated_api.get(f"{isolated_api.url}/settings").status_code
+        == 200
+    )

@@ -22,7 +22,7 @@ IN_A_WORKTREE = {"isolation": "worktree", "permission": "full"}
 
 
 class Crash(BaseException):
-    """No handler of Dawnrun's gets to tidy up after it."""
+    """Simulates a crash: none of Dawnrun's error handlers catches it."""
 
 
 def crash(*_):
@@ -41,7 +41,7 @@ def held(tmp_path):
 
 
 @pytest.mark.parametrize("isolation", ["folder", "worktree"])
-def test_a_deleted_workspace_fails_its_runs_by_name_until_it_is_back(api, repo, isolation):
+def test_runs_fail_naming_a_deleted_workspace_until_it_is_restored(api, repo, isolation):
     automation = api.create(workspace=str(repo), isolation=isolation)
 
     with gone(repo):
@@ -60,7 +60,7 @@ def test_a_deleted_workspace_fails_its_runs_by_name_until_it_is_back(api, repo, 
 
 
 @pytest.mark.parametrize("isolation", ["folder", "worktree"])
-def test_a_workspace_deleted_during_a_run_costs_no_output(dawnrun, repo, tmp_path, isolation):
+def test_output_is_kept_when_the_workspace_is_deleted_during_a_run(dawnrun, repo, tmp_path, isolation):
     script = f"{held(tmp_path)}; echo the answer"
     run = dawnrun.start(dawnrun.create(script, workspace=str(repo), isolation=isolation, permission="full"))
     eventually((tmp_path / "waiting").exists)
@@ -91,7 +91,7 @@ def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, 
 
 
 @pytest.mark.parametrize("action", ["apply", "keep"])
-def test_a_review_waits_for_a_deleted_workspace(api, repo, action):
+def test_a_change_stays_in_review_while_its_workspace_is_missing(api, repo, action):
     run = api.run_now(api.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
 
     with gone(repo):
@@ -130,7 +130,7 @@ def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, mon
     assert not dawnrun.worktree(run).exists()
 
 
-def test_an_agent_that_is_uninstalled_fails_its_runs_by_name_until_it_is_back(api, tmp_path):
+def test_runs_fail_naming_an_uninstalled_agent_until_it_is_installed_again(api, tmp_path):
     (program := tmp_path / "agent").write_text(f"#!/bin/sh\nexec {' '.join(fake_agent.COMMAND)}\n")
     program.chmod(0o700)
     api.ctx.settings.agents["passing"] = ConfiguredAgent(command=[str(program)])
@@ -146,7 +146,7 @@ def test_an_agent_that_is_uninstalled_fails_its_runs_by_name_until_it_is_back(ap
     assert api.run_now(automation)["output"] == "OK"
 
 
-def test_an_agent_that_is_killed_at_work_leaves_its_words_and_its_change_and_no_process(api, repo, tmp_path):
+def test_a_killed_agent_leaves_its_output_and_its_change_but_no_process(api, repo, tmp_path):
     steps = [
         {"write": "new", "text": "work\n"},
         {"orphan": str(tmp_path / "orphan")},

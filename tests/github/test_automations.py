@@ -230,7 +230,7 @@ def test_an_ineligible_repository_says_why(hub, repo, github, traits, reason):
     assert reason in repositories.why_ineligible(github, "acme/other")
 
 
-def test_cloud_settings_count_when_known_and_are_otherwise_unknown(repo, github):
+def test_cloud_settings_are_used_if_readable_and_are_otherwise_unknown(repo, github):
     repo.automations_enabled, repo.writers_only = False, True
     assert repositories.cloud_settings(github, repo.name).writers_only is True
     assert "turn automations off" in repositories.why_ineligible(github, repo.name)

@@ -7,7 +7,7 @@ from app.github.errors import Refused
 CHANGE = {"branch": "dawnrun/fix#1", "base": "main", "title": "Fix", "body": "It is fixed."}
 
 
-def test_a_comment_is_posted_once_for_each_occasion(repo, github):
+def test_a_comment_is_posted_once_for_each_key(repo, github):
     number = repo.open_issue()
 
     ids = [issues.comment(github, repo.name, number, "@copilot Go on", key=key).id for key in "aab"]

@@ -355,7 +355,7 @@ def test_only_writers_count_unless_the_user_widens_that(hub, repo, github, widen
 
 
 @pytest.mark.parametrize("status", [403, 404])
-def test_a_refused_lookup_means_no_run(hub, repo, github, status):
+def test_an_event_starts_no_run_if_the_write_access_lookup_is_refused(hub, repo, github, status):
     watcher = Watcher(github, repo, "issue_opened")
     repo.open_issue(by="ada")
     hub.fail(status, "/permission")
@@ -376,7 +376,7 @@ def test_an_outage_or_a_rate_limit_during_the_lookup_loses_no_event(hub, repo, g
     assert watcher.numbers() == [number]
 
 
-def test_a_public_repository_needs_a_token_only_to_tell_who_writes(hub):
+def test_a_public_repository_needs_a_token_only_to_check_write_access(hub):
     repo = hub.repo(private=False)
     with hub.client(None) as anonymous:
         anyone = Watcher(anonymous, repo, "issue_opened", include_non_writers=True)
@@ -388,7 +388,7 @@ def test_a_public_repository_needs_a_token_only_to_tell_who_writes(hub):
             writers.poll()
 
 
-def test_a_position_stays_bounded_and_never_takes_a_handled_item_for_new(hub):
+def test_a_position_stays_bounded_and_never_reports_a_handled_item_as_new(hub):
     items = {str(n): hub.now + timedelta(seconds=n // 10) for n in range(3 * MAX_SEEN)}
 
     position = Position().after(items, None)

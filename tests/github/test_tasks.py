@@ -36,7 +36,7 @@ def test_a_new_state_a_new_artifact_and_an_odd_link_are_tolerated(hub, repo, git
     assert tasks.page_of(github, repo.name, task) == f"{hub.url}/{repo.name}/tasks/{task.id}"
 
 
-def test_a_plan_without_tasks_is_named(repo, github):
+def test_a_copilot_plan_without_tasks_is_named_as_the_cause(repo, github):
     repo.copilot_allowed = False
 
     with pytest.raises(Refused, match="Business or Enterprise"):

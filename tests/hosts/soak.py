@@ -41,7 +41,7 @@ def count_runs(ctx, *conditions):
 
 
 def wait_for_runs(ctx, finished):
-    """Fails only if they stop coming."""
+    """Waits for the runs to end, and fails only if they stop making progress."""
     while (seen := count_runs(ctx, ~runs.IS_ACTIVE)) < finished:
         eventually(lambda seen=seen: count_runs(ctx, ~runs.IS_ACTIVE) > seen, seconds=90)
         time.sleep(0.1)
@@ -56,7 +56,7 @@ class Tally:
 
 
 def soak(ctx, workers, ledger, *, count, mishaps, lease):
-    """Each run writes its id to the ledger, which so counts executions without asking Dawnrun."""
+    """Each run logs its id to a file, which counts executions independently of Dawnrun."""
     chance = random.Random(count)
     crew = {name: workers.launch(name, lease=lease) for name in NAMES}
     for worker in crew.values():
@@ -79,7 +79,7 @@ def soak(ctx, workers, ledger, *, count, mishaps, lease):
 
 
 def _thaw(ctx, crew, name, workers):
-    """Once its lease has run out."""
+    """Resumes a frozen worker once its lease has run out."""
     if name:
         is_it = col(Worker.id).startswith(DataFolder(workers.home(name)).identity(), autoescape=True)
 

@@ -28,7 +28,7 @@ def has_ended(process):
     return not process.is_running()
 
 
-def test_a_killed_worker_leaves_host_lost_and_hands_in_the_worktree_when_it_is_back(
+def test_a_killed_workers_run_fails_as_host_lost_and_its_change_is_collected_on_restart(
     api, workers, tmp_path, repo
 ):
     worker = workers.start(lease=SHORT_LEASE)

@@ -39,7 +39,7 @@ def test_a_worker_reports_itself_and_runs_under_its_own_policy(api, workers):
     assert api.run_now(api.create())["status"] == "completed"
 
 
-def test_a_workspace_is_checked_on_its_host_even_while_every_slot_is_taken(api, workers, repo):
+def test_a_workspace_is_checked_on_its_host_even_while_every_seat_is_taken(api, workers, repo):
     workers.start(seats=1)
     busy = api.start(api.create("sleep 100", host="box"))
     eventually(lambda: look(api, busy)["status"] == "running")
@@ -58,7 +58,7 @@ def test_a_workspace_is_checked_on_its_host_even_while_every_slot_is_taken(api, 
     assert choices == inventory.choices(api.ctx, "local", "fake", Permission.READ_ONLY)
 
 
-def test_live_output_approvals_plugins_and_stop_cross_hosts(api, workers, tmp_path):
+def test_live_output_approvals_plugins_and_stop_work_across_hosts(api, workers, tmp_path):
     workers.start()
     plugin = plugins.make_plugin(tmp_path / "plugin")
     api.ctx.settings.plugin_locations = [plugin]

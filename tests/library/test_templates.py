@@ -21,7 +21,7 @@ def old_repository(folder):
     return folder
 
 
-def test_each_built_in_template_imports_into_vs_code_and_says_its_bounds():
+def test_each_built_in_template_imports_into_vs_code_and_states_its_limits():
     templates = built_in_templates()
 
     assert len({template.id for template in templates}) == 9

@@ -36,7 +36,7 @@ def contents(ctx):
         }
 
 
-def test_a_data_folder_moves_whole_and_a_backup_brings_it_back(
+def test_all_data_moves_to_postgres_and_a_backup_restores_it_to_sqlite(
     dawnrun, settings, postgres_url, repo, tmp_path
 ):
     prompt = script({"run": "printf 'caf\\351\\n' > new.txt"}, {"tokens": 7}, {"say": "Gjort ✓"})

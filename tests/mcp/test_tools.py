@@ -40,7 +40,7 @@ def call(settings, *calls, **variables):
     return talk(settings, conversation, **variables)
 
 
-def test_tools_that_change_things_say_so_also_with_no_server(settings):
+def test_tools_declare_whether_they_change_things_even_with_no_server(settings):
     tools = talk(settings, lambda client: client.list_tools()).tools
 
     hints = {
@@ -110,7 +110,7 @@ def test_a_mistake_names_its_field(api, settings):
     assert api.read("/automations")["items"] == []
 
 
-def test_inside_a_run_it_only_reads(api, settings):
+def test_inside_a_run_the_tools_only_read(api, settings):
     api.create(name="Mine")
 
     *refused, listed = call(

@@ -62,7 +62,7 @@ def test_a_recovery_replaces_the_failures_that_were_held_back(dawnrun, receiver,
     assert titles(dawnrun, receiver) == ["Build failed", "Build has recovered"]
 
 
-def test_repeats_within_the_hour_come_as_one(dawnrun, receiver, clock):
+def test_repeated_alerts_within_an_hour_are_sent_as_one(dawnrun, receiver, clock):
     preferences.change(dawnrun.ctx, alert_on=["finding"])
     automation = dawnrun.create("echo news", name="Watch", **EVERY_FIVE_MINUTES)
     for _ in range(4):
@@ -106,7 +106,7 @@ def test_a_failed_delivery_is_shown_and_leaves_the_run_green(dawnrun):
     assert ("not delivered" in alert.failure, dawnrun.run(run).status) == (True, "completed")
 
 
-def test_a_blip_between_frequent_runs_sends_nothing(dawnrun, receiver, clock):
+def test_one_failure_between_frequent_runs_sends_no_alert(dawnrun, receiver, clock):
     automation = dawnrun.create("false", **EVERY_FIVE_MINUTES)
     dawnrun.run_next_slot(automation)
     dawnrun.edit(automation, prompt="true")

@@ -44,7 +44,7 @@ def test_a_signal_follows_a_commit_and_never_a_rollback(ctx, run, clock):
     assert heard == [{run_topic(run.id)}]
 
 
-def test_history_filters_by_status_and_by_name_taken_as_text(dawnrun, ctx):
+def test_history_filters_by_status_and_by_name_without_wildcards(dawnrun, ctx):
     percent, plain = dawnrun.create("true", name="100% Øko"), dawnrun.create("false", name="1000 things")
     passed, failed = dawnrun.run_now(percent), dawnrun.run_now(plain)
 

@@ -41,7 +41,7 @@ class FakeClock(Clock):
         self._awake += timedelta(**span).total_seconds()
 
     def sleep(self, **span):
-        """The lid is shut: the wall clock moves, and the awake clock does not."""
+        """Simulates the machine sleeping: the wall clock moves, and the awake clock does not."""
         self._now += timedelta(**span)
 
     def jump_to(self, moment):

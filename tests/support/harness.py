@@ -22,7 +22,7 @@ class Harness:
         self.restart()
 
     def restart(self):
-        """As after a start of the server."""
+        """Resets the state as a restart of the server would."""
         recovery.recover(self.ctx)
         self.host = Executor(self.ctx)
         self.ticker = Ticker(self.ctx, self.host)

@@ -54,7 +54,7 @@ class Cluster:
         eventually(self._answers)
 
     def stop(self):
-        """Abruptly, as in a crash."""
+        """Stops the server abruptly, as in a crash."""
         self._server.send_signal(signal.SIGQUIT)
         self._server.wait()
 

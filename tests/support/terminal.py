@@ -15,7 +15,7 @@ def environment_for(home):
 
 @contextmanager
 def found_by_clients(api):
-    """A server in a thread does not hold the lock by which clients know a live one."""
+    """Lets clients find a server that runs in a thread, which does not hold the server lock itself."""
     with FileLock(api.ctx.folder.locks / "server"):
         yield api
 

@@ -1,4 +1,4 @@
-"""Stands where the run pipeline does, for tests of a runner alone."""
+"""A stand-in for the run pipeline, for tests of a runner alone."""
 
 from threading import Event
 

@@ -54,7 +54,7 @@ def test_a_mistake_is_refused_with_its_file_and_cause(config, saved, cause):
     assert str(config) in str(refusal.value)
 
 
-def test_the_environment_wins_and_is_blamed_for_its_own_mistakes(config, monkeypatch):
+def test_a_variable_overrides_the_file_and_is_named_when_it_is_wrong(config, monkeypatch):
     config.write_text(CONFIG, encoding="utf-8")
     monkeypatch.setenv("DAWNRUN_HOME", str(config.parent))
     monkeypatch.setenv("DAWNRUN_MODEL", "")
@@ -84,7 +84,7 @@ def test_saving_keeps_comments_and_tables_and_a_refused_change_keeps_the_file(co
     assert config.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_child_is_given_no_setting():
+def test_a_child_process_inherits_no_setting():
     assert without_settings({"DAWNRUN_TOKEN": "a", "dawnrun_model_key": "b", "PATH": "c"}) == {"PATH": "c"}
 
 

@@ -1,4 +1,4 @@
-"""Who may come in, asked of every route."""
+"""Access control, checked on every route."""
 
 import re
 
@@ -106,7 +106,7 @@ def test_pages_allow_no_inline_script_no_framing_and_show_no_secret(api):
     assert TOKEN not in response.text and "a-model-key" not in response.text
 
 
-def test_static_files_are_open_and_nothing_beside_them_is(stranger):
+def test_static_files_need_no_token_and_no_path_leaves_their_folder(stranger):
     assert stranger.get("/static/css/base.css").status_code == 200
     assert stranger.get("/static/%2e%2e/pyproject.toml").status_code == 404
 

@@ -65,7 +65,7 @@ def test_a_whole_server_answers_an_issue(widgets, api):
     assert len(widgets.comments_on(first)) == 1
 
 
-def test_events_past_the_bound_are_accounted_for_in_history(dawnrun, widgets, monkeypatch):
+def test_events_past_the_queues_limit_are_recorded_as_skipped(dawnrun, widgets, monkeypatch):
     monkeypatch.setattr(event_queue, "MAX_WAITING", 2)
     dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
     for _ in range(4):
@@ -78,7 +78,7 @@ def test_events_past_the_bound_are_accounted_for_in_history(dawnrun, widgets, mo
     assert skipped.message.startswith("2 events (#3, #4) started no run")
 
 
-def test_what_waited_or_happened_while_it_was_disabled_starts_nothing(dawnrun, widgets):
+def test_events_from_before_an_automation_is_enabled_again_start_no_run(dawnrun, widgets):
     automation = dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
     widgets.open_issue("Waiting")
     poll(dawnrun)
@@ -93,7 +93,7 @@ def test_what_waited_or_happened_while_it_was_disabled_starts_nothing(dawnrun, w
     assert numbers(ran) == [later]
 
 
-def test_events_left_waiting_by_three_failures_are_accounted_for(dawnrun, widgets):
+def test_waiting_events_are_recorded_as_skipped_when_three_failures_pause_the_automation(dawnrun, widgets):
     dawnrun.create("exit 2", enabled=True, trigger=on())
     for _ in range(5):
         widgets.open_issue()

@@ -1,4 +1,4 @@
-"""Every slot is accounted for, whatever the clock and the lid do."""
+"""Every slot is recorded once, across sleep, restarts and changes of the clock."""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -107,7 +107,7 @@ def test_nothing_starts_until_the_machine_has_stayed_awake_for_a_minute(dawnrun,
     assert [run.cause for run in dawnrun.runs()] == ["catch_up"]
 
 
-def test_run_now_does_not_wait_for_the_machine_to_settle(dawnrun, clock):
+def test_run_now_starts_at_once_after_the_machine_wakes(dawnrun, clock):
     automation = dawnrun.create()
     dawnrun.ticker.tick()
     clock.sleep(hours=1)
@@ -132,7 +132,7 @@ def test_sleep_does_not_count_against_the_time_limit(dawnrun, clock, tmp_path):
     assert dawnrun.finish(run).status == "completed"
 
 
-def test_no_more_run_at_once_than_the_cap_allows(dawnrun, clock, tmp_path):
+def test_no_more_runs_execute_at_once_than_there_are_seats(dawnrun, clock, tmp_path):
     dawnrun.ctx.settings.max_parallel_runs = 2
     for _ in range(6):
         dawnrun.create(waiting_for(tmp_path / "go"), **HOURLY)

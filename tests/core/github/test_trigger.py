@@ -83,7 +83,7 @@ def test_an_event_that_polling_misses_and_a_broken_glob_are_refused_locally():
         ("is:closed", False),
     ],
 )
-def test_a_query_is_judged_as_github_would(query, matches):
+def test_a_query_matches_as_it_does_on_github(query, matches):
     assert trigger("issue_opened", query=query).matches(event()) is matches
 
 

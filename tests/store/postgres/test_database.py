@@ -104,7 +104,7 @@ def test_signals_reach_other_servers_and_an_outage_wakes_every_listener(ctx, oth
 
 
 @pytest.mark.parametrize("committed", [True, False])
-def test_a_commit_whose_reply_is_lost_lands_exactly_once(ctx, committed):
+def test_a_commit_whose_reply_is_lost_is_applied_exactly_once(ctx, committed):
     def lose_the_connection(connection):
         driver = connection.connection.driver_connection
         if committed:
