@@ -41,11 +41,16 @@ class CheckScripts:
         self._follow(command, folder, 0)
 
     def _follow(self, script: str, folder: Folder, depth: int) -> None:
+        outside: list[Folder] = []  # where each open subshell started
         for words in _commands(script) if depth < _MAX_DEPTH else ():
             self._commands_left -= 1
             if self._commands_left < 0:
                 return
-            if words[0] == "cd":
+            if words[0] == "(":
+                outside.append(folder)
+            elif words[0] == ")":
+                folder = outside.pop() if outside else folder
+            elif words[0] == "cd":
                 folder = _entered(folder, words[1:])
             else:
                 self._run(words, folder, depth)
@@ -126,6 +131,10 @@ class CheckScripts:
         path = folder.locate("package.json")
         self.paths.add(path)
         scripts = table(from_json(folder.text("package.json")), "scripts")
+        # pnpm also takes a regular expression, in practice a prefix: /^test:/.
+        if expression := re.fullmatch(r"/(\^?)(.+?)(\$?)/", pattern):
+            pattern = f"{'' if expression[1] else '*'}{expression[2].replace('.*', '*')}"
+            pattern += "" if expression[3] else "*"
         matching = [name for name in scripts if fnmatchcase(name, pattern)]
         for name in (prefix + each for each in matching for prefix in ("pre", "", "post")):
             description = f"the `{name}` script in {path}"
@@ -136,7 +145,7 @@ class CheckScripts:
 
 
 def _commands(script: str) -> Iterator[list[str]]:
-    """The words of each simple command in a shell script, from the program onwards."""
+    """The words of each simple command in a shell script, from the program onwards, and each bracket."""
     for line in script.replace("\\\n", " ").splitlines():
         lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
         lexer.whitespace_split = True
@@ -148,6 +157,7 @@ def _commands(script: str) -> Iterator[list[str]]:
         for token in tokens:
             if token and not token.strip(";&|()"):
                 yield from [words] if words else []
+                yield from ([bracket] for bracket in token if bracket in "()")
                 words = []
             elif words or not re.fullmatch(_PREFIX, token):
                 words.append(token)

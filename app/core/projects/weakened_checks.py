@@ -3,7 +3,8 @@
 Each answer is a phrase that follows "The change", such as "edits the `test` script in package.json".
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from posixpath import dirname
@@ -37,14 +38,27 @@ def changes_to_check(
     before = _scripts(_Check(check_command, subfolder, id(base), base))
     after = CheckScripts(check_command, Folder(result) / subfolder.strip("/"))
     phrases = [f"edits {script}" for script in _edited_scripts(before, after)]
-    for path in dict.fromkeys(path for file in changed for path in (file.path_before, file.path)):
+    paths = dict.fromkeys(path for file in changed for path in (file.path_before, file.path))
+    return phrases + _edited_settings(paths, before.programs, base, result)
+
+
+def _edited_settings(
+    paths: Iterable[str], programs: set[str], base: ProjectFiles, result: ProjectFiles
+) -> list[str]:
+    edits: dict[tuple[str, str], list[tuple[str, object, object]]] = defaultdict(list)
+    for path in paths:
         for settings in settings_in(path):
-            if settings.program and settings.program not in before.programs:
-                continue
-            old, new = (settings.read(plain(files.text(path))) or None for files in (base, result))
-            if old != new and _governs_existing_tests(path, base):
-                phrases.append(f"edits {settings.runner}'s settings in {path}")
-    return list(dict.fromkeys(phrases))
+            if settings.program is None or settings.program in programs:
+                old, new = (settings.read(plain(files.text(path))) or None for files in (base, result))
+                if old != new and _governs_existing_tests(path, base):
+                    edits[settings.runner, dirname(path)].append((path, old, new))
+    return [
+        f"edits {runner}'s settings in {path}"
+        for (runner, _), files in edits.items()
+        # Settings that only move to another file in the folder stay as they were.
+        if [old for _, old, _ in files if old] != [new for _, _, new in files if new]
+        for path, _, _ in files
+    ]
 
 
 def _edited_scripts(before: CheckScripts, after: CheckScripts) -> list[str]:

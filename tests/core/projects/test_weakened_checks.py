@@ -46,11 +46,13 @@ def warnings(command, path, old, new, subfolder=""):
         ("CI=1 timeout 60 ./check.sh", "check.sh", "", None, "check.sh"),
         ("bash -ec 'sh check.sh'", "scripts/unit.sh", "-q", "|| true", "scripts/unit.sh"),
         ("uv run python verify.py", "verify.py", "assert", "", "verify.py"),
+        ("(cd web && npm test) && (sh check.sh)", "check.sh", "", "exit 0\n", "check.sh"),
         ("make test", "Makefile", "-q", "-k other", "the `test` target in Makefile"),
         ("make -j 2", "Makefile", "test: unit", "test:", "the `test` target in Makefile"),
         ("npm test", "package.json", "npm run lint &&", "", "the `test` script in package.json"),
         ("yarn test", "package.json", "eslint .", "true", "the `lint` script in package.json"),
         ("npx --yes pnpm@9 test", "package.json", '"jest",', '":",', "the `unit:a` script in package.json"),
+        ("pnpm run /^unit:/", "package.json", '"jest",', '":",', "the `unit:a` script in package.json"),
         ("npm t", "package.json", '"start"', '"pretest"', "the `pretest` script in package.json"),
         ("cd web && npm test", "web/package.json", "mocha", ":", "the `test` script in web/package.json"),
         ("pnpm -r test", "web/package.json", "mocha", ":", "the `test` script in web/package.json"),
@@ -101,6 +103,16 @@ def test_an_edit_to_the_check_or_its_settings_is_named(command, path, old, new, 
 )
 def test_ordinary_work_raises_no_warning(command, path, old, new):
     assert warnings(command, path, old, new) == []
+
+
+def test_settings_that_only_move_to_another_file_raise_no_warning():
+    toml = PROJECT["pyproject.toml"]
+    changed = [
+        ChangedFile("pyproject.toml", None, toml, toml.partition("[tool")[0]),
+        ChangedFile("pytest.ini", None, None, "[pytest]\naddopts = -q"),
+    ]
+
+    assert changes_to_check(changed, check_command="pytest", subfolder="", base=Files(PROJECT)) == []
 
 
 def test_the_check_starts_in_the_subfolder():
