@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from app.core.projects import compiled_commands, node_commands, python_commands
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
-from app.core.projects.files import Folder, ProjectFiles
+from app.core.projects.files import MAX_FOLDERS, Folder, ProjectFiles
 from app.core.projects.makefiles import Makefile
 
 __all__ = ["DetectedCommands", "ProjectFiles", "detect_commands", "is_dependency_file"]
@@ -32,8 +32,9 @@ RUST = Language((".rs",), r"cargo")
 GO = Language((".go",), r"\bgo\W* test|gotest|ginkgo")
 JAVA = Language((".java", ".kt", ".scala", ".groovy"), r"mvn|gradle")
 
+_MAX_PROJECTS_BELOW = 3
 _PIP_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.pip")
-_PIP_FILES_TOO = ("requirements*/*.txt", "requirements*/*.pip", "*constraints*.txt")
+_PIP_FILES_TOO = ("requirements*/*.txt", "requirements*/*.pip", "*constraints*.txt", "Pipfile*")
 _NODE_FILES = ("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc.yml", *node_commands.LOCKS)
 _GRADLE_FILES = (*compiled_commands.GRADLE_FILES, "gradle.lockfile", "libs.versions.toml")
 
@@ -51,19 +52,43 @@ TOOLS = (
 
 
 def detect_commands(files: ProjectFiles, *, subfolder: str, has_program: HasProgram) -> DetectedCommands:
-    """The commands to run in the subfolder: its own, or else those of the nearest project above it."""
+    """The commands to run in the subfolder: its own, or those of a project above it, or else below it."""
     start = Folder(files) / subfolder.strip("/")
     for folder in start.upwards():
         if found := _commands_in(folder, has_program):
             way = start.way_to(folder)
             setup, check = (each and run_in(way, each) for each in (found.setup, found.check))
             return replace(found, setup=setup, check=check)
-    return python_commands.loose_tests(start, has_program) or DetectedCommands()
+    return python_commands.loose_tests(start, has_program) or _commands_below(start, has_program)
 
 
 def is_dependency_file(path: str) -> bool:
     """Whether the file is a manifest or a lock file, so that a change to it calls for setup again."""
     return any(PurePosixPath(path).match(pattern) for tool in TOOLS for pattern in tool.dependency_files)
+
+
+def _commands_below(start: Folder, has_program: HasProgram) -> DetectedCommands:
+    """The joined commands of the few projects directly below, such as `backend` and `frontend`."""
+    found = {
+        name: commands
+        for name in start.main_folders[:MAX_FOLDERS]
+        if (commands := _commands_in(start / name, has_program)) and commands.check
+    }
+    if not 0 < len(found) <= _MAX_PROJECTS_BELOW:
+        return DetectedCommands()
+
+    def inside(name: str, command: str) -> str:
+        # A run puts only the programs of its own folder on PATH.
+        needs_path = re.match(r"pytest|python|vitest|jest|mocha|ava", command.rpartition("&& ")[2])
+        path = 'export PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH" && ' if needs_path else ""
+        return f"({run_in(f'./{name}', path + command)})"
+
+    return DetectedCommands(
+        " and ".join(dict.fromkeys(each.tool or "" for each in found.values())),
+        " && ".join(inside(name, each.setup) for name, each in found.items() if each.setup) or None,
+        " && ".join(inside(name, each.check) for name, each in found.items() if each.check),
+        tuple(dict.fromkeys(program for each in found.values() for program in each.missing)),
+    )
 
 
 def _commands_in(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:

@@ -64,6 +64,11 @@ class Folder:
     def way_to(self, other: "Folder") -> str:
         return posixpath.relpath(f"/{other.path}", f"/{self.path}")
 
+    @property
+    def main_folders(self) -> list[str]:
+        """The names that may be folders, without documentation and the like."""
+        return [name for name in self.names if "." not in name and name not in _ASIDE]
+
     @cached_property
     def sample(self) -> list[str]:
         """Relative paths of the entries in the shallowest folders, without documentation and the like."""
@@ -73,10 +78,9 @@ class Folder:
             if not waiting:
                 break
             below = waiting.popleft()
-            for name in (self / below).names:
-                found.append(posixpath.join(below, name))
-                if "." not in name and name not in _ASIDE:
-                    waiting.append(found[-1])
+            folder = self / below
+            found += [posixpath.join(below, name) for name in folder.names]
+            waiting += [posixpath.join(below, name) for name in folder.main_folders]
         return found
 
 

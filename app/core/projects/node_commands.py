@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from posixpath import dirname
 
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
 from app.core.projects.files import Folder, Table, from_json, string, strings, table
@@ -34,6 +35,13 @@ BUN = Manager(
 MANAGERS = (PNPM, YARN, BUN, NPM)
 LOCKS = tuple(lock for manager in MANAGERS for lock in manager.locks)
 
+_IN_EVERY_MEMBER = {
+    NPM: "test --workspaces --if-present",
+    PNPM: "--recursive test",
+    YARN: "workspaces run test",
+    BERRY: "workspaces foreach --all run test",
+    BUN: "run --filter '*' test",
+}
 _PNPM_FOR_LOCK = {"5": "7", "6": "8", "9": "10"}
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "tests", "unit")
 _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
@@ -134,10 +142,23 @@ def _check(folder: Folder, manager: Manager, program: str) -> str | None:
             once = re.sub(_WATCHING, "", script)
             return _requoted(f"{once} {_run_once(once)}")
     installed = table(package, "devDependencies") | table(package, "dependencies")
+    if not _RUNNERS.keys() & installed and (in_members := _check_of_members(folder, manager, program)):
+        return in_members
     if any(re.search(r"(\.(test|spec)|(^|/)(tests?|__tests__)/.*)\.[cm]?[jt]sx?$", p) for p in folder.sample):
         own_runner = f"{program} test" if manager is BUN else None
         return next((command for runner, command in _RUNNERS.items() if runner in installed), own_runner)
     return None
+
+
+def _check_of_members(root: Folder, manager: Manager, program: str) -> str | None:
+    """For the top of a workspace with no tests of its own, a command that runs each member's."""
+    below = [root / dirname(path) for path in root.sample if path.endswith("/package.json")]
+    scripts = [string(_package(each), "scripts", "test") for each in below if _workspace_root(each) == root]
+    # One script that watches or always fails would spoil the whole check.
+    spoilt = any(_run_once(each) or re.search(rf"{_WATCHING}|exit 1", each) for each in scripts)
+    if spoilt or all(map(_is_placeholder, scripts)) or (manager is YARN and not all(scripts)):
+        return None
+    return f"{program} {_IN_EVERY_MEMBER[manager]}"
 
 
 def _is_placeholder(script: str | None) -> bool:

@@ -58,7 +58,7 @@ def poetry(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
 
 def pip(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     project = PythonProject(folder)
-    if not (folder.has("pyproject.toml", "setup.py", "setup.cfg") or project.requirements_files):
+    if not (folder.has("pyproject.toml", "setup.py", "setup.cfg", "Pipfile") or project.requirements_files):
         return None
     return _pip_commands(project, has_program)
 
@@ -114,6 +114,7 @@ def _pip_arguments(project: PythonProject) -> list[str]:
         not brings_pytest(installed) or len([p for p in locked if string(p, "name") == "pytest"]) == 1
     ):
         named.append("pytest")
+    named += _unlisted_plugins(project, installed)
     versions = {string(package, "name"): string(package, "version") for package in reversed(locked)}
     pinned = [
         f"{name}=={versions[name]}" if versions.get(name) else name for name in named if name[:1].isalnum()
@@ -152,7 +153,13 @@ def _check(project: PythonProject, installer: list[str]) -> str:
 
 def _adding_pytest(project: PythonProject, installed: list[str], install: list[str]) -> list[list[str]]:
     needed = _check(project, []).startswith("pytest") and not brings_pytest(installed)
-    return [[*install, "pytest"]] if needed else []
+    wanted = (["pytest"] if needed else []) + _unlisted_plugins(project, installed)
+    return [[*install, *wanted]] if wanted else []
+
+
+def _unlisted_plugins(project: PythonProject, installed: list[str]) -> list[str]:
+    listed = " ".join(installed).lower().replace("_", "-")
+    return [plugin for plugin in project.pytest_plugins if plugin not in listed]
 
 
 def _workspace_root(folder: Folder) -> Folder:

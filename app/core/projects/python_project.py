@@ -6,7 +6,18 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from posixpath import basename
 
-from app.core.projects.files import Folder, Table, from_ini, from_toml, items, string, strings, table, value
+from app.core.projects.files import (
+    Folder,
+    Table,
+    from_ini,
+    from_json,
+    from_toml,
+    items,
+    string,
+    strings,
+    table,
+    value,
+)
 
 Lists = dict[str, list[str]]
 
@@ -15,6 +26,15 @@ _FOR_TESTS = r"(?i)(.*[-_/.])?(unit-?)?test(s|ing)?([-_/.].*)?"
 _FOR_DEVELOPMENT = r"(?i)(.*[-_/.])?(dev|devel|develop|development|default|local|ci)([-_/.].*)?"
 _FOR_OTHER_WORK = r"(?i)doc|lint|typ(e|ing)|mypy|bench|release|build|publish|integration|e2e|min|old"
 _REQUIREMENTS_FILE = r"((tests?|ci)/)?([\w.-]*requirements[\w.-]*|requirements(\.d)?/[\w.-]+)\.(txt|pip)"
+_PIPFILE_LOCK_SECTIONS = {"packages": "default", "dev-packages": "develop"}
+# pytest refuses these settings, or skips tests, without the plugin.
+_PLUGIN_SETTINGS = {
+    "pytest-cov": r"--cov\b",
+    "pytest-xdist": r"(?<![\w-])(-n ?(auto|logical|\d|')|--numprocesses)",
+    "pytest-asyncio": r"asyncio[-_]mode",
+    "pytest-timeout": r"--timeout\b|'timeout':",
+    "pytest-django": r"DJANGO_SETTINGS_MODULE|django_settings_module|--ds\b",
+}
 
 
 class PythonProject:
@@ -54,7 +74,18 @@ class PythonProject:
     @cached_property
     def dependencies(self) -> list[str]:
         required = [name for name, spec in table(self.poetry, "dependencies").items() if _is_plain(spec)]
+        required += self._in_pipfile("packages")
         return strings(self.pyproject, "project", "dependencies") or [n for n in required if n != "python"]
+
+    def _in_pipfile(self, section: str) -> list[str]:
+        """Pipenv's packages, at their locked versions where there is a lock file."""
+        packages = table(from_toml(self.folder.text("Pipfile")), section)
+        locked = table(from_json(self.folder.text("Pipfile.lock")), _PIPFILE_LOCK_SECTIONS[section])
+        return [
+            name + (string(locked, name, "version") or string(spec) or string(spec, "version")).lstrip("*")
+            for name, spec in packages.items()
+            if _is_plain(spec)
+        ]
 
     @cached_property
     def extras(self) -> Lists:
@@ -86,11 +117,12 @@ class PythonProject:
 
     @cached_property
     def other_lists(self) -> Lists:
-        """What uv, PDM, Hatch and tox list in ways that pip does not read."""
+        """What uv, PDM, Pipenv, Hatch and tox list in ways that pip does not read."""
         tool = table(self.pyproject, "tool")
         lists = {"dev": strings(tool, "uv", "dev-dependencies")} | table(tool, "pdm", "dev-dependencies")
         for name, environment in table(tool, "hatch", "envs").items():
             lists[name] = strings(environment, "dependencies") + strings(environment, "extra-dependencies")
+        lists["pipenv-dev"] = self._in_pipfile("dev-packages")
         lists["tox-test"] = [line.split(" #")[0] for line in string(self.tox, "testenv", "deps").split("\n")]
         # This leaves out options, addresses, and tox's conditions and substitutions.
         ordinary = _NAME + r"(\[[\w, -]*\])?[\s\d<>=!~.,*()a-z]*(;[^{}]*)?"
@@ -149,6 +181,12 @@ class PythonProject:
             or table(self.tox, "pytest")
             or table(self.setup_cfg, "tool:pytest")
         )
+
+    @property
+    def pytest_plugins(self) -> list[str]:
+        """The plugins that pytest's settings rely on."""
+        settings = str(self.pytest_settings)
+        return [plugin for plugin, setting in _PLUGIN_SETTINGS.items() if re.search(setting, settings)]
 
 
 def for_tests(*kinds: Lists) -> list[list[str]]:

@@ -94,6 +94,17 @@ def test_each_tool_is_known_by_its_files(files, tool, setup, check):
             "-e '.[cli]' pytest",
         ),
         ({}, "pytest"),
+        (
+            {"setup.py": "", "pytest.ini": "[pytest]\naddopts = --cov -n 2"},
+            "-e . pytest pytest-cov pytest-xdist",
+        ),
+        (
+            {
+                "Pipfile": '[packages]\nflask = "*"\nrich = "*"\n[dev-packages]\npytest = "==8.1"',
+                "Pipfile.lock": '{"default": {"flask": {"version": "==3.0"}}}',
+            },
+            "pytest==8.1 flask==3.0 rich",
+        ),
     ],
 )
 def test_pip_installs_the_project_and_what_its_tests_need(files, installed):
@@ -253,6 +264,35 @@ def test_a_broken_manifest_never_raises(text, without):
     names = "pyproject.toml uv.lock setup.py setup.cfg tox.ini package.json Cargo.toml Makefile pom.xml"
 
     assert detect(dict.fromkeys(names.split(), text), without=without).tool
+
+
+@pytest.mark.parametrize(
+    ("top", "script", "check"),
+    [
+        (package(None, workspaces=["libs/*"]), "mocha", "npm test --workspaces --if-present"),
+        (package(None) | {"pnpm-workspace.yaml": "packages:\n- libs/*"}, "mocha", "pnpm --recursive test"),
+        (package(None, workspaces=["libs/*"]), "jest --watch", None),
+        (package(None), "mocha", None),
+    ],
+)
+def test_a_workspace_with_no_tests_of_its_own_runs_its_members(top, script, check):
+    assert detect(top | {"libs/a/package.json": package(script)["package.json"]}).check == check
+
+
+def test_projects_directly_below_an_empty_top_are_joined():
+    web = package()["package.json"]
+    api = {f"api/{path}": text for path, text in UV.items()}
+
+    assert detect(api | {"web/package.json": web, "docs/package.json": web}) == DetectedCommands(
+        "uv and npm",
+        "(cd ./api && uv sync --frozen --group tests) && (cd ./web && npm install --no-package-lock)",
+        '(cd ./api && export PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH" && pytest)'
+        " && (cd ./web && npm test)",
+    )
+
+
+def test_a_collection_of_many_projects_has_no_commands():
+    assert detect({f"{name}/go.mod": "" for name in "abcd"}) == DetectedCommands()
 
 
 def test_a_byte_order_mark_is_no_obstacle():
