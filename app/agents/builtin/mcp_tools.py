@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import mcp
 from acp.schema import HttpMcpServer, McpServerStdio, SseMcpServer
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._httpx_utils import create_mcp_http_client
 from mcp.types import TextContent
 from pydantic_ai.tools import ToolDefinition
 
 from app.agents.builtin.calls import Call, CallFailed, Tool
 from app.agents.builtin.commands import COMMAND_SECONDS
+from app.agents.builtin.proxies import ProxyTransport
 from app.core.text import shorten
 
 CONNECT_SECONDS = 20
@@ -86,12 +87,22 @@ async def _client(server: Server, cwd: Path, environment: Mapping[str, str]) -> 
             program = mcp.StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
             transport = mcp.stdio_client(program)
         elif isinstance(server, SseMcpServer):
-            transport = sse_client(server.url, {each.name: each.value for each in server.headers})
+            headers = {each.name: each.value for each in server.headers}
+            transport = sse_client(server.url, headers, httpx_client_factory=_http_client)
         else:
-            http = create_mcp_http_client({each.name: each.value for each in server.headers})
+            http = _http_client({each.name: each.value for each in server.headers})
             http.event_hooks["response"].append(_notice_sign_in)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         yield await stack.enter_async_context(mcp.Client(transport, read_timeout_seconds=COMMAND_SECONDS))
+
+
+def _http_client(
+    headers: dict[str, str] | None = None,
+    timeout: httpx2.Timeout | None = None,
+    auth: httpx2.Auth | None = None,
+) -> httpx2.AsyncClient:
+    timeout = timeout or httpx2.Timeout(30, read=COMMAND_SECONDS)
+    return httpx2.AsyncClient(headers=headers, timeout=timeout, auth=auth, transport=ProxyTransport())
 
 
 async def _notice_sign_in(response: Any) -> None:
