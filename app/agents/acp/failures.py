@@ -12,6 +12,11 @@ from app.core.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAcc
 AUTHENTICATION_REQUIRED = -32000
 RESOURCE_NOT_FOUND = -32002
 
+USE_A_TOOL_MODEL = (
+    "Choose a model that supports tool calling, and turn that on in its server: "
+    "llama.cpp needs --jinja and a chat template with tools."
+)
+
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # OpenAI's sentence counts only with its own link, since Gemini uses it for limits that pass.
 UNPAID = re.compile(

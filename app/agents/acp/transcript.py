@@ -60,12 +60,16 @@ class Transcript:
     def follow(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
         if kind == "usage_update":
-            if (usd := self._meter.usd(update.get("cost"))) and self.turn:
-                self._record(Spend(usd=usd))
+            self._record_usage(update)
         elif self.turn is None:
             return
         elif kind == "agent_message_chunk" and (text := text_at(update, "content", "text")):
-            self._hear(self.turn, text, is_from_model=bool(update.get("messageId")))
+            if dig(update, "_meta", "dawnrunNotice"):
+                # The built-in agent is about to ask its model again, so what came before is no answer.
+                self.turn.answer = Turn().answer
+                self._record(Text("notice", text))
+            else:
+                self._hear(self.turn, text, is_from_model=bool(update.get("messageId")))
         elif kind == "agent_thought_chunk" and (text := text_at(update, "content", "text")):
             self._record(Text("thought", text))
         elif kind in ("tool_call", "tool_call_update"):
@@ -93,6 +97,13 @@ class Transcript:
         if tokens := self._meter.tokens(usage):
             self._record(Spend(tokens=tokens))
         return tokens
+
+    def _record_usage(self, update: Json) -> None:
+        usd = self._meter.usd(update.get("cost")) or None
+        step = dig(update, "_meta", "dawnrunStep")
+        tokens = self._meter.tokens(step) or None
+        if self.turn and (usd or tokens):
+            self._record(Spend(tokens, usd))
 
     def _hear(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
         def begins_like(pattern: str | None) -> bool:

@@ -8,13 +8,12 @@ from uuid import uuid4
 
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.usage import RunUsage
 
-from app.agents.acp.failures import RESOURCE_NOT_FOUND
+from app.agents.acp.failures import AUTHENTICATION_REQUIRED, RESOURCE_NOT_FOUND
 from app.agents.builtin.config import Config
 from app.agents.builtin.history import History
 from app.agents.builtin.mcp_tools import Server
-from app.agents.builtin.model import AUTHENTICATION_REQUIRED, failure
+from app.agents.builtin.model_errors import as_request_error
 from app.agents.builtin.reporter import Reporter
 from app.agents.builtin.session import Session
 from app.core.problems import Invalid, NotFound
@@ -57,16 +56,16 @@ class BuiltinAgent:
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
-        session, usage = self._sessions[session_id], RunUsage()
+        session = self._sessions[session_id]
         text = "".join(block.text for block in prompt if isinstance(block, schema.TextContentBlock))
-        turn = self._turns[session_id] = asyncio.create_task(session.turn(text, usage))
+        turn = self._turns[session_id] = asyncio.create_task(session.turn(text))
         try:
             reason = await turn
         except asyncio.CancelledError:
             reason = "cancelled"
         except AgentRunError as error:
-            raise failure(error, session.config.model) from None
-        return schema.PromptResponse(stop_reason=reason, usage=_reported(usage))
+            raise as_request_error(error, session.config.model) from None
+        return schema.PromptResponse(stop_reason=reason)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if turn := self._turns.pop(session_id, None):
@@ -81,12 +80,3 @@ class BuiltinAgent:
     def _open(self, config: Config, cwd: str, servers: Sequence[Server] | None, history: History) -> None:
         reporter = Reporter(self._client, history.session_id)
         self._sessions[history.session_id] = Session(config, Path(cwd), servers or (), history, reporter)
-
-
-def _reported(usage: RunUsage) -> schema.Usage | None:
-    """A server that counts no tokens leaves them unknown, which is not zero."""
-    if not usage.total_tokens:
-        return None
-    return schema.Usage(
-        total_tokens=usage.total_tokens, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
-    )

@@ -1,5 +1,6 @@
 """What the built-in agent tells its client, and asks of it."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,17 @@ class Reporter:
     async def think(self, text: str) -> None:
         await self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
 
+    async def notice(self, text: str) -> None:
+        """Say something in the agent's own voice. The model's answer starts afresh after it."""
+        content = schema.TextContentBlock(text=text)
+        await self._send(schema.AgentMessageChunk(content=content, field_meta={"dawnrunNotice": True}))
+
+    async def invalid_call(self, id: str, name: str, arguments: object, problem: str) -> None:
+        """Show a call that could not be made. It is announced first, which is where a budget stops a run."""
+        await self._send(schema.ToolCallStart(tool_call_id=id, name=name, title=name, raw_input=arguments))
+        text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=problem))
+        await self._send(schema.ToolCallProgress(tool_call_id=id, status="failed", content=[text]))
+
     async def ask(self, id: str, name: str, call: Call, arguments: dict[str, Any]) -> bool:
         """Announce the call, and return whether it may go ahead."""
         details: dict[str, Any] = {
@@ -38,7 +50,10 @@ class Reporter:
         answer = await self.client.request_permission(
             session_id=self.session_id, tool_call=schema.ToolCallUpdate(**details), options=[_ALLOW, _REFUSE]
         )
-        return isinstance(answer.outcome, schema.AllowedOutcome) and answer.outcome.option_id == "allow"
+        if not isinstance(answer.outcome, schema.AllowedOutcome):
+            # The run was halted. Waiting for its cancel would leave time to pay for another step.
+            raise asyncio.CancelledError
+        return answer.outcome.option_id == "allow"
 
     async def finished(self, id: str, call: Call, output: str, *, failed: bool) -> None:
         text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=output))
@@ -50,9 +65,11 @@ class Reporter:
             )
         )
 
-    async def spent(self, usd: float, *, context: int, window: int) -> None:
-        cost = schema.Cost(amount=usd, currency="USD")
-        await self._send(schema.UsageUpdate(used=context, size=window, cost=cost))
+    async def spent(self, tokens: int, *, usd_so_far: float | None, window: int) -> None:
+        """Report one model step. The protocol's own count of tokens would come only at the turn's end."""
+        cost = None if usd_so_far is None else schema.Cost(amount=usd_so_far, currency="USD")
+        step = {"dawnrunStep": {"totalTokens": tokens}}
+        await self._send(schema.UsageUpdate(used=tokens, size=window, cost=cost, field_meta=step))
 
     async def _send(self, update: Any) -> None:
         await self.client.session_update(session_id=self.session_id, update=update)

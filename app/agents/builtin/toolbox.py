@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 from uuid import uuid4
 
 from pydantic import ValidationError
 from pydantic_ai.messages import ToolCallPart
 
-from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed, Tool
+from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
 from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
 from app.agents.builtin.reporter import Reporter
 from app.core.excerpt import head_and_tail
@@ -35,20 +36,14 @@ class Toolbox:
         return cls(tools, reporter)
 
     async def use(self, request: ToolCallPart) -> str:
-        """What to tell the model. A mistake or a refusal never ends the turn."""
-        if request.tool_name not in self.tools:
-            return f"There is no tool named {request.tool_name}. The tools are {', '.join(self.tools)}."
-        try:
-            arguments = request.args_as_dict(raise_if_invalid=True)
-            call = self.tools[request.tool_name].prepare(arguments)
-        except ValidationError as error:
-            mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            return f"The arguments are wrong. {'; '.join(mistakes)}."
-        except (AssertionError, OSError, RuntimeError, ValueError) as error:
-            return f"The arguments can't be used: {error}"
-
+        """Make the call, and return what to tell the model. A mistake or a refusal never ends the turn."""
         # Some servers give every call the same id.
         id = uuid4().hex
+        try:
+            call, arguments = self._prepare(request)
+        except CallFailed as mistake:
+            await self.reporter.invalid_call(id, request.tool_name, request.args_as_dict(), str(mistake))
+            return str(mistake)
         try:
             if not await self.reporter.ask(id, request.tool_name, call, arguments):
                 raise CallFailed(REFUSED)
@@ -58,3 +53,17 @@ class Toolbox:
         output = head_and_tail(storable(output), OUTPUT_CHARACTERS)
         await self.reporter.finished(id, call, output, failed=failed)
         return output
+
+    def _prepare(self, request: ToolCallPart) -> tuple[Call, dict[str, Any]]:
+        if request.tool_name not in self.tools:
+            raise CallFailed(
+                f"There is no tool named {request.tool_name}. The tools are {', '.join(self.tools)}."
+            )
+        try:
+            arguments = request.args_as_dict(raise_if_invalid=True)
+            return self.tools[request.tool_name].prepare(arguments), arguments
+        except ValidationError as error:
+            mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise CallFailed(f"The arguments are wrong. {'; '.join(mistakes)}.") from None
+        except (AssertionError, OSError, RuntimeError, ValueError) as error:
+            raise CallFailed(f"The arguments can't be used: {error}") from None

@@ -36,7 +36,7 @@ def test_it_reads_a_real_repository_and_streams_its_answer(converse, model, laun
     ]
     assert [(call.status, call.output) for call in watcher.calls] == [("completed", "Start the project\n")]
     assert sum(getattr(report, "kind", None) == "message" for report in watcher.reports) > 1
-    assert watcher.spent("tokens") == [2 * (INPUT_TOKENS + OUTPUT_TOKENS)]
+    assert watcher.spent("tokens") == 2 * [INPUT_TOKENS + OUTPUT_TOKENS]
     assert watcher.spent("usd") == []
     assert watcher.text("stderr") == ""
 
@@ -68,9 +68,10 @@ def test_the_models_mistakes_are_told_to_it(converse, model):
     }
     model.script(*mistakes.values(), Say("Done."))
 
-    with converse(Watcher()) as conversation:
+    with converse(watcher := Watcher()) as conversation:
         assert conversation.send("Go") == "Done."
 
+    assert [call.status for call in watcher.calls] == ["failed"] * len(mistakes)
     for expected, request in zip(mistakes, model.requests[1:], strict=True):
         assert expected in told(request)
 
@@ -168,7 +169,7 @@ def test_a_server_that_is_down_is_worth_trying_again(converse):
 
 
 def test_a_model_that_never_stops_calling_tools_meets_the_limit_on_steps(converse, model):
-    model.answer_always(Call("fly"))
+    model.answer_always(lambda request: Call("fly", {"to": len(model.requests)}))
 
     with converse(Watcher()) as conversation, pytest.raises(RunFailed, match="limit on steps"):
         conversation.send("Go")

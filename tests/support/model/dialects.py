@@ -14,13 +14,23 @@ def named_events(*events):
 class Dialect:
     """The paths that it answers, and how it words a step."""
 
+    # How many events follow the last of a stream's content.
+    closing_events = 2
+
     def fail(self, step):
         error = {
             "message": step.message,
             "type": step.type or "scripted_error",
             "code": step.type or step.status,
         }
-        return Reply(json.dumps({"type": "error", "error": error}), status=step.status)
+        headers = {} if step.retry_after is None else {"Retry-After": str(step.retry_after)}
+        return Reply(json.dumps({"type": "error", "error": error}), status=step.status, headers=headers)
+
+    def cut_off(self, cut, request, path):
+        events = self.answer(cut.step, request, path).body.strip().split("\n\n")[: -self.closing_events]
+        if cut.error:
+            events.append(f"event: error\ndata: {self.fail(cut.error).body}")
+        return Reply("".join(f"{event}\n\n" for event in events), "text/event-stream")
 
 
 class ChatCompletions(Dialect):
@@ -57,6 +67,7 @@ class ChatCompletions(Dialect):
 
 class Messages(Dialect):
     path = r"/v1/messages$"
+    closing_events = 3
 
     def answer(self, step, request, path):
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
@@ -103,13 +114,14 @@ class Responses(Dialect):
             "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
         }
         response = {"id": f"resp_{identity}", "object": "response", "model": request["model"]}
+        completed = {**response, "status": "completed", "output": [item], "usage": usage}
         place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
         return named_events(
-            {"type": "response.created", "response": response},
+            {"type": "response.created", "response": {**response, "status": "in_progress"}},
             {"type": "response.output_item.added", "output_index": 0, "item": opening},
             *({"type": "response.output_text.delta", "delta": delta, **place} for delta in deltas),
             {"type": "response.output_item.done", "output_index": 0, "item": item},
-            {"type": "response.completed", "response": {**response, "output": [item], "usage": usage}},
+            {"type": "response.completed", "response": completed},
         )
 
 

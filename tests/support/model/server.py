@@ -14,7 +14,7 @@ from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.model.dialects import ChatCompletions, GenerateContent, Messages, Responses
-from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Reply, Say
+from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, CutOff, Fail, Reply, Say
 
 __all__ = ["INPUT_TOKENS", "OUTPUT_TOKENS", "Call", "Fail", "ModelServer", "Say"]
 
@@ -23,7 +23,7 @@ DIALECTS = [ChatCompletions(), Messages(), Responses(), GenerateContent()]
 
 
 class ModelServer:
-    """A step is a Say, a Call, a Fail, or a function of the request's body that returns one."""
+    """A step is a Say, a Call, a Fail, a CutOff, a Reply, or a function from the request's body to one."""
 
     def __init__(self, steps=()):
         # The bodies of the requests that took a step, and the headers of each.
@@ -63,6 +63,10 @@ class ModelServer:
         request = json.loads(body)
         self.models.append(request.get("model", path))
         step = self._next_step(request, headers) if request.get("tools") else Say(SIDE_ANSWER)
+        if isinstance(step, Reply):
+            return step
+        if isinstance(step, CutOff):
+            return dialect.cut_off(step, request, path)
         return dialect.fail(step) if isinstance(step, Fail) else dialect.answer(step, request, path)
 
     def _next_step(self, request, headers):
@@ -82,6 +86,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(reply.status)
             self.send_header("Content-Type", reply.content_type)
             self.send_header("Content-Length", str(len(payload)))
+            for name, value in reply.headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(payload)
         except ConnectionError:

@@ -24,6 +24,15 @@ class Fail:
     message: str
     # The error's type and code, where the provider has a name for it.
     type: str | None = None
+    retry_after: int | None = None
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """A step whose stream stops before its closing events, and then carries `error` if there is one."""
+
+    step: Say | Call
+    error: Fail | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Reply:
     body: str
     content_type: str = "application/json"
     status: int = 200
+    headers: dict = field(default_factory=dict)
 
 
 def event_stream(*events):
