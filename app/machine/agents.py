@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Timer
 
 from app.agents import catalog
 from app.agents.acp.choices import Choices
 from app.agents.catalog import AgentInfo
-from app.agents.runner import Launch, PassiveSupervisor
+from app.agents.model_check import check_model
+from app.agents.runner import Launch
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
@@ -23,7 +23,6 @@ from app.system.process.tree import ProcessTree
 from app.system.settings import without_settings
 
 CHOICES_KEPT_SECONDS = 600
-MODEL_TEST_SECONDS = 45
 
 
 def available(ctx: Context) -> list[AgentInfo]:
@@ -44,23 +43,9 @@ def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: fl
 
 
 def try_built_in_model(ctx: Context) -> str:
-    """One real turn with the built-in agent. Returns what the model said."""
-    supervisor = PassiveSupervisor()
-    limit = Timer(MODEL_TEST_SECONDS, supervisor.halt.set)
-    limit.start()
-    try:
-        with (
-            _trial_launch(ctx) as launch,
-            catalog.runner_for("builtin", ctx.settings).open(launch, supervisor) as agent,
-        ):
-            answer = agent.send("This is a connection test. Reply with one short sentence, and use no tools.")
-    finally:
-        limit.cancel()
-    if not answer.strip():
-        raise Unavailable(
-            f"The model gave no answer in {MODEL_TEST_SECONDS} seconds. Check its name and address."
-        )
-    return answer
+    """One real turn, in which the built-in agent's model must call a tool. Returns what it said."""
+    with _trial_launch(ctx) as launch:
+        return check_model(ctx.settings, launch)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support.browser import card, choose_action, fill_dialog
 from tests.support.fake_agent import script
 from tests.support.model.server import ModelServer
-from tests.support.model.steps import Fail, Say
+from tests.support.model.steps import Call, Fail, Say
 from tests.support.receiver import Receiver
 
 
@@ -281,7 +281,7 @@ def test_the_timeline_and_the_chart_draw_past_and_coming_runs(page, api):
 def test_settings_sets_the_model_and_tests_it(page, api, step, shown):
     page.expected_refusals = [503]
     page.goto("/settings")
-    with ModelServer([step]) as model:
+    with ModelServer([Call("list_files"), step]) as model:
         page.get_by_label("Model", exact=True).fill("m1")
         page.get_by_label("Server address").fill(f"{model.url}/v1")
         page.get_by_role("button", name="Save and Test").click()
