@@ -23,7 +23,13 @@ from app.system.settings import Settings
 __all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "runner_for"]
 
 CHOICES_SECONDS = 30
-KNOWN = {"copilot": COPILOT, "claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "opencode": OPENCODE}
+KNOWN_PROFILES = {
+    "copilot": COPILOT,
+    "claude": CLAUDE,
+    "codex": CODEX,
+    "gemini": GEMINI,
+    "opencode": OPENCODE,
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ SCRIPT = AgentInfo("script", "Script", ready=True, asks=False)
 
 
 def list_agents(settings: Settings) -> list[AgentInfo]:
-    """Looks along PATH, and starts nothing."""
+    """List every agent and whether it is installed, without starting any."""
     builtin, *others = (_describe(*each, settings) for each in _profiles(settings).items())
     return [builtin, SCRIPT, *others]
 
@@ -68,11 +74,11 @@ def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
 
 
 def _profiles(settings: Settings) -> dict[str, Profile]:
-    profiles = {"builtin": builtin_profile(settings), **KNOWN}
+    profiles = {"builtin": builtin_profile(settings), **KNOWN_PROFILES}
     for agent_id, agent in settings.agents.items():
-        if agent_id in KNOWN:
+        if agent_id in KNOWN_PROFILES:
             # Another path to a known agent, which must still be made to ask.
-            profiles[agent_id] = replace(KNOWN[agent_id], command=tuple(agent.command))
+            profiles[agent_id] = replace(KNOWN_PROFILES[agent_id], command=tuple(agent.command))
         elif agent_id not in ("builtin", SCRIPT.id):
             profiles[agent_id] = configured_profile(agent_id, agent)
     return profiles
@@ -80,7 +86,7 @@ def _profiles(settings: Settings) -> dict[str, Profile]:
 
 def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
     lacks_model = agent_id == "builtin" and not settings.model
-    next_step = profile.install if lacks_model else _what_is_missing(profile)
+    next_step = profile.install if lacks_model else _missing_requirement(profile)
     return AgentInfo(
         agent_id,
         profile.name,
@@ -95,12 +101,12 @@ def _acp_runner(agent_id: str, settings: Settings) -> AcpRunner:
     if (profile := _profiles(settings).get(agent_id)) is None:
         fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
-    if next_step := _what_is_missing(profile):
+    if next_step := _missing_requirement(profile):
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
     return AcpRunner(replace(profile, command=resolve_command(profile.command)))
 
 
-def _what_is_missing(profile: Profile) -> str | None:
+def _missing_requirement(profile: Profile) -> str | None:
     try:
         resolve_command(profile.command)
     except ProgramMissing as missing:

@@ -1,4 +1,4 @@
-"""The process that does a run's work."""
+"""Starts the process of an agent or a script."""
 
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -13,10 +13,15 @@ def started(
     argv: Sequence[str], launch: Launch, *, stdin: int, stderr: int
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start it inside the run's sandbox. On leaving, end it and all that it started."""
-    walled = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
+    command = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
     try:
         process = launch.processes.spawn(
-            walled, cwd=launch.cwd, env=launch.environment, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
+            command,
+            cwd=launch.cwd,
+            env=launch.environment,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
         )
     except (OSError, ValueError) as error:
         message = f"{argv[0]} could not be started in {launch.cwd} ({error}). Check that both are in place."

@@ -1,4 +1,4 @@
-"""What the run pipeline needs from whatever does the work.
+"""The interface between the run pipeline and an agent or script.
 
 A run has a thread of its own, so every call here may block.
 """
@@ -62,7 +62,7 @@ class Conversation(Protocol):
         """Take one turn and return its final answer: the text after the last tool call.
 
         The answer is empty where a refusal or `halt` cut the turn short. An agent that
-        fails, however politely, raises RunFailed.
+        fails raises RunFailed, even if it reports the failure as ordinary text.
         """
 
 

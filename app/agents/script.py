@@ -17,18 +17,18 @@ from app.system.process.shell import output_of
 
 class ScriptRunner:
     def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
-        return nullcontext(_Shell(launch, supervisor))
+        return nullcontext(_ScriptConversation(launch, supervisor))
 
 
 @dataclass
-class _Shell:
+class _ScriptConversation:
     launch: Launch
     supervisor: Supervisor
     session_id: str | None = None
     model: str | None = None
 
     def send(self, prompt: str, context: str = "") -> str:
-        """The context is prose for a model, so a shell never sees it."""
+        """Run the prompt and return its output. The context is prose for a model, so it is ignored."""
         if self.supervisor.halt.is_set():
             return ""
         script, output = Script.parse(prompt), Excerpt()

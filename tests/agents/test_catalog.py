@@ -35,7 +35,7 @@ def agents(settings):
     return {agent.id: agent for agent in list_agents(settings)}
 
 
-def test_a_bare_machine_has_script_and_a_step_for_each_of_the_others(settings):
+def test_with_nothing_installed_script_is_ready_and_the_others_name_their_setup(settings):
     found = agents(settings)
 
     assert list(found) == ["builtin", "script", "copilot", "claude", "codex", "gemini", "opencode", "fake"]

@@ -19,7 +19,7 @@ def texts(workspace, *names):
 
 
 @pytest.mark.parametrize("make", ["mkdir", "touch"], ids=["checkout", "worktree"])
-def test_they_come_from_the_top_of_the_repository_down_to_the_workspace(package, tmp_path, make):
+def test_instructions_are_read_from_the_repositorys_top_down_to_the_workspace(package, tmp_path, make):
     getattr(tmp_path / "repo/.git", make)()
 
     assert texts(package) == ["For repo.", "For packages.", "For dial."]

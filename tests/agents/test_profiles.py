@@ -3,7 +3,7 @@
 import pytest
 
 from app.agents.acp.calls import Call
-from app.agents.catalog import KNOWN
+from app.agents.catalog import KNOWN_PROFILES
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind
 from tests.support.watcher import launch_in
 
@@ -14,9 +14,9 @@ REMOVE = {"command": "rm -r ."}
 
 def action_of(agent, announced, asked, call_id="1"):
     call = Call(call_id, announced, asked)
-    call.absorb(announced)
-    call.absorb(asked)
-    return KNOWN[agent].action(call, [RUN_TOOLS_SERVER, "dawnrun", "other"])
+    call.merge(announced)
+    call.merge(asked)
+    return KNOWN_PROFILES[agent].action(call, [RUN_TOOLS_SERVER, "dawnrun", "other"])
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_command_that_is_not_stated_is_not_taken_from_the_title():
     assert (action.kind, action.command) == (ActionKind.OTHER, None)
 
 
-def test_a_fetch_whose_address_gemini_has_cut_short_has_none():
+def test_a_fetch_has_no_url_when_gemini_truncates_it():
     title = 'Processing URLs and instructions from prompt: "Read https://docs.test and ..."'
 
     action = action_of("gemini", {}, {"kind": "fetch", "title": title}, "web_fetch__1")
@@ -67,9 +67,9 @@ def test_a_search_pattern_that_leaves_the_workspace_counts_as_a_path():
 
 
 @pytest.mark.parametrize(("agent", "folder"), [("copilot", ".github/hooks"), ("gemini", ".gemini")])
-def test_the_session_says_where_the_hooks_switch_falls_short(agent, folder, tmp_path):
+def test_a_notice_says_when_turning_hooks_off_has_limits(agent, folder, tmp_path):
     def notice(**switches):
-        return KNOWN[agent].set_up(launch_in(tmp_path, **switches), tmp_path).notice
+        return KNOWN_PROFILES[agent].set_up(launch_in(tmp_path, **switches), tmp_path).notice
 
     assert notice() is None
     (tmp_path / "workspace" / folder).mkdir(parents=True)

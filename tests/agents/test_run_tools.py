@@ -30,7 +30,7 @@ def test_notes_replace_the_earlier_ones_unless_they_are_too_long(tmp_path):
     assert not (tmp_path / QUIET_FILE).exists()
 
 
-def test_nothing_to_report_leaves_its_mark_even_beside_a_package_named_app(tmp_path):
+def test_nothing_to_report_writes_its_file_even_beside_a_package_named_app(tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/__init__.py").write_text("raise SystemExit(1)")
 

@@ -46,7 +46,7 @@ def test_a_long_output_is_all_reported_and_the_answer_keeps_its_ends(run):
     assert len(watcher.text("output")) == 3_000_011
 
 
-def test_it_finishes_with_the_shell_and_ends_a_child_that_holds_the_pipe(run):
+def test_a_background_child_that_holds_the_pipe_is_ended_when_the_script_exits(run):
     assert not psutil.pid_exists(int(run("sleep 600 & echo $!")))
 
 
@@ -55,7 +55,7 @@ def test_a_halt_ends_a_script_that_prints_without_end(run, tmp_path):
     assert not psutil.pid_exists(int((tmp_path / "workspace/pid").read_text()))
 
 
-def test_the_sandbox_is_its_wall(run, tmp_path):
+def test_a_script_cannot_write_where_the_sandbox_forbids_it(run, tmp_path):
     need(sandbox_status().enforced, "a sandbox")
 
     with pytest.raises(RunFailed):

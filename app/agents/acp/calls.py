@@ -1,4 +1,4 @@
-"""A tool call as an agent reports it, and what it amounts to by the protocol's conventions."""
+"""Collects an agent's reports of a tool call, and converts them to an Action that can be judged."""
 
 import difflib
 import json
@@ -24,26 +24,26 @@ PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName", "notebook_
 FOLDER_KEYS = ("workdir", "cwd")
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """What is under these keys, or None. Agents leave out, and misshape, almost anything."""
+def value_at(value: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None, since any field may be missing or of the wrong type."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def text_at(value: Any, *keys: str) -> str | None:
-    found = dig(value, *keys)
+    found = value_at(value, *keys)
     return found if isinstance(found, str) and found else None
 
 
 def list_at(value: Any, *keys: str) -> list[Any]:
-    found = dig(value, *keys)
+    found = value_at(value, *keys)
     return found if isinstance(found, list) else []
 
 
 @dataclass
 class Call:
-    """All that was said of one call. A request often holds less than the updates before it."""
+    """The merged updates of one tool call. A permission request alone often lacks details."""
 
     id: str
     # As first announced, and as last asked about.
@@ -57,13 +57,13 @@ class Call:
     has_started: bool = False
     allowed_as: Action | None = None
 
-    def absorb(self, fields: Json) -> None:
+    def merge(self, fields: Json) -> None:
         self.latest |= {key: value for key, value in fields.items() if value is not None}
         self.has_started |= fields.get("status") == "in_progress"
         for known, news in ((self.input, fields.get("rawInput")), (self.meta, fields.get("_meta"))):
             known.update(news if isinstance(news, dict) else {})
         self.changes = [
-            each for each in list_at(fields, "content") if dig(each, "type") == "diff"
+            each for each in list_at(fields, "content") if value_at(each, "type") == "diff"
         ] or self.changes
         places = (*list_at(fields, "locations"), *self.changes)
         self.locations = _distinct([*self.locations, *(text_at(place, "path") for place in places)])
@@ -77,8 +77,8 @@ class Call:
         return text_at(self.latest, "kind")
 
 
-def by_convention(call: Call, *, kind: str | None = None, tool: str | None = None) -> Action:
-    """From the kind, the input and the locations. The title is carried along and never read."""
+def action_by_convention(call: Call, *, kind: str | None = None, tool: str | None = None) -> Action:
+    """Build an Action from the call's kind, input and locations. Its title is shown but never trusted."""
     sort = KINDS.get(kind or call.kind or "", ActionKind.OTHER)
     tool = tool or text_at(call.latest, "name")
     if sort is ActionKind.COMMAND:
@@ -91,7 +91,7 @@ def by_convention(call: Call, *, kind: str | None = None, tool: str | None = Non
     # A relative name is usually there again, in full, as a location.
     unplaced = [name for name in named if not any(place.endswith(f"/{name}") for place in call.locations)]
     paths = _distinct([*call.locations, *unplaced])
-    diff = "".join(map(_unified, call.changes)) or text_at(call.input, "diff")
+    diff = "".join(map(_unified_diff, call.changes)) or text_at(call.input, "diff")
     return Action(sort, call.title, tool, paths=tuple(paths), diff=diff if sort is ActionKind.EDIT else None)
 
 
@@ -122,7 +122,7 @@ def _command(given: Any) -> str | None:
     return text_at(given)
 
 
-def _unified(change: Json) -> str:
+def _unified_diff(change: Json) -> str:
     before, after = ((text_at(change, side) or "").splitlines() for side in ("oldText", "newText"))
     path = text_at(change, "path") or ""
     return "".join(f"{line}\n" for line in difflib.unified_diff(before, after, path, path, lineterm=""))

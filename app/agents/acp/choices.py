@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from app.agents.acp.calls import Json, dig, list_at, text_at
+from app.agents.acp.calls import Json, list_at, text_at, value_at
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Selector:
 
 def selector(session: Json, topic: Literal["model", "mode"]) -> Selector:
     for option in list_at(session, "configOptions"):
-        if topic in (dig(option, "id"), dig(option, "category")):
+        if topic in (value_at(option, "id"), value_at(option, "category")):
             entries = [
                 each for group in list_at(option, "options") for each in list_at(group, "options") or [group]
             ]

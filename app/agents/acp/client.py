@@ -13,7 +13,7 @@ from typing import Any
 from acp import RequestError
 from acp.connection import Connection
 
-from app.agents.acp.calls import Call, Json, dig, list_at, text_at
+from app.agents.acp.calls import Call, Json, list_at, text_at, value_at
 from app.agents.acp.failures import AgentError, failure, load_failure, signed_out
 from app.agents.acp.profile import Profile
 from app.agents.acp.transcript import Transcript
@@ -27,15 +27,15 @@ from app.core.text import describe_exit
 # How long an agent gets to honour a cancel, and then to save its session and leave.
 GRACE_SECONDS = 1.0
 # Every waiting run looks this often, so with fifty of them a shorter time would keep a core busy.
-HALT_NOTICED_SECONDS = 0.25
+HALT_POLL_SECONDS = 0.25
 
 
 class Halted(Exception):
-    pass
+    """The run was stopped while a request was pending."""
 
 
 class Client:
-    """Messages stay plain JSON: agents stray from the schema, and one odd field must not lose the rest."""
+    """An ACP client. It reads plain JSON, so that one field outside the schema does not lose a message."""
 
     def __init__(
         self, profile: Profile, process: subprocess.Popen[bytes], launch: Launch, supervisor: Supervisor
@@ -47,7 +47,7 @@ class Client:
         self._diagnostics = Diagnostics(self._record_diagnostics)
         self._approvals = ThreadPoolExecutor(1, "approval")
         # Raised from the pending request. In a handler, the connection would log and swallow it.
-        self._fault: Exception | None = None
+        self._pending_error: Exception | None = None
         self._is_starting = True
         self.transcript = Transcript(profile, launch, self._record)
 
@@ -76,57 +76,61 @@ class Client:
         return failure(self._profile, AgentError(message), self._now())
 
     async def close(self) -> None:
-        self._transport.hang_up()
-        await _until(lambda: self._process.poll() is not None)
+        self._transport.close_input()
+        await _wait_briefly_until(lambda: self._process.poll() is not None)
         await self._connection.close()
         self._approvals.shutdown(wait=False, cancel_futures=True)
         self._diagnostics.flush()
 
     async def _wait_for(self, reply: asyncio.Task[Any], *, cancels: str | None) -> None:
         while not (reply.done() or self._is_halted or self._process.poll() is not None):
-            await asyncio.wait([reply], timeout=HALT_NOTICED_SECONDS)
+            await asyncio.wait([reply], timeout=HALT_POLL_SECONDS)
         if self._is_halted and cancels and not reply.done():
             with suppress(ConnectionError):
                 await self._connection.send_notification("session/cancel", {"sessionId": cancels})
         if cancels or not self._is_halted:
-            await _until(reply.done)
+            await _wait_briefly_until(reply.done)
         if self._is_halted:
             if reply.done() and not reply.exception():
-                self.transcript.count_tokens(dig(reply.result(), "usage"))
-            raise self._fault or Halted
+                self.transcript.count_tokens(value_at(reply.result(), "usage"))
+            raise self._pending_error or Halted
         if not reply.done():
             raise ConnectionError
 
     @property
     def _is_halted(self) -> bool:
-        return self._supervisor.halt.is_set() or self._fault is not None
+        return self._supervisor.halt.is_set() or self._pending_error is not None
 
     def _now(self) -> datetime:
         return self._clock.now().astimezone(self._clock.zone())
 
     async def _exit_failure(self) -> RunFailed:
-        await _until(lambda: self._process.poll() is not None and self._transport.draining.done())
+        await _wait_briefly_until(
+            lambda: self._process.poll() is not None and self._transport.draining.done()
+        )
         code = self._process.poll()
         what = "closed its output" if code is None else describe_exit(code)
-        last_words = self._diagnostics.last_words.strip()
-        return self.failure(f"it {what}" + (f", saying: {last_words}" if last_words else ""))
+        tail = self._diagnostics.tail.strip()
+        return self.failure(f"it {what}" + (f", saying: {tail}" if tail else ""))
 
     def _record_diagnostics(self, report: Text) -> None:
         self._record(report)
         prompt = self._profile.sign_in_prompt
         if self._is_starting and prompt and re.search(prompt, report.text):
-            self._fault = self._fault or signed_out(self._profile, "it asked for an authorization code")
+            self._pending_error = self._pending_error or signed_out(
+                self._profile, "it asked for an authorization code"
+            )
 
     def _record(self, report: Report) -> None:
         try:
             self._supervisor.record(report)
         except Exception as error:
-            self._fault = self._fault or error
+            self._pending_error = self._pending_error or error
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
-        if method == "session/update" and isinstance(update := dig(params, "update"), dict):
-            self.transcript.follow(update)
-        elif method == "session/request_permission" and isinstance(dig(params, "toolCall"), dict):
+        if method == "session/update" and isinstance(update := value_at(params, "update"), dict):
+            self.transcript.record_update(update)
+        elif method == "session/request_permission" and isinstance(value_at(params, "toolCall"), dict):
             return {"outcome": await self._answer(params)}
         elif not is_notification:
             raise RequestError.method_not_found(method)
@@ -135,8 +139,12 @@ class Client:
     async def _answer(self, request: Json) -> Json:
         turn = self.transcript.turn
         # Never an "always": the agent would remember it, and stop asking.
-        options = {text_at(each, "kind"): dig(each, "optionId") for each in list_at(request, "options")[::-1]}
-        is_allowed = turn is not None and await self._permit(self.transcript.asked_about(request["toolCall"]))
+        options = {
+            text_at(each, "kind"): value_at(each, "optionId") for each in list_at(request, "options")[::-1]
+        }
+        is_allowed = turn is not None and await self._permit(
+            self.transcript.merge_permission_request(request["toolCall"])
+        )
         choice = options.get("allow_once" if is_allowed else "reject_once")
         if turn and not (is_allowed and choice):
             turn.was_refused = True
@@ -145,8 +153,8 @@ class Client:
         return {"outcome": "selected", "optionId": choice}
 
     async def _permit(self, call: Call) -> bool:
-        if self._profile.details_come_late:
-            await _until(lambda: call.has_started)
+        if self._profile.input_arrives_late:
+            await _wait_briefly_until(lambda: call.has_started)
         if self._is_halted:
             return False
         action = self.transcript.action_of(call)
@@ -161,7 +169,7 @@ class Client:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._approvals, self._supervisor.permit, action)
         except Exception as error:
-            self._fault = self._fault or error
+            self._pending_error = self._pending_error or error
             return False
 
 
@@ -174,7 +182,7 @@ def _agent_error(error: RequestError) -> AgentError:
     return AgentError(message, error.code, text_at(data, "errorKind"), text_at(data, "dawnrunFix"))
 
 
-async def _until(condition: Callable[[], bool]) -> None:
+async def _wait_briefly_until(condition: Callable[[], bool]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(GRACE_SECONDS):
             while not condition():

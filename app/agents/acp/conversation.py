@@ -8,7 +8,7 @@ from typing import Literal
 
 from acp import PROTOCOL_VERSION
 
-from app.agents.acp.calls import Json, dig, text_at
+from app.agents.acp.calls import Json, text_at, value_at
 from app.agents.acp.choices import Choices, selector
 from app.agents.acp.client import Client, Halted
 from app.agents.acp.customizations import session_entry, skills_text
@@ -51,7 +51,7 @@ class AcpConversation:
         self._profile = profile
         self._launch = launch
         self._supervisor = supervisor
-        self._briefing: list[str] = []
+        self._first_turn_context: list[str] = []
         self.session_id: str | None = None
         self.model: str | None = None
         self.choices = Choices()
@@ -74,16 +74,16 @@ class AcpConversation:
             instructions = read_instructions(
                 self._launch.cwd, setup.instructions, characters_each=INSTRUCTION_CHARACTERS
             )
-            self._briefing = list(filter(None, [*instructions, skills_text(self._launch.skills)]))
+            self._first_turn_context = list(filter(None, [*instructions, skills_text(self._launch.skills)]))
 
     def send(self, prompt: str, context: str = "") -> str:
         if self._supervisor.halt.is_set():
             return ""
-        briefing, self._briefing = self._briefing, []
-        for text in briefing:
+        first_turn_context, self._first_turn_context = self._first_turn_context, []
+        for text in first_turn_context:
             self._supervisor.record(Text("context", text))
         # Some agents join the blocks with nothing between them.
-        texts = [prompt, *(f"\n\n{text}" for text in (context, *briefing) if text)]
+        texts = [prompt, *(f"\n\n{text}" for text in (context, *first_turn_context) if text)]
         try:
             return self._loop.run(self._take_turn([{"type": "text", "text": text} for text in texts]))
         except Halted:
@@ -96,8 +96,8 @@ class AcpConversation:
         result = await self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
         tokens = self._client.transcript.count_tokens(result.get("usage"))
         # Tokens spent with no tool call paid for this very text, so the words are the model's.
-        if turn.complaint and (turn.used_tools or not tokens):
-            raise self._client.failure(turn.complaint.removeprefix("Error: "))
+        if turn.error_text and (turn.used_tools or not tokens):
+            raise self._client.failure(turn.error_text.removeprefix("Error: "))
         stop_reason = text_at(result, "stopReason")
         if stop_reason == "cancelled" and turn.was_refused:
             return ""
@@ -110,11 +110,11 @@ class AcpConversation:
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
         )
         abilities = hello.get("agentCapabilities")
-        servers = list(self._mcp_servers(dig(abilities, "mcpCapabilities") or {}))
+        servers = list(self._mcp_servers(value_at(abilities, "mcpCapabilities") or {}))
         params = {"cwd": str(self._launch.cwd), "mcpServers": servers, "_meta": setup.meta}
         if not self._launch.resume:
             session = await self._client.request("session/new", **params)
-        elif dig(abilities, "loadSession"):
+        elif value_at(abilities, "loadSession"):
             session = await self._client.request("session/load", sessionId=self._launch.resume, **params)
         else:
             message = f"{self._profile.name} cannot continue an earlier conversation. Start a new run."
@@ -124,7 +124,7 @@ class AcpConversation:
 
     def _mcp_servers(self, transports: Json) -> Iterator[Json]:
         for server in self._launch.mcp_servers if self._profile.mcp_in_session else ():
-            if isinstance(server, HttpServer) and not dig(transports, server.transport):
+            if isinstance(server, HttpServer) and not value_at(transports, server.transport):
                 cause = f"{self._profile.name} does not speak MCP over {server.transport.upper()}"
                 self._supervisor.record(
                     Text("notice", f"The MCP server {server.name} was left out: {cause}.")
@@ -139,7 +139,7 @@ class AcpConversation:
         self.model = wanted or models.current
 
     async def _choose_mode(self, session: Json) -> None:
-        """Every time: some agents start, or resume, in a mode that writes without asking."""
+        """Set the mode on every start, as an agent may begin or resume in one that writes without asking."""
         profile, permission, wanted = self._profile, self._launch.permission, self._launch.mode
         if wanted and not profile.allows(wanted, permission):
             cause = f"in it {profile.name} might act without asking, which the level {permission} rules out"
@@ -148,7 +148,7 @@ class AcpConversation:
         if permission is Permission.FULL:
             wanted = wanted or profile.full_mode
         offered = {mode.id for mode in selector(session, "mode").offered}
-        usual = (mode for mode in profile.asking_modes if mode in offered or profile.insists_on_mode)
+        usual = (mode for mode in profile.asking_modes if mode in offered or profile.requires_asking_mode)
         if mode := wanted or next(usual, None):
             await self._select(session, "mode", mode)
 

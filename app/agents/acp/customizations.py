@@ -6,8 +6,8 @@ from app.agents.acp.calls import Json
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 
 
-def command_of(server: StdioServer) -> Json:
-    """The protocol has no field for a server's folder, so a shell goes there first."""
+def stdio_command(server: StdioServer) -> Json:
+    """The server's command and arguments. The protocol has no field for a folder, so a shell enters it."""
     if server.cwd is None:
         return {"command": server.command, "args": list(server.args)}
     return {
@@ -24,7 +24,7 @@ def session_entry(server: McpServer) -> Json:
             "url": server.url,
             "headers": _pairs(server.headers),
         }
-    return {"name": server.name, **command_of(server), "env": _pairs(server.env)}
+    return {"name": server.name, **stdio_command(server), "env": _pairs(server.env)}
 
 
 def skills_text(skills: Sequence[Skill]) -> str:

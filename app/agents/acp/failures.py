@@ -71,7 +71,7 @@ class AgentError:
 
 
 def failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
-    """`now` is in the machine's zone, which agents use for a reset time."""
+    """The RunFailed for an agent's error. `now` is in the machine's zone, as agents' reset times are."""
     name, cause, kind = profile.name, error.cause, _kind_of(error)
     resets_at = reset_time(error.message, now)
     # A spending cap that names its end is a limit to wait for.

@@ -1,11 +1,11 @@
-"""All that differs from one ACP agent to the next."""
+"""The settings and behaviour that differ between ACP agents."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from app.agents.acp.calls import Call, Json, by_convention, enveloped_mcp_action
+from app.agents.acp.calls import Call, Json, action_by_convention, enveloped_mcp_action
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, Permission
 
@@ -26,7 +26,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Home:
+class StateFolder:
     """A folder of the agent's own, which it must be able to write."""
 
     path: str
@@ -42,30 +42,30 @@ class Home:
         return Path(environment["HOME"], self.path) if "HOME" in environment else None
 
 
-def usual_action(call: Call, servers: Sequence[str]) -> Action:
+def default_action(call: Call, servers: Sequence[str]) -> Action:
     if call.kind in ("other", None) and call.input.keys() == {"server", "tool", "arguments"}:
         return enveloped_mcp_action(call)
-    return by_convention(call)
+    return action_by_convention(call)
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
     command: tuple[str, ...]
-    # The steps that ready it, each a sentence.
+    # How to install it and how to sign in, as sentences for the user.
     install: str
     sign_in: str
     # Given the launch, and a folder for files that the agent reads as it starts.
     set_up: Callable[[Launch, Path], Setup] = lambda launch, folder: Setup()
     # Given a call, and the names of the run's MCP servers.
-    action: Callable[[Call, Sequence[str]], Action] = usual_action
+    action: Callable[[Call, Sequence[str]], Action] = default_action
     # Its request for permission can overtake the update that holds the call's whole input.
-    details_come_late: bool = False
-    homes: tuple[Home, ...] = ()
+    input_arrives_late: bool = False
+    state_folders: tuple[StateFolder, ...] = ()
     # The modes in which it asks before it acts, the usual one first. Below `full` there are no others.
     asking_modes: tuple[str, ...] = ()
     # False where the names are only a guess, to be used if the agent offers them.
-    insists_on_mode: bool = True
+    requires_asking_mode: bool = True
     full_mode: str | None = None
     # False where `set_up` passes these, and the session need not.
     model_in_session: bool = True
@@ -74,7 +74,7 @@ class Profile:
     tokens: Literal["turn", "process", "last call"] = "turn"
     # What its running cost covers, where it is known to report one.
     cost: Literal["process", "session"] | None = None
-    # How the agent's own words begin, where it sends them as if they were the model's.
+    # Patterns for the notices and errors that it sends as if they were the model's text.
     notice: str | None = None
     failure: str | None = None
     # What it prints as it starts if it is waiting for someone to sign in.

@@ -46,12 +46,12 @@ class AcpRunner:
         if launch.sandbox is None:
             return None
         writable, read_only = [launch.state], [setup_folder]
-        for home in self.profile.homes:
-            if folder := home.locate(launch.environment):
+        for state in self.profile.state_folders:
+            if folder := state.locate(launch.environment):
                 writable.append(folder)
-                read_only += [folder / name for name in home.settings]
+                read_only += [folder / name for name in state.settings]
         for folder in writable:
-            # The wall can open only a folder that exists. If it can't be made, the agent will say so.
+            # The sandbox can open only a folder that exists. If it can't be made, the agent will say so.
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
         return replace(

@@ -1,11 +1,11 @@
-"""Follows an agent's updates, and reports them in Dawnrun's terms."""
+"""Converts an agent's session updates into Dawnrun's reports."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.agents.acp.calls import Call, Json, as_json, dig, list_at, text_at
+from app.agents.acp.calls import Call, Json, as_json, list_at, text_at, value_at
 from app.agents.acp.profile import Profile
 from app.agents.acp.usage import UsageMeter
 from app.agents.runner import Launch
@@ -21,16 +21,16 @@ ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "fa
 class Turn:
     answer: Excerpt = field(default_factory=lambda: Excerpt(each_end=256 * KIB))
     # The last piece of text, if it reads as the agent's own report of a failure.
-    complaint: str | None = None
+    error_text: str | None = None
     used_tools: bool = False
     was_refused: bool = False
 
     def note_tool_call(self) -> None:
-        self.answer, self.complaint, self.used_tools = Turn().answer, None, True
+        self.answer, self.error_text, self.used_tools = Turn().answer, None, True
 
 
 @dataclass
-class _Tracked:
+class _TrackedCall:
     call: Call
     output: Excerpt = field(default_factory=Excerpt)
     shown: ToolCall | None = None
@@ -42,7 +42,7 @@ class Transcript:
         self._servers = [server.name for server in launch.mcp_servers]
         self._meter = UsageMeter(profile, launch)
         self._record = record
-        self._calls: dict[str, _Tracked] = {}
+        self._calls: dict[str, _TrackedCall] = {}
         # None between turns, when all that comes is the replay of a loaded session.
         self.turn: Turn | None = None
 
@@ -57,33 +57,33 @@ class Transcript:
         self._calls.clear()
         self.turn = None
 
-    def follow(self, update: Json) -> None:
+    def record_update(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
         if kind == "usage_update":
             self._record_usage(update)
         elif self.turn is None:
             return
         elif kind == "agent_message_chunk" and (text := text_at(update, "content", "text")):
-            if dig(update, "_meta", "dawnrunNotice"):
+            if value_at(update, "_meta", "dawnrunNotice"):
                 # The built-in agent is about to ask its model again, so what came before is no answer.
                 self.turn.answer = Turn().answer
                 self._record(Text("notice", text))
             else:
-                self._hear(self.turn, text, is_from_model=bool(update.get("messageId")))
+                self._record_message(self.turn, text, is_from_model=bool(update.get("messageId")))
         elif kind == "agent_thought_chunk" and (text := text_at(update, "content", "text")):
             self._record(Text("thought", text))
         elif kind in ("tool_call", "tool_call_update"):
-            self._follow_call(self.turn, update)
+            self._record_call_update(self.turn, update)
         elif kind == "plan":
             self._record(Plan(tuple(map(_plan_step, list_at(update, "entries")))))
 
-    def asked_about(self, fields: Json) -> Call:
+    def merge_permission_request(self, fields: Json) -> Call:
         call_id = str(fields.get("toolCallId"))
         known = self._calls.get(call_id)
-        # An agent may use one id for all of its requests, so only an announced call has a past.
+        # An agent may use one id for all of its requests, so only an announced call keeps earlier details.
         call = known.call if known else Call(call_id)
         call.asked = fields
-        call.absorb(fields)
+        call.merge(fields)
         if known:
             self._show(known, "running")
         if self.turn:
@@ -100,12 +100,12 @@ class Transcript:
 
     def _record_usage(self, update: Json) -> None:
         usd = self._meter.usd(update.get("cost")) or None
-        step = dig(update, "_meta", "dawnrunStep")
+        step = value_at(update, "_meta", "dawnrunStep")
         tokens = self._meter.tokens(step) or None
         if self.turn and (usd or tokens):
             self._record(Spend(tokens, usd))
 
-    def _hear(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
+    def _record_message(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
         def begins_like(pattern: str | None) -> bool:
             return not is_from_model and pattern is not None and bool(re.match(pattern, text))
 
@@ -113,24 +113,24 @@ class Transcript:
             self._record(Text("notice", text.strip()))
             return
         if text.strip():
-            turn.complaint = text if begins_like(self._profile.failure) else None
+            turn.error_text = text if begins_like(self._profile.failure) else None
         turn.answer.add(text)
         self._record(Text("message", text))
 
-    def _follow_call(self, turn: Turn, update: Json) -> None:
+    def _record_call_update(self, turn: Turn, update: Json) -> None:
         call_id = str(update.get("toolCallId"))
         is_announcement = update["sessionUpdate"] == "tool_call"
         tracked = self._calls.get(call_id)
         if tracked is None or (is_announcement and tracked.call.latest.get("status") in ENDINGS):
-            tracked = self._calls[call_id] = _Tracked(Call(call_id, update if is_announcement else {}))
+            tracked = self._calls[call_id] = _TrackedCall(Call(call_id, update if is_announcement else {}))
             turn.note_tool_call()
-        tracked.call.absorb(update)
+        tracked.call.merge(update)
         if whole := _output_in(update):
             tracked.output = Excerpt(whole)
         tracked.output.add(text_at(update, "_meta", "terminal_output_delta", "data") or "")
         self._show(tracked, ENDINGS.get(text_at(tracked.call.latest, "status"), "running"))
 
-    def _show(self, tracked: _Tracked, status: ToolStatus) -> None:
+    def _show(self, tracked: _TrackedCall, status: ToolStatus) -> None:
         call = tracked.call
         given = str(Excerpt(as_json(call.input)))
         report = ToolCall(call.id, self.action_of(call), status, given, str(tracked.output))
@@ -146,7 +146,7 @@ def _plan_step(entry: Any) -> PlanStep:
 def _output_in(update: Json) -> str:
     raw = update.get("rawOutput")
     blocks = [
-        *(dig(each, "content") for each in list_at(update, "content")),
+        *(value_at(each, "content") for each in list_at(update, "content")),
         *list_at(raw, "result", "content"),
     ]
     shown = "\n".join(filter(None, (text_at(block, "text") for block in blocks)))

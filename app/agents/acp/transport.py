@@ -14,20 +14,20 @@ from app.core.limits import KIB, MIB
 from app.core.session import Text
 
 LONGEST_LINE = 32 * MIB
-NOISE_AT_EACH_END = 64 * KIB
+KEPT_AT_EACH_END = 64 * KIB
 
 
 class Diagnostics:
-    """Stderr, and lines that are not messages. The start is reported as it comes, the rest at the end."""
+    """Records stderr and non-protocol output: the start as it comes, and an excerpt of the rest later."""
 
     def __init__(self, record: Callable[[Text], None]) -> None:
         self._record = record
-        self._room = NOISE_AT_EACH_END
-        self._rest = Excerpt(each_end=NOISE_AT_EACH_END // 2)
-        self.last_words = ""
+        self._room = KEPT_AT_EACH_END
+        self._rest = Excerpt(each_end=KEPT_AT_EACH_END // 2)
+        self.tail = ""
 
     def add(self, text: str) -> None:
-        self.last_words = (self.last_words + text)[-600:]
+        self.tail = (self.tail + text)[-600:]
         now, later = text[: self._room], text[self._room :]
         self._room -= len(now)
         self._rest.add(later)
@@ -65,7 +65,7 @@ class PipeTransport:
             self._diagnostics.add(line)
         return None
 
-    def hang_up(self) -> None:
+    def close_input(self) -> None:
         self._stdin.close()
 
     async def close(self) -> None:

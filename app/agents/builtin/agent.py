@@ -47,7 +47,7 @@ class BuiltinAgent:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        """Nothing is replayed: Dawnrun, the only client, has its own record."""
+        """Continue a stored conversation. It is not replayed, since Dawnrun has its own record."""
         config = self._config()
         try:
             self._open(config, cwd, mcp_servers, History.load(config.state, session_id))

@@ -1,4 +1,4 @@
-"""What every tool of the built-in agent has in common."""
+"""The types that the built-in agent's tools share."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ from app.core.excerpt import Excerpt
 
 COMMAND_SECONDS = 600
 # Leaves room for the marker and the exit code.
-_HALF = OUTPUT_CHARACTERS // 2 - 100
+_KEPT_AT_EACH_END = OUTPUT_CHARACTERS // 2 - 100
 # After the program exits, how long its last output may take. Something that it left
 # in the background can hold the pipe open for ever.
 _DRAIN_SECONDS = 0.5
@@ -47,7 +47,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.exited = asyncio.get_running_loop().create_future()
         self.closed = asyncio.get_running_loop().create_future()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._kept = Excerpt(each_end=_HALF)
+        self._kept = Excerpt(each_end=_KEPT_AT_EACH_END)
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)

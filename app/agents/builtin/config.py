@@ -1,4 +1,4 @@
-"""What the environment tells the built-in agent."""
+"""Reads the built-in agent's configuration from environment variables."""
 
 import re
 from collections.abc import Mapping

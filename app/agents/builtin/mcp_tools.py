@@ -34,17 +34,17 @@ class Connection:
     def __init__(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
         self.name = server.name
         self.tools: list[Tool] = []
-        self._settled = asyncio.Event()
+        self._attempt_ended = asyncio.Event()
         self._problem: str | None = None
-        self._task = asyncio.create_task(self._hold(server, cwd, environment))
+        self._task = asyncio.create_task(self._stay_connected(server, cwd, environment))
 
     async def problem(self) -> str | None:
         """Wait for the connection. If it failed, say why, once."""
         try:
-            await asyncio.wait_for(self._settled.wait(), CONNECT_SECONDS)
+            await asyncio.wait_for(self._attempt_ended.wait(), CONNECT_SECONDS)
         except TimeoutError:
             self._task.cancel()
-            self._settled.set()
+            self._attempt_ended.set()
             return f"it did not answer within {CONNECT_SECONDS} seconds"
         problem, self._problem = self._problem, None
         return problem
@@ -53,15 +53,15 @@ class Connection:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    async def _hold(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
+    async def _stay_connected(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
         try:
             async with _client(server, cwd, environment) as client:
                 self.tools = [self._tool(client, listed) async for listed in _listed_tools(client)]
-                self._settled.set()
+                self._attempt_ended.set()
                 await asyncio.Future()
         except Exception as error:
             self.tools, self._problem = [], _cause(error)
-            self._settled.set()
+            self._attempt_ended.set()
 
     def _tool(self, client: mcp.Client, listed: mcp.Tool) -> Tool:
         def prepare(arguments: dict[str, Any]) -> Call:
@@ -91,7 +91,7 @@ async def _client(server: Server, cwd: Path, environment: Mapping[str, str]) -> 
             transport = sse_client(server.url, headers, httpx_client_factory=_http_client)
         else:
             http = _http_client({each.name: each.value for each in server.headers})
-            http.event_hooks["response"].append(_notice_sign_in)
+            http.event_hooks["response"].append(_raise_on_401)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         yield await stack.enter_async_context(mcp.Client(transport, read_timeout_seconds=COMMAND_SECONDS))
 
@@ -105,7 +105,7 @@ def _http_client(
     return httpx2.AsyncClient(headers=headers, timeout=timeout, auth=auth, transport=ProxyTransport())
 
 
-async def _notice_sign_in(response: Any) -> None:
+async def _raise_on_401(response: Any) -> None:
     # The library would report this as any other error, with no status.
     if response.status_code == 401:
         response.raise_for_status()

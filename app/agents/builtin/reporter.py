@@ -1,4 +1,4 @@
-"""What the built-in agent tells its client, and asks of it."""
+"""Sends the built-in agent's updates and permission requests to its client."""
 
 import asyncio
 from dataclasses import dataclass

@@ -18,7 +18,7 @@ from app.agents.builtin.model import Model
 from app.agents.builtin.model_errors import TurnFailed
 from app.agents.builtin.repetition import RepetitionGuard
 from app.agents.builtin.reporter import Reporter
-from app.agents.builtin.steps import StepTaker
+from app.agents.builtin.requester import ModelRequester
 from app.agents.builtin.toolbox import Toolbox
 from app.agents.builtin.workspace_tools import WorkspaceTools
 
@@ -42,22 +42,22 @@ class Session:
         self._instructions = instructions(cwd, from_workspace=config.workspace_instructions)
         self._own_tools = WorkspaceTools(cwd, config.environment).tools()
         self._servers = [Connection(server, cwd, config.environment) for server in servers]
-        self._steps: StepTaker | None = None
+        self._requester: ModelRequester | None = None
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))
 
     async def turn(self, prompt: str) -> StopReason:
-        if self._steps is None:
+        if self._requester is None:
             # The MCP servers start up while the provider's library is imported.
             model = await asyncio.to_thread(Model, self.config.model)
-            self._steps = StepTaker(model, self._instructions, self._reporter)
+            self._requester = ModelRequester(model, self._instructions, self._reporter)
         toolbox = await Toolbox.gather(self._own_tools, self._servers, self._reporter)
         tools, guard = [tool.definition for tool in toolbox.tools.values()], RepetitionGuard()
         self._add_request([messages.UserPromptPart(prompt)])
         try:
             for step in range(MAX_STEPS):
-                response = await self._steps.next_response(self._history.messages, tools)
+                response = await self._requester.next_response(self._history.messages, tools)
                 self._history.messages.append(response)
                 if not response.tool_calls:
                     return _stop_reason(response, toolbox, is_first=step == 0)

@@ -1,4 +1,4 @@
-"""A session's tools, and the one way to use them: announce, ask, act, report."""
+"""Holds a session's tools, and runs each call after asking for permission."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

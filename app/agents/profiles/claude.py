@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from app.agents.acp.calls import Call, by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
 
 # These touch nothing outside the conversation. A subagent asks for each of its own calls.
-BOOKKEEPING = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}
+INTERNAL_TOOLS = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -44,9 +44,9 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
         return mcp_action(
             call, text_at(call.asked, "_meta", "claudeCode", "mcpServer", "name") or server, tool
         )
-    if name in BOOKKEEPING and "isolation" not in call.input:
+    if name in INTERNAL_TOOLS and "isolation" not in call.input:
         return Action(ActionKind.READ, call.title, name)
-    action = by_convention(call, tool=name)
+    action = action_by_convention(call, tool=name)
     if name == "Glob" and (pattern := text_at(call.input, "pattern")):
         # The pattern may itself lead out of the folder.
         return replace(action, paths=(str(Path(text_at(call.input, "path") or "", pattern)),))
@@ -61,8 +61,8 @@ CLAUDE = Profile(
     sign_in="Run `claude-agent-acp --cli auth login`, or set ANTHROPIC_API_KEY.",
     set_up=_set_up,
     action=_action,
-    homes=(
-        Home(
+    state_folders=(
+        StateFolder(
             ".claude",
             "CLAUDE_CONFIG_DIR",
             settings=("settings.json", "CLAUDE.md", "hooks", "plugins", "agents", "commands", "skills"),

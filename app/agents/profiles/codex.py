@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.calls import Call, by_convention, enveloped_mcp_action
-from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action
 
@@ -22,7 +22,7 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
-    return enveloped_mcp_action(call) if call.meta.get("is_mcp_tool_call") else by_convention(call)
+    return enveloped_mcp_action(call) if call.meta.get("is_mcp_tool_call") else action_by_convention(call)
 
 
 CODEX = Profile(
@@ -32,7 +32,9 @@ CODEX = Profile(
     sign_in="Run `codex login`.",
     set_up=_set_up,
     action=_action,
-    homes=(Home(".codex", "CODEX_HOME", settings=("config.toml", "hooks.json", "AGENTS.md", "rules")),),
+    state_folders=(
+        StateFolder(".codex", "CODEX_HOME", settings=("config.toml", "hooks.json", "AGENTS.md", "rules")),
+    ),
     asking_modes=("read-only",),
     # Its other modes keep commands in a sandbox of its own.
     full_mode="agent-full-access",

@@ -11,7 +11,7 @@ def configured_profile(agent_id: str, agent: ConfiguredAgent) -> Profile:
         install=f"Install it, or correct `command` under [agents.{agent_id}] in config.toml.",
         sign_in=f"Run `{agent.command[0]}` in a terminal and sign in.",
         asking_modes=("default", "ask", "read-only", "plan"),
-        insists_on_mode=False,
+        requires_asking_mode=False,
         # An error with an HTTP status near its start, or the error body of a model's API.
         failure=r'(API )?Error: .{0,60}\b[45]\d\d\b|\{\s*("type":\s*"error",\s*)?"error":',
         customization_note="Dawnrun does not know this agent's settings, so neither switch has any effect.",

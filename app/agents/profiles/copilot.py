@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.calls import Call, Json, by_convention, mcp_action, split_name, text_at
-from app.agents.acp.customizations import command_of
-from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
+from app.agents.acp.customizations import stdio_command
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
@@ -31,7 +31,7 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
 def _entry(server: McpServer) -> Json:
     if isinstance(server, HttpServer):
         return {"type": server.transport, "url": server.url, "headers": dict(server.headers), "tools": ["*"]}
-    return {**command_of(server), "env": dict(server.env), "tools": ["*"]}
+    return {**stdio_command(server), "env": dict(server.env), "tools": ["*"]}
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -44,10 +44,10 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
         name = ""
     if not call.asked:
         known = split_name(name, {f"{server}-": server for server in servers})
-        return mcp_action(call, *known) if known else by_convention(call)
+        return mcp_action(call, *known) if known else action_by_convention(call)
     tool = text_at(call.asked, "title")
     if call.asked.get("kind") != "other":
-        return by_convention(call, kind=text_at(call.asked, "kind"))
+        return action_by_convention(call, kind=text_at(call.asked, "kind"))
     if name.endswith(f"-{tool}"):
         return mcp_action(call, name.removesuffix(f"-{tool}"), tool)
     return mcp_action(call, None, tool)
@@ -60,8 +60,8 @@ COPILOT = Profile(
     sign_in="Run `copilot login`.",
     set_up=_set_up,
     action=_action,
-    homes=(
-        Home(
+    state_folders=(
+        StateFolder(
             ".copilot",
             "COPILOT_HOME",
             settings=(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.calls import Call, by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
 
@@ -15,7 +15,7 @@ NO_MCP = (
     ".gemini settings. Turn on the workspace's hooks to have both."
 )
 # These touch nothing outside the conversation.
-BOOKKEEPING = {"update_topic", "write_todos"}
+INTERNAL_TOOLS = {"update_topic", "write_todos"}
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -39,7 +39,7 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
         return mcp_action(call, server, text_at(call.meta, "gemini-cli", "mcp", "tool_name"))
     if not call.asked and (known := split_name(name, {f"mcp_{each}_": each for each in servers})):
         return mcp_action(call, *known)
-    if name in BOOKKEEPING:
+    if name in INTERNAL_TOOLS:
         return Action(ActionKind.READ, call.title, name)
     if name == "run_shell_command" and call.title:
         return Action(ActionKind.COMMAND, call.title, name, command=call.title, cwd=_folder_of(call))
@@ -49,7 +49,7 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
         return Action(ActionKind.NETWORK, call.title, name, url=urls[0] if is_sole else None)
     if name == "google_web_search":
         return Action(ActionKind.NETWORK, call.title, name)
-    return by_convention(call, tool=name)
+    return action_by_convention(call, tool=name)
 
 
 def _folder_of(call: Call) -> str | None:
@@ -67,7 +67,9 @@ GEMINI = Profile(
     sign_in="Run `gemini` and sign in, or set GEMINI_API_KEY.",
     set_up=_set_up,
     action=_action,
-    homes=(Home(".gemini", "GEMINI_CLI_HOME", ".gemini", ("settings.json", "policies", "extensions")),),
+    state_folders=(
+        StateFolder(".gemini", "GEMINI_CLI_HOME", ".gemini", ("settings.json", "policies", "extensions")),
+    ),
     asking_modes=("default",),
     notice=r"\[MODE_UPDATE\] ",
     # The prompt itself has no line end, so the line before it may be all that arrives.

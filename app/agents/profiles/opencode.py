@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.calls import Call, by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Home, Profile, Setup
+from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
 
@@ -31,7 +31,7 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
         return mcp_action(call, *known)
     if name == "todowrite":
         return Action(ActionKind.READ, call.title, name)
-    return by_convention(call, kind=text_at(call.announced, "kind"), tool=name)
+    return action_by_convention(call, kind=text_at(call.announced, "kind"), tool=name)
 
 
 OPENCODE = Profile(
@@ -41,11 +41,11 @@ OPENCODE = Profile(
     sign_in="Run `opencode auth login`.",
     set_up=_set_up,
     action=_action,
-    details_come_late=True,
-    homes=(
-        Home(".config/opencode", "XDG_CONFIG_HOME", "opencode", SETTINGS),
-        Home(".local/share/opencode", "XDG_DATA_HOME", "opencode"),
-        Home(".local/state/opencode", "XDG_STATE_HOME", "opencode"),
+    input_arrives_late=True,
+    state_folders=(
+        StateFolder(".config/opencode", "XDG_CONFIG_HOME", "opencode", SETTINGS),
+        StateFolder(".local/share/opencode", "XDG_DATA_HOME", "opencode"),
+        StateFolder(".local/state/opencode", "XDG_STATE_HOME", "opencode"),
     ),
     asking_modes=("build", "plan"),
     tokens="last call",

@@ -5,7 +5,7 @@ import pytest
 
 from app.agents.acp.failures import AgentError, failure, load_failure
 from app.agents.acp.reset_times import reset_time
-from app.agents.catalog import KNOWN
+from app.agents.catalog import KNOWN_PROFILES
 from app.core.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
 
 # A Friday, at 12:00 UTC.
@@ -38,14 +38,14 @@ OVER_QUOTA = "You exceeded your current quota, please check your plan and billin
     ],
 )
 def test_limits_outages_and_permanent_faults_are_told_apart(error, expected):
-    failed = failure(KNOWN["claude"], error, NOW)
+    failed = failure(KNOWN_PROFILES["claude"], error, NOW)
 
     assert (type(failed), failed.reason) == (expected, Reason.AGENT_ERROR)
     assert failed.transient == (expected in (UsageLimit, Outage))
 
 
 def test_a_refused_sign_in_is_known_by_its_kind_alone():
-    failed = failure(KNOWN["claude"], AgentError("No", kind="authentication_failed"), NOW)
+    failed = failure(KNOWN_PROFILES["claude"], AgentError("No", kind="authentication_failed"), NOW)
 
     assert (failed.reason, failed.transient) == (Reason.AGENT_UNAVAILABLE, False)
 
@@ -62,7 +62,7 @@ def test_a_refused_sign_in_is_known_by_its_kind_alone():
     ],
 )
 def test_a_refused_load_cannot_be_resumed_unless_the_account_or_the_network_is_at_fault(error, expected):
-    assert type(load_failure(KNOWN["codex"], error, NOW)) is expected
+    assert type(load_failure(KNOWN_PROFILES["codex"], error, NOW)) is expected
 
 
 @pytest.mark.parametrize(

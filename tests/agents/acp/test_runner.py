@@ -81,7 +81,7 @@ def test_a_request_is_judged_by_its_command_and_not_by_its_title(turn, tmp_path)
         (True, ["allow_always", "reject_always"], "cancelled"),
     ],
 )
-def test_it_never_answers_always(turn, allowed, offered, chosen):
+def test_permission_is_granted_for_one_call_and_never_for_always(turn, allowed, offered, chosen):
     assert (
         turn({"ask": {"kind": "edit"}, "options": offered}, watcher=Watcher(lambda action: allowed)) == chosen
     )
@@ -139,7 +139,7 @@ def test_the_longest_prompt_arrives_as_written_with_context_and_skills_after_it(
         (Permission.FULL, "yolo", "yolo"),
     ],
 )
-def test_a_chosen_mode_never_loosens_the_level(turn, permission, mode, used, resume):
+def test_a_chosen_mode_cannot_exceed_the_permission_level(turn, permission, mode, used, resume):
     session = json.loads(
         turn({"tell": "session"}, permission=permission, mode=mode, model="large", resume=resume)
     )
@@ -167,14 +167,14 @@ def test_spending_is_reported_as_what_each_turn_added(start):
     assert (watcher.spent("tokens"), watcher.spent("usd")) == ([10, 7], [0.5, 0.25])
 
 
-def test_a1_an_agent_that_ignores_everything_is_ended(turn, tmp_path):
+def test_an_agent_that_ignores_cancel_and_signals_is_ended(turn, tmp_path):
     steps = [{"stubborn": True}, {"pid": str(tmp_path / "pid")}, {"flood": "more "}]
 
     assert turn(*steps, watcher=Watcher(halts_at=is_message)) == ""
     assert not is_alive(tmp_path / "pid")
 
 
-def test_a2_an_agent_that_answers_and_never_exits_leaves_nothing(turn, tmp_path):
+def test_an_agent_that_answers_and_never_exits_leaves_no_process(turn, tmp_path):
     steps = [{"stubborn": True}, {"pid": str(tmp_path / "pid")}, {"orphan": str(tmp_path / "orphan")}]
 
     assert turn(*steps, {"say": "Done."}) == "Done."
@@ -195,7 +195,7 @@ def test_a2_an_agent_that_answers_and_never_exits_leaves_nothing(turn, tmp_path)
         ({"exit": 3}, Reason.AGENT_ERROR, False, "exited with code 3"),
     ],
 )
-def test_a3_a_failure_is_never_an_answer(turn, step, reason, transient, cause):
+def test_an_agents_failure_raises_and_is_not_returned_as_the_answer(turn, step, reason, transient, cause):
     with pytest.raises(RunFailed, match=cause) as caught:
         turn({"say": "Let me see. "}, step)
 
@@ -210,11 +210,11 @@ def test_a3_a_failure_is_never_an_answer(turn, step, reason, transient, cause):
         [{"tokens": 9}, {"say": "Error: 404 is what the link returns."}],
     ],
 )
-def test_an_answer_that_speaks_of_an_error_is_an_answer(turn, steps):
+def test_an_answer_that_mentions_an_error_is_not_a_failure(turn, steps):
     assert turn(*steps) == steps[-1]["say"]
 
 
-def test_a4_noise_is_kept_within_bounds_and_blocks_nothing(turn):
+def test_stderr_and_stray_output_are_truncated_and_do_not_block(turn):
     steps = [
         {"garbage": "Welcome!"},
         {"garbage": "[1]"},
@@ -228,7 +228,7 @@ def test_a4_noise_is_kept_within_bounds_and_blocks_nothing(turn):
     assert len(watcher.text("stderr")) < 130 * KIB
 
 
-def test_lines_and_updates_that_make_no_sense_lose_nothing_else(turn):
+def test_malformed_lines_and_updates_are_skipped(turn):
     odd = [
         {"sessionUpdate": "tool_call", "content": 3, "locations": [4], "status": []},
         {"sessionUpdate": "new"},

@@ -57,7 +57,7 @@ def test_a_refused_call_does_nothing_and_the_turn_goes_on(converse, model, launc
     assert all("refused" in told(request) for request in model.requests[1:])
 
 
-def test_the_models_mistakes_are_told_to_it(converse, model):
+def test_invalid_and_failed_calls_are_explained_to_the_model(converse, model):
     mistakes = {
         "no tool named fly": Call("fly"),
         "content: Missing required": Call("write_file", {"path": "a"}),
@@ -150,14 +150,14 @@ def test_a_model_that_says_and_does_nothing_has_failed(converse, model):
         conversation.send("Go")
 
 
-def test_a_passing_error_is_retried_once_the_agent_has_acted(converse, model):
+def test_a_transient_error_is_retried_once_the_agent_has_acted(converse, model):
     model.script(run("true"), Fail(503, "Busy"), Say("Done."))
 
     with converse(Watcher()) as conversation:
         assert conversation.send("Go") == "Done."
 
 
-def test_a_server_that_is_down_is_worth_trying_again(converse):
+def test_an_unreachable_server_is_a_transient_failure(converse):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         settings = {"model_url": f"http://127.0.0.1:{unanswered.getsockname()[1]}/v1"}

@@ -73,7 +73,7 @@ def test_it_calls_stdio_servers_and_leaves_out_those_that_fail(converse, model, 
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
-def test_it_uses_the_token_it_was_given_and_never_waits_for_a_sign_in(converse, model, transport):
+def test_a_server_gets_its_token_and_one_that_wants_a_sign_in_is_left_out(converse, model, transport):
     model.script(Call("open__add", {"a": 40, "b": 2}), Say("Done."))
     watcher = Watcher()
 

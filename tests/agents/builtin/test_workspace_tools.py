@@ -99,7 +99,7 @@ def test_an_edit_must_match_exactly_once(tools, old, count):
     assert (tools.cwd / "a").read_text() == "x x"
 
 
-def test_a_long_file_comes_in_pieces_that_add_up_to_it(tools):
+def test_a_long_file_is_read_in_pieces_with_nothing_lost(tools):
     whole = "".join(f"line {number}\n" for number in range(5000)) + "x" * 70_000
     (tools.cwd / "long").write_text(whole)
 

@@ -22,7 +22,7 @@ STEPS_DROPPED = (
 )
 
 
-class StepTaker:
+class ModelRequester:
     def __init__(self, model: Model, instructions: str, reporter: Reporter) -> None:
         self._model = model
         self._instructions = instructions
