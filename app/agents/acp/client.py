@@ -132,6 +132,8 @@ class Client:
             self.transcript.record_update(update)
         elif method == "session/request_permission" and isinstance(value_at(params, "toolCall"), dict):
             return {"outcome": await self._answer(params)}
+        elif method == "_dawnrun/halted":
+            return {"halted": self._is_halted}
         elif not is_notification:
             raise RequestError.method_not_found(method)
         return None

@@ -33,6 +33,9 @@ class Reporter:
         await self._send(schema.ToolCallStart(tool_call_id=id, name=name, title=name, raw_input=arguments))
         text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=problem))
         await self._send(schema.ToolCallProgress(tool_call_id=id, status="failed", content=[text]))
+        # No permission is asked for it, so nothing else would tell of a halt before the next step.
+        if (await self.client.ext_method("dawnrun/halted", {})).get("halted"):
+            raise asyncio.CancelledError
 
     async def ask(self, id: str, name: str, call: Call, arguments: dict[str, Any]) -> bool:
         """Announce the call, and return whether it may go ahead."""

@@ -112,6 +112,15 @@ def test_usage_is_reported_before_each_call_so_that_a_halt_prevents_the_next_ste
     assert (len(model.requests), [file.name for file in launch.cwd.iterdir()]) == (2, ["a"])
 
 
+def test_a_halt_at_an_invalid_call_prevents_the_next_step(converse, model):
+    model.answer_always(Call("fly"))
+
+    with converse(Watcher(halts_at=lambda report: isinstance(report, ToolCall))) as conversation:
+        assert conversation.send("Go") == ""
+
+    assert len(model.requests) == 1
+
+
 def test_a_model_or_server_without_tool_calling_fails_with_the_fix(converse, model):
     with converse(Watcher()) as conversation:
         for step in (
