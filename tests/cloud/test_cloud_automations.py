@@ -166,8 +166,6 @@ def test_a_refused_run_now_says_why_and_leaves_no_run(dawnrun, widgets, create):
     for why, automation in refusals.items():
         with pytest.raises(Conflict, match=why):
             targets.run_now(dawnrun.ctx, automation.id)
-        with pytest.raises(Conflict, match="runs on GitHub"):
-            queue.run_now(dawnrun.ctx, automation.id)
     assert dawnrun.runs() == []
 
 

@@ -51,7 +51,7 @@ def test_a_run_that_a_restart_puts_back_counts_once_against_the_budget(dawnrun, 
     waiting = dawnrun.start(automation)
     eventually(lambda: dawnrun.run(waiting).waiting_for == "folder")
 
-    dawnrun.host.close(recovery.interrupted())
+    dawnrun.host.close(recovery.interrupted_failure())
     dawnrun.restart()
 
     assert dawnrun.finish(waiting).status == "completed"

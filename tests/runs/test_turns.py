@@ -78,7 +78,7 @@ def test_first_turns_repairs_and_follow_ups_each_have_a_row_and_are_checked(dawn
 
 def test_a_follow_up_that_fails_reaches_the_inbox(dawnrun):
     run = dawnrun.run_now(dawnrun.create(script({"say": "Done."}), agent="fake"))
-    inbox.mark_all_read(dawnrun.ctx)
+    inbox.set_all_read(dawnrun.ctx)
 
     after = dawnrun.follow_up(run, script({"exit": 1}))
 

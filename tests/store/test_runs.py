@@ -108,7 +108,7 @@ def test_a_run_wakes_its_own_listeners_and_not_those_of_another(dawnrun, ctx, ru
     other, heard = dawnrun.create(), set()
     mine = {run_topic(run.id), f"automation:{run.automation_id}"}
 
-    with ctx.db.signals.heard_by(heard.update, on={*mine, run_topic(run.id + 1), f"automation:{other.id}"}):
+    with ctx.db.signals.subscribed(heard.update, on={*mine, run_topic(run.id + 1), f"automation:{other.id}"}):
         dawnrun.finish(run)
 
     assert heard == mine

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from app.agents.acp.calls import Call
+from tests.support.model.steps import Call
 from tests.support.needs import need
 
 PROJECT = Path(__file__).parents[2]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from app.core.problems import Invalid
-from app.system.settings import Settings, load_settings, save_settings, without_settings
+from app.system.settings import load_settings, save_settings, without_settings
 
 CONFIG = '# Mine\nmodel = "café"\nmax_parallel_runs = 2\n\n[agents.mine]\ncommand = ["my-agent", "--acp"]\n'
 
@@ -96,5 +96,9 @@ def test_worktrees_go_to_a_plain_folder_unless_the_data_folder_was_moved(
     monkeypatch.setenv("DAWNRUN_HOME", str(default.home))
 
     assert default.worktrees == load_settings().worktrees == Path.home() / "dawnrun-worktrees"
-    assert Settings(home=tmp_path / "data").worktrees == tmp_path / "data/worktrees"
-    assert Settings(home=default.home, worktree_root=tmp_path / "trees").worktrees == tmp_path / "trees"
+
+    monkeypatch.setenv("DAWNRUN_HOME", str(tmp_path / "data"))
+    assert load_settings().worktrees == tmp_path / "data/worktrees"
+
+    monkeypatch.setenv("DAWNRUN_WORKTREE_ROOT", str(tmp_path / "trees"))
+    assert load_settings().worktrees == tmp_path / "trees"

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.hosts import overview
+from app.maintenance import workers
 from app.web.layout import page
 from app.web.rendering import Ctx, Search, action_result, fragment
 
@@ -29,5 +30,5 @@ def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Resp
 
 @router.post("/remove")
 def remove_worker(ctx: Ctx, worker: Annotated[StorableText, Form()]) -> Response:
-    remove_worker(ctx, worker)
+    workers.remove_worker(ctx, worker)
     return action_result(say="The worker was removed.")
