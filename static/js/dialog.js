@@ -30,7 +30,7 @@ function showApplicableFields(form) {
     element.hidden = !element.dataset.when.split(" | ").some((side) => side.split(" ").every(holds));
   }
   const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-advanced");
-  if ($("#commands").parentElement !== container) container.append($("#commands"));
+  if ($("#project-commands").parentElement !== container) container.append($("#project-commands"));
 }
 
 /** Fill in the detected commands: on request, or where a field still holds what was last filled in. */

@@ -22,6 +22,8 @@ MARKDOWN = f"""{MARKUP}
 ```"""
 FITS = """[...document.querySelectorAll('html, #view, #run-body, .dialog-body')]
     .every(pane => pane.scrollWidth <= pane.clientWidth)"""
+REPEATED_IDS = """[...document.querySelectorAll('[id]')]
+    .filter(each => document.getElementById(each.id) !== each).map(each => each.id)"""
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def faults_of(page):
         faults.append("markup became live")
     if not page.evaluate(FITS):
         faults.append("too wide")
-    return faults
+    return faults + page.evaluate(REPEATED_IDS)
 
 
 @pytest.mark.timeout(400)
