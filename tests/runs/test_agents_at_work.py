@@ -71,7 +71,7 @@ def test_an_agent_that_gives_no_answer_and_changes_nothing_is_not_green(dawnrun,
     assert (run.status, run.reason) == ("failed", "agent_error")
 
 
-def test_the_time_limit_ends_an_agent_that_ignores_everything_and_frees_its_slot(dawnrun, clock, tmp_path):
+def test_the_time_limit_ends_an_agent_that_ignores_everything_and_frees_its_seat(dawnrun, clock, tmp_path):
     dawnrun.ctx.settings.max_parallel_runs = 1
     steps = script({"stubborn": True}, {"pid": str(tmp_path / "pid")}, {"flood": "word " * 200})
     flooding = dawnrun.start(dawnrun.create(steps, agent="fake", permission="full", timeout_seconds=5))

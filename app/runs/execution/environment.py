@@ -26,7 +26,7 @@ def use_worktree(environment: dict[str, str], worktree: Worktree) -> None:
     own = [str(folder / programs) for folder in folders for programs in PROGRAM_FOLDERS]
     environment["PATH"] = os.pathsep.join([*own, environment.get("PATH", os.defpath)])
     # An installer would follow these, and point the user's own environment at the worktree.
-    for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"):
         environment.pop(name, None)
 
 

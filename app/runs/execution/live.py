@@ -102,10 +102,10 @@ class LiveRun:
     def begin(self) -> None:
         """Call before anything is started: from here on a crash ends the run, and finds its processes."""
         self.raise_if_interrupted()
-        if self.row.process_mark != self.processes.mark:
+        if self.row.process_mark != self.processes.tag:
             is_sandboxed = self.definition.permission is not Permission.FULL
             self.remember(
-                process_mark=self.processes.mark, enforced=sandbox_status().enforced if is_sandboxed else None
+                process_mark=self.processes.tag, enforced=sandbox_status().enforced if is_sandboxed else None
             )
 
     def write(self, change: Callable[[Session, Run], Result]) -> Result:

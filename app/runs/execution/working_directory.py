@@ -7,6 +7,7 @@ from pathlib import Path
 from app.core.permissions.actions import Permission
 from app.runs.execution.live import LiveRun
 from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.tool_caches import create_tool_caches
 from app.workspaces.folders import require_folder
 from app.workspaces.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree
@@ -71,6 +72,7 @@ def _git_folders(run: LiveRun) -> list[Path]:
 def _sandboxed(run: LiveRun, sandbox: Sandbox) -> Sandbox | None:
     if run.definition.permission is Permission.FULL:
         return None
+    create_tool_caches()
     folder, settings = run.folder, run.ctx.settings
     # A root that the user chose may hold more than worktrees.
     others_worktrees = () if settings.worktree_root else (settings.worktrees,)

@@ -25,7 +25,7 @@ class ProcessTree:
     """The processes of one run. Each spawn has a keeper, which ends its descendants when it exits."""
 
     def __init__(self, tag: str | None = None) -> None:
-        self.mark = tag or secrets.token_hex(16)
+        self.tag = tag or secrets.token_hex(16)
         self._spawns: list[_KeeperProcess] = []
         self._lock = threading.Lock()
 
@@ -43,7 +43,7 @@ class ProcessTree:
 
         The Popen has the command's streams, errors and exit code, but its keeper's pid.
         """
-        tag = f"{self.mark}/{secrets.token_hex(4)}"
+        tag = f"{self.tag}/{secrets.token_hex(4)}"
         spec = _encode_spec(argv, env, tag)
         with self._lock:
             process = _KeeperProcess(tag, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)

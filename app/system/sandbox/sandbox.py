@@ -13,21 +13,7 @@ from pathlib import Path
 from app.system.sandbox.bubblewrap import bubblewrap_options, mount_options
 from app.system.sandbox.rules import Access, Rules
 from app.system.sandbox.seatbelt import seatbelt_profile
-
-TOOL_CACHES = (
-    ".cache",
-    ".npm",
-    ".bun/install/cache",
-    ".yarn/berry/cache",
-    ".local/share/pnpm/store",
-    ".cargo/registry",
-    ".cargo/git",
-    "go/pkg/mod",
-    ".m2/repository",
-    ".gradle/caches",
-    ".nuget/packages",
-    "Library/Caches",
-)
+from app.system.sandbox.tool_caches import tool_caches
 
 
 @dataclass(frozen=True)
@@ -47,7 +33,7 @@ class Sandbox:
     def rules(self) -> Rules:
         """Real paths, shallowest first. Of two rules for one path, the stricter holds."""
         groups = {
-            Access.WRITE: (*_temporary_space(), *_tool_caches(), *self.writable),
+            Access.WRITE: (*_temporary_space(), *tool_caches(), *self.writable),
             Access.READ: (*_runtime_programs(), *self.read_only),
             Access.NONE: (*_ways_out(), *self.hidden),
         }
@@ -112,10 +98,6 @@ def _bubblewrap() -> str:
 
 def _temporary_space() -> list[Path]:
     return [Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir())]
-
-
-def _tool_caches() -> list[Path]:
-    return [*(Path.home() / name for name in TOOL_CACHES), *_named_by("XDG_CACHE_HOME")]
 
 
 def _runtime_folders() -> list[Path]:

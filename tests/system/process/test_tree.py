@@ -67,7 +67,7 @@ def test_the_command_gets_its_streams_and_exactly_its_environment(tree, tmp_path
     assert cat.communicate(b"hello")[0] == b"hello"
     given, tag = env.communicate()[0].decode().splitlines()
     assert given == "A=é"
-    assert tag.startswith(f"DAWNRUN_PROCESS_MARK={tree.mark}/")
+    assert tag.startswith(f"DAWNRUN_PROCESS_MARK={tree.tag}/")
 
 
 def test_a_program_missing_from_the_given_path_is_not_found(tree, tmp_path):
@@ -146,9 +146,9 @@ def test_nothing_survives_a_killed_server():
     assert ends(child)
 
 
-@pytest.mark.parametrize("end", [ProcessTree.end, lambda tree: end_leftovers([tree.mark])])
+@pytest.mark.parametrize("end", [ProcessTree.end, lambda tree: end_leftovers([tree.tag])])
 def test_what_outlived_its_keeper_is_found_by_its_tag_and_nothing_else_is(tree, end):
-    other = ProcessTree(tree.mark + "0")
+    other = ProcessTree(tree.tag + "0")
     bystander = printed_process(shell(other, "echo $$; exec sleep 300"))
     process = shell(tree, "env -i sh -c 'echo $$; exec sleep 300' & wait")
     child = printed_process(process)

@@ -14,6 +14,7 @@ from app.system.process.tree import ProcessTree
 from app.system.sandbox import sandbox as sandbox_module
 from app.system.sandbox.sandbox import Sandbox, sandbox_status
 from app.system.sandbox.seatbelt import seatbelt_profile
+from app.system.sandbox.tool_caches import create_tool_caches
 from tests.support.needs import need
 
 ENV = {"PATH": f"{os.defpath}:/usr/sbin"}
@@ -54,6 +55,18 @@ def test_only_caches_and_the_named_folders_can_be_written(inside, home):
 
     assert set(home.rglob("x")) == {work / "x", home / ".cache/x"}
     assert git.is_dir()
+
+
+def test_a_tool_that_has_never_run_can_still_fill_its_cache(inside, home, monkeypatch):
+    [tools] = folders(home, "tools")
+    (tools / "cargo").touch(0o755)
+    monkeypatch.setenv("PATH", str(tools))
+    create_tool_caches()
+
+    inside(Sandbox(), "touch .cache/x .cargo/registry/x .cargo/x")
+
+    assert set(home.rglob("x")) == {home / ".cache/x", home / ".cargo/registry/x"}
+    assert not (home / ".m2").exists()
 
 
 @pytest.mark.parametrize("under", [(), ("unshare", "-rn")])
