@@ -87,11 +87,11 @@ class Audit:
         to_review = {number for number, (state, _) in self.changes.items() if state == "awaiting_review"}
         listed = git(self.load.repo, "worktree", "list", "--porcelain").splitlines()[1:]
         places = {
-            "the data folder": self.home.glob("runs/*/worktree*"),
-            "git": (Path(line.split(" ", 1)[1]) for line in listed if line.startswith("worktree ")),
+            "the data folder": self.home.glob("worktrees/*"),
+            "git": (Path(line.split(" ", 1)[1]).parent for line in listed if line.startswith("worktree ")),
         }
         for where, paths in places.items():
-            if odd := {int(path.parent.name) for path in paths} ^ to_review:
+            if odd := {int(path.name.partition("-")[0]) for path in paths} ^ to_review:
                 yield f"The worktrees in {where} and the changes to review differ in the runs {sorted(odd)}."
         for number, (_, patch) in self.changes.items():
             if (files := patch.count(b"diff --git")) != 1 or RESULT.encode() not in patch:

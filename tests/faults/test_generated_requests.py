@@ -3,6 +3,7 @@
 from collections import Counter
 
 import hypothesis
+import pytest
 import schemathesis
 from hypothesis import strategies
 from schemathesis.checks import not_a_server_error
@@ -18,7 +19,9 @@ def with_real_values(case, repo, ids):
         if isinstance(case.body.get("workspace"), str):
             case.body["workspace"] = str(repo)
         if case.path.endswith(("/automations", "{automation_id}")) and len(case.body) % 4:
-            case.body["agent"] = "script"
+            # So many fields are hardly ever valid together, so only one or two are kept.
+            kept = list(case.body.items())[: len(case.body) % 3]
+            case.body = dict(kept) | {"agent": "script", "prompt": "true"}
     for name, value in case.path_parameters.items():
         if name in ids and isinstance(value, int) and value % 4 != 3:
             case.path_parameters[name] = ids[name]
@@ -48,6 +51,7 @@ def exercise(operation, api, repo):
     return answers
 
 
+@pytest.mark.timeout(600)
 def test_generated_requests_get_only_the_answers_that_the_api_describes(isolated_api, repo):
     schema = schemathesis.openapi.from_dict(isolated_api.get(f"{isolated_api.url}/openapi.json").json())
 

@@ -22,11 +22,11 @@ from tests.support.waiting import eventually
 UNSHARE, MOUNT = shutil.which("unshare"), shutil.which("mount")
 
 
-def on_a_small_disk(folder, *, first="true"):
+def on_a_small_disk(folder, *, first="true", mib=16):
     """The command, with a disk at `folder` that only it and its children see."""
     folder.mkdir(exist_ok=True)
     private = [UNSHARE, "--map-root-user", "--mount", "/bin/sh", "-c"]
-    mount = f"{MOUNT} -t tmpfs -o size=16m small {folder}"
+    mount = f"{MOUNT} -t tmpfs -o size={mib}m small {folder}"
     need(UNSHARE and subprocess.run([*private, mount]).returncode == 0, "a mount namespace")
     return [*private, f'{mount} && {first}; exec "$@"', "sh", *COMMAND]
 
@@ -36,7 +36,7 @@ def disk_full(api, folder, *, but_for=0):
     filler = Path(f"/proc/{api.process.pid}/root{folder}/filler")
     with filler.open("wb", buffering=0) as file:
         with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-            for _ in range(32):
+            for _ in range(256):
                 file.write(bytes(2**20))
         file.truncate(file.tell() - but_for)
     try:
@@ -113,19 +113,22 @@ def test_output_that_waits_for_the_disk_shows_in_the_status_bar_with_nothing_due
 
 
 def test_a_full_disk_leaves_no_half_made_worktree_and_no_half_written_setting(home, repo):
-    commit(repo, "large.txt", "x" * 2**22)
-    with server_process(home, command=on_a_small_disk(home)) as api:
+    # The worktree is begun with 100 MiB free, and this does not fit.
+    commit(repo, "large.txt", "x" * 104 * 2**20)
+    with server_process(home, command=on_a_small_disk(home, mib=128)) as api:
         automation = api.create(workspace=str(repo), isolation="worktree")
         api.post(f"{api.url}/settings/model", data={"model": "first"}).raise_for_status()
 
-        with disk_full(api, home, but_for=2**21):
+        with disk_full(api, home, but_for=102 * 2**20):
             failed = api.run_now(automation)
         with disk_full(api, home):
             refused = api.post(f"{api.url}/settings/model", data={"model": "second"})
 
         seen = Path(f"/proc/{api.process.pid}/root{home}")
-        assert (failed["reason"], "disk" in failed["message"]) == ("workspace_error", True), failed["message"]
-        assert not [*seen.glob("runs/*/worktree*"), *repo.glob(".git/worktrees/*")]
+        assert (failed["reason"], "could not be made" in failed["message"]) == ("workspace_error", True), (
+            failed["message"]
+        )
+        assert not [*seen.glob("worktrees/*"), *repo.glob(".git/worktrees/*")]
         assert (refused.status_code, "No space left" in refused.text) == (503, True)
         assert "first" in (seen / "config.toml").read_text()
         assert api.run_now(automation)["status"] == "completed"

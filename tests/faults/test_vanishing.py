@@ -9,7 +9,7 @@ import pytest
 
 from app.maintenance import housekeeping
 from app.runs.review import actions as review
-from app.runs.review import changes
+from app.runs.review import changes, worktrees
 from app.store.tables import ChangeState
 from app.system.settings import ConfiguredAgent
 from app.workspaces.git import Git
@@ -98,7 +98,7 @@ def test_a_change_stays_in_review_while_its_workspace_is_missing(api, repo, acti
         refused = api.post(f"{api.url}/runs/{run['id']}/{action}")
         assert "+work" in api.get(f"/runs/{run['id']}/diff").text
 
-    assert (refused.status_code, f"There is no folder at {repo}." in refused.text) == (409, True)
+    assert (refused.status_code, f"no longer at {repo}." in refused.text) == (409, True)
     assert api.post(f"{api.url}/runs/{run['id']}/{action}").status_code == 200
 
 
@@ -106,13 +106,14 @@ def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everyt
     dawnrun, repo, monkeypatch
 ):
     run = dawnrun.run_now(dawnrun.create(workspace=str(repo), **IN_A_WORKTREE))
-    worktree, real = changes.worktree_of(dawnrun.ctx, run), Git.__call__
+    worktree, real = worktrees.worktree_of(dawnrun.ctx, run), Git.__call__
     with monkeypatch.context() as patched, pytest.raises(Crash):
         patched.setattr(Git, "__call__", lambda *args: crash() if "read-tree" in args else real(*args))
+        patched.setattr(Worktree, "remove", crash)
         worktree.create()
     assert worktree.path.exists()
 
-    changes.collect_from_worktree(dawnrun.ctx, run)
+    changes.collect_abandoned(dawnrun.ctx, run)
 
     assert (dawnrun.change(run), worktree.path.exists()) == (None, False)
     assert len(git(repo, "worktree", "list").splitlines()) == 1
@@ -121,7 +122,7 @@ def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everyt
 def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, monkeypatch):
     run = dawnrun.run_now(dawnrun.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
     with monkeypatch.context() as patched, pytest.raises(Crash):
-        patched.setattr(Worktree, "remove", crash)
+        patched.setattr(worktrees, "remove_worktree", crash)
         review.discard(dawnrun.ctx, run.id)
 
     housekeeping.clean_up(dawnrun.ctx)

@@ -49,6 +49,8 @@ def collect(ctx: Context, run: Run, worktree: Worktree) -> None:
         if isinstance(failure, TimeoutError):
             raise
         cause = failure.cause if isinstance(failure, GitFailed) else f"{failure}."
+        if not worktree.repository.top.exists():
+            cause = f"There is no folder at {worktree.repository.top}."
         raise GitFailed(
             f"The run's change could not be recorded. {cause}",
             f"Its files are kept in {worktree.path}. Put that right, and it is soon offered for review.",
@@ -97,7 +99,10 @@ def collect_abandoned(ctx: Context, run: Run) -> None:
     if path and is_whole(path):
         worktree = worktrees.worktree_of(ctx, run)
         collect(ctx, run, worktree)
-        store_and_tidy(ctx, run, worktree)
+        if _was_discarded(ctx, run, worktree):
+            worktree.remove()
+        else:
+            store_and_tidy(ctx, run, worktree)
     elif path and path.parent.exists():
         worktrees.remove(ctx, run)
 
@@ -121,6 +126,15 @@ def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
 
     if found or warnings:
         retry_while_away(add)
+
+
+def _was_discarded(ctx: Context, run: Run, worktree: Worktree) -> bool:
+    """True when a crash came between Discard and the removal of the worktree."""
+    with ctx.db.read() as tx:
+        change = tx.get(Change, run.id)
+    if change is None or change.state is not ChangeState.DISCARDED:
+        return False
+    return change.patch == worktree.tracker.patch().patch
 
 
 def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> Change | None:

@@ -79,7 +79,7 @@ def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_pa
     clock.stay_awake(hours=1)
     schedule.claim_due(dawnrun.ctx)
     if taken:
-        assert queue.take(dawnrun.ctx, dawnrun.runs()[0].id)
+        assert queue.take(dawnrun.ctx, dawnrun.runs()[0].id, dawnrun.host.seats)
 
     dawnrun.restart()
     dawnrun.run_until_idle()
