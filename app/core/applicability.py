@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from app.core.definition import SCRIPT_AGENT, Definition
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
-from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
 
 # All that GitHub keeps of a cloud automation.
@@ -54,7 +53,11 @@ SCOPES = (
         ),
         "This does not apply to the Copilot cloud agent, which works on GitHub. Leave it out.",
     ),
-    Scope(f"agent!={CLOUD_AGENT} | gate_command!=", "where something runs on the host", ("permission",)),
+    Scope(
+        f"agent!={CLOUD_AGENT} | gate_command!=",
+        "where something runs on the host",
+        ("permission", "sandbox"),
+    ),
     Scope(
         f"agent!={SCRIPT_AGENT}",
         "to agents that can repair their work",
@@ -65,7 +68,12 @@ SCOPES = (
     Scope(
         f"agent!={SCRIPT_AGENT},{CLOUD_AGENT}",
         "to coding agents on the host",
-        ("mode", "agent_may_run_check", *ALLOW_LISTS, *_CUSTOMIZATIONS),
+        ("mode", "agent_may_run_check", "allowed_commands", "allowed_tools", *_CUSTOMIZATIONS),
+    ),
+    Scope(
+        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT} | sandbox=strict | permission=auto",
+        "to coding agents on the host, or in the strict sandbox",
+        ("allowed_paths", "allowed_hosts"),
     ),
     Scope(
         "target=folder",
@@ -81,6 +89,7 @@ SCOPES = (
     ),
     Scope("target=folder isolation=folder", "in the workspace itself", ("follow_upstream",)),
     Scope("target=folder isolation=worktree", "in a worktree", ("skip_while_awaiting_review",)),
+    Scope("target=folder isolation=worktree", "in a worktree", ("keep_changes",)),
     Scope(
         f"target=folder isolation=worktree | agent={CLOUD_AGENT}",
         "in a worktree, or to the Copilot cloud agent",
@@ -130,7 +139,8 @@ def require_consistent(definition: Definition) -> None:
     if not (definition.agent or definition.cloud):
         raise Invalid("Choose an agent.", field="agent")
     if definition.agent == SCRIPT_AGENT and definition.permission is Permission.ASK:
-        raise Invalid("A script cannot ask for approval. Choose read-only, edit or full.", field="permission")
+        raise Invalid("A script cannot ask for approval. Choose another level.", field="permission")
+    _require_a_possible_sandbox(definition)
     if definition.only_if_check_fails and not definition.check_command:
         raise Invalid(
             "This automation runs only if its check fails, and it has none. "
@@ -141,6 +151,24 @@ def require_consistent(definition: Definition) -> None:
         raise Invalid(
             "A draft pull request needs a checked change. Choose New Worktree and a check command.",
             field="github_writes",
+        )
+
+
+def _require_a_possible_sandbox(definition: Definition) -> None:
+    if definition.permission is Permission.AUTO and definition.workspace and not definition.in_worktree:
+        raise Invalid(
+            "The level auto runs any command unasked, so it cannot work in your own checkout. "
+            "Choose New Worktree or Chat.",
+            field="permission",
+        )
+    if definition.permission is Permission.FULL and definition.is_strict:
+        raise Invalid(
+            "The level full has no sandbox. Choose auto, or set the sandbox to writes.", field="sandbox"
+        )
+    if definition.github_writes.pull_request and not definition.keep_changes:
+        raise Invalid(
+            "A draft pull request needs the change. Keep changes, or turn the pull request off.",
+            field="keep_changes",
         )
 
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, AwareDatetime, Field, ValidationError
+from pydantic import AfterValidator, AwareDatetime, Field, ValidationError, model_validator
 
 from app.core.budgets import Budget
 from app.core.fields import StorableText, StrictModel, WholeNumber, first_error
 from app.core.github.cloud import CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
-from app.core.permissions.actions import Permission
+from app.core.permissions.actions import Permission, SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS, Grant
 from app.core.text import shorten
 from app.core.triggers import Manual, Trigger
@@ -75,6 +75,7 @@ class Definition(StrictModel):
     isolation: Isolation = Isolation.FOLDER
     base_branch: Line | None = None
     follow_upstream: bool = False
+    keep_changes: bool = True
     host: Line = LOCAL_HOST
     cloud: CloudTarget | None = None
 
@@ -86,6 +87,7 @@ class Definition(StrictModel):
     budget: Budget = Budget()
 
     permission: Permission = Permission.READ_ONLY
+    sandbox: SandboxKind = SandboxKind.WRITES
     allowed_commands: Patterns = ()
     allowed_tools: Patterns = ()
     allowed_paths: Patterns = ()
@@ -109,6 +111,14 @@ class Definition(StrictModel):
     agent_may_run_check: bool = False
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
     github_writes: GitHubWrites = GitHubWrites()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_is_always_strict(cls, fields: Any) -> Any:
+        is_auto = isinstance(fields, Mapping) and fields.get("permission") == Permission.AUTO
+        if is_auto and fields.get("sandbox", SandboxKind.WRITES) == SandboxKind.WRITES:
+            return {**fields, "sandbox": SandboxKind.STRICT}
+        return fields
 
     @classmethod
     def read(cls, fields: Mapping[str, Any]) -> Self:
@@ -135,6 +145,7 @@ class Definition(StrictModel):
         return self.changed(
             **lists,
             permission=min(self.permission, newer.permission, key=levels.index),
+            sandbox=newer.sandbox if newer.is_strict else self.sandbox,
             # A worktree keeps the run out of the user's own files.
             isolation=newer.isolation
             if newer.in_worktree and newer.workspace == self.workspace
@@ -154,6 +165,10 @@ class Definition(StrictModel):
     @property
     def in_worktree(self) -> bool:
         return self.isolation is Isolation.WORKTREE
+
+    @property
+    def is_strict(self) -> bool:
+        return self.sandbox is SandboxKind.STRICT
 
     @property
     def loads_workspace_hooks(self) -> bool:

@@ -49,6 +49,7 @@ class Reason(StrEnum):
     AGENT_ERROR = "agent_error"
     AGENT_UNAVAILABLE = "agent_unavailable"
     WORKSPACE_ERROR = "workspace_error"
+    SANDBOX_UNAVAILABLE = "sandbox_unavailable"
     TIMED_OUT = "timed_out"
     INTERRUPTED = "interrupted"
     PERMISSION_DENIED = "permission_denied"

@@ -1,5 +1,6 @@
 """Deletes old runs and leftover folders. It never removes an unread run or unreviewed work."""
 
+import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,6 +12,7 @@ from sqlmodel import Session, col, delete, select
 from app.context import Context
 from app.core.problems import Conflict, Problem
 from app.core.statuses import Cause
+from app.maintenance import setup_caches
 from app.maintenance.stray_worktrees import worktrees_on_disk
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
@@ -48,6 +50,7 @@ def clean_up(ctx: Context) -> float:
 def clean_up_files(ctx: Context, *, remove_orphans: bool) -> None:
     """Cleans up this machine's worktrees and folders. Workers call it too."""
     _collect_abandoned_worktrees(ctx)
+    setup_caches.trim(ctx.folder, now=time.time())
     if remove_orphans:
         remove_orphaned_folders(ctx)
 

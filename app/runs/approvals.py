@@ -1,6 +1,6 @@
 """Requests that wait for the user."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -9,8 +9,10 @@ from sqlmodel import Session, col, select
 from app.context import Context
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
+from app.core.permissions.refusals import Refusal
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
+from app.core.text import shorten
 from app.outbox import alerting
 from app.store import automations, runs
 from app.store.tables import Answer, Approval, Automation, Run
@@ -49,13 +51,24 @@ def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
         return approval
 
 
-def allow_refused(ctx: Context, run_id: int) -> Automation:
-    """Let later runs do what this one was refused."""
+def allow_refused(ctx: Context, run_id: int, subjects: Collection[str] | None = None) -> Automation:
+    """Let later runs do what this one was refused, or only some of it.
+
+    A host that the setup command used is allowed only if `subjects` names it.
+    """
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        if run.refusal is None:
+        used = (Refusal(host, "", Grant("allowed_hosts", (host,))) for host in run.setup_hosts or ())
+        offers = {each.subject: each for each in (*(used if subjects else ()), *run.all_refusals)}
+        if unknown := [subject for subject in subjects or () if subject not in offers]:
+            raise Conflict(
+                f"{shorten(unknown[0], 200)} was not refused in this run. Name one of its refusals."
+            )
+        if not (chosen := [offers[subject] for subject in subjects or offers]):
             raise Conflict("Nothing was refused in this run.")
-        return _grant(ctx, tx, run, run.refusal.grant, level=run.refusal.needs_level)
+        for refusal in [each for each in chosen if each.grant] or chosen:
+            automation = _grant(ctx, tx, run, refusal.grant, level=refusal.needs_level)
+        return automation
 
 
 def ask(ctx: Context, run_id: int, action: Action, grant: Grant | None, expires_at: datetime) -> int:

@@ -59,8 +59,13 @@ class RunFolder:
         return self.root / "snapshots"
 
     @property
+    def home(self) -> Path:
+        """What a strict run has in place of the user's home folder."""
+        return self.root / "home"
+
+    @property
     def temporary(self) -> tuple[Path, ...]:
-        return self.scratch, self.plugins, self.snapshots
+        return self.scratch, self.plugins, self.snapshots, self.home
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,11 @@ class DataFolder:
     @property
     def cache(self) -> Path:
         return self.root / "cache"
+
+    @property
+    def setup_caches(self) -> Path:
+        """For each workspace, what strict runs' setup commands have downloaded."""
+        return self.root / "setup-caches"
 
     @property
     def locks(self) -> Path:

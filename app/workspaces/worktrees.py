@@ -14,6 +14,7 @@ from app.system.cancellation import cancelled_by
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces import files, provisioning
 from app.workspaces.git import GitFailed
+from app.workspaces.private_objects import PrivateObjects
 from app.workspaces.repository import Repository
 from app.workspaces.worktree_tracker import WorktreeTracker
 
@@ -31,10 +32,16 @@ class Worktree:
     def cwd(self) -> Path:
         return self.path / self.repository.subfolder
 
+    @property
+    def private_objects(self) -> PrivateObjects:
+        return PrivateObjects(self.repository.common_dir / "objects", state_folder(self.path))
+
     @cached_property
     def tracker(self) -> WorktreeTracker:
         if self.path.is_symlink() or not self.path.is_dir():
             raise GitFailed(f"The worktree at {self.path} has gone.", "Run the automation again.")
+        # A crash may have come between a strict run's commit and this.
+        self.private_objects.share()
         state = state_folder(self.path)
         index = (self._metadata() or state / "missing") / "index"
         return WorktreeTracker(self.repository, self.path, state, index=index, left_out=self.left_out)

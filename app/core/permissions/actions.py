@@ -11,7 +11,15 @@ class Permission(StrEnum):
     READ_ONLY = "read-only"
     ASK = "ask"
     EDIT = "edit"
+    AUTO = "auto"
     FULL = "full"
+
+
+class SandboxKind(StrEnum):
+    # Limits only what a run writes.
+    WRITES = "writes"
+    # Also limits what it reads, its environment and its network.
+    STRICT = "strict"
 
 
 class ActionKind(StrEnum):

@@ -1,7 +1,8 @@
 """Turns an action into allow-list patterns, which "Always for this automation" then saves."""
 
+import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Literal, get_args
 from app.core.permissions.actions import Action, ActionKind
 from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.shell import parse
+from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, expand_home, host_of, normalize, resolve_path
 
 AllowList = Literal["allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts"]
@@ -21,8 +23,26 @@ class Grant:
     field: AllowList
     patterns: tuple[str, ...]
 
+    def for_any_run(self, folders: Mapping[str, Path]) -> "Grant":
+        """With a name such as `<plugins>` in place of each folder that only this run has."""
+        patterns = self.patterns
+        for name, folder in folders.items():
+            own = re.compile(re.escape(escape(str(folder))) + r"(?![\w.-])")
+            patterns = tuple(own.sub(name, pattern) for pattern in patterns)
+        return Grant(self.field, patterns)
 
-def grant_for(action: Action, *, workspace: Path, resolve: Resolve = normalize) -> Grant | None:
+
+def for_this_run(patterns: Iterable[str], folders: Mapping[str, Path]) -> tuple[str, ...]:
+    """Undoes `Grant.for_any_run`, with this run's folders."""
+    patterns = tuple(patterns)
+    for name, folder in folders.items():
+        patterns = tuple(pattern.replace(name, escape(str(folder))) for pattern in patterns)
+    return patterns
+
+
+def grant_for(
+    action: Action, *, workspace: Path, resolve: Resolve = normalize, strict: bool = False
+) -> Grant | None:
     """Returns the patterns that allow just this action, or None if no pattern can.
 
     Given `resolve`, a link is granted by its target.
@@ -42,7 +62,10 @@ def grant_for(action: Action, *, workspace: Path, resolve: Resolve = normalize) 
             known = all(target.known for target in targets)
             return _grant("allowed_paths", (str(target.real) for target in targets)) if known else None
         case ActionKind.NETWORK if action.url:
-            return _grant("allowed_hosts", [host_of(action.url)])
+            host, destination = host_of(action.url), Destination.of(action.url)
+            # Under the strict sandbox, a service of this machine is allowed only by its port.
+            is_local = strict and host and destination and destination.is_loopback
+            return _grant("allowed_hosts", [destination.pattern if destination and is_local else host])
         case _:
             return _grant("allowed_tools", [tool_name(action)])
 

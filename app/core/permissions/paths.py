@@ -90,6 +90,17 @@ def expand_home(path: str) -> str:
     return expanduser(path) if "\0" not in path else path  # noqa: PTH111
 
 
+def fixed_part(pattern: str) -> tuple[Path | None, str]:
+    """Splits an absolute pattern into the path before its first wildcard, and the rest."""
+    path = Path(expand_home(pattern))
+    if not path.is_absolute() or "\0" in pattern:
+        return None, ""
+    first = next((at for at, part in enumerate(path.parts) if re.search(r"[*?\[]", part)), len(path.parts))
+    # A pattern's `*` already crosses folders, and pathlib takes `**` only on its own.
+    rest = (part if part == "**" else re.sub(r"\*+", "*", part) for part in path.parts[first:])
+    return normalize(Path(*path.parts[:first])), "/".join(rest)
+
+
 def host_of(url: str) -> str | None:
     # Clients disagree on where the host ends in an address with these characters.
     if re.search(r"[\\\s%]|[^\x21-\x7e]", re.split(r"(?<![:/])[/?#]", url)[0]):

@@ -1,9 +1,12 @@
 """The record of an action that a run was refused."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
+
+MOST_KEPT = 50
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,8 @@ class Refusal:
     # The level to raise the automation to, since a read-only run's sandbox stops an edit whatever the lists
     # say.
     needs_level: Permission | None = None
+
+
+def merged(*lists: Iterable[Refusal] | None) -> tuple[Refusal, ...]:
+    """One for each subject, in the order in which they first came."""
+    return tuple({each.subject: each for refusals in lists for each in refusals or ()}.values())[:MOST_KEPT]

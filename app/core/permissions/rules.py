@@ -1,16 +1,17 @@
 """Decides whether an agent may take an action, from the level, the allow-lists and the policy."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
 from app.core.permissions.commands.dangerous_options import pattern_allows
-from app.core.permissions.commands.parts import Unparsable
+from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.steps import Expand, Step, steps_of
 from app.core.permissions.grants import Grant, grant_for, parts_of, paths_of, tool_name
+from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, ResolvedPath, host_of, resolve_path
 from app.core.permissions.policy import Policy
 from app.core.permissions.verdicts import Decision, Verdict, strictest
@@ -18,6 +19,7 @@ from app.core.permissions.verdicts import Decision, Verdict, strictest
 __all__ = ["Decision", "Grant", "Rules", "Verdict", "decide", "grant_for"]
 
 _LOOK_ONLY = Decision(Verdict.ALLOW, "level", "It only looks at the workspace.")
+_IN_THE_SANDBOX = Decision(Verdict.ALLOW, "level", "The strict sandbox holds it to the level.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Rules:
     # Folders that may be read like the workspace: the run's plugins and scratch space.
     readable: tuple[Path, ...] = ()
     policy: Policy = field(default_factory=Policy)
+    # Given under the strict sandbox: whether it hides a path.
+    hides: Callable[[Path], bool] | None = None
+
+    @property
+    def leaves_commands_to_the_sandbox(self) -> bool:
+        return self.hides is not None and self.permission in (Permission.READ_ONLY, Permission.AUTO)
 
 
 def decide(
@@ -79,8 +87,7 @@ class _Judge:
             case ActionKind.NETWORK if action.url:
                 host = host_of(action.url)
                 yield policy.judge_host(host)
-                hosts = tuple(pattern.lower() for pattern in self.rules.allowed_hosts)
-                yield self.listed(host, hosts) or self.fallback(f"It reaches {host or 'the network'}")
+                yield self.reaching(host, Destination.of(action.url))
             case _:
                 yield from self.tool(action)
 
@@ -96,18 +103,32 @@ class _Judge:
             yield policy.judge_unknown("tools", "the tool has no name")
         yield self.listed(name, self.rules.allowed_tools) or self.fallback(f"It uses {name or 'a tool'}")
 
+    def reaching(self, host: str | None, destination: Destination | None) -> Decision:
+        hosts = tuple(pattern.lower() for pattern in self.rules.allowed_hosts)
+        if listed := self.listed(host, hosts):
+            return listed
+        if host and destination and (pattern := destination.matching(hosts)):
+            return _allowed_by(pattern)
+        if self.rules.leaves_commands_to_the_sandbox and host and destination and destination.is_loopback:
+            return _IN_THE_SANDBOX
+        if self.rules.permission is Permission.AUTO:
+            # Some agents have their model's provider fetch the address, where no sandbox would stop it.
+            return Decision(Verdict.REFUSE, "level", f"{host or 'The host'} is not among the allowed hosts.")
+        return self.fallback(f"It reaches {host or 'the network'}")
+
     def command(self, action: Action) -> Iterator[Decision]:
+        is_contained = self.rules.leaves_commands_to_the_sandbox
         try:
             parts = parts_of(action, self.rules.workspace)
         except Unparsable as error:
             cause = f"can't be judged, since {error}"
             for topic in ("commands", "paths", "hosts"):
                 yield self.rules.policy.judge_unknown(topic, f"the command {cause}")
-            yield self.fallback(f"The command {cause}")
+            yield _IN_THE_SANDBOX if is_contained else self.fallback(f"The command {cause}")
             return
         for step in steps_of(parts, self.rules.workspace, self.expand):
             yield from self.step_by_policy(step)
-            yield from self.step_by_level(step)
+            yield from [_IN_THE_SANDBOX] if is_contained else self.step_by_level(step)
 
     def step_by_level(self, step: Step) -> Iterator[Decision]:
         part, patterns = step.part, self.rules.allowed_commands
@@ -122,10 +143,19 @@ class _Judge:
         looking = [self.fallback(f"`{part.invocation}` is not a look-only command")]
         if step.paths_read is not None:
             looking = [self.reading(path) for path in self.resolved(step.paths_read)]
-        pattern = next((each for each in patterns if pattern_allows(each, part)), None)
+        forms = [part, *self.without_git_folder(step)]
+        pattern = next((each for each in patterns for form in forms if pattern_allows(each, form)), None)
         if pattern and any(each.verdict is not Verdict.ALLOW for each in looking):
             looking = [_allowed_by(pattern)]
         yield from looking
+
+    def without_git_folder(self, step: Step) -> Iterator[Part]:
+        """`git -C FOLDER …` as plain `git …`, if the folder is in the workspace."""
+        words = step.part.words
+        if step.part.program == "git" and len(words) > 3 and words[1].text == "-C" and not words[2].expansion:
+            folders = self.resolved([folder / words[2].text for folder in step.folders])
+            if all(folder.inside and not folder.protected_name for folder in folders):
+                yield replace(step.part, words=(words[0], *words[3:]))
 
     def step_by_policy(self, step: Step) -> Iterator[Decision]:
         policy, part = self.rules.policy, step.part
@@ -148,6 +178,10 @@ class _Judge:
     def reading(self, path: ResolvedPath) -> Decision:
         if path.inside or any(path.real.is_relative_to(self.resolve(each)) for each in self.rules.readable):
             return _LOOK_ONLY
+        if self.rules.hides and self.rules.hides(path.real):
+            return Decision(Verdict.REFUSE, "sandbox", "The strict sandbox hides it.")
+        if self.rules.leaves_commands_to_the_sandbox:
+            return _IN_THE_SANDBOX
         return self.listed_path(path) or self.fallback(f"It reads {path.real}, outside the workspace")
 
     def editing(self, path: ResolvedPath) -> Decision:
@@ -165,6 +199,8 @@ class _Judge:
         level = self.rules.permission
         if level is Permission.FULL:
             return Decision(Verdict.ALLOW, "level", "The level is full.")
+        if level is Permission.AUTO:
+            return _IN_THE_SANDBOX
         if level is Permission.READ_ONLY:
             return Decision(Verdict.REFUSE, "level", f"{what}, and the level is read-only.")
         return Decision(Verdict.ASK, "level", f"{what}, so the level {level} asks first.")

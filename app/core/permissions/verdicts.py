@@ -14,7 +14,7 @@ class Verdict(StrEnum):
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
-    by: Literal["level", "allow-list", "policy"]
+    by: Literal["level", "allow-list", "policy", "sandbox"]
     why: str
 
 

@@ -1,5 +1,7 @@
 """Takes an agent's turns: starts it, sends the prompt, records what it reports, and reads its answer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from app.agents.catalog import runner_for
@@ -12,7 +14,7 @@ from app.core.statuses import RunFailed
 from app.runs.execution import budgets, commands, policy_checks
 from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.execution.working_directory import WorkingDirectory, after_command
 
 
 class AgentSession:
@@ -24,7 +26,7 @@ class AgentSession:
 
     def __init__(self, run: LiveRun, directory: WorkingDirectory, launch: Launch) -> None:
         self.halt = run.halt
-        self.authorizer = Authorizer(run, directory.cwd)
+        self.authorizer = Authorizer(run, directory)
         self.over_budget: RunFailed | None = None
         self.has_acted = self.was_refused = False
         # How the calls ended that were not to Dawnrun's own tools.
@@ -34,6 +36,8 @@ class AgentSession:
         self._is_script = run.definition.agent == SCRIPT_AGENT
         # Its messages since it last used a tool that is not Dawnrun's own.
         self._said = ""
+        # The end of what its commands printed in this turn.
+        self._printed = ""
         self._listed: set[tuple[str, str]] = set()
 
     def converse(self, prompt: str, context: str = "", *, resume: str | None) -> str:
@@ -45,7 +49,7 @@ class AgentSession:
         self._listed.clear()
         run.transcript.new_turn()
         runner = runner_for(run.definition.agent or "", run.ctx.settings)
-        with runner.open(replace(self._launch, resume=resume), self) as conversation:
+        with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
             if not self._is_script:
                 self._note_model_and_session(conversation)
             answer = conversation.send(prompt, context)
@@ -73,6 +77,17 @@ class AgentSession:
         self.was_refused |= not allowed
         return allowed
 
+    @contextmanager
+    def _noting_blocks(self) -> Iterator[None]:
+        run, before = self._run, len(self._run.blocked)
+        try:
+            yield
+        finally:
+            after_command(run, self._directory, self._printed)
+            self._printed = ""
+            if run.blocked[before:]:
+                run.refusal = run.refusal or run.blocked[-1]
+
     def _note_model_and_session(self, conversation: Conversation) -> None:
         run, definition = self._run, self._run.definition
         if conversation.model != definition.model or definition.model is None:
@@ -94,6 +109,8 @@ class AgentSession:
         if is_known and (call.id, action.subject) not in self._listed:
             self._listed.add((call.id, action.subject))
             run.transcript.activity(action.kind, action.subject, detail=action.arguments)
+        if action.kind is ActionKind.COMMAND and call.status != "running":
+            self._printed = f"{self._printed}\n{call.output or ''}"[-OUTPUT_CHARACTERS:]
         if action.kind is ActionKind.EDIT:
             self.edited_paths.update(action.paths)
         # An agent may finish the answer that used up a budget, but not go on working.
@@ -103,6 +120,7 @@ class AgentSession:
     def _keep(self, kind: str, text: str) -> None:
         """A script that fails gives no answer, yet the last of what it printed is its output."""
         if kind == "output":
+            self._printed = (self._printed + text)[-OUTPUT_CHARACTERS:]
             self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_CHARACTERS:]
         elif kind == "message":
             self._said = (self._said + text)[-OUTPUT_CHARACTERS:]

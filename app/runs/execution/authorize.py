@@ -6,7 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
-from app.core.permissions.grants import Grant, grant_for, patterns_to_run
+from app.core.permissions.grants import Grant, for_this_run, grant_for, patterns_to_run
+from app.core.permissions.network import Destination
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.rules import Rules, decide
 from app.core.permissions.verdicts import Decision, Verdict
@@ -14,16 +15,22 @@ from app.core.statuses import WaitingFor
 from app.core.text import span
 from app.runs import approvals
 from app.runs.execution.live import LiveRun
+from app.runs.execution.working_directory import WorkingDirectory
 from app.store.database import retry_while_away
 from app.store.tables import Answer
+from app.system.sandbox.hidden_paths import hidden_among
+from app.system.sandbox.strict import StrictSandbox
 
 # An answer is signalled. Looking now and then covers a signal that was lost between machines.
 LOOK_SECONDS = 5.0
 
 
 class Authorizer:
-    def __init__(self, run: LiveRun, cwd: Path) -> None:
-        self._run, self._cwd = run, _resolve(cwd)
+    def __init__(self, run: LiveRun, directory: WorkingDirectory) -> None:
+        self._run, self._cwd, self._sandbox = run, _resolve(directory.cwd), directory.sandbox
+        self._own_folders = {"<plugins>": run.folder.plugins, "<scratch>": run.folder.scratch}
+        if directory.worktree:
+            self._own_folders["<worktree>"] = directory.worktree.path
         # For each kind of action, the last refusal, unless the agent has since found a way that was allowed.
         self.standing_refusals: dict[ActionKind, Refusal] = {}
 
@@ -31,33 +38,49 @@ class Authorizer:
     def _rules(self) -> Rules:
         definition, folder = self._run.definition, self._run.folder
         check = definition.check_command if definition.agent_may_run_check else None
+        commands = for_this_run(definition.allowed_commands, self._own_folders)
         return Rules(
             permission=definition.permission,
             workspace=self._cwd,
-            allowed_commands=(*definition.allowed_commands, *patterns_to_run(check or "")),
+            allowed_commands=(*commands, *patterns_to_run(check or "")),
             allowed_tools=definition.allowed_tools,
-            allowed_paths=definition.allowed_paths,
+            allowed_paths=for_this_run(definition.allowed_paths, self._own_folders),
             allowed_hosts=definition.allowed_hosts,
             readable=(folder.scratch, folder.plugins),
             policy=self._run.policy,
+            hides=self._hides if isinstance(self._sandbox, StrictSandbox) else None,
         )
+
+    def _hides(self, path: Path) -> bool:
+        assert isinstance(self._sandbox, StrictSandbox)
+        return bool(hidden_among([str(path)], self._sandbox))
 
     def permit(self, action: Action) -> bool:
         run, rules = self._run, self._rules
         decision = _decide(run, action, rules)
         grant = None
         if decision.verdict is not Verdict.ALLOW and decision.by != "policy":
-            grant = grant_for(action, workspace=rules.workspace, resolve=_resolve)
+            grant = grant_for(
+                action, workspace=rules.workspace, resolve=_resolve, strict=run.definition.is_strict
+            )
+            grant = grant and grant.for_any_run(self._own_folders)
         # A secret in a pattern would be stored, and a masked one would match nothing.
         if grant and any(run.transcript.clean(pattern) != pattern for pattern in grant.patterns):
             grant = None
         answer, why = _answer(run, action, decision, grant)
         if answer is Answer.ALWAYS and grant:
             run.definition = run.definition.with_grant(grant)
+        if (
+            answer.allows
+            and decision.verdict is Verdict.ASK
+            and (reached := Destination.of(action.url or ""))
+        ):
+            run.approved_hosts.append(reached.pattern)
         if not answer.allows:
             needs_level = rules.permission is Permission.READ_ONLY and action.kind is ActionKind.EDIT
-            subject, why = run.transcript.clean(action.subject), run.transcript.clean(why)
-            run.refusal = Refusal(subject, why, grant, Permission.ASK if needs_level else None)
+            run.refusal = run.note_refusal(
+                Refusal(action.subject, why, grant, Permission.ASK if needs_level else None)
+            )
             self.standing_refusals[action.kind] = run.refusal
         elif action.server != RUN_TOOLS_SERVER:
             self.standing_refusals.pop(action.kind, None)

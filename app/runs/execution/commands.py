@@ -6,9 +6,10 @@ from functools import partial
 from app.core.permissions.actions import Action, ActionKind
 from app.core.statuses import Reason, RunFailed
 from app.core.text import describe_exit, shorten, span
+from app.core.warnings import listed
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.execution.working_directory import WorkingDirectory, after_command
 from app.system.process.shell import run_shell
 
 # Keys that agents or Dawnrun itself use, and that these commands have no business with.
@@ -34,6 +35,8 @@ class StepResult:
     output: str
     # The step's own time limit, where that ended it.
     timed_out_after: int | None = None
+    # The hosts and files that the strict sandbox kept from it.
+    blocked: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -48,8 +51,10 @@ class StepResult:
         if self.timed_out_after:
             return f"The {self.step} command was ended at its time limit of {span(self.timed_out_after)}."
         last_line = shorten(self.output.strip().rpartition("\n")[2], 200)
-        return f"The {self.step} command {describe_exit(self.exit_code)}" + (
-            f": {last_line.rstrip('.')}." if last_line else "."
+        return (
+            f"The {self.step} command {describe_exit(self.exit_code)}"
+            + (f": {last_line.rstrip('.')}." if last_line else ".")
+            + (f" The sandbox blocked {listed(self.blocked)}." if self.blocked else "")
         )
 
 
@@ -60,7 +65,7 @@ def run_step(
     require_policy_allows(run, step, command, directory)
     run.begin()
     run.transcript.show("step", {"step": step, "command": command})
-    began = run.ctx.clock.awake()
+    began, blocked_before = run.ctx.clock.awake(), len(run.blocked)
     with run.step_limit(seconds) as halt:
         result = run_shell(
             command,
@@ -71,12 +76,13 @@ def run_step(
             halt=halt,
             on_output=partial(run.transcript.stream, "output"),
         )
+    after_command(run, directory, result.output if result.exit_code else "")
     run.raise_if_interrupted()
     took = round(run.ctx.clock.awake() - began, 1)
     run.transcript.show("exit", {"step": step, "exit_code": result.exit_code, "seconds": took})
-    return StepResult(
-        step, result.exit_code, run.transcript.clean(result.output), seconds if halt.is_set() else None
-    )
+    blocked = tuple(refusal.subject for refusal in run.blocked[blocked_before:])
+    output = run.transcript.clean(result.output)
+    return StepResult(step, result.exit_code, output, seconds if halt.is_set() else None, blocked)
 
 
 def require_policy_allows(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> None:

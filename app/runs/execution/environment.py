@@ -1,9 +1,11 @@
 """The environment of a run's processes."""
 
 import os
+from pathlib import Path
 
+from app.core.definition import Definition
 from app.system.process.ancestry import RUN_ID_VARIABLE
-from app.system.settings import without_settings
+from app.system.sandbox.environment import inherited
 from app.workspaces.repository import Repository
 from app.workspaces.signing import can_sign, signs_commits
 from app.workspaces.worktrees import Worktree
@@ -11,8 +13,10 @@ from app.workspaces.worktrees import Worktree
 PROGRAM_FOLDERS = (".venv/bin", "node_modules/.bin")
 
 
-def for_run(run_id: int) -> dict[str, str]:
-    environment = without_settings(os.environ) | {RUN_ID_VARIABLE: str(run_id)}
+def for_run(run_id: int, definition: Definition) -> dict[str, str]:
+    environment = inherited(definition.permission, strict=definition.is_strict) | {
+        RUN_ID_VARIABLE: str(run_id)
+    }
     # A bare repository committed into a workspace could make a look-only `git log` run its config.
     set_git_config(environment, "safe.bareRepository", "explicit")
     return environment
@@ -46,3 +50,8 @@ def set_git_config(environment: dict[str, str], key: str, value: str) -> None:
         f"GIT_CONFIG_KEY_{number}": key,
         f"GIT_CONFIG_VALUE_{number}": value,
     }
+
+
+def redirect_lfs(environment: dict[str, str], scratch: Path) -> None:
+    """Git LFS stores each file that `git status` or `git diff` has it clean."""
+    set_git_config(environment, "lfs.storage", str(scratch / "lfs"))

@@ -30,6 +30,7 @@ from app.system.cancellation import cancelled_by
 from app.system.data_folder import set_aside
 from app.system.folders import remove_folder
 from app.system.process.tree import ProcessTree
+from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.sandbox import sandbox_status
 from app.workspaces.repository import Repository
 
@@ -67,7 +68,8 @@ class LiveRun:
         self.processes = ProcessTree()
         secrets = ctx.settings.secret_values() | secret_values(os.environ)
         self.transcript = Transcript(ctx, row, secrets, position=session_end)
-        self.environment = environment.for_run(row.id)
+        self.environment = environment.for_run(row.id, self.definition)
+        self.gateway = Gateway()
         self.policy = Policy()
 
         # What the steps find out, for the record.
@@ -75,6 +77,11 @@ class LiveRun:
         self.answer: str | None = None
         self.nothing_to_report = False
         self.refusal: Refusal | None = None
+        self.refusals: list[Refusal] = []
+        # Each time that the strict sandbox refused something, and the hosts that only setup may reach.
+        self.blocked: list[Refusal] = []
+        self.setup_hosts: list[str] = []
+        self.approved_hosts: list[str] = []
         self.missing_servers: list[str] = []
         self.tip: str | None = None
 
@@ -129,6 +136,15 @@ class LiveRun:
             self.write(lambda _, row: row.sqlmodel_update({"warnings": replacing(row.warnings, [kind], new)}))
             self.row.warnings = replacing(self.row.warnings, [kind], new)
 
+    def note_refusal(self, refusal: Refusal) -> Refusal:
+        """Keep it for the record, and return it without secrets."""
+        clean, grant = self.transcript.clean, refusal.grant
+        # A secret in a pattern would be stored, and a masked one would match nothing.
+        if grant and any(clean(pattern) != pattern for pattern in grant.patterns):
+            grant = None
+        self.refusals.append(Refusal(clean(refusal.subject), clean(refusal.why), grant, refusal.needs_level))
+        return self.refusals[-1]
+
     @contextmanager
     def supervised(self) -> Iterator[None]:
         """Holds the block to the time limit, then ends its processes and removes its temporary files."""
@@ -145,6 +161,7 @@ class LiveRun:
             # Also releases an approval that a dead agent left waiting.
             self._halt()
             self.processes.end()
+            self.gateway.close()
             for leftover in self.folder.temporary:
                 remove_folder(leftover)
 

@@ -60,6 +60,8 @@ def collect(ctx: Context, run: Run, worktree: Worktree) -> None:
 def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     """Store the change as it was last collected, with its warnings. Returns whether it awaits review."""
     tracker = worktree.tracker
+    if not run.definition.keep_changes:
+        return False
     found = tracker.patch()
     warnings = list(
         warnings_about(

@@ -11,8 +11,9 @@ from sqlmodel import col, select
 from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunSkipped
 from app.core.warnings import WarningKind
 from app.runs.execution import commands
-from app.runs.execution.in_place import folder_locked, no_new_repository
+from app.runs.execution.in_place import no_new_repository
 from app.runs.execution.live import LiveRun
+from app.runs.execution.locks import folder_locked
 from app.runs.execution.working_directory import level_allows_edits, workspace_directory
 from app.runs.steps.briefing import Briefing
 from app.store.tables import Change, ChangeState, Run
@@ -68,7 +69,7 @@ def _run_gate_command(run: LiveRun, command: str) -> None:
     directory = workspace_directory(run, may_edit=may_edit)
     with folder_locked(run, directory.cwd) if may_edit else nullcontext(), no_new_repository(run, directory):
         result = commands.run_step(run, "gate", command, directory)
-    if result.exit_code == 1 and not (result.sandbox_failed or CRASH.search(result.output)):
+    if result.exit_code == 1 and not (result.sandbox_failed or result.blocked or CRASH.search(result.output)):
         raise nothing_new(run, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:
         raise RunFailed(

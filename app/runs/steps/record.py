@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session
 
 from app.core.definition import LOCAL_HOST
+from app.core.permissions.refusals import merged
 from app.core.statuses import Reason, RunEnded, RunFailed, Status
 from app.core.text import shorten
 from app.core.warnings import DID_NOT_SEE
@@ -89,6 +90,8 @@ def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
 
 def _record(live: LiveRun, ending: RunEnded | None, tx: Session, run: Run) -> None:
     now, zone = live.ctx.clock.now(), live.ctx.clock.zone()
+    run.refusals = merged(run.all_refusals, live.refusals) or None
+    run.setup_hosts = tuple(dict.fromkeys(live.setup_hosts)) or run.setup_hosts
     if live.queued:
         end_follow_up(tx, run, ending, now=now)
     elif not (ending and _put_back(tx, run, ending, now=now)):

@@ -1,17 +1,22 @@
 """Runs the setup command, which installs what the project needs."""
 
+from dataclasses import replace
+
 from app.core.projects.detection import is_dependency_file
 from app.core.statuses import Reason, RunFailed
-from app.runs.execution import commands
+from app.runs.execution import commands, strict_sandbox
 from app.runs.execution.commands import StepResult
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import WorkingDirectory, worktree_directory
+from app.runs.execution.working_directory import WorkingDirectory, level_allows_edits, worktree_directory
+from app.system.sandbox.strict import StrictSandbox
 from app.workspaces.other_copies import installed_copies
 from app.workspaces.worktrees import Worktree
 
 
 def set_up(run: LiveRun, directory: WorkingDirectory) -> None:
-    if (result := _run(run, directory)) and not result.passed:
+    if (
+        result := _run(run, directory, is_trusted=_has_only_the_users_files(run, directory))
+    ) and not result.passed:
         run.answer = result.output
         raise RunFailed(
             Reason.SETUP_FAILED, f"{result.in_words()} The agent was not started. Edit the setup command."
@@ -26,7 +31,9 @@ def again_if_stale(run: LiveRun, directory: WorkingDirectory) -> StepResult | No
     run.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
     for note in worktree.rebuild(keep_dependencies=not has_setup):
         run.transcript.notice(note)
-    result = _run(run, directory)
+    if has_setup and run.definition.is_strict:
+        strict_sandbox.renew_home(run)
+    result = _run(run, directory, is_trusted=False)
     worktree.tracker.state.needs_setup = result is not None and not result.passed
     return result
 
@@ -45,13 +52,28 @@ def _why_stale(run: LiveRun, worktree: Worktree) -> str | None:
     return None
 
 
-def _run(run: LiveRun, directory: WorkingDirectory) -> StepResult | None:
+def _has_only_the_users_files(run: LiveRun, directory: WorkingDirectory) -> bool:
+    """A workspace that runs edit in place may hold what an earlier one wrote."""
+    if directory.worktree:
+        return directory.change_id is None
+    return not (run.definition.workspace and level_allows_edits(run))
+
+
+def _run(run: LiveRun, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult | None:
     if not (command := run.definition.setup_command):
         return None
     if not (worktree := directory.worktree):
-        return commands.run_step(run, "setup", command, directory)
+        return _run_command(run, command, directory, is_trusted=is_trusted)
     with directory.outside_the_change():
         # Installing dependencies writes the worktree, also where the agent may not.
-        result = commands.run_step(run, "setup", command, worktree_directory(run, worktree, may_edit=True))
+        writable = worktree_directory(run, worktree, may_edit=True)
+        result = _run_command(run, command, writable, is_trusted=is_trusted)
     worktree.tracker.note_what_setup_built()
     return result
+
+
+def _run_command(run: LiveRun, command: str, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult:
+    if not (is_trusted and isinstance(directory.sandbox, StrictSandbox)):
+        return commands.run_step(run, "setup", command, directory)
+    with strict_sandbox.for_trusted_setup(run, directory.sandbox) as sandbox:
+        return commands.run_step(run, "setup", command, replace(directory, sandbox=sandbox))

@@ -10,8 +10,9 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.statuses import RunEnded
 from app.core.warnings import listed
 from app.runs.execution import environment
-from app.runs.execution.in_place import folder_locked, no_new_repository
+from app.runs.execution.in_place import no_new_repository
 from app.runs.execution.live import LiveRun
+from app.runs.execution.locks import folder_locked
 from app.runs.execution.working_directory import (
     WorkingDirectory,
     level_allows_edits,
@@ -23,6 +24,7 @@ from app.runs.steps import setup
 from app.system.cancellation import give_up_after
 from app.workspaces.folders import require_folder
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
+from app.workspaces.partial_clones import fetch_missing_files
 from app.workspaces.repository import Repository, find_repository
 from app.workspaces.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree, is_whole
@@ -72,6 +74,10 @@ def _finish_worktree(run: LiveRun, worktree: Worktree) -> None:
         run.transcript.notice(f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.left_out}.")
     if built := {name.partition("/")[0] for name in tracker.dropped if artifact_of(name) is Artifact.BUILD}:
         run.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
+    if tracker.state.change != tracker.state.base and not run.definition.keep_changes:
+        run.transcript.notice(
+            f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded."
+        )
     changes.store_and_tidy(run.ctx, run.row, worktree)
 
 
@@ -116,10 +122,21 @@ def _finish_in_place(run: LiveRun, tracker: ChangeTracker) -> None:
 
 def _use_repository(run: LiveRun, repository: Repository) -> None:
     run.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
+    if run.definition.permission is not Permission.FULL:
+        _prepare_for_sandbox(run, repository)
     if level_allows_edits(run):
         environment.avoid_failing_signatures(
             run.environment, repository, is_sandboxed=run.definition.permission is not Permission.FULL
         )
+
+
+def _prepare_for_sandbox(run: LiveRun, repository: Repository) -> None:
+    """Git writes to the repository for these even when it only reads, and the sandbox would stop that."""
+    definition = run.definition
+    may_store = definition.in_worktree and level_allows_edits(run) and not definition.is_strict
+    if (repository.common_dir / "lfs").is_dir() and not may_store:
+        environment.redirect_lfs(run.environment, run.folder.scratch)
+    run.transcript.notice(fetch_missing_files(repository, run.environment.get("DAWNRUN_COMMIT_RANGE", "")))
 
 
 @contextmanager

@@ -67,6 +67,10 @@ class Run(Numbered, table=True):
     summary: str = ""
     message: str | None = None
     refusal: Refusal | None = Field(default=None, sa_type=json_of(Refusal))
+    # Every refusal. Release 0.1.0 kept only `refusal`, the agent's last.
+    refusals: tuple[Refusal, ...] | None = Field(default=None, sa_type=json_of(tuple[Refusal, ...]))
+    # What a strict run's setup command reached that the rest of the run may not.
+    setup_hosts: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
     # Large, so last: lists leave these unread.
     check_output: str | None = None
     output: str | None = None
@@ -79,6 +83,10 @@ class Run(Numbered, table=True):
     @property
     def definition(self) -> Definition:
         return read_definition(self.config)
+
+    @property
+    def all_refusals(self) -> tuple[Refusal, ...]:
+        return self.refusals or ((self.refusal,) if self.refusal else ())
 
     @property
     def is_active(self) -> bool:

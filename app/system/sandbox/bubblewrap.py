@@ -1,13 +1,15 @@
 """Turns a sandbox's rules into options for bubblewrap, on Linux."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from app.system.sandbox.rules import Access, Rules, access_to, movable_parents
+from app.system.sandbox.rules import Access, Rules, access_to, is_hidden, movable_parents
+
+MOST_LINKS = 40
 
 
-def bubblewrap_options(rules: Rules) -> list[str]:
+def bubblewrap_options(rules: Rules, links: Sequence[str] = ()) -> list[str]:
     # No --die-with-parent: the keeper ends these processes, and gives them a SIGTERM first.
     options = ["--unshare-pid", "--unshare-ipc", "--new-session", "--cap-drop", "ALL"]
     options += ["--bind" if rules.get(Path("/")) is Access.WRITE else "--ro-bind", "/", "/"]
@@ -17,7 +19,9 @@ def bubblewrap_options(rules: Rules) -> list[str]:
     # A mount point cannot be renamed.
     for path, access in sorted((dict.fromkeys(movable_parents(present), Access.WRITE) | present).items()):
         name = str(path)
-        if access is not Access.NONE:
+        if access is Access.EMPTY:
+            options += ["--tmpfs", name]
+        elif access is not Access.NONE:
             options += ["--bind-try" if access is Access.WRITE else "--ro-bind-try", name, name]
         elif path.is_dir():
             options += ["--tmpfs", name]
@@ -25,7 +29,23 @@ def bubblewrap_options(rules: Rules) -> list[str]:
             sealing += ["--remount-ro", name]
         else:
             options += ["--ro-bind", os.devnull, name]
-    return options + sealing
+    return [*options, *links, *sealing]
+
+
+def link_options(paths: Iterable[Path], rules: Rules) -> list[str]:
+    """Rules name real paths, so the links that lead to them through a hidden folder are made again."""
+    links = {link: target for path in set(paths) for link, target in _links_to(path, MOST_LINKS)}
+    hidden = sorted(link for link in links if is_hidden(link, rules))
+    return [word for link in hidden for word in ("--symlink", str(links[link]), str(link))]
+
+
+def _links_to(path: Path, most: int) -> Iterator[tuple[Path, Path]]:
+    if not most or os.path.realpath(path) == str(path):
+        return
+    for each in filter(os.path.islink, (path, *path.parents)):
+        link = Path(os.path.realpath(each.parent), each.name)
+        yield link, link.readlink()
+        yield from _links_to(link.parent / link.readlink(), most - 1)
 
 
 def mount_options(mounts: Mapping[Path, Path | None], rules: Rules) -> list[str]:

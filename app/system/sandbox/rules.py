@@ -8,6 +8,8 @@ class Access(Enum):
     WRITE = auto()
     READ = auto()
     NONE = auto()
+    # Hidden, with an empty folder in its place that can be written.
+    EMPTY = auto()
 
 
 # A folder comes before all that it contains, and in both sandboxes a later rule overrides.
@@ -22,3 +24,7 @@ def movable_parents(rules: Rules) -> list[Path]:
 
 def access_to(path: Path, rules: Rules) -> Access:
     return next((rules[nearest] for nearest in (path, *path.parents) if nearest in rules), Access.READ)
+
+
+def is_hidden(path: Path, rules: Rules) -> bool:
+    return access_to(path, rules) in (Access.NONE, Access.EMPTY)

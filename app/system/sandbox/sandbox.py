@@ -15,6 +15,12 @@ from app.system.sandbox.rules import Access, Rules
 from app.system.sandbox.seatbelt import seatbelt_profile
 from app.system.sandbox.tool_caches import tool_caches
 
+APPARMOR_STEPS = (
+    "On Ubuntu, run `sudo apt install apparmor-profiles`, "
+    "`sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/` and "
+    "`sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
+)
+
 
 @dataclass(frozen=True)
 class Sandbox:
@@ -35,7 +41,7 @@ class Sandbox:
         groups = {
             Access.WRITE: (*_temporary_space(), *tool_caches(), *self.writable),
             Access.READ: (*_runtime_programs(), *self.read_only),
-            Access.NONE: (*_ways_out(), *self.hidden),
+            Access.NONE: (*ways_out(), *self.hidden),
         }
         rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in paths}
         return dict(sorted(rules.items()))
@@ -45,7 +51,7 @@ class Sandbox:
             return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(self.rules())]
         rules = self.rules()
         options = [*bubblewrap_options(rules), *mount_options(self.mounts, rules)]
-        return [_bubblewrap(), *options, "--chdir", os.path.realpath(cwd), "--"]
+        return [bubblewrap_program(), *options, "--chdir", os.path.realpath(cwd), "--"]
 
 
 @dataclass(frozen=True)
@@ -54,44 +60,78 @@ class MountsOnly(Sandbox):
 
     def _prefix(self, cwd: Path) -> list[str]:
         options = mount_options(self.mounts, {Path("/"): Access.WRITE})
-        return [_bubblewrap(), "--dev-bind", "/", "/", *options, "--chdir", os.path.realpath(cwd), "--"]
+        return [
+            bubblewrap_program(),
+            "--dev-bind",
+            "/",
+            "/",
+            *options,
+            "--chdir",
+            os.path.realpath(cwd),
+            "--",
+        ]
 
 
 @dataclass(frozen=True)
 class SandboxStatus:
     enforced: bool
     name: str | None
+    # Given also where only the strict sandbox does not work.
     fix: str | None
 
     @property
     def can_mount(self) -> bool:
         return self.enforced and self.name == "bubblewrap"
 
+    @property
+    def can_be_strict(self) -> bool:
+        return self.enforced and self.fix is None
+
 
 @cache
 def sandbox_status() -> SandboxStatus:
     """Tries the sandbox once: being installed does not mean that the system allows it."""
     name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
-    argv = [*Sandbox()._prefix(Path("/")), "/bin/sh", "-c", ":"]
+    program, *options = Sandbox()._prefix(Path("/"))
+    own_network = [] if sys.platform == "darwin" else ["--unshare-net"]
     try:
-        trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+        if (strict_cause := _why_it_fails([program, *own_network, *options])) is None:
+            return SandboxStatus(True, name, None)
+        cause = _why_it_fails([program, *options])
     except (OSError, subprocess.TimeoutExpired):
         fix = (
             f"{name} is missing or does not start. Install it with your package manager and restart Dawnrun."
         )
         return SandboxStatus(False, None, fix)
-    if trial.returncode == 0:
-        return SandboxStatus(True, name, None)
-    cause = trial.stderr.decode(errors="replace").strip()
-    remedy = (
-        "Start Dawnrun outside any other sandbox."
-        if sys.platform == "darwin"
-        else "Allow it to create user namespaces (on Ubuntu, with an AppArmor profile) and restart Dawnrun."
+    if sys.platform == "darwin":
+        fix = f"{name} cannot run here ({cause}). Start Dawnrun outside any other sandbox."
+        return SandboxStatus(False, None, fix)
+    kind = "network" if cause is None else "user"
+    fix = (
+        f"{name} cannot create a {kind} namespace here ({cause or strict_cause}). "
+        f"Allow that, and restart Dawnrun. {APPARMOR_STEPS}"
     )
-    return SandboxStatus(False, None, f"{name} cannot run here ({cause}). {remedy}")
+    return SandboxStatus(cause is None, name if cause is None else None, fix)
 
 
-def _bubblewrap() -> str:
+@cache
+def can_nest() -> bool:
+    """Returns whether an agent's own sandbox can start inside this one. On macOS it never can."""
+    prefix = Sandbox()._prefix(Path("/"))
+    inner = [bubblewrap_program(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"]
+    try:
+        return _why_it_fails([*prefix, *(prefix if sys.platform == "darwin" else inner)]) is None
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _why_it_fails(prefix: Sequence[str]) -> str | None:
+    argv = [*prefix, "/bin/sh", "-c", ":"]
+    trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
+
+
+def bubblewrap_program() -> str:
     # The system's own comes first: PATH may lead through a folder that a run can write.
     return shutil.which("bwrap", path=os.defpath) or shutil.which("bwrap") or "bwrap"
 
@@ -109,12 +149,17 @@ def _runtime_programs() -> list[Path]:
     return [folder / "fnm_multishells" for folder in _runtime_folders()]
 
 
-def _ways_out() -> Iterator[Path]:
+def ways_out() -> Iterator[Path]:
     """Sockets whose listeners run commands outside the sandbox. Read-only does not stop a connection."""
     yield from _runtime_folders()
     yield from map(Path, ("/run/dbus", "/run/systemd/private", "/run/screen", f"/tmp/tmux-{os.getuid()}"))
     yield from map(Path, ("/run/docker.sock", "/run/podman", "/run/containerd", "/tmp/.X11-unix"))
     yield from Path("/run/systemd").glob("io.systemd.*")
+    # Docker Desktop listens in the home folder, and WSL starts Windows programs through /run/WSL.
+    yield from (Path.home() / ".docker" / folder / "docker.sock" for folder in ("desktop", "run"))
+    yield from map(Path, ("/var/run/docker.sock", "/run/WSL"))
+    if (docker := os.environ.get("DOCKER_HOST", "")).startswith("unix:///"):
+        yield Path(docker.removeprefix("unix://"))
     for address in os.environ.get("DBUS_SESSION_BUS_ADDRESS", "").split(";"):
         if address.startswith("unix:path="):
             yield Path(address.removeprefix("unix:path=").partition(",")[0])

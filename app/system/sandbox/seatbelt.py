@@ -1,8 +1,25 @@
 """Turns a sandbox's rules into a profile for sandbox-exec, on macOS."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from app.system.sandbox.rules import Access, Rules, movable_parents
+from app.system.sandbox.rules import Access, Rules, is_hidden, movable_parents
+
+KEYCHAINS = "Library/Keychains"
+# What programs need to look up users, log, read preferences and verify certificates.
+_SERVICES = (
+    "com.apple.bsd.dirhelper",
+    "com.apple.cfprefsd.daemon",
+    "com.apple.FSEvents",
+    "com.apple.logd",
+    "com.apple.system.logger",
+    "com.apple.system.notification_center",
+    "com.apple.system.opendirectoryd.libinfo",
+    "com.apple.system.opendirectoryd.membership",
+    "com.apple.trustd",
+    "com.apple.trustd.agent",
+)
+_KEYCHAIN_SERVICES = ("com.apple.SecurityServer", "com.apple.securityd.xpc")
 
 
 def seatbelt_profile(rules: Rules) -> str:
@@ -18,11 +35,43 @@ def seatbelt_profile(rules: Rules) -> str:
     for path, access in rules.items():
         inside = f"(subpath {_quoted(path)})"
         # Metadata stays readable, or no path through a hidden folder could be resolved.
-        lines.append(f"({'deny' if access is Access.NONE else 'allow'} file-read-data {inside})")
+        lines.append(f"({'deny' if is_hidden(path, rules) else 'allow'} file-read-data {inside})")
         lines.append(f"({'allow' if access is Access.WRITE else 'deny'} file-write* {inside})")
         if access is Access.NONE:
             lines.append(f"(deny network-outbound (remote unix-socket {inside}))")
+    # Bun opens each folder above its working folder. That shows the names in them, and nothing more.
+    above = {up for path in rules if not is_hidden(path, rules) for up in path.parents}
+    lines += [
+        f"(allow file-read-data (literal {_quoted(up)}))" for up in sorted(above) if is_hidden(up, rules)
+    ]
     lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in movable_parents(rules)]
+    return "\n".join(lines)
+
+
+def strict_seatbelt_profile(rules: Rules, ports: Iterable[int]) -> str:
+    """macOS cannot give a process its own loopback, so only these ports of the machine's are open."""
+    has_keychain = any(path.match(KEYCHAINS) and not is_hidden(path, rules) for path in rules)
+    services = (*_SERVICES, *(_KEYCHAIN_SERVICES if has_keychain else ()))
+    writable = [f"(subpath {_quoted(path)})" for path, access in rules.items() if access is Access.WRITE]
+    lines = [
+        seatbelt_profile(rules),
+        # This closes the resolver's socket too, so that no name is looked up.
+        "(deny network*)",
+        '(allow network-bind network-inbound (local ip "localhost:*"))',
+        *(f'(allow network-outbound (remote ip "localhost:{port}"))' for port in ports),
+        *(f"(allow network-bind network-inbound (local unix-socket {inside}))" for inside in writable),
+        *(f"(allow network-outbound (remote unix-socket {inside}))" for inside in writable),
+        # A link in a writable folder's place would open its target to the next command.
+        *(f"(deny file-write-unlink {inside.replace('subpath', 'literal', 1)})" for inside in writable),
+        # System services could read the pasteboard, or fetch an address, on the run's behalf.
+        "(deny mach-lookup)",
+        *(f'(allow mach-lookup (global-name "{name}"))' for name in services),
+        "(deny user-preference-write)",
+        # Other processes' environments hold secrets.
+        "(deny process-info*)",
+        "(allow process-info* (target same-sandbox))",
+        '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))',
+    ]
     return "\n".join(lines)
 
 

@@ -3,8 +3,11 @@
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from app.system.sandbox.toolchains import uv_pythons
 
 # In the home folder, by the program that uses them.
 TOOL_CACHES = {
@@ -40,6 +43,23 @@ def create_tool_caches() -> None:
     for folder in (*_shared_caches(), *wanted):
         with suppress(OSError):
             folder.mkdir(parents=True)
+
+
+def redirected_state(environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables that move uv's state into the cache: its usual folder holds the user's own programs."""
+    state = Path.home() / ".cache/dawnrun/uv"
+    return {
+        "UV_TOOL_DIR": str(state / "tools"),
+        "UV_TOOL_BIN_DIR": str(state / "bin"),
+        "UV_PYTHON_INSTALL_DIR": str(state / "python"),
+        "UV_PYTHON_BIN_DIR": str(state / "bin"),
+        "PATH": path_with_uv_pythons(environment),
+    }
+
+
+def path_with_uv_pythons(environment: Mapping[str, str]) -> str:
+    """With its folder moved, uv finds the Pythons that it has installed only along PATH."""
+    return os.pathsep.join([environment.get("PATH", os.defpath), *map(str, uv_pythons())])
 
 
 def _shared_caches() -> list[Path]:

@@ -149,7 +149,7 @@ def test_without_a_working_wall_the_status_has_the_fix(tmp_path, monkeypatch, re
     if script:
         program.write_text(script)
         program.chmod(0o755)
-    monkeypatch.setattr(sandbox_module, "_bubblewrap", lambda: str(program))
+    monkeypatch.setattr(sandbox_module, "bubblewrap_program", lambda: str(program))
     sandbox_status.cache_clear()
     request.addfinalizer(sandbox_status.cache_clear)
 

@@ -25,6 +25,9 @@ _API_OPTIONS = Options("iq:", "include paginate slurp jq=")
 def files_read_by_gh(words: Sequence[Word]) -> list[str]:
     """Returns no files, since these commands read none. Raises NotLookOnly for any other command."""
     subcommand = " ".join(map(literal_text, words[:2]))
+    # With no options, since one of them prints the token.
+    if subcommand == "auth status" and len(words) == 2:
+        return []
     if subcommand.startswith("api "):
         found = _API_OPTIONS.read(words[1:])
     elif re.fullmatch(_SUBCOMMANDS, subcommand):

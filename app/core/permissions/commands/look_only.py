@@ -111,6 +111,13 @@ def _echo(words: Sequence[Word]) -> list[str]:
     return []
 
 
+def _command(words: Sequence[Word]) -> list[str]:
+    # Without -v or -V it runs its operand.
+    _require(words and literal_text(words[0]) in ("-v", "-V"))
+    _require(not any(literal_text(word).startswith("-") for word in words[1:]))
+    return []
+
+
 def _printf(words: Sequence[Word]) -> list[str]:
     # `-v` and `%n` set variables, PATH among them.
     _require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", literal_text(words[0])))
@@ -152,6 +159,7 @@ _PROGRAMS: dict[str, Callable[[Sequence[Word]], list[str]]] = {
     "awk": partial(_scripted, Options("F:"), _AWK_PRINT),
     "jq": partial(_scripted, Options("MRScejnrs", "raw-output"), r"(?is)(?!.*\b(env|import|include)\b).*"),
     "sed": partial(_scripted, Options("Enr"), rf"{_SED_COMMAND}(?:;{_SED_COMMAND})*;?"),
+    "command": _command,
     "date": _date,
     "echo": _echo,
     "find": _find,

@@ -1,0 +1,81 @@
+"""Decides which hosts a strict run reaches, and records what its sandbox allowed, blocked and hid."""
+
+from collections.abc import Iterable
+from functools import partial
+from glob import escape
+from pathlib import Path
+
+from app.core.permissions.actions import ActionKind
+from app.core.permissions.grants import Grant
+from app.core.permissions.network import Destination
+from app.core.permissions.refusals import Refusal
+from app.core.permissions.verdicts import Decision, Verdict
+from app.runs.execution.live import LiveRun
+from app.system.sandbox.network import registries
+from app.system.sandbox.network.rules import NetworkRules
+
+# A run may try any number of names.
+MOST_RECORDED = 200
+SETUP_MAY = Decision(Verdict.ALLOW, "level", "Setup on your own commit may reach other machines.")
+HIDDEN = "The strict sandbox hides it."
+
+
+def rules_for(run: LiveRun, *, any_other_machine: bool = False) -> NetworkRules:
+    return NetworkRules(
+        judge=partial(judge, run, any_other_machine=any_other_machine),
+        report=partial(_report, run, set()),
+        named=(*run.definition.allowed_hosts, *registries.configured()),
+    )
+
+
+def judge(run: LiveRun, destination: Destination, *, any_other_machine: bool = False) -> Decision:
+    objection = run.policy.judge_host(destination.host)
+    is_approved = destination.matching(run.approved_hosts)
+    if objection.verdict is Verdict.REFUSE or (objection.verdict is Verdict.ASK and not is_approved):
+        return Decision(Verdict.REFUSE, "policy", objection.why)
+    if pattern := destination.matching(run.definition.allowed_hosts):
+        return Decision(Verdict.ALLOW, "allow-list", f"This automation allows `{pattern}`.")
+    if is_approved:
+        return Decision(Verdict.ALLOW, "level", "You allowed it for this run.")
+    if registries.is_registry(destination):
+        return Decision(Verdict.ALLOW, "level", "One of your package managers uses it as a registry.")
+    if any_other_machine:
+        return SETUP_MAY
+    return Decision(Verdict.REFUSE, "level", f"{destination.pattern} is not among the allowed hosts.")
+
+
+def report_hidden(run: LiveRun, paths: Iterable[Path]) -> None:
+    for path in paths:
+        if not any(each.subject == str(path) for each in run.refusals):
+            _refuse(
+                run, ActionKind.READ, Refusal(str(path), HIDDEN, Grant("allowed_paths", (escape(str(path)),)))
+            )
+
+
+def _report(
+    run: LiveRun,
+    seen: set[tuple[str, Verdict]],
+    destination: Destination,
+    decision: Decision,
+    entry: str | None,
+) -> None:
+    subject = destination.pattern
+    if (subject, decision.verdict) in seen or len(seen) >= MOST_RECORDED:
+        return
+    seen.add((subject, decision.verdict))
+    if decision.verdict is not Verdict.ALLOW:
+        grant = Grant("allowed_hosts", (entry,)) if entry else None
+        _refuse(run, ActionKind.NETWORK, Refusal(subject, decision.why, grant), by=decision.by)
+        return
+    run.transcript.activity(
+        ActionKind.NETWORK, subject, decision="allowed", by=decision.by, detail=decision.why
+    )
+    if decision == SETUP_MAY:
+        run.setup_hosts.append(run.transcript.clean(subject))
+
+
+def _refuse(run: LiveRun, kind: ActionKind, refusal: Refusal, *, by: str = "level") -> None:
+    by = "policy" if by == "policy" else "sandbox"
+    run.transcript.activity(kind, refusal.subject, decision="refused", by=by, detail=refusal.why)
+    run.transcript.show("decision", {"subject": refusal.subject, "verdict": "refused", "why": refusal.why})
+    run.blocked.append(run.note_refusal(refusal))

@@ -1,0 +1,126 @@
+"""Accepts the connections of a run's sandboxes, in a thread that starts with the first sandbox."""
+
+import asyncio
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from app.system.sandbox.network.rules import NetworkRules
+
+# The proxy's port on a sandbox's own loopback.
+PROXY_PORT = 47128
+# The most descriptors that Linux passes in one message.
+MOST_LISTENERS = 253
+# Each takes two of the server's descriptors. More wait in the listener's queue.
+MOST_CONNECTIONS = 128
+
+Handler = Callable[[socket.socket], Awaitable[None]]
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
+        self._folder: Path | None = None
+        self._numbers = count()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._room = asyncio.Semaphore(MOST_CONNECTIONS)
+
+    def open_socket(self, rules: NetworkRules) -> Path:
+        """A Unix socket that takes the listeners of one sandbox, and is then removed."""
+        # Not in the data folder or TMPDIR, since a socket's path holds only about 100 bytes.
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="dawnrun-", dir="/tmp"))
+        path = self._folder / str(next(self._numbers))
+        self._submit(self._take_listeners(socket.create_server(str(path), family=socket.AF_UNIX), rules))
+        return path
+
+    def open_port(self, rules: NetworkRules) -> int:
+        """A proxy on this machine's loopback, for a sandbox that has none of its own."""
+        listener = socket.create_server(("127.0.0.1", 0), backlog=256)
+        port: int = listener.getsockname()[1]
+        self._submit(self._accept(listener, partial(_serve, rules, None)))
+        return port
+
+    def close(self) -> None:
+        if self._loop and self._thread:
+            asyncio.run_coroutine_threadsafe(self._cancel_all(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._loop = self._thread = self._folder = None
+
+    def _submit(self, work: Coroutine[Any, Any, None]) -> None:
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            self._thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
+            self._thread.start()
+        self._loop.call_soon_threadsafe(self._start, work)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _cancel_all(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=0.1)
+
+    async def _take_listeners(self, server: socket.socket, rules: NetworkRules) -> None:
+        with server:
+            await _readable(server)
+            channel, _ = server.accept()
+            Path(server.getsockname()).unlink(missing_ok=True)
+        with channel:
+            await _readable(channel)
+            _, descriptors, *_ = socket.recv_fds(channel, 1, MOST_LISTENERS)
+        for listener in (socket.socket(fileno=each) for each in descriptors):
+            port = listener.getsockname()[1]
+            self._start(self._accept(listener, partial(_serve, rules, None if port == PROXY_PORT else port)))
+
+    async def _accept(self, listener: socket.socket, handle: Handler) -> None:
+        with listener:
+            listener.setblocking(False)
+            while True:
+                await _readable(listener)
+                await self._room.acquire()
+                try:
+                    client, _ = listener.accept()
+                except OSError:
+                    # The client gave up, or the server is out of descriptors for now.
+                    self._room.release()
+                    await asyncio.sleep(0.05)
+                else:
+                    self._start(self._handle(client, handle))
+
+    async def _handle(self, client: socket.socket, handle: Handler) -> None:
+        try:
+            with client, suppress(OSError):
+                await handle(client)
+        finally:
+            self._room.release()
+
+
+async def _serve(rules: NetworkRules, forwarded_port: int | None, client: socket.socket) -> None:
+    # Only a run that makes a connection loads the proxy.
+    from app.system.sandbox.network.proxy import serve
+
+    await serve(client, rules, forwarded_port)
+
+
+async def _readable(connection: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(connection)

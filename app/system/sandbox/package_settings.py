@@ -1,0 +1,102 @@
+"""The user's package manager and git settings, as a strict run gets them: without credentials."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from app.system.settings import without_settings
+
+_CONFIG = "Library/Preferences" if sys.platform == "darwin" else ".config"
+PNPM_SETTINGS = f"{_CONFIG}/pnpm/rc"
+PNPM_YAML_SETTINGS = f"{_CONFIG}/pnpm/config.yaml"
+# Each file's usual place in the home folder, a variable that moves it, and the rest of the path from there.
+_FILES = (
+    (".npmrc", "NPM_CONFIG_USERCONFIG", ""),
+    (".yarnrc", "", ""),
+    (".yarnrc.yml", "", ""),
+    (".bunfig.toml", "", ""),
+    (PNPM_SETTINGS, "XDG_CONFIG_HOME", "pnpm/rc"),
+    (PNPM_YAML_SETTINGS, "XDG_CONFIG_HOME", "pnpm/config.yaml"),
+    (".pip/pip.conf", "PIP_CONFIG_FILE", ""),
+    (".config/pip/pip.conf", "XDG_CONFIG_HOME", "pip/pip.conf"),
+    ("Library/Application Support/pip/pip.conf", "", ""),
+    (".config/uv/uv.toml", "XDG_CONFIG_HOME", "uv/uv.toml"),
+    (".config/go/env", "XDG_CONFIG_HOME", "go/env"),
+    ("Library/Application Support/go/env", "", ""),
+    (".cargo/config.toml", "CARGO_HOME", "config.toml"),
+    (".m2/settings.xml", "", ""),
+    (".config/git/ignore", "XDG_CONFIG_HOME", "git/ignore"),
+)
+# Credentials, and the folders and proxies that the sandbox replaces with its own.
+_LEFT_OUT_KEY = re.compile(
+    r"(?i)auth|token|passw|secret|credential|(^|\W)key$|(?<!go)(?<!gono)proxy"
+    r"|cache(-?dir|-?folder)?$|store-?dir|global-?folder|prefix$|^go(path|bin)$|target-dir"
+)
+_KEY = re.compile(r"""\s*["']?(.+?)["']?(\s*=|:\s|\s+["'])""")
+_GIT_SETTINGS = (
+    r"^(user\.(name|email)|core\.(autocrlf|eol)|init\.defaultbranch|filter\.lfs\..*|http\.sslcainfo)$"
+)
+
+
+def texts() -> Iterator[str]:
+    return (text for _, text in _read())
+
+
+def copies() -> dict[str, str]:
+    """The text of each file, by its place in a home folder."""
+    return {name: without_credentials(name, text) for name, text in _read()}
+
+
+def without_credentials(name: str, text: str) -> str:
+    if name.endswith("git/ignore"):
+        return text
+    text = re.sub(r"(?<=://)[^/\s@]+@", "", text)
+    if name.endswith(".xml"):
+        text = re.sub(r"(?s)<!--.*?-->|<(servers|proxies|localRepository)>.*?</\1>", "", text)
+        return re.sub(r"(?i)<([\w.-]*(?:passw|passphrase|token|secret)[\w.-]*)>[^<]*</\1>", "", text)
+    return "".join(line for line in text.splitlines(keepends=True) if not _is_left_out(line))
+
+
+def certificates_in(text: str) -> list[Path]:
+    found = re.findall(r"(?im)^\W*(?:cafile|cert|(?:ssl)?cainfo|httpsCaFilePath)\W+?(/[^\"'\n]+)", text)
+    return [Path(each.strip()) for each in found]
+
+
+def git_settings(folder: Path) -> str:
+    """A `.gitconfig` with the identity that git has in the folder, which may come from an include."""
+    try:
+        listing = subprocess.run(
+            ["git", "config", "--null", "--get-regexp", _GIT_SETTINGS],
+            cwd=folder,
+            env=without_settings(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    lines = []
+    for key, _, value in (entry.partition("\n") for entry in listing.split("\0")[:-1]):
+        section, _, name = key.rpartition(".")
+        quoted = re.sub(r'(["\\])', r"\\\1", value).replace("\n", " ")
+        lines.append(f'[{section}]\n{name} = "{quoted}"\n')
+    return "".join(lines)
+
+
+def _is_left_out(line: str) -> bool:
+    key = _KEY.match(line)
+    is_comment = line.lstrip().startswith(("#", ";"))
+    has_inline_secret = re.search(r"(?i)[{,]\s*\w*(token|password)\w*\s*[=:]", line)
+    return bool(is_comment or has_inline_secret or (key and _LEFT_OUT_KEY.search(key[1])))
+
+
+def _read() -> Iterator[tuple[str, str]]:
+    for name, variable, below in _FILES:
+        moved = os.environ.get(variable) or os.environ.get(variable.lower())
+        with suppress(OSError, UnicodeDecodeError):
+            if (path := Path(moved, below) if moved else Path.home() / name).is_file():
+                yield name, path.read_text(encoding="utf-8")
