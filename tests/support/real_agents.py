@@ -23,6 +23,8 @@ from tests.support.needs import need
 
 PROJECT = Path(__file__).parents[2]
 INSIDE = "OFFLINE_TEST"
+# As it is before any fixture has cleaned it.
+OUTER_ENVIRONMENT = dict(os.environ)
 PROGRAMS = {
     "copilot": "ci/node_modules/.bin/copilot",
     "claude": "ci/node_modules/.bin/claude-agent-acp",
@@ -50,9 +52,9 @@ NAMESPACE = [
 
 @functools.cache
 def can_go_offline():
-    return (
-        shutil.which("unshare") and subprocess.run([*NAMESPACE, "true"], capture_output=True).returncode == 0
-    )
+    if not shutil.which("unshare", path=OUTER_ENVIRONMENT.get("PATH")):
+        return False
+    return subprocess.run([*NAMESPACE, "true"], env=OUTER_ENVIRONMENT, capture_output=True).returncode == 0
 
 
 def offline(test):
@@ -73,7 +75,7 @@ def offline(test):
 
 def rerun_offline(test_id):
     kept = ("PATH", "HOME", "CI", "PLAYWRIGHT_BROWSERS_PATH")
-    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    environment = {name: OUTER_ENVIRONMENT[name] for name in kept if name in OUTER_ENVIRONMENT}
     options = ["-q", "-rs", "--tb=short", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(

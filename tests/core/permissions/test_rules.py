@@ -15,7 +15,7 @@ from app.core.permissions.rules import Rules, decide
 from app.core.permissions.verdicts import Verdict
 
 ALLOW, ASK, REFUSE = Verdict
-READ_ONLY, ASKING, EDIT, FULL = Permission
+READ_ONLY, ASKING, EDIT, AUTO, FULL = Permission
 
 
 @pytest.fixture
