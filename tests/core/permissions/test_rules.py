@@ -104,7 +104,7 @@ UNGRANTABLE = [edit(), read("a\0b"), command("for f in *; do rm $f; done"), Acti
 )
 def test_each_level_allows_asks_or_refuses_as_documented(judge, actions, verdicts):
     for action in actions:
-        assert [judge(action, level).verdict for level in Permission] == verdicts, action
+        assert [judge(action, level).verdict for level in (READ_ONLY, ASKING, EDIT, FULL)] == verdicts, action
 
 
 LOOK_ONLY = r"""
