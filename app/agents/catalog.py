@@ -10,7 +10,7 @@ from app.agents.acp.runner import AcpRunner
 from app.agents.profiles.builtin import builtin_profile
 from app.agents.profiles.claude import CLAUDE
 from app.agents.profiles.codex import CODEX
-from app.agents.profiles.configured import configured_profile
+from app.agents.profiles.configured import configured_profile, with_configured_account
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
@@ -78,9 +78,10 @@ def _profiles(settings: Settings) -> dict[str, Profile]:
     for agent_id, agent in settings.agents.items():
         if agent_id in KNOWN_PROFILES:
             # Another path to a known agent, which must still be made to ask.
-            profiles[agent_id] = replace(KNOWN_PROFILES[agent_id], command=tuple(agent.command))
+            known = replace(KNOWN_PROFILES[agent_id], command=tuple(agent.command))
+            profiles[agent_id] = with_configured_account(known, agent)
         elif agent_id not in ("builtin", SCRIPT.id):
-            profiles[agent_id] = configured_profile(agent_id, agent)
+            profiles[agent_id] = with_configured_account(configured_profile(agent_id, agent), agent)
     return profiles
 
 

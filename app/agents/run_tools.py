@@ -1,8 +1,10 @@
-"""The MCP server that each run gets: `python -P -m app.agents.run_tools FOLDER`.
+"""The MCP server that each run gets: `python -P -m app.agents.run_tools FOLDER [GITHUB_SOCKET]`.
 
-It only leaves files in the folder, which Dawnrun reads when the turn is over.
+It leaves files in the folder, which Dawnrun reads when the turn is over, and passes reads of GitHub on.
 """
 
+import json
+import socket
 import sys
 from pathlib import Path
 
@@ -14,11 +16,12 @@ NOTES_FILE = "notes.md"
 QUIET_FILE = "nothing-to-report"
 
 
-def run_tools_server(folder: Path) -> StdioServer:
-    return StdioServer(RUN_TOOLS_SERVER, sys.executable, ("-P", "-m", "app.agents.run_tools", str(folder)))
+def run_tools_server(folder: Path, *, github: Path | None = None) -> StdioServer:
+    paths = map(str, filter(None, (folder, github)))
+    return StdioServer(RUN_TOOLS_SERVER, sys.executable, ("-P", "-m", "app.agents.run_tools", *paths))
 
 
-def serve(folder: Path) -> None:
+def serve(folder: Path, github: Path | None = None) -> None:
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
 
@@ -45,9 +48,35 @@ def serve(folder: Path) -> None:
         (folder / QUIET_FILE).touch()
         return "Noted. End with one line that says what you checked."
 
+    def read_github(path: str) -> str:
+        """Read this repository on GitHub, as JSON. `path` is a REST path below the repository, with its query.
+
+        issues?state=open&since=2026-01-01T00:00:00Z, issues/7, issues/7/comments, issues/7/timeline, labels,
+        search/issues?q=WORDS, pulls?state=open, pulls/7, pulls/7/reviews, pulls/7/comments, pulls/7/commits,
+        pulls/7/files, commits/SHA/check-runs, actions/runs, actions/runs/ID/jobs, releases, milestones.
+        Lists take per_page and page.
+        """
+        answer = _ask(str(github), path)
+        if "error" in answer:
+            raise ToolError(answer["error"])
+        return answer["text"]
+
+    if github:
+        server.tool(structured_output=False)(read_github)
     folder.mkdir(parents=True, exist_ok=True)
     server.run()
 
 
+def _ask(address: str, request: str) -> dict[str, str]:
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(address)
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            with connection.makefile("rb") as reply:
+                return dict(json.loads(reply.readline()))
+    except (OSError, ValueError):
+        return {"error": "Dawnrun gave no answer. Try once more, with a shorter path."}
+
+
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]))
+    serve(*map(Path, sys.argv[1:]))

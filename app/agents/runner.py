@@ -3,7 +3,7 @@
 A run has a thread of its own, so every call here may block.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from app.core.session import Report
 from app.system.clock import Clock
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.strict import StrictSandbox
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Launch:
     # None under `full`. A runner adds its agent's own state folders to what is writable.
     sandbox: Sandbox | None = None
     permission: Permission = Permission.READ_ONLY
+    # The strict sandbox alone holds it to its level, so it need not ask about anything.
+    needs_no_judging: bool = False
     model: str | None = None
     mode: str | None = None
     mcp_servers: tuple[McpServer, ...] = ()
@@ -41,6 +44,12 @@ class Launch:
     resume: str | None = None
     # For working out when a usage limit resets.
     clock: Clock = field(default_factory=Clock)
+    # Is told of the agent's tokens, which must stay out of the record.
+    mask: Callable[[Iterable[str]], None] = lambda secrets: None
+
+    @property
+    def is_strict(self) -> bool:
+        return isinstance(self.sandbox, StrictSandbox)
 
 
 class Supervisor(Protocol):

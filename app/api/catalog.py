@@ -19,10 +19,12 @@ def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Li
 
 @router.get("/templates")
 def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
-    offered = templates.list_all(ctx)
+    offered, strict = templates.list_all(ctx), inventory.sandbox(ctx, LOCAL_HOST).can_be_strict
     return paging.listing(
         [
-            TemplateOut(**vars(each.blueprint), plugin=each.plugin, settings=dict(each.settings))
+            TemplateOut(
+                **vars(each.blueprint), plugin=each.plugin, settings=each.settings_for(can_be_strict=strict)
+            )
             for each in offered
         ]
     )

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from app.api.schemas import (
+    AllowLists,
     Applied,
     ApprovalOut,
     Ctx,
@@ -16,6 +17,7 @@ from app.api.schemas import (
     Listing,
     Paging,
     RunOut,
+    ToAllow,
     TurnOut,
 )
 from app.automations import targets
@@ -91,6 +93,13 @@ def keep_change(ctx: Ctx, run_id: int) -> Kept:
 def discard_change(ctx: Ctx, run_id: int) -> RunOut:
     review.discard(ctx, run_id)
     return get_run(ctx, run_id)
+
+
+@router.post("/runs/{run_id:int}/allow-refused")
+def allow_refused(ctx: Ctx, run_id: int, body: ToAllow | None = None) -> AllowLists:
+    """Adds what the run was refused to its automation's allow-lists."""
+    automation = approvals.allow_refused(ctx, run_id, body.subjects if body else None)
+    return AllowLists.model_validate(automation.definition)
 
 
 @router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)

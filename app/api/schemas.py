@@ -15,7 +15,8 @@ from app.core.applicability import describe
 from app.core.definition import Definition
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.github.event import RepositoryEvent
-from app.core.permissions.actions import Action
+from app.core.permissions.actions import Action, Permission
+from app.core.permissions.grants import Grant
 from app.core.statuses import Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
 from app.core.triggers import Trigger
 from app.core.warnings import RunWarning
@@ -157,6 +158,26 @@ class FollowUp(StrictModel):
     prompt: StorableText
 
 
+class RefusalOut(FromRow):
+    subject: str
+    why: str
+    grant: Grant | None = Field(description="What would allow it in later runs, if an allow-list can.")
+
+
+class AllowLists(FromRow):
+    permission: Permission
+    allowed_commands: list[str]
+    allowed_tools: list[str]
+    allowed_paths: list[str]
+    allowed_hosts: list[str]
+
+
+class ToAllow(StrictModel):
+    subjects: list[StorableText] | None = Field(
+        None, min_length=1, description="Of the run's `refusals` or `setup_hosts`. By default, every refusal."
+    )
+
+
 class RunOut(FromRow):
     id: int
     automation_id: int | None
@@ -181,6 +202,8 @@ class RunOut(FromRow):
     check_before: CheckResult | None
     warnings: Annotated[list[RunWarning], BeforeValidator(lambda stored: stored or [])]
     waiting_for: WaitingFor | None = Field(validation_alias="waits_for")
+    refusals: list[RefusalOut] = Field(validation_alias="all_refusals")
+    setup_hosts: Annotated[list[str], BeforeValidator(lambda stored: stored or [])]
 
 
 class TurnOut(FromRow):

@@ -7,9 +7,10 @@ from app.agents.catalog import AgentInfo
 from app.context import Context
 from app.core.applicability import applying_only
 from app.core.blueprints import Blueprint
-from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.definition import SCRIPT_AGENT, Definition, Isolation
 from app.core.github.cloud import CLOUD_AGENT
-from app.core.problems import Invalid
+from app.core.permissions.actions import Permission, SandboxKind
+from app.core.problems import Invalid, Problem
 from app.core.projects.commands import DetectedCommands
 from app.core.triggers import Daily
 from app.hosts import inventory
@@ -26,6 +27,31 @@ def draft_from(blueprint: Blueprint) -> Definition:
     )
 
 
+def with_best_sandbox(ctx: Context, draft: Definition) -> Definition:
+    """A new automation is strict wherever its host can enforce that."""
+    if not inventory.sandbox(ctx, draft.host).can_be_strict:
+        return draft
+    return draft.model_copy(update={"sandbox": SandboxKind.STRICT})
+
+
+def stricter(ctx: Context, saved: Definition) -> Definition | None:
+    """The automation in the strict sandbox. None if it is there already, or cannot be."""
+    if saved.is_strict or saved.cloud or saved.agent == CLOUD_AGENT:
+        return None
+    try:
+        if not inventory.sandbox(ctx, saved.host).can_be_strict:
+            return None
+    except Problem:
+        # Its host has been removed.
+        return None
+    if saved.permission is not Permission.FULL:
+        return saved.changed(sandbox=SandboxKind.STRICT)
+    isolation = Isolation.WORKTREE if saved.workspace else saved.isolation
+    return saved.changed(
+        permission=Permission.AUTO, isolation=isolation, workspace_hooks=saved.loads_workspace_hooks
+    )
+
+
 def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
     return next((each.id for each in agents if each.ready and each.id not in NEVER_PRESELECTED), None)
 
@@ -39,10 +65,14 @@ def with_dialog_defaults(ctx: Context, draft: Definition, given: Mapping[str, An
         raise Invalid("This template works on a git repository. Give its folder.", field="workspace")
     commands = {}
     if chosen.workspace and chosen.in_worktree:
-        commands = commands_as_fields(
-            inventory.detect_commands(ctx, chosen.host, chosen.workspace, chosen.base_branch)
-        )
+        found = inventory.detect_commands(ctx, chosen.host, chosen.workspace, chosen.base_branch)
+        commands = {name: commands_as_fields(found)[name] for name in commands_to_fill(chosen)}
     return Definition.read(applying_only({**dict(chosen), **commands, **given}) | dict(given))
+
+
+def commands_to_fill(draft: Definition) -> tuple[str, ...]:
+    """An audit keeps no change to check, and a failing test must not turn its report red."""
+    return COMMAND_FIELDS if draft.keep_changes else ("setup_command",)
 
 
 def commands_as_fields(commands: DetectedCommands) -> dict[str, str | None]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.automations import plugins, preferences
-from app.automations.drafts import draft_from, with_dialog_defaults
+from app.automations.drafts import draft_from, with_best_sandbox, with_dialog_defaults
 from app.context import Context
 from app.core.blueprints import Blueprint
-from app.core.definition import Definition
+from app.core.definition import LOCAL_HOST, Definition
 from app.core.problems import Invalid, NotFound
+from app.hosts import inventory
 from app.library.templates import built_in_settings, built_in_templates
 
 
@@ -23,8 +24,14 @@ class Template:
     # Only a built-in template has any: a plugin must not be able to set a permission.
     settings: Mapping[str, Any] = field(default_factory=dict)
 
-    def draft(self) -> Definition:
-        return draft_from(self.blueprint).changed(**self.settings)
+    def settings_for(self, *, can_be_strict: bool) -> dict[str, Any]:
+        settings = dict(self.settings)
+        where_strict = settings.pop("strict", {})
+        return settings | where_strict if can_be_strict else settings
+
+    def draft(self, ctx: Context, host: str = LOCAL_HOST) -> Definition:
+        settings = self.settings_for(can_be_strict=inventory.sandbox(ctx, host).can_be_strict)
+        return with_best_sandbox(ctx, draft_from(self.blueprint).changed(host=host)).changed(**settings)
 
 
 def built_in() -> list[Template]:
@@ -65,4 +72,4 @@ def definition_from(ctx: Context, key: str, given: Mapping[str, Any]) -> Definit
         raise Invalid(
             f"There is no template {key[:200]!r}. Choose one of {offered}.", field="template"
         ) from None
-    return with_dialog_defaults(ctx, template.draft(), given)
+    return with_dialog_defaults(ctx, template.draft(ctx, given.get("host", LOCAL_HOST)), given)

@@ -1,6 +1,7 @@
 """`dawnrun service`: running with no terminal open."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -16,18 +17,26 @@ commands = typer.Typer(help="Run Dawnrun at every login, with systemd or launchd
 def install(
     port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = DEFAULT_PORT, as_json: AsJson = False
 ) -> None:
-    """Start Dawnrun now and at every login, with this terminal's PATH."""
-    from app.system import service
+    """Start Dawnrun now and at every login, with this terminal's PATH, keys and proxy."""
+    from app.system import service, service_variables
     from app.system.process.ancestry import require_outside_a_run
     from app.system.server_address import running_at
     from app.system.settings import PREFIX, load_settings
+    from app.workspaces.folders import MACOS_PRIVACY_ADVICE
 
     require_outside_a_run()
-    folder = load_settings().folder
+    folder = (settings := load_settings()).folder
     if (address := running_at(folder)) and not service.status().running:
         raise Conflict(f"Dawnrun is already running at {address}. End it, and install the service then.")
-    file = service.install(home=folder.root, port=port)
+    variables = [pattern for agent in settings.agents.values() for pattern in agent.variables]
+    file = service.install(home=folder.root, port=port, variables=variables)
     answer({"file": str(file)}, f"Installed {file}. Run `dawnrun open` for the dashboard.", as_json=as_json)
+    remark(
+        f"This terminal's keys and its proxy, certificate and toolchain variables are kept in "
+        f"{folder.root / service_variables.FILE_NAME}. Install again after changing one."
+    )
+    if sys.platform == "darwin":
+        remark(MACOS_PRIVACY_ADVICE)
     if lost := sorted(name for name in os.environ if name.startswith(PREFIX) and name != f"{PREFIX}HOME"):
         remark(f"The service does not get {', '.join(lost)}. Put those settings in {folder.config}.")
 

@@ -58,6 +58,7 @@ SCOPES = (
         "where something runs on the host",
         ("permission", "sandbox"),
     ),
+    Scope("permission!=auto,full", "below the level auto", ("sandbox",)),
     Scope(
         f"agent!={SCRIPT_AGENT}",
         "to agents that can repair their work",
@@ -68,10 +69,17 @@ SCOPES = (
     Scope(
         f"agent!={SCRIPT_AGENT},{CLOUD_AGENT}",
         "to coding agents on the host",
-        ("mode", "agent_may_run_check", "allowed_commands", "allowed_tools", *_CUSTOMIZATIONS),
+        (
+            "mode",
+            "agent_may_run_check",
+            "allowed_commands",
+            "allowed_tools",
+            "reads_github",
+            *_CUSTOMIZATIONS,
+        ),
     ),
     Scope(
-        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT} | sandbox=strict | permission=auto",
+        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT} | sandbox=strict permission!=full | permission=auto",
         "to coding agents on the host, or in the strict sandbox",
         ("allowed_paths", "allowed_hosts"),
     ),
@@ -88,8 +96,10 @@ SCOPES = (
         "Chat has no commits to look at. Choose a workspace, or turn this off.",
     ),
     Scope("target=folder isolation=folder", "in the workspace itself", ("follow_upstream",)),
-    Scope("target=folder isolation=worktree", "in a worktree", ("skip_while_awaiting_review",)),
-    Scope("target=folder isolation=worktree", "in a worktree", ("keep_changes",)),
+    Scope(
+        "target=folder isolation=worktree", "in a worktree", ("skip_while_awaiting_review", "keep_changes")
+    ),
+    Scope("target=folder | trigger=github", "with a workspace or a GitHub trigger", ("reads_github",)),
     Scope(
         f"target=folder isolation=worktree | agent={CLOUD_AGENT}",
         "in a worktree, or to the Copilot cloud agent",

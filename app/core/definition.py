@@ -92,6 +92,7 @@ class Definition(StrictModel):
     allowed_tools: Patterns = ()
     allowed_paths: Patterns = ()
     allowed_hosts: Patterns = ()
+    reads_github: bool = False
     approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
 
     plugins: tuple[Line, ...] = ()
@@ -151,6 +152,7 @@ class Definition(StrictModel):
             if newer.in_worktree and newer.workspace == self.workspace
             else self.isolation,
             workspace_hooks=self.workspace_hooks if newer.loads_workspace_hooks else False,
+            reads_github=self.reads_github and newer.reads_github,
             agent_may_run_check=self.agent_may_run_check and newer.agent_may_run_check,
             github_writes=GitHubWrites(
                 comment=writes.comment and still.comment,

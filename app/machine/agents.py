@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +20,11 @@ from app.core.secrets import Mask
 from app.core.statuses import RunFailed
 from app.machine import cloud_agent
 from app.system.process.tree import ProcessTree
-from app.system.settings import without_settings
+from app.system.sandbox import private_home, toolchains
+from app.system.sandbox.environment import inherited
+from app.system.sandbox.network.gateway import Gateway
+from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.strict import StrictSandbox
 
 CHOICES_KEPT_SECONDS = 600
 
@@ -42,6 +46,12 @@ def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: fl
         return catalog.ask_choices(agent, ctx.settings, launch)
 
 
+def try_start(ctx: Context, agent: str, *, strict: bool) -> None:
+    """Opens a session in the sandbox that a run would have, and sends no prompt. Raises if that fails."""
+    with _trial_launch(ctx, strict=strict) as launch:
+        catalog.ask_choices(agent, ctx.settings, launch)
+
+
 def try_built_in_model(ctx: Context) -> str:
     """One real turn, in which the built-in agent's model must call a tool. Returns what it said."""
     with _trial_launch(ctx) as launch:
@@ -49,12 +59,41 @@ def try_built_in_model(ctx: Context) -> str:
 
 
 @contextmanager
-def _trial_launch(ctx: Context, permission: Permission = Permission.READ_ONLY) -> Iterator[Launch]:
-    with TemporaryDirectory(prefix="dawnrun-trial-", ignore_cleanup_errors=True) as name:
-        folder, environment = Path(name), without_settings(os.environ)
+def _trial_launch(
+    ctx: Context, permission: Permission = Permission.READ_ONLY, *, strict: bool = False
+) -> Iterator[Launch]:
+    strict = strict or permission is Permission.AUTO
+    with (
+        TemporaryDirectory(prefix="dawnrun-trial-", ignore_cleanup_errors=True) as name,
+        closing(Gateway()) as gateway,
+    ):
+        folder, state, home = (Path(name, each) for each in ("work", "state", "home"))
+        for each in (folder, state, home):
+            each.mkdir()
+        sandbox = Sandbox(writable=(folder,), hidden=(ctx.folder.root,))
+        if strict:
+            sandbox = StrictSandbox(
+                writable=sandbox.writable,
+                hidden=sandbox.hidden,
+                home=home,
+                home_seen_at=home,
+                gateway=gateway,
+                shown=(
+                    *toolchains.toolchain_paths(os.environ),
+                    *private_home.furnish(home, seen_at=home, workspace=folder, allowed=()),
+                ),
+            )
+        secrets = set(ctx.settings.secret_values())
         try:
             yield Launch(
-                folder, folder, folder, ProcessTree(), environment=environment, permission=permission
+                folder,
+                folder,
+                state,
+                ProcessTree(),
+                environment=inherited(permission, strict=strict),
+                sandbox=None if permission is Permission.FULL else sandbox,
+                permission=permission,
+                mask=secrets.update,
             )
         except RunFailed as failure:
-            raise Unavailable(Mask(ctx.settings.secret_values()).apply(str(failure))) from None
+            raise Unavailable(Mask(secrets).apply(str(failure))) from None

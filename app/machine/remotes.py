@@ -8,6 +8,7 @@ from app.core.github.remote import repository_at
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.system import ssh
+from app.workspaces.base import upstream_of
 from app.workspaces.repository import Repository, is_repository
 
 
@@ -25,6 +26,15 @@ def repository_for(ctx: Context, definition: Definition, *, pushing: bool = Fals
         "This needs a repository on GitHub. Choose a workspace whose remote is there, or a repository event.",
         field="workspace",
     )
+
+
+def base_branch_for(definition: Definition) -> str | None:
+    """Returns the base branch as GitHub names it: `main` for `origin/main`."""
+    branch, workspace = definition.base_branch, definition.workspace
+    if not (branch and workspace and is_repository(Path(workspace))):
+        return branch
+    upstream = upstream_of(Repository.at(Path(workspace)), branch)
+    return upstream.branch if upstream else branch
 
 
 def _of_workspace(ctx: Context, workspace: str) -> str | None:

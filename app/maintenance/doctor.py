@@ -17,12 +17,11 @@ from sqlalchemy.exc import DatabaseError
 
 from app.agents.catalog import AgentInfo, list_agents
 from app.context import Context, open_context
-from app.core.definition import LOCAL_HOST, SCRIPT_AGENT
-from app.core.permissions.actions import Permission
+from app.core.definition import SCRIPT_AGENT
 from app.core.problems import NotFound, Problem
 from app.github.client import connect
 from app.github.repositories import check_connection
-from app.hosts import inventory
+from app.machine.agents import try_start
 from app.store import schema
 from app.store.unmigrated import open_without_migrating
 from app.system.clock import Clock, machine_zone
@@ -79,8 +78,10 @@ def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) ->
 
 
 def _sandbox() -> Finding:
-    if (wall := sandbox_status()).enforced:
+    if (wall := sandbox_status()).can_be_strict:
         return Finding("sandbox", Health.OK, f"{wall.name} holds runs to their permissions.")
+    if wall.enforced:
+        return Finding("sandbox", Health.NOTE, f"Writes are limited, but a strict run would fail. {wall.fix}")
     return Finding("sandbox", Health.NOTE, f"Permissions rely on the agent asking. {wall.fix}")
 
 
@@ -140,9 +141,15 @@ def _agent(ctx: Context, agent: AgentInfo) -> Finding:
         is_wanted = agent.id in ctx.settings.agents
         return Finding(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
     try:
-        inventory.choices(ctx, LOCAL_HOST, agent.id, Permission.READ_ONLY)
+        try_start(ctx, agent.id, strict=False)
     except Problem as problem:
         return Finding(agent.id, Health.PROBLEM, str(problem))
+    try:
+        if sandbox_status().can_be_strict:
+            try_start(ctx, agent.id, strict=True)
+    except Problem as problem:
+        fix = f"Name any variables and hosts that it needs under [agents.{agent.id}] in config.toml."
+        return Finding(agent.id, Health.PROBLEM, f"It fails in the strict sandbox only. {problem} {fix}")
     return Finding(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
 
 

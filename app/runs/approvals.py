@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from sqlmodel import Session, col, select
 
 from app.context import Context
+from app.core.definition import Definition
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
@@ -20,11 +21,21 @@ from app.store.tables.columns import MAX_ID
 
 Choice = Literal["allow", "always", "deny"]
 _ANSWERS: dict[Choice, Answer] = {"allow": Answer.ALLOWED, "always": Answer.ALWAYS, "deny": Answer.DENIED}
+ONLY_SETUP = "The agent and the check cannot reach it."
 
 
 class Waiting(NamedTuple):
     approval: Approval
     automation_id: int | None
+
+
+class Offer(NamedTuple):
+    """What Allow for Later Runs can be chosen for."""
+
+    refusal: Refusal
+    # False for a host that only the setup command was allowed.
+    was_refused: bool
+    is_allowed_now: bool
 
 
 def waiting(tx: Session) -> Sequence[Waiting]:
@@ -51,6 +62,24 @@ def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
         return approval
 
 
+def offers(tx: Session, run: Run) -> list[Offer]:
+    refused = {each.subject: each for each in run.all_refusals}
+    used = {
+        host: Refusal(host, ONLY_SETUP, Grant("allowed_hosts", (host,))) for host in run.setup_hosts or ()
+    }
+    if run.automation_id is None or not (refused or used):
+        return []
+    now = automations.get(tx, run.automation_id).definition
+    return [
+        Offer(
+            each,
+            each.subject in refused,
+            each.grant is not None and _granted(now, each.grant, each.needs_level) == now,
+        )
+        for each in (refused | used | refused).values()
+    ]
+
+
 def allow_refused(ctx: Context, run_id: int, subjects: Collection[str] | None = None) -> Automation:
     """Let later runs do what this one was refused, or only some of it.
 
@@ -58,13 +87,14 @@ def allow_refused(ctx: Context, run_id: int, subjects: Collection[str] | None = 
     """
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        used = (Refusal(host, "", Grant("allowed_hosts", (host,))) for host in run.setup_hosts or ())
-        offers = {each.subject: each for each in (*(used if subjects else ()), *run.all_refusals)}
-        if unknown := [subject for subject in subjects or () if subject not in offers]:
+        offered = {
+            each.refusal.subject: each.refusal for each in offers(tx, run) if subjects or each.was_refused
+        }
+        if unknown := [subject for subject in subjects or () if subject not in offered]:
             raise Conflict(
                 f"{shorten(unknown[0], 200)} was not refused in this run. Name one of its refusals."
             )
-        if not (chosen := [offers[subject] for subject in subjects or offers]):
+        if not (chosen := [offered[subject] for subject in subjects or offered]):
             raise Conflict("Nothing was refused in this run.")
         for refusal in [each for each in chosen if each.grant] or chosen:
             automation = _grant(ctx, tx, run, refusal.grant, level=refusal.needs_level)
@@ -123,8 +153,11 @@ def _grant(
             "No allow-list can cover this action. Allow it once, or change the automation's permissions."
         )
     automation = automations.get(tx, run.automation_id)
-    definition = automation.definition.with_grant(grant)
-    if level and definition.permission is Permission.READ_ONLY:
-        definition = definition.changed(permission=level)
+    definition = _granted(automation.definition, grant, level)
     automations.define(tx, automation, definition, now=ctx.clock.now(), zone=ctx.clock.zone())
     return automation
+
+
+def _granted(definition: Definition, grant: Grant, level: Permission | None) -> Definition:
+    raised = level if level and definition.permission is Permission.READ_ONLY else definition.permission
+    return definition.with_grant(grant).changed(permission=raised)

@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.problems import Invalid, Unavailable
+from app.system import service_variables
 from app.system.service_files import LABEL, launchd_plist, systemd_unit
 
 TIME_LIMIT_SECONDS = 120
@@ -20,14 +22,21 @@ class ServiceStatus:
     file: Path
 
 
-def install(*, home: Path, port: int) -> Path:
-    """Starts Dawnrun now and at every login, in place of an earlier service. Returns the file written."""
+def install(*, home: Path, port: int, variables: Iterable[str] = ()) -> Path:
+    """Starts Dawnrun now and at every login, in place of an earlier service. Returns the file written.
+
+    `variables` are patterns for more that the service should get of this process's environment.
+    """
     if not 0 < port < 65536:
         raise Invalid(f"{port} is not a port. Choose one from 1 to 65535.", field="port")
     argv = [sys.executable, "-P", "-m", "app", "serve", "--no-browser", "--port", str(port)]
     # A service starts with a bare PATH, on which agents, node and gh would be missing.
-    path = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))
-    environment = {"PATH": path, "DAWNRUN_HOME": str(home.absolute())}
+    path = os.pathsep.join(_lasting(entry) for entry in os.get_exec_path() if entry.startswith("/"))
+    environment = {
+        "PATH": path,
+        "DAWNRUN_HOME": str(home.absolute()),
+        service_variables.FILE_VARIABLE: str(home.absolute() / service_variables.FILE_NAME),
+    }
     for name, value in environment.items():
         if not value.isprintable():
             raise Invalid(f"{name} has a character that a service file cannot hold. Change it and try again.")
@@ -40,6 +49,7 @@ def install(*, home: Path, port: int) -> Path:
     except OSError as error:
         cause = f"{error.filename} could not be written: {error.strerror}."
         raise Unavailable(f"{cause} Check the folder and its permissions.") from None
+    service_variables.save(home, also=variables)
     manager.start()
     return manager.file
 
@@ -136,6 +146,11 @@ class _Launchd:
         deadline = time.monotonic() + TIME_LIMIT_SECONDS
         while self._state() is not None and time.monotonic() < deadline:
             time.sleep(0.2)
+
+
+def _lasting(folder: str) -> str:
+    """fnm puts a link on PATH that lasts only as long as one shell or login."""
+    return os.path.realpath(folder) if "fnm_multishells" in folder else folder
 
 
 def _manager() -> _Systemd | _Launchd:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 LABEL = "local.dawnrun"
 RESTART_SECONDS = 10
+OPEN_FILES = 10_240
 
 
 def systemd_unit(argv: Sequence[str], environment: Mapping[str, str]) -> bytes:
@@ -26,6 +27,8 @@ Restart=on-failure
 RestartSec={RESTART_SECONDS}
 # The server stops its own runs first, so that it can record them.
 KillMode=mixed
+# Otherwise one build that runs out of memory would stop every run.
+OOMPolicy=continue
 # The sign-in link is printed here, and does not belong in the journal.
 StandardOutput=null
 StandardError=journal
@@ -44,6 +47,9 @@ def launchd_plist(argv: Sequence[str], environment: Mapping[str, str], *, log: P
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
             "ThrottleInterval": RESTART_SECONDS,
+            # Otherwise launchd throttles its use of the CPU and disk, and allows it 256 open files.
+            "ProcessType": "Interactive",
+            "SoftResourceLimits": {"NumberOfFiles": OPEN_FILES},
             "StandardErrorPath": str(log),
         }
     )

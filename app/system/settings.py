@@ -26,6 +26,9 @@ PREFIX = "DAWNRUN_"
 
 class ConfiguredAgent(BaseModel, extra="forbid"):
     command: list[str] = Field(min_length=1)
+    # What it needs in the strict sandbox: patterns for its variables, and its model's hosts.
+    variables: list[str] = []
+    hosts: list[str] = []
 
 
 class Settings(BaseSettings):

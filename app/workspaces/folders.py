@@ -1,7 +1,9 @@
 """Workspaces as plain folders."""
 
+import errno
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -9,6 +11,10 @@ from filelock import BaseFileLock, FileLock
 from app.core.statuses import Reason, RunFailed
 
 COMPLETIONS = 50
+MACOS_PRIVACY_ADVICE = (
+    "macOS keeps a service out of Documents, Desktop and Downloads. Keep repositories elsewhere, "
+    f"or give Full Disk Access to {os.path.realpath(sys.executable)} in System Settings."
+)
 
 
 def require_folder(path: str | Path) -> Path:
@@ -18,12 +24,23 @@ def require_folder(path: str | Path) -> Path:
             Reason.WORKSPACE_ERROR,
             f"There is no folder at {folder}. Restore it, or edit the automation and choose another folder.",
         )
+    if sys.platform == "darwin" and _is_kept_private(folder):
+        raise RunFailed(Reason.WORKSPACE_ERROR, f"Dawnrun may not read {folder}. {MACOS_PRIVACY_ADVICE}")
     if not os.access(folder, os.R_OK | os.X_OK):
         raise RunFailed(
             Reason.WORKSPACE_ERROR,
             f"Dawnrun may not read {folder}. Change its permissions, or choose another folder.",
         )
     return folder
+
+
+def _is_kept_private(folder: Path) -> bool:
+    """The folder's own permissions would give EACCES."""
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        return error.errno == errno.EPERM
+    return False
 
 
 def complete_path(prefix: str) -> list[str]:

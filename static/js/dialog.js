@@ -64,6 +64,20 @@ function offerEvents(form, data) {
   $("#writers-only").hidden = !writersOnly;
 }
 
+/** Auto and a worktree go together: choosing one proposes the other, unless the user has chosen a level. */
+function pairAutoWithWorktree(form, changed) {
+  const { permission, isolation, target } = form.elements;
+  if (changed === permission) {
+    delete permission.dataset.suggestsAuto;
+    if (permission.value !== "auto" || isolation.value === "worktree") return;
+    isolation.value = "worktree";
+    triggerRequest("ask-commands");
+  } else if ([isolation, target].includes(changed) && "suggestsAuto" in permission.dataset) {
+    const inWorktree = target.value === "folder" && isolation.value === "worktree";
+    permission.value = inWorktree && $("[data-can-be-strict]", form) ? "auto" : "read-only";
+  }
+}
+
 const triggerRequest = (id) => $(`#${id}`) && htmx.trigger($(`#${id}`), "ask");
 
 function askGitHub(form) {
@@ -74,6 +88,7 @@ on("click", "[data-asks]", (button) => triggerRequest(button.dataset.asks));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
+  pairAutoWithWorktree(form, target);
   useDetected(form);
   if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) triggerRequest("ask-commands");
   if (target.name === "cloud") askGitHub(form);

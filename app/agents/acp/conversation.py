@@ -145,7 +145,7 @@ class AcpConversation:
             cause = f"in it {profile.name} might act without asking, which the level {permission} rules out"
             self._supervisor.record(Text("notice", f"The mode {wanted} was not used: {cause}."))
             wanted = None
-        if permission is Permission.FULL:
+        if permission is Permission.FULL or self._launch.needs_no_judging:
             wanted = wanted or profile.full_mode
         offered = {mode.id for mode in selector(session, "mode").offered}
         usual = (mode for mode in profile.asking_modes if mode in offered or profile.requires_asking_mode)

@@ -35,11 +35,30 @@ class StateFolder:
     below: str = ""
     # What would run or allow things in later sessions, so stays read-only.
     settings: tuple[str, ...] = ()
+    # The files that hold its sign-in. A strict run gets copies.
+    sign_in: tuple[str, ...] = ()
+    # Files in the home folder, unless the variable is set, and the keys in each that describe the account.
+    account_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def locate(self, environment: Mapping[str, str]) -> Path | None:
         if moved := environment.get(self.variable or ""):
             return Path(moved, self.below)
         return Path(environment["HOME"], self.path) if "HOME" in environment else None
+
+
+@dataclass(frozen=True)
+class Account:
+    """What an agent needs in a sandbox to sign in and to reach its model, besides its state folders."""
+
+    # Patterns for the variables that pass into the strict sandbox.
+    variables: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    # It works without these, so they are blocked and not reported.
+    telemetry_hosts: tuple[str, ...] = ()
+    # Variables with a token that it could not fetch from inside.
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    # What it must be able to do with the Keychain, on macOS.
+    keychain: Literal["read", "write"] | None = None
 
 
 def default_action(call: Call, servers: Sequence[str]) -> Action:
@@ -62,6 +81,7 @@ class Profile:
     # Its request for permission can overtake the update that holds the call's whole input.
     input_arrives_late: bool = False
     state_folders: tuple[StateFolder, ...] = ()
+    account: Callable[[Launch], Account] = lambda launch: Account()
     # The modes in which it asks before it acts, the usual one first. Below `full` there are no others.
     asking_modes: tuple[str, ...] = ()
     # False where the names are only a guess, to be used if the agent offers them.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from app.core.problems import Invalid
 
-_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 _BARE_NAMES = {"openai": r"gpt-|o\d", "anthropic": r"claude-"}
 
 
@@ -33,7 +33,7 @@ class Config:
     def read(cls, environment: Mapping[str, str]) -> "Config":
         model = _model(environment)
         state = environment.get("DAWNRUN_AGENT_STATE")
-        private = {"DAWNRUN_MODEL_KEY", "DAWNRUN_MODEL_URL", "ANTHROPIC_AUTH_TOKEN", *_KEY_VARIABLES.values()}
+        private = {"DAWNRUN_MODEL_KEY", "DAWNRUN_MODEL_URL", "ANTHROPIC_AUTH_TOKEN", *KEY_VARIABLES.values()}
         return cls(
             model,
             Path(state) if state else None,
@@ -46,6 +46,10 @@ class Config:
         )
 
 
+def provider_of(model: str) -> str | None:
+    return next((each for each, bare in _BARE_NAMES.items() if re.match(f"{each}:|{bare}", model)), None)
+
+
 def _model(environment: Mapping[str, str]) -> ModelChoice:
     name = environment.get("DAWNRUN_MODEL", "").strip()
     key = environment.get("DAWNRUN_MODEL_KEY") or None
@@ -54,11 +58,10 @@ def _model(environment: Mapping[str, str]) -> ModelChoice:
     if url := environment.get("DAWNRUN_MODEL_URL"):
         # A provider's key is for that provider alone, so it is not looked up here.
         return ModelChoice(name, None, url, key)
-    for provider, variable in _KEY_VARIABLES.items():
-        if re.match(f"{provider}:|{_BARE_NAMES[provider]}", name):
-            if not (key := key or environment.get(variable)):
-                raise Invalid(f"The model {name} needs an API key. Enter it in Settings, or set {variable}.")
-            return ModelChoice(name.removeprefix(f"{provider}:"), provider, None, key)
+    if provider := provider_of(name):
+        if not (key := key or environment.get(variable := KEY_VARIABLES[provider])):
+            raise Invalid(f"The model {name} needs an API key. Enter it in Settings, or set {variable}.")
+        return ModelChoice(name.removeprefix(f"{provider}:"), provider, None, key)
     raise Invalid(
         f"The built-in agent can't tell who serves the model {name!r}. Write it as openai:NAME or "
         "anthropic:NAME, or give the address of its server in Settings."

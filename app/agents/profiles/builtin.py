@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from app.agents.acp.profile import Profile, Setup
+from app.agents.acp.profile import Account, Profile, Setup
+from app.agents.builtin.config import KEY_VARIABLES, provider_of
 from app.agents.runner import Launch
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
@@ -27,6 +28,12 @@ def builtin_profile(settings: Settings) -> Profile:
             model=model,
         )
 
+    def account(launch: Launch) -> Account:
+        if settings.model_url or not (provider := provider_of(launch.model or "")):
+            return Account()
+        variables = (KEY_VARIABLES[provider], f"{provider.upper()}_BASE_URL")
+        return Account(variables=variables, hosts=(f"api.{provider}.com",))
+
     return Profile(
         name="Built-in agent",
         # Without -P, a workspace's own `app` would be imported in place of ours.
@@ -34,6 +41,7 @@ def builtin_profile(settings: Settings) -> Profile:
         install=CHOOSE_A_MODEL,
         sign_in="Set the model's key in Settings.",
         set_up=set_up,
+        account=account,
         model_in_session=False,
         # Prices are known only for the providers' own servers.
         cost=None if settings.model_url else "process",

@@ -1,11 +1,12 @@
 """Claude, through its ACP adapter."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import Account, Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
 
@@ -25,6 +26,9 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     }
     # A suggestion is one more model call, and nobody is there to read it.
     environment = {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
+    if launch.is_strict:
+        # Updates and telemetry would only be blocked.
+        environment["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     if launch.workspace_hooks and not launch.workspace_instructions:
         environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
     unread = launch.workspace_instructions and not launch.workspace_hooks
@@ -32,6 +36,16 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
         environment=environment,
         meta={"claudeCode": {"options": options}},
         instructions=("CLAUDE.md", ".claude/CLAUDE.md") if unread else (),
+    )
+
+
+def _account(launch: Launch) -> Account:
+    keys = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    return Account(
+        variables=("ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*"),
+        hosts=("api.anthropic.com", "platform.claude.com", "console.anthropic.com"),
+        # A refresh voids the old token, so one that could not be saved would sign the user out.
+        keychain=None if any(map(os.environ.get, keys)) else "write",
     )
 
 
@@ -66,8 +80,11 @@ CLAUDE = Profile(
             ".claude",
             "CLAUDE_CONFIG_DIR",
             settings=("settings.json", "CLAUDE.md", "hooks", "plugins", "agents", "commands", "skills"),
+            sign_in=(".credentials.json",),
+            account_files={".claude.json": ("oauthAccount", "primaryApiKey", "hasCompletedOnboarding")},
         ),
     ),
+    account=_account,
     asking_modes=("default",),
     cost="session",
     customization_note="With hooks off, Claude gets each CLAUDE.md but not the files that they import.",

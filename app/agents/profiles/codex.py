@@ -5,9 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import Account, Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action
+from app.system.sandbox.sandbox import can_nest, sandbox_status
+
+NO_NESTING = (
+    "Codex's own sandbox cannot start inside Dawnrun's on this machine, so its commands may fail. "
+    "Dawnrun's stays. Choose the level auto, or read-only with the strict sandbox."
+)
+ACCOUNT = Account(
+    variables=("CODEX_API_KEY", "OPENAI_*"),
+    hosts=("chatgpt.com", "auth.openai.com", "api.openai.com"),
+    telemetry_hosts=("ab.chatgpt.com",),
+)
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -17,8 +28,12 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
         config["project_doc_max_bytes"] = 0
     if not launch.workspace_hooks:
         config["features.hooks"] = False
+    if launch.needs_no_judging:
+        # Without its own sandbox it would have its provider open any page, past the allowed hosts.
+        config["web_search"] = "disabled"
     environment = {"NO_BROWSER": "1", "INITIAL_AGENT_MODE": "read-only", "CODEX_CONFIG": json.dumps(config)}
-    return Setup(environment=environment)
+    is_nested = launch.sandbox and sandbox_status().enforced and not launch.needs_no_judging
+    return Setup(environment=environment, notice=NO_NESTING if is_nested and not can_nest() else None)
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -33,8 +48,14 @@ CODEX = Profile(
     set_up=_set_up,
     action=_action,
     state_folders=(
-        StateFolder(".codex", "CODEX_HOME", settings=("config.toml", "hooks.json", "AGENTS.md", "rules")),
+        StateFolder(
+            ".codex",
+            "CODEX_HOME",
+            settings=("config.toml", "hooks.json", "AGENTS.md", "rules"),
+            sign_in=("auth.json",),
+        ),
     ),
+    account=lambda launch: ACCOUNT,
     asking_modes=("read-only",),
     # Its other modes keep commands in a sandbox of its own.
     full_mode="agent-full-access",

@@ -1,6 +1,9 @@
 """Any other agent, named in config.toml and understood by the protocol's conventions."""
 
-from app.agents.acp.profile import Profile
+from dataclasses import replace
+
+from app.agents.acp.profile import Account, Profile
+from app.agents.runner import Launch
 from app.system.settings import ConfiguredAgent
 
 
@@ -16,3 +19,13 @@ def configured_profile(agent_id: str, agent: ConfiguredAgent) -> Profile:
         failure=r'(API )?Error: .{0,60}\b[45]\d\d\b|\{\s*("type":\s*"error",\s*)?"error":',
         customization_note="Dawnrun does not know this agent's settings, so neither switch has any effect.",
     )
+
+
+def with_configured_account(profile: Profile, agent: ConfiguredAgent) -> Profile:
+    """Adds the variables and hosts that config.toml names for the strict sandbox."""
+
+    def account(launch: Launch) -> Account:
+        own = profile.account(launch)
+        return replace(own, variables=(*own.variables, *agent.variables), hosts=(*own.hosts, *agent.hosts))
+
+    return replace(profile, account=account)

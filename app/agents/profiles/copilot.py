@@ -1,17 +1,22 @@
 """GitHub Copilot CLI."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.customizations import stdio_command
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import Account, Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
+from app.system import keyring
 
 MODES = "https://agentclientprotocol.com/protocol/session-modes"
+# In the order in which Copilot tries them.
+TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+TELEMETRY_HOSTS = ("copilot-telemetry.githubusercontent.com", "collector.github.com", "default.exp-tas.com")
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -23,8 +28,23 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
         arguments.append(f"--model={launch.model}")
     has_unwanted_hooks = not launch.workspace_hooks and (launch.cwd / ".github/hooks").is_dir()
     notice = "Copilot runs the hooks in .github/hooks although hooks are off: it has no switch for them."
-    return Setup(
-        tuple(arguments), {"COPILOT_ALLOW_ALL": "false"}, notice=notice if has_unwanted_hooks else None
+    environment = {"COPILOT_ALLOW_ALL": "false"} | (
+        {"COPILOT_AUTO_UPDATE": "false"} if launch.is_strict else {}
+    )
+    return Setup(tuple(arguments), environment, notice=notice if has_unwanted_hooks else None)
+
+
+def _account(launch: Launch) -> Account:
+    # With a model provider of the user's own, it needs nothing from GitHub.
+    if os.environ.get("COPILOT_PROVIDER_BASE_URL"):
+        return Account(variables=("COPILOT_*",), telemetry_hosts=TELEMETRY_HOSTS)
+    token = next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), None) or keyring.look_up("copilot-cli")
+    return Account(
+        variables=("COPILOT_*",),
+        hosts=("api.github.com", "*.githubcopilot.com"),
+        telemetry_hosts=TELEMETRY_HOSTS,
+        secrets={TOKEN_VARIABLES[0]: token} if token else {},
+        keychain=None if token else "read",
     )
 
 
@@ -57,7 +77,7 @@ COPILOT = Profile(
     name="Copilot",
     command=("copilot", "--acp"),
     install="Run `npm install -g @github/copilot`, then `copilot login`.",
-    sign_in="Run `copilot login`.",
+    sign_in="Run `copilot login`, or set COPILOT_GITHUB_TOKEN.",
     set_up=_set_up,
     action=_action,
     state_folders=(
@@ -71,8 +91,10 @@ COPILOT = Profile(
                 "hooks",
                 "installed-plugins",
             ),
+            sign_in=("config.json",),
         ),
     ),
+    account=_account,
     asking_modes=(f"{MODES}#agent", f"{MODES}#plan"),
     model_in_session=False,
     mcp_in_session=False,

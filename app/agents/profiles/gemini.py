@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import Account, Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
 
@@ -16,6 +16,11 @@ NO_MCP = (
 )
 # These touch nothing outside the conversation.
 INTERNAL_TOOLS = {"update_topic", "write_todos"}
+ACCOUNT = Account(
+    variables=("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_GEMINI_BASE_URL"),
+    hosts=tuple(f"{name}.googleapis.com" for name in ("cloudcode-pa", "generativelanguage", "oauth2")),
+    telemetry_hosts=("play.googleapis.com",),
+)
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -68,8 +73,15 @@ GEMINI = Profile(
     set_up=_set_up,
     action=_action,
     state_folders=(
-        StateFolder(".gemini", "GEMINI_CLI_HOME", ".gemini", ("settings.json", "policies", "extensions")),
+        StateFolder(
+            ".gemini",
+            "GEMINI_CLI_HOME",
+            ".gemini",
+            ("settings.json", "policies", "extensions"),
+            sign_in=("oauth_creds.json", "google_accounts.json"),
+        ),
     ),
+    account=lambda launch: ACCOUNT,
     asking_modes=("default",),
     notice=r"\[MODE_UPDATE\] ",
     # The prompt itself has no line end, so the line before it may be all that arrives.

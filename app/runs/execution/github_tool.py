@@ -10,6 +10,7 @@ from pathlib import Path
 
 from app.core.limits import KIB
 from app.core.permissions.actions import ActionKind
+from app.core.permissions.paths import host_of
 from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid, NotFound, Problem
 from app.core.warnings import WarningKind
@@ -34,8 +35,10 @@ class _Reader:
         try:
             text = self._read(request)
         except Problem as problem:
-            if not isinstance(problem, Invalid) or problem.field:
-                self.failure = self.failure if isinstance(problem, NotFound) and self._reads else str(problem)
+            is_bad_request = isinstance(problem, Invalid) and not problem.field
+            # Until one read has worked, "not found" may mean that the token cannot see the repository.
+            if not (is_bad_request or (isinstance(problem, NotFound) and self._reads)):
+                self.failure = str(problem)
             return {"error": self._run.transcript.clean(str(problem))}
         self.failure = None
         self._reads += 1
@@ -45,7 +48,7 @@ class _Reader:
         run = self._run
         if self._reads >= MOST_READS:
             raise Problem(f"A run may read GitHub {MOST_READS} times. Report what you have.")
-        objection = run.policy.judge_host(run.ctx.settings.github_url.split("/")[2].partition(":")[0])
+        objection = run.policy.judge_host(host_of(run.ctx.settings.github_url))
         if objection.verdict is not Verdict.ALLOW:
             raise Problem(f"{objection.why} Ask whoever keeps policy.toml.")
         repository = repository_for(run.ctx, run.definition)

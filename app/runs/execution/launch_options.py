@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from hashlib import sha256
 
 from sqlmodel import Session
@@ -34,10 +35,17 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
     with ExitStack() as afterwards:
         afterwards.callback(_keep_notes, run)
+        sandbox, github = directory.sandbox, None
+        if definition.reads_github and definition.agent != SCRIPT_AGENT:
+            # It loads GitHub's client, so only a run that has the tool imports it.
+            from app.runs.execution import github_tool
+
+            github = afterwards.enter_context(github_tool.serving(run))
+            sandbox = sandbox and replace(sandbox, writable=(*sandbox.writable, github.parent))
         own_tools = (
             afterwards.enter_context(assistant_tools.tools_for(run))
             if run.row.is_assistant
-            else run_tools_server(folder.scratch)
+            else run_tools_server(folder.scratch, github=github)
         )
         yield Launch(
             cwd=directory.cwd,
@@ -45,15 +53,24 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
             state=folder.agent_state,
             processes=run.processes,
             environment=run.environment | {"DAWNRUN_NOTES_FILE": str(notes)},
-            sandbox=directory.sandbox,
+            sandbox=sandbox,
             permission=Permission.EDIT if must_ask else definition.permission,
+            needs_no_judging=_needs_no_judging(run, has_mcp_servers=bool(servers)),
             model=definition.model,
             mode=None if must_ask else definition.mode,
             mcp_servers=(own_tools, *servers),
             skills=skills,
             workspace_instructions=definition.workspace_instructions,
             workspace_hooks=definition.loads_workspace_hooks,
+            mask=run.transcript.also_mask,
         )
+
+
+def _needs_no_judging(run: LiveRun, *, has_mcp_servers: bool) -> bool:
+    """The sandbox cannot apply a policy, or keep a read-only run from a server's tools."""
+    level = run.definition.permission
+    is_contained = level is Permission.AUTO or (level is Permission.READ_ONLY and not has_mcp_servers)
+    return run.definition.is_strict and is_contained and not run.policy.restricts_actions
 
 
 def notes_digest(notes: str) -> str | None:

@@ -32,6 +32,7 @@ from app.system.folders import remove_folder
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.sandbox import sandbox_status
+from app.system.stay_awake import staying_awake
 from app.workspaces.repository import Repository
 
 # How long a halted agent gets to leave by itself.
@@ -154,7 +155,7 @@ class LiveRun:
                 # After a restore, ids are given out again, and the folder may be that of an unknown run.
                 set_aside(self.folder.root)
             self.folder.scratch.mkdir(parents=True, exist_ok=True)
-            with cancelled_by(self.raise_if_interrupted):
+            with cancelled_by(self.raise_if_interrupted), staying_awake():
                 yield
         finally:
             self._left.set()

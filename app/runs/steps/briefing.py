@@ -23,6 +23,13 @@ from app.workspaces.repository import Repository, find_repository
 DAY = timedelta(days=1)
 EVENT_FILE = "event.json"
 NO_STASH = "- You are in a git worktree. Do not use `git stash`, which the user's own checkout shares."
+STRICT = (
+    "- You are in a sandbox: the user's home folder is hidden, and only allowed hosts and package "
+    "registries can be reached. If that stops you, say what was blocked."
+)
+READS_GITHUB = (
+    "- Read this repository's issues, pull requests and CI results with `read_github`, not with `gh`."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class Briefing:
     event: Event | None
     writes: GitHubWrites
     in_worktree: bool
+    # What the run is told of its sandbox and tools.
+    limits: tuple[str, ...]
 
     @property
     def repository_event(self) -> RepositoryEvent | None:
@@ -61,6 +70,7 @@ class Briefing:
             "- Make those calls first: your last message is what the user reads.",
             *self._write_lines(),
             *([NO_STASH] if self.in_worktree else []),
+            *self.limits,
         ]
         if self.notes:
             lines += ["", "Your notes from earlier runs:", self.notes]
@@ -112,6 +122,14 @@ def brief(run: LiveRun) -> Briefing:
         event,
         writes,
         run.definition.in_worktree,
+        tuple(
+            line
+            for line, applies in (
+                (STRICT, run.definition.is_strict),
+                (READS_GITHUB, run.definition.reads_github),
+            )
+            if applies
+        ),
     )
     run.environment |= briefing.variables()
     return briefing

@@ -44,7 +44,7 @@ def _start(run: LiveRun, github: GitHub, repository: str, context: str) -> Cloud
     definition = run.definition
     prompt = f"{definition.prompt}\n\n{context}" if context else definition.prompt
     task = tasks.start_task(
-        github, repository, prompt, base_branch=definition.base_branch, model=definition.model
+        github, repository, prompt, base_branch=remotes.base_branch_for(definition), model=definition.model
     )
     run.transcript.notice(f"Started a task in {repository}.")
     url = tasks.page_of(github, repository, task)
@@ -59,7 +59,7 @@ def _assign(run: LiveRun, github: GitHub, event: RepositoryEvent, context: str) 
         number,
         instructions=f"{run.definition.prompt}\n\n{context}",
         remember=partial(own_changes.save, run.ctx),
-        base_branch=run.definition.base_branch,
+        base_branch=remotes.base_branch_for(run.definition),
         model=run.definition.model,
     )
     run.transcript.notice(

@@ -4,7 +4,8 @@ It does so when the command exits or the control socket to the server closes, wh
 the server is killed.
 
 Every spawn starts a new Python for it, so it imports as little as it can. It signals only
-children that it has not reaped, and their groups: the system cannot have reused those ids.
+children that it has not reaped, and their groups while those have members: the system cannot have
+reused those ids.
 """
 
 import marshal
@@ -63,7 +64,11 @@ class Keeper:
 
     def end_everything(self) -> None:
         if self.sweeper:
+            # macOS hides the tag of its own programs, such as `sleep`, so the group is signalled too.
+            if self.exit_code is not None:
+                self.end_group()
             os.spawnv(os.P_WAIT, self.sweeper[0], self.sweeper)
+        was_running = self.exit_code is None
         began = time.monotonic()
         warned = set()
         while self.reap() and (waited := time.monotonic() - began) < GIVE_UP_SECONDS:
@@ -75,6 +80,20 @@ class Keeper:
                     warned.add(child)
             if select.select([self.signals], [], [], 0.05)[0]:
                 os.read(self.signals, 4096)
+        if self.sweeper and was_running:
+            self.end_group()
+
+    def end_group(self) -> None:
+        """Call as soon as the command is reaped. Its group's id is not reused until the group is empty."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            os.killpg(self.command, signal.SIGTERM)
+            while time.monotonic() < deadline:
+                time.sleep(0.02)
+                os.killpg(self.command, 0)
+            os.killpg(self.command, signal.SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            return
 
     def reap(self) -> bool:
         """Collects the children that have exited, and returns whether any is left."""

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ from app.system.sandbox.untrusted_folder import UntrustedFolder
 # A refresh may void the old token, so the user's own sessions need the new one soon.
 SYNC_SECONDS = 1.0
 _TOKEN_FIELD = re.compile(r"(?i)(access|refresh|id)_?token|access|refresh|expir\w+|last_refresh")
+# Read as text, since some of these files have comments. Copilot's keys are account names.
+_TOKEN = re.compile(r'(?i)(?:(?:token|key|access|refresh)"\s*:\s*"|"(?=gh[ou]_|github_pat_))([^"\\]{16,})"')
 
 
 @dataclass
@@ -42,9 +44,7 @@ class SignInCopy:
                 self._content = text.encode()
 
     def tokens(self) -> set[str]:
-        with suppress(ValueError):
-            return set(_tokens_in(json.loads(self._content or b"")))
-        return set()
+        return set(_TOKEN.findall((self._content or b"").decode(errors="replace")))
 
     def _to_copy(self, original: bytes) -> bytes:
         if not self.only:
@@ -54,22 +54,29 @@ class SignInCopy:
 
 
 @contextmanager
-def kept_in_sync(copies: Sequence[SignInCopy]) -> Iterator[None]:
-    """The copies exist only during the block."""
+def kept_in_sync(copies: Sequence[SignInCopy], *, mask: Callable[[Iterable[str]], None]) -> Iterator[None]:
+    """The copies exist only during the block. `mask` is told of each token."""
     done = threading.Event()
+    known: set[str] = set()
+
+    def sync() -> None:
+        _sync(copies)
+        if new := {token for copy in copies for token in copy.tokens()} - known:
+            known.update(new)
+            mask(new)
 
     def sync_until_done() -> None:
         while not done.wait(SYNC_SECONDS):
-            _sync(copies)
+            sync()
 
-    _sync(copies)
+    sync()
     (thread := threading.Thread(target=sync_until_done, name="sign-in", daemon=True)).start()
     try:
         yield
     finally:
         done.set()
         thread.join()
-        _sync(copies)
+        sync()
         for copy in copies:
             with suppress(OSError):
                 copy.folder.remove(copy.name)
@@ -92,10 +99,3 @@ def _sync(copies: Sequence[SignInCopy]) -> None:
         # The user has no such file, or one side is half written and is read again at the next look.
         with suppress(OSError, ValueError, TypeError, RecursionError, Unavailable):
             copy.sync()
-
-
-def _tokens_in(fields: Any) -> Iterator[str]:
-    for key, value in fields.items() if isinstance(fields, dict) else ():
-        if isinstance(value, str) and len(value) >= 16 and re.search(r"(?i)(token|key|access|refresh)$", key):
-            yield value
-        yield from _tokens_in(value)

@@ -12,6 +12,7 @@ from app.automations.drafts import COMMAND_FIELDS
 from app.core.applicability import applying_only
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.trigger import CHOICES, EVENTS
+from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
 from app.core.text import storable
@@ -82,6 +83,7 @@ class DialogForm:
             "isolation": "worktree" if self.text("isolation") == "worktree" else "folder",
             "ends_at": self._datetime("ends_at", zone),
             "permission": self.text("permission"),
+            "sandbox": self.optional("sandbox") or SandboxKind.WRITES,
             "retries": self.optional("retries") or 0,
             "repair_turns": self.optional("repair_turns") or 0,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},

@@ -13,7 +13,7 @@ from app.automations import forecast
 from app.automations.forecast import Explanation
 from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
-from app.core.permissions.actions import Permission
+from app.core.permissions.actions import Permission, SandboxKind
 from app.core.problems import Problem
 from app.core.triggers import Schedule
 from app.github.trigger_map import to_trigger_map
@@ -35,6 +35,9 @@ class Hints:
     agent: str | None
     permission: str
     agents: list[AgentInfo]
+    # Whether the choices ask for the strict sandbox, and why the host cannot start it.
+    strict: bool = False
+    strict_problem: str | None = None
     enforced: bool = False
     folder: Folder | None = None
     explanation: Explanation | None = None
@@ -56,14 +59,19 @@ def hints_for(
     workspace: str | None,
     agent: str | None,
     permission: str,
+    sandbox: str,
     trigger: Mapping[str, Any],
     in_cloud: bool,
 ) -> Hints:
     hints = Hints(agent, permission, agents=[], in_cloud=in_cloud)
+    hints.strict = permission == Permission.AUTO or (
+        sandbox == SandboxKind.STRICT and permission != Permission.FULL
+    )
     try:
         suitable = (each for each in inventory.agents(ctx, host) if workspace or not each.needs_workspace)
         hints.agents = [each for each in suitable if each.ready or each.id == agent]
-        hints.enforced = inventory.sandbox(ctx, host).enforced
+        status = inventory.sandbox(ctx, host)
+        hints.enforced, hints.strict_problem = status.enforced, status.fix
     except Problem as problem:
         hints.host_problem = str(problem)
     if workspace and not hints.host_problem:
@@ -95,6 +103,7 @@ def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
         workspace=form.workspace,
         agent=form.optional("agent"),
         permission=form.text("permission"),
+        sandbox=form.text("sandbox"),
         trigger=form.trigger(),
         in_cloud=form.is_ticked("cloud"),
     )

@@ -5,12 +5,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 
 from app.automations import editing, plugin_copies, plugins, preferences, sharing, templates
-from app.automations.drafts import BLANK, draft_from, preselected_agent
+from app.automations.drafts import (
+    BLANK,
+    commands_to_fill,
+    draft_from,
+    preselected_agent,
+    stricter,
+    with_best_sandbox,
+)
 from app.context import Context
 from app.core.actors import Actor
 from app.core.applicability import condition_for
 from app.core.definition import Definition
 from app.core.github.trigger import EVENTS, POLLABLE
+from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
 from app.core.triggers import DAY_NAMES, TRIGGER_TYPES
 from app.store.tables import Automation
@@ -38,9 +46,9 @@ async def _body(request: Request) -> bytes:
 
 @router.get("/new")
 def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
-    draft = BLANK
+    draft = with_best_sandbox(ctx, BLANK)
     if template:
-        draft = templates.find(ctx, template).draft()
+        draft = templates.find(ctx, template).draft(ctx)
     elif duplicate:
         draft = editing.duplicate_draft(ctx, duplicate)
     return page(request, "dialog/page.html", **_dialog(ctx, draft, as_saved=bool(duplicate)))
@@ -52,14 +60,17 @@ def review_import(
 ) -> Response:
     """Opens the dialog filled in from a blueprint file. Nothing is saved."""
     blueprint = sharing.read_file(data, file_name=name)
-    values = _dialog(ctx, draft_from(blueprint)) | {"imported": name, "warnings": blueprint.warnings}
+    draft = with_best_sandbox(ctx, draft_from(blueprint))
+    values = _dialog(ctx, draft) | {"imported": name, "warnings": blueprint.warnings}
     return fragment(request, "dialog/dialog.html", **values)
 
 
 @router.get("/{automation_id:int}/edit")
-def edit(request: Request, ctx: Ctx, automation_id: int) -> Response:
+def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -> Response:
     automation = editing.find(ctx, automation_id)
-    return page(request, "dialog/page.html", **_dialog(ctx, automation.definition, automation, as_saved=True))
+    proposed = stricter(ctx, automation.definition) if strict else None
+    values = _dialog(ctx, proposed or automation.definition, automation, as_saved=True)
+    return page(request, "dialog/page.html", **values, proposes_strict=proposed is not None)
 
 
 @router.post("")
@@ -87,6 +98,7 @@ def _dialog(
         workspace=draft.workspace,
         agent=draft.agent,
         permission=draft.permission,
+        sandbox=draft.sandbox,
         trigger=dict(draft.trigger),
         in_cloud=draft.cloud is not None,
     )
@@ -97,7 +109,8 @@ def _dialog(
         "draft": draft,
         "automation": automation,
         "target": "chat" if as_saved and not draft.workspace else "folder",
-        "fills_commands": not as_saved,
+        "commands_to_fill": () if as_saved else commands_to_fill(draft),
+        "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
         "hints": hints,
         "when": condition_for,
         "trigger_types": TRIGGER_TYPES,

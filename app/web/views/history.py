@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from app.automations import forecast, plugin_copies, sharing
+from app.automations import drafts, editing, forecast, plugin_copies, sharing
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.core.statuses import Status
@@ -53,14 +53,16 @@ def one_history(
     request: Request, ctx: Ctx, automation_id: int, status: StatusFilter = None, cursor: Cursor = None
 ) -> Response:
     wanted = RunFilter(automation_id, status)
+    automation = editing.find(ctx, automation_id)
+    can_be_stricter = drafts.stricter(ctx, automation.definition) is not None
     with ctx.db.read() as tx:
-        automation = automations.get(tx, automation_id)
         latest = history.summaries(tx, RunFilter(automation_id), limit=ROWS)
         return page(
             request,
             "history/one.html",
             automation=automation,
             next_run_at=forecast.next_run_at(automation),
+            can_be_stricter=can_be_stricter,
             wanted=wanted,
             runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),

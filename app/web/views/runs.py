@@ -73,8 +73,9 @@ def set_read(ctx: Ctx, run_id: int, state: Literal["read", "unread"]) -> Respons
 
 
 @router.post("/runs/{run_id:int}/allow-refused")
-def allow_refused(ctx: Ctx, run_id: int) -> Response:
-    return action_result(say=f"Later runs of {approvals.allow_refused(ctx, run_id).name} may do this.")
+def allow_refused(ctx: Ctx, run_id: int, subject: Annotated[str, Form()] = "") -> Response:
+    automation = approvals.allow_refused(ctx, run_id, [subject.replace("\r\n", "\n")] if subject else None)
+    return action_result(say=f"Later runs of {automation.name} may do this.")
 
 
 @router.post("/runs/{run_id:int}/apply")
@@ -112,7 +113,8 @@ def answer_approval(ctx: Ctx, approval_id: int, choice: approvals.Choice) -> Res
 
 def _header(tx: Session, run_id: int) -> dict[str, Any]:
     return {
-        "run": runs.get(tx, run_id),
+        "run": (run := runs.get(tx, run_id)),
+        "offers": approvals.offers(tx, run),
         "change": tx.get(Change, run_id),
         "task": tx.get(CloudTask, run_id),
         "event": events.event_of(tx, run_id),

@@ -16,9 +16,10 @@ def original(tmp_path):
     return path
 
 
-def copied(original, **options):
+def copied(original, mask=list, **options):
     return kept_in_sync(
-        [SignInCopy(original, UntrustedFolder(original.parent / "run"), "agent/auth.json", **options)]
+        [SignInCopy(original, UntrustedFolder(original.parent / "run"), "agent/auth.json", **options)],
+        mask=mask,
     )
 
 
@@ -62,3 +63,12 @@ def test_a_link_that_a_run_left_is_not_followed(original, tmp_path):
 
     with copied(original):
         assert ((tmp_path / "run/agent/auth.json").is_file(), list(elsewhere.iterdir())) == (True, [])
+
+
+def test_every_token_is_masked_also_in_a_file_with_comments(original):
+    tokens = {"apiKey": "k" * 20, "https://hub.test:ada": "gho_" + "t" * 20}
+    original.write_text("// Managed automatically.\n" + json.dumps(tokens | {"name": "n" * 20}))
+    masked = set()
+
+    with copied(original, mask=masked.update):
+        assert masked == set(tokens.values())
