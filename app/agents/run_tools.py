@@ -49,7 +49,7 @@ def serve(folder: Path, github: Path | None = None) -> None:
         return "Noted. End with one line that says what you checked."
 
     def read_github(path: str) -> str:
-        """Read this repository on GitHub, as JSON. `path` is a REST path below the repository, with its query.
+        """Read this repository on GitHub, as JSON. `path` is a REST path below it, with its query.
 
         issues?state=open&since=2026-01-01T00:00:00Z, issues/7, issues/7/comments, issues/7/timeline, labels,
         search/issues?q=WORDS, pulls?state=open, pulls/7, pulls/7/reviews, pulls/7/comments, pulls/7/commits,
