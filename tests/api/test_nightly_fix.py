@@ -21,7 +21,7 @@ def test_the_template_gives_its_settings_and_the_detected_commands(api, repo):
         "enabled": False,
         "agent": "fake",
         "isolation": "worktree",
-        "permission": "edit",
+        "permission": "auto",
     }
     expected |= {
         "check_command": "make test",

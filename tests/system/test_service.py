@@ -1,14 +1,16 @@
 """The service managers are stand-ins, and the only programs on PATH: the real ones are never called."""
 
+import os
 import plistlib
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 
 from app.core.problems import Invalid, Unavailable
-from app.system import service
+from app.system import service, service_variables
 from app.system.service_files import systemd_unit
 
 ANALYZE = shutil.which("systemd-analyze")
@@ -29,12 +31,11 @@ esac
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch):
+def machine(tmp_path, clean_machine, monkeypatch):
     programs = tmp_path / "my bin"
     programs.mkdir()
     monkeypatch.setenv("PATH", str(programs))
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
 
     def machine(manager, **scripts):
         monkeypatch.setattr(service, "_manager", manager)
@@ -97,7 +98,31 @@ def test_the_plist_holds_awkward_paths_as_they_are(machine, tmp_path):
         "--port",
         "7878",
     ]
-    assert plist["EnvironmentVariables"] == {"PATH": str(tmp_path / "my bin"), "DAWNRUN_HOME": str(home)}
+    assert plist["EnvironmentVariables"] == {
+        "PATH": str(tmp_path / "my bin"),
+        "DAWNRUN_HOME": str(home),
+        "DAWNRUN_VARIABLES_FILE": str(home / "service-variables.json"),
+    }
+    assert (plist["ProcessType"], plist["SoftResourceLimits"]) == ("Interactive", {"NumberOfFiles": 10_240})
+
+
+def test_keys_and_proxies_reach_the_service_through_a_private_file(machine, tmp_path, monkeypatch):
+    machine(service._Systemd, systemctl=SYSTEMCTL)
+    (shell_link := tmp_path / "fnm_multishells").symlink_to(tmp_path / "node-22")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{shell_link}/bin")
+    needed = {"OPENAI_API_KEY": "hunter2", "https_proxy": "http://proxy.test", "MINE_KEY": "hunter3"}
+    for name, value in (needed | {"UNRELATED": "x"}).items():
+        monkeypatch.setenv(name, value)
+
+    unit = service.install(home=tmp_path / "data", port=7001, variables=["MINE_*"]).read_text()
+    stored = tmp_path / "data/service-variables.json"
+    with patch.dict(os.environ, {service_variables.FILE_VARIABLE: str(stored)}, clear=True):
+        service_variables.load()
+        loaded = dict(os.environ)
+
+    assert needed.items() <= loaded.items() and "UNRELATED" not in loaded
+    assert (stored.stat().st_mode & 0o777, "hunter" in unit) == (0o600, False)
+    assert f"{tmp_path}/node-22/bin" in unit and "OOMPolicy=continue" in unit
 
 
 @pytest.mark.skipif(not ANALYZE, reason="Needs systemd-analyze.")
