@@ -65,7 +65,9 @@ def _report(
     seen.add((subject, decision.verdict))
     if decision.verdict is not Verdict.ALLOW:
         grant = Grant("allowed_hosts", (entry,)) if entry else None
-        _refuse(run, ActionKind.NETWORK, Refusal(subject, decision.why, grant), by=decision.by)
+        # The record shows the reason beside the host.
+        why = decision.why.replace(f"{subject} is ", "It is ", 1)
+        _refuse(run, ActionKind.NETWORK, Refusal(subject, why, grant), by=decision.by)
         return
     run.transcript.activity(
         ActionKind.NETWORK, subject, decision="allowed", by=decision.by, detail=decision.why

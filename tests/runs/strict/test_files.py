@@ -12,6 +12,7 @@ from app.runs.review import actions
 from app.system.sandbox import sandbox
 from tests.support.fake_agent import script
 from tests.support.repositories import git
+from tests.support.site import Site, fetch
 
 SECRET = "made-up-1"
 
@@ -64,6 +65,22 @@ def test_nothing_is_written_outside_the_run(inside, home, repo, tmp_path):
 
     assert seen.endswith("ok\n")
     assert [place for place in places if (place / "planted").exists()] == []
+
+
+@pytest.mark.parametrize("step", ["gate", "setup"])
+def test_the_gate_and_setup_have_the_same_walls(dawnrun, auto, home, repo, monkeypatch, step):
+    monkeypatch.setenv("DEPLOY_TARGET", SECRET)
+    with Site() as service:
+        reach = fetch(service.url, by="direct")
+        command = f"cat {put(home / 'key')}; env; touch {home}/planted {repo}/planted; {reach}"
+
+        run = dawnrun.run_next_slot(
+            auto(enabled=True, trigger={"kind": "hourly"}, **{f"{step}_command": command})
+        )
+
+    seen = dawnrun.text(run, "output")
+    assert ("Connection refused" in seen, SECRET in seen, service.requests) == (True, False, [])
+    assert not (home / "planted").exists() and not (repo / "planted").exists()
 
 
 def test_toolchains_work_and_the_tokens_beside_them_stay_hidden(dawnrun, auto, home, monkeypatch):
