@@ -6,9 +6,9 @@ import pytest
 
 from app.core.definition import Definition
 from app.core.problems import Invalid
-from app.machine.remotes import repository_for
+from app.machine.remotes import base_branch_for, repository_for
 from tests.support.needs import need
-from tests.support.repositories import git
+from tests.support.repositories import add_remote, git
 
 SSH = shutil.which("ssh")
 
@@ -40,3 +40,12 @@ def test_a_remote_is_on_github_by_its_host_or_by_an_ssh_alias(repository_of, rem
 def test_a_remote_on_another_host_is_refused(repository_of, remote):
     with pytest.raises(Invalid, match="needs a repository on GitHub"):
         repository_of(remote)
+
+
+@pytest.mark.parametrize(("base", "on_github"), [("origin/main", "main"), ("main", "main"), (None, None)])
+def test_a_base_branch_is_given_to_github_by_its_name_there(repo, tmp_path, base, on_github):
+    add_remote(repo, tmp_path / "origin.git")
+
+    definition = Definition.read({"prompt": "Go.", "workspace": str(repo), "base_branch": base})
+
+    assert base_branch_for(definition) == on_github
