@@ -72,6 +72,21 @@ def test_doctor_gives_the_fix_for_each_problem(doctor, settings):
     assert {file: file.read_bytes() for file in settings.home.iterdir()} == before
 
 
+def test_doctor_finds_an_agent_that_only_the_sandbox_signs_out(doctor, settings, monkeypatch):
+    settings.folder.create()
+    monkeypatch.setenv("MINE_KEY", "dummy")
+    needs_key = 'exec "$@" $(test "$MINE_KEY" || echo --signed-out)'
+    command = json.dumps(["/bin/sh", "-c", needs_key, "sh", *fake_agent.COMMAND])
+    settings.folder.config.write_text(
+        f'[agents.bare]\ncommand = {command}\n[agents.told]\ncommand = {command}\nvariables = ["MINE_KEY"]\n'
+    )
+
+    found = doctor(exits=Exit.FAILED)
+
+    assert found["bare"].startswith("problem: It fails in the strict sandbox only")
+    assert found["told"].startswith("ok")
+
+
 def test_a_backup_made_during_a_run_can_be_restored(api, cli, doctor, tmp_path):
     api.run_now(api.create("echo kept", name="Kept"))
     busy = api.start(api.create("while true; do echo more; sleep 0.01; done"))

@@ -1,5 +1,7 @@
 """A server and real worker processes, with nothing going wrong."""
 
+from pathlib import Path
+
 import pytest
 
 from app.automations import preferences, targets
@@ -12,6 +14,7 @@ from app.store.postgres import jobs
 from tests.hosts.workers import stop
 from tests.support import plugins
 from tests.support.fake_agent import script
+from tests.support.site import Site, fetch
 from tests.support.waiting import eventually
 
 
@@ -150,3 +153,18 @@ def test_removing_a_worker_that_is_gone_lets_its_automations_be_deleted(api, wor
     remove_worker(api.ctx, worker_id)
 
     assert api.delete(f"/automations/{automation['id']}").status_code == 204
+
+
+def test_a_worker_holds_a_strict_run_in_its_own_sandbox(api, workers, repo):
+    (key := Path.home() / "key").write_text("made-up")
+    workers.start()
+    with Site("open") as named, Site("closed") as other:
+        command = f"cat {key}; echo ${{WORKER-unset}}; touch {repo}/planted; {fetch(named.url, other.url)}"
+        where = {"host": "box", "workspace": str(repo), "isolation": "worktree"}
+        run = api.run_now(api.create(command, permission="auto", allowed_hosts=[named.host], **where))
+
+    assert [text in run["output"] for text in ("made-up", "unset", "200 open")] == [False, True, True]
+    assert (other.requests, (repo / "planted").exists()) == ([], False)
+    assert {each["subject"] for each in run["refusals"]} == {other.host, str(key)}
+    allowed = api.post(f"/runs/{run['id']}/allow-refused", json={"subjects": [other.host]}).json()
+    assert (allowed["allowed_hosts"], allowed["allowed_paths"]) == ([named.host, other.host], [])
