@@ -12,11 +12,14 @@ _NOT_FOUND = re.compile(
     r"(?i)no such file|not found|ENOENT|EPERM|not permitted|does not exist"
     r"|(can.?t|cannot|could not) (open|find|read)"
 )
+# Gemini reports output as a terminal shows it: wrapped at 80 columns, and padded with spaces.
+_WRAPPED = re.compile(r"(?m)^(.{78}(?:\S.|.\S))\n")
 _PATH = re.compile(r"""(?<=['"])/[^'"\n]+(?=['"])|(?<![\w.])~?/[^\s'"`:,;()]+""")
 
 
 def hidden_paths_in(output: str, sandbox: StrictSandbox) -> list[Path]:
-    lines = [line[:2000] for line in output.splitlines() if _NOT_FOUND.search(line)][-MOST_LINES:]
+    every = dict.fromkeys([*output.splitlines(), *_WRAPPED.sub(r"\1", output).splitlines()])
+    lines = [line[:2000] for line in every if _NOT_FOUND.search(line)][-MOST_LINES:]
     return hidden_among([name for line in lines for name in _PATH.findall(line)], sandbox)
 
 
