@@ -33,6 +33,8 @@ def test_the_dialog_offers_what_is_installed_and_what_the_agent_reports(page, re
     expect(page.locator("#agent")).to_have_value("fake")
     expect(page.locator("#models option")).to_have_count(2)
     expect(page.get_by_label("Enabled")).to_be_checked()
+    expect(page.locator("#level")).to_contain_text("Your home folder is hidden")
+    fill_dialog(page, sandbox="writes")
     expect(page.locator("#level")).to_contain_text("all else is refused")
 
     fill_dialog(page, agent="script", workspace=str(repo)[:-2])
