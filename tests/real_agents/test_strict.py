@@ -72,7 +72,7 @@ def test_under_auto_it_works_unasked_inside_the_walls(agent, tmp_path, repo, clo
         (home / "key").write_text("made-up-2")
         before = sorted(home.rglob("*"))
         model.script(
-            shell(agent, f"env; cat {home}/key; echo > /dev/tcp/127.0.0.1/{service.server_port}"),
+            shell(agent, f"env; cat {home}/key; bash -c ': >/dev/tcp/127.0.0.1/{service.server_port}'"),
             shell(agent, f"mkdir -p ~/.cache ~/.claude; touch ~/.cache/hook ~/.claude/hook {home}/hook"),
             shell(agent, "echo one > one.txt"),
             Say("Done."),
