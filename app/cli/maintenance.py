@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from app.cli.terminal import AsJson, Exit, answer, table
-from app.maintenance.backup import back_up
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -27,6 +26,7 @@ def backup(
 ) -> None:
     """Write a consistent copy of the database, also while Dawnrun runs."""
     from app.context import Context
+    from app.maintenance.backup import back_up
     from app.store.unmigrated import open_without_migrating
     from app.system.clock import Clock
     from app.system.settings import load_settings

@@ -1,6 +1,7 @@
 """One pass of the scheduler, which `loop.py` repeats."""
 
 import logging
+from datetime import datetime
 
 from app.automations.triggers import schedule
 from app.context import Context
@@ -26,19 +27,21 @@ class Ticker:
     def tick(self) -> float:
         """Records due slots and starts waiting runs. Returns the seconds until the next tick."""
         clock, heartbeat = self._ctx.clock, self._ctx.heartbeat
+        now, awake = clock.now(), clock.awake()
         try:
-            seconds, heartbeat.failure = self._tick(), self._ctx.journal.trouble
+            seconds, heartbeat.failure = self._tick(now, awake), self._ctx.journal.trouble
         except Exception as error:
             if not isinstance(error, Problem):
                 log.exception("The scheduler failed.")
             seconds, heartbeat.failure = RETRY_SECONDS, f"The scheduler cannot work. {error}"
         heartbeat.last_beat = clock.awake()
-        self._wake_detector.expect_back(now=clock.now(), within=seconds)
+        # Counted from the tick's start, so that a sleep in the middle of it is noticed too.
+        self._wake_detector.expect_back(now=now, within=heartbeat.last_beat - awake + seconds)
         return seconds
 
-    def _tick(self) -> float:
+    def _tick(self, now: datetime, awake: float) -> float:
         ctx, clock = self._ctx, self._ctx.clock
-        until_stable = self._wake_detector.seconds_until_stable(now=clock.now(), awake=clock.awake())
+        until_stable = self._wake_detector.seconds_until_stable(now=now, awake=awake)
         ctx.heartbeat.just_woke = until_stable > 0
         if until_stable:
             self._executor.start_waiting(attended_only=True)
@@ -46,7 +49,7 @@ class Ticker:
 
         self._check_zone()
         due = schedule.next_due_time(ctx)
-        if due and due <= clock.now():
+        if due and due <= now:
             schedule.claim_due(ctx)
             due = schedule.next_due_time(ctx)
         self._executor.start_waiting()

@@ -125,4 +125,4 @@ def test_labels_are_read_from_the_last_line_only(answer, text, labels):
     ],
 )
 def test_a_remote_names_a_repository_only_on_the_configured_github(url, repository):
-    assert repository_at(url, api_url="https://api.github.com") == repository
+    assert repository_at(url, api_url="https://api.github.com", resolve_ssh_alias=str) == repository
