@@ -1,10 +1,13 @@
 import os
+import shutil
 
 import pytest
 
 from app.context import open_context
 from app.maintenance import recovery
+from app.store.opening import open_sqlite
 from app.system.clock import Clock
+from app.system.data_folder import DataFolder
 from app.system.settings import Settings
 from tests.hosts.workers import Workers
 from tests.support import fake_agent
@@ -17,10 +20,43 @@ from tests.support.repositories import make_repository
 from tests.support.servers import TOKEN, serving
 
 KEPT_VARIABLES = ("CI", "PYTEST_", "OFFLINE_TEST")
+# `make test-quick` leaves these out, and every test on PostgreSQL.
+NEED_A_BROWSER_OR_AN_AGENT = (
+    "agents/acp/test_runner.py",
+    "agents/builtin/",
+    "agents/test_catalog.py",
+    "agents/test_model_check.py",
+    "api/test_nightly_fix.py",
+    "assistant/",
+    "browser/",
+    "real_agents/",
+    "runs/test_agents_at_work.py",
+    "runs/test_permissions.py",
+)
+START_WHOLE_PROGRAMS = (
+    "cli/test_client_commands.py",
+    "cli/test_maintenance.py",
+    "faults/",
+    "mcp/",
+    "real_projects/",
+    "runs/strict/",
+    "test_server.py",
+)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: runs on SQLite, and again on PostgreSQL")
+    config.addinivalue_line("markers", "quick: run by `make test-quick`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        on_postgres = "postgres" in item.fixturenames or parameters.get("database_url") == "postgres"
+        path = item.nodeid.removeprefix("tests/")
+        if not (on_postgres or path.startswith(NEED_A_BROWSER_OR_AN_AGENT + START_WHOLE_PROGRAMS)):
+            item.add_marker("quick")
 
 
 def pytest_generate_tests(metafunc):
@@ -68,8 +104,23 @@ def clock():
     return FakeClock()
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    folder = DataFolder(tmp_path_factory.mktemp("empty"))
+    open_sqlite(folder, now=Clock().now()).close()
+    return folder.database
+
+
 @pytest.fixture
-def ctx(settings, clock):
+def migrated(settings, empty_database):
+    """Migrating takes longer than most tests do, so it is done once."""
+    if not (settings.database_url or (database := DataFolder(settings.home).database).exists()):
+        settings.home.mkdir(mode=0o700, exist_ok=True)
+        shutil.copy(empty_database, database)
+
+
+@pytest.fixture
+def ctx(settings, clock, migrated):
     with open_context(settings, clock) as ctx:
         yield ctx
 
@@ -82,7 +133,7 @@ def dawnrun(ctx):
 
 
 @pytest.fixture
-def api(settings):
+def api(settings, migrated):
     """A whole server on the real clock. Its context is `api.ctx`."""
     with open_context(settings, Clock()) as ctx, serving(ctx) as api:
         api.ctx = ctx

@@ -107,6 +107,18 @@ def test_nothing_starts_until_the_machine_has_stayed_awake_for_a_minute(dawnrun,
     assert [run.cause for run in dawnrun.runs()] == ["catch_up"]
 
 
+def test_a_sleep_in_the_middle_of_a_tick_is_noticed(dawnrun, clock, monkeypatch):
+    dawnrun.create(**DAILY_AT_8)
+    with monkeypatch.context() as patched:
+        patched.setattr(clock, "reload_zone", lambda: clock.sleep(hours=30))
+        clock.stay_awake(seconds=10)
+        dawnrun.ticker.tick()
+
+    dawnrun.ticker.tick()
+
+    assert (dawnrun.ctx.heartbeat.just_woke, dawnrun.runs()) == (True, [])
+
+
 def test_run_now_starts_at_once_after_the_machine_wakes(dawnrun, clock):
     automation = dawnrun.create()
     dawnrun.ticker.tick()
