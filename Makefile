@@ -23,7 +23,7 @@ test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGE
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-quick: .venv/.dev $(GITHUB_SCHEMA)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m quick
 
 test-agents: .venv/.dev .agents/extra/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
