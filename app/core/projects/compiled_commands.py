@@ -1,6 +1,7 @@
 """Commands for Cargo, Go, Maven and Gradle.
 
-Setup compiles nothing, since source that does not compile is for the check to find.
+Setup never fails on source that does not compile, since that is for the check to find. Maven and
+Gradle download some of what they need only while they test, so their setup is one try of the tests.
 """
 
 import re
@@ -51,14 +52,16 @@ def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     module = (
         ["-f", f"{folder.way_to(root)}/pom.xml", "-pl", root.way_to(folder), "-am"] if root != folder else []
     )
-    return DetectedCommands("Maven", None, shlex.join([program, "-B", *module, "test"]), missing)
+    check = shlex.join([program, "-B", *module, "test"])
+    return DetectedCommands("Maven", f"{check} --quiet --fail-never", check, missing)
 
 
 def gradle(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     if not folder.has(*GRADLE_FILES):
         return None
     program, missing = _wrapper_or("gradle", "gradlew", folder, has_program)
-    return DetectedCommands("Gradle", None, f"{program} --no-daemon test", missing)
+    check = f"{program} --no-daemon test"
+    return DetectedCommands("Gradle", f"{check} --quiet --continue || true", check, missing)
 
 
 def _wrapper_or(
