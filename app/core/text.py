@@ -2,6 +2,8 @@
 
 import re
 
+_COUNTS_FAILURES = re.compile(r"(?i)\b[1-9]\d* (tests? )?fail(ed|ing|ures?)\b|\bfail(ed|ures)?[:= ]+[1-9]")
+
 
 def storable(text: str) -> str:
     """Replace what a database cannot hold: NULs and halves of surrogate pairs."""
@@ -43,3 +45,12 @@ def in_bytes(size: float) -> str:
             return f"{size:,.0f} {unit}"
         size /= 1024
     return f"{size:,.1f} GiB"
+
+
+def summary_line(output: str) -> str:
+    """The line near the end of a command's output that counts its failures, or else its last."""
+    lines = [
+        line.strip("=#-* \t\r") for line in output[-4000:].splitlines() if not line.startswith("npm notice")
+    ]
+    counts = [line for line in lines if _COUNTS_FAILURES.search(line)]
+    return next(filter(None, reversed(counts or lines)), "")

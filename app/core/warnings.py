@@ -14,6 +14,7 @@ class WarningKind(StrEnum):
     TESTS_WEAKENED = "tests_weakened"
     FILES_LEFT_OUT = "files_left_out"
     CHECK_ELSEWHERE = "check_elsewhere"
+    UNCHECKED_FOLLOW_UP = "unchecked_follow_up"
     FLAKY_CHECK = "flaky_check"
     REFUSED = "refused"
     COULD_NOT_LOOK = "could_not_look"

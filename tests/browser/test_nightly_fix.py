@@ -76,3 +76,19 @@ def test_a_run_with_a_warning_is_amber_everywhere(page, api, repo):
     expect(page.locator("[data-warning]")).to_contain_text("check.sh")
     page.goto("/settings")
     expect(page.locator("#worktree-usage")).to_contain_text("in 1 worktree")
+
+
+def test_a_failing_change_is_applied_only_on_purpose_and_a_follow_up_can_mend_it(page, api, repo):
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit", "agent": "fake"}
+    write = {"write": "fix.txt", "text": "wrong"}
+    run = api.run_now(api.create(script(write), check_command="grep right fix.txt", **fields))
+    page.goto(f"/runs/{run['id']}/changes")
+
+    page.get_by_role("button", name="Apply to the Workspace").click()
+    expect(page.get_by_text("This change fails its check.")).to_be_visible()
+    page.keyboard.press("Escape")
+    api.post(f"/runs/{run['id']}/follow-ups", json={"prompt": script(write | {"text": "right"})})
+
+    expect(page.locator("#outcome")).to_have_text("Failed, then mended")
+    expect(page.locator("#cause")).to_contain_text("now passes")
+    assert not (repo / "fix.txt").exists()

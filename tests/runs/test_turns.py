@@ -76,6 +76,19 @@ def test_first_turns_repairs_and_follow_ups_each_have_a_row_and_are_checked(dawn
     assert (turns(dawnrun)[0][2], turns(dawnrun)[2][2]) == (5, 7)
 
 
+def test_a_follow_up_that_spoils_a_checked_change_turns_the_run_amber_until_it_is_mended(dawnrun, fixer):
+    run = dawnrun.run_now(fixer(FIX, check_command="grep fixed fix.txt"))
+
+    spoilt = dawnrun.follow_up(run, script(FIX | {"text": "broken\n"}))
+    assert (spoilt.status, spoilt.checked) == ("completed", False)
+    assert "fails the check" in dawnrun.warnings(run)["unchecked_follow_up"]
+
+    dawnrun.follow_up(run, script(FIX | {"text": "half\n"}, {"exit": 1}))
+    assert "has not been checked" in dawnrun.warnings(run)["unchecked_follow_up"]
+
+    assert (dawnrun.follow_up(run, script(FIX)).checked, dawnrun.warnings(run)) == (True, {})
+
+
 def test_a_follow_up_that_fails_reaches_the_inbox(dawnrun):
     run = dawnrun.run_now(dawnrun.create(script({"say": "Done."}), agent="fake"))
     inbox.set_all_read(dawnrun.ctx)

@@ -5,7 +5,7 @@ from functools import partial
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.statuses import Reason, RunFailed
-from app.core.text import describe_exit, shorten, span
+from app.core.text import describe_exit, shorten, span, summary_line
 from app.core.warnings import listed
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
@@ -50,7 +50,7 @@ class StepResult:
     def in_words(self) -> str:
         if self.timed_out_after:
             return f"The {self.step} command was ended at its time limit of {span(self.timed_out_after)}."
-        last_line = shorten(self.output.strip().rpartition("\n")[2], 200)
+        last_line = shorten(summary_line(self.output), 200)
         return (
             f"The {self.step} command {describe_exit(self.exit_code)}"
             + (f": {last_line.rstrip('.')}." if last_line else ".")

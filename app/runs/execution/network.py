@@ -1,9 +1,7 @@
 """Decides which hosts a strict run reaches, and records what its sandbox allowed, blocked and hid."""
 
-from collections.abc import Iterable
 from functools import partial
 from glob import escape
-from pathlib import Path
 
 from app.core.permissions.actions import ActionKind
 from app.core.permissions.grants import Grant
@@ -11,13 +9,17 @@ from app.core.permissions.network import Destination
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.verdicts import Decision, Verdict
 from app.runs.execution.live import LiveRun
+from app.system.sandbox.hidden_paths import hidden_paths_in
+from app.system.sandbox.hidden_services import hidden_services_in
 from app.system.sandbox.network import registries
 from app.system.sandbox.network.rules import NetworkRules
+from app.system.sandbox.strict import StrictSandbox
 
 # A run may try any number of names.
 MOST_RECORDED = 200
 SETUP_MAY = Decision(Verdict.ALLOW, "level", "Setup on your own commit may reach other machines.")
 HIDDEN = "The strict sandbox hides it."
+OWN_SERVICE = "It is a service of this machine."
 
 
 def rules_for(run: LiveRun, *, any_other_machine: bool = False) -> NetworkRules:
@@ -44,11 +46,16 @@ def judge(run: LiveRun, destination: Destination, *, any_other_machine: bool = F
     return Decision(Verdict.REFUSE, "level", f"{destination.pattern} is not among the allowed hosts.")
 
 
-def report_hidden(run: LiveRun, paths: Iterable[Path]) -> None:
-    for path in paths:
-        if not any(each.subject == str(path) for each in run.refusals):
+def report_hidden(run: LiveRun, errors: str, sandbox: StrictSandbox) -> None:
+    """Record the files and the services of this machine that a command's errors say it missed."""
+    known = {each.subject for each in run.refusals}
+    for path in map(str, hidden_paths_in(errors, sandbox)):
+        if path not in known:
+            _refuse(run, ActionKind.READ, Refusal(path, HIDDEN, Grant("allowed_paths", (escape(path),))))
+    for service in (each.pattern for each in hidden_services_in(errors, sandbox)):
+        if service not in known:
             _refuse(
-                run, ActionKind.READ, Refusal(str(path), HIDDEN, Grant("allowed_paths", (escape(str(path)),)))
+                run, ActionKind.NETWORK, Refusal(service, OWN_SERVICE, Grant("allowed_hosts", (service,)))
             )
 
 

@@ -10,7 +10,6 @@ from app.core.permissions.actions import Permission
 from app.core.permissions.paths import fixed_part
 from app.runs.execution import network, strict_sandbox
 from app.runs.execution.live import LiveRun
-from app.system.sandbox.hidden_paths import hidden_paths_in
 from app.system.sandbox.sandbox import Sandbox, sandbox_status
 from app.system.sandbox.strict import StrictSandbox
 from app.system.sandbox.tool_caches import create_tool_caches
@@ -39,9 +38,9 @@ class WorkingDirectory:
 
 
 def after_command(run: LiveRun, directory: WorkingDirectory, errors: str) -> None:
-    """Once a strict run's processes have ended: take in its commits, and name the files that it missed."""
+    """Once a strict run's processes have ended: take in its commits, and name what was hidden from it."""
     if isinstance(directory.sandbox, StrictSandbox):
-        network.report_hidden(run, hidden_paths_in(errors, directory.sandbox))
+        network.report_hidden(run, errors, directory.sandbox)
         if directory.worktree:
             directory.worktree.private_objects.share()
 

@@ -80,7 +80,8 @@ class Agent:
         if run.row.checked and self._directory.change_id:
             return
         standing = list(session.authorizer.standing_refusals.values())
-        if refusal := (standing[-1] if standing else run.refusal if run.nothing_to_report else None):
+        got_nowhere = run.nothing_to_report or session.call_endings == {"failed"}
+        if refusal := (standing[-1] if standing else run.refusal if got_nowhere else None):
             run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {_explain(refusal)}")
         elif run.nothing_to_report and (run.missing_servers or session.call_endings == {"failed"}):
             cause = (

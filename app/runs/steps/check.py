@@ -141,10 +141,10 @@ def _outcome(result: StepResult) -> CheckResult:
 
 
 def _failure(result: StepResult, directory: WorkingDirectory) -> RunFailed:
-    message = (
-        f"{result.in_words()}{_without_left_out(directory)} Read its output under Changes, and fix the cause."
-    )
-    return RunFailed(Reason.CHECK_FAILED, message)
+    fix = "Read its output under Changes, then ask for a fix in a follow-up or discard the change."
+    if not directory.worktree:
+        fix = "Read its output under Changes, and fix the cause."
+    return RunFailed(Reason.CHECK_FAILED, f"{result.in_words()}{_without_left_out(directory)} {fix}")
 
 
 def _repair_prompt(run: LiveRun, result: StepResult, directory: WorkingDirectory) -> str:

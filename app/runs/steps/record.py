@@ -9,9 +9,9 @@ from sqlmodel import Session
 
 from app.core.definition import LOCAL_HOST
 from app.core.permissions.refusals import merged
-from app.core.statuses import Reason, RunEnded, RunFailed, Status
+from app.core.statuses import CheckResult, Reason, RunEnded, RunFailed, Status
 from app.core.text import shorten
-from app.core.warnings import DID_NOT_SEE
+from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
 from app.runs import approvals
 from app.runs.execution.live import LiveRun
 from app.runs.steps import notify
@@ -75,6 +75,7 @@ def end_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: dateti
     turns.close(tx, run, ending, now=now)
     approvals.withdraw(tx, run.id)
     run.waiting_for = None
+    run.warnings = replacing(run.warnings, [WarningKind.UNCHECKED_FOLLOW_UP], _unless_checked(run))
     if isinstance(ending, RunFailed) and run.automation_id:
         run.unread_since = now
 
@@ -103,6 +104,16 @@ def _record(live: LiveRun, ending: RunEnded | None, tx: Session, run: Run) -> No
             and ending is None
         ):
             advance_mark(tx, run, live.tip)
+
+
+def _unless_checked(run: Run) -> list[RunWarning]:
+    """A completed run keeps its status, so only a warning can say that a follow-up has spoilt its change."""
+    passed = run.checked or run.check_result is CheckResult.PASSED
+    if passed or run.status is not Status.COMPLETED or not run.definition.check_command:
+        return []
+    verdict = "fails the check" if run.check_result else "has not been checked"
+    message = f"Since a follow-up, the change {verdict}. Ask for a fix in another follow-up, or discard it."
+    return [RunWarning(WarningKind.UNCHECKED_FOLLOW_UP, message)]
 
 
 def _put_back(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> bool:

@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from app.runs import approvals
+from tests.support.fake_agent import script
 from tests.support.real_agents import offline
 from tests.support.site import Site, fetch
 
@@ -24,6 +25,25 @@ def test_only_a_named_port_of_this_machine_is_reached(inside):
 
     assert seen.splitlines()[::2] == ["200 open"] * 3
     assert (other.requests, [each.subject for each in run.refusals]) == ([], [other.host])
+
+
+def test_a_service_of_this_machine_that_a_command_missed_is_named_and_can_be_allowed(dawnrun, auto):
+    with Site() as service:
+        # Nothing listens on the second port, inside or outside.
+        reach = "bash -c ': </dev/tcp/127.0.0.1/$0' $port || ! echo connect ECONNREFUSED localhost:$port"
+        steps = {"run": f"for port in 1023 {service.server_port}; do {reach}; done"}, {"say": "Done."}
+        automation = auto(script(*steps), agent="fake")
+
+        blocked = dawnrun.run_now(automation)
+        approvals.allow_refused(dawnrun.ctx, blocked.id, [service.host])
+        later = dawnrun.run_now(automation)
+
+    assert network_activity(dawnrun, blocked) == [(service.host, "refused", "sandbox")]
+    assert (list(dawnrun.warnings(blocked)), later.warnings, later.refusals or None) == (
+        ["refused"],
+        None,
+        None,
+    )
 
 
 def test_a_run_has_its_own_loopback(dawnrun, auto):
