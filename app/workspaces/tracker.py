@@ -5,6 +5,7 @@ the files on both sides of each such command, and carries only the other edits o
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -146,7 +147,11 @@ class ChangeTracker:
 
     def _scan(self, *, admit: Callable[[str], bool]) -> dict[str, Omission]:
         git, state, under = self.git, self.state, self._under
+        began = next_file_time(self._folder)
         modified = scanning.modified_files(git, under)
+        if not modified and under == ".":
+            # Git reads again, at every scan, each file that is no older than its index.
+            os.utime(self._folder / "index", ns=(began, began))
         new = {name for name in scanning.new_files(git, under, excluding=state.excluded) if admit(name)}
         if state.seen:
             staged = scanning.staged_additions(git, index=self._checkout_index, since=state.seen, under=under)
