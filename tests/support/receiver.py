@@ -7,27 +7,20 @@ with Receiver() as receiver:
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(LoopbackServer):
     def __init__(self, status=200):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         # What it answers; a test may change it at any time.
         self.status = status
         # Apprise's JSON, with `title` and `message`. Refused alerts are here too.
         self.alerts = []
         self.arrived = threading.Condition()
-        self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"json://{self.host}/alerts"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def wait_for(self, count, timeout=20):
         with self.arrived:

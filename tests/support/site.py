@@ -1,8 +1,9 @@
 """A web server on loopback that also passes for a company's proxy, and commands that call it."""
 
 import shlex
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 _FETCH = """
 import http.client, os, sys, urllib.parse
@@ -25,22 +26,13 @@ def fetch(*urls, by="proxy"):
     return shlex.join(["python3", "-c", _FETCH, by, *urls])
 
 
-class Site(ThreadingHTTPServer):
+class Site(LoopbackServer):
     def __init__(self, page="served"):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.page = page
         # Each request's method and target, and each Proxy-Authorization.
         self.requests, self.logins = [], []
-        self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
