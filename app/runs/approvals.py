@@ -65,7 +65,9 @@ def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
 def offers(tx: Session, run: Run) -> list[Offer]:
     refused = {each.subject: each for each in run.all_refusals}
     used = {
-        host: Refusal(host, ONLY_SETUP, Grant("allowed_hosts", (host,))) for host in run.setup_hosts or ()
+        host: Refusal(host, ONLY_SETUP, Grant("allowed_hosts", (host,)))
+        for host in run.setup_hosts or ()
+        if host not in refused
     }
     if run.automation_id is None or not (refused or used):
         return []
@@ -76,7 +78,7 @@ def offers(tx: Session, run: Run) -> list[Offer]:
             each.subject in refused,
             each.grant is not None and _granted(now, each.grant, each.needs_level) == now,
         )
-        for each in (refused | used | refused).values()
+        for each in (refused | used).values()
     ]
 
 

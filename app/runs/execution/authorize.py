@@ -63,10 +63,7 @@ class Authorizer:
             grant = grant_for(
                 action, workspace=rules.workspace, resolve=_resolve, strict=run.definition.is_strict
             )
-            grant = grant and grant.for_any_run(self._own_folders)
-        # A secret in a pattern would be stored, and a masked one would match nothing.
-        if grant and any(run.transcript.clean(pattern) != pattern for pattern in grant.patterns):
-            grant = None
+            grant = run.unless_secret(grant and grant.for_any_run(self._own_folders))
         answer, why = _answer(run, action, decision, grant)
         if answer is Answer.ALWAYS and grant:
             run.definition = run.definition.with_grant(grant)

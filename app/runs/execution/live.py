@@ -11,6 +11,7 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.permissions.actions import Permission
+from app.core.permissions.grants import Grant
 from app.core.permissions.policy import Policy
 from app.core.permissions.refusals import Refusal
 from app.core.secrets import secret_values
@@ -137,12 +138,15 @@ class LiveRun:
             self.write(lambda _, row: row.sqlmodel_update({"warnings": replacing(row.warnings, [kind], new)}))
             self.row.warnings = replacing(self.row.warnings, [kind], new)
 
+    def unless_secret(self, grant: Grant | None) -> Grant | None:
+        """None if a pattern holds a secret, which would be stored, or once masked would match nothing."""
+        if grant and any(self.transcript.clean(pattern) != pattern for pattern in grant.patterns):
+            return None
+        return grant
+
     def note_refusal(self, refusal: Refusal) -> Refusal:
         """Keep it for the record, and return it without secrets."""
-        clean, grant = self.transcript.clean, refusal.grant
-        # A secret in a pattern would be stored, and a masked one would match nothing.
-        if grant and any(clean(pattern) != pattern for pattern in grant.patterns):
-            grant = None
+        clean, grant = self.transcript.clean, self.unless_secret(refusal.grant)
         self.refusals.append(Refusal(clean(refusal.subject), clean(refusal.why), grant, refusal.needs_level))
         return self.refusals[-1]
 

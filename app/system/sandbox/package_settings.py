@@ -2,13 +2,12 @@
 
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from app.system.settings import without_settings
+from app.system.program_output import output_of
 
 _CONFIG = "Library/Preferences" if sys.platform == "darwin" else ".config"
 PNPM_SETTINGS = f"{_CONFIG}/pnpm/rc"
@@ -68,17 +67,7 @@ def certificates_in(text: str) -> list[Path]:
 
 def git_settings(folder: Path) -> str:
     """A `.gitconfig` with the identity that git has in the folder, which may come from an include."""
-    try:
-        listing = subprocess.run(
-            ["git", "config", "--null", "--get-regexp", _GIT_SETTINGS],
-            cwd=folder,
-            env=without_settings(os.environ),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=20,
-        ).stdout.decode(errors="replace")
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+    listing = output_of(["git", "config", "--null", "--get-regexp", _GIT_SETTINGS], seconds=20, cwd=folder)
     lines = []
     for key, _, value in (entry.partition("\n") for entry in listing.split("\0")[:-1]):
         section, _, name = key.rpartition(".")

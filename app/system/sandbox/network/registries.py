@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -16,9 +15,9 @@ from urllib.parse import urljoin
 
 from app.core.limits import MIB
 from app.core.permissions.network import Destination
+from app.system.program_output import output_of
 from app.system.sandbox import package_settings
 from app.system.sandbox.variables import is_package_setting
-from app.system.settings import without_settings
 
 KEPT_SECONDS = 3600
 ASK_SECONDS = 15
@@ -39,6 +38,13 @@ _OTHER_QUESTIONS = (
     ("go env GOPROXY", f"({URL})"),
     ("go env GOSUMDB", r"(?m)^([\w-]+\.[\w.-]+)"),
 )
+_QUIET = {
+    "COREPACK_ENABLE_NETWORK": "0",
+    "GOTOOLCHAIN": "local",
+    "COLUMNS": "500",
+    "NO_COLOR": "1",
+    "npm_config_update_notifier": "false",
+}
 _asking = threading.Lock()
 
 
@@ -94,19 +100,8 @@ def _ask(question: tuple[str, str]) -> list[str]:
     (name, *arguments), pattern = question[0].split(), question[1]
     if not (program := shutil.which(name)):
         return []
-    quiet = {"COREPACK_ENABLE_NETWORK": "0", "GOTOOLCHAIN": "local", "COLUMNS": "500", "NO_COLOR": "1"}
-    try:
-        said = subprocess.run(
-            [program, *arguments],
-            # Not in the workspace: a repository's own settings must not open a host.
-            cwd="/",
-            env=without_settings(os.environ) | quiet | {"npm_config_update_notifier": "false"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=ASK_SECONDS,
-        ).stdout.decode(errors="replace")
-    except (OSError, subprocess.TimeoutExpired):
-        return []
+    # Not in the workspace: a repository's own settings must not open a host.
+    said = output_of([program, *arguments], seconds=ASK_SECONDS, cwd=Path("/"), variables=_QUIET)
     return [found if "://" in found else f"https://{found}" for found in re.findall(pattern, said)]
 
 
