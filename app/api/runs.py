@@ -1,19 +1,15 @@
-"""API routes for runs and their sessions, changes and approvals."""
+"""API routes for runs and their sessions and approvals."""
 
-from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter
 
 from app.api.schemas import (
     AllowLists,
-    Applied,
     ApprovalOut,
     Ctx,
     Decision,
     EventOut,
-    FilesToApply,
     FollowUp,
     IdQuery,
-    Kept,
     Listing,
     Paging,
     RunOut,
@@ -23,8 +19,6 @@ from app.api.schemas import (
 from app.automations import targets
 from app.core.statuses import Status
 from app.runs import approvals
-from app.runs.review import actions as review
-from app.runs.review import changes
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
 
@@ -78,35 +72,11 @@ def list_turns(ctx: Ctx, run_id: int, paging: Paging) -> Listing[TurnOut]:
         )
 
 
-@router.post("/runs/{run_id:int}/apply")
-def apply_change(ctx: Ctx, run_id: int, body: FilesToApply | None = None) -> Applied:
-    """Writes the change to the workspace's files, and neither stages nor commits it."""
-    return Applied.model_validate(review.apply(ctx, run_id, body.paths if body else None))
-
-
-@router.post("/runs/{run_id:int}/keep")
-def keep_change(ctx: Ctx, run_id: int) -> Kept:
-    return Kept(branch=review.keep_as_branch(ctx, run_id))
-
-
-@router.post("/runs/{run_id:int}/discard")
-def discard_change(ctx: Ctx, run_id: int) -> RunOut:
-    review.discard(ctx, run_id)
-    return get_run(ctx, run_id)
-
-
 @router.post("/runs/{run_id:int}/allow-refused")
 def allow_refused(ctx: Ctx, run_id: int, body: ToAllow | None = None) -> AllowLists:
     """Adds what the run was refused to its automation's allow-lists."""
     automation = approvals.allow_refused(ctx, run_id, body.subjects if body else None)
     return AllowLists.model_validate(automation.definition)
-
-
-@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)
-def get_diff(ctx: Ctx, run_id: int) -> Response:
-    """A patch for `git apply`; empty where nothing changed."""
-    saved_as = f'attachment; filename="run-{run_id}.patch"'
-    return PlainTextResponse(changes.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})
 
 
 @router.get("/approvals")

@@ -17,6 +17,7 @@ from app.web.views import (
     activity,
     assistant,
     automations,
+    changes,
     history,
     hosts,
     inbox,
@@ -30,6 +31,7 @@ from app.web.views import (
 ROUTE_MODULES = (
     history,
     runs,
+    changes,
     layout,
     stream,
     automations,
