@@ -98,9 +98,9 @@ def _why_no_catch_up(definition: Definition, slot: datetime, now: datetime) -> s
     if has_ended(definition, now=now):
         return "The end date has passed since."
     if not definition.catch_up:
-        return "Catch-up is off; turn it on under Advanced to run late instead."
+        return "Catch-up is off; turn it on under “When it runs” to run late instead."
     if limit is not None and (now - slot).total_seconds() > limit:
-        return f"Catch-up is limited to {span(limit)} late; change that under Advanced."
+        return f"Catch-up is limited to {span(limit)} late; change that under “When it runs”."
     return None
 
 

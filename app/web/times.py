@@ -38,6 +38,3 @@ class Times:
     def in_own_zone(self, moment: datetime) -> str:
         year = "" if moment.year == self._clock.now().year else f" {moment.year}"
         return f"{moment:%a} {moment.day} {moment:%b}{year} {moment:%H:%M}"
-
-    def for_input(self, moment: datetime) -> str:
-        return f"{moment.astimezone(self.zone):%Y-%m-%dT%H:%M}"

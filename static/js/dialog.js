@@ -1,5 +1,6 @@
 // The automation dialog. What the user types is never redrawn: fields are only shown, hidden and moved.
 import { $, $$, on } from "./dom.js";
+import { summarizeGroups } from "./groups.js";
 
 /** Resolves, when the dialog closes, with where saving leads, or null if it was cancelled. */
 export function openDialog() {
@@ -26,11 +27,11 @@ function showApplicableFields(form) {
     const [, name, not, values] = condition.match(/^([\w.]+)(!?)=(.*)$/);
     return values.split(",").some((value) => data.getAll(name).includes(value)) !== Boolean(not);
   };
-  for (const element of $$("[data-when]", form)) {
-    element.hidden = !element.dataset.when.split(" | ").some((side) => side.split(" ").every(holds));
-  }
-  const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-advanced");
+  const isMet = (conditions) => !conditions || conditions.split(" | ").some((side) => side.split(" ").every(holds));
+  for (const element of $$("[data-when]", form)) element.hidden = !(isMet(element.dataset.when) && isMet(element.dataset.only));
+  const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-group");
   if ($("#project-commands").parentElement !== container) container.append($("#project-commands"));
+  summarizeGroups(form);
 }
 
 /** Fill in the detected commands: on request, or where a field still holds what was last filled in. */
@@ -93,7 +94,7 @@ on("input", "#automation-form", (form, { target }) => {
   if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) triggerRequest("ask-commands");
   if (target.name === "cloud") askGitHub(form);
   if (target.name === "cloud.repository") triggerRequest("ask-catalog");
-  if (target.matches("textarea, [name=name], :is(#advanced, #cloud, #events) *")) return;
+  if (target.matches("textarea, [name=name], :is(#cloud, #events) *, .group :not([name=sandbox])")) return;
   triggerRequest("ask-hints");
   if (target.matches("[data-asks-agent], [name=cloud]")) triggerRequest("ask-choices");
   // Which agent is chosen on another host is known only once its agents have come.

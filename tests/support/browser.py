@@ -61,11 +61,11 @@ def choose_action(page, name, action):
 
 
 def fill_dialog(page, **fields):
-    """Fields by their names in the form, in the order given."""
+    """Fields by their names in the form, in the order given. It unfolds a field's group."""
     for name, value in fields.items():
         field = page.locator(f'#dialog [name="{name}"]')
-        if field.evaluate("field => field.closest('details:not([open])') !== null"):
-            page.locator("#advanced > summary").click()
+        if group := field.evaluate("field => field.closest('.group:not([open])')?.id"):
+            page.locator(f"#{group} > summary").click()
         if isinstance(value, bool):
             field.set_checked(value)
         elif field.evaluate("field => field.tagName") == "SELECT":

@@ -72,7 +72,7 @@ def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) 
             automation.definition.budget if automation else Budget(),
             run.automation_id,
             "This automation's",
-            "under Advanced",
+            "under “What it may cost”",
         ),
         (preferences.read(tx).budget, None, "The overall", "in Settings"),
     )

@@ -1,7 +1,6 @@
 """Converts the dialog's form to a definition's fields, which `Definition` then validates."""
 
 import math
-from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -17,6 +16,7 @@ from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
 from app.core.text import storable
 from app.core.triggers import TRIGGER_TYPES
+from app.web.dialog.end_date import EndFields
 
 OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "setup_command", "check_command")
 SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
@@ -81,7 +81,7 @@ class DialogForm:
             "host": self.host,
             "workspace": self.workspace,
             "isolation": "worktree" if self.text("isolation") == "worktree" else "folder",
-            "ends_at": self._datetime("ends_at", zone),
+            "ends_at": EndFields(self.text("ends_at"), self.text("ends_at_time")).moment(zone),
             "permission": self.text("permission"),
             "sandbox": self.optional("sandbox") or SandboxKind.WRITES,
             "retries": self.optional("retries") or 0,
@@ -131,16 +131,6 @@ class DialogForm:
         except (ValueError, OverflowError):
             raise Invalid(
                 f"{minutes[:20]!r} is not a number of minutes. Write one such as 30.", field=name
-            ) from None
-
-    def _datetime(self, name: str, zone: ZoneInfo) -> datetime | None:
-        if not (typed := self.optional(name)):
-            return None
-        try:
-            return datetime.fromisoformat(typed).replace(tzinfo=zone)
-        except ValueError:
-            raise Invalid(
-                f"{typed[:30]!r} is not a date and time. Pick one, or leave it empty.", field=name
             ) from None
 
 

@@ -20,10 +20,11 @@ from app.core.definition import Definition
 from app.core.github.trigger import EVENTS, POLLABLE
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
-from app.core.triggers import DAY_NAMES, TRIGGER_TYPES
+from app.core.triggers import DAY_NAMES, TRIGGER_TYPES, Schedule
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
+from app.web.dialog.end_date import EndFields
 from app.web.dialog.form import SubmittedForm
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
@@ -31,6 +32,9 @@ from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
 
 TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
+)
+ON_A_SCHEDULE = "trigger=" + ",".join(
+    kind for kind, model in TRIGGER_TYPES.items() if issubclass(model, Schedule)
 )
 EVENT_GROUPS = {
     "Issue events": [event for event in EVENTS if not event.startswith("pull_request_")],
@@ -51,7 +55,8 @@ def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None
         draft = templates.find(ctx, template).draft(ctx)
     elif duplicate:
         draft = editing.duplicate_draft(ctx, duplicate)
-    return page(request, "dialog/page.html", **_dialog(ctx, draft, as_saved=bool(duplicate)))
+    values = _dialog(ctx, draft, as_saved=bool(duplicate)) | {"starts_at_folder": bool(template)}
+    return page(request, "dialog/page.html", **values)
 
 
 @router.post("/import")
@@ -111,8 +116,11 @@ def _dialog(
         "target": "chat" if as_saved and not draft.workspace else "folder",
         "commands_to_fill": () if as_saved else commands_to_fill(draft),
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
+        "starts_at_folder": False,
+        "end": EndFields.of(draft.ends_at, ctx.clock.zone()),
         "hints": hints,
         "when": condition_for,
+        "on_a_schedule": ON_A_SCHEDULE,
         "trigger_types": TRIGGER_TYPES,
         "trigger_fragments": TRIGGER_FRAGMENTS,
         "days": DAY_NAMES,
