@@ -1,5 +1,8 @@
 """Checks a draft against its host and fills in its defaults, before it is saved."""
 
+from functools import cache, partial
+
+from app.automations import plugin_copies
 from app.automations.triggers.kinds import KINDS
 from app.context import Context
 from app.core.applicability import require_consistent
@@ -10,7 +13,19 @@ from app.core.slots import has_ended
 from app.hosts import inventory
 
 
-def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> Definition:
+class Lookups:
+    """Remembers what hosts and disks answered, so that saving many automations asks each question once."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.agents = cache(partial(inventory.agents, ctx))
+        self.folder = cache(partial(inventory.describe_folder, ctx))
+        self.commands = cache(partial(inventory.detect_commands, ctx))
+        self.plugins = cache(partial(plugin_copies.pack_plugins, ctx))
+
+
+def validated(
+    ctx: Context, draft: Definition, *, before: Definition | None, lookups: Lookups | None = None
+) -> Definition:
     """Returns the definition to save, or raises Invalid.
 
     It checks the agent and the workspace only if they changed, so that an automation whose folder has gone
@@ -31,14 +46,14 @@ def validated(ctx: Context, draft: Definition, *, before: Definition | None) -> 
     if draft.enabled and has_ended(draft, now=ctx.clock.now()):
         raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
 
-    trigger = draft.trigger
+    trigger, lookups = draft.trigger, lookups or Lookups(ctx)
     for kind in KINDS:
         trigger = kind.validated(ctx, trigger)
     filled: dict[str, object] = {"name": draft.name_or_default(), "trigger": trigger}
     if changed("host", "agent", "workspace"):
-        _require_agent(ctx, draft)
+        _require_agent(lookups, draft)
     if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):
-        filled |= _validated_workspace(ctx, draft, draft.workspace)
+        filled |= _validated_workspace(lookups, draft, draft.workspace)
     definition = draft.changed(**filled)
     if definition.agent == CLOUD_AGENT and changed("host", "agent", "workspace", "trigger"):
         inventory.github_repository(ctx, definition.host, definition)
@@ -49,17 +64,17 @@ def _cloud_repository(definition: Definition) -> str | None:
     return definition.cloud.repository.lower() if definition.cloud else None
 
 
-def _require_agent(ctx: Context, draft: Definition) -> None:
+def _require_agent(lookups: Lookups, draft: Definition) -> None:
     """Refuses an unknown agent. One that is not installed yet is accepted: its runs say how to install it."""
-    known = {agent.id: agent for agent in inventory.agents(ctx, draft.host)}
+    known = {agent.id: agent for agent in lookups.agents(draft.host)}
     if draft.agent not in known:
         raise Invalid(f"There is no agent {draft.agent!r}. Choose one of {', '.join(known)}.", field="agent")
     if known[draft.agent].needs_workspace and not draft.workspace:
         raise Invalid(f"{known[draft.agent].name} needs a workspace. Choose a folder.", field="workspace")
 
 
-def _validated_workspace(ctx: Context, draft: Definition, typed: str) -> dict[str, object]:
-    folder = inventory.describe_folder(ctx, draft.host, typed)
+def _validated_workspace(lookups: Lookups, draft: Definition, typed: str) -> dict[str, object]:
+    folder = lookups.folder(draft.host, typed)
     if not folder.is_repository and (draft.in_worktree or draft.only_if_new_commits):
         field = "isolation" if draft.in_worktree else "only_if_new_commits"
         raise Invalid(

@@ -1,6 +1,7 @@
 """Reads and writes automations."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,6 +9,7 @@ from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
+from app.core.groups import title_of
 from app.core.problems import NotFound
 from app.core.slots import next_due
 from app.core.triggers import CronSchedule, Schedule
@@ -40,11 +42,18 @@ def define(
         if resumes or (definition.enabled and not before.enabled):
             automation.failure_streak, automation.paused_because = 0, None
     automation.config = definition.model_dump_json()
-    automation.name, automation.sort_name = definition.name, definition.name.casefold()
+    set_group(automation, automation.group_id)
     automation.enabled, automation.workspace = definition.enabled, definition.workspace
     automation.trigger_kind, automation.updated_at = definition.trigger.kind, now
     tx.add(automation)
     tx.flush()
+
+
+def set_group(automation: Automation, group_id: str | None) -> None:
+    """Also sets the name that lists show, which depends on it."""
+    definition = automation.definition
+    title = title_of(definition.name, definition.workspace, group_id)
+    automation.group_id, automation.name, automation.sort_name = group_id, title, title.casefold()
 
 
 def _timing(definition: Definition) -> object:
@@ -63,6 +72,25 @@ def listed(tx: Session, *, name: str = "", limit: int) -> Sequence[Automation]:
     # Two queries, since each reads the index in its order and one would sort every automation.
     enabled = tx.exec(query.where(Automation.enabled == true()).limit(limit)).all()
     return [*enabled, *tx.exec(query.where(Automation.enabled == false()).limit(limit - len(enabled)))]
+
+
+def in_groups(tx: Session, group_ids: Collection[str]) -> dict[str, list[Automation]]:
+    """Returns the members of each group, oldest first."""
+    members = defaultdict(list)
+    query = select(Automation).where(col(Automation.group_id).in_(group_ids)).order_by(col(Automation.id))
+    for automation in tx.exec(query) if group_ids else ():
+        members[str(automation.group_id)].append(automation)
+    return members
+
+
+def members_of(tx: Session, group_id: str) -> list[Automation]:
+    if members := in_groups(tx, [group_id])[group_id]:
+        return members
+    raise NotFound(f"There is no group {group_id}. Its automations may have been deleted or separated.")
+
+
+def everything(tx: Session) -> Sequence[Automation]:
+    return tx.exec(select(Automation).order_by(col(Automation.id))).all()
 
 
 def by_age(tx: Session, *, cursor: int | None, limit: int) -> Page[Automation]:

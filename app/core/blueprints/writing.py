@@ -14,7 +14,7 @@ def write_blueprint(name: str, prompt: str, trigger: Trigger, *, machine_zone: Z
     name, prompt = name.strip(), re.sub("\r\n?", "\n", prompt.strip())
     if not name or not prompt:
         raise Invalid("A blueprint needs a name and a prompt. Fill in both, then export it.")
-    blueprint_id = _id_from(name)
+    blueprint_id = id_from(name)
     lines = [
         "---",
         "version: 1",
@@ -50,7 +50,7 @@ def _schedule(trigger: Trigger, machine_zone: ZoneInfo) -> list[str]:
     return ["kind: cron", f"expression: {_quoted(trigger.as_expression())}", "timeZone: local"]
 
 
-def _id_from(name: str) -> str:
+def id_from(name: str) -> str:
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     # This replaces in one pass, because VS Code's two passes turn "Wait... done" into the invalid
     # "wait--done".

@@ -9,6 +9,7 @@ from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
 from app.core.definition import Definition
+from app.core.differences import differing_fields
 from app.core.problems import Conflict
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered
 
@@ -47,9 +48,23 @@ class Automation(Numbered, table=True):
     notes: str = ""
     config: str = ""
 
+    # Shared by automations that do the same work in different workspaces.
+    group_id: str | None = Field(default=None, index=True)
+    # The file that manages it, what that said at the last apply, and the same with its defaults filled in.
+    file: str | None = None
+    file_draft: str | None = None
+    file_config: str | None = None
+
     @property
     def definition(self) -> Definition:
         return read_definition(self.config)
+
+    @property
+    def edited_fields(self) -> list[str]:
+        """The fields that were changed after its file was last applied."""
+        if self.file_config in (None, self.config):
+            return []
+        return differing_fields(read_definition(self.file_config), self.definition)
 
     @property
     def is_on_github(self) -> bool:

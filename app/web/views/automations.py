@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response
 
 from app.automations import editing, notes, plugin_copies, sharing, targets
-from app.core.actors import Actor
 from app.core.limits import NOTES_BYTES
 from app.web.layout import page
 from app.web.rendering import Ctx, action_result
@@ -13,14 +12,23 @@ from app.web.rendering import Ctx, action_result
 router = APIRouter(prefix="/automations/{automation_id:int}")
 
 
+def open_review(automation_id: int) -> Response:
+    """Only saving the dialog counts as a review, since nothing else shows what the agent wrote."""
+    return action_result(go=f"/automations/{automation_id}/edit")
+
+
 @router.post("/run")
 def run_now(ctx: Ctx, automation_id: int) -> Response:
-    return action_result(go=f"/runs/{targets.run_now(ctx, automation_id, by=Actor.DASHBOARD).run.id}")
+    if editing.find(ctx, automation_id).needs_review:
+        return open_review(automation_id)
+    return action_result(go=f"/runs/{targets.run_now(ctx, automation_id).run.id}")
 
 
 @router.post("/switch/{to}")
 def switch(ctx: Ctx, automation_id: int, to: Literal["on", "off"]) -> Response:
-    editing.edit(ctx, automation_id, {"enabled": to == "on"}, by=Actor.DASHBOARD)
+    if to == "on" and editing.find(ctx, automation_id).needs_review:
+        return open_review(automation_id)
+    editing.edit(ctx, automation_id, {"enabled": to == "on"})
     return action_result()
 
 

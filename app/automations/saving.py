@@ -1,0 +1,96 @@
+"""Saves automations in two steps, so that any number of them are saved together or not at all.
+
+`prepare` looks at disks and hosts, outside any transaction. `Writer.write` then stores the result.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from app.automations import plugin_copies
+from app.automations.plugin_copies import PackedPlugin
+from app.automations.triggers.kind import TriggerKind
+from app.automations.triggers.kinds import KINDS
+from app.automations.validation import Lookups, validated
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.problems import Conflict
+from app.runs.queue import require_reviewed
+from app.store import automations
+from app.store.tables import Automation
+from app.system.data_folder import set_aside
+
+
+@dataclass(frozen=True)
+class Save:
+    # The automation as it was when the definition was checked. None for a new one.
+    seen: Automation | None
+    definition: Definition
+    copies: list[PackedPlugin]
+    needs_review: bool
+    group_id: str | None
+
+
+def prepare(
+    ctx: Context, draft: Definition, *, seen: Automation | None, by: Actor, lookups: Lookups | None = None
+) -> Save:
+    """Checks a new automation, or a new definition for the one that was `seen`."""
+    before, lookups = seen.definition if seen else None, lookups or Lookups(ctx)
+    draft = draft.changed(enabled=False) if by is Actor.AGENT else draft
+    definition = validated(ctx, draft, before=before, lookups=lookups)
+    if seen and definition.enabled:
+        require_reviewed(seen, by)
+    needs_review = by is Actor.AGENT or bool(seen and seen.needs_review and by is not Actor.DASHBOARD)
+    copies = lookups.plugins(frozenset(definition.plugins).difference(before.plugins if before else ()))
+    return Save(seen, definition, copies, needs_review, seen.group_id if seen else None)
+
+
+class Writer:
+    def __init__(self, ctx: Context, tx: Session) -> None:
+        self.tx, self.to_start = tx, list[tuple[TriggerKind, int]]()
+        self._folder, self._now, self._zone = ctx.folder, ctx.clock.now(), ctx.clock.zone()
+
+    def unchanged(self, seen: Automation) -> Automation:
+        """Returns the automation's row, or raises if it was edited after it was `seen`."""
+        automation = automations.get(self.tx, seen.id)
+        require_revision(automation, seen.revision)
+        return automation
+
+    def write(self, save: Save, **columns: object) -> Automation:
+        seen, now = save.seen, self._now
+        automation = self.unchanged(seen) if seen else Automation(created_at=now, updated_at=now)
+        automation.sqlmodel_update(columns | {"needs_review": save.needs_review, "group_id": save.group_id})
+        automations.define(self.tx, automation, save.definition, now=now, zone=self._zone)
+        if seen is None:
+            # After a restore, its id may have been that of an automation which the database never knew.
+            set_aside(self._folder.plugin_data / str(automation.id))
+        before = seen.definition if seen else None
+        if save.definition.plugins or (before and before.plugins):
+            plugin_copies.save(self.tx, automation, save.copies)
+        self.to_start += [
+            (kind, automation.id) for kind in KINDS if kind.on_save(self.tx, automation, before, now=now)
+        ]
+        return automation
+
+
+@contextmanager
+def writing(ctx: Context, *, dry_run: bool = False) -> Iterator[Writer]:
+    """Opens the transaction, and starts the saved triggers after it. A dry run is rolled back."""
+    with ctx.db.write() as tx:
+        yield (writer := Writer(ctx, tx))
+        if dry_run:
+            tx.rollback()
+            return
+    for kind, automation_id in writer.to_start:
+        kind.start(ctx, automation_id)
+
+
+def require_revision(automation: Automation, revision: int | None) -> None:
+    if revision is not None and revision != automation.revision:
+        raise Conflict(
+            f"{automation.name!r} was changed elsewhere after you opened it, so this edit was not saved. "
+            "Open it again and repeat your change."
+        )

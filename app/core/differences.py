@@ -1,0 +1,16 @@
+"""Compares definitions with each other and with the defaults."""
+
+from typing import Any
+
+from app.core.definition import Definition
+
+_DEFAULTS = Definition.model_construct(prompt="")
+
+
+def differing_fields(one: Definition, other: Definition) -> list[str]:
+    return [name for name, value in vars(one).items() if value != getattr(other, name)]
+
+
+def chosen_fields(definition: Definition) -> dict[str, Any]:
+    """Returns the fields that do not have their default value, as JSON."""
+    return definition.model_dump(mode="json", include=set(differing_fields(definition, _DEFAULTS)))
