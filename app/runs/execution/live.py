@@ -216,5 +216,5 @@ class LiveRun:
 
     def _time_out(self) -> None:
         limit = span(self.definition.timeout_seconds)
-        fix = "Narrow the prompt, or raise the limit under Advanced."
+        fix = "Narrow the prompt, or raise the limit under “What it may cost”."
         self.interrupt(RunFailed(Reason.TIMED_OUT, f"It was ended at its time limit of {limit}. {fix}"))
