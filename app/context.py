@@ -21,7 +21,7 @@ class Context:
         self.heartbeat = Heartbeat(clock.awake())
         # Identifies this process on the runs that it takes.
         self.executor = settings.folder.identity()
-        # Where the dashboard listens, for links. Empty until it does.
+        # Where the dashboard listens. Empty until it does.
         self.url = ""
         # True once the server is shutting down, so that open streams can end.
         self.closing: Callable[[], bool] = lambda: False
@@ -29,6 +29,10 @@ class Context:
     @property
     def folder(self) -> DataFolder:
         return self.settings.folder
+
+    def link(self, path: str) -> str:
+        """The full address of a page, for a message that may be read on another device. It has no token."""
+        return f"{self.settings.public_url or self.url}{path}"
 
 
 @contextmanager

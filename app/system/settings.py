@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import platformdirs
-from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     max_parallel_runs: WholeNumber = Field(4, ge=1)
     worktree_root: Path | None = None
     plugin_locations: Annotated[list[Path], NoDecode] = []
+    public_url: str | None = None
     github_url: str = "https://api.github.com"
     github_token: SecretStr | None = None
     github_poll_seconds: float = Field(60, gt=0, le=86_400)
@@ -86,6 +87,20 @@ class Settings(BaseSettings):
         if url and not url.lower().startswith(("http://", "https://")):
             raise ValueError("Give an address that starts with http:// or https://.")
         return url and url.rstrip("/")
+
+    @field_validator("public_url")
+    @classmethod
+    def _origin(cls, url: str | None) -> str | None:
+        """Spells the address as a browser does in `Origin` and `Host`."""
+        if not url:
+            return None
+        try:
+            parsed = HttpUrl(url)
+        except ValidationError:
+            raise ValueError("Give an address such as https://dawnrun.example.com.") from None
+        if parsed.path != "/" or parsed.query or parsed.fragment or parsed.username or parsed.password:
+            raise ValueError("Give only the scheme, the host and any port. Dawnrun cannot work under a path.")
+        return str(parsed).rstrip("/?#")
 
     @property
     def folder(self) -> DataFolder:

@@ -7,7 +7,7 @@ import hashlib
 import hmac
 import re
 from datetime import timedelta
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -22,9 +22,13 @@ from app.system.assistant_endpoint import PROPOSALS
 from app.web.errors import error_response
 
 SIGNED_IN_FOR = timedelta(days=30)
+SIGN_IN = "/sign-in"
 PATH_CHARACTERS = 1000
 OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 ASSISTANT_MAY_READ = re.compile(r"/api/v1/(automations|runs)(/[0-9]+)?")
+FOREIGN_HOST = "Dawnrun answers only to 127.0.0.1, localhost and its `public_url`. Use one of those."
+OTHER_SITE = "Another site may not change anything here. Use the dashboard itself."
+TOKEN_PLACE = "The token is in the file `token` in Dawnrun's data folder."
 TOO_LARGE = f"The request is past the limit of {BODY_BYTES // MIB} MiB. Send less."
 
 HEADERS = {
@@ -34,6 +38,8 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
+    # Otherwise nginx holds live updates back.
+    "X-Accel-Buffering": "no",
 }
 
 
@@ -43,6 +49,7 @@ class AccessMiddleware:
         self._ctx = ctx
         self._clock = ctx.clock
         self._token = ctx.settings.access_token().encode()
+        self._public = urlsplit(ctx.settings.public_url or "")
         # Cookies are shared between ports, so each data folder needs a name of its own.
         self._cookie = f"dawnrun-{self._signature('name')[:8]}"
 
@@ -50,23 +57,20 @@ class AccessMiddleware:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
         elif scope["type"] == "http":
-            app = self._refusal_or_sign_in(Request(scope)) or self._app
-            await app(
-                scope,
-                _with_size_limit(receive),
-                _with_headers(send, static=scope["path"].startswith("/static/")),
-            )
+            receive = _with_size_limit(receive)
+            app = await self._refusal_or_sign_in(Request(scope, receive)) or self._app
+            await app(scope, receive, _with_headers(send, static=scope["path"].startswith("/static/")))
 
-    def _refusal_or_sign_in(self, request: Request) -> Response | None:
+    async def _refusal_or_sign_in(self, request: Request) -> Response | None:
         path, reads = request.scope["path"], request.method in ("GET", "HEAD")
-        if not OWN_HOST.fullmatch(request.headers.get("host", "")):
-            return error_response(
-                request, 403, "Dawnrun answers only to 127.0.0.1 and localhost. Use one of those."
-            )
+        if not (OWN_HOST.fullmatch(request.headers.get("host", "")) or self._has_public_host(request)):
+            return error_response(request, 403, FOREIGN_HOST)
         if reads and (path == "/healthz" or path.startswith("/static/")):
             return None
         if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
-            return self._sign_in(path)
+            return self._sign_in(request, path)
+        if request.method == "POST" and path == SIGN_IN:
+            return await self._sign_in_by_form(request)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         key = bearer.strip() if scheme.lower() == "bearer" else ""
         if turn := assistant_tools.with_key(self._ctx, key):
@@ -78,10 +82,8 @@ class AccessMiddleware:
         elif not self._is_token(key):
             if not self._is_signed_in(request):
                 return error_response(request, 401, _sign_in_instructions(path))
-            if not (reads or _is_same_origin(request)):
-                return error_response(
-                    request, 403, "Another site may not change anything here. Use the dashboard itself."
-                )
+            if not (reads or self._is_same_origin(request)):
+                return error_response(request, 403, OTHER_SITE)
         if len(path) > PATH_CHARACTERS:
             return error_response(request, 404, "There is nothing at so long an address.")
         if int(request.headers.get("content-length", 0)) > BODY_BYTES:
@@ -91,14 +93,53 @@ class AccessMiddleware:
     def _is_token(self, offered: str) -> bool:
         return hmac.compare_digest(offered.encode(errors="replace"), self._token)
 
-    def _sign_in(self, path: str) -> Response:
+    def _has_public_host(self, request: Request) -> bool:
+        # Some proxies spell out the port that the scheme implies.
+        usual_port = ":443" if self._public.scheme == "https" else ":80"
+        host = request.headers.get("host", "").lower()
+        return bool(public := self._public.netloc) and host in (public, public + usual_port)
+
+    def _came_by_https(self, request: Request) -> bool:
+        """A proxy may replace the `Host`, and then the other two headers tell."""
+        return self._public.scheme == "https" and (
+            self._has_public_host(request)
+            or request.headers.get("origin") == self._public.geturl()
+            or request.headers.get("x-forwarded-proto") == "https"
+        )
+
+    def _is_same_origin(self, request: Request) -> bool:
+        if site := request.headers.get("sec-fetch-site"):
+            return site == "same-origin"
+        if (origin := request.headers.get("origin")) and origin == self._public.geturl():
+            return True
+        return not self._has_public_host(request) and origin == f"http://{request.headers['host']}"
+
+    async def _sign_in_by_form(self, request: Request) -> Response:
+        """The token comes in the body, so that it stays out of a proxy's log and the browser's history."""
+        if not self._is_same_origin(request):
+            return error_response(request, 403, OTHER_SITE)
+        try:
+            body = await request.body()
+        except HTTPException:
+            return error_response(request, 413, TOO_LARGE)
+        token = parse_qs(body.decode(errors="replace")).get("token", [""])[0]
+        if not self._is_token(token.strip()):
+            return error_response(request, 401, f"That is not the token. {TOKEN_PLACE}")
+        return self._sign_in(request, request.query_params.get("then", "/"))
+
+    def _sign_in(self, request: Request, path: str) -> Response:
         expiry = str(int((self._clock.now() + SIGNED_IN_FOR).timestamp()))
         # One slash only: two would name another site.
         response = RedirectResponse("/" + quote(path.lstrip("/")), 303)
         # Lax, so that the link in an alert opens its run.
         lifetime = int(SIGNED_IN_FOR.total_seconds())
         response.set_cookie(
-            self._cookie, f"{expiry}.{self._signature(expiry)}", lifetime, httponly=True, samesite="lax"
+            self._cookie,
+            f"{expiry}.{self._signature(expiry)}",
+            lifetime,
+            secure=self._came_by_https(request),
+            httponly=True,
+            samesite="lax",
         )
         return response
 
@@ -113,18 +154,8 @@ class AccessMiddleware:
 
 def _sign_in_instructions(path: str) -> str:
     if path.startswith("/api/"):
-        return (
-            "Send `Authorization: Bearer TOKEN`. The token is in the file `token` in Dawnrun's data folder."
-        )
-    return (
-        "To sign in, open the link that Dawnrun printed when it started (/?token=…), or run `dawnrun open`."
-    )
-
-
-def _is_same_origin(request: Request) -> bool:
-    if site := request.headers.get("sec-fetch-site"):
-        return site == "same-origin"
-    return request.headers.get("origin") == f"http://{request.headers['host']}"
+        return f"Send `Authorization: Bearer TOKEN`. {TOKEN_PLACE}"
+    return f"On Dawnrun's own machine, run `dawnrun open`. Elsewhere, paste the token. {TOKEN_PLACE}"
 
 
 def _with_size_limit(receive: Receive) -> Receive:

@@ -24,6 +24,26 @@ on("click", "#more-cards", (button) => {
   refreshFrame();
 });
 
+// On a phone the sidebar covers the view, so each page starts without it. Keep this width as in layout.css.
+const onPhone = matchMedia("(width < 700px)");
+const toggle = $("#toggle-sidebar");
+const announce = () => (toggle.ariaExpanded = $("#sidebar").checkVisibility());
+
+toggle.addEventListener("click", () => {
+  const { classList } = document.body;
+  if (onPhone.matches) classList.toggle("sidebar-over-view");
+  // A cookie, so that the next page is drawn without the sidebar from the start.
+  else document.cookie = `dawnrun-sidebar=${classList.toggle("sidebar-closed") ? "closed" : "open"}; path=/; max-age=31536000; samesite=lax`;
+  announce();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "b" || !(event.ctrlKey || event.metaKey) || event.target.matches("input, textarea")) return;
+  event.preventDefault();
+  toggle.click();
+});
+onPhone.addEventListener("change", announce);
+announce();
+
 addEventListener("pagehide", () => {
   const open = $$(".section[open]").map((section) => section.id);
   const state = { filter: filter.value, cards, open, hasCards, scroll: scroller.scrollTop };

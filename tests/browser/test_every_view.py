@@ -1,10 +1,10 @@
-"""Every view, filled with markup from users and agents: it stays text, passes axe-core, and fits 800 px."""
+"""Every view, filled with markup from users and agents: it stays text, passes axe-core, and fits."""
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.support.browser import LIVE_MARKUP, MARKUP, card, dashboard
+from tests.support.browser import LIVE_MARKUP, MARKUP, PHONE, card, dashboard
 from tests.support.fake_agent import script
 from tests.support.plugins import add_template, make_plugin
 from tests.support.waiting import eventually
@@ -20,8 +20,13 @@ MARKDOWN = f"""{MARKUP}
 ```py
 # {MARKUP}
 ```"""
+SMALL_WINDOW = {"width": 800, "height": 700}
 FITS = """[...document.querySelectorAll('html, #view, #run-body, .dialog-body')]
     .every(pane => pane.scrollWidth <= pane.clientWidth)"""
+# A pane that hides its overflow would pass the check above, with its buttons out of reach.
+OFF_THE_SCREEN = """[...document.querySelectorAll('button, .button, input, select, textarea, nav a')]
+    .filter(each => each.checkVisibility() && each.getBoundingClientRect().right > innerWidth + 1)
+    .map(each => each.outerHTML.slice(0, 100))"""
 REPEATED_IDS = """[...document.querySelectorAll('[id]')]
     .filter(each => document.getElementById(each.id) !== each).map(each => each.id)"""
 
@@ -78,21 +83,26 @@ def faults_of(page):
     ]
     if page.locator(LIVE_MARKUP).count():
         faults.append("markup became live")
-    if not page.evaluate(FITS):
-        faults.append("too wide")
-    return faults + page.evaluate(REPEATED_IDS)
+    return faults + overflow_of(page) + page.evaluate(REPEATED_IDS)
+
+
+def overflow_of(page):
+    return ([] if page.evaluate(FITS) else ["too wide"]) + page.evaluate(OFF_THE_SCREEN)
 
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_every_view_is_safe_accessible_and_fits(browser, api, views, theme):
     faults = {}
-    with dashboard(browser, api, color_scheme=theme, viewport={"width": 800, "height": 700}) as page:
+    with dashboard(browser, api, color_scheme=theme, viewport=SMALL_WINDOW) as page:
         for view in views:
             assert page.goto(view).ok, view
             page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
             expect(page.locator("#cards")).to_contain_text(MARKUP)
             faults[view] = faults_of(page)
+            page.set_viewport_size(PHONE)
+            faults[f"{view} on a phone"] = overflow_of(page)
+            page.set_viewport_size(SMALL_WINDOW)
 
         card(page, MARKUP).first.get_by_role("button", name="More Actions").click()
         faults["menu"] = faults_of(page)

@@ -15,6 +15,7 @@ INSTALLED = shutil.which("chromium")
 ENVIRONMENT = dict(os.environ)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = "<img src=x class=injected onerror=alert(1)>\"'{{7*7}}"
+PHONE = {"width": 390, "height": 844}
 LIVE_MARKUP = '.injected, img, a[href^="javascript"]'
 
 expect.set_options(timeout=30_000)
