@@ -16,7 +16,9 @@ from app.core.triggers import Daily
 from app.hosts import inventory
 
 COMMAND_FIELDS = ("setup_command", "check_command")
-BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily(), follow_upstream=True)
+BLANK = Definition.model_construct(
+    prompt="", enabled=True, trigger=Daily(), follow_upstream=True, resume=True
+)
 # Script would execute a prompt's backticks, and the cloud agent is billed and answers to no permission.
 NEVER_PRESELECTED = (SCRIPT_AGENT, CLOUD_AGENT)
 

@@ -71,6 +71,7 @@ SCOPES = (
         "to coding agents on the host",
         (
             "mode",
+            "resume",
             "agent_may_run_check",
             "allowed_commands",
             "allowed_tools",

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, ValidationError, mode
 
 from app.core.budgets import Budget
 from app.core.fields import StorableText, StrictModel, WholeNumber, first_error
-from app.core.github.cloud import CloudTarget
+from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
 from app.core.permissions.actions import Permission, SandboxKind
@@ -84,6 +84,7 @@ class Definition(StrictModel):
     mode: Line | None = None
     timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
     retries: WholeNumber = Field(2, ge=0, le=5)
+    resume: bool = False
     budget: Budget = Budget()
 
     permission: Permission = Permission.READ_ONLY
@@ -167,6 +168,10 @@ class Definition(StrictModel):
     @property
     def in_worktree(self) -> bool:
         return self.isolation is Isolation.WORKTREE
+
+    @property
+    def may_resume(self) -> bool:
+        return self.resume and self.agent not in (SCRIPT_AGENT, CLOUD_AGENT)
 
     @property
     def is_strict(self) -> bool:

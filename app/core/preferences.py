@@ -18,6 +18,7 @@ class AlertKind(StrEnum):
 
 class Preferences(StrictModel):
     paused: bool = False
+    stay_awake: bool = True
     budget: Budget = Budget()
     retention_days: WholeNumber | None = Field(None, ge=1, le=36_500)
     alert_addresses: tuple[StorableText, ...] = ()

@@ -19,6 +19,7 @@ class TurnCause(StrEnum):
     FIRST = "first"
     REPAIR = "repair"
     FOLLOW_UP = "follow_up"
+    RESUME = "resume"
 
 
 class CheckResult(StrEnum):
@@ -34,6 +35,18 @@ class WaitingFor(StrEnum):
     LIMIT = "limit"
     RETRY = "retry"
     HOST = "host"
+
+    def in_words(self) -> str:
+        """Completes "Waiting for ..."."""
+        return {
+            self.SEAT: "a free seat",
+            self.APPROVAL: "your approval",
+            self.FOLDER: "another run in its folder",
+            self.NETWORK: "the network",
+            self.LIMIT: "a usage limit to reset",
+            self.RETRY: "its next try",
+            self.HOST: "its host",
+        }[self]
 
 
 class Status(StrEnum):
@@ -70,7 +83,7 @@ class Reason(StrEnum):
 ACTIVE = (Status.PENDING, Status.RUNNING)
 
 REACHABLE_FROM: dict[Status, tuple[Status, ...]] = {
-    # Only after a restart, for a run that had started nothing.
+    # After a restart, or to wait for the network or a usage limit.
     Status.PENDING: (Status.RUNNING,),
     Status.RUNNING: (Status.PENDING,),
     Status.COMPLETED: (Status.RUNNING,),
@@ -124,10 +137,14 @@ class UsageLimit(RunFailed):
 
 
 class Outage(RunFailed):
-    """There is no network, or the model's service is down, is overloaded or cut its answer off."""
+    """There is no network, or a service is down, is overloaded or cut its answer off."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(Reason.AGENT_ERROR, message, transient=True)
+    def __init__(self, message: str, reason: Reason = Reason.AGENT_ERROR) -> None:
+        super().__init__(reason, message, transient=True)
+
+
+class CutOff(RunFailed):
+    """The server or the worker ended while it was executing the run."""
 
 
 class UnpaidAccount(RunFailed):

@@ -1,4 +1,4 @@
-"""Ends the runs that were under way when Dawnrun itself ended, and collects their changes."""
+"""Ends or postpones the runs that were under way when Dawnrun itself ended, and collects their changes."""
 
 import logging
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from sqlmodel import and_, col, or_, select
 
 from app.context import Context
 from app.core.problems import Problem
-from app.core.statuses import Reason, RunFailed, Status
+from app.core.statuses import CutOff, Reason, Status
+from app.runs import postponing
 from app.runs.review import changes
 from app.runs.steps import record
-from app.store import runs
+from app.store import runs, turns
 from app.store.tables import Run
 from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
@@ -22,8 +23,8 @@ COLLECT_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
-def interrupted_failure() -> RunFailed:
-    return RunFailed(
+def interrupted_failure() -> CutOff:
+    return CutOff(
         Reason.INTERRUPTED,
         "Dawnrun ended while this was running. It is not repeated, since the agent may have acted. "
         "Read what it did, then use Run now.",
@@ -57,8 +58,14 @@ def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
     for orphan in orphans:
         try:
             with give_up_after(COLLECT_SECONDS):
-                changes.collect_abandoned(ctx, orphan)
+                changes.collect_abandoned(ctx, orphan, keep=_will_go_on(ctx, orphan))
         except (Problem, TimeoutError) as problem:
             log.warning("The worktree of run %s is left as it is. %s", orphan.id, problem)
         for leftover in ctx.folder.run(orphan.id).temporary:
             remove_folder(leftover)
+
+
+def _will_go_on(ctx: Context, run: Run) -> bool:
+    with ctx.db.read() as tx:
+        wait = postponing.wait_after_crash(tx, run, interrupted_failure(), now=ctx.clock.now())
+        return run.is_active and wait is not None and bool(turns.of_run(tx, run.id))

@@ -4,15 +4,15 @@ from sqlmodel import Session, col, select, update
 
 from app.context import Context
 from app.core.problems import Conflict, NotFound
-from app.core.statuses import Reason, RunFailed, Status
+from app.core.statuses import CutOff, Reason, Status
 from app.runs.steps import record
 from app.store import runs, workers
 from app.store.tables import Change, ChangeState, Run, Worker
 from app.store.workers import expired
 
 
-def host_lost_failure() -> RunFailed:
-    return RunFailed(
+def host_lost_failure() -> CutOff:
+    return CutOff(
         Reason.HOST_LOST,
         "Its worker died or lost touch while this was running, so the outcome is unknown. It is not "
         "repeated, since the agent may have acted. Check the host, read what it did, then use Run now.",
@@ -29,7 +29,9 @@ def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) ->
     # Their message said that the host was offline.
     tx.exec(
         update(Run)
-        .where(col(Run.host) == worker.host, col(Run.status) == Status.PENDING)
+        .where(
+            col(Run.host) == worker.host, col(Run.status) == Status.PENDING, col(Run.waiting_for).is_(None)
+        )
         .values(message=None)
     )
 

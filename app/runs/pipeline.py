@@ -18,14 +18,18 @@ log = logging.getLogger(__name__)
 def carry_out(run: LiveRun) -> None:
     admission.require_allowed(run)
     briefing = brief(run)
-    gate.skip_if_not_needed(run, briefing)
-    budgets.require_room(run)
+    if not run.continues:
+        gate.skip_if_not_needed(run, briefing)
+        budgets.require_room(run)
     if run.definition.agent == CLOUD_AGENT:
         _hand_over(run, briefing)
     with workspace.prepared(run) as directory:
         first_check = check.before_agent(run, directory)
         with agent.ready(run, directory) as worker:
-            worker.take_first_turn(briefing.in_words(first_check))
+            if run.earlier_wait and run.earlier_wait.resumptions:
+                worker.resume(run.earlier_wait)
+            else:
+                worker.take_first_turn(briefing.in_words(first_check))
             check.check_and_repair(run, directory, worker)
             worker.warn_if_kept_from_its_work()
     _publish(run, briefing)

@@ -10,13 +10,13 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.core.statuses import Cause, Status, TurnCause
 from app.core.text import storable
-from app.runs import approvals
+from app.runs import approvals, postponing
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun, stopped
 from app.runs.execution.seats import Seats
 from app.runs.steps import record
-from app.store import automations, preferences, runs, sessions, turns
-from app.store.tables import Automation, Run
+from app.store import automations, preferences, runs, sessions, turns, waits
+from app.store.tables import Automation, Postponement, Run
 
 
 class Started(NamedTuple):
@@ -29,6 +29,7 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> S
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         if active := runs.active_of(tx, automation_id):
+            postponing.try_now(tx, active, now=ctx.clock.now())
             return Started(active, is_new=False)
         require_reviewed(automation, by)
         require_not_paused(tx)
@@ -70,6 +71,7 @@ def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[in
     """What this machine can take next."""
     # A follow-up needs the files and the agent's memory of the machine that had the run.
     here = [col(Run.host) == LOCAL_HOST, or_(col(Run.executor).is_(None), Run.executor == ctx.executor)]
+    here.append(waits.is_due(ctx.clock.now()))
     if attended_only:
         here.append(or_(col(Run.cause).in_((Cause.MANUAL, Cause.TRIAL)), turns.runs_with(Status.PENDING)))
     with ctx.db.read() as tx:
@@ -87,14 +89,26 @@ def take(ctx: Context, run_id: int, seats: Seats) -> LiveRun | None:
         automation = tx.get(Automation, run.automation_id) if run.automation_id else None
         if queued := (turns.open_of(tx, run_id) if run.follow_up is Status.PENDING else None):
             queued.status, queued.started_at, run.executor = Status.RUNNING, now, ctx.executor
-        elif not runs.move(tx, run_id, Status.RUNNING, now=now, executor=ctx.executor):
+        elif not runs.move(tx, run_id, Status.RUNNING, now=now, executor=ctx.executor, message=None):
             return None
         elif automation and automation.config != run.config:
-            run.config = run.definition.limited_by(automation.definition).model_dump_json()
+            limited = run.definition.limited_by(automation.definition)
+            if turns.of_run(tx, run_id):
+                limited = limited.changed(isolation=run.definition.isolation)
+            run.config = limited.model_dump_json()
+        postponement = None if queued else tx.get(Postponement, run_id)
         live = LiveRun(
-            ctx, run, automation, queued=queued, seats=seats, session_end=sessions.end_of(tx, run_id)
+            ctx,
+            run,
+            automation,
+            queued=queued,
+            postponement=postponement,
+            has_turns=bool(postponement and turns.of_run(tx, run_id)),
+            stay_awake=preferences.read(tx).stay_awake,
+            seats=seats,
+            session_end=sessions.end_of(tx, run_id),
         )
-        for grant in approvals.granted_for_good(tx, run_id) if queued else ():
+        for grant in approvals.granted_for_good(tx, run_id) if live.continues else ():
             live.definition = live.definition.with_grant(grant)
         return live
 

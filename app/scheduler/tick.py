@@ -7,6 +7,7 @@ from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Problem
 from app.core.schedule.wake_detector import WakeDetector
+from app.maintenance import overdue
 from app.runs.executor import Executor
 
 # Sleep and clock jumps wake no timer, so never go longer than this without looking.
@@ -21,6 +22,7 @@ class Ticker:
         self._ctx = ctx
         self._executor = executor
         self._wake_detector = WakeDetector()
+        self._latest_time: datetime | None = None
         self._zone: str | None = None
         self._zone_seen_at = -LONGEST_SLEEP_SECONDS
 
@@ -48,6 +50,9 @@ class Ticker:
             return min(until_stable, LONGEST_SLEEP_SECONDS)
 
         self._check_zone()
+        self._check_clock(now)
+        # First, so that a run which still waits makes room for its automation's next slot.
+        overdue.end_overdue_runs(ctx)
         due = schedule.next_due_time(ctx)
         if due and due <= now:
             schedule.claim_due(ctx)
@@ -55,6 +60,13 @@ class Ticker:
         self._executor.start_waiting()
         until_due = (due - clock.now()).total_seconds() if due else LONGEST_SLEEP_SECONDS
         return min(max(until_due, 0), LONGEST_SLEEP_SECONDS)
+
+    def _check_clock(self, now: datetime) -> None:
+        """The clock may have been set back since the last tick, or while Dawnrun was off."""
+        if self._latest_time is None or now < self._latest_time - schedule.SMALL_CORRECTION:
+            schedule.follow_corrected_clock(self._ctx)
+            self._latest_time = now
+        self._latest_time = max(self._latest_time, now)
 
     def _check_zone(self) -> None:
         clock = self._ctx.clock

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm.attributes import set_committed_value
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, func, select, update
 
 from app.core.problems import NotFound
 from app.core.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
@@ -52,14 +52,19 @@ def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
 
 def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
     """Changes a run's status. Returns False if its present status does not allow that."""
-    stamp = {"started_at" if to in ACTIVE else "finished_at": None if to is Status.PENDING else now}
+    # A run that waits for another attempt has started all the same.
+    stamps: dict[Status, dict[str, Any]] = {
+        Status.PENDING: {},
+        Status.RUNNING: {"started_at": func.coalesce(Run.started_at, now)},
+    }
+    values = {"waiting_for": None} | stamps.get(to, {"finished_at": now}) | changes
     # Stop can race the runner's exit; checking in the UPDATE picks one winner.
     moved = tx.exec(
         update(Run)
         .where(col(Run.id) == run_id, col(Run.status).in_(REACHABLE_FROM[to]))
-        .values(status=to, waiting_for=None, **stamp, **changes)
+        .values(status=to, **values)
         .returning(col(Run.automation_id))
-        .execution_options(announced=True)
+        .execution_options(announced=True, synchronize_session="fetch")
     ).all()
     for (automation_id,) in moved:
         announce(tx, RUNS, run_topic(run_id), *topics_of_automations([automation_id]))

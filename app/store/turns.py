@@ -29,6 +29,12 @@ def begin(tx: Session, run_id: int, cause: TurnCause, *, now: datetime) -> None:
     tx.add(Turn(run_id=run_id, cause=cause, status=Status.RUNNING, created_at=now, started_at=now))
 
 
+def reopen_last(tx: Session, run_id: int) -> None:
+    """For another attempt at a turn that got nowhere."""
+    turn = of_run(tx, run_id)[-1]
+    turn.status, turn.reason, turn.message, turn.finished_at = Status.RUNNING, None, None, None
+
+
 def close(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
     """Ends the open turn, if there is one. `ending` is None for success."""
     if turn := open_of(tx, run.id):

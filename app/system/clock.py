@@ -1,15 +1,45 @@
 """The machine's time and zone. All code waits and asks the time through a Clock, which tests replace."""
 
+import logging
+import os
 import time
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from threading import Event
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import tzlocal
 
+HOUR = 3600
+
+log = logging.getLogger(__name__)
+
 
 def machine_zone() -> ZoneInfo:
-    return ZoneInfo(tzlocal.get_localzone_name() or "UTC")
+    try:
+        return ZoneInfo(tzlocal.get_localzone_name() or "UTC")
+    except (ZoneInfoNotFoundError, ValueError):
+        return _zone_like_local_time(os.environ.get("TZ"))
+
+
+@cache
+def _zone_like_local_time(setting: str | None) -> ZoneInfo:
+    """For a zone with no name, such as `TZ=JST-9`: a named one that agrees with it for the next year."""
+    time.tzset()
+    start = int(time.time()) // HOUR * HOUR
+    offsets = {at: time.localtime(at).tm_gmtoff for at in range(start, start + 366 * 24 * HOUR, HOUR)}
+    for name in sorted(
+        available_timezones(), key=lambda name: (not name.startswith("Etc/"), "/" not in name, name)
+    ):
+        zone = ZoneInfo.no_cache(name)
+        if all(
+            datetime.fromtimestamp(at, zone).utcoffset() == timedelta(seconds=offset)
+            for at, offset in offsets.items()
+        ):
+            return ZoneInfo(name)
+    log.warning("No zone matches TZ=%s, so schedules follow UTC. Give it a name such as Asia/Tokyo.", setting)
+    return ZoneInfo("UTC")
 
 
 class Clock:
@@ -24,7 +54,9 @@ class Clock:
         return machine_zone()
 
     def reload_zone(self) -> None:
-        tzlocal.reload_localzone()
+        # A zone with no name is dealt with when it is asked for.
+        with suppress(ZoneInfoNotFoundError, ValueError):
+            tzlocal.reload_localzone()
 
     def wait(self, event: Event, seconds: float) -> bool:
         """Waits for the event for at most so many awake seconds, and returns whether it was set."""

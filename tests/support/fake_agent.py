@@ -3,7 +3,8 @@
     Settings(home=..., agents={"fake": {"command": fake_agent.COMMAND}})
     prompt = fake_agent.script({"run": "git log"}, {"say": "Done."})
 
-The steps are the last line of the prompt that is a JSON list. Without one it answers "OK".
+The steps are the last line of the prompt that is a JSON list. Without one they are the contents of the
+file that FAKE_AGENT_STEPS names, if it exists, and otherwise it answers "OK".
 
     {"say": TEXT, "times": N, "pause": S}   message text, N times over, S seconds apart
     {"think": TEXT}                         a thought
@@ -59,7 +60,8 @@ def steps_in(prompt):
         with contextlib.suppress(ValueError):
             if isinstance(steps := json.loads(line), list):
                 return steps
-    return [{"say": "OK"}]
+    file = Path(os.environ.get("FAKE_AGENT_STEPS", "/nonexistent"))
+    return json.loads(file.read_text()) if file.exists() else [{"say": "OK"}]
 
 
 class Refusal(Exception):

@@ -25,6 +25,10 @@ class Harness:
         """Resets the state as a restart of the server would."""
         recovery.recover(self.ctx)
         self.host = Executor(self.ctx)
+        self.restart_ticker()
+
+    def restart_ticker(self):
+        """After the clock was moved, which a ticker would take for sleep."""
         self.ticker = Ticker(self.ctx, self.host)
 
     def create(self, prompt="echo done", **fields):
@@ -59,7 +63,7 @@ class Harness:
         """Stay awake until the automation is due, and return the row that the scheduler writes."""
         due = self.automation(automation).next_run_at
         self.clock.stay_awake(seconds=(due - self.clock.now()).total_seconds())
-        self.ticker = Ticker(self.ctx, self.host)
+        self.restart_ticker()
         self.ticker.tick()
         return self.runs(automation)[-1]
 

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import wakepy
 
 from app.agents.profiles.copilot import COPILOT
-from app.system.stay_awake import SleepInhibitor
+from app.automations import preferences
+from app.system import stay_awake
 from tests.support.waiting import eventually
 from tests.support.watcher import launch_in
 
@@ -22,17 +24,23 @@ def install(name, script):
     program.chmod(0o755)
 
 
-def test_sleep_is_held_off_once_until_the_last_run_ends(tmp_path):
-    (log := tmp_path / "log").touch()
-    install("systemd-inhibit", f"echo held >> {log}; cat; echo released >> {log}")
-    inhibitor = SleepInhibitor()
+def test_sleep_is_held_off_while_a_run_works_unless_that_is_turned_off(dawnrun, ctx, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEPY_FAKE_SUCCESS", "1")
+    monkeypatch.setattr(stay_awake, "DELAY_SECONDS", 0)
+    started, done = tmp_path / "started", tmp_path / "done"
+    automation = dawnrun.create(f"touch {started}; until rm {done}; do sleep 0.05; done", permission="full")
 
-    with inhibitor.held():
-        with inhibitor.held():
-            eventually(log.read_text)
-        assert log.read_text() == "held\n"
+    run = dawnrun.start(automation)
+    eventually(lambda: started.exists() and wakepy.modecount() == 1)
+    done.touch()
+    dawnrun.finish(run)
+    eventually(lambda: wakepy.modecount() == 0)
 
-    eventually(lambda: log.read_text() == "held\nreleased\n")
+    preferences.change(ctx, stay_awake=False)
+    started.unlink()
+    dawnrun.start(automation)
+    eventually(started.exists)
+    assert wakepy.modecount() == 0
 
 
 def test_copilots_token_is_fetched_from_the_keyring_unless_a_variable_has_one(tmp_path, monkeypatch):

@@ -55,6 +55,7 @@ class Session:
         toolbox = await Toolbox.gather(self._own_tools, self._servers, self._reporter)
         tools, guard = [tool.definition for tool in toolbox.tools.values()], RepetitionGuard()
         self._add_request([messages.UserPromptPart(prompt)])
+        self._history.save()
         try:
             for step in range(MAX_STEPS):
                 response = await self._requester.next_response(self._history.messages, tools)
@@ -81,6 +82,8 @@ class Session:
             answer.content = result = await toolbox.use(call)
             if warning := guard.check(call, result):
                 answer.content = f"{result}\n\n{warning}"
+            # After a kill, the model must know which calls did finish.
+            self._history.save()
 
 
 def _stop_reason(response: messages.ModelResponse, toolbox: Toolbox, *, is_first: bool) -> StopReason:

@@ -28,7 +28,7 @@ class AgentSession:
         self.halt = run.halt
         self.authorizer = Authorizer(run, directory)
         self.over_budget: RunFailed | None = None
-        self.has_acted = self.was_refused = False
+        self.was_refused = False
         # How the calls ended that were not to Dawnrun's own tools.
         self.call_endings: set[ToolStatus] = set()
         self.edited_paths: set[str] = set()
@@ -50,9 +50,13 @@ class AgentSession:
         run.transcript.new_turn()
         runner = runner_for(run.definition.agent or "", run.ctx.settings)
         with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
-            if not self._is_script:
+            if self._is_script:
+                run.note_action()
+            else:
                 self._note_model_and_session(conversation)
             answer = conversation.send(prompt, context)
+        if answer:
+            run.note_action()
         # An answer still counts when the agent goes on to save its notes.
         return answer or ("" if self.was_refused else self._said)
 
@@ -72,7 +76,7 @@ class AgentSession:
                 self.over_budget = budgets.spend(self._run, report)
 
     def permit(self, action: Action) -> bool:
-        self.has_acted = True
+        self._run.note_action()
         allowed = not self.halt.is_set() and self.authorizer.permit(action)
         self.was_refused |= not allowed
         return allowed
@@ -99,7 +103,7 @@ class AgentSession:
 
     def _record_tool_call(self, call: ToolCall) -> None:
         run, action = self._run, call.action
-        self.has_acted = True
+        run.note_action()
         run.transcript.tool_call(call, cwd=self._directory.cwd)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server

@@ -1,6 +1,6 @@
 """Holds runs to the daily budgets, their own and the overall one."""
 
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 from sqlmodel import Session, col, func, select
 
@@ -60,7 +60,9 @@ def used_today(ctx: Context, tx: Session, *, automation_id: int | None = None) -
     query = select(func.sum(Spending.runs), func.sum(Spending.tokens), func.sum(Spending.usd))
     if automation_id is not None:
         query = query.where(Spending.automation_id == automation_id)
-    started, tokens, usd = tx.exec(query.where(col(Spending.at) >= midnight)).one()
+    started, tokens, usd = tx.exec(
+        query.where(col(Spending.at) >= midnight, col(Spending.at) < midnight + timedelta(days=1))
+    ).one()
     return Used(started or 0, None if tokens is None else int(tokens), usd)
 
 

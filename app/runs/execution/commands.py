@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 
+from app.core.offline import says_offline
 from app.core.permissions.actions import Action, ActionKind
-from app.core.statuses import Reason, RunFailed
+from app.core.statuses import Outage, Reason, RunFailed
 from app.core.text import describe_exit, shorten, span, summary_line
 from app.core.warnings import listed
 from app.runs.execution import authorize
@@ -83,6 +84,12 @@ def run_step(
     blocked = tuple(refusal.subject for refusal in run.blocked[blocked_before:])
     output = run.transcript.clean(result.output)
     return StepResult(step, result.exit_code, output, seconds if halt.is_set() else None, blocked)
+
+
+def as_outage_if_offline(run: LiveRun, failure: RunFailed, output: str) -> RunFailed:
+    """The strict sandbox has no name service of its own, so there such output proves nothing."""
+    is_offline = says_offline(output) and not run.definition.is_strict
+    return Outage(str(failure), failure.reason) if is_offline else failure
 
 
 def require_policy_allows(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> None:

@@ -17,15 +17,16 @@ from app.core.permissions.refusals import Refusal
 from app.core.secrets import secret_values
 from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped, TurnCause, WaitingFor
 from app.core.text import span
+from app.core.waits import Attempt, Wait
 from app.core.warnings import RunWarning, WarningKind, replacing
 from app.runs.execution import environment
 from app.runs.execution.seats import Seats
 from app.runs.execution.time_limit import TimeLimit
 from app.runs.execution.transcript import Transcript
-from app.store import runs
+from app.store import runs, waits
 from app.store.database import retry_while_away
 from app.store.signals import control_topic
-from app.store.tables import Automation, Run
+from app.store.tables import Automation, Postponement, Run
 from app.store.tables.runs import Turn
 from app.system.cancellation import cancelled_by
 from app.system.data_folder import set_aside
@@ -33,7 +34,7 @@ from app.system.folders import remove_folder
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.sandbox import sandbox_status
-from app.system.stay_awake import staying_awake
+from app.system.stay_awake import SLEEP_INHIBITOR
 from app.workspaces.repository import Repository
 
 # How long a halted agent gets to leave by itself.
@@ -54,6 +55,9 @@ class LiveRun:
         automation: Automation | None,
         *,
         queued: Turn | None,
+        postponement: Postponement | None,
+        has_turns: bool,
+        stay_awake: bool,
         seats: Seats,
         session_end: int,
     ) -> None:
@@ -66,6 +70,10 @@ class LiveRun:
         self.definition = row.definition
         # The turn that the user asked for, where the run itself has ended already.
         self.queued = queued
+        # What the run has waited for, where this is not its first attempt.
+        self.earlier_wait = postponement.wait if postponement else None
+        # Whether it goes on from an earlier turn, and so has its base, its files and its setup.
+        self.continues = queued is not None or has_turns
         self.folder = ctx.folder.run(row.id)
         self.processes = ProcessTree()
         secrets = ctx.settings.secret_values() | secret_values(os.environ)
@@ -76,6 +84,7 @@ class LiveRun:
 
         # What the steps find out, for the record.
         self.repository: Repository | None = None
+        self.has_acted = False
         self.answer: str | None = None
         self.nothing_to_report = False
         self.refusal: Refusal | None = None
@@ -89,16 +98,35 @@ class LiveRun:
 
         self.halt = threading.Event()
         self.interruption: RunEnded | None = None
-        self._seats = seats
+        self._seats, self._may_stay_awake = seats, stay_awake
         self._waits = threading.Lock()
         self._left = threading.Event()
         self._step_halt = threading.Event()
-        self._limit = TimeLimit(ctx.clock, self.definition.timeout_seconds, self._time_out)
+        seconds = postponement.seconds_left if postponement and has_turns else self.definition.timeout_seconds
+        self._limit = TimeLimit(ctx.clock, seconds, self._time_out)
 
     @property
     def attended(self) -> bool:
         """Whether a person started it, and so may be there to answer."""
         return self.row.cause in (Cause.MANUAL, Cause.TRIAL) or self.queued is not None
+
+    @property
+    def seconds_left(self) -> float:
+        return self._limit.seconds_left
+
+    def wait_after(self, ending: RunEnded) -> Wait | None:
+        """What the run would wait for, were this attempt to end so. None if the run would end."""
+        if self.queued or self.automation is None:
+            return None
+        now, next_slot = self.ctx.clock.now(), self.automation.next_run_at
+        attempt = Attempt(self.definition, now, self.has_acted, self.attended, next_slot, self.earlier_wait)
+        return attempt.wait_after(ending, now=now)
+
+    def note_action(self) -> None:
+        """The agent has acted, so the run can never start again from its beginning."""
+        if not self.has_acted and self.earlier_wait:
+            self.write(lambda tx, row: waits.end_outage(tx, row.automation_id))
+        self.has_acted = True
 
     def interrupt(self, why: RunEnded) -> None:
         self.interruption = self.interruption or why
@@ -155,14 +183,16 @@ class LiveRun:
         """Holds the block to the time limit, then ends its processes and removes its temporary files."""
         threading.Thread(target=self._watch, daemon=True).start()
         try:
-            if self.queued is None or self.queued.cause is TurnCause.FIRST:
+            if self.queued.cause is TurnCause.FIRST if self.queued else self.earlier_wait is None:
                 # After a restore, ids are given out again, and the folder may be that of an unknown run.
                 set_aside(self.folder.root)
             self.folder.scratch.mkdir(parents=True, exist_ok=True)
-            with cancelled_by(self.raise_if_interrupted), staying_awake():
+            self._stay_awake()
+            with cancelled_by(self.raise_if_interrupted):
                 yield
         finally:
             self._left.set()
+            SLEEP_INHIBITOR.release(self)
             # Also releases an approval that a dead agent left waiting.
             self._halt()
             self.processes.end()
@@ -175,6 +205,7 @@ class LiveRun:
         """While it only waits, a run holds no seat and its time limit stands still."""
         with self._waits, self._limit.replaced(None):
             self.remember(waiting_for=what)
+            SLEEP_INHIBITOR.release(self)
             self._seats.leave(self, parking_an_agent=what is WaitingFor.APPROVAL)
             try:
                 yield
@@ -183,6 +214,7 @@ class LiveRun:
                     self, self.halt, on_wait=partial(self.remember, waiting_for=WaitingFor.SEAT)
                 )
                 self.remember(waiting_for=None)
+                self._stay_awake()
 
     @contextmanager
     def step_limit(self, seconds: int | None) -> Iterator[threading.Event]:
@@ -201,6 +233,10 @@ class LiveRun:
         woken = threading.Event()
         with self.ctx.db.signals.calling(woken.set, on={control_topic(self.id)}):
             yield woken
+
+    def _stay_awake(self) -> None:
+        if self._may_stay_awake and not self._left.is_set():
+            SLEEP_INHIBITOR.hold(self)
 
     def _halt(self) -> None:
         self.halt.set()

@@ -28,7 +28,7 @@ def strict(run: LiveRun, sandbox: Sandbox, cwd: Path) -> StrictSandbox:
             f"The strict sandbox hides {cwd}. Choose a folder inside it as the workspace.",
         )
     home = run.folder.home
-    if run.queued and not home.exists():
+    if run.continues and not home.exists():
         with folder_locked(run, _cache(run)):
             private_home.copy_home(_cache(run) / "home", home, with_downloads=False)
     (_cache(run) / "home").mkdir(mode=0o700, parents=True, exist_ok=True)

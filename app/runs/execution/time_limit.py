@@ -28,6 +28,10 @@ class TimeLimit:
             )
             self._changed.clear()
 
+    @property
+    def seconds_left(self) -> float:
+        return max(0, (self._deadline or 0) - self._clock.awake())
+
     def wake(self) -> None:
         self._changed.set()
 

@@ -95,13 +95,18 @@ def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
         worktree.remove()
 
 
-def collect_abandoned(ctx: Context, run: Run) -> None:
-    """Finish with a worktree whose run ended before it could: by a crash, a stop or a full disk."""
+def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
+    """Finish with a worktree whose run ended before it could: by a crash, a stop or a full disk.
+
+    With `keep` it stays even if it holds no change, for a run that will go on in it.
+    """
     path = worktrees.path_of(ctx, run)
     if path and is_whole(path):
         worktree = worktrees.worktree_of(ctx, run)
         collect(ctx, run, worktree)
-        if _was_discarded(ctx, run, worktree):
+        if keep:
+            store_for_review(ctx, run, worktree)
+        elif _was_discarded(ctx, run, worktree):
             worktree.remove()
         else:
             store_and_tidy(ctx, run, worktree)

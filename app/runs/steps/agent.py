@@ -10,10 +10,11 @@ from sqlmodel import Session
 
 from app.core.definition import SCRIPT_AGENT
 from app.core.permissions.refusals import Refusal
-from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, WaitingFor
+from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
 from app.core.text import shorten, span
+from app.core.waits import Wait
 from app.core.warnings import WarningKind, listed
-from app.runs.execution import budgets, launch_options
+from app.runs.execution import budgets, commands, launch_options
 from app.runs.execution.agent_session import AgentSession
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
@@ -35,21 +36,49 @@ class Agent:
         def open_turn(tx: Session, row: Run) -> None:
             budgets.count_run(run, tx)
             row.notes_digest = launch_options.notes_digest(run.automation.notes if run.automation else "")
+            row.tip_commit = run.tip
             turns.begin(tx, run.id, TurnCause.FIRST, now=run.ctx.clock.now())
 
         context = "" if run.definition.agent == SCRIPT_AGENT else context
         run.begin()
-        run.write(open_turn)
-        run.transcript.say("prompt", run.definition.prompt)
-        run.transcript.say("context", context)
+        if run.continues:
+            run.write(lambda tx, _: turns.reopen_last(tx, run.id))
+        else:
+            run.write(open_turn)
+            run.transcript.say("prompt", run.definition.prompt)
+            run.transcript.say("context", context)
+            run.continues = True
         for attempt in count(1):
             try:
                 self._take_turn(run.definition.prompt, context, resume=None)
                 return
             except RunFailed as failure:
+                if run.definition.agent == SCRIPT_AGENT:
+                    raise commands.as_outage_if_offline(run, failure, run.answer or "") from None
                 if not self._may_retry(failure, attempt):
                     raise
                 _wait_to_retry(run, failure, retry=attempt)
+
+    def resume(self, wait: Wait) -> None:
+        """Goes on with the conversation that was cut off."""
+        run, prompt = self._run, _resume_prompt(wait)
+
+        def open_turn(tx: Session, row: Run) -> None:
+            if reached := budgets.used_up(run.ctx, tx, row, counting_runs=False):
+                raise RunFailed(Reason.OVER_BUDGET, f"The run was cut off, and cannot go on. {reached}")
+            if wait.made_progress:
+                turns.begin(tx, run.id, TurnCause.RESUME, now=run.ctx.clock.now())
+            else:
+                turns.reopen_last(tx, run.id)
+
+        run.begin()
+        run.write(open_turn)
+        if wait.made_progress:
+            run.transcript.say("prompt", prompt)
+        try:
+            self._take_turn(prompt, resume=run.row.session_id)
+        except CannotResume as failure:
+            raise RunFailed(Reason.INTERRUPTED, f"The run was cut off, and cannot go on. {failure}") from None
 
     def follow_up(self, prompt: str) -> None:
         self._run.begin()
@@ -137,12 +166,12 @@ class Agent:
                 self._run.remember(checked=False, check_result=None)
 
     def _may_retry(self, failure: RunFailed, attempt: int) -> bool:
+        """An outage, and with `resume` a usage limit, is waited out in the queue instead."""
         run = self._run
-        may_pass = failure.transient or failure.reason is Reason.AGENT_UNAVAILABLE
-        is_untouched = not (self._session.has_acted or run.definition.agent == SCRIPT_AGENT)
+        is_limit = isinstance(failure, UsageLimit) and not run.definition.may_resume
         return (
-            may_pass
-            and is_untouched
+            (is_limit or failure.reason is Reason.AGENT_UNAVAILABLE)
+            and not run.has_acted
             and attempt <= run.definition.retries
             and not (run.attended or run.halt.is_set())
         )
@@ -163,6 +192,16 @@ def _wait_to_retry(run: LiveRun, failure: RunFailed, *, retry: int) -> None:
         run.ctx.clock.wait(run.halt, seconds)
     run.remember(message=None)
     run.raise_if_interrupted()
+
+
+def _resume_prompt(wait: Wait) -> str:
+    cause = {WaitingFor.NETWORK: "a lost connection", WaitingFor.LIMIT: "a usage limit", None: "a restart"}
+    return (
+        f"From Dawnrun: your work was cut off by {cause[wait.waiting_for]} at "
+        f"{wait.since.isoformat(timespec='seconds')}. Your files are as you left them, and the processes "
+        "that you started have ended. Nothing was run again, and your last call may or may not have taken "
+        "effect, so look before you repeat it. Go on with the task, and end with your whole answer."
+    )
 
 
 def _explain(refusal: Refusal) -> str:

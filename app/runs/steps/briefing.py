@@ -9,7 +9,9 @@ from app.core.definition import GitHubWrites
 from app.core.events import Event
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import how_to_pick
+from app.core.offline import says_remote_is_away
 from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.statuses import Outage, Reason
 from app.core.text import counted
 from app.core.triggers import Schedule
 from app.core.warnings import WarningKind
@@ -168,12 +170,19 @@ def _new_commits(run: LiveRun, workspace: str, last_success_at: datetime | None)
 
 
 def _find_tip(run: LiveRun, repository: Repository) -> Base:
+    if run.continues:
+        return Base(run.row.tip_commit or "HEAD")
     if run.definition.in_worktree:
         base = fetch_base(repository, run.definition.base_branch)
-        run.remember(base_commit=base.commit)
-        run.transcript.notice(base.note)
     else:
         base = fetch_upstream_tip(repository) if run.definition.follow_upstream else Base("HEAD")
+    # A run that cannot wait for the remote goes ahead on what is here.
+    outage = Outage(base.stale_because or "", Reason.WORKSPACE_ERROR)
+    if says_remote_is_away(str(outage)) and run.wait_after(outage):
+        raise outage
+    if run.definition.in_worktree:
+        run.remember(base_commit=base.commit)
+        run.transcript.notice(base.note)
     fix = "The base may be stale: newer commits were not seen. Check the network and git's sign-in."
     run.warn(WarningKind.STALE_BASE, base.stale_because and f"{base.stale_because} {fix}")
     return base

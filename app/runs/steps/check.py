@@ -31,6 +31,11 @@ def before_agent(run: LiveRun, directory: WorkingDirectory) -> str:
     definition = run.definition
     if not (definition.check_command and (definition.check_first or definition.only_if_check_fails)):
         return ""
+    if run.continues:
+        return _told_of(
+            run,
+            StepResult("check", int(run.row.check_before is CheckResult.FAILED), run.row.check_output or ""),
+        )
     result = _run_once(run, directory)
     run.remember(check_before=_outcome(result), check_output=head_and_tail(result.output, KEPT_CHARACTERS))
     if _could_not_run(result):
@@ -44,9 +49,14 @@ def before_agent(run: LiveRun, directory: WorkingDirectory) -> str:
         )
     if result.passed and definition.only_if_check_fails:
         raise nothing_new(run, "The check passes, so there is nothing to fix.")
-    if result.passed:
-        return f"The check `{definition.check_command}` passes before your work, and must pass after it."
-    return f"The check `{definition.check_command}` fails before your work. {_failure_for_agent(result)}"
+    return _told_of(run, result)
+
+
+def _told_of(run: LiveRun, before: StepResult) -> str:
+    command = run.definition.check_command
+    if before.passed:
+        return f"The check `{command}` passes before your work, and must pass after it."
+    return f"The check `{command}` fails before your work. {_failure_for_agent(before)}"
 
 
 def try_on_base(run: LiveRun, directory: WorkingDirectory) -> None:

@@ -8,7 +8,8 @@ from contextlib import nullcontext
 
 from sqlmodel import col, select
 
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunSkipped
+from app.core.offline import says_remote_is_away
+from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
 from app.core.warnings import WarningKind
 from app.runs.execution import commands
 from app.runs.execution.in_place import no_new_repository
@@ -38,11 +39,10 @@ def nothing_new(run: LiveRun, message: str) -> RunEnded:
     for warning in run.row.warnings or ():
         if warning.kind is WarningKind.STALE_BASE:
             run.warn(warning.kind, None)
-            return RunFailed(
-                Reason.WORKSPACE_ERROR,
-                f"Whether there is anything new is unknown. {warning.message}",
-                transient=True,
-            )
+            unknown = f"Whether there is anything new is unknown. {warning.message}"
+            if says_remote_is_away(unknown):
+                return Outage(unknown, Reason.WORKSPACE_ERROR)
+            return RunFailed(Reason.WORKSPACE_ERROR, unknown, transient=True)
     return RunSkipped(Reason.NOTHING_NEW, message)
 
 
@@ -72,7 +72,5 @@ def _run_gate_command(run: LiveRun, command: str) -> None:
     if result.exit_code == 1 and not (result.sandbox_failed or result.blocked or CRASH.search(result.output)):
         raise nothing_new(run, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:
-        raise RunFailed(
-            Reason.GATE_FAILED,
-            f"{result.in_words()} Make it exit 0 to run, or 1 to skip.",
-        )
+        failure = RunFailed(Reason.GATE_FAILED, f"{result.in_words()} Make it exit 0 to run, or 1 to skip.")
+        raise commands.as_outage_if_offline(run, failure, result.output)

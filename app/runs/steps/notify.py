@@ -6,14 +6,16 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session, select
 
 from app.core.preferences import AlertKind
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed
+from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed
 from app.core.warnings import after_warnings
 from app.outbox import alerting
-from app.store import automations
+from app.store import automations, waits
 from app.store.tables import Automation, Change, ChangeState, Run
 
 FAILURES_BEFORE_PAUSE = 3
 SOON = timedelta(minutes=10)
+REPORT_OUTAGE_EVERY = timedelta(days=1)
+NO_NEWS_OF_THE_NETWORK = (Reason.STOPPED, Reason.INTERRUPTED, Reason.OVER_BUDGET, Reason.AWAITING_REVIEW)
 
 
 def of_outcome(
@@ -27,7 +29,11 @@ def of_outcome(
     run.unread_since = now if is_news or to_review or isinstance(ending, RunFailed) else None
 
     automation = automations.get(tx, run.automation_id)
-    if isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
+    if ending is None or (ending.reason not in NO_NEWS_OF_THE_NETWORK and not isinstance(ending, Outage)):
+        waits.end_outage(tx, automation.id)
+    if isinstance(ending, Outage) and run.cause is not Cause.MANUAL:
+        _report_outage(tx, run, automation, now=now, zone=zone)
+    elif isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
         # A remote that cannot be reached is not the automation's fault.
         if not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
             _count_failure(tx, automation, run, now=now, zone=zone)
@@ -41,6 +47,20 @@ def of_outcome(
     if is_news:
         body = after_warnings(run.warnings, run.output or ("It has made changes." if state else ""))
         alerting.raise_alert(tx, AlertKind.FINDING, run, body, now=now)
+
+
+def _report_outage(tx: Session, run: Run, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:
+    """One failure a day stands for all that an outage causes, apart from those that left a change."""
+    outage, reported_at = waits.note_outage(tx, automation.id, now=now), waits.outage_last_reported_at(tx)
+    run.message = (
+        f"{run.message} This has been so since {outage.since.astimezone(zone):%a %d %b %H:%M}. "
+        "The automation stays enabled."
+    )
+    if reported_at is None or not timedelta() <= now - reported_at < REPORT_OUTAGE_EVERY:
+        outage.reported_at = now
+        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message, now=now)
+    elif tx.get(Change, run.id) is None:
+        run.unread_since = None
 
 
 def _count_failure(tx: Session, automation: Automation, run: Run, *, now: datetime, zone: ZoneInfo) -> None:

@@ -11,11 +11,12 @@ from app.core.definition import LOCAL_HOST
 from app.core.permissions.refusals import merged
 from app.core.statuses import CheckResult, Reason, RunEnded, RunFailed, Status
 from app.core.text import shorten
+from app.core.waits import Wait
 from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
-from app.runs import approvals
+from app.runs import approvals, postponing
 from app.runs.execution.live import LiveRun
 from app.runs.steps import notify
-from app.store import runs, sessions, turns
+from app.store import runs, sessions, turns, waits
 from app.store.tables import Automation, Run
 
 SUMMARY_CHARACTERS = 160
@@ -27,8 +28,11 @@ def record(live: LiveRun, ending: RunEnded | None) -> None:
         ending.args = (live.transcript.clean(str(ending)),)
     if ending and live.queued:
         live.transcript.say("failure", str(ending))
+    wait = live.wait_after(ending) if ending else None
+    if wait and (wait.made_progress or not live.earlier_wait):
+        live.transcript.notice(postponing.in_words(wait, live.ctx.clock.zone()))
     live.transcript.flush()
-    live.write(partial(_record, live, ending))
+    live.write(partial(_record, live, ending, wait))
 
 
 def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
@@ -36,7 +40,11 @@ def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone
     if run.follow_up:
         sessions.add_failure(tx, run.id, str(ending), at=now)
         end_follow_up(tx, run, ending, now=now)
-    elif not _put_back(tx, run, ending, now=now):
+    elif _put_back(tx, run, ending, now=now):
+        return
+    elif wait := postponing.wait_after_crash(tx, run, ending, now=now):
+        postponing.postpone(tx, run, ending, wait, now=now, zone=zone)
+    else:
         conclude(tx, run, ending, now=now, zone=zone)
 
 
@@ -58,6 +66,7 @@ def conclude(
     turns.close(tx, run, ending, now=now)
     approvals.withdraw(tx, run.id)
     notify.of_outcome(tx, run, ending, quiet=quiet, now=now, zone=zone)
+    waits.forget(tx, run.id)
     return True
 
 
@@ -89,13 +98,17 @@ def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
         automation.last_commit = tip or automation.last_commit
 
 
-def _record(live: LiveRun, ending: RunEnded | None, tx: Session, run: Run) -> None:
+def _record(live: LiveRun, ending: RunEnded | None, wait: Wait | None, tx: Session, run: Run) -> None:
     now, zone = live.ctx.clock.now(), live.ctx.clock.zone()
     run.refusals = merged(run.all_refusals, live.refusals) or None
     run.setup_hosts = tuple(dict.fromkeys(live.setup_hosts)) or run.setup_hosts
     if live.queued:
         end_follow_up(tx, run, ending, now=now)
-    elif not (ending and _put_back(tx, run, ending, now=now)):
+    elif ending and _put_back(tx, run, ending, now=now):
+        return
+    elif ending and wait and not run.stop_requested:
+        postponing.postpone(tx, run, ending, wait, now=now, zone=zone, seconds_left=live.seconds_left)
+    else:
         answer = live.transcript.clean(live.answer) if live.answer is not None else None
         summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
         found = {"output": answer, "summary": summary, "refusal": live.refusal}
@@ -122,7 +135,7 @@ def _put_back(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> bool
     if not (unbegun and ending.reason is Reason.INTERRUPTED):
         return False
     approvals.withdraw(tx, run.id)
-    return runs.move(tx, run.id, Status.PENDING, now=now, executor=None, warnings=None)
+    return runs.move(tx, run.id, Status.PENDING, now=now, executor=None, started_at=None, warnings=None)
 
 
 def _summary(answer: str) -> str:

@@ -18,9 +18,10 @@ def set_up(run: LiveRun, directory: WorkingDirectory) -> None:
         result := _run(run, directory, is_trusted=_has_only_the_users_files(run, directory))
     ) and not result.passed:
         run.answer = result.output
-        raise RunFailed(
+        failure = RunFailed(
             Reason.SETUP_FAILED, f"{result.in_words()} The agent was not started. Edit the setup command."
         )
+        raise commands.as_outage_if_offline(run, failure, result.output)
 
 
 def again_if_stale(run: LiveRun, directory: WorkingDirectory) -> StepResult | None:

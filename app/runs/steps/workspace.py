@@ -1,5 +1,6 @@
 """Prepares the directory that a run works in, and afterwards stores its change, however it ended."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -39,7 +40,7 @@ def prepared(run: LiveRun) -> AbstractContextManager[WorkingDirectory]:
 
 @contextmanager
 def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
-    if run.queued is None:
+    if not run.continues:
         run.remember(worktree=worktrees.new_path(run.ctx, run.row))
     with worktrees.locked(run.id):
         worktree = worktrees.worktree_of(run.ctx, run.row, repository=run.repository)
@@ -59,7 +60,7 @@ def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
 
 def _create(run: LiveRun, worktree: Worktree) -> None:
     worktrees.require_room(run.ctx, worktree.path)
-    patch, fate = changes.starting_patch(run.ctx, run.id) if run.queued else (b"", None)
+    patch, fate = changes.starting_patch(run.ctx, run.id) if run.continues else (b"", None)
     notes = worktree.create(patch)
     run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
     for note in (fate, *notes):
@@ -78,7 +79,16 @@ def _finish_worktree(run: LiveRun, worktree: Worktree) -> None:
         run.transcript.notice(
             f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded."
         )
-    changes.store_and_tidy(run.ctx, run.row, worktree)
+    if _will_go_on(run):
+        changes.store_for_review(run.ctx, run.row, worktree)
+    else:
+        changes.store_and_tidy(run.ctx, run.row, worktree)
+
+
+def _will_go_on(run: LiveRun) -> bool:
+    """Whether the error that is on its way out only postpones the run, whose agent has had a turn here."""
+    ending = run.interruption or sys.exception()
+    return run.continues and isinstance(ending, RunEnded) and run.wait_after(ending) is not None
 
 
 @contextmanager
@@ -94,7 +104,7 @@ def _in_place(run: LiveRun) -> Iterator[WorkingDirectory]:
     with ExitStack() as stack:
         if may_edit:
             stack.enter_context(folder_locked(run, directory.cwd))
-        if run.queued is None:
+        if not run.continues:
             with no_new_repository(run, directory) if may_edit else nullcontext():
                 setup.set_up(run, directory)
         if (

@@ -1,6 +1,7 @@
 """Queues jobs in Procrastinate. A job only holds a row's id, and a worker must still claim that row."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from hashlib import sha256
 
 from procrastinate import SyncPsycopgConnector
@@ -13,7 +14,7 @@ from sqlmodel import Session, col, delete, func, select
 
 from app.core.definition import LOCAL_HOST
 from app.core.statuses import Status
-from app.store import turns
+from app.store import turns, waits
 from app.store.database import Database, DatabaseAway
 from app.store.tables import RemoteCall, Run
 
@@ -35,7 +36,7 @@ def install(db: Database) -> None:
             tx.connection().exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
 
 
-def without_job(tx: Session) -> list[Waiting]:
+def without_job(tx: Session, *, now: datetime) -> list[Waiting]:
     """Returns the runs and follow-ups that wait for a worker and have no queued job.
 
     A job that was fetched does not count, since its worker may die before it claims the run.
@@ -48,7 +49,7 @@ def without_job(tx: Session) -> list[Waiting]:
     )
     return [
         *tx.exec(remote.where(turns.runs_with(Status.PENDING))),
-        *tx.exec(remote.where(Run.status == Status.PENDING)),
+        *tx.exec(remote.where(Run.status == Status.PENDING, waits.is_due(now))),
     ]
 
 

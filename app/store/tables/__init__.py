@@ -6,6 +6,7 @@ from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
+from app.store.tables.waits import OngoingOutage, Postponement
 
 __all__ = [
     "TURN_IS_OPEN",
@@ -18,9 +19,11 @@ __all__ = [
     "ChangeState",
     "CloudLink",
     "CloudTask",
+    "OngoingOutage",
     "OwnChangeNote",
     "PluginCopy",
     "PluginSource",
+    "Postponement",
     "Preference",
     "QueuedEvent",
     "Receipt",

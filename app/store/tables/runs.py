@@ -54,6 +54,8 @@ class Run(Numbered, table=True):
     stop_requested: bool = False
     session_id: str | None = None
     base_commit: str | None = None
+    # The newest commit that the run was told of, to which its success moves the mark.
+    tip_commit: str | None = None
     # Relative to the data folder, where it is inside it.
     worktree: str | None = None
     waiting_for: WaitingFor | None = Field(default=None, sa_type=one_of(WaitingFor))
@@ -108,7 +110,7 @@ class Run(Numbered, table=True):
     def waits_for(self) -> WaitingFor | None:
         """`waiting_for`, or for work that is still in the queue, what it needs to be taken."""
         if Status.PENDING in (self.status, self.follow_up):
-            return WaitingFor.SEAT if self.host == LOCAL_HOST else WaitingFor.HOST
+            return self.waiting_for or (WaitingFor.SEAT if self.host == LOCAL_HOST else WaitingFor.HOST)
         return self.waiting_for
 
     @property

@@ -1,0 +1,39 @@
+"""Reads and writes the runs that wait for another attempt, and the outages that they wait out."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, func, select
+
+from app.core.statuses import Status
+from app.store.tables import OngoingOutage, Postponement, Run
+
+
+def is_due(now: datetime) -> ColumnElement[bool]:
+    """Selects the runs that need not wait any longer."""
+    return col(Run.id).not_in(select(Postponement.run_id).where(Postponement.retry_at > now))
+
+
+def pending(tx: Session) -> Sequence[Postponement]:
+    return tx.exec(select(Postponement).join(Run).where(Run.status == Status.PENDING)).all()
+
+
+def forget(tx: Session, run_id: int) -> None:
+    if postponement := tx.get(Postponement, run_id):
+        tx.delete(postponement)
+
+
+def note_outage(tx: Session, automation_id: int, *, now: datetime) -> OngoingOutage:
+    outage = tx.get(OngoingOutage, automation_id) or OngoingOutage(automation_id=automation_id, since=now)
+    tx.add(outage)
+    return outage
+
+
+def end_outage(tx: Session, automation_id: int | None) -> None:
+    if automation_id and (outage := tx.get(OngoingOutage, automation_id)):
+        tx.delete(outage)
+
+
+def outage_last_reported_at(tx: Session) -> datetime | None:
+    return tx.exec(select(func.max(OngoingOutage.reported_at))).one()
