@@ -17,20 +17,18 @@ log = logging.getLogger(__name__)
 
 
 def machine_zone() -> ZoneInfo:
-    try:
-        return ZoneInfo(tzlocal.get_localzone_name() or "UTC")
-    except (ZoneInfoNotFoundError, ValueError):
-        return _zone_like_local_time(os.environ.get("TZ"))
+    name, setting = tzlocal.get_localzone_name() or "UTC", os.environ.get("TZ", "").lstrip(":")
+    return ZoneInfo(name) if setting in ("", name) else _zone_like_local_time(setting, likely=name)
 
 
 @cache
-def _zone_like_local_time(setting: str | None) -> ZoneInfo:
+def _zone_like_local_time(setting: str, *, likely: str) -> ZoneInfo:
     """For a zone with no name, such as `TZ=JST-9`: a named one that agrees with it for the next year."""
     time.tzset()
     start = int(time.time()) // HOUR * HOUR
     offsets = {at: time.localtime(at).tm_gmtoff for at in range(start, start + 366 * 24 * HOUR, HOUR)}
     for name in sorted(
-        available_timezones(), key=lambda name: (not name.startswith("Etc/"), "/" not in name, name)
+        available_timezones(), key=lambda name: (name != likely, not name.startswith("Etc/"), "/" not in name, name)
     ):
         zone = ZoneInfo.no_cache(name)
         if all(
@@ -54,7 +52,7 @@ class Clock:
         return machine_zone()
 
     def reload_zone(self) -> None:
-        # A zone with no name is dealt with when it is asked for.
+        # It reads the name again, and only then objects to a `TZ` that is none.
         with suppress(ZoneInfoNotFoundError, ValueError):
             tzlocal.reload_localzone()
 

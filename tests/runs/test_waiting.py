@@ -1,6 +1,7 @@
 """Runs that wait out an outage or a limit, and runs that go on after they were cut off."""
 
 import json
+import socket
 from datetime import timedelta
 
 import pytest
@@ -12,7 +13,6 @@ from app.maintenance import recovery
 from app.store.tables import Alert, Turn
 from tests.support.fake_agent import COMMAND, script
 from tests.support.repositories import add_remote, commit, git
-from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
 HOURLY = {"trigger": {"kind": "hourly"}, "enabled": True}
@@ -98,10 +98,12 @@ class TestOutage:
         commit(repo, "theirs")
         git(repo, "push")
         git(repo, "reset", "--hard", "HEAD^")
-        git(repo, "remote", "set-url", "origin", f"http://127.0.0.1:{free_port()}/widgets.git")
         automation = dawnrun.create("ls theirs", workspace=str(repo), isolation="worktree", **DAILY)
 
-        run = settled(dawnrun, dawnrun.start_next_slot(automation))
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            git(repo, "remote", "set-url", "origin", f"http://127.0.0.1:{deaf.getsockname()[1]}/widgets.git")
+            run = settled(dawnrun, dawnrun.start_next_slot(automation))
         assert run.waits_for == "network"
         git(repo, "remote", "set-url", "origin", str(tmp_path / "remote.git"))
 
@@ -162,7 +164,8 @@ class TestResume:
         run = settled(dawnrun, dawnrun.start(agent(resume=True)))
         plan({"say": "Done."})
 
-        assert (run.waits_for, "Fri 17:0" in run.message) == ("limit", True)
+        assert run.waits_for == "limit"
+        assert "tries again at Fri 17:0" in run.message
         assert later(dawnrun, run, hours=4).waits_for == "limit"
         assert later(dawnrun, run, minutes=65).output == "Done."
 

@@ -62,6 +62,7 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
             skills=skills,
             workspace_instructions=definition.workspace_instructions,
             workspace_hooks=definition.loads_workspace_hooks,
+            clock=run.ctx.clock,
             mask=run.transcript.also_mask,
         )
 
