@@ -98,6 +98,8 @@ class AutomationOut(Definition):
     next_run_at: datetime | None
     last_success_at: datetime | None
     needs_review: bool
+    group_id: str | None = Field(description="Shared by the members of a group.")
+    file: str | None = Field(description="The file that manages it.")
     paused_because: str | None
     created_at: datetime
     updated_at: datetime
