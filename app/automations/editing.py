@@ -54,7 +54,7 @@ def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
 def delete(ctx: Context, automation_id: int) -> None:
     """Deletes an automation and its history. Unreviewed changes are first kept as branches."""
     with ctx.db.read() as tx:
-        _require_idle(tx, automations.get(tx, automation_id))
+        require_idle(tx, automations.get(tx, automation_id))
         is_in_the_cloud = tx.get(CloudLink, automation_id) is not None
     if is_in_the_cloud:
         from app.cloud import saving as on_github
@@ -64,7 +64,7 @@ def delete(ctx: Context, automation_id: int) -> None:
     housekeeping.keep_unreviewed_work(ctx, automation_id)
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
-        _require_idle(tx, automation)
+        require_idle(tx, automation)
         tx.delete(automation)
     housekeeping.remove_orphaned_folders(ctx)
 
@@ -80,6 +80,6 @@ def _save(ctx: Context, save: saving.Save) -> Automation:
         return writer.write(save)
 
 
-def _require_idle(tx: Session, automation: Automation) -> None:
+def require_idle(tx: Session, automation: Automation) -> None:
     if runs.busy(tx, Run.automation_id == automation.id):
         raise Conflict(f"{automation.name!r} has an active run. Stop it, or wait for it to end.")

@@ -45,7 +45,8 @@ def prepare(
         require_reviewed(seen, by)
     needs_review = by is Actor.AGENT or bool(seen and seen.needs_review and by is not Actor.DASHBOARD)
     copies = lookups.plugins(frozenset(definition.plugins).difference(before.plugins if before else ()))
-    return Save(seen, definition, copies, needs_review, seen.group_id if seen else None)
+    group_id = seen.group_id if seen and definition.workspace else None
+    return Save(seen, definition, copies, needs_review, group_id)
 
 
 class Writer:

@@ -6,16 +6,28 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, false, true
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
 from app.core.groups import title_of
 from app.core.problems import NotFound
 from app.core.slots import next_due
+from app.core.statuses import ACTIVE, Status
 from app.core.triggers import CronSchedule, Schedule
 from app.store.pages import Page, page_of
-from app.store.tables import Automation
+from app.store.tables import Automation, Run
 from app.store.tables.columns import MAX_ID
+
+_other = aliased(Automation)
+# Its oldest enabled member if it has one, so that the group is listed among the enabled automations.
+_LEADS_ITS_GROUP = col(Automation.id) == (
+    select(_other.id)
+    .where(_other.group_id == Automation.group_id)
+    .order_by(col(_other.enabled).desc(), col(_other.id))
+    .limit(1)
+    .scalar_subquery()
+)
 
 
 def get(tx: Session, automation_id: int) -> Automation:
@@ -64,11 +76,15 @@ def named_like(text: str) -> ColumnElement[bool]:
     return col(Automation.sort_name).contains(text.strip().casefold(), autoescape=True)
 
 
-def listed(tx: Session, *, name: str = "", limit: int) -> Sequence[Automation]:
+def listed(
+    tx: Session, *, name: str = "", limit: int, one_for_each_group: bool = False
+) -> Sequence[Automation]:
     """Returns automations for display: enabled ones first, then by name."""
     query = select(Automation).order_by(Automation.sort_name, col(Automation.id))
     if name:
         query = query.where(named_like(name))
+    if one_for_each_group:
+        query = query.where(col(Automation.group_id).is_(None) | _LEADS_ITS_GROUP)
     # Two queries, since each reads the index in its order and one would sort every automation.
     enabled = tx.exec(query.where(Automation.enabled == true()).limit(limit)).all()
     return [*enabled, *tx.exec(query.where(Automation.enabled == false()).limit(limit - len(enabled)))]
@@ -87,6 +103,13 @@ def members_of(tx: Session, group_id: str) -> list[Automation]:
     if members := in_groups(tx, [group_id])[group_id]:
         return members
     raise NotFound(f"There is no group {group_id}. Its automations may have been deleted or separated.")
+
+
+def active_runs(tx: Session, automation_ids: Collection[int]) -> dict[int | None, tuple[int, Status]]:
+    """Returns the id and the status of each one's active run."""
+    query = select(Run.automation_id, Run.id, Run.status).where(col(Run.status).in_(ACTIVE))
+    found = tx.exec(query.where(col(Run.automation_id).in_(automation_ids)))
+    return {automation_id: (run_id, Status(status)) for automation_id, run_id, status in found}
 
 
 def everything(tx: Session) -> Sequence[Automation]:

@@ -1,0 +1,1 @@
+"""Applies a folder of `NAME.dawnrun.md` files, and exports automations as such files."""

@@ -1,0 +1,98 @@
+"""Reads the automation files of a folder, and makes the paths in them absolute."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.core.automation_files import SUFFIX
+from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes
+from app.core.automation_files.reading import Entry, read_entries
+from app.core.definition import LOCAL_HOST
+from app.core.limits import BODY_BYTES
+from app.core.problems import Invalid
+from app.core.text import storable
+from app.library.files import real
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    # Each file that was read, by its full path.
+    files: dict[str, list[Entry]]
+    # False where the user named one file, so that nothing is known of the others.
+    is_whole: bool
+
+    def file_named(self, name: str) -> str:
+        return os.path.normpath(self.path / f"{name}{SUFFIX}")
+
+    def has_lost(self, file: str) -> bool:
+        return self.is_whole and file not in self.files and Path(file).parent == self.path
+
+
+def name_of(file: str) -> str:
+    return file.rpartition("/")[2].removesuffix(SUFFIX)
+
+
+def read_folder(typed: str) -> Folder:
+    """Reads one file, or those directly in a folder.
+
+    Subfolders are left out, since one may hold someone else's project, and a file grants permissions.
+    """
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises on an unknown ~user)
+    if not path.is_absolute():
+        raise Invalid(f"{typed!r} is not a full path. Start it with / or ~.", field="path")
+    try:
+        is_whole = path.is_dir() or not path.name.endswith(SUFFIX)
+        folder = real(path if is_whole else path.parent)
+        names = filter(_is_automation_file, sorted(each.name for each in folder.iterdir()))
+    except OSError as error:
+        fix = f"Give a folder, or a file whose name ends in {SUFFIX}."
+        raise Invalid(f"{path} cannot be read: {error.strerror}. {fix}") from None
+    files, mistakes = {}, Mistakes()
+    for name in names if is_whole else [path.name]:
+        with mistakes.collecting():
+            files[str(folder / name)] = _read(folder / name)
+    mistakes.raise_any()
+    return Folder(folder, files, is_whole)
+
+
+def _is_automation_file(name: str) -> bool:
+    # Editors' locks and macOS's metadata are hidden files with the same ending.
+    return name.endswith(SUFFIX) and not name.startswith(".")
+
+
+def _read(path: Path) -> list[Entry]:
+    entries = read_entries(_bytes_of(path), file=str(path))
+    taken = set()
+    for entry in entries:
+        fields, host = entry.fields, entry.fields.get("host", LOCAL_HOST)
+        if workspace := fields.get("workspace"):
+            fields["workspace"] = _absolute(workspace, path.parent, host)
+        if plugins := fields.get("plugins"):
+            fields["plugins"] = tuple(str(real(Path(_absolute(each, path.parent)))) for each in plugins)
+        if (where := (host, fields.get("workspace"))) in taken:
+            raise entry.refusal(f"{fields['workspace']} is listed twice. Remove one.", "workspace")
+        taken.add(where)
+    return entries
+
+
+def _bytes_of(path: Path) -> bytes:
+    try:
+        if storable(str(path)) != str(path):
+            cause = "Its path is not UTF-8 text. Rename it."
+        elif not path.is_file():
+            cause = "There is no such file, or it is not an ordinary one. Check the path."
+        else:
+            with path.open("rb") as file:
+                # One byte past the limit is enough to be refused.
+                return file.read(BODY_BYTES + 1)
+    except OSError as error:
+        cause = f"It cannot be read: {error.strerror}. Check its permissions."
+    raise FilesRefused(Mistake(str(path), 1, None, cause))
+
+
+def _absolute(typed: str, folder: Path, host: str = LOCAL_HOST) -> str:
+    # Only another host itself knows where its home folder is.
+    if typed.startswith("~") and host != LOCAL_HOST:
+        return typed
+    return os.path.normpath(folder / os.path.expanduser(typed))  # noqa: PTH111

@@ -1,0 +1,116 @@
+"""Works out what a file changes in an automation.
+
+Three versions are compared: what the file said at the last apply, what it says now, and what is saved.
+Only the fields that changed in the file are written, so an edit made elsewhere stays. Where both have
+changed the same field, nothing is applied.
+"""
+
+from dataclasses import dataclass, replace
+
+from app.automations import members, saving
+from app.automations.files.matching import Match, applied_draft
+from app.automations.pairing import following
+from app.automations.saving import Save
+from app.automations.validation import Lookups
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.differences import differing_fields
+from app.store.tables import Automation, read_definition
+
+# Filled in on saving if the file leaves it out, so it is chosen afresh when any of the others changes.
+_BASE_BRANCH_DEPENDS_ON = {"host", "workspace", "isolation"}
+
+
+@dataclass(frozen=True)
+class Step:
+    file: str
+    # What the file says.
+    draft: Definition
+    save: Save
+    # The file's values for the fields that keep an edit from elsewhere.
+    overridden: dict[str, object]
+
+    @property
+    def changed_fields(self) -> list[str]:
+        return differing_fields(self.save.seen.definition, self.save.definition) if self.save.seen else []
+
+    @property
+    def columns(self) -> dict[str, str]:
+        applied = self.save.definition.model_copy(update=self.overridden)
+        return {
+            "file": self.file,
+            "file_draft": self.draft.model_dump_json(),
+            "file_config": applied.model_dump_json(),
+        }
+
+    def following(self, automation_id: int) -> "Step":
+        save = replace(self.save, definition=following(self.save.definition, automation_id))
+        return replace(self, draft=following(self.draft, automation_id), save=save)
+
+
+class Planner:
+    def __init__(self, ctx: Context, *, force: bool) -> None:
+        self._ctx, self._force, self._lookups = ctx, force, Lookups(ctx)
+
+    def step_for(self, match: Match, *, followed_id: int | None) -> Step:
+        draft = self._draft(match)
+        draft = draft if followed_id is None else following(draft, followed_id)
+        if match.saved is None:
+            save = saving.prepare(self._ctx, draft, seen=None, by=Actor.PROGRAM, lookups=self._lookups)
+            step = Step(match.file, draft, save, {})
+        else:
+            step = self._merged(match, match.saved, draft)
+        return replace(step, save=replace(step.save, group_id=match.group_id))
+
+    def disabling(self, saved: Automation, *, group_id: str | None) -> Step:
+        """It is recorded as what the file says, so that the file's return enables the automation again."""
+        applied = read_definition(saved.file_config or saved.config)
+        kept = {name: getattr(applied, name) for name in saved.edited_fields if name != "enabled"}
+        save = Save(saved, saved.definition.changed(enabled=False), [], saved.needs_review, group_id)
+        return Step(str(saved.file), applied_draft(saved).changed(enabled=False), save, kept)
+
+    def _draft(self, match: Match) -> Definition:
+        entry = match.entry
+        fields = entry.fields if entry.template else entry.fields | {"name": match.name}
+        if not (entry.in_group or entry.template):
+            return Definition.read(fields)
+        # Whatever branch is checked out today, the commands are those of the branch that its runs start from.
+        branch = match.saved.definition.base_branch if match.saved else None
+        return members.from_fields(self._ctx, self._lookups, fields, entry.template, branch=branch)
+
+    def _merged(self, match: Match, saved: Automation, draft: Definition) -> Step:
+        current, applied = saved.definition, read_definition(saved.file_config or saved.config)
+        from_file = set(differing_fields(applied_draft(saved), draft))
+        if from_file & _BASE_BRANCH_DEPENDS_ON:
+            from_file.add("base_branch")
+        kept = {name: getattr(applied, name) for name in saved.edited_fields if name not in from_file}
+        changes = {name: getattr(draft, name) for name in from_file}
+        if self._force:
+            changes, kept = changes | kept, {}
+        if not changes:
+            return Step(match.file, draft, Save(saved, current, [], saved.needs_review, None), kept)
+
+        # Once nothing is left of an agent's edit, the user's own file is all that there is to review.
+        by = Actor.DASHBOARD if saved.needs_review and self._force else Actor.PROGRAM
+        save = saving.prepare(self._ctx, current.changed(**changes), seen=saved, by=by, lookups=self._lookups)
+        step = Step(match.file, draft, save, kept)
+        if not self._force:
+            _require_no_overwrite(match, saved, step.changed_fields)
+        return step
+
+
+def _require_no_overwrite(match: Match, saved: Automation, changed: list[str]) -> None:
+    if saved.file is None and changed:
+        raise match.entry.refusal(
+            f"No file manages {saved.name!r} (id:{saved.id}), which has this name and workspace but differs "
+            f"in {', '.join(changed)}. Add --force to let this file replace it, or choose another name.",
+            "name",
+        )
+    if clashes := [name for name in saved.edited_fields if name in changed]:
+        raise match.entry.refusal(
+            f"{saved.name!r} was edited in the dashboard or the API, and this file changes "
+            f"{', '.join(clashes)} too. Copy the edit from `dawnrun show id:{saved.id}`, "
+            "or add --force to overwrite it.",
+            clashes[0],
+        )

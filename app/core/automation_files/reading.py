@@ -1,0 +1,119 @@
+"""Reads a file into the automations that it describes: one, or one for each of its `workspaces`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.core.automation_files import SUFFIX
+from app.core.automation_files.document import Document, Place, read_document
+from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes, in_words
+from app.core.definition import Definition
+from app.core.problems import Invalid, Problem, Unavailable
+
+# What a file has besides the fields of a definition.
+OWN_FIELDS = ("workspaces", "template")
+
+
+@dataclass
+class Entry:
+    """One automation of a file."""
+
+    document: Document
+    # Its item of `workspaces`, or nothing where the file has one automation.
+    place: Place
+    # Only those that the file gives, each converted to its type.
+    fields: dict[str, Any]
+    template: str | None
+    # The NAME of the file whose automation starts this one.
+    follows: str | None
+
+    @property
+    def in_group(self) -> bool:
+        return bool(self.place)
+
+    def refusal(self, message: str, field: str | None = None) -> FilesRefused:
+        path = field.split(".") if field else []
+        if self.follows and field and field.endswith("automation_id"):
+            path = ["trigger", "automation"]
+        return FilesRefused(self.document.mistake(message, path, within=self.place))
+
+    @contextmanager
+    def placing_mistakes(self) -> Iterator[None]:
+        """Gives any refusal inside it this entry's file and line."""
+        try:
+            yield
+        except (FilesRefused, Unavailable):
+            raise
+        except Problem as problem:
+            raise self.refusal(
+                str(problem), problem.field if isinstance(problem, Invalid) else None
+            ) from None
+
+
+def read_entries(data: bytes, *, file: str) -> list[Entry]:
+    document = read_document(data, file=file)
+    entries, mistakes = [], Mistakes()
+    for place, values in _members(document):
+        with mistakes.collecting():
+            entries.append(_entry(document, place, values))
+    mistakes.raise_any()
+    return entries
+
+
+def _members(document: Document) -> Iterator[tuple[Place, dict[str, Any]]]:
+    shared = dict(document.values)
+    if "workspaces" not in shared:
+        yield (), shared
+        return
+    if "workspace" in shared:
+        raise FilesRefused(document.mistake("The file has `workspaces` too. Remove one.", ["workspace"]))
+    if not (isinstance(items := shared.pop("workspaces"), list) and items):
+        raise FilesRefused(document.mistake("List at least one folder, as in [api, web].", ["workspaces"]))
+    for index, item in enumerate(items):
+        place, own = ("workspaces", index), item if isinstance(item, dict) else {"workspace": item}
+        document.lines.setdefault((*place, "workspace"), document.lines[place])
+        if not own.get("workspace"):
+            words = "Give a folder, or `workspace: FOLDER` with the fields that differ for it."
+            raise FilesRefused(document.mistake(words, place))
+        yield place, shared | own
+
+
+def _entry(document: Document, place: Place, values: dict[str, Any]) -> Entry:
+    entry = Entry(document, place, {}, values.pop("template", None), None)
+    if not isinstance(entry.template, str | None):
+        raise entry.refusal("Write one template's id, such as nightly-fix.", "template")
+    if values.get("cloud"):
+        raise entry.refusal("A cloud automation lives on GitHub. Create it in the dashboard.", "cloud")
+    if not (entry.template or "prompt" in values):
+        raise entry.refusal("The prompt is missing. Write it below the second ---.", "prompt")
+    if isinstance(trigger := values.get("trigger"), dict) and trigger.get("kind") == "after":
+        entry.follows, values["trigger"] = _without_name(entry, trigger)
+    try:
+        checked = Definition.model_validate({"prompt": "From the template."} | values)
+    except ValidationError as error:
+        raise FilesRefused(*_mistakes_of(error, entry)) from None
+    entry.fields = {name: getattr(checked, name) for name in values}
+    return entry
+
+
+def _without_name(entry: Entry, trigger: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """Returns the name in a chain, and the trigger with a stand-in for the id that applying will find."""
+    others = dict(trigger)
+    name = others.pop("automation", None)
+    if name is None and "automation_id" in others:
+        return None, others
+    if not isinstance(name, str) or "automation_id" in others:
+        words = f"Write `automation: NAME` for the file NAME{SUFFIX}, and no `automation_id`."
+        raise entry.refusal(words, "trigger.automation")
+    return name.removesuffix(SUFFIX), others | {"automation_id": 1}
+
+
+def _mistakes_of(error: ValidationError, entry: Entry) -> Iterator[Mistake]:
+    for each in error.errors():
+        words = in_words(each, Definition, other_fields=OWN_FIELDS)
+        mistake = entry.document.mistake(words, each["loc"], within=entry.place)
+        is_absent = each["type"] == "missing" and len(each["loc"]) > 1
+        yield mistake._replace(field=f"{mistake.field}.{each['loc'][-1]}") if is_absent else mistake

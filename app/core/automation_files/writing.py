@@ -1,0 +1,63 @@
+"""Writes the file for an automation or a group, with only the fields that differ from their defaults."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from app.core.automation_files.document import as_body
+from app.core.definition import Definition
+from app.core.differences import chosen_fields
+
+# In a group, a file that leaves these out asks for them to be detected.
+_DETECTED = ("setup_command", "check_command")
+
+
+def write_file(members: Sequence[Definition], *, as_group: bool, file_names: Mapping[int, str]) -> str:
+    """`file_names` has the NAME by which a chain can refer to an automation."""
+    each_own = [_fields_of(each, file_names, as_group=as_group) for each in members]
+    shared = {
+        name: value
+        for name, value in each_own[0].items()
+        if all(name in own and own[name] == value for own in each_own)
+    }
+    if as_group:
+        shared.pop("workspace", None)
+        rests = [{name: value for name, value in own.items() if name not in shared} for own in each_own]
+        shared["workspaces"] = [
+            {"workspace": rest["workspace"]} | rest if len(rest) > 1 else rest["workspace"] for rest in rests
+        ]
+    # A body loses the blank space around it, so a prompt that has some stays a field.
+    body = shared.pop("prompt") if as_body(prompt := shared.get("prompt", " ")) == prompt else ""
+    frontmatter = yaml.dump(shared, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
+    return f"---\n{frontmatter}---\n" + (f"\n{body}\n" if body else "")
+
+
+def _fields_of(definition: Definition, file_names: Mapping[int, str], *, as_group: bool) -> dict[str, Any]:
+    fields = chosen_fields(definition)
+    trigger = fields.get("trigger", {})
+    if trigger.get("automation_id") in file_names:
+        trigger["automation"] = file_names[trigger.pop("automation_id")]
+    if trigger:
+        fields["trigger"] = {"kind": trigger["kind"]} | trigger
+    if as_group and definition.in_worktree:
+        fields |= {name: None for name in _DETECTED if name not in fields}
+    return fields
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # YAML takes these characters for line breaks, and keeps them only as escapes.
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)

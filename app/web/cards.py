@@ -1,0 +1,109 @@
+"""Gathers what the sidebar's cards show, for an automation and for a group."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import Session
+
+from app.automations import forecast
+from app.core.definition import Definition
+from app.core.problems import Problem
+from app.runs import approvals
+from app.store import automations, github, history
+from app.store.github import GitHubState
+from app.store.history import Outcome
+from app.store.tables import Approval, Automation
+
+OUTCOMES = 10
+
+Asking = Mapping[int | None, Approval]
+
+
+@dataclass(frozen=True)
+class Card:
+    automation: Automation
+    # None where the saved settings cannot be read. The card is still there, to be deleted.
+    definition: Definition | None
+    next_run_at: datetime | None
+    outcomes: list[Outcome]
+    # It may be older than all of those, since each slot that it overlaps adds a skipped run.
+    active_run: Outcome | None
+    approval: Approval | None
+    to_review: int
+    github: GitHubState
+
+    @property
+    def state(self) -> Hashable:
+        """The card's cache key, which changes whenever it would look different."""
+        automation = self.automation
+        standing = automation.needs_review, automation.paused_because, self.next_run_at, repr(self.github)
+        runs = tuple(self.outcomes), self.active_run, self.approval and self.approval.id, self.to_review
+        origin = automation.name, automation.file, automation.file_config
+        return automation.id, automation.revision, origin, self.definition is None, standing, runs
+
+    @property
+    def can_run_now(self) -> bool:
+        link = self.github.link
+        return not (link and self.definition and link.why_no_run_now(self.definition))
+
+    @property
+    def can_duplicate(self) -> bool:
+        link = self.github.link
+        return not (link and self.definition and link.answers_events(self.definition))
+
+
+@dataclass(frozen=True)
+class GroupCard:
+    members: list[Card]
+
+    @property
+    def state(self) -> Hashable:
+        return tuple(each.state for each in self.members)
+
+    @property
+    def next_run_at(self) -> datetime | None:
+        return min(filter(None, (each.next_run_at for each in self.members)), default=None)
+
+
+def waiting_approvals(tx: Session) -> Asking:
+    return {each.automation_id: each.approval for each in approvals.waiting(tx)}
+
+
+def sidebar_cards(
+    tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
+) -> list[Card | GroupCard]:
+    """Returns a card for each automation, but one for a whole group, where its first member is listed."""
+    groups = automations.in_groups(tx, {each.group_id for each in listed if each.group_id})
+    everyone = {member.id: member for each in listed for member in groups.get(each.group_id or "", [each])}
+    together: dict[str | int, list[Card]] = {}
+    for card in cards_of(tx, list(everyone.values()), asking, cloud_hidden=cloud_hidden):
+        together.setdefault(card.automation.group_id or card.automation.id, []).append(card)
+    return [GroupCard(cards) if isinstance(key, str) else cards[0] for key, cards in together.items()]
+
+
+def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool) -> list[Card]:
+    ids = [automation.id for automation in listed]
+    outcomes, states_of = history.recent_outcomes(tx, ids, each=OUTCOMES), github.states_of(tx, ids)
+    to_review, active = Counter(history.automations_awaiting_review(tx)), automations.active_runs(tx, ids)
+    return [
+        Card(
+            each,
+            *definition_and_next_run(each),
+            outcomes[each.id],
+            Outcome(*active[each.id], warnings=False) if each.id in active else None,
+            asking.get(each.id),
+            to_review[each.id],
+            states_of[each.id],
+        )
+        for each in listed
+        if not (cloud_hidden and states_of[each.id].link)
+    ]
+
+
+def definition_and_next_run(automation: Automation) -> tuple[Definition | None, datetime | None]:
+    try:
+        return automation.definition, forecast.next_run_at(automation)
+    except Problem:
+        return None, None
