@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from app.automations import editing, plugin_copies, plugins, preferences, sharing, templates
+from app.automations import editing, groups, plugin_copies, plugins, preferences, sharing, templates
 from app.automations.drafts import (
     BLANK,
     commands_to_fill,
@@ -29,6 +29,7 @@ from app.web.dialog.form import SubmittedForm
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
+from app.web.views.groups import address_of, more_workspaces
 
 TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
@@ -56,6 +57,8 @@ def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None
     elif duplicate:
         draft = editing.duplicate_draft(ctx, duplicate)
     values = _dialog(ctx, draft, as_saved=bool(duplicate)) | {"starts_at_folder": bool(template)}
+    if duplicate:
+        values["other_members"] = groups.others_of(ctx, editing.find(ctx, duplicate))
     return page(request, "dialog/page.html", **values)
 
 
@@ -80,18 +83,17 @@ def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -
 
 @router.post("")
 def create(ctx: Ctx, form: SubmittedForm) -> Response:
-    automation = editing.create(ctx, Definition.read(fields_of(ctx, form)))
-    return action_result(go=f"/automations/{automation.id}")
+    automation = groups.create_like(ctx, Definition.read(fields_of(ctx, form)), more_workspaces(form))
+    return action_result(go=address_of(automation))
 
 
 @router.post("/{automation_id:int}")
 def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
     if not (revision := form.text("revision")[:9]).isdecimal():
         raise Invalid("The form has lost its revision. Open the automation again.")
-    editing.edit(
-        ctx, automation_id, form.fields(ctx.clock.zone()), revision=int(revision), by=Actor.DASHBOARD
-    )
-    return action_result(go=f"/automations/{automation_id}")
+    fields, more = form.fields(ctx.clock.zone()), more_workspaces(form)
+    saved = groups.edit_through(ctx, automation_id, fields, more, revision=int(revision), by=Actor.DASHBOARD)
+    return action_result(go=address_of(saved))
 
 
 def _dialog(
@@ -113,6 +115,7 @@ def _dialog(
     return {
         "draft": draft,
         "automation": automation,
+        "other_members": groups.others_of(ctx, automation),
         "target": "chat" if as_saved and not draft.workspace else "folder",
         "commands_to_fill": () if as_saved else commands_to_fill(draft),
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.automations import templates
 from app.store import automations, preferences
-from app.web.layout import cards_of
+from app.web.cards import cards_of
 from app.web.rendering import Ctx, Search, fragment
 
 AUTOMATIONS = 20
