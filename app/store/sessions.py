@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+from sqlalchemy import bindparam
+from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, delete, func, select
 
 from app.core.limits import KIB, MIB, SESSION_BYTES
@@ -13,6 +15,14 @@ from app.store.tables import SessionEvent
 
 EVENT_CHARACTERS = 64 * KIB
 WINDOW_BYTES = 128 * KIB
+FOLLOWED_PIECES = 32
+
+_NEXT_PIECES = (
+    select_columns(*(getattr(SessionEvent, name) for name in ("position", "block", "kind", "text", "data")))
+    .where(col(SessionEvent.run_id) == bindparam("run_id"), col(SessionEvent.position) > bindparam("after"))
+    .order_by(col(SessionEvent.position))
+    .limit(FOLLOWED_PIECES)
+)
 
 
 @dataclass(frozen=True)
@@ -56,11 +66,27 @@ def window(tx: Session, run_id: int, *, after: int = 0, until: int | None = None
     )
     # The next event may be far off: past the cut, or larger than a window.
     later = None if until is None else tx.exec(following).one()
-    blocks = _blocks(tx, run_id, after=start, until=end)
+    blocks = _blocks(tx, run_id, after=start, until=end, is_last=later is None)
     return Window(blocks, end, earlier if earlier > after else None, later and later + WINDOW_BYTES - 1)
 
 
-def _blocks(tx: Session, run_id: int, *, after: int, until: int) -> list[Block]:
+def window_after(tx: Session, run_id: int, last: Window) -> Window:
+    """Returns what changed since `last`. Pieces that continue it are read without their whole blocks."""
+    pieces = tx.connection().execute(_NEXT_PIECES, {"run_id": run_id, "after": last.end}).all()
+    if not pieces:
+        return last
+    known, changed = {block.id: block for block in last.blocks}, dict[int, Block]()
+    end = pieces[-1].position
+    continues = all(piece.block > last.end or piece.block in known for piece in pieces)
+    if not continues or len(pieces) == FOLLOWED_PIECES or end - last.end > WINDOW_BYTES:
+        return window(tx, run_id, after=last.end)
+    for _, block_id, kind, text, data in pieces:
+        block = changed.get(block_id) or known.get(block_id) or Block(block_id, kind, "", {})
+        changed[block_id] = Block(block_id, block.kind, block.text + text, data or block.data)
+    return Window([changed[block_id] for block_id in sorted(changed)], end, None, None)
+
+
+def _blocks(tx: Session, run_id: int, *, after: int, until: int, is_last: bool) -> list[Block]:
     """Returns the whole current content of each block that changed between two positions."""
     in_run = SessionEvent.run_id == run_id
     changed = select(SessionEvent.block).where(
@@ -71,6 +97,9 @@ def _blocks(tx: Session, run_id: int, *, after: int, until: int) -> list[Block]:
         .where(in_run, col(SessionEvent.block).in_(changed))
         .order_by(col(SessionEvent.block), col(SessionEvent.position))
     )
+    if is_last:
+        # Pieces that have been written since belong to the next window, which adds them to these.
+        query = query.where(SessionEvent.position <= until)
     found = []
     for block, group in groupby(tx.exec(query), key=lambda row: row[0]):
         _, kinds, texts, data = zip(*group, strict=True)

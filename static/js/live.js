@@ -1,12 +1,12 @@
-// Live updates. Each tab has one event stream that says what changed; the page fetches that and morphs it in.
+// Live updates. The event stream says what changed; the page fetches that and morphs it in.
 import { $, request, serialized, swap } from "./dom.js";
-import { keepScrolledToEnd, refreshSession } from "./session.js";
+import { followedRun, keepScrolledToEnd, receiveSession, refreshSession } from "./session.js";
 import { refreshFrame } from "./sidebar.js";
+import { follow } from "./stream.js";
 
 // For "next in 3 h", plugins edited on disk, and a scheduler that has stalled.
 const FALLBACK_REFRESH_MS = 20_000;
 const view = $("#view");
-let stream;
 
 /** True while this view's subject is being deleted, when fetching it again would give a 404. */
 const isLeaving = () => $("[data-verb=Delete].htmx-request, body.leaving");
@@ -37,26 +37,19 @@ function reportRead() {
   request(`/runs/${run.dataset.run}/mark/read`, { method: "POST" }).catch(() => {});
 }
 
-function connect() {
-  const run = $("#run")?.dataset.run;
-  stream?.close();
-  stream = new EventSource(`/stream?${new URLSearchParams({ topics: view.dataset.live, ...(run && { run }) })}`);
-  stream.onopen = () => {
-    document.body.classList.remove("disconnected");
-    refreshAll();
-  };
-  stream.onerror = () => document.body.classList.add("disconnected");
-  stream.onmessage = ({ data }) => {
-    const topics = data.split(" ");
-    if (topics.some((topic) => topic.startsWith("session:"))) refreshSession();
-    // A topic with a colon is about one run or automation, and the frame shows them all.
-    if (topics.some((topic) => !topic.includes(":"))) refreshFrame();
-    if (view.dataset.live.split(" ").some((topic) => topics.includes(topic))) refreshView();
-  };
+const topics = view.dataset.live.split(" ");
+
+function refreshFor(changed) {
+  // A topic with a colon is about one run or automation, and the frame shows them all.
+  if (changed.some((topic) => !topic.includes(":"))) refreshFrame();
+  if (changed.some((topic) => topics.includes(topic))) refreshView();
 }
 
-// A browser allows six connections to a host, so hidden tabs give theirs up.
-document.addEventListener("visibilitychange", () => (document.hidden ? stream?.close() : connect()));
+follow({ topics, run: followedRun }, (news) => {
+  if (news.session) return receiveSession(news.session);
+  if (news.topics) return refreshFor(news.topics);
+  document.body.classList.toggle("disconnected", !news.connected);
+  if (news.connected) refreshAll();
+});
 setInterval(() => document.hidden || refreshAll(), FALLBACK_REFRESH_MS);
-if (!document.hidden) connect();
 reportRead();

@@ -12,14 +12,27 @@ export async function keepScrolledToEnd(change) {
   if (atTheEnd) body.scrollTop = body.scrollHeight;
 }
 
+export const followedRun = session ? $("#run").dataset.run : undefined;
+const shownEnd = () => Number($(".window", session).dataset.end);
+let merging = Promise.resolve();
+
+/** Merge in the blocks that changed after a position. Updates take turns, and may repeat or leave a gap. */
+export function receiveSession({ after, html }) {
+  merging = merging.then(async () => {
+    if (after > shownEnd()) return void refreshSession();
+    const parsed = document.createElement("template");
+    parsed.innerHTML = html;
+    const update = $(".window", parsed.content);
+    if (Number(update.dataset.end) > shownEnd()) await keepScrolledToEnd(() => merge($(".window", session), update));
+  }).catch(reportError);
+  return merging;
+}
+
 export const refreshSession = serialized(async () => {
   if (!session) return;
-  const shown = $(".window", session);
-  const response = await request(`/runs/${$("#run").dataset.run}/blocks?after=${shown.dataset.end}`);
-  if (!response.ok) return;
-  const parsed = document.createElement("template");
-  parsed.innerHTML = await response.text();
-  await keepScrolledToEnd(() => merge(shown, $(".window", parsed.content)));
+  const after = shownEnd();
+  const response = await request(`/runs/${followedRun}/blocks?after=${after}`);
+  if (response.ok) await receiveSession({ after, html: await response.text() });
 }, 80);
 
 async function merge(shown, update) {

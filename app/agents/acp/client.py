@@ -1,6 +1,7 @@
 """Dawnrun's end of the connection: it makes requests, and answers the agent's."""
 
 import asyncio
+import logging
 import re
 import subprocess
 from collections.abc import Callable
@@ -29,6 +30,8 @@ GRACE_SECONDS = 1.0
 # Every waiting run looks this often, so with fifty of them a shorter time would keep a core busy.
 HALT_POLL_SECONDS = 0.25
 
+log = logging.getLogger(__name__)
+
 
 class Halted(Exception):
     """The run was stopped while a request was pending."""
@@ -52,7 +55,7 @@ class Client:
         self.transcript = Transcript(profile, launch, self._record)
 
     async def connect(self) -> None:
-        self._transport = await PipeTransport(self._diagnostics).connect(self._process)
+        self._transport = await PipeTransport(self._diagnostics, self._record_update).connect(self._process)
         self._connection = Connection(self._handle, self._transport)
 
     async def request(self, method: str, **params: Any) -> Json:
@@ -127,14 +130,18 @@ class Client:
         except Exception as error:
             self._pending_error = self._pending_error or error
 
-    async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
-        if method == "session/update" and isinstance(update := value_at(params, "update"), dict):
+    def _record_update(self, update: Json) -> None:
+        try:
             self.transcript.record_update(update)
-        elif method == "session/request_permission" and isinstance(value_at(params, "toolCall"), dict):
+        except Exception:
+            log.exception("An update from %s could not be read.", self._profile.name)
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
+        if method == "session/request_permission" and isinstance(value_at(params, "toolCall"), dict):
             return {"outcome": await self._answer(params)}
-        elif method == "_dawnrun/halted":
+        if method == "_dawnrun/halted":
             return {"halted": self._is_halted}
-        elif not is_notification:
+        if not is_notification:
             raise RequestError.method_not_found(method)
         return None
 

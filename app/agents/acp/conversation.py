@@ -8,6 +8,7 @@ from typing import Literal
 
 from acp import PROTOCOL_VERSION
 
+from app.agents.acp import shared_loop
 from app.agents.acp.calls import Json, text_at, value_at
 from app.agents.acp.choices import Choices, selector
 from app.agents.acp.client import Client, Halted
@@ -30,23 +31,20 @@ INSTRUCTION_CHARACTERS = 64 * KIB
 def converse(
     profile: Profile, setup: Setup, process: Popen[bytes], launch: Launch, supervisor: Supervisor
 ) -> Iterator["AcpConversation"]:
-    # The loop belongs to the run's thread, and turns only while that thread waits for the agent.
-    with asyncio.Runner() as loop:
-        client = Client(profile, process, launch, supervisor)
-        loop.run(client.connect())
-        try:
-            conversation = AcpConversation(loop, client, profile, launch, supervisor)
-            loop.run(conversation.start(setup))
-            yield conversation
-        finally:
-            loop.run(client.close())
+    client = Client(profile, process, launch, supervisor)
+    shared_loop.run(client.connect())
+    try:
+        conversation = AcpConversation(client, profile, launch, supervisor)
+        conversation.start(setup)
+        yield conversation
+    finally:
+        shared_loop.run(client.close())
 
 
 class AcpConversation:
-    def __init__(
-        self, loop: asyncio.Runner, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor
-    ) -> None:
-        self._loop = loop
+    """Its plain methods run on the run's thread, and its coroutines on the loop that all agents share."""
+
+    def __init__(self, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor) -> None:
         self._client = client
         self._profile = profile
         self._launch = launch
@@ -56,14 +54,11 @@ class AcpConversation:
         self.model: str | None = None
         self.choices = Choices()
 
-    async def start(self, setup: Setup) -> None:
+    def start(self, setup: Setup) -> None:
         if setup.notice:
             self._supervisor.record(Text("notice", setup.notice))
         try:
-            async with asyncio.timeout(START_SECONDS):
-                session = await self._open_session(setup)
-                await self._choose_model(session)
-                await self._choose_mode(session)
+            session = shared_loop.run(self._prepare_session(setup))
         except (Halted, TimeoutError):
             message = f"{self._profile.name} did not finish starting. Check that it works in a terminal."
             raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from None
@@ -85,16 +80,17 @@ class AcpConversation:
         # Some agents join the blocks with nothing between them.
         texts = [prompt, *(f"\n\n{text}" for text in (context, *first_turn_context) if text)]
         try:
-            return self._loop.run(self._take_turn([{"type": "text", "text": text} for text in texts]))
+            return shared_loop.run(self._take_turn([{"type": "text", "text": text} for text in texts]))
         except Halted:
             return ""
-        finally:
-            self._client.transcript.end_turn()
 
     async def _take_turn(self, blocks: list[Json]) -> str:
         turn = self._client.transcript.begin_turn()
-        result = await self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
-        tokens = self._client.transcript.count_tokens(result.get("usage"))
+        try:
+            result = await self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
+            tokens = self._client.transcript.count_tokens(result.get("usage"))
+        finally:
+            self._client.transcript.end_turn()
         # Tokens spent with no tool call paid for this very text, so the words are the model's.
         if turn.error_text and (turn.used_tools or not tokens):
             raise self._client.failure(turn.error_text.removeprefix("Error: "))
@@ -104,6 +100,13 @@ class AcpConversation:
         if stop_reason != "end_turn":
             raise stopped_early(self._profile, stop_reason)
         return str(turn.answer).strip()
+
+    async def _prepare_session(self, setup: Setup) -> Json:
+        async with asyncio.timeout(START_SECONDS):
+            session = await self._open_session(setup)
+            await self._choose_model(session)
+            await self._choose_mode(session)
+        return session
 
     async def _open_session(self, setup: Setup) -> Json:
         hello = await self._client.request(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Self
 
-from app.agents.acp.calls import Json
+from app.agents.acp.calls import Json, value_at
 from app.core.excerpt import Excerpt
 from app.core.limits import KIB, MIB
 from app.core.session import Text
@@ -40,10 +40,15 @@ class Diagnostics:
 
 
 class PipeTransport:
-    """A transport for the SDK's connection. Its own drops what is not JSON and has no longest line."""
+    """A transport for the SDK's connection. Its own drops what is not JSON and has no longest line.
 
-    def __init__(self, diagnostics: Diagnostics) -> None:
+    Session updates go straight to `on_update`. They are nearly all that an agent sends, and the
+    connection would start a task for each.
+    """
+
+    def __init__(self, diagnostics: Diagnostics, on_update: Callable[[Json], None]) -> None:
         self._diagnostics = diagnostics
+        self._on_update = on_update
         self._pipes: list[asyncio.BaseTransport] = []
 
     async def connect(self, process: subprocess.Popen[bytes]) -> Self:
@@ -57,12 +62,15 @@ class PipeTransport:
             self._stdin.write(json.dumps(message).encode() + b"\n")
 
     async def receive(self) -> Json | None:
+        # The handler of the last message begins first, so that no update overtakes it.
+        await asyncio.sleep(0)
         while line := await self._line():
-            with suppress(ValueError, RecursionError):
-                message = json.loads(line)
-                if isinstance(message, dict) and "jsonrpc" in message:
-                    return message
-            self._diagnostics.add(line)
+            if (message := _message_in(line)) is None:
+                self._diagnostics.add(line)
+            elif message.get("method") != "session/update":
+                return message
+            elif isinstance(update := value_at(message, "params", "update"), dict):
+                self._on_update(update)
         return None
 
     def close_input(self) -> None:
@@ -92,3 +100,11 @@ class PipeTransport:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while data := await stderr.read(MIB):
             self._diagnostics.add(decoder.decode(data))
+
+
+def _message_in(line: str) -> Json | None:
+    with suppress(ValueError, RecursionError):
+        message = json.loads(line)
+        if isinstance(message, dict) and "jsonrpc" in message:
+            return message
+    return None
