@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from app.api.schemas import CloudTaskOut, Ctx, GitHubWork, PullRequestOut, Refreshed
 from app.core.fields import Repository
-from app.runs.review import pull_requests
+from app.runs.delivery import actions as delivery
 from app.store import github, runs
 from app.store.tables import CloudTask
 
@@ -32,4 +32,4 @@ def get_github_work(ctx: Ctx, run_id: int) -> GitHubWork:
 @router.post("/runs/{run_id:int}/pull-request")
 def open_pull_request(ctx: Ctx, run_id: int) -> PullRequestOut:
     """Pushes a worktree's checked change and opens a draft pull request. Idempotent."""
-    return PullRequestOut(url=pull_requests.open_pull_request(ctx, run_id))
+    return PullRequestOut(url=delivery.open_pull_request(ctx, run_id))

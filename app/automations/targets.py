@@ -28,6 +28,16 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> q
     return target.run_now(ctx, automation_id, by=by)
 
 
+def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+    """Starts the run's automation as it is now, with the run's event."""
+    with ctx.db.read() as tx:
+        run = runs.get(tx, run_id)
+    # A cloud automation's events stay on GitHub.
+    if run.automation_id and run.definition.cloud:
+        return run_now(ctx, run.automation_id, by=by)
+    return queue.run_again(ctx, run_id, by=by)
+
+
 def stop(ctx: Context, run_id: int) -> Run:
     with ctx.db.read() as tx:
         target = _target_of(runs.get(tx, run_id))

@@ -30,7 +30,7 @@ def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
             with connect_signed_in(ctx.settings) as github:
                 latest = _fetch_status(github, run, task, now=now)
         except Problem as problem:
-            latest = _status_when_unreadable(run, problem, now=now)
+            latest = _status_when_unreadable(run, problem, age=now - (task.handed_over_at or run.created_at))
             wait = problem.wait_seconds if isinstance(problem, RateLimited) else 0
         if latest.differs_from(run, task):
             with ctx.db.write() as tx:
@@ -50,7 +50,7 @@ def of_task(github: GitHub, repository: str, task: tasks.Task) -> RemoteStatus:
 
 
 def _fetch_status(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> RemoteStatus:
-    age = now - (run.started_at or run.created_at)
+    age = now - (task.handed_over_at or run.started_at or run.created_at)
     if task.issue_number:
         return _of_issue(github, task.repository, task.issue_number, age, run.definition.timeout_seconds)
     if task.task_id and (found := tasks.find_task(github, task.repository, task.task_id)):
@@ -71,8 +71,8 @@ def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limi
     return RemoteStatus(Progress(Status.FAILED, Reason.TIMED_OUT, late))
 
 
-def _status_when_unreadable(run: Run, problem: Problem, *, now: datetime) -> RemoteStatus:
-    if isinstance(problem, Unavailable) or now - run.created_at < UNREADABLE_TIMEOUT:
+def _status_when_unreadable(run: Run, problem: Problem, *, age: timedelta) -> RemoteStatus:
+    if isinstance(problem, Unavailable) or age < UNREADABLE_TIMEOUT:
         return RemoteStatus(Progress(run.status, message=f"Its progress cannot be read just now. {problem}"))
     return RemoteStatus(
         Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}")

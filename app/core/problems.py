@@ -25,3 +25,11 @@ class Unavailable(Problem):
     """Something outside Dawnrun is away for now, so trying again may help."""
 
     http_status = 503
+    # How long it has asked to be left alone, as at a rate limit.
+    wait_seconds = 0
+
+
+def problem_with_status(message: str, status: int, field: str | None = None) -> Problem:
+    """Rebuilds a problem that was stored, or sent by another process."""
+    kinds = {kind.http_status: kind for kind in (NotFound, Conflict, Unavailable)}
+    return kinds[status](message) if status in kinds else Invalid(message, field=field)

@@ -20,6 +20,7 @@ from app.core.problems import Invalid, Problem, Unavailable
 from app.github.errors import (
     SIGN_IN,
     Advice,
+    Hidden,
     RateLimited,
     SignedOut,
     Unconfirmed,
@@ -74,6 +75,8 @@ class GitHub:
             trust_env=self._root.scheme == "https",
         )
         self.signed_in = bool(token)
+        # Called just before each write leaves. It may raise to prevent that.
+        self.before_write: Callable[[], None] = lambda: None
         # How long to wait after these requests to stay within the hourly limit. With a token it stays 0,
         # since that limit is high and a 304 doesn't count against it.
         self.cooldown_seconds = 0.0
@@ -155,6 +158,7 @@ class GitHub:
 
         If the reply is lost, `find_result` reads GitHub for what the write would have made.
         """
+        self.before_write()
         with suppress(Unconfirmed):
             response = self._send(self._http.build_request(method, path, json=body), advice)
             with suppress(Unavailable):
@@ -185,6 +189,8 @@ class GitHub:
             return response
         if response.is_server_error and request.method != "GET":
             raise Unconfirmed
+        if response.status_code == 404 and not self.signed_in:
+            raise Hidden
         raise problem_from(response, advice)
 
     def _exchange(self, request: httpx.Request) -> httpx.Response:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 
-SIGN_IN = "Run `gh auth login`, or set github_token."
+SIGN_IN = "Connect GitHub in Settings, or run `gh auth login`."
 
 # The fix to show for an HTTP status, where a call has a better one than the general advice.
 Advice = Mapping[int, str]
@@ -18,8 +18,22 @@ class SignedOut(Problem):
     """There is no token, or GitHub rejects it."""
 
 
+def signed_out_on(host: str) -> SignedOut:
+    return SignedOut(
+        f"The worker of the host {host!r} has no GitHub token that works, and never gets the server's. "
+        "On that machine, run `gh auth login`, or set github_token and restart the worker."
+    )
+
+
 class Refused(Problem):
     """The token's rights, the plan or a policy forbids it."""
+
+
+class Hidden(NotFound):
+    """GitHub answers alike for what does not exist and for what needs a token."""
+
+    def __init__(self) -> None:
+        super().__init__(f"There is no GitHub token, and without one GitHub shows no such item. {SIGN_IN}")
 
 
 class RateLimited(Unavailable):
@@ -31,7 +45,7 @@ class RateLimited(Unavailable):
 
 
 class Unconfirmed(Problem):
-    """A write may or may not have happened, so only the user may decide to send it again."""
+    """A write may or may not have happened, so it must be looked for before it is sent again."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -70,7 +84,9 @@ _PROBLEMS: dict[int, tuple[type[Problem], str, str]] = {
 
 def problem_from(response: httpx.Response, advice: Advice) -> Problem:
     status = response.status_code
-    kind, cause, fix = _PROBLEMS.get(status, (Unavailable, f"GitHub answered {status}", "Try again later."))
+    is_final = response.is_client_error and status != 408
+    other = (Refused, "Look on GitHub for the cause.") if is_final else (Unavailable, "Try again later.")
+    kind, cause, fix = _PROBLEMS.get(status, (other[0], f"GitHub answered {status}", other[1]))
     message = error_message(response)
     return kind(f"{cause}{f' ({message})' if message else ''}. {advice.get(status, fix)}")
 

@@ -1,6 +1,6 @@
 """Writes to issues and pull requests. Every call is idempotent: repeating it changes nothing more."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from app.github.client import GitHub
@@ -59,18 +59,23 @@ def add_labels(
 
 
 def open_draft_pull_request(
-    github: GitHub, repository: str, *, branch: str, base: str, title: str, body: str
+    github: GitHub, repository: str, *, branch: str, base: str, title: str, body: str, key: str = ""
 ) -> PullRequest:
-    """Opens a draft pull request from a pushed branch, or returns the open one that it already has."""
+    """Opens a draft pull request from a pushed branch, unless that has an open one.
+
+    One that was opened with the same body and `key` counts even if it has been closed since.
+    """
+    signature = signature_for(body, branch + key)
 
     def opened() -> PullRequest | None:
-        return pull_request_from(github, repository, branch, state="open")
+        pulls = _pull_requests_from(github, repository, branch, state="all")
+        return next((pull for pull in pulls if pull.state == "open" or signature in pull.body), None)
 
     fields = {
         "head": branch,
         "base": base,
         "title": title[:256],
-        "body": with_signature(body, branch),
+        "body": with_signature(body, branch + key),
         "draft": True,
     }
     advice = {422: "Check that the branch is pushed and differs from its base, and that drafts are allowed."}
@@ -79,8 +84,7 @@ def open_draft_pull_request(
 
 
 def pull_request_from(github: GitHub, repository: str, branch: str, *, state: str) -> PullRequest | None:
-    params = {"head": f"{repository.partition('/')[0]}:{branch}", "state": state}
-    return next(github.each(PullRequest, f"/repos/{repository}/pulls", params), None)
+    return next(_pull_requests_from(github, repository, branch, state=state), None)
 
 
 def assign_to_copilot(
@@ -126,6 +130,11 @@ def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRe
         elif source and source.pull_request and source.repository_url == home:
             found = found or (source.number if is_copilot(source.user.login) else None)
     return github.get(PullRequest, f"/repos/{repository}/pulls/{found}") if found else None
+
+
+def _pull_requests_from(github: GitHub, repository: str, branch: str, *, state: str) -> Iterator[PullRequest]:
+    params = {"head": f"{repository.partition('/')[0]}:{branch}", "state": state}
+    return github.each(PullRequest, f"/repos/{repository}/pulls", params)
 
 
 def _has_copilot(issue: Issue) -> bool:

@@ -1,5 +1,7 @@
 """The cloud agent's tasks. GitHub offers no way to stop one or to read its transcript."""
 
+from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from urllib.parse import quote
 
@@ -7,7 +9,7 @@ from pydantic import AwareDatetime
 
 from app.core.events import OutsideText
 from app.core.github.cloud import Progress, progress_of
-from app.core.problems import NotFound
+from app.core.problems import NotFound, Unavailable
 from app.core.statuses import Status
 from app.github.client import PAGE_SIZE, GitHub
 from app.github.issues import pull_request_from
@@ -67,23 +69,49 @@ class Task(Reply):
 
 
 def start_task(
-    github: GitHub, repository: str, prompt: str, *, base_branch: str | None = None, model: str | None = None
+    github: GitHub,
+    repository: str,
+    prompt: str,
+    *,
+    base_branch: str | None = None,
+    model: str | None = None,
+    earlier: Collection[str] | None = None,
 ) -> Task:
-    """Starts a task that ends in a draft pull request."""
-    path = f"/agents/repos/{repository}/tasks"
-
-    def recent() -> set[str]:
-        return {task.id for task in github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=_ADVICE)}
-
-    def started() -> Task | None:
-        # Others start tasks too, and only a task's detail shows its prompt.
-        new = filter(None, (find_task(github, repository, task_id) for task_id in recent() - before))
-        return next((task for task in new if any(s.prompt == prompt for s in task.sessions)), None)
-
-    before = recent()
+    """Starts a task that ends in a draft pull request. `earlier` is from `newest_ids`."""
+    earlier = newest_ids(github, repository) if earlier is None else earlier
     options = {name: value for name, value in {"base_ref": base_branch, "model": model}.items() if value}
     fields = {"prompt": prompt, "create_pull_request": True, **options}
-    return github.write(Task, "POST", path, fields, find_result=started, advice=_ADVICE)
+    started = partial(find_started, github, repository, prompt, earlier=earlier)
+    return github.write(Task, "POST", _tasks_of(repository), fields, find_result=started, advice=_ADVICE)
+
+
+def newest_ids(github: GitHub, repository: str) -> tuple[str, ...]:
+    newest = github.newest(Task, _tasks_of(repository), HISTORY_LENGTH, under="tasks", advice=_ADVICE)
+    return tuple(task.id for task in newest)
+
+
+def find_started(github: GitHub, repository: str, prompt: str, *, earlier: Collection[str]) -> Task | None:
+    """Returns a task with this prompt that is newer than the `earlier` ones, if there is one."""
+    newest_first, is_unsure = {"sort": "created_at", "direction": "desc"}, False
+    for page in github.pages(Task, _tasks_of(repository), newest_first, under="tasks", advice=_ADVICE):
+        known = [listed.created_at for listed in page.items if listed.id in earlier]
+        for listed in page.items:
+            if listed.id in earlier or (known and listed.created_at < max(known)):
+                continue
+            # Others start tasks too, and only a task's detail shows its prompt.
+            task = find_task(github, repository, listed.id) or listed
+            if any(session.prompt == prompt for session in task.sessions):
+                return task
+            is_unsure |= task.progress.status is Status.PENDING and not task.sessions
+        if known:
+            break
+    if is_unsure:
+        raise Unavailable("A new task on GitHub does not show its prompt yet, and it may be this one.")
+    return None
+
+
+def _tasks_of(repository: str) -> str:
+    return f"/agents/repos/{repository}/tasks"
 
 
 def find_task(github: GitHub, repository: str, task_id: str) -> Task | None:

@@ -2,11 +2,15 @@
 
 import re
 import subprocess
+from contextlib import suppress
 
 import httpx
 
 from app.github.errors import SIGN_IN, SignedOut
+from app.system.cancellation import POLL_SECONDS, checkpoint
 from app.system.settings import Settings
+
+GH_SECONDS = 10
 
 
 def web_host(api: httpx.URL) -> str:
@@ -29,9 +33,19 @@ def find_token(settings: Settings, api: httpx.URL) -> str | None:
 
 def _ask_gh(host: str) -> str:
     command = ["gh", "auth", "token", "--hostname", host]
+    silent = subprocess.DEVNULL
     try:
-        return subprocess.check_output(
-            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, text=True, timeout=10
-        )
-    except (OSError, subprocess.SubprocessError):
+        gh = subprocess.Popen(command, stdin=silent, stdout=subprocess.PIPE, stderr=silent, text=True)
+    except OSError:
         return ""
+    with gh:
+        try:
+            # It may wait for a locked keychain, and must not hold up a stop.
+            for _ in range(round(GH_SECONDS / POLL_SECONDS)):
+                with suppress(subprocess.TimeoutExpired):
+                    token, _ = gh.communicate(timeout=POLL_SECONDS)
+                    return "" if gh.returncode else token
+                checkpoint()
+            return ""
+        finally:
+            gh.kill()

@@ -14,7 +14,7 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.definition import LOCAL_HOST
-from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+from app.core.problems import Conflict, Invalid, Problem, Unavailable, problem_with_status
 from app.store import workers
 from app.store.database import retry_while_away
 from app.store.signals import remote_call_topic
@@ -22,7 +22,6 @@ from app.store.tables import RemoteCall, Run, Worker
 
 PICK_UP_SECONDS = 5.0
 ANSWER_SECONDS = 120.0
-PROBLEMS: dict[int, type[Problem]] = {kind.http_status: kind for kind in (NotFound, Conflict, Unavailable)}
 
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
@@ -51,7 +50,7 @@ def remote_call(
         }
         answer = json.loads(_call_worker(ctx, destination, name, json.dumps(arguments)))
         if "problem" in answer:
-            raise _as_problem(**answer)
+            raise problem_with_status(answer["problem"], answer["status"], answer.get("field"))
         result: Result = _type_adapter(function, "return").validate_python(answer["result"])
         return result
 
@@ -87,10 +86,6 @@ def _execute(ctx: Context, call: RemoteCall) -> dict[str, Any]:
     except Exception as error:
         log.exception("The remote call %s failed.", call.name)
         return {"problem": f"The worker met a fault: {error!r}. Its log has more.", "status": 503}
-
-
-def _as_problem(problem: str, status: int, field: str | None = None) -> Problem:
-    return PROBLEMS[status](problem) if status in PROBLEMS else Invalid(problem, field=field)
 
 
 def _type_adapter(function: Callable[..., Any], name: str) -> TypeAdapter[Any]:

@@ -14,11 +14,12 @@ from app.core.problems import Conflict, Problem
 from app.core.statuses import Cause
 from app.maintenance import setup_caches
 from app.maintenance.stray_worktrees import worktrees_on_disk
+from app.outbox.github_writes import IS_UNDELIVERED
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
 from app.store import preferences
 from app.store.history import IS_UNREAD
-from app.store.tables import Alert, Automation, Change, ChangeState, Run, Spending
+from app.store.tables import Alert, Automation, Change, ChangeState, QueuedWrite, Run, Spending
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
@@ -85,6 +86,7 @@ def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, before: d
         ~IS_UNREAD,
         col(Run.id).not_in(select(Turn.run_id).where(TURN_IS_OPEN)),
         col(Run.id).not_in(_UNREVIEWED),
+        col(Run.id).not_in(select(QueuedWrite.run_id).where(IS_UNDELIVERED)),
     )
     if removable := tx.exec(old.where(*done_with, *conditions).limit(BATCH)).all():
         tx.exec(delete(Run).where(col(Run.id).in_(removable)))

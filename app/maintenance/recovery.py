@@ -8,6 +8,7 @@ from sqlmodel import and_, col, or_, select
 from app.context import Context
 from app.core.problems import Problem
 from app.core.statuses import CutOff, Reason, Status
+from app.outbox import github_writes
 from app.runs import postponing
 from app.runs.review import changes
 from app.runs.steps import record
@@ -34,6 +35,8 @@ def interrupted_failure() -> CutOff:
 def recover(ctx: Context) -> None:
     with ctx.db.read() as tx:
         orphans = runs.running(tx, Run.executor == ctx.executor)
+    with ctx.db.write() as tx:
+        github_writes.release_claims(tx, ctx.executor, now=ctx.clock.now())
     _clean_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:

@@ -5,6 +5,7 @@ from sqlmodel import Session, col, select, update
 from app.context import Context
 from app.core.problems import Conflict, NotFound
 from app.core.statuses import CutOff, Reason, Status
+from app.outbox import github_writes
 from app.runs.steps import record
 from app.store import runs, workers
 from app.store.tables import Change, ChangeState, Run, Worker
@@ -39,6 +40,7 @@ def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) ->
 def end_lease(ctx: Context, tx: Session, worker: Worker) -> None:
     """Sets a worker offline, and ends its running runs as lost."""
     worker.lease = None
+    github_writes.release_claims(tx, worker.id, now=ctx.clock.now())
     for run in runs.running(tx, Run.executor == worker.id):
         record.end_orphaned(tx, run, host_lost_failure(), now=ctx.clock.now(), zone=ctx.clock.zone())
 

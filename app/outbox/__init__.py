@@ -1,1 +1,1 @@
-"""What Dawnrun sends out: alerts and writes to GitHub."""
+"""Holds alerts and writes to GitHub until they are delivered."""

@@ -6,10 +6,12 @@ from app.core.definition import GitHubWrites
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
 from app.core.statuses import Cause, Reason, RunEnded, RunFailed
+from app.runs.delivery import first_attempt
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun
 from app.runs.steps import admission, agent, check, gate, record, workspace
 from app.runs.steps.briefing import Briefing, brief
+from app.runs.steps.hand_over import hand_over
 from app.store.database import Fenced
 
 log = logging.getLogger(__name__)
@@ -75,22 +77,22 @@ def execute(run: LiveRun) -> None:
 
 
 class HandedOver(Exception):
-    """Leaves the pipeline with the run still going, on GitHub."""
+    """Leaves the pipeline with the run still going, in the outbox and then on GitHub."""
 
 
-# These two steps load GitHub's client, so only a run that takes one imports it.
 def _hand_over(run: LiveRun, briefing: Briefing) -> None:
-    from app.runs.steps.hand_over import hand_over
-
     hand_over(run, briefing.repository_event)
+    first_attempt.start(run)
     raise HandedOver
 
 
 def _publish(run: LiveRun, briefing: Briefing) -> None:
     if run.definition.github_writes != GitHubWrites():
+        # It loads GitHub's client, which most servers never need.
         from app.runs.steps.publish import publish
 
         publish(run, briefing.repository_event)
+        first_attempt.wait_for_writes(run)
 
 
 def _record(run: LiveRun, ending: RunEnded | None) -> None:

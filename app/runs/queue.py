@@ -7,16 +7,18 @@ from sqlmodel import Session, col, or_
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import LOCAL_HOST
+from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
 from app.core.statuses import Cause, Status, TurnCause
 from app.core.text import storable
+from app.outbox import github_writes
 from app.runs import approvals, postponing
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun, stopped
 from app.runs.execution.seats import Seats
 from app.runs.steps import record
-from app.store import automations, preferences, runs, sessions, turns, waits
-from app.store.tables import Automation, Postponement, Run
+from app.store import automations, events, preferences, runs, sessions, turns, waits
+from app.store.tables import Automation, Postponement, QueuedEvent, Run
 
 
 class Started(NamedTuple):
@@ -27,13 +29,36 @@ class Started(NamedTuple):
 def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> Started:
     """Start a run, also of a disabled automation. If one is active, that is the answer."""
     with ctx.db.write() as tx:
-        automation = automations.get(tx, automation_id)
-        if active := runs.active_of(tx, automation_id):
-            postponing.try_now(tx, active, now=ctx.clock.now())
-            return Started(active, is_new=False)
-        require_reviewed(automation, by)
-        require_not_paused(tx)
-        return Started(runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now()), is_new=True)
+        return _run_now(ctx, tx, automation_id, by)
+
+
+def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Started:
+    """Like Run now, but with the event of an earlier run, if that had one."""
+    with ctx.db.write() as tx:
+        earlier, event = runs.get(tx, run_id), events.event_of(tx, run_id)
+        if earlier.automation_id is None:
+            raise Conflict("This run belongs to no automation, so it cannot be run again.")
+        started = _run_now(ctx, tx, earlier.automation_id, by)
+        if event and started.is_new:
+            tx.add(QueuedEvent(automation_id=earlier.automation_id, run_id=started.run.id, event=event))
+        elif event and event != events.event_of(tx, started.run.id):
+            raise Conflict(
+                "Another run of this automation is active. Run this event again when it has ended."
+            )
+        # The new run makes the hand-over that the earlier one could not.
+        if started.is_new and earlier.executor == IN_OUTBOX:
+            github_writes.discard(tx, run_id)
+        return started
+
+
+def _run_now(ctx: Context, tx: Session, automation_id: int, by: Actor) -> Started:
+    automation = automations.get(tx, automation_id)
+    if active := runs.active_of(tx, automation_id):
+        postponing.try_now(tx, active, now=ctx.clock.now())
+        return Started(active, is_new=False)
+    require_reviewed(automation, by)
+    require_not_paused(tx)
+    return Started(runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now()), is_new=True)
 
 
 def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
@@ -58,13 +83,18 @@ def stop(ctx: Context, run_id: int) -> Run:
     """What has not begun is cancelled at once; what has is told to stop, and ends its own processes."""
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        if run.status is Status.PENDING:
-            record.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
+        if run.status is Status.PENDING or run.is_in_outbox:
+            cancel(ctx, tx, run)
         elif run.follow_up is Status.PENDING:
             record.end_follow_up(tx, run, stopped(), now=ctx.clock.now())
         elif run.is_busy:
             run.stop_requested = True
         return run
+
+
+def cancel(ctx: Context, tx: Session, run: Run) -> None:
+    """Ends a run that has no thread."""
+    record.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
 def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[int]:

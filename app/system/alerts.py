@@ -5,13 +5,15 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from app.core.problems import Invalid, Unavailable
+from app.core.problems import Conflict, Invalid, Unavailable
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
 TIME_LIMIT_SECONDS = 20.0
 ADDRESS_CHARACTERS = 2000
+# Most of Apprise's services log the HTTP status like this. A timeout and a rate limit pass with time.
+_REFUSAL = re.compile(r"\berror=4(?!08|25|29)\d\d\b")
 
 logging.getLogger("apprise").propagate = False
 
@@ -34,6 +36,7 @@ def describe(url: str) -> str:
 
 
 def deliver(url: str, title: str, body: str) -> None:
+    """Raises Unavailable if trying again may help, and Conflict if the service refused the alert."""
     from apprise import Apprise, NotifyFormat
 
     with Apprise(_service(url)).notify(
@@ -48,7 +51,7 @@ def deliver(url: str, title: str, body: str) -> None:
         said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
         cause = f"No answer in {TIME_LIMIT_SECONDS:g} seconds." if result.timeout_count else said
     shown = describe(url)
-    raise Unavailable(
+    raise (Conflict if _REFUSAL.search(cause) else Unavailable)(
         f"The alert to {shown} was not delivered. {_without_secrets(cause, url, shown)[:500]} "
         "Check the address and the network."
     )

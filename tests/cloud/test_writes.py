@@ -3,7 +3,7 @@ import pytest
 from app.core.github.labels import picked_in
 from app.core.github.remote import repository_at
 from app.core.problems import Conflict, Invalid, Problem
-from app.runs.review import pull_requests
+from app.runs.delivery import actions as delivery
 from tests.support.github.driving import handle_events, on, put_on_github
 from tests.support.repositories import git
 
@@ -84,8 +84,8 @@ def test_opening_a_pull_request_by_hand_can_be_tried_again(dawnrun, hub, widgets
     hub.fail(403, "POST /pulls")
 
     with pytest.raises(Problem, match="GitHub refused"):
-        pull_requests.open_pull_request(dawnrun.ctx, run.id)
-    urls = {pull_requests.open_pull_request(dawnrun.ctx, run.id) for _ in range(2)}
+        delivery.open_pull_request(dawnrun.ctx, run.id)
+    urls = {delivery.open_pull_request(dawnrun.ctx, run.id) for _ in range(2)}
 
     assert urls == {pull["html_url"] for pull in widgets.issues.values()}
 
@@ -95,9 +95,9 @@ def test_a_change_that_is_unchecked_or_not_on_github_stays_as_it_is(dawnrun, rep
     checked = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), **CHANGE))
 
     with pytest.raises(Conflict, match="passed its check"):
-        pull_requests.open_pull_request(dawnrun.ctx, unchecked.id)
+        delivery.open_pull_request(dawnrun.ctx, unchecked.id)
     with pytest.raises(Invalid, match="needs a repository on GitHub"):
-        pull_requests.open_pull_request(dawnrun.ctx, checked.id)
+        delivery.open_pull_request(dawnrun.ctx, checked.id)
     assert dawnrun.change(checked).state == "awaiting_review"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from app.automations import preferences
 from app.core.problems import Unavailable
-from app.outbox import alerting
+from app.outbox import alert_delivery, alerting
 from tests.support.fake_agent import script
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
@@ -23,7 +23,7 @@ def receiver(dawnrun):
 
 
 def titles(dawnrun, receiver):
-    alerting.send_due(dawnrun.ctx)
+    alert_delivery.send_due(dawnrun.ctx)
     return [alert["title"] for alert in receiver.alerts]
 
 
@@ -97,9 +97,9 @@ def test_a_failed_delivery_is_shown_and_leaves_the_run_green(dawnrun):
         preferences.add_alert_address(dawnrun.ctx, receiver.url)
         preferences.change(dawnrun.ctx, alert_on=["finding"])
         run = dawnrun.run_now(dawnrun.create())
-        alerting.send_due(dawnrun.ctx)
+        alert_delivery.send_due(dawnrun.ctx)
         with pytest.raises(Unavailable, match="not delivered"):
-            alerting.send_test(dawnrun.ctx)
+            alert_delivery.send_test(dawnrun.ctx)
 
     with dawnrun.ctx.db.read() as tx:
         [alert] = alerting.failed_deliveries(tx, run_id=run.id)

@@ -37,6 +37,12 @@ class RepositoryEvent(Event, frozen=True):
     def is_pull_request(self) -> bool:
         return self.event.startswith("pull_request_")
 
+    def link_from(self, repository: str) -> str:
+        """Returns the line by which a pull request in that repository refers to the event."""
+        where = "" if repository.lower() == self.repository.lower() else self.repository
+        # "Closes" is what makes GitHub link the two.
+        return f"{'Refers to' if self.is_pull_request else 'Closes'} {where}#{self.number}."
+
     def in_words(self) -> str:
         return f"{self.event.replace('_', ' ').capitalize()}: {self.repository}#{self.number}"
 

@@ -13,6 +13,7 @@ from app.core.statuses import CheckResult, Reason, RunEnded, RunFailed, Status
 from app.core.text import shorten
 from app.core.waits import Wait
 from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
+from app.outbox import github_writes
 from app.runs import approvals, postponing
 from app.runs.execution.live import LiveRun
 from app.runs.steps import notify
@@ -38,8 +39,11 @@ def record(live: LiveRun, ending: RunEnded | None) -> None:
 def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone: ZoneInfo) -> None:
     """End a run or a follow-up that no thread will record."""
     if run.follow_up:
-        sessions.add_failure(tx, run.id, str(ending), at=now)
+        sessions.append(tx, run.id, "failure", str(ending), at=now)
         end_follow_up(tx, run, ending, now=now)
+    elif github_writes.of_run(tx, run.id) and not run.stop_requested:
+        # Its work was done, and only its writes were left.
+        conclude(tx, run, github_writes.failure_of(tx, run.id), now=now, zone=zone)
     elif _put_back(tx, run, ending, now=now):
         return
     elif wait := postponing.wait_after_crash(tx, run, ending, now=now):
@@ -65,6 +69,8 @@ def conclude(
         return False
     turns.close(tx, run, ending, now=now)
     approvals.withdraw(tx, run.id)
+    if status is Status.CANCELLED:
+        github_writes.discard(tx, run.id)
     notify.of_outcome(tx, run, ending, quiet=quiet, now=now, zone=zone)
     waits.forget(tx, run.id)
     return True
@@ -98,6 +104,13 @@ def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
         automation.last_commit = tip or automation.last_commit
 
 
+def answer_fields(live: LiveRun) -> dict[str, Any]:
+    """Returns the run's answer and refusal, as fields of its row."""
+    answer = live.transcript.clean(live.answer) if live.answer is not None else None
+    summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
+    return {"output": answer, "summary": summary, "refusal": live.refusal}
+
+
 def _record(live: LiveRun, ending: RunEnded | None, wait: Wait | None, tx: Session, run: Run) -> None:
     now, zone = live.ctx.clock.now(), live.ctx.clock.zone()
     run.refusals = merged(run.all_refusals, live.refusals) or None
@@ -106,12 +119,10 @@ def _record(live: LiveRun, ending: RunEnded | None, wait: Wait | None, tx: Sessi
         end_follow_up(tx, run, ending, now=now)
     elif ending and _put_back(tx, run, ending, now=now):
         return
-    elif ending and wait and not run.stop_requested:
+    elif ending and wait and not (run.stop_requested or github_writes.of_run(tx, run.id)):
         postponing.postpone(tx, run, ending, wait, now=now, zone=zone, seconds_left=live.seconds_left)
     else:
-        answer = live.transcript.clean(live.answer) if live.answer is not None else None
-        summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
-        found = {"output": answer, "summary": summary, "refusal": live.refusal}
+        ending, found = ending or github_writes.failure_of(tx, run.id), answer_fields(live)
         if (
             conclude(tx, run, ending, now=now, zone=zone, quiet=live.nothing_to_report, **found)
             and ending is None

@@ -74,3 +74,5 @@ class CloudTask(SQLModel, table=True):
     pull_url: str | None = None
     # The workspace's last commit at the start, which a success makes the automation's mark.
     tip: str | None = None
+    # An outage may put this long after the run's start.
+    handed_over_at: datetime | None = None

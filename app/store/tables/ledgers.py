@@ -47,12 +47,14 @@ class Alert(Numbered, table=True):
         index_where("ix_alert_unsent", "sent_at IS NULL", "send_at"),
     )
 
-    automation_id: int = Field(foreign_key="automation.id", ondelete="CASCADE")
-    run_id: int
+    # None for an alert about Dawnrun as a whole, which links to the Inbox.
+    automation_id: int | None = Field(default=None, foreign_key="automation.id", ondelete="CASCADE")
+    run_id: int | None = None
     kind: AlertKind = Field(sa_type=one_of(AlertKind))
     title: str
     body: str
     count: int = 1
     send_at: datetime
+    # When it was handed to its addresses, each of which then has an AlertDelivery until it takes it.
     sent_at: datetime | None = None
     failure: str | None = None

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, Request, Response
 
 from app.automations import preferences
 from app.core.fields import Repository
+from app.core.problems import Unavailable
 from app.core.text import counted
+from app.runs.delivery import actions as delivery
 from app.runs.review import pull_requests
-from app.web.rendering import BlankIsNone, Ctx, action_result
+from app.web.rendering import BlankIsNone, Ctx, action_result, fragment
 
 router = APIRouter()
 
@@ -38,7 +40,18 @@ def show_or_hide_cloud(ctx: Ctx, to: Literal["shown", "hidden"]) -> Response:
     return action_result()
 
 
+@router.get("/runs/{run_id:int}/pull-request")
+def offer_pull_request(request: Request, ctx: Ctx, run_id: int) -> Response:
+    """Renders the button, if it can work. It is a separate request, since it runs git, perhaps remotely."""
+    try:
+        is_offered = pull_requests.can_be_offered(ctx, run_id)
+    except Unavailable:
+        # The button's own request then names the host that is away.
+        is_offered = True
+    return fragment(request, "github/pull_request_update.html", run_id=run_id, is_offered=is_offered)
+
+
 @router.post("/runs/{run_id:int}/pull-request")
 def open_pull_request(ctx: Ctx, run_id: int) -> Response:
-    pull_requests.open_pull_request(ctx, run_id)
+    delivery.open_pull_request(ctx, run_id)
     return action_result(say="The branch is pushed, and its draft pull request is open.")

@@ -1,0 +1,102 @@
+"""API routes for the outbox: writes to GitHub and alerts that have not been delivered."""
+
+from datetime import datetime
+
+from fastapi import APIRouter, Response
+from pydantic import AliasPath, BaseModel, Field
+
+from app.api.schemas import Ctx, FromRow, Listing, Paging, RunOut
+from app.automations import targets
+from app.outbox import alert_delivery, github_writes, overview
+from app.runs.delivery import actions as delivery
+from app.store import runs
+from app.store.tables import WriteState
+
+router = APIRouter(tags=["outbox"])
+
+
+class WriteOut(FromRow):
+    id: int
+    run_id: int
+    kind: str = Field(
+        validation_alias=AliasPath("content", "kind"),
+        description="`comment`, `labels`, `pull_request`, `push` or `hand_over`.",
+    )
+    description: str
+    state: WriteState
+    created_at: datetime
+    attempts: int
+    failure: str | None = Field(description="Why the last attempt failed.")
+    url: str | None
+
+
+class AlertOut(FromRow):
+    title: str
+    run_id: int | None
+    failure: str | None = Field(description="Null while it waits behind an earlier alert.")
+
+
+class OutboxOut(BaseModel):
+    refused: list[WriteOut]
+    held_up: list[WriteOut]
+    alerts: list[AlertOut]
+
+
+@router.get("/outbox")
+def get_outbox(ctx: Ctx) -> OutboxOut:
+    """The writes that GitHub refused or cannot take just now, and the alerts that an address has not taken."""
+    with ctx.db.read() as tx:
+        outbox = overview.read(tx)
+    return OutboxOut(
+        refused=[WriteOut.model_validate(each.write) for each in outbox.refused],
+        held_up=[WriteOut.model_validate(each.write) for each in outbox.held_up],
+        alerts=[AlertOut.model_validate(alert) for alert in outbox.alerts],
+    )
+
+
+@router.post("/outbox/writes/retry", status_code=204)
+def retry_held_up_writes(ctx: Ctx) -> None:
+    """Tries the writes that are held up now. A rate limit is still waited out."""
+    delivery.retry_held_up(ctx)
+
+
+@router.post("/outbox/alerts/retry", status_code=204)
+def retry_alerts(ctx: Ctx) -> None:
+    alert_delivery.retry(ctx)
+
+
+@router.post("/outbox/alerts/discard", status_code=204)
+def discard_alerts(ctx: Ctx) -> None:
+    alert_delivery.discard(ctx)
+
+
+@router.get("/runs/{run_id:int}/writes")
+def list_writes(ctx: Ctx, run_id: int, paging: Paging) -> Listing[WriteOut]:
+    """The run's comments, labels, pull requests and hand-over, oldest first."""
+    with ctx.db.read() as tx:
+        writes = github_writes.of_run(tx, runs.get(tx, run_id).id)
+    return paging.listing([WriteOut.model_validate(write) for write in writes])
+
+
+@router.post("/runs/{run_id:int}/writes/retry")
+def retry_writes(ctx: Ctx, run_id: int) -> RunOut:
+    """Sends the writes that wait or were refused. A refused hand-over is retried as a new run."""
+    return RunOut.model_validate(delivery.retry(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/writes/discard")
+def discard_writes(ctx: Ctx, run_id: int) -> RunOut:
+    """Gives up the writes that wait or were refused."""
+    return RunOut.model_validate(delivery.discard(ctx, run_id))
+
+
+@router.post(
+    "/runs/{run_id:int}/again",
+    status_code=201,
+    responses={200: {"model": RunOut, "description": "Already active"}},
+)
+def run_again(ctx: Ctx, run_id: int, response: Response) -> RunOut:
+    """Run now, with this run's event if it had one."""
+    run, is_new = targets.run_again(ctx, run_id)
+    response.status_code = 201 if is_new else 200
+    return RunOut.model_validate(run)

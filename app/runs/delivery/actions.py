@@ -1,0 +1,102 @@
+"""What the user can do with the outbox's writes: retry them, discard them, and ask for a pull request."""
+
+from collections.abc import Sequence
+
+from sqlmodel import Session
+
+from app.context import Context
+from app.core.actors import Actor
+from app.core.github.writes import HandOver, PullRequest
+from app.core.problems import Conflict, Unavailable, problem_with_status
+from app.outbox import github_writes
+from app.runs import queue
+from app.runs.delivery import outcomes, sender
+from app.runs.review import actions as review
+from app.runs.review import pull_requests
+from app.store import runs
+from app.store.tables import QueuedWrite, Run, WriteState
+
+RETRY_WAIT_SECONDS = 30
+# Enough for a fetch and a push.
+PUSH_WAIT_SECONDS = 300
+
+
+def retry(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Run:
+    """Sends the run's undelivered writes now, and returns the run.
+
+    A refused hand-over has ended its run, so it is retried as a new run, which is returned.
+    """
+    with ctx.db.write() as tx:
+        writes = _undelivered(tx, run_id)
+        needs_new_run = isinstance(writes[0].content, HandOver) and writes[0].state is WriteState.REFUSED
+        for write in () if needs_new_run else writes:
+            github_writes.retry(tx, write, now=ctx.clock.now())
+    if needs_new_run:
+        return queue.run_again(ctx, run_id, by=by).run
+    sender.send_and_wait(ctx, run_id, seconds=RETRY_WAIT_SECONDS)
+    return review.find(ctx, run_id)
+
+
+def retry_held_up(ctx: Context) -> None:
+    """Tries every queue now, without waiting for its next attempt."""
+    with ctx.db.write() as tx:
+        for write in github_writes.first_of_each_queue(tx):
+            github_writes.retry(tx, write, now=ctx.clock.now())
+
+
+def discard(ctx: Context, run_id: int) -> Run:
+    """Gives up the run's undelivered writes. A run that still has to be handed over is stopped."""
+    with ctx.db.write() as tx:
+        _undelivered(tx, run_id)
+        run = runs.get(tx, run_id)
+        for write in github_writes.discard(tx, run_id):
+            outcomes.report(tx, run, write, now=ctx.clock.now())
+        if run.is_in_outbox:
+            queue.cancel(ctx, tx, run)
+    return review.find(ctx, run_id)
+
+
+def wait_for_push(ctx: Context, run_id: int) -> str:
+    """Call it after Keep. Returns a sentence on what became of the pull request, if the change has one."""
+    with ctx.db.read() as tx:
+        pushes = [write for write in github_writes.of_run(tx, run_id) if write.pushed_by]
+    if not pushes:
+        return ""
+    sender.send_and_wait(ctx, run_id, seconds=RETRY_WAIT_SECONDS)
+    with ctx.db.read() as tx:
+        write = tx.get_one(QueuedWrite, pushes[-1].id)
+    if write.state is WriteState.WAITING:
+        return "It is pushed as soon as GitHub takes it."
+    return "Its pull request is up to date." if write.url else f"It was not pushed. {write.failure or ''}".strip()
+
+
+def open_pull_request(ctx: Context, run_id: int) -> str:
+    """Returns its address. If GitHub is away, it raises, and the pull request stays in the outbox."""
+    run = review.find(ctx, run_id)
+    pull_requests.require_checked(run)
+    if run.is_busy:
+        raise Conflict("The agent is still at work on this change. Wait for it, or stop it.")
+    repository = pull_requests.repository_to_propose_to(ctx, run, run_id)
+    with ctx.db.write() as tx:
+        write = github_writes.undelivered_push_of(tx, run_id) or github_writes.add(
+            tx, run, repository, PullRequest(run.output or ""), now=ctx.clock.now()
+        )
+        if not isinstance(write.content, PullRequest):
+            write.content = PullRequest(run.output or "")
+        github_writes.retry(tx, write, now=ctx.clock.now())
+    sender.send_and_wait(ctx, run_id, seconds=PUSH_WAIT_SECONDS)
+    with ctx.db.read() as tx:
+        write = tx.get_one(QueuedWrite, write.id)
+        holding_up = github_writes.first_in_queue_of(tx, write)
+    if write.url:
+        return write.url
+    if write.state is WriteState.WAITING:
+        cause = (holding_up and holding_up.failure) or "GitHub is slow to answer."
+        raise Unavailable(f"The pull request is not open yet, and Dawnrun keeps trying. {cause}")
+    raise problem_with_status(write.failure or write.note or "", write.failure_status or Conflict.http_status)
+
+
+def _undelivered(tx: Session, run_id: int) -> Sequence[QueuedWrite]:
+    if writes := github_writes.undelivered_of(tx, runs.get(tx, run_id).id):
+        return writes
+    raise Conflict("This run has no write to GitHub that waits or was refused.")

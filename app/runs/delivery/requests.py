@@ -1,0 +1,106 @@
+"""Makes one attempt at a write. It first looks for what an earlier attempt may have made."""
+
+from functools import partial
+
+from app.context import Context
+from app.core.definition import LOCAL_HOST
+from app.core.github.writes import Comment, HandOver, Labels, PullRequest, Push
+from app.core.problems import Conflict, Problem, Unavailable
+from app.core.statuses import RunFailed
+from app.github import issues, tasks
+from app.github.client import GitHub, connect_signed_in
+from app.github.errors import SignedOut, Unconfirmed, signed_out_on
+from app.machine import remotes
+from app.outbox import own_changes
+from app.runs.delivery.outcomes import Result
+from app.runs.review import actions, pull_requests
+from app.store.tables import CloudTask, QueuedWrite, WriteState
+
+
+def send(ctx: Context, write: QueuedWrite) -> Result:
+    """Raises Unavailable if a later attempt may work, and any other Problem if it will not."""
+    sent_before = write.sent_at
+    try:
+        with connect_signed_in(ctx.settings) as github:
+            github.before_write = partial(_note_sending, ctx, write)
+            return _send(ctx, github, write)
+    except Unconfirmed:
+        raise Unavailable("GitHub did not confirm it, and it does not show there yet.") from None
+    except Problem as problem:
+        # This attempt is known to have made nothing.
+        write.sent_at = sent_before
+        if isinstance(problem, RunFailed) and problem.transient:
+            raise Unavailable(str(problem)) from None
+        if isinstance(problem, SignedOut) and write.host != LOCAL_HOST:
+            raise signed_out_on(write.host) from None
+        raise
+
+
+def _note_sending(ctx: Context, write: QueuedWrite) -> None:
+    """Commits before the request leaves, so that after a kill the next attempt knows of it."""
+    with ctx.db.write() as tx:
+        row = tx.get(QueuedWrite, write.id)
+        if not (row and row.state is WriteState.WAITING and row.attempts == write.attempts):
+            raise Conflict("It was discarded, or another attempt has taken over.")
+        row.sent_at = write.sent_at = ctx.clock.now()
+        row.earlier_tasks = write.earlier_tasks
+
+
+def _send(ctx: Context, github: GitHub, write: QueuedWrite) -> Result:
+    match content := write.content:
+        case Comment(number, text, key):
+            return Result(issues.comment(github, write.repository, number, text, key=key).html_url)
+        case Labels(number, names):
+            remember = partial(own_changes.save, ctx)
+            added = issues.add_labels(github, write.repository, number, names, remember=remember)
+            return Result(remark="" if added or write.sent_at else "It had them already.")
+        case PullRequest(body):
+            return Result(pull_requests.open_draft(ctx, github, write.run_id, body=body))
+        case Push():
+            return Result(pull_requests.push_again(ctx, github, write.run_id, write.repository))
+        case HandOver(number=int(number)):
+            return _assign(ctx, github, write, content, number)
+        case HandOver():
+            return _start(ctx, github, write, content)
+
+
+def _start(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver) -> Result:
+    definition, repository, task = actions.find(ctx, write.run_id).definition, write.repository, None
+    if write.sent_at:
+        task = tasks.find_started(github, repository, content.prompt, earlier=write.earlier_tasks or ())
+    else:
+        write.earlier_tasks = tasks.newest_ids(github, repository)
+    task = task or tasks.start_task(
+        github,
+        repository,
+        content.prompt,
+        base_branch=remotes.base_branch_for(definition),
+        model=definition.model,
+        earlier=write.earlier_tasks,
+    )
+    url = tasks.page_of(github, repository, task)
+    link = CloudTask(run_id=write.run_id, repository=repository, task_id=task.id, url=url, tip=content.tip)
+    return Result(url, f"Started a task in {repository}.", link)
+
+
+def _assign(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver, number: int) -> Result:
+    definition, repository = actions.find(ctx, write.run_id).definition, write.repository
+    is_new = issues.assign_to_copilot(
+        github,
+        repository,
+        number,
+        instructions=content.prompt,
+        remember=partial(own_changes.save, ctx),
+        base_branch=remotes.base_branch_for(definition),
+        model=definition.model,
+    )
+    remark = (
+        f"Assigned {repository}#{number} to Copilot."
+        if is_new or write.sent_at
+        else f"Copilot had {repository}#{number} already, so no prompt was sent. This run follows its work."
+    )
+    url = f"{github.web_url}/{repository}/issues/{number}"
+    link = CloudTask(
+        run_id=write.run_id, repository=repository, issue_number=number, url=url, tip=content.tip
+    )
+    return Result(url, remark, link)
