@@ -50,19 +50,25 @@ def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
         announce(tx, RUNS, QUEUE, *topics_of_automations({row["automation_id"] for row in rows}))
 
 
-def move(tx: Session, run_id: int, to: Status, *, now: datetime, **changes: Any) -> bool:
-    """Changes a run's status. Returns False if its present status does not allow that."""
+def move(
+    tx: Session, run_id: int, to: Status, *, now: datetime, correcting: Status | None = None, **changes: Any
+) -> bool:
+    """Changes a run's status. Returns False if its present status does not allow that.
+
+    With `correcting`, it replaces that outcome of a run that has ended, and keeps the run's times.
+    """
     # A run that waits for another attempt has started all the same.
     stamps: dict[Status, dict[str, Any]] = {
         Status.PENDING: {},
         Status.RUNNING: {"started_at": func.coalesce(Run.started_at, now)},
     }
-    values = {"waiting_for": None} | stamps.get(to, {"finished_at": now}) | changes
+    stamp = stamps.get(to, {"finished_at": now})
+    stamp, allowed = ({}, (correcting,)) if correcting else (stamp, REACHABLE_FROM[to])
     # Stop can race the runner's exit; checking in the UPDATE picks one winner.
     moved = tx.exec(
         update(Run)
-        .where(col(Run.id) == run_id, col(Run.status).in_(REACHABLE_FROM[to]))
-        .values(status=to, **values)
+        .where(col(Run.id) == run_id, col(Run.status).in_(allowed))
+        .values(status=to, **{"waiting_for": None} | stamp | changes)
         .returning(col(Run.automation_id))
         .execution_options(announced=True, synchronize_session="fetch")
     ).all()
