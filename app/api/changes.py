@@ -11,6 +11,7 @@ from app.api.schemas import (
     Kept,
     RunOut,
 )
+from app.runs.delivery.actions import wait_for_push
 from app.runs.review import actions as review
 from app.runs.review import changes
 
@@ -25,7 +26,9 @@ def apply_change(ctx: Ctx, run_id: int, body: FilesToApply | None = None) -> App
 
 @router.post("/runs/{run_id:int}/keep")
 def keep_change(ctx: Ctx, run_id: int) -> Kept:
-    return Kept(branch=review.keep_as_branch(ctx, run_id))
+    branch = review.keep_as_branch(ctx, run_id)
+    wait_for_push(ctx, run_id)
+    return Kept(branch=branch)
 
 
 @router.post("/runs/{run_id:int}/discard")

@@ -3,7 +3,17 @@
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
-from app.api import automations, catalog, changes, files, groups, hosts, runs, workspaces
+from app.api import (
+    automations,
+    catalog,
+    changes,
+    files,
+    groups,
+    hosts,
+    outbox,
+    runs,
+    workspaces,
+)
 from app.api.schemas import Mistake
 
 REFUSALS = {
@@ -24,5 +34,15 @@ router = APIRouter(
     responses={status: {"model": Mistake, "description": meaning} for status, meaning in REFUSALS.items()},
     generate_unique_id_function=lambda route: route.name,
 )
-for part in (automations, groups, files, runs, changes, catalog, hosts, workspaces):
+for part in (
+    automations,
+    groups,
+    files,
+    runs,
+    changes,
+    catalog,
+    hosts,
+    workspaces,
+    outbox,
+):
     router.include_router(part.router)

@@ -17,6 +17,7 @@ from app.store.signals import (
     QUEUE,
     RUNS,
     STOP_REQUESTED,
+    WRITES,
     announce,
     control_topic,
     remote_call_topic,
@@ -40,6 +41,8 @@ TOPICS_OF_TABLE: dict[type, tuple[str, ...]] = {
     tables.Watch: (AUTOMATIONS,),
     tables.QueuedEvent: (AUTOMATIONS, EVENTS),
     tables.Alert: (ALERTS,),
+    tables.AlertDelivery: (ALERTS,),
+    tables.QueuedWrite: (RUNS, WRITES),
     tables.Preference: (PREFERENCES,),
 }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from app.context import Context
 from app.core.problems import Conflict
 from app.hosts.remote_calls import remote_call
+from app.outbox import github_writes
 from app.runs.review import changes, worktrees
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
@@ -124,6 +125,8 @@ def _reviewing(ctx: Context, run_id: int, *, once_ended: bool = True) -> Iterato
         with ctx.db.write() as tx:
             tx.merge(change)
             runs.get(tx, run_id).unread_since = None
+            if change.state is ChangeState.KEPT:
+                github_writes.update_pull_request(tx, run, change, now=ctx.clock.now())
         if change.state is not ChangeState.AWAITING_REVIEW:
             worktrees.remove(ctx, run)
 

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from app.core.problems import Problem
+from app.runs.delivery.actions import wait_for_push
 from app.runs.review import actions as review
 from app.web.layout import page
 from app.web.markup import DIFF_BYTES
@@ -36,7 +37,8 @@ def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
 
 @router.post("/runs/{run_id:int}/keep")
 def keep_as_branch(ctx: Ctx, run_id: int) -> Response:
-    return action_result(say=f"Kept as the branch {review.keep_as_branch(ctx, run_id)}.")
+    branch = review.keep_as_branch(ctx, run_id)
+    return action_result(say=f"Kept as the branch {branch}. {wait_for_push(ctx, run_id)}".strip())
 
 
 @router.post("/runs/{run_id:int}/discard")

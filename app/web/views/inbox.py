@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from app.maintenance import stray_worktrees
+from app.outbox import overview
 from app.runs import approvals, inbox
 from app.store import history
 from app.web.layout import page
@@ -24,6 +25,7 @@ def show_inbox(request: Request, ctx: Ctx, cursor: Cursor = None) -> Response:
             runs=history.inbox(tx, cursor=cursor, limit=ROWS),
             asking=asking,
             strays=strays,
+            outbox=overview.read(tx),
         )
 
 

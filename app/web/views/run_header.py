@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlmodel import Session
 
-from app.outbox import alerting
+from app.outbox import overview
 from app.runs import approvals
 from app.store import events, runs
 from app.store.tables import Change, CloudTask
@@ -18,5 +18,5 @@ def run_header(tx: Session, run_id: int) -> dict[str, Any]:
         "task": tx.get(CloudTask, run_id),
         "event": events.event_of(tx, run_id),
         "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],
-        "undelivered": alerting.failed_deliveries(tx, run_id=run_id),
+        "outbox": overview.of_run(tx, run),
     }
