@@ -13,7 +13,8 @@ from app.cloud import polling
 from app.context import Context
 from app.core.schedule.throttle import Throttle
 from app.maintenance import housekeeping, recovery
-from app.outbox import alerting
+from app.outbox import alert_delivery
+from app.runs.delivery import sender
 from app.runs.executor import Executor
 from app.scheduler.tick import Ticker
 from app.store import signals
@@ -38,7 +39,8 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     executor = Executor(ctx, on_free=partial(ctx.db.signals.send, {SEAT_FREED}))
     tick_topics = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SEAT_FREED}
     background: list[tuple[BackgroundTask, Set[str]]] = [
-        (partial(alerting.send_due, ctx), {signals.ALERTS}),
+        (partial(alert_delivery.send_due, ctx), {signals.ALERTS}),
+        (partial(sender.send_due, ctx), {signals.WRITES}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
         *(
             (work, {signals.AUTOMATIONS, signals.PREFERENCES})

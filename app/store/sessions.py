@@ -122,7 +122,7 @@ def cut_middle(tx: Session, run_id: int, *, end: int, limit: int = SESSION_BYTES
     tx.exec(delete(SessionEvent).where(col(SessionEvent.run_id) == run_id, middle))
 
 
-def add_failure(tx: Session, run_id: int, text: str, *, at: datetime) -> None:
-    """Appends a failure directly, for a run whose executor has gone and cannot write it."""
+def append(tx: Session, run_id: int, kind: str, text: str, *, at: datetime) -> None:
+    """Appends text directly, for a run that has no thread to write it."""
     position = end_of(tx, run_id) + len(text.encode())
-    tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind="failure", text=text))
+    tx.add(SessionEvent(run_id=run_id, position=position, block=position, at=at, kind=kind, text=text))

@@ -20,6 +20,8 @@ STOP_REQUESTED = "stop-requested"
 EVENTS = "events"
 GITHUB_TASKS = "github-tasks"
 ALERTS = "alerts"
+# A write to GitHub was stored, or has moved on.
+WRITES = "writes"
 PREFERENCES = "preferences"
 
 Listener = Callable[[Set[str]], None]

@@ -29,6 +29,8 @@ class Fetched:
     # The remote's tip as far as it is known. None if the remote has no such branch.
     commit: str | None = None
     failure: str | None = None
+    # Whether the failure may pass with time.
+    is_outage: bool = False
 
 
 def fetch_base(repository: Repository, base_branch: str | None) -> Base:
@@ -92,7 +94,8 @@ def fetch(repository: Repository, upstream: Upstream) -> Fetched:
     except GitFailed as failure:
         if "couldn't find remote ref" in failure.cause:
             return Fetched()
-        return Fetched(repository.git.commit(tracking), f"{upstream} could not be fetched. {failure.cause}")
+        why = f"{upstream} could not be fetched. {failure.cause}"
+        return Fetched(repository.git.commit(tracking), why, failure.transient)
     return Fetched(repository.git.commit(tracking))
 
 

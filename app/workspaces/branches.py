@@ -56,8 +56,10 @@ def published_base(repository: Repository, base_branch: str, base: str) -> Upstr
     fetched = fetch(repository, upstream)
     if fetched.commit and not (unpushed := repository.git.count(f"{fetched.commit}..{base}")):
         return upstream
-    if fetched.failure:
+    if fetched.is_outage:
         raise Unavailable(f"{fetched.failure} Check the network, then try again.")
+    if fetched.failure:
+        raise Conflict(f"{fetched.failure} Check that git can sign in to the remote without a prompt.")
     cause = (
         f"The run began on {counted(unpushed, 'commit')} of {base_branch} that {upstream} lacks, "
         "and a pull request would publish them"

@@ -13,7 +13,7 @@ from typing import IO
 
 from app.core.statuses import Reason, RunFailed
 from app.system.cancellation import POLL_SECONDS, checkpoint
-from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
+from app.system.git import NO_PROGRAMS, as_options, is_outage, unattended_environment, without_passwords
 from app.system.process.tree import ProcessTree
 
 TIME_LIMIT_SECONDS = 600.0
@@ -98,7 +98,7 @@ class Git:
             finally:
                 processes.end()
         if process.returncode:
-            raise GitFailed(self._cause(args, errors), fix)
+            raise GitFailed(self._cause(args, errors), fix, transient=is_outage(without_passwords(errors)))
 
     def _run(
         self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE

@@ -7,6 +7,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.events import Event
+from app.core.github.cloud import ON_GITHUB
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.statuses import Cause, Reason, Status
 from app.core.text import counted
@@ -45,7 +46,9 @@ def start_waiting(ctx: Context) -> float:
 
 
 def _idle_with_events(tx: Session) -> Sequence[int]:
-    busy = select(Run.id).where(Run.automation_id == QueuedEvent.automation_id, runs.IS_ACTIVE).exists()
+    # The cloud agent works on any number of events at once.
+    is_here = runs.IS_ACTIVE, col(Run.executor).is_distinct_from(ON_GITHUB)
+    busy = select(Run.id).where(Run.automation_id == QueuedEvent.automation_id, *is_here).exists()
     idle = tx.exec(select(QueuedEvent.automation_id).where(events.IS_WAITING, ~busy).distinct()).all()
     return [] if idle and preferences.read(tx).paused else idle
 

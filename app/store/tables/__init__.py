@@ -5,6 +5,7 @@ from app.store.tables.events import QueuedEvent
 from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.ledgers import Activity, Alert, Spending
+from app.store.tables.outbox import AlertDelivery, QueuedWrite, WriteState
 from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
 from app.store.tables.waits import OngoingOutage, Postponement
 
@@ -12,6 +13,7 @@ __all__ = [
     "TURN_IS_OPEN",
     "Activity",
     "Alert",
+    "AlertDelivery",
     "Answer",
     "Approval",
     "Automation",
@@ -26,6 +28,7 @@ __all__ = [
     "Postponement",
     "Preference",
     "QueuedEvent",
+    "QueuedWrite",
     "Receipt",
     "RemoteCall",
     "Run",
@@ -34,5 +37,6 @@ __all__ = [
     "Turn",
     "Watch",
     "Worker",
+    "WriteState",
     "read_definition",
 ]

@@ -10,6 +10,7 @@ from sqlmodel import Field, SQLModel, col, select
 
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.cloud import ON_GITHUB
+from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
@@ -97,6 +98,10 @@ class Run(Numbered, table=True):
     @property
     def is_on_github(self) -> bool:
         return self.executor == ON_GITHUB
+
+    @property
+    def is_in_outbox(self) -> bool:
+        return self.is_active and self.executor == IN_OUTBOX
 
     @property
     def is_busy(self) -> bool:

@@ -11,7 +11,7 @@ from app.core.text import shorten
 from app.hosts import inventory
 from app.machine.agents import try_built_in_model
 from app.maintenance import stray_worktrees
-from app.outbox import alerting
+from app.outbox import alert_delivery, alerting
 from app.runs.execution import budgets
 from app.system import alerts
 from app.system.settings import set_by_environment
@@ -90,7 +90,7 @@ def remove_address(ctx: Ctx, number: Annotated[int, Path(le=10_000)]) -> Respons
 
 @router.post("/alerts/test")
 def send_test(ctx: Ctx) -> Response:
-    alerting.send_test(ctx)
+    alert_delivery.send_test(ctx)
     return action_result(say="The test alert was delivered.")
 
 
