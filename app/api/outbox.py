@@ -44,7 +44,7 @@ class OutboxOut(BaseModel):
 
 @router.get("/outbox")
 def get_outbox(ctx: Ctx) -> OutboxOut:
-    """The writes that GitHub refused or cannot take just now, and the alerts that an address has not taken."""
+    """Writes that GitHub refused or cannot take just now, and alerts that an address has not taken."""
     with ctx.db.read() as tx:
         outbox = overview.read(tx)
     return OutboxOut(

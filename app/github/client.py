@@ -35,6 +35,8 @@ Params = Mapping[str, str | int]
 
 PAGE_SIZE = 100
 MAX_PAGES = 30
+# Between the looks for a write whose reply was lost.
+PAUSE_SECONDS = 2
 _EMPTY: Mapping[Any, Any] = MappingProxyType({})
 _MAX_REDIRECTS = 3
 _CHECKS_AFTER_A_LOST_REPLY = 3
@@ -62,9 +64,8 @@ def connect_signed_in(settings: Settings) -> "GitHub":
 
 
 class GitHub:
-    def __init__(self, url: str, token: str | None, *, timeout: float = 20, pause: float = 2) -> None:
+    def __init__(self, url: str, token: str | None, *, timeout: float = 20) -> None:
         self._root = _api_root(url)
-        self._pause = pause
         self._back_off = back_off_for(str(self._root))
         self._replies = self._rate_limits = 0
         self._http = httpx.Client(
@@ -164,7 +165,7 @@ class GitHub:
             with suppress(Unavailable):
                 return _parse(shape, response)
         for attempt in range(_CHECKS_AFTER_A_LOST_REPLY):
-            time.sleep(attempt * self._pause)
+            time.sleep(attempt * PAUSE_SECONDS)
             try:
                 if (found := find_result()) is not None:
                     return found

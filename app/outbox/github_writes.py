@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from sqlmodel import Session, and_, col, func, select
+from sqlmodel import Session, col, func, select
 
 from app.core.github.writes import Comment, HandOver, PullRequest, Push, Write
 from app.core.problems import Problem
 from app.core.statuses import Reason, RunFailed, WaitingFor
 from app.outbox.retrying import LONGEST_DELAY, seconds_until
 from app.store.runs import IS_ACTIVE
-from app.store.tables import TURN_IS_OPEN, Change, QueuedWrite, Run, Turn, WriteState
+from app.store.tables import TURN_IS_OPEN, Change, ChangeState, QueuedWrite, Run, Turn, WriteState
 
 # Longer than an attempt can take, a fetch and a push included.
 CLAIM_LASTS = timedelta(minutes=15)
@@ -21,7 +21,8 @@ IS_WAITING = col(QueuedWrite.state) == WriteState.WAITING
 IS_UNDELIVERED = col(QueuedWrite.state).in_((WriteState.WAITING, WriteState.REFUSED))
 _FOLLOWED_UP = select(Turn.run_id).join(Run).where(TURN_IS_OPEN, ~IS_ACTIVE)
 # A push must wait for its run's follow-up, and holds up no other write meanwhile.
-_IS_QUEUED = and_(IS_WAITING, col(QueuedWrite.pushed_by).is_(None) | col(QueuedWrite.run_id).not_in(_FOLLOWED_UP))
+_STANDS_ASIDE = col(QueuedWrite.pushed_by).is_not(None) & col(QueuedWrite.run_id).in_(_FOLLOWED_UP)
+_IS_QUEUED = IS_WAITING & ~_STANDS_ASIDE
 _REPOSITORY = func.lower(QueuedWrite.repository)
 _IN_ORDER = select(QueuedWrite).order_by(col(QueuedWrite.id))
 
@@ -43,8 +44,8 @@ def add(tx: Session, run: Run, repository: str, content: Write, *, now: datetime
 
 
 def update_pull_request(tx: Session, run: Run, change: Change, *, now: datetime) -> None:
-    """Call it when a change is kept. If its branch has a pull request, the new commit is pushed there."""
-    if not change.pull_request_url:
+    """Call it when a change was reviewed. If it was kept and has a pull request, it is pushed there."""
+    if not (change.state is ChangeState.KEPT and change.pull_request_url):
         return
     if earlier := undelivered_push_of(tx, run.id):
         retry(tx, earlier, now=now)

@@ -41,7 +41,8 @@ class RunOutbox:
 
     def explains(self, message: str) -> bool:
         """Whether a refused write already says what the run's message does."""
-        return any(each.state is WriteState.REFUSED and (each.failure or "") in message for each in self.writes)
+        refusals = (each.failure for each in self.writes if each.state is WriteState.REFUSED)
+        return any(refusal in message for refusal in refusals if refusal)
 
 
 def read(tx: Session) -> Outbox:

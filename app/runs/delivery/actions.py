@@ -67,7 +67,7 @@ def wait_for_push(ctx: Context, run_id: int) -> str:
         write = tx.get_one(QueuedWrite, pushes[-1].id)
     if write.state is WriteState.WAITING:
         return "It is pushed as soon as GitHub takes it."
-    return "Its pull request is up to date." if write.url else f"It was not pushed. {write.failure or ''}".strip()
+    return "Its pull request is up to date." if write.url else f"It was not pushed. {write.failure}"
 
 
 def open_pull_request(ctx: Context, run_id: int) -> str:

@@ -121,7 +121,14 @@ def _fail_ended_run(tx: Session, run: Run, *, now: datetime) -> None:
     if run.reason is Reason.WRITE_FAILED:
         run.message = str(failure)
         return
-    why = {"reason": failure.reason, "message": str(failure)}
-    has_failed = runs.move(tx, run.id, Status.FAILED, now=now, correcting=Status.COMPLETED, **why)
+    has_failed = runs.move(
+        tx,
+        run.id,
+        Status.FAILED,
+        now=now,
+        correcting=Status.COMPLETED,
+        reason=failure.reason,
+        message=str(failure),
+    )
     if has_failed and run.cause is not Cause.MANUAL:
         alerting.raise_alert(tx, AlertKind.FAILURE, run, str(failure), now=now)

@@ -64,7 +64,7 @@ def conclude(
 ) -> bool:
     """Return False if the run had already ended."""
     status = ending.status if ending else Status.COMPLETED
-    why = {"reason": ending.reason, "message": str(ending)} if ending else {}
+    why: dict[str, Any] = {"reason": ending.reason, "message": str(ending)} if ending else {}
     if not runs.move(tx, run.id, status, now=now, **why, **found):
         return False
     turns.close(tx, run, ending, now=now)

@@ -6,8 +6,11 @@ from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
 from app.cloud import polling
 from app.core.schedule.throttle import Throttle
+from app.outbox import github_writes
+from app.runs.delivery import sender
 from app.store import github
 from tests.support.repositories import add_remote, git
+from tests.support.waiting import eventually
 
 
 def pointed_at(hub, settings):
@@ -31,6 +34,21 @@ def handle_events(dawnrun):
         if not (active := [run for run in dawnrun.runs() if run.is_active]):
             return dawnrun.runs()
         dawnrun.finish(active[0])
+
+
+def deliver(dawnrun, **later):
+    """Lets so much time pass, then makes every attempt that is due."""
+    dawnrun.clock.stay_awake(**later)
+
+    def is_idle():
+        sender.send_due(dawnrun.ctx)
+        with dawnrun.ctx.db.read() as tx:
+            firsts = github_writes.first_of_each_queue(tx)
+        return not any(
+            each.claimed_by or github_writes.is_due(each, now=dawnrun.clock.now()) for each in firsts
+        )
+
+    eventually(is_idle)
 
 
 def standing(dawnrun, automation):

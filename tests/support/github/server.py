@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+from app.github import client
 from app.github.client import GitHub
 from app.system.settings import Settings
 from tests.support.github import agent_routes, repository_routes, schemas  # noqa: F401 (they add routes)
@@ -51,14 +53,18 @@ class FakeGitHub:
         self._lock, self._closing = threading.RLock(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
+        # A write shows here at once, or never.
+        self._no_pauses = patch.object(client, "PAUSE_SECONDS", 0)
         # Where Link headers point.
         self.url = self.link_url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
+        self._no_pauses.start()
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        self._no_pauses.stop()
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
@@ -69,7 +75,7 @@ class FakeGitHub:
         return self.repos[name.lower()]
 
     def client(self, token=token, **options):
-        return GitHub(self.url, token, pause=0, **options)
+        return GitHub(self.url, token, **options)
 
     def settings(self, home, **others):
         return Settings(home=home, github_url=self.url, github_token=self.token, **others)
