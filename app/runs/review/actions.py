@@ -125,8 +125,7 @@ def _reviewing(ctx: Context, run_id: int, *, once_ended: bool = True) -> Iterato
         with ctx.db.write() as tx:
             tx.merge(change)
             runs.get(tx, run_id).unread_since = None
-            if change.state is ChangeState.KEPT:
-                github_writes.update_pull_request(tx, run, change, now=ctx.clock.now())
+            github_writes.update_pull_request(tx, run, change, now=ctx.clock.now())
         if change.state is not ChangeState.AWAITING_REVIEW:
             worktrees.remove(ctx, run)
 
