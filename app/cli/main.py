@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from app.cli import automations, maintenance, runs, service, sharing
+from app.cli import maintenance, service
+from app.cli.automations import editing, files, listing, sharing
 from app.cli.check import check
 from app.cli.mcp import mcp
 from app.cli.move_to_postgres import move_to_postgres
 from app.cli.next import next_times
+from app.cli.runs import approvals, changes, control, history
 from app.cli.serve import DEFAULT_PORT, NoBrowser, Port, serve
 from app.cli.terminal import Exit, remark
 from app.cli.worker import worker
@@ -21,13 +23,26 @@ EXIT_CODES = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit
 
 cli = typer.Typer(name="dawnrun", pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
-cli.command("open")(automations.open_dashboard)
-cli.command("list")(automations.list_automations)
-cli.command()(automations.enable)
-cli.command()(automations.disable)
-cli.command("run")(runs.run_now)
-cli.command()(runs.logs)
-cli.command()(runs.stop)
+cli.command("open")(listing.open_dashboard)
+cli.command("list")(listing.list_automations)
+cli.command()(listing.show)
+cli.command()(editing.create)
+cli.command()(editing.edit)
+cli.command()(editing.enable)
+cli.command()(editing.disable)
+cli.command("run")(control.run_now)
+cli.command()(control.logs)
+cli.command()(control.stop)
+cli.command("follow-up")(control.follow_up)
+cli.command("runs")(history.list_runs)
+cli.command()(history.inbox)
+cli.command()(history.findings)
+cli.command()(approvals.approve)
+cli.command()(approvals.deny)
+cli.command()(changes.diff)
+cli.add_typer(changes.commands, name="change")
+cli.command()(files.apply)
+cli.command()(files.schema)
 cli.command("import")(sharing.import_files)
 cli.command()(sharing.export)
 cli.command()(check)

@@ -1,8 +1,10 @@
-from app.cli.lookup import connect
+from app.cli.connecting import connect
 
 
 def mcp() -> None:
-    """Offer the automations to an MCP client, over standard input and output."""
+    """Offer the automations and their results to an MCP client, over standard input and output."""
+    from app.mcp.results import RESULT_TOOLS
     from app.mcp.server import serve
+    from app.mcp.tools import TOOLS
 
-    serve("dawnrun", connect())
+    serve("dawnrun", connect(), TOOLS | RESULT_TOOLS)

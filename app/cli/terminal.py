@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from enum import IntEnum
 from typing import Annotated
 
@@ -49,6 +50,10 @@ def warn(text: str) -> None:
 def answer(value: object, words: str, *, as_json: bool) -> None:
     """Prints a command's result: `value` as JSON, or else `words`."""
     say(json.dumps(value) if as_json else words)
+
+
+def local_time(moment: str | None) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else "-"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """Serves the MCP tools over standard input and output."""
 
 import json
+from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,11 +14,11 @@ from pydantic import ValidationError
 
 from app.core.fields import first_error
 from app.core.problems import NotFound, Problem
-from app.mcp.tools import TOOLS, Tool
+from app.mcp.tools import Tool
 from app.system.client import Client, Json
 
 
-def serve(name: str, client: Client, *, tool_note: str = "") -> None:
+def serve(name: str, client: Client, tools: Mapping[str, type[Tool]], *, tool_note: str = "") -> None:
     """Serves until the input ends.
 
     `tool_note` tells the model its context. It goes in the descriptions of the tools that change things,
@@ -25,12 +26,12 @@ def serve(name: str, client: Client, *, tool_note: str = "") -> None:
     """
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe_tool(*each, tool_note) for each in TOOLS.items()])
+        return types.ListToolsResult(tools=[_describe_tool(*each, tool_note) for each in tools.items()])
 
     async def call_tool(_context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             result = await anyio.to_thread.run_sync(
-                partial(_call_tool, client, call.name, call.arguments or {})
+                partial(_call_tool, client, tools, call.name, call.arguments or {})
             )
         except Problem as problem:
             return types.CallToolResult(content=[types.TextContent(text=str(problem))], is_error=True)
@@ -58,11 +59,11 @@ def _describe_tool(name: str, tool: type[Tool], tool_note: str) -> types.Tool:
     return types.Tool(name=name, description=description, input_schema=schema, annotations=annotations)
 
 
-def _call_tool(client: Client, name: str, arguments: Json) -> Json:
-    if name not in TOOLS:
-        raise NotFound(f"There is no tool named {name!r}. The tools are {', '.join(TOOLS)}.")
+def _call_tool(client: Client, tools: Mapping[str, type[Tool]], name: str, arguments: Json) -> Json:
+    if name not in tools:
+        raise NotFound(f"There is no tool named {name!r}. The tools are {', '.join(tools)}.")
     try:
-        tool = TOOLS[name].model_validate(arguments)
+        tool = tools[name].model_validate(arguments)
     except ValidationError as error:
         mistake = first_error(error)
         raise Problem(f"{mistake.field}: {mistake}" if mistake.field else str(mistake)) from None

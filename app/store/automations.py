@@ -10,7 +10,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
-from app.core.groups import title_of
+from app.core.groups import member_title
 from app.core.problems import NotFound
 from app.core.slots import next_due
 from app.core.statuses import ACTIVE, Status
@@ -63,8 +63,8 @@ def define(
 
 def set_group(automation: Automation, group_id: str | None) -> None:
     """Also sets the name that lists show, which depends on it."""
-    definition = automation.definition
-    title = title_of(definition.name, definition.workspace, group_id)
+    name, workspace = automation.definition.name, automation.definition.workspace
+    title = member_title(name, workspace) if group_id and workspace else name
     automation.group_id, automation.name, automation.sort_name = group_id, title, title.casefold()
 
 

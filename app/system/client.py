@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import httpx
 
+from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.system.process.ancestry import require_outside_a_run
 from app.system.server_address import NoServer, running_at
@@ -60,12 +61,16 @@ class Client:
     def fetch(self, path: str, **params: Any) -> httpx.Response:
         return self._send("GET", API + path, params, None)
 
-    def each(self, path: str, *, cursor: int | None = None) -> Iterator[Json]:
+    def each(self, path: str, *, cursor: int | None = None, **params: Any) -> Iterator[Json]:
         while True:
-            page = self.get(path, cursor=cursor, limit=PAGE_SIZE)
+            page = self.get(path, cursor=cursor, limit=PAGE_SIZE, **params)
             yield from page["items"]
             if (cursor := page["next"]) is None:
                 return
+
+    def titles(self) -> dict[int, str]:
+        """Returns the name to show for each automation, by its id."""
+        return {each["id"]: title_of(each) for each in self.each("/automations")}
 
     def latest_run(self, automation_id: int | None = None, *, status: str | None = None) -> Json | None:
         runs: list[Json] = self.get("/runs", automation_id=automation_id, status=status, limit=1)["items"]
@@ -81,6 +86,8 @@ class Client:
         headers = {b"Authorization": f"Bearer {key}".encode(), b"HX-Request": b"true"}
         try:
             response = _http().request(method, address + path, params=given, json=body, headers=headers)
+        except UnicodeEncodeError:
+            raise Invalid("An argument is not UTF-8 text. Check the terminal's encoding.") from None
         except httpx.TransportError as error:
             raise NoServer(
                 f"Dawnrun did not answer at {address} ({type(error).__name__}). Check that it is running."

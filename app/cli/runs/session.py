@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import typer
 
-from app.cli.terminal import Exit, remark, say
+from app.cli.terminal import Exit, remark, say, warn
 from app.core.statuses import ACTIVE
 
 if TYPE_CHECKING:
@@ -26,9 +26,11 @@ def outcome_of(run: "Json") -> str:
     )
 
 
-def read_session(client: "Client", run_id: int, show: Callable[["Json"], None], *, follow: bool) -> "Json":
-    """Hand over each event, and return the run as it then stands."""
-    position, mentioned = 0, set[int]()
+def read_session(
+    client: "Client", run_id: int, show: Callable[["Json"], None], *, follow: bool, position: int = 0
+) -> "Json":
+    """Hand over each event after `position`, and return the run as it then stands."""
+    mentioned = set[int]()
     try:
         while True:
             # Read before the events, so that none can come after the last look.
@@ -44,6 +46,18 @@ def read_session(client: "Client", run_id: int, show: Callable[["Json"], None], 
     except KeyboardInterrupt:
         remark(f"\nRun {run_id} goes on. End it with `dawnrun stop {run_id}`.")
         raise typer.Exit(Exit.INTERRUPTED) from None
+
+
+def report(run: "Json") -> None:
+    reason = f" ({run['reason']})" if run["reason"] else ""
+    fixed = (
+        "The check failed before, and passes now."
+        if run["checked"] and run["check_before"] == "failed"
+        else ""
+    )
+    remark(f"Run {run['id']}: {outcome_of(run)}{reason}. {run['message'] or fixed}".rstrip())
+    for warning in run["warnings"]:
+        warn(warning["message"])
 
 
 def print_json(value: "Json") -> None:
@@ -102,4 +116,5 @@ def _mention_approvals(client: "Client", run_id: int, mentioned: set[int]) -> No
         if approval["run_id"] == run_id and approval["id"] not in mentioned:
             mentioned.add(approval["id"])
             address, _ = client.endpoint.address_and_key()
-            remark(f"Waiting for approval of `{approval['subject']}`. Answer at {address}/runs/{run_id}")
+            ways = f"`dawnrun approve {approval['id']}` or `deny`, or at {address}/runs/{run_id}"
+            remark(f"Waiting for approval of `{approval['subject']}`. Answer with {ways}")

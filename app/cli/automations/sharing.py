@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.lookup import NAME_HELP, complete_name, connect, connect_to_change, find_automation
+from app.cli.connecting import connect, connect_to_change
+from app.cli.lookup import WhichName, find_automations
 from app.cli.terminal import AsJson, Exit, answer, remark, say
 from app.core.blueprints import SUFFIX, Blueprint
+from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid
 from app.library.templates import read_blueprint_file
 
 if TYPE_CHECKING:
-    from app.system.client import Client
+    from app.system.client import Client, Json
+
+# Each file's text by its name, and each automation that has no file, with the cause.
+Exported = tuple[dict[str, str], list[tuple[str, str]]]
 
 
 def import_files(
@@ -36,25 +41,35 @@ def import_files(
 
 
 def export(
-    name: Annotated[str | None, typer.Argument(help=NAME_HELP, autocompletion=complete_name)] = None,
+    name: Annotated[str | None, WhichName] = None,
     folder: Annotated[
         Path | None, typer.Option("--all", metavar="DIR", help="Write every automation into this folder.")
     ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Every setting, as files for `apply`.")] = False,
     force: Annotated[bool, typer.Option("--force", help="With --all, replace files that differ.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print an automation's blueprint, or write them all into a folder."""
-    if folder is not None and name is None:
-        _export_all(connect(), folder, force=force, as_json=as_json)
-    elif name is not None and folder is None:
-        client = connect()
-        stem, text = _blueprint_of(client, find_automation(client, name)["id"])
-        if as_json or sys.stdout.isatty():
-            answer({"file_name": stem + SUFFIX, "text": text}, text.removesuffix("\n"), as_json=as_json)
-        else:
-            typer.echo(text.encode(), nl=False)
-    else:
+    if (name is None) == (folder is None):
         raise typer.BadParameter("Give either an automation's name or --all DIR.")
+    client = connect()
+    wanted = list(client.each("/automations")) if name is None else find_automations(client, name)[:1]
+    files, left_out = (_whole_files if full else _blueprints)(client, wanted)
+    if folder is not None:
+        for title, why in left_out:
+            remark(f"{title} is left out. {why}")
+        _write(folder, paths := {folder / each: text.encode() for each, text in files.items()}, force=force)
+        answer(
+            [*map(str, paths)], "\n".join(map(str, paths)) or "There is nothing to export.", as_json=as_json
+        )
+        raise typer.Exit(Exit.FAILED if left_out else Exit.DONE)
+    if left_out:
+        raise Conflict(left_out[0][1])
+    file_name, text = files.popitem()
+    if as_json or sys.stdout.isatty():
+        answer({"file_name": file_name, "text": text}, text.removesuffix("\n"), as_json=as_json)
+    else:
+        typer.echo(text.encode(), nl=False)
 
 
 def _read(file: Path) -> Blueprint:
@@ -64,28 +79,30 @@ def _read(file: Path) -> Blueprint:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def _blueprint_of(client: "Client", automation_id: int) -> tuple[str, str]:
-    response = client.fetch(f"/automations/{automation_id}/export")
-    file_name = response.headers["content-disposition"].split('"')[1]
-    return file_name.removesuffix(SUFFIX), response.text
-
-
-def _export_all(client: "Client", folder: Path, *, force: bool, as_json: bool) -> None:
-    automations, files = list(client.each("/automations")), dict[Path, bytes]()
+def _blueprints(client: "Client", automations: list["Json"]) -> Exported:
+    files, left_out = {}, []
     for automation in automations:
         try:
-            stem, text = _blueprint_of(client, automation["id"])
+            response = client.fetch(f"/automations/{automation['id']}/export")
         except Conflict as refusal:
-            remark(f"{automation['name']} is left out. {refusal}")
+            left_out.append((title_of(automation), str(refusal)))
             continue
-        while folder / (stem + SUFFIX) in files:
+        stem = response.headers["content-disposition"].split('"')[1].removesuffix(SUFFIX)
+        while stem + SUFFIX in files:
             stem += f"-{automation['id']}"
-        files[folder / (stem + SUFFIX)] = text.encode()
-    _write(folder, files, force=force)
-    paths = [str(path) for path in files]
-    answer(paths, "\n".join(paths) or "There is nothing to export.", as_json=as_json)
-    if len(files) < len(automations):
-        raise typer.Exit(Exit.FAILED)
+        files[stem + SUFFIX] = response.text
+    return files, left_out
+
+
+def _whole_files(client: "Client", automations: list["Json"]) -> Exported:
+    export, ids = client.get("/files"), {each["id"] for each in automations}
+    files, left_out = (
+        [each for each in export[part] if ids.intersection(each["automation_ids"])]
+        for part in ("files", "left_out")
+    )
+    return {each["file_name"]: each["text"] for each in files}, [
+        (each["name"], each["why"]) for each in left_out
+    ]
 
 
 def _write(folder: Path, files: dict[Path, bytes], *, force: bool) -> None:

@@ -1,0 +1,1 @@
+"""The commands that show, save, import and export automations."""

@@ -1,0 +1,106 @@
+"""`dawnrun create`, `edit`, `enable` and `disable`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli.automations import options
+from app.cli.automations.listing import one_or_all, state_of
+from app.cli.completion import complete_template
+from app.cli.connecting import connect_to_change
+from app.cli.lookup import Name, find_automations
+from app.cli.terminal import AsJson, answer, local_time
+from app.core.groups import title_of
+
+if TYPE_CHECKING:
+    from app.system.client import Client, Json
+
+
+def create(
+    name: options.NewName = None,
+    prompt: options.Prompt = None,
+    agent: options.Agent = None,
+    workspaces: options.Workspaces = None,
+    cron: options.CronExpression = None,
+    template: Annotated[
+        str | None, typer.Option(help="Start from this template.", autocompletion=complete_template)
+    ] = None,
+    settings: options.Settings = None,
+    enabled: Annotated[bool, typer.Option("--enable", help="Let it run by its trigger at once.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Create an automation, or with several workspaces a group."""
+    client = connect_to_change()
+    fields = options.given_fields({}, settings, cron=cron, name=name, prompt=prompt, agent=agent)
+    if not (template or "prompt" in fields):
+        raise typer.BadParameter("Give --prompt, or --template.")
+    fields |= ({"template": template} if template else {}) | ({"enabled": True} if enabled else {})
+    folders = options.full_paths(workspaces or (), host=fields.get("host"))
+    if len(folders) > 1:
+        saved = client.change("POST", "/groups", fields | {"workspaces": folders}).json()["members"]
+    else:
+        target = {"workspace": folders[0]} if folders else {}
+        saved = [client.change("POST", "/automations", fields | target).json()]
+    _report(saved, "Created {title} as id:{id}. It is {state}.", as_json=as_json)
+
+
+def edit(
+    name: Name,
+    new_name: options.NewName = None,
+    prompt: options.Prompt = None,
+    agent: options.Agent = None,
+    workspaces: options.Workspaces = None,
+    cron: options.CronExpression = None,
+    settings: options.Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change an automation, or every member of a group. With no option, open it in $EDITOR."""
+    client = connect_to_change()
+    found = find_automations(client, name)
+    changes = options.given_fields(found[0], settings, cron=cron, name=new_name, prompt=prompt, agent=agent)
+    if folders := options.full_paths(workspaces or (), host=changes.get("host", found[0]["host"])):
+        if len(found) == 1 and len(folders) > 1:
+            raise typer.BadParameter("It is not a group. Add folders in the dashboard, or create a group.")
+        changes |= {"workspaces": folders} if len(found) > 1 else {"workspace": folders[0]}
+    if changes:
+        saved = _patch(client, found, changes)
+    else:
+        from app.cli.automations.editor import changes_by_editor
+
+        with changes_by_editor(found) as typed:
+            saved = _patch(client, found, typed) if typed else found
+    words = "Nothing was changed in {title}." if saved is found else "Saved {title}. It is {state}."
+    _report(saved, words, as_json=as_json)
+
+
+def enable(name: Name, as_json: AsJson = False) -> None:
+    """Let an automation run by its trigger."""
+    _set_enabled(name, enabled=True, as_json=as_json)
+
+
+def disable(name: Name, as_json: AsJson = False) -> None:
+    """Keep an automation from running by its trigger."""
+    _set_enabled(name, enabled=False, as_json=as_json)
+
+
+def _set_enabled(name: str, *, enabled: bool, as_json: bool) -> None:
+    client = connect_to_change()
+    saved = _patch(client, find_automations(client, name), {"enabled": enabled})
+    _report(saved, "{title} is {state}.", as_json=as_json)
+
+
+def _patch(client: "Client", found: list["Json"], changes: dict[str, Any]) -> list["Json"]:
+    first = found[0]
+    if len(found) > 1:
+        return list(client.change("PATCH", f"/groups/{first['group_id']}", changes).json()["members"])
+    body = {"revision": first["revision"]} | changes
+    return [client.change("PATCH", f"/automations/{first['id']}", body).json()]
+
+
+def _report(saved: list["Json"], words: str, *, as_json: bool) -> None:
+    lines = [
+        words.format(title=title_of(each), id=each["id"], state=state_of(each))
+        + (f" Next run: {local_time(each['next_run_at'])}." if each["next_run_at"] else "")
+        for each in saved
+    ]
+    answer(one_or_all(saved), "\n".join(lines), as_json=as_json)

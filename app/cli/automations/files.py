@@ -1,0 +1,76 @@
+"""`dawnrun apply` and `schema`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.connecting import connect_to_change
+from app.cli.terminal import AsJson, answer, say
+from app.core.automation_files import SUFFIX
+from app.core.text import shorten
+
+if TYPE_CHECKING:
+    from app.system.client import Json
+
+# Each action's mark, and how a real apply and a dry run count it.
+ACTIONS = {
+    "create": ("+", "created", "to create"),
+    "update": ("~", "updated", "to update"),
+    "disable": ("-", "disabled", "to disable"),
+    "unchanged": ("=", "unchanged", "unchanged"),
+    "file_gone": ("?", "without a file", "without a file"),
+}
+
+
+def apply(
+    path: Annotated[
+        Path, typer.Argument(metavar="DIR", readable=False, help=f"A folder of {SUFFIX} files, or one file.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Disable those whose file has gone.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite edits from the dashboard.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make the automations what their files say, all or nothing."""
+    body = {"path": str(path.absolute()), "dry_run": dry_run, "prune": prune, "force": force}
+    outcomes = connect_to_change().change("POST", "/files/apply", body).json()["automations"]
+    lines = [line for each in outcomes for line in _in_words(each)]
+    counts = Counter(each["action"] for each in outcomes)
+    total = ", ".join(
+        f"{counts[name]:,} {words[1 + dry_run]}" for name, words in ACTIONS.items() if counts[name]
+    )
+    total = f"{total}." if total else f"There is no {SUFFIX} file in {path}."
+    ending = " This was a dry run, so nothing was changed." if dry_run else ""
+    answer(outcomes, "\n".join([*lines, total + ending]), as_json=as_json)
+
+
+def schema(as_json: AsJson = False) -> None:
+    """Print the JSON Schema of a .dawnrun.md file's frontmatter, for editors."""
+    from app.core.automation_files.schema import file_schema
+
+    say(json.dumps(file_schema(), indent=None if as_json else 2))
+
+
+def _in_words(outcome: "Json") -> list[str]:
+    action, before, kept = outcome["action"], outcome["before"], outcome["kept_edits"]
+    if action == "unchanged" and not kept:
+        return []
+    lines = [
+        f"{name}: {_shown(name, before[name]) + ' → ' if name in before else ''}{_shown(name, value)}"
+        for name, value in outcome["after"].items()
+        if name in before or name != "name"
+    ]
+    if kept and action != "disable":
+        lines.append(f"Edited outside the file, and kept: {', '.join(kept)}. --force overwrites that.")
+    if action == "file_gone":
+        lines.append("Its file has gone, and it is still enabled. --prune disables it.")
+    heading = f"{ACTIONS[action][0]} {' '.join(outcome['name'].split())}  [{Path(outcome['file']).name}]"
+    return [heading, *(f"    {line}" for line in lines)]
+
+
+def _shown(name: str, value: object) -> str:
+    """Only the prompt is cut, since any other field may grant something."""
+    return json.dumps(shorten(str(value), 70) if name == "prompt" else value, ensure_ascii=False)

@@ -1,0 +1,84 @@
+"""`dawnrun list`, `show` and `open`."""
+
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+
+from app.cli.connecting import connect
+from app.cli.lookup import Name, find_automations
+from app.cli.runs.session import outcome_of
+from app.cli.serve import NoBrowser
+from app.cli.terminal import AsJson, answer, local_time, table
+from app.core.groups import title_of
+
+if TYPE_CHECKING:
+    from app.core.definition import Definition
+    from app.system.client import Client, Json
+
+HEADINGS = ("ID", "NAME", "STATE", "SCHEDULE", "NEXT RUN", "AGENT")
+
+
+def list_automations(as_json: AsJson = False) -> None:
+    """List the automations."""
+    automations = list(connect().each("/automations"))
+    words = table([HEADINGS, *map(_row, automations)]) if automations else "There are no automations yet."
+    answer(automations, words, as_json=as_json)
+
+
+def show(name: Name, as_json: AsJson = False) -> None:
+    """Show an automation or a group: its state, its settings and its prompt."""
+    from app.core.automation_files.writing import write_file
+
+    client = connect()
+    found = find_automations(client, name)
+    rows = [(*_row(each)[:3], local_time(each["next_run_at"]), _latest(client, each)) for each in found]
+    notes = [f"{title_of(each)}: {each['paused_because']}" for each in found if each["paused_because"]]
+    notes += [f"Managed by {found[0]['file']}"] if found[0]["file"] else []
+    text = write_file([*map(definition_of, found)], as_group=len(found) > 1, file_names={})
+    words = "\n".join([table([(*HEADINGS[:3], "NEXT RUN", "LATEST RUN"), *rows]), *notes, "", text.rstrip()])
+    answer(one_or_all(found), words, as_json=as_json)
+
+
+def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> None:
+    """Open the dashboard, signed in."""
+    import webbrowser
+
+    from app.system.process.ancestry import is_inside_a_run
+
+    address, token = connect().endpoint.address_and_key()
+    # The token lets its holder do all that the user can, so a run never gets it.
+    signs_in = not is_inside_a_run()
+    link = f"{address}/?{urlencode({'token': token})}" if signs_in else f"{address}/"
+    answer({"url": link}, link, as_json=as_json)
+    if signs_in and not no_browser:
+        webbrowser.open(link)
+
+
+def one_or_all(found: list["Json"]) -> object:
+    """With `--json`, a command prints one object for an automation, and a list for a group."""
+    return found if len(found) > 1 else found[0]
+
+
+def definition_of(automation: "Json") -> "Definition":
+    from app.core.definition import Definition
+
+    return Definition.read({name: automation[name] for name in Definition.model_fields if name in automation})
+
+
+def state_of(automation: "Json") -> str:
+    if automation["needs_review"]:
+        return "waiting for review"
+    return "enabled" if automation["enabled"] else "paused" if automation["paused_because"] else "disabled"
+
+
+def _row(automation: "Json") -> tuple[str, ...]:
+    from app.system.clock import machine_zone
+
+    trigger, zone = definition_of(automation).trigger.in_words(), automation["trigger"].get("zone")
+    schedule = trigger if zone in (None, machine_zone().key) else f"{trigger} ({zone})"
+    facts = state_of(automation), schedule, local_time(automation["next_run_at"])
+    return str(automation["id"]), title_of(automation), *facts, automation["agent"] or "cloud"
+
+
+def _latest(client: "Client", automation: "Json") -> str:
+    run = client.latest_run(automation["id"])
+    return f"{run['id']}, {outcome_of(run)}, {local_time(run['created_at'])}" if run else "-"

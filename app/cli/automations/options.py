@@ -1,0 +1,82 @@
+"""The options by which `create` and `edit` give an automation's fields."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.completion import complete_agent
+from app.core.problems import Invalid
+
+
+def _complete_field(incomplete: str) -> list[str]:
+    from app.core.definition import Definition
+
+    return [f"{name}=" for name in Definition.model_fields if name.startswith(incomplete)]
+
+
+NewName = Annotated[str | None, typer.Option("--name", help="Its name.")]
+Prompt = Annotated[str | None, typer.Option(help="What it is to do. With -, standard input.")]
+Agent = Annotated[str | None, typer.Option(help="The agent that runs it.", autocompletion=complete_agent)]
+Workspaces = Annotated[
+    list[Path] | None, typer.Option("--workspace", help="The folder it runs in. Repeat it for a group.")
+]
+CronExpression = Annotated[str | None, typer.Option("--cron", metavar="EXPR", help="Its schedule.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="FIELD=VALUE",
+        help="Any field of the API, such as isolation=worktree or trigger.time=09:00. Repeat it for more.",
+        autocompletion=_complete_field,
+    ),
+]
+
+
+def text_or_input(typed: str) -> str:
+    """Returns the text, or for `-` all of standard input."""
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if typed == "-" else typed
+    except UnicodeDecodeError:
+        raise Invalid("Standard input is not UTF-8 text. Convert it first.") from None
+
+
+def given_fields(
+    present: Mapping[str, Any], settings: Sequence[str] | None, *, cron: str | None, **named: str | None
+) -> dict[str, Any]:
+    """Returns the fields to send. Setting a part of one, such as `trigger.time`, keeps its other parts."""
+    fields: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
+    if "prompt" in fields:
+        fields["prompt"] = text_or_input(fields["prompt"])
+    pairs = [("trigger.kind", "cron"), ("trigger.expression", cron)] if cron else []
+    pairs += map(_name_and_value, settings or ())
+    # A new kind of trigger drops the old one's parts, so it goes before the parts that are given with it.
+    for path, value in sorted(pairs, key=lambda pair: pair[0] != "trigger.kind"):
+        name, _, part = path.partition(".")
+        whole = fields.get(name, present.get(name))
+        keeps_parts = isinstance(whole, dict) and (path != "trigger.kind" or whole.get("kind") == value)
+        fields[name] = (dict(whole or {}) if keeps_parts else {}) | {part: value} if part else value
+    return fields
+
+
+def full_paths(workspaces: Sequence[Path], *, host: str | None) -> list[str]:
+    """Another host's paths stay as they are typed."""
+    is_here = host in (None, "local")
+    return [
+        str(each.absolute() if is_here and not str(each).startswith("~") else each) for each in workspaces
+    ]
+
+
+def _name_and_value(setting: str) -> tuple[str, Any]:
+    name, equals, value = setting.partition("=")
+    if not (name and equals):
+        raise typer.BadParameter(f"Write {setting[:60]!r} as FIELD=VALUE.", param_hint="--set")
+    # The server converts text to numbers and switches, so `check_command=true` can stay a command.
+    if value == "null" or value.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return name, json.loads(value)
+    return name, value
