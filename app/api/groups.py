@@ -11,13 +11,14 @@ from app.automations.validation import Lookups
 from app.context import Context
 from app.core.definition import Definition, Line
 from app.core.fields import StorableText, StrictModel
+from app.core.groups import MOST_MEMBERS
 from app.store import github
 from app.store.tables import Automation
 
 router = APIRouter(prefix="/groups", tags=["groups"])
 
 GroupId = Annotated[StorableText, Path(max_length=100)]
-Workspaces = Annotated[list[Line], Field(min_length=1, max_length=1000)]
+Workspaces = Annotated[list[Line], Field(min_length=1, max_length=MOST_MEMBERS)]
 
 _SHARED: dict[str, Any] = optional_fields(
     name for name in Definition.model_fields if name not in ("workspace", "cloud")

@@ -161,6 +161,9 @@ class _Edit:
         paths = [save.definition.workspace for save in saves]
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise Invalid(f"{twice} is listed twice. Remove one.", field=MORE)
+        if any(each.needs_review for each in self._had):
+            # A new member may be a copy of the one that an agent changed.
+            saves = [each if each.seen else _unreviewed(each) for each in saves]
         staying = {save.seen.id for save in saves if save.seen}
         leaving = [each for each in self._had if each.id not in staying]
         if leaving or len(staying) < len(saves):
@@ -181,6 +184,10 @@ class _Edit:
             if mistake.field not in _OWN_FIELDS or str(draft.workspace) in str(mistake):
                 raise
             raise Invalid(f"In {draft.workspace}: {mistake}", field=mistake.field) from None
+
+
+def _unreviewed(save: Save) -> Save:
+    return replace(save, definition=save.definition.changed(enabled=False), needs_review=True)
 
 
 def _require_no_file(group: Sequence[Automation]) -> None:

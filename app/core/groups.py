@@ -6,6 +6,9 @@ from pathlib import PurePath
 from typing import Any
 
 
+MOST_MEMBERS = 1000
+
+
 def new_group_id() -> str:
     return secrets.token_hex(6)
 

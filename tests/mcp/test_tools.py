@@ -46,7 +46,8 @@ def test_tools_declare_whether_they_change_things_even_with_no_server(settings):
     hints = {
         tool.name: (tool.annotations.read_only_hint, tool.annotations.destructive_hint) for tool in tools
     }
-    assert hints == dict.fromkeys(["list_automations", "get_run"], (True, False)) | dict.fromkeys(
+    reading = ["list_automations", "get_run", "get_inbox", "list_runs", "list_findings", "get_diff"]
+    assert hints == dict.fromkeys(reading, (True, False)) | dict.fromkeys(
         ["configure_automation", "run_automation", "delete_automation"], (False, True)
     )
     assert "not running" in call(settings, ("list_automations", {}))[0]

@@ -121,9 +121,9 @@ class _Parser:
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._refusal(key, f"A field's name is expected here. {_QUOTE_IT}")
             self._place = inner = (*place, key.value)
-            if key.value in mapping:
-                raise self._refusal(key, f"This is also on line {self._document.lines[inner]}. Remove one.")
-            self._document.lines[inner] = self._line(key.start_mark)
+            earlier, self._document.lines[inner] = self._document.lines.get(inner), self._line(key.start_mark)
+            if earlier:
+                raise self._refusal(key, f"This is also on line {earlier}. Remove one.")
             mapping[key.value] = self._value(next(self._events), inner)
         return mapping
 

@@ -11,6 +11,7 @@ from app.core.automation_files import SUFFIX
 from app.core.automation_files.document import Document, Place, read_document
 from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes, in_words
 from app.core.definition import Definition
+from app.core.groups import MOST_MEMBERS
 from app.core.problems import Invalid, Problem, Unavailable
 
 # What a file has besides the fields of a definition.
@@ -70,8 +71,9 @@ def _members(document: Document) -> Iterator[tuple[Place, dict[str, Any]]]:
         return
     if "workspace" in shared:
         raise FilesRefused(document.mistake("The file has `workspaces` too. Remove one.", ["workspace"]))
-    if not (isinstance(items := shared.pop("workspaces"), list) and items):
-        raise FilesRefused(document.mistake("List at least one folder, as in [api, web].", ["workspaces"]))
+    if not (isinstance(items := shared.pop("workspaces"), list) and 0 < len(items) <= MOST_MEMBERS):
+        words = f"List 1 to {MOST_MEMBERS:,} folders, as in [api, web]."
+        raise FilesRefused(document.mistake(words, ["workspaces"]))
     for index, item in enumerate(items):
         place, own = ("workspaces", index), item if isinstance(item, dict) else {"workspace": item}
         document.lines.setdefault((*place, "workspace"), document.lines[place])

@@ -1,0 +1,248 @@
+import shutil
+from functools import partial
+
+import pytest
+
+from app.automations import editing, notes
+from app.automations.files import applying, exporting
+from app.context import open_context
+from app.core.actors import Actor
+from app.core.automation_files.mistakes import FilesRefused
+from app.store.tables import Automation
+from tests.support.automation_files import write_automation
+from tests.support.repositories import commit, git, make_repository
+
+DAILY = {"kind": "daily", "time": "03:00"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "automations"
+
+
+@pytest.fixture
+def write(folder):
+    return partial(write_automation, folder)
+
+
+@pytest.fixture
+def apply(ctx, folder):
+    def actions(path=folder, **options):
+        return [each.action for each in applying.apply(ctx, str(path), **options)]
+
+    return actions
+
+
+def refusal(apply, **options):
+    with pytest.raises(FilesRefused) as refused:
+        apply(**options)
+    return refused.value
+
+
+def rows(dawnrun):
+    return [each.model_dump() for each in dawnrun.all(Automation)]
+
+
+@pytest.mark.both_databases
+def test_a_second_apply_changes_nothing(dawnrun, write, apply, repo):
+    cron = {"kind": "cron", "expression": "0 3 * * *"}
+    write("fix", workspace="../repo", isolation="worktree", trigger=cron, enabled=True)
+    assert apply(dry_run=True) == ["create"]
+    assert rows(dawnrun) == []
+
+    assert apply() == ["create"]
+    (saved,), before = dawnrun.all(Automation), rows(dawnrun)
+    git(repo, "switch", "--create", "another")
+    dawnrun.clock.stay_awake(seconds=60)
+
+    assert (saved.name, saved.workspace, saved.definition.base_branch) == ("fix", str(repo), "main")
+    assert apply() == apply(force=True) == ["unchanged"]
+    assert rows(dawnrun) == before
+
+
+def test_history_notes_and_the_mark_survive_an_edit(ctx, dawnrun, write, apply, repo):
+    write("digest", workspace=str(repo), retries=5)
+    apply()
+    (saved,) = dawnrun.all(Automation)
+    dawnrun.run_now(saved)
+    notes.save(ctx, saved.id, "Remember.")
+    write("digest", "echo other", workspace=str(repo), name="Digest")
+
+    (outcome,) = applying.apply(ctx, str(saved.file))
+
+    assert outcome.before == {"name": "digest", "prompt": "echo done", "retries": 5}
+    assert outcome.after == {"name": "Digest", "prompt": "echo other", "retries": 2}
+    edited = dawnrun.automation(saved)
+    assert (edited.revision, edited.notes, edited.last_commit) == (
+        2,
+        "Remember.",
+        git(repo, "rev-parse", "@"),
+    )
+    assert len(dawnrun.runs(saved)) == 1
+
+
+def test_a_mistake_in_any_file_applies_none_and_all_are_named(dawnrun, write, apply, folder):
+    write("a")
+    write("b", agent="nobody")
+    write("c", workspaces=[".", "missing"])
+
+    found = refusal(apply).mistakes
+
+    assert [each[:3] for each in found] == [
+        (f"{folder}/b.dawnrun.md", 2, "agent"),
+        (f"{folder}/c.dawnrun.md", 5, "workspace"),
+    ]
+    assert rows(dawnrun) == []
+
+
+def test_only_visible_files_directly_in_the_folder_are_read(write, apply, folder):
+    write("mine")
+    write(".#mine")
+    write_automation(folder / "vendor", "theirs", permission="full")
+    (folder / "shared.automation.md").write_text("Not read.")
+
+    assert apply() == ["create"]
+
+
+def test_prune_disables_what_has_lost_its_file_and_the_files_return_undoes_that(
+    dawnrun, write, apply, folder
+):
+    write_automation(folder.with_name("elsewhere"), "other", "echo other", enabled=True)
+    apply(folder.with_name("elsewhere"))
+    file = write("gone", enabled=True, trigger=DAILY)
+    apply()
+    other, gone = dawnrun.all(Automation)
+    by_hand = dawnrun.create(enabled=True)
+    dawnrun.run_now(gone)
+    file.unlink()
+
+    assert apply() == ["file_gone"]
+    assert apply(write("one", "echo one"), prune=True) == ["create"]
+    assert apply(prune=True) == ["unchanged", "disable"]
+    assert apply(prune=True) == ["unchanged"]
+    assert [dawnrun.automation(each).enabled for each in (other, gone, by_hand)] == [True, False, True]
+
+    write("gone", enabled=True, trigger=DAILY)
+    assert apply() == ["update", "unchanged"]
+    assert dawnrun.automation(gone).next_run_at
+    assert len(dawnrun.runs(gone)) == 1
+
+
+def test_an_edit_from_the_dashboard_is_kept_until_it_is_overwritten_by_force(
+    ctx, dawnrun, write, apply, folder
+):
+    write("digest", enabled=True)
+    apply()
+    saved = dawnrun.edit(dawnrun.all(Automation)[0], prompt="echo edited", enabled=False)
+    write("digest", enabled=True, retries=0)
+
+    (outcome,) = applying.apply(ctx, str(folder))
+    assert (outcome.after, outcome.kept_edits) == ({"retries": 0}, ["prompt", "enabled"])
+
+    write("digest", "echo from the file", enabled=True, retries=0)
+    assert "--force" in str(refusal(apply))
+    assert dawnrun.automation(saved).definition.prompt == "echo edited"
+
+    apply(force=True)
+    forced = dawnrun.automation(saved)
+    assert (forced.definition.prompt, forced.enabled, forced.edited_fields) == (
+        "echo from the file",
+        True,
+        [],
+    )
+
+
+def test_copying_an_edit_into_the_file_settles_it(dawnrun, write, apply):
+    write("digest")
+    apply()
+    cron = {"kind": "cron", "expression": "0 3 * * *"}
+    saved = dawnrun.edit(dawnrun.all(Automation)[0], trigger=cron)
+    write("digest", trigger=cron)
+
+    assert apply() == ["unchanged"]
+    assert (dawnrun.automation(saved).revision, dawnrun.automation(saved).edited_fields) == (2, [])
+
+
+def test_a_file_does_not_enable_what_an_agent_changed(ctx, dawnrun, write, apply):
+    write("digest")
+    apply()
+    saved = editing.edit(ctx, 1, {"prompt": "echo by an agent"}, by=Actor.AGENT)
+    write("digest", enabled=True)
+
+    assert "nobody has reviewed it" in str(refusal(apply))
+    apply(force=True)
+    forced = dawnrun.automation(saved)
+    assert (forced.definition.prompt, forced.enabled, forced.needs_review) == ("echo done", True, False)
+
+
+def test_a_file_that_is_renamed_or_moved_keeps_its_automation(dawnrun, write, apply, folder):
+    file = write("old", name="Digest")
+    apply()
+
+    file.rename(folder / "new.dawnrun.md")
+    assert apply(prune=True) == ["update"]
+    assert apply(shutil.move(folder, folder.with_name("moved"))) == ["update"]
+
+    (saved,) = dawnrun.all(Automation)
+    assert (saved.file, saved.revision) == (f"{folder.with_name('moved')}/new.dawnrun.md", 1)
+
+
+def test_each_workspace_gets_a_member_with_its_own_commands(dawnrun, write, apply, tmp_path):
+    for name in ("api", "web", "docs"):
+        make_repository(tmp_path / name)
+    commit(tmp_path / "api", "Makefile", "test:\n\ttrue\n")
+    web = {"workspace": "../web", "check_command": "npm run ci"}
+    write("fix", isolation="worktree", enabled=True, workspaces=["../api", web])
+    apply()
+    write("fix", isolation="worktree", enabled=True, workspaces=["../docs", "../api"])
+
+    assert apply() == ["create", "unchanged", "disable"]
+    api, web, docs = dawnrun.all(Automation)
+    assert [each.definition.check_command for each in (api, web, docs)] == ["make test", "npm run ci", None]
+    assert [each.name for each in (api, web, docs)] == ["fix (api)", "fix", "fix (docs)"]
+    assert (web.enabled, web.group_id, docs.group_id) == (False, None, api.group_id)
+
+
+def test_a_file_may_start_from_a_template(dawnrun, write, apply, repo):
+    commit(repo, "Makefile", "test:\n\ttrue\n")
+    write("fix", "", template="nightly-fix", agent="fake", workspaces=[str(repo)])
+
+    assert apply() + apply() == ["create", "unchanged"]
+    definition = dawnrun.all(Automation)[0].definition
+    assert (definition.check_command, definition.only_if_check_fails) == ("make test", True)
+
+
+def test_exported_files_give_the_same_automations_in_an_empty_data_folder(
+    ctx, dawnrun, write, apply, repo, tmp_path
+):
+    commit(other := make_repository(tmp_path / "other"), "Makefile", "test:\n\ttrue\n")
+    write(
+        "fix", isolation="worktree", workspaces=[str(repo), {"workspace": str(other), "check_command": None}]
+    )
+    apply()
+    dawnrun.create("echo one\n", name="Twin", trigger=DAILY, enabled=True, ends_at="2999-01-01T00:00Z")
+    dawnrun.create(name="Twin", agent="fake", permission="auto", budget={"usd": 1.5}, allowed_hosts=["*.org"])
+    dawnrun.create(f"echo {ctx.settings.access_token()}", name="Leaky")
+
+    export = exporting.export_all(ctx)
+    (out := tmp_path / "out").mkdir()
+    for file in export.files:
+        (out / file.file_name).write_text(file.text)
+    with open_context(ctx.settings.model_copy(update={"home": tmp_path / "empty"}), ctx.clock) as empty:
+        copies = [editing.find(empty, each.automation_id) for each in applying.apply(empty, str(out))]
+
+    assert [each.name for each in export.left_out] == ["Leaky"]
+    originals = dawnrun.all(Automation, Automation.name != "Leaky")
+    assert {(each.name, each.config) for each in copies} == {(each.name, each.config) for each in originals}
+
+
+def test_a_file_takes_over_the_automation_that_it_was_exported_from(ctx, dawnrun, write, apply):
+    saved = dawnrun.create(name="Digest")
+    write("digest", "echo other", name="Digest")
+    assert "No file manages 'Digest'" in str(refusal(apply))
+
+    file = write("digest", name="Digest")
+    assert apply() == ["update"]
+    assert [(each.id, each.file, each.revision) for each in dawnrun.all(Automation)] == [
+        (saved.id, str(file), 1)
+    ]

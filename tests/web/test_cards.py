@@ -1,0 +1,43 @@
+"""What the sidebar's cards say."""
+
+import pytest
+
+from app.core.statuses import Cause, Reason, Status
+from app.store import automations, runs
+
+
+def sidebar(api):
+    return api.get(f"{api.url}/chrome").text
+
+
+def test_an_active_run_stays_on_its_card_behind_many_skipped_slots(api):
+    automation = api.create("sleep 100")
+    run, now = api.start(automation), api.ctx.clock.now()
+    with api.ctx.db.write() as tx:
+        for _ in range(12):
+            skipped = runs.add(tx, automations.get(tx, automation["id"]), Cause.SCHEDULE, now=now)
+            runs.move(tx, skipped.id, Status.SKIPPED, now=now, reason=Reason.OVERLAP)
+
+    assert f'href="/runs/{run["id"]}" title="Open the active run"' in sidebar(api)
+
+
+def test_a_card_names_a_foreign_zone_and_promises_no_run_while_all_is_paused(api):
+    for zone in (None, "Pacific/Chatham"):
+        api.create(enabled=True, trigger={"kind": "cron", "expression": "0 9 1 1 *", "zone": zone})
+    assert sidebar(api).count(">next in ") == 2
+    assert sidebar(api).count("(Pacific/Chatham)") == 1
+    assert f"({api.ctx.clock.zone().key})" not in sidebar(api)
+
+    api.post(f"{api.url}/settings/pause/on")
+
+    assert (sidebar(api).count(">next "), sidebar(api).count(">Paused<")) == (0, 2)
+
+
+@pytest.mark.parametrize("action", ["run", "switch/on"])
+def test_running_or_enabling_what_an_agent_wrote_opens_its_review(api, action):
+    api.post("/automations", params={"by": "agent"}, json={"prompt": "echo ran", "agent": "script"})
+
+    assert api.post(f"{api.url}/automations/1/{action}").json()["go"] == "/automations/1/edit"
+
+    saved = api.read("/automations/1")
+    assert (saved["enabled"], saved["needs_review"], api.read("/runs")["items"]) == (False, True, [])
