@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-
 MOST_MEMBERS = 1000
 
 

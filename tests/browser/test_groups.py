@@ -26,7 +26,11 @@ def test_several_folders_make_one_card_with_one_edit_and_a_grid(page, api, tmp_p
     fill_dialog(page, prompt="echo own", only_this_folder=True)
     page.get_by_role("button", name="Save", exact=True).click()
     expect(rows).to_have_count(3)
-    assert [each["prompt"] for each in api.read("/automations")["items"]] == ["echo all", "echo own", "echo all"]
+    assert [each["prompt"] for each in api.read("/automations")["items"]] == [
+        "echo all",
+        "echo own",
+        "echo all",
+    ]
 
     file = write_automation(tmp_path / "files", "digest", enabled=True)
     api.post("/files/apply", json={"path": str(file)}).raise_for_status()

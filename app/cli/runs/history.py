@@ -41,7 +41,7 @@ def list_runs(
     rows = [
         (
             str(run["id"]),
-            shorten(titles.get(run["automation_id"], ""), 40),
+            titles.get(run["automation_id"], ""),
             local_time(run["started_at"] or run["created_at"]),
             outcome_of(run) + (", checked" if run["checked"] else ""),
             shorten(run["message"] or run["output"] or "", 60),
@@ -88,7 +88,7 @@ def findings(
     rows = [
         (
             each["severity"],
-            shorten(titles.get(each["automation_id"], ""), 40),
+            titles.get(each["automation_id"], ""),
             str(each["last_run_id"]),
             shorten(each["title"], 80),
             ":".join(str(part) for part in (each["path"], each["line"]) if part) or each["url"] or "",
@@ -105,4 +105,4 @@ def _inbox_row(row: "Json") -> tuple[str, ...]:
     text = row["text"] if row["approval_id"] else shorten(row["text"], 80)
     more = f" (and {row['count'] - 1:,} more)" if row["count"] > 1 else ""
     severity = f"{row['severity']}: " if row["severity"] else ""
-    return "", number, shorten(row["automation_name"] or "Chat", 40), severity + text + more
+    return "", number, row["automation_name"] or "Chat", severity + text + more
