@@ -14,6 +14,7 @@ from app.api.schemas import (
     Notes,
     Paging,
     RunOut,
+    RunRequest,
     given_fields,
 )
 from app.automations import editing, notes, sharing, targets, templates
@@ -68,8 +69,9 @@ def delete_automation(ctx: Ctx, automation_id: int) -> None:
     status_code=201,
     responses={200: {"model": RunOut, "description": "Already active"}},
 )
-def run_now(ctx: Ctx, automation_id: int, response: Response) -> RunOut:
-    run, is_new = targets.run_now(ctx, automation_id)
+def run_now(ctx: Ctx, automation_id: int, response: Response, body: RunRequest | None = None) -> RunOut:
+    """With input, it is a 409 while a run is active."""
+    run, is_new = targets.run_now(ctx, automation_id, given=body.input if body else None)
     response.status_code = 201 if is_new else 200
     return RunOut.model_validate(run)
 

@@ -10,6 +10,7 @@ from app.api import (
     files,
     groups,
     hosts,
+    inputs,
     outbox,
     runs,
     workspaces,
@@ -43,6 +44,7 @@ for part in (
     catalog,
     hosts,
     workspaces,
+    inputs,
     outbox,
 ):
     router.include_router(part.router)

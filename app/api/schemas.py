@@ -156,6 +156,11 @@ class Notes(StrictModel):
     notes: StorableText
 
 
+class RunRequest(BaseModel):
+    # Not strict, since this route once ignored any body.
+    input: StorableText | None = Field(None, description="Data for this one run.")
+
+
 class FollowUp(StrictModel):
     prompt: StorableText
 

@@ -7,6 +7,7 @@ from typing import Any
 from sqlmodel import Session
 
 from app.automations import saving
+from app.automations.triggers.kinds import KINDS
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -65,6 +66,8 @@ def delete(ctx: Context, automation_id: int) -> None:
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         require_idle(tx, automation)
+        for kind in KINDS:
+            kind.on_delete(tx, automation, now=ctx.clock.now(), zone=ctx.clock.zone())
         tx.delete(automation)
     housekeeping.remove_orphaned_folders(ctx)
 

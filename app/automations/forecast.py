@@ -7,7 +7,7 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 from app.context import Context
-from app.core.triggers import Schedule
+from app.core.triggers import Once, Schedule
 from app.store.tables import Automation
 
 
@@ -32,6 +32,8 @@ def coming_runs(
         return
     definition = automation.definition
     end = min(until, definition.ends_at or until)
+    if isinstance(definition.trigger, Once) and slot < end:
+        yield slot
     while isinstance(schedule := definition.trigger, Schedule) and slot < end:
         yield slot
         slot = schedule.cron().next_after(slot + apart, schedule.zone_on(ctx.clock.zone()))

@@ -22,10 +22,17 @@ class Target(Protocol):
         """Sends another prompt to the agent of a run that has ended."""
 
 
-def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+def run_now(
+    ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM, given: str | None = None
+) -> queue.Started:
+    """`given` is the run's input."""
     with ctx.db.read() as tx:
-        target = _target_of(automations.get(tx, automation_id))
-    return target.run_now(ctx, automation_id, by=by)
+        automation = automations.get(tx, automation_id)
+    if given is None:
+        return _target_of(automation).run_now(ctx, automation_id, by=by)
+    if automation.is_on_github:
+        raise Invalid("A cloud automation takes no input. Run it without.", field="input")
+    return queue.run_with_input(ctx, automation_id, given, by=by)
 
 
 def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:

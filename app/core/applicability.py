@@ -56,7 +56,7 @@ SCOPES = (
     Scope(
         f"agent!={CLOUD_AGENT} | gate_command!=",
         "where something runs on the host",
-        ("permission", "sandbox"),
+        ("permission", "sandbox", "env", "secrets"),
     ),
     Scope("permission!=auto,full", "below the level auto", ("sandbox",)),
     Scope(

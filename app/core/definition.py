@@ -1,14 +1,13 @@
 """Everything that a user chooses about an automation."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, AwareDatetime, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from app.core.budgets import Budget
-from app.core.fields import StorableText, StrictModel, WholeNumber, first_error
+from app.core.fields import Moment, StorableText, StrictModel, WholeNumber, first_error
 from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
@@ -16,6 +15,7 @@ from app.core.permissions.actions import Permission, SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS, Grant
 from app.core.text import shorten
 from app.core.triggers import Manual, Trigger
+from app.core.variables import VariableName
 
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
@@ -35,12 +35,6 @@ def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("This is empty. Fill it in.")
     return text
-
-
-def _within_the_calendar(moment: datetime) -> datetime:
-    if not 2000 <= moment.year < 3000:
-        raise ValueError("Give a date between the years 2000 and 2999.")
-    return moment.astimezone(UTC)
 
 
 Line = Annotated[StorableText, _at_most(4096), AfterValidator(str.strip), AfterValidator(_not_blank)]
@@ -69,7 +63,7 @@ class Definition(StrictModel):
     trigger: Trigger = Manual()
     catch_up: bool = True
     catch_up_within_seconds: WholeNumber | None = Field(None, ge=1, le=52 * WEEK_SECONDS)
-    ends_at: Annotated[AwareDatetime, AfterValidator(_within_the_calendar)] | None = None
+    ends_at: Moment | None = None
 
     workspace: Line | None = None
     isolation: Isolation = Isolation.FOLDER
@@ -94,6 +88,8 @@ class Definition(StrictModel):
     allowed_paths: Patterns = ()
     allowed_hosts: Patterns = ()
     reads_github: bool = False
+    env: Annotated[dict[VariableName, Annotated[StorableText, _at_most(20_000)]], Field(max_length=100)] = {}
+    secrets: Annotated[tuple[VariableName, ...], Field(max_length=100)] = ()
     approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
 
     plugins: tuple[Line, ...] = ()
@@ -141,7 +137,7 @@ class Definition(StrictModel):
         levels = list(Permission)
         lists = {
             name: tuple(each for each in getattr(self, name) if each in getattr(newer, name))
-            for name in (*ALLOW_LISTS, "plugins")
+            for name in (*ALLOW_LISTS, "plugins", "secrets")
         }
         writes, still = self.github_writes, newer.github_writes
         return self.changed(

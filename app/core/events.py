@@ -4,13 +4,15 @@ import json
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator
 
+from app.core.statuses import Cause
 from app.core.text import storable
 
 # The most that GitHub accepts in a description or a comment.
 TEXT_CHARACTERS = 65_536
 SHOWN_CHARACTERS = 10_000
+SHOWN_INPUT_CHARACTERS = 100_000
 
 
 def _storable(text: object) -> object:
@@ -33,6 +35,10 @@ class Event(BaseModel, frozen=True):
     body: OutsideText = ""
     url: OutsideText = ""
 
+    @property
+    def cause(self) -> Cause:
+        return Cause.EVENT
+
     def in_words(self) -> str:
         return visible_excerpt(self.title, 200)
 
@@ -47,6 +53,22 @@ class Event(BaseModel, frozen=True):
             "body": visible_excerpt(self.body, SHOWN_CHARACTERS),
         }
         return untrusted_block("event", facts)
+
+
+class RunInput(Event, frozen=True):
+    """Text that Run now, a webhook or an earlier run gives to one run."""
+
+    source: Cause
+    # Whole, unlike an event's body.
+    text: Annotated[str, AfterValidator(storable)]
+
+    @property
+    def cause(self) -> Cause:
+        return self.source
+
+    def as_untrusted_block(self) -> str:
+        facts = {"from": self.in_words(), "text": visible_excerpt(self.text, SHOWN_INPUT_CHARACTERS)}
+        return untrusted_block("input", facts)
 
 
 def untrusted_block(what: str, facts: Mapping[str, object]) -> str:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from app.core.problems import Invalid, Problem
 
@@ -81,3 +82,12 @@ ClockTime = Annotated[str, AfterValidator(_clock_time)]
 StorableText = Annotated[str, AfterValidator(_storable)]
 WholeNumber = Annotated[int, BeforeValidator(_reject_bool)]
 Repository = Annotated[str, AfterValidator(_repository)]
+
+
+def _within_the_calendar(moment: datetime) -> datetime:
+    if not 2000 <= moment.year < 3000:
+        raise ValueError("Give a date between the years 2000 and 2999.")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]

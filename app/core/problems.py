@@ -13,6 +13,14 @@ class Invalid(Problem):
         self.field = field
 
 
+class Unauthorized(Problem):
+    http_status = 401
+
+
+class TooManyRequests(Problem):
+    http_status = 429
+
+
 class NotFound(Problem):
     http_status = 404
 

@@ -78,3 +78,11 @@ def _partial_match_start(text: str, secret: str) -> int:
     while start >= 0 and not secret.startswith(text[start:]):
         start = text.find(secret[0], start + 1)
     return start if start >= 0 else len(text)
+
+
+def with_their_lines(values: Iterable[str]) -> set[str]:
+    """A key of several lines is often printed a line at a time, or indented."""
+    whole = set(values)
+    return whole | {
+        line.strip() for value in whole for line in value.splitlines() if len(line.strip()) >= SHORTEST
+    }

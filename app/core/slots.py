@@ -6,9 +6,10 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from app.core.definition import Definition
+from app.core.schedule.cron import Backlog
 from app.core.statuses import Cause, Reason, Status
 from app.core.text import counted, span
-from app.core.triggers import Hourly, Schedule
+from app.core.triggers import Hourly, Once, Schedule
 
 LATE = timedelta(seconds=60)
 INSTANT = timedelta(microseconds=1)
@@ -33,6 +34,8 @@ def next_due(definition: Definition, *, after: datetime, machine_zone: ZoneInfo)
         return None
     trigger = definition.trigger
     slot = _next_slot(trigger, after, machine_zone) if isinstance(trigger, Schedule) else None
+    if isinstance(trigger, Once) and trigger.at > after:
+        slot = trigger.at
     return min(filter(None, (slot, definition.ends_at)), default=None)
 
 
@@ -46,9 +49,12 @@ def resolve_due_slots(
     """Returns records that cover every slot from `due_at` until now, oldest first. At most one runs."""
     trigger = definition.trigger
     until = min(now, definition.ends_at - INSTANT) if definition.ends_at else now
-    if not isinstance(trigger, Schedule) or due_at > until:
+    if not isinstance(trigger, Schedule | Once) or due_at > until:
         return []
-    backlog = trigger.cron().backlog(due_at, until, trigger.zone_on(machine_zone))
+    if isinstance(trigger, Once):
+        backlog = Backlog(count=1, previous=None, latest=trigger.at)
+    else:
+        backlog = trigger.cron().backlog(due_at, until, trigger.zone_on(machine_zone))
     late = now - backlog.latest >= LATE
     if late and (why_not := _why_no_catch_up(definition, backlog.latest, now)):
         return [_missed(due_at, backlog.latest, backlog.count, why_not)]

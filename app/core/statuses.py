@@ -11,6 +11,9 @@ class Cause(StrEnum):
     SCHEDULE = "schedule"
     CATCH_UP = "catch_up"
     EVENT = "event"
+    WEBHOOK = "webhook"
+    # The end of another automation's run.
+    CHAIN = "chain"
     # Try in the dialog: the setup and check commands alone, for an automation that is not saved.
     TRIAL = "trial"
 
@@ -141,6 +144,8 @@ class Outage(RunFailed):
 
     def __init__(self, message: str, reason: Reason = Reason.AGENT_ERROR) -> None:
         super().__init__(reason, message, transient=True)
+        # Whether the agent had acted by then.
+        self.cut_work_off = False
 
 
 class CutOff(RunFailed):

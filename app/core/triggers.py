@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from app.core.fields import ClockTime, StrictModel, WholeNumber, ZoneName, as_value_error
+from app.core.fields import ClockTime, Moment, StrictModel, WholeNumber, ZoneName, as_value_error
 from app.core.github.trigger import GitHubTrigger
 from app.core.schedule.cron import Cron
 
@@ -14,6 +14,12 @@ DAYS: tuple[Day, ...] = get_args(Day)
 DAY_NAMES = dict(
     zip(DAYS, ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"), strict=True)
 )
+ChainCondition = Literal["completed", "failed", "finding"]
+CHAIN_CONDITIONS: dict[ChainCondition, str] = {
+    "completed": "completes",
+    "failed": "fails",
+    "finding": "has a new finding",
+}
 
 
 class Manual(StrictModel):
@@ -115,8 +121,36 @@ class CronSchedule(Schedule):
         return ZoneInfo(self.zone) if self.zone else machine_zone
 
 
+class Once(StrictModel):
+    label: ClassVar[str] = "Once"
+    kind: Literal["once"] = "once"
+    at: Moment
+
+    def in_words(self) -> str:
+        return "Once"
+
+
+class After(StrictModel):
+    label: ClassVar[str] = "After another"
+    kind: Literal["after"] = "after"
+    automation_id: WholeNumber = Field(ge=1, lt=2**31)
+    when: ChainCondition = "completed"
+
+    def in_words(self, name: str | None = None) -> str:
+        return f"After {name or f'automation {self.automation_id}'} {CHAIN_CONDITIONS[self.when]}"
+
+
+class Webhook(StrictModel):
+    label: ClassVar[str] = "Webhook"
+    kind: Literal["webhook"] = "webhook"
+
+    def in_words(self) -> str:
+        return "On a webhook"
+
+
 Trigger = Annotated[
-    Manual | Hourly | Daily | Weekdays | Weekly | CronSchedule | GitHubTrigger, Field(discriminator="kind")
+    Manual | Hourly | Daily | Weekdays | Weekly | CronSchedule | Once | After | Webhook | GitHubTrigger,
+    Field(discriminator="kind"),
 ]
 TRIGGER_TYPES: dict[str, type[StrictModel]] = {
     each.model_fields["kind"].default: each for each in get_args(get_args(Trigger)[0])

@@ -9,7 +9,7 @@ from app.core.statuses import Cause, Reason, RunEnded, RunFailed
 from app.runs.delivery import first_attempt
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun
-from app.runs.steps import admission, agent, check, gate, record, workspace
+from app.runs.steps import admission, agent, check, gate, record, variables, workspace
 from app.runs.steps.briefing import Briefing, brief
 from app.runs.steps.hand_over import hand_over
 from app.store.database import Fenced
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def carry_out(run: LiveRun) -> None:
     admission.require_allowed(run)
+    variables.set_variables(run)
     briefing = brief(run)
     if not run.continues:
         gate.skip_if_not_needed(run, briefing)
@@ -41,6 +42,7 @@ def follow_up(run: LiveRun, prompt: str) -> None:
     # First, so that what the user typed is kept even if the agent never starts.
     run.transcript.say("prompt", prompt)
     admission.require_allowed(run)
+    variables.set_variables(run)
     with workspace.prepared(run) as directory, agent.ready(run, directory) as worker:
         before = directory.change_id
         worker.follow_up(prompt)
@@ -52,6 +54,7 @@ def follow_up(run: LiveRun, prompt: str) -> None:
 def try_commands(run: LiveRun) -> None:
     """Try in the dialog: setup and the check in a new worktree, with no agent."""
     admission.load_policy_for(run)
+    variables.set_variables(run)
     brief(run)
     with workspace.prepared(run) as directory:
         check.try_on_base(run, directory)
@@ -81,7 +84,7 @@ class HandedOver(Exception):
 
 
 def _hand_over(run: LiveRun, briefing: Briefing) -> None:
-    hand_over(run, briefing.repository_event)
+    hand_over(run, briefing.event)
     first_attempt.start(run)
     raise HandedOver
 

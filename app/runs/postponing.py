@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
-from app.core.statuses import RunEnded, Status, WaitingFor
+from app.core.statuses import Outage, RunEnded, Status, WaitingFor
 from app.core.waits import Attempt, Wait
 from app.runs import approvals
 from app.store import runs, sessions, turns, waits
@@ -58,6 +58,17 @@ def wait_after_crash(tx: Session, run: Run, ending: RunEnded, *, now: datetime) 
         earlier=earlier.wait if earlier else None,
     )
     return attempt.wait_after(ending, now=now)
+
+
+def never_got_through(tx: Session, run: Run, ending: RunEnded | None) -> bool:
+    """Whether the run has waited out its whole time in an outage, and so has done nothing."""
+    postponement = tx.get(Postponement, run.id)
+    return (
+        isinstance(ending, Outage)
+        and not ending.cut_work_off
+        and postponement is not None
+        and not postponement.wait.resumptions
+    )
 
 
 def try_now(tx: Session, run: Run, *, now: datetime) -> None:

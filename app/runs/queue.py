@@ -7,6 +7,7 @@ from sqlmodel import Session, col, or_
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import LOCAL_HOST
+from app.core.events import RunInput
 from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
 from app.core.statuses import Cause, Status, TurnCause
@@ -30,6 +31,16 @@ def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> S
     """Start a run, also of a disabled automation. If one is active, that is the answer."""
     with ctx.db.write() as tx:
         return _run_now(ctx, tx, automation_id, by)
+
+
+def run_with_input(ctx: Context, automation_id: int, text: str, *, by: Actor) -> Started:
+    with ctx.db.write() as tx:
+        started = _run_now(ctx, tx, automation_id, by)
+        if not started.is_new:
+            raise Conflict("A run is active, and cannot take this input. Send it again when that has ended.")
+        given = RunInput(source=Cause.MANUAL, title="Run now, with input", text=text)
+        tx.add(QueuedEvent(automation_id=automation_id, run_id=started.run.id, event=given))
+        return started
 
 
 def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Started:

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from app.automations.triggers import event_queue
 from app.automations.triggers.kinds import KINDS
 from app.cloud import polling
 from app.context import Context
 from app.core.schedule.throttle import Throttle
 from app.maintenance import housekeeping, recovery
 from app.outbox import alert_delivery
+from app.runs import event_queue
 from app.runs.delivery import sender
 from app.runs.executor import Executor
 from app.scheduler.tick import Ticker

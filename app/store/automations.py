@@ -14,7 +14,7 @@ from app.core.groups import member_title
 from app.core.problems import NotFound
 from app.core.slots import next_due
 from app.core.statuses import ACTIVE, Status
-from app.core.triggers import CronSchedule, Schedule
+from app.core.triggers import After, CronSchedule, Schedule
 from app.store.pages import Page, page_of
 from app.store.tables import Automation, Run
 from app.store.tables.columns import MAX_ID
@@ -70,6 +70,18 @@ def set_group(automation: Automation, group_id: str | None) -> None:
 
 def _timing(definition: Definition) -> object:
     return definition.enabled, definition.trigger, definition.ends_at
+
+
+def followers(tx: Session, automation_id: int) -> list[tuple[Automation, After]]:
+    """Returns the automations that this one's runs start, each with its trigger."""
+    chained = tx.exec(
+        select(Automation).where(Automation.trigger_kind == "after").order_by(col(Automation.id))
+    )
+    return [
+        (each, trigger)
+        for each in chained
+        if isinstance(trigger := each.definition.trigger, After) and trigger.automation_id == automation_id
+    ]
 
 
 def named_like(text: str) -> ColumnElement[bool]:

@@ -37,3 +37,7 @@ def end_outage(tx: Session, automation_id: int | None) -> None:
 
 def outage_last_reported_at(tx: Session) -> datetime | None:
     return tx.exec(select(func.max(OngoingOutage.reported_at))).one()
+
+
+def held_by_outage(tx: Session, *, now: datetime) -> set[int]:
+    return set(tx.exec(select(OngoingOutage.automation_id).where(col(OngoingOutage.held_until) > now)))

@@ -103,6 +103,10 @@ class DataFolder:
         return self.root / "setup-caches"
 
     @property
+    def secrets(self) -> Path:
+        return self.root / "secrets"
+
+    @property
     def locks(self) -> Path:
         return self.root / "locks"
 

@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.automations.triggers import webhook
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
 from app.runs.execution import assistant_tools
@@ -25,6 +26,8 @@ SIGNED_IN_FOR = timedelta(days=30)
 SIGN_IN = "/sign-in"
 PATH_CHARACTERS = 1000
 OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+# Each has a secret of its own, which its route checks.
+WEBHOOK = re.compile(rf"{webhook.ADDRESS}/[0-9]{{1,10}}")
 ASSISTANT_MAY_READ = re.compile(r"/api/v1/(automations|runs)(/[0-9]+)?")
 FOREIGN_HOST = "Dawnrun answers only to 127.0.0.1, localhost and its `public_url`. Use one of those."
 OTHER_SITE = "Another site may not change anything here. Use the dashboard itself."
@@ -69,6 +72,8 @@ class AccessMiddleware:
             return None
         if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
             return self._sign_in(request, path)
+        if request.method == "POST" and WEBHOOK.fullmatch(path):
+            return None
         if request.method == "POST" and path == SIGN_IN:
             return await self._sign_in_by_form(request)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")

@@ -7,7 +7,7 @@ from fastapi.staticfiles import StaticFiles
 from app.assistant.proposals import Proposal
 from app.context import Context
 from app.system.bundled import STATIC
-from app.web import layout, stream
+from app.web import layout, stream, webhooks
 from app.web.access import AccessMiddleware
 from app.web.dialog import commands, hints
 from app.web.dialog import routes as dialog
@@ -36,6 +36,8 @@ ROUTE_MODULES = (
     changes,
     layout,
     stream,
+    webhooks,
+    inputs,
     automations,
     groups,
     assistant,

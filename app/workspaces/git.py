@@ -58,9 +58,9 @@ class Git:
         self._require_success(args, done)
         return done.stdout
 
-    def ask(self, *args: str) -> str | None:
+    def ask(self, *args: str, stdin: bytes = b"") -> str | None:
         """For a question that git answers with "no" by failing."""
-        done = self._run(args, b"")
+        done = self._run(args, stdin)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     def commit(self, revision: str) -> str | None:

@@ -25,6 +25,7 @@ class Omission(StrEnum):
     TOO_LARGE = "too_large"
     UNREADABLE = "unreadable"
     IN_SUBMODULE = "in_submodule"
+    HOLDS_SECRET = "holds_secret"
 
 
 def seed_index(git: Git, *, index: Path, head: str | None) -> None:

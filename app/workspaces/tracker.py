@@ -7,7 +7,7 @@ the files on both sides of each such command, and carries only the other edits o
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from app.core.limits import PATCH_BYTES
 from app.core.projects.artifacts import Artifact, artifact_of
+from app.system import secret_store
 from app.system.data_folder import write_private
 from app.workspaces import scanning, trees
 from app.workspaces.files import is_under, next_file_time, written_since
@@ -53,6 +54,8 @@ class TrackerState:
     setup_builds: bool = False
     # Files that the agent wrote with an editing tool. They are its work, wherever they are.
     edited_by_hand: list[str] = field(default_factory=list)
+    # The files of the run's secrets, whose values must not be stored in a patch.
+    secret_files: list[str] = field(default_factory=list)
 
 
 class ChangeTracker:
@@ -133,8 +136,17 @@ class ChangeTracker:
             or not (artifact_of(name) or is_under(name, by_commands))
         }
 
+    def keep_out(self, secret_files: Iterable[Path]) -> None:
+        """From now on, a file that holds one of these secrets is left out of the change."""
+        if (files := sorted(map(str, secret_files))) != self.state.secret_files:
+            self.state.secret_files = files
+            self._write_state()
+
     def save(self) -> None:
         self.state.seen_at = next_file_time(self._folder)
+        self._write_state()
+
+    def _write_state(self) -> None:
         write_private(self._folder / "state.json", json.dumps(asdict(self.state)))
 
     def _start_at(self, tree: str) -> None:
@@ -175,6 +187,7 @@ class ChangeTracker:
         omitted = self._scan(admit=is_the_agents)
         self._carry_over(before.seen)
         omitted = {name: omitted[name] for name in written_since(self.git.folder, omitted, before.seen_at)}
+        omitted |= dict.fromkeys(self._take_out_secrets(), Omission.HOLDS_SECRET)
         omitted |= dict.fromkeys(self._write_patch_within_limit(before.change), Omission.TOO_LARGE)
         in_submodules = written_since(self.git.folder, state.submodules, before.seen_at)
         omitted |= {name: Omission.IN_SUBMODULE for name in in_submodules if not artifact_of(name)}
@@ -204,6 +217,19 @@ class ChangeTracker:
                 if (ours := by_commands[path].before) and old and new:
                     entries[path] = trees.merged_file(self.git, ours=ours, ancestor=old, theirs=new) or new
         state.change = trees.edited(self.git, state.change, entries)
+
+    def _take_out_secrets(self) -> list[str]:
+        """Take the files that hold a secret out of the change, and return them."""
+        state = self.state
+        values = [secret_store.read_file(file) for file in map(Path, state.secret_files) if file.exists()]
+        if not any(values):
+            return []
+        # The first and last lines of a key are the same in every key.
+        lines = [max(value.splitlines(), key=len).strip() for value in values if value]
+        changed = self.changed_files()
+        found = [path for path in trees.files_with(self.git, state.change, lines) if path in changed]
+        state.change = trees.edited(self.git, state.change, {path: changed[path].before for path in found})
+        return found
 
     def _write_patch_within_limit(self, earlier: str) -> list[str]:
         """Take the largest files out of the change until its patch fits, and return them."""

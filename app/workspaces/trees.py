@@ -151,3 +151,9 @@ def scratch_objects(repository: Repository) -> Iterator[Git]:
 
 def _entry(mode: str, object_id: str) -> Entry | None:
     return Entry(mode, object_id) if int(mode) else None
+
+
+def files_with(git: Git, tree: str, texts: Iterable[str]) -> list[str]:
+    """Returns the files that hold any of the texts. Those go by standard input, which `ps` does not show."""
+    found = git.ask("grep", "-l", "-z", "-F", "-f", "-", tree, stdin="\n".join(texts).encode()) or ""
+    return [name.removeprefix(f"{tree}:") for name in found.split("\0")[:-1]]

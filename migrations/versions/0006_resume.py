@@ -24,6 +24,7 @@ def upgrade() -> None:
         "ongoing_outage",
         sa.Column("automation_id", sa.Integer(), nullable=False),
         sa.Column("since", TIME, nullable=False),
+        sa.Column("held_until", TIME, nullable=True),
         sa.Column("reported_at", TIME, nullable=True),
         sa.ForeignKeyConstraint(
             ["automation_id"], ["automation.id"], name="fk_ongoing_outage_automation_id", ondelete="CASCADE"

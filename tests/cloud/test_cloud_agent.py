@@ -3,9 +3,9 @@ import math
 import pytest
 
 from app.automations import targets
-from app.automations.triggers import event_queue
 from app.core.problems import Conflict, Invalid
 from app.hosts import inventory
+from app.runs import event_queue
 from tests.support.github.driving import follow, handle_events, look_at_tasks, on, poll, put_on_github
 from tests.support.repositories import git
 from tests.support.waiting import eventually

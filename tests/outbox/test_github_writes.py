@@ -5,11 +5,10 @@ import math
 import pytest
 
 from app.automations import preferences, targets
-from app.automations.triggers import event_queue
 from app.core.problems import Conflict, Unavailable
 from app.maintenance import housekeeping
 from app.outbox import overview
-from app.runs import inbox
+from app.runs import event_queue, inbox
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import pull_requests

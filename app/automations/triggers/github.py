@@ -6,13 +6,13 @@ from functools import partial
 
 from sqlmodel import Session, col, delete
 
-from app.automations.triggers.event_queue import drop_waiting
 from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.core.triggers import Trigger
+from app.runs.event_queue import drop_waiting
 from app.store import github, preferences
 from app.store.tables import Automation, Watch
 

@@ -6,7 +6,6 @@ It is imported only once there is such an automation, since importing httpx slow
 from collections.abc import Sequence
 from functools import partial
 
-from app.automations.triggers import event_queue
 from app.context import Context
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Problem
@@ -16,6 +15,7 @@ from app.github.errors import SIGN_IN, RateLimited
 from app.github.polling import poll
 from app.github.repositories import why_writers_are_unknown
 from app.outbox import own_changes
+from app.runs import event_queue
 from app.store.tables import Automation, Watch
 
 POLLING_SLOWLY = (

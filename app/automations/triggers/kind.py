@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
@@ -23,6 +24,9 @@ class TriggerKind:
     ) -> bool:
         """Runs in the transaction that saves any automation. Return True to have `start` called after it."""
         return False
+
+    def on_delete(self, tx: Session, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:
+        """Runs in the transaction that deletes any automation."""
 
     def start(self, ctx: Context, automation_id: int) -> None:
         """Starts watching for a trigger that was just saved."""

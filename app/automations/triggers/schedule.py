@@ -13,8 +13,9 @@ from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core import slots
 from app.core.definition import Definition
+from app.core.problems import Invalid
 from app.core.statuses import Status
-from app.core.triggers import CronSchedule, Trigger
+from app.core.triggers import CronSchedule, Once, Trigger
 from app.store import automations, preferences, runs, waits
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Run, read_definition
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Schedules(TriggerKind):
-    """Gives a cron schedule the machine's zone if it names none.
+    """Gives a cron schedule the machine's zone if it names none, and refuses a time in the past.
 
     It has no background task: the scheduler's tick calls this module, since it also handles sleep and changes
     of zone.
@@ -36,6 +37,15 @@ class Schedules(TriggerKind):
         if isinstance(trigger, CronSchedule) and trigger.zone is None:
             return trigger.model_copy(update={"zone": ctx.clock.zone().key})
         return trigger
+
+    def on_save(
+        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
+    ) -> bool:
+        trigger = automation.definition.trigger
+        is_new = before is None or before.trigger != trigger or not before.enabled
+        if isinstance(trigger, Once) and automation.enabled and is_new and trigger.at <= now:
+            raise Invalid("That time has passed. Choose a later one, or use Run now.", field="trigger.at")
+        return False
 
 
 def next_due_time(ctx: Context) -> datetime | None:

@@ -34,7 +34,8 @@ def _schedule(trigger: Trigger, machine_zone: ZoneInfo) -> list[str]:
         return ["kind: manual"]
     if not isinstance(trigger, Schedule):
         raise Invalid(
-            "A blueprint can't hold a repository event. To export it, choose a schedule or Manual.",
+            "A blueprint can't hold a repository event, or any trigger but a schedule or Manual. "
+            "To export it, choose one of those.",
             field="trigger",
         )
     # The format's hourly kind has no minute, so any minute other than 0 is written as cron.

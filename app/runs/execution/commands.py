@@ -60,7 +60,13 @@ class StepResult:
 
 
 def run_step(
-    run: LiveRun, step: str, command: str, directory: WorkingDirectory, *, seconds: int | None = None
+    run: LiveRun,
+    step: str,
+    command: str,
+    directory: WorkingDirectory,
+    *,
+    seconds: int | None = None,
+    has_open_network: bool = False,
 ) -> StepResult:
     """With `seconds`, the step has a time limit of its own, and the run's stands still."""
     require_policy_allows(run, step, command, directory)
@@ -71,7 +77,7 @@ def run_step(
         result = run_shell(
             command,
             cwd=directory.cwd,
-            environment={name: value for name, value in run.environment.items() if name not in WITHHELD},
+            environment=_environment(run, has_open_network=has_open_network),
             sandbox=directory.sandbox,
             processes=run.processes,
             halt=halt,
@@ -84,6 +90,13 @@ def run_step(
     blocked = tuple(refusal.subject for refusal in run.blocked[blocked_before:])
     output = run.transcript.clean(result.output)
     return StepResult(step, result.exit_code, output, seconds if halt.is_set() else None, blocked)
+
+
+def _environment(run: LiveRun, *, has_open_network: bool) -> dict[str, str]:
+    """A strict run's secrets stay out of a setup whose installers can reach any host."""
+    named = set(run.definition.secrets)
+    withheld = (WITHHELD - run.definition.env.keys()) - named | (named if has_open_network else set())
+    return {name: value for name, value in run.environment.items() if name not in withheld}
 
 
 def as_outage_if_offline(run: LiveRun, failure: RunFailed, output: str) -> RunFailed:

@@ -20,6 +20,7 @@ WHY_OMITTED = {
         f"which would take the patch past {PATCH_BYTES // MIB} MiB",
         "Copy those that you need.",
     ),
+    Omission.HOLDS_SECRET: ("which hold a secret's value", "Have the agent read it from the variable."),
     Omission.UNREADABLE: ("which cannot be read", "Change their permissions to see them."),
     Omission.IN_SUBMODULE: ("which are inside a submodule", "Commit them in the submodule's own repository."),
 }

@@ -127,6 +127,7 @@ class Agent:
         run, directory, session = self._run, self._directory, self._session
         if directory.tracker:
             directory.tracker.may_be_behind = True
+            directory.tracker.keep_out(run.ctx.folder.secrets / name for name in run.definition.secrets)
         if directory.worktree:
             directory.worktree.tracker.bring_back_left_out()
         answer = session.converse(prompt, context, resume=resume)

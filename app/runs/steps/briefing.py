@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from app.core.definition import GitHubWrites
-from app.core.events import Event
+from app.core.events import Event, RunInput
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import how_to_pick
 from app.core.offline import says_remote_is_away
@@ -24,6 +24,7 @@ from app.workspaces.repository import Repository, find_repository
 
 DAY = timedelta(days=1)
 EVENT_FILE = "event.json"
+INPUT_FILE = "input.txt"
 NO_STASH = "- You are in a git worktree. Do not use `git stash`, which the user's own checkout shares."
 STRICT = (
     "- You are in a sandbox: the user's home folder is hidden, and only allowed hosts and package "
@@ -141,7 +142,11 @@ def _event(run: LiveRun) -> Event | None:
     """Scripts and commands get it as a file, so that its text never reaches a shell line."""
     with run.ctx.db.read() as tx:
         event = events.event_of(tx, run.id)
-    if event:
+    if isinstance(event, RunInput):
+        file = run.folder.scratch / INPUT_FILE
+        file.write_bytes(event.text.encode())
+        run.environment["DAWNRUN_INPUT_FILE"] = str(file)
+    elif event:
         file = run.folder.scratch / EVENT_FILE
         file.write_text(event.model_dump_json(indent=2), encoding="utf-8")
         run.environment["DAWNRUN_EVENT_FILE"] = str(file)

@@ -11,13 +11,13 @@ from app.runs.execution.live import LiveRun, stopped
 from app.store.tables import Run
 
 
-def hand_over(run: LiveRun, event: RepositoryEvent | None) -> None:
+def hand_over(run: LiveRun, event: Event | None) -> None:
     if run.definition.model is None:
         policy_checks.require_model(run, None)
     context = event.as_untrusted_block() if event else ""
     run.transcript.say("prompt", run.definition.prompt)
     run.transcript.say("context", context)
-    issue = event if event and not event.is_pull_request else None
+    issue = event if isinstance(event, RepositoryEvent) and not event.is_pull_request else None
     repository = issue.repository if issue else remotes.repository_for(run.ctx, run.definition)
     prompt = f"{run.definition.prompt}\n\n{context}" if context else run.definition.prompt
     content = HandOver(prompt, issue.number if issue else None, run.tip)

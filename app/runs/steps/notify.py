@@ -32,7 +32,7 @@ def of_outcome(
     if ending is None or (ending.reason not in NO_NEWS_OF_THE_NETWORK and not isinstance(ending, Outage)):
         waits.end_outage(tx, automation.id)
     if isinstance(ending, Outage) and run.cause is not Cause.MANUAL:
-        _report_outage(tx, run, automation, now=now, zone=zone)
+        _report_outage(tx, run, ending, automation, now=now, zone=zone)
     elif isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
         # A remote that cannot be reached is not the automation's fault.
         if not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
@@ -49,9 +49,12 @@ def of_outcome(
         alerting.raise_alert(tx, AlertKind.FINDING, run, body, now=now)
 
 
-def _report_outage(tx: Session, run: Run, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:
-    """One failure a day stands for all that an outage causes, apart from those that left a change."""
+def _report_outage(
+    tx: Session, run: Run, ending: Outage, automation: Automation, *, now: datetime, zone: ZoneInfo
+) -> None:
+    """One failure a day stands for all that an outage causes, apart from those that cut work off."""
     outage, reported_at = waits.note_outage(tx, automation.id, now=now), waits.outage_last_reported_at(tx)
+    outage.held_until = now + min(max(now - outage.since, timedelta(minutes=1)), timedelta(hours=1))
     run.message = (
         f"{run.message} This has been so since {outage.since.astimezone(zone):%a %d %b %H:%M}. "
         "The automation stays enabled."
@@ -59,7 +62,7 @@ def _report_outage(tx: Session, run: Run, automation: Automation, *, now: dateti
     if reported_at is None or not timedelta() <= now - reported_at < REPORT_OUTAGE_EVERY:
         outage.reported_at = now
         alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message, now=now)
-    elif tx.get(Change, run.id) is None:
+    elif not ending.cut_work_off and tx.get(Change, run.id) is None:
         run.unread_since = None
 
 

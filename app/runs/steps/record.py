@@ -9,12 +9,12 @@ from sqlmodel import Session
 
 from app.core.definition import LOCAL_HOST
 from app.core.permissions.refusals import merged
-from app.core.statuses import CheckResult, Reason, RunEnded, RunFailed, Status
+from app.core.statuses import CheckResult, Outage, Reason, RunEnded, RunFailed, Status
 from app.core.text import shorten
 from app.core.waits import Wait
 from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
 from app.outbox import github_writes
-from app.runs import approvals, postponing
+from app.runs import approvals, chains, event_queue, postponing
 from app.runs.execution.live import LiveRun
 from app.runs.steps import notify
 from app.store import runs, sessions, turns, waits
@@ -29,6 +29,8 @@ def record(live: LiveRun, ending: RunEnded | None) -> None:
         ending.args = (live.transcript.clean(str(ending)),)
     if ending and live.queued:
         live.transcript.say("failure", str(ending))
+    if isinstance(ending, Outage):
+        ending.cut_work_off = live.has_acted
     wait = live.wait_after(ending) if ending else None
     if wait and (wait.made_progress or not live.earlier_wait):
         live.transcript.notice(postponing.in_words(wait, live.ctx.clock.zone()))
@@ -72,6 +74,9 @@ def conclude(
     if status is Status.CANCELLED:
         github_writes.discard(tx, run.id)
     notify.of_outcome(tx, run, ending, quiet=quiet, now=now, zone=zone)
+    if postponing.never_got_through(tx, run, ending):
+        event_queue.put_back(tx, run)
+    chains.start_followers(tx, run, now=now)
     waits.forget(tx, run.id)
     return True
 

@@ -77,4 +77,6 @@ def _run_command(run: LiveRun, command: str, directory: WorkingDirectory, *, is_
     if not (is_trusted and isinstance(directory.sandbox, StrictSandbox)):
         return commands.run_step(run, "setup", command, directory)
     with strict_sandbox.for_trusted_setup(run, directory.sandbox) as sandbox:
-        return commands.run_step(run, "setup", command, replace(directory, sandbox=sandbox))
+        return commands.run_step(
+            run, "setup", command, replace(directory, sandbox=sandbox), has_open_network=True
+        )

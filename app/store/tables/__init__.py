@@ -1,7 +1,7 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
 from app.store.tables.automations import Automation, PluginCopy, PluginSource, Preference, read_definition
-from app.store.tables.events import QueuedEvent
+from app.store.tables.events import QueuedEvent, WebhookDelivery, WebhookSecret
 from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.ledgers import Activity, Alert, Spending
@@ -36,6 +36,8 @@ __all__ = [
     "Spending",
     "Turn",
     "Watch",
+    "WebhookDelivery",
+    "WebhookSecret",
     "Worker",
     "WriteState",
     "read_definition",

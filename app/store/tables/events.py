@@ -1,9 +1,11 @@
-"""The queue of events that start runs."""
+"""The queue of events that start runs, and the webhooks that add to it."""
 
-from sqlalchemy import Index
-from sqlmodel import Field
+from datetime import datetime
 
-from app.core.events import Event
+from sqlalchemy import Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from app.core.events import Event, RunInput
 from app.core.github.event import RepositoryEvent
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of
 
@@ -17,4 +19,23 @@ class QueuedEvent(Numbered, table=True):
 
     automation_id: int = Field(foreign_key="automation.id", ondelete="CASCADE", index=True)
     run_id: int | None = Field(default=None, foreign_key="run.id", ondelete="CASCADE")
-    event: Event = Field(sa_type=json_of(RepositoryEvent | Event))
+    event: Event = Field(sa_type=json_of(RunInput | RepositoryEvent | Event))
+
+
+class WebhookSecret(SQLModel, table=True):
+    __tablename__ = "webhook_secret"
+
+    automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
+    secret: str
+
+
+class WebhookDelivery(Numbered, table=True):
+    """A request that was accepted, kept to recognise its repeats and to measure the rate."""
+
+    __tablename__ = "webhook_delivery"
+    __table_args__ = (UniqueConstraint("automation_id", "delivery_id"), Index(None, "automation_id", "at"))
+
+    automation_id: int = Field(foreign_key="automation.id", ondelete="CASCADE")
+    # The sender's own, where it gives one.
+    delivery_id: str | None
+    at: datetime

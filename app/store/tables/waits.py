@@ -25,5 +25,7 @@ class OngoingOutage(SQLModel, table=True):
 
     automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
     since: datetime
+    # Until when its events stay queued, since their runs would only fail too.
+    held_until: datetime | None = None
     # When one of its failures last reached the Inbox.
     reported_at: datetime | None = None

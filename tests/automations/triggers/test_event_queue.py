@@ -1,5 +1,5 @@
-from app.automations.triggers import event_queue
 from app.core.events import Event
+from app.runs import event_queue
 from tests.support.fake_agent import script
 
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.automations import preferences
-from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
 from app.core.problems import Invalid
 from app.core.schedule.throttle import Throttle
+from app.runs import event_queue
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
 from tests.support.waiting import eventually

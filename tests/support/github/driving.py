@@ -2,11 +2,11 @@
 
 from pydantic import SecretStr
 
-from app.automations.triggers import event_queue
 from app.automations.triggers import github as github_trigger
 from app.cloud import polling
 from app.core.schedule.throttle import Throttle
 from app.outbox import github_writes
+from app.runs import event_queue
 from app.runs.delivery import sender
 from app.store import github
 from tests.support.repositories import add_remote, git

@@ -9,19 +9,20 @@ from app.context import Context
 from app.core.events import Event
 from app.core.github.cloud import ON_GITHUB
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
-from app.core.statuses import Cause, Reason, Status
+from app.core.statuses import Reason, Status
 from app.core.text import counted
-from app.store import automations, events, preferences, runs
+from app.store import automations, events, preferences, runs, waits
 from app.store.tables import Automation, QueuedEvent, Run
 
 MAX_WAITING = 100
+HELD_SECONDS = 10
 NAMED_IN_HISTORY = 20
 
 
 def enqueue(tx: Session, automation: Automation, new: Sequence[Event], *, now: datetime) -> None:
     if not new:
         return
-    room = max(0, MAX_WAITING - len(events.waiting_for(tx, automation.id)))
+    room = max(0, MAX_WAITING - events.count_waiting(tx, automation.id))
     tx.add_all(QueuedEvent(automation_id=automation.id, event=event) for event in new[:room])
     full = f"{MAX_WAITING} were waiting already. Narrow the trigger's filters, or shorten the runs."
     _record_skipped(tx, automation, new[room:], Reason.OVERLAP, full, now=now)
@@ -31,18 +32,19 @@ def start_waiting(ctx: Context) -> float:
     """Queues a run for each idle automation's oldest event. Returns the seconds until the next check."""
     # There is usually nothing to do, so check before taking the write lock.
     with ctx.db.read() as tx:
-        if not _idle_with_events(tx):
-            return IDLE_SECONDS
+        idle, held = _idle_with_events(tx), waits.held_by_outage(tx, now=ctx.clock.now())
+    if not set(idle) - held:
+        return HELD_SECONDS if idle else IDLE_SECONDS
     if ctx.heartbeat.just_woke:
         return JUST_WOKE_SECONDS
     with ctx.db.write() as tx:
-        for automation in (automations.get(tx, each) for each in _idle_with_events(tx)):
+        for automation in (automations.get(tx, each) for each in _idle_with_events(tx) if each not in held):
             if automation.enabled:
                 oldest = events.waiting_for(tx, automation.id)[0]
-                oldest.run_id = runs.add(tx, automation, Cause.EVENT, now=ctx.clock.now()).id
+                oldest.run_id = runs.add(tx, automation, oldest.event.cause, now=ctx.clock.now()).id
             else:
                 drop_waiting(tx, automation, now=ctx.clock.now())
-    return IDLE_SECONDS
+    return HELD_SECONDS if held else IDLE_SECONDS
 
 
 def _idle_with_events(tx: Session) -> Sequence[int]:
@@ -51,6 +53,12 @@ def _idle_with_events(tx: Session) -> Sequence[int]:
     busy = select(Run.id).where(Run.automation_id == QueuedEvent.automation_id, *is_here).exists()
     idle = tx.exec(select(QueuedEvent.automation_id).where(events.IS_WAITING, ~busy).distinct()).all()
     return [] if idle and preferences.read(tx).paused else idle
+
+
+def put_back(tx: Session, run: Run) -> None:
+    """Returns a run's event to the front of the queue."""
+    if queued := tx.exec(select(QueuedEvent).where(QueuedEvent.run_id == run.id)).first():
+        queued.run_id = None
 
 
 def drop_waiting(tx: Session, automation: Automation, *, now: datetime) -> None:
@@ -75,5 +83,5 @@ def _record_skipped(
     named = ", ".join(event.short_name() for event in skipped[:NAMED_IN_HISTORY])
     more = ", …" if len(skipped) > NAMED_IN_HISTORY else ""
     message = f"{counted(len(skipped), 'event')} ({named}{more}) started no run: {why}"
-    run = runs.add(tx, automation, Cause.EVENT, now=now)
+    run = runs.add(tx, automation, skipped[0].cause, now=now)
     runs.move(tx, run.id, Status.SKIPPED, now=now, reason=reason, message=message)

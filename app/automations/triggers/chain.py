@@ -1,0 +1,61 @@
+"""Keeps chains whole: an automation follows one that exists, and never, through others, itself."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session
+
+from app.automations.triggers.kind import TriggerKind
+from app.core.definition import Definition
+from app.core.problems import Invalid
+from app.core.triggers import After
+from app.runs.event_queue import drop_waiting
+from app.store import automations
+from app.store.tables import Automation
+
+FIELD = "trigger.automation_id"
+
+
+class Chains(TriggerKind):
+    def on_save(
+        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
+    ) -> bool:
+        trigger = automation.definition.trigger
+        is_another = before is None or before.trigger != trigger
+        if is_another and before and isinstance(before.trigger, After):
+            drop_waiting(tx, automation, now=now)
+        if isinstance(trigger, After) and (is_another or automation.enabled):
+            _require_source(tx, trigger)
+            _require_no_circle(tx, automation)
+        return False
+
+    def on_delete(self, tx: Session, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:
+        for follower, _ in automations.followers(tx, automation.id):
+            automations.define(tx, follower, follower.definition.changed(enabled=False), now=now, zone=zone)
+            follower.paused_because = (
+                f"It followed {automation.name}, which was deleted. Choose another trigger."
+            )
+
+
+def _require_source(tx: Session, trigger: After) -> None:
+    if (source := tx.get(Automation, trigger.automation_id)) is None:
+        raise Invalid(
+            f"There is no automation {trigger.automation_id}. Choose the one to follow.", field=FIELD
+        )
+    if source.definition.cloud:
+        raise Invalid(
+            f"{source.name} runs in the cloud, and cannot start another. Choose a local one.", field=FIELD
+        )
+
+
+def _require_no_circle(tx: Session, automation: Automation) -> None:
+    chain = [automation]
+    while isinstance(trigger := chain[-1].definition.trigger, After) and (
+        source := tx.get(Automation, trigger.automation_id)
+    ):
+        if source in chain:
+            names = " follows ".join(each.name for each in (*chain, source))
+            raise Invalid(
+                f"This would make a circle: {names}. Give one of them another trigger.", field=FIELD
+            )
+        chain.append(source)

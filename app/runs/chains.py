@@ -1,0 +1,33 @@
+"""Queues a run for each automation that follows the one whose run has just ended."""
+
+from datetime import datetime
+
+from sqlmodel import Session
+
+from app.core.events import RunInput
+from app.core.statuses import Cause, Status
+from app.core.triggers import ChainCondition
+from app.runs import event_queue
+from app.store import automations
+from app.store.tables import Run
+
+
+def start_followers(tx: Session, run: Run, *, now: datetime) -> None:
+    """Call in the transaction that ends the run, so that a kill neither loses nor repeats a start."""
+    if run.automation_id is None:
+        return
+    for follower, trigger in automations.followers(tx, run.automation_id):
+        if follower.enabled and (text := _input_from(tx, run, trigger.when)) is not None:
+            title = f"{run.definition.name}, run {run.id}"
+            given = RunInput(source=Cause.CHAIN, title=title, url=f"/runs/{run.id}", text=text)
+            event_queue.enqueue(tx, follower, [given], now=now)
+
+
+def _input_from(tx: Session, run: Run, when: ChainCondition) -> str | None:
+    """Returns None if the run is not one that the follower waits for."""
+    answer = run.output or ""
+    if when == "completed" and run.status is Status.COMPLETED:
+        return answer
+    if when == "failed" and run.status is Status.FAILED:
+        return f"{answer}\n\n{run.message}".strip()
+    return None

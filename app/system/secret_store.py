@@ -1,0 +1,50 @@
+"""Keeps the secrets that automations name, each in a file that only the user can read."""
+
+from pathlib import Path
+
+from app.core.problems import Invalid, NotFound
+from app.core.secrets import SHORTEST
+from app.core.text import storable
+from app.core.variables import variable_name
+from app.system.data_folder import DataFolder, write_private
+
+LONGEST = 65_536
+
+
+def names(folder: DataFolder) -> list[str]:
+    return sorted(file.name for file in folder.secrets.glob("*") if file.name.isidentifier())
+
+
+def read_all(folder: DataFolder) -> dict[str, str]:
+    return {name: read_file(folder.secrets / name) for name in names(folder)}
+
+
+def read_file(file: Path) -> str:
+    """A file that the user wrote by hand may end in a line break, which is no part of the value."""
+    return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+
+def save(folder: DataFolder, name: str, value: str) -> None:
+    file, value = _file(folder, name), value.strip()
+    if not SHORTEST <= len(value) <= LONGEST or storable(value) != value:
+        raise Invalid(
+            f"A secret is text of {SHORTEST} to {LONGEST:,} characters, since a shorter one cannot be masked. "
+            "For a shorter value, use a variable.",
+            field="value",
+        )
+    folder.secrets.mkdir(mode=0o700, exist_ok=True)
+    write_private(file, value)
+
+
+def remove(folder: DataFolder, name: str) -> None:
+    try:
+        _file(folder, name).unlink()
+    except FileNotFoundError:
+        raise NotFound(f"There is no secret {name}. It may have been removed already.") from None
+
+
+def _file(folder: DataFolder, name: str) -> Path:
+    try:
+        return folder.secrets / variable_name(name)
+    except ValueError as error:
+        raise Invalid(str(error), field="name") from None

@@ -1,0 +1,30 @@
+"""The address to which other programs post, to start an automation. It asks for no token but its own."""
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from app.automations.triggers import webhook
+from app.core.problems import Problem, TooManyRequests
+from app.web.rendering import Ctx
+
+router = APIRouter()
+
+
+@router.post(webhook.ADDRESS + "/{automation_id:int}")
+async def receive(request: Request, ctx: Ctx, automation_id: int) -> Response:
+    headers = request.headers
+    scheme, _, bearer = headers.get("authorization", "").partition(" ")
+    delivery = webhook.Delivery(
+        body=await request.body(),
+        bearer=bearer.strip() if scheme.lower() == "bearer" else "",
+        signature=headers.get("x-hub-signature-256", ""),
+        delivery_id=headers.get("x-github-delivery") or headers.get("idempotency-key") or None,
+        event=headers.get("x-github-event", ""),
+    )
+    try:
+        queued = await to_thread.run_sync(webhook.receive, ctx, automation_id, delivery)
+    except Problem as problem:
+        wait = {"Retry-After": "60"} if isinstance(problem, TooManyRequests) else None
+        return JSONResponse({"message": str(problem)}, problem.http_status, wait)
+    return JSONResponse({"queued": queued}, 202 if queued else 200)
