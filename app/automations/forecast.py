@@ -7,7 +7,7 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 from app.context import Context
-from app.core.triggers import Once, Schedule
+from app.core.triggers import After, Once, Schedule, Trigger
 from app.store.tables import Automation
 
 
@@ -22,6 +22,17 @@ def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
     zone = schedule.zone_on(ctx.clock.zone())
     times = islice(schedule.cron().upcoming(ctx.clock.now(), zone), count)
     return Explanation(schedule.in_words(), zone, [time.astimezone(zone) for time in times])
+
+
+def trigger_in_words(ctx: Context, trigger: Trigger) -> str:
+    """Unlike the trigger's own words, these name the automation that it follows, and give local time."""
+    if isinstance(trigger, Once):
+        return f"Once, on {trigger.at.astimezone(ctx.clock.zone()):%-d %b %Y at %H:%M}"
+    if isinstance(trigger, After):
+        with ctx.db.read() as tx:
+            source = tx.get(Automation, trigger.automation_id)
+        return trigger.in_words(source.name if source else None)
+    return trigger.in_words()
 
 
 def coming_runs(

@@ -21,6 +21,8 @@ FIELDS = (
     "sandbox",
     "allowed_hosts",
     "allowed_paths",
+    "env",
+    "secrets",
     "setup_command",
     "check_command",
     "timeout_seconds",

@@ -88,7 +88,9 @@ class Definition(StrictModel):
     allowed_paths: Patterns = ()
     allowed_hosts: Patterns = ()
     reads_github: bool = False
-    env: Annotated[dict[VariableName, Annotated[StorableText, _at_most(20_000)]], Field(max_length=100)] = {}
+    env: Annotated[dict[VariableName, Annotated[StorableText, _at_most(20_000)]], Field(max_length=100)] = (
+        Field(default_factory=dict)
+    )
     secrets: Annotated[tuple[VariableName, ...], Field(max_length=100)] = ()
     approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
 

@@ -18,7 +18,7 @@ def start_followers(tx: Session, run: Run, *, now: datetime) -> None:
         return
     for follower, trigger in automations.followers(tx, run.automation_id):
         if follower.enabled and (text := _input_from(tx, run, trigger.when)) is not None:
-            title = f"{run.definition.name}, run {run.id}"
+            title = f"After {run.definition.name}, run {run.id}"
             given = RunInput(source=Cause.CHAIN, title=title, url=f"/runs/{run.id}", text=text)
             event_queue.enqueue(tx, follower, [given], now=now)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, false, true
@@ -13,7 +14,7 @@ from app.core.definition import Definition
 from app.core.groups import member_title
 from app.core.problems import NotFound
 from app.core.slots import next_due
-from app.core.statuses import ACTIVE, Status
+from app.core.statuses import ACTIVE, Status, WaitingFor
 from app.core.triggers import After, CronSchedule, Schedule
 from app.store.pages import Page, page_of
 from app.store.tables import Automation, Run
@@ -117,11 +118,15 @@ def members_of(tx: Session, group_id: str) -> list[Automation]:
     raise NotFound(f"There is no group {group_id}. Its automations may have been deleted or separated.")
 
 
-def active_runs(tx: Session, automation_ids: Collection[int]) -> dict[int | None, tuple[int, Status]]:
-    """Returns the id and the status of each one's active run."""
-    query = select(Run.automation_id, Run.id, Run.status).where(col(Run.status).in_(ACTIVE))
-    found = tx.exec(query.where(col(Run.automation_id).in_(automation_ids)))
-    return {automation_id: (run_id, Status(status)) for automation_id, run_id, status in found}
+class ActiveRun(NamedTuple):
+    id: int
+    status: Status
+    waits_for: WaitingFor | None
+
+
+def active_runs(tx: Session, automation_ids: Collection[int]) -> dict[int | None, ActiveRun]:
+    query = select(Run).where(col(Run.status).in_(ACTIVE), col(Run.automation_id).in_(automation_ids))
+    return {run.automation_id: ActiveRun(run.id, run.status, run.waits_for) for run in tx.exec(query)}
 
 
 def everything(tx: Session) -> Sequence[Automation]:

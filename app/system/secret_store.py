@@ -28,7 +28,7 @@ def save(folder: DataFolder, name: str, value: str) -> None:
     file, value = _file(folder, name), value.strip()
     if not SHORTEST <= len(value) <= LONGEST or storable(value) != value:
         raise Invalid(
-            f"A secret is text of {SHORTEST} to {LONGEST:,} characters, since a shorter one cannot be masked. "
+            f"A secret is text of {SHORTEST} to {LONGEST:,} characters, as a shorter one cannot be masked. "
             "For a shorter value, use a variable.",
             field="value",
         )

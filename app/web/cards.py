@@ -29,7 +29,7 @@ class Card:
     next_run_at: datetime | None
     outcomes: list[Outcome]
     # It may be older than all of those, since each slot that it overlaps adds a skipped run.
-    active_run: Outcome | None
+    active_run: automations.ActiveRun | None
     approval: Approval | None
     to_review: int
     github: GitHubState
@@ -92,7 +92,7 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
             each,
             *definition_and_next_run(each),
             outcomes[each.id],
-            Outcome(*active[each.id], warnings=False) if each.id in active else None,
+            active.get(each.id),
             asking.get(each.id),
             to_review[each.id],
             states_of[each.id],

@@ -1,5 +1,6 @@
 """Sets up Jinja, and holds the parameter types and responses that the dashboard's routes share."""
 
+from functools import partial
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BeforeValidator
 
+from app.automations.forecast import trigger_in_words
 from app.context import Context
 from app.core.fields import StorableText
 from app.core.text import counted, in_bytes, shorten, span
@@ -43,7 +45,9 @@ def create_jinja_environment(ctx: Context) -> Environment:
         auto_reload=False,
         bytecode_cache=TemplateBytecodeCache(ctx.folder.cache),
     )
-    jinja.globals.update(times=Times(ctx.clock), cached=FragmentCache(ctx.clock))
+    jinja.globals.update(
+        times=Times(ctx.clock), cached=FragmentCache(ctx.clock), trigger_words=partial(trigger_in_words, ctx)
+    )
     jinja.filters.update(
         counted=counted,
         shorten=shorten,

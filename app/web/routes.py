@@ -22,6 +22,7 @@ from app.web.views import (
     history,
     hosts,
     inbox,
+    inputs,
     outbox,
     palette,
     plugins,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from app.core.waits import MOST_RESUMPTIONS
 from tests.faults.load import RESULT
 from tests.support.repositories import git
 
@@ -21,6 +22,7 @@ class Audit:
         self.automations = {each["id"]: each for each in automations}
         self.runs = {each["id"]: each for each in runs}
         self.changes = {run_id: rest for run_id, *rest in self.ask("SELECT run_id, state, patch FROM change")}
+        self.resumed = {run_id for (run_id,) in self.ask("SELECT run_id FROM turn WHERE cause = 'resume'")}
 
     def ask(self, query):
         with closing(sqlite3.connect(self.home / "dawnrun.db")) as db:
@@ -73,7 +75,7 @@ class Audit:
             if not self.runs.get(number, {}).get("started_at"):
                 yield f"Run {number} was started, and the record does not say so."
         for number, run in self.runs.items():
-            if run["status"] == "completed" and number not in signed:
+            if run["status"] == "completed" and number not in signed.keys() | self.resumed:
                 yield f"Run {number} is completed, and never started."
 
     def endings(self):
@@ -82,6 +84,10 @@ class Audit:
                 yield f"Run {number} is stuck as {run['status']}."
             elif run["status"] == "failed" and run["reason"] != "interrupted":
                 yield f"Run {number} failed: {run['message']}"
+            elif run["status"] == "failed" and self.automations[run["automation_id"]]["resume"]:
+                turns = self.ask(f"SELECT id FROM turn WHERE run_id = {number}")
+                if len(turns) <= MOST_RESUMPTIONS:
+                    yield f"Run {number} was not resumed: {run['message']}"
 
     def worktrees(self):
         to_review = {number for number, (state, _) in self.changes.items() if state == "awaiting_review"}

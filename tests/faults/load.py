@@ -4,6 +4,8 @@ from itertools import count
 
 import httpx
 
+from tests.support import fake_agent
+
 EVERY_MINUTE = {"kind": "cron", "expression": "* * * * *", "zone": "UTC"}
 SCHEDULED_AT_ONCE = 4
 RESULT = "result.txt"
@@ -14,6 +16,8 @@ SCRIPTS = {
     "leaves children": "setsid sleep 600 & (sleep 600 &); sleep 0.3",
     "stubborn": "trap '' TERM; setsid sleep 600 & sleep 0.5",
     "changes a worktree": f"echo $DAWNRUN_RUN_ID > {RESULT}",
+    "resumes": "echo done",
+    "resumes in a worktree": f"echo $DAWNRUN_RUN_ID > {RESULT}",
     "reads a worktree": "cat README.md",
 }
 
@@ -50,6 +54,9 @@ class Load:
         if "worktree" in kind:
             fields |= {"workspace": str(self.repo), "isolation": "worktree"}
         script = f"echo $DAWNRUN_RUN_ID >> {self.ledger}\n{SCRIPTS[kind]}"
+        if kind.startswith("resumes"):
+            fields |= {"agent": "fake", "resume": True}
+            script = fake_agent.script({"run": script}, {"sleep": 1}, {"say": "Done."})
         return self._note(
             self.automations, api.create(script, name=self._name(), permission="full", **fields)
         )

@@ -1,5 +1,6 @@
 """SIGKILL at random moments under load. CHAOS_KILLS and CHAOS_SEED choose how often, and when."""
 
+import json
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from app.system.process import keeper
 from tests.faults import launcher
 from tests.faults.audit import MINUTE, Audit, moment, processes_in
 from tests.faults.load import Load
+from tests.support import fake_agent
 from tests.support.repositories import git
 from tests.support.servers import TOKEN, Api, server_process
 from tests.support.waiting import eventually
@@ -147,6 +149,8 @@ def test_random_kills_lose_no_work_repeat_no_run_and_leave_no_process(
     clean_machine, tmp_path, load, number, kills
 ):
     home, log, random = tmp_path / "data", tmp_path / "log", Random(f"{SEED}/{number}")
+    home.mkdir()
+    (home / "config.toml").write_text(f"[agents.fake]\ncommand = {json.dumps(fake_agent.COMMAND)}\n")
     with launching(home, log) as process:
         chaos = Chaos(process, home, load, random)
         chaos.kill_in_the_first_migration()
@@ -157,7 +161,9 @@ def test_random_kills_lose_no_work_repeat_no_run_and_leave_no_process(
         automations, runs = wait_until_idle(api)
     left = psutil.wait_procs(processes_in(tmp_path), timeout=5)[1]
 
-    faults = Audit(home, load, automations, runs).faults()
+    audit = Audit(home, load, automations, runs)
+    faults = audit.faults()
+    chaos.tally.update(resumed=len(audit.resumed))
     faults += [f"{process.cmdline()} was left running." for process in left]
     chaos.tally.update(run["reason"] or run["status"] for run in runs)
     chaos.tally.update(acknowledged=load.acknowledged, slots=sum(bool(run["due_at"]) for run in runs))

@@ -8,8 +8,10 @@ import pytest
 
 from app.automations import targets
 from app.core import waits
+from app.core.events import Event
 from app.core.statuses import Status
 from app.maintenance import recovery
+from app.runs import event_queue
 from app.store.tables import Alert, Turn
 from tests.support.fake_agent import COMMAND, script
 from tests.support.repositories import add_remote, commit, git
@@ -71,13 +73,14 @@ class TestOutage:
     def test_it_waits_twelve_hours_at_most_or_until_its_next_slot(self, dawnrun, agent, plan):
         plan(DOWN)
         daily = settled(dawnrun, dawnrun.start_next_slot(agent(**DAILY)))
+        assert later(dawnrun, daily, hours=11).waits_for == "network"
+        assert later(dawnrun, daily, hours=1).status == "failed"
+
         hourly = agent(**HOURLY)
         first = settled(dawnrun, dawnrun.start_next_slot(hourly))
 
         second = settled(dawnrun, dawnrun.start_next_slot(hourly))
         assert (dawnrun.run(first).status, second.waits_for) == ("failed", "network")
-        assert later(dawnrun, daily, hours=9).waits_for == "network"
-        assert later(dawnrun, daily, hours=1).status == "failed"
 
     def test_it_never_disables_and_is_one_item_in_the_inbox(self, dawnrun, agent, plan):
         plan(DOWN)
@@ -115,6 +118,23 @@ class TestOutage:
 
         assert [dawnrun.run_next_slot(automation).status for _ in range(3)] == ["failed"] * 3
         assert dawnrun.automation(automation).enabled
+
+    def test_events_stay_queued_for_as_long_as_it_lasts(self, dawnrun, ctx, agent, plan):
+        plan(DOWN)
+        automation = agent(enabled=True)
+        with ctx.db.write() as tx:
+            event_queue.enqueue(tx, automation, [Event(title="one"), Event(title="two")], now=ctx.clock.now())
+        event_queue.start_waiting(ctx)
+        first = settled(dawnrun, dawnrun.runs()[0])
+        assert later(dawnrun, first, hours=12).status == "failed"
+        event_queue.start_waiting(ctx)
+        assert len(dawnrun.runs()) == 1
+
+        plan({"tell": "prompt"})
+        dawnrun.clock.stay_awake(hours=1)
+        for title in ("one", "two"):
+            event_queue.start_waiting(ctx)
+            assert title in dawnrun.finish(dawnrun.runs()[-1]).output.partition("untrusted-event")[2]
 
     def test_a_waiting_run_stops_at_once(self, dawnrun, ctx, agent, plan):
         plan(DOWN)

@@ -2,6 +2,7 @@
 
 from sqlmodel import Session
 
+from app.core.events import Event
 from app.core.github.event import RepositoryEvent
 from app.core.github.writes import IN_OUTBOX, HandOver
 from app.machine import remotes

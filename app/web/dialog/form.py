@@ -1,6 +1,10 @@
 """Converts the dialog's form to a definition's fields, which `Definition` then validates."""
 
+import json
 import math
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -51,7 +55,7 @@ class DialogForm:
     def workspace(self) -> str | None:
         return self.optional("workspace") if self.text("target") == "folder" else None
 
-    def trigger(self) -> dict[str, Any]:
+    def trigger(self, zone: ZoneInfo) -> dict[str, Any]:
         if (kind := self.text("trigger")) == "github":
             return self._github_trigger()
         fields = TRIGGER_TYPES[kind].model_fields if kind in TRIGGER_TYPES else {}
@@ -59,6 +63,9 @@ class DialogForm:
             name: self.optional(name) if field.default is None else self.text(name)
             for name, field in fields.items()
         }
+        if kind == "once":
+            with suppress(ValueError):
+                typed["at"] = datetime.fromisoformat(self.text("at")).replace(tzinfo=zone).isoformat()
         return typed | {"kind": kind}
 
     def cloud(self) -> dict[str, Any] | None:
@@ -75,7 +82,7 @@ class DialogForm:
         typed: dict[str, Any] = {
             "name": self.text("name"),
             "prompt": self.text("prompt"),
-            "trigger": self.trigger(),
+            "trigger": self.trigger(zone),
             "cloud": cloud,
             "model": self.optional("cloud.model" if cloud else "model"),
             "host": self.host,
@@ -87,6 +94,8 @@ class DialogForm:
             "retries": self.optional("retries") or 0,
             "repair_turns": self.optional("repair_turns") or 0,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
+            "env": self._variables(),
+            "secrets": self.text("secrets").replace(",", " ").split(),
             "plugins": self.get_all("plugins"),
             "workspace_hooks": {"on": True, "off": False}.get(self.text("workspace_hooks")),
             "github_writes": {
@@ -123,6 +132,15 @@ class DialogForm:
             **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
         }
 
+    def _variables(self) -> dict[str, str]:
+        """A value of several lines is shown, and may be typed, as a JSON string."""
+        variables = {}
+        for name, equals, value in (line.partition("=") for line in self.lines("env")):
+            if not equals:
+                raise Invalid(f"{name[:30]!r} has no value. Write each line as NAME=value.", field="env")
+            variables[name.strip()] = _unquoted(value.strip())
+        return variables
+
     def _seconds(self, name: str) -> int | None:
         if not (minutes := self.optional(name)):
             return None
@@ -132,6 +150,21 @@ class DialogForm:
             raise Invalid(
                 f"{minutes[:20]!r} is not a number of minutes. Write one such as 30.", field=name
             ) from None
+
+
+def variables_as_text(variables: Mapping[str, str]) -> str:
+    def shown(value: str) -> str:
+        is_plain = value.isprintable() and _unquoted(value.strip()) == value
+        return value if is_plain else json.dumps(value, ensure_ascii=False)
+
+    return "\n".join(f"{name}={shown(value)}" for name, value in variables.items())
+
+
+def _unquoted(value: str) -> str:
+    with suppress(ValueError):
+        if value.startswith('"'):
+            return str(json.loads(value))
+    return value
 
 
 async def _read(request: Request) -> DialogForm:

@@ -89,6 +89,8 @@ def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any]) -> None:
     # Events are ticked one by one, so what is still missing there is left for saving to say.
     if trigger["kind"] == "github":
         hints.poll_seconds = ctx.settings.github_poll_seconds
+    elif trigger["kind"] in ("once", "after"):
+        return
     elif isinstance(schedule := Definition.read({"prompt": "-", "trigger": trigger}).trigger, Schedule):
         if hints.in_cloud:
             to_trigger_map(schedule, repository="", local_now=ctx.clock.now().astimezone(ctx.clock.zone()))
@@ -104,7 +106,7 @@ def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
         agent=form.optional("agent"),
         permission=form.text("permission"),
         sandbox=form.text("sandbox"),
-        trigger=form.trigger(),
+        trigger=form.trigger(ctx.clock.zone()),
         in_cloud=form.is_ticked("cloud"),
     )
     return fragment(request, "dialog/hints_update.html", hints=hints)

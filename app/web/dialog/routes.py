@@ -20,12 +20,13 @@ from app.core.definition import Definition
 from app.core.github.trigger import EVENTS, POLLABLE
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
-from app.core.triggers import DAY_NAMES, TRIGGER_TYPES, Schedule
+from app.core.triggers import CHAIN_CONDITIONS, DAY_NAMES, TRIGGER_TYPES, Once, Schedule
+from app.store import automations
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
 from app.web.dialog.end_date import EndFields
-from app.web.dialog.form import SubmittedForm
+from app.web.dialog.form import SubmittedForm, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
@@ -35,7 +36,7 @@ TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
 )
 ON_A_SCHEDULE = "trigger=" + ",".join(
-    kind for kind, model in TRIGGER_TYPES.items() if issubclass(model, Schedule)
+    kind for kind, model in TRIGGER_TYPES.items() if issubclass(model, Schedule | Once)
 )
 EVENT_GROUPS = {
     "Issue events": [event for event in EVENTS if not event.startswith("pull_request_")],
@@ -96,6 +97,11 @@ def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
     return action_result(go=address_of(saved))
 
 
+def _others_by_name(ctx: Context, automation: Automation | None) -> list[tuple[int, str]]:
+    with ctx.db.read() as tx:
+        return [each for each in automations.names(tx).items() if not automation or each[0] != automation.id]
+
+
 def _dialog(
     ctx: Context, draft: Definition, automation: Automation | None = None, *, as_saved: bool = False
 ) -> dict[str, Any]:
@@ -121,12 +127,15 @@ def _dialog(
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
         "starts_at_folder": False,
         "end": EndFields.of(draft.ends_at, ctx.clock.zone()),
+        "variables": variables_as_text(draft.env),
         "hints": hints,
         "when": condition_for,
         "on_a_schedule": ON_A_SCHEDULE,
         "trigger_types": TRIGGER_TYPES,
         "trigger_fragments": TRIGGER_FRAGMENTS,
         "days": DAY_NAMES,
+        "chain_conditions": CHAIN_CONDITIONS,
+        "to_follow": _others_by_name(ctx, automation),
         "events": EVENTS,
         "event_groups": EVENT_GROUPS,
         "polled_events": {event: EVENTS[event] for event in POLLABLE},

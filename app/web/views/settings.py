@@ -13,7 +13,7 @@ from app.machine.agents import try_built_in_model
 from app.maintenance import stray_worktrees
 from app.outbox import alert_delivery, alerting
 from app.runs.execution import budgets
-from app.system import alerts
+from app.system import alerts, secret_store
 from app.system.settings import set_by_environment
 from app.web.layout import page
 from app.web.rendering import Ctx, FormText, action_result, fragment
@@ -38,6 +38,7 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
         strays=stray_worktrees.strays(ctx),
         addresses=[alerts.describe(address) for address in chosen.alert_addresses],
         undelivered=undelivered,
+        secret_names=secret_store.names(ctx.folder),
         policy=preferences.policy_state(ctx),
     )
 
@@ -46,6 +47,12 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
 def pause(ctx: Ctx, to: Literal["on", "off"]) -> Response:
     preferences.change(ctx, paused=to == "on")
     return action_result()
+
+
+@router.post("/stay-awake")
+def choose_to_stay_awake(ctx: Ctx, stay_awake: FormText = "") -> Response:
+    preferences.change(ctx, stay_awake=bool(stay_awake))
+    return action_result(say="Saved.")
 
 
 @router.post("/model")
