@@ -7,13 +7,19 @@ import json
 import socket
 import sys
 from pathlib import Path
+from typing import Literal
 
+from app.core.findings import TOO_MANY, Report, Reported, Resolution
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.mcp_servers import StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.problems import Invalid
 
 NOTES_FILE = "notes.md"
 QUIET_FILE = "nothing-to-report"
+FINDINGS_FILE = "findings.jsonl"
+KNOWN_FINDINGS_FILE = "known-findings.jsonl"
+LISTED_FINDINGS = 200
 
 
 def run_tools_server(folder: Path, *, github: Path | None = None) -> StdioServer:
@@ -48,6 +54,43 @@ def serve(folder: Path, github: Path | None = None) -> None:
         (folder / QUIET_FILE).touch()
         return "Noted. End with one line that says what you checked."
 
+    @server.tool(structured_output=False)
+    async def report_finding(
+        key: str,
+        severity: Literal["low", "medium", "high"],
+        title: str,
+        body: str = "",
+        path: str = "",
+        line: int = 0,
+        url: str = "",
+    ) -> str:
+        """Report one problem that the user should act on. They are told of each key only once.
+
+        `key` names the problem, and must be the same in every run, so put no line number, date or count in
+        it: `GHSA-1234:lodash`, `src/pay.py:refund:negative-amount`. `title` is one line. `body` is Markdown,
+        with the evidence and the fix.
+        """
+        about = {"key": key, "severity": severity, "title": title, "body": body}
+        try:
+            return _report(folder, Report.read(about | {"path": path, "line": line or None, "url": url}))
+        except Invalid as mistake:
+            raise ToolError(str(mistake)) from None
+
+    @server.tool(structured_output=False)
+    async def resolve_finding(key: str, reason: str = "") -> str:
+        """Declare that an open finding is gone, and how you know. Not having looked is no reason."""
+        try:
+            return _resolve(folder, Resolution.read({"key": key, "reason": reason}))
+        except Invalid as mistake:
+            raise ToolError(str(mistake)) from None
+
+    @server.tool(structured_output=False)
+    async def list_findings(containing: str = "") -> str:
+        """List the open and dismissed findings of earlier runs, or those that contain some text."""
+        lines = [each for each in _lines(folder / KNOWN_FINDINGS_FILE) if containing.lower() in each.lower()]
+        more = ["There are more. Narrow the list with `containing`."] * (len(lines) > LISTED_FINDINGS)
+        return "\n".join([*lines[:LISTED_FINDINGS], *more]) or "There are none."
+
     def read_github(path: str) -> str:
         """Read this repository on GitHub, as JSON. `path` is a REST path below it, with its query.
 
@@ -65,6 +108,31 @@ def serve(folder: Path, github: Path | None = None) -> None:
         server.tool(structured_output=False)(read_github)
     folder.mkdir(parents=True, exist_ok=True)
     server.run()
+
+
+def _report(folder: Path, report: Report) -> str:
+    if not Reported.read(_lines(folder / FINDINGS_FILE)).has_room_for(report.key):
+        raise Invalid(f"{TOO_MANY} This one was not kept. Say in your answer that there are more.")
+    _append(folder, report.model_dump())
+    return "Reported."
+
+
+def _resolve(folder: Path, resolution: Resolution) -> str:
+    known = {json.loads(line)["key"] for line in _lines(folder / KNOWN_FINDINGS_FILE)}
+    if resolution.key not in known | Reported.read(_lines(folder / FINDINGS_FILE)).reports.keys():
+        raise Invalid(f"No open finding has the key {resolution.key!r}. `list_findings` has the keys.")
+    _append(folder, resolution.model_dump() | {"resolved": True})
+    return "It is resolved once this run has ended well."
+
+
+def _lines(file: Path) -> list[str]:
+    text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
+    return list(filter(None, text.split("\n")))
+
+
+def _append(folder: Path, line: dict[str, object]) -> None:
+    with (folder / FINDINGS_FILE).open("a", encoding="utf-8") as file:
+        file.write(json.dumps(line) + "\n")
 
 
 def _ask(address: str, request: str) -> dict[str, str]:

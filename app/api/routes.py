@@ -8,8 +8,10 @@ from app.api import (
     catalog,
     changes,
     files,
+    findings,
     groups,
     hosts,
+    inbox,
     inputs,
     outbox,
     runs,
@@ -46,5 +48,7 @@ for part in (
     workspaces,
     inputs,
     outbox,
+    findings,
+    inbox,
 ):
     router.include_router(part.router)

@@ -54,3 +54,7 @@ def summary_line(output: str) -> str:
     ]
     counts = [line for line in lines if _COUNTS_FAILURES.search(line)]
     return next(filter(None, reversed(counts or lines)), "")
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.01 or not usd else "<$0.01"

@@ -19,6 +19,7 @@ class WarningKind(StrEnum):
     REFUSED = "refused"
     COULD_NOT_LOOK = "could_not_look"
     STALE_BASE = "stale_base"
+    FINDINGS_LEFT_OUT = "findings_left_out"
 
 
 # They follow from the change, and are worked out again whenever it is stored.

@@ -25,6 +25,11 @@ def starter() -> Blueprint:
     return _packaged(_PACKAGE / f"repository-digest{SUFFIX}")
 
 
+def finding_fixer() -> Blueprint:
+    """What Fix This makes an automation from."""
+    return _packaged(_PACKAGE / f"fix-finding{SUFFIX}")
+
+
 def read_blueprint_file(path: Path) -> Blueprint:
     with path.open("rb") as file:
         # One byte past the limit is enough to be refused.

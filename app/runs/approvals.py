@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 
 from app.context import Context
 from app.core.definition import Definition
+from app.core.inbox import Concern
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
@@ -130,6 +131,11 @@ def expire(ctx: Context, approval_id: int) -> Answer:
         approval = tx.get_one(Approval, approval_id)
         if approval.answer is Answer.WAITING:
             _close(tx, approval, Answer.EXPIRED)
+            run = runs.get(tx, approval.run_id)
+            run.unread_for = Concern.APPROVAL_EXPIRED
+            # An active run reaches the Inbox when it ends.
+            if run.automation_id and not run.is_active:
+                run.unread_since = ctx.clock.now()
         return approval.answer
 
 

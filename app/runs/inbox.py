@@ -1,11 +1,8 @@
-"""Read and unread."""
-
-from sqlmodel import col, update
+"""Marks one run read or unread."""
 
 from app.context import Context
+from app.core.inbox import Concern
 from app.store import runs
-from app.store.history import IS_UNREAD
-from app.store.tables import Run
 
 
 def set_read(ctx: Context, run_id: int, *, read: bool) -> None:
@@ -14,8 +11,6 @@ def set_read(ctx: Context, run_id: int, *, read: bool) -> None:
         run = runs.get(tx, run_id)
         if not run.is_active and run.automation_id:
             run.unread_since = None if read else ctx.clock.now()
-
-
-def set_all_read(ctx: Context) -> None:
-    with ctx.db.write() as tx:
-        tx.exec(update(Run).where(IS_UNREAD, col(Run.finished_at).is_not(None)).values(unread_since=None))
+            if not read and run.unread_for is Concern.FINDINGS:
+                # Its findings may have left the Inbox, so it needs a row of its own.
+                run.unread_for = None

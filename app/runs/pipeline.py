@@ -9,7 +9,7 @@ from app.core.statuses import Cause, Reason, RunEnded, RunFailed
 from app.runs.delivery import first_attempt
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun
-from app.runs.steps import admission, agent, check, gate, record, variables, workspace
+from app.runs.steps import admission, agent, check, findings, gate, record, variables, workspace
 from app.runs.steps.briefing import Briefing, brief
 from app.runs.steps.hand_over import hand_over
 from app.store.database import Fenced
@@ -63,7 +63,7 @@ def try_commands(run: LiveRun) -> None:
 def execute(run: LiveRun) -> None:
     """Whatever happens on the way, the run's processes end and its outcome is recorded."""
     try:
-        with run.supervised():
+        with run.supervised(), findings.collected(run):
             if run.queued:
                 follow_up(run, run.queued.prompt or "")
             elif run.row.cause is Cause.TRIAL:

@@ -119,25 +119,11 @@ def summaries_since(
     return summaries_of(tx, tx.exec(recent.order_by(col(Run.created_at).desc()).limit(limit)).all())
 
 
-def inbox(tx: Session, *, cursor: int | None, limit: int) -> Page[RunSummary]:
-    """Returns the runs that are unread, or whose changes await review."""
-    unread = select(Run.id).where(IS_UNREAD).order_by(col(Run.id).desc())
-    to_review = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
-    if cursor is not None:
-        unread, to_review = unread.where(Run.id < cursor), to_review.where(Change.run_id < cursor)
-    ids = page_of(sorted({*tx.exec(unread.limit(limit + 1)), *tx.exec(to_review)}, reverse=True), limit, int)
-    return Page(summaries_of(tx, ids.items), ids.next)
-
-
 def automations_awaiting_review(tx: Session) -> Sequence[int | None]:
     """Returns an automation's id once for each of its unreviewed changes."""
     return tx.exec(
         select(Run.automation_id).join(Change).where(Change.state == ChangeState.AWAITING_REVIEW)
     ).all()
-
-
-def count_unread(tx: Session) -> int:
-    return tx.exec(select(func.count()).select_from(Run).where(IS_UNREAD)).one()
 
 
 def count_active(tx: Session) -> int:

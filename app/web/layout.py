@@ -10,6 +10,7 @@ from app.context import Context
 from app.runs import approvals
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
+from app.store.inbox import unread
 from app.web.cards import definition_and_next_run, sidebar_cards
 from app.web.rendering import Ctx, Search, action_result, fragment
 
@@ -56,7 +57,7 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "built_in": templates.built_in(),
             "from_plugins": from_plugins,
             "new_templates": any(each.key not in chosen.seen_templates for each in from_plugins),
-            "unread": history.count_unread(tx),
+            "unread": unread.count(tx, now=ctx.clock.now()),
             "active": history.count_active(tx),
             "waiting": waiting,
             "next": next(

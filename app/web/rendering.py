@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 from app.automations.forecast import trigger_in_words
 from app.context import Context
 from app.core.fields import StorableText
-from app.core.text import counted, in_bytes, shorten, span
+from app.core.text import counted, dollars, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup
@@ -58,7 +58,7 @@ def create_jinja_environment(ctx: Context) -> Environment:
         highlighted_diff=markup.highlighted_diff,
         diff_files=markup.diff_files,
         folder_name=lambda path: PurePath(path).name or path,
-        dollars=lambda usd: f"${usd:,.2f}" if usd >= 0.01 or not usd else "<$0.01",
+        dollars=dollars,
     )
     return jinja
 

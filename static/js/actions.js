@@ -1,4 +1,4 @@
-// Handles the responses to actions: {go, say} on success, {message, field} on error. Both are shown only as text.
+// Handles the responses to actions: {go, say, undo} on success, {message, field} on error. Both are shown only as text.
 import { $, $$, on, toast } from "./dom.js";
 import { refreshAll, refreshView } from "./live.js";
 
@@ -18,15 +18,32 @@ document.addEventListener("htmx:error", ({ detail: { ctx } }) => {
   }
 });
 
-function handleSuccess(source, { go, say }) {
+function handleSuccess(source, { go, say, undo }) {
   clearError(source.closest("form"));
   if (source.matches("[data-clears]")) source.reset();
   source.closest("[data-gone-when-done]")?.remove();
-  if (say) toast(say);
+  if (undo) offerUndo(say, undo);
+  else if (say) toast(say);
+  source.dispatchEvent(new Event("done"));
   if (source.matches("[data-verb=Delete]")) document.body.classList.add("leaving");
   if (go && source.dispatchEvent(new CustomEvent("leaving", { detail: go, cancelable: true }))) location.assign(go);
   if (source.matches("[data-refreshes-view]")) refreshView();
   if (!go || go.startsWith("/api/")) refreshAll();
+}
+
+/** The addresses that undo this page's actions, the latest last. Only that one has a toast. */
+const undos = [];
+let undoToast;
+
+function offerUndo(message, address) {
+  undos.push(address);
+  undoToast?.remove();
+  undoToast = toast(message, { action: { label: "Undo", run: undoLast } });
+}
+
+export function undoLast() {
+  undoToast?.remove();
+  if (undos.length) htmx.ajax("POST", undos.pop(), { source: $("#toasts"), swap: "none" });
 }
 
 function showError(source, { message, field }) {

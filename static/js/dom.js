@@ -34,15 +34,20 @@ export const request = (url, options = {}) => fetch(url, { headers: { "HX-Reques
 
 export const swap = (target, text, how) => htmx.swap({ target, text, swap: how, sourceElement: target });
 
-export function toast(message, { error = false } = {}) {
+export function toast(message, { error = false, action } = {}) {
   const element = $("#toast").content.firstElementChild.cloneNode(true);
   $("p", element).textContent = message;
   $("button", element).onclick = () => element.remove();
+  if (action) {
+    const button = Object.assign(document.createElement("button"), { textContent: action.label, onclick: action.run });
+    $("p", element).after(button);
+  }
   if (error) {
     element.classList.add("error");
     $(".codicon", element).classList.replace("codicon-info", "codicon-error");
   } else {
-    setTimeout(() => element.remove(), 6000);
+    setTimeout(() => element.remove(), action ? 12_000 : 6000);
   }
   $("#toasts").append(element);
+  return element;
 }

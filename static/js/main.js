@@ -3,6 +3,7 @@ import "./actions.js";
 import "./dialog.js";
 import "./folders.js";
 import "./imports.js";
+import "./inbox.js";
 import "./keys.js";
 import "./live.js";
 import "./menus.js";

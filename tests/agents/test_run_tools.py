@@ -1,11 +1,13 @@
 import asyncio
+import json
 import subprocess
 import sys
 
 import mcp
 
-from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
+from app.agents.run_tools import FINDINGS_FILE, KNOWN_FINDINGS_FILE, NOTES_FILE, QUIET_FILE, run_tools_server
 from app.core.limits import NOTES_BYTES
+from tests.support.findings import found
 
 
 def call(folder, *calls):
@@ -43,3 +45,24 @@ def test_importing_the_module_does_not_load_the_mcp_library():
     check = "import sys, app.agents.run_tools; sys.exit('mcp' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_the_findings_tools_refuse_what_would_be_lost_and_say_why(tmp_path):
+    (tmp_path / KNOWN_FINDINGS_FILE).write_text(f"{json.dumps(found('old'))}\n{json.dumps(found('other'))}\n")
+    (tmp_path / FINDINGS_FILE).write_text("".join(f"{json.dumps(found(f'k{n}'))}\n" for n in range(499)))
+
+    results = call(
+        tmp_path,
+        ("report_finding", found("last")),
+        ("report_finding", found("k0", "high")),
+        ("resolve_finding", {"key": "old"}),
+        ("list_findings", {"containing": "OTHER"}),
+        ("report_finding", found("one more")),
+        ("report_finding", found("k1", url="ftp://files")),
+        ("resolve_finding", {"key": "typo"}),
+    )
+
+    *_, listed, too_many, bad_url, unknown = (result.content[0].text for result in results)
+    assert [result.is_error for result in results] == [False] * 4 + [True] * 3
+    assert json.loads(listed)["key"] == "other"
+    assert "500 findings at most" in too_many and "url: " in bad_url and "the key 'typo'" in unknown

@@ -7,9 +7,10 @@ import pytest
 from app.automations import notes, preferences
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Conflict, Invalid
+from app.inbox.overview import FOLDED_SECTIONS
 from app.maintenance import housekeeping
 from app.runs import inbox
-from app.store import history
+from app.store.inbox import unread
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git, make_repository
 from tests.support.waiting import eventually
@@ -24,7 +25,9 @@ def own_tool(name, **arguments):
 
 def inbox_of(dawnrun):
     with dawnrun.ctx.db.read() as tx:
-        return [line.id for line in history.inbox(tx, cursor=None, limit=100).items], history.count_unread(tx)
+        now = dawnrun.clock.now()
+        groups = [group for section in FOLDED_SECTIONS for group in unread.groups(tx, section, now=now)]
+        return [group.newest_run_id for group in groups], unread.count(tx, now=now)
 
 
 class TestSinceTheLastSuccess:

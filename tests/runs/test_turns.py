@@ -3,7 +3,7 @@
 import pytest
 
 from app.core.problems import Conflict
-from app.runs import inbox
+from app.inbox import triage
 from app.store.tables import Spending, Turn
 from tests.support.fake_agent import script
 
@@ -91,7 +91,7 @@ def test_a_follow_up_that_spoils_a_checked_change_turns_the_run_amber_until_it_i
 
 def test_a_follow_up_that_fails_reaches_the_inbox(dawnrun):
     run = dawnrun.run_now(dawnrun.create(script({"say": "Done."}), agent="fake"))
-    inbox.set_all_read(dawnrun.ctx)
+    triage.read_all(dawnrun.ctx)
 
     after = dawnrun.follow_up(run, script({"exit": 1}))
 

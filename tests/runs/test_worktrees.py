@@ -6,8 +6,8 @@ import pytest
 
 from app.automations import editing, preferences
 from app.core.problems import Conflict
+from app.inbox import triage
 from app.maintenance import housekeeping
-from app.runs import inbox
 from app.runs.review import actions as review
 from app.runs.review import changes
 from tests.support.fake_agent import script
@@ -28,7 +28,7 @@ def test_only_worktrees_with_changes_remain_and_no_clean_up_takes_them(dawnrun, 
         dawnrun.run_now(busy if number % 5 == 0 else idle)
     assert len(worktrees(repo)) == 3
 
-    inbox.set_all_read(dawnrun.ctx)
+    triage.read_all(dawnrun.ctx)
     preferences.change(dawnrun.ctx, retention_days=1)
     clock.stay_awake(days=400)
     housekeeping.clean_up(dawnrun.ctx)

@@ -18,6 +18,8 @@ TOOL_ARGUMENTS = {
     "read_github": {"path": "issues?state=open"},
     "save_notes": {"notes": "Seen once"},
     "nothing_to_report": {},
+    "report_finding": {"key": "index.js:add", "severity": "high", "title": "add subtracts"},
+    "resolve_finding": {"key": "index.js:add", "reason": "It was a mistake."},
 }
 NOT_COMMANDS = ("path:line", "fix")
 HISTORY = {

@@ -18,6 +18,7 @@ from app.runs.execution import budgets, commands, launch_options
 from app.runs.execution.agent_session import AgentSession
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.steps import findings
 from app.store import turns
 from app.store.tables import Run
 
@@ -109,10 +110,11 @@ class Agent:
         if run.row.checked and self._directory.change_id:
             return
         standing = list(session.authorizer.standing_refusals.values())
-        got_nowhere = run.nothing_to_report or session.call_endings == {"failed"}
+        reassures = run.nothing_to_report or findings.reassures(run)
+        got_nowhere = reassures or session.call_endings == {"failed"}
         if refusal := (standing[-1] if standing else run.refusal if got_nowhere else None):
             run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {_explain(refusal)}")
-        elif run.nothing_to_report and (run.missing_servers or session.call_endings == {"failed"}):
+        elif reassures and (run.missing_servers or session.call_endings == {"failed"}):
             cause = (
                 f"lacked the MCP server {listed(run.missing_servers)}"
                 if run.missing_servers
@@ -120,7 +122,7 @@ class Agent:
             )
             run.warn(
                 WarningKind.COULD_NOT_LOOK,
-                f"The agent reported nothing, but it {cause}. Read the session for why.",
+                f"The agent reported nothing new, but it {cause}. Read the session for why.",
             )
 
     def _take_turn(self, prompt: str, context: str = "", *, resume: str | None) -> None:
@@ -147,7 +149,7 @@ class Agent:
             raise RunFailed(
                 Reason.PERMISSION_DENIED, f"The agent gave no answer after {_explain(run.refusal)}"
             )
-        if silent and not declared and not directory.change_id:
+        if silent and not (declared or directory.change_id or findings.any_reported(run)):
             raise RunFailed(
                 Reason.AGENT_ERROR,
                 "The agent ended its turn with no answer and no change. "

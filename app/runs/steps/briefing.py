@@ -16,6 +16,7 @@ from app.core.text import counted
 from app.core.triggers import Schedule
 from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
+from app.runs.steps import findings
 from app.store import events
 from app.workspaces.base import Base, fetch_base, fetch_upstream_tip
 from app.workspaces.folders import require_folder
@@ -43,6 +44,8 @@ class Briefing:
     last_success_at: datetime | None
     commits: Commits | None
     notes: str
+    # The finding to fix and those that are known, in words.
+    findings: str
     event: Event | None
     writes: GitHubWrites
     in_worktree: bool
@@ -69,6 +72,7 @@ class Briefing:
             f"- Last successful run: {last}",
             *self._commit_lines(),
             f"- If nothing needs the user's attention, call `nothing_to_report` ({RUN_TOOLS_SERVER}).",
+            "- If your task is to look for problems, call `report_finding` for each one that you leave.",
             "- To remember something for the next run, call `save_notes`. It replaces your notes.",
             "- Make those calls first: your last message is what the user reads.",
             *self._write_lines(),
@@ -77,6 +81,8 @@ class Briefing:
         ]
         if self.notes:
             lines += ["", "Your notes from earlier runs:", self.notes]
+        if self.findings:
+            lines += ["", self.findings]
         if self.event:
             lines += ["", self.event.as_untrusted_block()]
         if first_check:
@@ -122,6 +128,7 @@ def brief(run: LiveRun) -> Briefing:
         last_success_at,
         commits,
         notes,
+        findings.in_words(run),
         event,
         writes,
         run.definition.in_worktree,

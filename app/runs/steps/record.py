@@ -96,8 +96,7 @@ def end_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: dateti
     approvals.withdraw(tx, run.id)
     run.waiting_for = None
     run.warnings = replacing(run.warnings, [WarningKind.UNCHECKED_FOLLOW_UP], _unless_checked(run))
-    if isinstance(ending, RunFailed) and run.automation_id:
-        run.unread_since = now
+    notify.of_follow_up(tx, run, ending, now=now)
 
 
 def advance_mark(tx: Session, run: Run, tip: str | None) -> None:

@@ -2,8 +2,10 @@
 
 from app.store.tables.automations import Automation, PluginCopy, PluginSource, Preference, read_definition
 from app.store.tables.events import QueuedEvent, WebhookDelivery, WebhookSecret
+from app.store.tables.findings import Finding, FindingMention, Fixer
 from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
+from app.store.tables.inbox import Bookmark, Undo
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.outbox import AlertDelivery, QueuedWrite, WriteState
 from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
@@ -17,10 +19,14 @@ __all__ = [
     "Answer",
     "Approval",
     "Automation",
+    "Bookmark",
     "Change",
     "ChangeState",
     "CloudLink",
     "CloudTask",
+    "Finding",
+    "FindingMention",
+    "Fixer",
     "OngoingOutage",
     "OwnChangeNote",
     "PluginCopy",
@@ -35,6 +41,7 @@ __all__ = [
     "SessionEvent",
     "Spending",
     "Turn",
+    "Undo",
     "Watch",
     "WebhookDelivery",
     "WebhookSecret",

@@ -11,6 +11,7 @@ from sqlmodel import Field, SQLModel, col, select
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
+from app.core.inbox import Concern
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
@@ -27,6 +28,12 @@ class Run(Numbered, table=True):
         Index(None, "automation_id", "status", "id"),
         Index(None, "status", "id"),
         index_where("ix_run_unread", "unread_since IS NOT NULL", "id", "unread_since"),
+        index_where(
+            "ix_run_inbox",
+            "unread_since IS NOT NULL",
+            *("automation_id", "status", "unread_for", "id", "unread_since"),
+        ),
+        Index(None, "finished_at"),
         NEVER_REUSE_IDS,
     )
 
@@ -42,6 +49,7 @@ class Run(Numbered, table=True):
     missed_count: int | None = None
     missed_until: datetime | None = None
     unread_since: datetime | None = None
+    unread_for: Concern | None = Field(default=None, sa_type=one_of(Concern))
     checked: bool = False
     # Whether the operating system held the run to its level. None under `full`.
     enforced: bool | None = None

@@ -1,35 +1,138 @@
-"""The Inbox view: unread runs, and changes that await review."""
+"""The Inbox view and its actions."""
 
-from fastapi import APIRouter, Request, Response
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
 
-from app.maintenance import stray_worktrees
-from app.outbox import overview
-from app.runs import approvals, inbox
-from app.store import history
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import JSONResponse
+from sqlmodel import Session
+
+from app.core.inbox import Section
+from app.inbox import notices, overview, summary, triage
+from app.inbox.overview import Row, RunEntry
+from app.inbox.triage import Action, Done
+from app.store.inbox import findings, unread
+from app.store.pages import Page
+from app.store.tables import Finding
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, action_result
+from app.web.rendering import Ctx, Cursor, FormText, action_result
+from app.web.views.findings import router as findings_router
 
-ROWS = 50
+# So that no section pushes a later one out of sight. A section's own page shows more.
+ROWS_IN_A_SECTION = 10
+ROWS_ON_ITS_PAGE = 50
+ENTRIES_IN_A_ROW = 50
+# Each change and each finding needs a decision of its own, so this many of them start unfolded.
+UNFOLDED_AT_FIRST = 12
+SAID = {
+    Action.READ: "Marked {} read.",
+    Action.SNOOZE: "Snoozed {}.",
+    Action.DISMISS: "Dismissed {}.",
+    Action.RESOLVE: "Resolved {}.",
+    Action.REOPEN: "Moved {} to the Inbox.",
+}
 
-router = APIRouter(prefix="/inbox")
+Keys = Annotated[list[str], Query(default_factory=list, max_length=100)]
+
+router = APIRouter()
+router.include_router(findings_router)
 
 
-@router.get("")
-def show_inbox(request: Request, ctx: Ctx, cursor: Cursor = None) -> Response:
-    strays = stray_worktrees.strays(ctx)
+@dataclass(frozen=True)
+class Shown:
+    section: Section
+    count: int
+    rows: Page[Row]
+    rows_left_out: int
+    # What each unfolded row holds, by its key.
+    unfolded: dict[str, Sequence[RunEntry | Finding]]
+
+
+@router.get("/inbox")
+def show_inbox(
+    request: Request,
+    ctx: Ctx,
+    unfold: Keys,
+    fold: Keys,
+    section: Section | None = None,
+    cursor: Cursor = None,
+) -> Response:
+    now = ctx.clock.now()
+    span = slice(cursor or 0, (cursor or 0) + ROWS_ON_ITS_PAGE) if section else slice(0, ROWS_IN_A_SECTION)
     with ctx.db.read() as tx:
-        asking = {each.approval.run_id: each.approval for each in approvals.waiting(tx)}
+        wanted = [each for each in overview.FOLDED_SECTIONS if section in (None, each)]
+        shown = [_shown(tx, each, span, unfold=unfold, fold=fold, now=now) for each in wanted]
+        since = summary.last_looked(tx, now=now)
         return page(
             request,
             "inbox/inbox.html",
-            runs=history.inbox(tx, cursor=cursor, limit=ROWS),
-            asking=asking,
-            strays=strays,
-            outbox=overview.read(tx),
+            now=now,
+            only=section,
+            since=since,
+            lines=[] if section else summary.lines(tx, since, now=now),
+            notices=notices.standing(ctx, tx),
+            asking=overview.asking(tx),
+            sections=[each for each in shown if each.count],
+            known=findings.count_known(tx),
         )
 
 
-@router.post("/read")
+@router.post("/inbox/read")
 def set_all_read(ctx: Ctx) -> Response:
-    inbox.set_all_read(ctx)
+    return _with_undo(Action.READ, triage.read_all(ctx))
+
+
+@router.post("/inbox/actions/{action}")
+def act(
+    ctx: Ctx,
+    action: Action,
+    item: Annotated[list[str], Form(default_factory=list)],
+    reason: FormText = "",
+    days: Annotated[int, Form(ge=1, le=3650)] = triage.SNOOZE_DAYS,
+) -> Response:
+    until = triage.start_of_day(ctx, in_days=days)
+    return _with_undo(action, triage.act(ctx, action, item, reason=reason, until=until))
+
+
+@router.post("/inbox/undo/{undo_id:int}")
+def undo(ctx: Ctx, undo_id: int) -> Response:
+    triage.undo(ctx, undo_id)
+    return action_result(say="Undone.")
+
+
+@router.post("/inbox/seen")
+def record_look(ctx: Ctx) -> Response:
+    summary.record_look(ctx)
     return action_result()
+
+
+def _with_undo(action: Action, done: Done) -> Response:
+    if done.undo_id is None:
+        return action_result(say="There was nothing to change.")
+    say = SAID[action].format(done.in_words())
+    return JSONResponse({"go": None, "say": say, "undo": f"/inbox/undo/{done.undo_id}"})
+
+
+def _shown(
+    tx: Session,
+    section: Section,
+    span: slice,
+    *,
+    unfold: Collection[str],
+    fold: Collection[str],
+    now: datetime,
+) -> Shown:
+    groups = unread.groups(tx, section, now=now)
+    rows, unfolded = overview.rows(tx, groups[span]), {}
+    room = UNFOLDED_AT_FIRST if section in (Section.CHANGES, Section.FINDINGS) else 0
+    for row in (each for each in rows if each.group.count > 1):
+        # Folding one row does not give its room to the next, which would unfold by itself.
+        if fits := row.group.count <= room:
+            room -= row.group.count
+        if row.key in unfold or (fits and row.key not in fold):
+            unfolded[row.key] = overview.entries(tx, row.group, now=now, limit=ENTRIES_IN_A_ROW)
+    left_out = len(groups[span.stop :])
+    count = sum(group.count for group in groups)
+    return Shown(section, count, Page(rows, span.stop if left_out else None), left_out, unfolded)

@@ -7,6 +7,7 @@ from sqlmodel import Session
 from app.outbox import overview
 from app.runs import approvals
 from app.store import events, runs
+from app.store.inbox import findings
 from app.store.tables import Change, CloudTask
 
 
@@ -15,6 +16,7 @@ def run_header(tx: Session, run_id: int) -> dict[str, Any]:
         "run": (run := runs.get(tx, run_id)),
         "offers": approvals.offers(tx, run),
         "change": tx.get(Change, run_id),
+        "findings": findings.count_of_run(tx, run_id),
         "task": tx.get(CloudTask, run_id),
         "event": events.event_of(tx, run_id),
         "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],

@@ -1,0 +1,126 @@
+"""API routes for findings."""
+
+from datetime import datetime
+from typing import Self
+
+from fastapi import APIRouter, Response
+from pydantic import AwareDatetime, BaseModel, Field
+
+from app.api.schemas import Ctx, IdQuery, Listing, Paging, RunOut
+from app.core.fields import StorableText, StrictModel
+from app.core.findings import FindingState, Mention, Severity
+from app.inbox import fixing, triage
+from app.inbox.triage import Action
+from app.store import runs
+from app.store.inbox import findings
+from app.store.inbox.findings import FindingFilter
+from app.store.tables.findings import Finding
+
+router = APIRouter(tags=["findings"])
+
+
+class FindingOut(BaseModel):
+    id: int
+    automation_id: int
+    key: str
+    severity: Severity
+    title: str
+    body: str
+    path: str | None
+    line: int | None
+    url: str | None
+    state: FindingState
+    unread: bool = Field(description="Whether it is in the Inbox.")
+    snoozed_until: datetime | None
+    reason: str | None = Field(description="Why it was dismissed or resolved.")
+    closed_at: datetime | None
+    first_seen_at: datetime
+    last_seen_at: datetime
+    times_seen: int = Field(description="By how many runs.")
+    last_run_id: int
+
+    @classmethod
+    def of(cls, finding: Finding, now: datetime) -> Self:
+        state = finding.state_at(now)
+        until = finding.unread_since if state is FindingState.SNOOZED else None
+        return cls.model_validate(
+            dict(finding) | {"state": state, "unread": finding.is_unread_at(now), "snoozed_until": until}
+        )
+
+
+class Why(StrictModel):
+    reason: StorableText = Field("", description="For a dismissal, the next run is told it.")
+
+
+class Snooze(StrictModel):
+    until: AwareDatetime | None = Field(None, description="By default, the start of the day in a week.")
+
+
+class MentionOut(BaseModel):
+    kind: Mention
+    finding: FindingOut
+
+
+@router.get("/findings")
+def list_findings(
+    ctx: Ctx,
+    paging: Paging,
+    state: FindingState = FindingState.OPEN,
+    automation_id: IdQuery = None,
+    severity: Severity | None = None,
+) -> Listing[FindingOut]:
+    """Each once, the most severe first. By default, those that are open and not snoozed."""
+    now, wanted = ctx.clock.now(), FindingFilter(state, automation_id, severity)
+    with ctx.db.read() as tx:
+        page = findings.listed(tx, wanted, now=now, cursor=paging.cursor, limit=paging.limit)
+    return Listing(items=[FindingOut.of(each, now) for each in page.items], next=page.next)
+
+
+@router.get("/findings/{finding_id:int}")
+def get_finding(ctx: Ctx, finding_id: int) -> FindingOut:
+    with ctx.db.read() as tx:
+        return FindingOut.of(findings.get(tx, finding_id), ctx.clock.now())
+
+
+@router.post("/findings/{finding_id:int}/snooze")
+def snooze_finding(ctx: Ctx, finding_id: int, body: Snooze | None = None) -> FindingOut:
+    triage.act(ctx, Action.SNOOZE, [f"finding:{finding_id}"], until=body.until if body else None)
+    return get_finding(ctx, finding_id)
+
+
+@router.post("/findings/{finding_id:int}/dismiss")
+def dismiss_finding(ctx: Ctx, finding_id: int, body: Why | None = None) -> FindingOut:
+    triage.act(ctx, Action.DISMISS, [f"finding:{finding_id}"], reason=body.reason if body else "")
+    return get_finding(ctx, finding_id)
+
+
+@router.post("/findings/{finding_id:int}/resolve")
+def resolve_finding(ctx: Ctx, finding_id: int, body: Why | None = None) -> FindingOut:
+    triage.act(ctx, Action.RESOLVE, [f"finding:{finding_id}"], reason=body.reason if body else "")
+    return get_finding(ctx, finding_id)
+
+
+@router.post("/findings/{finding_id:int}/reopen")
+def reopen_finding(ctx: Ctx, finding_id: int) -> FindingOut:
+    """Puts a finding that is snoozed, dismissed, resolved or read back in the Inbox."""
+    triage.act(ctx, Action.REOPEN, [f"finding:{finding_id}"])
+    return get_finding(ctx, finding_id)
+
+
+@router.post("/findings/{finding_id:int}/fix", status_code=201)
+def fix_finding(ctx: Ctx, finding_id: int, response: Response) -> RunOut:
+    """Starts a checked run in a worktree. If one is under way, answers 200 with that."""
+    started = fixing.start(ctx, finding_id)
+    response.status_code = 201 if started.is_new else 200
+    return RunOut.model_validate(started.run)
+
+
+@router.get("/runs/{run_id:int}/findings")
+def list_findings_of_run(ctx: Ctx, run_id: int, paging: Paging) -> Listing[MentionOut]:
+    """Those that it reported, resolved or was started to fix."""
+    with ctx.db.read() as tx:
+        mentioned = findings.of_run(tx, runs.get(tx, run_id).id)
+    now = ctx.clock.now()
+    return paging.listing(
+        [MentionOut(kind=kind, finding=FindingOut.of(each, now)) for each, kind in mentioned]
+    )

@@ -1,0 +1,115 @@
+"""Fix This: a checked run in a worktree, from a finding.
+
+The run belongs to an automation of its own, one for each workspace. So the automation that found the
+problem gains no permission and keeps its mark, and the user can choose how fixes are made.
+"""
+
+import threading
+from pathlib import PurePath
+
+from sqlmodel import Session, col, select
+
+from app.automations import drafts, editing, templates
+from app.context import Context
+from app.core.actors import Actor
+from app.core.definition import Definition
+from app.core.findings import Mention
+from app.core.limits import NAME_CHARACTERS
+from app.core.problems import Conflict, Invalid
+from app.core.statuses import Cause
+from app.core.text import shorten
+from app.library.templates import built_in_settings, finding_fixer
+from app.runs import queue
+from app.store import automations, runs
+from app.store.inbox import findings
+from app.store.tables import Automation, Finding, FindingMention, Fixer, Run
+
+# Choosing Fix This twice in quick succession must not make two automations.
+_making_a_fixer = threading.Lock()
+
+
+class FixerIncomplete(Conflict):
+    """The automation that makes fixes needs an edit first."""
+
+
+def start(ctx: Context, finding_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+    """If a fix of this finding is under way, that is the answer."""
+    with ctx.db.read() as tx:
+        source = automations.get(tx, findings.get(tx, finding_id).automation_id)
+        queue.require_not_paused(tx)
+    queue.require_reviewed(source, by)
+    fixer_id, now = _fixer_for(ctx, source).id, ctx.clock.now()
+    with ctx.db.write() as tx:
+        finding, fixer = findings.get(tx, finding_id), automations.get(tx, fixer_id)
+        earlier = findings.latest_fixes(tx, [finding_id]).get(finding_id)
+        if earlier and (run := runs.get(tx, earlier)).is_busy:
+            return queue.Started(run, is_new=False)
+        queue.require_reviewed(fixer, by)
+        if not _is_complete(fixer):
+            raise FixerIncomplete(
+                f"A fix is made in a worktree and checked. Give {fixer.name!r} New Worktree and the command "
+                "that runs the project's tests, then choose Fix This again."
+            )
+        # The name goes on to the branch, the commit and the pull request.
+        config = fixer.definition.changed(name=shorten(f"Fix: {finding.title}", 72)).model_dump_json()
+        run = Run(
+            automation_id=fixer.id,
+            cause=Cause.MANUAL,
+            created_at=now,
+            host=fixer.definition.host,
+            config=config,
+        )
+        runs.insert(tx, run)
+        tx.add(FindingMention(run_id=run.id, finding_id=finding_id, kind=Mention.FIXING))
+        if finding.is_unread_at(now):
+            finding.unread_since = None
+            findings.read_finished_runs(tx, [source.id], now=now)
+        return queue.Started(run, is_new=True)
+
+
+def incomplete_fixer(tx: Session, finding: Finding) -> Automation | None:
+    fixer = _find_fixer(tx, automations.get(tx, finding.automation_id))
+    return fixer if fixer and not _is_complete(fixer) else None
+
+
+def _is_complete(fixer: Automation) -> bool:
+    return fixer.definition.in_worktree and bool(fixer.definition.check_command)
+
+
+def _fixer_for(ctx: Context, source: Automation) -> Automation:
+    if not source.workspace:
+        raise Conflict(f"{source.name!r} has no workspace, so there is nothing to change. Give it a folder.")
+    with _making_a_fixer:
+        with ctx.db.read() as tx:
+            if fixer := _find_fixer(tx, source):
+                return fixer
+        try:
+            fixer = editing.create(ctx, _draft(ctx, source.definition, source.workspace))
+        except Invalid as cause:
+            raise Conflict(f"No fix can be made in the workspace of {source.name!r}. {cause}") from None
+        with ctx.db.write() as tx:
+            tx.add(Fixer(automation_id=fixer.id))
+        return fixer
+
+
+def _find_fixer(tx: Session, source: Automation) -> Automation | None:
+    there = select(Automation).join(Fixer).where(Automation.workspace == source.workspace)
+    found = tx.exec(there.order_by(col(Automation.id)))
+    return next((each for each in found if each.definition.host == source.definition.host), None)
+
+
+def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
+    """Takes the source's agent and commands where they suit a fix, and otherwise what the dialog would."""
+    blueprint = finding_fixer()
+    template = templates.Template(blueprint.id, blueprint, settings=built_in_settings()[blueprint.id])
+    taken = ["base_branch", *(drafts.COMMAND_FIELDS if source.in_worktree else ())]
+    if source.agent not in drafts.NEVER_PRESELECTED:
+        taken += ["agent", "model"]
+    given = {name: value for name in taken if (value := getattr(source, name))}
+    name = shorten(f"{blueprint.name} in {PurePath(workspace).name}", NAME_CHARACTERS)
+    draft = drafts.with_dialog_defaults(
+        ctx, template.draft(ctx, source.host), given | {"name": name, "workspace": workspace}
+    )
+    if draft.agent is None:
+        raise Invalid("No coding agent is ready. Settings says what each one needs.")
+    return draft

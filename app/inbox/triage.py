@@ -1,0 +1,191 @@
+"""Marks runs and findings read, snoozes, dismisses, resolves and reopens findings, and undoes any of that."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, time, timedelta
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, false
+from sqlmodel import Session, col, delete, or_, select, update
+
+from app.context import Context
+from app.core.findings import FindingState
+from app.core.inbox import Section
+from app.core.problems import Invalid, NotFound
+from app.core.text import counted
+from app.store import runs
+from app.store.inbox import findings, unread
+from app.store.signals import RUNS, announce
+from app.store.tables import Finding, Run, Undo
+from app.store.tables.columns import MAX_ID
+from app.store.tables.inbox import FindingEdit, Standing
+
+ITEMS_AT_ONCE = 500
+REASON_CHARACTERS = 500
+SNOOZE_DAYS = 7
+LONGEST_SNOOZE = timedelta(days=3650)
+UNDOS_KEPT = 20
+# Fewer ids than either database allows in one statement.
+BATCH = 5000
+
+_ONE = re.compile(r"(run|finding):([0-9]{1,100})")
+_ROW = re.compile(r"(changes|failures|findings|answers):([0-9]{1,10}):([0-9]{1,10})")
+
+
+class Action(StrEnum):
+    READ = "read"
+    SNOOZE = "snooze"
+    DISMISS = "dismiss"
+    RESOLVE = "resolve"
+    REOPEN = "reopen"
+
+
+@dataclass(frozen=True)
+class Done:
+    runs: int
+    findings: int
+    # None if nothing was changed.
+    undo_id: int | None
+
+    def in_words(self) -> str:
+        parts = [counted(self.runs, "run")] * bool(self.runs)
+        return " and ".join(parts + [counted(self.findings, "finding")] * bool(self.findings))
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    runs: ColumnElement[bool]
+    findings: ColumnElement[bool]
+
+
+def act(
+    ctx: Context, action: Action, items: Sequence[str], *, reason: str = "", until: datetime | None = None
+) -> Done:
+    """An item is `run:ID`, `finding:ID`, or the `item` of a row. Only `read` does anything to a run."""
+    now = ctx.clock.now()
+    if action is Action.SNOOZE:
+        until = until or start_of_day(ctx, in_days=SNOOZE_DAYS)
+        if not now < until <= now + LONGEST_SNOOZE:
+            raise Invalid("Choose a time to come, within ten years.", field="until")
+    if len(reason) > REASON_CHARACTERS:
+        raise Invalid(f"A reason can have {REASON_CHARACTERS} characters. Shorten it.", field="reason")
+    if action is not Action.READ and items and not any(item.startswith("finding") for item in items):
+        raise Invalid(f"Choose a finding to {action}. A run can only be marked read.", field="items")
+    with ctx.db.write() as tx:
+        chosen = _choose(tx, items, now=now)
+        read = unread.mark_read(tx, chosen.runs) if action is Action.READ else {}
+        change = _changes(now, reason.strip() or None, until)[action]
+        return _finish(tx, read, _edit(tx, chosen.findings, change), now=now)
+
+
+def read_all(ctx: Context) -> Done:
+    now = ctx.clock.now()
+    with ctx.db.write() as tx:
+        edits = _edit(tx, findings.is_unread(now), _changes(now)[Action.READ])
+        return _finish(tx, unread.mark_read(tx, unread.HAS_A_ROW), edits, now=now)
+
+
+def undo(ctx: Context, undo_id: int) -> None:
+    """Puts back what an action changed, except where a run or another action has changed it since."""
+    with ctx.db.write() as tx:
+        if not (undone := tx.get(Undo, undo_id) if undo_id <= MAX_ID else None):
+            raise NotFound(f"This was undone already, or is not among the last {UNDOS_KEPT} actions.")
+        for start in range(0, len(undone.findings), BATCH):
+            edits = {edit.finding_id: edit for edit in undone.findings[start : start + BATCH]}
+            for finding in findings.with_ids(tx, edits):
+                edit = edits[finding.id]
+                if (_standing(finding), finding.news_run_id) == (edit.after, edit.news_run_id):
+                    finding.sqlmodel_update(asdict(edit.before))
+        run_ids = list(undone.runs)
+        for start in range(0, len(run_ids), BATCH):
+            still_read = col(Run.id).in_(run_ids[start : start + BATCH]), col(Run.unread_since).is_(None)
+            if found := tx.exec(select(Run.id).where(*still_read)).all():
+                tx.exec(
+                    update(Run), params=[{"id": each, "unread_since": undone.runs[each]} for each in found]
+                )
+        tx.delete(undone)
+        announce(tx, RUNS)
+
+
+def start_of_day(ctx: Context, *, in_days: int) -> datetime:
+    """A snooze ends at midnight, so that the finding is there when the user starts that day."""
+    zone = ctx.clock.zone()
+    return datetime.combine(ctx.clock.now().astimezone(zone) + timedelta(days=in_days), time.min, zone)
+
+
+def _changes(
+    now: datetime, reason: str | None = None, until: datetime | None = None
+) -> dict[Action, Callable[[Standing], Standing]]:
+    def read(before: Standing) -> Standing:
+        is_snoozed = before.unread_since and before.unread_since > now
+        return before if is_snoozed else replace(before, unread_since=None)
+
+    return {
+        Action.READ: read,
+        Action.SNOOZE: lambda _: Standing(FindingState.OPEN, until, None, None),
+        Action.DISMISS: lambda _: Standing(FindingState.DISMISSED, None, now, reason),
+        Action.RESOLVE: lambda _: Standing(FindingState.RESOLVED, None, now, reason),
+        Action.REOPEN: lambda _: Standing(FindingState.OPEN, now, None, None),
+    }
+
+
+def _choose(tx: Session, items: Sequence[str], *, now: datetime) -> _Chosen:
+    if not 1 <= len(items) <= ITEMS_AT_ONCE:
+        raise Invalid(f"Choose from 1 to {ITEMS_AT_ONCE} items.", field="items")
+    run_ids, finding_ids, of_runs, of_findings = [], [], [], []
+    for item in items:
+        if one := _ONE.fullmatch(item):
+            if one[1] == "run":
+                run_ids.append(runs.get(tx, int(one[2])).id)
+            else:
+                finding_ids.append(findings.get(tx, int(one[2])).id)
+        elif row := _ROW.fullmatch(item):
+            section, owner, newest = Section(row[1]), min(int(row[2]), MAX_ID), min(int(row[3]), MAX_ID)
+            if section is Section.FINDINGS:
+                held = (col(Finding.automation_id) == owner) & (col(Finding.news_run_id) <= newest)
+                of_findings.append(held & findings.is_unread(now))
+            else:
+                held = (col(Run.automation_id) == owner) & (col(Run.id) <= newest)
+                of_runs.append(held & unread.runs_in(section))
+        else:
+            raise Invalid(
+                f"{item[:80]!r} names nothing. Give run:ID, finding:ID, or the `item` of a row.",
+                field="items",
+            )
+    return _Chosen(
+        or_(col(Run.id).in_(run_ids) if run_ids else false(), *of_runs),
+        or_(col(Finding.id).in_(finding_ids) if finding_ids else false(), *of_findings),
+    )
+
+
+def _edit(
+    tx: Session, chosen: ColumnElement[bool], change: Callable[[Standing], Standing]
+) -> dict[int, list[FindingEdit]]:
+    """Returns the edits for each automation."""
+    edits: dict[int, list[FindingEdit]] = {}
+    for finding in tx.exec(select(Finding).where(chosen)).all():
+        before = _standing(finding)
+        if (after := change(before)) != before:
+            finding.sqlmodel_update(asdict(after))
+            edit = FindingEdit(finding.id, finding.news_run_id, before, after)
+            edits.setdefault(finding.automation_id, []).append(edit)
+    return edits
+
+
+def _finish(
+    tx: Session, read: dict[int, datetime], edits: dict[int, list[FindingEdit]], *, now: datetime
+) -> Done:
+    every_edit = [edit for theirs in edits.values() for edit in theirs]
+    if not (read or every_edit):
+        return Done(0, 0, None)
+    finished = findings.read_finished_runs(tx, edits, now=now)
+    tx.add(undoing := Undo(runs=read | finished, findings=every_edit))
+    tx.flush()
+    tx.exec(delete(Undo).where(col(Undo.id) <= undoing.id - UNDOS_KEPT))
+    announce(tx, RUNS)
+    return Done(len(read), len(every_edit), undoing.id)
+
+
+def _standing(finding: Finding) -> Standing:
+    return Standing(finding.state, finding.unread_since, finding.closed_at, finding.reason)

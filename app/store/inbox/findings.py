@@ -1,0 +1,224 @@
+"""Stores what runs report, and finds findings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, case
+from sqlmodel import Session, col, func, or_, select
+
+from app.core.findings import NEWS, FindingState, Mention, Report, Reported, Severity, mention_of
+from app.core.inbox import Concern
+from app.core.problems import NotFound
+from app.store.inbox import unread
+from app.store.pages import Page
+from app.store.signals import RUNS, announce, run_topic
+from app.store.tables import Run
+from app.store.tables.columns import MAX_ID
+from app.store.tables.findings import Finding, FindingMention
+
+RANK = case(*((col(Finding.severity) == each, each.rank) for each in Severity))
+WORST_FIRST = (RANK.desc(), col(Finding.news_run_id).desc(), col(Finding.id))
+
+
+class Mentioned(NamedTuple):
+    finding: Finding
+    kind: Mention
+
+
+@dataclass(frozen=True)
+class FindingFilter:
+    state: FindingState = FindingState.OPEN
+    automation_id: int | None = None
+    severity: Severity | None = None
+
+
+def get(tx: Session, finding_id: int) -> Finding:
+    if finding_id <= MAX_ID and (finding := tx.get(Finding, finding_id)):
+        return finding
+    raise NotFound(f"There is no finding {finding_id}. It may have been deleted with its automation.")
+
+
+def is_unread(now: datetime) -> ColumnElement[bool]:
+    return col(Finding.unread_since) <= now
+
+
+def is_in(state: FindingState, now: datetime) -> ColumnElement[bool]:
+    stored, unread_since = col(Finding.state), col(Finding.unread_since)
+    if state is FindingState.SNOOZED:
+        return (stored == FindingState.OPEN) & (unread_since > now)
+    return (stored == state) & or_(unread_since.is_(None), is_unread(now))
+
+
+def listed(
+    tx: Session, wanted: FindingFilter, *, now: datetime, cursor: int | None, limit: int
+) -> Page[Finding]:
+    """Returns the most severe first, or of those that are closed, the latest."""
+    is_closed = wanted.state in (FindingState.DISMISSED, FindingState.RESOLVED)
+    query = select(Finding).where(is_in(wanted.state, now))
+    if wanted.automation_id is not None:
+        query = query.where(Finding.automation_id == wanted.automation_id)
+    if wanted.severity:
+        query = query.where(Finding.severity == wanted.severity)
+    query = query.order_by(*([col(Finding.closed_at).desc()] if is_closed else []), *WORST_FIRST)
+    start = cursor or 0
+    found = tx.exec(query.offset(start).limit(limit + 1)).all()
+    return Page(found[:limit], start + limit if len(found) > limit else None)
+
+
+def unread_of(tx: Session, automation_id: int, *, now: datetime, limit: int) -> Sequence[Finding]:
+    query = select(Finding).where(Finding.automation_id == automation_id, is_unread(now))
+    return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()
+
+
+def unread_between(tx: Session, since: datetime, now: datetime, *, limit: int) -> Sequence[Finding]:
+    query = select(Finding).where(col(Finding.unread_since) > since, is_unread(now))
+    return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()
+
+
+def count_unread_between(tx: Session, since: datetime, now: datetime) -> dict[Severity, int]:
+    query = select(col(Finding.severity), func.count()).where(
+        col(Finding.unread_since) > since, is_unread(now)
+    )
+    return dict(tx.exec(query.group_by(Finding.severity)).all())
+
+
+def count_known(tx: Session) -> int:
+    """Counts the open findings that the user has marked read."""
+    known = Finding.state == FindingState.OPEN, col(Finding.unread_since).is_(None)
+    return tx.exec(select(func.count()).where(*known)).one()
+
+
+def count_in(tx: Session, state: FindingState, *, now: datetime, automation_id: int | None = None) -> int:
+    whose = [] if automation_id is None else [Finding.automation_id == automation_id]
+    return tx.exec(select(func.count()).where(is_in(state, now), *whose)).one()
+
+
+def with_ids(tx: Session, finding_ids: Collection[int]) -> Sequence[Finding]:
+    return tx.exec(select(Finding).where(col(Finding.id).in_(finding_ids))).all()
+
+
+def latest_fixes(tx: Session, finding_ids: Collection[int]) -> dict[int, int]:
+    """Returns the last run that Fix This started, for each finding that has one."""
+    query = select(FindingMention.finding_id, func.max(FindingMention.run_id)).where(
+        col(FindingMention.finding_id).in_(finding_ids), FindingMention.kind == Mention.FIXING
+    )
+    return dict(tx.exec(query.group_by(col(FindingMention.finding_id))).all())
+
+
+def unresolved(tx: Session, automation_id: int) -> Sequence[Finding]:
+    query = select(Finding).where(
+        Finding.automation_id == automation_id, Finding.state != FindingState.RESOLVED
+    )
+    return tx.exec(query.order_by(*WORST_FIRST)).all()
+
+
+def of_run(tx: Session, run_id: int, kinds: Collection[Mention] = tuple(Mention)) -> list[Mentioned]:
+    query = select(Finding, col(FindingMention.kind)).join(FindingMention)
+    query = query.where(FindingMention.run_id == run_id, col(FindingMention.kind).in_(kinds))
+    return [Mentioned(*row) for row in tx.exec(query.order_by(*WORST_FIRST))]
+
+
+def count_of_run(tx: Session, run_id: int) -> int:
+    return tx.exec(select(func.count()).where(FindingMention.run_id == run_id)).one()
+
+
+def had_news(tx: Session, run_id: int) -> bool:
+    """Whether the run reported a finding that was new, had grown worse or had returned."""
+    news = select(FindingMention.finding_id).where(
+        FindingMention.run_id == run_id, col(FindingMention.kind).in_(NEWS)
+    )
+    return tx.exec(news.limit(1)).first() is not None
+
+
+def latest_mentions(tx: Session, finding_id: int, *, limit: int) -> Sequence[FindingMention]:
+    query = select(FindingMention).where(FindingMention.finding_id == finding_id)
+    return tx.exec(query.order_by(col(FindingMention.run_id).desc()).limit(limit)).all()
+
+
+def store(tx: Session, run: Run, reported: Reported, *, now: datetime) -> None:
+    """Takes in what a run reported. A later turn of the same run may add to it."""
+    its_own = col(Finding.automation_id) == run.automation_id
+    keys = [*reported.reports, *reported.resolutions]
+    # A script may call thousands of keys resolved, which is more than a query can name.
+    named = col(Finding.key).in_(reported.reports) | (col(Finding.state) == FindingState.OPEN)
+    known = {each.key: each for each in tx.exec(select(Finding).where(its_own, named))}
+    mentions = {
+        each.finding_id: each
+        for each in tx.exec(select(FindingMention).where(FindingMention.run_id == run.id))
+    }
+    kinds = {}
+    for key, report in reported.reports.items():
+        if key in known:
+            kinds[key] = _see_again(known[key], report, run.id, now=now)
+        else:
+            known[key], kinds[key] = _first_sight(report, run, now=now), Mention.NEW
+            tx.add(known[key])
+    tx.flush()
+    for key in filter(known.__contains__, keys):
+        kind, earlier = kinds.get(key, Mention.GONE), mentions.get(known[key].id)
+        mention = earlier or FindingMention(run_id=run.id, finding_id=known[key].id, kind=kind)
+        if not (kind is Mention.KNOWN and mention.kind in NEWS):
+            mention.kind = kind
+        if kind is Mention.GONE:
+            mention.reason = reported.resolutions[key].reason or None
+        tx.add(mention)
+    announce(tx, RUNS, run_topic(run.id))
+
+
+def resolve_gone(tx: Session, run_id: int, *, now: datetime) -> None:
+    """Resolves the open findings that the run said were gone."""
+    gone = select(Finding, FindingMention).join(FindingMention)
+    for finding, mention in tx.exec(
+        gone.where(FindingMention.run_id == run_id, FindingMention.kind == Mention.GONE)
+    ).all():
+        # A follow-up on an old run looks at old code, so it cannot overrule a later run.
+        if finding.state is FindingState.OPEN and finding.last_run_id <= run_id:
+            finding.state, finding.closed_at, finding.unread_since = FindingState.RESOLVED, now, None
+            finding.reason, mention.kind = mention.reason, Mention.RESOLVED
+            announce(tx, RUNS)
+
+
+def forget_gone(tx: Session, run_id: int) -> None:
+    """Drops what a run that failed said was gone, so that a later follow-up does not make it count."""
+    for mention in tx.exec(
+        select(FindingMention).where(FindingMention.run_id == run_id, FindingMention.kind == Mention.GONE)
+    ).all():
+        tx.delete(mention)
+
+
+def read_finished_runs(tx: Session, automation_ids: Collection[int], *, now: datetime) -> dict[int, datetime]:
+    """Marks read the runs that were unread only for findings which have all left the Inbox."""
+    waiting = select(Finding.news_run_id).where(
+        col(Finding.automation_id).in_(automation_ids), is_unread(now)
+    )
+    theirs = col(Run.automation_id).in_(automation_ids)
+    return unread.mark_read(tx, theirs, col(Run.unread_for) == Concern.FINDINGS, col(Run.id).not_in(waiting))
+
+
+def _first_sight(report: Report, run: Run, *, now: datetime) -> Finding:
+    assert run.automation_id is not None
+    return Finding(
+        **dict(report),
+        automation_id=run.automation_id,
+        peak=report.severity,
+        unread_since=now,
+        news=Mention.NEW,
+        news_run_id=run.id,
+        first_seen_at=now,
+        last_seen_at=now,
+        last_run_id=run.id,
+    )
+
+
+def _see_again(finding: Finding, report: Report, run_id: int, *, now: datetime) -> Mention:
+    kind = mention_of(report.severity, state=finding.state, peak=finding.peak)
+    finding.sqlmodel_update(dict(report))
+    finding.times_seen += run_id > finding.last_run_id
+    finding.last_seen_at, finding.last_run_id = now, max(run_id, finding.last_run_id)
+    if kind in NEWS:
+        finding.state, finding.closed_at, finding.reason = FindingState.OPEN, None, None
+        finding.news, finding.news_run_id = kind, run_id
+        finding.peak, finding.unread_since = report.severity, now
+    return kind

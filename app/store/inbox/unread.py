@@ -1,0 +1,109 @@
+"""Counts what is in the Inbox for each automation, and lists it. The counts read only indexes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement
+from sqlalchemy import select as select_columns
+from sqlmodel import Session, col, func, select, update
+
+from app.core.findings import Severity
+from app.core.inbox import Concern, Section
+from app.core.statuses import ACTIVE, Status
+from app.store.tables import Change, ChangeState, Finding, Run
+
+_IS_UNREAD = col(Run.unread_since).is_not(None)
+_TO_REVIEW = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
+_FAILURES = (Concern.WARNINGS, Concern.APPROVAL_EXPIRED, Concern.FOLLOW_UP_FAILED)
+# A run that waits for an approval is unread too, and stays so until it is answered.
+HAS_ENDED = col(Run.status).not_in(ACTIVE)
+# A run that is unread only for its findings has no row of its own.
+HAS_A_ROW = col(Run.unread_for).is_distinct_from(Concern.FINDINGS)
+
+
+@dataclass
+class Group:
+    """What one automation has in one section."""
+
+    section: Section
+    automation_id: int
+    count: int = 0
+    newest_run_id: int = 0
+    # Of findings: how many there are of each severity, and one of the most severe.
+    severities: Counter[Severity] = field(default_factory=Counter)
+    worst_id: int | None = None
+
+    @property
+    def urgency(self) -> tuple[int, int]:
+        return max((each.rank for each in self.severities), default=0), self.newest_run_id
+
+    def add(self, count: int, newest_run_id: int) -> None:
+        self.count += count
+        self.newest_run_id = max(self.newest_run_id, newest_run_id)
+
+
+def runs_in(section: Section) -> ColumnElement[bool]:
+    if section is Section.CHANGES:
+        return col(Run.id).in_(_TO_REVIEW) & HAS_ENDED
+    failed = col(Run.status) == Status.FAILED
+    if section is Section.FAILURES:
+        belongs = failed | col(Run.unread_for).in_(_FAILURES)
+    else:
+        belongs = ~failed & col(Run.unread_for).is_(None)
+    return _IS_UNREAD & HAS_ENDED & belongs & col(Run.id).not_in(_TO_REVIEW)
+
+
+def groups(tx: Session, section: Section, *, now: datetime) -> list[Group]:
+    """Returns the most severe first, and then the newest."""
+    found = _of_findings(tx, now) if section is Section.FINDINGS else _of_runs(tx, section)
+    return sorted(found, key=lambda group: group.urgency, reverse=True)
+
+
+def run_ids(tx: Session, group: Group, *, limit: int) -> Sequence[int]:
+    # Adding 0 keeps SQLite on the index of unread runs, and off that of all the automation's runs.
+    query = select(Run.id).where(runs_in(group.section), Run.automation_id == group.automation_id)
+    return tx.exec(query.order_by((col(Run.id) + 0).desc()).limit(limit)).all()
+
+
+def count(tx: Session, *, now: datetime) -> int:
+    """Counts the unread runs and findings, for the badge."""
+    runs = select(func.count()).where(_IS_UNREAD, HAS_A_ROW)
+    findings = select(func.count()).where(col(Finding.unread_since) <= now)
+    return int(tx.exec(select(runs.scalar_subquery() + findings.scalar_subquery())).one())
+
+
+def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, datetime]:
+    """Returns since when each of the runs had been unread."""
+    chosen = (_IS_UNREAD, HAS_ENDED, *conditions)
+    before = {
+        run_id: since for run_id, since in tx.exec(select(Run.id, Run.unread_since).where(*chosen)) if since
+    }
+    if before:
+        tx.exec(update(Run).where(*chosen).values(unread_since=None))
+    return before
+
+
+def _of_runs(tx: Session, section: Section) -> list[Group]:
+    # For changes, adding 0 has SQLite start from the few changes, and not from every automation's runs.
+    owner = col(Run.automation_id) + 0 if section is Section.CHANGES else col(Run.automation_id)
+    query = select_columns(owner, func.count(), func.max(Run.id)).where(runs_in(section)).group_by(owner)
+    rows = tx.connection().execute(query)
+    return [Group(section, owner_id, number, newest) for owner_id, number, newest in rows if owner_id]
+
+
+def _of_findings(tx: Session, now: datetime) -> list[Group]:
+    by = col(Finding.automation_id), col(Finding.severity)
+    query = select_columns(*by, func.count(), func.max(Finding.news_run_id), func.max(Finding.id))
+    rows = tx.connection().execute(query.where(col(Finding.unread_since) <= now).group_by(*by))
+    found: dict[int, Group] = {}
+    for automation_id, severity, number, newest_run_id, finding_id in rows:
+        group = found.get(automation_id) or found.setdefault(
+            automation_id, Group(Section.FINDINGS, automation_id)
+        )
+        if all(severity.rank > other.rank for other in group.severities):
+            group.worst_id = finding_id
+        group.severities[severity] = number
+        group.add(number, newest_run_id)
+    return list(found.values())

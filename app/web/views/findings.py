@@ -1,0 +1,78 @@
+"""The Findings view, a finding's own page, and a run's Findings tab."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.core.actors import Actor
+from app.core.findings import FindingState
+from app.inbox import fixing, overview
+from app.store import history
+from app.store.inbox import findings
+from app.store.inbox.findings import FindingFilter
+from app.web.layout import page
+from app.web.rendering import Ctx, Cursor, action_result
+from app.web.views.run_header import run_header
+
+ROWS = 50
+MENTIONS = 20
+
+router = APIRouter()
+
+
+@router.get("/findings")
+def show_findings(
+    request: Request,
+    ctx: Ctx,
+    state: FindingState = FindingState.OPEN,
+    automation_id: Cursor = None,
+    cursor: Cursor = None,
+) -> Response:
+    now = ctx.clock.now()
+    with ctx.db.read() as tx:
+        found = findings.listed(tx, FindingFilter(state, automation_id), now=now, cursor=cursor, limit=ROWS)
+        return page(
+            request,
+            "findings/list.html",
+            now=now,
+            state=state,
+            automation_id=automation_id,
+            found=found,
+            sources=overview.sources(tx, [automation_id or 0, *(each.automation_id for each in found.items)]),
+            counts={
+                each: findings.count_in(tx, each, now=now, automation_id=automation_id)
+                for each in FindingState
+            },
+        )
+
+
+@router.get("/findings/{finding_id:int}")
+def show_finding(request: Request, ctx: Ctx, finding_id: int, needs_check: bool = False) -> Response:
+    with ctx.db.read() as tx:
+        finding = findings.get(tx, finding_id)
+        kinds = {each.run_id: each.kind for each in findings.latest_mentions(tx, finding_id, limit=MENTIONS)}
+        return page(
+            request,
+            "findings/finding.html",
+            now=ctx.clock.now(),
+            finding=finding,
+            incomplete=needs_check and fixing.incomplete_fixer(tx, finding),
+            source=overview.sources(tx, [finding.automation_id])[finding.automation_id],
+            mentions=[(run, kinds[run.id]) for run in history.summaries_of(tx, kinds)],
+        )
+
+
+@router.post("/findings/{finding_id:int}/fix")
+def fix(ctx: Ctx, finding_id: int, stay: bool = False) -> Response:
+    try:
+        run = fixing.start(ctx, finding_id, by=Actor.DASHBOARD).run
+    except fixing.FixerIncomplete:
+        return action_result(go=f"/findings/{finding_id}?needs_check=true")
+    if stay:
+        return action_result(say="The fix has started. Its change will come here for review.")
+    return action_result(go=f"/runs/{run.id}")
+
+
+@router.get("/runs/{run_id:int}/findings")
+def show_findings_of_run(request: Request, ctx: Ctx, run_id: int) -> Response:
+    with ctx.db.read() as tx:
+        header, mentioned = run_header(tx, run_id), findings.of_run(tx, run_id)
+        return page(request, "findings/of_run.html", **header, now=ctx.clock.now(), mentioned=mentioned)
