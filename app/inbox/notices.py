@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.text import counted
+from app.core.statuses import WaitingFor
+from app.core.text import counted, shorten
 from app.maintenance import stray_worktrees
-from app.store import preferences
+from app.runs.execution import budgets
+from app.store import preferences, waits
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,36 @@ def _scheduler(ctx: Context, tx: Session) -> Iterator[Notice]:
         yield Notice("paused", "All automations are paused.", "Resume them in Settings", "/settings#pause")
 
 
+def _outage(ctx: Context, tx: Session) -> Iterator[Notice]:
+    found = waits.outages_waited_out(tx)
+    if waiting := [each for each in found if each[1].wait.waiting_for is WaitingFor.NETWORK]:
+        since, first = waiting[0]
+        message = (
+            f"The network or a service has been away since {since.astimezone(ctx.clock.zone()):%a %d %b %H:%M}, "
+            f"with {counted(len(waiting), 'run')} waiting for it. {shorten(first.wait.message, 200)}"
+        )
+        yield Notice("outage", message, "Open the run", f"/runs/{first.run_id}")
+
+
+def _budgets(ctx: Context, tx: Session) -> Iterator[Notice]:
+    for automation, limit in budgets.in_the_way(ctx, tx):
+        if automation is None:
+            message = f"The overall budget of {limit} a day is used up, so nothing runs until midnight."
+            yield Notice("budget", message, "Raise it in Settings", "/settings#budget")
+        else:
+            message = f"{automation.name} has used up its budget of {limit} a day, and skips its runs until midnight."
+            yield Notice("budget", message, "Raise it", f"/automations/{automation.id}/edit")
+
+
 def _stray_worktrees(ctx: Context, _tx: Session) -> Iterator[Notice]:
     if strays := stray_worktrees.strays(ctx):
         message = f"No run owns {counted(len(strays), 'worktree')}, as happens after a restore."
         yield Notice("stray_worktrees", message, "Keep or discard the work", "/settings#worktrees")
 
 
-SOURCES: tuple[Callable[[Context, Session], Iterable[Notice]], ...] = (_scheduler, _stray_worktrees)
+SOURCES: tuple[Callable[[Context, Session], Iterable[Notice]], ...] = (
+    _scheduler,
+    _outage,
+    _budgets,
+    _stray_worktrees,
+)

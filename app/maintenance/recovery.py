@@ -59,12 +59,14 @@ def clean_up_lost_runs(ctx: Context) -> None:
 def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
     end_leftovers(run.process_mark for run in orphans if run.process_mark)
     for orphan in orphans:
+        goes_on, folder = _will_go_on(ctx, orphan), ctx.folder.run(orphan.id)
         try:
             with give_up_after(COLLECT_SECONDS):
-                changes.collect_abandoned(ctx, orphan, keep=_will_go_on(ctx, orphan))
+                changes.collect_abandoned(ctx, orphan, keep=goes_on)
         except (Problem, TimeoutError) as problem:
             log.warning("The worktree of run %s is left as it is. %s", orphan.id, problem)
-        for leftover in ctx.folder.run(orphan.id).temporary:
+        # The findings and notes of the attempt that was killed are still in its scratch folder.
+        for leftover in set(folder.temporary) - ({folder.scratch} if goes_on else set()):
             remove_folder(leftover)
 
 

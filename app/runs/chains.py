@@ -5,11 +5,13 @@ from datetime import datetime
 from sqlmodel import Session
 
 from app.core.events import RunInput
+from app.core.findings import NEWS
 from app.core.statuses import Cause, Status
 from app.core.triggers import ChainCondition
 from app.runs import event_queue
 from app.store import automations
-from app.store.tables import Run
+from app.store.inbox import findings
+from app.store.tables import Finding, Run
 
 
 def start_followers(tx: Session, run: Run, *, now: datetime) -> None:
@@ -30,4 +32,12 @@ def _input_from(tx: Session, run: Run, when: ChainCondition) -> str | None:
         return answer
     if when == "failed" and run.status is Status.FAILED:
         return f"{answer}\n\n{run.message}".strip()
+    if when == "finding" and (news := findings.of_run(tx, run.id, NEWS)):
+        lines = (_as_json(each.finding) for each in news)
+        return "\n".join([answer.rstrip(), "", "New findings:", *lines]).lstrip()
     return None
+
+
+def _as_json(finding: Finding) -> str:
+    fields = {"key", "severity", "title", "body", "path", "line", "url"}
+    return finding.model_dump_json(include=fields, exclude_none=True)

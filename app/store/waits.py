@@ -41,3 +41,10 @@ def outage_last_reported_at(tx: Session) -> datetime | None:
 
 def held_by_outage(tx: Session, *, now: datetime) -> set[int]:
     return set(tx.exec(select(OngoingOutage.automation_id).where(col(OngoingOutage.held_until) > now)))
+
+
+def outages_waited_out(tx: Session) -> Sequence[tuple[datetime, Postponement]]:
+    """Returns the runs that wait for the network, each with the start of its outage, the oldest first."""
+    query = select(OngoingOutage.since, Postponement).select_from(Postponement).join(Run)
+    query = query.join(OngoingOutage, col(OngoingOutage.automation_id) == Run.automation_id)
+    return tx.exec(query.order_by(col(OngoingOutage.since))).all()

@@ -6,10 +6,11 @@ from datetime import timedelta
 
 import pytest
 
-from app.automations import targets
+from app.automations import preferences, targets
 from app.core import waits
 from app.core.events import Event
 from app.core.statuses import Status
+from app.inbox import notices
 from app.maintenance import recovery
 from app.runs import event_queue
 from app.store.tables import Alert, Turn
@@ -19,6 +20,7 @@ from tests.support.waiting import eventually
 
 HOURLY = {"trigger": {"kind": "hourly"}, "enabled": True}
 DAILY = {"trigger": {"kind": "daily"}, "enabled": True}
+NEVER_SENT_TO = "json://alerts.invalid/"
 DOWN = {"error": "Connection refused"}
 
 
@@ -46,6 +48,11 @@ def later(dawnrun, run, **span):
     return settled(dawnrun, run)
 
 
+def standing(dawnrun):
+    with dawnrun.ctx.db.read() as tx:
+        return {each.kind: each.message for each in notices.standing(dawnrun.ctx, tx)}
+
+
 def turns_of(dawnrun, run):
     return [(turn.cause, turn.status) for turn in dawnrun.all(Turn, Turn.run_id == run.id)]
 
@@ -61,6 +68,7 @@ class TestOutage:
 
         run = settled(dawnrun, dawnrun.start_next_slot(automation))
         assert (run.status, run.waits_for, dawnrun.host.seats.free) == ("pending", "network", 4)
+        assert "since Sat 09 Jan 09:00" in standing(dawnrun)["outage"]
         assert later(dawnrun, run, hours=3).waits_for == "network"
         plan({"say": "Back."})
         run = later(dawnrun, run, minutes=10)
@@ -68,7 +76,7 @@ class TestOutage:
         assert (run.status, run.output, run.message) == ("completed", "Back.", None)
         assert turns_of(dawnrun, run) == [("first", "completed")]
         assert (tmp_path / "log").read_text() == "set up\n"
-        assert not dawnrun.worktree(run).exists()
+        assert not (dawnrun.worktree(run).exists() or standing(dawnrun))
 
     def test_it_waits_twelve_hours_at_most_or_until_its_next_slot(self, dawnrun, agent, plan):
         plan(DOWN)
@@ -84,13 +92,14 @@ class TestOutage:
 
     def test_it_never_disables_and_is_one_item_in_the_inbox(self, dawnrun, agent, plan):
         plan(DOWN)
+        preferences.change(dawnrun.ctx, alert_addresses=[NEVER_SENT_TO])
         automation = agent(retries=0, **HOURLY)
 
         runs = [dawnrun.run_next_slot(automation) for _ in range(4)]
 
         assert [bool(run.unread_since) for run in runs] == [True, False, False, False]
         assert all("since Fri 08 Jan 13:00" in run.message for run in runs)
-        assert (dawnrun.automation(automation).enabled, len(dawnrun.all(Alert)) <= 1) == (True, True)
+        assert (dawnrun.automation(automation).enabled, len(dawnrun.all(Alert))) == (True, 1)
 
     def test_run_now_fails_at_once(self, dawnrun, agent, plan):
         plan(DOWN)
@@ -238,6 +247,19 @@ class TestResume:
 
         assert (run.reason, bool(run.unread_since)) == ("interrupted", True)
         assert (tmp_path / "log").read_text() == "started\n"
+
+
+def test_a_budget_that_stops_runs_is_in_the_inbox_and_the_overall_one_alerts_once(dawnrun, ctx):
+    automation = dawnrun.create(name="Digest", budget={"runs": 1}, **HOURLY)
+    assert [dawnrun.run_next_slot(automation).reason for _ in range(2)] == [None, "over_budget"]
+    assert "Digest has used up" in standing(dawnrun)["budget"]
+
+    preferences.change(ctx, budget={"runs": 1}, alert_addresses=[NEVER_SENT_TO])
+    dawnrun.edit(automation, budget={})
+    assert [dawnrun.run_next_slot(automation).reason for _ in range(2)] == ["over_budget"] * 2
+
+    assert "nothing runs until midnight" in standing(dawnrun)["budget"]
+    assert [alert.title for alert in dawnrun.all(Alert)] == ["No automation runs until midnight"]
 
 
 def test_a_clock_that_ran_a_year_ahead_stops_no_schedule_and_uses_up_no_budget(dawnrun, clock):

@@ -1,18 +1,24 @@
 """Holds runs to the daily budgets, their own and the overall one."""
 
 from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
 
 from app.context import Context
 from app.core.budgets import Budget, Used
+from app.core.preferences import AlertKind
 from app.core.session import Spend
-from app.core.statuses import Reason, RunFailed, RunSkipped
+from app.core.statuses import Reason, RunFailed, RunSkipped, Status
+from app.outbox import alerting
 from app.runs.execution.live import LiveRun
 from app.store import preferences, turns
 from app.store.database import retry_while_away
 from app.store.tables import Automation, Run, Spending
 from app.store.tables.runs import Turn
+
+OVERALL = "The overall"
 
 
 def require_room(run: LiveRun) -> None:
@@ -55,8 +61,7 @@ def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
 
 
 def used_today(ctx: Context, tx: Session, *, automation_id: int | None = None) -> Used:
-    zone = ctx.clock.zone()
-    midnight = datetime.combine(ctx.clock.now().astimezone(zone), time.min, zone)
+    midnight = _midnight(ctx.clock.now(), ctx.clock.zone())
     query = select(func.sum(Spending.runs), func.sum(Spending.tokens), func.sum(Spending.usd))
     if automation_id is not None:
         query = query.where(Spending.automation_id == automation_id)
@@ -76,7 +81,7 @@ def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) 
             "This automation's",
             "under “What it may cost”",
         ),
-        (preferences.read(tx).budget, None, "The overall", "in Settings"),
+        (preferences.read(tx).budget, None, OVERALL, "in Settings"),
     )
     for budget, automation_id, whose, where in budgets:
         budget = budget if counting_runs else budget.model_copy(update={"runs": None})
@@ -85,3 +90,33 @@ def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) 
         ):
             return f"{whose} budget of {limit} a day is used up. Wait for midnight, or raise it {where}."
     return None
+
+
+def in_the_way(ctx: Context, tx: Session) -> list[tuple[Automation | None, str]]:
+    """The overall budget if it is used up, or else each automation's own that has cost it a run today."""
+    overall = preferences.read(tx).budget
+    if overall != Budget() and (limit := overall.limit_reached(used_today(ctx, tx))):
+        return [(None, limit)]
+    held_back = select(Run.automation_id).where(*_held_back_today(ctx.clock.now(), ctx.clock.zone()))
+    return [
+        (each, limit)
+        for each in tx.exec(select(Automation).where(col(Automation.id).in_(held_back)))
+        if (limit := each.definition.budget.limit_reached(used_today(ctx, tx, automation_id=each.id)))
+    ]
+
+
+def alert_once_a_day(tx: Session, run: Run, *, now: datetime, zone: ZoneInfo) -> None:
+    """For a run that the overall budget has just held back."""
+    same = select(Run.id).where(*_held_back_today(now, zone), Run.message == run.message, Run.id != run.id)
+    is_overall = run.status is Status.SKIPPED and (run.message or "").startswith(OVERALL)
+    if is_overall and AlertKind.PAUSE in preferences.read(tx).alert_on and not tx.exec(same.limit(1)).first():
+        title = "No automation runs until midnight"
+        alerting.raise_general_alert(tx, AlertKind.PAUSE, title, run.message or "", now=now)
+
+
+def _held_back_today(now: datetime, zone: ZoneInfo) -> tuple[ColumnElement[bool], ...]:
+    return col(Run.finished_at).between(_midnight(now, zone), now), col(Run.reason) == Reason.OVER_BUDGET
+
+
+def _midnight(now: datetime, zone: ZoneInfo) -> datetime:
+    return datetime.combine(now.astimezone(zone), time.min, zone)

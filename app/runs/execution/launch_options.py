@@ -25,10 +25,11 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     """On the way out, keeps the notes that the agent left."""
     definition, folder = run.definition, run.folder
     notes = folder.scratch / NOTES_FILE
+    saved_before_a_kill = _notes_left(run) if run.earlier_wait else None
     # A gate or setup command may have left a link here, which must not be written through.
     notes.unlink(missing_ok=True)
     with notes.open("x", encoding="utf-8") as file:
-        file.write(run.automation.notes if run.automation else "")
+        file.write(saved_before_a_kill or (run.automation.notes if run.automation else ""))
     folder.agent_state.mkdir(exist_ok=True)
     servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.load_for_run(run, directory)
     # Under `full` an agent would not ask, and the policy would never hear of its actions.

@@ -18,6 +18,7 @@ from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
 from app.runs.steps import findings
 from app.store import events
+from app.system.data_folder import write_private
 from app.workspaces.base import Base, fetch_base, fetch_upstream_tip
 from app.workspaces.folders import require_folder
 from app.workspaces.history import NO_COMMITS, Commits, commits_since
@@ -151,11 +152,11 @@ def _event(run: LiveRun) -> Event | None:
         event = events.event_of(tx, run.id)
     if isinstance(event, RunInput):
         file = run.folder.scratch / INPUT_FILE
-        file.write_bytes(event.text.encode())
+        write_private(file, event.text)
         run.environment["DAWNRUN_INPUT_FILE"] = str(file)
     elif event:
         file = run.folder.scratch / EVENT_FILE
-        file.write_text(event.model_dump_json(indent=2), encoding="utf-8")
+        write_private(file, event.model_dump_json(indent=2))
         run.environment["DAWNRUN_EVENT_FILE"] = str(file)
     return event
 

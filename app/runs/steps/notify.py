@@ -12,7 +12,9 @@ from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSto
 from app.core.text import counted, shorten
 from app.core.warnings import DID_NOT_SEE, WarningKind, after_warnings
 from app.outbox import alerting
-from app.store import automations, waits
+from app.runs import outages
+from app.runs.execution import budgets
+from app.store import automations
 from app.store.inbox import findings
 from app.store.inbox.findings import Mentioned
 from app.store.tables import Automation, Change, ChangeState, Run
@@ -20,8 +22,6 @@ from app.store.tables import Automation, Change, ChangeState, Run
 FAILURES_BEFORE_PAUSE = 3
 SUMMARY_CHARACTERS = 160
 SOON = timedelta(minutes=10)
-REPORT_OUTAGE_EVERY = timedelta(days=1)
-NO_NEWS_OF_THE_NETWORK = (Reason.STOPPED, Reason.INTERRUPTED, Reason.OVER_BUDGET, Reason.AWAITING_REVIEW)
 
 
 def of_outcome(
@@ -47,10 +47,11 @@ def of_outcome(
         run.summary = _summary(news, known=len(reported) - len(news))
 
     automation = automations.get(tx, run.automation_id)
-    if ending is None or (ending.reason not in NO_NEWS_OF_THE_NETWORK and not isinstance(ending, Outage)):
-        waits.end_outage(tx, automation.id)
+    outages.end_if_over(tx, automation, ending)
+    if ending and ending.reason is Reason.OVER_BUDGET:
+        budgets.alert_once_a_day(tx, run, now=now, zone=zone)
     if isinstance(ending, Outage) and run.cause is not Cause.MANUAL:
-        _report_outage(tx, run, ending, automation, now=now, zone=zone)
+        outages.report(tx, run, ending, automation, now=now, zone=zone)
     elif isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
         # A remote that cannot be reached is not the automation's fault.
         if not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
@@ -67,23 +68,6 @@ def of_outcome(
         lines = "\n".join(f"- {each.finding.in_a_line()}" for each in news)
         body = after_warnings(run.warnings, f"{lines}\n\n{answer}".strip() if news else answer)
         alerting.raise_alert(tx, AlertKind.FINDING, run, body, now=now)
-
-
-def _report_outage(
-    tx: Session, run: Run, ending: Outage, automation: Automation, *, now: datetime, zone: ZoneInfo
-) -> None:
-    """One failure a day stands for all that an outage causes, apart from those that cut work off."""
-    outage, reported_at = waits.note_outage(tx, automation.id, now=now), waits.outage_last_reported_at(tx)
-    outage.held_until = now + min(max(now - outage.since, timedelta(minutes=1)), timedelta(hours=1))
-    run.message = (
-        f"{run.message} This has been so since {outage.since.astimezone(zone):%a %d %b %H:%M}. "
-        "The automation stays enabled."
-    )
-    if reported_at is None or not timedelta() <= now - reported_at < REPORT_OUTAGE_EVERY:
-        outage.reported_at = now
-        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message, now=now)
-    elif not ending.cut_work_off and tx.get(Change, run.id) is None:
-        run.unread_since = None
 
 
 def of_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:

@@ -80,6 +80,17 @@ def test_a_failure_starts_its_follower_with_the_cause(dawnrun):
     assert not dawnrun.runs(on_success)
 
 
+def test_only_a_new_finding_starts_its_follower(dawnrun):
+    finding = '{"key": "CVE-1", "severity": "high", "title": "Old zlib"}'
+    audit = dawnrun.create(f"echo '{finding}' >> $DAWNRUN_FINDINGS_FILE")
+    follower = after(dawnrun, audit, "finding")
+
+    dawnrun.run_now(audit), dawnrun.run_now(audit)
+    drain(dawnrun)
+
+    assert ["Old zlib" in run.output for run in dawnrun.runs(follower)] == [True]
+
+
 def test_a_circle_and_a_missing_source_are_refused(dawnrun):
     first = dawnrun.create(name="First")
     third = after(dawnrun, after(dawnrun, first))
