@@ -40,8 +40,9 @@ def _outage(ctx: Context, tx: Session) -> Iterator[Notice]:
     found = waits.outages_waited_out(tx)
     if waiting := [each for each in found if each[1].wait.waiting_for is WaitingFor.NETWORK]:
         since, first = waiting[0]
+        when = f"{since.astimezone(ctx.clock.zone()):%a %d %b %H:%M}"
         message = (
-            f"The network or a service has been away since {since.astimezone(ctx.clock.zone()):%a %d %b %H:%M}, "
+            f"The network or a service has been away since {when}, "
             f"with {counted(len(waiting), 'run')} waiting for it. {shorten(first.wait.message, 200)}"
         )
         yield Notice("outage", message, "Open the run", f"/runs/{first.run_id}")
@@ -53,7 +54,7 @@ def _budgets(ctx: Context, tx: Session) -> Iterator[Notice]:
             message = f"The overall budget of {limit} a day is used up, so nothing runs until midnight."
             yield Notice("budget", message, "Raise it in Settings", "/settings#budget")
         else:
-            message = f"{automation.name} has used up its budget of {limit} a day, and skips its runs until midnight."
+            message = f"{automation.name} has used up its budget of {limit} a day, until midnight."
             yield Notice("budget", message, "Raise it", f"/automations/{automation.id}/edit")
 
 
