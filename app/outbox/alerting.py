@@ -6,7 +6,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.core.excerpt import head_and_tail
 from app.core.preferences import AlertKind
-from app.store import preferences
+from app.store import automations, preferences
 from app.store.tables import Alert, Run
 
 GROUPED_WITHIN = timedelta(hours=1)
@@ -41,7 +41,7 @@ def raise_alert(
         repeats.sqlmodel_update({"count": repeats.count + 1, "run_id": run.id, "body": body})
         return
     send_at = max(now + hold, repeats.send_at + GROUPED_WITHIN if repeats else now)
-    title = HEADLINES[kind].format(run.definition.name)
+    title = HEADLINES[kind].format(automations.get(tx, run.automation_id).name)
     tx.add(
         Alert(
             automation_id=run.automation_id, run_id=run.id, kind=kind, title=title, body=body, send_at=send_at
