@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field, create_model
 
-from app.api.schemas import ActorQuery, AutomationOut, Ctx, RunOut, given_fields, optional_fields
+from app.api.schemas import ActorQuery, AutomationOut, Ctx, RunOut, RunRequest, given_fields, optional_fields
 from app.automations import groups, members
 from app.automations.validation import Lookups
 from app.context import Context
@@ -86,7 +86,7 @@ def delete_group(ctx: Ctx, group_id: GroupId) -> None:
 
 
 @router.post("/{group_id}/runs")
-def run_all(ctx: Ctx, group_id: GroupId) -> RunAll:
+def run_all(ctx: Ctx, group_id: GroupId, body: RunRequest | None = None) -> RunAll:
     """A 409 only if no member can start."""
     return RunAll(
         members=[
@@ -97,7 +97,7 @@ def run_all(ctx: Ctx, group_id: GroupId) -> RunAll:
                 is_new=each.is_new,
                 refusal=each.refusal,
             )
-            for each in groups.run_all(ctx, group_id)
+            for each in groups.run_all(ctx, group_id, given=body.input if body else None)
         ]
     )
 

@@ -24,14 +24,15 @@ def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
     return Explanation(schedule.in_words(), zone, [time.astimezone(zone) for time in times])
 
 
-def trigger_in_words(ctx: Context, trigger: Trigger) -> str:
+def trigger_in_words(ctx: Context, trigger: Trigger, *, of_group: bool = False) -> str:
     """Unlike the trigger's own words, these name the automation that it follows, and give local time."""
     if isinstance(trigger, Once):
         return f"Once, on {trigger.at.astimezone(ctx.clock.zone()):%-d %b %Y at %H:%M}"
     if isinstance(trigger, After):
         with ctx.db.read() as tx:
             source = tx.get(Automation, trigger.automation_id)
-        return trigger.in_words(source.name if source else None)
+        # Each member of a group follows its own partner, so the group follows the other as a whole.
+        return trigger.in_words((source.shared_name if of_group else source.name) if source else None)
     return trigger.in_words()
 
 

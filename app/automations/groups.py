@@ -107,12 +107,12 @@ def edit_all(
     return edit.save([(seen, draft.changed(**changes)) for seen, draft in found], group_id=group_id)
 
 
-def run_all(ctx: Context, group_id: str) -> list[Start]:
-    """Starts each member. One that cannot start holds up no other."""
+def run_all(ctx: Context, group_id: str, *, given: str | None = None) -> list[Start]:
+    """Starts each member, with `given` as its input. One that cannot start holds up no other."""
     starts = []
     for member in members(ctx, group_id):
         try:
-            starts.append(Start(member, *targets.run_now(ctx, member.id), refusal=None))
+            starts.append(Start(member, *targets.run_now(ctx, member.id, given=given), refusal=None))
         except Problem as problem:
             starts.append(Start(member, None, False, str(problem)))
     if not any(each.run for each in starts):

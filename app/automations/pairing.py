@@ -6,9 +6,9 @@ from typing import TypeVar
 from app.context import Context
 from app.core.definition import Definition
 from app.core.problems import Invalid
+from app.core.triggers import After
 from app.store import automations
 from app.store.tables import Automation
-from app.store.tables.columns import MAX_ID
 
 Member = TypeVar("Member")
 
@@ -24,7 +24,7 @@ def partner_in(group: Mapping[str | None, Member], workspace: str | None, name: 
 
 
 def followed_id(definition: Definition) -> int | None:
-    return getattr(definition.trigger, "automation_id", None)
+    return definition.trigger.automation_id if isinstance(definition.trigger, After) else None
 
 
 def following(definition: Definition, automation_id: int) -> Definition:
@@ -34,8 +34,8 @@ def following(definition: Definition, automation_id: int) -> Definition:
 def paired(ctx: Context, member: Definition) -> Definition:
     """Points a member's chain at its own partner, if it follows a member of another group."""
     with ctx.db.read() as tx:
-        followed = tx.get(Automation, min(wanted, MAX_ID)) if (wanted := followed_id(member)) else None
+        followed = tx.get(Automation, wanted) if (wanted := followed_id(member)) else None
         if not (followed and followed.group_id):
             return member
         group = {each.workspace: each for each in automations.members_of(tx, followed.group_id)}
-    return following(member, partner_in(group, member.workspace, followed.definition.name).id)
+    return following(member, partner_in(group, member.workspace, followed.shared_name).id)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import maintenance, service
+from app.cli import maintenance, secrets, service
 from app.cli.automations import editing, files, listing, sharing
 from app.cli.check import check
 from app.cli.mcp import mcp
@@ -52,6 +52,7 @@ cli.command()(maintenance.doctor)
 cli.command()(maintenance.backup)
 cli.command()(worker)
 cli.command("move-to-postgres")(move_to_postgres)
+cli.add_typer(secrets.commands, name="secret")
 cli.add_typer(service.commands, name="service")
 
 

@@ -1,14 +1,17 @@
 import shutil
+from datetime import timedelta
 from functools import partial
 
 import pytest
 
 from app.automations import editing, notes
 from app.automations.files import applying, exporting
+from app.automations.pairing import followed_id
 from app.context import open_context
 from app.core.actors import Actor
 from app.core.automation_files.mistakes import FilesRefused
 from app.store.tables import Automation
+from app.system import secret_store
 from tests.support.automation_files import write_automation
 from tests.support.repositories import commit, git, make_repository
 
@@ -41,6 +44,18 @@ def refusal(apply, **options):
 
 def rows(dawnrun):
     return [each.model_dump() for each in dawnrun.all(Automation)]
+
+
+def exported_copies(ctx, tmp_path):
+    """What the exported files make in an empty data folder."""
+    export = exporting.export_all(ctx)
+    (out := tmp_path / "out").mkdir()
+    for file in export.files:
+        (out / file.file_name).write_text(file.text)
+    with open_context(
+        ctx.settings.model_copy(update={"home": tmp_path / "empty", "database_url": None}), ctx.clock
+    ) as empty:
+        return [editing.find(empty, each.automation_id) for each in applying.apply(empty, str(out))]
 
 
 @pytest.mark.both_databases
@@ -222,16 +237,13 @@ def test_exported_files_give_the_same_automations_in_an_empty_data_folder(
     apply()
     dawnrun.create("echo one\n", name="Twin", trigger=DAILY, enabled=True, ends_at="2999-01-01T00:00Z")
     dawnrun.create(name="Twin", agent="fake", permission="auto", budget={"usd": 1.5}, allowed_hosts=["*.org"])
-    dawnrun.create(f"echo {ctx.settings.access_token()}", name="Leaky")
+    secret_store.save(ctx.folder, "KEY", "a-secret-value")
+    dawnrun.create(name="Given", env={"PORT": "8080"}, secrets=["KEY"], trigger={"kind": "webhook"})
+    dawnrun.create(name="Leaky", env={"COPY": "a-secret-value"})
 
-    export = exporting.export_all(ctx)
-    (out := tmp_path / "out").mkdir()
-    for file in export.files:
-        (out / file.file_name).write_text(file.text)
-    with open_context(ctx.settings.model_copy(update={"home": tmp_path / "empty"}), ctx.clock) as empty:
-        copies = [editing.find(empty, each.automation_id) for each in applying.apply(empty, str(out))]
+    copies = exported_copies(ctx, tmp_path)
 
-    assert [each.name for each in export.left_out] == ["Leaky"]
+    assert [each.name for each in exporting.export_all(ctx).left_out] == ["Leaky"]
     originals = dawnrun.all(Automation, Automation.name != "Leaky")
     assert {(each.name, each.config) for each in copies} == {(each.name, each.config) for each in originals}
 
@@ -246,3 +258,88 @@ def test_a_file_takes_over_the_automation_that_it_was_exported_from(ctx, dawnrun
     assert [(each.id, each.file, each.revision) for each in dawnrun.all(Automation)] == [
         (saved.id, str(file), 1)
     ]
+
+
+def after(name, when="completed"):
+    return {"kind": "after", "automation": name, "when": when}
+
+
+def chains_of(automations):
+    names = {each.id: each.name for each in automations}
+    return {each.name: names.get(followed_id(each.definition)) for each in automations}
+
+
+@pytest.mark.both_databases
+def test_a_chain_names_a_file_and_pairs_the_members_of_two_groups(ctx, dawnrun, write, apply, tmp_path):
+    for name in ("api", "web"):
+        (tmp_path / name).mkdir()
+    write("a-fix", workspaces=["../web", "../api"], trigger=after("audit"))
+    write("audit", workspaces=["../api", "../web"], trigger=after("start"))
+    write("one", workspace="../api", trigger=after("audit (web)"))
+    write("start")
+    expected = {
+        "a-fix (web)": "audit (web)",
+        "a-fix (api)": "audit (api)",
+        "one": "audit (web)",
+        "start": None,
+    }
+    expected |= {"audit (api)": "start", "audit (web)": "start"}
+
+    assert apply(dry_run=True) == apply() == ["create"] * 6
+    assert chains_of(dawnrun.all(Automation)) == expected
+    assert apply() == ["unchanged"] * 6
+    assert chains_of(exported_copies(ctx, tmp_path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        (
+            {"trigger": after("audti")},
+            "trigger.automation: There is no file audti.dawnrun.md. Did you mean `audit`?",
+        ),
+        (
+            {"trigger": after("audit"), "workspace": ".."},
+            "trigger.automation: The group 'audit' has no member in",
+        ),
+        ({"trigger": after("zz")}, "in a circle"),
+        ({"trigger": {"kind": "after"}}, "Write `automation: NAME`"),
+        (
+            {"trigger": {"kind": "after", "automation_id": 99}},
+            "zz.dawnrun.md:5: trigger.automation_id: There is no",
+        ),
+    ],
+)
+def test_a_broken_chain_applies_nothing(dawnrun, write, apply, fields, words):
+    write("audit", workspaces=["."])
+    write("zz", **fields)
+
+    assert words in str(refusal(apply))
+    assert rows(dawnrun) == []
+
+
+def test_a_chain_can_be_turned_round_in_one_apply(dawnrun, write, apply):
+    write("a")
+    write("b", trigger=after("a"))
+    apply()
+    write("a", trigger=after("b"))
+    write("b")
+
+    apply()
+
+    assert chains_of(dawnrun.all(Automation)) == {"a": "b", "b": None}
+
+
+def test_an_automation_that_has_run_once_is_applied_and_exported_as_done(
+    ctx, dawnrun, write, apply, tmp_path
+):
+    once = {"kind": "once", "at": dawnrun.clock.now() + timedelta(minutes=1)}
+    write("once", enabled=True, trigger=once)
+    apply()
+    dawnrun.run_next_slot(dawnrun.all(Automation)[0])
+    write("once", "echo edited", enabled=True, trigger=once)
+
+    assert apply() == ["update"]
+    assert [each.next_run_at for each in (*dawnrun.all(Automation), *exported_copies(ctx, tmp_path))] == [
+        None
+    ] * 2

@@ -100,3 +100,11 @@ def test_the_api_creates_edits_runs_and_deletes_a_group(api, folders):
     assert "nobody has reviewed it" in started[1]["refusal"], "it is a copy of what the agent wrote"
     assert api.delete(path).status_code == 204
     assert api.read("/automations")["items"] == []
+
+
+def test_a_group_that_follows_another_is_paired_by_workspace(ctx, dawnrun, folders):
+    audit = create(ctx, folders)
+    fix = create(ctx, folders[1::-1], trigger={"kind": "after", "automation_id": audit.id})
+    groups.edit_all(ctx, fix.group_id, {}, folders)
+
+    assert [each.automation_id for each in each_ones(dawnrun, "trigger")[3:]] == [2, 1, 3]

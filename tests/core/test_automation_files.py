@@ -130,8 +130,8 @@ def test_what_is_written_is_read_back_exactly(text):
     one = Definition(prompt=text, workspace="/a", check_command=text, allowed_tools=(text,))
     other = one.changed(workspace="/b", prompt=text + "!", check_command=None, trigger={"kind": "daily"})
 
-    assert read(write_file([one], as_group=False, file_names={})) == [one]
-    assert read(write_file([one, other], as_group=True, file_names={})) == [one, other]
+    assert read(write_file([one], as_group=False)) == [one]
+    assert read(write_file([one, other], as_group=True)) == [one, other]
 
 
 def test_the_schema_has_every_field_and_judges_as_the_reader_does():

@@ -125,3 +125,32 @@ def test_inside_a_run_the_tools_only_read(api, settings):
 
     assert all("inside one of its runs" in each for each in refused)
     assert [(each["name"], each["latest_run"]) for each in listed["automations"]] == [("Mine", None)]
+
+
+def test_an_agent_can_read_what_happened_and_changes_nothing_by_it(api, settings, repo):
+    earlier = api.run_now(api.create("echo Long ago", name="Old"))
+    finding = '{"key": "k", "severity": "high", "title": "A leak"}'
+    script = f"""echo '{finding}' >> "$DAWNRUN_FINDINGS_FILE"; echo mended > README.md; echo Mended it"""
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    run = api.run_now(api.create(script, name="Audit", **fields))
+    unread = api.read("/inbox")["unread"]
+
+    inbox, recent, found, findings, diff, rest = call(
+        settings,
+        ("get_inbox", {}),
+        ("list_runs", {"since": earlier["finished_at"]}),
+        ("list_runs", {"query": "ago"}),
+        ("list_findings", {"severity": "high"}),
+        ("get_diff", {"run_id": run["id"]}),
+        ("get_diff", {"run_id": run["id"], "offset": 5}),
+    )
+
+    assert [row["section"] for row in inbox["items"]] == ["changes", "findings", "answers"]
+    assert [(each["automation"], each["output"].strip()) for each in recent["runs"]] == [
+        ("Audit", "Mended it")
+    ]
+    assert [each["id"] for each in found["runs"]] == [earlier["id"]]
+    assert [(each["automation"], each["title"]) for each in findings["findings"]] == [("Audit", "A leak")]
+    assert "+mended" in diff["patch"]
+    assert rest == {"patch": diff["patch"][5:], "next": None}
+    assert api.read("/inbox")["unread"] == unread > 0

@@ -1,7 +1,7 @@
 """Resolves `automation: NAME`, and orders the entries so that each is saved after the one it follows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from app.automations.files.folder import Folder, name_of
@@ -9,38 +9,48 @@ from app.automations.files.matching import Match
 from app.automations.pairing import partner_in
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.mistakes import Mistakes, did_you_mean
+from app.core.groups import member_title
+from app.core.problems import Invalid
 from app.store.tables import Automation
 
-# What each entry follows: another entry, an automation that an earlier apply saved, or nothing.
-Chains = dict[Match, Match | Automation | None]
+# What an entry can follow: another entry, or an automation that an earlier apply saved.
+Source = Match | Automation
+# The automations of one file, by their workspaces.
+Members = dict[str | None, Source]
+Chains = dict[Match, Source | None]
 
 
 def in_order(folder: Folder, matches: Sequence[Match], everything: Sequence[Automation]) -> Chains:
-    members = defaultdict[str, dict[str | None, Match | Automation]](dict)
-    groups = {match.file for match in matches if match.group_id}
+    files = defaultdict[str, Members](dict)
     for match in matches:
-        members[match.file][match.place[1]] = match
+        files[match.file][match.place[1]] = match
     for each in everything:
         if each.file and each.file not in folder.files and not folder.has_lost(each.file):
-            members[each.file][each.workspace] = each
-            groups |= {each.file} if each.group_id else set()
+            files[each.file][each.workspace] = each
 
-    chains, mistakes = dict[Match, Match | Automation | None].fromkeys(matches), Mistakes()
+    chains, mistakes = dict[Match, Source | None].fromkeys(matches), Mistakes()
     for match in matches:
-        if (name := match.entry.follows) is None:
-            continue
-        with mistakes.collecting(), match.entry.placing_mistakes():
-            if (file := folder.file_named(name)) not in members:
-                fix = did_you_mean(name, map(name_of, members)) or "Add it, or name another."
-                raise match.entry.refusal(f"There is no file {name}{SUFFIX}. {fix}", "trigger.automation")
-            is_one = file not in groups and len(members[file]) == 1
-            chains[match] = (
-                next(iter(members[file].values()))
-                if is_one
-                else partner_in(members[file], match.place[1], name)
-            )
+        if match.entry.follows is not None:
+            with mistakes.collecting(), match.entry.placing_mistakes():
+                chains[match] = _source_of(match, match.entry.follows, folder, files)
     mistakes.raise_any()
     return {match: chains[match] for match in _sorted(chains)}
+
+
+def _source_of(match: Match, name: str, folder: Folder, files: Mapping[str, Members]) -> Source:
+    if members := files.get(folder.file_named(name)):
+        first, *others = members.values()
+        return partner_in(members, match.place[1], name) if others or first.group_id else first
+    # `audit (api)` names one member of a group, whatever the follower's own workspace is.
+    stem = name.rpartition(" (")[0]
+    members = files.get(folder.file_named(stem), {})
+    titled = [each for workspace, each in members.items() if member_title(stem, str(workspace)) == name]
+    if len(titled) == 1:
+        return titled[0]
+    if members:
+        raise Invalid(f"{len(titled)} members fit {name!r}. Name exactly one.", field="trigger.automation")
+    fix = did_you_mean(name, map(name_of, files)) or "Add it, or name another."
+    raise Invalid(f"There is no file {name}{SUFFIX}. {fix}", field="trigger.automation")
 
 
 def _sorted(chains: Chains) -> list[Match]:

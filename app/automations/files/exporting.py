@@ -1,19 +1,23 @@
 """Writes every automation as a file that `apply` reads, with one file for each group."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
 from app.automations.files.folder import name_of
+from app.automations.pairing import followed_id
 from app.context import Context
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.writing import write_file
 from app.core.blueprints.writing import id_from
+from app.core.groups import member_title
 from app.core.problems import Conflict, Problem
 from app.core.secrets import Mask
+from app.core.triggers import Once
 from app.store import automations
 from app.store.tables import Automation
+from app.system import secret_store
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,17 @@ def export_all(ctx: Context) -> Export:
         for each in automations.everything(tx):
             together[each.group_id or each.id].append(each)
     named = _by_file_name(list(together.values()))
-    file_names = {each.id: name for name, members in named.items() for each in members}
-    export, mask = Export(), Mask(ctx.settings.secret_values())
+    files = {each.id: (name, each) for name, members in named.items() for each in members}
+    export, mask = (
+        Export(),
+        Mask({*ctx.settings.secret_values(), *secret_store.read_all(ctx.folder).values()}),
+    )
     for name, members in named.items():
         ids = [each.id for each in members]
         try:
-            export.files.append(ExportedFile(name + SUFFIX, _text_of(members, file_names, mask), ids))
+            export.files.append(ExportedFile(name + SUFFIX, _text_of(members, files, mask), ids))
         except Problem as problem:
-            export.left_out.append(LeftOut(ids, members[0].name, str(problem)))
+            export.left_out.append(LeftOut(ids, members[0].shared_name, str(problem)))
     return export
 
 
@@ -58,7 +65,7 @@ def _by_file_name(groups: list[list[Automation]]) -> dict[str, list[Automation]]
     named, taken = {}, set()
     for members in sorted(groups, key=lambda members: (members[0].file is None, not members[0].enabled)):
         first = members[0]
-        stem = name_of(first.file) if first.file else id_from(_shared_name(first))
+        stem = name_of(first.file) if first.file else id_from(first.shared_name)
         names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
         name = next(each for each in names if each.casefold() not in taken)
         named[name] = members
@@ -66,14 +73,28 @@ def _by_file_name(groups: list[list[Automation]]) -> dict[str, list[Automation]]
     return named
 
 
-def _shared_name(automation: Automation) -> str:
-    return automation.name.rpartition(" (")[0] if automation.group_id else automation.name
-
-
-def _text_of(members: Sequence[Automation], file_names: dict[int, str], mask: Mask) -> str:
-    definitions = [each.definition for each in members]
+def _text_of(members: Sequence[Automation], files: Mapping[int, tuple[str, Automation]], mask: Mask) -> str:
     if members[0].is_on_github:
         raise Conflict("A cloud automation lives on GitHub. Duplicate it as a local one to export it.")
     if any(mask.apply(each.config) != each.config for each in members):
         raise Conflict("It holds the value of a secret. Take that out, and name the secret under `secrets`.")
-    return write_file(definitions, as_group=members[0].group_id is not None, file_names=file_names)
+    return write_file(
+        # One that has had its only run is done, and nothing can be enabled for a time that has passed.
+        [each.definition.changed(enabled=False) if _is_done(each) else each.definition for each in members],
+        as_group=members[0].group_id is not None,
+        follows=[_followed_by(each, files) for each in members],
+    )
+
+
+def _is_done(automation: Automation) -> bool:
+    return isinstance(automation.definition.trigger, Once) and automation.next_run_at is None
+
+
+def _followed_by(follower: Automation, files: Mapping[int, tuple[str, Automation]]) -> str | None:
+    if (wanted := followed_id(follower.definition)) is None:
+        return None
+    if wanted not in files:
+        raise Conflict("The automation that it followed was deleted. Give it another trigger.")
+    name, source = files[wanted]
+    is_implied = source.group_id is None or source.workspace == follower.workspace
+    return name if is_implied else member_title(name, str(source.workspace))

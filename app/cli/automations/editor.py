@@ -31,7 +31,7 @@ def changes_by_editor(found: list[Json]) -> Iterator[dict[str, Any]]:
     if len(found) > 1:
         remark(f"This is the first of {len(found)} members. What you change is saved for all of them.")
     file = Path(tempfile.mkdtemp(prefix="dawnrun-edit-"), f"{found[0]['id']}{SUFFIX}")
-    file.write_bytes(write_file([shown], as_group=False, file_names={}).encode())
+    file.write_bytes(write_file([shown], as_group=False).encode())
     try:
         # As in git, the variable may hold arguments, such as `code --wait`.
         if code := subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "sh", file]):

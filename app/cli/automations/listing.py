@@ -20,7 +20,12 @@ HEADINGS = ("ID", "NAME", "STATE", "SCHEDULE", "NEXT RUN", "AGENT")
 def list_automations(as_json: AsJson = False) -> None:
     """List the automations."""
     automations = list(connect().each("/automations"))
-    words = table([HEADINGS, *map(_row, automations)]) if automations else "There are no automations yet."
+    titles = {each["id"]: title_of(each) for each in automations}
+    rows = [
+        (*_heading(each), _trigger(each, titles), local_time(each["next_run_at"]), each["agent"] or "cloud")
+        for each in automations
+    ]
+    words = table([HEADINGS, *rows]) if rows else "There are no automations yet."
     answer(automations, words, as_json=as_json)
 
 
@@ -30,10 +35,10 @@ def show(name: Name, as_json: AsJson = False) -> None:
 
     client = connect()
     found = find_automations(client, name)
-    rows = [(*_row(each)[:3], local_time(each["next_run_at"]), _latest(client, each)) for each in found]
+    rows = [(*_heading(each), local_time(each["next_run_at"]), _latest(client, each)) for each in found]
     notes = [f"{title_of(each)}: {each['paused_because']}" for each in found if each["paused_because"]]
     notes += [f"Managed by {found[0]['file']}"] if found[0]["file"] else []
-    text = write_file([*map(definition_of, found)], as_group=len(found) > 1, file_names={})
+    text = write_file([*map(definition_of, found)], as_group=len(found) > 1)
     words = "\n".join([table([(*HEADINGS[:3], "NEXT RUN", "LATEST RUN"), *rows]), *notes, "", text.rstrip()])
     answer(one_or_all(found), words, as_json=as_json)
 
@@ -70,13 +75,18 @@ def state_of(automation: "Json") -> str:
     return "enabled" if automation["enabled"] else "paused" if automation["paused_because"] else "disabled"
 
 
-def _row(automation: "Json") -> tuple[str, ...]:
+def _heading(automation: "Json") -> tuple[str, str, str]:
+    return str(automation["id"]), title_of(automation), state_of(automation)
+
+
+def _trigger(automation: "Json", titles: dict[int, str]) -> str:
+    from app.core.triggers import After
     from app.system.clock import machine_zone
 
-    trigger, zone = definition_of(automation).trigger.in_words(), automation["trigger"].get("zone")
-    schedule = trigger if zone in (None, machine_zone().key) else f"{trigger} ({zone})"
-    facts = state_of(automation), schedule, local_time(automation["next_run_at"])
-    return str(automation["id"]), title_of(automation), *facts, automation["agent"] or "cloud"
+    trigger, zone = definition_of(automation).trigger, automation["trigger"].get("zone")
+    if isinstance(trigger, After):
+        return trigger.in_words(titles.get(trigger.automation_id))
+    return trigger.in_words() + ("" if zone is None or zone == machine_zone().key else f" ({zone})")
 
 
 def _latest(client: "Client", automation: "Json") -> str:

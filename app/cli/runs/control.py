@@ -25,11 +25,18 @@ OUTCOMES = {
 Wait = Annotated[bool, typer.Option("--wait", help="Stream the session; exit by its outcome.")]
 
 
-def run_now(name: Name, wait: Wait = False, as_json: AsJson = False) -> None:
+def run_now(
+    name: Name,
+    given: Annotated[
+        str | None, typer.Option("--input", metavar="TEXT", help="Data for this run. With -, standard input.")
+    ] = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
     """Run an automation now, also a disabled one, or every member of a group."""
     client = connect_to_change()
     found = find_automations(client, name)
-    starts = _start(client, found, None)
+    starts = _start(client, found, None if given is None else {"input": text_or_input(given)})
     for start in starts:
         (remark if wait or as_json or not start["run"] else say)(_began(start, named=len(found) > 1))
     runs = [start["run"] for start in starts if start["run"]]

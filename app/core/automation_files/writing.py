@@ -1,7 +1,8 @@
 """Writes the file for an automation or a group, with only the fields that differ from their defaults."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import yaml
@@ -14,9 +15,9 @@ from app.core.differences import chosen_fields
 _DETECTED = ("setup_command", "check_command")
 
 
-def write_file(members: Sequence[Definition], *, as_group: bool, file_names: Mapping[int, str]) -> str:
-    """`file_names` has the NAME by which a chain can refer to an automation."""
-    each_own = [_fields_of(each, file_names, as_group=as_group) for each in members]
+def write_file(members: Sequence[Definition], *, as_group: bool, follows: Sequence[str | None] = ()) -> str:
+    """`follows` has, for each member that is in a chain, the name to write in place of `automation_id`."""
+    each_own = [_fields_of(*each, as_group=as_group) for each in zip_longest(members, follows)]
     shared = {
         name: value
         for name, value in each_own[0].items()
@@ -34,11 +35,12 @@ def write_file(members: Sequence[Definition], *, as_group: bool, file_names: Map
     return f"---\n{frontmatter}---\n" + (f"\n{body}\n" if body else "")
 
 
-def _fields_of(definition: Definition, file_names: Mapping[int, str], *, as_group: bool) -> dict[str, Any]:
+def _fields_of(definition: Definition, follows: str | None, *, as_group: bool) -> dict[str, Any]:
     fields = chosen_fields(definition)
     trigger = fields.get("trigger", {})
-    if trigger.get("automation_id") in file_names:
-        trigger["automation"] = file_names[trigger.pop("automation_id")]
+    if follows:
+        del trigger["automation_id"]
+        trigger = {"automation": follows} | trigger
     if trigger:
         fields["trigger"] = {"kind": trigger["kind"]} | trigger
     if as_group and definition.in_worktree:

@@ -10,6 +10,7 @@ from sqlmodel import Field, SQLModel
 
 from app.core.definition import Definition
 from app.core.differences import differing_fields
+from app.core.groups import member_title
 from app.core.problems import Conflict
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered
 
@@ -58,6 +59,11 @@ class Automation(Numbered, table=True):
     @property
     def definition(self) -> Definition:
         return read_definition(self.config)
+
+    @property
+    def shared_name(self) -> str:
+        """Its name without the folder, which `name` has for a member of a group."""
+        return self.name.removesuffix(member_title("", self.workspace or "")) if self.group_id else self.name
 
     @property
     def edited_fields(self) -> list[str]:
