@@ -1,14 +1,46 @@
-"""API routes for cloud automations, a run's work on GitHub, and pull requests."""
+"""API routes for the connection to GitHub, cloud automations, a run's work on GitHub, and pull requests."""
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from app.api.schemas import CloudTaskOut, Ctx, GitHubWork, PullRequestOut, Refreshed
-from app.core.fields import Repository
+from app.core.fields import Repository, StorableText, StrictModel
+from app.core.github.account import Account
 from app.runs.delivery import actions as delivery
 from app.store import github, runs
 from app.store.tables import CloudTask
 
 router = APIRouter()
+
+
+class Connection(StrictModel):
+    token: StorableText = Field("", description="Left out, the saved one stays, or the GitHub CLI's is used.")
+    url: StorableText = Field("", description="The API's root. Left out, it stays as it is.")
+
+
+@router.get("/github/account")
+def get_github_account(ctx: Ctx) -> Account:
+    """Asks GitHub which account the token belongs to. The token is never returned."""
+    from app.cloud import connection
+
+    return connection.account(ctx)
+
+
+@router.put("/github/account")
+def connect_github(ctx: Ctx, body: Connection) -> Account:
+    """Saves the token and the address, if GitHub accepts them."""
+    from app.cloud import connection
+
+    connection.save(ctx, token=body.token, url=body.url)
+    return connection.account(ctx)
+
+
+@router.delete("/github/account", status_code=204)
+def forget_github_token(ctx: Ctx) -> None:
+    """Removes the saved token. The GitHub CLI's is then used, if there is one."""
+    from app.cloud import connection
+
+    connection.forget_token(ctx)
 
 
 @router.post("/cloud/refresh")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from app.context import Context
-from app.core.github.trigger import EVENTS
+from app.core.github.trigger import CLOUD_EVENTS
 from app.github import catalogs, repositories
 from app.github.client import connect_signed_in
 
@@ -28,9 +28,9 @@ def catalog_of(ctx: Context, repository: str) -> Catalog:
     with connect_signed_in(ctx.settings) as github:
         repositories.require_eligible(github, repository)
         events = {
-            trigger.id: [field.id for field in trigger.fields if field.id in EVENTS[trigger.id]]
+            trigger.id: [field.id for field in trigger.fields if field.id in CLOUD_EVENTS[trigger.id]]
             for trigger in catalogs.available_triggers(github, repository)
-            if trigger.id in EVENTS
+            if trigger.id in CLOUD_EVENTS
         }
         writers_only = repositories.cloud_settings(github, repository).writers_only
         return Catalog(events, catalogs.available_tools(github, repository), bool(writers_only))

@@ -1,5 +1,6 @@
 """Cloud automations: GitHub's Automations API."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -81,8 +82,7 @@ class _Started(Reply):
 
 def repositories_in_use(github: GitHub) -> set[str]:
     """Returns the repositories in which the user has automations of their own, for Refresh."""
-    mine = github.each(_OwnAutomation, "/agents/automations", advice=ADVICE)
-    return {f"{each.repository.owner}/{each.repository.name}" for each in mine if each.repository}
+    return {f"{each.repository.owner}/{each.repository.name}" for each in _own(github) if each.repository}
 
 
 def list_in(github: GitHub, repository: str) -> list[Summary]:
@@ -136,7 +136,7 @@ def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) 
 
 
 def delete(github: GitHub, repository: str, automation_id: str) -> None:
-    """Deletes the automation. It is no error if it is gone already."""
+    """Deletes the automation. It is no error if it is gone already, or its repository is."""
 
     def gone() -> dict[str, Any] | None:
         return None if any(each.id == automation_id for each in list_in(github, repository)) else {}
@@ -145,8 +145,12 @@ def delete(github: GitHub, repository: str, automation_id: str) -> None:
         path = _path(repository, automation_id)
         github.write(dict[str, Any], "DELETE", path, None, find_result=gone, advice=ADVICE)
         return
-    # GitHub also answers 404 to a token that has lost access. Listing the repository raises in that case.
-    if gone() is None:
+    # GitHub also answers 404 to a token that has lost access. The user's own list then still has it.
+    try:
+        is_gone = gone() is not None
+    except NotFound:
+        is_gone = all(each.id != automation_id for each in _own(github))
+    if not is_gone:
         raise Conflict("GitHub won't let this token delete the automation. Delete it on GitHub.")
 
 
@@ -169,6 +173,10 @@ def history(github: GitHub, repository: str, automation_id: str) -> list[Task]:
     """Returns the latest runs, newest first."""
     path = f"{_path(repository, automation_id)}/tasks"
     return github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=ADVICE)
+
+
+def _own(github: GitHub) -> Iterator[_OwnAutomation]:
+    return github.each(_OwnAutomation, "/agents/automations", advice=ADVICE)
 
 
 def _path(repository: str, automation_id: str | None = None) -> str:

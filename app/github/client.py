@@ -16,6 +16,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import httpx
 from pydantic import TypeAdapter
 
+from app.core.limits import KIB
 from app.core.problems import Invalid, Problem, Unavailable
 from app.github.errors import (
     SIGN_IN,
@@ -35,6 +36,7 @@ Params = Mapping[str, str | int]
 
 PAGE_SIZE = 100
 MAX_PAGES = 30
+DOWNLOAD_BYTES = 256 * KIB
 # Between the looks for a write whose reply was lost.
 PAUSE_SECONDS = 2
 _EMPTY: Mapping[Any, Any] = MappingProxyType({})
@@ -145,6 +147,23 @@ class GitHub:
         params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}
         return list(islice(self.each(shape, path, params, under=under, advice=advice), count))
 
+    def end_of_download(self, path: str) -> str:
+        """Returns the end of a text file that GitHub keeps at another address, which never gets the token."""
+        response = self._send(self._http.build_request("GET", path), _EMPTY, may_point_elsewhere=True)
+        if not response.next_request:
+            return response.content[-DOWNLOAD_BYTES:].decode(errors="replace")
+        url, end, is_secure = response.next_request.url, b"", self._root.scheme == "https"
+        if url.scheme != self._root.scheme or not (is_secure or url.host in _LOOPBACK):
+            raise Problem("GitHub pointed to an address that is not https.")
+        try:
+            with httpx.stream("GET", url, timeout=self._http.timeout, trust_env=is_secure) as file:
+                for piece in file.raise_for_status().iter_bytes(DOWNLOAD_BYTES):
+                    end = (end + piece)[-DOWNLOAD_BYTES:]
+        except httpx.HTTPError as error:
+            # Not an outage, since a firewall may block that host for good. The address itself is a secret.
+            raise Problem(f"{url.host} did not deliver it ({type(error).__name__}).") from None
+        return end.decode(errors="replace")
+
     def write(
         self,
         shape: type[T],
@@ -175,11 +194,15 @@ class GitHub:
                 continue
         raise Unconfirmed
 
-    def _send(self, request: httpx.Request, advice: Advice) -> httpx.Response:
+    def _send(
+        self, request: httpx.Request, advice: Advice, *, may_point_elsewhere: bool = False
+    ) -> httpx.Response:
         response = self._exchange(request)
         # A renamed repository redirects. A redirect that turns a write into a GET is not followed, since it
         # would look like success.
         for _ in range(_MAX_REDIRECTS):
+            if may_point_elsewhere and response.next_request and response.status_code == 302:
+                return response
             if response.next_request and response.next_request.method == request.method:
                 response = self._exchange(response.next_request)
         if is_rate_limit(response):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 
 SIGN_IN = "Connect GitHub in Settings, or run `gh auth login`."
@@ -16,13 +17,6 @@ Advice = Mapping[int, str]
 
 class SignedOut(Problem):
     """There is no token, or GitHub rejects it."""
-
-
-def signed_out_on(host: str) -> SignedOut:
-    return SignedOut(
-        f"The worker of the host {host!r} has no GitHub token that works, and never gets the server's. "
-        "On that machine, run `gh auth login`, or set github_token and restart the worker."
-    )
 
 
 class Refused(Problem):
@@ -89,6 +83,16 @@ def problem_from(response: httpx.Response, advice: Advice) -> Problem:
     kind, cause, fix = _PROBLEMS.get(status, (other[0], f"GitHub answered {status}", other[1]))
     message = error_message(response)
     return kind(f"{cause}{f' ({message})' if message else ''}. {advice.get(status, fix)}")
+
+
+def as_seen_on(host: str, problem: Problem) -> Problem:
+    """The usual advice on a missing token is for the server, and does not help a worker."""
+    if host == LOCAL_HOST or not isinstance(problem, SignedOut | Hidden):
+        return problem
+    return SignedOut(
+        f"The worker of the host {host!r} has no GitHub token that works, and never gets the server's. "
+        "On that machine, run `gh auth login`, or set github_token and restart the worker."
+    )
 
 
 def error_message(response: httpx.Response) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import CHOICES
 from app.core.problems import NotFound
+from app.github import workflows
 from app.github.client import MAX_PAGES, PAGE_SIZE, GitHub, Params
 from app.github.cursor import BEGINNING, MAX_HEADS, OVERLAP, Position
 from app.github.issues import get_issue
@@ -115,6 +116,9 @@ class Feeds:
                     facts = {"review_state": state, "at": at, **_comment_fields(review)}
                     events.append(self._event(pull, "review_submitted", review.id, **facts))
         return events, (position or Position()).after(times, etag)
+
+    def workflow_failures(self, position: Position | None) -> FeedResult:
+        return workflows.new_failures(self.github, self.repository, position)
 
     def _change(self, change: IssueEvent) -> RepositoryEvent | None:
         if not (issue := change.issue) or change.event not in CHANGES:

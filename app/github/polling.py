@@ -14,6 +14,7 @@ from app.github.feeds import Feeds
 from app.github.own_activity import LoadOwnChanges
 from app.github.replies import ChangedFile, is_copilot
 from app.github.repositories import can_write
+from app.github.workflows import WRITERS_CAUSES, with_failed_jobs
 
 
 class PollResult(NamedTuple):
@@ -41,12 +42,12 @@ def poll(
 
     is_writer = cache(partial(can_write, github, repository))
     wanted = [
-        event
+        with_failed_jobs(github, event)
         for event in sorted(found, key=lambda event: event.at)
         # What Copilot does may be the work of a run, which must not start the next.
         if not is_copilot(event.actor)
         and trigger.matches(event, _changed_paths(github, event))
-        and (trigger.include_non_writers or is_writer(event.actor))
+        and (trigger.include_non_writers or _only_writers_cause(event) or is_writer(event.actor))
     ]
     return PollResult(wanted, Cursor(repository=repository.lower(), marks=new_positions))
 
@@ -60,10 +61,15 @@ def _feeds_for(trigger: GitHubTrigger) -> list[str]:
         "pull_request_comment": [f"{kind}s" for kind in trigger.comment_types or CHOICES["comment_types"]],
         "pull_request_synchronize": ["pushes"],
         "pull_request_review_submitted": ["reviews"],
+        "workflow_failed": ["workflow_failures"],
     }
     names = {name for event in trigger.events for name in special.get(event, ["changes"])}
     # GitHub's times are whole seconds, so openings are read first to come first within a second.
     return sorted(names, key=lambda name: (name != "openings", name))
+
+
+def _only_writers_cause(event: RepositoryEvent) -> bool:
+    return event.workflow is not None and event.workflow.cause in WRITERS_CAUSES
 
 
 def _changed_paths(github: GitHub, event: RepositoryEvent) -> Iterator[str]:

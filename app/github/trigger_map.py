@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from app.core.github.trigger import CHOICES, EVENTS, FILTERS, GitHubTrigger
+from app.core.github.trigger import CHOICES, CLOUD_EVENTS, FILTERS, GitHubTrigger
 from app.core.problems import Invalid
 from app.core.triggers import DAYS, Daily, Manual, Trigger, Weekly
 
@@ -41,10 +41,14 @@ def to_trigger_map(
     trigger: Trigger, *, repository: str, local_now: datetime, saved: TriggerMap | None = None
 ) -> TriggerMap:
     """Returns the whole map to send. What Dawnrun doesn't understand in `saved` is carried over."""
-    if isinstance(trigger, GitHubTrigger) and trigger.repository.lower() != repository.lower():
+    if isinstance(trigger, GitHubTrigger) and trigger.repository.lower() not in ("", repository.lower()):
         raise Invalid(
             f"A cloud automation sees only its own repository's events. Watch {repository}, or run locally.",
             field="trigger.repository",
+        )
+    if isinstance(trigger, GitHubTrigger) and (local := set(trigger.events) - CLOUD_EVENTS.keys()):
+        raise Invalid(
+            f"The cloud has no {min(local)} event. Remove it, or run locally.", field="trigger.events"
         )
     saved, offset = saved or {}, _offset(local_now)
     before = from_trigger_map(saved, repository=repository, include_non_writers=False, local_now=local_now)
@@ -74,7 +78,7 @@ def was_saved(sent: TriggerMap, saved: TriggerMap) -> bool:
 
 
 def _unknown_keys(name: str, entry: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in entry.items() if key not in EVENTS.get(name, _INTERVAL_KEYS)}
+    return {key: value for key, value in entry.items() if key not in CLOUD_EVENTS.get(name, _INTERVAL_KEYS)}
 
 
 def _entries(trigger: Trigger, offset: timedelta) -> TriggerMap:
@@ -93,7 +97,7 @@ def _entries(trigger: Trigger, offset: timedelta) -> TriggerMap:
 
 def _filters(trigger: GitHubTrigger, event: str) -> dict[str, Any]:
     # GitHub requires the choices, so "any" is spelled as all of them.
-    required = {name: choices for name, choices in CHOICES.items() if name in EVENTS[event]}
+    required = {name: choices for name, choices in CHOICES.items() if name in CLOUD_EVENTS[event]}
     filters = required | trigger.filters_of(event)
     return {name: value if isinstance(value, str) else list(value) for name, value in filters.items()}
 
@@ -102,10 +106,10 @@ def _read_events(triggers: TriggerMap, repository: str, include_non_writers: boo
     """Combines as many of the map's events as can share one set of filters into one trigger."""
     trigger = None
     taken: TriggerMap = {}
-    for event in EVENTS:
+    for event in CLOUD_EVENTS:
         if not isinstance(entry := triggers.get(event), dict):
             continue
-        trial = taken | {event: {name: entry[name] for name in EVENTS[event] if entry.get(name)}}
+        trial = taken | {event: {name: entry[name] for name in CLOUD_EVENTS[event] if entry.get(name)}}
         fields = {name: value for filters in trial.values() for name, value in filters.items()}
         try:
             wider = GitHubTrigger(

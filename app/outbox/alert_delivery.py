@@ -53,7 +53,7 @@ def send_test(ctx: Context) -> None:
         addresses = preferences.read(tx).alert_addresses
     if not addresses:
         raise Invalid("There is nowhere to send it. Add an address first.")
-    title, body = "Dawnrun can reach you", f"This is a test.\n{ctx.url}/settings"
+    title, body = "Dawnrun can reach you", f"This is a test.\n{ctx.link('/settings')}"
     if problems := [problem for address in addresses if (problem := _deliver(address, title, body))]:
         raise Unavailable(" ".join(map(str, problems)))
 
@@ -121,7 +121,7 @@ def _title_and_body(ctx: Context, alert: Alert) -> tuple[str, str]:
     title = f"{alert.title} ({alert.count} times)" if alert.count > 1 else alert.title
     late_by = ctx.clock.now() - alert.send_at
     late = [f"This alert is late by {span(late_by // MINUTE * 60)}."] if late_by > LATE_AFTER else []
-    link = f"{ctx.url}/runs/{alert.run_id}" if alert.run_id else f"{ctx.url}/inbox"
+    link = ctx.link(f"/runs/{alert.run_id}" if alert.run_id else "/inbox")
     return title, "\n".join([alert.body, *late, link])
 
 

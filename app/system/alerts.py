@@ -1,9 +1,9 @@
-"""Sends alerts through Apprise. An address is a secret, so no message or log repeats it."""
+"""Sends alerts through Apprise, or to a plain webhook. An address is a secret, so no message or log repeats it."""
 
 import logging
 import re
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from app.core.problems import Conflict, Invalid, Unavailable
 
@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 TIME_LIMIT_SECONDS = 20.0
 ADDRESS_CHARACTERS = 2000
 # Most of Apprise's services log the HTTP status like this. A timeout and a rate limit pass with time.
-_REFUSAL = re.compile(r"\berror=4(?!08|25|29)\d\d\b")
+_REFUSAL = re.compile(r"\b(error=|It answered )[34](?!08|25|29)\d\d\b")
+_WEB_ADDRESS = re.compile(
+    r"https?://([^\s/?#@\[\]]+@)?([\w.-]+|\[::1\])(:\d{1,5})?([/?]\S*)?", re.ASCII | re.I
+)
 
 logging.getLogger("apprise").propagate = False
 
@@ -27,7 +30,9 @@ def describe(url: str) -> str:
 
     Apprise's own masking is not used, since it leaves paths, topics and headers readable.
     """
-    service = _service(url)
+    if (service := _service(url)) is None:
+        address = urlsplit(url.strip())
+        return f"Webhook ({address.scheme}://{address.netloc.rpartition('@')[2]}/…)"
     scheme, _, rest = service.url(privacy=True).partition("://")  # type: ignore[no-untyped-call]
     host = re.split("[/?]", rest)[0].rpartition("@")[2]
     # A lone word in the host's place is often a topic or a token.
@@ -37,27 +42,51 @@ def describe(url: str) -> str:
 
 def deliver(url: str, title: str, body: str) -> None:
     """Raises Unavailable if trying again may help, and Conflict if the service refused the alert."""
+    title, service = " ".join(title.split()), _service(url)
+    cause = _notify(service, title, body or title) if service else _post(url.strip(), title, body or title)
+    if cause is not None:
+        shown = describe(url)
+        raise (Conflict if _REFUSAL.search(cause) else Unavailable)(
+            f"The alert to {shown} was not delivered. {_without_secrets(cause, url, shown)[:500]} "
+            "Check the address and the network."
+        )
+
+
+def _notify(service: "NotifyBase", title: str, body: str) -> str | None:
+    """Returns why it failed, if it did."""
     from apprise import Apprise, NotifyFormat
 
-    with Apprise(_service(url)).notify(
-        title=" ".join(title.split()),
-        body=body or title,
+    with Apprise(service).notify(
+        title=title,
+        body=body,
         body_format=NotifyFormat.TEXT,
         interpret_escapes=False,
         timeout=TIME_LIMIT_SECONDS,
     ) as result:
         if result:
-            return
+            return None
         said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
-        cause = f"No answer in {TIME_LIMIT_SECONDS:g} seconds." if result.timeout_count else said
-    shown = describe(url)
-    raise (Conflict if _REFUSAL.search(cause) else Unavailable)(
-        f"The alert to {shown} was not delivered. {_without_secrets(cause, url, shown)[:500]} "
-        "Check the address and the network."
-    )
+        return f"No answer in {TIME_LIMIT_SECONDS:g} seconds." if result.timeout_count else said
 
 
-def _service(url: str) -> "NotifyBase":
+def _post(url: str, title: str, body: str) -> str | None:
+    """Returns why it failed, if it did. Apprise's json:// would take the address's query for its options."""
+    import httpx
+
+    # The fields of json://, and the one that chat servers such as Mattermost read.
+    alert = {"version": "1.0", "type": "info", "title": title, "message": body, "text": f"{title}\n{body}"}
+    is_local = urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
+    try:
+        with httpx.stream(
+            "POST", url, json=alert, timeout=TIME_LIMIT_SECONDS, trust_env=not is_local
+        ) as reply:
+            return None if reply.is_success else f"It answered {reply.status_code}."
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        return f"It did not answer ({error})."
+
+
+def _service(url: str) -> "NotifyBase | None":
+    """Returns None for a web address that belongs to no service that Apprise knows."""
     from apprise import Apprise, AppriseAsset
 
     url = url.strip()
@@ -66,10 +95,10 @@ def _service(url: str) -> "NotifyBase":
     asset = AppriseAsset(app_id="Dawnrun", app_desc="Dawnrun", image_url_mask="", image_url_logo="")
     # Apprise would take what follows a space for part of the first address.
     service = None if re.search(r"\s\w+://|[\r\n]", url) else Apprise.instantiate(url, asset=asset)
-    if service is None:
+    if service is None and not _WEB_ADDRESS.fullmatch(url):
         raise Invalid(
-            "This is not an alert address that works on this machine. Enter one Apprise URL, such as "
-            "ntfy://topic, slack://token/channel or, for a webhook, jsons://host/path.",
+            "This is not an alert address that works on this machine. Enter a webhook's https:// address, "
+            "or one Apprise URL, such as ntfy://topic or slack://token/channel.",
             field="url",
         )
     return service

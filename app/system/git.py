@@ -22,17 +22,6 @@ _NO_PROMPTS = {
 _PLAIN_TRANSPORTS = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
 # The user's sign-ins and network settings stay. Other GIT_ variables could name another repository.
 _INHERITED = re.compile(r"(?!GIT_|DAWNRUN_)|GIT_(SSH|SSL_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
-# What git, curl and ssh say when the remote cannot be reached or is down, as opposed to refusing.
-_OUTAGE = re.compile(
-    r"could(?: not|n't) (?:resolve|connect)|failed to connect|unable to look up|is unreachable"
-    r"|no route to host|connection (?:refused|reset|closed)|timed out|empty reply|recv failure|early eof"
-    r"|ssl_(?:connect|read|error_syscall)|(?:error:|http) (?:5\d\d|408|429)\b|internal server error",
-    re.IGNORECASE,
-)
-
-
-def is_outage(errors: str) -> bool:
-    return bool(_OUTAGE.search(errors))
 
 
 def unattended_environment() -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Starts and stops the polling of repositories for automations with a GitHub trigger."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -10,8 +11,10 @@ from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
+from app.core.problems import Invalid
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.core.triggers import Trigger
+from app.hosts import inventory
 from app.runs.event_queue import drop_waiting
 from app.store import github, preferences
 from app.store.tables import Automation, Watch
@@ -46,6 +49,22 @@ class GitHubEvents(TriggerKind):
 
     def background_task(self, ctx: Context) -> Callable[[], float]:
         return partial(poll_when_due, ctx, Throttle(ctx.clock.awake))
+
+
+def with_repository(ctx: Context, definition: Definition) -> Definition:
+    """Gives a GitHub trigger that names no repository that of the workspace's remote."""
+    if not isinstance(trigger := definition.trigger, GitHubTrigger) or trigger.repository:
+        return definition
+    with suppress(Invalid):
+        repository = inventory.github_repository(ctx, definition.host, definition)
+        return definition.changed(trigger=trigger.model_copy(update={"repository": repository}))
+    # The workspace may get its remote before the automation is enabled.
+    if definition.workspace and not definition.enabled:
+        return definition
+    raise Invalid(
+        "Name the repository to watch, as owner/name, or choose a workspace whose remote is on GitHub.",
+        field="trigger.repository",
+    )
 
 
 def poll_when_due(ctx: Context, throttle: Throttle) -> float:

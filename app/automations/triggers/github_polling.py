@@ -60,7 +60,8 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
     load_own_changes = partial(own_changes.load, ctx, trigger.repository)
     polled = poll(github, trigger, cursor, load_own_changes=load_own_changes)
     # This check counts against the rate limit and a poll with no news does not, so it is not made every time.
-    must_check = not trigger.include_non_writers and (polled.cursor != cursor or seen.problem)
+    needs_writers = not trigger.include_non_writers and trigger.events != ("workflow_failed",)
+    must_check = needs_writers and (polled.cursor != cursor or seen.problem)
     warning = why_writers_are_unknown(github, trigger.repository) if must_check else None
     warning = warning or (POLLING_SLOWLY if github.cooldown_seconds else None)
     if (polled.cursor, warning) == (cursor, seen.problem):

@@ -1,11 +1,33 @@
 """An event in a GitHub repository."""
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, BaseModel
 
 from app.core.events import SHOWN_CHARACTERS, Event, OutsideText, untrusted_block, visible_excerpt
 
 SHOWN_NAMES = 30
 SHOWN_NAME_CHARACTERS = 60
+
+
+class FailedJob(BaseModel, frozen=True):
+    name: OutsideText
+    url: OutsideText = ""
+    failed_steps: tuple[OutsideText, ...] = ()
+    # The end of its log, or why that could not be read.
+    log: OutsideText = ""
+
+
+class FailedWorkflow(BaseModel, frozen=True):
+    """One attempt of a workflow run on a branch of the repository itself."""
+
+    name: OutsideText
+    run_id: int
+    attempt: int
+    # What GitHub started it for, such as "push".
+    cause: OutsideText
+    branch: OutsideText
+    is_default_branch: bool
+    commit: str
+    jobs: tuple[FailedJob, ...] = ()
 
 
 class RepositoryEvent(Event, frozen=True):
@@ -17,7 +39,7 @@ class RepositoryEvent(Event, frozen=True):
     at: AwareDatetime
     actor: OutsideText
 
-    # The issue or pull request, as it stood when the event was read.
+    # The issue or pull request, as it stood when the event was read. 0 for a workflow that has neither.
     number: int
     author: OutsideText = ""
     labels: tuple[OutsideText, ...] = ()
@@ -32,22 +54,31 @@ class RepositoryEvent(Event, frozen=True):
     review_state: str = ""
     label_added: OutsideText = ""
     assignee_added: OutsideText = ""
+    workflow: FailedWorkflow | None = None
 
     @property
     def is_pull_request(self) -> bool:
         return self.event.startswith("pull_request_")
 
+    @property
+    def is_issue(self) -> bool:
+        return not (self.is_pull_request or self.workflow)
+
     def link_from(self, repository: str) -> str:
         """Returns the line by which a pull request in that repository refers to the event."""
+        if self.workflow:
+            return f"Answers the failed workflow run {self.url}"
         where = "" if repository.lower() == self.repository.lower() else self.repository
         # "Closes" is what makes GitHub link the two.
         return f"{'Refers to' if self.is_pull_request else 'Closes'} {where}#{self.number}."
 
     def in_words(self) -> str:
+        if self.workflow:
+            return f"{_short_name(self.workflow.name)} failed on {_short_name(self.workflow.branch)}"
         return f"{self.event.replace('_', ' ').capitalize()}: {self.repository}#{self.number}"
 
     def short_name(self) -> str:
-        return f"#{self.number}"
+        return self.workflow.commit[:7] if self.workflow else f"#{self.number}"
 
     def as_untrusted_block(self) -> str:
         facts = {
@@ -66,7 +97,20 @@ class RepositoryEvent(Event, frozen=True):
             "body": visible_excerpt(self.body, SHOWN_CHARACTERS),
             "comment": visible_excerpt(self.comment, SHOWN_CHARACTERS),
         }
-        return untrusted_block("GitHub event", facts)
+        return untrusted_block("GitHub event", facts | (_facts_of(self.workflow) if self.workflow else {}))
+
+
+def _facts_of(workflow: FailedWorkflow) -> dict[str, object]:
+    jobs = [
+        {
+            "name": _short_name(job.name),
+            "failed_steps": [visible_excerpt(step, 200) for step in job.failed_steps[:SHOWN_NAMES]],
+            "end_of_log": visible_excerpt(job.log, SHOWN_CHARACTERS).splitlines(),
+        }
+        for job in workflow.jobs
+    ]
+    names = {"workflow": _short_name(workflow.name), "branch": visible_excerpt(workflow.branch, 255)}
+    return {**names, "commit": workflow.commit, "failed_jobs": jobs}
 
 
 def _short_name(name: str) -> str:

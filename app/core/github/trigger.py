@@ -1,13 +1,14 @@
 """A trigger that activity in a GitHub repository fires."""
 
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, ClassVar, Literal
 
 from pathspec import GitIgnoreSpec
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, WrapValidator, ValidationInfo, field_validator
 
 from app.core.fields import Repository, StorableText, StrictModel
-from app.core.github.event import RepositoryEvent
+from app.core.github.event import FailedWorkflow, RepositoryEvent
 from app.core.github.query import Query
 from app.core.problems import Invalid
 
@@ -15,7 +16,7 @@ _ISSUE_FILTERS = ("query",)
 _PULL_FILTERS = ("query", "paths")
 
 # GitHub's trigger ids, each with the filters that it takes.
-EVENTS: dict[str, tuple[str, ...]] = {
+CLOUD_EVENTS: dict[str, tuple[str, ...]] = {
     "issue_opened": _ISSUE_FILTERS,
     "issue_closed": _ISSUE_FILTERS,
     "issue_reopened": _ISSUE_FILTERS,
@@ -38,8 +39,15 @@ EVENTS: dict[str, tuple[str, ...]] = {
     "pull_request_review_submitted": (*_PULL_FILTERS, "states"),
     "pull_request_comment": ("comment_types", "body_substring"),
 }
+EVENTS = CLOUD_EVENTS | {"workflow_failed": ("branches", "workflows")}
+EVENT_GROUPS = {
+    "Issue events": [event for event in CLOUD_EVENTS if not event.startswith("pull_request_")],
+    "Pull request events": [event for event in CLOUD_EVENTS if event.startswith("pull_request_")],
+    "GitHub Actions": ["workflow_failed"],
+}
 POLLABLE = tuple(name for name in EVENTS if name not in ("sub_issue_added", "pull_request_merge_conflict"))
-FILTERS = ("query", "body_substring", "labels", "assignees", "paths", "states", "comment_types")
+TYPED_LISTS = ("labels", "assignees", "paths", "branches", "workflows")
+FILTERS = ("query", "body_substring", *TYPED_LISTS, "states", "comment_types")
 CHOICES = {
     "states": ("approved", "changes_requested", "commented"),
     "comment_types": ("timeline_comment", "review_comment"),
@@ -49,22 +57,29 @@ Phrase = Annotated[StorableText, Field(max_length=1000)]
 Phrases = Annotated[tuple[Phrase, ...], Field(max_length=100)]
 
 
+def _unless_empty(value: object, validate: Callable[[object], str]) -> str:
+    return "" if value == "" else validate(value)
+
+
 class GitHubTrigger(StrictModel):
     """The events of a repository that start a run, and the filters on them.
 
-    Any instance is valid for the cloud; a local automation must also pass `require_pollable`.
-    An empty filter lets everything through, and a filter narrows only the events that take it.
+    A local automation must also pass `require_pollable`. A filter narrows only the events that take it.
+    An empty one lets everything through, except that no `branches` means the default branch.
     """
 
     label: ClassVar[str] = "Repository event"
     kind: Literal["github"] = "github"
-    repository: Repository
+    # Left empty, it is taken from the workspace's remote on saving.
+    repository: Annotated[Repository, WrapValidator(_unless_empty)] = ""
     events: Phrases
     query: Phrase | None = None
     body_substring: Phrase | None = None
     labels: Phrases = ()
     assignees: Phrases = ()
     paths: Phrases = ()
+    branches: Phrases = ()
+    workflows: Phrases = ()
     states: Phrases = ()
     comment_types: Phrases = ()
     include_non_writers: bool = False
@@ -74,7 +89,7 @@ class GitHubTrigger(StrictModel):
     def _blank_is_none(cls, text: str | None) -> str | None:
         return text if text and text.strip() else None
 
-    @field_validator("labels", "assignees", "paths")
+    @field_validator(*TYPED_LISTS)
     @classmethod
     def _without_blanks(cls, values: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(value.strip() for value in values if value.strip())
@@ -101,7 +116,8 @@ class GitHubTrigger(StrictModel):
         return value
 
     def in_words(self) -> str:
-        return f"{', '.join(self.events).replace('_', ' ').capitalize()} in {self.repository}"
+        where = self.repository or "the workspace's repository"
+        return f"{', '.join(self.events).replace('_', ' ').capitalize()} in {where}"
 
     def filters_of(self, event: str) -> dict[str, str | tuple[str, ...]]:
         return {name: value for name in EVENTS[event] if (value := getattr(self, name))}
@@ -128,6 +144,8 @@ class GitHubTrigger(StrictModel):
         """
         if event.event not in self.events or event.repository.lower() != self.repository.lower():
             return False
+        if event.workflow:
+            return self._wants(event.workflow)
         tests: dict[str, Callable[[], bool]] = {
             "query": lambda: Query.parse(self.query or "").matches(event),
             "body_substring": lambda: (self.body_substring or "").casefold() in event.comment.casefold(),
@@ -138,6 +156,11 @@ class GitHubTrigger(StrictModel):
             "paths": lambda: any(map(GitIgnoreSpec.from_lines(self.paths).match_file, changed_paths)),
         }
         return all(test() for name, test in tests.items() if name in self.filters_of(event.event))
+
+    def _wants(self, workflow: FailedWorkflow) -> bool:
+        is_listed = any(fnmatchcase(workflow.branch, pattern) for pattern in self.branches)
+        is_on_a_chosen_branch = is_listed if self.branches else workflow.is_default_branch
+        return is_on_a_chosen_branch and (not self.workflows or _is_among(workflow.name, self.workflows))
 
 
 def _is_among(name: str, names: tuple[str, ...]) -> bool:

@@ -3,13 +3,12 @@
 from functools import partial
 
 from app.context import Context
-from app.core.definition import LOCAL_HOST
 from app.core.github.writes import Comment, HandOver, Labels, PullRequest, Push
 from app.core.problems import Conflict, Problem, Unavailable
 from app.core.statuses import RunFailed
 from app.github import issues, tasks
 from app.github.client import GitHub, connect_signed_in
-from app.github.errors import SignedOut, Unconfirmed, signed_out_on
+from app.github.errors import Unconfirmed, as_seen_on
 from app.machine import remotes
 from app.outbox import own_changes
 from app.runs.delivery.outcomes import Result
@@ -31,9 +30,7 @@ def send(ctx: Context, write: QueuedWrite) -> Result:
         write.sent_at = sent_before
         if isinstance(problem, RunFailed) and problem.transient:
             raise Unavailable(str(problem)) from None
-        if isinstance(problem, SignedOut) and write.host != LOCAL_HOST:
-            raise signed_out_on(write.host) from None
-        raise
+        raise as_seen_on(write.host, problem) from None
 
 
 def _note_sending(ctx: Context, write: QueuedWrite) -> None:

@@ -15,6 +15,7 @@ from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid, NotFound, Problem
 from app.core.warnings import WarningKind
 from app.github.client import connect
+from app.github.errors import as_seen_on
 from app.github.reading import read
 from app.machine.remotes import repository_for
 from app.runs.execution.live import LiveRun
@@ -35,6 +36,7 @@ class _Reader:
         try:
             text = self._read(request)
         except Problem as problem:
+            problem = as_seen_on(self._run.row.host, problem)
             is_bad_request = isinstance(problem, Invalid) and not problem.field
             # Until one read has worked, "not found" may mean that the token cannot see the repository.
             if not (is_bad_request or (isinstance(problem, NotFound) and self._reads)):

@@ -18,7 +18,7 @@ def hand_over(run: LiveRun, event: Event | None) -> None:
     context = event.as_untrusted_block() if event else ""
     run.transcript.say("prompt", run.definition.prompt)
     run.transcript.say("context", context)
-    issue = event if isinstance(event, RepositoryEvent) and not event.is_pull_request else None
+    issue = event if isinstance(event, RepositoryEvent) and event.is_issue else None
     repository = issue.repository if issue else remotes.repository_for(run.ctx, run.definition)
     prompt = f"{run.definition.prompt}\n\n{context}" if context else run.definition.prompt
     content = HandOver(prompt, issue.number if issue else None, run.tip)

@@ -13,6 +13,7 @@ from app.github.client import connect
 from app.github.errors import SignedOut
 from app.machine import remotes
 from app.outbox import github_writes
+from app.runs.execution import label_choice
 from app.runs.execution.live import LiveRun
 from app.runs.steps import record
 from app.store.tables import Change, Run
@@ -37,12 +38,14 @@ def publish(run: LiveRun, event: RepositoryEvent | None) -> None:
 
 def _writes(run: LiveRun, event: RepositoryEvent | None) -> Iterator[tuple[str, Write]]:
     ticked = run.definition.github_writes
-    answer = picked_in(run.transcript.clean(run.answer or ""), ticked.labels)
+    answer = picked_in(
+        run.transcript.clean(run.answer or ""), ticked.labels, by_tool=label_choice.chosen(run)
+    )
     with run.ctx.db.read() as tx:
         has_changed = tx.get(Change, run.id) is not None
     if ticked.pull_request and has_changed and run.row.checked:
         yield _pushed_to(run), PullRequest(answer.text)
-    if event is None:
+    if not (event and event.number):
         return
     if ticked.comment and answer.text and not run.nothing_to_report:
         yield event.repository, Comment(event.number, answer.text, event.key)

@@ -10,9 +10,33 @@ from app.core.problems import Unavailable
 from app.core.text import counted
 from app.runs.delivery import actions as delivery
 from app.runs.review import pull_requests
-from app.web.rendering import BlankIsNone, Ctx, action_result, fragment
+from app.web.rendering import BlankIsNone, Ctx, FormText, action_result, fragment
 
 router = APIRouter()
+
+
+@router.get("/settings/github")
+def show_account(request: Request, ctx: Ctx) -> Response:
+    """It is a separate request, so that Settings never waits for GitHub."""
+    from app.cloud import connection
+
+    return fragment(request, "github/account_update.html", account=connection.account(ctx))
+
+
+@router.post("/settings/github")
+def connect(ctx: Ctx, token: FormText = "", url: FormText = "") -> Response:
+    from app.cloud import connection
+
+    connection.save(ctx, token=token, url=url)
+    return action_result(say="GitHub is connected.")
+
+
+@router.post("/settings/github/forget")
+def forget_token(ctx: Ctx) -> Response:
+    from app.cloud import connection
+
+    connection.forget_token(ctx)
+    return action_result(say="The token is removed. It is still valid on GitHub.")
 
 
 @router.post("/cloud/refresh")
