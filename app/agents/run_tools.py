@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from app.agents import label_tool
 from app.core.findings import TOO_MANY, Report, Reported, Resolution
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.mcp_servers import StdioServer
@@ -106,6 +107,7 @@ def serve(folder: Path, github: Path | None = None) -> None:
 
     if github:
         server.tool(structured_output=False)(read_github)
+    label_tool.add_if_allowed(server, folder)
     folder.mkdir(parents=True, exist_ok=True)
     server.run()
 

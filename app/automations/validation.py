@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 from app.automations import plugin_copies
+from app.automations.triggers.github import with_repository
 from app.automations.triggers.kinds import KINDS
 from app.context import Context
 from app.core.applicability import require_consistent
@@ -54,7 +55,7 @@ def validated(
         _require_agent(lookups, draft)
     if draft.workspace and changed("host", "workspace", "isolation", "base_branch", "only_if_new_commits"):
         filled |= _validated_workspace(lookups, draft, draft.workspace)
-    definition = draft.changed(**filled)
+    definition = with_repository(ctx, draft.changed(**filled))
     if definition.agent == CLOUD_AGENT and changed("host", "agent", "workspace", "trigger"):
         inventory.github_repository(ctx, definition.host, definition)
     return definition

@@ -8,7 +8,7 @@ _NO_NETWORK = (
 )
 _NO_SERVER = (
     r"failed to connect to|connection (?:refused|timed out|reset)|operation timed out|no route to host"
-    r"|returned error: 50[0234]|did not finish in \d+ seconds"
+    r"|(?:returned error:|http) (?:50[0234]|429)|empty reply from server|did not finish in \d+ seconds"
 )
 # A test's own output may quote such words; the error that ended a program stands at the end.
 TAIL_CHARACTERS = 2000

@@ -29,8 +29,6 @@ class Fetched:
     # The remote's tip as far as it is known. None if the remote has no such branch.
     commit: str | None = None
     failure: str | None = None
-    # Whether the failure may pass with time.
-    is_outage: bool = False
 
 
 def fetch_base(repository: Repository, base_branch: str | None) -> Base:
@@ -95,7 +93,7 @@ def fetch(repository: Repository, upstream: Upstream) -> Fetched:
         if "couldn't find remote ref" in failure.cause:
             return Fetched()
         why = f"{upstream} could not be fetched. {failure.cause}"
-        return Fetched(repository.git.commit(tracking), why, failure.transient)
+        return Fetched(repository.git.commit(tracking), why)
     return Fetched(repository.git.commit(tracking))
 
 

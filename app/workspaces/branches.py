@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from app.core.offline import says_remote_is_away
 from app.core.problems import Conflict, Unavailable
 from app.core.text import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
@@ -56,7 +57,7 @@ def published_base(repository: Repository, base_branch: str, base: str) -> Upstr
     fetched = fetch(repository, upstream)
     if fetched.commit and not (unpushed := repository.git.count(f"{fetched.commit}..{base}")):
         return upstream
-    if fetched.is_outage:
+    if fetched.failure and says_remote_is_away(fetched.failure):
         raise Unavailable(f"{fetched.failure} Check the network, then try again.")
     if fetched.failure:
         raise Conflict(f"{fetched.failure} Check that git can sign in to the remote without a prompt.")

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from app.core.offline import says_remote_is_away
 from app.core.statuses import Reason, RunFailed
 from app.system.cancellation import POLL_SECONDS, checkpoint
-from app.system.git import NO_PROGRAMS, as_options, is_outage, unattended_environment, without_passwords
+from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
 from app.system.process.tree import ProcessTree
 
 TIME_LIMIT_SECONDS = 600.0
@@ -98,7 +99,8 @@ class Git:
             finally:
                 processes.end()
         if process.returncode:
-            raise GitFailed(self._cause(args, errors), fix, transient=is_outage(without_passwords(errors)))
+            cause = self._cause(args, errors)
+            raise GitFailed(cause, fix, transient=says_remote_is_away(cause))
 
     def _run(
         self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE

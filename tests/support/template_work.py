@@ -26,13 +26,14 @@ HISTORY = {
     "git log $DAWNRUN_COMMIT_RANGE; for c in $(git rev-list HEAD); do git -C . show $c; done": "Add the sum",
     "git status --short && git diff && git blame index.js && grep -rn exports index.js": "1:exports.add",
 }
+FIXERS = ("nightly-fix", "fix-failed-ci")
 # What each prompt describes without naming a command, and what that must print.
 DESCRIBED = {
     "dependency-audit": {"npm outdated; npm audit": "found 0 vulnerabilities"},
     "flaky-tests": {
         "for n in 1 2; do npm test; done 2>&1 | grep -c '^sum is' | sed 's/^/runs: /'": "runs: 2"
     },
-    "nightly-fix": {"sed -i 's/a - b/a + b/' index.js && npm test": "sum is 5"},
+    **{key: {"sed -i 's/a - b/a + b/' index.js && npm test": "sum is 5"} for key in FIXERS},
 }
 TEST = "const sum = require('.').add(2, 3); console.log('sum is', sum); process.exit(sum - 5)\n"
 
@@ -82,4 +83,4 @@ def assert_unhindered(dawnrun, key, run):
     outcome = (run.status, run.refusals, run.warnings)
     assert outcome == ("completed", None, None), (key, outcome, run.message)
     assert run.definition.is_strict, key
-    assert dawnrun.changed_files(run) == (["index.js"] if key == "nightly-fix" else [])
+    assert dawnrun.changed_files(run) == (["index.js"] if key in FIXERS else [])

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, ClassVar, Literal
 
 from pathspec import GitIgnoreSpec
-from pydantic import Field, WrapValidator, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, WrapValidator, field_validator
 
 from app.core.fields import Repository, StorableText, StrictModel
 from app.core.github.event import FailedWorkflow, RepositoryEvent

@@ -13,7 +13,7 @@ from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
-from app.runs.execution import assistant_tools, plugins
+from app.runs.execution import assistant_tools, label_choice, plugins
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
@@ -36,6 +36,7 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
     must_ask = definition.permission is Permission.FULL and run.policy.restricts_actions
     with ExitStack() as afterwards:
         afterwards.callback(_keep_notes, run)
+        afterwards.enter_context(label_choice.offered(run))
         sandbox, github = directory.sandbox, None
         if definition.reads_github and definition.agent != SCRIPT_AGENT:
             # It loads GitHub's client, so only a run that has the tool imports it.

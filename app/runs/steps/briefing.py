@@ -16,7 +16,7 @@ from app.core.text import counted
 from app.core.triggers import Schedule
 from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
-from app.runs.steps import findings
+from app.runs.steps import failing_commit, findings
 from app.store import events
 from app.system.data_folder import write_private
 from app.workspaces.base import Base, fetch_base, fetch_upstream_tip
@@ -186,7 +186,7 @@ def _find_tip(run: LiveRun, repository: Repository) -> Base:
     if run.continues:
         return Base(run.row.tip_commit or "HEAD")
     if run.definition.in_worktree:
-        base = fetch_base(repository, run.definition.base_branch)
+        base = failing_commit.base_of(run, repository) or fetch_base(repository, run.definition.base_branch)
     else:
         base = fetch_upstream_tip(repository) if run.definition.follow_upstream else Base("HEAD")
     # A run that cannot wait for the remote goes ahead on what is here.

@@ -14,7 +14,7 @@ from starlette.datastructures import FormData
 from app.automations.drafts import COMMAND_FIELDS
 from app.core.applicability import applying_only
 from app.core.definition import LOCAL_HOST, Definition
-from app.core.github.trigger import CHOICES, EVENTS
+from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
@@ -122,7 +122,7 @@ class DialogForm:
         """Returns the GitHub trigger's fields, with only the filters that a ticked event takes."""
         events = self.get_all("events")
         filters: dict[str, object] = {name: self.text(name) for name in ("query", "body_substring")}
-        filters |= {name: self.lines(name) for name in ("labels", "assignees", "paths")}
+        filters |= {name: self.lines(name) for name in TYPED_LISTS}
         filters |= {name: self.get_all(name) for name in CHOICES}
         return {
             "kind": "github",

@@ -17,7 +17,7 @@ from app.context import Context
 from app.core.actors import Actor
 from app.core.applicability import condition_for
 from app.core.definition import Definition
-from app.core.github.trigger import EVENTS, POLLABLE
+from app.core.github.trigger import EVENT_GROUPS, EVENTS, POLLABLE
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
 from app.core.triggers import CHAIN_CONDITIONS, DAY_NAMES, TRIGGER_TYPES, Once, Schedule
@@ -38,10 +38,6 @@ TRIGGER_FRAGMENTS = sorted(
 ON_A_SCHEDULE = "trigger=" + ",".join(
     kind for kind, model in TRIGGER_TYPES.items() if issubclass(model, Schedule | Once)
 )
-EVENT_GROUPS = {
-    "Issue events": [event for event in EVENTS if not event.startswith("pull_request_")],
-    "Pull request events": [event for event in EVENTS if event.startswith("pull_request_")],
-}
 
 router = APIRouter(prefix="/automations")
 
