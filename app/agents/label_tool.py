@@ -25,6 +25,6 @@ def add_if_allowed(server: "MCPServer", folder: Path) -> None:
         """Choose the labels to add to the event's issue or pull request. A later call replaces this one."""
         chosen, refused = among(allowed, labels)
         if refused:
-            raise ToolError(f"Not allowed: {json.dumps(refused)}. Choose again, from {json.dumps(allowed)}.")
+            raise ToolError(f"Not allowed: {', '.join(refused)}. Choose again, from: {', '.join(allowed)}.")
         (folder / CHOSEN_FILE).write_text("\n".join(chosen), encoding="utf-8")
         return "Noted. Dawnrun adds them when the run has succeeded."

@@ -1,4 +1,4 @@
-"""Sends alerts through Apprise, or to a plain webhook. An address is a secret, so no message or log repeats it."""
+"""Sends alerts through Apprise or to a plain webhook. An address is a secret, so no message repeats it."""
 
 import logging
 import re

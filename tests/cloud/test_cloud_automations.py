@@ -241,3 +241,16 @@ def test_the_api_serves_a_cloud_automation_through_the_same_routes(widgets, api)
     assert api.read(f"/runs/{run['id']}/github")["task"]["pull_number"] == number
     assert api.post("/cloud/refresh").json() == {"found": 1}
     assert [api.get(f"{url}/export").status_code, api.delete(url).status_code] == [409, 204]
+
+
+def test_one_whose_repository_was_deleted_can_be_removed_and_one_out_of_reach_cannot(dawnrun, hub, create):
+    automation = create()
+    hub.fail(404, "DELETE")
+    hub.fail(404, "GET /widgets/automations")
+    with pytest.raises(Conflict, match="Delete it on GitHub"):
+        editing.delete(dawnrun.ctx, automation.id)
+    del hub.repos["acme/widgets"]
+
+    editing.delete(dawnrun.ctx, automation.id)
+
+    assert dawnrun.all(Automation) == []

@@ -2,8 +2,10 @@ import pytest
 
 from app.core.github.labels import picked_in
 from app.core.github.remote import repository_at
+from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Conflict, Invalid, Problem
 from app.runs.delivery import actions as delivery
+from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, put_on_github
 from tests.support.repositories import git
 
@@ -30,6 +32,22 @@ def test_the_answer_is_posted_masked_and_only_allowed_labels_are_added(dawnrun, 
     assert "not added: urgent" in dawnrun.text(run, "notice")
     recorded = {entry.subject for entry in dawnrun.activity(run)}
     assert {"Comment on acme/widgets#1", "Label acme/widgets#1 bug"} <= recorded
+
+
+def test_an_agent_chooses_labels_with_a_tool_that_names_the_allowed_ones(dawnrun, widgets):
+    calls = [
+        {"mcp": RUN_TOOLS_SERVER, "tool": "choose_labels", "arguments": {"labels": labels}}
+        for labels in (["urgent"], ["Docs"])
+    ]
+    writes = {"labels": ["bug", "docs"]}
+    prompt = fake_agent.script(*calls, {"say": "Seen."})
+    dawnrun.create(prompt, agent="fake", enabled=True, trigger=on(), github_writes=writes)
+    number = widgets.open_issue()
+
+    [run] = handle_events(dawnrun)
+
+    assert widgets.labels_of(number) == ["docs"]
+    assert "from: bug, docs" in dawnrun.blocks(run, "tool")[0].data["output"]
 
 
 @pytest.mark.parametrize(
@@ -107,9 +125,22 @@ def test_a_change_that_is_unchecked_or_not_on_github_stays_as_it_is(dawnrun, rep
         ("Hi\n\n**Labels:** `Bug`, good first issue\n", "Hi", ["bug", "good first issue"]),
         ("Labels: bug, bug", "", ["bug"]),
         ("Labels: bug\nThat line is quoted.", "Labels: bug\nThat line is quoted.", []),
+        ("Hi\nLabels: bug.", "Hi", ["bug"]),
+        ("Hi\nLabels: none", "Hi", []),
+        ("Hi\r\n### Labels:\r\n\r\n- bug\r\n- `good first issue`", "Hi", ["bug", "good first issue"]),
+        ("Hi\n**Labels:**\n1. bug", "Hi", ["bug"]),
+        ('Hi\nLabels: ["bug", "good first issue"]', "Hi", ["bug", "good first issue"]),
+        ('Hi\n{"labels": ["bug"]}', "Hi", ["bug"]),
+        ('Hi\n```json\n{\n  "labels": [\n    "bug"\n  ]\n}\n```', "Hi", ["bug"]),
+        ("Hi\n```\nLabels: bug\n```", "Hi", ["bug"]),
+        (
+            "Try this:\n```yaml\nname: x\nlabels: [bug]\n```",
+            "Try this:\n```yaml\nname: x\nlabels: [bug]\n```",
+            [],
+        ),
     ],
 )
-def test_labels_are_read_from_the_last_line_only(answer, text, labels):
+def test_labels_are_read_from_the_end_only(answer, text, labels):
     assert picked_in(answer, ["bug", "good first issue"])[:2] == (text, labels)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from app.automations import preferences
 from app.core.problems import Unavailable
-from app.outbox import alert_delivery, alerting
+from app.outbox import alert_delivery, alerting, overview
 from tests.support.fake_agent import script
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
@@ -115,3 +115,43 @@ def test_one_failure_between_frequent_runs_sends_no_alert(dawnrun, receiver, clo
     clock.stay_awake(hours=2)
 
     assert titles(dawnrun, receiver) == []
+
+
+def find(dawnrun, *names):
+    preferences.change(dawnrun.ctx, alert_on=["finding"])
+    for name in names:
+        dawnrun.run_now(dawnrun.create(name=name))
+    alert_delivery.send_due(dawnrun.ctx)
+
+
+def undelivered(dawnrun):
+    with dawnrun.ctx.db.read() as tx:
+        return [alert.title for alert in overview.read(tx).alerts]
+
+
+def test_an_address_that_was_down_gets_its_alerts_in_order_and_holds_up_no_other(dawnrun, receiver, clock):
+    both = ["First has something for you", "Second has something for you"]
+    receiver.status = 503
+    with Receiver() as other:
+        preferences.add_alert_address(dawnrun.ctx, other.url)
+        find(dawnrun, "First", "Second")
+        assert undelivered(dawnrun) == both
+
+        receiver.status = 200
+        receiver.alerts.clear()
+        clock.sleep(days=9)
+
+        assert (titles(dawnrun, receiver), titles(dawnrun, other), undelivered(dawnrun)) == (both, both, [])
+    assert "late by 9 d." in receiver.alerts[0]["message"]
+
+
+def test_a_refused_alert_is_sent_again_only_on_retry(dawnrun, receiver, clock):
+    receiver.status = 404
+    find(dawnrun, "Watch")
+    receiver.status = 200
+    clock.stay_awake(hours=1)
+    assert (len(titles(dawnrun, receiver)), len(undelivered(dawnrun))) == (1, 1)
+
+    alert_delivery.retry(dawnrun.ctx)
+
+    assert (len(titles(dawnrun, receiver)), undelivered(dawnrun)) == (2, [])

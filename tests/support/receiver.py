@@ -19,6 +19,7 @@ class Receiver(LoopbackServer):
         self.status = status
         # Apprise's JSON, with `title` and `message`. Refused alerts are here too.
         self.alerts = []
+        self.paths = []
         self.arrived = threading.Condition()
         self.url = f"json://{self.host}/alerts"
 
@@ -33,6 +34,7 @@ class _Handler(BaseHTTPRequestHandler):
         alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with self.server.arrived:
             self.server.alerts.append(alert)
+            self.server.paths.append(self.path)
             self.server.arrived.notify_all()
         self.send_response(self.server.status)
         self.send_header("Content-Length", "0")

@@ -4,9 +4,10 @@ import socket
 
 import pytest
 
-from app.core.problems import Invalid, Unavailable
+from app.core.problems import Conflict, Invalid, Unavailable
 from app.system import alerts
 from app.system.alerts import check_address, deliver, describe
+from tests.support.mail import mailbox
 from tests.support.receiver import Receiver
 
 TEXT = r"<b>bold</b> & *stars* :smile: \n ${HOME} é"
@@ -31,9 +32,40 @@ def test_text_is_escaped_for_a_service_that_shows_html():
     assert "&lt;b&gt;bold" in receiver.alerts[0]["message"]
 
 
-def test_a_refusal_names_the_status_and_no_secret():
-    with Receiver(status=403) as receiver, pytest.raises(Unavailable, match="403") as problem:
-        deliver(f"json://me:hunter2@{receiver.host}/hunter3", "Title", "Body")
+def test_a_plain_webhook_gets_json_at_exactly_its_address():
+    with Receiver() as receiver:
+        deliver(f"http://{receiver.host}/hooks/a%2Fb?format=x&sig=a%3D", "Title", TEXT)
+
+    assert receiver.paths == ["/hooks/a%2Fb?format=x&sig=a%3D"]
+    assert (receiver.alerts[0]["title"], receiver.alerts[0]["message"]) == ("Title", TEXT)
+
+
+def test_ntfy_gets_its_topic_title_and_text():
+    with Receiver() as receiver:
+        deliver(f"ntfy://{receiver.host}/mornings?mode=private", "Digest failed", TEXT)
+
+    assert {"topic": "mornings", "title": "Digest failed", "message": TEXT}.items() <= receiver.alerts[
+        0
+    ].items()
+
+
+def test_mail_arrives_and_a_busy_server_is_worth_another_try():
+    with mailbox() as box:
+        deliver(f"{box.url}&format=text", "Digest\r\nBcc: é", TEXT)
+        box.reply = "451 Try again later"
+        with pytest.raises(Unavailable, match="not delivered"):
+            deliver(box.url, "Title", "Body")
+
+    [mail] = box.messages
+    assert (mail["To"], mail["Subject"], mail["Bcc"]) == ("ada@example.com", "Digest Bcc: é", None)
+    assert mail.get_content().strip() == TEXT
+
+
+@pytest.mark.parametrize("scheme", ["json", "http", "ntfy"])
+@pytest.mark.parametrize(("status", "kind"), [(403, Conflict), (429, Unavailable), (503, Unavailable)])
+def test_a_failure_says_whether_to_try_again_and_names_no_secret(scheme, status, kind):
+    with Receiver(status=status) as receiver, pytest.raises(kind, match=str(status)) as problem:
+        deliver(f"{scheme}://me:hunter2@{receiver.host}/hunter3", "Title", "Body")
 
     assert "hunter" not in str(problem.value)
 
@@ -59,6 +91,8 @@ def test_a_receiver_that_is_down_is_named():
         "hunter2",
         "nothing://hunter2",
         "json://",
+        "https://",
+        "https://a/hunter2 https://b",
         "json://a/hunter2 json://b",
         "json://a/" + "hunter2" * 400,
     ],
@@ -78,6 +112,7 @@ def test_a_bad_address_is_refused_without_being_repeated(url, monkeypatch):
     ("url", "shown"),
     [
         ("jsons://me:hunter2@example.test/hunter2?+Key=hunter2", "JSON (jsons://example.test/…)"),
+        ("https://me:hunter2@example.test?key=hunter2", "Webhook (https://example.test/…)"),
         ("ntfy://hunter2", "ntfy (ntfys://…)"),
         ("slack://Thunter2/Bhunter2/hunter2hunter2", "Slack (slack://…)"),
     ],

@@ -36,6 +36,9 @@ def how_to_pick(allowed: Sequence[str]) -> str:
 def picked_in(answer: str, allowed: Sequence[str], *, by_tool: Iterable[str] = ()) -> LabelChoice:
     answer = answer.replace("\r\n", "\n").strip()
     ending = _ENDING.search(answer, max(0, len(answer) - _ENDING_CHARACTERS)) if allowed else None
+    # An answer may also end in a code sample that happens to have such a key.
+    if ending and answer.count("```", 0, ending.start()) % 2:
+        ending = None
     written = re.split("[,\n]", _BULLET_OR_FENCE.sub("", ending["names"])) if ending else []
     labels, refused = among(allowed, [*by_tool, *written])
     return LabelChoice(answer[: ending.start()].strip() if ending else answer, labels, refused)

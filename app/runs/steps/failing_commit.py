@@ -46,7 +46,7 @@ def _require_on_its_branch(repository: Repository, workflow: FailedWorkflow) -> 
         raise RunFailed(Reason.WORKSPACE_ERROR, message)
     raise RunSkipped(
         Reason.NOTHING_NEW,
-        f"The failing commit {workflow.commit[:10]} is no longer on {branch}, which was rewritten or deleted.",
+        f"The commit {workflow.commit[:10]} is no longer on {branch}, which was rewritten or deleted.",
     )
 
 

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from app.github import client
 from app.github.client import GitHub
 from app.system.settings import Settings
-from tests.support.github import agent_routes, repository_routes, schemas  # noqa: F401 (they add routes)
+from tests.support.github import agent_routes, repository_routes, schemas, workflow_routes  # noqa: F401 (they add routes)
 from tests.support.github.routing import ROUTES, Refusal, Request
 from tests.support.github.world import Repo
 
@@ -47,6 +47,8 @@ class FakeGitHub:
         self.tick = timedelta(seconds=1)
         self.page_size = 100
         self.merges_triggers = False
+        # A test that reads logs sets it to a workflow_routes.Storage.
+        self.storage = None
         # Called with each request and its checked reply, to return one that no schema allows.
         self.rewrite = lambda request, body: body
         self.next_id = itertools.count(1000).__next__

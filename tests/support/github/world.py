@@ -25,7 +25,7 @@ class Repo:
         self.tasks_are_late = False
         self.issues, self.pulls, self.files, self.automations, self.tasks = {}, {}, {}, {}, {}
         self.events, self.comments, self.review_comments, self.reviews, self.mentions = [], [], [], [], []
-        self.assignments = []
+        self.assignments, self.workflow_runs, self.jobs, self.logs = [], [], {}, {}
 
     @property
     def api_url(self):
@@ -175,6 +175,40 @@ class Repo:
         record["task"] |= {"state": state, "updated_at": self.hub.stamp()}
         record["hidden"] = False
         return number
+
+    def fail_workflow(
+        self, commit=None, *, name="CI", branch="main", cause="push", by=ME, fork=False, log="", began=None
+    ):
+        """Adds a run with one job that passed and one that failed."""
+        now, run_id, job_id = self.hub.stamp(), self.hub.next_id(), self.hub.next_id()
+        self.workflow_runs.append(
+            {
+                "id": run_id,
+                "run_attempt": 1,
+                "name": name,
+                "display_title": "Change the dial",
+                "event": cause,
+                "conclusion": "failure",
+                "head_branch": branch,
+                "head_sha": commit or self._sha(),
+                "html_url": f"{self.html_url}/actions/runs/{run_id}",
+                "actor": user(by),
+                "repository": {"id": self.id},
+                "head_repository": {"id": self.hub.next_id() if fork else self.id},
+                "created_at": began or now,
+                "updated_at": now,
+            }
+        )
+        steps = [
+            {"name": "Check out", "number": 1, "status": "completed", "conclusion": "success"},
+            {"name": "Run the tests", "number": 2, "status": "completed", "conclusion": "failure"},
+        ]
+        self.jobs[run_id] = [
+            {"id": self.hub.next_id(), "name": "lint", "conclusion": "success"},
+            {"id": job_id, "name": "test", "conclusion": "failure", "steps": steps},
+        ]
+        self.logs[job_id] = "".join(f"{now[:-1]}.1234567Z {line}\n" for line in log.splitlines())
+        return self.workflow_runs[-1]
 
     def labels_of(self, number):
         return [label["name"] for label in self.issues[number]["labels"]]
