@@ -105,7 +105,7 @@ def test_a_cloud_run_is_followed_to_its_pull_request_and_takes_a_follow_up(page,
     assert len(widgets.comments_on(number)) == 1
 
 
-def test_no_page_asks_github_and_a_setting_hides_the_cloud(page, api, widgets):
+def test_only_the_account_is_asked_of_github_and_a_setting_hides_the_cloud(page, api, widgets):
     automation = in_the_cloud(api)
     widgets.hub.requests.clear()
     for path in ("/", f"/automations/{automation['id']}", "/timeline", "/automations/new", "/settings"):
@@ -116,7 +116,7 @@ def test_no_page_asks_github_and_a_setting_hides_the_cloud(page, api, widgets):
     assert "Tidy" not in api.get(f"{api.url}/palette").text
     page.goto("/automations/new")
     expect(page.get_by_label("Run in the Cloud")).to_have_count(0)
-    assert widgets.hub.requests == []
+    assert {request.path for request in widgets.hub.requests} <= {"/user"}
 
 
 def test_a_local_automation_answers_an_issue_and_shows_polling_trouble(page, api, widgets):

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from app.core.github.trigger import EVENTS, GitHubTrigger
+from app.core.github.trigger import CLOUD_EVENTS, GitHubTrigger
 from app.core.problems import Conflict, Invalid, NotFound
 from app.core.statuses import Status
 from app.core.triggers import Daily, Weekly
@@ -16,7 +16,7 @@ DIGEST = Draft(name="Digest", prompt="Summarise new issues.", enabled=False, too
 HERE = {"repository": "acme/widgets", "local_now": datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Oslo"))}
 EVERY_EVENT = GitHubTrigger(
     repository="acme/widgets",
-    events=tuple(EVENTS),
+    events=tuple(CLOUD_EVENTS),
     query="no:milestone",
     body_substring="/go",
     labels=("bug",),
@@ -166,7 +166,7 @@ def test_deleting_twice_succeeds_but_deleting_without_access_fails(repo, github)
     automations.delete(github, repo.name, first)
     automations.delete(github, repo.name, first)
     repo.private = False
-    with pytest.raises(NotFound):
+    with pytest.raises(Conflict, match="Delete it on GitHub"):
         automations.delete(github, repo.name, second)
 
     assert list(repo.automations) == [second]

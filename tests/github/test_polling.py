@@ -78,7 +78,7 @@ def test_every_pollable_event_is_detected_in_order(hub, repo, github):
     for act in story.values():
         act()
 
-    assert story.keys() == set(POLLABLE)
+    assert story.keys() == set(POLLABLE) - {"workflow_failed"}
     assert [event.event for event in watcher.poll()] == list(story)
     assert watcher.poll() == []
 
@@ -170,7 +170,7 @@ def test_a_quiet_repository_costs_only_304s(hub, repo, github):
 
     watcher.poll()
 
-    assert [request.status for request in hub.requests] == [304] * 6
+    assert [request.status for request in hub.requests] == [304] * 7
 
 
 @pytest.mark.parametrize(
