@@ -1,17 +1,22 @@
 """Lists, adds, updates and removes plugins. Adding one runs none of its code and creates no automation."""
 
+import os
 import re
 import secrets
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sqlmodel import select
 
 from app.context import Context
 from app.core.problems import Conflict, Invalid, NotFound
-from app.library.files import real, require_folder
-from app.library.installs import install_from_git, update_from_git
-from app.library.plugins import Plugin, read_plugin
+from app.core.text import counted
+from app.library.files import real
+from app.library.installs import install_from_git, origin_of, update_from_git
+from app.library.marketplaces import Marketplace, Offer, read_marketplace
+from app.library.plugins import BrokenFile, Plugin, read_plugin
+from app.library.unused import misplaced_files
 from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource
 from app.system.folders import remove_folder
@@ -26,6 +31,53 @@ class KnownPlugin:
     @property
     def origin(self) -> str:
         return self.source.git_url or self.source.location
+
+    @property
+    def equips_runs(self) -> bool:
+        """Whether an automation gains anything by choosing it."""
+        return bool(self.contents.skills or self.contents.mcp_server_names)
+
+    # Every page lists the plugins' templates, so what only the Plugins view needs is read on demand.
+    @cached_property
+    def marketplace(self) -> Marketplace:
+        return read_marketplace(self.contents.folder)
+
+    @cached_property
+    def misplaced(self) -> list[BrokenFile]:
+        return misplaced_files(self.contents.folder)
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Its repository and its folder there, or no repository and its location."""
+        source = self.source
+        if not (source.git_url and source.checkout):
+            return "", source.location
+        return _in_repository(source.git_url, os.path.relpath(source.location, real(Path(source.checkout))))
+
+    def identity_of(self, offer: Offer) -> tuple[str, str]:
+        """The identity that a plugin of this marketplace has once it is added."""
+        if offer.url:
+            return _in_repository(offer.url, offer.subfolder)
+        repository, folder = self.identity
+        return repository, os.path.normpath(Path(folder, offer.subfolder))
+
+    def summary(self) -> str:
+        """Says what was found in it, and what of that is not used."""
+        contents, offers = self.contents, self.marketplace.offers
+        parts = {
+            "template": contents.templates,
+            "skill": contents.skills,
+            "MCP server": contents.mcp_server_names,
+        }
+        found = ", ".join(counted(len(each), noun) for noun, each in parts.items() if each)
+        unused = ", ".join([*contents.left_out, *(each.path for each in self.misplaced)])
+        sentences = (
+            offers and f"It is a marketplace of {counted(len(offers), 'plugin')}. Add those that you want.",
+            found and f"It has {found}.",
+            not (found or offers) and "It has no template, skill or MCP server that Dawnrun can use.",
+            unused and f"Not used: {unused}.",
+        )
+        return " ".join(each for each in sentences if each)
 
 
 def known(ctx: Context) -> list[KnownPlugin]:
@@ -53,24 +105,47 @@ def find(ctx: Context, location: str) -> KnownPlugin:
     raise NotFound(f"There is no plugin at {location}. Add it in the Plugins view.")
 
 
-def add_folder(ctx: Context, typed: str) -> None:
+def add_folder(ctx: Context, typed: str) -> KnownPlugin:
     if not typed.strip().startswith(("/", "~/")):
         raise Invalid(f"{typed!r} is not a full path. Start it with / or ~/.", field="folder")
-    location = str(real(require_folder(Path(typed.strip()).expanduser())))
+    if not (folder := Path(typed.strip()).expanduser()).is_dir():
+        raise Invalid(f"There is no folder at {folder}. Check the path.", field="folder")
+    location = str(real(folder))
     if any(plugin.source.location == location for plugin in known(ctx)):
         raise Conflict(f"{location} is already among the plugins.")
     _store(ctx, PluginSource(location=location))
+    return find(ctx, location)
 
 
-def install(ctx: Context, url: str, *, subfolder: str | None = None) -> None:
+def install(ctx: Context, url: str, *, subfolder: str | None = None) -> KnownPlugin:
+    shown = re.sub(r"://[^/]*@", "://", url.strip())
+    identity = _in_repository(shown, subfolder or "")
+    _require_not_installed(ctx, identity)
     checkout = ctx.folder.plugins / secrets.token_hex(4) / _repository_name(url)
     try:
-        location = install_from_git(url.strip(), subfolder=subfolder or None, into=checkout)
-        shown = re.sub(r"://[^/]*@", "://", url.strip())
-        _store(ctx, PluginSource(location=str(real(location)), git_url=shown, checkout=str(checkout)))
+        location = str(real(install_from_git(url.strip(), subfolder=subfolder or None, into=checkout)))
+        # Cloning takes a while, in which another tab may have done the same.
+        _require_not_installed(ctx, identity)
+        _store(ctx, PluginSource(location=location, git_url=shown, checkout=str(checkout)))
     except BaseException:
         remove_folder(checkout.parent)
         raise
+    return find(ctx, location)
+
+
+def add_offered(ctx: Context, location: str, name: str) -> KnownPlugin:
+    """Adds one plugin of the marketplace at `location`. It does not depend on the marketplace afterwards."""
+    market = find(ctx, location)
+    if not (offer := next((each for each in market.marketplace.offers if each.name == name), None)):
+        raise NotFound(
+            f"{market.contents.name} offers no plugin named {name[:80]!r}. Choose one that it lists."
+        )
+    if offer.url:
+        return install(ctx, offer.url, subfolder=offer.subfolder)
+    _, folder = market.identity_of(offer)
+    if checkout := market.source.checkout:
+        return install(ctx, origin_of(Path(checkout))[0], subfolder=folder)
+    return add_folder(ctx, folder)
 
 
 def update(ctx: Context, location: str) -> None:
@@ -100,6 +175,21 @@ def remove(ctx: Context, location: str) -> None:
 def _store(ctx: Context, source: PluginSource) -> None:
     with ctx.db.write() as tx:
         tx.merge(source)
+
+
+def _require_not_installed(ctx: Context, identity: tuple[str, str]) -> None:
+    for plugin in known(ctx):
+        if plugin.identity == identity:
+            raise Conflict(
+                f"That is already installed, as {plugin.contents.name}. Choose Update for its latest."
+            )
+
+
+def _in_repository(url: str, subfolder: str) -> tuple[str, str]:
+    """Spells one repository the same way over HTTPS and SSH, with or without `.git`."""
+    address = re.sub(r"^(\w+://)?([^/]*@)?", "", url.strip()).rstrip("/").removesuffix(".git")
+    host, slash, path = re.sub(r"^([^/:]+):(?!\d+/)/?", r"\1/", address).partition("/")
+    return host.lower() + slash + path, os.path.normpath(subfolder.strip().strip("/"))
 
 
 def _repository_name(url: str) -> str:

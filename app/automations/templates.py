@@ -21,6 +21,8 @@ class Template:
     blueprint: Blueprint
     plugin: str | None = None
     source: str | None = None
+    # Of its plugin, if that has skills or MCP servers for the prompt to rely on.
+    location: str | None = None
     # Only a built-in template has any: a plugin must not be able to set a permission.
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -31,7 +33,10 @@ class Template:
 
     def draft(self, ctx: Context, host: str = LOCAL_HOST) -> Definition:
         settings = self.settings_for(can_be_strict=inventory.sandbox(ctx, host).can_be_strict)
-        return with_best_sandbox(ctx, draft_from(self.blueprint).changed(host=host)).changed(**settings)
+        draft = draft_from(self.blueprint).changed(
+            host=host, plugins=[self.location] if self.location else []
+        )
+        return with_best_sandbox(ctx, draft).changed(**settings)
 
 
 def built_in() -> list[Template]:
@@ -41,7 +46,13 @@ def built_in() -> list[Template]:
 
 def from_plugins(ctx: Context) -> list[Template]:
     offered = [
-        Template(f"{plugin.source.location}:{blueprint.id}", blueprint, plugin.contents.name, plugin.origin)
+        Template(
+            f"{plugin.source.location}:{blueprint.id}",
+            blueprint,
+            plugin.contents.name,
+            plugin.origin,
+            plugin.source.location if plugin.equips_runs else None,
+        )
         for plugin in plugins.enabled(ctx)
         for blueprint in plugin.contents.templates
     ]

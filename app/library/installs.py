@@ -32,6 +32,11 @@ def update_from_git(checkout: Path) -> None:
 
     It clones afresh, which follows rewritten history and can't half succeed.
     """
+    _check_out(*origin_of(checkout), checkout)
+
+
+def origin_of(checkout: Path) -> tuple[str, str]:
+    """Returns the URL, with any credentials in it, and the subfolder that a plugin was installed from."""
     config = checkout.absolute() / ".git" / "config"
     try:
         url, subfolder = (
@@ -42,7 +47,7 @@ def update_from_git(checkout: Path) -> None:
         raise Invalid(
             f"No plugin was installed from git at {checkout}. Remove it and install it again."
         ) from None
-    _check_out(url, subfolder, checkout)
+    return url, subfolder
 
 
 def _check_out(url: str, subfolder: str, into: Path) -> None:

@@ -15,6 +15,13 @@ Layout = Literal["Agent Plugins", "OpenPlugin", "Claude", "Copilot"]
 
 _SCHEMA = re.compile(r"https://agent-plugins\.org/schemas/[^/]+/plugin\.schema\.json")
 _NAMESPACE = "com.github.copilot"
+# Where any of the layouts keeps what no run is given.
+_LEFT_OUT = {
+    "hooks": ("hooks.json", "hooks/hooks.json"),
+    "agents": ("agents",),
+    "commands": ("commands",),
+    "rules": ("rules",),
+}
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,11 @@ class Manifest:
     def left_out(self) -> tuple[str, ...]:
         """Returns the kinds of content that the plugin has and that Dawnrun gives to no run."""
         base, keys = self._client_section()
-        hooks = "hooks.json" if self.layout == "Copilot" else "hooks/hooks.json"
-        places = {"hooks": hooks, "agents": "agents", "commands": "commands", "rules": "rules"}
         return tuple(
-            kind for kind, place in places.items() if keys.get(kind) or os.path.lexists(base / place)
+            kind
+            for kind, names in _LEFT_OUT.items()
+            if keys.get(kind)
+            or any(os.path.lexists(top / name) for top in (base, self.root) for name in names)
         )
 
     def json(self, file: Path) -> dict[str, Any]:

@@ -6,26 +6,30 @@ from fastapi import APIRouter, Request, Response
 
 from app.automations import plugins
 from app.web.layout import page
-from app.web.rendering import Ctx, FormText, action_result
+from app.web.rendering import Ctx, FormText, Search, action_result
 
 router = APIRouter(prefix="/plugins")
 
 
 @router.get("")
 def show_plugins(request: Request, ctx: Ctx) -> Response:
-    return page(request, "plugins/plugins.html", plugins=plugins.known(ctx))
+    known = plugins.known(ctx)
+    return page(request, "plugins/plugins.html", plugins=known, added={plugin.identity for plugin in known})
 
 
 @router.post("/add")
 def add_folder(ctx: Ctx, folder: FormText = "") -> Response:
-    plugins.add_folder(ctx, folder)
-    return action_result(say="Added. Its templates are in the sidebar.")
+    return _added(plugins.add_folder(ctx, folder))
 
 
 @router.post("/install")
 def install(ctx: Ctx, url: FormText = "", subfolder: FormText = "") -> Response:
-    plugins.install(ctx, url, subfolder=subfolder.strip())
-    return action_result(say="Installed. Its templates are in the sidebar.")
+    return _added(plugins.install(ctx, url, subfolder=subfolder.strip()))
+
+
+@router.post("/add-offered")
+def add_offered(ctx: Ctx, location: FormText, name: Search) -> Response:
+    return _added(plugins.add_offered(ctx, location, name))
 
 
 @router.post("/update")
@@ -44,3 +48,8 @@ def switch(ctx: Ctx, location: FormText, to: Literal["on", "off"]) -> Response:
 def remove(ctx: Ctx, location: FormText) -> Response:
     plugins.remove(ctx, location)
     return action_result()
+
+
+def _added(plugin: plugins.KnownPlugin) -> Response:
+    where = " Its templates are in the sidebar." if plugin.contents.templates else ""
+    return action_result(say=f"Added {plugin.contents.name}. {plugin.summary()}{where}")
