@@ -9,7 +9,6 @@ from app.core.permissions.policy import Policy
 from app.core.preferences import Preferences
 from app.core.problems import Invalid
 from app.store import automations, preferences
-from app.system import alerts
 from app.system.policy_files import load_policy
 from app.system.settings import save_settings
 
@@ -29,20 +28,6 @@ def read(ctx: Context) -> Preferences:
 def change(ctx: Context, **changes: Any) -> None:
     with ctx.db.write() as tx:
         preferences.change(tx, **changes)
-
-
-def add_alert_address(ctx: Context, address: str) -> None:
-    alerts.check_address(address)
-    with ctx.db.write() as tx:
-        preferences.change(
-            tx, alert_addresses=[*dict.fromkeys((*preferences.read(tx).alert_addresses, address))]
-        )
-
-
-def remove_alert_address(ctx: Context, number: int) -> None:
-    with ctx.db.write() as tx:
-        addresses = preferences.read(tx).alert_addresses
-        preferences.change(tx, alert_addresses=addresses[:number] + addresses[number + 1 :])
 
 
 def policy_state(ctx: Context) -> PolicyState:
@@ -65,13 +50,19 @@ def write_intent(ctx: Context, workspace: str, intent: str) -> None:
         preferences.change(tx, intents=preferences.read(tx).intents | {workspace: intent.strip()})
 
 
-def set_model(ctx: Context, *, model: str, url: str, key: str) -> None:
+def set_model(ctx: Context, *, model: str, url: str, key: str, keep_key: bool | None = None) -> None:
     """Saves the built-in agent's model settings.
 
-    An empty key keeps the saved one, unless the address changes: a key must not go to another server.
+    An empty key keeps the saved one. If the address changes, `keep_key` must say whether it does: a key
+    should neither go to another server nor be erased without the user's word.
     """
     changes = {"model": model, "model_url": url}
-    if key or url.rstrip("/") != (ctx.settings.model_url or ""):
+    if key or keep_key is False:
         changes["model_key"] = key
+    elif keep_key is None and url.rstrip("/") != (ctx.settings.model_url or "") and ctx.settings.model_key:
+        raise Invalid(
+            "The saved key was for the old address. Type the new server's key, or say what to do with it.",
+            field="model_key",
+        )
     saved = save_settings(ctx.settings.home, changes)
     ctx.settings = ctx.settings.model_copy(update={name: getattr(saved, name) for name in changes})

@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -140,7 +140,7 @@ def save_settings(home: Path, changes: Mapping[str, str | None]) -> Settings:
             document[key] = value
         else:
             document.pop(key, None)
-    settings = _checked(home, document.as_string())
+    settings = _checked(home, document.as_string(), just_typed=changes)
     write_private(settings.folder.config, document.as_string())
     return settings
 
@@ -182,7 +182,8 @@ def _by_name(path: Path, written: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _checked(home: Path, config: str) -> Settings:
+def _checked(home: Path, config: str, *, just_typed: Collection[str] = ()) -> Settings:
+    """A mistake names the file or variable that holds it, unless the user has just typed it in a form."""
     path = DataFolder(home).config
     try:
         return Settings(**_by_name(path, tomllib.loads(config)), home=home)
@@ -193,5 +194,7 @@ def _checked(home: Path, config: str) -> Settings:
     except ValidationError as error:
         mistake = first_error(error)
         name = (mistake.field or "").partition(".")[0]
+        if name in just_typed and not set_by_environment(name):
+            raise mistake from None
         source = f"{PREFIX}{name.upper()}" if set_by_environment(name) else path
         raise Invalid(f"The setting `{mistake.field}` in {source} is wrong. {mistake}", field=name) from None

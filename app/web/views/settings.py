@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Path, Request, Response
 
-from app.automations import preferences
+from app.automations import alert_addresses, preferences
 from app.core.definition import LOCAL_HOST
 from app.core.preferences import AlertKind
 from app.core.text import shorten
@@ -13,10 +13,10 @@ from app.machine.agents import try_built_in_model
 from app.maintenance import stray_worktrees
 from app.outbox import alert_delivery, alerting
 from app.runs.execution import budgets
-from app.system import alerts, secret_store
+from app.system import secret_store
 from app.system.settings import set_by_environment
 from app.web.layout import page
-from app.web.rendering import Ctx, FormText, action_result, fragment
+from app.web.rendering import Ctx, FormText, Search, action_result, fragment
 
 router = APIRouter(prefix="/settings")
 
@@ -36,7 +36,7 @@ def show_settings(request: Request, ctx: Ctx) -> Response:
         sandbox=inventory.sandbox(ctx, LOCAL_HOST),
         used=used,
         strays=stray_worktrees.strays(ctx),
-        addresses=[alerts.describe(address) for address in chosen.alert_addresses],
+        addresses=alert_addresses.listed(ctx),
         undelivered=undelivered,
         secret_names=secret_store.names(ctx.folder),
         policy=preferences.policy_state(ctx),
@@ -57,9 +57,16 @@ def choose_to_stay_awake(ctx: Ctx, stay_awake: FormText = "") -> Response:
 
 @router.post("/model")
 def save_model(
-    ctx: Ctx, model: FormText = "", model_url: FormText = "", model_key: FormText = "", test: FormText = ""
+    ctx: Ctx,
+    model: FormText = "",
+    model_url: FormText = "",
+    model_key: FormText = "",
+    keep_key: Annotated[bool | None, Form()] = None,
+    test: FormText = "",
 ) -> Response:
-    preferences.set_model(ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip())
+    preferences.set_model(
+        ctx, model=model.strip(), url=model_url.strip(), key=model_key.strip(), keep_key=keep_key
+    )
     return action_result(
         say=f"The model answered: {shorten(try_built_in_model(ctx), 200)}" if test else "Saved."
     )
@@ -85,13 +92,27 @@ def choose_alerts(ctx: Ctx, alert_on: Annotated[list[AlertKind] | None, Form()] 
 
 @router.post("/alerts/add")
 def add_address(ctx: Ctx, url: FormText = "") -> Response:
-    preferences.add_alert_address(ctx, url.strip())
+    alert_addresses.add(ctx, url.strip())
+    return action_result()
+
+
+@router.post("/alerts/remove")
+def remove_address(ctx: Ctx, key: Search) -> Response:
+    alert_addresses.remove(ctx, key)
+    return action_result()
+
+
+@router.post("/alerts/restore")
+def restore_address(ctx: Ctx, key: Search) -> Response:
+    alert_addresses.restore(ctx, key)
     return action_result()
 
 
 @router.post("/alerts/{number:int}/remove")
-def remove_address(ctx: Ctx, number: Annotated[int, Path(le=10_000)]) -> Response:
-    preferences.remove_alert_address(ctx, number)
+def remove_address_by_number(ctx: Ctx, number: Annotated[int, Path(le=10_000)]) -> Response:
+    """Release 0.1.0's address for this action."""
+    for address in preferences.read(ctx).alert_addresses[number : number + 1]:
+        alert_addresses.remove(ctx, alert_addresses.key_of(ctx, address))
     return action_result()
 
 
