@@ -11,6 +11,19 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, 
 
 from app.core.problems import Invalid, Problem
 
+# In place of pydantic's messages, by its type of error.
+_PLAIN_WORDS = {
+    "extra_forbidden": "Unknown field. Remove it, or check its spelling.",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "Give a whole number."),
+    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "Give a number."),
+    "int_parsing_size": "Give a smaller number.",
+    "greater_than": "Give a number above {gt:,.16g}.",
+    "greater_than_equal": "Give {ge:,.16g} or more.",
+    "less_than_equal": "Give {le:,.16g} or less.",
+    "too_long": "This is past the limit of {max_length:,} entries. Remove some.",
+    "string_too_long": "This is past the limit of {max_length:,} characters. Shorten it.",
+}
+
 
 class StrictModel(BaseModel):
     """A value that users write: an unknown field is a mistake, not something to drop."""
@@ -33,10 +46,9 @@ def first_error(error: ValidationError) -> Invalid:
 
 def as_invalid(mistake: Mapping[str, Any]) -> Invalid:
     field = ".".join(str(part) for part in mistake["loc"])
-    cause = (
-        "Unknown field. Remove it, or check its spelling." if mistake["type"] == "extra_forbidden" else None
-    )
-    return Invalid(cause or mistake["msg"].removeprefix("Value error, "), field=field or None)
+    if words := _PLAIN_WORDS.get(mistake["type"]):
+        return Invalid(words.format_map(mistake.get("ctx", {})), field=field or None)
+    return Invalid(mistake["msg"].removeprefix("Value error, "), field=field or None)
 
 
 def find_zone(name: str) -> ZoneInfo:

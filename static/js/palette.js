@@ -20,6 +20,7 @@ const refresh = serialized(async () => {
   }
   htmx.process(list);
   select(list.firstElementChild);
+  $("#no-commands").textContent = list.children.length ? "" : "No matching commands";
   listedFor = typed;
   if (enterPressed) runSelected();
 });
@@ -53,6 +54,7 @@ function open() {
   if ($("dialog[open]")) return;
   [input.value, listedFor, enterPressed] = ["", null, false];
   list.replaceChildren();
+  $("#no-commands").replaceChildren();
   palette.showModal();
   refresh();
 }
