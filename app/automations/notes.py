@@ -18,5 +18,7 @@ def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None 
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         if replacing is not None and replacing.splitlines() != automation.notes.splitlines():
-            raise Conflict("A run changed the notes while you were editing. Copy your text, then reload.")
+            raise Conflict(
+                "The notes were changed elsewhere while you were editing, so yours are not saved yet."
+            )
         automation.notes = notes

@@ -1,15 +1,20 @@
 // The automation dialog. What the user types is never redrawn: fields are only shown, hidden and moved.
 import { $, $$, on } from "./dom.js";
+import { dropDraft, restoreDraft } from "./drafts.js";
 import { summarizeGroups } from "./groups.js";
 
 /** Resolves, when the dialog closes, with where saving leads, or null if it was cancelled. */
 export function openDialog() {
   const dialog = $("#dialog");
   const form = $("form", dialog);
+  const restored = restoreDraft(form);
   showApplicableFields(form);
   dialog.showModal();
   htmx.process(dialog);
-  askGitHub(form);
+  triggerRequest("ask-hosts");
+  if (restored) followRefill(form);
+  else askGitHub(form);
+  form.addEventListener("refilled", () => followRefill(form));
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue || null));
     form.addEventListener("leaving", (event) => {
@@ -17,6 +22,14 @@ export function openDialog() {
       dialog.close(event.detail);
     });
   });
+}
+
+/** Brings the hints and choices up to date after many fields were set at once. */
+function followRefill(form) {
+  delete form.elements.permission.dataset.suggestsAuto;
+  showApplicableFields(form);
+  ["ask-hints", "ask-commands", "ask-choices"].forEach(triggerRequest);
+  askGitHub(form);
 }
 
 /** data-when="trigger=daily,weekly agent!=script | cloud=on": on one side of a bar, every condition must hold. */
@@ -31,7 +44,15 @@ function showApplicableFields(form) {
   for (const element of $$("[data-when]", form)) element.hidden = !(isMet(element.dataset.when) && isMet(element.dataset.only));
   const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-group");
   if ($("#project-commands").parentElement !== container) container.append($("#project-commands"));
+  for (const box of $$("[data-allows]", form)) box.checked = allowedTools(form).includes(box.dataset.allows);
   summarizeGroups(form);
+}
+
+const allowedTools = (form) => form.elements.allowed_tools.value.split("\n").map((line) => line.trim()).filter(Boolean);
+
+function toggleAllowedTools(form, { checked, dataset: { allows } }) {
+  const others = allowedTools(form).filter((line) => line !== allows);
+  form.elements.allowed_tools.value = (checked ? [...others, allows] : others).join("\n");
 }
 
 /** Fill in the detected commands: on request, or where a field still holds what was last filled in. */
@@ -89,6 +110,7 @@ on("click", "[data-asks]", (button) => triggerRequest(button.dataset.asks));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
+  if (target.dataset.allows) toggleAllowedTools(form, target);
   pairAutoWithWorktree(form, target);
   useDetected(form);
   if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) triggerRequest("ask-commands");
@@ -108,9 +130,23 @@ document.addEventListener("htmx:finally:request", () => {
   $("#save").disabled = Boolean($("[data-blocks-saving]", form));
 });
 
-on("click", "[data-close]", (button) => button.closest("dialog").close());
+// A browser sends a half-typed date or a misspelt number as empty, which would be saved as "no limit".
+on("submit", "#automation-form", (form, event) => {
+  const unreadable = $$("input", form).find((input) => input.validity.badInput && !input.closest("[hidden]"));
+  if (!unreadable) return;
+  event.preventDefault();
+  event.stopPropagation();
+  unreadable.closest("details")?.setAttribute("open", "");
+  unreadable.reportValidity();
+});
 
-// Escape does not close an edited dialog: it also closes suggestions, so an extra press would lose the prompt.
+// Only Cancel gives the draft up. However else the dialog closes, it returns the next time.
+on("click", "[data-close]", (button) => {
+  if (button.dataset.close === "discarding") dropDraft(button.form);
+  button.closest("dialog").close();
+});
+
+// The first Escape does not close an edited dialog, since that key also closes a list of suggestions.
 on("cancel", "#dialog", (dialog, event) => {
   if (!$("form", dialog).dataset.typedIn) return;
   event.preventDefault();
@@ -118,6 +154,8 @@ on("cancel", "#dialog", (dialog, event) => {
 });
 
 if ($("#dialog")) {
+  // Forward may bring the page back from the browser's memory, with its dialog closed.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   openDialog().then((saved) => {
     const cameFromHere = history.length > 1 && document.referrer.startsWith(`${location.origin}/`);
     if (!saved && cameFromHere) history.back();

@@ -11,7 +11,7 @@ from app.core.problems import Problem
 from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
 from app.store import runs, sessions
-from app.web.dialog.form import DialogForm, SubmittedForm
+from app.web.dialog.form import DialogForm, SubmittedForm, in_the_forms_units
 from app.web.rendering import Ctx, fragment
 
 router = APIRouter(prefix="/dialog")
@@ -34,7 +34,9 @@ def show_detected(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
 
 @router.post("/trials")
 def start_trial(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
-    return show_trial(request, ctx, trials.start(ctx, fields_of(ctx, form)).id)
+    with in_the_forms_units():
+        trial = trials.start(ctx, fields_of(ctx, form))
+    return show_trial(request, ctx, trial.id)
 
 
 @router.get("/trials/{run_id:int}")

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -18,7 +18,7 @@ from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
-from app.core.text import storable
+from app.core.text import span, storable
 from app.core.triggers import TRIGGER_TYPES
 from app.web.dialog.end_date import EndFields
 
@@ -37,6 +37,9 @@ class DialogForm:
 
     def optional(self, name: str) -> str | None:
         return self.text(name).strip() or None
+
+    def whole_number(self, name: str) -> int | None:
+        return int(digits) if (digits := self.text(name)[:9]).isdecimal() else None
 
     def is_ticked(self, name: str) -> bool:
         return name in self._data
@@ -147,9 +150,23 @@ class DialogForm:
         try:
             return math.floor(float(minutes) * 60 + 0.5)
         except (ValueError, OverflowError):
-            raise Invalid(
-                f"{minutes[:20]!r} is not a number of minutes. Write one such as 30.", field=name
-            ) from None
+            raise Invalid("Give a number of minutes.", field=name) from None
+
+
+@contextmanager
+def in_the_forms_units() -> Iterator[None]:
+    """Rewords a mistake in a length of time, which the dialog takes in minutes, not in seconds."""
+    try:
+        yield
+    except Invalid as mistake:
+        if mistake.field not in MINUTES:
+            raise
+        bounds = Definition.model_fields[mistake.field].metadata
+        least, most = (
+            next(getattr(each, end) for each in bounds if hasattr(each, end)) for end in ("ge", "le")
+        )
+        allowed = f"{'above' if least else 'from'} 0, up to {most // 60:,} ({span(most)})"
+        raise Invalid(f"Give a number of minutes {allowed}.", field=mistake.field) from None
 
 
 def variables_as_text(variables: Mapping[str, str]) -> str:

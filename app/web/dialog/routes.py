@@ -1,5 +1,6 @@
 """The New Automation dialog: blank, from a template, a file or a duplicate, and for editing."""
 
+from hashlib import sha256
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -26,7 +27,7 @@ from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
 from app.web.dialog.end_date import EndFields
-from app.web.dialog.form import SubmittedForm, variables_as_text
+from app.web.dialog.form import SubmittedForm, in_the_forms_units, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
@@ -48,14 +49,17 @@ async def _body(request: Request) -> bytes:
 
 @router.get("/new")
 def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
-    draft = with_best_sandbox(ctx, BLANK)
     if template:
-        draft = templates.find(ctx, template).draft(ctx)
+        found = templates.find(ctx, template)
+        values = _dialog(ctx, found.draft(ctx), f"template {template}")
+        values |= {"template": found, "starts_at_folder": True}
     elif duplicate:
-        draft = editing.duplicate_draft(ctx, duplicate)
-    values = _dialog(ctx, draft, as_saved=bool(duplicate)) | {"starts_at_folder": bool(template)}
-    if duplicate:
+        values = _dialog(
+            ctx, editing.duplicate_draft(ctx, duplicate), f"copy {duplicate}", original=duplicate
+        )
         values["other_members"] = groups.others_of(ctx, editing.find(ctx, duplicate))
+    else:
+        values = _dialog(ctx, with_best_sandbox(ctx, BLANK), "new")
     return page(request, "dialog/page.html", **values)
 
 
@@ -66,7 +70,8 @@ def review_import(
     """Opens the dialog filled in from a blueprint file. Nothing is saved."""
     blueprint = sharing.read_file(data, file_name=name)
     draft = with_best_sandbox(ctx, draft_from(blueprint))
-    values = _dialog(ctx, draft) | {"imported": name, "warnings": blueprint.warnings}
+    values = _dialog(ctx, draft, f"file {sha256(data).hexdigest()}")
+    values |= {"imported": name, "warnings": blueprint.warnings}
     return fragment(request, "dialog/dialog.html", **values)
 
 
@@ -74,22 +79,26 @@ def review_import(
 def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -> Response:
     automation = editing.find(ctx, automation_id)
     proposed = stricter(ctx, automation.definition) if strict else None
-    values = _dialog(ctx, proposed or automation.definition, automation, as_saved=True)
+    draft_key = f"{'stricter' if proposed else 'edit'} {automation_id}"
+    values = _dialog(ctx, proposed or automation.definition, draft_key, automation=automation)
     return page(request, "dialog/page.html", **values, proposes_strict=proposed is not None)
 
 
 @router.post("")
 def create(ctx: Ctx, form: SubmittedForm) -> Response:
-    automation = groups.create_like(ctx, Definition.read(fields_of(ctx, form)), more_workspaces(form))
+    with in_the_forms_units():
+        draft = Definition.read(fields_of(ctx, form))
+    automation = groups.create_like(ctx, draft, more_workspaces(form), copy_of=form.whole_number("copy_of"))
     return action_result(go=address_of(automation))
 
 
 @router.post("/{automation_id:int}")
 def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
-    if not (revision := form.text("revision")[:9]).isdecimal():
+    if (revision := form.whole_number("revision")) is None:
         raise Invalid("The form has lost its revision. Open the automation again.")
-    fields, more = form.fields(ctx.clock.zone()), more_workspaces(form)
-    saved = groups.edit_through(ctx, automation_id, fields, more, revision=int(revision), by=Actor.DASHBOARD)
+    with in_the_forms_units():
+        fields, more = form.fields(ctx.clock.zone()), more_workspaces(form)
+        saved = groups.edit_through(ctx, automation_id, fields, more, revision=revision, by=Actor.DASHBOARD)
     return action_result(go=address_of(saved))
 
 
@@ -99,8 +108,16 @@ def _others_by_name(ctx: Context, automation: Automation | None) -> list[tuple[i
 
 
 def _dialog(
-    ctx: Context, draft: Definition, automation: Automation | None = None, *, as_saved: bool = False
+    ctx: Context,
+    draft: Definition,
+    draft_key: str,
+    *,
+    automation: Automation | None = None,
+    original: int | None = None,
 ) -> dict[str, Any]:
+    """The browser keeps unsaved typing under `draft_key`. `original` is the automation being duplicated."""
+    saved_id = automation.id if automation else original
+    as_saved = saved_id is not None
     hints = hints_for(
         ctx,
         host=draft.host,
@@ -112,12 +129,15 @@ def _dialog(
         in_cloud=draft.cloud is not None,
     )
     hints.agent = draft.agent or preselected_agent(hints.agents)
-    copies = plugin_copies.states(ctx, automation.id) if automation else []
-    offered = {plugin.source.location: plugin.contents.name for plugin in plugins.enabled(ctx)}
+    copies = plugin_copies.states(ctx, saved_id) if saved_id else []
+    offered = {each.source.location: each.contents for each in plugins.enabled(ctx) if each.equips_runs}
     return {
         "draft": draft,
+        "draft_key": draft_key,
         "automation": automation,
         "other_members": groups.others_of(ctx, automation),
+        "original": original,
+        "template": None,
         "target": "chat" if as_saved and not draft.workspace else "folder",
         "commands_to_fill": () if as_saved else commands_to_fill(draft),
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
@@ -136,8 +156,10 @@ def _dialog(
         "event_groups": EVENT_GROUPS,
         "polled_events": {event: EVENTS[event] for event in POLLABLE},
         "offers_cloud": automation is None and not preferences.read(ctx).cloud_hidden,
-        "plugins": {copy.location: copy.name for copy in copies} | offered,
-        "outdated": {copy.location for copy in copies if copy.outdated},
+        "plugins": {copy.location: copy.name for copy in copies}
+        | {at: each.name for at, each in offered.items()},
+        "servers_of": {at: each.mcp_server_names for at, each in offered.items()},
+        "outdated": {copy.location for copy in copies if copy.outdated and automation},
         "imported": None,
         "warnings": (),
     }

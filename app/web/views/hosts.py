@@ -21,8 +21,9 @@ def show_hosts(request: Request, ctx: Ctx) -> Response:
 
 
 @router.get("/choice")
-def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST) -> Response:
-    online = {chosen: False} | {host.name: host.online for host in overview.list_hosts(ctx)}
+def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST, host: Search = "") -> Response:
+    chosen = host or chosen
+    online = {chosen: False} | {each.name: each.online for each in overview.list_hosts(ctx)}
     if len(online) == 1:
         return Response(status_code=204)
     return fragment(request, "hosts/_choice.html", online=online, chosen=chosen)

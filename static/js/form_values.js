@@ -1,0 +1,58 @@
+// Reads, sets and describes a form's values by name. A name's value is a list, as in FormData.
+import { $, $$ } from "./dom.js";
+
+const controlsOf = (form, name) => $$(`[name="${CSS.escape(name)}"]`, form);
+
+export const same = (one = [], other = []) => JSON.stringify(one) === JSON.stringify(other);
+export const namesIn = (...valueSets) => [...new Set(valueSets.flatMap(Object.keys))];
+
+export function valuesOf(form) {
+  const data = new FormData(form);
+  return Object.fromEntries([...data.keys()].map((name) => [name, data.getAll(name)]));
+}
+
+/** The values that the server drew. */
+export function defaultsOf(form) {
+  const copy = form.cloneNode(true);
+  copy.reset();
+  return valuesOf(copy);
+}
+
+/** Some lists of choices load later than the form, so a value that is not offered yet is added. */
+export function setValues(form, name, values = []) {
+  const controls = controlsOf(form, name);
+  for (const control of controls) {
+    if (control.type === "checkbox") {
+      control.checked = values.includes(control.value);
+    } else if (values.length) {
+      const [value] = values;
+      if (control.options && ![...control.options].some((option) => option.value === value)) control.add(new Option(value, value));
+      control.value = value;
+    }
+  }
+  for (const value of values.filter((each) => !controls.some((control) => control.value === each))) {
+    $(`[data-ticks="${CSS.escape(name)}"]`, form)?.append(tickedBox(name, value));
+  }
+}
+
+function tickedBox(name, value) {
+  const label = Object.assign(document.createElement("label"), { className: "switch" });
+  label.append(Object.assign(document.createElement("input"), { type: "checkbox", name, value, checked: true }), value);
+  return label;
+}
+
+/** A field's label and value in the form's own words, or null if the user never sees it. */
+export function describe(form, name) {
+  const controls = controlsOf(form, name).filter((control) => control.type !== "hidden");
+  const [first] = controls;
+  if (!first) return null;
+  if (first.type !== "checkbox") return { label: labelOf(first), value: first.selectedOptions?.[0]?.text ?? first.value };
+  if (first.value === "on") return { label: labelOf(first), value: first.checked ? "On" : "Off" };
+  const ticked = controls.filter((control) => control.checked).map(labelOf);
+  return { label: first.closest("[data-label]")?.dataset.label ?? "Ticked", value: ticked.join(", ") };
+}
+
+function labelOf(control) {
+  const ownText = [...(control.closest("label")?.childNodes ?? [])].filter((node) => node.nodeType === Node.TEXT_NODE);
+  return control.dataset.label ?? ownText.map((node) => node.textContent).join("").trim();
+}
