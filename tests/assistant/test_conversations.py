@@ -6,6 +6,7 @@ import re
 import pytest
 
 from app.assistant import conversations
+from app.mcp.tools import ConfigureAutomation
 from app.runs.execution import assistant_tools, budgets
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.sandbox import sandbox_status
@@ -54,6 +55,23 @@ def test_one_card_shows_exactly_what_allowing_it_saves(api, ask):
     assert api.read("/runs")["items"] == []
     with api.ctx.db.read() as tx:
         assert budgets.used_today(api.ctx, tx).runs == 0
+
+
+def test_null_counts_as_left_out_and_empty_text_clears(api):
+    api.create(check_command="true", gate_command="true")
+    nulls = dict.fromkeys(ConfigureAutomation.model_fields)
+    daily = {"prompt": "Summarise", "trigger": {"kind": "daily", "time": None, "day": None}}
+    edit = {"automation_id": 1, "gate_command": ""}
+    chat = start(api, *(use("configure_automation", **nulls | given) for given in (daily, edit)))
+
+    for verb in ("Create", "Change"):
+        assert (waiting := card(api))["subject"].startswith(verb)
+        answer(api, waiting, "allow")
+    api.finish(chat)
+
+    edited, created = automations(api)
+    assert (edited["check_command"], edited["gate_command"]) == ("true", None)
+    assert (created["agent"], created["trigger"]) == ("fake", {"kind": "daily", "time": "09:00"})
 
 
 def test_a_denied_card_changes_nothing(api):

@@ -113,3 +113,21 @@ def test_duplicates_are_numbered_and_disabled(dawnrun, ctx):
         ("Digest Copy", False),
         ("Digest Copy 2", False),
     ]
+
+
+def test_one_copy_is_refreshed_alone_and_a_disabled_plugin_blocks_none(dawnrun, ctx, tmp_path):
+    folders = [make_plugin(tmp_path / name, name=name) for name in ("a", "b", "c")]
+    first, second, third = (plugins.add_folder(ctx, str(each)).source.location for each in folders)
+    automation = dawnrun.create(agent="fake", plugins=[first, second, third])
+    for folder in folders:
+        (folder / "server.py").write_text("changed")
+    plugins.set_enabled(ctx, third, on=False)
+
+    def outdated():
+        return [copy.name for copy in plugin_copies.states(ctx, automation.id) if copy.outdated]
+
+    plugin_copies.refresh(ctx, automation.id, first)
+    assert outdated() == ["b"]
+    plugin_copies.refresh(ctx, automation.id)
+    plugins.set_enabled(ctx, third, on=True)
+    assert outdated() == ["c"]

@@ -109,19 +109,6 @@ def test_saving_an_untouched_dialog_changes_nothing(page, api, repo):
     assert {name for name in before if before[name] != after[name]} == {"revision", "updated_at"}
 
 
-def test_an_edit_over_a_newer_one_is_refused(page, api):
-    page.expected_refusals = [409]
-    automation = api.create(name="Digest")
-    card(page, "Digest").get_by_role("link", name="Digest").click()
-    fill_dialog(page, prompt="echo mine")
-    api.patch(f"/automations/{automation['id']}", json={"prompt": "echo theirs"})
-
-    page.get_by_role("button", name="Save").click()
-
-    expect(page.locator("#dialog .form-error")).to_contain_text("changed elsewhere")
-    expect(page.locator("[name=prompt]")).to_have_value("echo mine")
-
-
 def test_more_actions_enable_duplicate_and_delete(page, api):
     api.run_now(api.create(name="Digest", trigger={"kind": "hourly"}))
 

@@ -1,4 +1,4 @@
-"""The dialog's groups, and what it does to keep what the user typed."""
+"""The dialog's folded groups, and its end date."""
 
 from playwright.sync_api import expect
 
@@ -52,6 +52,12 @@ def test_a_template_needs_only_a_folder(page, api, repo):
 def test_an_end_date_with_no_time_ends_that_day(page, api):
     api.create(trigger={"kind": "daily"})
     page.goto("/automations/1/edit")
+
+    fill_dialog(page, ends_at="2998-05-06")
+    page.locator("[name=ends_at]").press("Backspace")
+    save(page)
+    expect(page.locator("[name=ends_at]")).to_be_focused()
+    assert api.read("/automations/1")["revision"] == 1
 
     fill_dialog(page, ends_at="2998-05-06")
     save(page)

@@ -62,3 +62,9 @@ def test_the_palette_reaches_an_automation_that_is_not_in_the_sidebar(page, api)
 
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".card")).to_have_count(52)
+
+
+def test_a_palette_with_no_match_says_so(page):
+    command(page, "no such command")
+
+    expect(page.locator("#palette").get_by_role("status")).to_have_text("No matching commands")

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from app.automations import plugin_copies
 from app.context import open_context
 from app.system.clock import Clock
 from tests.support.browser import card, choose_action, dashboard, fill_dialog
-from tests.support.plugins import TEMPLATE_NAME, add_template, make_plugin
+from tests.support.plugins import SERVER_NAME, TEMPLATE_NAME, add_template, make_plugin, write
 from tests.support.servers import serving
 
 CASES = Path(__file__).parents[1] / "cases/blueprints"
@@ -129,3 +130,29 @@ def test_an_outdated_copy_is_refreshed_with_one_click(page, api, tmp_path):
     page.get_by_role("button", name="Refresh", exact=True).click()
 
     expect(page.get_by_text("Outdated")).to_have_count(0)
+
+
+def test_a_marketplaces_plugin_comes_with_its_template_and_stays_with_a_duplicate(page, api, tmp_path):
+    plugin = make_plugin(tmp_path / "shelf/tools")
+    write(tmp_path / "shelf/marketplace.json", '{"plugins": [{"name": "tools", "source": "./tools"}]}')
+    page.goto("/plugins")
+    page.get_by_label("Local folder").fill(str(tmp_path / "shelf"))
+    page.get_by_role("button", name="Add Folder").click()
+    expect(page.locator(".toast")).to_contain_text("marketplace of 1 plugin")
+    page.get_by_role("button", name="Add tools").click()
+    expect(page.locator(".offers")).to_contain_text("Added")
+
+    page.get_by_text("Templates from Plugins").click()
+    page.get_by_role("link", name=TEMPLATE_NAME).click()
+    expect(page.locator("[name=allowed_tools]")).to_have_value("")
+    page.get_by_role("checkbox", name=f"Allow all tools of its MCP server {SERVER_NAME}").check()
+    create_in_chat(page)
+    page.wait_for_url("/automations/1")
+    api.post("/plugins/remove", json={"location": str(plugin)}).raise_for_status()
+    choose_action(page, TEMPLATE_NAME, "Duplicate")
+    page.get_by_role("button", name="Create", exact=True).click()
+    page.wait_for_url("/automations/2")
+
+    for saved in api.read("/automations")["items"]:
+        assert (saved["plugins"], saved["allowed_tools"]) == ([str(plugin)], [f"{SERVER_NAME}/*"])
+        assert [copy.name for copy in plugin_copies.states(api.ctx, saved["id"])] == ["team-tools"]

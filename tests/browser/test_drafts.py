@@ -1,0 +1,91 @@
+"""Nothing that is typed in the dialog or in the notes is lost, and no other edit is overwritten unseen."""
+
+from playwright.sync_api import expect
+
+from tests.support.browser import card, fill_dialog
+
+PROMPT = "#dialog [name=prompt]"
+
+
+def save(page, button="Save"):
+    page.get_by_role("button", name=button, exact=True).click()
+
+
+def change_of(page, label):
+    return page.locator(".changed-elsewhere li", has=page.get_by_text(label, exact=True))
+
+
+def test_an_edit_from_elsewhere_is_shown_and_merged_also_after_back_and_forward(page, api):
+    page.expected_refusals = [409]
+    api.create(name="Digest", enabled=True, trigger={"kind": "daily"})
+    card(page, "Digest").get_by_role("link", name="Digest").click()
+    fill_dialog(page, prompt="echo mine", name="Mine")
+    theirs = {"prompt": "echo theirs", "name": "Theirs", "trigger": {"kind": "hourly", "minute": 5}}
+    api.patch("/automations/1", json=theirs)
+    page.go_back()
+    page.go_forward()
+    expect(page.locator("#explanation")).to_contain_text("Daily at 09:00")
+
+    save(page)
+
+    expect(change_of(page, "Prompt")).to_contain_text("echo theirs")
+    expect(page.locator(PROMPT)).to_have_value("echo mine")
+    expect(page.locator("#explanation")).to_contain_text("Hourly at :05")
+    assert api.read("/automations/1")["prompt"] == "echo theirs"
+
+    change_of(page, "Name").get_by_role("button", name="Use It Instead").click()
+    api.patch("/automations/1", json={"enabled": False})
+    save(page)
+    expect(page.locator(".changed-elsewhere li")).to_have_count(1)
+    expect(change_of(page, "Enabled")).to_contain_text("Off")
+    save(page)
+    page.wait_for_url("/automations/1")
+
+    merged = theirs | {"prompt": "echo mine", "enabled": False}
+    assert merged.items() <= api.read("/automations/1").items()
+    page.goto("/automations/1/edit")
+    expect(page.locator(".restored")).to_be_hidden()
+
+
+def test_a_draft_returns_after_a_reload_or_escape_until_it_is_given_up(page):
+    page.get_by_role("link", name="Create Manually").click()
+    fill_dialog(page, prompt="Half a thought", trigger="weekly", enabled=False)
+
+    page.reload()
+    expect(page.locator(PROMPT)).to_have_value("Half a thought")
+    expect(page.locator("[name=day]")).to_be_visible()
+    expect(page.get_by_label("Enabled")).not_to_be_checked()
+    fill_dialog(page, prompt="A whole thought")
+    page.keyboard.press("Escape")
+    page.keyboard.press("Escape")
+    page.wait_for_url("/")
+    page.get_by_role("link", name="Create Manually").click()
+    expect(page.locator(PROMPT)).to_have_value("A whole thought")
+
+    page.get_by_role("button", name="Discard the Draft").click()
+    expect(page.locator(PROMPT)).to_have_value("")
+    fill_dialog(page, prompt="Never mind")
+    page.get_by_role("button", name="Cancel").click()
+    page.wait_for_url("/")
+    page.get_by_role("link", name="Create Manually").click()
+    expect(page.locator(PROMPT)).to_have_value("")
+
+
+def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
+    page.expected_refusals = [409]
+    api.create()
+    page.goto("/automations/1/notes")
+    page.locator("[name=text]").fill("mine")
+    api.put("/automations/1/notes", json={"notes": "theirs\ntoo"})
+    page.go_back()
+    page.go_forward()
+
+    save(page, "Save Notes")
+
+    expect(change_of(page, "Notes")).to_contain_text("theirs")
+    expect(page.locator(".form-error")).to_contain_text("changed elsewhere")
+    expect(page.locator("[name=text]")).to_have_value("mine")
+    assert api.read("/automations/1/notes") == {"notes": "theirs\ntoo"}
+    save(page, "Save Notes")
+    expect(page.locator(".changed-elsewhere")).to_be_hidden()
+    assert api.read("/automations/1/notes") == {"notes": "mine"}

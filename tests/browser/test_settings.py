@@ -1,0 +1,49 @@
+"""Settings asks before it drops a key, and removes only the address that was meant."""
+
+from playwright.sync_api import expect
+
+from app.automations import preferences
+from tests.support.receiver import Receiver
+
+
+def test_a_new_model_address_asks_about_the_saved_key(page, api):
+    page.expected_refusals = [422]
+    preferences.set_model(api.ctx, model="m1", url="http://one.test/v1", key="saved-key")
+    page.goto("/settings")
+
+    for address, choice, is_kept in (("two", "Send the Key There", True), ("three", "Remove the Key", False)):
+        expect(page.locator("#key-question")).to_be_hidden()
+        page.get_by_label("Server address").fill(f"http://{address}.test/v1")
+        page.get_by_role("button", name="Save Model").click()
+        expect(page.locator("#model .form-error")).to_contain_text("saved key was for the old address")
+        assert address not in api.ctx.folder.config.read_text()
+
+        page.get_by_role("button", name=choice).click()
+
+        expect(page.locator("#model .form-error")).to_be_hidden()
+        config = api.ctx.folder.config.read_text()
+        assert (address in config, "saved-key" in config) == (True, is_kept)
+
+
+def test_a_double_click_removes_one_alert_address_and_undo_brings_it_back(page, api):
+    def saved():
+        return preferences.read(api.ctx).alert_addresses
+
+    with Receiver() as first, Receiver() as second:
+        for receiver in (first, second):
+            api.post("/alert-addresses", json={"url": receiver.url}).raise_for_status()
+        page.goto("/settings")
+        remove = page.locator(".address button").first
+        remove.scroll_into_view_if_needed()
+        box = remove.bounding_box()
+
+        remove.dblclick()
+        expect(page.get_by_role("button", name="Undo")).to_have_count(1)
+        # A slow double-click ends after the list was drawn again.
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+        page.reload()
+        assert saved() == (second.url,)
+
+        page.get_by_role("button", name="Undo").click()
+        expect(page.get_by_role("button", name="Undo")).to_have_count(0)
+        assert saved() == (first.url, second.url)
