@@ -55,11 +55,13 @@ def create(ctx: Context, drafts: Sequence[Definition], *, by: Actor = Actor.PROG
     return edit.save([(None, draft) for draft in drafts], group_id=new_group_id())
 
 
-def create_like(ctx: Context, first: Definition, more_workspaces: Sequence[str] | None) -> Automation:
+def create_like(
+    ctx: Context, first: Definition, more_workspaces: Sequence[str] | None, *, copy_of: int | None = None
+) -> Automation:
     """Saves an automation, and if there are more workspaces, a group with one like it in each."""
     if not (more_workspaces and first.workspace):
-        return editing.create(ctx, first)
-    edit = _Edit(ctx, [], Actor.PROGRAM)
+        return editing.create(ctx, first, copy_of=copy_of)
+    edit = _Edit(ctx, [], Actor.PROGRAM, copy_of=copy_of)
     others = edit.members_like(first, more_workspaces, changed=())
     return edit.save([(None, first), *others], group_id=new_group_id())[0]
 
@@ -135,8 +137,10 @@ Wanted = tuple[Automation | None, Definition]
 class _Edit:
     """One edit of a group. Of the members that it `had`, those that are not saved again leave it."""
 
-    def __init__(self, ctx: Context, had: Sequence[Automation], by: Actor) -> None:
-        self._ctx, self._had, self._by, self._lookups = ctx, had, by, Lookups(ctx)
+    def __init__(
+        self, ctx: Context, had: Sequence[Automation], by: Actor, *, copy_of: int | None = None
+    ) -> None:
+        self._ctx, self._had, self._by, self._lookups = ctx, had, by, Lookups(ctx, copy_of=copy_of)
 
     def members_like(
         self, model: Definition, typed: Sequence[str], *, changed: Collection[str]

@@ -84,7 +84,7 @@ def test_a_catalog_that_fails_offers_retry_and_empties_nothing(page, api, widget
     fill_dialog(page, time="09:15", name="Tidier")
     page.get_by_role("button", name="Save").click()
 
-    expect(card(page, "Tidier")).to_contain_text("Daily at 09:15; discussion_opened")
+    expect(card(page, "Tidier")).to_contain_text("Daily at 09:15; discussion opened")
     assert (saved["tools"], "discussion_opened" in saved["triggers"]) == ([TOOL], True)
 
 
