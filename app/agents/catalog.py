@@ -7,7 +7,7 @@ from threading import Timer
 from app.agents.acp.choices import Choice, Choices
 from app.agents.acp.profile import Profile
 from app.agents.acp.runner import AcpRunner
-from app.agents.profiles.builtin import builtin_profile
+from app.agents.profiles.builtin import builtin_profile, model_to_correct
 from app.agents.profiles.claude import CLAUDE
 from app.agents.profiles.codex import CODEX
 from app.agents.profiles.configured import configured_profile, with_configured_account
@@ -86,8 +86,7 @@ def _profiles(settings: Settings) -> dict[str, Profile]:
 
 
 def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
-    lacks_model = agent_id == "builtin" and not settings.model
-    next_step = profile.install if lacks_model else _missing_requirement(profile)
+    next_step = model_to_correct(settings) if agent_id == "builtin" else _missing_requirement(profile)
     return AgentInfo(
         agent_id,
         profile.name,

@@ -79,9 +79,10 @@ def run_now(ctx: Ctx, automation_id: int, response: Response, body: RunRequest |
 @router.get("/automations/{automation_id:int}/export", response_class=PlainTextResponse)
 def export_automation(ctx: Ctx, automation_id: int) -> Response:
     file = sharing.export(ctx, automation_id)
-    return PlainTextResponse(
-        file.text, headers={"Content-Disposition": f'attachment; filename="{file.file_name}"'}
-    )
+    headers = {"Content-Disposition": f'attachment; filename="{file.file_name}"'}
+    if notice := sharing.left_behind(ctx, automation_id):
+        headers["Dawnrun-Notice"] = notice
+    return PlainTextResponse(file.text, headers=headers)
 
 
 @router.get("/automations/{automation_id:int}/notes")

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
 
 from app.api import (
+    alert_addresses,
     automations,
     catalog,
     changes,
@@ -14,6 +15,7 @@ from app.api import (
     inbox,
     inputs,
     outbox,
+    plugins,
     runs,
     workspaces,
 )
@@ -50,5 +52,7 @@ for part in (
     outbox,
     findings,
     inbox,
+    plugins,
+    alert_addresses,
 ):
     router.include_router(part.router)

@@ -8,6 +8,7 @@ from sqlmodel import Session
 
 from app.automations import saving
 from app.automations.triggers.kinds import KINDS
+from app.automations.validation import Lookups
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -23,8 +24,11 @@ def find(ctx: Context, automation_id: int) -> Automation:
         return automations.get(tx, automation_id)
 
 
-def create(ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM) -> Automation:
-    return _save(ctx, saving.prepare(ctx, draft, seen=None, by=by))
+def create(
+    ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM, copy_of: int | None = None
+) -> Automation:
+    """`copy_of` is the automation that this one duplicates, whose copies of plugins come along."""
+    return _save(ctx, saving.prepare(ctx, draft, seen=None, by=by, lookups=Lookups(ctx, copy_of=copy_of)))
 
 
 def edit(

@@ -1,5 +1,7 @@
 """Imports and exports blueprints, which hold only the name, the prompt and the schedule."""
 
+import re
+
 from app.automations import editing
 from app.automations.drafts import draft_from
 from app.context import Context
@@ -10,9 +12,12 @@ from app.library.templates import starter
 from app.runs import queue
 from app.store.tables import Run
 
+# Browsers name a second download `x.automation (1).md`, `x.automation(1).md` or `x.automation-2.md`.
+_FILE_NAME = re.compile(r"\.automation([ (_-][^.]*)?\.md$", re.IGNORECASE)
+
 
 def read_file(data: bytes, *, file_name: str) -> Blueprint:
-    if not file_name.lower().endswith(SUFFIX):
+    if not _FILE_NAME.search(file_name):
         raise Invalid(f"{file_name} is not an automation. Choose a file whose name ends in {SUFFIX}.")
     return read_blueprint(data, file_name=file_name)
 
@@ -26,6 +31,14 @@ def export(ctx: Context, automation_id: int) -> BlueprintFile:
     return write_blueprint(
         definition.name, definition.prompt, definition.trigger, machine_zone=ctx.clock.zone()
     )
+
+
+def left_behind(ctx: Context, automation_id: int) -> str | None:
+    """Says what part of the schedule an export cannot carry."""
+    if not (ends_at := editing.find(ctx, automation_id).definition.ends_at):
+        return None
+    day = f"{ends_at.astimezone(ctx.clock.zone()):%Y-%m-%d}"
+    return f"The end date, {day}, stays behind: a blueprint cannot hold one. Set it again after importing."
 
 
 def run_starter(ctx: Context, workspace: str) -> Run:

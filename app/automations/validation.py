@@ -17,11 +17,11 @@ from app.hosts import inventory
 class Lookups:
     """Remembers what hosts and disks answered, so that saving many automations asks each question once."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, *, copy_of: int | None = None) -> None:
         self.agents = cache(partial(inventory.agents, ctx))
         self.folder = cache(partial(inventory.describe_folder, ctx))
         self.commands = cache(partial(inventory.detect_commands, ctx))
-        self.plugins = cache(partial(plugin_copies.pack_plugins, ctx))
+        self.plugins = cache(partial(plugin_copies.pack_plugins, ctx, copy_of=copy_of))
 
 
 def validated(

@@ -56,8 +56,9 @@ def to_trigger_map(
     if entries == _entries(before.trigger, offset):
         return saved
     if taken := [name for name in entries if name in before.read_only]:
+        what = "schedule" if taken[0] == "interval" else f"trigger “{taken[0].replace('_', ' ')}”"
         raise Invalid(
-            f"This would overwrite the {taken[0]} trigger, which Dawnrun can't edit. Change it on GitHub.",
+            f"This would overwrite the {what}, which Dawnrun can't edit. Change it on GitHub.",
             field="trigger",
         )
     edited = {name: _unknown_keys(name, saved.get(name, {})) | entry for name, entry in entries.items()}

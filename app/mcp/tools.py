@@ -1,8 +1,8 @@
 """The MCP tools. A tool's fields are its arguments, and its docstring is the description for the model."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from app.core.definition import Definition, Isolation
 from app.core.excerpt import head_and_tail
@@ -16,6 +16,7 @@ PAGE_SIZE = 50
 LISTED_PROMPT_CHARACTERS = 500
 OUTPUT_CHARACTERS = 50_000
 ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
+CLEARABLE = tuple(name for name, field in Definition.model_fields.items() if field.default is None)
 STATE_FIELDS = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
 
 Id = Annotated[WholeNumber, Field(ge=1)]
@@ -24,6 +25,12 @@ Id = Annotated[WholeNumber, Field(ge=1)]
 class Tool(StrictModel):
     read_only: ClassVar[bool] = False
     open_world: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, arguments: Any) -> Any:
+        """Many models send null for every optional field that they have no use for."""
+        return _without_nulls(arguments)
 
     def call(self, client: Client) -> Json:
         raise NotImplementedError
@@ -53,8 +60,8 @@ class ListAutomations(Tool):
 
 class ConfigureAutomation(Tool):
     """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
-    change only the given fields of that one. It is saved disabled, and cannot run until the user has
-    reviewed it in Dawnrun's dashboard."""
+    change only the given fields of that one. Null counts as left out, and empty text clears a field. It is
+    saved disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
 
     automation_id: Id | None = Field(None, description="Leave it out to create one.")
     revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
@@ -70,7 +77,9 @@ class ConfigureAutomation(Tool):
         description="builtin, copilot, claude, codex, gemini or opencode; or script, for a shell script.",
     )
     model: StorableText | None = None
-    workspace: StorableText | None = Field(None, description="The full path of its folder, or null for none.")
+    workspace: StorableText | None = Field(
+        None, description="The full path of its folder, or empty for none."
+    )
     isolation: Isolation | None = Field(None, description="With `worktree`, edits wait for review.")
     base_branch: StorableText | None = None
     permission: Permission | None = Field(
@@ -89,6 +98,7 @@ class ConfigureAutomation(Tool):
 
     def call(self, client: Client) -> Json:
         fields = self.model_dump(mode="json", include=self.model_fields_set - {"automation_id", "revision"})
+        fields |= {name: None for name in CLEARABLE if fields.get(name) == ""}
         if self.automation_id and not fields:
             raise Invalid("There is nothing to change. Give at least one field.")
         if self.automation_id:
@@ -153,6 +163,12 @@ TOOLS: dict[str, type[Tool]] = {
     "delete_automation": DeleteAutomation,
     "get_run": GetRun,
 }
+
+
+def _without_nulls(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_nulls(each) for name, each in value.items() if each is not None}
 
 
 def _summary(automation: Json) -> Json:

@@ -73,7 +73,7 @@ def test_a_catalog_that_fails_offers_retry_and_empties_nothing(page, api, widget
     widgets.hub.fail(503, "/available-tools", times=math.inf)
     page.goto(f"/automations/{automation['id']}/edit")
     expect(page.locator("#catalog")).to_contain_text("GitHub answered 503")
-    expect(page.locator("#dialog")).to_contain_text("Also triggered by discussion_opened")
+    expect(page.locator("#dialog")).to_contain_text("Also triggered by discussion opened")
     expect(page.get_by_label(TOOL)).to_be_checked()
 
     widgets.hub.recover()

@@ -12,6 +12,15 @@ from app.system.settings import Settings
 CHOOSE_A_MODEL = "Set its model in Settings."
 
 
+def model_to_correct(settings: Settings) -> str | None:
+    """Says what the model's settings lack. Whether its key works shows only once it is used."""
+    if not settings.model:
+        return CHOOSE_A_MODEL
+    if settings.model_url or provider_of(settings.model):
+        return None
+    return "Its model has no provider. In Settings, write it as `openai:NAME`, or give its server."
+
+
 def builtin_profile(settings: Settings) -> Profile:
     def set_up(launch: Launch, folder: Path) -> Setup:
         if not (model := launch.model or settings.model):

@@ -91,6 +91,8 @@ def _blueprints(client: "Client", automations: list["Json"]) -> Exported:
         while stem + SUFFIX in files:
             stem += f"-{automation['id']}"
         files[stem + SUFFIX] = response.text
+        if notice := response.headers.get("dawnrun-notice"):
+            remark(f"{stem}{SUFFIX}: {notice}")
     return files, left_out
 
 

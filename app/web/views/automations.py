@@ -48,13 +48,14 @@ def delete(ctx: Ctx, automation_id: int) -> Response:
 def export(ctx: Ctx, automation_id: int) -> Response:
     """Checks the export before sending the browser to it, so that a refusal shows as a message."""
     sharing.export(ctx, automation_id)
-    return action_result(go=f"/api/v1/automations/{automation_id}/export")
+    notice = sharing.left_behind(ctx, automation_id)
+    return action_result(go=f"/api/v1/automations/{automation_id}/export", say=notice)
 
 
 @router.post("/refresh-plugins")
-def refresh_plugins(ctx: Ctx, automation_id: int) -> Response:
-    plugin_copies.refresh(ctx, automation_id)
-    return action_result(say="The next run uses the plugins as they are now.")
+def refresh_plugins(ctx: Ctx, automation_id: int, location: str | None = None) -> Response:
+    plugin_copies.refresh(ctx, automation_id, location)
+    return action_result(say="Refreshed. The next run uses the new copy.")
 
 
 @router.get("/notes")
