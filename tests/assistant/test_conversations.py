@@ -65,7 +65,8 @@ def test_null_counts_as_left_out_and_empty_text_clears(api):
     chat = start(api, *(use("configure_automation", **nulls | given) for given in (daily, edit)))
 
     for verb in ("Create", "Change"):
-        assert (waiting := card(api))["subject"].startswith(verb)
+        waiting = card(api)
+        assert waiting["subject"].startswith(verb)
         answer(api, waiting, "allow")
     api.finish(chat)
 

@@ -142,7 +142,6 @@ def test_a_marketplaces_plugin_comes_with_its_template_and_stays_with_a_duplicat
     page.get_by_role("button", name="Add tools").click()
     expect(page.locator(".offers")).to_contain_text("Added")
 
-    page.get_by_text("Templates from Plugins").click()
     page.get_by_role("link", name=TEMPLATE_NAME).click()
     expect(page.locator("[name=allowed_tools]")).to_have_value("")
     page.get_by_role("checkbox", name=f"Allow all tools of its MCP server {SERVER_NAME}").check()
