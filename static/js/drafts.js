@@ -76,6 +76,7 @@ async function mergeSaved(form) {
   const panel = $(".changed-elsewhere", form);
   $("ul", panel).replaceChildren(...rows);
   $(".restored", form).hidden = true;
+  $(".form-error", form).textContent = "Not saved yet, because it was changed elsewhere. Read what changed above, then save again.";
   panel.hidden = false;
   panel.scrollIntoView({ block: "nearest" });
 }
