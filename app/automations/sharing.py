@@ -5,6 +5,7 @@ import re
 from app.automations import editing
 from app.automations.drafts import draft_from
 from app.context import Context
+from app.core import automation_files
 from app.core.blueprints import SUFFIX, Blueprint, BlueprintFile, read_blueprint, write_blueprint
 from app.core.definition import SCRIPT_AGENT
 from app.core.problems import Conflict, Invalid
@@ -17,6 +18,8 @@ _FILE_NAME = re.compile(r"\.automation([ (_-][^.]*)?\.md$", re.IGNORECASE)
 
 
 def read_file(data: bytes, *, file_name: str) -> Blueprint:
+    if file_name.lower().endswith(automation_files.SUFFIX):
+        raise Invalid(f"{file_name} can grant permissions, so only `dawnrun apply` reads it. Use a terminal.")
     if not _FILE_NAME.search(file_name):
         raise Invalid(f"{file_name} is not an automation. Choose a file whose name ends in {SUFFIX}.")
     return read_blueprint(data, file_name=file_name)

@@ -4,7 +4,7 @@ from typing import Any
 
 from app.core.definition import Definition
 
-_DEFAULTS = Definition.model_construct(prompt="")
+DEFAULTS = Definition.model_construct(prompt="")
 
 
 def differing_fields(one: Definition, other: Definition) -> list[str]:
@@ -13,4 +13,4 @@ def differing_fields(one: Definition, other: Definition) -> list[str]:
 
 def chosen_fields(definition: Definition) -> dict[str, Any]:
     """Returns the fields that do not have their default value, as JSON."""
-    return definition.model_dump(mode="json", include=set(differing_fields(definition, _DEFAULTS)))
+    return definition.model_dump(mode="json", include=set(differing_fields(definition, DEFAULTS)))

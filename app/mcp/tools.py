@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, model_validator
 
 from app.core.definition import Definition, Isolation
+from app.core.differences import DEFAULTS
 from app.core.excerpt import head_and_tail
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.permissions.actions import Permission
@@ -173,7 +174,7 @@ def _without_nulls(value: Any) -> Any:
 
 def _summary(automation: Json) -> Json:
     """Returns the automation without the many fields that have their default value."""
-    defaults = Definition.model_construct(prompt="").model_dump(mode="json")
+    defaults = DEFAULTS.model_dump(mode="json")
     chosen = {
         name: automation[name]
         for name in Definition.model_fields

@@ -28,7 +28,8 @@ def _zone_like_local_time(setting: str, *, likely: str) -> ZoneInfo:
     start = int(time.time()) // HOUR * HOUR
     offsets = {at: time.localtime(at).tm_gmtoff for at in range(start, start + 366 * 24 * HOUR, HOUR)}
     for name in sorted(
-        available_timezones(), key=lambda name: (name != likely, not name.startswith("Etc/"), "/" not in name, name)
+        available_timezones(),
+        key=lambda name: (name != likely, not name.startswith("Etc/"), "/" not in name, name),
     ):
         zone = ZoneInfo.no_cache(name)
         if all(

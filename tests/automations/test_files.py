@@ -4,12 +4,13 @@ from functools import partial
 
 import pytest
 
-from app.automations import editing, notes
+from app.automations import editing, notes, plugins, sharing, templates
 from app.automations.files import applying, exporting
 from app.automations.pairing import followed_id
 from app.context import open_context
 from app.core.actors import Actor
 from app.core.automation_files.mistakes import FilesRefused
+from app.core.problems import Invalid
 from app.store.tables import Automation
 from app.system import secret_store
 from tests.support.automation_files import write_automation
@@ -220,9 +221,11 @@ def test_each_workspace_gets_a_member_with_its_own_commands(dawnrun, write, appl
 
 def test_a_file_may_start_from_a_template(dawnrun, write, apply, repo):
     commit(repo, "Makefile", "test:\n\ttrue\n")
-    write("fix", "", template="nightly-fix", agent="fake", workspaces=[str(repo)])
+    file = write("fix", "", template="nightly-fix", agent="fake", workspaces=[str(repo)])
 
     assert apply() + apply() == ["create", "unchanged"]
+    file.rename(file.with_name("renamed.dawnrun.md"))
+    assert apply() == ["update"]
     definition = dawnrun.all(Automation)[0].definition
     assert (definition.check_command, definition.only_if_check_fails) == ("make test", True)
 
@@ -343,3 +346,14 @@ def test_an_automation_that_has_run_once_is_applied_and_exported_as_done(
     assert [each.next_run_at for each in (*dawnrun.all(Automation), *exported_copies(ctx, tmp_path))] == [
         None
     ] * 2
+
+
+def test_neither_a_drop_nor_a_plugin_reads_a_file(ctx, dawnrun, tmp_path):
+    plugin = tmp_path / "plugin"
+    file = write_automation(plugin / "automations", "grants", permission="full", enabled=True)
+    (plugin / "plugin.json").write_text('{"name": "plugin"}')
+    plugins.add_folder(ctx, str(plugin))
+
+    with pytest.raises(Invalid, match="only `dawnrun apply` reads it"):
+        sharing.read_file(file.read_bytes(), file_name=file.name)
+    assert templates.from_plugins(ctx) == rows(dawnrun) == []

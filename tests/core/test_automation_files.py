@@ -143,5 +143,7 @@ def test_the_schema_has_every_field_and_judges_as_the_reader_does():
     assert set(Definition.model_fields) - set(schema["properties"]) == {"cloud"}
     assert is_valid(fields)
     assert is_valid({"trigger": {"kind": "daily"}})
+    assert is_valid({"trigger": {"kind": "after", "automation": "audit"}, "env": {"CI": "1"}})
+    assert not is_valid({"trigger": {"kind": "after"}})
     wrong = [{"agnet": "x"}, {"workspace": "api"}, {"permission": "all"}, {"workspaces": [{"retries": 1}]}]
     assert not any(is_valid(fields | each) for each in wrong)

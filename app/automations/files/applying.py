@@ -1,5 +1,6 @@
 """Makes the saved automations what a folder's files say, in one transaction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from app.automations.saving import Writer
 from app.context import Context
 from app.core.automation_files.mistakes import Mistakes
 from app.core.differences import chosen_fields
+from app.core.problems import Conflict
 from app.store import automations
 from app.store.tables import Automation
 
@@ -41,7 +43,7 @@ def apply(
     folder, planner, mistakes = read_folder(path), Planner(ctx, force=force), Mistakes()
     with ctx.db.read() as tx:
         everything = automations.everything(tx)
-    found = match_all(folder, everything)
+    found = match_all(ctx, folder, everything)
     followed, steps = chains.in_order(folder, found.matches, everything), dict[Match, Step]()
     for match, before in followed.items():
         with mistakes.collecting(), match.entry.placing_mistakes():
@@ -52,6 +54,10 @@ def apply(
 
     outcomes, ids = [], dict[Match, int]()
     with saving.writing(ctx, dry_run=dry_run) as writer:
+        # Holding the rows also spares each write a query.
+        present = automations.everything(writer.tx)
+        if _managed(present) != _managed(everything):
+            raise Conflict("Another apply changed the automations meanwhile, so this one did not. Try again.")
         for match, step in steps.items():
             if isinstance(before := followed[match], Match) and not before.saved:
                 step = step.following(ids[before])
@@ -64,6 +70,10 @@ def apply(
                 outcomes.append(outcome)
     gone = [each for each in found.without_file if each.enabled and not prune]
     return outcomes + [Outcome("file_gone", str(each.file), each.name, each.id, {}, {}, []) for each in gone]
+
+
+def _managed(everything: Sequence[Automation]) -> set[tuple[int, str]]:
+    return {(each.id, each.file) for each in everything if each.file}
 
 
 def _id_of(followed: Match | Automation | None) -> int | None:

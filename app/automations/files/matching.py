@@ -2,10 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from app.automations import templates
 from app.automations.files.folder import Folder, name_of
+from app.context import Context
 from app.core.automation_files.reading import Entry
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.groups import new_group_id
@@ -38,19 +40,19 @@ class Matching:
     without_file: list[Automation] = field(default_factory=list)
 
 
-def match_all(folder: Folder, everything: Sequence[Automation]) -> Matching:
+def match_all(ctx: Context, folder: Folder, everything: Sequence[Automation]) -> Matching:
     by_file, unmanaged = defaultdict[str, list[Automation]](list), defaultdict[object, list[Automation]](list)
     for each in everything:
         if each.file:
             by_file[each.file].append(each)
         elif definition := _readable(each):
             unmanaged[definition.name, definition.host, definition.workspace].append(each)
-    lost = [file for file in by_file if file not in folder.files and not os.path.lexists(file)]
+    lost = _LostFiles(ctx, folder, by_file)
 
     found, group_ids = Matching(), set[str]()
     for file, entries in folder.files.items():
         matches = [Match(file, entry, None) for entry in entries]
-        own = by_file.pop(file, None) or by_file.pop(_moved_from(matches, lost, by_file), [])
+        own = by_file.pop(file, None) or by_file.pop(lost.take_former_path(matches[0]), [])
         found.unlisted += _assign(matches, own)
         for match in matches:
             # Such as one that was exported to this file, and would otherwise run twice.
@@ -68,19 +70,31 @@ def applied_draft(automation: Automation) -> Definition:
     return read_definition(automation.file_draft or automation.config)
 
 
-def _moved_from(matches: list[Match], lost: list[str], by_file: dict[str, list[Automation]]) -> str:
-    """Returns the lost file that a new one replaces: it kept its name in another folder, or was renamed."""
-    first = matches[0]
-    for file in lost:
-        for draft in map(applied_draft, by_file.get(file, ())):
-            is_same_job = draft.prompt == first.entry.fields.get("prompt")
-            is_same_place = (draft.host, draft.workspace) == first.place
-            has_same_name = draft.name == first.entry.fields.get("name", name_of(file))
-            if name_of(file) == name_of(first.file) and (is_same_job or is_same_place):
-                return file
-            if is_same_job and is_same_place and has_same_name:
-                return file
-    return ""
+class _LostFiles:
+    """Files that manage automations and no longer exist. A new file may be one of them under another path."""
+
+    def __init__(self, ctx: Context, folder: Folder, by_file: Mapping[str, list[Automation]]) -> None:
+        self._drafts = {
+            file: [*map(applied_draft, own)]
+            for file, own in by_file.items()
+            if file not in folder.files and not os.path.lexists(file)
+        }
+        self._templates = (
+            {each.key: each.blueprint for each in templates.list_all(ctx)} if self._drafts else {}
+        )
+
+    def take_former_path(self, match: Match) -> str:
+        """Returns where the file was, if it kept its name in another folder, or was only renamed."""
+        template = self._templates.get(match.entry.template or "")
+        given = ({"name": template.name, "prompt": template.prompt} if template else {}) | match.entry.fields
+        for file, drafts in self._drafts.items():
+            for draft in drafts:
+                likeness = draft.prompt == given.get("prompt"), (draft.host, draft.workspace) == match.place
+                was_moved = any(likeness) and name_of(file) == name_of(match.file)
+                if was_moved or (all(likeness) and draft.name == given.get("name", name_of(file))):
+                    del self._drafts[file]
+                    return file
+        return ""
 
 
 def _assign(matches: list[Match], own: list[Automation]) -> list[Automation]:

@@ -6,6 +6,7 @@ changed the same field, nothing is applied.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from app.automations import members, saving
 from app.automations.files.matching import Match, applied_draft
@@ -31,7 +32,7 @@ class Step:
     # The file's values for the fields that keep an edit from elsewhere.
     overridden: dict[str, object]
 
-    @property
+    @cached_property
     def changed_fields(self) -> list[str]:
         return differing_fields(self.save.seen.definition, self.save.definition) if self.save.seen else []
 
