@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.differences import DEFAULTS
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
@@ -130,22 +131,21 @@ def describe(field: str) -> str | None:
 
 def applying_only(fields: Mapping[str, Any]) -> dict[str, Any]:
     """A definition's fields, with the default in each one that does not apply."""
-    kept, defaults = dict(fields), Definition.model_construct(prompt="")
+    kept = dict(fields)
     for scope in SCOPES:
         if not _holds(scope.condition, kept):
             for name, _, part in (field.partition(".") for field in scope.fields):
-                default = getattr(defaults, name)
+                default = getattr(DEFAULTS, name)
                 kept[name] = dict(kept.get(name, ())) | {part: getattr(default, part)} if part else default
     return kept
 
 
 def require_consistent(definition: Definition) -> None:
     """Refuse choices that are each valid but cannot work together."""
-    defaults = Definition.model_construct(prompt="")
     for scope in SCOPES:
         if scope.refusal and not _holds(scope.condition, dict(definition)):
             for field in scope.fields:
-                if _value(definition, field) != _value(defaults, field):
+                if _value(definition, field) != _value(DEFAULTS, field):
                     raise Invalid(scope.refusal, field=field.partition(".")[0])
     if not (definition.agent or definition.cloud):
         raise Invalid("Choose an agent.", field="agent")
