@@ -8,6 +8,7 @@ import pytest
 from app.core.problems import Unavailable
 from app.hosts import inventory, remote_calls
 from tests.hosts.workers import joined, stop
+from tests.support.fake_agent import script
 from tests.support.waiting import eventually
 
 SHORT_LEASE = 4
@@ -43,6 +44,23 @@ def test_a_killed_workers_run_fails_as_host_lost_and_its_change_is_collected_on_
     assert has_ended(agent)
     assert (tmp_path / "pids").read_text() == f"{agent.pid}\n"
     assert "+new" in api.get(f"/runs/{run['id']}/diff").text
+
+
+def test_a_run_resumes_on_the_worker_that_had_it(api, workers, tmp_path, repo):
+    worker = workers.start(lease=3600)
+    prompt = script({"run": f"echo new > new.txt; touch {tmp_path}/began"}, {"sleep": 100})
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "full", "host": "box"}
+    run = api.start(
+        api.create(prompt, agent="remote", resume=True, check_command="test -e new.txt", **fields)
+    )
+    eventually((tmp_path / "began").exists)
+    worker.kill()
+    worker.wait()
+
+    workers.start()
+
+    assert api.finish(run)["checked"]
+    assert [turn["cause"] for turn in api.read(f"/runs/{run['id']}/turns")["items"]] == ["first", "resume"]
 
 
 def test_a_worker_that_restarts_within_its_lease_closes_its_own_runs(api, workers, tmp_path):
