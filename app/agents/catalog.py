@@ -1,7 +1,9 @@
 """The agents that this machine has, and the runner for each."""
 
+import re
 import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import Timer
 
 from app.agents.acp.choices import Choice, Choices
@@ -20,7 +22,7 @@ from app.agents.script import ScriptRunner
 from app.core.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
-__all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "runner_for"]
+__all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "resume_command", "runner_for"]
 
 CHOICES_SECONDS = 30
 KNOWN_PROFILES = {
@@ -57,6 +59,17 @@ def list_agents(settings: Settings) -> list[AgentInfo]:
 
 def runner_for(agent_id: str, settings: Settings) -> Runner:
     return ScriptRunner() if agent_id == SCRIPT.id else _acp_runner(agent_id, settings)
+
+
+def resume_command(agent_id: str, settings: Settings, session_id: str) -> list[str] | None:
+    """What continues a conversation in the agent's own terminal. None if it has no such terminal."""
+    profile = KNOWN_PROFILES.get(agent_id)
+    # The agent chose the id, and it must not pass for an option.
+    if profile is None or not re.fullmatch(r"\w[\w-]*", session_id):
+        return None
+    program, *arguments = profile.resume_command
+    configured = _profiles(settings)[agent_id].command[0]
+    return [configured if Path(configured).name == program else program, *arguments, session_id]
 
 
 def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:

@@ -226,18 +226,6 @@ class TurnOut(FromRow):
     usd: float | None
 
 
-class FilesToApply(StrictModel):
-    paths: list[StorableText] | None = Field(
-        None, min_length=1, description="Only these files. By default, all."
-    )
-
-
-class Applied(FromRow):
-    folder: str
-    branch: str | None = Field(description="Null on a detached HEAD.")
-    base_branch: str | None
-
-
 class Kept(BaseModel):
     branch: str
 

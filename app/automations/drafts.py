@@ -48,7 +48,7 @@ def stricter(ctx: Context, saved: Definition) -> Definition | None:
         return None
     if saved.permission is not Permission.FULL:
         return saved.changed(sandbox=SandboxKind.STRICT)
-    isolation = Isolation.WORKTREE if saved.workspace else saved.isolation
+    isolation = Isolation.WORKTREE if saved.workspace and not saved.in_worktree else saved.isolation
     return saved.changed(
         permission=Permission.AUTO, isolation=isolation, workspace_hooks=saved.loads_workspace_hooks
     )

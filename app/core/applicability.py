@@ -19,6 +19,7 @@ from app.core.problems import Invalid
 
 # All that GitHub keeps of a cloud automation.
 CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
+IN_WORKTREE = "target=folder isolation=worktree,branch"
 _CHECK_OPTIONS = ("check_first", "check_timeout_seconds", "agent_may_run_check")
 _CUSTOMIZATIONS = ("plugins", "workspace_instructions", "workspace_hooks")
 
@@ -99,11 +100,15 @@ SCOPES = (
     ),
     Scope("target=folder isolation=folder", "in the workspace itself", ("follow_upstream",)),
     Scope(
-        "target=folder isolation=worktree", "in a worktree", ("skip_while_awaiting_review", "keep_changes")
+        "isolation!=branch",
+        "without a lasting branch",
+        ("keep_changes",),
+        "A lasting branch is made of the runs' changes. Keep changes, or choose New Worktree.",
     ),
+    Scope(IN_WORKTREE, "in a worktree", ("skip_while_awaiting_review", "keep_changes")),
     Scope("target=folder | trigger=github", "with a workspace or a GitHub trigger", ("reads_github",)),
     Scope(
-        f"target=folder isolation=worktree | agent={CLOUD_AGENT}",
+        f"{IN_WORKTREE} | agent={CLOUD_AGENT}",
         "in a worktree, or to the Copilot cloud agent",
         ("base_branch",),
     ),
@@ -114,7 +119,7 @@ SCOPES = (
         ("github_writes.comment", "github_writes.labels"),
         "Comments and labels answer a repository event. Choose a GitHub trigger, or turn them off.",
     ),
-    Scope("target=folder isolation=worktree", "in a worktree", ("github_writes.pull_request",)),
+    Scope(IN_WORKTREE, "in a worktree", ("github_writes.pull_request",)),
 )
 
 

@@ -45,6 +45,8 @@ Patterns = Annotated[tuple[Command, ...], Field(max_length=1000)]
 class Isolation(StrEnum):
     FOLDER = "folder"
     WORKTREE = "worktree"
+    # A worktree too, which starts from the automation's lasting branch and commits there.
+    BRANCH = "branch"
 
 
 class GitHubWrites(StrictModel):
@@ -165,7 +167,11 @@ class Definition(StrictModel):
 
     @property
     def in_worktree(self) -> bool:
-        return self.isolation is Isolation.WORKTREE
+        return self.isolation is not Isolation.FOLDER
+
+    @property
+    def has_lasting_branch(self) -> bool:
+        return self.isolation is Isolation.BRANCH
 
     @property
     def may_resume(self) -> bool:

@@ -23,6 +23,9 @@ class TurnCause(StrEnum):
     REPAIR = "repair"
     FOLLOW_UP = "follow_up"
     RESUME = "resume"
+    # Check Again, with no agent: on the change's own base, or after moving it to today's.
+    CHECK = "check"
+    CHECK_ON_NEW_BASE = "check_on_new_base"
 
 
 class CheckResult(StrEnum):

@@ -20,6 +20,7 @@ class WarningKind(StrEnum):
     COULD_NOT_LOOK = "could_not_look"
     STALE_BASE = "stale_base"
     FINDINGS_LEFT_OUT = "findings_left_out"
+    NOT_COMMITTED = "not_committed"
 
 
 # They follow from the change, and are worked out again whenever it is stored.

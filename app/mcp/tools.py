@@ -81,7 +81,9 @@ class ConfigureAutomation(Tool):
     workspace: StorableText | None = Field(
         None, description="The full path of its folder, or empty for none."
     )
-    isolation: Isolation | None = Field(None, description="With `worktree`, edits wait for review.")
+    isolation: Isolation | None = Field(
+        None, description="With `worktree`, edits wait for review. With `branch`, they build up on a branch."
+    )
     base_branch: StorableText | None = None
     permission: Permission | None = Field(
         None, description="read-only by default. Ask for no more than needed."

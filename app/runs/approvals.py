@@ -1,6 +1,7 @@
 """Requests that wait for the user."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from app.core.definition import Definition
 from app.core.inbox import Concern
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
-from app.core.permissions.refusals import Refusal
+from app.core.permissions.refusals import Refusal, once_allowed
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
 from app.core.text import shorten
@@ -101,6 +102,10 @@ def allow_refused(ctx: Context, run_id: int, subjects: Collection[str] | None = 
             raise Conflict("Nothing was refused in this run.")
         for refusal in [each for each in chosen if each.grant] or chosen:
             automation = _grant(ctx, tx, run, refusal.grant, level=refusal.needs_level)
+        run.message = run.message and once_allowed(run.message, chosen)
+        run.warnings = run.warnings and tuple(
+            replace(each, message=once_allowed(each.message, chosen)) for each in run.warnings
+        )
         return automation
 
 

@@ -5,12 +5,13 @@ import logging
 from app.core.definition import GitHubWrites
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed
+from app.core.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
 from app.runs.delivery import first_attempt
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun
 from app.runs.steps import admission, agent, check, findings, gate, record, variables, workspace
 from app.runs.steps.briefing import Briefing, brief
+from app.runs.steps.check_again import check_again
 from app.runs.steps.hand_over import hand_over
 from app.store.database import Fenced
 
@@ -64,7 +65,9 @@ def execute(run: LiveRun) -> None:
     """Whatever happens on the way, the run's processes end and its outcome is recorded."""
     try:
         with run.supervised(), findings.collected(run):
-            if run.queued:
+            if run.queued and run.queued.cause in (TurnCause.CHECK, TurnCause.CHECK_ON_NEW_BASE):
+                check_again(run, run.queued.cause)
+            elif run.queued:
                 follow_up(run, run.queued.prompt or "")
             elif run.row.cause is Cause.TRIAL:
                 try_commands(run)

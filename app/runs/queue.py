@@ -74,13 +74,16 @@ def _run_now(ctx: Context, tx: Session, automation_id: int, by: Actor) -> Starte
 
 def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
     with ctx.db.write() as tx:
-        run = runs.get(tx, run_id)
-        if run.is_busy:
-            raise Conflict("The agent is still at work. Wait for its answer, or stop it.")
-        if run.session_id is None:
-            raise Conflict("This run has no conversation to continue. Use Run now to start a new one.")
-        add_turn(ctx, tx, run, TurnCause.FOLLOW_UP, prompt)
+        add_follow_up(ctx, tx, run := runs.get(tx, run_id), prompt)
         return run
+
+
+def add_follow_up(ctx: Context, tx: Session, run: Run, prompt: str) -> None:
+    if run.is_busy:
+        raise Conflict("The agent is still at work. Wait for its answer, or stop it.")
+    if run.session_id is None:
+        raise Conflict("This run has no conversation to continue. Use Run now to start a new one.")
+    add_turn(ctx, tx, run, TurnCause.FOLLOW_UP, prompt)
 
 
 def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str) -> None:

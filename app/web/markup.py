@@ -1,7 +1,6 @@
 """Renders Markdown and diffs as HTML. Any HTML in the input is escaped."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,14 +12,6 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 HIGHLIGHTED_CHARACTERS = 8 * KIB
-DIFF_BYTES = 256 * KIB
-
-
-@dataclass(frozen=True)
-class DiffFile:
-    name: str
-    note: str
-    html: Markup
 
 
 def markdown(text: str) -> Markup:
@@ -40,22 +31,8 @@ def with_code(message: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
 
 
-def diff_files(patch: bytes) -> list[DiffFile]:
-    sections = re.split(r"^(?=diff --git )", patch[:DIFF_BYTES].decode(errors="replace"), flags=re.MULTILINE)
-    return [_diff_file(section) for section in sections if section]
-
-
 def highlighted_diff(text: str) -> Markup:
     return Markup(_highlight(text, "diff"))
-
-
-def _diff_file(section: str) -> DiffFile:
-    header, *hunks = re.split(r"^(?=@@ )|^GIT binary patch\n(?s:.*)", section, maxsplit=1, flags=re.MULTILINE)
-    name = re.split(r' "?b/', header.partition("\n")[0])[-1].removesuffix('"')
-    notes = re.findall(r"^(new file|deleted file|rename from .*|new mode \d+)", header, flags=re.MULTILINE)
-    if hunks == [""]:
-        notes.append("binary")
-    return DiffFile(name, ", ".join(notes), highlighted_diff("".join(hunks)) if any(hunks) else Markup())
 
 
 @cache

@@ -56,7 +56,6 @@ def create_jinja_environment(ctx: Context) -> Environment:
         markdown=markup.markdown,
         with_code=markup.with_code,
         highlighted_diff=markup.highlighted_diff,
-        diff_files=markup.diff_files,
         folder_name=lambda path: PurePath(path).name or path,
         dollars=dollars,
     )

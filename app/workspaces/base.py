@@ -14,6 +14,11 @@ class Base:
     # Why the remote could not be asked, so that there may be newer commits.
     stale_because: str | None = None
 
+    @property
+    def warning(self) -> str | None:
+        fix = "The base may be stale: newer commits were not seen. Check the network and git's sign-in."
+        return self.stale_because and f"{self.stale_because} {fix}"
+
 
 @dataclass(frozen=True)
 class Upstream:

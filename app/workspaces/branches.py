@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Collection, Sequence
 
 from app.core.offline import says_remote_is_away
 from app.core.problems import Conflict, Unavailable
@@ -17,30 +18,49 @@ BRANCH_CHARACTERS = 100
 
 
 def keep_as_branch(
-    repository: Repository, base: str, patch: bytes, *, head: str | None, name: str, message: str
+    repository: Repository,
+    base: str,
+    patch: bytes,
+    *,
+    head: str | None,
+    name: str,
+    message: str,
+    reserved: Collection[str] = (),
 ) -> str:
     """Make a branch whose files are the base with the patch, and return the name that it got.
 
     The agent's own commits, which end at `head`, are kept if they hold nothing but the change.
     """
     git = repository.git
-    tree = patched(git, base, patch)
-    parent = head if head and _holds_only_the_change(git, base, head, tree) else base
-    commit = _commit(git, tree, parent, message)
+    commit = _commit_on_base(git, base, patch, head, message)
     with repository.lock("branches"):
-        branch = _free_name(git, name)
+        branch = _free_name(git, name, reserved)
         git("update-ref", f"refs/heads/{branch}", commit, "")
     return branch
 
 
+def exists(repository: Repository, branch: str) -> bool:
+    return repository.git.commit(f"refs/heads/{branch}") is not None
+
+
 def add_to_branch(
-    repository: Repository, branch: str, base: str, patch: bytes, *, kept: bytes, message: str
+    repository: Repository,
+    branch: str,
+    base: str,
+    patch: bytes,
+    *,
+    kept: bytes,
+    head: str | None,
+    message: str,
 ) -> None:
-    """Commit on a kept branch what the patch has beyond the one that was `kept` there."""
+    """Commit on a branch what the patch has beyond the one that was `kept` there. No commit is dropped."""
     git, ref = repository.git, f"refs/heads/{branch}"
     if folder := repository.checkout_of(branch):
         raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
     tip = git("rev-parse", "--verify", ref)
+    if git.ask("merge-base", tip, base) == tip:
+        git("update-ref", ref, _commit_on_base(git, base, patch, head, message), tip)
+        return
     try:
         tree = merged(git, ours=tip, ancestor=patched(git, base, kept), theirs=patched(git, base, patch))
     except MergeConflict as conflict:
@@ -48,6 +68,26 @@ def add_to_branch(
             f"The branch {branch} has other work by now. {conflict.cause} Download the patch instead."
         ) from None
     git("update-ref", ref, _commit(git, tree, tip, message), tip)
+
+
+def fast_forward(repository: Repository, branch: str, commit: str) -> None:
+    """Move a branch to a later commit, unless it has gone, has other work or is checked out."""
+    git, ref = repository.git, f"refs/heads/{branch}"
+    tip = git.commit(ref)
+    if (
+        tip
+        and tip != commit
+        and git.ask("merge-base", tip, commit) == tip
+        and not repository.checkout_of(branch)
+    ):
+        git.ask("update-ref", ref, commit, tip)
+
+
+def new_commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:
+    unset = [f"{key}={value}" for key, value in IDENTITY.items() if not git.ask("config", key)]
+    options = [word for parent in parents for word in ("-p", parent)]
+    text = f"{message.strip()}\n".encode(errors="replace")
+    return git.using(*unset)("commit-tree", "--no-gpg-sign", *options, tree, stdin=text)
 
 
 def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
@@ -93,19 +133,22 @@ def _holds_only_the_change(git: Git, base: str, head: str, tree: str) -> bool:
 
 
 def _commit(git: Git, tree: str, parent: str, message: str) -> str:
-    if not differences(git, parent, tree):
-        return parent
-    unset = [f"{key}={value}" for key, value in IDENTITY.items() if not git.ask("config", key)]
-    text = f"{message.strip()}\n".encode(errors="replace")
-    return git.using(*unset)("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text)
+    return new_commit(git, tree, [parent], message) if differences(git, parent, tree) else parent
 
 
-def _free_name(git: Git, wanted: str) -> str:
+def _commit_on_base(git: Git, base: str, patch: bytes, head: str | None, message: str) -> str:
+    tree = patched(git, base, patch)
+    return _commit(
+        git, tree, head if head and _holds_only_the_change(git, base, head, tree) else base, message
+    )
+
+
+def _free_name(git: Git, wanted: str, reserved: Collection[str]) -> str:
     parts = (re.sub(r"[^\w-]+", "-", part).strip("-") for part in wanted[:BRANCH_CHARACTERS].split("/"))
     name = "/".join(filter(None, parts)) or "dawnrun"
     # Branches are files: `a` and `a/b` exclude each other, and on macOS so do `a` and `A`.
     listing = git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    taken = ["head", *listing.casefold().splitlines()]
+    taken = ["head", *listing.casefold().splitlines(), *map(str.casefold, reserved)]
     if any(name.casefold().startswith(f"{branch}/") for branch in taken):
         name = name.replace("/", "-")
     numbered = (f"{name}-{number}" for number in itertools.count(2))

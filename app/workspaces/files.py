@@ -35,16 +35,21 @@ def is_file_in(root: Path, name: str) -> bool:
 def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterator[str]:
     """The files at or below these paths whose inode changed, which unlike mtime no program can hide."""
     for name in names:
-        with suppress(OSError):
+        try:
             status = os.lstat(f"{root}/{name}")
-            if stat.S_ISDIR(status.st_mode):
-                checkpoint()
-                children = (f"{name}/{child}" for child in os.listdir(f"{root}/{name}") if child != ".git")  # noqa: PTH208 (speed)
-                yield from written_since(root, children, nanoseconds)
-            elif status.st_ctime_ns >= nanoseconds and (
-                stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-            ):
-                yield name
+            children = os.listdir(f"{root}/{name}") if stat.S_ISDIR(status.st_mode) else ()  # noqa: PTH208 (speed)
+        except OSError:
+            continue
+        if children:
+            # Outside the `try`: running out of time is an OSError too, and must not pass for an empty folder.
+            checkpoint()
+            yield from written_since(
+                root, (f"{name}/{each}" for each in children if each != ".git"), nanoseconds
+            )
+        elif status.st_ctime_ns >= nanoseconds and (
+            stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        ):
+            yield name
 
 
 def next_file_time(folder: Path) -> int:
@@ -85,3 +90,17 @@ def delete(path: Path) -> None:
             delete_folder(path)
     except OSError as error:
         raise GitFailed(f"{path} could not be removed: {error}.", "Delete it by hand.") from None
+
+
+def delete_in_steps(path: Path, *, depth: int = 3) -> None:
+    """Like `delete`, but a stop can end it, since installed dependencies take seconds to remove."""
+    folders: list[Path] = []
+    with suppress(OSError):
+        if depth and not path.is_symlink():
+            folders = [Path(entry) for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
+    for folder in folders:
+        checkpoint()
+        # A folder that is read-only keeps its children, until `delete` has opened it.
+        with suppress(GitFailed):
+            delete_in_steps(folder, depth=depth - 1)
+    delete(path)

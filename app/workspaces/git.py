@@ -19,6 +19,7 @@ from app.system.process.tree import ProcessTree
 
 TIME_LIMIT_SECONDS = 600.0
 NETWORK_TIME_LIMIT_SECONDS = 120.0
+GRACE_SECONDS = 0.5
 
 SETTINGS = (
     *NO_PROGRAMS,
@@ -116,8 +117,7 @@ class Git:
                 raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
             finally:
                 if process.returncode is None:
-                    # Unlike SIGKILL, this lets git remove its lock files.
-                    os.killpg(process.pid, signal.SIGTERM)
+                    _end(process)
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 
     def _start(
@@ -163,6 +163,15 @@ def _communicate(process: subprocess.Popen[bytes], seconds: float) -> tuple[byte
             return process.communicate(timeout=min(left, POLL_SECONDS))
         checkpoint()
     raise subprocess.TimeoutExpired(process.args, seconds)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    # Unlike SIGKILL, this lets git remove its lock files.
+    os.killpg(process.pid, signal.SIGTERM)
+    try:
+        process.wait(GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path, PurePosixPath
 
 from app.core.projects.artifacts import Artifact, artifact_of
-from app.workspaces import files, scanning
+from app.workspaces import files
+from app.workspaces.tracking import scanning
 from app.workspaces.worktrees import Worktree
 
 # Each costs about a millisecond, and more as there are more.

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from app.system.cancellation import cancelled_by
+from app.system.cancellation import give_up_after
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces import files, provisioning
 from app.workspaces.git import GitFailed
 from app.workspaces.private_objects import PrivateObjects
 from app.workspaces.repository import Repository
-from app.workspaces.worktree_tracker import WorktreeTracker
+from app.workspaces.tracking.worktree_tracker import WorktreeTracker
+
+CLEAN_UP_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Worktree:
             self._check_out()
             notes = self.rebuild(patch=patch) if patch else self._provision()
         except BaseException as failure:
-            with cancelled_by(lambda: None):
+            # Housekeeping finishes this, should another run be stuck in the repository.
+            with suppress(TimeoutError), give_up_after(CLEAN_UP_SECONDS):
                 self.remove()
             if not isinstance(failure, GitFailed | OSError):
                 raise
@@ -157,7 +160,7 @@ def remove_worktree(path: Path, repository: Repository | None) -> None:
             if metadata := _metadata_of(path, repository):
                 files.delete(metadata)
     for each in (path, state_folder(path), path.with_name(f"{path.name}.leftovers"), _unfinished(path)):
-        files.delete(each)
+        files.delete_in_steps(each)
     with suppress(OSError):
         path.parent.rmdir()
 

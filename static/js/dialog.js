@@ -42,7 +42,7 @@ function showApplicableFields(form) {
   };
   const isMet = (conditions) => !conditions || conditions.split(" | ").some((side) => side.split(" ").every(holds));
   for (const element of $$("[data-when]", form)) element.hidden = !(isMet(element.dataset.when) && isMet(element.dataset.only));
-  const container = $(holds("target=folder") && holds("isolation=worktree") ? "#commands-in-main" : "#commands-in-group");
+  const container = $(holds("target=folder") && holds("isolation=worktree,branch") ? "#commands-in-main" : "#commands-in-group");
   if ($("#project-commands").parentElement !== container) container.append($("#project-commands"));
   for (const box of $$("[data-allows]", form)) box.checked = allowedTools(form).includes(box.dataset.allows);
   summarizeGroups(form);
@@ -91,11 +91,11 @@ function pairAutoWithWorktree(form, changed) {
   const { permission, isolation, target } = form.elements;
   if (changed === permission) {
     delete permission.dataset.suggestsAuto;
-    if (permission.value !== "auto" || isolation.value === "worktree") return;
+    if (permission.value !== "auto" || isolation.value !== "folder") return;
     isolation.value = "worktree";
     triggerRequest("ask-commands");
   } else if ([isolation, target].includes(changed) && "suggestsAuto" in permission.dataset) {
-    const inWorktree = target.value === "folder" && isolation.value === "worktree";
+    const inWorktree = target.value === "folder" && isolation.value !== "folder";
     permission.value = inWorktree && $("[data-can-be-strict]", form) ? "auto" : "read-only";
   }
 }

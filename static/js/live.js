@@ -20,6 +20,7 @@ export const refreshView = serialized(async () => {
   if (!response.ok || url !== location.href) return;
   const html = await response.text();
   await keepScrolledToEnd(() => swap(view, html, "innerMorph"));
+  document.dispatchEvent(new Event("view-refreshed"));
   reportRead();
 }, 200);
 

@@ -8,4 +8,5 @@ import "./keys.js";
 import "./live.js";
 import "./menus.js";
 import "./palette.js";
+import "./review.js";
 import "./sidebar.js";

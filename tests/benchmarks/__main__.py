@@ -6,11 +6,22 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks import apply, burst, memory, one_due, pages, start, streaming, strict, worktree
+from tests.benchmarks import (
+    apply,
+    burst,
+    large_change,
+    memory,
+    one_due,
+    pages,
+    start,
+    streaming,
+    strict,
+    worktree,
+)
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.measure
-    for module in (burst, one_due, pages, streaming, start, memory, worktree, strict, apply)
+    for module in (burst, one_due, pages, streaming, start, memory, worktree, large_change, strict, apply)
 }
 
 

@@ -215,7 +215,7 @@ def test_an_agent_edits_in_a_worktree_asks_is_allowed_and_the_user_applies_the_d
     page.get_by_role("link", name="Activity").last.click()
     expect(page.get_by_role("row").filter(has_text="allowed by user")).to_contain_text("touch built")
     page.get_by_role("link", name="Changes").click()
-    expect(page.locator(".diff .gi")).to_have_text("+FIXED = True")
+    expect(page.locator(".diff .code.added")).to_have_text("FIXED = True")
     expect(page.locator("#check")).to_contain_text("Check passed")
     assert not (repo / "fix.py").exists()
 

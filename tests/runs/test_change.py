@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from app.workspaces import scanning, tracker
+from app.workspaces.tracking import scanning, tracker
 from tests.support.repositories import commit
 from tests.support.waiting import eventually
 

@@ -1,7 +1,7 @@
 import pytest
 
 from app.workspaces.repository import Repository
-from app.workspaces.tracker import ChangeTracker
+from app.workspaces.tracking.tracker import ChangeTracker
 from tests.support.repositories import commit, git, make_repository
 
 

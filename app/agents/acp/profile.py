@@ -100,6 +100,8 @@ class Profile:
     # What it prints as it starts if it is waiting for someone to sign in.
     sign_in_prompt: str | None = None
     customization_note: str | None = None
+    # Followed by a session's id, this continues the conversation in the agent's own terminal.
+    resume_command: tuple[str, ...] = ()
 
     def allows(self, mode: str, permission: Permission) -> bool:
         return permission is Permission.FULL or mode in self.asking_modes

@@ -60,6 +60,7 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
 OPENCODE = Profile(
     name="OpenCode",
     command=("opencode", "acp"),
+    resume_command=("opencode", "--session"),
     install="Run `npm install -g opencode-ai`, then `opencode auth login`.",
     sign_in="Run `opencode auth login`.",
     set_up=_set_up,

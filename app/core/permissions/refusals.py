@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
+from app.core.text import shorten
 
 MOST_KEPT = 50
+ALLOW_IT = "Allow it for later runs, or change the prompt."
+IS_ALLOWED = "Later runs may do it, so run it again."
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,17 @@ class Refusal:
     # The level to raise the automation to, since a read-only run's sandbox stops an edit whatever the lists
     # say.
     needs_level: Permission | None = None
+
+    def explained(self, fix: str = ALLOW_IT) -> str:
+        fix = fix if self.grant else "Change the prompt or the permissions."
+        return f"`{shorten(self.subject, 300)}` was refused. {self.why} {fix}"
+
+
+def once_allowed(message: str, allowed: Iterable[Refusal]) -> str:
+    """The message, which no longer asks the user to allow what has been allowed."""
+    for refusal in allowed:
+        message = message.replace(refusal.explained(), refusal.explained(IS_ALLOWED))
+    return message
 
 
 def merged(*lists: Iterable[Refusal] | None) -> tuple[Refusal, ...]:

@@ -39,6 +39,7 @@ from app.workspaces.repository import Repository
 
 # How long a halted agent gets to leave by itself.
 GRACE_SECONDS = 3.0
+SLOW_REMOTE_SECONDS = 3.0
 
 Result = TypeVar("Result")
 
@@ -215,6 +216,27 @@ class LiveRun:
                 )
                 self.remember(waiting_for=None)
                 self._stay_awake()
+
+    @contextmanager
+    def unseated_if_slow(self) -> Iterator[None]:
+        """For calls to a git remote, which must not hold up other repositories. The time limit runs on."""
+        slow_at, has_left = self.ctx.clock.awake() + SLOW_REMOTE_SECONDS, False
+
+        def leave_if_slow() -> None:
+            nonlocal has_left
+            self.raise_if_interrupted()
+            if not has_left and self.ctx.clock.awake() > slow_at:
+                has_left = True
+                self.remember(waiting_for=WaitingFor.NETWORK)
+                self._seats.leave(self)
+
+        try:
+            with cancelled_by(leave_if_slow):
+                yield
+        finally:
+            if has_left:
+                with self.waiting_for(WaitingFor.SEAT):
+                    pass
 
     @contextmanager
     def step_limit(self, seconds: int | None) -> Iterator[threading.Event]:

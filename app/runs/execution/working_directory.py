@@ -14,7 +14,7 @@ from app.system.sandbox.sandbox import Sandbox, sandbox_status
 from app.system.sandbox.strict import StrictSandbox
 from app.system.sandbox.tool_caches import create_tool_caches
 from app.workspaces.folders import require_folder
-from app.workspaces.tracker import ChangeTracker
+from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree
 
 

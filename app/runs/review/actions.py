@@ -1,19 +1,22 @@
 """What the user can do with a worktree's change: apply it, keep it as a branch, or discard it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from app.context import Context
+from app.core.diffs.listing import PatchFile, list_files
 from app.core.problems import Conflict
+from app.core.text import counted
+from app.core.warnings import WarningKind, replacing
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
-from app.runs.review import changes, worktrees
+from app.runs.review import changes, lasting_branches, worktrees
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
 from app.system.folders import remove_folder
 from app.workspaces import branches
-from app.workspaces.applying import apply_patch
+from app.workspaces.merging.applying import apply_patch
 from app.workspaces.repository import Repository, current_branch
 from app.workspaces.worktrees import Worktree, is_whole
 
@@ -33,17 +36,40 @@ class ApplyTarget:
         return f"The workspace is on {where}, and the run began on {self.base_branch}."
 
 
+@dataclass(frozen=True)
+class Applied(ApplyTarget):
+    files_left: int
+    # Whether the workspace had these edits already, so that no file was written.
+    was_there: bool
+    # Whether all that the workspace has of the change by now is what passed the check.
+    checked: bool
+
+    def in_words(self) -> str:
+        if self.was_there:
+            done = "The workspace already has these edits, so no file was written."
+        else:
+            done = "Applied to the workspace. Nothing was staged or committed."
+        rest = f"{counted(self.files_left, 'file')} left to review." if self.files_left else ""
+        return " ".join(filter(None, (done, rest, self.note())))
+
+
 def apply_target(ctx: Context, run_id: int) -> ApplyTarget:
     return _apply_target(ctx, find(ctx, run_id), run_id)
 
 
-def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> ApplyTarget:
+def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> Applied:
     """With `paths`, only those files, and the rest stay to review."""
     return _apply(ctx, find(ctx, run_id), run_id, paths)
 
 
 def keep_as_branch(ctx: Context, run_id: int) -> str:
-    return _keep_as_branch(ctx, find(ctx, run_id), run_id)
+    """On the automation's lasting branch, if it has one."""
+    return _keep_as_branch(ctx, find(ctx, run_id), run_id, aside=False)
+
+
+def set_aside(ctx: Context, run_id: int) -> str:
+    """Keeps a change that nobody has reviewed, and so never on a lasting branch."""
+    return _keep_as_branch(ctx, find(ctx, run_id), run_id, aside=True)
 
 
 def discard(ctx: Context, run_id: int) -> None:
@@ -55,53 +81,64 @@ def find(ctx: Context, run_id: int) -> Run:
         return runs.get(tx, run_id)
 
 
-def keep_here(ctx: Context, run_id: int, *, once_ended: bool) -> str:
+def keep_here(ctx: Context, run_id: int, *, once_ended: bool, summary: str = "", aside: bool = False) -> str:
     """Call it on the host that has the worktree."""
     with _reviewing(ctx, run_id, once_ended=once_ended) as (run, change):
         worktree = _as_reviewed(ctx, run) if once_ended else worktrees.worktree_of(ctx, run)
-        repository, base, name = worktree.repository, worktree.base_commit, run.definition.name
-        message = f"{name}\n\n{run.summary}"
-        if change.branch and repository.git.commit(f"refs/heads/{change.branch}"):
-            branches.add_to_branch(
-                repository, change.branch, base, change.patch, kept=change.kept_patch or b"", message=message
-            )
+        message, wanted = (
+            f"{run.definition.name}\n\n{summary or run.summary}",
+            f"dawnrun/{run.definition.name.lower()}",
+        )
+        if run.definition.has_lasting_branch and not aside:
+            known, reserved = lasting_branches.name_of(ctx, run), lasting_branches.names_of_others(ctx, run)
+            change.branch = _commit(worktree, change, message, known=known, wanted=wanted, reserved=reserved)
+            lasting_branches.remember(ctx, run, change.branch)
         else:
-            wanted = change.branch or f"dawnrun/{name.lower()}-{run.id}"
-            change.branch = branches.keep_as_branch(
-                repository, base, change.patch, head=worktree.head(), name=wanted, message=message
-            )
-        change.state, change.kept_patch = ChangeState.KEPT, None
+            known = None if run.definition.has_lasting_branch else change.branch
+            change.branch = _commit(worktree, change, message, known=known, wanted=f"{wanted}-{run.id}")
+        change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
     return change.branch
 
 
 @remote_call
 def _apply_target(ctx: Context, run_id: int) -> ApplyTarget:
     run = find(ctx, run_id)
-    return _target(run, _checkout_for(run, worktrees.repository_of(ctx, run)))
+    with worktrees.for_a_page():
+        return _target(run, _checkout_for(run, worktrees.repository_of(ctx, run)))
 
 
 @remote_call
-def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> ApplyTarget:
+def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> Applied:
     with _reviewing(ctx, run_id) as (run, change):
         worktree = _as_reviewed(ctx, run)
         checkout = _checkout_for(run, worktree.repository)
         target = _target(run, checkout)
+        files = change.listing or list_files(change.patch)
         try:
-            applied, is_all = apply_patch(
-                checkout, worktree.base_commit, change.patch, applied=change.applied_patch or b"", paths=paths
+            outcome = apply_patch(
+                checkout,
+                worktree.base_commit,
+                change.patch,
+                applied=change.applied_patch or b"",
+                paths=paths and _with_old_names(files, paths),
             )
         except Conflict as conflict:
             raise Conflict(f"{target.note()} {conflict}".strip()) from None
-        change.applied_to = target.branch or "a detached HEAD"
-        change.state, change.applied_patch = (
-            (ChangeState.APPLIED, None) if is_all else (change.state, applied)
-        )
-    return target
+        change.applied_to, change.is_split = target.branch or "a detached HEAD", not outcome.is_all
+        if outcome.is_all:
+            change.was_there = outcome.was_there and not change.applied_patch
+            change.state, change.applied_patch = ChangeState.APPLIED, None
+        else:
+            change.applied_patch = outcome.applied
+        changes.set_listing(change, files)
+    left = sum(not file.is_applied for file in change.listing or ()) if change.is_split else 0
+    checked = find(ctx, run_id).checked
+    return Applied(**vars(target), files_left=left, was_there=outcome.was_there, checked=checked)
 
 
 @remote_call
-def _keep_as_branch(ctx: Context, run_id: int) -> str:
-    return keep_here(ctx, run_id, once_ended=True)
+def _keep_as_branch(ctx: Context, run_id: int, aside: bool) -> str:
+    return keep_here(ctx, run_id, once_ended=True, aside=aside)
 
 
 @remote_call
@@ -121,11 +158,16 @@ def _reviewing(ctx: Context, run_id: int, *, once_ended: bool = True) -> Iterato
             raise Conflict("This run has no change that awaits review.")
         if once_ended and run.is_busy:
             raise Conflict("The agent is still at work on this change. Wait for it, or stop it.")
+        was_split = change.is_split
         yield run, change
         with ctx.db.write() as tx:
             tx.merge(change)
-            runs.get(tx, run_id).unread_since = None
-            github_writes.update_pull_request(tx, run, change, now=ctx.clock.now())
+            row = runs.get(tx, run_id)
+            row.unread_since = None
+            row.warnings = replacing(row.warnings, [WarningKind.NOT_COMMITTED])
+            if change.is_split != was_split:
+                row.checked = changes.is_checked(row, change)
+            github_writes.update_pull_request(tx, row, change, now=ctx.clock.now())
         if change.state is not ChangeState.AWAITING_REVIEW:
             worktrees.remove(ctx, run)
 
@@ -140,6 +182,32 @@ def _as_reviewed(ctx: Context, run: Run) -> Worktree:
         if changes.patch_of(ctx, run.id) != reviewed:
             raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
     return worktree
+
+
+def _commit(
+    worktree: Worktree,
+    change: Change,
+    message: str,
+    *,
+    known: str | None,
+    wanted: str,
+    reserved: Collection[str] = (),
+) -> str:
+    """Adds to the branch that is `known`, or makes it again if it has gone. Returns the branch's name."""
+    repository, base, head = worktree.repository, worktree.base_commit, worktree.head()
+    if known and branches.exists(repository, known):
+        kept = change.kept_patch or b""
+        branches.add_to_branch(repository, known, base, change.patch, kept=kept, head=head, message=message)
+        return known
+    return branches.keep_as_branch(
+        repository, base, change.patch, head=head, name=known or wanted, message=message, reserved=reserved
+    )
+
+
+def _with_old_names(files: Sequence[PatchFile], paths: list[str]) -> list[str]:
+    """A renamed file goes whole, under either of its names."""
+    chosen = set(paths)
+    return [*chosen.union(*(file.paths for file in files if chosen.intersection(file.paths)))]
 
 
 def _checkout_for(run: Run, repository: Repository) -> Repository:

@@ -11,8 +11,8 @@ from app.core.projects.weakened_tests import changes_to_tests
 from app.core.text import storable
 from app.core.warnings import RunWarning, WarningKind, listed
 from app.workspaces.committed_files import CommittedFiles
-from app.workspaces.scanning import Omission
-from app.workspaces.tracker import ChangeTracker
+from app.workspaces.tracking.scanning import Omission
+from app.workspaces.tracking.tracker import ChangeTracker
 
 WHY_OMITTED = {
     Omission.IGNORED: ("which git ignores", "If the change needs them, un-ignore them and run it again."),

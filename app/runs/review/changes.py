@@ -1,18 +1,23 @@
 """Stores what a run changed. The stored patch is what is checked, reviewed, applied and kept."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.warnings import ABOUT_THE_CHANGE, replacing
+from app.core.diffs.listing import PatchFile, list_files, with_applied
+from app.core.statuses import CheckResult
+from app.core.warnings import ABOUT_THE_CHANGE, WarningKind, replacing
 from app.runs.review import worktrees
 from app.runs.review.change_warnings import warnings_about
 from app.store import runs
+from app.store.changes import outline
 from app.store.database import retry_while_away
 from app.store.tables import Change, ChangeState, Run
-from app.workspaces.git import GitFailed
-from app.workspaces.tracker import ChangeTracker
+from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.git import Git, GitFailed
+from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.trees import Patch
 from app.workspaces.worktrees import Worktree, is_whole
 
@@ -21,6 +26,15 @@ def patch_of(ctx: Context, run_id: int) -> bytes:
     with ctx.db.read() as tx:
         change = tx.get(Change, runs.get(tx, run_id).id)
     return change.patch if change else b""
+
+
+def awaits_review(ctx: Context, run_id: int) -> bool:
+    def look() -> bool:
+        with ctx.db.read() as tx:
+            change = outline(tx, run_id)
+            return change is not None and change.state is ChangeState.AWAITING_REVIEW
+
+    return retry_while_away(look)
 
 
 def starting_patch(ctx: Context, run_id: int) -> tuple[bytes, str | None]:
@@ -63,6 +77,7 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     if not run.definition.keep_changes:
         return False
     found = tracker.patch()
+    files = list_against(tracker.git, tracker.state.base, found.patch)
     warnings = list(
         warnings_about(
             tracker, run.definition, subfolder=worktree.repository.subfolder, kept_in=worktree.left_out
@@ -83,7 +98,8 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
                 change and change.state is ChangeState.DISCARDED
             ):
                 row.checked, row.check_result = False, None
-                change = _replace(tx, run.id, change, found)
+                if change := _replace(tx, run.id, change, found):
+                    set_listing(change, files)
             return change is not None and change.state is ChangeState.AWAITING_REVIEW
 
     return retry_while_away(store)
@@ -119,6 +135,9 @@ def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
     found, top = tracker.patch(), tracker.git.folder
     subfolder = Path(run.definition.workspace or "").resolve().relative_to(top)
     warnings = list(warnings_about(tracker, run.definition, subfolder=subfolder, kept_in=top))
+    files = (
+        list_against(tracker.git, tracker.state.base, patch_of(ctx, run.id) + found.patch) if found else ()
+    )
 
     def add() -> None:
         with ctx.db.write() as tx:
@@ -129,10 +148,29 @@ def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
                 for name, value in vars(found).items()
             }
             if found:
-                tx.merge(Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **sums))
+                change = earlier or Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **sums)
+                tx.add(change.sqlmodel_update(sums))
+                set_listing(change, files)
 
     if found or warnings:
         retry_while_away(add)
+
+
+def list_against(git: Git, base: str, patch: bytes) -> tuple[PatchFile, ...]:
+    """The attributes are the base's, so that a change cannot name its own files as generated there."""
+    return (
+        list_files(patch, attributes=CommittedFiles(git, base).text(".gitattributes") or "") if patch else ()
+    )
+
+
+def set_listing(change: Change, files: Iterable[PatchFile]) -> None:
+    change.listing, change.version = with_applied(files, change.applied_patch or b""), change.version + 1
+
+
+def is_checked(run: Run, change: Change | None) -> bool:
+    """Whether the latest check passed, and vouches for what the user gets."""
+    elsewhere = any(each.kind is WarningKind.CHECK_ELSEWHERE for each in run.warnings or ())
+    return run.check_result is CheckResult.PASSED and not elsewhere and not (change and change.is_split)
 
 
 def _was_discarded(ctx: Context, run: Run, worktree: Worktree) -> bool:
@@ -156,4 +194,4 @@ def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> C
     if not (found or change.applied_patch or change.kept_patch):
         tx.delete(change)
         return None
-    return change.sqlmodel_update(vars(found) | {"state": ChangeState.AWAITING_REVIEW})
+    return change.sqlmodel_update(vars(found) | {"state": ChangeState.AWAITING_REVIEW, "was_there": False})

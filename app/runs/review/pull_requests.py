@@ -62,7 +62,9 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
     require_checked(run)
     repository = worktrees.repository_of(ctx, run)
     on_github = _on_github(ctx, run, repository)
-    upstream = branches.published_base(repository, run.definition.base_branch or "", run.base_commit or "")
+    upstream = branches.published_base(
+        repository, run.definition.base_branch or "", run.commit_of_base_branch or ""
+    )
 
     github.before_write()
     is_kept = change.state is ChangeState.KEPT

@@ -4,22 +4,24 @@ import re
 import secrets
 import shutil
 import threading
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from app.context import Context
 from app.core.limits import MIB
-from app.core.problems import Conflict
+from app.core.problems import Conflict, Unavailable
 from app.core.statuses import Reason, RunFailed
 from app.core.text import in_bytes
 from app.store.tables import Automation, Run
-from app.system.cancellation import holding
+from app.system.cancellation import give_up_after, holding
 from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree, remove_worktree
 
 GIB = 1024 * MIB
+PAGE_SECONDS = 3.0
 
 _locks: "WeakValueDictionary[int, threading.Lock]" = WeakValueDictionary()
 _locks_guard = threading.Lock()
@@ -29,6 +31,16 @@ def locked(run_id: int) -> AbstractContextManager[None]:
     """Hold this while working on a run's worktree, so that no second click or follow-up races it."""
     with _locks_guard:
         return holding(_locks.setdefault(run_id, threading.Lock()))
+
+
+@contextmanager
+def for_a_page() -> Iterator[None]:
+    """Bounds the git calls that only fill a page, so that a stuck repository cannot use up the threads."""
+    try:
+        with give_up_after(PAGE_SECONDS):
+            yield
+    except TimeoutError:
+        raise Unavailable("git is slow to answer in this repository. Check that its disk responds.") from None
 
 
 def new_path(ctx: Context, run: Run) -> str:

@@ -9,9 +9,8 @@ from pathlib import Path
 from sqlmodel import Session
 
 from app.core.definition import SCRIPT_AGENT
-from app.core.permissions.refusals import Refusal
 from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
-from app.core.text import shorten, span
+from app.core.text import span
 from app.core.waits import Wait
 from app.core.warnings import WarningKind, listed
 from app.runs.execution import budgets, commands, launch_options
@@ -113,7 +112,7 @@ class Agent:
         reassures = run.nothing_to_report or findings.reassures(run)
         got_nowhere = reassures or session.call_endings == {"failed"}
         if refusal := (standing[-1] if standing else run.refusal if got_nowhere else None):
-            run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {_explain(refusal)}")
+            run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {refusal.explained()}")
         elif reassures and (run.missing_servers or session.call_endings == {"failed"}):
             cause = (
                 f"lacked the MCP server {listed(run.missing_servers)}"
@@ -147,7 +146,7 @@ class Agent:
         if silent and session.was_refused:
             assert run.refusal
             raise RunFailed(
-                Reason.PERMISSION_DENIED, f"The agent gave no answer after {_explain(run.refusal)}"
+                Reason.PERMISSION_DENIED, f"The agent gave no answer after {run.refusal.explained()}"
             )
         if silent and not (declared or directory.change_id or findings.any_reported(run)):
             raise RunFailed(
@@ -205,12 +204,3 @@ def _resume_prompt(wait: Wait) -> str:
         "that you started have ended. Nothing was run again, and your last call may or may not have taken "
         "effect, so look before you repeat it. Go on with the task, and end with your whole answer."
     )
-
-
-def _explain(refusal: Refusal) -> str:
-    fix = (
-        "Allow it for later runs, or change the prompt."
-        if refusal.grant
-        else "Change the prompt or the permissions."
-    )
-    return f"`{shorten(refusal.subject, 300)}` was refused. {refusal.why} {fix}"

@@ -32,6 +32,10 @@ STRICT = (
     "- You are in a sandbox: the user's home folder is hidden, and only allowed hosts and package "
     "registries can be reached. If that stops you, say what was blocked."
 )
+LASTING_BRANCH = (
+    "- Your files hold the work of this automation's earlier runs, so go on from there. "
+    "Dawnrun commits your change to its branch; do not switch branches or push."
+)
 READS_GITHUB = (
     "- Read this repository's issues, pull requests and CI results with `read_github`, not with `gh`."
 )
@@ -136,6 +140,7 @@ def brief(run: LiveRun) -> Briefing:
         tuple(
             line
             for line, applies in (
+                (LASTING_BRANCH, run.definition.has_lasting_branch),
                 (STRICT, run.definition.is_strict),
                 (READS_GITHUB, run.definition.reads_github),
             )
@@ -185,10 +190,13 @@ def _new_commits(run: LiveRun, workspace: str, last_success_at: datetime | None)
 def _find_tip(run: LiveRun, repository: Repository) -> Base:
     if run.continues:
         return Base(run.row.tip_commit or "HEAD")
-    if run.definition.in_worktree:
-        base = failing_commit.base_of(run, repository) or fetch_base(repository, run.definition.base_branch)
-    else:
-        base = fetch_upstream_tip(repository) if run.definition.follow_upstream else Base("HEAD")
+    with run.unseated_if_slow():
+        if run.definition.in_worktree:
+            base = failing_commit.base_of(run, repository) or fetch_base(
+                repository, run.definition.base_branch
+            )
+        else:
+            base = fetch_upstream_tip(repository) if run.definition.follow_upstream else Base("HEAD")
     # A run that cannot wait for the remote goes ahead on what is here.
     outage = Outage(base.stale_because or "", Reason.WORKSPACE_ERROR)
     if says_remote_is_away(str(outage)) and run.wait_after(outage):
@@ -196,8 +204,7 @@ def _find_tip(run: LiveRun, repository: Repository) -> Base:
     if run.definition.in_worktree:
         run.remember(base_commit=base.commit)
         run.transcript.notice(base.note)
-    fix = "The base may be stale: newer commits were not seen. Check the network and git's sign-in."
-    run.warn(WarningKind.STALE_BASE, base.stale_because and f"{base.stale_because} {fix}")
+    run.warn(WarningKind.STALE_BASE, base.warning)
     return base
 
 

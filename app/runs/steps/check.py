@@ -16,6 +16,7 @@ from app.runs.review import changes
 from app.runs.steps import setup
 from app.runs.steps.agent import Agent
 from app.runs.steps.gate import nothing_new
+from app.store.changes import outline
 from app.system.sandbox.sandbox import MountsOnly, sandbox_status
 from app.workspaces import other_copies
 from app.workspaces.other_copies import ReadWatch
@@ -83,6 +84,11 @@ def check_and_repair(run: LiveRun, directory: WorkingDirectory, agent: Agent) ->
     run.warn(WarningKind.FLAKY_CHECK, message if is_flaky else None)
 
 
+def require_passing(run: LiveRun, directory: WorkingDirectory) -> None:
+    if not (result := check_change(run, directory)).passed:
+        raise _failure(result, directory)
+
+
 def check_change(run: LiveRun, directory: WorkingDirectory) -> StepResult:
     """Store the change, check it, and store the result beside it."""
     if directory.worktree:
@@ -90,9 +96,10 @@ def check_change(run: LiveRun, directory: WorkingDirectory) -> StepResult:
     result, elsewhere = setup.again_if_stale(run, directory), None
     if result is None or result.passed:
         result, elsewhere = _run_watching_other_copies(run, directory)
-    output = head_and_tail(result.output, KEPT_CHARACTERS)
-    run.remember(check_result=_outcome(result), checked=result.passed and not elsewhere, check_output=output)
     run.warn(WarningKind.CHECK_ELSEWHERE, elsewhere if result.passed else None)
+    output, run.row.check_result = head_and_tail(result.output, KEPT_CHARACTERS), _outcome(result)
+    checked = run.write(lambda tx, _: changes.is_checked(run.row, outline(tx, run.id)))
+    run.remember(check_result=_outcome(result), checked=checked, check_output=output)
     return result
 
 

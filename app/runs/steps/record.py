@@ -135,12 +135,13 @@ def _record(live: LiveRun, ending: RunEnded | None, wait: Wait | None, tx: Sessi
 
 
 def _unless_checked(run: Run) -> list[RunWarning]:
-    """A completed run keeps its status, so only a warning can say that a follow-up has spoilt its change."""
+    """A completed run keeps its status, so only a warning can say that its change no longer passes."""
     passed = run.checked or run.check_result is CheckResult.PASSED
     if passed or run.status is not Status.COMPLETED or not run.definition.check_command:
         return []
     verdict = "fails the check" if run.check_result else "has not been checked"
-    message = f"Since a follow-up, the change {verdict}. Ask for a fix in another follow-up, or discard it."
+    fix = "Have it mended, or discard it." if run.check_result else "Use Check Again."
+    message = f"As it is now, the change {verdict}. {fix}"
     return [RunWarning(WarningKind.UNCHECKED_FOLLOW_UP, message)]
 
 

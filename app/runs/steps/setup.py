@@ -54,9 +54,9 @@ def _why_stale(run: LiveRun, worktree: Worktree) -> str | None:
 
 
 def _has_only_the_users_files(run: LiveRun, directory: WorkingDirectory) -> bool:
-    """A workspace that runs edit in place may hold what an earlier one wrote."""
+    """A lasting branch, and a workspace that runs edit in place, may hold what an earlier run wrote."""
     if directory.worktree:
-        return directory.change_id is None
+        return directory.change_id is None and run.row.base_commit == run.row.commit_of_base_branch
     return not (run.definition.workspace and level_allows_edits(run))
 
 

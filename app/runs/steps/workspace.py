@@ -21,13 +21,13 @@ from app.runs.execution.working_directory import (
     worktree_directory,
 )
 from app.runs.review import changes, worktrees
-from app.runs.steps import setup
+from app.runs.steps import commit, setup
 from app.system.cancellation import give_up_after
 from app.workspaces.folders import require_folder
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
 from app.workspaces.partial_clones import fetch_missing_files
 from app.workspaces.repository import Repository, find_repository
-from app.workspaces.tracker import ChangeTracker
+from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree, is_whole
 
 # After a stop, the change gets this long to be collected. A worktree's is collected later otherwise.
@@ -42,6 +42,8 @@ def prepared(run: LiveRun) -> AbstractContextManager[WorkingDirectory]:
 def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
     if not run.continues:
         run.remember(worktree=worktrees.new_path(run.ctx, run.row))
+        if run.definition.has_lasting_branch:
+            commit.start_from_branch(run)
     with worktrees.locked(run.id):
         worktree = worktrees.worktree_of(run.ctx, run.row, repository=run.repository)
         if is_new := not is_whole(worktree.path):
@@ -56,6 +58,8 @@ def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
         if is_new:
             setup.set_up(run, directory)
         yield directory
+    if run.definition.has_lasting_branch:
+        commit.to_branch(run, worktree)
 
 
 def _create(run: LiveRun, worktree: Worktree) -> None:
@@ -146,7 +150,10 @@ def _prepare_for_sandbox(run: LiveRun, repository: Repository) -> None:
     may_store = definition.in_worktree and level_allows_edits(run) and not definition.is_strict
     if (repository.common_dir / "lfs").is_dir() and not may_store:
         environment.redirect_lfs(run.environment, run.folder.scratch)
-    run.transcript.notice(fetch_missing_files(repository, run.environment.get("DAWNRUN_COMMIT_RANGE", "")))
+    with run.unseated_if_slow():
+        run.transcript.notice(
+            fetch_missing_files(repository, run.environment.get("DAWNRUN_COMMIT_RANGE", ""))
+        )
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from app.store.tables.hosts import Receipt, RemoteCall, Worker
 from app.store.tables.inbox import Bookmark, Undo
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.outbox import AlertDelivery, QueuedWrite, WriteState
+from app.store.tables.review import LastingBranch, ReviewComment
 from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
 from app.store.tables.waits import OngoingOutage, Postponement
 
@@ -27,6 +28,7 @@ __all__ = [
     "Finding",
     "FindingMention",
     "Fixer",
+    "LastingBranch",
     "OngoingOutage",
     "OwnChangeNote",
     "PluginCopy",
@@ -37,6 +39,7 @@ __all__ = [
     "QueuedWrite",
     "Receipt",
     "RemoteCall",
+    "ReviewComment",
     "Run",
     "SessionEvent",
     "Spending",

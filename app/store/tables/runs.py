@@ -9,6 +9,7 @@ from sqlalchemy.orm import class_mapper, column_property
 from sqlmodel import Field, SQLModel, col, select
 
 from app.core.definition import LOCAL_HOST, Definition
+from app.core.diffs.listing import PatchFile
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
 from app.core.inbox import Concern
@@ -65,6 +66,8 @@ class Run(Numbered, table=True):
     base_commit: str | None = None
     # The newest commit that the run was told of, to which its success moves the mark.
     tip_commit: str | None = None
+    # On a lasting branch, the base holds that branch's work and this commit of the base branch.
+    base_branch_commit: str | None = None
     # Relative to the data folder, where it is inside it.
     worktree: str | None = None
     waiting_for: WaitingFor | None = Field(default=None, sa_type=one_of(WaitingFor))
@@ -94,6 +97,10 @@ class Run(Numbered, table=True):
     @property
     def definition(self) -> Definition:
         return read_definition(self.config)
+
+    @property
+    def commit_of_base_branch(self) -> str | None:
+        return self.base_branch_commit or self.base_commit
 
     @property
     def all_refusals(self) -> tuple[Refusal, ...]:
@@ -226,3 +233,11 @@ class Change(SQLModel, table=True):
     # While a change awaits review: what was applied, or kept on `branch`, before.
     applied_patch: bytes | None = None
     kept_patch: bytes | None = None
+    # Whether the user applied only some of its files, which no check has seen apart from the rest.
+    is_split: bool = False
+    # Whether Apply, or a newer base, turned out to have it already.
+    was_there: bool = False
+    # Grows whenever `listing` changes, so that an open page knows when to fetch it.
+    version: int = 0
+    # None for a change of release 0.1.0, whose files are listed from its patch.
+    listing: tuple[PatchFile, ...] | None = Field(default=None, sa_type=json_of(tuple[PatchFile, ...]))

@@ -47,7 +47,7 @@ def show_trial(request: Request, ctx: Ctx, run_id: int) -> Response:
 
 
 def _detect(ctx: Context, form: DialogForm) -> DetectedCommands | None:
-    if form.workspace and form.text("isolation") == "worktree":
+    if form.workspace and form.text("isolation") in ("worktree", "branch"):
         # Half-typed paths are normal here. Saving says what is wrong with one.
         with suppress(Problem):
             return inventory.detect_commands(ctx, form.host, form.workspace, form.optional("base_branch"))

@@ -90,7 +90,7 @@ class DialogForm:
             "model": self.optional("cloud.model" if cloud else "model"),
             "host": self.host,
             "workspace": self.workspace,
-            "isolation": "worktree" if self.text("isolation") == "worktree" else "folder",
+            "isolation": self.optional("isolation") or "folder",
             "ends_at": EndFields(self.text("ends_at"), self.text("ends_at_time")).moment(zone),
             "permission": self.text("permission"),
             "sandbox": self.optional("sandbox") or SandboxKind.WRITES,

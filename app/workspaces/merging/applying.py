@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Collection
+from typing import NamedTuple
 
+from app.core.diffs.listing import shown_path
 from app.core.problems import Conflict, Invalid
 from app.workspaces.files import is_file_in
 from app.workspaces.git import Git, GitFailed
@@ -19,6 +21,14 @@ from app.workspaces.trees import (
 )
 
 
+class Outcome(NamedTuple):
+    # What has been applied in all, as a patch against the base.
+    applied: bytes
+    is_all: bool
+    # Whether the checkout had these edits already, so that no file was written.
+    was_there: bool
+
+
 def apply_patch(
     repository: Repository,
     base: str,
@@ -26,19 +36,19 @@ def apply_patch(
     *,
     applied: bytes = b"",
     paths: Collection[str] | None = None,
-) -> tuple[bytes, bool]:
+) -> Outcome:
     """Merge a patch against `base` into the checkout, all of it or none. The index stays as it is.
 
     `applied` is the part that an earlier call applied, and `paths` limits this one to some files.
-    Returns what has been applied in all, as a patch against `base`, and whether that is everything.
     """
     with scratch_objects(repository) as git:
         try:
             before = patched(git, base, applied)
             edits = differences(git, before, patched(git, base, patch))
-            if unknown := set(paths or ()) - edits.keys():
+            shown = {shown_path(path): path for path in edits}
+            if unknown := set(paths or ()) - shown.keys():
                 raise Invalid(f"{min(unknown)} is not among the files left to apply.", field="paths")
-            chosen = {path: edit.after for path, edit in edits.items() if paths is None or path in paths}
+            chosen = {shown[name]: edits[shown[name]].after for name in (shown if paths is None else paths)}
             after, now = edited(git, before, chosen), _as_they_are(git, before, chosen)
             result = merged(git, ours=now, ancestor=before, theirs=after)
             _require_room(git, now, result)
@@ -46,7 +56,7 @@ def apply_patch(
                 git(*APPLY, stdin=git.raw(*PATCH, now, result))
         except GitFailed as failure:
             raise _conflict(failure.cause) from None
-        return git.raw(*PATCH, base, after), len(chosen) == len(edits)
+        return Outcome(git.raw(*PATCH, base, after), len(chosen) == len(edits), was_there=result == now)
 
 
 def _as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:

@@ -17,11 +17,12 @@ from app.core.limits import PATCH_BYTES
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.system import secret_store
 from app.system.data_folder import write_private
-from app.workspaces import scanning, trees
+from app.workspaces import trees
 from app.workspaces.files import is_under, next_file_time, written_since
 from app.workspaces.git import Git
 from app.workspaces.repository import Repository
-from app.workspaces.scanning import Omission
+from app.workspaces.tracking import scanning
+from app.workspaces.tracking.scanning import Omission
 from app.workspaces.trees import Difference, Patch
 
 # About what a patch says of a file besides its lines.

@@ -3,18 +3,19 @@
 import glob
 import json
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 
 from app.core.limits import MIB
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.projects.detection import is_dependency_file
-from app.workspaces import files, scanning, trees
+from app.workspaces import files, trees
 from app.workspaces.files import is_under
 from app.workspaces.repository import Repository
-from app.workspaces.scanning import Omission
-from app.workspaces.tracker import ChangeTracker, TrackerState
+from app.workspaces.tracking import scanning
+from app.workspaces.tracking.scanning import Omission
+from app.workspaces.tracking.tracker import ChangeTracker, TrackerState
 
 # Past this, build output that no command made is not worth keeping for the user.
 KEPT_BUILD_BYTES = 10 * MIB
@@ -72,6 +73,11 @@ class WorktreeTracker(ChangeTracker):
         for name in list(self.state.omitted):
             if files.move(name, source=self._left_out, target=self.git.folder):
                 del self.state.omitted[name]
+
+    def take_over(self, left_out: Mapping[str, Omission]) -> None:
+        """For a worktree that replaces another, whose left-out files the change still lacks."""
+        self.state.omitted |= left_out
+        self.state.edited_by_hand = list({*self.state.edited_by_hand, *left_out})
 
     def note_what_setup_built(self) -> None:
         """Whatever is not a dependency or a cache is taken to be built from the project's files."""

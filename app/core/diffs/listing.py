@@ -1,0 +1,124 @@
+"""Lists the files of a git patch, without reading their lines one by one."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from hashlib import sha256
+from itertools import pairwise
+
+from app.core.diffs.generated import GeneratedFiles
+
+# A file's own lines all have a prefix, so none of them can pass for one of these.
+_SECTION = re.compile(rb"^diff --git ", re.MULTILINE)
+_BODY = re.compile(rb"^(?:@@ |GIT binary patch$|Binary files )", re.MULTILINE)
+_FACT = re.compile(rb"^(new file mode|deleted file mode|new mode|rename from|rename to) (.*)", re.MULTILINE)
+_MODES = {b"100755": "executable", b"120000": "link", b"160000": "submodule"}
+
+
+class FileStatus(StrEnum):
+    ADDED = "added"
+    MODIFIED = "modified"
+    RENAMED = "renamed"
+    DELETED = "deleted"
+
+
+@dataclass(frozen=True, slots=True)
+class PatchFile:
+    # Differs whenever the file's diff does.
+    id: str
+    path: str
+    status: FileStatus
+    insertions: int
+    deletions: int
+    # Where its diff lies in the patch, in bytes.
+    start: int
+    size: int
+    renamed_from: str | None = None
+    # What it has become, if that is not a plain file any more, or is one again.
+    mode: str | None = None
+    is_binary: bool = False
+    is_generated: bool = False
+    # Whether it is in the workspace already, while other files await review.
+    is_applied: bool = False
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.renamed_from, self.path) if self.renamed_from else (self.path,)
+
+    @property
+    def has_both_sides(self) -> bool:
+        return self.status in (FileStatus.MODIFIED, FileStatus.RENAMED)
+
+    def is_in(self, section: bytes) -> bool:
+        return _id_of(section) == self.id
+
+
+def list_files(patch: bytes, *, attributes: str = "") -> tuple[PatchFile, ...]:
+    """Generated files come last. `attributes` is the text of the repository's .gitattributes."""
+    generated = GeneratedFiles(attributes)
+    files = (_describe(section, start, generated) for start, section in _sections(patch))
+    return tuple(sorted(files, key=lambda file: file.is_generated))
+
+
+def with_applied(files: Iterable[PatchFile], applied: bytes) -> tuple[PatchFile, ...]:
+    """Marks the files whose diff is the same in the patch `applied`."""
+    ids = {_id_of(section) for _, section in _sections(applied)}
+    return tuple(replace(file, is_applied=file.id in ids) for file in files)
+
+
+def body_of(section: bytes) -> bytes:
+    """One file's diff without its header."""
+    return section[found.start() :] if (found := _BODY.search(section)) else b""
+
+
+def shown_path(path: str | bytes) -> str:
+    """A file's name as text. Only bytes that are not UTF-8 are escaped."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _sections(patch: bytes) -> Iterator[tuple[int, bytes]]:
+    starts = [found.start() for found in _SECTION.finditer(patch)]
+    return ((start, patch[start:end]) for start, end in pairwise([*starts, len(patch)]))
+
+
+def _id_of(section: bytes) -> str:
+    return sha256(section).hexdigest()[:12]
+
+
+def _describe(section: bytes, start: int, generated: GeneratedFiles) -> PatchFile:
+    body = body_of(section)
+    header = section[: len(section) - len(body)]
+    facts, names = dict(_FACT.findall(header)), header.partition(b"\n")[0].removeprefix(b"diff --git ")
+    if b"rename to" in facts:
+        path, status = _unquoted(facts[b"rename to"]), FileStatus.RENAMED
+    else:
+        # Names may hold spaces, but here both are the same, so the second starts in the middle.
+        path, status = _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"), FileStatus.MODIFIED
+    if b"new file mode" in facts:
+        status = FileStatus.ADDED
+    elif b"deleted file mode" in facts:
+        status = FileStatus.DELETED
+    mode = facts.get(b"new mode") or facts.get(b"new file mode", b"")
+    lines = body if body.startswith(b"@@ ") else b""
+    return PatchFile(
+        _id_of(section),
+        path,
+        status,
+        insertions=lines.count(b"\n+"),
+        deletions=lines.count(b"\n-"),
+        start=start,
+        size=len(section),
+        renamed_from=_unquoted(facts[b"rename from"]) if b"rename from" in facts else None,
+        mode=_MODES.get(mode, "not executable" if b"new mode" in facts else None),
+        is_binary=lines != body,
+        is_generated=generated.includes(path, lines),
+    )
+
+
+def _unquoted(name: bytes) -> str:
+    """Git writes an unusual name as a C string, with its bytes in octal."""
+    if name.startswith(b'"'):
+        name = name[1:-1].decode("unicode_escape").encode("latin-1")
+    return shown_path(name)

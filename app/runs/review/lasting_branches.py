@@ -1,0 +1,43 @@
+"""The one branch on which an automation's runs build up their work, with `isolation` set to `branch`."""
+
+from sqlmodel import col, select
+
+from app.context import Context
+from app.store.database import retry_while_away
+from app.store.tables import Automation, LastingBranch, Run
+from app.workspaces.merging.catching_up import caught_up
+from app.workspaces.repository import Repository
+
+
+def name_of(ctx: Context, run: Run) -> str | None:
+    """None until one of the automation's runs has committed."""
+
+    def look() -> str | None:
+        with ctx.db.read() as tx:
+            branch = tx.get(LastingBranch, run.automation_id) if run.automation_id else None
+            return branch.name if branch else None
+
+    return retry_while_away(look) if run.definition.has_lasting_branch else None
+
+
+def starting_commit(ctx: Context, run: Run, repository: Repository, base: str) -> str:
+    """Where the run's worktree starts, given the base branch's commit. A conflict fails the run."""
+    if not (name := name_of(ctx, run)):
+        return base
+    return caught_up(repository, name, base, base_branch=run.definition.base_branch or "its base")
+
+
+def remember(ctx: Context, run: Run, name: str) -> None:
+    def store() -> None:
+        with ctx.db.write() as tx:
+            assert run.automation_id, "only a saved automation has this isolation"
+            tx.merge(LastingBranch(automation_id=run.automation_id, name=name))
+
+    retry_while_away(store)
+
+
+def names_of_others(ctx: Context, run: Run) -> list[str]:
+    """Their branches may have been merged and deleted, and they will make them again."""
+    others = Automation.workspace == run.definition.workspace, col(Automation.id) != run.automation_id
+    with ctx.db.read() as tx:
+        return list(tx.exec(select(LastingBranch.name).join(Automation).where(*others)))

@@ -1,0 +1,27 @@
+"""Reads parts of a run's change. A patch can be 50 MiB, so a page never loads a whole one."""
+
+from sqlalchemy import LargeBinary
+from sqlalchemy.orm import class_mapper, defer
+from sqlmodel import Session, func, select
+
+from app.core.diffs.listing import PatchFile, list_files
+from app.store.tables import Change
+
+LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
+
+
+def outline(tx: Session, run_id: int) -> Change | None:
+    """The change without its large columns."""
+    columns = class_mapper(Change).all_orm_descriptors
+    return tx.get(Change, run_id, options=[defer(columns[name]) for name in LARGE_COLUMNS])  # type: ignore[arg-type]
+
+
+def files(tx: Session, run_id: int) -> tuple[PatchFile, ...]:
+    if (listing := tx.exec(select(Change.listing).where(Change.run_id == run_id)).first()) is not None:
+        return tuple(listing)
+    return list_files(tx.exec(select(Change.patch).where(Change.run_id == run_id)).first() or b"")
+
+
+def part_of_patch(tx: Session, run_id: int, file: PatchFile) -> bytes:
+    part = func.substr(Change.patch, file.start + 1, file.size, type_=LargeBinary)
+    return bytes(tx.exec(select(part).where(Change.run_id == run_id)).one())

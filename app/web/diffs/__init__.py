@@ -1,0 +1,1 @@
+"""Renders a file's diff as the rows of a table."""

@@ -1,0 +1,1 @@
+"""Follows what is written in a checkout, and decides what of it is the run's change."""

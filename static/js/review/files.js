@@ -1,0 +1,48 @@
+// The list of changed files: filtering it, and choosing some to apply.
+import { $, $$, on } from "../dom.js";
+
+const form = $("#files");
+const STATUSES = ["added", "modified", "renamed", "deleted"];
+let files = [];
+
+/** Give each row its checkbox and its status, and return what the rows say of their files. */
+export function prepareList() {
+  const chosen = new Set(files.filter(({ box }) => box.checked).map(({ id }) => id));
+  files = $$("#file-list > li").map((row) => {
+    const link = row.firstElementChild;
+    const [id, path] = [link.getAttribute("href").replace("#file-", ""), link.textContent];
+    const status = STATUSES.find((each) => row.classList.contains(each));
+    const disabled = row.classList.contains("applied");
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", ariaLabel: `Choose ${path}`, disabled });
+    const letter = Object.assign(document.createElement("abbr"), { title: status, textContent: status[0].toUpperCase() });
+    const facts = [...row.children].slice(1);
+    box.checked = !disabled && chosen.has(id);
+    row.prepend(box, letter);
+    return { id, path, status, row, box, facts, isGenerated: row.classList.contains("generated") };
+  });
+  showChosen();
+  return files;
+}
+
+export function filterFiles() {
+  const wanted = $("#file-filter").value.trim().toLowerCase();
+  for (const { row, path, section } of files) row.hidden = section.hidden = !path.toLowerCase().includes(wanted);
+}
+
+function showChosen() {
+  const chosen = files.filter(({ box }) => box.checked);
+  const button = $("#apply-chosen");
+  form.elements.files.value = chosen.map(({ id }) => id).join(" ");
+  button.hidden = button.disabled = !chosen.length;
+  button.textContent = `Apply ${chosen.length} ${chosen.length === 1 ? "File" : "Files"}`;
+  if (!chosen.length) $("#choose-all").checked = false;
+}
+
+on("input", "#file-filter", filterFiles);
+// Enter in the filter must not apply anything.
+on("keydown", "#files input", (_, event) => event.key === "Enter" && event.preventDefault());
+on("change", "#file-list", showChosen);
+on("change", "#choose-all", ({ checked }) => {
+  for (const { row, box } of files) box.checked = checked && !row.hidden && !box.disabled;
+  showChosen();
+});
