@@ -16,6 +16,7 @@ _PLAIN_WORDS = {
     "extra_forbidden": "Unknown field. Remove it, or check its spelling.",
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "Give a whole number."),
     **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "Give a number."),
+    **dict.fromkeys(("datetime_parsing", "datetime_from_date_parsing"), "Give a date and a time."),
     "int_parsing_size": "Give a smaller number.",
     "greater_than": "Give a number above {gt:,.16g}.",
     "greater_than_equal": "Give {ge:,.16g} or more.",

@@ -5,6 +5,7 @@ import pytest
 
 from app.core.problems import Invalid
 from app.system.settings import load_settings
+from tests.support.receiver import Receiver
 from tests.support.servers import TOKEN
 
 PUBLIC = "https://dawnrun.test"
@@ -55,6 +56,15 @@ def test_the_form_signs_in_only_with_the_token_and_leads_only_to_this_site(proxy
     assert sign_in(proxy, Origin="https://other.test").status_code == 403
     assert sign_in(proxy).headers["location"] == "/inbox"
     assert sign_in(proxy, then="//other.test").headers["location"] == "/other.test"
+
+
+def test_an_alert_links_to_the_public_address_without_the_token(api):
+    with Receiver() as receiver:
+        api.post(f"{api.url}/settings/alerts/add", data={"url": receiver.url})
+        api.post(f"{api.url}/settings/alerts/test").raise_for_status()
+
+    assert f"{PUBLIC}/settings" in str(receiver.alerts)
+    assert TOKEN not in str(receiver.alerts)
 
 
 @pytest.mark.parametrize("typed", ["HTTPS://Dawnrun.test:443/", PUBLIC])
