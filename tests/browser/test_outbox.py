@@ -5,7 +5,7 @@ import math
 import pytest
 from playwright.sync_api import expect
 
-from app.automations import preferences
+from app.automations import alert_addresses, preferences
 from tests.support.browser import LIVE_MARKUP, MARKUP
 from tests.support.github.driving import on, pointed_at
 from tests.support.receiver import Receiver
@@ -54,7 +54,7 @@ def test_github_is_connected_and_a_refused_comment_is_retried_from_the_inbox(pag
 
 def test_an_alert_that_was_refused_is_retried_and_a_failed_run_now_says_that_it_sent_none(page, api):
     with Receiver(status=404) as receiver:
-        preferences.add_alert_address(api.ctx, f"http://{receiver.host}/hook")
+        alert_addresses.add(api.ctx, f"http://{receiver.host}/hook")
         preferences.change(api.ctx, alert_on=["failure", "finding"])
         page.goto(f"/runs/{api.run_now(api.create('false'))['id']}")
         expect(page.locator("#no-alert")).to_contain_text("No alert was sent")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.automations import preferences
+from app.automations import alert_addresses, preferences
 from app.core.problems import Unavailable
 from app.outbox import alert_delivery, alerting, overview
 from tests.support.fake_agent import script
@@ -18,7 +18,7 @@ EVERY_FIVE_MINUTES = {"enabled": True, "trigger": {"kind": "cron", "expression":
 def receiver(dawnrun):
     dawnrun.ctx.url = "http://127.0.0.1:7878"
     with Receiver() as receiver:
-        preferences.add_alert_address(dawnrun.ctx, receiver.url)
+        alert_addresses.add(dawnrun.ctx, receiver.url)
         yield receiver
 
 
@@ -94,7 +94,7 @@ def test_a_waiting_approval_sends_one_alert_that_names_the_command(dawnrun, rece
 
 def test_a_failed_delivery_is_shown_and_leaves_the_run_green(dawnrun):
     with Receiver(status=500) as receiver:
-        preferences.add_alert_address(dawnrun.ctx, receiver.url)
+        alert_addresses.add(dawnrun.ctx, receiver.url)
         preferences.change(dawnrun.ctx, alert_on=["finding"])
         run = dawnrun.run_now(dawnrun.create())
         alert_delivery.send_due(dawnrun.ctx)
@@ -133,7 +133,7 @@ def test_an_address_that_was_down_gets_its_alerts_in_order_and_holds_up_no_other
     both = ["First has something for you", "Second has something for you"]
     receiver.status = 503
     with Receiver() as other:
-        preferences.add_alert_address(dawnrun.ctx, other.url)
+        alert_addresses.add(dawnrun.ctx, other.url)
         find(dawnrun, "First", "Second")
         assert undelivered(dawnrun) == both
 
