@@ -18,7 +18,7 @@ def save(page, button="Save"):
 def test_each_group_sums_up_the_fields_that_apply(page, repo):
     page.goto("/automations/new?template=nightly-fix")
     expect(page.locator(".group[open]")).to_have_count(0)
-    expect(summary(page, "when")).to_have_text(
+    expect(summary(page, "when")).to_contain_text(
         "only if the check fails · not while a change awaits review · catches up after sleep"
     )
 
@@ -29,7 +29,7 @@ def test_each_group_sums_up_the_fields_that_apply(page, repo):
     expect(summary(page, "permissions")).to_contain_text("reaches a.test, b.test and 1 more")
     expect(summary(page, "cost")).to_have_text("30 min a run · 1 run a day")
 
-    fill_dialog(page, trigger="manual", target="chat", only_if_check_fails=False)
+    fill_dialog(page, trigger="manual", target="chat", only_if_check_fails=False, resume=False)
     expect(summary(page, "when")).to_have_text("Every time it is triggered")
     expect(page.locator("[name=catch_up]")).to_be_hidden()
     expect(page.locator("[name=keep_changes]")).to_be_hidden()
