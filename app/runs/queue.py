@@ -7,7 +7,7 @@ from sqlmodel import Session, col, or_
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import LOCAL_HOST
-from app.core.events import RunInput
+from app.core.events import Event, RunInput
 from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
 from app.core.statuses import Cause, Status, TurnCause
@@ -49,13 +49,11 @@ def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Starte
         earlier, event = runs.get(tx, run_id), events.event_of(tx, run_id)
         if earlier.automation_id is None:
             raise Conflict("This run belongs to no automation, so it cannot be run again.")
-        started = _run_now(ctx, tx, earlier.automation_id, by)
-        if event and started.is_new:
-            tx.add(QueuedEvent(automation_id=earlier.automation_id, run_id=started.run.id, event=event))
-        elif event and event != events.event_of(tx, started.run.id):
-            raise Conflict(
-                "Another run of this automation is active. Run this event again when it has ended."
-            )
+        started = (
+            _run_event_again(ctx, tx, earlier.automation_id, event, by)
+            if event
+            else _run_now(ctx, tx, earlier.automation_id, by)
+        )
         # The new run makes the hand-over that the earlier one could not.
         if started.is_new and earlier.executor == IN_OUTBOX:
             github_writes.discard(tx, run_id)
@@ -67,6 +65,22 @@ def _run_now(ctx: Context, tx: Session, automation_id: int, by: Actor) -> Starte
     if active := runs.active_of(tx, automation_id):
         postponing.try_now(tx, active, now=ctx.clock.now())
         return Started(active, is_new=False)
+    return _start(ctx, tx, automation, by)
+
+
+def _run_event_again(ctx: Context, tx: Session, automation_id: int, event: Event, by: Actor) -> Started:
+    active = runs.busy(tx, Run.automation_id == automation_id, runs.IS_ACTIVE)
+    if same := next((run for run in active if events.event_of(tx, run.id) == event), None):
+        return Started(same, is_new=False)
+    # The cloud agent works on any number of events at once.
+    if not all(run.is_on_github for run in active):
+        raise Conflict("Another run of this automation is active. Run this event again when it has ended.")
+    started = _start(ctx, tx, automations.get(tx, automation_id), by)
+    tx.add(QueuedEvent(automation_id=automation_id, run_id=started.run.id, event=event))
+    return started
+
+
+def _start(ctx: Context, tx: Session, automation: Automation, by: Actor) -> Started:
     require_reviewed(automation, by)
     require_not_paused(tx)
     return Started(runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now()), is_new=True)

@@ -1,6 +1,7 @@
 """Writes to GitHub across outages, rate limits, refusals and kills."""
 
 import math
+import socket
 
 import pytest
 
@@ -12,7 +13,7 @@ from app.runs import event_queue, inbox
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import pull_requests
-from app.store.tables import QueuedWrite
+from app.store.tables import Automation, QueuedWrite
 from tests.support.fake_agent import script
 from tests.support.github.driving import deliver, handle_events, on, pointed_at, poll, put_on_github
 from tests.support.repositories import git
@@ -152,6 +153,7 @@ def test_a_kill_just_after_github_took_a_write_repeats_none(
     deliver(restarted, minutes=1)
 
     assert {write.state for write in restarted.all(QueuedWrite)} == {"delivered"}
+    assert restarted.all(Automation)[0].last_success_at
     assert (len(zoo.comments), zoo.labels_of(1), len(widgets.tasks)) == (1, ["bug"], 1)
     assert {(run.status, run.is_on_github) for run in restarted.runs()} == {
         ("completed", False),
@@ -204,6 +206,23 @@ class TestHandOvers:
         eventually(lambda: dawnrun.run(again).is_on_github)
         assert (len(widgets.tasks), len(outbox(dawnrun))) == (1, 0)
 
+    def test_a_refused_issue_is_retried_while_copilot_works_on_another(self, dawnrun, hub, widgets):
+        dawnrun.create("Fix it.", agent="copilot-cloud", enabled=True, trigger=on())
+        hub.fail(403, "POST /assignees")
+        widgets.open_issue()
+        [refused] = handle_events(dawnrun)
+        widgets.open_issue()
+        poll(dawnrun)
+        event_queue.start_waiting(dawnrun.ctx)
+        dawnrun.host.start_waiting()
+        eventually(lambda: dawnrun.runs()[-1].is_on_github)
+
+        again = delivery.retry(dawnrun.ctx, refused.id)
+        dawnrun.host.start_waiting()
+
+        eventually(lambda: dawnrun.run(again).is_on_github)
+        assert [event["issue"]["number"] for event in widgets.events] == [2, 1]
+
     def test_the_next_issue_does_not_wait_for_copilot_to_answer_the_last(self, dawnrun, widgets):
         dawnrun.create("Fix it.", agent="copilot-cloud", enabled=True, trigger=on())
         numbers = [widgets.open_issue() for _ in range(3)]
@@ -239,6 +258,19 @@ class TestPullRequests:
         with pytest.raises(Unavailable, match="keeps trying"):
             delivery.open_pull_request(dawnrun.ctx, run.id)
         hub.recover()
+        deliver(dawnrun, minutes=1)
+
+        assert dawnrun.change(run).pull_request_url == widgets.issues[1]["html_url"]
+
+    def test_one_waits_while_git_cannot_reach_the_remote(self, dawnrun, widgets, repo, origin):
+        run = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), **CHANGE))
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            git(repo, "config", "remote.origin.pushurl", f"http://127.0.0.1:{closed.getsockname()[1]}/a.git")
+            with pytest.raises(Unavailable, match="git push failed"):
+                delivery.open_pull_request(dawnrun.ctx, run.id)
+        git(repo, "config", "--unset", "remote.origin.pushurl")
+
         deliver(dawnrun, minutes=1)
 
         assert dawnrun.change(run).pull_request_url == widgets.issues[1]["html_url"]

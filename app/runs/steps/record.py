@@ -45,7 +45,9 @@ def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone
         end_follow_up(tx, run, ending, now=now)
     elif github_writes.of_run(tx, run.id) and not run.stop_requested:
         # Its work was done, and only its writes were left.
-        conclude(tx, run, github_writes.failure_of(tx, run.id), now=now, zone=zone)
+        refusal = github_writes.failure_of(tx, run.id)
+        if conclude(tx, run, refusal, now=now, zone=zone) and refusal is None:
+            advance_mark(tx, run, run.tip_commit)
     elif _put_back(tx, run, ending, now=now):
         return
     elif wait := postponing.wait_after_crash(tx, run, ending, now=now):
