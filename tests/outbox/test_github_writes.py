@@ -7,6 +7,7 @@ import pytest
 
 from app.automations import preferences, targets
 from app.core.problems import Conflict, Unavailable
+from app.inbox import triage
 from app.maintenance import housekeeping
 from app.outbox import overview
 from app.runs import event_queue, inbox
@@ -99,7 +100,7 @@ def test_a_write_that_is_refused_later_fails_its_run_until_retry_delivers_it(daw
     deliver(dawnrun, minutes=1)
 
     assert (dawnrun.run(run).reason, widgets.labels_of(1)) == ("write_failed", ["bug"])
-    inbox.set_all_read(dawnrun.ctx)
+    triage.read_all(dawnrun.ctx)
     preferences.change(dawnrun.ctx, retention_days=1)
     dawnrun.clock.sleep(days=3)
     housekeeping.clean_up(dawnrun.ctx)
