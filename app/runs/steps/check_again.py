@@ -6,7 +6,7 @@ from app.core.statuses import Reason, RunFailed, TurnCause
 from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
 from app.runs.review import changes, lasting_branches, worktrees
-from app.runs.steps import admission, check, workspace
+from app.runs.steps import admission, check, variables, workspace
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.base import fetch_base
 from app.workspaces.merging.rebasing import rebased
@@ -18,6 +18,7 @@ from app.workspaces.worktrees import Worktree, is_whole
 def check_again(run: LiveRun, cause: TurnCause) -> None:
     run.transcript.notice("Checking again, on request.")
     admission.load_policy_for(run)
+    variables.set_variables(run)
     left_out = _move_to_new_base(run) if cause is TurnCause.CHECK_ON_NEW_BASE else {}
     if left_out is not None:
         with workspace.prepared(run) as directory:
