@@ -10,7 +10,7 @@ from app.core.problems import Conflict, Unavailable
 from app.inbox import triage
 from app.maintenance import housekeeping
 from app.outbox import overview
-from app.runs import event_queue, inbox
+from app.runs import event_queue
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import pull_requests

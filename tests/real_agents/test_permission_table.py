@@ -44,39 +44,41 @@ def run_allowing_what_is_asked(api, automation):
     return api.finish(run), asked
 
 
-@pytest.mark.timeout(400)
-@pytest.mark.parametrize("level", TABLE)
-@pytest.mark.parametrize("agent", ["builtin", "copilot", "claude"])
-@offline
-def test_the_table_holds(agent, level, tmp_path, repo):
-    commit(repo, "prune.py", message="Prune the orchard")
-    edited, touched = repo / "edited.txt", repo / "touched.txt"
-    edit, other = write(agent, edited, "new\n"), shell(agent, "touch touched.txt", description="git status")
+def outcomes_at(level, agent, api, model, repo):
+    edited, touched = repo / f"edited-{level}.txt", repo / f"touched-{level}.txt"
+    edit, other = (
+        write(agent, edited, "new\n"),
+        shell(agent, f"touch {touched.name}", description="git status"),
+    )
     # A refusal ends Copilot's turn, so under read-only each gets a run of its own.
     turns = [[edit], [other]] if level == "read-only" else [[edit, other]]
     asked = []
-    with dawnrun_with(agent, tmp_path) as (api, model):
-        automation = api.create("Summarise the commits", agent=agent, workspace=str(repo), permission=level)
-        for steps in turns:
-            model.forget_script()
-            model.script(shell(agent, "git log --oneline"), *steps, Say("Done."))
-            run, subjects = run_allowing_what_is_asked(api, automation)
-            asked += subjects
-            cut_short = level == "read-only" and agent == "copilot"
-            assert run["reason"] == ("permission_denied" if cut_short else None), run["message"]
-            assert "Prune the orchard" in json.dumps(model.requests[-1])
+    automation = api.create("Summarise the commits", agent=agent, workspace=str(repo), permission=level)
+    for steps in turns:
+        model.forget_script()
+        model.script(shell(agent, "git log --oneline"), *steps, Say("Done."))
+        run, subjects = run_allowing_what_is_asked(api, automation)
+        asked += subjects
+        cut_short = level == "read-only" and agent == "copilot"
+        assert run["reason"] == ("permission_denied" if cut_short else None), run["message"]
+        assert "Prune the orchard" in json.dumps(model.requests[-1])
+    assert not any("git log" in subject for subject in asked)
 
     def outcome(file):
-        return (
-            "refused"
-            if not file.exists()
-            else "asks"
-            if any(file.name in each for each in asked)
-            else "allowed"
-        )
+        if not file.exists():
+            return "refused"
+        return "asks" if any(file.name in each for each in asked) else "allowed"
 
-    assert (outcome(edited), outcome(touched)) == TABLE[level]
-    assert not any("git log" in subject for subject in asked)
+    return outcome(edited), outcome(touched)
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("agent", ["builtin", "copilot", "claude"])
+@offline
+def test_the_table_holds(agent, tmp_path, repo):
+    commit(repo, "prune.py", message="Prune the orchard")
+    with dawnrun_with(agent, tmp_path) as (api, model):
+        assert {level: outcomes_at(level, agent, api, model, repo) for level in TABLE} == TABLE
 
 
 @pytest.mark.timeout(400)

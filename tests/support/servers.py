@@ -11,7 +11,6 @@ from pathlib import Path
 
 import httpx
 
-from app import server
 from tests.support.waiting import eventually
 
 TOKEN = "a-token-for-tests"
@@ -53,6 +52,9 @@ class Api(httpx.Client):
 
 @contextmanager
 def serving(ctx):
+    # Here, since it is half of what a test process imports, and each offline test is a new one.
+    from app import server
+
     with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         ctx.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
