@@ -17,6 +17,7 @@ from app.inbox.notices import Notice
 from app.inbox.overview import Asking, Row, RunEntry, Source
 from app.inbox.summary import Line
 from app.inbox.triage import Action
+from app.outbox import overview as outbox
 from app.store.inbox import unread
 from app.store.inbox.unread import Group
 
@@ -60,6 +61,7 @@ class InboxOut(Listing[RowOut]):
     since: datetime = Field(description="When the user last looked.")
     summary: list[Line]
     notices: list[Notice]
+    undelivered: int = Field(description="How many items `GET /outbox` has for the user.")
     unread: int = Field(description="The number on the badge.")
 
 
@@ -100,6 +102,7 @@ def get_inbox(ctx: Ctx, paging: Paging, section: Section | None = None) -> Inbox
             since=since,
             summary=summary.lines(tx, since, now=now),
             notices=notices.standing(ctx, tx),
+            undelivered=len(outbox.read(tx)),
             unread=unread.count(tx, now=now),
         )
 

@@ -1,11 +1,15 @@
 """Choices that the dashboard keeps in the database, for every server and host on it."""
 
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import Field
 
 from app.core.budgets import Budget
 from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.triggers import Daily, Weekdays
+
+BriefSchedule = Annotated[Daily | Weekdays, Field(discriminator="kind")]
 
 
 class AlertKind(StrEnum):
@@ -14,6 +18,9 @@ class AlertKind(StrEnum):
     PAUSE = "pause"
     RECOVERY = "recovery"
     FINDING = "finding"
+    # These two have switches of their own, and do not depend on `alert_on`.
+    BRIEF = "brief"
+    ANSWER = "answer"
 
 
 class Preferences(StrictModel):
@@ -28,6 +35,7 @@ class Preferences(StrictModel):
         AlertKind.PAUSE,
         AlertKind.RECOVERY,
     )
+    brief: BriefSchedule | None = None
     cloud_hidden: bool = False
     seen_templates: tuple[str, ...] = ()
     # What the user means automations to do in a workspace, where a policy demands that.

@@ -31,6 +31,9 @@ class Source(NamedTuple):
     repository: str | None
     workspace: str | None
 
+    def __str__(self) -> str:
+        return f"{self.name} in {self.repository}" if self.repository else self.name
+
 
 class Size(NamedTuple):
     files: int

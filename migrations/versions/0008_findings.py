@@ -30,7 +30,7 @@ def upgrade() -> None:
     op.execute(
         "UPDATE run SET unread_for = 'warnings' WHERE unread_since IS NOT NULL AND warnings IS NOT NULL"
     )
-    _index_unread("ix_run_inbox", "run", "automation_id", "status", "unread_for", "id", "unread_since")
+    _index_unread("ix_run_inbox", "run", "unread_for", "status", "automation_id", "id", "unread_since")
     op.create_index("ix_run_finished_at", "run", ["finished_at"])
 
 

@@ -16,8 +16,7 @@ from app.runs import outages
 from app.runs.execution import budgets
 from app.store import automations
 from app.store.inbox import findings
-from app.store.inbox.findings import Mentioned
-from app.store.tables import Automation, Change, ChangeState, Run
+from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3
 SUMMARY_CHARACTERS = 160
@@ -30,23 +29,57 @@ def of_outcome(
     if run.automation_id is None:
         return
     _settle_findings(tx, run, ending, now=now)
-    state = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
-    reported = findings.of_run(tx, run.id, REPORTED)
-    news = [each for each in reported if each.kind in NEWS]
-    # Once a run reports findings, they alone say whether it has anything new to tell.
-    has_more = state is not None if reported else not quiet
-    to_review = state is ChangeState.AWAITING_REVIEW
-    is_news = ending is None and (to_review or bool(run.warnings) or has_more)
-    went_unanswered = run.unread_for is Concern.APPROVAL_EXPIRED and not isinstance(ending, RunStopped)
-    needs_user = is_news or to_review or went_unanswered or isinstance(ending, RunFailed)
-    run.unread_since = now if needs_user or news else None
-    if not went_unanswered:
-        only_findings = Concern.FINDINGS if news and not needs_user else None
-        run.unread_for = Concern.WARNINGS if run.warnings and needs_user else only_findings
-    if reported and state is None:
-        run.summary = _summary(news, known=len(reported) - len(news))
+    news = _put_in_inbox(tx, run, ending, quiet=quiet, now=now)
+    _update_automation(tx, run, automations.get(tx, run.automation_id), ending, now=now, zone=zone)
+    if news is None:
+        return
+    if run.definition.deliver_answer:
+        alerting.raise_general_alert(tx, AlertKind.ANSWER, run.definition.name, news, now=now, run=run)
+    else:
+        alerting.raise_alert(tx, AlertKind.FINDING, run, news, now=now)
 
-    automation = automations.get(tx, run.automation_id)
+
+def of_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+    if run.automation_id is None:
+        return
+    _settle_findings(tx, run, ending, now=now)
+    if isinstance(ending, RunFailed):
+        run.unread_since, run.unread_for = now, Concern.FOLLOW_UP_FAILED
+    elif ending is None and run.unread_for is Concern.FOLLOW_UP_FAILED:
+        run.unread_for = None
+
+
+def _put_in_inbox(
+    tx: Session, run: Run, ending: RunEnded | None, *, quiet: bool, now: datetime
+) -> str | None:
+    """Marks the run unread if it needs the user. Returns its news, other than a failure, if it has any."""
+    change = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
+    reported = findings.of_run(tx, run.id, REPORTED)
+    new = [each.finding for each in reported if each.kind in NEWS]
+    if reported and change is None:
+        run.summary = _summary(new, known=len(reported))
+
+    to_review = change is ChangeState.AWAITING_REVIEW
+    # Once a run reports findings, what else it prints is no news.
+    has_answer = change is not None if reported else not quiet
+    is_news = ending is None and (to_review or bool(run.warnings) or has_answer)
+    if run.unread_for is Concern.APPROVAL_EXPIRED and not isinstance(ending, RunStopped):
+        run.unread_since = now
+    elif is_news or to_review or isinstance(ending, RunFailed):
+        run.unread_since, run.unread_for = now, Concern.WARNINGS if run.warnings else None
+    else:
+        run.unread_since, run.unread_for = (now, Concern.FINDINGS) if new else (None, None)
+
+    if not (is_news or new):
+        return None
+    listed = "\n".join(f"- {finding.in_a_line()}" for finding in new)
+    answer = run.output or ("It has made changes." if change else "")
+    return after_warnings(run.warnings, "\n\n".join(filter(None, [listed, answer])))
+
+
+def _update_automation(
+    tx: Session, run: Run, automation: Automation, ending: RunEnded | None, *, now: datetime, zone: ZoneInfo
+) -> None:
     outages.end_if_over(tx, automation, ending)
     if ending and ending.reason is Reason.OVER_BUDGET:
         budgets.alert_once_a_day(tx, run, now=now, zone=zone)
@@ -63,21 +96,6 @@ def of_outcome(
         if alerting.drop_held_failures(tx, run, now=now) < automation.failure_streak:
             alerting.raise_alert(tx, AlertKind.RECOVERY, run, "It has succeeded again.", now=now)
         automation.failure_streak = 0
-    if is_news or news:
-        answer = run.output or ("It has made changes." if state else "")
-        lines = "\n".join(f"- {each.finding.in_a_line()}" for each in news)
-        body = after_warnings(run.warnings, f"{lines}\n\n{answer}".strip() if news else answer)
-        alerting.raise_alert(tx, AlertKind.FINDING, run, body, now=now)
-
-
-def of_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
-    if run.automation_id is None:
-        return
-    _settle_findings(tx, run, ending, now=now)
-    if isinstance(ending, RunFailed):
-        run.unread_since, run.unread_for = now, Concern.FOLLOW_UP_FAILED
-    elif ending is None and run.unread_for is Concern.FOLLOW_UP_FAILED:
-        run.unread_for = None
 
 
 def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
@@ -91,11 +109,11 @@ def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: dat
     findings.read_finished_runs(tx, [run.automation_id], now=now)
 
 
-def _summary(news: list[Mentioned], *, known: int) -> str:
-    if not news:
+def _summary(new: list[Finding], *, known: int) -> str:
+    if not new:
         return f"Nothing new: {counted(known, 'known finding')}."
-    titles = " · ".join(each.finding.title for each in news[:5])
-    return shorten(f"{counted(len(news), 'new finding')}: {titles}", SUMMARY_CHARACTERS)
+    titles = " · ".join(finding.title for finding in new[:5])
+    return shorten(f"{counted(len(new), 'new finding')}: {titles}", SUMMARY_CHARACTERS)
 
 
 def _count_failure(tx: Session, automation: Automation, run: Run, *, now: datetime, zone: ZoneInfo) -> None:

@@ -14,8 +14,8 @@ class Moment(StrEnum):
     LAST_VISIT = "last_visit"
     # The morning brief has covered all that came before.
     LAST_BRIEF = "last_brief"
-    # No brief is due for a time before this one.
-    BRIEF_SETTLED = "brief_settled"
+    # When the brief's time was set. None is owed for an earlier day.
+    BRIEF_CHOSEN = "brief_chosen"
 
 
 def read(tx: Session, moment: Moment) -> datetime | None:

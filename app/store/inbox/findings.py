@@ -56,15 +56,17 @@ def listed(
 ) -> Page[Finding]:
     """Returns the most severe first, or of those that are closed, the latest."""
     is_closed = wanted.state in (FindingState.DISMISSED, FindingState.RESOLVED)
-    query = select(Finding).where(is_in(wanted.state, now))
+    # Only ids are sorted, since a finding's body may be long.
+    query = select(Finding.id).where(is_in(wanted.state, now))
     if wanted.automation_id is not None:
         query = query.where(Finding.automation_id == wanted.automation_id)
     if wanted.severity:
         query = query.where(Finding.severity == wanted.severity)
     query = query.order_by(*([col(Finding.closed_at).desc()] if is_closed else []), *WORST_FIRST)
     start = cursor or 0
-    found = tx.exec(query.offset(start).limit(limit + 1)).all()
-    return Page(found[:limit], start + limit if len(found) > limit else None)
+    ids = tx.exec(query.offset(start).limit(limit + 1)).all()
+    found = {finding.id: finding for finding in with_ids(tx, ids[:limit])}
+    return Page([found[each] for each in ids if each in found], start + limit if len(ids) > limit else None)
 
 
 def unread_of(tx: Session, automation_id: int, *, now: datetime, limit: int) -> Sequence[Finding]:
@@ -105,6 +107,12 @@ def latest_fixes(tx: Session, finding_ids: Collection[int]) -> dict[int, int]:
         col(FindingMention.finding_id).in_(finding_ids), FindingMention.kind == Mention.FIXING
     )
     return dict(tx.exec(query.group_by(col(FindingMention.finding_id))).all())
+
+
+def fix_again(tx: Session, earlier_run_id: int, run_id: int) -> None:
+    """Gives a run the finding that an earlier one was started to fix, if there was one."""
+    for finding, kind in of_run(tx, earlier_run_id, [Mention.FIXING]):
+        tx.add(FindingMention(run_id=run_id, finding_id=finding.id, kind=kind))
 
 
 def unresolved(tx: Session, automation_id: int) -> Sequence[Finding]:

@@ -1,13 +1,12 @@
 """Counts what is in the Inbox for each automation, and lists it. The counts read only indexes."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from sqlalchemy import ColumnElement
 from sqlalchemy import select as select_columns
-from sqlmodel import Session, col, func, select, update
+from sqlmodel import Session, col, func, or_, select, update
 
 from app.core.findings import Severity
 from app.core.inbox import Concern, Section
@@ -22,6 +21,18 @@ HAS_ENDED = col(Run.status).not_in(ACTIVE)
 # A run that is unread only for its findings has no row of its own.
 HAS_A_ROW = col(Run.unread_for).is_distinct_from(Concern.FINDINGS)
 
+_NOT_A_CHANGE = _IS_UNREAD & col(Run.id).not_in(_TO_REVIEW)
+_NO_CONCERN = _NOT_A_CHANGE & col(Run.unread_for).is_(None)
+# Each is a range of one index, which their OR is not.
+_KINDS_OF_RUN = {
+    Section.CHANGES: [col(Run.id).in_(_TO_REVIEW) & HAS_ENDED],
+    Section.FAILURES: [
+        _NO_CONCERN & (col(Run.status) == Status.FAILED),
+        _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
+    ],
+    Section.ANSWERS: [_NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))],
+}
+
 
 @dataclass
 class Group:
@@ -32,12 +43,12 @@ class Group:
     count: int = 0
     newest_run_id: int = 0
     # Of findings: how many there are of each severity, and one of the most severe.
-    severities: Counter[Severity] = field(default_factory=Counter)
+    severities: dict[Severity, int] = field(default_factory=dict)
     worst_id: int | None = None
 
     @property
     def urgency(self) -> tuple[int, int]:
-        return max((each.rank for each in self.severities), default=0), self.newest_run_id
+        return max(each.rank for each in self.severities) if self.severities else 0, self.newest_run_id
 
     def add(self, count: int, newest_run_id: int) -> None:
         self.count += count
@@ -45,14 +56,7 @@ class Group:
 
 
 def runs_in(section: Section) -> ColumnElement[bool]:
-    if section is Section.CHANGES:
-        return col(Run.id).in_(_TO_REVIEW) & HAS_ENDED
-    failed = col(Run.status) == Status.FAILED
-    if section is Section.FAILURES:
-        belongs = failed | col(Run.unread_for).in_(_FAILURES)
-    else:
-        belongs = ~failed & col(Run.unread_for).is_(None)
-    return _IS_UNREAD & HAS_ENDED & belongs & col(Run.id).not_in(_TO_REVIEW)
+    return or_(*_KINDS_OF_RUN[section])
 
 
 def groups(tx: Session, section: Section, *, now: datetime) -> list[Group]:
@@ -69,9 +73,16 @@ def run_ids(tx: Session, group: Group, *, limit: int) -> Sequence[int]:
 
 def count(tx: Session, *, now: datetime) -> int:
     """Counts the unread runs and findings, for the badge."""
-    runs = select(func.count()).where(_IS_UNREAD, HAS_A_ROW)
-    findings = select(func.count()).where(col(Finding.unread_since) <= now)
-    return int(tx.exec(select(runs.scalar_subquery() + findings.scalar_subquery())).one())
+    runs, stood_for, findings = (
+        select(func.count()).where(condition).scalar_subquery()
+        for condition in (
+            _IS_UNREAD,
+            _IS_UNREAD & (col(Run.unread_for) == Concern.FINDINGS),
+            col(Finding.unread_since) <= now,
+        )
+    )
+    # Subtracting is quicker than looking at each run.
+    return int(tx.exec(select(runs - stood_for + findings)).one())
 
 
 def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, datetime]:
@@ -86,11 +97,16 @@ def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, dateti
 
 
 def _of_runs(tx: Session, section: Section) -> list[Group]:
-    # For changes, adding 0 has SQLite start from the few changes, and not from every automation's runs.
-    owner = col(Run.automation_id) + 0 if section is Section.CHANGES else col(Run.automation_id)
-    query = select_columns(owner, func.count(), func.max(Run.id)).where(runs_in(section)).group_by(owner)
-    rows = tx.connection().execute(query)
-    return [Group(section, owner_id, number, newest) for owner_id, number, newest in rows if owner_id]
+    by = col(Run.unread_for), col(Run.status), col(Run.automation_id)
+    found: dict[int, Group] = {}
+    for kind in _KINDS_OF_RUN[section]:
+        query = select_columns(col(Run.automation_id), func.count(), func.max(Run.id)).where(kind)
+        for automation_id, number, newest_run_id in tx.connection().execute(query.group_by(*by)).all():
+            if automation_id in found:
+                found[automation_id].add(number, newest_run_id)
+            elif automation_id is not None:
+                found[automation_id] = Group(section, automation_id, number, newest_run_id)
+    return list(found.values())
 
 
 def _of_findings(tx: Session, now: datetime) -> list[Group]:

@@ -13,12 +13,12 @@ from app.core.inbox import Section
 from app.inbox import notices, overview, summary, triage
 from app.inbox.overview import Row, RunEntry
 from app.inbox.triage import Action, Done
+from app.outbox import overview as outbox
 from app.store.inbox import findings, unread
 from app.store.pages import Page
 from app.store.tables import Finding
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, FormText, action_result
-from app.web.views.findings import router as findings_router
 
 # So that no section pushes a later one out of sight. A section's own page shows more.
 ROWS_IN_A_SECTION = 10
@@ -37,7 +37,6 @@ SAID = {
 Keys = Annotated[list[str], Query(default_factory=list, max_length=100)]
 
 router = APIRouter()
-router.include_router(findings_router)
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,7 @@ def show_inbox(
             since=since,
             lines=[] if section else summary.lines(tx, since, now=now),
             notices=notices.standing(ctx, tx),
+            outbox=outbox.read(tx),
             asking=overview.asking(tx),
             sections=[each for each in shown if each.count],
             known=findings.count_known(tx),
