@@ -6,6 +6,7 @@ from fastapi.security import HTTPBearer
 from app.api import (
     alert_addresses,
     automations,
+    brief,
     catalog,
     changes,
     files,
@@ -45,6 +46,7 @@ for part in (
     files,
     runs,
     changes,
+    brief,
     catalog,
     hosts,
     workspaces,

@@ -113,6 +113,7 @@ class Definition(StrictModel):
     agent_may_run_check: bool = False
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
     github_writes: GitHubWrites = GitHubWrites()
+    deliver_answer: bool = False
 
     @model_validator(mode="before")
     @classmethod

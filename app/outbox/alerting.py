@@ -49,10 +49,13 @@ def raise_alert(
     )
 
 
-def raise_general_alert(tx: Session, kind: AlertKind, title: str, body: str, *, now: datetime) -> None:
-    """Queues an alert that is about no one run. It is neither cut nor grouped."""
+def raise_general_alert(
+    tx: Session, kind: AlertKind, title: str, body: str, *, now: datetime, run: Run | None = None
+) -> None:
+    """Queues an alert that is neither cut nor grouped. It links to the run, or else to the Inbox."""
     if preferences.read(tx).alert_addresses:
-        tx.add(Alert(kind=kind, title=title, body=body, send_at=now))
+        about = {"automation_id": run.automation_id, "run_id": run.id} if run else {}
+        tx.add(Alert(kind=kind, title=title, body=body, send_at=now).sqlmodel_update(about))
 
 
 def drop_held_failures(tx: Session, run: Run, *, now: datetime) -> int:

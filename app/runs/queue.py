@@ -19,6 +19,7 @@ from app.runs.execution.live import LiveRun, stopped
 from app.runs.execution.seats import Seats
 from app.runs.steps import record
 from app.store import automations, events, preferences, runs, sessions, turns, waits
+from app.store.inbox import findings
 from app.store.tables import Automation, Postponement, QueuedEvent, Run
 
 
@@ -54,6 +55,8 @@ def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Starte
             if event
             else _run_now(ctx, tx, earlier.automation_id, by)
         )
+        if started.is_new:
+            findings.fix_again(tx, run_id, started.run.id)
         # The new run makes the hand-over that the earlier one could not.
         if started.is_new and earlier.executor == IN_OUTBOX:
             github_writes.discard(tx, run_id)

@@ -11,6 +11,7 @@ from app.automations.triggers.kinds import KINDS
 from app.cloud import polling
 from app.context import Context
 from app.core.schedule.throttle import Throttle
+from app.inbox import brief
 from app.maintenance import housekeeping, recovery
 from app.outbox import alert_delivery
 from app.runs import event_queue
@@ -41,6 +42,7 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     background: list[tuple[BackgroundTask, Set[str]]] = [
         (partial(alert_delivery.send_due, ctx), {signals.ALERTS}),
         (partial(sender.send_due, ctx), {signals.WRITES}),
+        (brief.Sender(ctx).send_when_due, {signals.PREFERENCES}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
         *(
             (work, {signals.AUTOMATIONS, signals.PREFERENCES})

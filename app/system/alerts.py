@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 TIME_LIMIT_SECONDS = 20.0
 ADDRESS_CHARACTERS = 2000
+# A service with a limit in this range gets a long message in parts. Below it are text messages, which cost
+# money each, and above it mail and webhooks, which take any length.
+SPLIT_AT_LIMITS = range(1000, 32_768)
 # Most of Apprise's services log the HTTP status like this. A timeout and a rate limit pass with time.
 _REFUSAL = re.compile(r"\b(error=|It answered )[34](?!08|25|29)\d\d\b")
 _WEB_ADDRESS = re.compile(
@@ -43,7 +46,9 @@ def describe(url: str) -> str:
 def deliver(url: str, title: str, body: str) -> None:
     """Raises Unavailable if trying again may help, and Conflict if the service refused the alert."""
     title, service = " ".join(title.split()), _service(url)
-    cause = _notify(service, title, body or title) if service else _post(url.strip(), title, body or title)
+    cause = (
+        _notify(service, url, title, body or title) if service else _post(url.strip(), title, body or title)
+    )
     if cause is not None:
         shown = describe(url)
         raise (Conflict if _REFUSAL.search(cause) else Unavailable)(
@@ -52,10 +57,12 @@ def deliver(url: str, title: str, body: str) -> None:
         )
 
 
-def _notify(service: "NotifyBase", title: str, body: str) -> str | None:
+def _notify(service: "NotifyBase", url: str, title: str, body: str) -> str | None:
     """Returns why it failed, if it did."""
-    from apprise import Apprise, NotifyFormat
+    from apprise import Apprise, NotifyFormat, OverflowMode
 
+    if len(body) > service.body_maxlen and service.body_maxlen in SPLIT_AT_LIMITS and "overflow=" not in url:
+        service.overflow_mode = OverflowMode.SPLIT
     with Apprise(service).notify(
         title=title,
         body=body,

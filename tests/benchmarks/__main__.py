@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.benchmarks import (
     apply,
     burst,
+    inbox,
     large_change,
     memory,
     one_due,
@@ -21,7 +22,19 @@ from tests.benchmarks import (
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module.measure
-    for module in (burst, one_due, pages, streaming, start, memory, worktree, large_change, strict, apply)
+    for module in (
+        burst,
+        one_due,
+        pages,
+        inbox,
+        streaming,
+        start,
+        memory,
+        worktree,
+        large_change,
+        strict,
+        apply,
+    )
 }
 
 
