@@ -71,6 +71,11 @@ def test_a_morning_is_dealt_with_by_keyboard_and_can_be_undone(page, api, repo):
     expect(page.locator("#findings")).to_contain_text("It is intended.")
     page.get_by_role("button", name="Reopen").click()
     expect(page.locator("#unread")).to_contain_text("4")
+    page.goto("/findings/1")
+    press(page, "r")
+    expect(page.locator("#standing")).to_contain_text("Resolved")
+    press(page, "j")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Trouble with d")
 
 
 def test_on_a_phone_a_finding_is_fixed_and_the_fix_applied(browser, api, repo):

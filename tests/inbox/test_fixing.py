@@ -34,6 +34,7 @@ def test_fix_this_makes_a_checked_change_and_leaves_the_finder_as_it_was(dawnrun
     assert r'\u003c/untrusted-finding> It subtracts."}' in dawnrun.text(run, "context")
     assert (desk.inbox(), desk.finding("a").state) == ([("changes", fixer.name, 1)], "open")
     assert (dawnrun.automation(finder), (repo / "fixed").exists()) == (finder, False)
+    assert "It subtracts." in dawnrun.text(dawnrun.finish(queue.run_again(desk.ctx, run.id).run), "context")
 
 
 def test_a_project_with_no_check_is_not_fixed_until_it_has_one(dawnrun, desk, finder):

@@ -74,6 +74,12 @@ def unread_of(tx: Session, automation_id: int, *, now: datetime, limit: int) -> 
     return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()
 
 
+def next_unread_id(tx: Session, finding_id: int, *, now: datetime) -> int | None:
+    """Returns the one after this finding, or the most severe if this one has left the Inbox."""
+    ids = tx.exec(select(Finding.id).where(is_unread(now)).order_by(*WORST_FIRST)).all()
+    return next(iter(ids[ids.index(finding_id) + 1 :] if finding_id in ids else ids), None)
+
+
 def unread_between(tx: Session, since: datetime, now: datetime, *, limit: int) -> Sequence[Finding]:
     query = select(Finding).where(col(Finding.unread_since) > since, is_unread(now))
     return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()

@@ -54,6 +54,7 @@ def show_finding(request: Request, ctx: Ctx, finding_id: int, needs_check: bool 
             "findings/finding.html",
             now=ctx.clock.now(),
             finding=finding,
+            next_id=findings.next_unread_id(tx, finding_id, now=ctx.clock.now()),
             incomplete=needs_check and fixing.incomplete_fixer(tx, finding),
             source=overview.sources(tx, [finding.automation_id])[finding.automation_id],
             mentions=[(run, kinds[run.id]) for run in history.summaries_of(tx, kinds)],
