@@ -46,5 +46,7 @@ def held_by_outage(tx: Session, *, now: datetime) -> set[int]:
 def outages_waited_out(tx: Session) -> Sequence[tuple[datetime, Postponement]]:
     """Returns the runs that wait for the network, each with the start of its outage, the oldest first."""
     query = select(OngoingOutage.since, Postponement).select_from(Postponement).join(Run)
-    query = query.join(OngoingOutage, col(OngoingOutage.automation_id) == Run.automation_id)
+    # Adding 0 has SQLite start from the few postponements, and not from every run.
+    query = query.join(OngoingOutage, col(OngoingOutage.automation_id) == col(Run.automation_id) + 0)
+    query = query.where(col(Run.id).in_(select(Postponement.run_id)))
     return tx.exec(query.order_by(col(OngoingOutage.since))).all()

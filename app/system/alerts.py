@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 TIME_LIMIT_SECONDS = 20.0
 ADDRESS_CHARACTERS = 2000
 # A service with a limit in this range gets a long message in parts. Below it are text messages, which cost
-# money each, and above it mail and webhooks, which take any length.
-SPLIT_AT_LIMITS = range(1000, 32_768)
+# money each, and above it mail, webhooks and ntfy, which take any length.
+SPLIT_AT_LIMITS = range(1000, 7000)
 # Most of Apprise's services log the HTTP status like this. A timeout and a rate limit pass with time.
 _REFUSAL = re.compile(r"\b(error=|It answered )[34](?!08|25|29)\d\d\b")
 _WEB_ADDRESS = re.compile(

@@ -32,7 +32,7 @@ class Run(Numbered, table=True):
         index_where(
             "ix_run_inbox",
             "unread_since IS NOT NULL",
-            *("automation_id", "status", "unread_for", "id", "unread_since"),
+            *("unread_for", "status", "automation_id", "id", "unread_since"),
         ),
         Index(None, "finished_at"),
         NEVER_REUSE_IDS,
