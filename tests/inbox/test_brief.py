@@ -1,6 +1,6 @@
 import pytest
 
-from app.automations import preferences
+from app.automations import alert_addresses
 from app.core.problems import Invalid
 from app.inbox import brief
 from app.outbox import alert_delivery
@@ -16,7 +16,7 @@ AT_EIGHT = {"kind": "daily", "time": "08:00"}
 def receiver(ctx):
     ctx.url = "http://127.0.0.1:7878"
     with Receiver() as receiver:
-        preferences.add_alert_address(ctx, receiver.url)
+        alert_addresses.add(ctx, receiver.url)
         yield receiver
 
 
