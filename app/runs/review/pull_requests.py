@@ -38,7 +38,7 @@ def require_checked(run: Run) -> None:
 def can_be_offered(ctx: Context, run_id: int) -> bool:
     """Whether the run has a checked change, and its workspace a remote on GitHub. It runs git."""
     if (run := actions.find(ctx, run_id)).checked:
-        with suppress(Conflict, Invalid):
+        with suppress(Conflict, Invalid), worktrees.for_a_page():
             return bool(repository_to_propose_to(ctx, run, run_id))
     return False
 
