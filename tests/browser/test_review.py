@@ -42,7 +42,7 @@ def test_a_change_is_read_commented_on_checked_again_and_applied_in_parts(page, 
 
     expect(page.locator("#repository")).to_have_text("repo")
     expect(page.locator("#file-list a")).to_have_text(["résumé 日本.md", "src/app.py", "package-lock.json"])
-    expect(code.locator(".added mark .mi")).to_have_text("21")
+    expect(code.locator(".added mark")).to_have_text("21")
     expect(lock.locator("table")).to_have_count(0)
     editor = code.get_by_role("link", name="Open in Editor")
     expect(editor).to_have_attribute("href", re.compile(r"^vscode://file/.*/repo/src/app\.py:20$"))
@@ -55,7 +55,7 @@ def test_a_change_is_read_commented_on_checked_again_and_applied_in_parts(page, 
     code.get_by_role("button", name="Show the Whole File").click()
     comment(code, 1, "A draft")
     code.get_by_role("textbox").press("Control+Enter")
-    code.get_by_role("button", name="Edit Comment").first.click()
+    code.locator("div.comment", has_text="A draft").get_by_role("button", name="Edit Comment").click()
     fix = script({"write": "src/app.py", "text": CODE.replace("= 20", "= 22")}, {"say": "Mended."})
     code.get_by_role("textbox").fill(fix)
     code.get_by_role("button", name="Save Comment").click()
@@ -95,7 +95,7 @@ def test_on_a_phone_a_diff_fits_and_takes_comments(browser, api, repo):
         code.get_by_role("button", name="Add Comment").click()
 
         expect(page.get_by_role("button", name="Send 1 Comment")).to_be_in_viewport(ratio=1)
-        assert page.locator("#run-body").evaluate("body => body.scrollWidth <= body.clientWidth")
+        assert page.locator("#view").evaluate("view => view.scrollWidth <= view.clientWidth")
         code.get_by_role("button", name="Delete Comment").click()
         expect(page.locator(".comment")).to_have_count(0)
 

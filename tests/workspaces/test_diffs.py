@@ -92,6 +92,6 @@ def test_lines_are_coloured_escaped_and_marked_where_they_differ(patch_of):
 
     _, (old, new), (absent, added) = side_by_side(shown_lines("a.py", read_lines(patch)))
 
-    assert old.html.startswith('<span class="k">if</span> total <span class="o">&lt;</span> <mark>')
-    assert (new.html.count("<mark>"), '<mark><span class="mi">2</span></mark>' in new.html) == (1, True)
+    assert old.html == '<span class="k">if</span> total &lt; <mark>1</mark>: <span class="k">pass</span>'
+    assert new.html == old.html.replace("1", "2")
     assert (absent, added.html.striptags()) == (None, "'<b>U+202E'")

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
@@ -21,9 +21,18 @@ _WORD = re.compile(r"\w+|\s+|.")
 # These show as nothing, or reorder the text around them, and so could hide code from a reader.
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff]")
 
+# The style sheet's class for each family of Pygments' tokens.
+CLASSES = {
+    "k": ("Token.Keyword", "Token.Operator.Word", "Token.Name.Tag", "Token.Generic.Heading"),
+    "s": ("Token.Literal.String",),
+    "c": ("Token.Comment",),
+    "mi": ("Token.Literal.Number",),
+    "nf": ("Token.Name.Function", "Token.Name.Class", "Token.Name.Builtin", "Token.Name.Decorator"),
+}
+
 # A stretch of a line, by its ends.
 Span = tuple[int, int]
-# Pygments' class for each stretch of a line, by where it ends.
+# The class of each stretch of a line, by where it ends.
 Colours = list[tuple[int, str]]
 
 
@@ -34,8 +43,6 @@ class Colourer:
 
     def colours(self, lines: Sequence[str]) -> list[Colours]:
         """The lines follow one another in the file, so that a string or a comment can span them."""
-        from pygments.token import STANDARD_TYPES
-
         found: list[Colours] = [[] for _ in lines]
         text = "".join(f"{line if len(line) <= LONG_LINE else ''}\n" for line in lines)
         row = column = 0
@@ -46,7 +53,7 @@ class Colourer:
                 if number:
                     row, column = row + 1, 0
                 if piece and row < len(found):
-                    found[row].append((column := column + len(piece), STANDARD_TYPES.get(kind, "")))
+                    found[row].append((column := column + len(piece), _class_of(str(kind))))
         return found
 
 
@@ -72,14 +79,22 @@ def _pieces(line: str, colours: Colours, marks: Sequence[Span]) -> Iterator[str]
     cuts = {0, len(line), *(end for end, _ in colours), *(end for mark in marks for end in mark)}
     for start, end in pairwise(sorted(cuts)):
         html = _UNSEEN.sub(_named, str(escape(line[start:end])))
-        if (name := next((name for until, name in colours if until >= end), "")) not in ("", "w", "n"):
-            html = f'<span class="{name}">{html}</span>'
-        yield f"<mark>{html}</mark>" if any(first <= start < last for first, last in marks) else html
+        if any(first <= start < last for first, last in marks):
+            yield f"<mark>{html}</mark>"
+        elif name := next((name for until, name in colours if until >= end), ""):
+            yield f'<span class="{name}">{html}</span>'
+        else:
+            yield html
 
 
 def _named(character: re.Match[str]) -> str:
     name = "CR" if character[0] == "\r" else f"U+{ord(character[0]):04X}"
     return f'<span class="invisible">{name}</span>'
+
+
+@cache
+def _class_of(token: str) -> str:
+    return next((name for name, families in CLASSES.items() if token.startswith(families)), "")
 
 
 @lru_cache(maxsize=256)

@@ -19,7 +19,7 @@ const watcher = new IntersectionObserver(
     for (const { target, isIntersecting } of entries) nearTheScreen[isIntersecting ? "add" : "delete"](target);
     loadWhatIsNear();
   },
-  { root: $("#run-body"), rootMargin: "800px" },
+  { root: $("#view"), rootMargin: "800px" },
 );
 
 /** A file whose diff is the same keeps its section, as the user left it. */
@@ -29,7 +29,7 @@ export function showDiffs(files) {
     file.section = earlier.get(`file-${file.id}`) ?? newSection(file);
     earlier.delete(file.section.id);
     fileOf.set(file.section, file);
-    $(".facts", file.section).replaceChildren(...file.facts.map((fact) => fact.cloneNode(true)));
+    $(".counts", file.section).replaceChildren(...file.facts.map((fact) => fact.cloneNode(true)));
     file.row.classList.toggle("viewed", viewed.has(viewedKey(file)));
   }
   for (const section of earlier.values()) {
@@ -63,7 +63,7 @@ function newSection(file) {
 }
 
 function setOpen(section, isOpen) {
-  $(".fold", section).ariaExpanded = isOpen;
+  $(".folds", section).ariaExpanded = isOpen;
   $(".lines", section).hidden = !isOpen;
 }
 
@@ -115,11 +115,11 @@ function messageIn(refusal) {
 
 function toggle(section, isOpen) {
   setOpen(section, isOpen);
-  if (section.getBoundingClientRect().top < $("#run-body").getBoundingClientRect().top) section.scrollIntoView();
+  if (section.getBoundingClientRect().top < $("#view").getBoundingClientRect().top) section.scrollIntoView();
   loadWhatIsNear();
 }
 
-on("click", ".file .fold", (button) => toggle(button.closest(".file"), button.ariaExpanded !== "true"));
+on("click", ".file .folds", (button) => toggle(button.closest(".file"), button.ariaExpanded !== "true"));
 
 on("click", "[data-shows-whole]", (button) => {
   button.ariaPressed = button.ariaPressed !== "true";
@@ -152,5 +152,5 @@ on("click", 'a[href^="#file-"]', (link, event) => {
   section.hidden = false;
   toggle(section, true);
   section.scrollIntoView();
-  $(".fold", section).focus({ preventScroll: true });
+  $(".folds", section).focus({ preventScroll: true });
 });

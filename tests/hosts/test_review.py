@@ -1,0 +1,19 @@
+"""A change that lies on another host is checked and read there."""
+
+from app.runs.review import diffs
+from tests.support.repositories import commit
+
+
+def test_check_again_and_the_whole_file_reach_the_worker(api, workers, repo):
+    workers.start()
+    commit(repo, "a.txt", "first line\n" + "line\n" * 20)
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full", "host": "box"}
+    run = api.run_now(api.create("echo more >> a.txt", check_command="test -e newer.txt", **place))
+    url, today = f"/runs/{run['id']}", commit(repo, "newer.txt")
+
+    api.post(f"{url}/check", json={"on_new_base": True}).raise_for_status()
+
+    assert ((after := api.finish(run))["checked"], after["base_commit"]) == (True, today)
+    [file] = diffs.files_of(api.ctx, run["id"])
+    assert diffs.lines_of(api.ctx, run["id"], file, whole=True)[0].text == "first line"
+    assert api.read(f"{url}/places")["folder"].endswith("/repo")
