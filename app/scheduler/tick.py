@@ -9,6 +9,7 @@ from app.core.problems import Problem
 from app.core.schedule.wake_detector import WakeDetector
 from app.maintenance import overdue
 from app.runs.executor import Executor
+from app.scheduler.clock_watch import ClockWatch
 
 # Sleep and clock jumps wake no timer, so never go longer than this without looking.
 LONGEST_SLEEP_SECONDS = 10.0
@@ -22,7 +23,7 @@ class Ticker:
         self._ctx = ctx
         self._executor = executor
         self._wake_detector = WakeDetector()
-        self._latest_time: datetime | None = None
+        self._clock_watch = ClockWatch(ctx)
         self._zone: str | None = None
         self._zone_seen_at = -LONGEST_SLEEP_SECONDS
 
@@ -43,6 +44,7 @@ class Ticker:
 
     def _tick(self, now: datetime, awake: float) -> float:
         ctx, clock = self._ctx, self._ctx.clock
+        self._clock_watch.look(now)
         until_stable = self._wake_detector.seconds_until_stable(now=now, awake=awake)
         ctx.heartbeat.just_woke = until_stable > 0
         if until_stable:
@@ -50,7 +52,6 @@ class Ticker:
             return min(until_stable, LONGEST_SLEEP_SECONDS)
 
         self._check_zone()
-        self._check_clock(now)
         # First, so that a run which still waits makes room for its automation's next slot.
         overdue.end_overdue_runs(ctx)
         due = schedule.next_due_time(ctx)
@@ -60,13 +61,6 @@ class Ticker:
         self._executor.start_waiting()
         until_due = (due - clock.now()).total_seconds() if due else LONGEST_SLEEP_SECONDS
         return min(max(until_due, 0), LONGEST_SLEEP_SECONDS)
-
-    def _check_clock(self, now: datetime) -> None:
-        """The clock may have been set back since the last tick, or while Dawnrun was off."""
-        if self._latest_time is None or now < self._latest_time - schedule.SMALL_CORRECTION:
-            schedule.follow_corrected_clock(self._ctx)
-            self._latest_time = now
-        self._latest_time = max(self._latest_time, now)
 
     def _check_zone(self) -> None:
         clock = self._ctx.clock

@@ -107,6 +107,10 @@ class DataFolder:
         return self.root / "secrets"
 
     @property
+    def last_seen_time(self) -> Path:
+        return self.root / "last-seen-time"
+
+    @property
     def locks(self) -> Path:
         return self.root / "locks"
 

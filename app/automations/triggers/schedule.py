@@ -2,12 +2,12 @@
 
 import logging
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, col, func, or_, select, update
+from sqlmodel import Session, col, func, select, update
 
 from app.automations.triggers.kind import TriggerKind
 from app.context import Context
@@ -19,9 +19,6 @@ from app.core.triggers import CronSchedule, Once, Trigger
 from app.store import automations, preferences, runs, waits
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Run, read_definition
-
-# A clock that is set back by less is soon where it was, and no slot is worth repeating for that.
-SMALL_CORRECTION = timedelta(minutes=5)
 
 log = logging.getLogger(__name__)
 
@@ -81,20 +78,16 @@ def move_to_current_zone(ctx: Context) -> None:
 
 
 def follow_corrected_clock(ctx: Context) -> None:
-    """Takes back what a clock that ran ahead has done to due times, end dates, marks and waiting runs."""
+    """Takes back what a clock that ran ahead has done to due times, end dates and waiting runs."""
     now, zone = ctx.clock.now(), ctx.clock.zone()
-    ahead = now + SMALL_CORRECTION
-    ran_ahead = col(Automation.id).in_(select(Run.automation_id).where(Run.created_at > ahead))
     with ctx.db.write() as tx:
-        for automation in tx.exec(
-            select(Automation).where(or_(ran_ahead, Automation.updated_at > ahead))
-        ).all():
+        for automation in automations.everything(tx):
             try:
                 _set_back(tx, automation, now=now, zone=zone)
             except Exception:
                 _pause_unreadable(tx, automation.id)
         for postponement in waits.pending(tx):
-            if postponement.wait.since > ahead:
+            if postponement.wait.since > now:
                 postponement.retry_at, postponement.wait = now, replace(postponement.wait, since=now)
 
 
@@ -104,8 +97,6 @@ def _set_back(tx: Session, automation: Automation, *, now: datetime, zone: ZoneI
         automations.define(tx, automation, definition.changed(enabled=True), now=now, zone=zone)
     elif automation.next_run_at and (due := slots.next_due(definition, after=now, machine_zone=zone)):
         automation.next_run_at = min(automation.next_run_at, due)
-    automation.updated_at = min(automation.updated_at, now)
-    automation.last_success_at = automation.last_success_at and min(automation.last_success_at, now)
 
 
 def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:

@@ -30,7 +30,9 @@ _KINDS_OF_RUN = {
         _NO_CONCERN & (col(Run.status) == Status.FAILED),
         _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
     ],
-    Section.ANSWERS: [_NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))],
+    Section.ANSWERS: [
+        _NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))
+    ],
 }
 
 
