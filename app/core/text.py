@@ -2,6 +2,8 @@
 
 import re
 
+from app.core.terminal import plain
+
 _COUNTS_FAILURES = re.compile(r"(?i)\b[1-9]\d* (tests? )?fail(ed|ing|ures?)\b|\bfail(ed|ures)?[:= ]+[1-9]")
 
 
@@ -12,7 +14,7 @@ def storable(text: str) -> str:
 
 def shorten(text: str, width: int, *, ellipsis: str = "…") -> str:
     """The start of the text on one line, cut at a word break where there is one."""
-    words = " ".join(text.lstrip()[: width * 4].split())
+    words = " ".join(plain(text.lstrip()[: width * 4]).split())
     if len(words) <= width:
         return words
     room = width - len(ellipsis)
@@ -49,9 +51,8 @@ def in_bytes(size: float) -> str:
 
 def summary_line(output: str) -> str:
     """The line near the end of a command's output that counts its failures, or else its last."""
-    lines = [
-        line.strip("=#-* \t\r") for line in output[-4000:].splitlines() if not line.startswith("npm notice")
-    ]
+    end = plain(output[-4000:]).splitlines()
+    lines = [line.strip("=#-* \t\r") for line in end if not line.startswith("npm notice")]
     counts = [line for line in lines if _COUNTS_FAILURES.search(line)]
     return next(filter(None, reversed(counts or lines)), "")
 

@@ -18,6 +18,8 @@ from app.system.bundled import TEMPLATES
 from app.web import markup
 from app.web.bytecode_cache import TemplateBytecodeCache
 from app.web.fragment_cache import FragmentCache
+from app.web.markdown import markdown
+from app.web.terminal import terminal
 from app.web.times import Times
 
 
@@ -53,7 +55,8 @@ def create_jinja_environment(ctx: Context) -> Environment:
         shorten=shorten,
         span=span,
         in_bytes=in_bytes,
-        markdown=markup.markdown,
+        markdown=markdown,
+        terminal=terminal,
         with_code=markup.with_code,
         highlighted_diff=markup.highlighted_diff,
         folder_name=lambda path: PurePath(path).name or path,

@@ -11,6 +11,7 @@ from app.core.excerpt import head_and_tail
 from app.core.permissions.actions import Action
 from app.core.secrets import Mask
 from app.core.session import Plan, ToolCall
+from app.core.terminal import plain
 from app.core.text import storable
 from app.store.sessions import EVENT_CHARACTERS
 from app.store.tables import Run
@@ -46,6 +47,10 @@ class Transcript:
 
     def clean(self, text: str) -> str:
         return self._mask.apply(storable(text))
+
+    def readable(self, output: str) -> str:
+        """Cleans output and removes its terminal codes, which may have stood inside a secret."""
+        return self.clean(plain(self.clean(output)))
 
     def cleaned(self, action: Action) -> Action:
         return Action(**self._clean_all(asdict(action), length=None) | {"kind": action.kind})
