@@ -11,6 +11,7 @@ from app.agents.shebang import DEFAULT_INTERPRETER, Script
 from app.core.excerpt import Excerpt
 from app.core.session import Text
 from app.core.statuses import Reason, RunFailed
+from app.core.terminal import plain
 from app.core.text import describe_exit
 from app.system.process.shell import output_of
 
@@ -53,7 +54,7 @@ class _ScriptConversation:
 
 
 def _explain(code: int, output: str) -> str:
-    last_line = output.rstrip().rpartition("\n")[2]
+    last_line = plain(output).rstrip().rpartition("\n")[2]
     # Whole or not at all: half of a secret would get past the mask.
     said = f" Its last line was: {last_line}" if 0 < len(last_line) <= 300 else ""
     return f"The script {describe_exit(code)}. Read its output, then fix the script.{said}"

@@ -112,8 +112,8 @@ def advance_mark(tx: Session, run: Run, tip: str | None) -> None:
 
 def answer_fields(live: LiveRun) -> dict[str, Any]:
     """Returns the run's answer and refusal, as fields of its row."""
-    answer = live.transcript.clean(live.answer) if live.answer is not None else None
-    summary = "Nothing to report." if live.nothing_to_report else _summary(answer or "")
+    answer = live.transcript.readable(live.answer) if live.answer is not None else None
+    summary = _quiet_summary(answer or "") if live.nothing_to_report else _summary(answer or "")
     return {"output": answer, "summary": summary, "refusal": live.refusal}
 
 
@@ -154,6 +154,12 @@ def _put_back(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> bool
         return False
     approvals.withdraw(tx, run.id)
     return runs.move(tx, run.id, Status.PENDING, now=now, executor=None, started_at=None, warnings=None)
+
+
+def _quiet_summary(answer: str) -> str:
+    if answer.lower().startswith("nothing to report"):
+        return _summary(answer)
+    return _summary(f"Nothing to report\n{answer}") if answer.strip() else "Nothing to report."
 
 
 def _summary(answer: str) -> str:
