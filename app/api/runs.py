@@ -1,6 +1,8 @@
 """API routes for runs and their sessions and approvals."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from app.api.schemas import (
     AllowLists,
@@ -17,22 +19,25 @@ from app.api.schemas import (
     TurnOut,
 )
 from app.automations import targets
+from app.core.fields import StorableText
 from app.core.statuses import Status
 from app.runs import approvals
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
+
+Words = Annotated[StorableText, Query(max_length=500)]
 
 router = APIRouter(tags=["runs"])
 
 
 @router.get("/runs")
 def list_runs(
-    ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None
+    ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None, q: Words = ""
 ) -> Listing[RunOut]:
-    """Newest first."""
+    """Newest first. `q` finds words in names, answers and findings, and has no syntax."""
     with ctx.db.read() as tx:
         page = history.full_runs(
-            tx, RunFilter(automation_id, status), cursor=paging.cursor, limit=paging.limit
+            tx, RunFilter(automation_id, status, text=q), cursor=paging.cursor, limit=paging.limit
         )
     return Listing(items=[RunOut.model_validate(run) for run in page.items], next=page.next)
 

@@ -1,4 +1,4 @@
-"""Reads a program's output as a terminal would: with its colours, and only the last state of a redrawn line."""
+"""Reads output as a terminal would: in colour, and with only the last state of a redrawn line."""
 
 import colorsys
 import re

@@ -1,8 +1,8 @@
 """Queries lists of runs. Each uses an index, and only `full_runs` reads a run's prompt or output."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,14 +11,18 @@ from sqlalchemy import ColumnElement, Select, Text, case, cast, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
+from sqlmodel.sql.expression import SelectOfScalar
 
+from app.core.search import terms_in
 from app.core.statuses import ACTIVE, Cause, CheckResult, Reason, Status, WaitingFor
 from app.core.warnings import RunWarning
+from app.store import full_text
 from app.store.automations import named_like
 from app.store.pages import Page, page_of
 from app.store.runs import IS_ACTIVE
 from app.store.tables import Automation, Change, ChangeState, Run
 from app.store.tables.columns import MAX_ID
+from app.store.tables.findings import Finding, FindingMention
 
 IS_UNREAD = col(Run.unread_since).is_not(None)
 
@@ -73,13 +77,32 @@ class RunFilter:
     automation_id: int | None = None
     status: Status | None = None
     name: str = ""
+    # Words in its automation's name, its answer or one of its findings.
+    text: str = ""
 
 
 def newest_ids(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[int]:
-    query = select(Run.id).order_by(col(Run.id).desc()).limit(limit + 1)
-    if cursor is not None:
-        query = query.where(Run.id < min(cursor, MAX_ID))
-    return page_of(tx.exec(query.where(_matching(wanted))).all(), limit, int)
+    before = None if cursor is None else min(cursor, MAX_ID)
+    queries = _searches(tx, wanted, before) if wanted.text.strip() else [_newest(wanted, before)]
+    ids = {run_id for query in queries for run_id in tx.exec(query.limit(limit + 1))}
+    return page_of(sorted(ids, reverse=True), limit, int)
+
+
+def _newest(wanted: RunFilter, before: int | None) -> SelectOfScalar[int]:
+    query = select(Run.id).where(_matching(wanted)).order_by(col(Run.id).desc())
+    return query if before is None else query.where(Run.id < before)
+
+
+def _searches(tx: Session, wanted: RunFilter, before: int | None) -> Iterator[SelectOfScalar[int]]:
+    """Yields a query for each place that may have the words, since no index serves their OR."""
+    by_name = _newest(replace(wanted, name=wanted.text, automation_id=None), before)
+    is_narrowed = wanted.name or wanted.automation_id is not None
+    yield by_name.where(_matching(wanted)) if is_narrowed else by_name
+    if terms := terms_in(wanted.text):
+        yield full_text.ANSWERS.narrow(tx, select(Run.id).where(_matching(wanted)), terms, before=before)
+        findings = full_text.FINDINGS.narrow(tx, select(Finding.id), terms)
+        mentions = select(FindingMention.run_id).where(col(FindingMention.finding_id).in_(findings))
+        yield _newest(wanted, before).where(col(Run.id).in_(mentions))
 
 
 def _matching(wanted: RunFilter) -> ColumnElement[bool]:

@@ -5,15 +5,17 @@ While the database is unavailable, the batch is kept and writers are slowed down
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import insert
+from sqlalchemy import insert, update
 from sqlalchemy.exc import StatementError
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from app.core.limits import KIB
 from app.store import sessions
@@ -32,7 +34,8 @@ Row = dict[str, Any]
 @dataclass
 class _Batch:
     events: dict[int, list[Row]] = field(default_factory=dict)
-    activity: list[Row] = field(default_factory=list)
+    # In order, each with the function that writes it.
+    activity: list[tuple[Callable[[Session, list[Row]], None], Row]] = field(default_factory=list)
     characters: int = 0
     urgent: threading.Event = field(default_factory=threading.Event)
     written: threading.Event = field(default_factory=threading.Event)
@@ -60,7 +63,12 @@ class Journal:
 
     def add_activity(self, entry: Row) -> None:
         with self._open_batch() as batch:
-            batch.activity.append(entry)
+            batch.activity.append((_insert_entries, entry))
+
+    def add_decision(self, entry: Row) -> None:
+        """Completes the run's latest entry of this kind and subject that has no decision."""
+        with self._open_batch() as batch:
+            batch.activity.append((_complete_entries, entry))
 
     def flush(self) -> None:
         """Waits until everything added so far is in the database."""
@@ -127,5 +135,19 @@ def _write(tx: Session, batch: _Batch) -> None:
     for run_id in still_there:
         sessions.cut_middle(tx, run_id, end=batch.events[run_id][-1]["position"])
         announce(tx, session_topic(run_id))
-    if batch.activity:
-        tx.connection().execute(insert(Activity), batch.activity)
+    for write, entries in groupby(batch.activity, itemgetter(0)):
+        write(tx, [entry for _, entry in entries])
+
+
+def _insert_entries(tx: Session, entries: list[Row]) -> None:
+    tx.connection().execute(insert(Activity), entries)
+
+
+def _complete_entries(tx: Session, entries: list[Row]) -> None:
+    # Unlike `IS NULL`, this leaves the planner only the run's own index to choose.
+    undecided = func.coalesce(Activity.decision, "") == ""
+    for entry in entries:
+        same = (getattr(Activity, name) == entry[name] for name in ("run_id", "kind", "subject"))
+        latest = select(Activity.id).where(*same, undecided).order_by(col(Activity.id).desc()).limit(1)
+        decided = {name: entry[name] for name in ("decision", "decided_by", "detail")}
+        tx.connection().execute(update(Activity).where(col(Activity.id).in_(latest)).values(decided))

@@ -25,7 +25,7 @@ INSERT INTO run (id, automation_id, cause, status, reason, created_at, due_at, s
 SELECT i, owner, 'schedule', status,
     CASE status WHEN 'failed' THEN 'agent_error' WHEN 'cancelled' THEN 'stopped' END, at, at, at, at,
     CASE WHEN i > :runs * 0.95 THEN at END, 0, 'local', 0, 'Three commits, none risky.',
-    'Three commits, none risky.', (SELECT config FROM automation WHERE id = owner)
+    {answer}, (SELECT config FROM automation WHERE id = owner)
 FROM planned
 """
 ACTIVITY = """
@@ -45,7 +45,7 @@ def database(home):
         yield connection
 
 
-def fill(home, *, automations, runs=0, **fields):
+def fill(home, *, automations, runs=0, answer="'Three commits, none risky.'", **fields):
     """Daily automations that are next due in half a day, with a run for each day before."""
     folder, now = DataFolder(home), datetime.now(UTC)
     folder.create()
@@ -60,7 +60,8 @@ def fill(home, *, automations, runs=0, **fields):
             rows,
         )
         if runs:
-            db.execute(RUNS, {"runs": runs, "automations": automations, "apart": 86_400 // automations})
+            sizes = {"runs": runs, "automations": automations, "apart": 86_400 // automations}
+            db.execute(RUNS.format(answer=answer), sizes)
             db.execute(ACTIVITY)
         db.commit()
         db.execute("PRAGMA journal_mode = WAL")

@@ -9,7 +9,7 @@ from sqlmodel import SQLModel
 
 from app.context import open_context
 from app.core.problems import Invalid
-from app.store import schema
+from app.store import full_text, schema
 from tests.support.harness import Harness
 
 NEXT_MIGRATION = """
@@ -46,10 +46,14 @@ def next_release(database, tmp_path, monkeypatch):
     return add_migration
 
 
+def is_described(name, _kind, _parents):
+    return not (name and (name.startswith("procrastinate") or full_text.is_index(name)))
+
+
 @pytest.mark.both_databases
 def test_the_migrations_make_the_tables_that_the_code_describes(ctx):
     with ctx.db.read() as tx:
-        ours = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("procrastinate")}
+        ours = {"include_name": is_described}
         migrated = MigrationContext.configure(tx.connection(), opts=ours | {"compare_type": False})
 
         assert compare_metadata(migrated, SQLModel.metadata) == []

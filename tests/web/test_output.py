@@ -57,7 +57,7 @@ def test_colours_and_progress_lines_show_as_in_a_terminal_and_the_session_keeps_
 
 
 def test_a_quiet_run_shows_its_answer_too(api):
-    steps = script({"tool": "nothing_to_report"}, {"say": "Checked 14 packages."})
+    steps = script({"mcp": "dawnrun-run", "tool": "nothing_to_report"}, {"say": "Checked 14 packages."})
     api.run_now(api.create(steps, agent="fake", name="Audit"))
 
     assert "Nothing to report · Checked 14 packages." in api.get(api.url).text

@@ -180,9 +180,11 @@ class _Judge:
             return _LOOK_ONLY
         if self.rules.hides and self.rules.hides(path.real):
             return Decision(Verdict.REFUSE, "sandbox", "The strict sandbox hides it.")
+        if listed := self.listed_path(path):
+            return listed
         if self.rules.leaves_commands_to_the_sandbox:
             return _IN_THE_SANDBOX
-        return self.listed_path(path) or self.fallback(f"It reads {path.real}, outside the workspace")
+        return self.fallback(f"It reads {path.real}, outside the workspace")
 
     def editing(self, path: ResolvedPath) -> Decision:
         protected = path.protected_name

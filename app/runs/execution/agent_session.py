@@ -38,7 +38,6 @@ class AgentSession:
         self._said = ""
         # The end of what its commands printed in this turn.
         self._printed = ""
-        self._listed: set[tuple[str, str]] = set()
 
     def converse(self, prompt: str, context: str = "", *, resume: str | None) -> str:
         """One turn, from the start of the agent to its end. Returns its answer."""
@@ -46,7 +45,6 @@ class AgentSession:
         if self._is_script:
             commands.require_policy_allows(run, "script", prompt, self._directory)
         self.was_refused, self._said = False, ""
-        self._listed.clear()
         run.transcript.new_turn()
         runner = runner_for(run.definition.agent or "", run.ctx.settings)
         with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
@@ -110,9 +108,8 @@ class AgentSession:
         if is_known and action.server != RUN_TOOLS_SERVER:
             self._said = ""
             self.call_endings |= {call.status} - {"running"}
-        if is_known and (call.id, action.subject) not in self._listed:
-            self._listed.add((call.id, action.subject))
-            run.transcript.activity(action.kind, action.subject, detail=action.arguments)
+        if is_known:
+            run.transcript.list_call(call)
         if action.kind is ActionKind.COMMAND and call.status != "running":
             self._printed = f"{self._printed}\n{call.output or ''}"[-OUTPUT_CHARACTERS:]
         if action.kind is ActionKind.EDIT:

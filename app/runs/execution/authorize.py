@@ -116,7 +116,7 @@ def _answer(run: LiveRun, action: Action, decision: Decision, grant: Grant | Non
     else:
         answer = Answer.ALLOWED if decision.verdict is Verdict.ALLOW else Answer.DENIED
     verdict = "allowed" if answer.allows else "refused"
-    run.transcript.activity(action.kind, action.subject, decision=verdict, by=by, detail=why)
+    run.transcript.list_decision(action, verdict, by=by, why=why)
     if decision.verdict is not Verdict.ALLOW:
         run.transcript.show("decision", {"subject": action.subject, "verdict": verdict, "why": why})
     return answer, why

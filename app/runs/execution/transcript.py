@@ -13,6 +13,7 @@ from app.core.secrets import Mask
 from app.core.session import Plan, ToolCall
 from app.core.terminal import plain
 from app.core.text import storable
+from app.store.journal import Row
 from app.store.sessions import EVENT_CHARACTERS
 from app.store.tables import Run
 
@@ -28,6 +29,40 @@ class _Stream:
     held: str = ""
 
 
+class _Entries:
+    """Pairs a turn's calls with their decisions, which may come first, so that each has one entry."""
+
+    def __init__(self) -> None:
+        self._listed: set[tuple[str, str]] = set()
+        # The kind and subject of running calls that have no decision, by id, and of decisions with no call.
+        self._undecided: dict[str, tuple[str, str]] = {}
+        self._unreported: list[tuple[str, str]] = []
+
+    def note_call(self, call: ToolCall) -> bool:
+        """Returns whether the call needs an entry."""
+        what = call.action.kind, call.action.subject
+        is_new = (call.id, call.action.subject) not in self._listed
+        self._listed.add((call.id, call.action.subject))
+        if is_new and what in self._unreported:
+            self._unreported.remove(what)
+            return False
+        if call.status != "running":
+            self._undecided.pop(call.id, None)
+        elif is_new:
+            self._undecided[call.id] = what
+        return is_new
+
+    def note_decision(self, action: Action) -> bool:
+        """Returns whether an entry is waiting for this decision."""
+        what = action.kind, action.subject
+        for call_id, waiting in self._undecided.items():
+            if waiting == what:
+                del self._undecided[call_id]
+                return True
+        self._unreported.append(what)
+        return False
+
+
 class Transcript:
     def __init__(self, ctx: Context, run: Run, secrets: set[str], *, position: int) -> None:
         self._ctx = ctx
@@ -40,6 +75,7 @@ class Transcript:
         # A lane of its own, so that diagnostics do not cut a message in two.
         self._stderr = _Stream("stderr")
         self._blocks: dict[str, int] = {}
+        self._entries = _Entries()
 
     def also_mask(self, secrets: Iterable[str]) -> None:
         self._secrets = self._secrets.union(secrets)
@@ -100,6 +136,21 @@ class Transcript:
     def new_turn(self) -> None:
         """Agents number their tool calls afresh."""
         self._blocks.clear()
+        self._entries = _Entries()
+
+    def list_call(self, call: ToolCall) -> None:
+        """Lists a call in the activity record, unless it or the decision about it is there already."""
+        with self._lock:
+            if self._entries.note_call(call):
+                self.activity(call.action.kind, call.action.subject, detail=call.action.arguments)
+
+    def list_decision(self, action: Action, decision: str, *, by: str, why: str) -> None:
+        """Adds the decision to its call's entry, or lists it where the agent has reported no call yet."""
+        detail = " ".join(filter(None, (why, action.arguments)))
+        entry = self._entry(action.kind, action.subject, decision, by, detail)
+        with self._lock:
+            journal = self._ctx.journal
+            (journal.add_decision if self._entries.note_decision(action) else journal.add_activity)(entry)
 
     def activity(
         self,
@@ -110,13 +161,7 @@ class Transcript:
         by: str | None = None,
         detail: str | None = None,
     ) -> None:
-        run = self._run
-        entry = {"kind": kind, "subject": subject, "decision": decision, "decided_by": by, "detail": detail}
-        self._ctx.journal.add_activity(
-            self._clean_all(entry)
-            | {"at": self._ctx.clock.now(), "run_id": run.id, "automation_id": run.automation_id}
-            | {"automation_name": run.definition.name}
-        )
+        self._ctx.journal.add_activity(self._entry(kind, subject, decision, by, detail))
 
     def flush(self) -> None:
         with self._lock:
@@ -124,6 +169,14 @@ class Transcript:
             self._append(self._stderr, self._stderr.held)
             self._stderr = _Stream("stderr")
         self._ctx.journal.flush()
+
+    def _entry(
+        self, kind: str, subject: str, decision: str | None, by: str | None, detail: str | None
+    ) -> Row:
+        run = self._run
+        entry = {"kind": kind, "subject": subject, "decision": decision, "decided_by": by, "detail": detail}
+        whose = {"run_id": run.id, "automation_id": run.automation_id, "automation_name": run.definition.name}
+        return {**self._clean_all(entry), **whose, "at": self._ctx.clock.now()}
 
     def _end_stream(self) -> None:
         if self._stream:

@@ -5,6 +5,8 @@ from typing import Any
 from sqlalchemy import JSON, Connection, MetaData, Table, Text, cast, event, func, insert, select, text
 from sqlalchemy.types import NullType
 
+from app.store import full_text
+
 BATCH = 200
 # These tables hold a database's own bookkeeping, not the user's data.
 NOT_COPIED = {"alembic_version", "receipt"}
@@ -41,8 +43,13 @@ def _tables(connection: Connection) -> list[Table]:
     """
     metadata = MetaData()
     event.listen(metadata, "column_reflect", _leave_json_unparsed)
-    metadata.reflect(connection, only=lambda name, _: name not in NOT_COPIED and "procrastinate" not in name)
+    metadata.reflect(connection, only=lambda name, _: _is_copied(name))
     return metadata.sorted_tables
+
+
+def _is_copied(table: str) -> bool:
+    # Each database fills its own full-text indexes as the rows arrive.
+    return not (table in NOT_COPIED or "procrastinate" in table or full_text.is_index(table))
 
 
 def _leave_json_unparsed(_inspector: object, _table: Table, column: dict[str, Any]) -> None:

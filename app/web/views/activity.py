@@ -31,7 +31,8 @@ FilterQuery = Annotated[ActivityFilter, Depends(_filter_from_query)]
 def show_activity(request: Request, ctx: Ctx, wanted: FilterQuery, cursor: Cursor = None) -> Response:
     with ctx.db.read() as tx:
         entries = activity.entries(tx, wanted, cursor=cursor, limit=ROWS)
-    return page(request, "activity/activity.html", wanted=wanted, entries=entries)
+        linked = activity.surviving_runs(tx, entries.items)
+    return page(request, "activity/activity.html", wanted=wanted, entries=entries, linked=linked)
 
 
 @router.get("/activity.jsonl")

@@ -10,7 +10,7 @@ from app.core.fields import StorableText
 from app.core.statuses import Status
 from app.hosts import inventory
 from app.runs.execution import budgets
-from app.store import automations, history
+from app.store import automations, history, search
 from app.store.history import RunFilter
 from app.web import charts
 from app.web.layout import page
@@ -24,18 +24,20 @@ router = APIRouter()
 
 @router.get("/")
 def all_history(
-    request: Request, ctx: Ctx, status: StatusFilter = None, name: Search = "", cursor: Cursor = None
+    request: Request,
+    ctx: Ctx,
+    status: StatusFilter = None,
+    name: Search = "",
+    q: Search = "",
+    cursor: Cursor = None,
 ) -> Response:
-    wanted = RunFilter(status=status, name=name)
+    wanted = RunFilter(status=status, name=name, text=q)
     with ctx.db.read() as tx:
         if not automations.listed(tx, limit=1):
             return welcome(request, ctx)
-        return page(
-            request,
-            "history/all.html",
-            wanted=wanted,
-            runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS),
-        )
+        runs = history.summaries(tx, wanted, cursor=cursor, limit=ROWS)
+        passages = search.passages(tx, [run.id for run in runs.items], q) if q else {}
+        return page(request, "history/all.html", wanted=wanted, runs=runs, passages=passages)
 
 
 @router.get("/welcome")
