@@ -1,6 +1,7 @@
 """Column types, indexes and the base class that the tables share."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,6 +12,8 @@ MAX_ID = 2**31 - 1
 # A link to a deleted run or automation must never open a later one.
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
+# Rows are never validated and seldom serialized, so preparing for either would only slow the start.
+SQLModel.model_config["defer_build"] = True
 SQLModel.metadata.naming_convention = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
@@ -25,7 +28,8 @@ def one_of(words: type[StrEnum]) -> Any:
 
 
 def index_where(name: str, condition: str, *columns: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+    """The migration gives PostgreSQL the condition too. Saying so here would load its dialect each time."""
+    return Index(name, *columns, sqlite_where=text(condition))
 
 
 class _Json(TypeDecorator[Any]):
@@ -35,7 +39,10 @@ class _Json(TypeDecorator[Any]):
     def __init__(self, shape: Any) -> None:
         super().__init__()
         self.shape = shape
-        self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.shape)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else self._adapter.dump_json(value).decode()
