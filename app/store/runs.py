@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from importlib import import_module
 from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, func, select, update
 
@@ -45,7 +45,7 @@ def insert(tx: Session, run: Run) -> Run:
 def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
     """Inserts many scheduled runs at once, skipping any slot that is already recorded."""
     if rows:
-        statement = postgresql.insert if tx.get_bind().dialect.name == "postgresql" else sqlite.insert
+        statement = import_module(f"sqlalchemy.dialects.{tx.get_bind().dialect.name}").insert
         tx.connection().execute(statement(Run).on_conflict_do_nothing(), rows)
         announce(tx, RUNS, QUEUE, *topics_of_automations({row["automation_id"] for row in rows}))
 

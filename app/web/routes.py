@@ -1,18 +1,11 @@
-"""Adds the dashboard to the application: access control, pages and static files."""
+"""Adds the dashboard's views and actions, but for those of its first page, which are in `dashboard`."""
 
-from fastapi import APIRouter, FastAPI, Response
-from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import FastAPI
 
 from app.assistant.proposals import Proposal
-from app.context import Context
-from app.system.bundled import STATIC
-from app.web import layout, stream, webhooks
-from app.web.access import AccessMiddleware
+from app.web import webhooks
 from app.web.dialog import commands, hints
 from app.web.dialog import routes as dialog
-from app.web.errors import add_error_handlers
-from app.web.rendering import Ctx, create_jinja_environment
 from app.web.views import (
     activity,
     assistant,
@@ -21,7 +14,6 @@ from app.web.views import (
     changes,
     findings,
     groups,
-    history,
     hosts,
     inbox,
     inputs,
@@ -34,11 +26,8 @@ from app.web.views import (
 )
 
 ROUTE_MODULES = (
-    history,
     runs,
     changes,
-    layout,
-    stream,
     webhooks,
     inputs,
     automations,
@@ -59,21 +48,8 @@ ROUTE_MODULES = (
     palette,
 )
 
-router = APIRouter()
 
-
-@router.get("/healthz")
-async def health(ctx: Ctx) -> Response:
-    """Reports whether the scheduler works. It needs no token, so it says nothing more."""
-    stalled = ctx.heartbeat.trouble(awake=ctx.clock.awake())
-    return JSONResponse({"status": "stalled" if stalled else "ok"}, 503 if stalled else 200)
-
-
-def add_dashboard(app: FastAPI, ctx: Context) -> None:
-    app.state.jinja = create_jinja_environment(ctx)
+def add_views(app: FastAPI) -> None:
     app.state.jinja.filters["proposal"] = Proposal.model_validate_json
-    app.add_middleware(AccessMiddleware, ctx=ctx)
-    add_error_handlers(app)
-    app.mount("/static", StaticFiles(directory=STATIC))
-    for routes in (router, *(part.router for part in ROUTE_MODULES)):
-        app.include_router(routes, include_in_schema=False)
+    for part in ROUTE_MODULES:
+        app.include_router(part.router, include_in_schema=False)

@@ -10,7 +10,7 @@ from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, one
 
 
 class Activity(Numbered, table=True):
-    """One action of a run. The table is append-only, and has no foreign keys so that it outlives runs."""
+    """One action of a run, with the decision about it. It has no foreign keys, so that it outlives runs."""
 
     __table_args__ = (
         Index(None, "run_id", "id"),
