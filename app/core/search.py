@@ -6,7 +6,7 @@ from itertools import islice
 # What stands between words, in a form that Python and PostgreSQL both read. The index has a copy.
 SEPARATORS = r"[\x01-\x2f\x3a-\x40\x5b-\x60\x7b-\xa9\u2000-\u2bff]+"
 MOST_TERMS = 12
-BEFORE, LENGTH = 40, 200
+BEFORE, LENGTH = 24, 200
 
 # Stretches of a text, each with whether it is a word that was searched for.
 Passage = tuple[tuple[str, bool], ...]
@@ -29,7 +29,7 @@ def passage(text: str, typed: str) -> Passage:
     start = max(first.start() - BEFORE, 0)
     if start:
         start = text.find(" ", start, first.start()) + 1 or first.start()
-    line = " ".join(re.sub(r"\*\*|`", "", text[start : start + LENGTH]).split())
+    line = " ".join(re.sub(r"(?m)^#+ |\*\*|`", "", text[start : start + LENGTH]).split())
     line = ("…" if start else "") + line + ("…" if len(text) > start + LENGTH else "")
     return tuple((part, index % 2 == 1) for index, part in enumerate(pattern.split(line)) if part)
 
