@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import column, func, literal_column, table
-from sqlmodel import Session, col
+from sqlalchemy import bindparam, column, func, literal_column, table
+from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from app.core.search import SEPARATORS
@@ -18,6 +18,7 @@ from app.store.tables.findings import Finding
 
 # PostgreSQL refuses a row with a megabyte of different words.
 POSTGRES_CHARACTERS = 150_000
+MOST_ENDINGS = 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class WordIndex:
         row_id, name = col(self.model.id), self.model.__tablename__
         if tx.get_bind().dialect.name == "sqlite":
             index = table(f"{name}_words", column("rowid"), column(f"{name}_words"))
-            phrases = " ".join(f'"{" ".join(words)}"*' for words in terms)
+            phrases = " AND ".join(self._phrase_in_sqlite(tx, words) for words in terms)
             query = query.join(index, row_id == index.c.rowid + 0).where(index.c[index.name].match(phrases))
             order: Any = index.c.rowid
         else:
@@ -47,6 +48,24 @@ class WordIndex:
                 row_id + 0,
             )
         return (query if before is None else query.where(order < before)).order_by(order.desc())
+
+    def _phrase_in_sqlite(self, tx: Session, words: list[str]) -> str:
+        """Spells out the ways in which the last word can end, where they are few.
+
+        For a whole word FTS5 stops at the end of the page. For a prefix it first gathers every row.
+        """
+        *first, last = words
+        vocabulary = table(f"{self.model.__tablename__}_words_vocabulary", column("term"))
+        next_word = select(vocabulary.c.term).where(vocabulary.c.term >= bindparam("start")).limit(1)
+        endings, start = list[str](), last.lower()
+        while (word := tx.scalar(next_word, {"start": start})) and word.startswith(last.lower()):
+            endings.append(word)
+            start = f"{word} "
+            if len(endings) > MOST_ENDINGS:
+                break
+        if 0 < len(endings) <= MOST_ENDINGS:
+            return "({})".format(" OR ".join(f'"{" ".join([*first, word])}"' for word in endings))
+        return f'"{" ".join(words)}"*'
 
     def _words_in_postgres(self) -> str:
         """The index is used only where this is the very expression that it was made from."""

@@ -95,6 +95,10 @@ def _newest(wanted: RunFilter, before: int | None) -> SelectOfScalar[int]:
 
 def _searches(tx: Session, wanted: RunFilter, before: int | None) -> Iterator[SelectOfScalar[int]]:
     """Yields a query for each place that may have the words, since no index serves their OR."""
+    # The index is then not read through the later runs, which the filters would refuse one by one.
+    if (latest := tx.exec(_newest(wanted, before).limit(1)).first()) is None:
+        return
+    before = latest + 1
     by_name = _newest(replace(wanted, name=wanted.text, automation_id=None), before)
     is_narrowed = wanted.name or wanted.automation_id is not None
     yield by_name.where(_matching(wanted)) if is_narrowed else by_name

@@ -45,6 +45,7 @@ def _index_in_sqlite(table: str, columns: tuple[str, ...]) -> None:
         " tokenize='unicode61 remove_diacritics 0')",
         f"INSERT INTO {index} (rowid, {names}) SELECT id, {names} FROM {table}"
         f" WHERE {columns[0]} IS NOT NULL",
+        f"CREATE VIRTUAL TABLE {index}_vocabulary USING fts5vocab({index}, instance)",
         f"CREATE TRIGGER {index}_insert AFTER INSERT ON {table} BEGIN {add} END",
         f"CREATE TRIGGER {index}_delete AFTER DELETE ON {table} BEGIN {remove} END",
         f"CREATE TRIGGER {index}_update AFTER UPDATE OF {names} ON {table} BEGIN {remove} {add} END",

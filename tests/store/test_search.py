@@ -9,6 +9,7 @@ from app.core.statuses import Cause, Status
 from app.maintenance import housekeeping
 from app.store import activity, history, runs, schema, search
 from app.store.activity import ActivityFilter
+from app.store.full_text import MOST_ENDINGS
 from app.store.history import RunFilter
 from app.store.sqlite import Sqlite
 from app.store.tables import Automation, Run
@@ -100,6 +101,7 @@ def test_runs_from_before_the_index_are_found(dawnrun, ctx):
     with ctx.db.write() as tx:
         for table in ("run", "finding", "activity"):
             if isinstance(ctx.db, Sqlite):
+                tx.execute(text(f"DROP TABLE {table}_words_vocabulary"))
                 tx.execute(text(f"DROP TABLE {table}_words"))
                 for change in ("insert", "update", "delete"):
                     tx.execute(text(f"DROP TRIGGER {table}_words_{change}"))
@@ -132,6 +134,15 @@ def test_every_search_begins_at_its_index(dawnrun, ctx):
     assert [entry.subject for entry in entries] == ["true && git --version"]
     step = "SCAN {}_words VIRTUAL TABLE" if is_sqlite else "Index Scan on {}_words"
     assert all(step.format(table) in plans for table in ("run", "finding", "activity")), plans
+
+
+@pytest.mark.both_databases
+def test_the_start_of_a_word_finds_it_however_many_ways_it_can_end(dawnrun, ctx):
+    automation = dawnrun.create()
+    ids = [answered(ctx, automation, f"In lib/module{number}.") for number in range(2 * MOST_ENDINGS)]
+
+    assert found(ctx.db, "lib/Mod") == ids[::-1]
+    assert found(ctx.db, "lib/Module1") == [*ids[19:9:-1], ids[1]]
 
 
 def test_a_passage_is_cut_around_the_first_match():
