@@ -6,7 +6,6 @@ the input stays text, and an image becomes a link, since it would make the brows
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
 from itertools import cycle, takewhile
 from typing import Any
 
@@ -15,6 +14,7 @@ from markupsafe import Markup, escape
 
 from app.core.limits import KIB
 from app.core.terminal import plain
+from app.web.markup import highlighted, languages
 
 # Text that passes these is shown as it was typed.
 MOST_EVENTS = 30_000
@@ -106,11 +106,11 @@ class _Writer:
     def _code_block(self, info: str) -> str:
         code = "".join(text for _, text in takewhile(lambda event: event[0] != "End", self._events))
         language = info.strip().partition(" ")[0].lower()
-        html: str = escape(code)
-        if language and self._blocks_left and len(code) <= self._characters_left and language in _languages():
+        html = escape(code)
+        if language and self._blocks_left and len(code) <= self._characters_left and language in languages():
             self._blocks_left -= 1
             self._characters_left -= len(code)
-            html = _highlighted(code, language)
+            html = highlighted(code, language)
         return f"<pre><code>{html}</code></pre>"
 
 
@@ -135,21 +135,3 @@ def _link(link: dict[str, Any], label: str) -> tuple[str, str]:
     if not SAFE_ADDRESS.match(address):
         return label, ""
     return f'<a href="{escape(address)}" target="_blank" rel="noopener noreferrer">{label}', "</a>"
-
-
-@cache
-def _languages() -> set[str]:
-    """Asked for a name that it lacks, Pygments would search every installed package."""
-    from pygments.lexers import get_all_lexers
-
-    return {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
-
-
-# A message is rendered again for each piece that streams in.
-@lru_cache(2 * HIGHLIGHTED_BLOCKS)
-def _highlighted(code: str, language: str) -> str:
-    from pygments import highlight
-    from pygments.formatters import HtmlFormatter
-    from pygments.lexers import get_lexer_by_name
-
-    return highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))

@@ -1,29 +1,9 @@
-"""Renders Markdown and diffs as HTML. Any HTML in the input is escaped."""
+"""Renders Dawnrun's own messages, and code, as HTML. Any HTML in the input is escaped."""
 
 import re
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
 
 from markupsafe import Markup, escape
-
-from app.core.limits import KIB
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-
-HIGHLIGHTED_CHARACTERS = 8 * KIB
-
-
-def markdown(text: str) -> Markup:
-    parser = _parser()
-    tokens = parser.parse(text)
-    for token in tokens:
-        # Tables align their cells with inline styles, which the page's policy forbids.
-        if style := token.attrs.pop("style", None):
-            token.attrs["class"] = str(style).replace("text-align:", "align-")
-        for link in (child for child in token.children or () if child.type == "link_open"):
-            link.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
-    return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
 def with_code(message: str) -> Markup:
@@ -32,27 +12,22 @@ def with_code(message: str) -> Markup:
 
 
 def highlighted_diff(text: str) -> Markup:
-    return Markup(_highlight(text, "diff"))
+    return highlighted(text, "diff")
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    def fenced(code: str, language: str, _attributes: str) -> str:
-        return _highlight(code, language) if language and len(code) <= HIGHLIGHTED_CHARACTERS else ""
-
-    # An image would let an agent make the browser call any address.
-    return MarkdownIt("js-default", {"highlight": fenced, "breaks": True}).disable("image")
-
-
-def _highlight(code: str, language: str) -> str:
+# A message is rendered again for each piece that streams in.
+@lru_cache(32)
+def highlighted(code: str, language: str) -> Markup:
     from pygments import highlight
     from pygments.formatters import HtmlFormatter
     from pygments.lexers import get_lexer_by_name
-    from pygments.util import ClassNotFound
 
-    try:
-        return highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))
-    except ClassNotFound:
-        return ""
+    return Markup(highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True)))
+
+
+@cache
+def languages() -> set[str]:
+    """The names that `highlighted` knows. For any other, Pygments would search every installed package."""
+    from pygments.lexers import get_all_lexers
+
+    return {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
