@@ -55,9 +55,9 @@ def get_outbox(ctx: Ctx) -> OutboxOut:
 
 
 @router.post("/outbox/writes/retry", status_code=204)
-def retry_held_up_writes(ctx: Ctx) -> None:
-    """Tries the writes that are held up now. A rate limit is still waited out."""
-    delivery.retry_held_up(ctx)
+def retry_all_writes(ctx: Ctx) -> None:
+    """Tries all undelivered writes now, except refused hand-overs. A rate limit is still waited out."""
+    delivery.retry_all(ctx)
 
 
 @router.post("/outbox/alerts/retry", status_code=204)

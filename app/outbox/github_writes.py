@@ -63,6 +63,10 @@ def of_run_itself(tx: Session, run_id: int) -> Sequence[QueuedWrite]:
     return [write for write in of_run(tx, run_id) if not write.by_hand]
 
 
+def undelivered(tx: Session) -> Sequence[QueuedWrite]:
+    return tx.exec(_IN_ORDER.where(IS_UNDELIVERED)).all()
+
+
 def undelivered_of(tx: Session, run_id: int) -> Sequence[QueuedWrite]:
     return tx.exec(_IN_ORDER.where(QueuedWrite.run_id == run_id, IS_UNDELIVERED)).all()
 

@@ -111,6 +111,23 @@ def test_a_write_that_is_refused_later_fails_its_run_until_retry_delivers_it(daw
         delivery.retry(dawnrun.ctx, run.id)
 
 
+def test_all_that_an_expired_token_left_is_retried_at_once_in_order(api, hub, widgets):
+    hub.fail(401, "POST", times=math.inf)
+    api.create("echo Hello", **TRIAGE)
+    # Three failures in a row would pause it.
+    api.create("echo Hi", **TRIAGE)
+    widgets.open_issue(), widgets.open_issue()
+    eventually(lambda: [run["reason"] for run in api.read("/runs")["items"]] == ["write_failed"] * 4)
+    assert "1 more run were refused" in api.get(f"{api.url}/inbox").text
+    refused = [each["description"] for each in api.read("/outbox")["refused"]]
+    hub.recover()
+
+    api.post("/outbox/writes/retry").raise_for_status()
+
+    eventually(lambda: {run["status"] for run in api.read("/runs")["items"]} == {"completed"})
+    assert [f"Comment on acme/widgets#{each['issue_url'][-1]}" for each in widgets.comments] == refused
+
+
 def test_a_discarded_write_is_never_sent(dawnrun, hub, widgets):
     dawnrun.create(ANSWER, **TRIAGE)
     widgets.open_issue()

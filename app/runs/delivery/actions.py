@@ -28,7 +28,7 @@ def retry(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Run:
     """
     with ctx.db.write() as tx:
         writes = _undelivered(tx, run_id)
-        needs_new_run = isinstance(writes[0].content, HandOver) and writes[0].state is WriteState.REFUSED
+        needs_new_run = _needs_new_run(writes[0])
         for write in () if needs_new_run else writes:
             github_writes.retry(tx, write, now=ctx.clock.now())
     if needs_new_run:
@@ -37,11 +37,12 @@ def retry(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Run:
     return review.find(ctx, run_id)
 
 
-def retry_held_up(ctx: Context) -> None:
-    """Tries every queue now, without waiting for its next attempt."""
+def retry_all(ctx: Context) -> None:
+    """Makes every undelivered write due, except a refused hand-over, which would start a new run."""
     with ctx.db.write() as tx:
-        for write in github_writes.first_of_each_queue(tx):
-            github_writes.retry(tx, write, now=ctx.clock.now())
+        for write in github_writes.undelivered(tx):
+            if not _needs_new_run(write):
+                github_writes.retry(tx, write, now=ctx.clock.now())
 
 
 def discard(ctx: Context, run_id: int) -> Run:
@@ -94,6 +95,10 @@ def open_pull_request(ctx: Context, run_id: int) -> str:
         cause = (holding_up and holding_up.failure) or "GitHub is slow to answer."
         raise Unavailable(f"The pull request is not open yet, and Dawnrun keeps trying. {cause}")
     raise problem_with_status(write.failure or write.note or "", write.failure_status or Conflict.http_status)
+
+
+def _needs_new_run(write: QueuedWrite) -> bool:
+    return isinstance(write.content, HandOver) and write.state is WriteState.REFUSED
 
 
 def _undelivered(tx: Session, run_id: int) -> Sequence[QueuedWrite]:

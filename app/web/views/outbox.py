@@ -12,8 +12,8 @@ router = APIRouter()
 
 
 @router.post("/outbox/writes/retry")
-def retry_held_up_writes(ctx: Ctx) -> Response:
-    delivery.retry_held_up(ctx)
+def retry_all_writes(ctx: Ctx) -> Response:
+    delivery.retry_all(ctx)
     return action_result(say="Trying again.")
 
 
