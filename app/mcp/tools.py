@@ -18,7 +18,16 @@ LISTED_PROMPT_CHARACTERS = 500
 OUTPUT_CHARACTERS = 50_000
 ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
 CLEARABLE = tuple(name for name, field in Definition.model_fields.items() if field.default is None)
-STATE_FIELDS = ("id", "revision", "needs_review", "next_run_at", "last_success_at", "paused_because")
+STATE_FIELDS = (
+    "id",
+    "revision",
+    "needs_review",
+    "next_run_at",
+    "last_success_at",
+    "paused_because",
+    "group_id",
+    "file",
+)
 
 Id = Annotated[WholeNumber, Field(ge=1)]
 

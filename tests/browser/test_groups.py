@@ -1,3 +1,4 @@
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.automation_files import write_automation
@@ -11,12 +12,16 @@ def test_several_folders_make_one_card_with_one_edit_and_a_grid(page, api, tmp_p
     page.goto("/automations/new")
     fill_dialog(page, name="Audit", prompt="test ! -e broken", workspace=first, agent="script")
     page.get_by_text("Add more folders").click()
-    fill_dialog(page, more_workspaces="\n".join(map(str, others)))
+    fill_dialog(page, another_workspace=others[0])
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("More folders")).to_have_value(str(others[0]))
+    fill_dialog(page, another_workspace=others[1])
     page.get_by_role("button", name="Create", exact=True).click()
 
     card(page, "Audit").get_by_role("button", name="Run All").click()
     rows = page.get_by_role("list", name="The last outcomes").get_by_role("listitem")
     expect(rows).to_contain_text(["Completed", "Failed", "Completed"])
+    assert [each["id"] for each in Axe().run(page).response["violations"]] == []
 
     page.get_by_role("main").get_by_role("link", name="Edit").click()
     fill_dialog(page, prompt="echo all")
@@ -35,4 +40,4 @@ def test_several_folders_make_one_card_with_one_edit_and_a_grid(page, api, tmp_p
     file = write_automation(tmp_path / "files", "digest", enabled=True)
     api.post("/files/apply", json={"path": str(file)}).raise_for_status()
     choose_action(page, "digest", "Disable")
-    expect(card(page, "digest")).to_contain_text("digest.dawnrun.md, edited here")
+    expect(card(page, "digest")).to_contain_text("Differs from digest.dawnrun.md")

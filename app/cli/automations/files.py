@@ -64,7 +64,7 @@ def _in_words(outcome: "Json") -> list[str]:
         if name in before or name != "name"
     ]
     if kept and action != "disable":
-        lines.append(f"Edited outside the file, and kept: {', '.join(kept)}. --force overwrites that.")
+        lines.append(f"Changed outside the file, and kept: {', '.join(kept)}. --force overwrites that.")
     if action == "file_gone":
         lines.append("Its file has gone, and it is still enabled. --prune disables it.")
     heading = f"{ACTIONS[action][0]} {' '.join(outcome['name'].split())}  [{Path(outcome['file']).name}]"

@@ -28,7 +28,8 @@ def address_of(automation: Automation) -> str:
 def more_workspaces(form: DialogForm) -> list[str] | None:
     """The dialog's other folders, or None where it is to save one automation alone."""
     is_offered = form.is_ticked(groups.MORE) and not form.is_ticked("only_this_folder")
-    return form.lines(groups.MORE) if is_offered else None
+    # A folder that was typed and not yet added to the list is meant too.
+    return form.lines(groups.MORE) + form.lines("another_workspace") if is_offered else None
 
 
 @router.get("")
