@@ -23,12 +23,15 @@ def from_fields(
     branch: str | None = None,
 ) -> Definition:
     """In a worktree, the commands that `fields` leave out are detected, on their base branch or `branch`."""
+    given = {**fields, "base_branch": fields.get("base_branch") or branch}
     if template:
-        return templates.definition_from(ctx, template, fields)
-    draft = Definition.read(fields)
-    left_out = [name for name in drafts.commands_to_fill(draft) if name not in fields]
-    found = _detected(lookups, draft.changed(base_branch=draft.base_branch or branch)) if left_out else {}
-    return draft.changed(**{name: found[name] for name in left_out if name in found})
+        draft = templates.definition_from(ctx, template, given)
+    else:
+        draft = Definition.read(given)
+        left_out = [name for name in drafts.commands_to_fill(draft) if name not in fields]
+        found = _detected(lookups, draft) if left_out else {}
+        draft = draft.changed(**{name: found[name] for name in left_out if name in found})
+    return draft.changed(base_branch=fields.get("base_branch"))
 
 
 class Adapter:

@@ -223,7 +223,9 @@ def test_a_file_may_start_from_a_template(dawnrun, write, apply, repo):
     commit(repo, "Makefile", "test:\n\ttrue\n")
     file = write("fix", "", template="nightly-fix", agent="fake", workspaces=[str(repo)])
 
-    assert apply() + apply() == ["create", "unchanged"]
+    assert apply() == ["create"]
+    git(repo, "switch", "--detach", "main~")
+    assert apply() == ["unchanged"]
     file.rename(file.with_name("renamed.dawnrun.md"))
     assert apply() == ["update"]
     definition = dawnrun.all(Automation)[0].definition

@@ -41,7 +41,9 @@ def test_an_audits_new_finding_starts_a_fix_in_its_repository_which_is_then_revi
     (files / "audit.dawnrun.md").write_text(AUDIT)
     (files / "fix.dawnrun.md").write_text(FIX)
 
-    assert cli("apply", "automations").stdout.endswith("6 created.\n")
+    shown = cli("apply", "automations").stdout
+    assert f'    Like Audit (api), except:\n    workspace: "{tmp_path}/web"\n+ ' in shown
+    assert shown.endswith("6 created.\n")
     cli("run", "Audit", "--wait")
     fix = api.finish(eventually(lambda: [r for r in api.read("/runs")["items"] if r["cause"] == "chain"])[0])
 

@@ -17,7 +17,7 @@ from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.differences import differing_fields
-from app.store.tables import Automation, read_definition
+from app.store.tables import Automation
 
 # Filled in on saving if the file leaves it out, so it is chosen afresh when any of the others changes.
 _BASE_BRANCH_DEPENDS_ON = {"host", "workspace", "isolation"}
@@ -66,7 +66,7 @@ class Planner:
 
     def disabling(self, saved: Automation, *, group_id: str | None) -> Step:
         """It is recorded as what the file says, so that the file's return enables the automation again."""
-        applied = read_definition(saved.file_config or saved.config)
+        applied = saved.applied_definition
         kept = {name: getattr(applied, name) for name in saved.edited_fields if name != "enabled"}
         save = Save(saved, saved.definition.changed(enabled=False), [], saved.needs_review, group_id)
         return Step(str(saved.file), applied_draft(saved).changed(enabled=False), save, kept)
@@ -76,12 +76,11 @@ class Planner:
         fields = entry.fields if entry.template else entry.fields | {"name": match.name}
         if not (entry.in_group or entry.template):
             return Definition.read(fields)
-        # Whatever branch is checked out today, the commands are those of the branch that its runs start from.
-        branch = match.saved.definition.base_branch if match.saved else None
+        branch = _branch_filled_in(match)
         return members.from_fields(self._ctx, self._lookups, fields, entry.template, branch=branch)
 
     def _merged(self, match: Match, saved: Automation, draft: Definition) -> Step:
-        current, applied = saved.definition, read_definition(saved.file_config or saved.config)
+        current, applied = saved.definition, saved.applied_definition
         from_file = set(differing_fields(applied_draft(saved), draft))
         if from_file & _BASE_BRANCH_DEPENDS_ON:
             from_file.add("base_branch")
@@ -99,6 +98,14 @@ class Planner:
         if not self._force:
             _require_no_overwrite(match, saved, step.changed_fields)
         return step
+
+
+def _branch_filled_in(match: Match) -> str | None:
+    """The base branch that an earlier apply chose. Commands are detected there, whatever is checked out."""
+    if match.saved is None or applied_draft(match.saved).base_branch:
+        return None
+    applied = match.saved.applied_definition
+    return applied.base_branch if (applied.host, applied.workspace) == match.place else None
 
 
 def _require_no_overwrite(match: Match, saved: Automation, changed: list[str]) -> None:

@@ -23,6 +23,7 @@ ACTIONS = {
     "unchanged": ("=", "unchanged", "unchanged"),
     "file_gone": ("?", "without a file", "without a file"),
 }
+DEFAULT = object()
 
 
 def apply(
@@ -37,7 +38,8 @@ def apply(
     """Make the automations what their files say, all or nothing."""
     body = {"path": str(path.absolute()), "dry_run": dry_run, "prune": prune, "force": force}
     outcomes = connect_to_change().change("POST", "/files/apply", body).json()["automations"]
-    lines = [line for each in outcomes for line in _in_words(each)]
+    first_created = {each["file"]: each for each in reversed(outcomes) if each["action"] == "create"}
+    lines = [line for each in outcomes for line in _in_words(each, first_created.get(each["file"], each))]
     counts = Counter(each["action"] for each in outcomes)
     total = ", ".join(
         f"{counts[name]:,} {words[1 + dry_run]}" for name, words in ACTIONS.items() if counts[name]
@@ -54,13 +56,17 @@ def schema(as_json: AsJson = False) -> None:
     say(json.dumps(file_schema(), indent=None if as_json else 2))
 
 
-def _in_words(outcome: "Json") -> list[str]:
+def _in_words(outcome: "Json", first_created: "Json") -> list[str]:
     action, before, kept = outcome["action"], outcome["before"], outcome["kept_edits"]
     if action == "unchanged" and not kept:
         return []
-    lines = [
+    after, lines = outcome["after"], []
+    if action == "create" and outcome is not first_created:
+        lines.append(f"Like {' '.join(first_created['name'].split())}, except:")
+        after = _unlike(first_created["after"], after)
+    lines += [
         f"{name}: {_shown(name, before[name]) + ' → ' if name in before else ''}{_shown(name, value)}"
-        for name, value in outcome["after"].items()
+        for name, value in after.items()
         if name in before or name != "name"
     ]
     if kept and action != "disable":
@@ -71,6 +77,13 @@ def _in_words(outcome: "Json") -> list[str]:
     return [heading, *(f"    {line}" for line in lines)]
 
 
+def _unlike(first: "Json", other: "Json") -> "Json":
+    """Returns the fields in which a new member differs from the first. Both list only what is no default."""
+    return {name: other.get(name, DEFAULT) for name in other | first if other.get(name) != first.get(name)}
+
+
 def _shown(name: str, value: object) -> str:
     """Only the prompt is cut, since any other field may grant something."""
+    if value is DEFAULT:
+        return "the default"
     return json.dumps(shorten(str(value), 70) if name == "prompt" else value, ensure_ascii=False)

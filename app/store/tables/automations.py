@@ -66,11 +66,16 @@ class Automation(Numbered, table=True):
         return self.name.removesuffix(member_title("", self.workspace or "")) if self.group_id else self.name
 
     @property
+    def applied_definition(self) -> Definition:
+        """The definition as its file gave it, without later edits."""
+        return read_definition(self.file_config or self.config)
+
+    @property
     def edited_fields(self) -> list[str]:
         """The fields that were changed after its file was last applied."""
         if self.file_config in (None, self.config):
             return []
-        return differing_fields(read_definition(self.file_config), self.definition)
+        return differing_fields(self.applied_definition, self.definition)
 
     @property
     def is_on_github(self) -> bool:
