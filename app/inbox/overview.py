@@ -1,6 +1,6 @@
 """The rows of the Inbox. What one automation has in a section folds into one row."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
@@ -67,6 +67,13 @@ class Row:
         return f"{self.group.section}:{self.source.id}"
 
     @property
+    def state(self) -> Hashable:
+        """The folded row's cache key, which changes whenever it would look different."""
+        first = self.first
+        shown = first if isinstance(first, RunEntry) else (first.title, first.severity, first.unread_since)
+        return self.item, self.group.count, tuple(self.group.severities.items()), self.source, shown
+
+    @property
     def item(self) -> str:
         """Names all that the row holds for an action, and nothing that comes later."""
         return f"{self.key}:{self.group.newest_run_id}"
@@ -79,8 +86,13 @@ def asking(tx: Session) -> list[Asking]:
 
 
 def rows(tx: Session, groups: Sequence[Group]) -> list[Row]:
+    if not groups:
+        return []
     named = sources(tx, {group.automation_id for group in groups})
-    worst = {each.id: each for each in findings.with_ids(tx, [group.worst_id or 0 for group in groups])}
+    worst = {
+        each.id: each
+        for each in findings.with_ids(tx, [group.worst_id for group in groups if group.worst_id])
+    }
     newest = {
         each.run.id: each
         for each in run_entries(tx, [group.newest_run_id for group in groups if not group.worst_id])

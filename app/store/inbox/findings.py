@@ -104,7 +104,7 @@ def count_in(tx: Session, state: FindingState, *, now: datetime, automation_id: 
 
 
 def with_ids(tx: Session, finding_ids: Collection[int]) -> Sequence[Finding]:
-    return tx.exec(select(Finding).where(col(Finding.id).in_(finding_ids))).all()
+    return tx.exec(select(Finding).where(col(Finding.id).in_(finding_ids))).all() if finding_ids else ()
 
 
 def latest_fixes(tx: Session, finding_ids: Collection[int]) -> dict[int, int]:

@@ -114,7 +114,7 @@ def _of_runs(tx: Session, section: Section) -> list[Group]:
 def _of_findings(tx: Session, now: datetime) -> list[Group]:
     by = col(Finding.automation_id), col(Finding.severity)
     query = select_columns(*by, func.count(), func.max(Finding.news_run_id), func.max(Finding.id))
-    rows = tx.connection().execute(query.where(col(Finding.unread_since) <= now).group_by(*by))
+    rows = tx.connection().execute(query.where(col(Finding.unread_since) <= now).group_by(*by)).all()
     found: dict[int, Group] = {}
     for automation_id, severity, number, newest_run_id, finding_id in rows:
         group = found.get(automation_id) or found.setdefault(
