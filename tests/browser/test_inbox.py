@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import LIVE_MARKUP, MARKUP, dashboard
 from tests.support.fake_agent import script
-from tests.support.findings import found, reporting, tool
+from tests.support.findings import found, reporting
 from tests.support.receiver import Receiver
 from tests.support.repositories import commit
 
@@ -81,7 +81,8 @@ def test_a_morning_is_dealt_with_by_keyboard_and_can_be_undone(page, api, repo):
 def test_on_a_phone_a_finding_is_fixed_and_the_fix_applied(browser, api, repo):
     commit(repo, "Makefile", "test:\n\ttest -f fixed\n")
     finding = found("a", "high", title=MARKUP, body=f"**Proof** {MARKUP}", path=MARKUP * 3)
-    api.run_now(api.create(script(tool("report_finding", **finding)), agent="fake", workspace=str(repo)))
+    api.run_now(api.create(reporting(finding), workspace=str(repo)))
+    api.patch("/automations/1", json={"agent": "fake"}).raise_for_status()
     with dashboard(browser, api, viewport={"width": 390, "height": 800}, color_scheme="dark") as page:
         for path in ("/inbox", "/findings", "/runs/1/findings", "/findings/1"):
             page.goto(path)
