@@ -244,6 +244,7 @@ def test_exported_files_give_the_same_automations_in_an_empty_data_folder(
     dawnrun.create(name="Twin", agent="fake", permission="auto", budget={"usd": 1.5}, allowed_hosts=["*.org"])
     secret_store.save(ctx.folder, "KEY", "a-secret-value")
     dawnrun.create(name="Given", env={"PORT": "8080"}, secrets=["KEY"], trigger={"kind": "webhook"})
+    dawnrun.create(name="Rolling", workspace=str(repo), isolation="branch")
     dawnrun.create(name="Leaky", env={"COPY": "a-secret-value"})
 
     copies = exported_copies(ctx, tmp_path)

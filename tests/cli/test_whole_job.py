@@ -90,7 +90,7 @@ def test_a_change_is_kept_discarded_or_applied_in_part(api, typed, repo):
     assert git(repo, "show", typed("change", "keep", 1, "--json")["branch"] + ":a") == "1"
     typed("change", "discard", 3)
     assert typed("diff", "Writes", "--json")["run_id"] == 2
-    typed("change", "apply", "Writes", "a")
+    assert "Still to review: 1 file." in typed("change", "apply", "Writes", "a")
 
     assert (git(repo, "status", "--short"), (repo / "a").read_text()) == ("?? a", "2\n")
 

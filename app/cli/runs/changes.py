@@ -11,6 +11,7 @@ from app.cli.lookup import RUN_HELP, automation_ids, find_run, is_number
 from app.cli.runs.session import report
 from app.cli.terminal import AsJson, answer, escape_controls, remark
 from app.core.problems import NotFound
+from app.core.text import counted
 
 if TYPE_CHECKING:
     from app.system.client import Client, Json
@@ -49,8 +50,10 @@ def apply(
 ) -> None:
     """Write the change to the workspace's files. Nothing is staged or committed."""
     run_id, applied = _act(run, "apply", {"paths": paths} if paths else None)
-    branch = f", on {applied['branch']}" if applied["branch"] else ""
-    answer(applied, f"Applied the change of run {run_id} to {applied['folder']}{branch}.", as_json=as_json)
+    where = applied["folder"] + (f", on {applied['branch']}" if applied["branch"] else "")
+    done = "was already in" if applied["was_there"] else "is applied to"
+    left = f" Still to review: {counted(applied['files_left'], 'file')}." if applied["files_left"] else ""
+    answer(applied, f"The change of run {run_id} {done} {where}.{left}", as_json=as_json)
 
 
 @commands.command()
