@@ -18,6 +18,10 @@ def with_real_values(case, repo, ids):
     if isinstance(case.body, dict):
         if isinstance(case.body.get("workspace"), str):
             case.body["workspace"] = str(repo)
+        if isinstance(case.body.get("workspaces"), list):
+            case.body["workspaces"] = [str(repo)] * len(case.body["workspaces"])
+        if case.path.endswith("/files/apply") and isinstance(case.body.get("path"), str):
+            case.body["path"] = str(repo)
         if case.path.endswith(("/automations", "{automation_id}")) and len(case.body) % 4:
             # So many fields are hardly ever valid together, so only one or two are kept.
             kept = list(case.body.items())[: len(case.body) % 3]
