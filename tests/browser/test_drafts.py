@@ -83,9 +83,14 @@ def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
     save(page, "Save Notes")
 
     expect(change_of(page, "Notes")).to_contain_text("theirs")
-    expect(page.locator(".form-error")).to_contain_text("changed elsewhere")
+    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
     expect(page.locator("[name=text]")).to_have_value("mine")
     assert api.read("/automations/1/notes") == {"notes": "theirs\ntoo"}
     save(page, "Save Notes")
     expect(page.locator(".changed-elsewhere")).to_be_hidden()
     assert api.read("/automations/1/notes") == {"notes": "mine"}
+
+    # With nothing unsaved, the text follows its version even while it has the focus.
+    page.locator("[name=text]").focus()
+    api.put("/automations/1/notes", json={"notes": "later"})
+    expect(page.locator("[name=text]")).to_have_value("later")

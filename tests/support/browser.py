@@ -44,7 +44,7 @@ def dashboard(browser, api, **options):
         page, errors = context.new_page(), []
         page.expected_refusals = []
         page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
-        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("pageerror", lambda error: errors.append(error.stack or str(error)))
         page.goto(api.link)
         yield page
         expected = [f"status of {status}" for status in page.expected_refusals]
