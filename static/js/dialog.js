@@ -106,7 +106,7 @@ function askGitHub(form) {
   if (new FormData(form).has("cloud")) ["ask-repositories", "ask-catalog"].forEach(triggerRequest);
 }
 
-on("click", "[data-asks]", (button) => triggerRequest(button.dataset.asks));
+on("click", "[data-retries]", (button) => triggerRequest(button.dataset.retries));
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
