@@ -117,7 +117,7 @@ def _fail_ended_run(tx: Session, run: Run, *, now: datetime) -> None:
     """A run that is still active finds its refused writes when it is recorded."""
     if run.is_active or not (failure := github_writes.failure_of(tx, run.id)):
         return
-    run.unread_since = now
+    run.unread_since, run.unread_for = now, None
     if run.reason is Reason.WRITE_FAILED:
         run.message = str(failure)
         return
