@@ -28,7 +28,9 @@ class Desk:
     def rows(self):
         now = self.ctx.clock.now()
         with self.ctx.db.read() as tx:
-            sections = [unread.groups(tx, section, now=now) for section in overview.FOLDED_SECTIONS]
+            sections = [
+                unread.part_of(tx, section, slice(50), now=now).groups for section in overview.FOLDED_SECTIONS
+            ]
             return [row for groups in sections for row in overview.rows(tx, groups)]
 
     def inbox(self):

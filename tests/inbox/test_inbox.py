@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from app.automations import preferences
@@ -187,3 +189,15 @@ def test_while_a_notice_stands_it_does_not_say_that_nothing_needs_you(api):
 
     assert [notice["kind"] for notice in api.read("/inbox")["notices"]] == ["paused"]
     assert "Nothing needs you" not in api.get(f"{api.url}/inbox").text
+
+
+def test_a_long_section_shows_its_newest_automations_and_links_to_the_rest(api):
+    runs = [api.run_now(api.create(name=f"Digest {number}")) for number in range(12)]
+
+    def shown(query):
+        return re.findall(r'id="run-(\d+)"', page := api.get(f"{api.url}/inbox{query}").text), page
+
+    first, page = shown("")
+    assert first == [str(run["id"]) for run in reversed(runs[2:])]
+    assert "Show all, with 2 more automations" in page
+    assert shown("?section=answers&cursor=10")[0] == ["2", "1"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
 from sqlalchemy import select as select_columns
@@ -11,7 +12,7 @@ from sqlmodel import Session, col, func, or_, select, update
 from app.core.findings import Severity
 from app.core.inbox import Concern, Section
 from app.core.statuses import ACTIVE, Status
-from app.store.tables import Change, ChangeState, Finding, Run
+from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 _IS_UNREAD = col(Run.unread_since).is_not(None)
 _TO_REVIEW = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
@@ -36,7 +37,7 @@ _KINDS_OF_RUN = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     """What one automation has in one section."""
 
@@ -57,6 +58,14 @@ class Group:
         self.newest_run_id = max(self.newest_run_id, newest_run_id)
 
 
+class Part(NamedTuple):
+    """Some of a section's groups, and the size of the whole section."""
+
+    groups: list[Group]
+    all_groups: int
+    all_items: int
+
+
 def runs_in(section: Section) -> ColumnElement[bool]:
     return or_(*_KINDS_OF_RUN[section])
 
@@ -65,6 +74,13 @@ def groups(tx: Session, section: Section, *, now: datetime) -> list[Group]:
     """Returns the most severe first, and then the newest."""
     found = _of_findings(tx, now) if section is Section.FINDINGS else _of_runs(tx, section)
     return sorted(found, key=lambda group: group.urgency, reverse=True)
+
+
+def part_of(tx: Session, section: Section, span: slice, *, now: datetime) -> Part:
+    if section is Section.ANSWERS:
+        return _part_of_answers(tx, span)
+    found = groups(tx, section, now=now)
+    return Part(found[span], len(found), sum(group.count for group in found))
 
 
 def run_ids(tx: Session, group: Group, *, limit: int) -> Sequence[int]:
@@ -98,11 +114,23 @@ def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, dateti
     return before
 
 
-def _of_runs(tx: Session, section: Section) -> list[Group]:
+def _part_of_answers(tx: Session, span: slice) -> Part:
+    """Answers pile up, so this seeks each automation's newest, and counts only for those that are shown."""
+    is_answer, connection = runs_in(Section.ANSWERS), tx.connection()
+    newest = select(func.max(Run.id)).where(is_answer, Run.automation_id == Automation.id).scalar_subquery()
+    found = connection.execute(select_columns(newest, col(Automation.id))).all()
+    owners = [owner for _, owner in sorted((tuple(row) for row in found if row[0]), reverse=True)]
+    shown = _of_runs(tx, Section.ANSWERS, col(Run.automation_id).in_(owners[span]))
+    shown.sort(key=lambda group: group.urgency, reverse=True)
+    return Part(shown, len(owners), tx.exec(select(func.count()).where(is_answer)).one())
+
+
+def _of_runs(tx: Session, section: Section, *conditions: ColumnElement[bool]) -> list[Group]:
     by = col(Run.unread_for), col(Run.status), col(Run.automation_id)
     found: dict[int, Group] = {}
     for kind in _KINDS_OF_RUN[section]:
-        query = select_columns(col(Run.automation_id), func.count(), func.max(Run.id)).where(kind)
+        query = select_columns(col(Run.automation_id), func.count(), func.max(Run.id))
+        query = query.where(kind, *conditions)
         for automation_id, number, newest_run_id in tx.connection().execute(query.group_by(*by)).all():
             if automation_id in found:
                 found[automation_id].add(number, newest_run_id)

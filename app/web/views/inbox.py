@@ -1,22 +1,20 @@
 """The Inbox view and its actions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import JSONResponse
-from sqlmodel import Session
 
 from app.core.inbox import Section
 from app.inbox import notices, overview, summary, triage
-from app.inbox.overview import Row, RunEntry
+from app.inbox.overview import Row
 from app.inbox.triage import Action, Done
 from app.outbox import overview as outbox
 from app.store.inbox import findings, unread
+from app.store.inbox.unread import Part
 from app.store.pages import Page
-from app.store.tables import Finding
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, FormText, action_result
 
@@ -45,8 +43,6 @@ class Shown:
     count: int
     rows: Page[Row]
     rows_left_out: int
-    # What each unfolded row holds, by its key.
-    unfolded: dict[str, Sequence[RunEntry | Finding]]
 
 
 @router.get("/inbox")
@@ -62,7 +58,8 @@ def show_inbox(
     span = slice(cursor or 0, (cursor or 0) + ROWS_ON_ITS_PAGE) if section else slice(0, ROWS_IN_A_SECTION)
     with ctx.db.read() as tx:
         wanted = [each for each in overview.FOLDED_SECTIONS if section in (None, each)]
-        shown = [_shown(tx, each, span, unfold=unfold, fold=fold, now=now) for each in wanted]
+        parts = {each: unread.part_of(tx, each, span, now=now) for each in wanted}
+        rows = overview.rows(tx, [group for part in parts.values() for group in part.groups])
         since = summary.last_looked(tx, now=now)
         return page(
             request,
@@ -74,7 +71,11 @@ def show_inbox(
             notices=notices.standing(ctx, tx),
             outbox=outbox.read(tx),
             asking=overview.asking(tx),
-            sections=[each for each in shown if each.count],
+            sections=[_shown(each, part, rows, span) for each, part in parts.items() if part.all_items],
+            unfolded={
+                row.key: overview.entries(tx, row.group, now=now, limit=ENTRIES_IN_A_ROW)
+                for row in _to_unfold(rows, unfold=unfold, fold=fold)
+            },
             known=findings.count_known(tx),
         )
 
@@ -115,24 +116,17 @@ def _with_undo(action: Action, done: Done) -> Response:
     return JSONResponse({"go": None, "say": say, "undo": f"/inbox/undo/{done.undo_id}"})
 
 
-def _shown(
-    tx: Session,
-    section: Section,
-    span: slice,
-    *,
-    unfold: Collection[str],
-    fold: Collection[str],
-    now: datetime,
-) -> Shown:
-    groups = unread.groups(tx, section, now=now)
-    rows, unfolded = overview.rows(tx, groups[span]), {}
-    room = UNFOLDED_AT_FIRST if section in (Section.CHANGES, Section.FINDINGS) else 0
+def _shown(section: Section, part: Part, rows: Sequence[Row], span: slice) -> Shown:
+    left_out = max(part.all_groups - span.stop, 0)
+    its_rows = [row for row in rows if row.group.section is section]
+    return Shown(section, part.all_items, Page(its_rows, span.stop if left_out else None), left_out)
+
+
+def _to_unfold(rows: Sequence[Row], *, unfold: Collection[str], fold: Collection[str]) -> Iterator[Row]:
+    room = {Section.CHANGES: UNFOLDED_AT_FIRST, Section.FINDINGS: UNFOLDED_AT_FIRST}
     for row in (each for each in rows if each.group.count > 1):
         # Folding one row does not give its room to the next, which would unfold by itself.
-        if fits := row.group.count <= room:
-            room -= row.group.count
+        if fits := row.group.count <= room.get(row.group.section, 0):
+            room[row.group.section] -= row.group.count
         if row.key in unfold or (fits and row.key not in fold):
-            unfolded[row.key] = overview.entries(tx, row.group, now=now, limit=ENTRIES_IN_A_ROW)
-    left_out = len(groups[span.stop :])
-    count = sum(group.count for group in groups)
-    return Shown(section, count, Page(rows, span.stop if left_out else None), left_out, unfolded)
+            yield row
