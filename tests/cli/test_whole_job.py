@@ -89,6 +89,7 @@ def test_a_change_is_kept_discarded_or_applied_in_part(api, typed, repo):
     assert "3 changes wait for review" in typed("change", "discard", "Writes", exits=Exit.NOT_FOUND)
     assert git(repo, "show", typed("change", "keep", 1, "--json")["branch"] + ":a") == "1"
     typed("change", "discard", 3)
+    assert [offer for offer, _ in completion.complete_change("")] == ["2", "Writes"]
     assert typed("diff", "Writes", "--json")["run_id"] == 2
     assert "Still to review: 1 file." in typed("change", "apply", "Writes", "a")
 
