@@ -5,6 +5,8 @@ import { linkToEditor } from "./editor.js";
 import { filterFiles } from "./files.js";
 
 const LINE_PX = 19;
+// Of more files than this, each is only a blank of about its height until it comes near the screen.
+const FILLED_AT_ONCE = 50;
 const VIEWED_KEPT = 5000;
 const container = $("#diffs");
 const isNarrow = matchMedia("(width < 700px)");
@@ -17,6 +19,7 @@ const viewedKey = ({ id }) => `${$("#run").dataset.run}:${id}`;
 const watcher = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) nearTheScreen[isIntersecting ? "add" : "delete"](target);
+    nearTheScreen.forEach(fill);
     loadWhatIsNear();
   },
   { root: $("#view"), rootMargin: "800px" },
@@ -29,7 +32,7 @@ export function showDiffs(files) {
     file.section = earlier.get(`file-${file.id}`) ?? newSection(file);
     earlier.delete(file.section.id);
     fileOf.set(file.section, file);
-    $(".counts", file.section).replaceChildren(...file.facts.map((fact) => fact.cloneNode(true)));
+    if (file.section.hasChildNodes()) showCounts(file);
     file.row.classList.toggle("viewed", viewed.has(viewedKey(file)));
   }
   for (const section of earlier.values()) {
@@ -44,22 +47,36 @@ export function showDiffs(files) {
     if (section === next) next = next.nextElementSibling;
     else container.insertBefore(section, next);
   }
+  for (const { section } of files.slice(0, FILLED_AT_ONCE)) fill(section);
   filterFiles();
   showLayout();
 }
 
+const startsOpen = (file) => !file.isGenerated && !viewed.has(viewedKey(file));
+
 function newSection(file) {
-  const section = $("#blank-file").content.firstElementChild.cloneNode(true);
-  const [added, removed] = file.facts.slice(-2).map(({ textContent }) => Math.abs(parseInt(textContent)) || 0);
-  const isViewed = viewed.has(viewedKey(file));
+  const section = document.createElement("section");
+  const lines = file.facts.slice(-2).reduce((sum, { textContent }) => sum + (Math.abs(Number(textContent)) || 0), 0);
   section.id = `file-${file.id}`;
-  section.classList.add(file.status);
-  section.style.setProperty("--guessed-height", `${Math.min(added + (removed ?? 0) + 4, 60) * LINE_PX}px`);
-  $("strong", section).textContent = $("[data-opens]", section).dataset.opens = file.path;
-  $("[data-viewed]", section).checked = isViewed;
-  setOpen(section, !file.isGenerated && !isViewed);
+  section.className = `file review-box ${file.status}`;
+  section.style.setProperty("--guessed-height", `${startsOpen(file) ? Math.min(lines + 4, 60) * LINE_PX : 0}px`);
   watcher.observe(section);
   return section;
+}
+
+function fill(section) {
+  if (section.hasChildNodes()) return;
+  const file = fileOf.get(section);
+  section.append($("#blank-file").content.cloneNode(true));
+  $("strong", section).textContent = $("[data-opens]", section).dataset.opens = file.path;
+  $("[data-viewed]", section).checked = viewed.has(viewedKey(file));
+  showCounts(file);
+  setOpen(section, startsOpen(file));
+  linkToEditor(section);
+}
+
+function showCounts({ section, facts }) {
+  $(".counts", section).replaceChildren(...facts.map((fact) => fact.cloneNode(true)));
 }
 
 function setOpen(section, isOpen) {
@@ -78,7 +95,6 @@ const queryFor = (section) => `split=${isSplit()}&whole=${$("[data-shows-whole]"
 
 const loadWhatIsNear = serialized(async () => {
   for (const section of nearTheScreen) {
-    linkToEditor(section);
     if (!$(".lines", section).hidden && section.dataset.loaded !== queryFor(section)) await load(section);
   }
 });
@@ -150,6 +166,7 @@ on("click", 'a[href^="#file-"]', (link, event) => {
   const section = $(link.getAttribute("href"));
   if (!section) return toast("That file has changed since the comment was written. The agent still gets its lines.");
   section.hidden = false;
+  fill(section);
   toggle(section, true);
   section.scrollIntoView();
   $(".folds", section).focus({ preventScroll: true });

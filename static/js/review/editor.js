@@ -11,10 +11,14 @@ export function linkToEditor(root) {
     const line = $(".added > [data-side=new]", root)?.dataset.line;
     link.href = `${chosenEditor()}://file${path}${line ? `:${line}` : ""}`;
   }
-  for (const choice of $$("#editor", root)) choice.value = chosenEditor();
+}
+
+export function linkAllToEditor() {
+  $$("#review-tools, .file:not(:empty)").forEach(linkToEditor);
+  for (const choice of $$("#editor")) choice.value = chosenEditor();
 }
 
 on("change", "#editor", ({ value }) => {
   localStorage.setItem("editor", value);
-  [$("#review-tools"), ...$$(".file[data-loaded]")].forEach(linkToEditor);
+  linkAllToEditor();
 });

@@ -2,7 +2,7 @@
 import { $, on, request, serialized, toast } from "../dom.js";
 import { placeComments } from "./comments.js";
 import { showDiffs } from "./diffs.js";
-import { linkToEditor } from "./editor.js";
+import { linkAllToEditor } from "./editor.js";
 import { prepareList } from "./files.js";
 
 let shownVersion = $("#change").dataset.version;
@@ -21,7 +21,7 @@ const catchUp = serialized(async () => {
     showFiles();
   }
   placeComments();
-  linkToEditor($("#review-tools"));
+  linkAllToEditor();
 });
 
 on("click", "[data-copies]", async (button) => {
