@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.fake_agent import script
 from tests.support.github.driving import pointed_at, put_on_github
+from tests.support.repositories import commit, git
 
 
 @pytest.fixture
@@ -41,6 +42,12 @@ def test_a_comment_mends_a_failed_check_and_the_pull_request_is_offered(api, rep
     assert api.post(f"{url}/check", json={"on_new_base": True}).status_code == 202
     assert api.finish(run)["checked"]
     assert api.read(f"{url}/turns")["items"][-1]["cause"] == "check_on_new_base"
+    commit(repo, "fix.txt", "theirs\n")
+    api.post(f"{url}/check", json={"on_new_base": True})
+    assert api.finish(run)["checked"]
+    assert "The same lines have changed in fix.txt" in api.get(f"{api.url}{url}/changes").text
+
+    git(repo, "reset", "--quiet", "--hard", "HEAD^")
     assert api.post(f"{url}/apply", json={"paths": ["no such file"]}).json()["field"] == "paths"
     applied = api.post(f"{url}/apply", json={"paths": ["fix.txt"]}).json()
     assert (applied["files_left"], applied["checked"], is_offered()) == (1, False, False)

@@ -76,7 +76,7 @@ class TestCheckAgain:
         after = check_again(dawnrun, run, on_new_base=True)
 
         assert (after.status, after.check_result, after.base_commit) == ("completed", "failed", today)
-        assert dawnrun.changed_files(run) == ["b.txt"]
+        assert (dawnrun.changed_files(run), dawnrun.change(run).is_split) == (["b.txt"], False)
         assert list(dawnrun.warnings(run)) == ["files_left_out", "unchecked_follow_up"]
 
     def test_a_conflict_with_todays_base_changes_nothing(self, dawnrun, in_worktree, repo):

@@ -79,7 +79,9 @@ def _move(run: LiveRun, worktree: Worktree, start: str, *, base_branch_commit: s
 
     def store(tx: Session, row: Run) -> None:
         earlier = {"applied_patch": applied.patch or None, "kept_patch": kept.patch or None}
-        changes.set_listing(tx.get_one(Change, run.id).sqlmodel_update(vars(moved) | earlier), files)
+        # What was applied of it may be in the new base, and then the check sees it with the rest.
+        parts = {"is_split": change.is_split and bool(applied)}
+        changes.set_listing(tx.get_one(Change, run.id).sqlmodel_update(vars(moved) | earlier | parts), files)
         row.sqlmodel_update(facts)
 
     # Removed first: after a crash, the stored patch makes a worktree again, on either base.

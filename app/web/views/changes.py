@@ -11,7 +11,7 @@ from app.runs.delivery.actions import wait_for_push
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs
 from app.runs.review.places import Places, places_of
-from app.store import changes
+from app.store import changes, turns
 from app.web.diffs.rows import shown_lines, side_by_side
 from app.web.layout import page
 from app.web.rendering import Ctx, action_result, fragment
@@ -28,6 +28,7 @@ router.include_router(comment_actions)
 def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
     with ctx.db.read() as tx:
         header, waiting = run_header(tx, run_id), comments.of_run(tx, run_id)
+        last_turn = next(reversed(turns.of_run(tx, run_id)), None)
         # The list can be long, so a live update leaves it out. The page fetches it when it has changed.
         files = () if "hx-request" in request.headers else changes.files(tx, run_id)
     run, change = header["run"], header["change"]
@@ -37,6 +38,7 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         **header,
         files=files,
         comments=waiting,
+        last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
         places=places_of(ctx, run, run_id) if run.host == LOCAL_HOST else Places(),
         can_check=not review_turns.why_no_check(run, change),
