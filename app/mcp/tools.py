@@ -35,12 +35,14 @@ Id = Annotated[WholeNumber, Field(ge=1)]
 class Tool(StrictModel):
     read_only: ClassVar[bool] = False
     open_world: ClassVar[bool] = False
+    # The arguments for which null is a value.
+    nullable: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _null_is_left_out(cls, arguments: Any) -> Any:
         """Many models send null for every optional field that they have no use for."""
-        return _without_nulls(arguments)
+        return _without_nulls(arguments, but=cls.nullable)
 
     def call(self, client: Client) -> Json:
         raise NotImplementedError
@@ -70,8 +72,10 @@ class ListAutomations(Tool):
 
 class ConfigureAutomation(Tool):
     """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
-    change only the given fields of that one. Null counts as left out, and empty text clears a field. It is
-    saved disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
+    change only the given fields of that one. Null or empty text clears a field. It is saved disabled, and
+    cannot run until the user has reviewed it in Dawnrun's dashboard."""
+
+    nullable = CLEARABLE
 
     automation_id: Id | None = Field(None, description="Leave it out to create one.")
     revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
@@ -177,10 +181,21 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def _without_nulls(value: Any) -> Any:
+class ConfigureInChat(ConfigureAutomation):
+    """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
+    change only the given fields of that one. Null counts as left out, and empty text clears a field. It is
+    saved disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
+
+    nullable = ()
+
+
+CHAT_TOOLS = TOOLS | {"configure_automation": ConfigureInChat}
+
+
+def _without_nulls(value: Any, *, but: tuple[str, ...] = ()) -> Any:
     if not isinstance(value, dict):
         return value
-    return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return {name: _without_nulls(each) for name, each in value.items() if each is not None or name in but}
 
 
 def _summary(automation: Json) -> Json:

@@ -53,6 +53,15 @@ def test_tools_declare_whether_they_change_things_even_with_no_server(settings):
     assert "not running" in call(settings, ("list_automations", {}))[0]
 
 
+def test_null_clears_a_field_that_can_be_empty_and_is_left_out_otherwise(api, settings, repo):
+    api.create(name="Mine", workspace=str(repo))
+
+    call(settings, ("configure_automation", {"automation_id": 1, "workspace": None, "name": None}))
+
+    saved = api.read("/automations/1")
+    assert (saved["name"], saved["workspace"]) == ("Mine", None)
+
+
 def test_what_an_agent_creates_or_changes_is_disabled_and_cannot_run(api, settings):
     api.create(name="Mine", enabled=True, trigger={"kind": "hourly"})
 
