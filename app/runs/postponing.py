@@ -6,8 +6,10 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
+from app.core.permissions.actions import Permission
 from app.core.statuses import Outage, RunEnded, Status, WaitingFor
 from app.core.waits import Attempt, Wait
+from app.core.warnings import RunWarning, WarningKind
 from app.runs import approvals
 from app.store import runs, sessions, turns, waits
 from app.store.tables import Automation, Postponement, Run, SessionEvent
@@ -26,6 +28,7 @@ def postpone(
     """`seconds_left` is of the time limit. None, after a crash, leaves it as it was before the attempt."""
     earlier = tx.get(Postponement, run.id)
     if seconds_left is None:
+        _warn_of_unrecorded_edits(run, wait)
         seconds_left = earlier.seconds_left if earlier else run.definition.timeout_seconds
     if earlier and turns.open_of(tx, run.id) is None:
         # The attempt never reached the agent, so the last turn is still the one that was cut off.
@@ -86,3 +89,18 @@ def in_words(wait: Wait, zone: ZoneInfo) -> str:
         case WaitingFor.LIMIT:
             return f"{wait.message} The run tries again at {wait.retry_at.astimezone(zone):%a %H:%M}."
     return f"Dawnrun ended while this was running. The run {goes_on} when Dawnrun is back."
+
+
+def _warn_of_unrecorded_edits(run: Run, wait: Wait) -> None:
+    """After a crash, an agent's edits in the workspace itself cannot be told from the user's own."""
+    definition = run.definition
+    edits_in_place = (
+        definition.workspace
+        and not definition.in_worktree
+        and definition.permission is not Permission.READ_ONLY
+    )
+    if edits_in_place and wait.made_progress:
+        message = "The diff lacks any edit from before Dawnrun was killed. See those with `git diff`."
+        run.warnings = tuple(
+            dict.fromkeys((*(run.warnings or ()), RunWarning(WarningKind.FILES_LEFT_OUT, message)))
+        )

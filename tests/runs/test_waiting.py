@@ -9,10 +9,11 @@ import pytest
 from app.automations import preferences, targets
 from app.core import waits
 from app.core.events import Event
-from app.core.statuses import Status
+from app.core.statuses import Cause, Status, TurnCause
 from app.inbox import notices
 from app.maintenance import recovery
 from app.runs import event_queue
+from app.store import runs, turns
 from app.store.tables import Alert, Turn
 from tests.support.fake_agent import COMMAND, script
 from tests.support.repositories import add_remote, commit, git
@@ -95,10 +96,10 @@ class TestOutage:
         preferences.change(dawnrun.ctx, alert_addresses=[NEVER_SENT_TO])
         automation = agent(retries=0, **HOURLY)
 
-        runs = [dawnrun.run_next_slot(automation) for _ in range(4)]
+        failed = [dawnrun.run_next_slot(automation) for _ in range(4)]
 
-        assert [bool(run.unread_since) for run in runs] == [True, False, False, False]
-        assert all("since Fri 08 Jan 13:00" in run.message for run in runs)
+        assert [bool(run.unread_since) for run in failed] == [True, False, False, False]
+        assert all("since Fri 08 Jan 13:00" in run.message for run in failed)
         assert (dawnrun.automation(automation).enabled, len(dawnrun.all(Alert))) == (True, 1)
 
     def test_run_now_fails_at_once(self, dawnrun, agent, plan):
@@ -187,6 +188,21 @@ class TestResume:
         assert turns_of(dawnrun, run) == [("first", "failed"), ("resume", "completed")]
         assert "cut off by a restart" in dawnrun.text(run, "prompt")
         assert dawnrun.automation(automation).last_commit == before.base_commit
+
+    def test_after_a_kill_in_the_workspace_itself_the_run_says_what_its_diff_lacks(
+        self, dawnrun, ctx, agent, repo
+    ):
+        automation = agent(workspace=str(repo), resume=True)
+        with ctx.db.write() as tx:
+            run = runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now())
+            killed = {"executor": ctx.executor, "process_mark": "gone", "session_id": "kept"}
+            runs.move(tx, run.id, Status.RUNNING, now=ctx.clock.now(), **killed)
+            turns.begin(tx, run.id, TurnCause.FIRST, now=ctx.clock.now())
+
+        dawnrun.restart()
+
+        assert dawnrun.finish(run).status == "completed"
+        assert "git diff" in dawnrun.warnings(run)["files_left_out"]
 
     def test_after_a_limit_it_waits_for_the_reset_time(self, dawnrun, agent, plan):
         plan({"run": "true"}, {"error": "You've hit your limit · resets 5pm (UTC)"})
