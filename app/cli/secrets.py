@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli.automations.options import text_or_input
 from app.cli.completion import completer
 from app.cli.connecting import connect, connect_to_change
-from app.cli.terminal import AsJson, answer
+from app.cli.terminal import AsJson, answer, text_or_input
 from app.core.problems import Invalid
 
 commands = typer.Typer(help="Store the values that automations name under `secrets`.", no_args_is_help=True)

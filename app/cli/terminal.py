@@ -1,13 +1,16 @@
-"""Prints the commands' output, and defines their exit codes."""
+"""Reads the commands' input, prints their output, and defines their exit codes."""
 
 import json
 import re
+import sys
 from collections.abc import Sequence
 from datetime import datetime
 from enum import IntEnum
 from typing import Annotated
 
 import typer
+
+from app.core.problems import Invalid
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -50,6 +53,14 @@ def warn(text: str) -> None:
 def answer(value: object, words: str, *, as_json: bool) -> None:
     """Prints a command's result: `value` as JSON, or else `words`."""
     say(json.dumps(value) if as_json else words)
+
+
+def text_or_input(typed: str) -> str:
+    """Returns the text, or for `-` all of standard input."""
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if typed == "-" else typed
+    except UnicodeDecodeError:
+        raise Invalid("Standard input is not UTF-8 text. Convert it first.") from None
 
 
 def local_time(moment: str | None) -> str:

@@ -1,7 +1,6 @@
 """The options by which `create` and `edit` give an automation's fields."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.completion import complete_agent
-from app.core.problems import Invalid
+from app.cli.terminal import text_or_input
 
 
 def _complete_field(incomplete: str) -> list[str]:
@@ -35,14 +34,6 @@ Settings = Annotated[
         autocompletion=_complete_field,
     ),
 ]
-
-
-def text_or_input(typed: str) -> str:
-    """Returns the text, or for `-` all of standard input."""
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if typed == "-" else typed
-    except UnicodeDecodeError:
-        raise Invalid("Standard input is not UTF-8 text. Convert it first.") from None
 
 
 def given_fields(

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.automations.options import text_or_input
 from app.cli.connecting import connect, connect_to_change
 from app.cli.lookup import Name, WhichRun, find_automations, find_run
 from app.cli.runs.session import Printer, is_busy, print_json, read_session, report
-from app.cli.terminal import AsJson, Exit, answer, remark, say
+from app.cli.terminal import AsJson, Exit, answer, remark, say, text_or_input
 from app.core.groups import title_of
 
 if TYPE_CHECKING:

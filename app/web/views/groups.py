@@ -11,7 +11,6 @@ from app.core.text import counted
 from app.store import automations, history, preferences
 from app.store.tables import Automation
 from app.web.cards import cards_of, waiting_approvals
-from app.web.dialog.form import DialogForm
 from app.web.layout import page
 from app.web.rendering import Ctx, action_result
 from app.web.views.automations import open_review
@@ -23,13 +22,6 @@ GroupId = Annotated[StorableText, Path(max_length=100)]
 
 def address_of(automation: Automation) -> str:
     return f"/groups/{automation.group_id}" if automation.group_id else f"/automations/{automation.id}"
-
-
-def more_workspaces(form: DialogForm) -> list[str] | None:
-    """The dialog's other folders, or None where it is to save one automation alone."""
-    is_offered = form.is_ticked(groups.MORE) and not form.is_ticked("only_this_folder")
-    # A folder that was typed and not yet added to the list is meant too.
-    return form.lines(groups.MORE) + form.lines("another_workspace") if is_offered else None
 
 
 @router.get("")
