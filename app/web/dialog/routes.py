@@ -31,7 +31,7 @@ from app.web.dialog.form import SubmittedForm, in_the_forms_units, variables_as_
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
-from app.web.views.groups import address_of, more_workspaces
+from app.web.views.groups import address_of
 
 TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
@@ -88,7 +88,7 @@ def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -
 def create(ctx: Ctx, form: SubmittedForm) -> Response:
     with in_the_forms_units():
         draft = Definition.read(fields_of(ctx, form))
-    automation = groups.create_like(ctx, draft, more_workspaces(form), copy_of=form.whole_number("copy_of"))
+    automation = groups.create_like(ctx, draft, form.more_workspaces, copy_of=form.whole_number("copy_of"))
     return action_result(go=address_of(automation))
 
 
@@ -97,7 +97,7 @@ def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
     if (revision := form.whole_number("revision")) is None:
         raise Invalid("The form has lost its revision. Open the automation again.")
     with in_the_forms_units():
-        fields, more = form.fields(ctx.clock.zone()), more_workspaces(form)
+        fields, more = form.fields(ctx.clock.zone()), form.more_workspaces
         saved = groups.edit_through(ctx, automation_id, fields, more, revision=revision, by=Actor.DASHBOARD)
     return action_result(go=address_of(saved))
 
