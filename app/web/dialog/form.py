@@ -58,6 +58,14 @@ class DialogForm:
     def workspace(self) -> str | None:
         return self.optional("workspace") if self.text("target") == "folder" else None
 
+    @property
+    def more_workspaces(self) -> list[str] | None:
+        """A group's other folders, or None where one automation is to be saved alone."""
+        if not self.is_ticked("more_workspaces") or self.is_ticked("only_this_folder"):
+            return None
+        # A folder that was typed and not yet added to the list is meant too.
+        return self.lines("more_workspaces") + self.lines("another_workspace")
+
     def trigger(self, zone: ZoneInfo) -> dict[str, Any]:
         if (kind := self.text("trigger")) == "github":
             return self._github_trigger()
