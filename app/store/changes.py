@@ -1,4 +1,4 @@
-"""Reads parts of a run's change. A patch can be 50 MiB, so a page never loads a whole one."""
+"""Reads parts of a run's change. A patch can be 50 MiB, so a page loads only a small one whole."""
 
 from sqlalchemy import LargeBinary
 from sqlalchemy.orm import class_mapper, defer
@@ -8,6 +8,7 @@ from app.core.diffs.listing import PatchFile, list_files
 from app.store.tables import Change
 
 LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
+SMALL_PATCH_BYTES = 8192
 
 
 def outline(tx: Session, run_id: int) -> Change | None:
@@ -25,3 +26,8 @@ def files(tx: Session, run_id: int) -> tuple[PatchFile, ...]:
 def part_of_patch(tx: Session, run_id: int, file: PatchFile) -> bytes:
     part = func.substr(Change.patch, file.start + 1, file.size, type_=LargeBinary)
     return bytes(tx.exec(select(part).where(Change.run_id == run_id)).one())
+
+
+def patch_if_small(tx: Session, run_id: int) -> bytes:
+    is_small = func.length(Change.patch) <= SMALL_PATCH_BYTES
+    return tx.exec(select(Change.patch).where(Change.run_id == run_id, is_small)).first() or b""

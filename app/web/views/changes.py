@@ -31,12 +31,14 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         last_turn = next(reversed(turns.of_run(tx, run_id)), None)
         # The list can be long, so a live update leaves it out. The page fetches it when it has changed.
         files = () if "hx-request" in request.headers else changes.files(tx, run_id)
+        patch = changes.patch_if_small(tx, run_id) if files else b""
     run, change = header["run"], header["change"]
     return page(
         request,
         "runs/changes.html",
         **header,
         files=files,
+        small_patch=patch.decode(errors="replace"),
         comments=waiting,
         last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
