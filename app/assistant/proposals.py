@@ -77,11 +77,11 @@ def run_now(turn: AssistantTurn, automation_id: int) -> queue.Started:
     with ctx.db.read() as tx:
         if active := runs.active_of(tx, seen.id):
             return queue.Started(active, is_new=False)
-    queue.require_reviewed(seen, Actor.AGENT)
+    queue.require_reviewed(seen)
 
     def start() -> queue.Started:
         _require_unchanged(ctx, seen.id, seen.revision)
-        return targets.run_now(ctx, seen.id, by=Actor.AGENT)
+        return targets.run_now(ctx, seen.id)
 
     return turn.once_allowed(_card(turn, "Run", seen.definition), start)
 

@@ -41,8 +41,8 @@ def prepare(
     before, lookups = seen.definition if seen else None, lookups or Lookups(ctx)
     draft = draft.changed(enabled=False) if by is Actor.AGENT else draft
     definition = validated(ctx, draft, before=before, lookups=lookups)
-    if seen and definition.enabled:
-        require_reviewed(seen, by)
+    if seen and definition.enabled and by is not Actor.DASHBOARD:
+        require_reviewed(seen)
     needs_review = by is Actor.AGENT or bool(seen and seen.needs_review and by is not Actor.DASHBOARD)
     copies = lookups.plugins(frozenset(definition.plugins).difference(before.plugins if before else ()))
     group_id = seen.group_id if seen and definition.workspace else None

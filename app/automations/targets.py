@@ -3,7 +3,6 @@
 from typing import Protocol
 
 from app.context import Context
-from app.core.actors import Actor
 from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Invalid
 from app.runs import queue
@@ -12,7 +11,7 @@ from app.store.tables import Automation, Run
 
 
 class Target(Protocol):
-    def run_now(self, ctx: Context, automation_id: int, *, by: Actor) -> queue.Started:
+    def run_now(self, ctx: Context, automation_id: int) -> queue.Started:
         """Starts a run, even of a disabled automation. If one is already active, it returns that one."""
 
     def stop(self, ctx: Context, run_id: int) -> Run:
@@ -22,27 +21,25 @@ class Target(Protocol):
         """Sends another prompt to the agent of a run that has ended."""
 
 
-def run_now(
-    ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM, given: str | None = None
-) -> queue.Started:
+def run_now(ctx: Context, automation_id: int, *, given: str | None = None) -> queue.Started:
     """`given` is the run's input."""
     with ctx.db.read() as tx:
         automation = automations.get(tx, automation_id)
     if given is None:
-        return _target_of(automation).run_now(ctx, automation_id, by=by)
+        return _target_of(automation).run_now(ctx, automation_id)
     if automation.is_on_github:
         raise Invalid("A cloud automation takes no input. Run it without.", field="input")
-    return queue.run_with_input(ctx, automation_id, given, by=by)
+    return queue.run_with_input(ctx, automation_id, given)
 
 
-def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+def run_again(ctx: Context, run_id: int) -> queue.Started:
     """Starts the run's automation as it is now, with the run's event."""
     with ctx.db.read() as tx:
         run = runs.get(tx, run_id)
     # A cloud automation's events stay on GitHub.
     if run.automation_id and run.definition.cloud:
-        return run_now(ctx, run.automation_id, by=by)
-    return queue.run_again(ctx, run_id, by=by)
+        return run_now(ctx, run.automation_id)
+    return queue.run_again(ctx, run_id)
 
 
 def stop(ctx: Context, run_id: int) -> Run:

@@ -4,7 +4,6 @@ from sqlmodel import Session, col, delete
 
 from app.cloud import follow_ups, mirror, progress
 from app.context import Context
-from app.core.actors import Actor
 from app.core.problems import Conflict, Problem
 from app.core.statuses import Cause
 from app.github.automations import run_now as run_on_github
@@ -16,13 +15,13 @@ from app.store.database import retry_while_away
 from app.store.tables import CloudTask, Run
 
 
-def run_now(ctx: Context, automation_id: int, *, by: Actor) -> Started:
+def run_now(ctx: Context, automation_id: int) -> Started:
     # The row comes first, so that a second click finds it and is not billed too.
     with ctx.db.write() as tx:
         automation, link = automations.get(tx, automation_id), mirror.link_of(tx, automation_id)
         if active := runs.active_of(tx, automation_id):
             return Started(active, is_new=False)
-        queue.require_reviewed(automation, by)
+        queue.require_reviewed(automation)
         queue.require_not_paused(tx)
         if why := link.why_no_run_now(automation.definition):
             raise Conflict(why)

@@ -11,7 +11,6 @@ from sqlmodel import Session, col, select
 
 from app.automations import drafts, editing, templates
 from app.context import Context
-from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.findings import Mention
 from app.core.limits import NAME_CHARACTERS
@@ -32,19 +31,19 @@ class FixerIncomplete(Conflict):
     """The automation that makes fixes needs an edit first."""
 
 
-def start(ctx: Context, finding_id: int, *, by: Actor = Actor.PROGRAM) -> queue.Started:
+def start(ctx: Context, finding_id: int) -> queue.Started:
     """If a fix of this finding is under way, that is the answer."""
     with ctx.db.read() as tx:
         source = automations.get(tx, findings.get(tx, finding_id).automation_id)
         queue.require_not_paused(tx)
-    queue.require_reviewed(source, by)
+    queue.require_reviewed(source)
     fixer_id, now = _fixer_for(ctx, source).id, ctx.clock.now()
     with ctx.db.write() as tx:
         finding, fixer = findings.get(tx, finding_id), automations.get(tx, fixer_id)
         earlier = findings.latest_fixes(tx, [finding_id]).get(finding_id)
         if earlier and (run := runs.get(tx, earlier)).is_busy:
             return queue.Started(run, is_new=False)
-        queue.require_reviewed(fixer, by)
+        queue.require_reviewed(fixer)
         if not _is_complete(fixer):
             raise FixerIncomplete(
                 f"A fix is made in a worktree and checked. Give {fixer.name!r} New Worktree and the command "

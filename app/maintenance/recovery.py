@@ -35,8 +35,11 @@ def interrupted_failure() -> CutOff:
 def recover(ctx: Context) -> None:
     with ctx.db.read() as tx:
         orphans = runs.running(tx, Run.executor == ctx.executor)
-    with ctx.db.write() as tx:
-        github_writes.release_claims(tx, ctx.executor, now=ctx.clock.now())
+        was_writing = bool(github_writes.claimed_by(tx, ctx.executor))
+    # With nothing to mend, the server starts even while the database is locked.
+    if was_writing:
+        with ctx.db.write() as tx:
+            github_writes.release_claims(tx, ctx.executor, now=ctx.clock.now())
     _clean_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:

@@ -98,9 +98,13 @@ def claim(tx: Session, write_id: int, *, by: str, now: datetime) -> QueuedWrite 
     return write
 
 
+def claimed_by(tx: Session, executor: str) -> Sequence[QueuedWrite]:
+    return tx.exec(select(QueuedWrite).where(IS_WAITING, QueuedWrite.claimed_by == executor)).all()
+
+
 def release_claims(tx: Session, executor: str, *, now: datetime) -> None:
     """Call it for a server or worker that has ended, and so will not finish its attempts."""
-    for write in tx.exec(select(QueuedWrite).where(IS_WAITING, QueuedWrite.claimed_by == executor)):
+    for write in claimed_by(tx, executor):
         _schedule(write, now)
 
 

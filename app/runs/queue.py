@@ -5,7 +5,6 @@ from typing import NamedTuple
 from sqlmodel import Session, col, or_
 
 from app.context import Context
-from app.core.actors import Actor
 from app.core.definition import LOCAL_HOST
 from app.core.events import Event, RunInput
 from app.core.github.writes import IN_OUTBOX
@@ -28,15 +27,15 @@ class Started(NamedTuple):
     is_new: bool
 
 
-def run_now(ctx: Context, automation_id: int, *, by: Actor = Actor.PROGRAM) -> Started:
+def run_now(ctx: Context, automation_id: int) -> Started:
     """Start a run, also of a disabled automation. If one is active, that is the answer."""
     with ctx.db.write() as tx:
-        return _run_now(ctx, tx, automation_id, by)
+        return _run_now(ctx, tx, automation_id)
 
 
-def run_with_input(ctx: Context, automation_id: int, text: str, *, by: Actor) -> Started:
+def run_with_input(ctx: Context, automation_id: int, text: str) -> Started:
     with ctx.db.write() as tx:
-        started = _run_now(ctx, tx, automation_id, by)
+        started = _run_now(ctx, tx, automation_id)
         if not started.is_new:
             raise Conflict("A run is active, and cannot take this input. Send it again when that has ended.")
         given = RunInput(source=Cause.MANUAL, title="Run now, with input", text=text)
@@ -44,16 +43,16 @@ def run_with_input(ctx: Context, automation_id: int, text: str, *, by: Actor) ->
         return started
 
 
-def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Started:
+def run_again(ctx: Context, run_id: int) -> Started:
     """Like Run now, but with the event of an earlier run, if that had one."""
     with ctx.db.write() as tx:
         earlier, event = runs.get(tx, run_id), events.event_of(tx, run_id)
         if earlier.automation_id is None:
             raise Conflict("This run belongs to no automation, so it cannot be run again.")
         started = (
-            _run_event_again(ctx, tx, earlier.automation_id, event, by)
+            _run_event_again(ctx, tx, earlier.automation_id, event)
             if event
-            else _run_now(ctx, tx, earlier.automation_id, by)
+            else _run_now(ctx, tx, earlier.automation_id)
         )
         if started.is_new:
             findings.fix_again(tx, run_id, started.run.id)
@@ -63,28 +62,28 @@ def run_again(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Starte
         return started
 
 
-def _run_now(ctx: Context, tx: Session, automation_id: int, by: Actor) -> Started:
+def _run_now(ctx: Context, tx: Session, automation_id: int) -> Started:
     automation = automations.get(tx, automation_id)
     if active := runs.active_of(tx, automation_id):
         postponing.try_now(tx, active, now=ctx.clock.now())
         return Started(active, is_new=False)
-    return _start(ctx, tx, automation, by)
+    return _start(ctx, tx, automation)
 
 
-def _run_event_again(ctx: Context, tx: Session, automation_id: int, event: Event, by: Actor) -> Started:
+def _run_event_again(ctx: Context, tx: Session, automation_id: int, event: Event) -> Started:
     active = runs.busy(tx, Run.automation_id == automation_id, runs.IS_ACTIVE)
     if same := next((run for run in active if events.event_of(tx, run.id) == event), None):
         return Started(same, is_new=False)
     # The cloud agent works on any number of events at once.
     if not all(run.is_on_github for run in active):
         raise Conflict("Another run of this automation is active. Run this event again when it has ended.")
-    started = _start(ctx, tx, automations.get(tx, automation_id), by)
+    started = _start(ctx, tx, automations.get(tx, automation_id))
     tx.add(QueuedEvent(automation_id=automation_id, run_id=started.run.id, event=event))
     return started
 
 
-def _start(ctx: Context, tx: Session, automation: Automation, by: Actor) -> Started:
-    require_reviewed(automation, by)
+def _start(ctx: Context, tx: Session, automation: Automation) -> Started:
+    require_reviewed(automation)
     require_not_paused(tx)
     return Started(runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now()), is_new=True)
 
@@ -174,8 +173,8 @@ def take(ctx: Context, run_id: int, seats: Seats) -> LiveRun | None:
         return live
 
 
-def require_reviewed(automation: Automation, by: Actor) -> None:
-    if automation.needs_review and by is not Actor.DASHBOARD:
+def require_reviewed(automation: Automation) -> None:
+    if automation.needs_review:
         raise Conflict(
             f"An agent wrote {automation.name!r}, and nobody has reviewed it. "
             "Open it in the dashboard and save it."

@@ -72,7 +72,7 @@ class AccessMiddleware:
             return None
         if reads and not path.startswith("/api/") and self._is_token(request.query_params.get("token", "")):
             return self._sign_in(request, path)
-        if request.method == "POST" and WEBHOOK.fullmatch(path):
+        if request.method == "POST" and WEBHOOK.fullmatch(path) and not self._is_signed_in(request):
             return None
         if request.method == "POST" and path == SIGN_IN:
             return await self._sign_in_by_form(request)

@@ -1,8 +1,5 @@
 """Full-text indexes of answers, findings and the activity record."""
 
-import re
-
-import sqlalchemy as sa
 from alembic import op
 
 revision = "0010"
@@ -14,21 +11,11 @@ INDEXED = {
     "activity": ("subject", "automation_name"),
 }
 SEPARATORS = r"[\x01-\x2f\x3a-\x40\x5b-\x60\x7b-\xa9\u2000-\u2bff]+"
-COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def upgrade() -> None:
-    _remove_colour_codes()
     for table, columns in INDEXED.items():
         (_index_in_sqlite if op.get_bind().dialect.name == "sqlite" else _index_in_postgres)(table, columns)
-
-
-def _remove_colour_codes() -> None:
-    """A code would be indexed as part of the word after it. The run's session still has them."""
-    database, run = op.get_bind(), sa.table("run", sa.column("id"), sa.column("output", sa.Text))
-    for run_id in database.scalars(sa.select(run.c.id).where(run.c.output.contains("\x1b["))).all():
-        output = database.scalar(sa.select(run.c.output).where(run.c.id == run_id))
-        database.execute(run.update().where(run.c.id == run_id).values(output=COLOUR_CODE.sub("", output)))
 
 
 def _index_in_sqlite(table: str, columns: tuple[str, ...]) -> None:

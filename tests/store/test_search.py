@@ -97,7 +97,7 @@ def test_the_index_follows_edits_retention_deletion_and_a_backup(dawnrun, ctx, t
 
 @pytest.mark.both_databases
 def test_runs_from_before_the_index_are_found(dawnrun, ctx):
-    old = answered(ctx, dawnrun.create(), "2 \x1b[31mbroken\x1b[0m")
+    old = answered(ctx, dawnrun.create(), "2 broken")
     with ctx.db.write() as tx:
         for table in ("run", "finding", "activity"):
             if isinstance(ctx.db, Sqlite):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.actors import Actor
 from app.core.github.writes import HandOver, PullRequest
 from app.core.problems import Conflict, Unavailable, problem_with_status
 from app.outbox import github_writes
@@ -21,7 +20,7 @@ RETRY_WAIT_SECONDS = 30
 PUSH_WAIT_SECONDS = 300
 
 
-def retry(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Run:
+def retry(ctx: Context, run_id: int) -> Run:
     """Sends the run's undelivered writes now, and returns the run.
 
     A refused hand-over has ended its run, so it is retried as a new run, which is returned.
@@ -32,7 +31,7 @@ def retry(ctx: Context, run_id: int, *, by: Actor = Actor.PROGRAM) -> Run:
         for write in () if needs_new_run else writes:
             github_writes.retry(tx, write, now=ctx.clock.now())
     if needs_new_run:
-        return queue.run_again(ctx, run_id, by=by).run
+        return queue.run_again(ctx, run_id).run
     sender.send_and_wait(ctx, run_id, seconds=RETRY_WAIT_SECONDS)
     return review.find(ctx, run_id)
 

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.core.actors import Actor
 from app.core.findings import FindingState
 from app.inbox import fixing, overview
 from app.store import history
@@ -64,7 +63,7 @@ def show_finding(request: Request, ctx: Ctx, finding_id: int, needs_check: bool 
 @router.post("/findings/{finding_id:int}/fix")
 def fix(ctx: Ctx, finding_id: int, stay: bool = False) -> Response:
     try:
-        run = fixing.start(ctx, finding_id, by=Actor.DASHBOARD).run
+        run = fixing.start(ctx, finding_id).run
     except fixing.FixerIncomplete:
         return action_result(go=f"/findings/{finding_id}?needs_check=true")
     if stay:

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Response
 
 from app.automations import targets
-from app.core.actors import Actor
 from app.outbox import alert_delivery, github_writes
 from app.runs.delivery import actions as delivery
 from app.web.rendering import Ctx, action_result
@@ -31,7 +30,7 @@ def discard_alerts(ctx: Ctx) -> Response:
 
 @router.post("/runs/{run_id:int}/writes/retry")
 def retry_writes(ctx: Ctx, run_id: int) -> Response:
-    if (run := delivery.retry(ctx, run_id, by=Actor.DASHBOARD)).id != run_id:
+    if (run := delivery.retry(ctx, run_id)).id != run_id:
         return action_result(go=f"/runs/{run.id}")
     with ctx.db.read() as tx:
         is_left = bool(github_writes.undelivered_of(tx, run_id))
@@ -46,4 +45,4 @@ def discard_writes(ctx: Ctx, run_id: int) -> Response:
 
 @router.post("/runs/{run_id:int}/again")
 def run_again(ctx: Ctx, run_id: int) -> Response:
-    return action_result(go=f"/runs/{targets.run_again(ctx, run_id, by=Actor.DASHBOARD).run.id}")
+    return action_result(go=f"/runs/{targets.run_again(ctx, run_id).run.id}")
