@@ -15,7 +15,7 @@ from app.core.permissions.actions import Action, ActionKind
 from app.core.problems import Conflict, Invalid
 from app.core.triggers import Schedule
 from app.runs import queue
-from app.runs.execution.assistant_tools import AssistantTurn
+from app.runs.execution.agent.assistant_tools import AssistantTurn
 from app.store import runs
 from app.store.tables import Automation
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.automations.triggers import webhook
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
-from app.runs.execution import assistant_tools
+from app.runs.execution.agent import assistant_tools
 from app.system.assistant_endpoint import PROPOSALS
 from app.web.errors import error_response
 

@@ -7,7 +7,8 @@ import pytest
 
 from app.assistant import conversations
 from app.mcp.tools import ConfigureAutomation
-from app.runs.execution import assistant_tools, budgets
+from app.runs.execution import budgets
+from app.runs.execution.agent import assistant_tools
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.sandbox import sandbox_status
 from tests.support import fake_agent

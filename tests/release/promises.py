@@ -33,6 +33,7 @@ def everything_stored(api):
         "automations": {
             str(each["id"]): each | api.read(f"/automations/{each['id']}/notes") for each in automations
         },
+        "findings": {str(each["id"]): each for each in api.read("/findings")["items"]},
         "runs": {
             str(run["id"]): run
             | {

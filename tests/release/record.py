@@ -10,7 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from app.automations import notes, preferences
+from app.automations import notes, preferences, targets
 from app.context import open_context
 from app.maintenance.backup import back_up
 from app.system.settings import load_settings
@@ -49,6 +49,13 @@ def live_a_little(dawnrun, repo):
     dawnrun.run_now(
         dawnrun.create("echo fixed > fix.txt", name="Fix", check_command="echo 1 failed; false", **target)
     )
+    finding = '{"key": "CVE-1", "severity": "high", "title": "Old zlib", "path": "go.mod", "line": 7}'
+    audit = dawnrun.create(
+        f"echo '{finding}' >> $DAWNRUN_FINDINGS_FILE", name="Audit", trigger={"kind": "webhook"}
+    )
+    after_audit = {"kind": "after", "automation_id": audit.id, "when": "finding"}
+    dawnrun.create(name="Mend", trigger=after_audit, env={"LEVEL": "high"}, secrets=["DEPLOY"], resume=True)
+    dawnrun.finish(targets.run_now(dawnrun.ctx, audit.id, given="Look at zlib").run)
     preferences.change(dawnrun.ctx, retention_days=30, budget={"usd": 5})
 
 

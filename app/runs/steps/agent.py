@@ -13,8 +13,9 @@ from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageL
 from app.core.text import span
 from app.core.waits import Wait
 from app.core.warnings import WarningKind, listed
-from app.runs.execution import budgets, commands, launch_options
-from app.runs.execution.agent_session import AgentSession
+from app.runs.execution import budgets, commands
+from app.runs.execution.agent import launch_options
+from app.runs.execution.agent.agent_session import AgentSession
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import findings

@@ -13,7 +13,7 @@ from app.github.client import connect
 from app.github.errors import SignedOut
 from app.machine import remotes
 from app.outbox import github_writes
-from app.runs.execution import label_choice
+from app.runs.execution.agent import label_choice
 from app.runs.execution.live import LiveRun
 from app.runs.steps import record
 from app.store.tables import Change, Run

@@ -9,7 +9,7 @@ from app.assistant import conversations, proposals
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.hosts import inventory
-from app.runs.execution.assistant_tools import AssistantTurn
+from app.runs.execution.agent.assistant_tools import AssistantTurn
 from app.system.assistant_endpoint import PROPOSALS
 from app.web.layout import page
 from app.web.rendering import Ctx, action_result

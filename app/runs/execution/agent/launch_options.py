@@ -13,7 +13,7 @@ from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
-from app.runs.execution import assistant_tools, label_choice, plugins
+from app.runs.execution.agent import assistant_tools, label_choice, plugins
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
@@ -40,7 +40,7 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
         sandbox, github = directory.sandbox, None
         if definition.reads_github and definition.agent != SCRIPT_AGENT:
             # It loads GitHub's client, so only a run that has the tool imports it.
-            from app.runs.execution import github_tool
+            from app.runs.execution.agent import github_tool
 
             github = afterwards.enter_context(github_tool.serving(run))
             sandbox = sandbox and replace(sandbox, writable=(*sandbox.writable, github.parent))

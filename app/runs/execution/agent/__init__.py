@@ -1,0 +1,1 @@
+"""Takes an agent's turns, and gives it its launch options, plugins and tools."""
