@@ -9,7 +9,7 @@ from app.server import build_app
 from tests.release.promises import command_line, setting_names
 
 PROJECT = Path(__file__).parents[1]
-PAGES = sorted(PROJECT.glob("docs/*.md"))
+PAGES = sorted(PROJECT.glob("docs/**/*.md"))
 
 
 def page(name):
@@ -49,9 +49,9 @@ def test_every_route_field_and_reason_is_documented(ctx):
 
 
 def test_the_readme_lists_every_page():
-    assert [
-        each.name for each in PAGES if f"(docs/{each.name})" not in (PROJECT / "README.md").read_text()
-    ] == []
+    readme = (PROJECT / "README.md").read_text()
+
+    assert [each.name for each in PAGES if f"({each.relative_to(PROJECT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("source", [PROJECT / "README.md", *PAGES], ids=lambda path: path.name)

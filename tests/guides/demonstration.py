@@ -1,0 +1,132 @@
+"""The guides' three repositories, their issues on the fake GitHub, and a model that is scripted for them."""
+
+import json
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from app.system.settings import Settings
+from tests.support.github import FakeGitHub
+from tests.support.github.driving import pointed_at, put_on_github
+from tests.support.model.server import Call, ModelServer, Say
+from tests.support.needs import need
+from tests.support.repositories import commit, git, make_repository
+from tests.support.servers import TOKEN
+
+MAKE = shutil.which("make")
+MAKEFILE = "test:\n\t@python3 -B -m unittest\n\nlinks:\n\t@echo No broken links.\n"
+RIGHT, WRONG = "(total + size - 1) // size", "total // size"
+PAGING = '''def page_count(total, size):
+    """How many pages it takes to list `total` orders."""
+    return {}
+
+
+def page(orders, number, size=20):
+    start = (number - 1) * size
+    return orders[start : start + size]
+'''
+TESTS = """import unittest
+
+from paging import page_count
+
+
+class Paging(unittest.TestCase):
+    def test_full_pages(self):
+        self.assertEqual(page_count(40, 20), 2)
+
+    def test_a_partial_last_page(self):
+        self.assertEqual(page_count(41, 20), 3)
+"""
+DIGEST = """Orders can now be exported, and a change to paging needs a second look.
+
+- **Export.** Orders can be written as CSV, one row for each.
+- **Paging.** `page_count` is shorter, and now rounds down.
+
+### Worth a look
+
+"Simplify the page count" changes behaviour: 41 orders now make two pages of 20, so the last order is on none.
+"""
+FIX = "`page_count` rounded down, which lost a partial last page. It rounds up again (`paging.py:3`)."
+ISSUES = {
+    "Page 0 shows no orders and no error": (
+        "medium",
+        "paging.py",
+        "**Bug.** `page` turns the number 0 into a negative start, so the slice is empty. "
+        "No other issue reports this.\n\n**Next step:** refuse a number below 1.\n\n"
+        "> Thank you, I can reproduce this. Pages start at 1, and asking for 0 should be an error.",
+    ),
+    "The export breaks on a comma in an address": (
+        "high",
+        "export.py",
+        "**Bug.** Fields are joined without quotes, so an address with a comma moves every later column. "
+        "Exports made since Friday may be wrong.\n\n**Next step:** write the rows with `csv.writer`.\n\n"
+        "> Thank you for the report. Could you tell us which program reads the file, so that we can try it?",
+    ),
+}
+
+
+def steps_for(request):
+    """What the model does in a run, by the words that its prompt starts with."""
+
+    def tool(name, **arguments):
+        offered = (each["function"]["name"] for each in request["tools"])
+        return Call(next((each for each in offered if each.endswith(name)), name), arguments)
+
+    findings = [
+        tool("report_finding", key=f"#{n}", title=f"#{n} {title}", severity=severity, path=path, body=body)
+        for n, (title, (severity, path, body)) in enumerate(ISSUES.items(), 1)
+    ]
+    scripts = {
+        "Summarise the new commits": [tool("run_command", command="git log -p -3"), Say(DIGEST)],
+        "This project's check fails": [
+            tool("write_file", path="paging.py", content=PAGING.format(RIGHT)),
+            Say(FIX),
+        ],
+        "Triage this repository's": [*findings, Say("Two issues need you. The export's is the more urgent.")],
+        "Choose the label": [Say("The reporter asks how to do something.\n\nLabels: question")],
+    }
+    return next(steps for words, steps in scripts.items() if words in json.dumps(request["messages"]))
+
+
+def next_step(request):
+    return steps_for(request)[sum(message["role"] == "tool" for message in request["messages"])]
+
+
+def make_project(name):
+    folder = make_repository(Path.home() / "code" / name)
+    for file, text in {
+        "Makefile": MAKEFILE,
+        "paging.py": PAGING.format(RIGHT),
+        "test_paging.py": TESTS,
+    }.items():
+        commit(folder, file, text)
+    return folder
+
+
+def break_a_test(folder, *, at=None):
+    commit(folder, "paging.py", PAGING.format(WRONG), "Simplify the page count", at=at)
+
+
+def add_the_export(folder, *, at=None):
+    commit(
+        folder, "export.py", 'def row(order):\n    return ",".join(order)\n', "Export orders as CSV", at=at
+    )
+    git(folder, "push", "--quiet")
+
+
+@contextmanager
+def demonstration(data_folder):
+    """Needs the clean environment, whose home folder gets the repositories."""
+    need(MAKE, "make")
+    Path(os.environ["PATH"], "make").symlink_to(MAKE)
+    folders = {name: make_project(name) for name in ("api", "web", "docs")}
+    with FakeGitHub() as hub, ModelServer() as model:
+        model.answer_always(next_step)
+        github = hub.repo("example/api")
+        put_on_github(folders["api"], github)
+        for title in ISSUES:
+            github.open_issue(title)
+        settings = Settings(home=data_folder, token=TOKEN, model="scripted", model_url=f"{model.url}/v1")
+        yield SimpleNamespace(settings=pointed_at(hub, settings), github=github, **folders)
