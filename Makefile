@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 PACKAGE_MANAGERS := .venv/package-managers
 
-.PHONY: run check format test test-quick test-agents bench bench-hosts chaos soak browser
+.PHONY: run check format test test-quick test-agents bench bench-hosts chaos soak pictures browser
 
 run: .venv/.app
 	$(BIN)/dawnrun
@@ -39,6 +39,9 @@ bench-hosts: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.benchmarks.hosts soak
+
+pictures: .venv/.dev browser $(GITHUB_SCHEMA)
+	$(BIN)/python -m tests.guides.pictures
 
 browser: .venv/.dev
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium

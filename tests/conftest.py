@@ -37,6 +37,7 @@ START_WHOLE_PROGRAMS = (
     "cli/test_client_commands.py",
     "cli/test_maintenance.py",
     "faults/",
+    "guides/",
     "mcp/",
     "real_projects/",
     "runs/strict/",
