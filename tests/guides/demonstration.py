@@ -1,4 +1,4 @@
-"""The guides' three repositories, their issues on the fake GitHub, and a model that is scripted for them."""
+"""The guides' three repositories, their issues on the fake GitHub, and an agent that is scripted for them."""
 
 import json
 import os
@@ -8,9 +8,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from app.system.settings import Settings
+from tests.support import fake_agent
+from tests.support.findings import tool
 from tests.support.github import FakeGitHub
 from tests.support.github.driving import pointed_at, put_on_github
-from tests.support.model.server import Call, ModelServer, Say
 from tests.support.needs import need
 from tests.support.repositories import commit, git, make_repository
 from tests.support.servers import TOKEN
@@ -65,33 +66,16 @@ ISSUES = {
         "> Thank you for the report. Could you tell us which program reads the file, so that we can try it?",
     ),
 }
-
-
-def steps_for(request):
-    """What the model does in a run, by the words that its prompt starts with."""
-
-    def tool(name, **arguments):
-        offered = (each["function"]["name"] for each in request["tools"])
-        return Call(next((each for each in offered if each.endswith(name)), name), arguments)
-
-    findings = [
-        tool("report_finding", key=f"#{n}", title=f"#{n} {title}", severity=severity, path=path, body=body)
-        for n, (title, (severity, path, body)) in enumerate(ISSUES.items(), 1)
-    ]
-    scripts = {
-        "Summarise the new commits": [tool("run_command", command="git log -p -3"), Say(DIGEST)],
-        "This project's check fails": [
-            tool("write_file", path="paging.py", content=PAGING.format(RIGHT)),
-            Say(FIX),
-        ],
-        "Triage this repository's": [*findings, Say("Two issues need you. The export's is the more urgent.")],
-        "Choose the label": [Say("The reporter asks how to do something.\n\nLabels: question")],
-    }
-    return next(steps for words, steps in scripts.items() if words in json.dumps(request["messages"]))
-
-
-def next_step(request):
-    return steps_for(request)[sum(message["role"] == "tool" for message in request["messages"])]
+FINDINGS = [
+    tool("report_finding", key=f"#{n}", title=f"#{n} {title}", severity=severity, path=path, body=body)
+    for n, (title, (severity, path, body)) in enumerate(ISSUES.items(), 1)
+]
+JOBS = {
+    "Summarise the new commits": [{"run": "git log -p -3", "title": "git log -p -3"}, {"say": DIGEST}],
+    "This project's check fails": [{"write": "paging.py", "text": PAGING.format(RIGHT)}, {"say": FIX}],
+    "Triage this repository's": [*FINDINGS, {"say": "Two issues need you. The export's is the more urgent."}],
+    "Choose the label": [{"say": "The reporter asks how to do something.\n\nLabels: question"}],
+}
 
 
 def make_project(name):
@@ -122,11 +106,11 @@ def demonstration(data_folder):
     need(MAKE, "make")
     Path(os.environ["PATH"], "make").symlink_to(MAKE)
     folders = {name: make_project(name) for name in ("api", "web", "docs")}
-    with FakeGitHub() as hub, ModelServer() as model:
-        model.answer_always(next_step)
+    with FakeGitHub() as hub:
         github = hub.repo("example/api")
         put_on_github(folders["api"], github)
         for title in ISSUES:
             github.open_issue(title)
-        settings = Settings(home=data_folder, token=TOKEN, model="scripted", model_url=f"{model.url}/v1")
+        agents = {"demo": {"command": [*fake_agent.COMMAND, f"--jobs={json.dumps(JOBS)}"]}}
+        settings = Settings(home=data_folder, token=TOKEN, agents=agents)
         yield SimpleNamespace(settings=pointed_at(hub, settings), github=github, **folders)

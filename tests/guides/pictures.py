@@ -1,7 +1,7 @@
 """Takes the manual's pictures: `make pictures`.
 
 The guides' own commands make the automations. They then run for a week, and sleep through its weekend, on a
-clock that is moved ahead. The repositories, GitHub and the model are those of the demonstration.
+clock that is moved ahead. The repositories, GitHub and the agent are those of the demonstration.
 """
 
 import os

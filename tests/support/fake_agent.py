@@ -4,7 +4,8 @@
     prompt = fake_agent.script({"run": "git log"}, {"say": "Done."})
 
 The steps are the last line of the prompt that is a JSON list. Without one they are the contents of the
-file that FAKE_AGENT_STEPS names, if it exists, and otherwise it answers "OK".
+file that FAKE_AGENT_STEPS names, if it exists, and otherwise it answers "OK". For prompts that a test cannot
+write, the argument `--jobs={"WORDS": STEPS}` gives the steps for any prompt that has those words.
 
     {"say": TEXT, "times": N, "pause": S}   message text, N times over, S seconds apart
     {"think": TEXT}                         a thought
@@ -56,6 +57,10 @@ def script(*steps):
 
 
 def steps_in(prompt):
+    jobs = next((each.removeprefix("--jobs=") for each in sys.argv if each.startswith("--jobs=")), "{}")
+    for words, steps in json.loads(jobs).items():
+        if words in prompt:
+            return steps
     for line in reversed(prompt.splitlines()):
         with contextlib.suppress(ValueError):
             if isinstance(steps := json.loads(line), list):
