@@ -10,23 +10,10 @@ import pytest
 
 from app.cli.terminal import Exit
 from tests.support import fake_agent
+from tests.support.environment import SYSTEMCTL, install_program
 from tests.support.github import ME, FakeGitHub
 from tests.support.postgres import running_cluster
 from tests.support.servers import server_process
-
-SYSTEMCTL = """
-case $2 in
-  restart) echo active > "$0.state" ;;
-  show) [ $# = 3 ] || cat "$0.state" ;;
-esac
-"""
-
-
-def install_program(name, script):
-    program = Path(os.environ["PATH"], name)
-    program.unlink(missing_ok=True)
-    program.write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
 
 
 @pytest.fixture

@@ -21,7 +21,9 @@ from tests.support.servers import serving
 from tests.support.terminal import found_by_clients
 from tests.support.waiting import eventually
 
-SCREEN = {"viewport": {"width": 1200, "height": 640}, "color_scheme": "dark"}
+SCREEN = {"viewport": {"width": 1200, "height": 690}, "color_scheme": "dark"}
+# Fonts and diffs come after the page.
+SETTLE_MILLISECONDS = 3000
 
 
 class MovedClock(Clock):
@@ -84,20 +86,26 @@ def take_pictures(browser, api):
     fix = next(run for run in completed if run["checked"])
     digest = next(run for run in completed if run["automation_id"] == 1)
     group = api.read(f"/automations/{fix['automation_id']}")["group_id"]
-    pages = {
-        "../dashboard": "/inbox",
-        "digest": f"/runs/{digest['id']}",
-        "nightly-fix": f"/runs/{fix['id']}/changes",
-        "triage": f"/findings/{api.read('/findings')['items'][0]['id']}",
-        "many-repositories": f"/groups/{group}",
-        "leaving-it-running": "/timeline",
-    }
+    finding = api.read("/findings")["items"][0]
+    views = [
+        ("digest", f"/runs/{digest['id']}", 420),
+        ("nightly-fix", f"/runs/{fix['id']}/changes", 660),
+        ("triage", f"/findings/{finding['id']}", 410),
+        ("many-repositories", f"/groups/{group}", 285),
+        ("leaving-it-running", "/timeline", 360),
+    ]
     with dashboard(browser, api, **SCREEN) as page:
-        page.clock.set_fixed_time(api.ctx.clock.now())
-        for name, path in pages.items():
+
+        def photograph(path, file, clip=None):
             page.goto(path)
-            page.wait_for_timeout(1500)
-            page.screenshot(path=GUIDES / f"{name}.png")
+            page.wait_for_timeout(SETTLE_MILLISECONDS)
+            page.screenshot(path=file, clip=clip)
+
+        page.clock.set_fixed_time(api.ctx.clock.now())
+        photograph("/inbox", GUIDES.parent / "dashboard.png")
+        view = page.locator("#view").bounding_box()
+        for name, path, height in views:
+            photograph(path, GUIDES / f"{name}.png", view | {"y": 0, "height": height})
 
 
 def main():

@@ -1,22 +1,16 @@
 """Follows a guide as its reader would: saves the files that it gives, and types its commands."""
 
-import os
 import re
 import shlex
 import subprocess
 from pathlib import Path
 
+from tests.support.environment import install_program
 from tests.support.servers import COMMAND
 from tests.support.terminal import environment_for
 
 GUIDES = Path(__file__).parents[2] / "docs/guides"
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```\w+\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-
-def install_program(name, script):
-    program = Path(os.environ["PATH"], name)
-    program.write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
 
 
 class Reader:

@@ -8,13 +8,12 @@ import pytest
 from app.context import open_context
 from app.system.clock import Clock
 from tests.guides.demonstration import RIGHT, add_the_export, break_a_test, demonstration
-from tests.guides.reading import Reader, install_program
+from tests.guides.reading import Reader
+from tests.support.environment import SYSTEMCTL, install_program
 from tests.support.repositories import git
 from tests.support.servers import serving
 from tests.support.terminal import found_by_clients
 from tests.support.waiting import eventually
-
-SYSTEMCTL = 'case $2 in restart) echo active > "$0.state" ;; show) [ $# = 3 ] || cat "$0.state" ;; esac'
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The stand-in is for systemd")
