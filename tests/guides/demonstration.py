@@ -113,4 +113,5 @@ def demonstration(data_folder):
             github.open_issue(title)
         agents = {"demo": {"command": [*fake_agent.COMMAND, f"--jobs={json.dumps(JOBS)}"]}}
         settings = Settings(home=data_folder, token=TOKEN, agents=agents)
-        yield SimpleNamespace(settings=pointed_at(hub, settings), github=github, **folders)
+        settings = pointed_at(hub, settings).model_copy(update={"github_poll_seconds": 1})
+        yield SimpleNamespace(settings=settings, github=github, **folders)

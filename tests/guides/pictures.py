@@ -21,7 +21,7 @@ from tests.support.servers import serving
 from tests.support.terminal import found_by_clients
 from tests.support.waiting import eventually
 
-SCREEN = {"viewport": {"width": 1200, "height": 690}, "color_scheme": "dark"}
+SCREEN = {"viewport": {"width": 1200, "height": 710}, "color_scheme": "dark"}
 # Fonts and diffs come after the page.
 SETTLE_MILLISECONDS = 3000
 
@@ -89,7 +89,7 @@ def take_pictures(browser, api):
     finding = api.read("/findings")["items"][0]
     views = [
         ("digest", f"/runs/{digest['id']}", 420),
-        ("nightly-fix", f"/runs/{fix['id']}/changes", 660),
+        ("nightly-fix", f"/runs/{fix['id']}/changes", 687),
         ("triage", f"/findings/{finding['id']}", 410),
         ("many-repositories", f"/groups/{group}", 285),
         ("leaving-it-running", "/timeline", 360),

@@ -1,12 +1,16 @@
 """Follows a guide as its reader would: saves the files that it gives, and types its commands."""
 
+import io
+import os
 import re
 import shlex
-import subprocess
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
-from tests.support.environment import install_program
-from tests.support.servers import COMMAND
+import pytest
+
+from app.cli.main import main
 from tests.support.terminal import environment_for
 
 GUIDES = Path(__file__).parents[2] / "docs/guides"
@@ -15,7 +19,6 @@ BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?^```\w+\n(.*?)^```$", re.MULT
 
 class Reader:
     def __init__(self, data_folder):
-        install_program("dawnrun", f'exec {shlex.join(COMMAND)} "$@"')
         self._environment = environment_for(data_folder)
         self.blocks_left = {guide.stem: BLOCK.findall(guide.read_text()) for guide in GUIDES.glob("*.md")}
 
@@ -27,8 +30,19 @@ class Reader:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
             return self.follow(guide)
-        done = subprocess.run(
-            ["sh", "-ec", text], env=self._environment, cwd=Path.home(), capture_output=True, text=True
-        )
-        assert done.returncode == 0, text + done.stdout + done.stderr
-        return done.stdout
+        return "".join(map(self._type, text.replace("\\\n", "").splitlines()))
+
+    def _type(self, line):
+        """In this process, since starting one for each command would take most of the test's time."""
+        words = [os.path.expanduser(word) for word in shlex.split(line)]  # noqa: PTH111
+        assert words[0] == "dawnrun", line
+        with (
+            patch("sys.argv", words),
+            patch.dict(os.environ, self._environment),
+            redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as printed,
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        assert ended.value.code == 0, line
+        printed.seek(0)
+        return printed.read()
