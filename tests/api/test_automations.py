@@ -116,7 +116,7 @@ def test_lists_continue_from_a_cursor(api):
     assert walk("/runs") == [run["id"] for run in reversed(runs)]
     assert walk("/runs", automation_id=automations[1]["id"]) == [runs[3]["id"], runs[1]["id"]]
     assert walk("/agents")[:3] == ["builtin", "script", "copilot"]
-    assert len(walk("/templates")) == 9
+    assert len(walk("/templates")) == 10
 
 
 def test_a_runs_approval_diff_and_events_are_served(api, repo):
