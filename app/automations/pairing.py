@@ -17,7 +17,7 @@ def partner_in(group: Mapping[str | None, Member], workspace: str | None, name: 
     if workspace not in group:
         raise Invalid(
             f"The group {name!r} has no member in {workspace or 'Chat'}, so nothing would start this one. "
-            "Add that folder to the group, or leave it out here.",
+            "Add that folder to the group or correct its spelling there, or leave it out here.",
             field="trigger.automation_id",
         )
     return group[workspace]

@@ -13,6 +13,7 @@ from app.core.triggers import Hourly, Once, Schedule
 
 LATE = timedelta(seconds=60)
 INSTANT = timedelta(microseconds=1)
+FEW_SLOTS, FEW_DAYS = 5, timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,17 @@ def due_in_new_zone(
         due_at if isinstance(definition.trigger, Hourly) else due_at.astimezone(old).replace(tzinfo=new)
     )
     return next_due(definition, after=same_slot - INSTANT, machine_zone=new)
+
+
+def due_after_clock_was_set_back(
+    definition: Definition, due_at: datetime, *, now: datetime, machine_zone: ZoneInfo
+) -> datetime:
+    """The slots before `due_at` are on record already. A few are waited out; many would stop the schedule."""
+    trigger, first = definition.trigger, next_due(definition, after=now, machine_zone=machine_zone)
+    if not isinstance(trigger, Schedule) or first is None or first >= due_at:
+        return due_at
+    on_record = trigger.cron().backlog(first, due_at - INSTANT, trigger.zone_on(machine_zone)).count
+    return due_at if on_record <= FEW_SLOTS and due_at - first <= FEW_DAYS else first
 
 
 # Hundreds of automations that are due together mostly share one schedule.

@@ -136,8 +136,10 @@ class CannotResume(RunFailed):
 class UsageLimit(RunFailed):
     """The account has reached a rate or usage limit, which passes with time."""
 
-    def __init__(self, message: str, *, resets_at: datetime | None = None) -> None:
-        super().__init__(Reason.AGENT_ERROR, message, transient=True)
+    def __init__(
+        self, message: str, *, resets_at: datetime | None = None, reason: Reason = Reason.AGENT_ERROR
+    ) -> None:
+        super().__init__(reason, message, transient=True)
         # In UTC. None where the agent did not say.
         self.resets_at = resets_at
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 from app.mcp.server import serve
-from app.mcp.tools import CHAT_TOOLS
+from app.mcp.tools import TOOLS
 from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER, AssistantEndpoint
 from app.system.client import Client
 
@@ -16,6 +16,6 @@ if __name__ == "__main__":
     serve(
         ASSISTANT_TOOLS_SERVER,
         Client(AssistantEndpoint(address, os.environ[ASSISTANT_KEY_VARIABLE])),
-        CHAT_TOOLS,
+        TOOLS,
         tool_note=tool_note,
     )

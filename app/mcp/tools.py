@@ -42,7 +42,10 @@ class Tool(StrictModel):
     @classmethod
     def _null_is_left_out(cls, arguments: Any) -> Any:
         """Many models send null for every optional field that they have no use for."""
-        return _without_nulls(arguments, but=cls.nullable)
+        given = arguments if isinstance(arguments, dict) else {}
+        # A caller that sends null only where it is a value means it.
+        is_meant = all(name in cls.nullable for name, value in given.items() if value is None)
+        return _without_nulls(arguments, but=cls.nullable if is_meant else ())
 
     def call(self, client: Client) -> Json:
         raise NotImplementedError
@@ -72,10 +75,10 @@ class ListAutomations(Tool):
 
 class ConfigureAutomation(Tool):
     """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
-    change only the given fields of that one. Null or empty text clears a field. It is saved disabled, and
+    change only the given fields of that one. Empty text clears a field. It is saved disabled, and
     cannot run until the user has reviewed it in Dawnrun's dashboard."""
 
-    nullable = CLEARABLE
+    nullable = (*CLEARABLE, "revision")
 
     automation_id: Id | None = Field(None, description="Leave it out to create one.")
     revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
@@ -179,17 +182,6 @@ TOOLS: dict[str, type[Tool]] = {
     "delete_automation": DeleteAutomation,
     "get_run": GetRun,
 }
-
-
-class ConfigureInChat(ConfigureAutomation):
-    """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
-    change only the given fields of that one. Null counts as left out, and empty text clears a field. It is
-    saved disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
-
-    nullable = ()
-
-
-CHAT_TOOLS = TOOLS | {"configure_automation": ConfigureInChat}
 
 
 def _without_nulls(value: Any, *, but: tuple[str, ...] = ()) -> Any:

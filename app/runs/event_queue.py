@@ -11,11 +11,14 @@ from app.core.github.cloud import ON_GITHUB
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.statuses import Reason, Status
 from app.core.text import counted
+from app.runs.execution import budgets
 from app.store import automations, events, preferences, runs, waits
 from app.store.tables import Automation, QueuedEvent, Run
 
 MAX_WAITING = 100
 HELD_SECONDS = 10
+# A repository's events are skipped instead, since a budget of runs is how users thin them out.
+WAIT_FOR_BUDGET = ("webhook", "after")
 NAMED_IN_HISTORY = 20
 
 
@@ -32,7 +35,8 @@ def start_waiting(ctx: Context) -> float:
     """Queues a run for each idle automation's oldest event. Returns the seconds until the next check."""
     # There is usually nothing to do, so check before taking the write lock.
     with ctx.db.read() as tx:
-        idle, held = _idle_with_events(tx), waits.held_by_outage(tx, now=ctx.clock.now())
+        idle = _idle_with_events(tx)
+        held = _held_back(ctx, tx, idle)
     if not set(idle) - held:
         return HELD_SECONDS if idle else IDLE_SECONDS
     if ctx.heartbeat.just_woke:
@@ -45,6 +49,20 @@ def start_waiting(ctx: Context) -> float:
             else:
                 drop_waiting(tx, automation, now=ctx.clock.now())
     return HELD_SECONDS if held else IDLE_SECONDS
+
+
+def _held_back(ctx: Context, tx: Session, idle: Sequence[int]) -> set[int]:
+    """Returns those whose next run would only meet an outage or a used-up budget."""
+    in_outage = waits.held_by_outage(tx, now=ctx.clock.now()) if idle else set()
+    return {
+        each.id
+        for each in (automations.get(tx, automation_id) for automation_id in idle)
+        if each.enabled
+        and (
+            each.id in in_outage
+            or (each.trigger_kind in WAIT_FOR_BUDGET and budgets.used_up(ctx, tx, each.id))
+        )
+    }
 
 
 def _idle_with_events(tx: Session) -> Sequence[int]:

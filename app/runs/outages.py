@@ -34,6 +34,6 @@ def report(
         run.unread_since = None
 
 
-def end_if_over(tx: Session, automation: Automation, ending: RunEnded | None) -> None:
+def end_if_over(tx: Session, automation: Automation, ending: RunEnded | None, *, now: datetime) -> None:
     if ending is None or not (isinstance(ending, Outage) or ending.reason in PROVE_NOTHING):
-        waits.end_outage(tx, automation.id)
+        waits.end_outage(tx, automation.id, now=now)

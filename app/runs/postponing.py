@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session
 
 from app.core.permissions.actions import Permission
-from app.core.statuses import Outage, RunEnded, Status, WaitingFor
+from app.core.statuses import Outage, RunEnded, RunFailed, Status, WaitingFor
 from app.core.waits import Attempt, Wait
 from app.core.warnings import RunWarning, WarningKind
 from app.runs import approvals
@@ -18,7 +18,6 @@ from app.store.tables import Automation, Postponement, Run, SessionEvent
 def postpone(
     tx: Session,
     run: Run,
-    ending: RunEnded,
     wait: Wait,
     *,
     now: datetime,
@@ -33,7 +32,8 @@ def postpone(
     if earlier and turns.open_of(tx, run.id) is None:
         # The attempt never reached the agent, so the last turn is still the one that was cut off.
         wait = replace(wait, made_progress=earlier.wait.made_progress)
-    turns.close(tx, run, ending, now=now)
+    message = in_words(wait, zone)
+    turns.close(tx, run, RunFailed(wait.reason, message), now=now)
     approvals.withdraw(tx, run.id)
     tx.merge(Postponement(run_id=run.id, retry_at=wait.retry_at, wait=wait, seconds_left=seconds_left))
     if wait.waiting_for is WaitingFor.NETWORK and run.automation_id:
@@ -42,7 +42,7 @@ def postpone(
         run.session_id = None
     if not turns.of_run(tx, run.id):
         run.process_mark = run.warnings = None
-    runs.move(tx, run.id, Status.PENDING, now=now, waiting_for=wait.waiting_for, message=in_words(wait, zone))
+    runs.move(tx, run.id, Status.PENDING, now=now, waiting_for=wait.waiting_for, message=message)
 
 
 def wait_after_crash(tx: Session, run: Run, ending: RunEnded, *, now: datetime) -> Wait | None:

@@ -103,7 +103,7 @@ def add_follow_up(ctx: Context, tx: Session, run: Run, prompt: str) -> None:
 
 
 def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str) -> None:
-    if reached := budgets.used_up(ctx, tx, run, counting_runs=not run.is_assistant):
+    if reached := budgets.used_up(ctx, tx, run.automation_id, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
     turns.enqueue(tx, run, cause, storable(prompt), now=ctx.clock.now())

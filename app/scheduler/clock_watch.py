@@ -8,7 +8,7 @@ from app.context import Context
 from app.core.problems import Unavailable
 from app.system.data_folder import write_private
 
-# A clock that is set back by less is soon where it was, and no slot is worth repeating for that.
+# A clock that is set back by less is soon where it was, and nothing need be worked out again.
 SMALL_CORRECTION = timedelta(minutes=5)
 
 

@@ -1,13 +1,15 @@
 """Reads and writes the runs that wait for another attempt, and the outages that they wait out."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
 
-from app.core.statuses import Status
+from app.core.statuses import Status, WaitingFor
 from app.store.tables import OngoingOutage, Postponement, Run
+
+SOON = timedelta(seconds=10)
 
 
 def is_due(now: datetime) -> ColumnElement[bool]:
@@ -30,9 +32,13 @@ def note_outage(tx: Session, automation_id: int, *, now: datetime) -> OngoingOut
     return outage
 
 
-def end_outage(tx: Session, automation_id: int | None) -> None:
+def end_outage(tx: Session, automation_id: int | None, *, now: datetime) -> None:
+    """The other runs that wait for the network try again, since theirs may have been the same outage."""
     if automation_id and (outage := tx.get(OngoingOutage, automation_id)):
         tx.delete(outage)
+        for each in pending(tx):
+            if each.wait.waiting_for is WaitingFor.NETWORK:
+                each.retry_at = min(each.retry_at, now + SOON)
 
 
 def outage_last_reported_at(tx: Session) -> datetime | None:

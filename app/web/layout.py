@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from app.automations import templates
 from app.context import Context
 from app.runs import approvals
+from app.runs.execution import budgets
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
 from app.store.inbox import unread
@@ -64,6 +65,7 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
                 (each for each in automations.soonest(tx, limit=3) if definition_and_next_run(each)[1]), None
             ),
             "paused": chosen.paused,
+            "over_budget": budgets.overall_limit_reached(ctx, tx),
             "just_woke": ctx.heartbeat.just_woke,
             "trouble": ctx.heartbeat.trouble(awake=ctx.clock.awake()),
         }

@@ -10,6 +10,7 @@ import pytest
 
 from app.automations.triggers import webhook
 from tests.support.fake_agent import script
+from tests.support.repositories import git
 from tests.support.servers import TOKEN
 from tests.support.waiting import eventually
 
@@ -95,7 +96,9 @@ def test_input_is_refused_while_a_run_is_active(api):
 
 def test_a_secret_reaches_only_those_that_name_it_and_is_stored_nowhere_else(api, repo, settings):
     api.put("/secrets/DEPLOY", json={"value": VALUE}).raise_for_status()
-    work = 'echo "$DEPLOY $COLOUR ${#DEPLOY}"; echo $DEPLOY > leak.txt; echo fine > fine.txt'
+    work = (
+        'echo "$DEPLOY $COLOUR ${#DEPLOY}"; echo $DEPLOY > leak.txt; echo fine > fine.txt; touch $DEPLOY.txt'
+    )
     fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
 
     run = api.run_now(api.create(work, secrets=["DEPLOY"], env={"COLOUR": "teal"}, **fields))
@@ -111,6 +114,18 @@ def test_a_secret_reaches_only_those_that_name_it_and_is_stored_nowhere_else(api
     assert api.read("/secrets")["items"] == [{"name": "DEPLOY"}]
     assert not any(VALUE.encode() in file.read_bytes() for file in settings.home.glob("dawnrun.db*"))
     assert stat.S_IMODE((settings.home / "secrets/DEPLOY").stat().st_mode) == 0o600
+
+
+def test_a_secret_in_the_agents_commit_message_reaches_no_branch(api, repo):
+    api.put("/secrets/DEPLOY", json={"value": VALUE})
+    work = "touch new; git add new; git -c user.name=A -c user.email=a@test commit -qm $DEPLOY"
+
+    api.run_now(
+        api.create(work, secrets=["DEPLOY"], workspace=str(repo), isolation="branch", permission="edit")
+    )
+
+    history = git(repo, "log", "--branches", "--name-only")
+    assert ("\nnew" in history, VALUE in history) == (True, False)
 
 
 def test_a_secret_with_no_value_fails_the_run_and_names_the_fix(api):

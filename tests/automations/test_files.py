@@ -360,3 +360,12 @@ def test_neither_a_drop_nor_a_plugin_reads_a_file(ctx, dawnrun, tmp_path):
     with pytest.raises(Invalid, match="only `dawnrun apply` reads it"):
         sharing.read_file(file.read_bytes(), file_name=file.name)
     assert templates.from_plugins(ctx) == rows(dawnrun) == []
+
+
+def test_a_copy_of_a_file_that_is_applied_already_is_refused(write, apply, folder, tmp_path):
+    write("digest", agent="script")
+    apply()
+    copy = shutil.copytree(folder, tmp_path / "copy")
+
+    assert "exists already" in str(refusal(apply, path=copy))
+    assert apply(copy, force=True) == ["create"]

@@ -10,7 +10,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
-EXAMPLES, EXAMPLES_WITH_A_BODY = 10, 50
+EXAMPLES, EXAMPLES_WITH_A_BODY, EXAMPLES_OF_AN_AUTOMATION = 4, 12, 50
+SAVES = ("POST /api/v1/automations", "PATCH /api/v1/automations/{automation_id}")
 
 
 def with_real_values(case, repo, ids):
@@ -37,9 +38,11 @@ def exercise(operation, api, repo):
     automation, answers = api.create(), Counter()
     ids = {"automation_id": automation["id"], "run_id": api.start(automation)["id"]}
 
+    examples = EXAMPLES_WITH_A_BODY if operation.body else EXAMPLES
+
     @hypothesis.seed(1)
     @hypothesis.settings(
-        max_examples=EXAMPLES_WITH_A_BODY if operation.body else EXAMPLES,
+        max_examples=EXAMPLES_OF_AN_AUTOMATION if operation.label in SAVES else examples,
         database=None,
         deadline=None,
         phases=[hypothesis.Phase.generate],

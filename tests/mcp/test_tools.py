@@ -53,13 +53,19 @@ def test_tools_declare_whether_they_change_things_even_with_no_server(settings):
     assert "not running" in call(settings, ("list_automations", {}))[0]
 
 
-def test_null_clears_a_field_that_can_be_empty_and_is_left_out_otherwise(api, settings, repo):
+def test_null_clears_a_field_that_can_be_empty_and_only_where_that_is_meant(api, settings, repo):
     api.create(name="Mine", workspace=str(repo))
 
-    call(settings, ("configure_automation", {"automation_id": 1, "workspace": None, "name": None}))
+    edit = {"automation_id": 1, "workspace": None}
 
-    saved = api.read("/automations/1")
-    assert (saved["name"], saved["workspace"]) == ("Mine", None)
+    unmeant, meant = call(
+        settings,
+        ("configure_automation", edit | {"name": None, "prompt": "true"}),
+        ("configure_automation", edit),
+    )
+
+    assert (str(repo) in str(unmeant), str(repo) in str(meant)) == (True, False)
+    assert api.read("/automations/1")["workspace"] is None
 
 
 def test_what_an_agent_creates_or_changes_is_disabled_and_cannot_run(api, settings):

@@ -214,6 +214,16 @@ class TestResume:
         assert later(dawnrun, run, hours=4).waits_for == "limit"
         assert later(dawnrun, run, minutes=65).output == "Done."
 
+    def test_it_waits_while_a_budget_is_used_up(self, dawnrun, agent, plan):
+        plan({"run": "true"}, {"usd": 2}, DOWN)
+        run = settled(dawnrun, dawnrun.start(automation := agent(resume=True, budget={"usd": 1})))
+        plan({"say": "Done."})
+        assert later(dawnrun, run, minutes=10).waits_for == "limit"
+
+        dawnrun.edit(automation, budget={})
+
+        assert later(dawnrun, run, minutes=10).output == "Done."
+
     def test_attempts_that_get_nowhere_are_not_counted_and_the_others_are_bounded(
         self, dawnrun, agent, plan, monkeypatch
     ):

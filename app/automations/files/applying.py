@@ -1,17 +1,18 @@
 """Makes the saved automations what a folder's files say, in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from app.automations import saving
 from app.automations.files import chains
 from app.automations.files.folder import read_folder
-from app.automations.files.matching import Match, match_all
+from app.automations.files.matching import Match, Matching, match_all
 from app.automations.files.planning import Planner, Step
 from app.automations.saving import Writer
 from app.context import Context
 from app.core.automation_files.mistakes import Mistakes
+from app.core.definition import Definition
 from app.core.differences import chosen_fields
 from app.core.problems import Conflict
 from app.store import automations
@@ -45,9 +46,12 @@ def apply(
         everything = automations.everything(tx)
     found = match_all(ctx, folder, everything)
     followed, steps = chains.in_order(folder, found.matches, everything), dict[Match, Step]()
+    managed_elsewhere = _managed_elsewhere(everything, found)
     for match, before in followed.items():
         with mistakes.collecting(), match.entry.placing_mistakes():
             steps[match] = planner.step_for(match, followed_id=_id_of(before))
+            if not (match.saved or force):
+                _require_no_twin(match, steps[match].save.definition, managed_elsewhere)
     mistakes.raise_any()
     to_disable = [planner.disabling(each, group_id=None) for each in found.unlisted]
     to_disable += [planner.disabling(each, group_id=each.group_id) for each in found.without_file if prune]
@@ -70,6 +74,23 @@ def apply(
                 outcomes.append(outcome)
     gone = [each for each in found.without_file if each.enabled and not prune]
     return outcomes + [Outcome("file_gone", str(each.file), each.name, each.id, {}, {}, []) for each in gone]
+
+
+def _managed_elsewhere(everything: Sequence[Automation], found: Matching) -> dict[object, Automation]:
+    here = {each.id for each in (*found.unlisted, *found.without_file)}
+    here |= {match.saved.id for match in found.matches if match.saved}
+    return {(each.name, each.workspace): each for each in everything if each.file and each.id not in here}
+
+
+def _require_no_twin(match: Match, new: Definition, others: Mapping[object, Automation]) -> None:
+    """An export of automations that have files already would otherwise make each run twice."""
+    twin = others.get((new.name, new.workspace))
+    if twin and twin.definition.prompt.strip() == new.prompt.strip():
+        raise match.entry.refusal(
+            f"{twin.name!r} exists already, and {twin.file} manages it. Remove one of the two files, "
+            "or add --force to have both.",
+            "name",
+        )
 
 
 def _managed(everything: Sequence[Automation]) -> set[tuple[int, str]]:

@@ -95,8 +95,10 @@ def _set_back(tx: Session, automation: Automation, *, now: datetime, zone: ZoneI
     definition = automation.definition
     if definition.ends_at and now < definition.ends_at <= automation.updated_at and not definition.enabled:
         automations.define(tx, automation, definition.changed(enabled=True), now=now, zone=zone)
-    elif automation.next_run_at and (due := slots.next_due(definition, after=now, machine_zone=zone)):
-        automation.next_run_at = min(automation.next_run_at, due)
+    elif automation.next_run_at:
+        automation.next_run_at = slots.due_after_clock_was_set_back(
+            definition, automation.next_run_at, now=now, machine_zone=zone
+        )
 
 
 def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:

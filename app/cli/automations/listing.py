@@ -72,6 +72,8 @@ def definition_of(automation: "Json") -> "Definition":
 def state_of(automation: "Json") -> str:
     if automation["needs_review"]:
         return "waiting for review"
+    if automation["enabled"] and automation["trigger"]["kind"] == "once" and not automation["next_run_at"]:
+        return "done"
     return "enabled" if automation["enabled"] else "paused" if automation["paused_because"] else "disabled"
 
 

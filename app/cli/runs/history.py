@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 SECTIONS = {
     "approvals": "Waiting for approval (dawnrun approve N, dawnrun deny N)",
     "changes": "Changes to review (dawnrun diff RUN, dawnrun change apply RUN)",
-    "failures": "Failures (dawnrun logs RUN)",
+    "failures": "Failures and warnings (dawnrun logs RUN)",
     "findings": "Findings (dawnrun findings)",
     "answers": "Answers (dawnrun logs RUN)",
 }
@@ -61,7 +61,7 @@ def inbox(as_json: AsJson = False) -> None:
     client = connect()
     overview = client.get("/inbox", limit=10_000)
     lines = [each["text"] for each in overview["summary"]]
-    lines += [f"{each['message']} {each['advice'] or ''}".rstrip() for each in overview["notices"]]
+    lines += [each["message"] for each in overview["notices"]]
     parts = ["\n".join(lines)] if lines else []
     for section, rows in groupby(overview["items"], key=lambda row: row["section"]):
         parts.append(f"{SECTIONS.get(section, section)}\n{table([*map(_inbox_row, rows)])}")

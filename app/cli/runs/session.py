@@ -53,6 +53,8 @@ def report(run: "Json") -> None:
     fixed = (
         "The check failed before, and passes now."
         if run["checked"] and run["check_before"] == "failed"
+        else "The check passed."
+        if run["checked"]
         else ""
     )
     remark(f"Run {run['id']}: {outcome_of(run)}{reason}. {run['message'] or fixed}".rstrip())

@@ -3,7 +3,7 @@
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, or_
 from sqlmodel import Session, col, func, select
 
 from app.context import Context
@@ -13,9 +13,9 @@ from app.core.session import Spend
 from app.core.statuses import Reason, RunFailed, RunSkipped, Status
 from app.outbox import alerting
 from app.runs.execution.live import LiveRun
-from app.store import preferences, turns
+from app.store import events, preferences, turns
 from app.store.database import retry_while_away
-from app.store.tables import Automation, Run, Spending
+from app.store.tables import Automation, QueuedEvent, Run, Spending
 from app.store.tables.runs import Turn
 
 OVERALL = "The overall"
@@ -26,7 +26,7 @@ def require_room(run: LiveRun) -> None:
 
     def look() -> str | None:
         with run.ctx.db.read() as tx:
-            return used_up(run.ctx, tx, run.row)
+            return used_up(run.ctx, tx, run.row.automation_id)
 
     if reached := retry_while_away(look):
         raise RunSkipped(Reason.OVER_BUDGET, reached)
@@ -34,7 +34,7 @@ def require_room(run: LiveRun) -> None:
 
 def count_run(run: LiveRun, tx: Session) -> None:
     """Looking and counting share a transaction, so runs that start together can't both be the last."""
-    if reached := used_up(run.ctx, tx, run.row):
+    if reached := used_up(run.ctx, tx, run.row.automation_id):
         raise RunSkipped(Reason.OVER_BUDGET, reached)
     tx.add(Spending(at=run.ctx.clock.now(), automation_id=run.row.automation_id, runs=1))
 
@@ -54,7 +54,7 @@ def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
                 at=run.ctx.clock.now(), automation_id=row.automation_id, tokens=spent.tokens, usd=spent.usd
             )
         )
-        return used_up(run.ctx, tx, row, counting_runs=False)
+        return used_up(run.ctx, tx, row.automation_id, counting_runs=False)
 
     reached = run.write(book)
     return RunFailed(Reason.OVER_BUDGET, reached) if reached else None
@@ -71,13 +71,15 @@ def used_today(ctx: Context, tx: Session, *, automation_id: int | None = None) -
     return Used(started or 0, None if tokens is None else int(tokens), usd)
 
 
-def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) -> str | None:
-    """Which of today's budgets holds this run back, in words. They are as the user has set them by now."""
-    automation = tx.get(Automation, run.automation_id) if run.automation_id else None
+def used_up(
+    ctx: Context, tx: Session, of_automation: int | None, *, counting_runs: bool = True
+) -> str | None:
+    """Which of today's budgets holds a run back, in words. They are as the user has set them by now."""
+    automation = tx.get(Automation, of_automation) if of_automation else None
     budgets = (
         (
             automation.definition.budget if automation else Budget(),
-            run.automation_id,
+            of_automation,
             "This automation's",
             "under “What it may cost”",
         ),
@@ -92,15 +94,21 @@ def used_up(ctx: Context, tx: Session, run: Run, *, counting_runs: bool = True) 
     return None
 
 
-def in_the_way(ctx: Context, tx: Session) -> list[tuple[Automation | None, str]]:
-    """The overall budget if it is used up, or else each automation's own that has cost it a run today."""
+def overall_limit_reached(ctx: Context, tx: Session) -> str | None:
     overall = preferences.read(tx).budget
-    if overall != Budget() and (limit := overall.limit_reached(used_today(ctx, tx))):
+    return overall.limit_reached(used_today(ctx, tx)) if overall != Budget() else None
+
+
+def in_the_way(ctx: Context, tx: Session) -> list[tuple[Automation | None, str]]:
+    """The overall budget if it is used up, or else each automation's own that holds back a run today."""
+    if limit := overall_limit_reached(ctx, tx):
         return [(None, limit)]
-    held_back = select(Run.automation_id).where(*_held_back_today(ctx.clock.now(), ctx.clock.zone()))
+    skipped = select(Run.automation_id).where(*_held_back_today(ctx.clock.now(), ctx.clock.zone()))
+    queued = select(QueuedEvent.automation_id).where(events.IS_WAITING)
+    held_back = or_(col(Automation.id).in_(skipped), col(Automation.id).in_(queued))
     return [
         (each, limit)
-        for each in tx.exec(select(Automation).where(col(Automation.id).in_(held_back)))
+        for each in tx.exec(select(Automation).where(held_back))
         if (limit := each.definition.budget.limit_reached(used_today(ctx, tx, automation_id=each.id)))
     ]
 

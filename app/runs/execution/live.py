@@ -126,7 +126,7 @@ class LiveRun:
     def note_action(self) -> None:
         """The agent has acted, so the run can never start again from its beginning."""
         if not self.has_acted and self.earlier_wait:
-            self.write(lambda tx, row: waits.end_outage(tx, row.automation_id))
+            self.write(lambda tx, row: waits.end_outage(tx, row.automation_id, now=self.ctx.clock.now()))
         self.has_acted = True
 
     def interrupt(self, why: RunEnded) -> None:

@@ -91,11 +91,13 @@ def keep_here(ctx: Context, run_id: int, *, once_ended: bool, summary: str = "",
         )
         if run.definition.has_lasting_branch and not aside:
             known, reserved = lasting_branches.name_of(ctx, run), lasting_branches.names_of_others(ctx, run)
-            change.branch = _commit(worktree, change, message, known=known, wanted=wanted, reserved=reserved)
+            change.branch = _commit(
+                run, worktree, change, message, known=known, wanted=wanted, reserved=reserved
+            )
             lasting_branches.remember(ctx, run, change.branch)
         else:
             known = None if run.definition.has_lasting_branch else change.branch
-            change.branch = _commit(worktree, change, message, known=known, wanted=f"{wanted}-{run.id}")
+            change.branch = _commit(run, worktree, change, message, known=known, wanted=f"{wanted}-{run.id}")
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
     return change.branch
 
@@ -185,6 +187,7 @@ def _as_reviewed(ctx: Context, run: Run) -> Worktree:
 
 
 def _commit(
+    run: Run,
     worktree: Worktree,
     change: Change,
     message: str,
@@ -194,7 +197,9 @@ def _commit(
     reserved: Collection[str] = (),
 ) -> str:
     """Adds to the branch that is `known`, or makes it again if it has gone. Returns the branch's name."""
-    repository, base, head = worktree.repository, worktree.base_commit, worktree.head()
+    repository, base = worktree.repository, worktree.base_commit
+    # The agent's own commits might hold a secret, in a message or in a file that it later mended.
+    head = None if run.definition.secrets else worktree.head()
     if known and branches.exists(repository, known):
         kept = change.kept_patch or b""
         branches.add_to_branch(repository, known, base, change.patch, kept=kept, head=head, message=message)

@@ -8,6 +8,7 @@ from app.core.limits import MIB, PATCH_BYTES
 from app.core.projects.changed_file import ChangedFile
 from app.core.projects.weakened_checks import changes_to_check, is_relevant
 from app.core.projects.weakened_tests import changes_to_tests
+from app.core.secrets import Mask
 from app.core.text import storable
 from app.core.warnings import RunWarning, WarningKind, listed
 from app.workspaces.committed_files import CommittedFiles
@@ -20,7 +21,7 @@ WHY_OMITTED = {
         f"which would take the patch past {PATCH_BYTES // MIB} MiB",
         "Copy those that you need.",
     ),
-    Omission.HOLDS_SECRET: ("which hold a secret's value", "Have the agent read it from the variable."),
+    Omission.HOLDS_SECRET: ("where a secret's value was found", "Have the agent read it from the variable."),
     Omission.UNREADABLE: ("which cannot be read", "Change their permissions to see them."),
     Omission.IN_SUBMODULE: ("which are inside a submodule", "Commit them in the submodule's own repository."),
 }
@@ -47,4 +48,6 @@ def warnings_about(
     for omission, (why, fix) in WHY_OMITTED.items():
         if names := sorted(name for name in omitted if omitted[name] is omission):
             message = f"The change lacks {listed(names)}, {why}. They are in {kept_in}. {fix}"
-            yield RunWarning(WarningKind.FILES_LEFT_OUT, storable(message))
+            yield RunWarning(
+                WarningKind.FILES_LEFT_OUT, storable(Mask(tracker.secret_values()).apply(message))
+            )

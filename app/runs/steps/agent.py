@@ -65,8 +65,8 @@ class Agent:
         run, prompt = self._run, _resume_prompt(wait)
 
         def open_turn(tx: Session, row: Run) -> None:
-            if reached := budgets.used_up(run.ctx, tx, row, counting_runs=False):
-                raise RunFailed(Reason.OVER_BUDGET, f"The run was cut off, and cannot go on. {reached}")
+            if reached := budgets.used_up(run.ctx, tx, row.automation_id, counting_runs=False):
+                raise UsageLimit(f"The run was cut off. {reached}", reason=Reason.OVER_BUDGET)
             if wait.made_progress:
                 turns.begin(tx, run.id, TurnCause.RESUME, now=run.ctx.clock.now())
             else:

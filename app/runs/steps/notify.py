@@ -80,7 +80,7 @@ def _put_in_inbox(
 def _update_automation(
     tx: Session, run: Run, automation: Automation, ending: RunEnded | None, *, now: datetime, zone: ZoneInfo
 ) -> None:
-    outages.end_if_over(tx, automation, ending)
+    outages.end_if_over(tx, automation, ending, now=now)
     if ending and ending.reason is Reason.OVER_BUDGET:
         budgets.alert_once_a_day(tx, run, now=now, zone=zone)
     if isinstance(ending, Outage) and run.cause is not Cause.MANUAL:

@@ -51,7 +51,7 @@ def end_orphaned(tx: Session, run: Run, ending: RunEnded, *, now: datetime, zone
     elif _put_back(tx, run, ending, now=now):
         return
     elif wait := postponing.wait_after_crash(tx, run, ending, now=now):
-        postponing.postpone(tx, run, ending, wait, now=now, zone=zone)
+        postponing.postpone(tx, run, wait, now=now, zone=zone)
     else:
         conclude(tx, run, ending, now=now, zone=zone)
 
@@ -126,7 +126,7 @@ def _record(live: LiveRun, ending: RunEnded | None, wait: Wait | None, tx: Sessi
     elif ending and _put_back(tx, run, ending, now=now):
         return
     elif ending and wait and not (run.stop_requested or github_writes.of_run(tx, run.id)):
-        postponing.postpone(tx, run, ending, wait, now=now, zone=zone, seconds_left=live.seconds_left)
+        postponing.postpone(tx, run, wait, now=now, zone=zone, seconds_left=live.seconds_left)
     else:
         ending, found = ending or github_writes.failure_of(tx, run.id), answer_fields(live)
         if (

@@ -143,6 +143,10 @@ class ChangeTracker:
             self.state.secret_files = files
             self._write_state()
 
+    def secret_values(self) -> list[str]:
+        files = filter(Path.exists, map(Path, self.state.secret_files))
+        return list(filter(None, map(secret_store.read_file, files)))
+
     def save(self) -> None:
         self.state.seen_at = next_file_time(self._folder)
         self._write_state()
@@ -222,13 +226,13 @@ class ChangeTracker:
     def _take_out_secrets(self) -> list[str]:
         """Take the files that hold a secret out of the change, and return them."""
         state = self.state
-        values = [secret_store.read_file(file) for file in map(Path, state.secret_files) if file.exists()]
-        if not any(values):
+        if not (values := self.secret_values()):
             return []
         # The first and last lines of a key are the same in every key.
-        lines = [max(value.splitlines(), key=len).strip() for value in values if value]
+        lines = [max(value.splitlines(), key=len).strip() for value in values]
         changed = self.changed_files()
-        found = [path for path in trees.files_with(self.git, state.change, lines) if path in changed]
+        holding = set(trees.files_with(self.git, state.change, lines))
+        found = [path for path in changed if path in holding or any(line in path for line in lines)]
         state.change = trees.edited(self.git, state.change, {path: changed[path].before for path in found})
         return found
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from app.automations import editing
+from app.automations import editing, preferences
 from app.core.problems import Invalid
 from app.runs import event_queue
 
@@ -89,6 +89,20 @@ def test_only_a_new_finding_starts_its_follower(dawnrun):
     drain(dawnrun)
 
     assert ["Old zlib" in run.output for run in dawnrun.runs(follower)] == [True]
+
+
+def test_a_chain_waits_while_a_budget_is_used_up(dawnrun, ctx):
+    preferences.change(ctx, budget={"runs": 1})
+    follower = after(dawnrun, source := dawnrun.create())
+    dawnrun.run_now(source)
+    drain(dawnrun)
+    assert not dawnrun.runs(follower)
+
+    dawnrun.clock.stay_awake(days=1)
+    dawnrun.restart_ticker()
+    drain(dawnrun)
+
+    assert [run.output for run in dawnrun.runs(follower)] == ["done\n"]
 
 
 def test_a_circle_and_a_missing_source_are_refused(dawnrun):
