@@ -4,7 +4,6 @@ Any number of servers may do this at once.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
 from sqlmodel import Session, col, select
@@ -22,7 +21,7 @@ Found = TypeVar("Found")
 
 
 def queue_waiting_runs(ctx: Context) -> None:
-    _write_if_any(ctx, partial(_ready_to_queue, ctx), lambda _, tx, waiting: jobs.defer_runs(tx, waiting))
+    _write_if_any(ctx, _ready_to_queue, lambda _, tx, waiting: jobs.defer_runs(tx, waiting))
     _write_if_any(ctx, _runs_of_offline_hosts, _note_host_offline)
     _write_if_any(ctx, _follow_ups_of_offline_workers, _note_worker_offline)
 
@@ -41,8 +40,8 @@ def _write_if_any(
         act(ctx, tx, find(tx))
 
 
-def _ready_to_queue(ctx: Context, tx: Session) -> Sequence[jobs.Waiting]:
-    return [] if preferences.read(tx).paused else jobs.without_job(tx, now=ctx.clock.now())
+def _ready_to_queue(tx: Session) -> Sequence[jobs.Waiting]:
+    return [] if preferences.read(tx).paused else jobs.without_job(tx)
 
 
 def _runs_of_offline_hosts(tx: Session) -> Sequence[Run]:

@@ -12,7 +12,7 @@ from app.store.tables import OngoingOutage, Postponement, Run
 SOON = timedelta(seconds=10)
 
 
-def is_due(now: datetime) -> ColumnElement[bool]:
+def is_due(now: datetime | ColumnElement[datetime]) -> ColumnElement[bool]:
     """Selects the runs that need not wait any longer."""
     return col(Run.id).not_in(select(Postponement.run_id).where(Postponement.retry_at > now))
 

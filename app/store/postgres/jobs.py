@@ -1,7 +1,6 @@
 """Queues jobs in Procrastinate. A job only holds a row's id, and a worker must still claim that row."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from hashlib import sha256
 
 from procrastinate import SyncPsycopgConnector
@@ -36,7 +35,7 @@ def install(db: Database) -> None:
             tx.connection().exec_driver_sql(SchemaManager.get_schema().replace("%", "%%"))
 
 
-def without_job(tx: Session, *, now: datetime) -> list[Waiting]:
+def without_job(tx: Session) -> list[Waiting]:
     """Returns the runs and follow-ups that wait for a worker and have no queued job.
 
     A job that was fetched does not count, since its worker may die before it claims the run.
@@ -49,7 +48,7 @@ def without_job(tx: Session, *, now: datetime) -> list[Waiting]:
     )
     return [
         *tx.exec(remote.where(turns.runs_with(Status.PENDING))),
-        *tx.exec(remote.where(Run.status == Status.PENDING, waits.is_due(now))),
+        *tx.exec(remote.where(Run.status == Status.PENDING, waits.is_due(func.now()))),
     ]
 
 
