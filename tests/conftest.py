@@ -133,9 +133,23 @@ def dawnrun(ctx):
     harness.host.close(recovery.interrupted_failure())
 
 
+@pytest.fixture(scope="session")
+def compiled_templates(tmp_path_factory):
+    """Compiling them takes most of the time of a test's first pages, so it is done once."""
+    from app.server import build_app
+
+    with open_context(Settings(home=tmp_path_factory.mktemp("compiled"), database_url=None), Clock()) as ctx:
+        jinja = build_app(ctx).state.jinja
+        for name in jinja.list_templates():
+            jinja.get_template(name)
+        return ctx.folder.cache
+
+
 @pytest.fixture
-def api(settings, migrated):
+def api(settings, migrated, compiled_templates):
     """A whole server on the real clock. Its context is `api.ctx`."""
+    settings.folder.create()
+    shutil.copytree(compiled_templates, settings.folder.cache, dirs_exist_ok=True)
     with open_context(settings, Clock()) as ctx, serving(ctx) as api:
         api.ctx = ctx
         yield api

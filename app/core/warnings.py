@@ -21,6 +21,7 @@ class WarningKind(StrEnum):
     STALE_BASE = "stale_base"
     FINDINGS_LEFT_OUT = "findings_left_out"
     NOT_COMMITTED = "not_committed"
+    NOTHING_FIXED = "nothing_fixed"
 
 
 # They follow from the change, and are worked out again whenever it is stored.

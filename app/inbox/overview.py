@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import NamedTuple
 
+from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
 from app.core.github.trigger import GitHubTrigger
@@ -39,6 +40,7 @@ class Size(NamedTuple):
     files: int
     insertions: int
     deletions: int
+    is_split: bool
 
 
 class RunEntry(NamedTuple):
@@ -119,8 +121,17 @@ def run_entries(tx: Session, run_ids: Collection[int]) -> list[RunEntry]:
     if not run_ids:
         return []
     concerns = dict(tx.exec(select(Run.id, col(Run.unread_for)).where(col(Run.id).in_(run_ids))).all())
-    changes = select(Change.run_id, Change.files, Change.insertions, Change.deletions)
-    sizes = {run_id: Size(*size) for run_id, *size in tx.exec(changes.where(col(Change.run_id).in_(run_ids)))}
+    changes = select_columns(
+        col(Change.run_id),
+        col(Change.files),
+        col(Change.insertions),
+        col(Change.deletions),
+        col(Change.is_split),
+    )
+    sizes = {
+        run_id: Size._make(size)
+        for run_id, *size in tx.connection().execute(changes.where(col(Change.run_id).in_(run_ids)))
+    }
     return [
         RunEntry(run, concerns.get(run.id), _text(tx, run, concerns.get(run.id)), sizes.get(run.id))
         for run in history.summaries_of(tx, run_ids)

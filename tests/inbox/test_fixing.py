@@ -47,6 +47,18 @@ def test_a_project_with_no_check_is_not_fixed_until_it_has_one(dawnrun, desk, fi
     assert fixing.start(desk.ctx, desk.finding("a").id).is_new
 
 
+def test_a_fix_that_changes_nothing_is_not_green_and_its_finding_returns(dawnrun, desk, repo, finder):
+    commit(repo, "Makefile", "test:\n\ttrue\n")
+    started = fixing.start(desk.ctx, desk.finding("a").id).run
+    queue.stop(desk.ctx, started.id)
+    dawnrun.edit(dawnrun.all(Automation)[-1], permission="edit", sandbox="writes", check_command="true")
+
+    run = dawnrun.finish(fixing.start(desk.ctx, desk.finding("a").id).run)
+
+    assert (run.status, run.checked, list(dawnrun.warnings(run))) == ("completed", False, ["nothing_fixed"])
+    assert ("findings", "Hunt", 1) in desk.inbox()
+
+
 def test_a_finding_outside_a_repository_says_why_it_cannot_be_fixed(desk, tmp_path):
     desk.report(found("a"))
     with pytest.raises(Conflict, match="has no workspace"):

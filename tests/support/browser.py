@@ -39,7 +39,9 @@ def chromium():
 @contextmanager
 def dashboard(browser, api, **options):
     """A signed-in tab. A test that provokes a refusal lists its status in `page.expected_refusals`."""
-    options = {"viewport": {"width": 1280, "height": 800}, "base_url": api.url} | options
+    # With no graphics card, a spinner takes much of a core.
+    usual = {"viewport": {"width": 1280, "height": 800}, "base_url": api.url, "reduced_motion": "reduce"}
+    options = usual | options
     with browser.new_context(**options) as context:
         page, errors = context.new_page(), []
         page.expected_refusals = []

@@ -21,6 +21,8 @@ def is_busy(run: "Json") -> bool:
 
 
 def outcome_of(run: "Json") -> str:
+    if run["reason"] == "check_failed" and run["checked"]:
+        return "failed, then mended"
     return (
         "completed with warnings" if run["status"] == "completed" and run["warnings"] else str(run["status"])
     )

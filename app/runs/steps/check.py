@@ -161,6 +161,8 @@ def _failure(result: StepResult, directory: WorkingDirectory) -> RunFailed:
     fix = "Read its output under Changes, then ask for a fix in a follow-up or discard the change."
     if not directory.worktree:
         fix = "Read its output under Changes, and fix the cause."
+    elif directory.change_id is None:
+        fix = "Nothing was changed, so it fails on the base too. Read its output under Changes."
     return RunFailed(Reason.CHECK_FAILED, f"{result.in_words()}{_without_left_out(directory)} {fix}")
 
 

@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session, select
 
-from app.core.findings import NEWS, REPORTED
+from app.core.findings import NEWS, REPORTED, FindingState, Mention
 from app.core.inbox import Concern
 from app.core.preferences import AlertKind
 from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunStopped
 from app.core.text import counted, shorten
-from app.core.warnings import DID_NOT_SEE, WarningKind, after_warnings
+from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, after_warnings
 from app.outbox import alerting
 from app.runs import outages
 from app.runs.execution import budgets
@@ -54,6 +54,8 @@ def _put_in_inbox(
 ) -> str | None:
     """Marks the run unread if it needs the user. Returns its news, other than a failure, if it has any."""
     change = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
+    if ending or change is None:
+        _note_failed_fix(tx, run, ending, now=now)
     reported = findings.of_run(tx, run.id, REPORTED)
     new = [each.finding for each in reported if each.kind in NEWS]
     if reported and change is None:
@@ -107,6 +109,19 @@ def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: dat
     else:
         findings.forget_gone(tx, run.id)
     findings.read_finished_runs(tx, [run.automation_id], now=now)
+
+
+def _note_failed_fix(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+    """A finding that Fix This did not mend returns to the Inbox. A check on untouched code is no fix."""
+    for finding, _ in findings.of_run(tx, run.id, [Mention.FIXING]):
+        if finding.state is FindingState.OPEN:
+            finding.unread_since = finding.unread_since or now
+        if ending is None:
+            message = f"Nothing was changed, so “{shorten(finding.title, 80)}” is not fixed."
+            run.checked, run.warnings = (
+                False,
+                (*(run.warnings or ()), RunWarning(WarningKind.NOTHING_FIXED, message)),
+            )
 
 
 def _summary(new: list[Finding], *, known: int) -> str:
