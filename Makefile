@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 PACKAGE_MANAGERS := .venv/package-managers
 
-.PHONY: run check format test test-quick test-agents bench bench-hosts chaos soak pictures browser
+.PHONY: run check format test test-quick test-agents test-long bench bench-hosts chaos soak pictures browser
 
 run: .venv/.app
 	$(BIN)/dawnrun
@@ -27,6 +27,9 @@ test-quick: .venv/.dev $(GITHUB_SCHEMA)
 
 test-agents: .venv/.dev .agents/extra/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
+
+test-long: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 -m long
 
 bench: .venv/.dev browser
 	$(BIN)/python -m tests.benchmarks

@@ -20,7 +20,7 @@ function addToGroup(form) {
   typed.focus();
 }
 
-on("click", "#add-folder", (button) => addToGroup(button.form));
+on("click", "#add-to-group", (button) => addToGroup(button.form));
 on("keydown", "[name=another_workspace]", (input, event) => {
   if (event.key !== "Enter" || event.ctrlKey || event.metaKey || event.isComposing) return;
   event.preventDefault();

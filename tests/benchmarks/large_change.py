@@ -18,7 +18,7 @@ SECONDS_APART = 0.25
 def measure(folder):
     home, repository = fill(folder / "data", automations=50, runs=1_000), _repository(folder / "repository")
     edit = "for file in */*.py; do echo 'changed = True' >> $file; done"
-    with server(home) as api, chromium() as browser, dashboard(browser, api) as tab:
+    with server(home) as api, chromium(whole=True) as browser, dashboard(browser, api) as tab:
         automation = api.create(edit, workspace=str(repository), isolation="worktree", permission="edit")
         run, other = api.run_now(automation), api.create()
         assert len(api.read(f"/runs/{run['id']}/change")["files"]) == FILES

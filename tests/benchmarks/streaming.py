@@ -36,7 +36,7 @@ def measure(folder):
         {"say": "Ready. "}, {"wait_for": str(go)}, {"stamp": PIECES, "pause": 1 / PIECES_A_SECOND}
     )
     settings = {"max_parallel_runs": AGENTS, "agents": json.dumps({"stamping": {"command": COMMAND}})}
-    with server(home, **settings) as api, chromium() as browser, dashboard(browser, api) as history:
+    with server(home, **settings) as api, chromium(whole=True) as browser, dashboard(browser, api) as history:
         paths = ["/", f"/runs/{api.run_now({'id': 2})['id']}"]
         idle = _page_times(api, paths, seconds=4)
 

@@ -12,6 +12,8 @@ from tests.support.needs import need
 
 # Read at import, before a test empties the environment.
 INSTALLED = shutil.which("chromium")
+# The same engine without the browser's own windows, which cost more than a test's pages do.
+HEADLESS_SHELL = shutil.which("chromium-headless-shell")
 ENVIRONMENT = dict(os.environ)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = "<img src=x class=injected onerror=alert(1)>\"'{{7*7}}"
@@ -22,14 +24,14 @@ expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def chromium():
+def chromium(*, whole=False):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("PATH", "HOME", "PLAYWRIGHT_BROWSERS_PATH"):
             if name in ENVIRONMENT:
                 patch.setenv(name, ENVIRONMENT[name])
         playwright = sync_playwright().start()
     try:
-        program = INSTALLED or playwright.chromium.executable_path
+        program = (None if whole else HEADLESS_SHELL) or INSTALLED or playwright.chromium.executable_path
         need(Path(program).exists(), "Chromium (`make browser`)")
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
     finally:
