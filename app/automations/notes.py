@@ -19,6 +19,6 @@ def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None 
         automation = automations.get(tx, automation_id)
         if replacing is not None and replacing.splitlines() != automation.notes.splitlines():
             raise Conflict(
-                "The notes were changed elsewhere while you were editing, so yours are not saved yet."
+                "A run or another tab changed the notes while you were editing, so yours are not saved yet."
             )
         automation.notes = notes

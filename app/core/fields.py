@@ -21,8 +21,8 @@ _PLAIN_WORDS = {
     "greater_than": "Give a number above {gt:,.16g}.",
     "greater_than_equal": "Give {ge:,.16g} or more.",
     "less_than_equal": "Give {le:,.16g} or less.",
-    "too_long": "This is past the limit of {max_length:,} entries. Remove some.",
-    "string_too_long": "This is past the limit of {max_length:,} characters. Shorten it.",
+    "too_long": "This is past the limit of {max_length} entries. Remove some.",
+    "string_too_long": "This is past the limit of {max_length} characters. Shorten it.",
 }
 
 
@@ -47,7 +47,9 @@ def first_error(error: ValidationError) -> Invalid:
 
 def as_invalid(mistake: Mapping[str, Any]) -> Invalid:
     field = ".".join(str(part) for part in mistake["loc"])
-    if words := _PLAIN_WORDS.get(mistake["type"]):
+    # Pydantic measures text as it does a list, once a validator has been through it.
+    is_long_text = mistake["type"] == "too_long" and isinstance(mistake.get("input"), str)
+    if words := _PLAIN_WORDS.get("string_too_long" if is_long_text else mistake["type"]):
         return Invalid(words.format_map(mistake.get("ctx", {})), field=field or None)
     return Invalid(mistake["msg"].removeprefix("Value error, "), field=field or None)
 
