@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Unavailable
+from app.store.inbox import findings
 from app.system.data_folder import write_private
 
 # A clock that is set back by less is soon where it was, and nothing need be worked out again.
@@ -24,6 +25,8 @@ class ClockWatch:
             return
         if self._seen and now < self._seen:
             schedule.follow_corrected_clock(self._ctx)
+            with self._ctx.db.write() as tx:
+                findings.set_back(tx, reached=self._seen + SMALL_CORRECTION, now=now)
         self._seen = now
         # A full disk is reported by what cannot do without it.
         with suppress(Unavailable):

@@ -37,6 +37,18 @@ def test_the_same_key_is_one_finding_and_is_news_once(desk, clock):
     assert alert.body.startswith("- Medium: Trouble with a (pay.py:7)")
 
 
+def test_a_finding_stays_in_the_inbox_when_a_clock_that_ran_ahead_is_corrected(desk, clock):
+    clock.sleep(days=400)
+    desk.report(found("a"), found("b"))
+    desk.act("snooze", "b")
+    desk.dawnrun.ticker.tick()
+
+    clock.sleep(days=-400)
+    desk.dawnrun.ticker.tick()
+
+    assert [desk.finding(key).state_at(clock.now()) for key in "ab"] == ["open", "snoozed"]
+
+
 def test_another_automations_key_is_another_finding(desk):
     desk.report(found("a"))
     desk.dawnrun.run_now(desk.dawnrun.create(reporting(found("a")), name="Other"))

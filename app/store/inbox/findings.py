@@ -211,6 +211,13 @@ def read_finished_runs(tx: Session, automation_ids: Collection[int], *, now: dat
     return unread.mark_read(tx, theirs, col(Run.unread_for) == Concern.FINDINGS, col(Run.id).not_in(waiting))
 
 
+def set_back(tx: Session, *, reached: datetime, now: datetime) -> None:
+    """Keeps in the Inbox what was there by a clock that ran ahead. It would now pass for snoozed."""
+    for finding in tx.exec(select(Finding).where(col(Finding.unread_since).between(now, reached))).all():
+        finding.unread_since = now
+        announce(tx, RUNS)
+
+
 def _first_sight(report: Report, run: Run, *, now: datetime) -> Finding:
     assert run.automation_id is not None
     return Finding(
