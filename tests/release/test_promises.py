@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from datetime import timedelta
 
 import pytest
 
@@ -10,8 +11,10 @@ from app.context import open_context
 from app.server import build_app
 from app.system.settings import load_settings
 from tests.release.promises import RELEASES, api_breaks, command_line, everything_stored, lost, setting_names
-from tests.support.clock import FakeClock
+from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.servers import serving
+
+RECORDED_AT = FRIDAY_NOON + timedelta(days=3)
 
 each_release = pytest.mark.parametrize(
     "release", sorted(each.parent.name for each in RELEASES.glob("*/data"))
@@ -29,7 +32,7 @@ def test_its_data_folder_opens_whole_with_unread_runs_unread_and_their_diffs(
     home = shutil.copytree(RELEASES / release / "data", tmp_path / "data")
     stored = promised(release, "stored")
 
-    with open_context(load_settings(home), FakeClock()) as ctx, serving(ctx) as api:
+    with open_context(load_settings(home), FakeClock(RECORDED_AT)) as ctx, serving(ctx) as api:
         assert lost(stored, everything_stored(api)) == []
 
         inbox = api.get(f"{api.url}/inbox").text
