@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from app.core.definition import Definition
-from app.core.statuses import Reason
+from app.core.runs.statuses import Reason
 from app.server import build_app
 from tests.release.promises import command_line, setting_names
 

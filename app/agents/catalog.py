@@ -19,7 +19,7 @@ from app.agents.profiles.opencode import OPENCODE
 from app.agents.programs import ProgramMissing, resolve_command
 from app.agents.runner import Launch, PassiveSupervisor, Runner
 from app.agents.script import ScriptRunner
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
 __all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "resume_command", "runner_for"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from app.agents.runner import Launch
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from app.agents.acp.failures import USE_A_TOOL_MODEL
 from app.agents.catalog import runner_for
 from app.agents.runner import Launch, PassiveSupervisor
 from app.core.permissions.actions import Action, ActionKind
-from app.core.session import Report, ToolCall
-from app.core.statuses import Reason, RunFailed
-from app.core.text import shorten
+from app.core.runs.session import Report, ToolCall
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.formatting import shorten
 from app.system.settings import Settings
 
 # A model on this machine may have to be loaded first.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.agents.shebang import Script, is_env
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 
 
 class ProgramMissing(Exception):

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from app.agents import label_tool
-from app.core.findings import TOO_MANY, Report, Reported, Resolution
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.mcp_servers import StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Invalid
+from app.core.runs.findings import TOO_MANY, Report, Reported, Resolution
 
 NOTES_FILE = "notes.md"
 QUIET_FILE = "nothing-to-report"

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from app.core.mcp_servers import McpServer, Skill
 from app.core.permissions.actions import Action, Permission
-from app.core.session import Report
+from app.core.runs.session import Report
 from app.system.clock import Clock
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox

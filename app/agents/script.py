@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from app.agents.child import started
 from app.agents.runner import Conversation, Launch, Supervisor
 from app.agents.shebang import DEFAULT_INTERPRETER, Script
-from app.core.excerpt import Excerpt
-from app.core.session import Text
-from app.core.statuses import Reason, RunFailed
-from app.core.terminal import plain
-from app.core.text import describe_exit
+from app.core.runs.session import Text
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import describe_exit
+from app.core.text.terminal import plain
 from app.system.process.shell import output_of
 
 

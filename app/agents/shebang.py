@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 
 # Pasted text often begins with a byte order mark or with blank lines.
 SHEBANG = re.compile(r"\ufeff?\s*(?P<script>#!(?P<line>[^\n]*).*)", re.DOTALL)

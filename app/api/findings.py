@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from app.api.schemas import Ctx, IdQuery, Listing, Paging, RunOut
 from app.core.fields import StorableText, StrictModel
-from app.core.findings import FindingState, Mention, Severity
+from app.core.runs.findings import FindingState, Mention, Severity
 from app.inbox import fixing, triage
 from app.inbox.triage import Action
 from app.store import runs

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from app.api.findings import Snooze, Why
 from app.api.schemas import Ctx, FromRow, Listing, Paging
 from app.core.fields import StorableText, StrictModel
-from app.core.findings import Severity
-from app.core.inbox import Section
-from app.core.text import shorten
+from app.core.runs.findings import Severity
+from app.core.runs.inbox import Section
+from app.core.text.formatting import shorten
 from app.inbox import notices, overview, summary, triage
 from app.inbox.notices import Notice
 from app.inbox.overview import Asking, Row, RunEntry, Source

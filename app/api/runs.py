@@ -20,7 +20,7 @@ from app.api.schemas import (
 )
 from app.automations import targets
 from app.core.fields import StorableText
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.runs import approvals
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter

@@ -17,9 +17,9 @@ from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.github.event import RepositoryEvent
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
-from app.core.statuses import Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.statuses import Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.warnings import RunWarning
 from app.core.triggers import Trigger
-from app.core.warnings import RunWarning
 from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
 from app.runs.approvals import Choice
 from app.store.github import GitHubState

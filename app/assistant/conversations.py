@@ -9,7 +9,7 @@ from app.automations.validation import validated
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
 from app.core.problems import Invalid
-from app.core.statuses import Cause, Status, TurnCause
+from app.core.runs.statuses import Cause, Status, TurnCause
 from app.hosts import inventory
 from app.runs.queue import add_turn, require_not_paused
 from app.store import runs

@@ -3,7 +3,7 @@
 from app.context import Context
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.problems import Conflict, Invalid
-from app.core.text import storable
+from app.core.text.formatting import storable
 from app.store import automations
 
 

@@ -11,7 +11,7 @@ from sqlmodel import select
 
 from app.context import Context
 from app.core.problems import Conflict, Invalid, NotFound
-from app.core.text import counted
+from app.core.text.formatting import counted
 from app.library.files import real
 from app.library.installs import install_from_git, origin_of, update_from_git
 from app.library.marketplaces import Marketplace, Offer, read_marketplace

@@ -8,7 +8,7 @@ from app.context import Context
 from app.core.definition import SCRIPT_AGENT, Definition, Isolation
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.runs.queue import require_not_paused
 from app.store import runs
 from app.store.tables import Run

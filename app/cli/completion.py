@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from app.cli.connecting import connect
 from app.core.groups import title_of
 from app.core.problems import Problem
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 
 if TYPE_CHECKING:
     from app.system.client import Client

@@ -14,10 +14,10 @@ def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
     # Importing makes many objects and little garbage, so collecting during it only slows the start.
     gc.disable()
     from app import server
-    from app.system import service_variables
+    from app.system.service import saved_variables
     from app.system.settings import load_settings
 
     gc.freeze()
     gc.enable()
-    service_variables.load()
+    saved_variables.load()
     server.serve(load_settings(), port=port, open_browser=not no_browser)

@@ -18,22 +18,22 @@ def install(
     port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = DEFAULT_PORT, as_json: AsJson = False
 ) -> None:
     """Start Dawnrun now and at every login, with this terminal's PATH, keys and proxy."""
-    from app.system import service, service_variables
     from app.system.process.ancestry import require_outside_a_run
     from app.system.server_address import running_at
+    from app.system.service import installation, saved_variables
     from app.system.settings import PREFIX, load_settings
     from app.workspaces.folders import MACOS_PRIVACY_ADVICE
 
     require_outside_a_run()
     folder = (settings := load_settings()).folder
-    if (address := running_at(folder)) and not service.status().running:
+    if (address := running_at(folder)) and not installation.status().running:
         raise Conflict(f"Dawnrun is already running at {address}. End it, and install the service then.")
     variables = [pattern for agent in settings.agents.values() for pattern in agent.variables]
-    file = service.install(home=folder.root, port=port, variables=variables)
+    file = installation.install(home=folder.root, port=port, variables=variables)
     answer({"file": str(file)}, f"Installed {file}. Run `dawnrun open` for the dashboard.", as_json=as_json)
     remark(
         f"This terminal's keys and its proxy, certificate and toolchain variables are kept in "
-        f"{folder.root / service_variables.FILE_NAME}. Install again after changing one."
+        f"{folder.root / saved_variables.FILE_NAME}. Install again after changing one."
     )
     if sys.platform == "darwin":
         remark(MACOS_PRIVACY_ADVICE)
@@ -44,9 +44,9 @@ def install(
 @commands.command()
 def status(as_json: AsJson = False) -> None:
     """Say whether the service is running, and exit with 3 if it is not."""
-    from app.system import service
+    from app.system.service import installation
 
-    found = service.status()
+    found = installation.status()
     if found.running:
         words = f"The service is running ({found.file})."
     elif found.installed:
@@ -60,10 +60,10 @@ def status(as_json: AsJson = False) -> None:
 @commands.command()
 def uninstall(as_json: AsJson = False) -> None:
     """Stop and remove the service. Automations and their history stay."""
-    from app.system import service
     from app.system.process.ancestry import require_outside_a_run
+    from app.system.service import installation
 
     require_outside_a_run()
-    removed = service.uninstall()
+    removed = installation.uninstall()
     words = "Removed the service. Its data folder stays." if removed else "There was no service."
     answer({"removed": removed}, words, as_json=as_json)

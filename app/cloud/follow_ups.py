@@ -3,9 +3,9 @@
 import threading
 
 from app.context import Context
-from app.core.events import TEXT_CHARACTERS
 from app.core.permissions.actions import ActionKind
 from app.core.problems import Conflict, Invalid
+from app.core.runs.events import TEXT_CHARACTERS
 from app.github import issues
 from app.github.client import connect_signed_in
 from app.runs.execution.transcript import Transcript

@@ -10,7 +10,7 @@ from app.core.definition import Definition
 from app.core.github.cloud import CloudTarget
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.core.triggers import Schedule
 from app.github.automations import CloudAutomation, history
 from app.github.client import GitHub

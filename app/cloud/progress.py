@@ -8,7 +8,7 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.github.cloud import ON_GITHUB, Progress
 from app.core.preferences import AlertKind
-from app.core.statuses import ACTIVE, Cause, Reason, RunFailed, RunStopped, Status
+from app.core.runs.statuses import ACTIVE, Cause, Reason, RunFailed, RunStopped, Status
 from app.outbox import alerting
 from app.runs.steps import record
 from app.store import automations, runs

@@ -9,8 +9,8 @@ from app.cloud.progress import RemoteStatus
 from app.context import Context
 from app.core.github.cloud import Progress
 from app.core.problems import Problem, Unavailable
-from app.core.statuses import Reason, Status
-from app.core.text import span
+from app.core.runs.statuses import Reason, Status
+from app.core.text.formatting import span
 from app.github import issues, tasks
 from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited

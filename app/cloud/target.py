@@ -5,7 +5,7 @@ from sqlmodel import Session, col, delete
 from app.cloud import follow_ups, mirror, progress
 from app.context import Context
 from app.core.problems import Conflict, Problem
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.github.automations import run_now as run_on_github
 from app.github.client import connect_signed_in
 from app.runs import queue

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from app.core.fields import StrictModel, WholeNumber
-from app.core.text import counted
+from app.core.text.formatting import counted
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
 from app.core.permissions.actions import Permission, SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS, Grant
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 from app.core.triggers import Manual, Trigger
 from app.core.variables import VariableName
 

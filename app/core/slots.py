@@ -6,9 +6,9 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from app.core.definition import Definition
+from app.core.runs.statuses import Cause, Reason, Status
 from app.core.schedule.cron import Backlog
-from app.core.statuses import Cause, Reason, Status
-from app.core.text import counted, span
+from app.core.text.formatting import counted, span
 from app.core.triggers import Hourly, Once, Schedule
 
 LATE = timedelta(seconds=60)

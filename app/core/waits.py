@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from app.core.definition import Definition
-from app.core.statuses import CutOff, Outage, Reason, RunEnded, UsageLimit, WaitingFor
+from app.core.runs.statuses import CutOff, Outage, Reason, RunEnded, UsageLimit, WaitingFor
 
 LONGEST_OUTAGE = timedelta(hours=12)
 # Long enough for a laptop that is off from Friday to Monday.

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
 
-from app.core.events import OutsideText
 from app.core.github.cloud import CLOUD_PROMPT_CHARACTERS, Owner
 from app.core.problems import Conflict, Invalid, NotFound
+from app.core.runs.events import OutsideText
 from app.github.client import GitHub
 from app.github.replies import Reply
 from app.github.tasks import HISTORY_LENGTH, Task

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.core.events import OutsideText
+from app.core.runs.events import OutsideText
 from app.github.automations import ADVICE
 from app.github.client import GitHub
 from app.github.replies import Reply

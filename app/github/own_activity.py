@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from app.core.events import TEXT_CHARACTERS
+from app.core.runs.events import TEXT_CHARACTERS
 from app.github.client import GitHub
 from app.github.replies import COPILOT, IssueEvent, is_copilot
 

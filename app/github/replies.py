@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, model_validator
 
-from app.core.events import OutsideText
+from app.core.runs.events import OutsideText
 
 COPILOT = "copilot-swe-agent[bot]"
 

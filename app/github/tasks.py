@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from pydantic import AwareDatetime
 
-from app.core.events import OutsideText
 from app.core.github.cloud import Progress, progress_of
 from app.core.problems import NotFound, Unavailable
-from app.core.statuses import Status
+from app.core.runs.events import OutsideText
+from app.core.runs.statuses import Status
 from app.github.client import PAGE_SIZE, GitHub
 from app.github.issues import pull_request_from
 from app.github.replies import Link, PullRequest, Reply

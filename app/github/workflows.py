@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from app.core.events import OutsideText
 from app.core.github.event import FailedJob, FailedWorkflow, RepositoryEvent
 from app.core.problems import Problem, Unavailable
+from app.core.runs.events import OutsideText
 from app.github.client import GitHub
 from app.github.cursor import Position
 from app.github.replies import Link, Reply, User

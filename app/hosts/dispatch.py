@@ -10,7 +10,7 @@ from sqlmodel import Session, col, select
 
 from app.context import Context
 from app.core.definition import LOCAL_HOST
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.store import preferences, sessions, turns, workers
 from app.store.postgres import jobs
 from app.store.tables import Run, SessionEvent, Worker

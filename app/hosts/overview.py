@@ -11,7 +11,7 @@ from sqlmodel import func, select
 from app.agents.catalog import AgentInfo
 from app.context import Context
 from app.core.definition import LOCAL_HOST
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.store import runs, workers
 from app.store.tables import Run, Worker

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.inbox import Section
 from app.core.preferences import AlertKind, BriefSchedule
 from app.core.problems import Invalid
+from app.core.runs.inbox import Section
+from app.core.runs.statuses import Cause
 from app.core.slots import LATE
-from app.core.statuses import Cause
-from app.core.text import counted, shorten
+from app.core.text.formatting import counted, shorten
 from app.inbox import notices, overview, summary
 from app.outbox import alerting
 from app.outbox import overview as outbox

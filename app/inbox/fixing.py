@@ -12,11 +12,11 @@ from sqlmodel import Session, col, select
 from app.automations import drafts, editing, templates
 from app.context import Context
 from app.core.definition import Definition
-from app.core.findings import Mention
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict, Invalid
-from app.core.statuses import Cause
-from app.core.text import shorten
+from app.core.runs.findings import Mention
+from app.core.runs.statuses import Cause
+from app.core.text.formatting import shorten
 from app.library.templates import built_in_settings, finding_fixer
 from app.runs import queue
 from app.store import automations, runs

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.statuses import WaitingFor
-from app.core.text import counted, shorten
+from app.core.runs.statuses import WaitingFor
+from app.core.text.formatting import counted, shorten
 from app.maintenance import stray_worktrees
 from app.runs.execution import budgets
 from app.store import preferences, waits

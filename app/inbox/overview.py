@@ -10,9 +10,9 @@ from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
 from app.core.github.trigger import GitHubTrigger
-from app.core.inbox import Concern, Section
 from app.core.problems import Problem
-from app.core.statuses import Status
+from app.core.runs.inbox import Concern, Section
+from app.core.runs.statuses import Status
 from app.runs import approvals
 from app.store import history
 from app.store.history import RunSummary

@@ -9,9 +9,9 @@ from typing import Literal
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.findings import Severity
-from app.core.statuses import Reason, Status
-from app.core.text import counted, dollars
+from app.core.runs.findings import Severity
+from app.core.runs.statuses import Reason, Status
+from app.core.text.formatting import counted, dollars
 from app.store.inbox import bookmarks, findings, happenings
 from app.store.inbox.bookmarks import Moment
 from app.store.inbox.happenings import Ended

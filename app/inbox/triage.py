@@ -10,10 +10,10 @@ from sqlalchemy import ColumnElement, false
 from sqlmodel import Session, col, delete, or_, select, update
 
 from app.context import Context
-from app.core.findings import FindingState
-from app.core.inbox import Section
 from app.core.problems import Invalid, NotFound
-from app.core.text import counted
+from app.core.runs.findings import FindingState
+from app.core.runs.inbox import Section
+from app.core.text.formatting import counted
 from app.store import runs
 from app.store.inbox import findings, unread
 from app.store.signals import RUNS, announce

@@ -16,8 +16,8 @@ from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
 from app.core.problems import Unavailable
-from app.core.secrets import Mask
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
+from app.core.text.secrets import Mask
 from app.machine import cloud_agent
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import private_home, toolchains

@@ -11,7 +11,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.problems import Conflict, Problem
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.maintenance import setup_caches
 from app.maintenance.stray_worktrees import worktrees_on_disk
 from app.outbox.github_writes import IS_UNDELIVERED

@@ -3,7 +3,7 @@
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.statuses import Outage, RunFailed, WaitingFor
+from app.core.runs.statuses import Outage, RunFailed, WaitingFor
 from app.runs.steps import record
 from app.store import runs, waits
 from app.store.tables import Postponement

@@ -7,7 +7,7 @@ from sqlmodel import and_, col, or_, select
 
 from app.context import Context
 from app.core.problems import Problem
-from app.core.statuses import CutOff, Reason, Status
+from app.core.runs.statuses import CutOff, Reason, Status
 from app.outbox import github_writes
 from app.runs import postponing
 from app.runs.review import changes

@@ -4,7 +4,7 @@ from sqlmodel import Session, col, select, update
 
 from app.context import Context
 from app.core.problems import Conflict, NotFound
-from app.core.statuses import CutOff, Reason, Status
+from app.core.runs.statuses import CutOff, Reason, Status
 from app.outbox import github_writes
 from app.runs.steps import record
 from app.store import runs, workers

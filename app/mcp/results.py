@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, TypeAdapter
 
-from app.core.excerpt import head_and_tail
 from app.core.fields import StorableText, WholeNumber
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
+from app.core.text.excerpt import head_and_tail
 from app.mcp.tools import OUTPUT_CHARACTERS, PAGE_SIZE, Id, Tool
 from app.system.client import Client, Json
 

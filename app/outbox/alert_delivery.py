@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select
 
 from app.context import Context
 from app.core.problems import Invalid, Problem, Unavailable
-from app.core.text import span
+from app.core.text.formatting import span
 from app.outbox.retrying import delay_after, seconds_until
 from app.store import preferences
 from app.store.database import retry_while_away

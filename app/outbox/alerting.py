@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, delete, select
 
-from app.core.excerpt import head_and_tail
 from app.core.preferences import AlertKind
+from app.core.text.excerpt import head_and_tail
 from app.store import automations, preferences
 from app.store.tables import Alert, Run
 

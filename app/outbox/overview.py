@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlmodel import Session, col, select
 
 from app.core.preferences import AlertKind
-from app.core.statuses import Cause, Status
+from app.core.runs.statuses import Cause, Status
 from app.outbox import alert_delivery, alerting, github_writes
 from app.store import preferences
 from app.store.tables import Alert, Automation, QueuedWrite, Run, WriteState

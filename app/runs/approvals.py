@@ -9,13 +9,13 @@ from sqlmodel import Session, col, select
 
 from app.context import Context
 from app.core.definition import Definition
-from app.core.inbox import Concern
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal, once_allowed
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
-from app.core.text import shorten
+from app.core.runs.inbox import Concern
+from app.core.text.formatting import shorten
 from app.outbox import alerting
 from app.store import automations, runs
 from app.store.tables import Answer, Approval, Automation, Run

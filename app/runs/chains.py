@@ -4,9 +4,9 @@ from datetime import datetime
 
 from sqlmodel import Session
 
-from app.core.events import RunInput
-from app.core.findings import NEWS
-from app.core.statuses import Cause, Status
+from app.core.runs.events import RunInput
+from app.core.runs.findings import NEWS
+from app.core.runs.statuses import Cause, Status
 from app.core.triggers import ChainCondition
 from app.runs import event_queue
 from app.store import automations

@@ -6,11 +6,11 @@ from datetime import datetime
 from sqlmodel import Session, col, delete, select
 
 from app.context import Context
-from app.core.events import Event
 from app.core.github.cloud import ON_GITHUB
+from app.core.runs.events import Event
+from app.core.runs.statuses import Reason, Status
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
-from app.core.statuses import Reason, Status
-from app.core.text import counted
+from app.core.text.formatting import counted
 from app.runs.execution import budgets
 from app.store import automations, events, preferences, runs, waits
 from app.store.tables import Automation, QueuedEvent, Run

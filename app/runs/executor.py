@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from app.context import Context
 from app.core.problems import Problem
-from app.core.statuses import RunEnded
+from app.core.runs.statuses import RunEnded
 from app.runs import pipeline, queue
 from app.runs.execution.live import LiveRun, stopped
 from app.runs.execution.seats import Seats

@@ -1,7 +1,7 @@
 """Marks one run read or unread."""
 
 from app.context import Context
-from app.core.inbox import Concern
+from app.core.runs.inbox import Concern
 from app.store import runs
 
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session
 
 from app.core.preferences import AlertKind
-from app.core.statuses import Outage, Reason, RunEnded
+from app.core.runs.statuses import Outage, Reason, RunEnded
 from app.outbox import alerting
 from app.store import waits
 from app.store.tables import Automation, Change, Run

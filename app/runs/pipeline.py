@@ -5,7 +5,7 @@ import logging
 from app.core.definition import GitHubWrites
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
+from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
 from app.runs.delivery import first_attempt
 from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session
 
 from app.core.permissions.actions import Permission
-from app.core.statuses import Outage, RunEnded, RunFailed, Status, WaitingFor
+from app.core.runs.statuses import Outage, RunEnded, RunFailed, Status, WaitingFor
+from app.core.runs.warnings import RunWarning, WarningKind
 from app.core.waits import Attempt, Wait
-from app.core.warnings import RunWarning, WarningKind
 from app.runs import approvals
 from app.store import runs, sessions, turns, waits
 from app.store.tables import Automation, Postponement, Run, SessionEvent

@@ -6,11 +6,11 @@ from sqlmodel import Session, col, or_
 
 from app.context import Context
 from app.core.definition import LOCAL_HOST
-from app.core.events import Event, RunInput
 from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
-from app.core.statuses import Cause, Status, TurnCause
-from app.core.text import storable
+from app.core.runs.events import Event, RunInput
+from app.core.runs.statuses import Cause, Status, TurnCause
+from app.core.text.formatting import storable
 from app.outbox import github_writes
 from app.runs import approvals, postponing
 from app.runs.execution import budgets

@@ -4,7 +4,7 @@ from app.context import Context
 from app.core.diffs.comments import as_prompt
 from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Conflict, Invalid
-from app.core.statuses import TurnCause
+from app.core.runs.statuses import TurnCause
 from app.runs import queue
 from app.runs.review import comments
 from app.store import changes, runs, turns

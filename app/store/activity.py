@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session, col, or_, select
 
-from app.core.search import terms_in
+from app.core.text.search import terms_in
 from app.store import full_text
 from app.store.pages import Page, page_of
 from app.store.tables import Activity, Run

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import event, orm
 from sqlmodel import Session
 
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.store import tables
 from app.store.signals import (
     ALERTS,

@@ -13,8 +13,8 @@ from sqlmodel import Session, col, func, select
 from app.core.definition import Definition
 from app.core.groups import member_title
 from app.core.problems import NotFound
+from app.core.runs.statuses import ACTIVE, Status, WaitingFor
 from app.core.slots import next_due
-from app.core.statuses import ACTIVE, Status, WaitingFor
 from app.core.triggers import After, CronSchedule, Schedule
 from app.store.pages import Page, page_of
 from app.store.tables import Automation, Run

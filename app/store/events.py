@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlmodel import Session, col, func, select
 
-from app.core.events import Event
+from app.core.runs.events import Event
 from app.store.tables import QueuedEvent
 
 IS_WAITING = col(QueuedEvent.run_id).is_(None)

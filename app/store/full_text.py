@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, column, func, literal_column, table
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.search import SEPARATORS
+from app.core.text.search import SEPARATORS
 from app.store.tables import Activity, Run
 from app.store.tables.findings import Finding
 

@@ -13,9 +13,9 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.search import terms_in
-from app.core.statuses import ACTIVE, Cause, CheckResult, Reason, Status, WaitingFor
-from app.core.warnings import RunWarning
+from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Reason, Status, WaitingFor
+from app.core.runs.warnings import RunWarning
+from app.core.text.search import terms_in
 from app.store import full_text
 from app.store.automations import named_like
 from app.store.pages import Page, page_of

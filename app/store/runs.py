@@ -10,7 +10,7 @@ from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, func, select, update
 
 from app.core.problems import NotFound
-from app.core.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
+from app.core.runs.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
 from app.store import turns
 from app.store.signals import QUEUE, RUN_ENDED, RUNS, announce, run_topic, topics_of_automations
 from app.store.tables import Automation, Run

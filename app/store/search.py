@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlmodel import Session, col, func, select
 
-from app.core.search import Passage, passage, terms_in
+from app.core.text.search import Passage, passage, terms_in
 from app.store import full_text
 from app.store.tables import Run
 from app.store.tables.findings import Finding, FindingMention

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, select
 
-from app.core.statuses import RunEnded, Status, TurnCause
+from app.core.runs.statuses import RunEnded, Status, TurnCause
 from app.store.tables import Run
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 

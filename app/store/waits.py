@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
 
-from app.core.statuses import Status, WaitingFor
+from app.core.runs.statuses import Status, WaitingFor
 from app.store.tables import OngoingOutage, Postponement, Run
 
 SOON = timedelta(seconds=10)

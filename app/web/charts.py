@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.store.history import RunSummary
 
 # Where two runs fall on one spot, the one that comes first here is drawn.

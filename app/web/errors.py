@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 
 from app.core.fields import as_invalid
 from app.core.problems import Invalid, Problem
-from app.core.text import storable
+from app.core.text.formatting import storable
 from app.web.rendering import fragment
 
 

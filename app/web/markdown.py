@@ -13,7 +13,7 @@ import pyromark
 from markupsafe import Markup, escape
 
 from app.core.limits import KIB
-from app.core.terminal import plain
+from app.core.text.terminal import plain
 from app.web.markup import highlighted, languages
 
 # Text that passes these is shown as it was typed.

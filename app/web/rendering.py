@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 from app.automations.forecast import trigger_in_words
 from app.context import Context
 from app.core.fields import StorableText
-from app.core.text import counted, dollars, in_bytes, shorten, span
+from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.web import markup

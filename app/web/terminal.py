@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from app.core.terminal import PLAIN, Style, styled
+from app.core.text.terminal import PLAIN, Style, styled
 
 
 def terminal(output: str) -> Markup:

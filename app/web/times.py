@@ -3,7 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from app.core.text import span
+from app.core.text.formatting import span
 from app.system.clock import Clock
 
 NEAR_DAYS = {-1: "yesterday", 0: "today", 1: "tomorrow"}

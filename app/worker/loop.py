@@ -14,7 +14,7 @@ from procrastinate.exceptions import ConnectorException
 
 from app.context import Context
 from app.core.problems import Problem
-from app.core.statuses import RunEnded
+from app.core.runs.statuses import RunEnded
 from app.hosts import remote_calls
 from app.maintenance import housekeeping
 from app.runs.executor import Executor

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from app.core.text import counted
+from app.core.text.formatting import counted
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.repository import Repository
 

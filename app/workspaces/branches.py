@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 
-from app.core.offline import says_remote_is_away
 from app.core.problems import Conflict, Unavailable
-from app.core.text import counted
+from app.core.runs.offline import says_remote_is_away
+from app.core.text.formatting import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
 from app.workspaces.filters import required_filters
 from app.workspaces.git import Git

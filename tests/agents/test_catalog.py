@@ -5,7 +5,7 @@ import pytest
 from app.agents.acp.choices import Choice
 from app.agents.catalog import ask_choices, list_agents, runner_for
 from app.core.permissions.actions import ActionKind, Permission
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 from tests.support import fake_agent
 from tests.support.model.server import ModelServer

@@ -4,7 +4,7 @@ from threading import Event
 import pytest
 
 from app.agents.model_check import FILE_NAME, GREETING, check_model
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.system.settings import Settings
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say

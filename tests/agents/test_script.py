@@ -5,7 +5,7 @@ import pytest
 
 from app.agents.script import ScriptRunner
 from app.core.limits import KIB, PROMPT_CHARACTERS
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.sandbox import Sandbox, sandbox_status
 from tests.support.needs import need
 from tests.support.watcher import Watcher, launch_in

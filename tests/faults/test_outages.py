@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from app.core.statuses import Cause, Reason, Status
+from app.core.runs.statuses import Cause, Reason, Status
 from tests.support.needs import need
 from tests.support.repositories import commit
 from tests.support.servers import COMMAND, server_process

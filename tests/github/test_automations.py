@@ -5,7 +5,7 @@ import pytest
 
 from app.core.github.trigger import CLOUD_EVENTS, GitHubTrigger
 from app.core.problems import Conflict, Invalid, NotFound
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.core.triggers import Daily, Weekly
 from app.github import automations, catalogs, repositories, tasks
 from app.github.automations import Draft

@@ -1,6 +1,6 @@
 import pytest
 
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.github import tasks
 from app.github.errors import Refused, Unconfirmed
 

@@ -10,7 +10,7 @@ from sqlmodel import col, func, select
 
 from app.automations import editing
 from app.core.definition import Definition
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.store import automations, runs
 from app.store.database import retry_while_away
 from app.store.tables import Run, Worker

@@ -20,7 +20,7 @@ from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
-from app.core.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
+from app.core.runs.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
 from app.system.sandbox.sandbox import Sandbox
 from app.system.settings import Settings
 from tests.support import echo_mcp

@@ -8,8 +8,8 @@ import pytest
 
 from app.automations import preferences, targets
 from app.core import waits
-from app.core.events import Event
-from app.core.statuses import Cause, Status, TurnCause
+from app.core.runs.events import Event
+from app.core.runs.statuses import Cause, Status, TurnCause
 from app.inbox import notices
 from app.maintenance import recovery
 from app.runs import event_queue

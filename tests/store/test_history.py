@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import event
 
-from app.core.statuses import Cause, Status
+from app.core.runs.statuses import Cause, Status
 from app.store import automations, history, runs
 from app.store.history import RunFilter
 

@@ -1,7 +1,7 @@
 import pytest
 
 from app.core.limits import MIB
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.runs import queue
 from app.runs.execution.transcript import Transcript
 from app.store import history, runs, sessions

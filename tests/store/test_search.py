@@ -4,8 +4,8 @@ import pytest
 from sqlalchemy import event, text
 
 from app.automations import preferences
-from app.core.search import passage
-from app.core.statuses import Cause, Status
+from app.core.runs.statuses import Cause, Status
+from app.core.text.search import passage
 from app.maintenance import housekeeping
 from app.store import activity, history, runs, schema, search
 from app.store.activity import ActivityFilter

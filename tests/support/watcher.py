@@ -3,7 +3,7 @@
 from threading import Event
 
 from app.agents.runner import Launch
-from app.core.session import Spend, Text, ToolCall
+from app.core.runs.session import Spend, Text, ToolCall
 from app.system.process.tree import ProcessTree
 
 

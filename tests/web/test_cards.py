@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.core.statuses import Cause, Reason, Status
+from app.core.runs.statuses import Cause, Reason, Status
 from app.store import automations, runs
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.core.statuses import Cause
+from app.core.runs.statuses import Cause
 from app.runs.execution.transcript import Transcript
 from app.store import runs, sessions
 from app.store.sessions import FOLLOWED_PIECES, WINDOW_BYTES, Window

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.workspaces import git as git_module
 from app.workspaces.base import Base, fetch_base
 from app.workspaces.repository import Repository

@@ -1,7 +1,7 @@
 import pytest
 from filelock import Timeout
 
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.workspaces.folders import complete_path, folder_lock, require_folder
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.workspaces.git import Git
 from app.workspaces.history import commits_since
 from tests.support.repositories import commit, git, make_repository

@@ -1,6 +1,6 @@
 import pytest
 
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.workspaces.repository import Repository, branches, current_branch, is_repository
 from tests.support.repositories import git
 

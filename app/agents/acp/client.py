@@ -21,9 +21,9 @@ from app.agents.acp.transcript import Transcript
 from app.agents.acp.transport import Diagnostics, PipeTransport
 from app.agents.runner import Launch, Supervisor
 from app.core.permissions.actions import Action
-from app.core.session import Report, Text
-from app.core.statuses import RunFailed
-from app.core.text import describe_exit
+from app.core.runs.session import Report, Text
+from app.core.runs.statuses import RunFailed
+from app.core.text.formatting import describe_exit
 
 # How long an agent gets to honour a cancel, and then to save its session and leave.
 GRACE_SECONDS = 1.0

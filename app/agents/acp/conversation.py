@@ -20,8 +20,8 @@ from app.agents.runner import Launch, Supervisor
 from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer
 from app.core.permissions.actions import Permission
-from app.core.session import Text
-from app.core.statuses import CannotResume, Reason, RunFailed
+from app.core.runs.session import Text
+from app.core.runs.statuses import CannotResume, Reason, RunFailed
 
 START_SECONDS = 120
 INSTRUCTION_CHARACTERS = 64 * KIB

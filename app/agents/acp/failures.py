@@ -6,8 +6,8 @@ from datetime import datetime
 
 from app.agents.acp.profile import Profile
 from app.agents.acp.reset_times import reset_time
-from app.core.excerpt import Excerpt
-from app.core.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
+from app.core.runs.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
+from app.core.text.excerpt import Excerpt
 
 AUTHENTICATION_REQUIRED = -32000
 RESOURCE_NOT_FOUND = -32002

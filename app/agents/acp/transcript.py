@@ -9,10 +9,10 @@ from app.agents.acp.calls import Call, Json, as_json, list_at, text_at, value_at
 from app.agents.acp.profile import Profile
 from app.agents.acp.usage import UsageMeter
 from app.agents.runner import Launch
-from app.core.excerpt import Excerpt
 from app.core.limits import KIB
 from app.core.permissions.actions import Action
-from app.core.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
+from app.core.runs.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
+from app.core.text.excerpt import Excerpt
 
 ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "failed"}
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import IO, Self
 
 from app.agents.acp.calls import Json, value_at
-from app.core.excerpt import Excerpt
 from app.core.limits import KIB, MIB
-from app.core.session import Text
+from app.core.runs.session import Text
+from app.core.text.excerpt import Excerpt
 
 LONGEST_LINE = 32 * MIB
 KEPT_AT_EACH_END = 64 * KIB

@@ -19,7 +19,7 @@ from pydantic_ai.tools import ToolDefinition
 from app.agents.builtin.calls import Call, CallFailed, Tool
 from app.agents.builtin.commands import COMMAND_SECONDS
 from app.agents.builtin.proxies import ProxyTransport
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 
 CONNECT_SECONDS = 20
 # The longest name that model providers accept for a tool.

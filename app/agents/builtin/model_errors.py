@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import AgentRunError, ModelAPIError, ModelConnection
 from app.agents.acp.failures import AUTHENTICATION_REQUIRED, USE_A_TOOL_MODEL
 from app.agents.builtin.config import ModelChoice
 from app.agents.builtin.proxies import UnusableProxy
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 
 INTERNAL_ERROR = -32603
 

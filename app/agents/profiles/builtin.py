@@ -6,7 +6,7 @@ from pathlib import Path
 from app.agents.acp.profile import Account, Profile, Setup
 from app.agents.builtin.config import KEY_VARIABLES, provider_of
 from app.agents.runner import Launch
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
 CHOOSE_A_MODEL = "Set its model in Settings."

@@ -13,7 +13,7 @@ from app.core.automation_files.writing import write_file
 from app.core.blueprints.writing import id_from
 from app.core.groups import member_title
 from app.core.problems import Conflict, Problem
-from app.core.secrets import Mask
+from app.core.text.secrets import Mask
 from app.core.triggers import Once
 from app.store import automations
 from app.store.tables import Automation

@@ -10,7 +10,7 @@ from app.core.automation_files.reading import Entry, read_entries
 from app.core.definition import LOCAL_HOST
 from app.core.limits import BODY_BYTES
 from app.core.problems import Invalid
-from app.core.text import storable
+from app.core.text.formatting import storable
 from app.library.files import real
 
 

@@ -14,7 +14,7 @@ from app.context import Context
 from app.core import slots
 from app.core.definition import Definition
 from app.core.problems import Invalid
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.core.triggers import CronSchedule, Once, Trigger
 from app.store import automations, preferences, runs, waits
 from app.store.signals import AUTOMATIONS, announce

@@ -11,9 +11,9 @@ from sqlmodel import Session, col, delete, func, select
 from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
-from app.core.events import RunInput
 from app.core.problems import Conflict, Invalid, TooManyRequests, Unauthorized
-from app.core.statuses import Cause
+from app.core.runs.events import RunInput
+from app.core.runs.statuses import Cause
 from app.core.triggers import Webhook
 from app.runs import event_queue
 from app.store import automations, events

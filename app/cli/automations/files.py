@@ -10,7 +10,7 @@ import typer
 from app.cli.connecting import connect_to_change
 from app.cli.terminal import AsJson, answer, say
 from app.core.automation_files import SUFFIX
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 
 if TYPE_CHECKING:
     from app.system.client import Json

@@ -11,7 +11,7 @@ from app.cli.lookup import RUN_HELP, automation_ids, find_run, is_number
 from app.cli.runs.session import report
 from app.cli.terminal import AsJson, answer, escape_controls, remark
 from app.core.problems import NotFound
-from app.core.text import counted
+from app.core.text.formatting import counted
 
 if TYPE_CHECKING:
     from app.system.client import Client, Json

@@ -9,8 +9,8 @@ from app.cli.connecting import connect
 from app.cli.lookup import WhichName, automation_ids
 from app.cli.runs.session import outcome_of
 from app.cli.terminal import AsJson, answer, local_time, table
-from app.core.statuses import Status
-from app.core.text import shorten
+from app.core.runs.statuses import Status
+from app.core.text.formatting import shorten
 
 if TYPE_CHECKING:
     from app.system.client import Json

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import typer
 
 from app.cli.terminal import Exit, remark, say, warn
-from app.core.statuses import ACTIVE
+from app.core.runs.statuses import ACTIVE
 
 if TYPE_CHECKING:
     from app.system.client import Client, Json

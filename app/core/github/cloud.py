@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from app.core.fields import Repository, StorableText, StrictModel
-from app.core.statuses import Reason, Status
+from app.core.runs.statuses import Reason, Status
 
 Owner = Literal["personal", "shared"]
 

@@ -2,7 +2,7 @@
 
 from pydantic import AwareDatetime, BaseModel
 
-from app.core.events import SHOWN_CHARACTERS, Event, OutsideText, untrusted_block, visible_excerpt
+from app.core.runs.events import SHOWN_CHARACTERS, Event, OutsideText, untrusted_block, visible_excerpt
 
 SHOWN_NAMES = 30
 SHOWN_NAME_CHARACTERS = 60

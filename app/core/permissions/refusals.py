@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 
 MOST_KEPT = 50
 ALLOW_IT = "Allow it for later runs, or change the prompt."

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.outbox import github_writes
 from app.runs.delivery import sender
 from app.runs.execution.live import LiveRun

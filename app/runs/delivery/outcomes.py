@@ -11,8 +11,8 @@ from app.core.github.writes import PullRequest
 from app.core.permissions.actions import ActionKind
 from app.core.preferences import AlertKind
 from app.core.problems import Problem, Unavailable
-from app.core.statuses import Cause, Reason, RunFailed, Status, WaitingFor
-from app.core.text import storable
+from app.core.runs.statuses import Cause, Reason, RunFailed, Status, WaitingFor
+from app.core.text.formatting import storable
 from app.outbox import alerting, github_writes
 from app.outbox.retrying import delay_after
 from app.runs.review.pull_requests import NothingToPush

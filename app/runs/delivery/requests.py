@@ -5,7 +5,7 @@ from functools import partial
 from app.context import Context
 from app.core.github.writes import Comment, HandOver, Labels, PullRequest, Push
 from app.core.problems import Conflict, Problem, Unavailable
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from app.github import issues, tasks
 from app.github.client import GitHub, connect_signed_in
 from app.github.errors import Unconfirmed, as_seen_on

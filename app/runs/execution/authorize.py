@@ -11,8 +11,8 @@ from app.core.permissions.network import Destination
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.rules import Rules, decide
 from app.core.permissions.verdicts import Decision, Verdict
-from app.core.statuses import WaitingFor
-from app.core.text import span
+from app.core.runs.statuses import WaitingFor
+from app.core.text.formatting import span
 from app.runs import approvals
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory

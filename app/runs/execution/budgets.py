@@ -9,8 +9,8 @@ from sqlmodel import Session, col, func, select
 from app.context import Context
 from app.core.budgets import Budget, Used
 from app.core.preferences import AlertKind
-from app.core.session import Spend
-from app.core.statuses import Reason, RunFailed, RunSkipped, Status
+from app.core.runs.session import Spend
+from app.core.runs.statuses import Reason, RunFailed, RunSkipped, Status
 from app.outbox import alerting
 from app.runs.execution.live import LiveRun
 from app.store import events, preferences, turns

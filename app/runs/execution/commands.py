@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 
-from app.core.offline import says_offline
 from app.core.permissions.actions import Action, ActionKind
-from app.core.statuses import Outage, Reason, RunFailed
-from app.core.text import describe_exit, shorten, span, summary_line
-from app.core.warnings import listed
+from app.core.runs.offline import says_offline
+from app.core.runs.statuses import Outage, Reason, RunFailed
+from app.core.runs.warnings import listed
+from app.core.text.formatting import describe_exit, shorten, span, summary_line
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory, after_command

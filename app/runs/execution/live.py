@@ -14,11 +14,11 @@ from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
 from app.core.permissions.policy import Policy
 from app.core.permissions.refusals import Refusal
-from app.core.secrets import secret_values
-from app.core.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped, TurnCause, WaitingFor
-from app.core.text import span
+from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped, TurnCause, WaitingFor
+from app.core.runs.warnings import RunWarning, WarningKind, replacing
+from app.core.text.formatting import span
+from app.core.text.secrets import secret_values
 from app.core.waits import Attempt, Wait
-from app.core.warnings import RunWarning, WarningKind, replacing
 from app.runs.execution import environment
 from app.runs.execution.seats import Seats
 from app.runs.execution.time_limit import TimeLimit

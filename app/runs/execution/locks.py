@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from app.core.statuses import WaitingFor
+from app.core.runs.statuses import WaitingFor
 from app.runs.execution.live import LiveRun
 from app.workspaces.folders import folder_lock
 

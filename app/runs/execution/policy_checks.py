@@ -2,7 +2,7 @@
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.permissions.verdicts import Decision
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
 

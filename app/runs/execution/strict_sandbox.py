@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from app.core.permissions.paths import fixed_part
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import network
 from app.runs.execution.live import LiveRun
 from app.runs.execution.locks import folder_locked

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from app.context import Context
-from app.core.excerpt import head_and_tail
 from app.core.permissions.actions import Action
-from app.core.secrets import Mask
-from app.core.session import Plan, ToolCall
-from app.core.terminal import plain
-from app.core.text import storable
+from app.core.runs.session import Plan, ToolCall
+from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
+from app.core.text.terminal import plain
 from app.store.journal import Row
 from app.store.sessions import EVENT_CHARACTERS
 from app.store.tables import Run

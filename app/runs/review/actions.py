@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from app.context import Context
 from app.core.diffs.listing import PatchFile, list_files
 from app.core.problems import Conflict
-from app.core.text import counted
-from app.core.warnings import WarningKind, replacing
+from app.core.runs.warnings import WarningKind, replacing
+from app.core.text.formatting import counted
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
 from app.runs.review import changes, lasting_branches, worktrees

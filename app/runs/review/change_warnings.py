@@ -8,9 +8,9 @@ from app.core.limits import MIB, PATCH_BYTES
 from app.core.projects.changed_file import ChangedFile
 from app.core.projects.weakened_checks import changes_to_check, is_relevant
 from app.core.projects.weakened_tests import changes_to_tests
-from app.core.secrets import Mask
-from app.core.text import storable
-from app.core.warnings import RunWarning, WarningKind, listed
+from app.core.runs.warnings import RunWarning, WarningKind, listed
+from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
 from app.workspaces.committed_files import CommittedFiles
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import ChangeTracker

@@ -7,8 +7,8 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.diffs.listing import PatchFile, list_files, with_applied
-from app.core.statuses import CheckResult
-from app.core.warnings import ABOUT_THE_CHANGE, WarningKind, replacing
+from app.core.runs.statuses import CheckResult
+from app.core.runs.warnings import ABOUT_THE_CHANGE, WarningKind, replacing
 from app.runs.review import worktrees
 from app.runs.review.change_warnings import warnings_about
 from app.store import runs

@@ -8,7 +8,7 @@ from app.context import Context
 from app.core.diffs.comments import quote
 from app.core.diffs.lines import Side
 from app.core.problems import Conflict, Invalid, NotFound
-from app.core.text import storable
+from app.core.text.formatting import storable
 from app.runs.review import diffs
 from app.store import runs
 from app.store.tables import ReviewComment

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from app.context import Context
-from app.core.events import TEXT_CHARACTERS
 from app.core.problems import Conflict, Invalid, Unavailable
-from app.core.secrets import Mask
-from app.core.warnings import after_warnings
+from app.core.runs.events import TEXT_CHARACTERS
+from app.core.runs.warnings import after_warnings
+from app.core.text.secrets import Mask
 from app.hosts.remote_calls import remote_call
 from app.machine import remotes
 from app.runs.review import actions, worktrees

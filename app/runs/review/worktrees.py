@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 from app.context import Context
 from app.core.limits import MIB
 from app.core.problems import Conflict, Unavailable
-from app.core.statuses import Reason, RunFailed
-from app.core.text import in_bytes
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.formatting import in_bytes
 from app.store.tables import Automation, Run
 from app.system.cancellation import give_up_after, holding
 from app.workspaces.git import GitFailed

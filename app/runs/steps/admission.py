@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from app.core.problems import Invalid
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import policy_checks
 from app.runs.execution.live import LiveRun
 from app.store import preferences

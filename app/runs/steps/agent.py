@@ -9,10 +9,10 @@ from pathlib import Path
 from sqlmodel import Session
 
 from app.core.definition import SCRIPT_AGENT
-from app.core.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
-from app.core.text import span
+from app.core.runs.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
+from app.core.runs.warnings import WarningKind, listed
+from app.core.text.formatting import span
 from app.core.waits import Wait
-from app.core.warnings import WarningKind, listed
 from app.runs.execution import budgets, commands
 from app.runs.execution.agent import launch_options
 from app.runs.execution.agent.agent_session import AgentSession

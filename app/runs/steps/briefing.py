@@ -6,15 +6,15 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from app.core.definition import GitHubWrites
-from app.core.events import Event, RunInput
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import how_to_pick
-from app.core.offline import says_remote_is_away
 from app.core.permissions.actions import RUN_TOOLS_SERVER
-from app.core.statuses import Outage, Reason
-from app.core.text import counted
+from app.core.runs.events import Event, RunInput
+from app.core.runs.offline import says_remote_is_away
+from app.core.runs.statuses import Outage, Reason
+from app.core.runs.warnings import WarningKind
+from app.core.text.formatting import counted
 from app.core.triggers import Schedule
-from app.core.warnings import WarningKind
 from app.runs.execution.live import LiveRun
 from app.runs.steps import failing_commit, findings
 from app.store import events

@@ -4,10 +4,10 @@ import re
 from contextlib import nullcontext
 from dataclasses import replace
 
-from app.core.excerpt import head_and_tail
-from app.core.statuses import CheckResult, Reason, RunFailed
-from app.core.text import describe_exit
-from app.core.warnings import WarningKind, listed
+from app.core.runs.statuses import CheckResult, Reason, RunFailed
+from app.core.runs.warnings import WarningKind, listed
+from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import describe_exit
 from app.runs.execution import commands
 from app.runs.execution.commands import StepResult
 from app.runs.execution.live import LiveRun

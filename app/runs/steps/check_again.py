@@ -2,8 +2,8 @@
 
 from sqlmodel import Session
 
-from app.core.statuses import Reason, RunFailed, TurnCause
-from app.core.warnings import WarningKind
+from app.core.runs.statuses import Reason, RunFailed, TurnCause
+from app.core.runs.warnings import WarningKind
 from app.runs.execution.live import LiveRun
 from app.runs.review import changes, lasting_branches, worktrees
 from app.runs.steps import admission, check, variables, workspace

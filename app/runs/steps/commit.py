@@ -1,8 +1,8 @@
 """Starts a run from its automation's lasting branch, and commits its completed work there."""
 
 from app.core.problems import Conflict
-from app.core.statuses import CheckResult, Status, TurnCause
-from app.core.warnings import WarningKind
+from app.core.runs.statuses import CheckResult, Status, TurnCause
+from app.core.runs.warnings import WarningKind
 from app.runs.execution.live import LiveRun
 from app.runs.review import actions, changes, lasting_branches
 from app.workspaces import branches

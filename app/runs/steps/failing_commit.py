@@ -2,8 +2,8 @@
 
 from app.core.definition import Isolation
 from app.core.github.event import FailedWorkflow
-from app.core.offline import says_remote_is_away
-from app.core.statuses import Outage, Reason, RunFailed, RunSkipped
+from app.core.runs.offline import says_remote_is_away
+from app.core.runs.statuses import Outage, Reason, RunFailed, RunSkipped
 from app.machine import remotes
 from app.runs.execution.live import LiveRun
 from app.store import github

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.agents.run_tools import FINDINGS_FILE, KNOWN_FINDINGS_FILE
-from app.core.events import visible_excerpt
-from app.core.findings import TOO_MANY, FindingState, Mention, Reported
 from app.core.limits import FINDINGS_FILE_BYTES, MIB
-from app.core.text import counted, shorten
-from app.core.warnings import WarningKind, listed
+from app.core.runs.events import visible_excerpt
+from app.core.runs.findings import TOO_MANY, FindingState, Mention, Reported
+from app.core.runs.warnings import WarningKind, listed
+from app.core.text.formatting import counted, shorten
 from app.runs.execution.live import LiveRun
 from app.store.database import retry_while_away
 from app.store.inbox import findings

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 
 from sqlmodel import col, select
 
-from app.core.offline import says_remote_is_away
-from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
-from app.core.warnings import WarningKind
+from app.core.runs.offline import says_remote_is_away
+from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
+from app.core.runs.warnings import WarningKind
 from app.runs.execution import commands
 from app.runs.execution.in_place import no_new_repository
 from app.runs.execution.live import LiveRun

@@ -2,9 +2,9 @@
 
 from sqlmodel import Session
 
-from app.core.events import Event
 from app.core.github.event import RepositoryEvent
 from app.core.github.writes import IN_OUTBOX, HandOver
+from app.core.runs.events import Event
 from app.machine import remotes
 from app.outbox import github_writes
 from app.runs.execution import budgets, policy_checks

@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session, select
 
-from app.core.findings import NEWS, REPORTED, FindingState, Mention
-from app.core.inbox import Concern
 from app.core.preferences import AlertKind
-from app.core.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunStopped
-from app.core.text import counted, shorten
-from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, after_warnings
+from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
+from app.core.runs.inbox import Concern
+from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunStopped
+from app.core.runs.warnings import DID_NOT_SEE, RunWarning, WarningKind, after_warnings
+from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
 from app.runs import outages
 from app.runs.execution import budgets

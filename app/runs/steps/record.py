@@ -9,10 +9,10 @@ from sqlmodel import Session
 
 from app.core.definition import LOCAL_HOST
 from app.core.permissions.refusals import merged
-from app.core.statuses import CheckResult, Outage, Reason, RunEnded, RunFailed, Status
-from app.core.text import shorten
+from app.core.runs.statuses import CheckResult, Outage, Reason, RunEnded, RunFailed, Status
+from app.core.runs.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
+from app.core.text.formatting import shorten
 from app.core.waits import Wait
-from app.core.warnings import DID_NOT_SEE, RunWarning, WarningKind, replacing
 from app.outbox import github_writes
 from app.runs import approvals, chains, event_queue, postponing
 from app.runs.execution.live import LiveRun

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from app.core.projects.detection import is_dependency_file
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import commands, strict_sandbox
 from app.runs.execution.commands import StepResult
 from app.runs.execution.live import LiveRun

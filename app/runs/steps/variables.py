@@ -1,7 +1,7 @@
 """Gives a run its automation's variables and secrets."""
 
-from app.core.secrets import with_their_lines
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.secrets import with_their_lines
 from app.runs.execution.live import LiveRun
 from app.system import secret_store
 

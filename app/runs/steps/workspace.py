@@ -8,8 +8,8 @@ from functools import partial
 
 from app.core.permissions.actions import Permission
 from app.core.projects.artifacts import Artifact, artifact_of
-from app.core.statuses import RunEnded
-from app.core.warnings import listed
+from app.core.runs.statuses import RunEnded
+from app.core.runs.warnings import listed
 from app.runs.execution import environment
 from app.runs.execution.in_place import no_new_repository
 from app.runs.execution.live import LiveRun

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, case
 from sqlmodel import Session, col, func, or_, select
 
-from app.core.findings import NEWS, FindingState, Mention, Report, Reported, Severity, mention_of
-from app.core.inbox import Concern
 from app.core.problems import NotFound
+from app.core.runs.findings import NEWS, FindingState, Mention, Report, Reported, Severity, mention_of
+from app.core.runs.inbox import Concern
 from app.store.inbox import unread
 from app.store.pages import Page
 from app.store.signals import RUNS, announce, run_topic

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Text, case, cast
 from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, func, select
 
-from app.core.findings import FindingState
-from app.core.statuses import Reason, Status
+from app.core.runs.findings import FindingState
+from app.core.runs.statuses import Reason, Status
 from app.store.inbox.unread import HAS_ENDED
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 

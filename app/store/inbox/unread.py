@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement
 from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, func, or_, select, update
 
-from app.core.findings import Severity
-from app.core.inbox import Concern, Section
-from app.core.statuses import ACTIVE, Status
+from app.core.runs.findings import Severity
+from app.core.runs.inbox import Concern, Section
+from app.core.runs.statuses import ACTIVE, Status
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 _IS_UNREAD = col(Run.unread_since).is_not(None)

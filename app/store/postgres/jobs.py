@@ -12,7 +12,7 @@ from sqlalchemy import column, exists, inspect, table, text
 from sqlmodel import Session, col, delete, func, select
 
 from app.core.definition import LOCAL_HOST
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.store import turns, waits
 from app.store.database import Database, DatabaseAway
 from app.store.tables import RemoteCall, Run

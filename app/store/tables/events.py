@@ -5,8 +5,8 @@ from datetime import datetime
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from app.core.events import Event, RunInput
 from app.core.github.event import RepositoryEvent
+from app.core.runs.events import Event, RunInput
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from app.core.findings import FindingState, Mention, Severity
+from app.core.runs.findings import FindingState, Mention, Severity
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, one_of
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from app.core.findings import FindingState
+from app.core.runs.findings import FindingState
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of
 
 

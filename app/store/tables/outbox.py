@@ -6,7 +6,7 @@ from enum import StrEnum
 from sqlmodel import Field
 
 from app.core.github.writes import Write, describe
-from app.core.statuses import WaitingFor
+from app.core.runs.statuses import WaitingFor
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, json_of, one_of
 
 

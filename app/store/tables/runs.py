@@ -12,12 +12,12 @@ from app.core.definition import LOCAL_HOST, Definition
 from app.core.diffs.listing import PatchFile
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
-from app.core.inbox import Concern
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
-from app.core.statuses import ACTIVE, Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
-from app.core.warnings import RunWarning
+from app.core.runs.inbox import Concern
+from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.warnings import RunWarning
 from app.store.tables.automations import read_definition
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
-from app.core.excerpt import Excerpt
 from app.core.limits import KIB
 from app.core.problems import Invalid
+from app.core.text.excerpt import Excerpt
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.core.permissions.network import loopback_ports
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.bubblewrap import bubblewrap_options, link_options, mount_options
 from app.system.sandbox.network import listen
 from app.system.sandbox.network.gateway import PROXY_PORT, Gateway

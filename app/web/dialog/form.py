@@ -18,7 +18,7 @@ from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
-from app.core.text import span, storable
+from app.core.text.formatting import span, storable
 from app.core.triggers import TRIGGER_TYPES
 from app.web.dialog.end_date import EndFields
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.core.findings import FindingState
+from app.core.runs.findings import FindingState
 from app.inbox import fixing, overview
 from app.store import history
 from app.store.inbox import findings

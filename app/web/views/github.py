@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from app.automations import preferences
 from app.core.fields import Repository
 from app.core.problems import Unavailable
-from app.core.text import counted
+from app.core.text.formatting import counted
 from app.runs.delivery import actions as delivery
 from app.runs.review import pull_requests
 from app.web.rendering import BlankIsNone, Ctx, FormText, action_result, fragment

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Request, Response
 from app.automations import groups
 from app.context import Context
 from app.core.fields import StorableText
-from app.core.text import counted
+from app.core.text.formatting import counted
 from app.store import automations, history, preferences
 from app.store.tables import Automation
 from app.web.cards import cards_of, waiting_approvals

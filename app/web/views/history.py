@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from app.automations import drafts, editing, forecast, plugin_copies, sharing
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
-from app.core.statuses import Status
+from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.runs.execution import budgets
 from app.store import automations, history, search

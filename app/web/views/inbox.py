@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from app.core.inbox import Section
+from app.core.runs.inbox import Section
 from app.inbox import notices, overview, summary, triage
 from app.inbox.overview import Row
 from app.inbox.triage import Action, Done

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Path, Request, Response
 from app.automations import alert_addresses, preferences
 from app.core.definition import LOCAL_HOST
 from app.core.preferences import AlertKind
-from app.core.text import shorten
+from app.core.text.formatting import shorten
 from app.hosts import inventory
 from app.machine.agents import try_built_in_model
 from app.maintenance import stray_worktrees

@@ -6,7 +6,7 @@ import pytest
 from app.agents.acp.failures import AgentError, failure, load_failure
 from app.agents.acp.reset_times import reset_time
 from app.agents.catalog import KNOWN_PROFILES
-from app.core.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
+from app.core.runs.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
 
 # A Friday, at 12:00 UTC.
 NOW = datetime(2027, 1, 8, 13, tzinfo=ZoneInfo("Europe/Oslo"))

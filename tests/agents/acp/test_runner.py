@@ -11,8 +11,8 @@ from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.mcp_servers import HttpServer, Skill
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
-from app.core.session import Plan, PlanStep, Text
-from app.core.statuses import CannotResume, Reason, RunFailed, UsageLimit
+from app.core.runs.session import Plan, PlanStep, Text
+from app.core.runs.statuses import CannotResume, Reason, RunFailed, UsageLimit
 from app.system.settings import Settings
 from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.fake_agent import COMMAND, script

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from app.core.permissions.actions import ActionKind
-from app.core.statuses import Reason, RunFailed
+from app.core.runs.statuses import Reason, RunFailed
 from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, Fail, Say
 from tests.support.repositories import make_repository
 from tests.support.watcher import Watcher

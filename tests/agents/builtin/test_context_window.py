@@ -4,7 +4,7 @@ import pytest
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart, UserPromptPart
 
 from app.agents.builtin.context_window import ContextWindow
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from tests.support.model.steps import Call, Fail, Say
 from tests.support.watcher import Watcher
 

@@ -3,7 +3,7 @@ import pytest
 
 from app.agents.builtin.proxies import proxy_for
 from app.core.mcp_servers import HttpServer
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from tests.support import echo_mcp
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say

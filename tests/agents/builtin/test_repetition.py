@@ -5,7 +5,7 @@ from pydantic_ai.messages import ToolCallPart
 
 from app.agents.builtin.model_errors import TurnFailed
 from app.agents.builtin.repetition import RepetitionGuard
-from app.core.statuses import RunFailed
+from app.core.runs.statuses import RunFailed
 from tests.support.model.steps import Call
 from tests.support.watcher import Watcher
 

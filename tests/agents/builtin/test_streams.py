@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from app.core.session import Spend, ToolCall
-from app.core.statuses import Outage, RunFailed, UnpaidAccount, UsageLimit
+from app.core.runs.session import Spend, ToolCall
+from app.core.runs.statuses import Outage, RunFailed, UnpaidAccount, UsageLimit
 from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Call, CutOff, Fail, Say, event_stream
 from tests.support.watcher import Watcher
 

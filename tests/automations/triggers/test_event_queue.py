@@ -1,4 +1,4 @@
-from app.core.events import Event
+from app.core.runs.events import Event
 from app.runs import event_queue
 from tests.support.fake_agent import script
 

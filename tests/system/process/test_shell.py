@@ -4,8 +4,8 @@ from threading import Event
 import psutil
 import pytest
 
-from app.core.excerpt import OUTPUT_CHARACTERS
 from app.core.problems import Invalid
+from app.core.text.excerpt import OUTPUT_CHARACTERS
 from app.system.process.shell import ShellResult, run_shell
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox

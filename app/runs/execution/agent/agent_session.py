@@ -7,10 +7,10 @@ from dataclasses import replace
 from app.agents.catalog import runner_for
 from app.agents.runner import Conversation, Launch
 from app.core.definition import SCRIPT_AGENT
-from app.core.excerpt import OUTPUT_CHARACTERS
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
-from app.core.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
-from app.core.statuses import RunFailed
+from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
+from app.core.runs.statuses import RunFailed
+from app.core.text.excerpt import OUTPUT_CHARACTERS
 from app.runs.execution import budgets, commands, policy_checks
 from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveRun

@@ -13,7 +13,7 @@ from app.core.permissions.actions import ActionKind
 from app.core.permissions.paths import host_of
 from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid, NotFound, Problem
-from app.core.warnings import WarningKind
+from app.core.runs.warnings import WarningKind
 from app.github.client import connect
 from app.github.errors import as_seen_on
 from app.github.reading import read

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlmodel import col, select
 
 from app.core.mcp_servers import HttpServer, McpServer, Skill
-from app.core.secrets import secret_values
+from app.core.text.secrets import secret_values
 from app.library.contributions import contributions_of
 from app.library.copies import unpack
 from app.runs.execution import policy_checks

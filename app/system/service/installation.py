@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.problems import Invalid, Unavailable
-from app.system import service_variables
-from app.system.service_files import LABEL, launchd_plist, systemd_unit
+from app.system.service import saved_variables
+from app.system.service.files import LABEL, launchd_plist, systemd_unit
 
 TIME_LIMIT_SECONDS = 120
 
@@ -35,7 +35,7 @@ def install(*, home: Path, port: int, variables: Iterable[str] = ()) -> Path:
     environment = {
         "PATH": path,
         "DAWNRUN_HOME": str(home.absolute()),
-        service_variables.FILE_VARIABLE: str(home.absolute() / service_variables.FILE_NAME),
+        saved_variables.FILE_VARIABLE: str(home.absolute() / saved_variables.FILE_NAME),
     }
     for name, value in environment.items():
         if not value.isprintable():
@@ -49,7 +49,7 @@ def install(*, home: Path, port: int, variables: Iterable[str] = ()) -> Path:
     except OSError as error:
         cause = f"{error.filename} could not be written: {error.strerror}."
         raise Unavailable(f"{cause} Check the folder and its permissions.") from None
-    service_variables.save(home, also=variables)
+    saved_variables.save(home, also=variables)
     manager.start()
     return manager.file
 

@@ -1,7 +1,7 @@
 import pytest
 
-from app.core.terminal import PLAIN, WIDTH, Style, plain, styled
-from app.core.text import shorten, summary_line
+from app.core.text.formatting import shorten, summary_line
+from app.core.text.terminal import PLAIN, WIDTH, Style, plain, styled
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import json
 import random
 
-from app.core.secrets import MASK, Mask, secret_values
+from app.core.text.secrets import MASK, Mask, secret_values
 
 
 def test_secrets_are_found_by_the_names_of_their_variables():

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
 
-from app.core.statuses import Cause
-from app.core.text import storable
+from app.core.runs.statuses import Cause
+from app.core.text.formatting import storable
 
 # The most that GitHub accepts in a description or a comment.
 TEXT_CHARACTERS = 65_536

@@ -2,7 +2,7 @@
 
 import re
 
-from app.core.terminal import plain
+from app.core.text.terminal import plain
 
 _COUNTS_FAILURES = re.compile(r"(?i)\b[1-9]\d* (tests? )?fail(ed|ing|ures?)\b|\bfail(ed|ures)?[:= ]+[1-9]")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from app.core.text import summary_line
+from app.core.text.formatting import summary_line
 
 
 @pytest.mark.parametrize(

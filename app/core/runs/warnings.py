@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from app.core.text import storable
+from app.core.text.formatting import storable
 
 NAMED_FILES = 10
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from app.core.excerpt import head_and_tail
 from app.core.fields import WholeNumber, first_error
 from app.core.limits import FINDINGS_A_RUN
 from app.core.problems import Invalid
-from app.core.text import shorten, storable
+from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import shorten, storable
 
 KEY_CHARACTERS = 500
 TITLE_CHARACTERS = 300

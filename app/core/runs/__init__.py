@@ -1,0 +1,1 @@
+"""A run's states, what starts it and what it reports."""

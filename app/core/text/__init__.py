@@ -1,0 +1,1 @@
+"""Cleans, shortens, searches and masks text."""

@@ -1,0 +1,1 @@
+"""Keeps Dawnrun running as a service of the user's."""
