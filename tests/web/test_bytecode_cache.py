@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from app.web.rendering import create_jinja_environment
@@ -23,5 +25,6 @@ def test_a_template_is_compiled_once_and_again_if_its_copy_is_damaged(ctx, monke
 
 
 def test_pages_load_when_no_copy_can_be_written(api):
+    shutil.rmtree(api.ctx.folder.cache)
     api.ctx.folder.cache.write_text("in the way")
     assert "New Automation" in api.get(api.url).raise_for_status().text
