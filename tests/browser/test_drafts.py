@@ -83,7 +83,7 @@ def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
     save(page, "Save Notes")
 
     expect(change_of(page, "Notes")).to_contain_text("theirs")
-    expect(page.get_by_role("alert")).to_contain_text("A run or another tab changed")
+    expect(page.get_by_role("alert")).to_contain_text("it was changed elsewhere")
     expect(page.locator("[name=text]")).to_have_value("mine")
     assert api.read("/automations/1/notes") == {"notes": "theirs\ntoo"}
     save(page, "Save Notes")

@@ -20,6 +20,8 @@ def test_a_new_model_address_asks_about_the_saved_key(page, api):
 
         page.get_by_role("button", name=choice).click()
 
+        # The attribute is the server's, so it shows that the view has been drawn again.
+        expect(page.get_by_label("Server address")).to_have_attribute("value", f"http://{address}.test/v1")
         expect(page.locator("#model .form-error")).to_be_hidden()
         config = api.ctx.folder.config.read_text()
         assert (address in config, "saved-key" in config) == (True, is_kept)
