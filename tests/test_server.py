@@ -80,7 +80,7 @@ def test_an_idle_server_imports_no_model_library_and_nothing_optional(tmp_path):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_an_installed_dawnrun_runs_an_automation_from_another_folder(tmp_path, repo, source):
     def build(*argv):
         subprocess.run(argv, env=BUILD_ENVIRONMENT, check=True, capture_output=True)

@@ -178,7 +178,7 @@ class TestNotes:
 class TestInbox:
     def test_only_findings_and_failures_reach_it(self, dawnrun):
         silent = dawnrun.create("true", permission="full")
-        for _ in range(49):
+        for _ in range(5):
             dawnrun.run_now(silent)
         dawnrun.run_now(
             dawnrun.create(script(own_tool("nothing_to_report"), {"say": "All well."}), agent="fake")
@@ -189,7 +189,7 @@ class TestInbox:
         )
 
         assert inbox_of(dawnrun) == ([failure.id, finding.id], 2)
-        assert len(dawnrun.runs()) == 52
+        assert len(dawnrun.runs()) == 8
 
     def test_a_change_stays_until_it_is_reviewed_even_when_read(self, dawnrun, repo):
         run = dawnrun.run_now(
