@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from app.api.github import router as github_routes
+from app.api.refusals import TEXT_ROUTE_REFUSALS
 from app.api.schemas import (
     ActorQuery,
     AutomationOut,
@@ -76,7 +77,9 @@ def run_now(ctx: Ctx, automation_id: int, response: Response, body: RunRequest |
     return RunOut.model_validate(run)
 
 
-@router.get("/automations/{automation_id:int}/export", response_class=PlainTextResponse)
+@router.get(
+    "/automations/{automation_id:int}/export", response_class=PlainTextResponse, responses=TEXT_ROUTE_REFUSALS
+)
 def export_automation(ctx: Ctx, automation_id: int) -> Response:
     file = sharing.export(ctx, automation_id)
     headers = {"Content-Disposition": f'attachment; filename="{file.file_name}"'}

@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 
 from app.api import comments
 from app.api.change_schemas import Applied, ChangeOut, CheckAgain, FileOut, FilesToApply, PlacesOut
+from app.api.refusals import TEXT_ROUTE_REFUSALS
 from app.api.runs import get_run
 from app.api.schemas import Ctx, Kept, RunOut
 from app.runs import review_turns
@@ -63,7 +64,7 @@ def discard_change(ctx: Ctx, run_id: int) -> RunOut:
     return get_run(ctx, run_id)
 
 
-@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)
+@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse, responses=TEXT_ROUTE_REFUSALS)
 def get_diff(ctx: Ctx, run_id: int) -> Response:
     """A patch for `git apply`; empty where nothing changed."""
     saved_as = f'attachment; filename="run-{run_id}.patch"'

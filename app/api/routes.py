@@ -20,24 +20,13 @@ from app.api import (
     runs,
     workspaces,
 )
-from app.api.schemas import Mistake
-
-REFUSALS = {
-    400: "The body cannot be read",
-    401: "No valid token",
-    403: "A foreign Host, or a cross-site write",
-    404: "No such thing",
-    409: "The present state does not allow it",
-    413: "The body is past 1 MiB",
-    422: "Bad input",
-    503: "The database or another service is away",
-}
+from app.api.refusals import JSON_ROUTE_REFUSALS
 
 router = APIRouter(
     prefix="/api/v1",
     # This only describes the token. The access middleware checks it.
     dependencies=[Depends(HTTPBearer(auto_error=False))],
-    responses={status: {"model": Mistake, "description": meaning} for status, meaning in REFUSALS.items()},
+    responses=JSON_ROUTE_REFUSALS,
     generate_unique_id_function=lambda route: route.name,
 )
 for part in (
