@@ -22,18 +22,17 @@ HAS_ENDED = col(Run.status).not_in(ACTIVE)
 # A run that is unread only for its findings has no row of its own.
 HAS_A_ROW = col(Run.unread_for).is_distinct_from(Concern.FINDINGS)
 
-_NOT_A_CHANGE = _IS_UNREAD & col(Run.id).not_in(_TO_REVIEW)
-_NO_CONCERN = _NOT_A_CHANGE & col(Run.unread_for).is_(None)
+_NOT_A_CHANGE = col(Run.id).not_in(_TO_REVIEW)
+_NO_CONCERN = _IS_UNREAD & col(Run.unread_for).is_(None)
+_HAS_AN_ANSWER = _NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))
 # Each is a range of one index, which their OR is not.
 _KINDS_OF_RUN = {
     Section.CHANGES: [col(Run.id).in_(_TO_REVIEW) & HAS_ENDED],
     Section.FAILURES: [
-        _NO_CONCERN & (col(Run.status) == Status.FAILED),
-        _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
+        _NO_CONCERN & _NOT_A_CHANGE & (col(Run.status) == Status.FAILED),
+        _IS_UNREAD & _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
     ],
-    Section.ANSWERS: [
-        _NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))
-    ],
+    Section.ANSWERS: [_HAS_AN_ANSWER & _NOT_A_CHANGE],
 }
 
 
@@ -122,7 +121,14 @@ def _part_of_answers(tx: Session, span: slice) -> Part:
     owners = [owner for _, owner in sorted((tuple(row) for row in found if row[0]), reverse=True)]
     shown = _of_runs(tx, Section.ANSWERS, col(Run.automation_id).in_(owners[span]))
     shown.sort(key=lambda group: group.urgency, reverse=True)
-    return Part(shown, len(owners), tx.exec(select(func.count()).where(is_answer)).one())
+    return Part(shown, len(owners), _count_answers(tx))
+
+
+def _count_answers(tx: Session) -> int:
+    # Subtracting the few changes is twice as quick as asking of each run whether it is one.
+    runs = select(func.count()).where(_HAS_AN_ANSWER).scalar_subquery()
+    changes = select(func.count().filter(_HAS_AN_ANSWER)).where(col(Run.id).in_(_TO_REVIEW)).scalar_subquery()
+    return int(tx.exec(select(runs - changes)).one())
 
 
 def _of_runs(tx: Session, section: Section, *conditions: ColumnElement[bool]) -> list[Group]:
