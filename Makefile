@@ -31,8 +31,8 @@ test-agents: .venv/.dev .agents/extra/.installed
 test-long: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 -m long
 
-bench: .venv/.dev browser
-	$(BIN)/python -m tests.benchmarks
+bench: .venv/.dev browser $(PACKAGE_MANAGERS)/.installed
+	PATH="$(CURDIR)/$(PACKAGE_MANAGERS)/bin:$$PATH" $(BIN)/python -m tests.benchmarks
 
 chaos: .venv/.dev
 	CHAOS_KILLS=200 $(BIN)/pytest -s tests/faults/test_chaos.py
