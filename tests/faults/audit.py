@@ -23,6 +23,7 @@ class Audit:
         self.runs = {each["id"]: each for each in runs}
         self.changes = {run_id: rest for run_id, *rest in self.ask("SELECT run_id, state, patch FROM change")}
         self.resumed = {run_id for (run_id,) in self.ask("SELECT run_id FROM turn WHERE cause = 'resume'")}
+        self.told_to_stop = {run_id for (run_id,) in self.ask("SELECT id FROM run WHERE stop_requested")}
 
     def ask(self, query):
         with closing(sqlite3.connect(self.home / "dawnrun.db")) as db:
@@ -86,7 +87,7 @@ class Audit:
                 yield f"Run {number} failed: {run['message']}"
             elif run["status"] == "failed" and self.automations[run["automation_id"]]["resume"]:
                 turns = self.ask(f"SELECT id FROM turn WHERE run_id = {number}")
-                if len(turns) <= MOST_RESUMPTIONS:
+                if len(turns) <= MOST_RESUMPTIONS and number not in self.told_to_stop:
                     yield f"Run {number} was not resumed: {run['message']}"
 
     def worktrees(self):
