@@ -99,6 +99,16 @@ def due_after_clock_was_set_back(
     return due_at if on_record <= FEW_SLOTS and due_at - first <= FEW_DAYS else first
 
 
+def missed_but_first(
+    definition: Definition, first: datetime, last: datetime, count: int, *, machine_zone: ZoneInfo
+) -> Slot | None:
+    """Returns what is left of several missed slots once the first has come again, or None if nothing is."""
+    second = next_due(definition, after=first, machine_zone=machine_zone)
+    if count == 1 or second is None:
+        return None
+    return _missed(second, last, count - 1, "The machine's clock has been set back since.")
+
+
 # Hundreds of automations that are due together mostly share one schedule.
 @lru_cache(maxsize=64)
 def _cached_slot(trigger: Schedule, after: float, machine_zone: ZoneInfo) -> datetime:

@@ -301,4 +301,37 @@ def test_a_clock_that_ran_a_year_ahead_stops_no_schedule_and_uses_up_no_budget(d
     assert [dawnrun.automation(each).next_run_at for each in (hourly, ending)] == [
         true_time + timedelta(hours=1)
     ] * 2
-    assert dawnrun.run_next_slot(hourly).status == "completed"
+    run = dawnrun.run_next_slot(hourly)
+    assert (run.status, run.due_at) == ("completed", true_time + timedelta(hours=1))
+
+
+def test_the_slots_that_a_wrong_clock_had_missed_run_when_they_really_come(dawnrun, clock):
+    start, hourly = clock.now(), dawnrun.create(**HOURLY)
+    for wrong_by in (timedelta(hours=7, minutes=30), timedelta()):
+        clock.jump_to(start + wrong_by)
+        dawnrun.restart()
+        dawnrun.run_until_idle()
+
+    dawnrun.run_next_slot(hourly)
+    assert [run.missed_count for run in dawnrun.runs()] == [5, None, None]
+    for _ in range(7):
+        dawnrun.run_next_slot(hourly)
+
+    assert sorted((run.due_at, run.status) for run in dawnrun.runs()) == [
+        (start + timedelta(hours=hour), "completed") for hour in range(1, 9)
+    ]
+
+
+def test_a_clock_that_falls_years_behind_leaves_the_record_as_it_was(dawnrun, clock):
+    dawnrun.create(**HOURLY)
+    clock.jump_to(clock.now() + timedelta(hours=7, minutes=30))
+    dawnrun.restart()
+    dawnrun.run_until_idle()
+    before = [run.model_dump() for run in dawnrun.runs()]
+
+    clock.jump_to(clock.now() - timedelta(days=3650))
+    dawnrun.restart()
+    dawnrun.run_until_idle()
+
+    assert len(before) == 2
+    assert [run.model_dump() for run in dawnrun.runs()] == before

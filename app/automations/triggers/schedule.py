@@ -14,7 +14,7 @@ from app.context import Context
 from app.core import slots
 from app.core.definition import Definition
 from app.core.problems import Invalid
-from app.core.runs.statuses import Status
+from app.core.runs.statuses import Reason, Status
 from app.core.triggers import CronSchedule, Once, Trigger
 from app.store import automations, preferences, runs, waits
 from app.store.signals import AUTOMATIONS, announce
@@ -126,6 +126,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
             automations.define(tx, automations.get(tx, automation_id), ended, now=now, zone=zone)
         else:
             moves.append({"automation_id": automation_id, "next_run_at": next_run_at})
+    _make_room(tx, rows, now=now, zone=zone)
     runs.add_slots(tx, rows)
     if moves:
         # This update bypasses the ORM for speed, so its signal must be sent explicitly.
@@ -133,6 +134,23 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
         tx.connection().execute(
             update(Automation).where(col(Automation.id) == bindparam("automation_id")), moves
         )
+
+
+def _make_room(tx: Session, rows: list[dict[str, Any]], *, now: datetime, zone: ZoneInfo) -> None:
+    """Takes these slots out of rows in which a clock that ran ahead had recorded them as missed."""
+    due = {(row["automation_id"], row["due_at"]) for row in rows if not row["missed_count"]}
+    early = select(Run).where(Run.created_at > now, Run.reason == Reason.MISSED, col(Run.due_at) <= now)
+    for run in tx.exec(early).all():
+        if (run.automation_id, run.due_at) not in due:
+            continue
+        assert run.due_at and run.missed_until and run.missed_count
+        if rest := slots.missed_but_first(
+            run.definition, run.due_at, run.missed_until, run.missed_count, machine_zone=zone
+        ):
+            run.sqlmodel_update(vars(rest))
+        else:
+            tx.delete(run)
+    tx.flush()
 
 
 def _row(
