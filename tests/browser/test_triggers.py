@@ -13,6 +13,16 @@ def create(page, **fields):
     expect(card(page, fields["name"])).to_be_visible()
 
 
+def test_the_dialog_says_when_each_trigger_runs(page, api):
+    api.create(name="Earlier")
+    page.goto("/automations/new")
+    hints = {"once": "once, at", "after": "each time", "webhook": "on each POST", "manual": "only when you"}
+
+    for trigger, words in hints.items():
+        fill_dialog(page, trigger=trigger)
+        expect(page.get_by_text(f"It runs {words}")).to_be_visible()
+
+
 def test_a_webhook_starts_a_chain_that_gets_its_answer_and_a_secret(page, api):
     page.goto("/settings")
     page.get_by_label("Secret’s name").fill("DEPLOY")

@@ -35,6 +35,7 @@ class Hints:
     agent: str | None
     permission: str
     agents: list[AgentInfo]
+    trigger_kind: str
     # Whether the choices ask for the strict sandbox, and why the host cannot start it.
     strict: bool = False
     strict_problem: str | None = None
@@ -63,7 +64,7 @@ def hints_for(
     trigger: Mapping[str, Any],
     in_cloud: bool,
 ) -> Hints:
-    hints = Hints(agent, permission, agents=[], in_cloud=in_cloud)
+    hints = Hints(agent, permission, agents=[], trigger_kind=trigger["kind"], in_cloud=in_cloud)
     hints.strict = permission == Permission.AUTO or (
         sandbox == SandboxKind.STRICT and permission != Permission.FULL
     )
