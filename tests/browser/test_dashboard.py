@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import card, choose_action, fill_dialog
+from tests.support.browser import card, choose_action, create_and_arrive, fill_dialog
 from tests.support.fake_agent import script
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Fail, Say
@@ -68,7 +68,7 @@ def test_a_rejection_shows_inline_and_keeps_everything_typed(page, api, repo):
     expect(page.locator("[name=workspace]")).to_be_focused()
 
     fill_dialog(page, workspace=repo)
-    create(page)
+    create_and_arrive(page)
     expect(card(page, "Line one Line two")).to_contain_text("Daily at 09:00")
     [saved] = api.read("/automations")["items"]
     assert (saved["prompt"], saved["check_command"]) == ("\nLine one\nLine two", "pytest")
@@ -117,7 +117,7 @@ def test_more_actions_enable_duplicate_and_delete(page, api):
 
     choose_action(page, "Digest", "Duplicate")
     expect(page.get_by_label("Enabled")).not_to_be_checked()
-    create(page)
+    create_and_arrive(page)
     expect(card(page, "Digest Copy")).to_contain_text("Disabled")
 
     choose_action(page, "Digest", "Delete")

@@ -3,7 +3,7 @@ import math
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import LIVE_MARKUP, MARKUP, card, choose_action, fill_dialog
+from tests.support.browser import LIVE_MARKUP, MARKUP, card, choose_action, create_and_arrive, fill_dialog
 from tests.support.github import FakeGitHub, agent_routes
 from tests.support.github.driving import on, pointed_at, put_on_github
 from tests.support.waiting import eventually
@@ -47,7 +47,7 @@ def test_the_cloud_form_is_built_from_githubs_catalogs(page, widgets):
     tick(page, "issue_labeled")
     expect(page.get_by_label("Changed paths")).to_be_hidden()
     page.get_by_label("Labels added").fill("bug")
-    page.get_by_role("button", name="Create", exact=True).click()
+    create_and_arrive(page)
 
     expect(card(page, "Triage")).to_contain_text("Cloud")
     [saved] = widgets.automations.values()
@@ -125,7 +125,7 @@ def test_a_local_automation_answers_an_issue_and_shows_polling_trouble(page, api
     fill_dialog(page, repository="acme/widgets", **{"github_writes.comment": True})
     expect(page.locator("[value=sub_issue_added]")).to_be_hidden()
     tick(page, "issue_opened")
-    page.get_by_role("button", name="Create", exact=True).click()
+    create_and_arrive(page)
     expect(page.get_by_role("heading", name="Greet", level=1)).to_be_visible()
 
     number = widgets.open_issue()

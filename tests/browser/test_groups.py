@@ -2,7 +2,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.automation_files import write_automation
-from tests.support.browser import card, choose_action, fill_dialog
+from tests.support.browser import card, choose_action, create_and_arrive, fill_dialog
 from tests.support.repositories import commit, make_repository
 
 
@@ -16,7 +16,7 @@ def test_several_folders_make_one_card_with_one_edit_and_a_grid(page, api, tmp_p
     page.keyboard.press("Enter")
     expect(page.get_by_label("More folders")).to_have_value(str(others[0]))
     fill_dialog(page, another_workspace=others[1])
-    page.get_by_role("button", name="Create", exact=True).click()
+    create_and_arrive(page)
 
     card(page, "Audit").get_by_role("button", name="Run All").click()
     rows = page.get_by_role("list", name="The last outcomes").get_by_role("listitem")

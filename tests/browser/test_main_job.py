@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from app.context import open_context
 from app.store.signals import AUTOMATIONS
 from app.system.settings import Settings
-from tests.support.browser import card, chromium, dashboard, fill_dialog
+from tests.support.browser import card, chromium, create_and_arrive, dashboard, fill_dialog
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Say
 from tests.support.real_agents import agent_environment, offline, shell, use_environment
@@ -38,7 +38,7 @@ def test_a_real_agent_runs_what_was_saved_in_the_browser(agent, tmp_path, repo, 
         with open_context(settings, clock) as ctx, serving(ctx) as api, dashboard(browser, api) as page:
             page.get_by_role("link", name="Create Manually").click()
             fill_dialog(page, prompt=PROMPT, workspace=repo, agent=agent, trigger="hourly", minute=1)
-            page.get_by_role("button", name="Create", exact=True).click()
+            create_and_arrive(page)
 
             card(page, PROMPT).get_by_role("button", name="Run now").click()
             expect(page.locator(".markdown strong")).to_have_text("One", timeout=120_000)

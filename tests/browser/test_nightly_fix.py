@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import card, fill_dialog
+from tests.support.browser import card, create_and_arrive, fill_dialog
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git
 
@@ -41,7 +41,7 @@ def test_a_fix_is_tried_saved_checked_and_applied(page, repo):
     page.get_by_role("button", name="Try", exact=True).click()
     expect(page.locator("#trial-outcome")).to_contain_text("The check runs, and fails")
     expect(page.locator("#trial-output")).to_contain_text("No such file")
-    page.get_by_role("button", name="Create", exact=True).click()
+    create_and_arrive(page)
     card(page, "Nightly fix").get_by_role("button", name="Run now").click()
 
     expect(page.locator(".run-facts")).to_contain_text("failed before, passes now")

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import card, fill_dialog
+from tests.support.browser import card, create_and_arrive, fill_dialog
 from tests.support.site import Site, fetch
 
 LEVEL = '#dialog [name="permission"]'
@@ -14,7 +14,7 @@ def test_a_worktree_proposes_auto_and_each_blocked_host_can_be_allowed(page, api
         fill_dialog(page, name="Look", prompt=fetch(first.url, second.url), workspace=repo, agent="script")
         fill_dialog(page, isolation="worktree")
         expect(page.locator(LEVEL)).to_have_value("auto")
-        page.get_by_role("button", name="Create", exact=True).click()
+        create_and_arrive(page)
         card(page, "Look").get_by_role("button", name="Run now").click()
 
         expect(page.locator("#refusal .callout")).to_have_count(2)

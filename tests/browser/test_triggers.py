@@ -3,13 +3,13 @@
 import httpx
 from playwright.sync_api import expect
 
-from tests.support.browser import card, fill_dialog
+from tests.support.browser import card, create_and_arrive, fill_dialog
 
 
 def create(page, **fields):
     page.goto("/automations/new")
     fill_dialog(page, target="chat", agent="script", **fields)
-    page.get_by_role("button", name="Create", exact=True).click()
+    create_and_arrive(page)
     expect(card(page, fields["name"])).to_be_visible()
 
 

@@ -60,6 +60,12 @@ def card(page, name):
     return page.get_by_role("article", name=name, exact=True)
 
 
+def create_and_arrive(page):
+    """The dialog closes just before the page is left, and a click in between would be lost."""
+    with page.expect_navigation():
+        page.get_by_role("button", name="Create", exact=True).click()
+
+
 def choose_action(page, name, action):
     card(page, name).get_by_role("button", name="More Actions").click()
     page.get_by_role("menuitem", name=action).click()
