@@ -1,5 +1,6 @@
 """Decides whether each due slot of a schedule is run, caught up or skipped."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -99,14 +100,15 @@ def due_after_clock_was_set_back(
     return due_at if on_record <= FEW_SLOTS and due_at - first <= FEW_DAYS else first
 
 
-def missed_but_first(
+def missed_remainders(
     definition: Definition, first: datetime, last: datetime, count: int, *, machine_zone: ZoneInfo
-) -> Slot | None:
-    """Returns what is left of several missed slots once the first has come again, or None if nothing is."""
-    second = next_due(definition, after=first, machine_zone=machine_zone)
-    if count == 1 or second is None:
-        return None
-    return _missed(second, last, count - 1, "The machine's clock has been set back since.")
+) -> Iterator[Slot]:
+    """Yields the record of several missed slots without its first, then without its first two, and so on."""
+    for left in range(count - 1, 0, -1):
+        if (following := next_due(definition, after=first, machine_zone=machine_zone)) is None:
+            return
+        first = following
+        yield _missed(first, last, left, "The machine's clock has been set back since.")
 
 
 # Hundreds of automations that are due together mostly share one schedule.

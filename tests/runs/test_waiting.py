@@ -322,6 +322,21 @@ def test_the_slots_that_a_wrong_clock_had_missed_run_when_they_really_come(dawnr
     ]
 
 
+def test_a_clock_that_ran_ahead_twice_leaves_each_slot_on_record_once(dawnrun, clock):
+    start, hourly = clock.now(), dawnrun.create(**HOURLY)
+    for hours_wrong in (9.5, 0, 7.5, 0):
+        clock.jump_to(start + timedelta(hours=hours_wrong))
+        dawnrun.restart()
+        dawnrun.run_until_idle()
+
+    for _ in range(10):
+        dawnrun.run_next_slot(hourly)
+
+    assert sorted((run.due_at, run.status) for run in dawnrun.runs()) == [
+        (start + timedelta(hours=hour), "completed") for hour in range(1, 11)
+    ]
+
+
 def test_a_clock_that_falls_years_behind_leaves_the_record_as_it_was(dawnrun, clock):
     dawnrun.create(**HOURLY)
     clock.jump_to(clock.now() + timedelta(hours=7, minutes=30))

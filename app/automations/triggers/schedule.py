@@ -126,7 +126,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
             automations.define(tx, automations.get(tx, automation_id), ended, now=now, zone=zone)
         else:
             moves.append({"automation_id": automation_id, "next_run_at": next_run_at})
-    _make_room(tx, rows, now=now, zone=zone)
+    _reclaim_missed_slots(tx, rows, now=now, zone=zone)
     runs.add_slots(tx, rows)
     if moves:
         # This update bypasses the ORM for speed, so its signal must be sent explicitly.
@@ -136,7 +136,7 @@ def _claim(tx: Session, *, now: datetime, zone: ZoneInfo) -> None:
         )
 
 
-def _make_room(tx: Session, rows: list[dict[str, Any]], *, now: datetime, zone: ZoneInfo) -> None:
+def _reclaim_missed_slots(tx: Session, rows: list[dict[str, Any]], *, now: datetime, zone: ZoneInfo) -> None:
     """Takes these slots out of rows in which a clock that ran ahead had recorded them as missed."""
     due = {(row["automation_id"], row["due_at"]) for row in rows if not row["missed_count"]}
     early = select(Run).where(Run.created_at > now, Run.reason == Reason.MISSED, col(Run.due_at) <= now)
@@ -144,13 +144,20 @@ def _make_room(tx: Session, rows: list[dict[str, Any]], *, now: datetime, zone: 
         if (run.automation_id, run.due_at) not in due:
             continue
         assert run.due_at and run.missed_until and run.missed_count
-        if rest := slots.missed_but_first(
+        remainders = slots.missed_remainders(
             run.definition, run.due_at, run.missed_until, run.missed_count, machine_zone=zone
-        ):
+        )
+        # A clock that ran ahead more than once may have given the next slot a row of its own.
+        if rest := next((each for each in remainders if not _has_row(tx, run, each.due_at)), None):
             run.sqlmodel_update(vars(rest))
         else:
             tx.delete(run)
     tx.flush()
+
+
+def _has_row(tx: Session, run: Run, due_at: datetime) -> bool:
+    same_slot = select(Run.id).where(Run.automation_id == run.automation_id, Run.due_at == due_at)
+    return tx.exec(same_slot).first() is not None
 
 
 def _row(
