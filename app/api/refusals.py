@@ -19,6 +19,7 @@ _MEANINGS = {
 _BODY = {"application/json": {"schema": {"$ref": f"#/components/schemas/{Mistake.__name__}"}}}
 
 # Naming the model lists a refusal under the route's own media type, as the releases publish it.
+# It also puts the schema that `_BODY` refers to in the document.
 TEXT_ROUTE_REFUSALS: Responses = {
     status: {"description": meaning, "model": Mistake} for status, meaning in _MEANINGS.items()
 }
