@@ -1,12 +1,15 @@
 """The settings, database and clock that every use case receives."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from app.core.schedule.heartbeat import Heartbeat
+from app.core.text.secrets import secret_values
 from app.store.database import Database
 from app.store.journal import Journal
 from app.store.opening import open_database
+from app.system import secret_store
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder
 from app.system.settings import Settings
@@ -29,6 +32,11 @@ class Context:
     @property
     def folder(self) -> DataFolder:
         return self.settings.folder
+
+    def secrets(self) -> set[str]:
+        """Returns the secrets in the settings, the secret store and the environment, for a `Mask`."""
+        stored = secret_store.read_all(self.folder).values()
+        return {*self.settings.secret_values(), *stored, *secret_values(os.environ)}
 
     def link(self, path: str) -> str:
         """The full address of a page, for a message that may be read on another device. It has no token."""

@@ -4,12 +4,13 @@ from app.context import Context
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.problems import Conflict, Invalid
 from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
 from app.store import automations
 
 
 def save(ctx: Context, automation_id: int, notes: str, *, replacing: str | None = None) -> None:
     """Saves the notes. With `replacing`, it refuses if the stored notes no longer have that text."""
-    notes = storable(notes)
+    notes = Mask(ctx.secrets()).apply(storable(notes))
     if (size := len(notes.encode())) > NOTES_BYTES:
         raise Invalid(
             f"The notes take {size:,} bytes, and the limit is {NOTES_BYTES // KIB} KiB. Shorten them.",

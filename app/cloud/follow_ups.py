@@ -30,7 +30,7 @@ def post(ctx: Context, run: Run, prompt: str) -> None:
         if not task.pull_number:
             raise Conflict(f"This run has made no pull request to comment on. Continue it at {task.url}")
         with connect_signed_in(ctx.settings) as github:
-            transcript = Transcript(ctx, run, ctx.settings.secret_values() | github.secrets, position=end)
+            transcript = Transcript(ctx, run, ctx.secrets() | github.secrets, position=end)
             text = f"@copilot {transcript.clean(prompt)}"
             comment = issues.comment(github, task.repository, task.pull_number, text, key=f"{task.url}:{end}")
         subject = f"{task.repository}#{task.pull_number}"

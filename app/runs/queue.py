@@ -11,6 +11,7 @@ from app.core.problems import Conflict
 from app.core.runs.events import Event, RunInput
 from app.core.runs.statuses import Cause, Status, TurnCause
 from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
 from app.outbox import github_writes
 from app.runs import approvals, postponing
 from app.runs.execution import budgets
@@ -34,6 +35,7 @@ def run_now(ctx: Context, automation_id: int) -> Started:
 
 
 def run_with_input(ctx: Context, automation_id: int, text: str) -> Started:
+    text = Mask(ctx.secrets()).apply(text)
     with ctx.db.write() as tx:
         started = _run_now(ctx, tx, automation_id)
         if not started.is_new:

@@ -12,7 +12,9 @@ LONGEST = 65_536
 
 
 def names(folder: DataFolder) -> list[str]:
-    return sorted(file.name for file in folder.secrets.glob("*") if file.name.isidentifier())
+    return sorted(
+        file.name for file in folder.secrets.glob("*") if file.name.isidentifier() and file.is_file()
+    )
 
 
 def read_all(folder: DataFolder) -> dict[str, str]:

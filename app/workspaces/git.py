@@ -80,10 +80,10 @@ class Git:
         listing = os.fsencode("".join(f"{name}\0" for name in names))
         return self.names(*args, stdin=listing) if listing else []
 
-    def write_to(self, file: Path, *args: str) -> None:
+    def write_to(self, file: Path, *args: str, stdin: bytes = b"") -> None:
         """For output that may be too large for memory."""
         with file.open("wb") as output:
-            self._require_success(args, self._run(args, b"", stdout=output))
+            self._require_success(args, self._run(args, stdin, stdout=output))
 
     def online(self, *args: str) -> None:
         """Talk to a remote. It runs under a keeper, because ssh and its like can hang."""

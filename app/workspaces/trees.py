@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
+from app.core.limits import PATCH_BYTES
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.repository import Repository
 
@@ -153,7 +154,12 @@ def _entry(mode: str, object_id: str) -> Entry | None:
     return Entry(mode, object_id) if int(mode) else None
 
 
-def files_with(git: Git, tree: str, texts: Iterable[str]) -> list[str]:
-    """Returns the files that hold any of the texts. Those go by standard input, which `ps` does not show."""
-    found = git.ask("grep", "-l", "-z", "-F", "-f", "-", tree, stdin="\n".join(texts).encode()) or ""
-    return [name.removeprefix(f"{tree}:") for name in found.split("\0")[:-1]]
+def texts(git: Git, entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+    """Yields each file's text, one at a time. Those too large for a patch are left out."""
+    wanted = {entry: size for entry, size in sizes(git, entries).items() if size <= PATCH_BYTES}
+    with NamedTemporaryFile(prefix="dawnrun-texts-") as file:
+        listing = "".join(f"{entry.id}\n" for entry in wanted).encode()
+        git.write_to(Path(file.name), "cat-file", "--batch", stdin=listing)
+        for entry, size in wanted.items():
+            file.readline()
+            yield entry, file.read(size + 1).decode(errors="replace")

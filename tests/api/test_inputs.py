@@ -3,7 +3,9 @@
 import hashlib
 import hmac
 import json
+import re
 import stat
+from base64 import encodebytes
 
 import httpx
 import pytest
@@ -114,6 +116,32 @@ def test_a_secret_reaches_only_those_that_name_it_and_is_stored_nowhere_else(api
     assert api.read("/secrets")["items"] == [{"name": "DEPLOY"}]
     assert not any(VALUE.encode() in file.read_bytes() for file in settings.home.glob("dawnrun.db*"))
     assert stat.S_IMODE((settings.home / "secrets/DEPLOY").stat().st_mode) == 0o600
+
+
+def test_a_secrets_password_keeps_a_file_out_even_encoded_and_its_host_does_not(api, repo):
+    api.put("/secrets/DB", json={"value": json.dumps({"host": "db.example.test", "password": VALUE})})
+    wrapped = encodebytes(f"{'.' * 50}{VALUE}".encode()).decode()
+    work = (
+        f"echo {VALUE} > plain; cat plain; echo '{wrapped}' > wrapped; echo password db.example.test > fine"
+    )
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+
+    run = api.run_now(api.create(work, secrets=["DB"], **fields))
+
+    patch = api.get(f"/runs/{run['id']}/diff").text
+    assert (run["output"], re.findall(r"^\+\+\+ b/(.*)", patch, re.MULTILINE)) == ("[secret]\n", ["fine"])
+    assert "plain, wrapped" in run["warnings"][0]["message"].replace(" and", ",")
+
+
+def test_a_secret_in_an_input_or_in_notes_is_never_stored(api, hook, settings):
+    api.put("/secrets/DB", json={"value": f"postgres://shop:{VALUE}@db.example.test"})
+
+    api.finish(api.post(f"/automations/{hook['id']}/runs", json={"input": f"a {VALUE}"}).json())
+    post(hook, f"b {VALUE} {hook['secret']}")
+    api.put(f"/automations/{hook['id']}/notes", json={"notes": VALUE}).raise_for_status()
+
+    assert answers(api, 2) == ["a [secret]", "b [secret] [secret]"]
+    assert not any(VALUE.encode() in file.read_bytes() for file in settings.home.glob("dawnrun.db*"))
 
 
 def test_a_secret_in_the_agents_commit_message_reaches_no_branch(api, repo):

@@ -17,7 +17,6 @@ from app.core.text.secrets import Mask
 from app.core.triggers import Once
 from app.store import automations
 from app.store.tables import Automation
-from app.system import secret_store
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,7 @@ def export_all(ctx: Context) -> Export:
             together[each.group_id or each.id].append(each)
     named = _by_file_name(list(together.values()))
     files = {each.id: (name, each) for name, members in named.items() for each in members}
-    export, mask = (
-        Export(),
-        Mask({*ctx.settings.secret_values(), *secret_store.read_all(ctx.folder).values()}),
-    )
+    export, mask = Export(), Mask(ctx.secrets())
     for name, members in named.items():
         ids = [each.id for each in members]
         try:
@@ -76,7 +72,7 @@ def _by_file_name(groups: list[list[Automation]]) -> dict[str, list[Automation]]
 def _text_of(members: Sequence[Automation], files: Mapping[int, tuple[str, Automation]], mask: Mask) -> str:
     if members[0].is_on_github:
         raise Conflict("A cloud automation lives on GitHub. Duplicate it as a local one to export it.")
-    if any(mask.apply(each.config) != each.config for each in members):
+    if any(mask.finds(each.config) for each in members):
         raise Conflict("It holds the value of a secret. Take that out, and name the secret under `secrets`.")
     return write_file(
         # One that has had its only run is done, and nothing can be enabled for a time that has passed.

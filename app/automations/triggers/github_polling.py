@@ -9,6 +9,7 @@ from functools import partial
 from app.context import Context
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Problem
+from app.core.text.secrets import Mask
 from app.github.client import GitHub, connect
 from app.github.cursor import Cursor
 from app.github.errors import SIGN_IN, RateLimited
@@ -66,12 +67,14 @@ def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
     warning = warning or (POLLING_SLOWLY if github.cooldown_seconds else None)
     if (polled.cursor, warning) == (cursor, seen.problem):
         return
+    mask = Mask(ctx.secrets() | github.secrets)
+    events = [event.masked(mask) for event in polled.events]
     with ctx.db.write() as tx:
         watch, latest = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
         # If another server polled or the automation was edited meanwhile, the next poll reads these events.
         if watch and latest and (watch.cursor, latest.revision) == (seen.cursor, automation.revision):
             watch.cursor, watch.problem = polled.cursor.model_dump(mode="json"), warning
-            event_queue.enqueue(tx, latest, polled.events, now=ctx.clock.now())
+            event_queue.enqueue(tx, latest, events, now=ctx.clock.now())
 
 
 def _record_problem(ctx: Context, automation_ids: Sequence[int], problem: Problem) -> None:

@@ -14,6 +14,7 @@ from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid, TooManyRequests, Unauthorized
 from app.core.runs.events import RunInput
 from app.core.runs.statuses import Cause
+from app.core.text.secrets import Mask
 from app.core.triggers import Webhook
 from app.runs import event_queue
 from app.store import automations, events
@@ -84,6 +85,7 @@ def receive(ctx: Context, automation_id: int, delivery: Delivery) -> bool:
         raise Invalid(f"A delivery id has at most {DELIVERY_ID_CHARACTERS} characters. Send a shorter one.")
     if delivery.event == "ping":
         return False
+    text = Mask({*ctx.secrets(), stored.secret}).apply(delivery.body.decode(errors="replace"))
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         automation, its = (
@@ -97,7 +99,7 @@ def receive(ctx: Context, automation_id: int, delivery: Delivery) -> bool:
         _require_room(tx, automation, now=now)
         tx.add(WebhookDelivery(automation_id=automation_id, delivery_id=delivery.delivery_id, at=now))
         title = f"GitHub's {delivery.event} webhook" if delivery.event else "a webhook"
-        given = RunInput(source=Cause.WEBHOOK, title=title, text=delivery.body.decode(errors="replace"))
+        given = RunInput(source=Cause.WEBHOOK, title=title, text=text)
         event_queue.enqueue(tx, automation, [given], now=now)
         return True
 

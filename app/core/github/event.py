@@ -1,8 +1,11 @@
 """An event in a GitHub repository."""
 
+from typing import Self
+
 from pydantic import AwareDatetime, BaseModel
 
 from app.core.runs.events import SHOWN_CHARACTERS, Event, OutsideText, untrusted_block, visible_excerpt
+from app.core.text.secrets import Mask
 
 SHOWN_NAMES = 30
 SHOWN_NAME_CHARACTERS = 60
@@ -63,6 +66,15 @@ class RepositoryEvent(Event, frozen=True):
     @property
     def is_issue(self) -> bool:
         return not (self.is_pull_request or self.workflow)
+
+    def masked(self, mask: Mask) -> Self:
+        """Returns the event with no secret in its prose or its logs."""
+        facts = self.model_dump()
+        for part in (facts, *(facts["workflow"]["jobs"] if self.workflow else ())):
+            part |= {
+                name: mask.apply(part[name]) for name in part.keys() & {"title", "body", "comment", "log"}
+            }
+        return self.model_validate(facts)
 
     def link_from(self, repository: str) -> str:
         """Returns the line by which a pull request in that repository refers to the event."""

@@ -1,8 +1,11 @@
 """Limits text of any length to its start and its end."""
 
+import re
+
 from app.core.limits import KIB
 
 OUTPUT_CHARACTERS = 128 * KIB
+_HALF_WORD = re.compile(r"\A\S{1,256}(?=\s)")
 
 
 class Excerpt:
@@ -21,9 +24,11 @@ class Excerpt:
         self._length += len(text)
 
     def __str__(self) -> str:
-        cut = self._length - len(self._start) - len(self._end)
-        marker = f"\n[… {cut:,} characters cut …]\n" if cut else ""
-        return self._start + marker + self._end
+        if self._length == len(self._start) + len(self._end):
+            return self._start + self._end
+        # Half a word may be half a secret, which no mask would know.
+        start, end = _HALF_WORD.sub("", self._start[::-1])[::-1], _HALF_WORD.sub("", self._end)
+        return f"{start}\n[… {self._length - len(start) - len(end):,} characters cut …]\n{end}"
 
 
 def head_and_tail(text: str, length: int) -> str:

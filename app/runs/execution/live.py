@@ -1,6 +1,5 @@
 """The state of a run while this process executes it, and how it is interrupted."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from app.core.permissions.refusals import Refusal
 from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, RunStopped, TurnCause, WaitingFor
 from app.core.runs.warnings import RunWarning, WarningKind, replacing
 from app.core.text.formatting import span
-from app.core.text.secrets import secret_values
 from app.core.waits import Attempt, Wait
 from app.runs.execution import environment
 from app.runs.execution.seats import Seats
@@ -77,7 +75,7 @@ class LiveRun:
         self.continues = queued is not None or has_turns
         self.folder = ctx.folder.run(row.id)
         self.processes = ProcessTree()
-        secrets = ctx.settings.secret_values() | secret_values(os.environ)
+        secrets = ctx.secrets()
         self.transcript = Transcript(ctx, row, secrets, position=session_end)
         self.environment = environment.for_run(row.id, self.definition)
         self.gateway = Gateway()

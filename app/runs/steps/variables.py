@@ -1,14 +1,12 @@
 """Gives a run its automation's variables and secrets."""
 
 from app.core.runs.statuses import Reason, RunFailed
-from app.core.text.secrets import with_their_lines
 from app.runs.execution.live import LiveRun
 from app.system import secret_store
 
 
 def set_variables(run: LiveRun) -> None:
     stored, folder = secret_store.read_all(run.ctx.folder), run.ctx.folder
-    run.transcript.also_mask(with_their_lines(stored.values()))
     for name in run.definition.secrets:
         if not stored.get(name):
             raise RunFailed(

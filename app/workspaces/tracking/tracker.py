@@ -15,6 +15,7 @@ from pathlib import Path
 
 from app.core.limits import PATCH_BYTES
 from app.core.projects.artifacts import Artifact, artifact_of
+from app.core.text.secrets import Mask
 from app.system import secret_store
 from app.system.data_folder import write_private
 from app.workspaces import trees
@@ -228,11 +229,10 @@ class ChangeTracker:
         state = self.state
         if not (values := self.secret_values()):
             return []
-        # The first and last lines of a key are the same in every key.
-        lines = [max(value.splitlines(), key=len).strip() for value in values]
-        changed = self.changed_files()
-        holding = set(trees.files_with(self.git, state.change, lines))
-        found = [path for path in changed if path in holding or any(line in path for line in lines)]
+        mask, changed = Mask(values), self.changed_files()
+        written = {sides.after for sides in changed.values() if sides.after}
+        holding = {entry for entry, text in trees.texts(self.git, written) if mask.finds(text)}
+        found = [path for path, sides in changed.items() if sides.after in holding or mask.finds(path)]
         state.change = trees.edited(self.git, state.change, {path: changed[path].before for path in found})
         return found
 

@@ -9,6 +9,7 @@ from app.automations.triggers import github as github_trigger
 from app.core.problems import Invalid
 from app.core.schedule.throttle import Throttle
 from app.runs import event_queue
+from app.store.tables import QueuedEvent
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
 from tests.support.waiting import eventually
@@ -54,6 +55,15 @@ def test_servers_that_poll_and_start_at_once_run_an_event_once(dawnrun, widgets)
 
     assert (len(dawnrun.runs()), standing(dawnrun, automation).waiting_events) == (1, 1)
     assert numbers(handle_events(dawnrun)) == opened
+
+
+def test_a_secret_in_an_event_is_never_stored(dawnrun, widgets, hub):
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    widgets.open_issue(f"Is {hub.token} ours?")
+
+    poll(dawnrun)
+
+    assert [each.event.title for each in dawnrun.all(QueuedEvent)] == ["Is [secret] ours?"]
 
 
 def test_a_whole_server_answers_an_issue(widgets, api):
