@@ -16,7 +16,6 @@ from app.core.runs.session import Report
 from app.system.clock import Clock
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
-from app.system.sandbox.strict import StrictSandbox
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Launch:
     processes: ProcessTree
     # The whole environment, free of Dawnrun's secrets. A runner adds what its agent needs.
     environment: Mapping[str, str] = field(default_factory=dict)
-    # None under `full`. A runner adds its agent's own state folders to what is writable.
+    # None where the user has turned it off. A runner adds its agent's own state folders to what is writable.
     sandbox: Sandbox | None = None
     permission: Permission = Permission.READ_ONLY
     # The strict sandbox alone holds it to its level, so it need not ask about anything.
@@ -46,10 +45,6 @@ class Launch:
     clock: Clock = field(default_factory=Clock)
     # Is told of the agent's tokens, which must stay out of the record.
     mask: Callable[[Iterable[str]], None] = lambda secrets: None
-
-    @property
-    def is_strict(self) -> bool:
-        return isinstance(self.sandbox, StrictSandbox)
 
 
 class Supervisor(Protocol):

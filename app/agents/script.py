@@ -13,7 +13,7 @@ from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.excerpt import Excerpt
 from app.core.text.formatting import describe_exit
 from app.core.text.terminal import plain
-from app.system.process.shell import output_of
+from app.system.shell import output_of
 
 
 class ScriptRunner:

@@ -18,9 +18,9 @@ from app.api.schemas import (
     RunRequest,
     given_fields,
 )
-from app.automations import editing, notes, sharing, targets, templates
+from app.automations import drafts, editing, notes, sharing, targets, templates
+from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import Definition
 from app.store import automations, github
 from app.store.tables import Automation
 
@@ -39,10 +39,8 @@ def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
 @router.post("/automations", status_code=201)
 def create_automation(ctx: Ctx, body: NewAutomation, by: ActorQuery) -> AutomationOut:
     fields = given_fields(body)
-    if (template := fields.pop("template", None)) is None:
-        draft = Definition.read(fields)
-    else:
-        draft = templates.definition_from(ctx, template, fields)
+    template = templates.chosen(ctx, fields.pop("template", None))
+    draft = drafts.from_fields(Lookups(ctx), fields, template)
     return _automation_out(ctx, editing.create(ctx, draft, by=by))
 
 

@@ -19,11 +19,11 @@ def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Li
 
 @router.get("/templates")
 def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
-    offered, strict = templates.list_all(ctx), inventory.sandbox(ctx, LOCAL_HOST).can_be_strict
+    offered, strict = templates.list_all(ctx), inventory.sandbox(ctx, LOCAL_HOST).enforced
     return paging.listing(
         [
             TemplateOut(
-                **vars(each.blueprint), plugin=each.plugin, settings=each.settings_for(can_be_strict=strict)
+                **vars(each.blueprint), plugin=each.plugin, settings=each.settings_for(sandboxed=strict)
             )
             for each in offered
         ]

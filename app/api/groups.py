@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field, create_model
 
 from app.api.schemas import ActorQuery, AutomationOut, Ctx, RunOut, RunRequest, given_fields, optional_fields
-from app.automations import groups, members
+from app.automations import drafts, groups, templates
 from app.automations.validation import Lookups
 from app.context import Context
 from app.core.definition import Definition, Line
@@ -59,11 +59,9 @@ class RunAll(BaseModel):
 def create_group(ctx: Ctx, body: NewGroup, by: ActorQuery) -> GroupOut:
     """In a worktree, the setup and check commands that are left out are detected for each workspace."""
     fields, lookups = given_fields(body), Lookups(ctx)
-    workspaces, template = fields.pop("workspaces"), fields.pop("template", None)
-    drafts = [
-        members.from_fields(ctx, lookups, fields | {"workspace": each}, template) for each in workspaces
-    ]
-    return _group_out(ctx, groups.create(ctx, drafts, by=by))
+    workspaces, template = fields.pop("workspaces"), templates.chosen(ctx, fields.pop("template", None))
+    members = [drafts.from_fields(lookups, fields | {"workspace": each}, template) for each in workspaces]
+    return _group_out(ctx, groups.create(ctx, members, by=by))
 
 
 @router.get("/{group_id}")

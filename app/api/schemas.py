@@ -204,6 +204,7 @@ class RunOut(FromRow):
     tokens: int | None
     usd: float | None
     host: str
+    sandbox: str | None = Field(description="What it ran in. Runs from before 0.3.0 may say `writes`.")
     base_commit: str | None
     follow_up: Status | None
     check_before: CheckResult | None

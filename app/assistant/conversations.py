@@ -8,6 +8,7 @@ from app.agents.catalog import AgentInfo
 from app.automations.validation import validated
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
+from app.core.permissions.actions import SandboxKind
 from app.core.problems import Invalid
 from app.core.runs.statuses import Cause, Status, TurnCause
 from app.hosts import inventory
@@ -24,11 +25,13 @@ def agents(ctx: Context) -> list[AgentInfo]:
     return [agent for agent in inventory.agents(ctx, LOCAL_HOST) if agent.id != SCRIPT_AGENT and agent.asks]
 
 
-def start(ctx: Context, prompt: str, *, agent: str, workspace: str | None) -> Run:
+def start(
+    ctx: Context, prompt: str, *, agent: str, workspace: str | None, sandbox: str = SandboxKind.STRICT
+) -> Run:
     if agent not in {each.id for each in agents(ctx) if each.ready}:
         raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")
     # Calling a tool needs no approval, since each change gets a card of its own.
-    chosen = {"prompt": prompt, "agent": agent, "workspace": workspace}
+    chosen = {"prompt": prompt, "agent": agent, "workspace": workspace, "sandbox": sandbox}
     definition = validated(
         ctx, Definition.read(chosen | {"allowed_tools": [f"{ASSISTANT_TOOLS_SERVER}/*"]}), before=None
     )

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from app.automations import editing, forecast, targets
-from app.automations.validation import validated
+from app.automations import drafts, editing, forecast, saving, targets
+from app.automations.validation import Lookups
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -47,10 +47,12 @@ class Proposal(BaseModel):
 
 def create(turn: AssistantTurn, fields: Mapping[str, Any]) -> Automation:
     ctx, conversation = turn.run.ctx, turn.run.definition
-    draft = Definition.read(
-        {"agent": conversation.agent, "workspace": conversation.workspace, **fields, "enabled": False}
+    lookups, given = (
+        Lookups(ctx),
+        {"agent": conversation.agent, "workspace": conversation.workspace, **fields},
     )
-    definition = validated(ctx, draft, before=None)
+    draft = drafts.from_fields(lookups, given)
+    definition = saving.prepare(ctx, draft, seen=None, by=Actor.AGENT, lookups=lookups).definition
     return turn.once_allowed(
         _card(turn, "Create", definition),
         lambda: _linked(turn, editing.create(ctx, definition, by=Actor.AGENT)),
@@ -62,7 +64,7 @@ def edit(turn: AssistantTurn, automation_id: int, changes: Mapping[str, Any]) ->
     seen = editing.find(ctx, automation_id)
     _require_unchanged(ctx, seen.id, fields.pop("revision", None) or seen.revision)
     before = seen.definition
-    definition = validated(ctx, Definition.read(dict(before) | fields | {"enabled": False}), before=before)
+    definition = saving.prepare(ctx, before.changed(**fields), seen=seen, by=Actor.AGENT).definition
     return turn.once_allowed(
         _card(turn, "Change", definition, before),
         lambda: _linked(

@@ -1,37 +1,17 @@
 """Makes the definition for a member of a group, with what belongs to its own workspace."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from app.automations import drafts, templates
+from app.automations import drafts
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import Definition
+from app.core.definition import COMMAND_FIELDS, Definition
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid, Problem
 from app.core.triggers import Manual
 from app.hosts import inventory
-
-
-def from_fields(
-    ctx: Context,
-    lookups: Lookups,
-    fields: Mapping[str, Any],
-    template: str | None,
-    *,
-    branch: str | None = None,
-) -> Definition:
-    """In a worktree, the commands that `fields` leave out are detected, on their base branch or `branch`."""
-    given = {**fields, "base_branch": fields.get("base_branch") or branch}
-    if template:
-        draft = templates.definition_from(ctx, template, given)
-    else:
-        draft = Definition.read(given)
-        left_out = [name for name in drafts.commands_to_fill(draft) if name not in fields]
-        found = _detected(lookups, draft) if left_out else {}
-        draft = draft.changed(**{name: found[name] for name in left_out if name in found})
-    return draft.changed(base_branch=fields.get("base_branch"))
 
 
 class Adapter:
@@ -48,7 +28,7 @@ class Adapter:
         model = self._model
         has_branch = model.base_branch in self._lookups.folder(model.host, workspace).branches
         draft = model.changed(workspace=workspace, base_branch=model.base_branch if has_branch else None)
-        return self._with_its_own(draft, ("trigger", *drafts.commands_to_fill(model)))
+        return self._with_its_own(draft, ("trigger", *model.detected_fields))
 
     def edited(self, member: Definition, changed: Collection[str]) -> Definition:
         changes = {name: getattr(self._model, name) for name in changed if name != "workspace"}
@@ -57,7 +37,7 @@ class Adapter:
 
     def _with_its_own(self, draft: Definition, names: Collection[str]) -> Definition:
         model, own = self._model, dict[str, Any]()
-        if set(names) & set(drafts.COMMAND_FIELDS):
+        if set(names) & set(COMMAND_FIELDS):
             for_model = {}
             with suppress(Problem):
                 for_model = _detected(self._lookups, model)

@@ -17,7 +17,8 @@ from app.automations.validation import Lookups, validated
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
-from app.core.problems import Conflict
+from app.core.permissions.actions import Permission
+from app.core.problems import Conflict, Invalid
 from app.runs.queue import require_reviewed
 from app.store import automations
 from app.store.tables import Automation
@@ -39,7 +40,9 @@ def prepare(
 ) -> Save:
     """Checks a new automation, or a new definition for the one that was `seen`."""
     before, lookups = seen.definition if seen else None, lookups or Lookups(ctx)
-    draft = draft.changed(enabled=False) if by is Actor.AGENT else draft
+    if by is Actor.AGENT:
+        _require_sandbox_kept(draft, before)
+        draft = draft.changed(enabled=False)
     definition = validated(ctx, draft, before=before, lookups=lookups)
     if seen and definition.enabled and by is not Actor.DASHBOARD:
         require_reviewed(seen)
@@ -94,4 +97,13 @@ def require_revision(automation: Automation, revision: int | None) -> None:
         raise Conflict(
             f"{automation.name!r} was changed elsewhere after you opened it, so this edit was not saved. "
             "Open it again and repeat your change."
+        )
+
+
+def _require_sandbox_kept(draft: Definition, before: Definition | None) -> None:
+    if not draft.is_sandboxed and (before is None or before.is_sandboxed):
+        raise Invalid(
+            "Only the user can turn the sandbox off, as `full` does too. Choose the level `auto` in a "
+            "worktree, and name the hosts and files that it needs.",
+            field="permission" if draft.permission is Permission.FULL else "sandbox",
         )

@@ -2,13 +2,14 @@
 
 import re
 
-from app.automations import editing
-from app.automations.drafts import draft_from
+from app.automations import drafts, editing
 from app.context import Context
 from app.core import automation_files
 from app.core.blueprints import SUFFIX, Blueprint, BlueprintFile, read_blueprint, write_blueprint
-from app.core.definition import SCRIPT_AGENT
+from app.core.definition import LOCAL_HOST, SCRIPT_AGENT
+from app.core.permissions.actions import SandboxKind
 from app.core.problems import Conflict, Invalid
+from app.hosts import inventory
 from app.library.templates import starter
 from app.runs import queue
 from app.store.tables import Run
@@ -45,6 +46,10 @@ def left_behind(ctx: Context, automation_id: int) -> str | None:
 
 
 def run_starter(ctx: Context, workspace: str) -> Run:
-    """Saves the starter template, disabled, and runs it once. It gives a first result without a model."""
-    draft = draft_from(starter()).changed(agent=SCRIPT_AGENT, workspace=workspace)
+    """Saves the starter template, disabled, and runs it once. It gives a first result without a model.
+
+    The script is Dawnrun's own, so on a machine with no sandbox it runs without one, as its button says.
+    """
+    sandbox = SandboxKind.STRICT if inventory.sandbox(ctx, LOCAL_HOST).enforced else SandboxKind.OFF
+    draft = drafts.from_blueprint(starter()).changed(agent=SCRIPT_AGENT, workspace=workspace, sandbox=sandbox)
     return queue.run_now(ctx, editing.create(ctx, draft).id).run

@@ -1,16 +1,13 @@
-"""Lists the built-in templates and those of enabled plugins, and makes definitions from them."""
+"""Lists the built-in templates and those of enabled plugins."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from app.automations import plugins, preferences
-from app.automations.drafts import draft_from, with_best_sandbox, with_dialog_defaults
 from app.context import Context
 from app.core.blueprints import Blueprint
-from app.core.definition import LOCAL_HOST, Definition
 from app.core.problems import Invalid, NotFound
-from app.hosts import inventory
 from app.library.templates import built_in_settings, built_in_templates
 
 
@@ -26,17 +23,14 @@ class Template:
     # Only a built-in template has any: a plugin must not be able to set a permission.
     settings: Mapping[str, Any] = field(default_factory=dict)
 
-    def settings_for(self, *, can_be_strict: bool) -> dict[str, Any]:
+    def settings_for(self, *, sandboxed: bool) -> dict[str, Any]:
         settings = dict(self.settings)
-        where_strict = settings.pop("strict", {})
-        return settings | where_strict if can_be_strict else settings
+        in_the_sandbox = settings.pop("strict", {})
+        return settings | in_the_sandbox if sandboxed else settings
 
-    def draft(self, ctx: Context, host: str = LOCAL_HOST) -> Definition:
-        settings = self.settings_for(can_be_strict=inventory.sandbox(ctx, host).can_be_strict)
-        draft = draft_from(self.blueprint).changed(
-            host=host, plugins=[self.location] if self.location else []
-        )
-        return with_best_sandbox(ctx, draft).changed(**settings)
+    def needs_worktree(self, *, sandboxed: bool) -> bool:
+        """Returns whether it works only in a worktree. Any other template also works in a plain folder."""
+        return "isolation" in self.settings_for(sandboxed=sandboxed)
 
 
 def built_in() -> list[Template]:
@@ -75,12 +69,12 @@ def record_as_seen(ctx: Context) -> None:
     preferences.change(ctx, seen_templates=[template.key for template in from_plugins(ctx)])
 
 
-def definition_from(ctx: Context, key: str, given: Mapping[str, Any]) -> Definition:
+def chosen(ctx: Context, key: str | None) -> Template | None:
+    """Returns the template that a request or a file names, if it names one."""
     try:
-        template = find(ctx, key)
+        return None if key is None else find(ctx, key)
     except NotFound:
         offered = ", ".join(each.key for each in list_all(ctx))
         raise Invalid(
-            f"There is no template {key[:200]!r}. Choose one of {offered}.", field="template"
+            f"There is no template {str(key)[:200]!r}. Choose one of {offered}.", field="template"
         ) from None
-    return with_dialog_defaults(ctx, template.draft(ctx, given.get("host", LOCAL_HOST)), given)

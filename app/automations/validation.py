@@ -20,6 +20,7 @@ class Lookups:
     def __init__(self, ctx: Context, *, copy_of: int | None = None) -> None:
         self.agents = cache(partial(inventory.agents, ctx))
         self.folder = cache(partial(inventory.describe_folder, ctx))
+        self.sandbox = cache(partial(inventory.sandbox, ctx))
         self.commands = cache(partial(inventory.detect_commands, ctx))
         self.plugins = cache(partial(plugin_copies.pack_plugins, ctx, copy_of=copy_of))
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from app.core.definition import SCRIPT_AGENT, Definition
 from app.core.differences import DEFAULTS
 from app.core.github.cloud import CLOUD_AGENT
-from app.core.permissions.actions import Permission
+from app.core.permissions.actions import Permission, SandboxKind
 from app.core.problems import Invalid
 
 # All that GitHub keeps of a cloud automation.
@@ -83,7 +83,7 @@ SCOPES = (
     ),
     Scope(
         f"agent!={SCRIPT_AGENT},{CLOUD_AGENT} | sandbox=strict permission!=full | permission=auto",
-        "to coding agents on the host, or in the strict sandbox",
+        "to coding agents on the host, or in the sandbox",
         ("allowed_paths", "allowed_hosts"),
     ),
     Scope(
@@ -142,6 +142,8 @@ def applying_only(fields: Mapping[str, Any]) -> dict[str, Any]:
             for name, _, part in (field.partition(".") for field in scope.fields):
                 default = getattr(DEFAULTS, name)
                 kept[name] = dict(kept.get(name, ())) | {part: getattr(default, part)} if part else default
+    if kept.get("permission") == Permission.FULL:
+        kept["sandbox"] = SandboxKind.OFF
     return kept
 
 
@@ -177,10 +179,8 @@ def _require_a_possible_sandbox(definition: Definition) -> None:
             "Choose New Worktree or Chat.",
             field="permission",
         )
-    if definition.permission is Permission.FULL and definition.is_strict:
-        raise Invalid(
-            "The level full has no sandbox. Choose auto, or set the sandbox to writes.", field="sandbox"
-        )
+    if definition.permission is Permission.FULL and definition.is_sandboxed:
+        raise Invalid("The level full has no sandbox. Choose auto, or turn the sandbox off.", field="sandbox")
     if definition.github_writes.pull_request and not definition.keep_changes:
         raise Invalid(
             "A draft pull request needs the change. Keep changes, or turn the pull request off.",

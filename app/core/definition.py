@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from app.core.budgets import Budget
 from app.core.fields import Moment, StorableText, StrictModel, WholeNumber, first_error
@@ -20,6 +20,7 @@ from app.core.variables import VariableName
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
 WEEK_SECONDS = 7 * 24 * 3600
+COMMAND_FIELDS = ("setup_command", "check_command")
 
 
 def _at_most(limit: int) -> AfterValidator:
@@ -35,6 +36,15 @@ def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("This is empty. Fill it in.")
     return text
+
+
+def _not_writes(sandbox: object) -> object:
+    if sandbox == "writes":
+        raise ValueError(
+            "The sandbox `writes` is gone. Leave this field out to get `strict`, and name what the run needs "
+            "in `allowed_hosts` and `allowed_paths`. To have no sandbox, set it to `off`."
+        )
+    return sandbox
 
 
 Line = Annotated[StorableText, _at_most(4096), AfterValidator(str.strip), AfterValidator(_not_blank)]
@@ -70,7 +80,7 @@ class Definition(StrictModel):
     workspace: Line | None = None
     isolation: Isolation = Isolation.FOLDER
     base_branch: Line | None = None
-    follow_upstream: bool = False
+    follow_upstream: bool = True
     keep_changes: bool = True
     host: Line = LOCAL_HOST
     cloud: CloudTarget | None = None
@@ -80,11 +90,11 @@ class Definition(StrictModel):
     mode: Line | None = None
     timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
     retries: WholeNumber = Field(2, ge=0, le=5)
-    resume: bool = False
+    resume: bool = True
     budget: Budget = Budget()
 
     permission: Permission = Permission.READ_ONLY
-    sandbox: SandboxKind = SandboxKind.WRITES
+    sandbox: Annotated[SandboxKind, BeforeValidator(_not_writes)] = SandboxKind.STRICT
     allowed_commands: Patterns = ()
     allowed_tools: Patterns = ()
     allowed_paths: Patterns = ()
@@ -117,11 +127,12 @@ class Definition(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _auto_is_always_strict(cls, fields: Any) -> Any:
-        is_auto = isinstance(fields, Mapping) and fields.get("permission") == Permission.AUTO
-        if is_auto and fields.get("sandbox", SandboxKind.WRITES) == SandboxKind.WRITES:
+    def _sandbox_of_the_level(cls, fields: Any) -> Any:
+        """Makes `auto` strict and `full` off. A `full` that asks for the sandbox is refused on saving."""
+        level = fields.get("permission") if isinstance(fields, Mapping) else None
+        if level == Permission.AUTO and fields.get("sandbox") == SandboxKind.OFF:
             return {**fields, "sandbox": SandboxKind.STRICT}
-        return fields
+        return {"sandbox": SandboxKind.OFF, **fields} if level == Permission.FULL else fields
 
     @classmethod
     def read(cls, fields: Mapping[str, Any]) -> Self:
@@ -131,7 +142,13 @@ class Definition(StrictModel):
             raise first_error(error) from None
 
     def changed(self, **changes: Any) -> Self:
-        return self.read(dict(self) | changes)
+        fields = dict(self) | changes
+        # `off` comes and goes with `full`, so that lowering the level brings the sandbox back.
+        if fields["permission"] != self.permission:
+            was_implied = self.permission is Permission.FULL and "sandbox" not in changes
+            if was_implied or (fields["permission"] == Permission.FULL and fields["sandbox"] == self.sandbox):
+                del fields["sandbox"]
+        return self.read(fields)
 
     def with_grant(self, grant: Grant) -> Self:
         patterns = dict.fromkeys((*getattr(self, grant.field), *grant.patterns))
@@ -148,7 +165,7 @@ class Definition(StrictModel):
         return self.changed(
             **lists,
             permission=min(self.permission, newer.permission, key=levels.index),
-            sandbox=newer.sandbox if newer.is_strict else self.sandbox,
+            sandbox=newer.sandbox if newer.is_sandboxed else self.sandbox,
             # A worktree keeps the run out of the user's own files.
             isolation=newer.isolation
             if newer.in_worktree and newer.workspace == self.workspace
@@ -175,11 +192,19 @@ class Definition(StrictModel):
         return self.isolation is Isolation.BRANCH
 
     @property
+    def detected_fields(self) -> tuple[str, ...]:
+        """The commands that are detected for a new automation which leaves them out."""
+        if not self.in_worktree or self.permission is Permission.READ_ONLY:
+            return ()
+        # An audit keeps no change to check, and a failing test must not turn its report red.
+        return COMMAND_FIELDS if self.keep_changes else ("setup_command",)
+
+    @property
     def may_resume(self) -> bool:
         return self.resume and self.agent not in (SCRIPT_AGENT, CLOUD_AGENT)
 
     @property
-    def is_strict(self) -> bool:
+    def is_sandboxed(self) -> bool:
         return self.sandbox is SandboxKind.STRICT
 
     @property

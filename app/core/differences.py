@@ -3,6 +3,7 @@
 from typing import Any
 
 from app.core.definition import Definition
+from app.core.permissions.actions import Permission
 
 DEFAULTS = Definition.model_construct(prompt="")
 
@@ -13,4 +14,5 @@ def differing_fields(one: Definition, other: Definition) -> list[str]:
 
 def chosen_fields(definition: Definition) -> dict[str, Any]:
     """Returns the fields that do not have their default value, as JSON."""
-    return definition.model_dump(mode="json", include=set(differing_fields(definition, DEFAULTS)))
+    implied = {"sandbox"} if definition.permission is Permission.FULL else set()
+    return definition.model_dump(mode="json", include=set(differing_fields(definition, DEFAULTS)) - implied)

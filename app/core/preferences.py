@@ -38,5 +38,7 @@ class Preferences(StrictModel):
     brief: BriefSchedule | None = None
     cloud_hidden: bool = False
     seen_templates: tuple[str, ...] = ()
+    # The automations whose sandbox an upgrade has replaced, until the user has dismissed the notice.
+    upgraded_sandboxes: tuple[int, ...] = ()
     # What the user means automations to do in a workspace, where a policy demands that.
     intents: dict[StorableText, StorableText] = Field(default_factory=dict)

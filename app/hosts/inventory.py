@@ -11,7 +11,7 @@ from app.machine import agents as local_agents
 from app.machine import folders, remotes
 from app.machine.folders import Folder
 from app.store import workers
-from app.system.sandbox.sandbox import SandboxStatus, sandbox_status
+from app.system.sandbox.availability import SandboxStatus, sandbox_status
 from app.workspaces import folders as paths
 
 

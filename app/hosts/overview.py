@@ -15,7 +15,7 @@ from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.store import runs, workers
 from app.store.tables import Run, Worker
-from app.system.sandbox.sandbox import SandboxStatus
+from app.system.sandbox.availability import SandboxStatus
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,15 @@ from pathlib import PurePath
 from sqlmodel import Session, col, select
 
 from app.automations import drafts, editing, templates
+from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import Definition
+from app.core.definition import COMMAND_FIELDS, Definition
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict, Invalid
 from app.core.runs.findings import Mention
 from app.core.runs.statuses import Cause
 from app.core.text.formatting import shorten
+from app.hosts import inventory
 from app.library.templates import built_in_settings, finding_fixer
 from app.runs import queue
 from app.store import automations, runs
@@ -101,14 +103,16 @@ def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
     """Takes the source's agent and commands where they suit a fix, and otherwise what the dialog would."""
     blueprint = finding_fixer()
     template = templates.Template(blueprint.id, blueprint, settings=built_in_settings()[blueprint.id])
-    taken = ["base_branch", *(drafts.COMMAND_FIELDS if source.in_worktree else ())]
+    taken = ["base_branch", *(COMMAND_FIELDS if source.in_worktree else ())]
     if source.agent not in drafts.NEVER_PRESELECTED:
         taken += ["agent", "model"]
     given = {name: value for name in taken if (value := getattr(source, name))}
     name = shorten(f"{blueprint.name} in {PurePath(workspace).name}", NAME_CHARACTERS)
-    draft = drafts.with_dialog_defaults(
-        ctx, template.draft(ctx, source.host), given | {"name": name, "workspace": workspace}
-    )
+    place = {"name": name, "workspace": workspace, "host": source.host}
+    # On a host that has no sandbox, the user's choice for the source holds for its fixes too.
+    if not inventory.sandbox(ctx, source.host).enforced:
+        given["sandbox"] = source.sandbox
+    draft = drafts.from_fields(Lookups(ctx), given | place, template)
     if draft.agent is None:
         raise Invalid("No coding agent is ready. Settings says what each one needs.")
     return draft

@@ -14,6 +14,7 @@ from app.core.text.formatting import counted, shorten
 from app.maintenance import stray_worktrees
 from app.runs.execution import budgets
 from app.store import preferences, waits
+from app.store.tables import Automation
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,25 @@ def _stray_worktrees(ctx: Context, _tx: Session) -> Iterator[Notice]:
         yield Notice("stray_worktrees", message, "Keep or discard the work", "/settings#worktrees")
 
 
+def _upgraded_sandboxes(_ctx: Context, tx: Session) -> Iterator[Notice]:
+    found = (tx.get(Automation, each) for each in preferences.read(tx).upgraded_sandboxes)
+    moved = [each for each in found if each]
+    sentences = []
+    if strict := [each.name for each in moved if each.definition.is_sandboxed]:
+        sentences.append(
+            f"These now run in the strict sandbox, which hides your files and closes the network: "
+            f"{', '.join(strict)}. A run lists what it is refused, with Allow for Later Runs."
+        )
+    if off := [each.name for each in moved if not each.definition.is_sandboxed]:
+        sentences.append(f"These have the sandbox off: {', '.join(off)}.")
+    if sentences:
+        yield Notice("upgraded_sandboxes", " ".join(sentences))
+
+
 SOURCES: tuple[Callable[[Context, Session], Iterable[Notice]], ...] = (
     _scheduler,
     _outage,
     _budgets,
     _stray_worktrees,
+    _upgraded_sandboxes,
 )

@@ -21,10 +21,9 @@ from app.core.text.secrets import Mask
 from app.machine import cloud_agent
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import private_home, toolchains
-from app.system.sandbox.environment import inherited
+from app.system.sandbox.availability import sandbox_status
 from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.sandbox import Sandbox
-from app.system.sandbox.strict import StrictSandbox
 
 CHOICES_KEPT_SECONDS = 600
 
@@ -46,9 +45,9 @@ def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: fl
         return catalog.ask_choices(agent, ctx.settings, launch)
 
 
-def try_start(ctx: Context, agent: str, *, strict: bool) -> None:
-    """Opens a session in the sandbox that a run would have, and sends no prompt. Raises if that fails."""
-    with _trial_launch(ctx, strict=strict) as launch:
+def try_start(ctx: Context, agent: str, *, sandboxed: bool) -> None:
+    """Opens a session and sends no prompt. Raises if that fails."""
+    with _trial_launch(ctx, sandboxed=sandboxed) as launch:
         catalog.ask_choices(agent, ctx.settings, launch)
 
 
@@ -60,9 +59,10 @@ def try_built_in_model(ctx: Context) -> str:
 
 @contextmanager
 def _trial_launch(
-    ctx: Context, permission: Permission = Permission.READ_ONLY, *, strict: bool = False
+    ctx: Context, permission: Permission = Permission.READ_ONLY, *, sandboxed: bool = True
 ) -> Iterator[Launch]:
-    strict = strict or permission is Permission.AUTO
+    # The agent gets no task and an empty folder, so it can be asked on a machine with no sandbox too.
+    sandboxed = sandboxed and permission is not Permission.FULL and sandbox_status().enforced
     with (
         TemporaryDirectory(prefix="dawnrun-trial-", ignore_cleanup_errors=True) as name,
         closing(Gateway()) as gateway,
@@ -70,11 +70,11 @@ def _trial_launch(
         folder, state, home = (Path(name, each) for each in ("work", "state", "home"))
         for each in (folder, state, home):
             each.mkdir()
-        sandbox = Sandbox(writable=(folder,), hidden=(ctx.folder.root,))
-        if strict:
-            sandbox = StrictSandbox(
-                writable=sandbox.writable,
-                hidden=sandbox.hidden,
+        sandbox = None
+        if sandboxed:
+            sandbox = Sandbox(
+                writable=(folder,),
+                hidden=(ctx.folder.root,),
                 home=home,
                 home_seen_at=home,
                 gateway=gateway,
@@ -90,8 +90,8 @@ def _trial_launch(
                 folder,
                 state,
                 ProcessTree(),
-                environment=inherited(permission, strict=strict),
-                sandbox=None if permission is Permission.FULL else sandbox,
+                environment=toolchains.inherited_environment(sandboxed=sandboxed),
+                sandbox=sandbox,
                 permission=permission,
                 mask=secrets.update,
             )

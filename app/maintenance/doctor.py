@@ -26,7 +26,7 @@ from app.store import schema
 from app.store.unmigrated import open_without_migrating
 from app.system.clock import Clock, machine_zone
 from app.system.policy_files import load_policy
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from app.system.server_address import running_at
 from app.system.settings import Settings, load_settings
 
@@ -78,11 +78,9 @@ def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) ->
 
 
 def _sandbox() -> Finding:
-    if (wall := sandbox_status()).can_be_strict:
+    if (wall := sandbox_status()).enforced:
         return Finding("sandbox", Health.OK, f"{wall.name} holds runs to their permissions.")
-    if wall.enforced:
-        return Finding("sandbox", Health.NOTE, f"Writes are limited, but a strict run would fail. {wall.fix}")
-    return Finding("sandbox", Health.NOTE, f"Permissions rely on the agent asking. {wall.fix}")
+    return Finding("sandbox", Health.NOTE, f"Only automations with the sandbox off can run. {wall.fix}")
 
 
 def _zone() -> Finding:
@@ -141,15 +139,15 @@ def _agent(ctx: Context, agent: AgentInfo) -> Finding:
         is_wanted = agent.id in ctx.settings.agents
         return Finding(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
     try:
-        try_start(ctx, agent.id, strict=False)
+        try_start(ctx, agent.id, sandboxed=False)
     except Problem as problem:
         return Finding(agent.id, Health.PROBLEM, str(problem))
     try:
-        if sandbox_status().can_be_strict:
-            try_start(ctx, agent.id, strict=True)
+        if sandbox_status().enforced:
+            try_start(ctx, agent.id, sandboxed=True)
     except Problem as problem:
         fix = f"Name any variables and hosts that it needs under [agents.{agent.id}] in config.toml."
-        return Finding(agent.id, Health.PROBLEM, f"It fails in the strict sandbox only. {problem} {fix}")
+        return Finding(agent.id, Health.PROBLEM, f"It fails in the sandbox only. {problem} {fix}")
     return Finding(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
 
 

@@ -23,6 +23,7 @@ from app.store.tables import Alert, Automation, Change, ChangeState, QueuedWrite
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
+from app.workspaces import upgrading
 
 EVERY_SECONDS = 300.0
 COLLECT_SECONDS = 120.0
@@ -94,14 +95,20 @@ def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, before: d
 
 
 def _collect_abandoned_worktrees(ctx: Context) -> None:
-    for run_id in filter(None, worktrees_on_disk(ctx).values()):
+    for path, run_id in worktrees_on_disk(ctx).items():
+        if run_id is None:
+            continue
         # The run's record already says what is in the way.
         with suppress(Problem, TimeoutError), give_up_after(COLLECT_SECONDS), worktrees.locked(run_id):
             with ctx.db.read() as tx:
                 run = tx.get(Run, run_id)
                 is_in_review = tx.exec(_UNREVIEWED.where(Change.run_id == run_id)).first()
-            if run and not (run.is_busy or is_in_review) and run.executor == ctx.executor:
+            if run is None or run.is_busy or run.executor != ctx.executor:
+                continue
+            if not is_in_review:
                 changes.collect_abandoned(ctx, run)
+            elif upgrading.is_old(path):
+                worktrees.worktree_of(ctx, run)
 
 
 def _remove_orphans(ctx: Context, parent: Path, owner_id: Mapped[int]) -> None:

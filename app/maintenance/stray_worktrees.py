@@ -13,11 +13,12 @@ from app.context import Context
 from app.core.problems import Conflict, NotFound
 from app.runs.review import worktrees
 from app.store.tables import Run
+from app.system.data_folder import RunFolder
 from app.system.folders import bytes_in
-from app.workspaces import branches
+from app.workspaces import branches, upgrading
 from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
-from app.workspaces.worktrees import Worktree, is_whole, remove_worktree
+from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away, remove_worktree
 
 
 @dataclass(frozen=True)
@@ -77,25 +78,29 @@ def strays(ctx: Context) -> list[StrayWorktree]:
 
 def keep_as_branch(ctx: Context, name: str) -> str:
     path = _require_stray(ctx, name)
-    if not (repository := _repository(path)):
+    if not (worktree := _worktree_at(path)):
         raise Conflict(
             f"The repository of {path} has gone. Copy what you need from that folder, then discard it."
         )
-    head = repository.git.commit(f"worktrees/{_metadata(path).name}/HEAD") or ""
-    worktree = Worktree(repository, path, head, path.parent / "left-out")
-    if not worktree.tracker.is_started:
-        worktree.tracker.adopt(head, b"")
+    put_away(path)
     worktree.tracker.collect()
-    base, patch = worktree.tracker.state.base_commit or head, worktree.tracker.patch().patch
-    wanted, message = f"dawnrun/recovered-{path.parent.name}", "Work recovered from a worktree of Dawnrun's"
-    branch = branches.keep_as_branch(repository, base, patch, head=head, name=wanted, message=message)
-    remove_worktree(path, repository)
+    worktree.share_large_files()
+    branch = branches.keep_as_branch(
+        worktree.repository,
+        worktree.tracker.state.base_commit or "",
+        worktree.tracker.patch().patch,
+        git_dirs=worktree.git_dirs,
+        name=f"dawnrun/recovered-{path.parent.name}",
+        message="Work recovered from a worktree of Dawnrun's",
+    )
+    worktree.remove()
     return branch
 
 
 def discard(ctx: Context, name: str) -> None:
     path = _require_stray(ctx, name)
-    remove_worktree(path, _repository(path))
+    worktree = _worktree_at(path)
+    remove_worktree(path, worktree.repository if worktree else None)
 
 
 def _require_stray(ctx: Context, name: str) -> Path:
@@ -104,14 +109,17 @@ def _require_stray(ctx: Context, name: str) -> Path:
     return Path(name)
 
 
-def _metadata(path: Path) -> Path:
-    return Path((path / ".git").read_text(errors="replace").removeprefix("gitdir:").strip())
-
-
 def _repository(path: Path) -> Repository | None:
-    """Finds a worktree's repository from its `.git` file, since no run records it."""
-    with suppress(OSError, GitFailed, IndexError):
-        common = _metadata(path).parents[1]
-        if not common.is_relative_to(path):
-            return Repository.at(common.parent if common.name == ".git" else common)
+    """Finds a worktree's repository without the database, since no run records it."""
+    if upgrading.is_old(path):
+        return (upgrading.origin_of(path) or (None,))[0]
+    with suppress(OSError, GitFailed):
+        return Repository.at(StateFolder(path).workspace.readlink())
     return None
+
+
+def _worktree_at(path: Path) -> Worktree | None:
+    folder = RunFolder(StateFolder(path).root)
+    if upgrading.is_old(path) and (origin := upgrading.origin_of(path)):
+        upgrading.upgrade(Worktree(origin[0], path, origin[1], folder), b"")
+    return Worktree(repository, path, "", folder) if (repository := _repository(path)) else None

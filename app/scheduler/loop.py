@@ -19,7 +19,7 @@ from app.runs.delivery import sender
 from app.runs.executor import Executor
 from app.scheduler.tick import Ticker
 from app.store import signals
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 
 RETRY_SECONDS = 30
 # Background tasks wait this long after a signal, to merge a burst and not slow the run that caused it.

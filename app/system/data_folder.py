@@ -46,6 +46,11 @@ class RunFolder:
         return self.root / "left-out"
 
     @property
+    def lfs(self) -> Path:
+        """What Git LFS stores of the change, until that is applied or kept."""
+        return self.root / "lfs"
+
+    @property
     def chat(self) -> Path:
         """The working folder of a run that has no workspace."""
         return self.root / "chat"

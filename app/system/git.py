@@ -32,8 +32,27 @@ def as_options(settings: Iterable[str]) -> list[str]:
     return [word for setting in settings for word in ("-c", setting)]
 
 
+def without_credentials(text: str) -> str:
+    """Removes the sign-in from each address in the text. The name in one for ssh is no secret, and stays."""
+    return re.sub(r"(?<!ssh://)(?<=://)[^/\s]+@", "", text)
+
+
 def without_passwords(errors: bytes) -> str:
-    return " ".join(re.sub(r"(?<=://)[^/\s]+@", "", errors.decode(errors="replace")).split())
+    return " ".join(without_credentials(errors.decode(errors="replace")).split())
+
+
+def config_text(entries: Iterable[tuple[str, str]]) -> str:
+    """Returns a config file with these keys and values."""
+
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", r"\n") + '"'
+
+    lines = []
+    for key, value in entries:
+        section, *middle, name = key.split(".")
+        header = f"{section} {quoted('.'.join(middle))}" if middle else section
+        lines.append(f"[{header}]\n\t{name} = {quoted(value)}\n")
+    return "".join(lines)
 
 
 def git(*args: str, cwd: Path) -> str:

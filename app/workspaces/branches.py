@@ -3,17 +3,17 @@
 import itertools
 import re
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from app.core.problems import Conflict, Unavailable
 from app.core.runs.offline import says_remote_is_away
 from app.core.text.formatting import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
-from app.workspaces.filters import required_filters
+from app.workspaces.commits import committing
 from app.workspaces.git import Git
 from app.workspaces.repository import Repository
-from app.workspaces.trees import DIFF, MergeConflict, differences, merged, patched
+from app.workspaces.trees import MergeConflict, merged, patched
 
-IDENTITY = {"user.name": "Dawnrun", "user.email": "dawnrun@localhost"}
 BRANCH_CHARACTERS = 100
 
 
@@ -22,17 +22,17 @@ def keep_as_branch(
     base: str,
     patch: bytes,
     *,
-    head: str | None,
+    git_dirs: Sequence[Path],
     name: str,
     message: str,
     reserved: Collection[str] = (),
 ) -> str:
     """Make a branch whose files are the base with the patch, and return the name that it got.
 
-    The agent's own commits, which end at `head`, are kept if they hold nothing but the change.
+    The commits that were made in one of `git_dirs` are kept if they hold nothing but the change.
     """
     git = repository.git
-    commit = _commit_on_base(git, base, patch, head, message)
+    commit = _commit_on_base(repository, base, patch, git_dirs, message)
     with repository.lock("branches"):
         branch = _free_name(git, name, reserved)
         git("update-ref", f"refs/heads/{branch}", commit, "")
@@ -50,7 +50,7 @@ def add_to_branch(
     patch: bytes,
     *,
     kept: bytes,
-    head: str | None,
+    git_dirs: Sequence[Path],
     message: str,
 ) -> None:
     """Commit on a branch what the patch has beyond the one that was `kept` there. No commit is dropped."""
@@ -59,15 +59,17 @@ def add_to_branch(
         raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
     tip = git("rev-parse", "--verify", ref)
     if git.ask("merge-base", tip, base) == tip:
-        git("update-ref", ref, _commit_on_base(git, base, patch, head, message), tip)
+        git("update-ref", ref, _commit_on_base(repository, base, patch, git_dirs, message), tip)
         return
-    try:
-        tree = merged(git, ours=tip, ancestor=patched(git, base, kept), theirs=patched(git, base, patch))
-    except MergeConflict as conflict:
-        raise Conflict(
-            f"The branch {branch} has other work by now. {conflict.cause} Download the patch instead."
-        ) from None
-    git("update-ref", ref, _commit(git, tree, tip, message), tip)
+    with committing(repository) as committer:
+        ancestor, theirs = (patched(committer.git, base, each) for each in (kept, patch))
+        try:
+            tree = merged(committer.git, ours=tip, ancestor=ancestor, theirs=theirs)
+        except MergeConflict as conflict:
+            raise Conflict(
+                f"The branch {branch} has other work by now. {conflict.cause} Download the patch instead."
+            ) from None
+        git("update-ref", ref, committer.hand_over(committer.on_top(tip, tree, message), having=[tip]), tip)
 
 
 def fast_forward(repository: Repository, branch: str, commit: str) -> None:
@@ -81,13 +83,6 @@ def fast_forward(repository: Repository, branch: str, commit: str) -> None:
         and not repository.checkout_of(branch)
     ):
         git.ask("update-ref", ref, commit, tip)
-
-
-def new_commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:
-    unset = [f"{key}={value}" for key, value in IDENTITY.items() if not git.ask("config", key)]
-    options = [word for parent in parents for word in ("-p", parent)]
-    text = f"{message.strip()}\n".encode(errors="replace")
-    return git.using(*unset)("commit-tree", "--no-gpg-sign", *options, tree, stdin=text)
 
 
 def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
@@ -120,27 +115,13 @@ def push(repository: Repository, remote: str, branch: str) -> None:
     git.online("push", *options, "--", remote, f"{ref}:{ref}")
 
 
-def _holds_only_the_change(git: Git, base: str, head: str, tree: str) -> bool:
-    """Commits may also hold what setup made, a file that was left out, or the user's unpushed work."""
-    own = git.count(head, "--not", base, "--branches", "--remotes", "--tags")
-    if git.ask("merge-base", base, head) != base or own != git.count(f"{base}..{head}"):
-        return False
-    commits = git.raw("rev-list", f"{base}..{head}")
-    touched = set(git.names(*DIFF, "-m", "-z", "--name-only", "--no-commit-id", "--stdin", stdin=commits))
-    # The agent may have committed such a file without its filter, and so in clear.
-    filters = set(git.for_each(touched, "check-attr", "-z", "--stdin", "filter")[2::3]) - {"lfs"}
-    return touched <= differences(git, base, tree).keys() and not filters & required_filters(git)
-
-
-def _commit(git: Git, tree: str, parent: str, message: str) -> str:
-    return new_commit(git, tree, [parent], message) if differences(git, parent, tree) else parent
-
-
-def _commit_on_base(git: Git, base: str, patch: bytes, head: str | None, message: str) -> str:
-    tree = patched(git, base, patch)
-    return _commit(
-        git, tree, head if head and _holds_only_the_change(git, base, head, tree) else base, message
-    )
+def _commit_on_base(
+    repository: Repository, base: str, patch: bytes, git_dirs: Sequence[Path], message: str
+) -> str:
+    with committing(repository) as committer:
+        tree = patched(committer.git, base, patch)
+        commit = committer.on_top(committer.made_in(git_dirs, base, tree), tree, message)
+        return committer.hand_over(commit, having=[base])
 
 
 def _free_name(git: Git, wanted: str, reserved: Collection[str]) -> str:

@@ -81,6 +81,14 @@ def move(name: str, *, source: Path, target: Path) -> bool:
     return False
 
 
+def copy_missing(source: Path, target: Path) -> None:
+    """Copies the files that `target` lacks, each in one step."""
+    for file in filter(Path.is_file, source.rglob("*")):
+        if not (copy := target / file.relative_to(source)).exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            Path(shutil.copy(file, copy.with_suffix(".part"))).replace(copy)
+
+
 def delete(path: Path) -> None:
     """Delete a file, a link or a whole folder, if it is there."""
     try:

@@ -6,42 +6,43 @@ filters are off, except Git LFS and those marked as required, without which file
 
 import re
 import shlex
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from app.system.sandbox.sandbox import Sandbox
-from app.workspaces.git import Git
+from app.system.sandbox.availability import offline_and_read_only
 
+COMMANDS = ("clean", "smudge", "process")
 LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
 
 
-def with_safe_filters(git: Git, *, checkout: Path, git_dir: Path) -> Git:
-    listing = git.ask("config", "--null", "--get-regexp", r"^(filter|hook)\..*\.") or ""
-    required = required_filters(git) if listing else set()
-    settings = []
-    for entry in filter(None, listing.split("\0")):
-        key, _, command = entry.partition("\n")
+def safe_filters(config: Mapping[str, str], *, checkout: Path, git_dir: Path) -> Iterator[str]:
+    """Yields the settings that turn off or confine the configured filters, and the configured hooks."""
+    required = required_filters(config)
+    for key, command in config.items():
         section, _, name = key.rpartition(".")
-        if key.startswith("hook."):
-            settings.append(f"{section}.enabled=false")
-        elif name not in ("clean", "smudge", "process") or not command or LFS_FILTER.fullmatch(command):
-            continue
-        elif section.removeprefix("filter.") in required:
-            settings.append(f"{key}={_confined(command, name, checkout, git_dir)}")
-        else:
-            settings.append(f"{key}=")
-    return git.using(*settings)
+        if section.startswith("hook."):
+            yield f"{section}.enabled=false"
+        elif (
+            section.startswith("filter.")
+            and name in COMMANDS
+            and command
+            and not LFS_FILTER.fullmatch(command)
+        ):
+            is_required = section.removeprefix("filter.") in required
+            yield f"{key}={_confined(command, name, checkout, git_dir) if is_required else ''}"
 
 
-def required_filters(git: Git) -> set[str]:
-    listing = git.ask("config", "--null", "--type=bool", "--get-regexp", r"^filter\..*\.required$") or ""
-    flags = dict(entry.split("\n") for entry in listing.split("\0")[:-1])
-    return {
-        key.removeprefix("filter.").removesuffix(".required") for key, flag in flags.items() if flag == "true"
-    }
+def required_filters(config: Mapping[str, str]) -> set[str]:
+    flags = (re.fullmatch(r"filter\.(.+)\.required", key) for key, value in config.items() if is_true(value))
+    return {flag[1] for flag in flags if flag}
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("true", "yes", "on", "1")
 
 
 def _confined(command: str, kind: str, checkout: Path, git_dir: Path) -> str:
-    """The filter, run from the user's checkout, where its scripts and keys are, and unable to write it."""
+    """Returns the filter, confined, and run from the user's checkout, where its scripts and keys are."""
     script = command if kind == "process" else command.replace("%f", '"$1"').replace("%%", "%")
     variables = [
         "-u",
@@ -51,8 +52,8 @@ def _confined(command: str, kind: str, checkout: Path, git_dir: Path) -> str:
         f"GIT_DIR={git_dir}",
         f"GIT_WORK_TREE={checkout}",
     ]
-    argv = Sandbox(read_only=(checkout, git_dir)).wrap(
-        ["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"], cwd=checkout
+    argv = offline_and_read_only(
+        ["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"], needs=(checkout, git_dir)
     )
     line = f"cd {shlex.quote(str(checkout))} && {shlex.join(argv)}"
     return line if kind == "process" else f"{line.replace('%', '%%')} %f"

@@ -1,6 +1,7 @@
 """Calls git with hooks and every other configured program turned off, since a run may have written them."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -21,8 +22,11 @@ TIME_LIMIT_SECONDS = 600.0
 NETWORK_TIME_LIMIT_SECONDS = 120.0
 GRACE_SECONDS = 0.5
 
+# A run may have written `.lfsconfig`, so Git LFS is given no server, except by `online`.
+NO_LFS_SERVER = ("lfs.url=file:///dev/null", "lfs.skipDownloadErrors=true")
 SETTINGS = (
     *NO_PROGRAMS,
+    *NO_LFS_SERVER,
     "core.untrackedCache=false",
     "core.splitIndex=false",
     "core.ignoreStat=false",
@@ -89,8 +93,9 @@ class Git:
         """Talk to a remote. It runs under a keeper, because ssh and its like can hang."""
         fix = "Check the network, and that git can sign in to the remote without a prompt."
         processes = ProcessTree()
+        connected = replace(self, settings=tuple(each for each in self.settings if each not in NO_LFS_SERVER))
         with processes.spawn(
-            self._argv(args), cwd=Path("/"), env=self._environment(), stderr=subprocess.PIPE
+            connected._argv(args), cwd=Path("/"), env=self._environment(), stderr=subprocess.PIPE
         ) as process:
             try:
                 _, errors = _communicate(process, NETWORK_TIME_LIMIT_SECONDS)
@@ -101,6 +106,8 @@ class Git:
                 processes.end()
         if process.returncode:
             cause = self._cause(args, errors)
+            if re.search(r"without .workflows?. (scope|permission)", cause):
+                fix = "Run `gh auth refresh -s workflow`, or let your token change workflows."
             raise GitFailed(cause, fix, transient=says_remote_is_away(cause))
 
     def _run(

@@ -1,4 +1,4 @@
-"""Keeps a check on the worktree's files, where the environment leads to another copy of the project.
+"""Notices a check that may have tested another copy of the project than the worktree's.
 
 An editable install, a link or an absolute path can lead to the user's checkout, and a plain
 install to a copy in site-packages. A check that passed on either says nothing about the change.
@@ -8,37 +8,13 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Set
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from app.core.projects.artifacts import Artifact, artifact_of
 from app.workspaces import files
-from app.workspaces.tracking import scanning
 from app.workspaces.worktrees import Worktree
 
-# Each costs about a millisecond, and more as there are more.
-MOST_MOUNTS = 400
 CHECKOUT_VARIABLE = "DAWNRUN_CHECKOUT"
-
-
-def mounts_over_checkout(worktree: Worktree) -> dict[Path, Path | None]:
-    """For paths in the user's checkout, what to show in their place: the worktree's own, or nothing.
-
-    What git does not track there, such as the checkout's `.venv`, stays as it is.
-    """
-    repository = worktree.repository
-    if repository.is_bare:
-        return {}
-    untracked = {
-        name
-        for name in scanning.unrecorded_paths(repository.git, ".")
-        if artifact_of(name) is not Artifact.CACHE or "/" not in name
-    }
-    mounts = dict(_mounts(repository.top, worktree.path, untracked))
-    if len(mounts) > MOST_MOUNTS:
-        fewer = {name for name in untracked if "/" not in name or artifact_of(name) is Artifact.DEPENDENCY}
-        mounts = dict(_mounts(repository.top, worktree.path, fewer))
-    return mounts
 
 
 def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable[Path]) -> dict[str, Path]:
@@ -94,18 +70,6 @@ class ReadWatch:
     def __exit__(self, *_: object) -> None:
         statuses = (files.status_of(self._root, name) for name in self._names)
         self.saw_a_read = any(status and status.st_atime_ns for status in statuses)
-
-
-def _mounts(checkout: Path, worktree: Path, untracked: Set[str]) -> Iterator[tuple[Path, Path | None]]:
-    mixed = {str(parent) for name in untracked for parent in PurePosixPath(name).parents} | {"."}
-    for folder in sorted(mixed):
-        for theirs in (checkout / folder).iterdir():
-            name = str(theirs.relative_to(checkout))
-            if name in untracked or name in mixed or theirs.name == ".git" or theirs.is_symlink():
-                continue
-            ours = files.inside(worktree, name)
-            matches = ours and ours.exists() and not ours.is_symlink() and ours.is_dir() == theirs.is_dir()
-            yield theirs, ours if matches else None
 
 
 def _module_path(root: Path, name: str) -> Path:

@@ -1,7 +1,6 @@
-"""Gives a new worktree what a plain checkout lacks: submodules, filters' keys and chosen ignored files."""
+"""Fills a new worktree: with its commit's files, its submodules, and chosen ignored files."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,25 +8,22 @@ from pathlib import Path
 from app.system.cancellation import checkpoint
 from app.workspaces import files
 from app.workspaces.files import is_under
-from app.workspaces.filters import required_filters
 from app.workspaces.git import Git, GitFailed
+from app.workspaces.own_repository import write_runs_repository
 from app.workspaces.repository import Repository
 from app.workspaces.trees import SUBMODULE_MODE
 
 INCLUDE_FILE = ".worktreeinclude"
-# What git itself keeps in its folder, besides files named in capitals.
-GITS_OWN = re.compile(
-    r"[A-Z_]+|(shared)?index.*|config.*|gc\..*|fsmonitor.*|rebase-.*|.*\.lock|branches|commondir|description|gitdir"
-    r"|hooks|info|lfs|locked|logs|modules|objects|packed-refs|refs|reftable|remotes|rr-cache|sequencer|shallow|worktrees"
-)
 
 
-def share_filter_keys(repository: Repository, metadata: Path) -> None:
-    """Filters such as git-crypt look for their keys in the git folder, and a worktree has its own."""
-    if required_filters(repository.git) - {"lfs"}:
-        for entry in (*repository.git_dir.iterdir(), *repository.common_dir.iterdir()):
-            if not GITS_OWN.fullmatch(entry.name) and not os.path.lexists(metadata / entry.name):
-                (metadata / entry.name).symlink_to(entry)
+def check_out(source: Repository, commit: str, target: Path, *, branch: str | None = None) -> Iterator[str]:
+    """Checks a commit out, with a repository of its own. Yields a note if large files stay missing."""
+    write_runs_repository(source, target / ".git", commit, branch=branch)
+    try:
+        _fetch_large_files(source, commit)
+    except GitFailed as failure:
+        yield f"Files in Git LFS could not be fetched, and are only pointers. {failure.cause}"
+    source.git_in(target).using(GIT_INDEX_FILE=target / ".git/index")("read-tree", "--reset", "-u", commit)
 
 
 def included_files(repository: Repository) -> list[str]:
@@ -56,52 +52,34 @@ def copy_files(names: Iterable[str], *, source: Path, target: Path) -> Iterator[
                 yield f"{name}, which {INCLUDE_FILE} names, could not be copied: {error.strerror}."
 
 
-def fill_submodules(git: Git, tree: str, *, checkout: Path, store: Path) -> Iterator[str]:
-    """Check out, at any depth, the submodules that the user's checkout has, and yield a note on each other.
+def fill_submodules(git: Git, tree: str, *, checkout: Path, used: list[Repository]) -> Iterator[str]:
+    """Checks out, at any depth, the submodules that the user's checkout has, and yields a note on each other.
 
-    They borrow the objects of the user's own, so only a commit that the user lacks is fetched.
+    They borrow the objects of the user's own, which are added to `used`.
     """
     entries = git.names("ls-tree", "-r", "-z", tree) if os.path.lexists(git.folder / ".gitmodules") else []
-    names = _submodule_names(git) if entries else {}
     for facts, _, path in (entry.partition("\t") for entry in entries if entry.startswith(SUBMODULE_MODE)):
-        target, git_dir, commit = (
-            files.inside(git.folder, path),
-            files.inside(store, names.get(path, path)),
-            facts.split()[2],
-        )
         if not (checkout / path / ".git").exists():
             fix = "`git submodule update --init` there fills it in later runs."
             yield f"The submodule {path} is left empty, as in your checkout. {fix}"
-        elif target and git_dir:
+        elif target := files.inside(git.folder, path):
             try:
-                inner = _clone(Repository.at(checkout / path), commit, target, git_dir)
-                yield from fill_submodules(inner, commit, checkout=checkout / path, store=git_dir / "modules")
+                used.append(source := Repository.at(checkout / path))
+                if not source.git.commit(commit := facts.split()[2]):
+                    remote = source.remote_for("HEAD") or "origin"
+                    source.git.online(
+                        "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", remote, commit
+                    )
+                files.delete(target)
+                yield from check_out(source, commit, target)
+                yield from fill_submodules(source.git_in(target), commit, checkout=checkout / path, used=used)
             except GitFailed as failure:
                 yield f"The submodule {path} could not be checked out. {failure.cause}"
 
 
-def _submodule_names(git: Git) -> dict[str, str]:
-    listing = (
-        git.ask("config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$") or ""
-    )
-    pairs = (entry.partition("\n") for entry in listing.split("\0")[:-1])
-    return {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in pairs}
-
-
-def _clone(source: Repository, commit: str, target: Path, git_dir: Path) -> Git:
-    target.mkdir(parents=True, exist_ok=True)
-    git_dir.parent.mkdir(parents=True, exist_ok=True)
-    object_format = source.git("rev-parse", "--show-object-format")
-    Git(target)(
-        "init", "--quiet", "--template=", f"--object-format={object_format}", f"--separate-git-dir={git_dir}"
-    )
-    (git_dir / "objects/info/alternates").write_bytes(bytes(source.common_dir / "objects"))
-    if (source.common_dir / "shallow").exists():
-        shutil.copy(source.common_dir / "shallow", git_dir)
-    git = Repository.at(target).git
-    if url := source.git.ask("config", "--get", f"remote.{source.remote_for('HEAD')}.url"):
-        git("remote", "add", "--", "origin", url)
-    if not git.commit(commit):
-        git.online("fetch", "--quiet", "--no-tags", "origin", commit)
-    git("checkout", "--quiet", "--force", "--detach", commit)
-    return git
+def _fetch_large_files(source: Repository, commit: str) -> None:
+    """Fetches from the user's checkout, whose `.lfsconfig` names the server."""
+    if "filter.lfs.clean" in source.config and (remote := source.remote_for("HEAD")):
+        attributes = source.git.using(GIT_LITERAL_PATHSPECS="0")
+        if attributes.ask("grep", "--quiet", "filter=lfs", commit, "--", "*.gitattributes") is not None:
+            source.git.online("lfs", "fetch", "--", remote, commit)

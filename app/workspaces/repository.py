@@ -1,5 +1,7 @@
 """Where a workspace's repository is, and what it holds."""
 
+import json
+import os
 import threading
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -8,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from app.system.cancellation import holding
-from app.workspaces.filters import with_safe_filters
+from app.workspaces.filters import is_true, safe_filters
 from app.workspaces.git import Git, GitFailed
 
 _locks: dict[tuple[Path, str], threading.Lock] = {}
@@ -47,20 +49,51 @@ class Repository:
             return cls(folder.resolve(), Path(git_dir), Path(common), is_bare=True)
         return cls(Path(top), Path(git_dir), Path(common), Path(prefix))
 
+    @property
+    def objects(self) -> Path:
+        return self.common_dir / "objects"
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """The settings that hold for the user's own git here."""
+        return dict(read_config(Git(self.top, {"GIT_DIR": self.git_dir}, settings=())))
+
+    @cached_property
+    def refs(self) -> bytes:
+        """The branches, remote branches and tags, in the form of a `packed-refs` file."""
+        kinds = ("refs/heads", "refs/remotes", "refs/tags")
+        return self.git.raw("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+
+    @property
+    def signs_commits(self) -> bool:
+        return is_true(self.config.get("commit.gpgsign"))
+
     @cached_property
     def git(self) -> Git:
         work_tree = {} if self.is_bare else {"GIT_WORK_TREE": self.top}
         git = Git(self.top, {"GIT_DIR": self.git_dir, **work_tree})
-        return with_safe_filters(git, checkout=self.top, git_dir=self.git_dir)
+        return git.using(*safe_filters(self.config, checkout=self.top, git_dir=self.git_dir))
 
-    def git_in(self, worktree: Path) -> Git:
-        """A git that reads a worktree's files through this repository, whatever its `.git` file says."""
-        return replace(self.git, folder=worktree).using(
-            "core.sparseCheckout=false", "core.bare=false", GIT_WORK_TREE=worktree
-        )
+    def git_in(self, worktree: Path, *, lfs_storage: Path | None = None) -> Git:
+        """Returns a git that reads a worktree's files through this repository, whatever its `.git` holds."""
+        git = replace(self.git, folder=worktree)
+        git = git.using("core.sparseCheckout=false", "core.bare=false", GIT_WORK_TREE=worktree)
+        return self.with_lfs_storage(git, lfs_storage) if lfs_storage else git
 
-    def lock(self, purpose: Literal["worktrees", "fetch", "branches"]) -> AbstractContextManager[None]:
-        """Git trips over a worktree that is half made or half removed, and two updates of one ref."""
+    def with_lfs_storage(self, git: Git, storage: Path) -> Git:
+        """Has Git LFS store files elsewhere. It finds the user's own beside an alternate object store."""
+        quoted = json.dumps(str(self.objects), ensure_ascii=False)
+        return git.using(f"lfs.storage={storage}", GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted)
+
+    def checkouts(self) -> list[Path]:
+        """Returns all of the user's folders that belong to it: each checkout, and the git folder."""
+        pointers = filter(Path.is_file, self.common_dir.glob("worktrees/*/gitdir"))
+        linked = [(each.parent / os.fsdecode(each.read_bytes().strip())).parent for each in pointers]
+        main = [self.common_dir.parent] if self.common_dir.name == ".git" else []
+        return [self.top, self.common_dir, *main, *linked]
+
+    def lock(self, purpose: Literal["fetch", "branches"]) -> AbstractContextManager[None]:
+        """Lets threads take turns, since git trips over two updates of one ref."""
         return holding(_locks.setdefault((self.common_dir, purpose), threading.Lock()))
 
     def remote_for(self, branch: str) -> str | None:
@@ -77,6 +110,12 @@ class Repository:
             if f"branch refs/heads/{branch}" in facts:
                 return Path(first.removeprefix("worktree "))
         return None
+
+
+def read_config(git: Git, *options: str) -> list[tuple[str, str]]:
+    """Returns the keys and values in their order. A key with no value is true."""
+    entries = (entry.partition("\n") for entry in git.names("config", "--null", "--list", *options))
+    return [(key, value if has_value else "true") for key, has_value, value in entries]
 
 
 def is_repository(folder: Path) -> bool:

@@ -1,20 +1,21 @@
-"""Creates and removes a run's own checkout.
+"""Creates a run's own checkout, lends it to the run, and removes it.
 
-Once a run has had it, nothing in it is trusted, least of all its `.git` file: every call
-goes through the user's repository and only reads the worktree's files.
+Once a run has had it, nothing in it is trusted: Dawnrun's git goes through the user's repository, and
+only reads the worktree's files.
 """
 
 import os
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from app.system.cancellation import give_up_after
-from app.system.sandbox.sandbox import Sandbox
-from app.workspaces import files, provisioning
+from app.system.data_folder import RunFolder
+from app.workspaces import files, own_repository, provisioning
 from app.workspaces.git import GitFailed
-from app.workspaces.private_objects import PrivateObjects
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
 
@@ -22,45 +23,98 @@ CLEAN_UP_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
+class StateFolder:
+    """Dawnrun's own files about a worktree. They lie beside it, where its run cannot write."""
+
+    worktree: Path
+
+    @property
+    def root(self) -> Path:
+        return self.worktree.with_name(f"{self.worktree.name}.state")
+
+    @property
+    def unfinished(self) -> Path:
+        """Exists while the worktree is being made or removed."""
+        return self.worktree.with_name(f"{self.worktree.name}.unfinished")
+
+    @property
+    def workspace(self) -> Path:
+        """A link to the top of the repository that it came from."""
+        return self.root / "workspace"
+
+    @property
+    def lent(self) -> Path:
+        """Exists while the run's repositories are in the worktree."""
+        return self.root / "lent"
+
+    @property
+    def away(self) -> Path:
+        """Holds each `.git` that the run has had, at its path in the worktree."""
+        return self.root / "away"
+
+    @property
+    def users_git(self) -> Path:
+        """Holds the `.git` that the user sees, while the run's is in its place."""
+        return self.root / "users-git"
+
+
+@dataclass(frozen=True)
 class Worktree:
     repository: Repository
-    # A real path. Dawnrun's own files about the worktree lie beside it, where its run cannot write.
+    # A real path.
     path: Path
     base_commit: str
-    # Where the files go that the agent wrote and the change cannot hold.
-    left_out: Path
+    # Keeps what must outlast the worktree.
+    run_folder: RunFolder
 
     @property
     def cwd(self) -> Path:
         return self.path / self.repository.subfolder
 
     @property
-    def private_objects(self) -> PrivateObjects:
-        return PrivateObjects(self.repository.common_dir / "objects", state_folder(self.path))
+    def state(self) -> StateFolder:
+        return StateFolder(self.path)
+
+    @property
+    def runs_git(self) -> Path:
+        return self.state.away / ".git"
+
+    @property
+    def git_dirs(self) -> tuple[Path, ...]:
+        """Where commits may have been made: by hand, or by the run."""
+        return (self.path / ".git", self.runs_git) if is_whole(self.path) else ()
+
+    @property
+    def borrowed(self) -> list[Path]:
+        """The folders of the user's repository and its submodules that the run's git reads."""
+        return [*own_repository.borrowed_folders(self.repository), *map(Path, self.tracker.state.borrowed)]
 
     @cached_property
     def tracker(self) -> WorktreeTracker:
         if self.path.is_symlink() or not self.path.is_dir():
             raise GitFailed(f"The worktree at {self.path} has gone.", "Run the automation again.")
-        # A crash may have come between a strict run's commit and this.
-        self.private_objects.share()
-        state = state_folder(self.path)
-        index = (self._metadata() or state / "missing") / "index"
-        return WorktreeTracker(self.repository, self.path, state, index=index, left_out=self.left_out)
+        git = self.repository.git_in(self.path, lfs_storage=self.run_folder.lfs)
+        indexes = (self.path / ".git/index", self.runs_git / "index")
+        left_out = self.run_folder.left_out
+        return WorktreeTracker(git, self.repository, self.state.root, indexes=indexes, left_out=left_out)
 
-    def create(self, patch: bytes = b"") -> list[str]:
-        """Check out the base with the patch. Returns notes on what could not be filled in."""
-        if _unfinished(self.path).exists():
-            remove_worktree(self.path, self.repository)
+    def create(self, patch: bytes = b"", *, branch: str | None = None) -> list[str]:
+        """Checks out the base, which `branch` is at, with the patch. Returns notes on what it lacks."""
+        if not is_whole(self.path):
+            self.remove()
         if os.path.lexists(self.path):
             raise GitFailed(f"{self.path} is in the way of the worktree.", "Move it away and try again.")
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _unfinished(self.path).touch()
+        self.state.unfinished.touch()
         try:
-            self._check_out()
-            notes = self.rebuild(patch=patch) if patch else self._provision()
+            notes = list(provisioning.check_out(self.repository, self.base_commit, self.path, branch=branch))
+            self.tracker.start_at(self.base_commit)
+            self.runs_git.parent.mkdir()
+            (self.path / ".git").rename(self.runs_git)
+            self.connect(index=self.runs_git / "index")
+            notes += self.rebuild(patch=patch) if patch else self._provision()
         except BaseException as failure:
-            # Housekeeping finishes this, should another run be stuck in the repository.
+            # Housekeeping finishes this, should git be stuck.
             with suppress(TimeoutError), give_up_after(CLEAN_UP_SECONDS):
                 self.remove()
             if not isinstance(failure, GitFailed | OSError):
@@ -69,110 +123,128 @@ class Worktree:
             raise GitFailed(
                 f"The worktree could not be made. {cause}", "Put that right and try again."
             ) from None
-        _unfinished(self.path).unlink()
+        self.state.unfinished.unlink()
         return notes
 
+    def connect(self, *, index: Path) -> None:
+        """Gives it the `.git` that the user sees, and keeps its base from their garbage collection."""
+        self.repository.git("update-ref", _ref_for(self.path), self.base_commit)
+        self.state.workspace.unlink(missing_ok=True)
+        self.state.workspace.symlink_to(self.repository.top)
+        own_repository.write_users_repository(self.repository, self.path / ".git", self.base_commit)
+        copy = shutil.copy2(index, self.path / ".git/index")
+        # `git status` would run git in each submodule, under the config that a run at work has there.
+        git = self.tracker.git.using(GIT_INDEX_FILE=copy)
+        git.for_each(self.tracker.state.submodules, "update-index", "--skip-worktree", "-z", "--stdin")
+
     def rebuild(self, *, patch: bytes | None = None, keep_dependencies: bool = False) -> list[str]:
-        """Make it as new again, with its change or with another."""
+        """Makes it as new again, with its change or with another."""
         if patch is not None:
             self.tracker.set_change(patch)
         with self.tracker.command():
             self.tracker.reset(keep_dependencies=keep_dependencies)
         return self._provision()
 
-    def reconnect(self) -> None:
-        """Point the worktree at its repository again, which may have been moved."""
-        if metadata := self._metadata():
-            files.delete(self.path / ".git")
-            (self.path / ".git").write_bytes(b"gitdir: " + bytes(metadata) + b"\n")
+    @contextmanager
+    def lent(self, *, by_mount: bool) -> Iterator[None]:
+        """Puts the run's repositories in place for the block, at whose end no process of it may be left.
 
-    def head(self) -> str | None:
-        """The commit that the worktree is on."""
-        metadata = self._metadata()
-        return self.repository.git.commit(f"worktrees/{metadata.name}/HEAD") if metadata else None
+        With `by_mount`, the sandbox shows `runs_git` at the top, and nobody else ever sees it.
+        """
+        put_away(self.path)
+        if self.runs_git.is_symlink() or not (self.runs_git / "HEAD").is_file():
+            files.delete(self.runs_git)
+            own_repository.write_runs_repository(self.repository, self.runs_git, self.base_commit)
+            self.tracker.git.using(GIT_INDEX_FILE=self.runs_git / "index")("read-tree", self.base_commit)
+        # The user's checkout may have been moved.
+        for git_dir in filter(Path.is_dir, (self.runs_git, self.path / ".git")):
+            own_repository.repair(self.repository, git_dir)
+        self.state.lent.touch()
+        try:
+            _move_nested_repositories(self.state.away, self.path)
+            if not by_mount:
+                _move(self.path / ".git", self.state.users_git)
+                self.runs_git.rename(self.path / ".git")
+            yield
+        finally:
+            put_away(self.path)
 
-    def sandbox(self, *, may_edit: bool = True) -> Sandbox:
-        """Allows `git add` and `git commit` here, and no change to config, hooks, refs or other indexes."""
-        common = self.repository.common_dir
-        theirs, hidden = (self.repository.top, common), (state_folder(self.path),)
-        if not may_edit:
-            return Sandbox(read_only=(*theirs, self.path), hidden=hidden)
-        writable = [self.path, common / "objects", common / "lfs"]
-        read_only = [*theirs, self.path / ".git", common / "objects/info", common / "objects/pack"]
-        if metadata := self._metadata():
-            writable.append(metadata)
-            read_only += [metadata / name for name in ("commondir", "gitdir", "config.worktree")]
-        return Sandbox(writable=tuple(writable), read_only=tuple(read_only), hidden=hidden)
+    def share_large_files(self) -> None:
+        """Gives the user's repository the change's files in Git LFS, to which its patch only points."""
+        if (stored := self.run_folder.lfs / "objects").is_dir():
+            files.copy_missing(stored, self.repository.common_dir / "lfs/objects")
 
     def remove(self) -> None:
         remove_worktree(self.path, self.repository)
         vars(self).pop("tracker", None)
 
-    def _check_out(self) -> None:
-        git = self.repository.git.using("core.sparseCheckout=false")
-        with self.repository.lock("worktrees"):
-            git("worktree", "add", "--detach", "--no-checkout", "--", str(self.path), self.base_commit)
-        metadata = self._metadata()
-        assert metadata, "git has just made it"
-        # It must exist for the sandbox to keep it read-only.
-        (metadata / "config.worktree").touch()
-        provisioning.share_filter_keys(self.repository, metadata)
-        git = self.repository.git_in(self.path).using(GIT_INDEX_FILE=metadata / "index")
-        git("read-tree", "--reset", "-u", self.base_commit)
-        self.tracker.start_at(self.base_commit)
-
     def _provision(self) -> list[str]:
-        tracker, top, metadata = self.tracker, self.repository.top, self._metadata()
+        tracker, state, top = self.tracker, self.tracker.state, self.repository.top
         if cwd := files.inside(self.path, str(self.repository.subfolder / "x")):
             cwd.parent.mkdir(parents=True, exist_ok=True)
-        tracker.state.private = provisioning.included_files(self.repository)
-        if not (tracker.state.private or tracker.state.submodules):
+        state.private = provisioning.included_files(self.repository)
+        if not (state.private or state.submodules):
             return []
+        sources: list[Repository] = []
         with tracker.command():
-            notes = list(provisioning.copy_files(tracker.state.private, source=top, target=self.path))
-            if metadata:
-                files.delete(store := metadata / "modules")
-                notes += provisioning.fill_submodules(
-                    tracker.git, tracker.state.change, checkout=top, store=store
-                )
+            notes = [
+                *provisioning.copy_files(state.private, source=top, target=self.path),
+                *provisioning.fill_submodules(tracker.git, state.change, checkout=top, used=sources),
+            ]
+            state.borrowed = [str(path) for each in sources for path in own_repository.borrowed_folders(each)]
         return notes
-
-    def _metadata(self) -> Path | None:
-        return _metadata_of(self.path, self.repository)
 
 
 def is_whole(path: Path) -> bool:
-    """False for a worktree that a crash left half made or removed, whose gaps would pass for a change."""
-    return path.exists() and not _unfinished(path).exists()
+    """Returns False for a worktree that is missing, or that a crash left half made or half removed."""
+    return path.exists() and not StateFolder(path).unfinished.exists()
 
 
-def state_folder(path: Path) -> Path:
-    return path.with_name(f"{path.name}.state")
+def put_away(path: Path) -> None:
+    """Takes every repository that a run has had out of its worktree, so that no git outside finds one."""
+    state = StateFolder(path)
+    if not state.lent.exists():
+        return
+    if state.users_git.exists():
+        _move(path / ".git", state.away / ".git")
+        state.users_git.rename(path / ".git")
+    _move_nested_repositories(path, state.away)
+    state.lent.unlink()
 
 
 def remove_worktree(path: Path, repository: Repository | None) -> None:
-    """Not `git worktree prune`, which also forgets the user's worktrees on an unplugged disk."""
+    state = StateFolder(path)
+    if not any(map(os.path.lexists, (path, state.root, state.unfinished))):
+        return
     # Removing must work on a full disk too.
     with suppress(OSError):
-        _unfinished(path).touch()
+        state.unfinished.touch()
     if repository:
-        with repository.lock("worktrees"):
-            if metadata := _metadata_of(path, repository):
-                files.delete(metadata)
-    for each in (path, state_folder(path), path.with_name(f"{path.name}.leftovers"), _unfinished(path)):
+        repository.git.ask("update-ref", "-d", _ref_for(path))
+    for each in (path, state.root, state.unfinished):
         files.delete_in_steps(each)
     with suppress(OSError):
         path.parent.rmdir()
 
 
-def _unfinished(path: Path) -> Path:
-    return path.with_name(f"{path.name}.unfinished")
+def _ref_for(path: Path) -> str:
+    return f"refs/dawnrun/bases/{path.parent.name}"
 
 
-def _metadata_of(path: Path, repository: Repository) -> Path | None:
-    for pointer in repository.common_dir.glob("worktrees/*/gitdir"):
-        with suppress(OSError):
-            target = pointer.parent / os.fsdecode(pointer.read_bytes().rstrip(b"\n"))
-            if Path(os.path.normpath(target)) == path / ".git":
-                return pointer.parent
-    return None
+def _move_nested_repositories(source: Path, target: Path) -> None:
+    for folder, folders, names in os.walk(source):
+        for name in [each for each in (*folders, *names) if each.casefold() == ".git"]:
+            entry = Path(folder, name)
+            if entry.parent != source and (moved := files.inside(target, str(entry.relative_to(source)))):
+                # A run could otherwise keep one in place by making its folder read-only.
+                entry.parent.chmod(entry.parent.stat().st_mode | 0o700)
+                _move(entry, moved)
+            if name in folders:
+                folders.remove(name)
+
+
+def _move(source: Path, target: Path) -> None:
+    if os.path.lexists(source):
+        files.delete(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)

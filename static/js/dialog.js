@@ -96,9 +96,23 @@ function pairAutoWithWorktree(form, changed) {
     triggerRequest("ask-commands");
   } else if ([isolation, target].includes(changed) && "suggestsAuto" in permission.dataset) {
     const inWorktree = target.value === "folder" && isolation.value !== "folder";
-    permission.value = inWorktree && $("[data-can-be-strict]", form) ? "auto" : "read-only";
+    permission.value = inWorktree && $("[data-has-sandbox]", form) ? "auto" : "read-only";
   }
 }
+
+/** A template that only reads gets a worktree where the folder allows one, unless the user has chosen. */
+function followFolder(form) {
+  const { isolation } = form.elements;
+  if (!("prefersWorktree" in isolation.dataset)) return;
+  isolation.value = $("[data-has-no-branch]", form) ? "folder" : "worktree";
+}
+
+on("click", "[data-turns-sandbox-off]", ({ form }) => {
+  const { permission, sandbox } = form.elements;
+  if (permission.value === "auto") permission.value = "edit";
+  sandbox.value = "off";
+  sandbox.dispatchEvent(new Event("input", { bubbles: true }));
+});
 
 const triggerRequest = (id) => $(`#${id}`) && htmx.trigger($(`#${id}`), "ask");
 
@@ -111,9 +125,10 @@ on("click", "[data-retries]", (button) => triggerRequest(button.dataset.retries)
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
   if (target.dataset.allows) toggleAllowedTools(form, target);
+  if (target.name === "isolation") delete target.dataset.prefersWorktree;
   pairAutoWithWorktree(form, target);
   useDetected(form);
-  if (["target", "host", "workspace", "isolation", "base_branch"].includes(target.name)) triggerRequest("ask-commands");
+  if (["target", "host", "workspace", "isolation", "base_branch", "permission"].includes(target.name)) triggerRequest("ask-commands");
   if (target.name === "cloud") askGitHub(form);
   if (target.name === "cloud.repository") triggerRequest("ask-catalog");
   if (target.matches("textarea, [name=name], :is(#cloud, #events) *, .group :not([name=sandbox])")) return;
@@ -126,6 +141,7 @@ on("input", "#automation-form", (form, { target }) => {
 document.addEventListener("htmx:finally:request", () => {
   const form = $("#automation-form");
   if (!form) return;
+  followFolder(form);
   useDetected(form);
   $("#save").disabled = Boolean($("[data-blocks-saving]", form));
 });

@@ -10,7 +10,7 @@ from app.mcp.tools import ConfigureAutomation
 from app.runs.execution import budgets
 from app.runs.execution.agent import assistant_tools
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from tests.support import fake_agent
 from tests.support.needs import need
 from tests.support.servers import TOKEN

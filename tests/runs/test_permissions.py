@@ -5,7 +5,7 @@ import pytest
 from app.automations import preferences, targets
 from app.core.problems import Conflict
 from app.runs import approvals
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from tests.support.fake_agent import script
 from tests.support.model.server import ModelServer
 from tests.support.needs import need

@@ -82,5 +82,5 @@ def run_template(dawnrun, key, repo, **fields):
 def assert_unhindered(dawnrun, key, run):
     outcome = (run.status, run.refusals, run.warnings)
     assert outcome == ("completed", None, None), (key, outcome, run.message)
-    assert run.definition.is_strict, key
+    assert run.definition.is_sandboxed, key
     assert dawnrun.changed_files(run) == (["index.js"] if key in FIXERS else [])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from app.core.problems import Conflict
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
 from app.workspaces.git import GitFailed

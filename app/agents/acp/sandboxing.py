@@ -16,10 +16,9 @@ from app.system.sandbox.network.registries import URL
 from app.system.sandbox.sandbox import Sandbox
 from app.system.sandbox.seatbelt import KEYCHAINS
 from app.system.sandbox.sign_in import SignInCopy, kept_in_sync
-from app.system.sandbox.strict import StrictSandbox
-from app.system.sandbox.untrusted_folder import UntrustedFolder
 from app.system.sandbox.variables import matching
 from app.system.settings import without_settings
+from app.system.untrusted_folder import UntrustedFolder
 
 # In JSON, TOML and the environment alike: `baseURL`, `base_url`, `ANTHROPIC_BASE_URL`.
 _BASE_URL = re.compile(rf"""(?i)(?:base_?url|model_url)["']?\s*[=:]\s*["']?({URL})""")
@@ -40,9 +39,6 @@ def sandboxed_for(profile: Profile, launch: Launch, setup_folder: Path) -> Itera
         read_only=(*launch.sandbox.read_only, setup_folder),
     )
     launch = replace(launch, environment={**launch.environment, **account.secrets})
-    if not isinstance(sandbox, StrictSandbox):
-        yield replace(launch, sandbox=_with_keychain(_with_users_state(sandbox, profile, launch), account))
-        return
     settings = _settings_text(profile)
     # The variables that move its folders would lead it back to the user's.
     moving = {state.variable for state in profile.state_folders}
@@ -66,28 +62,11 @@ def sandboxed_for(profile: Profile, launch: Launch, setup_folder: Path) -> Itera
         yield replace(launch, environment=environment, sandbox=_with_keychain(sandbox, account))
 
 
-def _with_users_state(sandbox: Sandbox, profile: Profile, launch: Launch) -> Sandbox:
-    writable: list[Path] = []
-    read_only: list[Path] = []
-    for state in profile.state_folders:
-        if folder := state.locate(launch.environment):
-            writable.append(folder)
-            read_only += [folder / name for name in state.settings]
-    for folder in (launch.state, *writable):
-        # The sandbox can open only a folder that exists. If it can't be made, the agent will say so.
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-    return replace(
-        sandbox, writable=(*sandbox.writable, *writable), read_only=(*sandbox.read_only, *read_only)
-    )
-
-
 def _with_keychain(sandbox: Sandbox, account: Account) -> Sandbox:
     if sys.platform != "darwin" or account.keychain is None:
         return sandbox
     keychains = Path.home() / KEYCHAINS
-    if isinstance(sandbox, StrictSandbox):
-        UntrustedFolder(sandbox.home).link(KEYCHAINS, keychains)
+    UntrustedFolder(sandbox.home).link(KEYCHAINS, keychains)
     if account.keychain == "write":
         return replace(sandbox, writable=(*sandbox.writable, keychains))
     return replace(sandbox, read_only=(*sandbox.read_only, keychains))

@@ -26,7 +26,7 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     }
     # A suggestion is one more model call, and nobody is there to read it.
     environment = {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
-    if launch.is_strict:
+    if launch.sandbox:
         # Updates and telemetry would only be blocked.
         environment["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     if launch.workspace_hooks and not launch.workspace_instructions:

@@ -8,11 +8,11 @@ from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_actio
 from app.agents.acp.profile import Account, Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action
-from app.system.sandbox.sandbox import can_nest, sandbox_status
+from app.system.sandbox.availability import can_nest
 
 NO_NESTING = (
     "Codex's own sandbox cannot start inside Dawnrun's on this machine, so its commands may fail. "
-    "Dawnrun's stays. Choose the level auto, or read-only with the strict sandbox."
+    "Dawnrun's stays. Choose the level auto or read-only."
 )
 ACCOUNT = Account(
     variables=("CODEX_API_KEY", "OPENAI_*"),
@@ -32,7 +32,7 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
         # Without its own sandbox it would have its provider open any page, past the allowed hosts.
         config["web_search"] = "disabled"
     environment = {"NO_BROWSER": "1", "INITIAL_AGENT_MODE": "read-only", "CODEX_CONFIG": json.dumps(config)}
-    is_nested = launch.sandbox and sandbox_status().enforced and not launch.needs_no_judging
+    is_nested = launch.sandbox and not launch.needs_no_judging
     return Setup(environment=environment, notice=NO_NESTING if is_nested and not can_nest() else None)
 
 

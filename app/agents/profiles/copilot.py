@@ -29,7 +29,7 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     has_unwanted_hooks = not launch.workspace_hooks and (launch.cwd / ".github/hooks").is_dir()
     notice = "Copilot runs the hooks in .github/hooks although hooks are off: it has no switch for them."
     environment = {"COPILOT_ALLOW_ALL": "false"} | (
-        {"COPILOT_AUTO_UPDATE": "false"} if launch.is_strict else {}
+        {"COPILOT_AUTO_UPDATE": "false"} if launch.sandbox else {}
     )
     return Setup(tuple(arguments), environment, notice=notice if has_unwanted_hooks else None)
 

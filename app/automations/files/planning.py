@@ -8,7 +8,7 @@ changed the same field, nothing is applied.
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from app.automations import members, saving
+from app.automations import drafts, saving, templates
 from app.automations.files.matching import Match, applied_draft
 from app.automations.pairing import following
 from app.automations.saving import Save
@@ -74,10 +74,8 @@ class Planner:
     def _draft(self, match: Match) -> Definition:
         entry = match.entry
         fields = entry.fields if entry.template else entry.fields | {"name": match.name}
-        if not (entry.in_group or entry.template):
-            return Definition.read(fields)
-        branch = _branch_filled_in(match)
-        return members.from_fields(self._ctx, self._lookups, fields, entry.template, branch=branch)
+        template = templates.chosen(self._ctx, entry.template)
+        return drafts.from_fields(self._lookups, fields, template, branch=_branch_filled_in(match))
 
     def _merged(self, match: Match, saved: Automation, draft: Definition) -> Step:
         current, applied = saved.definition, saved.applied_definition

@@ -11,13 +11,10 @@ from app.core.automation_files.document import as_body
 from app.core.definition import Definition
 from app.core.differences import chosen_fields
 
-# In a group, a file that leaves these out asks for them to be detected.
-_DETECTED = ("setup_command", "check_command")
-
 
 def write_file(members: Sequence[Definition], *, as_group: bool, follows: Sequence[str | None] = ()) -> str:
     """`follows` has, for each member that is in a chain, the name to write in place of `automation_id`."""
-    each_own = [_fields_of(*each, as_group=as_group) for each in zip_longest(members, follows)]
+    each_own = [_fields_of(*each) for each in zip_longest(members, follows)]
     shared = {
         name: value
         for name, value in each_own[0].items()
@@ -35,7 +32,7 @@ def write_file(members: Sequence[Definition], *, as_group: bool, follows: Sequen
     return f"---\n{frontmatter}---\n" + (f"\n{body}\n" if body else "")
 
 
-def _fields_of(definition: Definition, follows: str | None, *, as_group: bool) -> dict[str, Any]:
+def _fields_of(definition: Definition, follows: str | None) -> dict[str, Any]:
     fields = chosen_fields(definition)
     trigger = fields.get("trigger", {})
     if follows:
@@ -43,9 +40,8 @@ def _fields_of(definition: Definition, follows: str | None, *, as_group: bool) -
         trigger = {"automation": follows} | trigger
     if trigger:
         fields["trigger"] = {"kind": trigger["kind"]} | trigger
-    if as_group and definition.in_worktree:
-        fields |= {name: None for name in _DETECTED if name not in fields}
-    return fields
+    # A file that leaves these out asks for them to be detected.
+    return fields | {name: None for name in definition.detected_fields if name not in fields}
 
 
 class _Dumper(yaml.SafeDumper):

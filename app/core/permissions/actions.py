@@ -16,10 +16,8 @@ class Permission(StrEnum):
 
 
 class SandboxKind(StrEnum):
-    # Limits only what a run writes.
-    WRITES = "writes"
-    # Also limits what it reads, its environment and its network.
     STRICT = "strict"
+    OFF = "off"
 
 
 class ActionKind(StrEnum):

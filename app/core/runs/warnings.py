@@ -21,6 +21,7 @@ class WarningKind(StrEnum):
     STALE_BASE = "stale_base"
     FINDINGS_LEFT_OUT = "findings_left_out"
     NOT_COMMITTED = "not_committed"
+    UNSIGNED = "unsigned"
     NOTHING_FIXED = "nothing_fixed"
 
 

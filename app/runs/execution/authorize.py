@@ -18,8 +18,7 @@ from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store.database import retry_while_away
 from app.store.tables import Answer
-from app.system.sandbox.hidden_paths import hidden_among
-from app.system.sandbox.strict import StrictSandbox
+from app.system.sandbox.blocked import hidden_among
 
 # An answer is signalled. Looking now and then covers a signal that was lost between machines.
 LOOK_SECONDS = 5.0
@@ -48,11 +47,11 @@ class Authorizer:
             allowed_hosts=definition.allowed_hosts,
             readable=(folder.scratch, folder.plugins),
             policy=self._run.policy,
-            hides=self._hides if isinstance(self._sandbox, StrictSandbox) else None,
+            hides=self._hides if self._sandbox else None,
         )
 
     def _hides(self, path: Path) -> bool:
-        assert isinstance(self._sandbox, StrictSandbox)
+        assert self._sandbox
         return bool(hidden_among([str(path)], self._sandbox))
 
     def permit(self, action: Action) -> bool:
@@ -61,7 +60,7 @@ class Authorizer:
         grant = None
         if decision.verdict is not Verdict.ALLOW and decision.by != "policy":
             grant = grant_for(
-                action, workspace=rules.workspace, resolve=_resolve, strict=run.definition.is_strict
+                action, workspace=rules.workspace, resolve=_resolve, strict=run.definition.is_sandboxed
             )
             grant = run.unless_secret(grant and grant.for_any_run(self._own_folders))
         answer, why = _answer(run, action, decision, grant)

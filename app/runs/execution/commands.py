@@ -11,7 +11,7 @@ from app.core.text.formatting import describe_exit, shorten, span, summary_line
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory, after_command
-from app.system.process.shell import run_shell
+from app.system.shell import run_shell
 
 # Keys that agents or Dawnrun itself use, and that these commands have no business with.
 WITHHELD = {
@@ -71,6 +71,7 @@ def run_step(
     """With `seconds`, the step has a time limit of its own, and the run's stands still."""
     require_policy_allows(run, step, command, directory)
     run.begin()
+    run.unreachable.clear()
     run.transcript.show("step", {"step": step, "command": command})
     began, blocked_before = run.ctx.clock.awake(), len(run.blocked)
     with run.step_limit(seconds) as halt:
@@ -100,8 +101,13 @@ def _environment(run: LiveRun, *, has_open_network: bool) -> dict[str, str]:
 
 
 def as_outage_if_offline(run: LiveRun, failure: RunFailed, output: str) -> RunFailed:
-    """The strict sandbox has no name service of its own, so there such output proves nothing."""
-    is_offline = says_offline(output) and not run.definition.is_strict
+    """Returns an Outage if the latest command failed for want of a host, and otherwise its own failure.
+
+    In the sandbox the proxy knows. Without one, only the command's output tells.
+    """
+    if run.unreachable:
+        return Outage(f"{listed(sorted(run.unreachable))} could not be reached. {failure}", failure.reason)
+    is_offline = not run.definition.is_sandboxed and says_offline(output)
     return Outage(str(failure), failure.reason) if is_offline else failure
 
 

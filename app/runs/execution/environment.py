@@ -5,18 +5,16 @@ from pathlib import Path
 
 from app.core.definition import Definition
 from app.system.process.ancestry import RUN_ID_VARIABLE
-from app.system.sandbox.environment import inherited
+from app.system.sandbox.toolchains import inherited_environment
+from app.workspaces.commits import committing
 from app.workspaces.repository import Repository
-from app.workspaces.signing import can_sign, signs_commits
 from app.workspaces.worktrees import Worktree
 
 PROGRAM_FOLDERS = (".venv/bin", "node_modules/.bin")
 
 
 def for_run(run_id: int, definition: Definition) -> dict[str, str]:
-    environment = inherited(definition.permission, strict=definition.is_strict) | {
-        RUN_ID_VARIABLE: str(run_id)
-    }
+    environment = inherited_environment(sandboxed=definition.is_sandboxed) | {RUN_ID_VARIABLE: str(run_id)}
     # A bare repository committed into a workspace could make a look-only `git log` run its config.
     set_git_config(environment, "safe.bareRepository", "explicit")
     return environment
@@ -38,7 +36,11 @@ def avoid_failing_signatures(
     environment: dict[str, str], repository: Repository, *, is_sandboxed: bool
 ) -> None:
     """Signing may want a passphrase that nobody is there to type, or a socket that the sandbox hides."""
-    if signs_commits(repository) and (is_sandboxed or not can_sign(repository)):
+    if not repository.signs_commits:
+        return
+    with committing(repository) as committer:
+        will_fail = is_sandboxed or not committer.can_sign
+    if will_fail:
         set_git_config(environment, "commit.gpgSign", "false")
         set_git_config(environment, "tag.gpgSign", "false")
 

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Grant
 from app.core.permissions.policy import Policy
 from app.core.permissions.refusals import Refusal
@@ -31,7 +30,6 @@ from app.system.data_folder import set_aside
 from app.system.folders import remove_folder
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.network.gateway import Gateway
-from app.system.sandbox.sandbox import sandbox_status
 from app.system.stay_awake import SLEEP_INHIBITOR
 from app.workspaces.repository import Repository
 
@@ -91,6 +89,8 @@ class LiveRun:
         # Each time that the strict sandbox refused something, and the hosts that only setup may reach.
         self.blocked: list[Refusal] = []
         self.setup_hosts: list[str] = []
+        # The allowed hosts that the latest command could not reach.
+        self.unreachable: set[str] = set()
         self.approved_hosts: list[str] = []
         self.missing_servers: list[str] = []
         self.tip: str | None = None
@@ -139,9 +139,8 @@ class LiveRun:
         """Call before anything is started: from here on a crash ends the run, and finds its processes."""
         self.raise_if_interrupted()
         if self.row.process_mark != self.processes.tag:
-            is_sandboxed = self.definition.permission is not Permission.FULL
             self.remember(
-                process_mark=self.processes.tag, enforced=sandbox_status().enforced if is_sandboxed else None
+                process_mark=self.processes.tag, sandbox=self.row.sandbox or self.definition.sandbox
             )
 
     def write(self, change: Callable[[Session, Run], Result]) -> Result:

@@ -9,11 +9,10 @@ from app.core.permissions.network import Destination
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.verdicts import Decision, Verdict
 from app.runs.execution.live import LiveRun
-from app.system.sandbox.hidden_paths import hidden_paths_in
-from app.system.sandbox.hidden_services import hidden_services_in
+from app.system.sandbox.blocked import hidden_paths_in, hidden_services_in
 from app.system.sandbox.network import registries
 from app.system.sandbox.network.rules import NetworkRules
-from app.system.sandbox.strict import StrictSandbox
+from app.system.sandbox.sandbox import Sandbox
 
 # A run may try any number of names.
 MOST_RECORDED = 200
@@ -22,15 +21,18 @@ HIDDEN = "The strict sandbox hides it."
 OWN_SERVICE = "It is a service of this machine."
 
 
-def rules_for(run: LiveRun, *, any_other_machine: bool = False) -> NetworkRules:
+def rules_for(run: LiveRun, *, any_other_machine: bool = False, with_registries: bool = True) -> NetworkRules:
     return NetworkRules(
-        judge=partial(judge, run, any_other_machine=any_other_machine),
+        judge=partial(judge, run, any_other_machine=any_other_machine, with_registries=with_registries),
         report=partial(_report, run, set()),
-        named=(*run.definition.allowed_hosts, *registries.configured()),
+        connected=partial(_note_connection, run),
+        named=(*run.definition.allowed_hosts, *(registries.configured() if with_registries else ())),
     )
 
 
-def judge(run: LiveRun, destination: Destination, *, any_other_machine: bool = False) -> Decision:
+def judge(
+    run: LiveRun, destination: Destination, *, any_other_machine: bool = False, with_registries: bool = True
+) -> Decision:
     objection = run.policy.judge_host(destination.host)
     is_approved = destination.matching(run.approved_hosts)
     if objection.verdict is Verdict.REFUSE or (objection.verdict is Verdict.ASK and not is_approved):
@@ -39,14 +41,14 @@ def judge(run: LiveRun, destination: Destination, *, any_other_machine: bool = F
         return Decision(Verdict.ALLOW, "allow-list", f"This automation allows `{pattern}`.")
     if is_approved:
         return Decision(Verdict.ALLOW, "level", "You allowed it for this run.")
-    if registries.is_registry(destination):
+    if with_registries and registries.is_registry(destination):
         return Decision(Verdict.ALLOW, "level", "One of your package managers uses it as a registry.")
     if any_other_machine:
         return SETUP_MAY
     return Decision(Verdict.REFUSE, "level", f"{destination.pattern} is not among the allowed hosts.")
 
 
-def report_hidden(run: LiveRun, errors: str, sandbox: StrictSandbox) -> None:
+def report_hidden(run: LiveRun, errors: str, sandbox: Sandbox) -> None:
     """Record the files and the services of this machine that a command's errors say it missed."""
     known = {each.subject for each in run.refusals}
     for path in map(str, hidden_paths_in(errors, sandbox)):
@@ -57,6 +59,10 @@ def report_hidden(run: LiveRun, errors: str, sandbox: StrictSandbox) -> None:
             _refuse(
                 run, ActionKind.NETWORK, Refusal(service, OWN_SERVICE, Grant("allowed_hosts", (service,)))
             )
+
+
+def _note_connection(run: LiveRun, destination: Destination, succeeded: bool) -> None:
+    (run.unreachable.discard if succeeded else run.unreachable.add)(destination.pattern)
 
 
 def _report(

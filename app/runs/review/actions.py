@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from app.context import Context
 from app.core.diffs.listing import PatchFile, list_files
 from app.core.problems import Conflict
-from app.core.runs.warnings import WarningKind, replacing
+from app.core.runs.warnings import RunWarning, WarningKind, replacing
 from app.core.text.formatting import counted
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
@@ -16,9 +16,15 @@ from app.store import runs
 from app.store.tables import Change, ChangeState, Run
 from app.system.folders import remove_folder
 from app.workspaces import branches
+from app.workspaces.commits import lacks_a_signature
 from app.workspaces.merging.applying import apply_patch
 from app.workspaces.repository import Repository, current_branch
 from app.workspaces.worktrees import Worktree, is_whole
+
+UNSIGNED = (
+    "You sign your commits, and git could not sign those on {branch} with nobody there. "
+    "Unlock the key in its agent, or sign them with `git rebase --force-rebase --gpg-sign`."
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,12 @@ def keep_here(ctx: Context, run_id: int, *, once_ended: bool, summary: str = "",
             known = None if run.definition.has_lasting_branch else change.branch
             change.branch = _commit(run, worktree, change, message, known=known, wanted=f"{wanted}-{run.id}")
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
+    is_unsigned = lacks_a_signature(worktree.repository, f"refs/heads/{change.branch}")
+    with ctx.db.write() as tx:
+        row, message = runs.get(tx, run_id), UNSIGNED.format(branch=change.branch)
+        row.warnings = replacing(
+            row.warnings, [WarningKind.UNSIGNED], [RunWarning(WarningKind.UNSIGNED, message)] * is_unsigned
+        )
     return change.branch
 
 
@@ -116,6 +128,7 @@ def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> Applied:
         checkout = _checkout_for(run, worktree.repository)
         target = _target(run, checkout)
         files = change.listing or list_files(change.patch)
+        worktree.share_large_files()
         try:
             outcome = apply_patch(
                 checkout,
@@ -179,7 +192,7 @@ def _as_reviewed(ctx: Context, run: Run) -> Worktree:
     worktree = worktrees.worktree_of(ctx, run)
     if is_whole(worktree.path):
         reviewed = changes.patch_of(ctx, run.id)
-        changes.collect(ctx, run, worktree)
+        changes.collect(worktree)
         changes.store_for_review(ctx, run, worktree)
         if changes.patch_of(ctx, run.id) != reviewed:
             raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
@@ -199,13 +212,22 @@ def _commit(
     """Adds to the branch that is `known`, or makes it again if it has gone. Returns the branch's name."""
     repository, base = worktree.repository, worktree.base_commit
     # The agent's own commits might hold a secret, in a message or in a file that it later mended.
-    head = None if run.definition.secrets else worktree.head()
+    git_dirs = () if run.definition.secrets else worktree.git_dirs
+    worktree.share_large_files()
     if known and branches.exists(repository, known):
         kept = change.kept_patch or b""
-        branches.add_to_branch(repository, known, base, change.patch, kept=kept, head=head, message=message)
+        branches.add_to_branch(
+            repository, known, base, change.patch, kept=kept, git_dirs=git_dirs, message=message
+        )
         return known
     return branches.keep_as_branch(
-        repository, base, change.patch, head=head, name=known or wanted, message=message, reserved=reserved
+        repository,
+        base,
+        change.patch,
+        git_dirs=git_dirs,
+        name=known or wanted,
+        message=message,
+        reserved=reserved,
     )
 
 

@@ -19,7 +19,7 @@ from app.workspaces.committed_files import CommittedFiles
 from app.workspaces.git import Git, GitFailed
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.trees import Patch
-from app.workspaces.worktrees import Worktree, is_whole
+from app.workspaces.worktrees import Worktree, is_whole, put_away
 
 
 def patch_of(ctx: Context, run_id: int) -> bytes:
@@ -53,11 +53,9 @@ def starting_patch(ctx: Context, run_id: int) -> tuple[bytes, str | None]:
     )
 
 
-def collect(ctx: Context, run: Run, worktree: Worktree) -> None:
+def collect(worktree: Worktree) -> None:
     """Bring the worktree's tracker up to date with its files."""
     try:
-        if not worktree.tracker.is_started:
-            worktree.tracker.adopt(worktree.base_commit, patch_of(ctx, run.id))
         worktree.tracker.collect()
     except (GitFailed, OSError) as failure:
         if isinstance(failure, TimeoutError):
@@ -80,7 +78,10 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     files = list_against(tracker.git, tracker.state.base, found.patch)
     warnings = list(
         warnings_about(
-            tracker, run.definition, subfolder=worktree.repository.subfolder, kept_in=worktree.left_out
+            tracker,
+            run.definition,
+            subfolder=worktree.repository.subfolder,
+            kept_in=worktree.run_folder.left_out,
         )
     )
 
@@ -118,8 +119,9 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
     """
     path = worktrees.path_of(ctx, run)
     if path and is_whole(path):
+        put_away(path)
         worktree = worktrees.worktree_of(ctx, run)
-        collect(ctx, run, worktree)
+        collect(worktree)
         if keep:
             store_for_review(ctx, run, worktree)
         elif _was_discarded(ctx, run, worktree):

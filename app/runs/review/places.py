@@ -48,7 +48,7 @@ def _at(ctx: Context, run: Run, top: Path, cwd: Path) -> Places:
     if not cwd.is_dir():
         return Places()
     # A strict run's conversation lies among settings that the run could write, so it stays in the sandbox.
-    if run.is_busy or run.definition.is_strict or not run.session_id:
+    if run.is_busy or run.definition.is_sandboxed or not run.session_id:
         return Places(str(top))
     command = resume_command(run.definition.agent or "", ctx.settings, run.session_id)
     return Places(str(top), f"cd {shlex.quote(str(cwd))} && {shlex.join(command)}" if command else None)

@@ -14,8 +14,9 @@ from app.core.limits import MIB
 from app.core.problems import Conflict, Unavailable
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.formatting import in_bytes
-from app.store.tables import Automation, Run
+from app.store.tables import Automation, Change, Run
 from app.system.cancellation import give_up_after, holding
+from app.workspaces import upgrading
 from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree, remove_worktree
@@ -62,12 +63,15 @@ def path_of(ctx: Context, run: Run) -> Path | None:
 
 
 def worktree_of(ctx: Context, run: Run, *, repository: Repository | None = None) -> Worktree:
-    """It may not exist, or no longer."""
+    """Returns the run's worktree, which may not exist yet, or no longer. Call it while `locked`."""
     if not ((path := path_of(ctx, run)) and run.base_commit):
         raise Conflict("This run had no worktree.")
-    return Worktree(
-        repository or repository_of(ctx, run), path, run.base_commit, ctx.folder.run(run.id).left_out
-    )
+    worktree = Worktree(repository or repository_of(ctx, run), path, run.base_commit, ctx.folder.run(run.id))
+    if upgrading.is_old(path):
+        with ctx.db.read() as tx:
+            change = tx.get(Change, run.id)
+        upgrading.upgrade(worktree, change.patch if change else b"")
+    return worktree
 
 
 def repository_of(ctx: Context, run: Run) -> Repository:

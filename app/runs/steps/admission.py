@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
+from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Invalid
 from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import policy_checks
 from app.runs.execution.live import LiveRun
 from app.store import preferences
 from app.system.policy_files import load_policy
+from app.system.sandbox.availability import require_sandbox
 
 
 def require_allowed(run: LiveRun) -> None:
     definition = run.definition
     load_policy_for(run)
+    if definition.is_sandboxed and definition.agent != CLOUD_AGENT:
+        require_sandbox()
     policy_checks.require(run, f"agent {definition.agent}", run.policy.judge_agent(definition.agent or ""))
     if definition.model:
         policy_checks.require_model(run, definition.model)

@@ -27,10 +27,9 @@ from app.workspaces.repository import Repository, find_repository
 DAY = timedelta(days=1)
 EVENT_FILE = "event.json"
 INPUT_FILE = "input.txt"
-NO_STASH = "- You are in a git worktree. Do not use `git stash`, which the user's own checkout shares."
 STRICT = (
-    "- You are in a sandbox: the user's home folder is hidden, and only allowed hosts and package "
-    "registries can be reached. If that stops you, say what was blocked."
+    "- You are in a sandbox: the user's home folder is hidden, and only allowed hosts "
+    "can be reached. If that stops you, say what was blocked."
 )
 LASTING_BRANCH = (
     "- Your files hold the work of this automation's earlier runs, so go on from there. "
@@ -53,7 +52,6 @@ class Briefing:
     findings: str
     event: Event | None
     writes: GitHubWrites
-    in_worktree: bool
     # What the run is told of its sandbox and tools.
     limits: tuple[str, ...]
 
@@ -81,7 +79,6 @@ class Briefing:
             "- To remember something for the next run, call `save_notes`. It replaces your notes.",
             "- Make those calls first: your last message is what the user reads.",
             *self._write_lines(),
-            *([NO_STASH] if self.in_worktree else []),
             *self.limits,
         ]
         if self.notes:
@@ -136,12 +133,11 @@ def brief(run: LiveRun) -> Briefing:
         findings.in_words(run),
         event,
         writes,
-        run.definition.in_worktree,
         tuple(
             line
             for line, applies in (
                 (LASTING_BRANCH, run.definition.has_lasting_branch),
-                (STRICT, run.definition.is_strict),
+                (STRICT, run.definition.is_sandboxed),
                 (READS_GITHUB, run.definition.reads_github),
             )
             if applies

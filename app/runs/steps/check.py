@@ -2,7 +2,6 @@
 
 import re
 from contextlib import nullcontext
-from dataclasses import replace
 
 from app.core.runs.statuses import CheckResult, Reason, RunFailed
 from app.core.runs.warnings import WarningKind, listed
@@ -17,7 +16,6 @@ from app.runs.steps import setup
 from app.runs.steps.agent import Agent
 from app.runs.steps.gate import nothing_new
 from app.store.changes import outline
-from app.system.sandbox.sandbox import MountsOnly, sandbox_status
 from app.workspaces import other_copies
 from app.workspaces.other_copies import ReadWatch
 
@@ -106,11 +104,6 @@ def check_change(run: LiveRun, directory: WorkingDirectory) -> StepResult:
 def _run_once(run: LiveRun, directory: WorkingDirectory, watch: ReadWatch | None = None) -> StepResult:
     definition, worktree = run.definition, directory.worktree
     assert definition.check_command
-    if worktree and sandbox_status().can_mount:
-        sandbox = replace(
-            directory.sandbox or MountsOnly(), mounts=other_copies.mounts_over_checkout(worktree)
-        )
-        directory = replace(directory, sandbox=sandbox)
     with directory.outside_the_change():
         with watch or nullcontext():
             result = commands.run_step(
@@ -119,6 +112,8 @@ def _run_once(run: LiveRun, directory: WorkingDirectory, watch: ReadWatch | None
         if worktree:
             # The next check must start from the change too, and not from what this one made of it.
             worktree.tracker.undo_edits()
+    if not result.passed and run.unreachable:
+        raise commands.as_outage_if_offline(run, RunFailed(Reason.CHECK_FAILED, result.in_words()), "")
     return result
 
 
@@ -133,7 +128,7 @@ def _run_watching_other_copies(run: LiveRun, directory: WorkingDirectory) -> tup
     copies = other_copies.installed_copies(
         worktree, changed, other_copies.site_packages(command, run.environment)
     )
-    if not sandbox_status().can_mount and other_copies.leads_to_checkout(worktree, command, run.environment):
+    if other_copies.leads_to_checkout(worktree, command, run.environment):
         copies = {name: worktree.repository.top / name for name in changed}
     result = _run_once(run, directory, watch := ReadWatch(worktree.path, copies))
     if watch.saw_a_read or not copies:

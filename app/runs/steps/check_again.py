@@ -42,7 +42,7 @@ def _move_to_new_base(run: LiveRun) -> dict[str, Omission] | None:
             return left_out
         if is_whole(worktree.path):
             # Edits by hand go along.
-            changes.collect(run.ctx, run.row, worktree)
+            changes.collect(worktree)
             changes.store_for_review(run.ctx, run.row, worktree)
             left_out = worktree.tracker.omitted_work()
         try:

@@ -1,16 +1,23 @@
 """Runs the setup command, which installs what the project needs."""
 
+import os
+import re
 from dataclasses import replace
+from glob import glob
 
 from app.core.projects.detection import is_dependency_file
 from app.core.runs.statuses import Reason, RunFailed
-from app.runs.execution import commands, strict_sandbox
+from app.runs.execution import commands, sandboxing
 from app.runs.execution.commands import StepResult
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory, level_allows_edits, worktree_directory
-from app.system.sandbox.strict import StrictSandbox
-from app.workspaces.other_copies import installed_copies
+from app.system.sandbox.sandbox import Sandbox
+from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.other_copies import CHECKOUT_VARIABLE, installed_copies
 from app.workspaces.worktrees import Worktree
+
+SCRIPT = re.compile(r"(?<![\w$/.-])[\w.-]+(?:[/.][\w.-]+)+")
+FROM_CHECKOUT = re.compile(rf"""{CHECKOUT_VARIABLE}}}?"?(?:(/[^\s"'`;&|()$]*)(?![^\s"'`;&|()]))?""")
 
 
 def set_up(run: LiveRun, directory: WorkingDirectory) -> None:
@@ -32,8 +39,8 @@ def again_if_stale(run: LiveRun, directory: WorkingDirectory) -> StepResult | No
     run.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
     for note in worktree.rebuild(keep_dependencies=not has_setup):
         run.transcript.notice(note)
-    if has_setup and run.definition.is_strict:
-        strict_sandbox.renew_home(run)
+    if has_setup and run.definition.is_sandboxed:
+        sandboxing.renew_home(run)
     result = _run(run, directory, is_trusted=False)
     worktree.tracker.state.needs_setup = result is not None and not result.passed
     return result
@@ -68,15 +75,39 @@ def _run(run: LiveRun, directory: WorkingDirectory, *, is_trusted: bool) -> Step
     with directory.outside_the_change():
         # Installing dependencies writes the worktree, also where the agent may not.
         writable = worktree_directory(run, worktree, may_edit=True)
+        if writable.sandbox:
+            writable = replace(
+                writable, sandbox=_with_checkout(writable.sandbox, command, worktree, is_trusted)
+            )
         result = _run_command(run, command, writable, is_trusted=is_trusted)
     worktree.tracker.note_what_setup_built()
     return result
 
 
 def _run_command(run: LiveRun, command: str, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult:
-    if not (is_trusted and isinstance(directory.sandbox, StrictSandbox)):
+    if not (is_trusted and directory.sandbox):
         return commands.run_step(run, "setup", command, directory)
-    with strict_sandbox.for_trusted_setup(run, directory.sandbox) as sandbox:
+    with sandboxing.for_trusted_setup(run, directory.sandbox) as sandbox:
         return commands.run_step(
             run, "setup", command, replace(directory, sandbox=sandbox), has_open_network=True
         )
+
+
+def _with_checkout(sandbox: Sandbox, command: str, worktree: Worktree, is_trusted: bool) -> Sandbox:
+    """Shows what the command, or a script that it names, takes from the user's checkout.
+
+    Where that is not a plain path it is all of the checkout, unless setup may run the agent's code.
+    """
+    repository, tracker = worktree.repository, worktree.tracker
+    base = CommittedFiles(tracker.git, tracker.state.base)
+    scripts = (
+        base.text(os.path.normpath(repository.subfolder / word)) for word in set(SCRIPT.findall(command))
+    )
+    checkout = repository.top / repository.subfolder
+    text = "\n".join(filter(None, [command, *scripts])).replace(str(checkout), CHECKOUT_VARIABLE)
+    named = {name.strip("/.") and name for name in FROM_CHECKOUT.findall(text)}
+    if "" in named and is_trusted:
+        private = tuple(path for path in sandbox.private if path != repository.top)
+        return replace(sandbox, private=private, shown=(*sandbox.shown, repository.top))
+    found = (checkout / path for name in named - {""} for path in glob(name.lstrip("/"), root_dir=checkout))  # noqa: PTH207
+    return replace(sandbox, shown=(*sandbox.shown, *found))

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from functools import partial
 
-from app.core.permissions.actions import Permission
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import RunEnded
 from app.core.runs.warnings import listed
@@ -23,6 +22,7 @@ from app.runs.execution.working_directory import (
 from app.runs.review import changes, worktrees
 from app.runs.steps import commit, setup
 from app.system.cancellation import give_up_after
+from app.system.sandbox.availability import sandbox_status
 from app.workspaces.folders import require_folder
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
 from app.workspaces.partial_clones import fetch_missing_files
@@ -49,12 +49,12 @@ def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
         if is_new := not is_whole(worktree.path):
             _create(run, worktree)
         else:
-            changes.collect(run.ctx, run.row, worktree)
-            worktree.reconnect()
+            changes.collect(worktree)
     environment.use_worktree(run.environment, worktree)
     _use_repository(run, worktree.repository)
-    directory = worktree_directory(run, worktree, may_edit=level_allows_edits(run))
-    with _finally(run, partial(_finish_worktree, run, worktree)):
+    by_mount = run.definition.is_sandboxed and sandbox_status().can_mount
+    with worktree.lent(by_mount=by_mount), _finally(run, partial(_finish_worktree, run, worktree)):
+        directory = worktree_directory(run, worktree, may_edit=level_allows_edits(run))
         if is_new:
             setup.set_up(run, directory)
         yield directory
@@ -65,7 +65,7 @@ def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
 def _create(run: LiveRun, worktree: Worktree) -> None:
     worktrees.require_room(run.ctx, worktree.path)
     patch, fate = changes.starting_patch(run.ctx, run.id) if run.continues else (b"", None)
-    notes = worktree.create(patch)
+    notes = worktree.create(patch, branch=run.definition.base_branch)
     run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
     for note in (fate, *notes):
         run.transcript.notice(note)
@@ -74,9 +74,11 @@ def _create(run: LiveRun, worktree: Worktree) -> None:
 def _finish_worktree(run: LiveRun, worktree: Worktree) -> None:
     tracker = worktree.tracker
     if tracker.may_be_behind:
-        changes.collect(run.ctx, run.row, worktree)
+        changes.collect(worktree)
     if by_tools := tracker.state.omitted.keys() - tracker.omitted_work().keys():
-        run.transcript.notice(f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.left_out}.")
+        run.transcript.notice(
+            f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.run_folder.left_out}."
+        )
     if built := {name.partition("/")[0] for name in tracker.dropped if artifact_of(name) is Artifact.BUILD}:
         run.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
     if tracker.state.change != tracker.state.base and not run.definition.keep_changes:
@@ -116,9 +118,10 @@ def _in_place(run: LiveRun) -> Iterator[WorkingDirectory]:
             and (repository := repository or find_repository(directory.cwd))
             and not repository.is_bare
         ):
-            index = repository.git_dir / "index"
+            git = repository.with_lfs_storage(repository.git, run.folder.snapshots / "lfs")
+            indexes = [repository.git_dir / "index"]
             tracker = ChangeTracker(
-                repository.git, repository, run.folder.snapshots, index=index, under=repository.subfolder
+                git, repository, run.folder.snapshots, indexes=indexes, under=repository.subfolder
             )
             tracker.start()
             directory = replace(directory, tracker=tracker)
@@ -136,19 +139,17 @@ def _finish_in_place(run: LiveRun, tracker: ChangeTracker) -> None:
 
 def _use_repository(run: LiveRun, repository: Repository) -> None:
     run.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
-    if run.definition.permission is not Permission.FULL:
+    if run.definition.is_sandboxed:
         _prepare_for_sandbox(run, repository)
     if level_allows_edits(run):
         environment.avoid_failing_signatures(
-            run.environment, repository, is_sandboxed=run.definition.permission is not Permission.FULL
+            run.environment, repository, is_sandboxed=run.definition.is_sandboxed
         )
 
 
 def _prepare_for_sandbox(run: LiveRun, repository: Repository) -> None:
     """Git writes to the repository for these even when it only reads, and the sandbox would stop that."""
-    definition = run.definition
-    may_store = definition.in_worktree and level_allows_edits(run) and not definition.is_strict
-    if (repository.common_dir / "lfs").is_dir() and not may_store:
+    if (repository.common_dir / "lfs").is_dir() and not run.definition.in_worktree:
         environment.redirect_lfs(run.environment, run.folder.scratch)
     with run.unseated_if_slow():
         run.transcript.notice(

@@ -7,7 +7,7 @@ from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
 from app.store.tables.columns import json_of
-from app.system.sandbox.sandbox import SandboxStatus
+from app.system.sandbox.availability import SandboxStatus
 
 
 class Worker(SQLModel, table=True):

@@ -52,8 +52,8 @@ class Run(Numbered, table=True):
     unread_since: datetime | None = None
     unread_for: Concern | None = Field(default=None, sa_type=one_of(Concern))
     checked: bool = False
-    # Whether the operating system held the run to its level. None under `full`.
-    enforced: bool | None = None
+    # What its first process ran in: `strict`, `off`, or before release 0.3.0 also `writes`.
+    sandbox: str | None = None
     tokens: int | None = Field(default=None, sa_type=BigInteger)
     usd: float | None = None
 

@@ -1,6 +1,7 @@
 """Turns a sandbox's rules into options for bubblewrap, on Linux."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,11 +10,15 @@ from app.system.sandbox.rules import Access, Rules, access_to, is_hidden, movabl
 MOST_LINKS = 40
 
 
+def bubblewrap_program() -> str:
+    # The system's own comes first: PATH may lead through a folder that a run can write.
+    return shutil.which("bwrap", path=os.defpath) or shutil.which("bwrap") or "bwrap"
+
+
 def bubblewrap_options(rules: Rules, links: Sequence[str] = ()) -> list[str]:
     # No --die-with-parent: the keeper ends these processes, and gives them a SIGTERM first.
-    options = ["--unshare-pid", "--unshare-ipc", "--new-session", "--cap-drop", "ALL"]
-    options += ["--bind" if rules.get(Path("/")) is Access.WRITE else "--ro-bind", "/", "/"]
-    options += ["--dev", "/dev", "--proc", "/proc"]
+    options = ["--unshare-pid", "--unshare-ipc", "--unshare-net", "--new-session", "--cap-drop", "ALL"]
+    options += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     present = {path: access for path, access in rules.items() if path.name and os.access(path, os.F_OK)}
     sealing = []
     # A mount point cannot be renamed.
@@ -48,16 +53,8 @@ def _links_to(path: Path, most: int) -> Iterator[tuple[Path, Path]]:
         yield from _links_to(link.parent / link.readlink(), most - 1)
 
 
-def mount_options(mounts: Mapping[Path, Path | None], rules: Rules) -> list[str]:
-    """Each source keeps the access that it has under the rules."""
-    options = []
+def mount_options(mounts: Mapping[Path, Path], rules: Rules) -> Iterator[str]:
+    """Shows each source at another path, with the access that the source has under the rules."""
     for path, source in mounts.items():
-        if source:
-            options += [
-                "--bind-try" if access_to(source, rules) is Access.WRITE else "--ro-bind-try",
-                str(source),
-                str(path),
-            ]
-        else:
-            options += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-    return options
+        option = "--bind" if access_to(source, rules) is Access.WRITE else "--ro-bind"
+        yield from (option, str(source), str(path))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from app.system.git import config_text
 from app.system.program_output import output_of
 
 _CONFIG = "Library/Preferences" if sys.platform == "darwin" else ".config"
@@ -68,12 +69,8 @@ def certificates_in(text: str) -> list[Path]:
 def git_settings(folder: Path) -> str:
     """A `.gitconfig` with the identity that git has in the folder, which may come from an include."""
     listing = output_of(["git", "config", "--null", "--get-regexp", _GIT_SETTINGS], seconds=20, cwd=folder)
-    lines = []
-    for key, _, value in (entry.partition("\n") for entry in listing.split("\0")[:-1]):
-        section, _, name = key.rpartition(".")
-        quoted = re.sub(r'(["\\])', r"\\\1", value).replace("\n", " ")
-        lines.append(f'[{section}]\n{name} = "{quoted}"\n')
-    return "".join(lines)
+    entries = (entry.partition("\n") for entry in listing.split("\0")[:-1])
+    return config_text((key, value) for key, _, value in entries)
 
 
 def _is_left_out(line: str) -> bool:

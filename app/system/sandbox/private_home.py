@@ -8,7 +8,7 @@ from pathlib import Path
 
 from app.system.folders import remove_folder
 from app.system.sandbox import package_settings, toolchains
-from app.system.sandbox.untrusted_folder import UntrustedFolder
+from app.system.untrusted_folder import UntrustedFolder
 
 PNPM_STORE = ".local/share/pnpm/store"
 # Large, and read only while installing.

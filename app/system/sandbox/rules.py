@@ -1,5 +1,7 @@
 """What a sandboxed process may do with each path."""
 
+import os
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from pathlib import Path
 
@@ -14,6 +16,12 @@ class Access(Enum):
 
 # A folder comes before all that it contains, and in both sandboxes a later rule overrides.
 Rules = dict[Path, Access]
+
+
+def real_rules(groups: Mapping[Access, Iterable[Path]]) -> Rules:
+    """Returns rules for the real paths, shallowest first. Of two for one path, the later holds."""
+    rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in paths}
+    return dict(sorted(rules.items()))
 
 
 def movable_parents(rules: Rules) -> list[Path]:

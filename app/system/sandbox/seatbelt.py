@@ -22,7 +22,12 @@ _SERVICES = (
 _KEYCHAIN_SERVICES = ("com.apple.SecurityServer", "com.apple.securityd.xpc")
 
 
-def seatbelt_profile(rules: Rules) -> str:
+def seatbelt_profile(rules: Rules, ports: Iterable[int]) -> str:
+    """Returns the profile. macOS gives no process its own loopback, so `ports` of the machine's are open."""
+    return "\n".join([*_file_rules(rules), *_service_rules(rules, ports)])
+
+
+def _file_rules(rules: Rules) -> list[str]:
     lines = [
         "(version 1)",
         "(allow default)",
@@ -45,16 +50,14 @@ def seatbelt_profile(rules: Rules) -> str:
         f"(allow file-read-data (literal {_quoted(up)}))" for up in sorted(above) if is_hidden(up, rules)
     ]
     lines += [f"(deny file-write-unlink (literal {_quoted(path)}))" for path in movable_parents(rules)]
-    return "\n".join(lines)
+    return lines
 
 
-def strict_seatbelt_profile(rules: Rules, ports: Iterable[int]) -> str:
-    """macOS cannot give a process its own loopback, so only these ports of the machine's are open."""
+def _service_rules(rules: Rules, ports: Iterable[int]) -> list[str]:
     has_keychain = any(path.match(KEYCHAINS) and not is_hidden(path, rules) for path in rules)
     services = (*_SERVICES, *(_KEYCHAIN_SERVICES if has_keychain else ()))
     writable = [f"(subpath {_quoted(path)})" for path, access in rules.items() if access is Access.WRITE]
-    lines = [
-        seatbelt_profile(rules),
+    return [
         # This closes the resolver's socket too, so that no name is looked up.
         "(deny network*)",
         '(allow network-bind network-inbound (local ip "localhost:*"))',
@@ -72,7 +75,6 @@ def strict_seatbelt_profile(rules: Rules, ports: Iterable[int]) -> str:
         "(allow process-info* (target same-sandbox))",
         '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))',
     ]
-    return "\n".join(lines)
 
 
 def _quoted(path: Path) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from app.core.limits import MIB
 from app.core.problems import Unavailable
 from app.system.data_folder import write_private
-from app.system.sandbox.untrusted_folder import UntrustedFolder
+from app.system.untrusted_folder import UntrustedFolder
 
 # A refresh may void the old token, so the user's own sessions need the new one soon.
 SYNC_SECONDS = 1.0

@@ -9,7 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 import app
-from app.system.sandbox.variables import names_a_tool_file
+from app.system.sandbox.variables import allowed_variables, names_a_tool_file
+from app.system.settings import without_settings
 
 # In the home folder: what version managers keep behind the shims that they put on PATH.
 VERSION_MANAGERS = (
@@ -33,6 +34,16 @@ VERSION_MANAGERS = (
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "ssl")
 # Files that mark a folder as a whole Go, Java or Maven installation.
 _WHOLE_INSTALLATION = ("pkg/tool", "lib/modules", "bin/m2.conf")
+
+
+def inherited_environment(*, sandboxed: bool) -> dict[str, str]:
+    """Returns what a run's processes get of the server's environment."""
+    environment = without_settings(os.environ)
+    if not sandboxed:
+        return environment
+    # In another home folder, uv finds the Pythons that it has installed only along PATH.
+    path = os.pathsep.join([environment.get("PATH", os.defpath), *map(str, uv_pythons())])
+    return allowed_variables(environment) | {"PATH": path}
 
 
 def toolchain_paths(environment: Mapping[str, str]) -> list[Path]:

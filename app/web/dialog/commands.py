@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.automations import drafts, trials
 from app.context import Context
+from app.core.permissions.actions import Permission
 from app.core.problems import Problem
 from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
@@ -47,7 +48,8 @@ def show_trial(request: Request, ctx: Ctx, run_id: int) -> Response:
 
 
 def _detect(ctx: Context, form: DialogForm) -> DetectedCommands | None:
-    if form.workspace and form.text("isolation") in ("worktree", "branch"):
+    may_edit = form.text("permission") != Permission.READ_ONLY
+    if form.workspace and may_edit and form.text("isolation") in ("worktree", "branch"):
         # Half-typed paths are normal here. Saving says what is wrong with one.
         with suppress(Problem):
             return inventory.detect_commands(ctx, form.host, form.workspace, form.optional("base_branch"))

@@ -11,9 +11,8 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
-from app.automations.drafts import COMMAND_FIELDS
 from app.core.applicability import applying_only
-from app.core.definition import LOCAL_HOST, Definition
+from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, Definition
 from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
@@ -101,7 +100,7 @@ class DialogForm:
             "isolation": self.optional("isolation") or "folder",
             "ends_at": EndFields(self.text("ends_at"), self.text("ends_at_time")).moment(zone),
             "permission": self.text("permission"),
-            "sandbox": self.optional("sandbox") or SandboxKind.WRITES,
+            "sandbox": self.optional("sandbox") or SandboxKind.STRICT,
             "retries": self.optional("retries") or 0,
             "repair_turns": self.optional("repair_turns") or 0,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},

@@ -36,10 +36,9 @@ class Hints:
     permission: str
     agents: list[AgentInfo]
     trigger_kind: str
-    # Whether the choices ask for the strict sandbox, and why the host cannot start it.
-    strict: bool = False
-    strict_problem: str | None = None
-    enforced: bool = False
+    # Whether the choices ask for the sandbox, and why the host cannot start it.
+    sandboxed: bool = False
+    sandbox_problem: str | None = None
     folder: Folder | None = None
     explanation: Explanation | None = None
     trigger_problem: str | None = None
@@ -65,14 +64,13 @@ def hints_for(
     in_cloud: bool,
 ) -> Hints:
     hints = Hints(agent, permission, agents=[], trigger_kind=trigger["kind"], in_cloud=in_cloud)
-    hints.strict = permission == Permission.AUTO or (
+    hints.sandboxed = permission == Permission.AUTO or (
         sandbox == SandboxKind.STRICT and permission != Permission.FULL
     )
     try:
         suitable = (each for each in inventory.agents(ctx, host) if workspace or not each.needs_workspace)
         hints.agents = [each for each in suitable if each.ready or each.id == agent]
-        status = inventory.sandbox(ctx, host)
-        hints.enforced, hints.strict_problem = status.enforced, status.fix
+        hints.sandbox_problem = inventory.sandbox(ctx, host).fix
     except Problem as problem:
         hints.host_problem = str(problem)
     if workspace and not hints.host_problem:

@@ -5,23 +5,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from app.automations import editing, groups, plugin_copies, plugins, preferences, sharing, templates
-from app.automations.drafts import (
-    BLANK,
-    commands_to_fill,
-    draft_from,
-    preselected_agent,
-    stricter,
-    with_best_sandbox,
-)
+from app.automations import drafts, editing, groups, plugin_copies, plugins, preferences, sharing, templates
 from app.context import Context
 from app.core.actors import Actor
 from app.core.applicability import condition_for
-from app.core.definition import Definition
+from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, Definition
 from app.core.github.trigger import EVENT_GROUPS, EVENTS, POLLABLE
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
 from app.core.triggers import CHAIN_CONDITIONS, DAY_NAMES, TRIGGER_TYPES, Once, Schedule
+from app.hosts import inventory
 from app.store import automations
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
@@ -51,15 +44,17 @@ async def _body(request: Request) -> bytes:
 def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
     if template:
         found = templates.find(ctx, template)
-        values = _dialog(ctx, found.draft(ctx), f"template {template}")
-        values |= {"template": found, "starts_at_folder": True}
+        sandboxed = inventory.sandbox(ctx, LOCAL_HOST).enforced
+        values = _dialog(ctx, drafts.from_template(found, sandboxed=sandboxed), f"template {template}")
+        values |= {"template": found, "starts_at_folder": True, "suggests_auto": False}
+        values["prefers_worktree"] = not found.needs_worktree(sandboxed=sandboxed)
     elif duplicate:
         values = _dialog(
             ctx, editing.duplicate_draft(ctx, duplicate), f"copy {duplicate}", original=duplicate
         )
         values["other_members"] = groups.others_of(ctx, editing.find(ctx, duplicate))
     else:
-        values = _dialog(ctx, with_best_sandbox(ctx, BLANK), "new")
+        values = _dialog(ctx, drafts.BLANK, "new")
     return page(request, "dialog/page.html", **values)
 
 
@@ -69,19 +64,16 @@ def review_import(
 ) -> Response:
     """Opens the dialog filled in from a blueprint file. Nothing is saved."""
     blueprint = sharing.read_file(data, file_name=name)
-    draft = with_best_sandbox(ctx, draft_from(blueprint))
-    values = _dialog(ctx, draft, f"file {sha256(data).hexdigest()}")
+    values = _dialog(ctx, drafts.from_blueprint(blueprint), f"file {sha256(data).hexdigest()}")
     values |= {"imported": name, "warnings": blueprint.warnings}
     return fragment(request, "dialog/dialog.html", **values)
 
 
 @router.get("/{automation_id:int}/edit")
-def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -> Response:
+def edit(request: Request, ctx: Ctx, automation_id: int) -> Response:
     automation = editing.find(ctx, automation_id)
-    proposed = stricter(ctx, automation.definition) if strict else None
-    draft_key = f"{'stricter' if proposed else 'edit'} {automation_id}"
-    values = _dialog(ctx, proposed or automation.definition, draft_key, automation=automation)
-    return page(request, "dialog/page.html", **values, proposes_strict=proposed is not None)
+    values = _dialog(ctx, automation.definition, f"edit {automation_id}", automation=automation)
+    return page(request, "dialog/page.html", **values)
 
 
 @router.post("")
@@ -128,7 +120,7 @@ def _dialog(
         trigger=dict(draft.trigger),
         in_cloud=draft.cloud is not None,
     )
-    hints.agent = draft.agent or preselected_agent(hints.agents)
+    hints.agent = draft.agent or drafts.preselected_agent(hints.agents)
     copies = plugin_copies.states(ctx, saved_id) if saved_id else []
     offered = {each.source.location: each.contents for each in plugins.enabled(ctx) if each.equips_runs}
     return {
@@ -139,7 +131,8 @@ def _dialog(
         "original": original,
         "template": None,
         "target": "chat" if as_saved and not draft.workspace else "folder",
-        "commands_to_fill": () if as_saved else commands_to_fill(draft),
+        "commands_to_fill": () if as_saved else draft.detected_fields or COMMAND_FIELDS,
+        "prefers_worktree": False,
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
         "starts_at_folder": False,
         "end": EndFields.of(draft.ends_at, ctx.clock.zone()),

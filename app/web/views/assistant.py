@@ -44,10 +44,10 @@ def show_conversations(request: Request, ctx: Ctx) -> Response:
 
 @router.post("/chat")
 def start_conversation(
-    ctx: Ctx, prompt: RawText = "", agent: RawText = "", workspace: RawText = ""
+    ctx: Ctx, prompt: RawText = "", agent: RawText = "", workspace: RawText = "", sandbox: RawText = "strict"
 ) -> Response:
     conversation = conversations.start(
-        ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None
+        ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None, sandbox=sandbox
     )
     return action_result(go=f"/runs/{conversation.id}")
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from app.automations import drafts, editing, forecast, plugin_copies, sharing
+from app.automations import editing, forecast, plugin_copies, sharing
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.core.runs.statuses import Status
@@ -42,7 +42,12 @@ def all_history(
 
 @router.get("/welcome")
 def welcome(request: Request, ctx: Ctx) -> Response:
-    return page(request, "history/welcome.html", agents=inventory.agents(ctx, LOCAL_HOST))
+    return page(
+        request,
+        "history/welcome.html",
+        agents=inventory.agents(ctx, LOCAL_HOST),
+        sandbox=inventory.sandbox(ctx, LOCAL_HOST),
+    )
 
 
 @router.post("/starter")
@@ -56,7 +61,6 @@ def one_history(
 ) -> Response:
     wanted = RunFilter(automation_id, status)
     automation = editing.find(ctx, automation_id)
-    can_be_stricter = drafts.stricter(ctx, automation.definition) is not None
     with ctx.db.read() as tx:
         latest = history.summaries(tx, RunFilter(automation_id), limit=ROWS)
         return page(
@@ -64,7 +68,6 @@ def one_history(
             "history/one.html",
             automation=automation,
             next_run_at=forecast.next_run_at(automation),
-            can_be_stricter=can_be_stricter,
             wanted=wanted,
             runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),

@@ -67,9 +67,9 @@ def new_files(git: Git, under: str, *, excluding: Sequence[str]) -> Iterator[str
             yield from (name + file for file in new_files(inner, ".", excluding=excluding))
 
 
-def staged_additions(git: Git, *, index: Path, since: str, under: str) -> list[str]:
-    """Files added to the checkout's own index, which is how an ignored one is asked for."""
-    if not index.is_file():
+def staged_additions(git: Git, index: Path, *, since: str, after: int, under: str) -> list[str]:
+    """Returns the files added to an index that was written `after` a time. That asks for an ignored one."""
+    if not index.is_file() or index.stat().st_ctime_ns < after:
         return []
     options = ("--cached", "-z", "--name-only", "--diff-filter=A", "--ignore-submodules=all")
     listing = git.using(GIT_INDEX_FILE=index).ask("diff-index", *options, since, "--", under)

@@ -7,7 +7,7 @@ the files on both sides of each such command, and carries only the other edits o
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -43,6 +43,8 @@ class TrackerState:
     # Names of tools' files and folders that stay out although the repository does not ignore them.
     excluded: list[str] = field(default_factory=list)
     submodules: list[str] = field(default_factory=list)
+    # The folders of the user's submodules that their copies borrow objects from.
+    borrowed: list[str] = field(default_factory=list)
     # Files that never join the change, even if the agent stages them.
     private: list[str] = field(default_factory=list)
     # The outermost paths that `seen` lacks, and those of them that a command made.
@@ -64,13 +66,13 @@ class ChangeTracker:
     """Tracks a run in the workspace itself, whose files it only reads."""
 
     def __init__(
-        self, git: Git, repository: Repository, folder: Path, *, index: Path, under: Path = Path()
+        self, git: Git, repository: Repository, folder: Path, *, indexes: Sequence[Path], under: Path = Path()
     ) -> None:
-        """`folder` holds the tracker's own files, and `index` is the checkout's."""
+        """`folder` holds the tracker's own files, and `indexes` are those in which files are staged."""
         self.git = trees.with_own_objects(git, folder / "objects", repository).using(
             GIT_INDEX_FILE=folder / "index"
         )
-        self._folder, self._checkout_index, self._under = folder, index, str(under)
+        self._folder, self._indexes, self._under = folder, indexes, str(under)
         # False while nothing can have written since the last scan, which spares another.
         self.may_be_behind = True
 
@@ -87,7 +89,7 @@ class ChangeTracker:
 
     def start(self) -> None:
         """Take the files as they are, the user's own uncommitted edits included, for the base."""
-        scanning.seed_index(self.git, index=self._checkout_index, head=self.git.commit("HEAD"))
+        scanning.seed_index(self.git, index=self._indexes[0], head=self.git.commit("HEAD"))
         scanning.unhide_files(self.git)
         self._start_at("")
         self._scan(admit=lambda name: True)
@@ -142,7 +144,7 @@ class ChangeTracker:
         """From now on, a file that holds one of these secrets is left out of the change."""
         if (files := sorted(map(str, secret_files))) != self.state.secret_files:
             self.state.secret_files = files
-            self._write_state()
+            self.save_state()
 
     def secret_values(self) -> list[str]:
         files = filter(Path.exists, map(Path, self.state.secret_files))
@@ -150,9 +152,9 @@ class ChangeTracker:
 
     def save(self) -> None:
         self.state.seen_at = next_file_time(self._folder)
-        self._write_state()
+        self.save_state()
 
-    def _write_state(self) -> None:
+    def save_state(self) -> None:
         write_private(self._folder / "state.json", json.dumps(asdict(self.state)))
 
     def _start_at(self, tree: str) -> None:
@@ -171,8 +173,8 @@ class ChangeTracker:
             # Git reads again, at every scan, each file that is no older than its index.
             os.utime(self._folder / "index", ns=(began, began))
         new = {name for name in scanning.new_files(git, under, excluding=state.excluded) if admit(name)}
-        if state.seen:
-            staged = scanning.staged_additions(git, index=self._checkout_index, since=state.seen, under=under)
+        for index in self._indexes if state.seen else ():
+            staged = scanning.staged_additions(git, index, since=state.seen, after=state.seen_at, under=under)
             # `git add --all` stages what tools left, too.
             new.update(name for name in staged if artifact_of(name) in (None, Artifact.BUILD) and admit(name))
         omitted = scanning.record(git, modified=modified, new=list(new.difference(state.private)))

@@ -1,9 +1,8 @@
 """Keeps a worktree equal to its base, its change and what setup made, so that a check tests the change."""
 
 import glob
-import json
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.projects.detection import is_dependency_file
 from app.workspaces import files, trees
 from app.workspaces.files import is_under
+from app.workspaces.git import Git
 from app.workspaces.repository import Repository
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission
@@ -25,28 +25,18 @@ class WorktreeTracker(ChangeTracker):
     """After each turn, what the agent wrote and the change cannot hold is moved to the folder `left_out`."""
 
     def __init__(
-        self, repository: Repository, path: Path, folder: Path, *, index: Path, left_out: Path
+        self, git: Git, repository: Repository, folder: Path, *, indexes: Sequence[Path], left_out: Path
     ) -> None:
-        super().__init__(repository.git_in(path), repository, folder, index=index)
+        super().__init__(git, repository, folder, indexes=indexes)
         self._left_out = left_out
         # What the last scan found that tools wrote for the agent, and that is not kept.
         self.dropped: list[str] = []
 
     def start_at(self, commit: str) -> None:
         """For a worktree that was just checked out, which needs no scan."""
-        scanning.seed_index(self.git, index=self._checkout_index, head=commit)
+        scanning.seed_index(self.git, index=self._indexes[0], head=commit)
         self._start_at(self.git("rev-parse", f"{commit}^{{tree}}"))
         self.state.base_commit = commit
-        self.save()
-
-    def adopt(self, commit: str, patch: bytes) -> None:
-        """Take over a worktree of release 0.1.0, which had no tracker but a list of what commands left."""
-        self.start_at(commit)
-        self.set_change(patch)
-        self.git("read-tree", self.state.change)
-        leftovers = self.git.folder.with_suffix(".leftovers")
-        self.state.unrecorded = list(json.loads(leftovers.read_bytes())) if leftovers.exists() else []
-        self.state.seen = self.state.change
         self.save()
 
     def set_change(self, patch: bytes) -> None:

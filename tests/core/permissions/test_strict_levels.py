@@ -74,7 +74,7 @@ def defined(**fields):
 
 def test_auto_is_always_strict_and_other_levels_only_if_asked():
     assert [defined(permission=level).sandbox for level in ("edit", "auto")] == ["writes", "strict"]
-    assert defined(permission="auto", sandbox="writes").is_strict
+    assert defined(permission="auto", sandbox="writes").is_sandboxed
 
 
 @pytest.mark.parametrize(

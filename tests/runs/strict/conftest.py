@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from app.system.sandbox.sandbox import sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from tests.support.fake_agent import script
 from tests.support.needs import need
 from tests.support.real_agents import PROJECT
@@ -12,7 +12,7 @@ from tests.support.real_agents import PROJECT
 @pytest.fixture(autouse=True)
 def home(settings, monkeypatch):
     """A home folder of the test's own, outside the temporary space that the sandbox hides anyway."""
-    need(sandbox_status().can_be_strict and sandbox_status().can_mount, "bubblewrap with network namespaces")
+    need(sandbox_status().enforced and sandbox_status().can_mount, "bubblewrap with network namespaces")
     (parent := PROJECT / ".pytest_cache").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         monkeypatch.setenv("HOME", folder)

@@ -6,9 +6,9 @@ import pytest
 
 from app.core.problems import Invalid
 from app.core.text.excerpt import OUTPUT_CHARACTERS
-from app.system.process.shell import ShellResult, run_shell
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
+from app.system.shell import ShellResult, run_shell
 
 
 @pytest.fixture

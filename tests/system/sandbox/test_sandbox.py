@@ -8,13 +8,13 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+from app.system.sandbox.tool_caches import create_tool_caches
 
-from app.system.process.shell import run_shell
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import sandbox as sandbox_module
 from app.system.sandbox.sandbox import Sandbox, sandbox_status
 from app.system.sandbox.seatbelt import seatbelt_profile
-from app.system.sandbox.tool_caches import create_tool_caches
+from app.system.shell import run_shell
 from tests.support.needs import need
 
 ENV = {"PATH": f"{os.defpath}:/usr/sbin"}

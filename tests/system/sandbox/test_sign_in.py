@@ -3,7 +3,7 @@ import json
 import pytest
 
 from app.system.sandbox.sign_in import SignInCopy, kept_in_sync
-from app.system.sandbox.untrusted_folder import UntrustedFolder
+from app.system.untrusted_folder import UntrustedFolder
 from tests.support.waiting import eventually
 
 SIGN_IN = {"oauth": {"accessToken": "old", "expiresAt": 1, "server": "models.test"}}

@@ -8,8 +8,8 @@ from app.maintenance import setup_caches
 from app.system.data_folder import DataFolder
 from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.package_settings import without_credentials
+from app.system.sandbox.sandbox import Sandbox
 from app.system.sandbox.seatbelt import strict_seatbelt_profile
-from app.system.sandbox.strict import StrictSandbox
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_the_macos_profile_hides_the_home_folder_and_opens_only_the_given_ports(
     monkeypatch.setenv("HOME", "/Users/ada")
     tree, own = Path("/Users/ada/trees/1"), Path("/Users/ada/data/home")
     shown = (Path("/Users/ada/.pyenv"), Path("/Users/ada"), Path("/Users/ada/data/token"))
-    sandbox = StrictSandbox(
+    sandbox = Sandbox(
         writable=(tree,), hidden=(own.parent,), home=own, home_seen_at=own, gateway=Gateway(), shown=shown
     )
 

@@ -46,6 +46,7 @@ class AgentSession:
             commands.require_policy_allows(run, "script", prompt, self._directory)
         self.was_refused, self._said = False, ""
         run.transcript.new_turn()
+        run.unreachable.clear()
         runner = runner_for(run.definition.agent or "", run.ctx.settings)
         with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
             if self._is_script:

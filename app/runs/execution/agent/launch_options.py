@@ -13,6 +13,7 @@ from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
+from app.runs.execution import network
 from app.runs.execution.agent import assistant_tools, label_choice, plugins
 from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
@@ -38,6 +39,9 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
         afterwards.callback(_keep_notes, run)
         afterwards.enter_context(label_choice.offered(run))
         sandbox, github = directory.sandbox, None
+        if sandbox and definition.permission is Permission.READ_ONLY and definition.agent != SCRIPT_AGENT:
+            # It has nothing to install, and a registry would take whatever it had read.
+            sandbox = replace(sandbox, network=network.rules_for(run, with_registries=False))
         if definition.reads_github and definition.agent != SCRIPT_AGENT:
             # It loads GitHub's client, so only a run that has the tool imports it.
             from app.runs.execution.agent import github_tool
@@ -73,7 +77,7 @@ def _needs_no_judging(run: LiveRun, *, has_mcp_servers: bool) -> bool:
     """The sandbox cannot apply a policy, or keep a read-only run from a server's tools."""
     level = run.definition.permission
     is_contained = level is Permission.AUTO or (level is Permission.READ_ONLY and not has_mcp_servers)
-    return run.definition.is_strict and is_contained and not run.policy.restricts_actions
+    return run.definition.is_sandboxed and is_contained and not run.policy.restricts_actions
 
 
 def notes_digest(notes: str) -> str | None:

@@ -11,7 +11,8 @@ from app.library.contributions import contributions_of
 from app.library.copies import unpack
 from app.runs.execution import policy_checks
 from app.runs.execution.live import LiveRun
-from app.runs.execution.working_directory import WorkingDirectory, plugin_data
+from app.runs.execution.sandboxing import plugin_data
+from app.runs.execution.working_directory import WorkingDirectory
 from app.store.tables import PluginCopy
 
 PROBE_SECONDS = 20.0

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 import anyio
 import psutil
 from anyio.abc import SocketStream
+from python_socks import ProxyError
 from python_socks.async_.anyio import Proxy
 
 from app.core.permissions.network import Address, Destination, is_this_machine, why_never
@@ -33,8 +34,18 @@ class Route:
     # Those that were checked. A second lookup could give others.
     addresses: Sequence[Address]
     upstream: str | None
+    rules: NetworkRules
 
     async def connect(self) -> SocketStream:
+        try:
+            stream = await self._connect()
+        except (OSError, ProxyError):
+            self.rules.connected(self.destination, False)
+            raise
+        self.rules.connected(self.destination, True)
+        return stream
+
+    async def _connect(self) -> SocketStream:
         host, port = self.destination.host, self.destination.port
         if self.upstream:
             return await Proxy.from_url(self.upstream, rdns=True).connect(host, port, CONNECT_SECONDS)
@@ -52,11 +63,11 @@ async def route_to(destination: Destination, rules: NetworkRules, *, scheme: str
     """Reports the decision, and raises Blocked for a refusal."""
     decision = await asyncio.to_thread(rules.decide, destination)
     entry = None if decision.by == "policy" else destination.pattern
-    route = Route(destination, (), None)
+    route = Route(destination, (), None, rules)
     # A lookup sends the name out, so a host that is not allowed gets none.
     if decision.verdict is Verdict.ALLOW:
         upstream = _upstream_for(destination, scheme)
-        route = Route(destination, await _look_up(destination, behind_proxy=bool(upstream)), upstream)
+        route = Route(destination, await _look_up(destination, behind_proxy=bool(upstream)), upstream, rules)
         if never := next(filter(None, map(why_never, route.addresses)), None):
             decision, entry = Decision(Verdict.REFUSE, "level", never), None
         elif _reaches_this_machine(route) and not destination.is_named_in(rules.all_named):

@@ -17,6 +17,8 @@ class NetworkRules:
     judge: Callable[[Destination], Decision] = _refuse
     # Gets each decision, and for a refusal the entry of `allowed_hosts` that would lift it.
     report: Callable[[Destination, Decision, str | None], None] = lambda destination, decision, entry: None
+    # Is told whether each allowed connection could be made, since a host that is down is an outage.
+    connected: Callable[[Destination, bool], None] = lambda destination, succeeded: None
     # A service of this machine is reached only if one of these gives its host and port.
     named: tuple[str, ...] = ()
     # Allowed without being judged.

@@ -1,0 +1,105 @@
+"""Finds out whether the sandbox can start on this machine, and what would let it."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from app.core.runs.statuses import Reason, RunFailed
+from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program
+from app.system.sandbox.places import service_sockets, temporary_space
+from app.system.sandbox.rules import Access, real_rules
+from app.system.sandbox.seatbelt import seatbelt_profile
+
+APPARMOR_STEPS = (
+    "On Ubuntu, run `sudo apt install apparmor-profiles`, "
+    "`sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/` and "
+    "`sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
+)
+INSTALL_COMMANDS = {
+    "apt-get": "sudo apt-get install bubblewrap",
+    "dnf": "sudo dnf install bubblewrap",
+    "pacman": "sudo pacman -S bubblewrap",
+    "zypper": "sudo zypper install bubblewrap",
+    "apk": "sudo apk add bubblewrap",
+    "nix-env": "nix-env -iA nixpkgs.bubblewrap",
+}
+
+
+@dataclass(frozen=True)
+class SandboxStatus:
+    # Whether the sandbox starts here. If not, `fix` says what to do.
+    enforced: bool
+    name: str | None
+    fix: str | None
+
+    @property
+    def can_mount(self) -> bool:
+        return self.name == "bubblewrap"
+
+
+@cache
+def sandbox_status() -> SandboxStatus:
+    """Tries the sandbox once: being installed does not mean that the system allows it."""
+    name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
+    try:
+        cause = _why_it_fails(_offline_prefix(()))
+    except (OSError, subprocess.TimeoutExpired):
+        return SandboxStatus(False, None, f"{name} is missing. {_how_to_install()}, and restart Dawnrun.")
+    if cause is None:
+        return SandboxStatus(True, name, None)
+    fix = (
+        "Start Dawnrun outside any other sandbox."
+        if sys.platform == "darwin"
+        else f"Allow it to create user and network namespaces, and restart Dawnrun. {APPARMOR_STEPS}"
+    )
+    return SandboxStatus(False, None, f"{name} cannot run here ({cause}). {fix}")
+
+
+def require_sandbox() -> None:
+    if fix := sandbox_status().fix:
+        raise RunFailed(
+            Reason.SANDBOX_UNAVAILABLE,
+            f"The sandbox cannot start, so nothing was run. {fix} Or turn the automation's sandbox off.",
+        )
+
+
+@cache
+def can_nest() -> bool:
+    """Returns whether an agent's own sandbox can start inside this one. On macOS it never can."""
+    prefix = _offline_prefix(())
+    inner = [bubblewrap_program(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"]
+    try:
+        return _why_it_fails([*prefix, *(prefix if sys.platform == "darwin" else inner)]) is None
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def offline_and_read_only(argv: Sequence[str], *, needs: Sequence[Path]) -> list[str]:
+    """Wraps one of the user's own programs, for when it must handle what a run wrote.
+
+    It can read the user's files, where it may have keys, but can neither write nor send anything.
+    `needs` are folders that may lie in temporary space. On a machine with no sandbox it runs as it is.
+    """
+    return [*_offline_prefix(needs), *argv] if sandbox_status().enforced else list(argv)
+
+
+def _offline_prefix(needs: Sequence[Path]) -> list[str]:
+    rules = real_rules({Access.EMPTY: temporary_space(), Access.READ: needs, Access.NONE: service_sockets()})
+    if sys.platform == "darwin":
+        return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(rules, ports=())]
+    return [bubblewrap_program(), *bubblewrap_options(rules), "--"]
+
+
+def _why_it_fails(prefix: Sequence[str]) -> str | None:
+    argv = [*prefix, "/bin/sh", "-c", ":"]
+    trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
+
+
+def _how_to_install() -> str:
+    commands = (command for manager, command in INSTALL_COMMANDS.items() if shutil.which(manager))
+    return f"Run `{command}`" if (command := next(commands, None)) else "Install it with your package manager"

@@ -1,0 +1,39 @@
+"""The places on this machine that the sandbox hides from every run."""
+
+import os
+import pwd
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+# Other users' homes, other disks, and the sockets of this machine's services.
+PRIVATE_PLACES = ("/home", "/root", "/Users", "/mnt", "/media", "/Volumes", "/run", "/var/run")
+# NixOS keeps the system's programs here.
+SYSTEM_IN_PRIVATE_PLACES = (Path("/run/current-system"),)
+
+
+def private_places() -> list[Path]:
+    homes = [Path.home()]
+    with suppress(KeyError):
+        homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    # An account without a home folder often has / in its place.
+    return [path for path in (*homes, *map(Path, PRIVATE_PLACES)) if path.name]
+
+
+def temporary_space() -> list[Path]:
+    return [Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir())]
+
+
+def service_sockets() -> Iterator[Path]:
+    """Yields the Unix sockets of services, since a read-only mount does not stop a connection to one."""
+    # These can run commands outside the sandbox, and may start to listen at any time.
+    yield Path(f"/run/user/{os.getuid()}")
+    if (runtime := Path(os.environ.get("XDG_RUNTIME_DIR", ""))).is_absolute():
+        yield runtime
+    if (docker := os.environ.get("DOCKER_HOST", "")).startswith("unix:///"):
+        yield Path(docker.removeprefix("unix://"))
+    with suppress(OSError):
+        lines = Path("/proc/net/unix").read_text(errors="replace").splitlines()
+        names = {line.split(maxsplit=7)[-1] for line in lines}
+        yield from (Path(name) for name in names if name.startswith("/"))

@@ -1,0 +1,74 @@
+"""Finds the credentials in a workspace, to keep them from a run that works in the folder itself."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from app.core.projects.artifacts import Artifact, artifact_of
+from app.system.git import config_text, without_credentials
+from app.workspaces.repository import Repository, read_config
+
+# Each is a mount, and costs about a millisecond at every start.
+MOST_FILES = 300
+DEEPEST = 4
+_NAMED_LIKE_CREDENTIALS = re.compile(
+    r"(?i)(?!.*\.(example|sample|template|dist)$)"
+    r"(\.env(rc)?([._-].*)?|.*\.env|\.dev\.vars|\.(npmrc|pypirc|netrc|pgpass|htpasswd|git-credentials|ssh|aws)"
+    r"|id_(rsa|dsa|ecdsa|ed25519).*|.*\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate(\.backup)?)"
+    r"|(.*[._-])?(secrets?|credentials?|passwords?|tokens?|api[_-]?keys?|service[_-]?account)"
+    r"([._-][^.]*)?(\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|properties))?|auth\.json|kubeconfig)"
+)
+_SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|token|secret")
+
+
+def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
+    """Returns the ignored files and folders that are named like credentials. With no repository, any."""
+    if repository and not repository.is_bare:
+        ignored = repository.git.names(
+            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        candidates = [
+            *(repository.top / name for name in ignored),
+            *repository.common_dir.glob("*credentials*"),
+        ]
+    else:
+        candidates = _entries(folder)
+    return list(islice(_named_like_credentials(candidates, DEEPEST), MOST_FILES))
+
+
+def configs_without_credentials(repository: Repository) -> dict[Path, str]:
+    """Returns each config file that holds a password or a token, with its text less those."""
+    patterns = ("config", "config.worktree", "worktrees/*/config.worktree", "modules/**/config")
+    cleaned = {}
+    for file in filter(
+        Path.is_file, (each for name in patterns for each in repository.common_dir.glob(name))
+    ):
+        entries = read_config(repository.git, "--file", str(file))
+        kept = [
+            (without_credentials(key), without_credentials(value))
+            for key, value in entries
+            if not _SECRET_SETTING.search(key if key.startswith("credential.") else key.rpartition(".")[2])
+        ]
+        if kept != entries:
+            cleaned[file] = config_text(kept)
+    return cleaned
+
+
+def _named_like_credentials(paths: list[Path], depth: int) -> Iterator[Path]:
+    for path in paths:
+        if artifact_of(path.name) in (Artifact.DEPENDENCY, Artifact.CACHE) or path.name == ".git":
+            continue
+        # An environment may well be called `.env`.
+        if _NAMED_LIKE_CREDENTIALS.fullmatch(path.name) and not os.path.lexists(path / "pyvenv.cfg"):
+            yield path
+        elif depth and not path.is_symlink():
+            yield from _named_like_credentials(_entries(path), depth - 1)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
