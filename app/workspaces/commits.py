@@ -11,7 +11,6 @@ from app.system.cancellation import give_up_after
 from app.system.sandbox.availability import offline_and_read_only
 from app.workspaces.filters import required_filters
 from app.workspaces.git import Git
-from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.repository import Repository
 from app.workspaces.trees import DIFF, differences, scratch_objects
 
@@ -59,8 +58,7 @@ class Committer:
 
     def _fetch_head(self, git_dir: Path) -> str | None:
         """Takes a run's commits as from a stranger: confined, and with each object verified."""
-        needs = (git_dir, *borrowed_folders(self.repository))
-        serving = shlex.join(offline_and_read_only(["git", "upload-pack"], needs=needs))
+        serving = shlex.join(offline_and_read_only(["git", "upload-pack"]))
         git = self.git.using("protocol.version=0", "fetch.fsckObjects=true", "fetch.unpackLimit=1000000")
         said = git.ask("fetch-pack", "--no-progress", f"--upload-pack={serving}", str(git_dir), "HEAD")
         return git.commit(said.split()[-2]) if said else None

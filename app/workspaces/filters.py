@@ -52,8 +52,6 @@ def _confined(command: str, kind: str, checkout: Path, git_dir: Path) -> str:
         f"GIT_DIR={git_dir}",
         f"GIT_WORK_TREE={checkout}",
     ]
-    argv = offline_and_read_only(
-        ["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"], needs=(checkout, git_dir)
-    )
+    argv = offline_and_read_only(["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"])
     line = f"cd {shlex.quote(str(checkout))} && {shlex.join(argv)}"
     return line if kind == "process" else f"{line.replace('%', '%%')} %f"

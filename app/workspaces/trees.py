@@ -139,7 +139,8 @@ def temporary_index(git: Git, tree: str | None = None) -> Iterator[Git]:
 
 def with_own_objects(git: Git, store: Path, repository: Repository) -> Git:
     """What this git records goes to `store`, and leaves nothing in the user's repository."""
-    (store / "info").mkdir(parents=True, exist_ok=True)
+    for name in ("info", "pack"):
+        (store / name).mkdir(parents=True, exist_ok=True)
     (store / "info/alternates").write_bytes(bytes(repository.objects))
     return git.using(GIT_OBJECT_DIRECTORY=store)
 

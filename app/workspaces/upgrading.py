@@ -44,6 +44,7 @@ def upgrade(worktree: Worktree, patch: bytes) -> None:
     # Their repositories were among the metadata, so the next check makes them again.
     tracker.state.needs_setup |= bool(tracker.state.submodules)
     tracker.save_state()
+    tracker.own_its_objects()
     state.lent.touch()
     draft.rename(state.away)
     put_away(worktree.path)

@@ -152,7 +152,7 @@ def test_a_deleted_workspace_is_named_and_the_automation_recovers(dawnrun, repo)
 
 def test_run_now_and_the_clock_start_the_agent_alike(dawnrun, repo, monkeypatch):
     monkeypatch.setenv("DAWNRUN_TOKEN", "must-not-reach-the-agent")
-    steps = script({"run": "touch x"}, {"tell": "environment"})
+    steps = script({"write": "x", "text": "x"}, {"tell": "environment"})
     automation = dawnrun.create(steps, agent="fake", workspace=str(repo), **HOURLY)
 
     by_hand, by_clock = dawnrun.run_now(automation), dawnrun.run_next_slot(automation)
@@ -169,7 +169,7 @@ class TestRetries:
 
     def test_a_scheduled_run_tries_again_a_bounded_number_of_times_and_says_why(self, dawnrun, clock):
         run = dawnrun.start_next_slot(
-            dawnrun.create(self.LIMITED, agent="fake", timeout_seconds=30, **HOURLY)
+            dawnrun.create(self.LIMITED, agent="fake", timeout_seconds=30, resume=False, **HOURLY)
         )
 
         for wait in (60, 240):
@@ -196,12 +196,12 @@ class TestRetries:
     def test_a_run_in_which_the_agent_has_acted_is_never_tried_again(self, dawnrun):
         steps = script({"run": "pwd"}, *json.loads(self.LIMITED))
 
-        run = dawnrun.run_next_slot(dawnrun.create(steps, agent="fake", **HOURLY))
+        run = dawnrun.run_next_slot(dawnrun.create(steps, agent="fake", resume=False, **HOURLY))
 
         assert (run.status, len(dawnrun.blocks(run, "prompt"))) == ("failed", 1)
 
     def test_run_now_fails_at_once(self, dawnrun):
-        assert dawnrun.run_now(dawnrun.create(self.LIMITED, agent="fake")).status == "failed"
+        assert dawnrun.run_now(dawnrun.create(self.LIMITED, agent="fake", resume=False)).status == "failed"
 
 
 @pytest.mark.both_databases

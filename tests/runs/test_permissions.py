@@ -44,7 +44,9 @@ def decisions(dawnrun, run):
 
 
 def test_a_refusal_followed_by_an_answer_completes_and_is_shown(dawnrun, agent_in, repo):
-    run = dawnrun.run_now(agent_in({"run": "git log"}, {"run": "touch x", "title": "git status"}, DONE))
+    run = dawnrun.run_now(
+        agent_in({"run": "git log"}, {"run": "touch x", "title": "git status"}, DONE, sandbox="off")
+    )
 
     assert (run.status, run.refusal.subject) == ("completed", "touch x")
     assert decisions(dawnrun, run) == [("git log", "allowed", "level"), ("touch x", "refused", "level")]
@@ -122,7 +124,7 @@ class TestTheWall:
     def test_a_script_writes_the_workspace_only_where_its_level_allows(self, dawnrun, repo, level, written):
         run = dawnrun.run_now(dawnrun.create("touch made", workspace=str(repo), permission=level))
 
-        assert ((repo / "made").exists(), run.enforced) == (written, None if level == "full" else True)
+        assert ((repo / "made").exists(), run.sandbox) == (written, "off" if level == "full" else "strict")
 
     def test_it_stops_an_agent_that_never_asks(self, dawnrun, agent_in, repo):
         dawnrun.run_now(agent_in({"run": "touch made", "ask": False}, DONE))

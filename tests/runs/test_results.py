@@ -155,7 +155,7 @@ class TestNotes:
 
     def test_an_edit_during_a_run_stands_and_the_agents_notes_stay_in_the_session(self, dawnrun, tmp_path):
         prompt = f'echo theirs > "$DAWNRUN_NOTES_FILE"; until test -e {tmp_path}/go; do sleep 0.02; done'
-        automation = dawnrun.create(prompt)
+        automation = dawnrun.create(prompt, workspace=str(tmp_path))
         run = dawnrun.start(automation)
 
         notes.save(dawnrun.ctx, automation.id, "mine")

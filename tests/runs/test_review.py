@@ -198,7 +198,7 @@ class TestAFollowUpIsAWholeTurn:
 
 def test_a_refusal_stops_asking_to_be_allowed_once_it_is(dawnrun, repo):
     steps = script({"run": "make audit"}, {"say": "I could not."})
-    run = dawnrun.run_now(dawnrun.create(steps, agent="fake", workspace=str(repo)))
+    run = dawnrun.run_now(dawnrun.create(steps, agent="fake", workspace=str(repo), sandbox="off"))
     assert "Allow it" in dawnrun.warnings(run)["refused"]
 
     approvals.allow_refused(dawnrun.ctx, run.id)
@@ -217,7 +217,7 @@ def test_a_refusal_stops_asking_to_be_allowed_once_it_is(dawnrun, repo):
 )
 def test_the_terminal_command_starts_in_the_runs_folder(dawnrun, tmp_path, fields, session, command):
     (folder := tmp_path / "my project").mkdir()
-    run = dawnrun.run_now(dawnrun.create(workspace=str(folder)))
+    run = dawnrun.run_now(dawnrun.create(workspace=str(folder), sandbox="off"))
     with dawnrun.ctx.db.write() as tx:
         tx.merge(
             run.sqlmodel_update(

@@ -124,7 +124,8 @@ class TestOutage:
         assert (run.output, run.warnings) == ("theirs\n", None)
 
     def test_a_script_that_finds_no_network_is_neither_repeated_nor_disabled(self, dawnrun):
-        automation = dawnrun.create("echo 'curl: (6) Could not resolve host: example.org'; exit 6", **HOURLY)
+        offline = "echo 'curl: (6) Could not resolve host: example.org'; exit 6"
+        automation = dawnrun.create(offline, sandbox="off", **HOURLY)
 
         assert [dawnrun.run_next_slot(automation).status for _ in range(3)] == ["failed"] * 3
         assert dawnrun.automation(automation).enabled

@@ -51,7 +51,7 @@ def test_an_ordinary_good_run_has_no_warning(dawnrun, failing):
 
 @pytest.mark.parametrize(
     ("first", "kind"),
-    [({"run": "npm audit"}, "refused"), ({"run": "git log no-such-branch"}, "could_not_look")],
+    [({"write": "audit.txt", "text": "x"}, "refused"), ({"run": "git log no-such-branch"}, "could_not_look")],
 )
 def test_a_run_that_could_not_look_is_unread_and_leaves_the_mark(dawnrun, repo, first, kind):
     automation = dawnrun.create(

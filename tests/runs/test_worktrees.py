@@ -19,7 +19,8 @@ FIX = "echo fixed > fix.txt"
 
 
 def worktrees(repo):
-    return git(repo, "worktree", "list").splitlines()[1:]
+    """The refs that hold each worktree's base."""
+    return git(repo, "for-each-ref", "refs/dawnrun").splitlines()
 
 
 def test_only_worktrees_with_changes_remain_and_no_clean_up_takes_them(dawnrun, in_worktree, repo, clock):
@@ -165,15 +166,15 @@ def test_a_run_in_the_folder_itself_shows_only_its_own_changes(dawnrun, repo):
     assert (change.state, change.files, b"+fixed" in change.patch) == ("made_in_place", 1, True)
 
 
-def test_runs_that_may_write_in_one_folder_take_turns(dawnrun, repo, tmp_path):
+def test_runs_that_may_write_in_one_folder_take_turns(dawnrun, repo):
     fields = {"workspace": str(repo), "permission": "edit"}
-    slow = f"echo begin >> order; until test -e {tmp_path}/go; do sleep 0.02; done; echo end >> order"
+    slow = "echo begin >> order; until test -e go; do sleep 0.02; done; echo end >> order"
     first = dawnrun.start(dawnrun.create(slow, **fields))
     eventually((repo / "order").exists)
     second = dawnrun.start(dawnrun.create("echo second >> order", **fields))
     eventually(lambda: "Waiting" in dawnrun.text(second, "notice"))
 
-    (tmp_path / "go").touch()
+    (repo / "go").touch()
     dawnrun.finish(first), dawnrun.finish(second)
 
     assert (repo / "order").read_text().split() == ["begin", "end", "second"]

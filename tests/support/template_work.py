@@ -7,7 +7,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.automations import editing, templates
+from app.automations import drafts, editing, templates
+from app.automations.validation import Lookups
 from tests.support.github.driving import put_on_github
 from tests.support.needs import need
 from tests.support.repositories import commit
@@ -75,7 +76,9 @@ def prepare(repo, hub, monkeypatch):
 
 
 def run_template(dawnrun, key, repo, **fields):
-    definition = templates.definition_from(dawnrun.ctx, key, {"workspace": str(repo)} | fields)
+    definition = drafts.from_fields(
+        Lookups(dawnrun.ctx), {"workspace": str(repo)} | fields, templates.find(dawnrun.ctx, key)
+    )
     return dawnrun.run_now(editing.create(dawnrun.ctx, definition))
 
 

@@ -1,21 +1,18 @@
 import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 
 from app.core.problems import Conflict
-from app.system.sandbox.availability import sandbox_status
+from app.system.data_folder import RunFolder
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
 from app.workspaces.git import GitFailed
 from app.workspaces.merging.applying import apply_patch
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree
-from tests.support.needs import need
-from tests.support.repositories import ENVIRONMENT, add_remote, commit, git, make_repository
+from tests.support.repositories import add_remote, commit, git, make_repository
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
 
@@ -25,7 +22,9 @@ def start(repo, tmp_path):
     def start(name="1", workspace=repo):
         repository = Repository.at(workspace)
         base = fetch_base(repository, "main").commit
-        worktree = Worktree(repository, tmp_path / "data/trees" / name, base, tmp_path / "left-out")
+        worktree = Worktree(
+            repository, tmp_path / "data/trees" / name / "project", base, RunFolder(tmp_path / "run")
+        )
         worktree.create()
         return worktree
 
@@ -38,12 +37,17 @@ def change_of(worktree):
 
 
 def apply(worktree):
-    apply_patch(worktree.repository, worktree.base_commit, change_of(worktree).patch)
+    patch = change_of(worktree).patch
+    worktree.share_large_files()
+    apply_patch(worktree.repository, worktree.base_commit, patch)
 
 
 def keep(worktree, name, message):
     repository, base, patch = worktree.repository, worktree.base_commit, change_of(worktree).patch
-    return branches.keep_as_branch(repository, base, patch, head=worktree.head(), name=name, message=message)
+    worktree.share_large_files()
+    return branches.keep_as_branch(
+        repository, base, patch, git_dirs=worktree.git_dirs, name=name, message=message
+    )
 
 
 def push(worktree, branch):
@@ -227,7 +231,6 @@ def test_removing_forgets_only_this_worktree(repo, start, tmp_path):
     shutil.rmtree(tmp_path / "unplugged")
     worktree = start()
     (worktree.path / "link").symlink_to(repo)
-    (worktree.path / ".git").write_text(f"gitdir: {repo}/.git/worktrees/1\n")
 
     worktree.remove()
     worktree.remove()
@@ -279,8 +282,7 @@ def test_nothing_in_the_worktree_or_the_hooks_is_executed(repo, start, tmp_path)
     (worktree.path / ".gitattributes").write_text("* filter=x diff=x\n")
     (worktree.path / "README.md").write_text("changed\n")
     shutil.copytree(decoy, worktree.path / "nested")
-    (worktree.path / ".git").write_text(f"gitdir: {decoy}/.git\n")
-    (repo / ".git/worktrees/1/commondir").write_text(f"{decoy}/.git\n")
+    (worktree.runs_git / "commondir").write_text(f"{decoy}/.git\n")
 
     apply(worktree)
     push(worktree, keep(worktree, "fix", "Fix"))
@@ -288,20 +290,3 @@ def test_nothing_in_the_worktree_or_the_hooks_is_executed(repo, start, tmp_path)
 
     assert (repo / "README.md").read_text() == "changed\n"
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("may_edit", [True, False])
-def test_in_its_sandbox_an_agent_can_commit_and_no_more(repo, start, tmp_path, may_edit):
-    need(sandbox_status().enforced, "a sandbox")
-    worktree = start()
-    sandbox = replace(worktree.sandbox(may_edit=may_edit), hidden=(tmp_path / "data",))
-    guarded = [".git/config", ".git/index", ".git/hooks/x", ".git/refs/heads/x", "README.md"]
-    guarded += [".git/worktrees/1/commondir", ".git/objects/info/alternates", worktree.path / ".git"]
-    script = "echo a > a; git add a; git commit -qm Mine; git log -1 --format=%s;"
-    script += 'for file; do touch "$file" && echo "$file"; done'
-    argv = sandbox.wrap(["sh", "-c", script, "sh", *(str(repo / name) for name in guarded)], cwd=worktree.cwd)
-
-    done = subprocess.run(argv, env=ENVIRONMENT, capture_output=True, text=True)
-
-    assert done.stdout == ("Mine\n" if may_edit else "Start the project\n")
-    assert change_of(worktree).files == int(may_edit)

@@ -110,6 +110,8 @@ def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
     """A worktree with nothing to review is removed."""
     if not store_for_review(ctx, run, worktree):
         worktree.remove()
+    else:
+        worktree.tracker.own_its_objects()
 
 
 def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:

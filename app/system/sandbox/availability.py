@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program
-from app.system.sandbox.places import service_sockets, temporary_space
+from app.system.sandbox.places import service_sockets
 from app.system.sandbox.rules import Access, real_rules
 from app.system.sandbox.seatbelt import seatbelt_profile
 
@@ -46,7 +47,7 @@ def sandbox_status() -> SandboxStatus:
     """Tries the sandbox once: being installed does not mean that the system allows it."""
     name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
     try:
-        cause = _why_it_fails(_offline_prefix(()))
+        cause = _why_it_fails(_offline_prefix())
     except (OSError, subprocess.TimeoutExpired):
         return SandboxStatus(False, None, f"{name} is missing. {_how_to_install()}, and restart Dawnrun.")
     if cause is None:
@@ -70,7 +71,7 @@ def require_sandbox() -> None:
 @cache
 def can_nest() -> bool:
     """Returns whether an agent's own sandbox can start inside this one. On macOS it never can."""
-    prefix = _offline_prefix(())
+    prefix = _offline_prefix()
     inner = [bubblewrap_program(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"]
     try:
         return _why_it_fails([*prefix, *(prefix if sys.platform == "darwin" else inner)]) is None
@@ -78,20 +79,21 @@ def can_nest() -> bool:
         return False
 
 
-def offline_and_read_only(argv: Sequence[str], *, needs: Sequence[Path]) -> list[str]:
+def offline_and_read_only(argv: Sequence[str]) -> list[str]:
     """Wraps one of the user's own programs, for when it must handle what a run wrote.
 
     It can read the user's files, where it may have keys, but can neither write nor send anything.
-    `needs` are folders that may lie in temporary space. On a machine with no sandbox it runs as it is.
+    On a machine with no sandbox it runs as it is.
     """
-    return [*_offline_prefix(needs), *argv] if sandbox_status().enforced else list(argv)
+    return [*_offline_prefix(), *argv] if sandbox_status().enforced else list(argv)
 
 
-def _offline_prefix(needs: Sequence[Path]) -> list[str]:
-    rules = real_rules({Access.EMPTY: temporary_space(), Access.READ: needs, Access.NONE: service_sockets()})
+def _offline_prefix() -> list[str]:
+    rules = real_rules({Access.NONE: service_sockets()})
     if sys.platform == "darwin":
-        return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(rules, ports=())]
-    return [bubblewrap_program(), *bubblewrap_options(rules), "--"]
+        temporary = real_rules({Access.WRITE: [Path(tempfile.gettempdir())]})
+        return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(temporary | rules, ports=())]
+    return [bubblewrap_program(), *bubblewrap_options(rules), "--setenv", "TMPDIR", "/dev/shm", "--"]
 
 
 def _why_it_fails(prefix: Sequence[str]) -> str | None:

@@ -26,7 +26,12 @@ _LOOPBACK_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|\[?::1\]?)(?::|\W{1,4}po
 def hidden_paths_in(output: str, sandbox: Sandbox) -> list[Path]:
     every = dict.fromkeys([*output.splitlines(), *_WRAPPED.sub(r"\1", output).splitlines()])
     lines = [line[:2000] for line in every if _NOT_FOUND.search(line)][-MOST_LINES:]
-    return hidden_among([name for line in lines for name in _PATH.findall(line)], sandbox)
+    named = [name for line in lines for name in _PATH.findall(line)]
+    # Errors name the workspace's own files without their folder.
+    nearby = [
+        str(each) for each in sandbox.private if each.is_file() and any(each.name in line for line in lines)
+    ]
+    return hidden_among([*named, *nearby], sandbox)
 
 
 def hidden_among(names: list[str], sandbox: Sandbox) -> list[Path]:
@@ -45,7 +50,7 @@ def hidden_among(names: list[str], sandbox: Sandbox) -> list[Path]:
             continue
         real = path.resolve()
         is_dawnruns = any(real.is_relative_to(each.resolve()) for each in sandbox.hidden)
-        is_passed_through = any(each.is_relative_to(real) for each in rules)
+        is_passed_through = real.is_dir() and any(each.is_relative_to(real) for each in rules)
         if is_hidden(real, rules) and not (is_dawnruns or is_passed_through):
             found.append(path)
     return found

@@ -54,6 +54,11 @@ class WorktreeTracker(ChangeTracker):
         self.git("read-tree", "--reset", "-u", self.state.change)
         self.state.seen, self.state.unrecorded, self.state.needs_setup = self.state.change, [], False
 
+    def own_its_objects(self) -> None:
+        """Copies the objects that git found unreferenced in the user's repository, which may prune them."""
+        wanted = f"{self.state.change}\n{self.state.seen}\n^{self.state.base}\n".encode()
+        self.git("pack-objects", "--quiet", "--revs", str(self._folder / "objects/pack/pack"), stdin=wanted)
+
     def undo_edits(self) -> None:
         """Put the recorded files back as they were at the last scan."""
         self._check_out(scanning.modified_files(self.git, "."))

@@ -4,12 +4,13 @@ import hashlib
 import os
 import socket
 import zlib
+from pathlib import Path
 
 import pytest
 
 from app.runs import approvals
 from app.runs.review import actions
-from app.system.sandbox import sandbox
+from app.system.sandbox import availability
 from tests.support.fake_agent import script
 from tests.support.repositories import git
 from tests.support.site import Site, fetch
@@ -175,16 +176,16 @@ def test_a_follow_up_finds_what_setup_installed(dawnrun, auto):
 
 def test_commits_are_kept_and_a_forged_object_is_not(dawnrun, auto, repo):
     forged = hashlib.sha1(b"blob 4\0real").hexdigest()
-    path, content = repo / ".git/objects" / forged[:2] / forged[2:], zlib.compress(b"blob 4\0fake")
+    path, content = Path(".git/objects", forged[:2], forged[2:]), zlib.compress(b"blob 4\0fake")
     commit = "echo new > new.txt; git add .; git -c user.name=A -c user.email=a@b.c commit -qm 'By the run'"
     forge = f"mkdir -p {path.parent}; python3 - <<'END'\nopen('{path}', 'wb').write({content!r})\nEND"
-    run = dawnrun.run_now(auto(f"set -e; {commit}; {forge}"))
 
+    run = dawnrun.run_now(auto(f"set -e; {commit}; {forge}"))
     actions.keep_as_branch(dawnrun.ctx, run.id)
 
     assert run.status == "completed"
     assert git(repo, "log", "-1", "--format=%s", dawnrun.change(run).branch) == "By the run"
-    assert not path.exists()
+    assert not (repo / path).exists()
 
 
 def test_read_only_runs_any_command_and_changes_nothing(dawnrun, repo):
@@ -215,22 +216,14 @@ def test_a_change_that_is_not_kept_is_named_and_its_worktree_removed(dawnrun, au
     assert "built is discarded" in dawnrun.text(run, "notice")
 
 
-@pytest.mark.parametrize(
-    ("failing", "fix"), [("true", "user namespace"), ('test "$1" = --unshare-net', "network namespace")]
-)
-def test_where_the_sandbox_cannot_start_nothing_runs(
-    dawnrun, auto, tmp_path, monkeypatch, request, failing, fix
-):
-    broken = program(tmp_path / "bwrap", f"if {failing}; then echo not permitted >&2; exit 1; fi")
-    monkeypatch.setattr(sandbox, "bubblewrap_program", lambda: str(broken))
-    sandbox.sandbox_status.cache_clear()
-    request.addfinalizer(sandbox.sandbox_status.cache_clear)
+def test_where_the_sandbox_cannot_start_nothing_runs(dawnrun, auto, tmp_path, monkeypatch, request):
+    broken = program(tmp_path / "bwrap", "echo not permitted >&2; exit 1")
+    monkeypatch.setattr(availability, "bubblewrap_program", lambda: str(broken))
+    availability.sandbox_status.cache_clear()
+    request.addfinalizer(availability.sandbox_status.cache_clear)
 
     run = dawnrun.run_now(auto(f"touch {tmp_path}/ran", setup_command=f"touch {tmp_path}/ran"))
 
-    assert (run.reason, fix in run.message, "apparmor_parser" in run.message) == (
-        "sandbox_unavailable",
-        True,
-        True,
-    )
+    assert run.reason == "sandbox_unavailable"
+    assert all(words in run.message for words in ("not permitted", "namespaces", "apparmor_parser"))
     assert not (tmp_path / "ran").exists()

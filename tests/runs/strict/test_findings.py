@@ -16,5 +16,5 @@ from tests.support.findings import found, reporting, tool
 def test_a_finding_gets_out_of_the_strict_sandbox(dawnrun, agent, prompt, permission):
     run = dawnrun.run_now(dawnrun.create(prompt, agent=agent, permission=permission, sandbox="strict"))
 
-    assert (run.status, run.enforced, run.warnings) == ("completed", True, None)
+    assert (run.status, run.sandbox, run.warnings) == ("completed", "strict", None)
     assert [finding.key for finding in dawnrun.all(Finding)] == ["a"]

@@ -148,3 +148,33 @@ def test_a_blocked_look_is_not_nothing_new(dawnrun, auto, step):
 
     assert site.host in (run.message if step == "gate" else dawnrun.warnings(run)["refused"])
     assert run.status == ("failed" if step == "gate" else "completed")
+
+
+@pytest.mark.parametrize("step", ["gate_command", "setup_command", "prompt", "check_command"])
+def test_a_command_that_fails_while_its_host_is_down_is_an_outage(dawnrun, auto, step):
+    with Site() as site:
+        pass
+    fields = {step: f"git ls-remote {site.url}/x.git", "allowed_hosts": [site.host], "retries": 0}
+    automation = auto(trigger={"kind": "hourly"}, enabled=True, **fields)
+
+    runs = [dawnrun.run_next_slot(automation) for _ in range(3)]
+
+    assert all(f"{site.host} could not be reached" in run.message for run in runs)
+    assert dawnrun.automation(automation).enabled
+
+
+def test_words_about_the_network_are_no_outage_in_the_sandbox(dawnrun, auto):
+    automation = auto("echo 'Could not resolve host'; exit 6", trigger={"kind": "hourly"}, enabled=True)
+
+    assert [dawnrun.run_next_slot(automation).status for _ in range(3)] == ["failed"] * 3
+    assert not dawnrun.automation(automation).enabled
+
+
+def test_a_read_only_agent_reaches_no_registry(dawnrun, auto, home):
+    with Site("registry") as registry:
+        (home / ".npmrc").write_text(f"registry={registry.url}\n")
+        steps = script({"run": fetch(registry.url, by="proxy")}, {"say": "Done."})
+
+        run = dawnrun.run_now(auto(steps, agent="fake", permission="read-only"))
+
+    assert (registry.requests, [each.subject for each in run.refusals]) == ([], [registry.host])

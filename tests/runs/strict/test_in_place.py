@@ -1,0 +1,44 @@
+"""A run in the workspace itself cannot read the credentials that lie in it."""
+
+import pytest
+
+from app.runs import approvals
+from tests.support.repositories import commit, git
+
+
+@pytest.mark.parametrize("permission", ["read-only", "edit"])
+def test_ignored_credentials_and_passwords_in_the_config_are_hidden(dawnrun, repo, permission):
+    commit(repo, ".gitignore", ".env*\nlocal/\n*.pem\n*.log\n")
+    commit(repo, "secrets.yaml", "tracked\n")
+    hidden = [".env", ".env.production", "api/.env", "local/credentials.json", "local/a/deploy.pem"]
+    for name in (*hidden, ".env.example", "build.log", "local/notes.txt"):
+        (repo / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / name).write_text("PASSWORD\n" if name in hidden else "plain\n")
+    git(repo, "remote", "add", "mirror", "https://me:PASSWORD@example.invalid/a.git")
+    git(repo, "config", "http.https://example.invalid/.extraHeader", "Authorization: PASSWORD")
+    look = "grep -rlE 'PASSWORD|plain|tracked' . 2>/dev/null | sort; git remote get-url mirror"
+
+    run = dawnrun.run_now(dawnrun.create(look, workspace=str(repo), permission=permission))
+
+    readable = ["./.env.example", "./build.log", "./local/notes.txt", "./secrets.yaml"]
+    assert run.output.split() == [*readable, "https://example.invalid/a.git"]
+    assert "PASSWORD" in (repo / ".git/config").read_text()
+
+
+def test_a_hidden_file_is_one_click_from_allowed(dawnrun, repo):
+    commit(repo, ".gitignore", ".env\n")
+    (repo / ".env").write_text("PORT=1\n")
+    automation = dawnrun.create('cat "$PWD/.env"', workspace=str(repo))
+
+    approvals.allow_refused(dawnrun.ctx, dawnrun.run_now(automation).id)
+
+    assert dawnrun.run_now(automation).output == "PORT=1\n"
+
+
+def test_a_file_that_is_named_without_its_folder_is_one_click_from_allowed_too(dawnrun, repo):
+    commit(repo, ".gitignore", ".env\n")
+    (repo / ".env").write_text("PORT=1\n")
+
+    run = dawnrun.run_now(dawnrun.create("cat .env", workspace=str(repo)))
+
+    assert [each.subject for each in run.refusals] == [str(repo / ".env")]
