@@ -6,9 +6,9 @@ import pytest
 from app.agents.script import ScriptRunner
 from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.runs.statuses import Reason, RunFailed
-from app.system.sandbox.sandbox import Sandbox, sandbox_status
+from app.system.sandbox.availability import sandbox_status
 from tests.support.needs import need
-from tests.support.watcher import Watcher, launch_in
+from tests.support.watcher import Watcher, launch_in, sandboxed
 
 
 @pytest.fixture
@@ -58,8 +58,11 @@ def test_a_halt_ends_a_script_that_prints_without_end(run, tmp_path):
 def test_a_script_cannot_write_where_the_sandbox_forbids_it(run, tmp_path):
     need(sandbox_status().enforced, "a sandbox")
 
-    with pytest.raises(RunFailed):
-        run("touch made", sandbox=Sandbox(read_only=(tmp_path / "workspace",)))
+    with (
+        sandboxed(launch_in(tmp_path), read_only=(tmp_path / "workspace",)) as launch,
+        pytest.raises(RunFailed, match="Read-only file system"),
+    ):
+        run("touch made", sandbox=launch.sandbox)
 
     assert not (tmp_path / "workspace/made").exists()
 

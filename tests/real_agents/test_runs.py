@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -20,16 +21,18 @@ from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
+from app.core.permissions.verdicts import Decision, Verdict
 from app.core.runs.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
-from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.network.rules import NetworkRules
 from app.system.settings import Settings
 from tests.support import echo_mcp
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, read, shell, write
-from tests.support.watcher import Watcher, launch_in
+from tests.support.watcher import Watcher, launch_in, sandboxed
 
 each_agent = pytest.mark.parametrize("agent", AGENTS)
+ALLOWED = Decision(Verdict.ALLOW, "allow-list", "The test allows it.")
 TOKENS_A_CALL = INPUT_TOKENS + OUTPUT_TOKENS
 
 
@@ -51,10 +54,7 @@ class Bench:
 def bench_for(agent, folder, files=()):
     with ModelServer() as model:
         environment = agent_environment(agent, folder / "home", model.url)
-        launch = launch_in(folder, environment=environment, permission=Permission.EDIT)
-        # The tests' folders are in temporary space, which the wall would leave open.
-        wall = Sandbox(writable=(launch.cwd, launch.scratch, folder / "home/.cache"), read_only=(folder,))
-        (folder / "home/.cache").mkdir()
+        launch = launch_in(folder, permission=Permission.EDIT)
         for name, text in {"README.md": "A sundial\n", **dict(files)}.items():
             (launch.cwd / name).parent.mkdir(parents=True, exist_ok=True)
             (launch.cwd / name).write_text(text)
@@ -62,8 +62,8 @@ def bench_for(agent, folder, files=()):
             "git init -q && git add . && git -c user.name=T -c user.email=t@test commit -qm 'Add the gnomon'"
         )
         subprocess.run(commit, shell=True, check=True, cwd=launch.cwd, env=environment)
-        with patch.dict(os.environ, environment):
-            yield Bench(agent, model, replace(launch, sandbox=wall), Settings(home=folder / "data"))
+        with patch.dict(os.environ, environment), sandboxed(launch) as launch:
+            yield Bench(agent, model, launch, Settings(home=folder / "data"))
 
 
 @each_agent
@@ -86,7 +86,10 @@ def test_it_uses_its_tools_on_a_repository_and_asks_for_each(agent, tmp_path):
             Say("One commit."),
         )
         servers = (run_tools_server(scratch), echo, HttpServer("remote", url, headers={"Echo-Word": "from"}))
-        with bench.open(watcher := Watcher(), mcp_servers=servers) as conversation:
+        sandbox = bench.launch.sandbox
+        network = NetworkRules(named=(urlsplit(url).netloc,), judge=lambda destination: ALLOWED)
+        sandbox = replace(sandbox, network=network, shown=(*sandbox.shown, Path(echo_mcp.__file__)))
+        with bench.open(watcher := Watcher(), mcp_servers=servers, sandbox=sandbox) as conversation:
             answer = conversation.send("Look around", "It is due at nine")
 
         assert answer == "One commit."

@@ -1,4 +1,4 @@
-"""Each real agent in the strict sandbox, through the whole pipeline. Only the model is scripted."""
+"""Each real agent in the sandbox, through the whole pipeline. Only the model is scripted."""
 
 import json
 from contextlib import contextmanager
@@ -108,9 +108,9 @@ def test_under_auto_it_works_unasked_inside_the_walls(agent, tmp_path, repo, clo
 
 @each_agent
 @offline
-def test_doctors_trial_starts_it_in_both_sandboxes(agent, tmp_path, clock, monkeypatch):
+def test_doctors_trial_starts_it_with_and_without_the_sandbox(agent, tmp_path, clock, monkeypatch):
     with dawnrun_with(agent, tmp_path, clock, monkeypatch) as (dawnrun, model, _):
-        for strict in (False, True):
-            try_start(dawnrun.ctx, agent, strict=strict)
+        for sandboxed in (False, True):
+            try_start(dawnrun.ctx, agent, sandboxed=sandboxed)
 
         assert model.requests == []

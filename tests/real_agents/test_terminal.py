@@ -1,5 +1,6 @@
 """The command that Continue in a Terminal gives takes up the conversation that a run had."""
 
+import os
 import subprocess
 
 import pytest
@@ -16,7 +17,8 @@ from tests.support.watcher import Watcher
 def test_the_agents_own_program_knows_what_was_said_in_the_run(agent, tmp_path):
     with bench_for(agent, tmp_path) as bench:
         bench.model.script(Say("Noted."), Say("A gnomon."))
-        with bench.open(Watcher()) as conversation:
+        # The command is offered only where the sandbox is off.
+        with bench.open(Watcher(), sandbox=None, environment=dict(os.environ)) as conversation:
             conversation.send("Remember the word gnomon-42.")
         command = resume_command(agent, bench.settings, conversation.session_id)
 
@@ -24,7 +26,6 @@ def test_the_agents_own_program_knows_what_was_said_in_the_run(agent, tmp_path):
         done = subprocess.run(
             [*command, "-p", "Which word?"],
             cwd=bench.launch.cwd,
-            env=bench.launch.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,10 +1,16 @@
 """A stand-in for the run pipeline, for tests of a runner alone."""
 
+import os
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from threading import Event
 
 from app.agents.runner import Launch
 from app.core.runs.session import Spend, Text, ToolCall
 from app.system.process.tree import ProcessTree
+from app.system.sandbox.network.gateway import Gateway
+from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.toolchains import inherited_environment, toolchain_paths
 
 
 class Watcher:
@@ -43,3 +49,13 @@ def launch_in(folder, **fields):
         place.mkdir(exist_ok=True)
     fields.setdefault("environment", {"PATH": "/usr/bin:/bin", "HOME": str(folder / "home")})
     return Launch(*places.values(), ProcessTree(), **fields)
+
+
+@contextmanager
+def sandboxed(launch, **fields):
+    """The launch as a run has it by default: in the sandbox, with few of this process's variables."""
+    (home := launch.state.with_name("own-home")).mkdir(exist_ok=True)
+    usual = {"writable": (launch.cwd, launch.scratch), "shown": tuple(toolchain_paths(os.environ))}
+    with closing(Gateway()) as gateway:
+        sandbox = Sandbox(home=home, home_seen_at=home, gateway=gateway, **usual | fields)
+        yield replace(launch, sandbox=sandbox, environment=inherited_environment(sandboxed=True))
