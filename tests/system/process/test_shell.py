@@ -7,8 +7,9 @@ import pytest
 from app.core.problems import Invalid
 from app.core.text.excerpt import OUTPUT_CHARACTERS
 from app.system.process.tree import ProcessTree
-from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.availability import sandbox_status
 from app.system.shell import ShellResult, run_shell
+from tests.support.needs import need
 
 
 @pytest.fixture
@@ -29,11 +30,12 @@ def test_both_streams_arrive_merged_and_bad_bytes_are_replaced(run):
     assert "".join(heard) == result.output
 
 
-@pytest.mark.parametrize("sandbox", [None, Sandbox()])
-def test_a_command_of_the_greatest_length_runs(run, sandbox):
-    text = "🌅" * 199_950
+@pytest.mark.parametrize("sandboxed", [False, True])
+def test_a_command_of_the_greatest_length_runs(run, sandbox, tmp_path, sandboxed):
+    need(not sandboxed or sandbox_status().enforced, "a sandbox")
+    text, wall = "🌅" * 199_950, sandbox(writable=(tmp_path,)) if sandboxed else None
 
-    assert run(f"printf %s '{text}' | wc -c; echo $#", sandbox=sandbox).output.split() == ["799800", "0"]
+    assert run(f"printf %s '{text}' | wc -c; echo $#", sandbox=wall).output.split() == ["799800", "0"]
 
 
 def test_a_background_child_neither_delays_the_result_nor_survives(run):
