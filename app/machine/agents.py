@@ -1,11 +1,8 @@
 """Lists this machine's agents, and starts one briefly to read its models or to test it."""
 
-import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from app.agents import catalog
 from app.agents.acp.choices import Choices
@@ -19,11 +16,10 @@ from app.core.problems import Unavailable
 from app.core.runs.statuses import RunFailed
 from app.core.text.secrets import Mask
 from app.machine import cloud_agent
+from app.machine.sandbox_trial import trial_sandbox
 from app.system.process.tree import ProcessTree
-from app.system.sandbox import private_home, toolchains
+from app.system.sandbox import toolchains
 from app.system.sandbox.availability import sandbox_status
-from app.system.sandbox.network.gateway import Gateway
-from app.system.sandbox.sandbox import Sandbox
 
 CHOICES_KEPT_SECONDS = 600
 
@@ -63,26 +59,8 @@ def _trial_launch(
 ) -> Iterator[Launch]:
     # The agent gets no task and an empty folder, so it can be asked on a machine with no sandbox too.
     sandboxed = sandboxed and permission is not Permission.FULL and sandbox_status().enforced
-    with (
-        TemporaryDirectory(prefix="dawnrun-trial-", ignore_cleanup_errors=True) as name,
-        closing(Gateway()) as gateway,
-    ):
-        folder, state, home = (Path(name, each) for each in ("work", "state", "home"))
-        for each in (folder, state, home):
-            each.mkdir()
-        sandbox = None
-        if sandboxed:
-            sandbox = Sandbox(
-                writable=(folder,),
-                hidden=(ctx.folder.root,),
-                home=home,
-                home_seen_at=home,
-                gateway=gateway,
-                shown=(
-                    *toolchains.toolchain_paths(os.environ),
-                    *private_home.furnish(home, seen_at=home, workspace=folder, allowed=()),
-                ),
-            )
+    with trial_sandbox(hidden=(ctx.folder.root,)) as (folder, sandbox):
+        (state := folder.with_name("state")).mkdir()
         secrets = set(ctx.settings.secret_values())
         try:
             yield Launch(
@@ -91,7 +69,7 @@ def _trial_launch(
                 state,
                 ProcessTree(),
                 environment=toolchains.inherited_environment(sandboxed=sandboxed),
-                sandbox=sandbox,
+                sandbox=sandbox if sandboxed else None,
                 permission=permission,
                 mask=secrets.update,
             )

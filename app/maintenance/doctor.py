@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,10 +19,12 @@ from sqlalchemy.exc import DatabaseError
 from app.agents.catalog import AgentInfo, list_agents
 from app.context import Context, open_context
 from app.core.definition import SCRIPT_AGENT
+from app.core.permissions.network import EVERY_LOCAL_PORT
 from app.core.problems import NotFound, Problem
 from app.github.client import connect
 from app.github.repositories import check_connection
 from app.machine.agents import try_start
+from app.machine.sandbox_trial import TRIALS, failed_trials
 from app.store import schema
 from app.store.unmigrated import open_without_migrating
 from app.system.clock import Clock, machine_zone
@@ -49,7 +52,7 @@ def examine() -> list[Finding]:
         _program("git", (2, 31), Health.PROBLEM, "Install git 2.31 or later."),
         _program("node", (22, 0), Health.NOTE, "Most agents need it. Install Node.js 22 or later."),
         _program("gh", (2, 17), Health.NOTE, "To use GitHub, install its CLI or set `github_token`."),
-        _sandbox(),
+        *_sandbox(),
         _zone(),
     ]
     try:
@@ -77,10 +80,17 @@ def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) ->
     return Finding(name, Health.OK, found)
 
 
-def _sandbox() -> Finding:
-    if (wall := sandbox_status()).enforced:
-        return Finding("sandbox", Health.OK, f"{wall.name} holds runs to their permissions.")
-    return Finding("sandbox", Health.NOTE, f"Only automations with the sandbox off can run. {wall.fix}")
+def _sandbox() -> Iterator[Finding]:
+    found = partial(Finding, "sandbox")
+    if not (wall := sandbox_status()).enforced:
+        yield found(Health.NOTE, f"Only automations with the sandbox off can run. {wall.fix}")
+        return
+    yield from [found(Health.PROBLEM, failure) for failure in failed_trials()] or [
+        found(Health.OK, f"{wall.name} passed the trials of {', '.join(TRIALS)}.")
+    ]
+    if sys.platform == "darwin":
+        fix = f"Gradle, and tests that start a server, need `{EVERY_LOCAL_PORT}` among the allowed hosts."
+        yield found(Health.NOTE, f"Dawnrun's sandbox is untested on macOS. {fix}")
 
 
 def _zone() -> Finding:

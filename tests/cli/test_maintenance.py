@@ -34,6 +34,7 @@ def test_doctor_passes_a_new_machine_names_what_is_missing_and_creates_nothing(d
     found = doctor(exits=Exit.DONE)
 
     assert found["github"].startswith("ok") and ME in found["github"]
+    assert found["sandbox"].startswith("ok: bubblewrap passed the trials of temporary files")
     assert found["gh"].startswith("note: It is not on PATH")
     assert "npm install -g @github/copilot" in found["copilot"]
     assert not settings.home.exists()
@@ -70,8 +71,14 @@ def test_doctor_finds_an_agent_that_only_the_sandbox_signs_out(doctor, settings,
 
     found = doctor(exits=Exit.FAILED)
 
-    assert found["bare"].startswith("problem: It fails in the strict sandbox only")
+    assert found["bare"].startswith("problem: It fails in the sandbox only")
     assert found["told"].startswith("ok")
+
+
+def test_doctor_names_the_fix_for_a_trial_that_fails_in_the_sandbox(doctor):
+    install_program("mktemp", "echo No space left >&2; exit 1")
+
+    assert "temporary files failed: No space left. Check that /tmp" in doctor(exits=Exit.FAILED)["sandbox"]
 
 
 def test_a_backup_made_during_a_run_can_be_restored(api, cli, doctor, tmp_path):

@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 Address = IPv4Address | IPv6Address
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+# As an entry of `allowed_hosts`, it opens all of this machine's loopback but Dawnrun's own port.
+EVERY_LOCAL_PORT = "127.0.0.1:*"
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 # Instance metadata services that lie outside the link-local ranges: AWS over IPv6, and Alibaba Cloud.
 _METADATA_ADDRESSES = (ip_address("fd00:ec2::254"), ip_address("100.100.100.200"))
@@ -59,7 +61,13 @@ class Destination:
     def _matches(self, pattern: str) -> bool:
         if self.is_named_in([pattern]):
             return True
-        return not self.is_loopback and (fnmatchcase(self.host, pattern) or fnmatchcase(str(self), pattern))
+        if self.is_loopback:
+            return opens_every_local_port([pattern])
+        return fnmatchcase(self.host, pattern) or fnmatchcase(str(self), pattern)
+
+
+def opens_every_local_port(patterns: Iterable[str]) -> bool:
+    return any(each.strip().lower() in (EVERY_LOCAL_PORT, "localhost:*") for each in patterns)
 
 
 def loopback_ports(patterns: Iterable[str]) -> list[int]:

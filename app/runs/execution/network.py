@@ -18,7 +18,6 @@ from app.system.sandbox.sandbox import Sandbox
 MOST_RECORDED = 200
 SETUP_MAY = Decision(Verdict.ALLOW, "level", "Setup on your own commit may reach other machines.")
 HIDDEN = "The strict sandbox hides it."
-OWN_SERVICE = "It is a service of this machine."
 
 
 def rules_for(run: LiveRun, *, any_other_machine: bool = False, with_registries: bool = True) -> NetworkRules:
@@ -54,11 +53,9 @@ def report_hidden(run: LiveRun, errors: str, sandbox: Sandbox) -> None:
     for path in map(str, hidden_paths_in(errors, sandbox)):
         if path not in known:
             _refuse(run, ActionKind.READ, Refusal(path, HIDDEN, Grant("allowed_paths", (escape(path),))))
-    for service in (each.pattern for each in hidden_services_in(errors, sandbox)):
+    for service, why in hidden_services_in(errors, sandbox).items():
         if service not in known:
-            _refuse(
-                run, ActionKind.NETWORK, Refusal(service, OWN_SERVICE, Grant("allowed_hosts", (service,)))
-            )
+            _refuse(run, ActionKind.NETWORK, Refusal(service, why, Grant("allowed_hosts", (service,))))
 
 
 def _note_connection(run: LiveRun, destination: Destination, succeeded: bool) -> None:

@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from app.core.permissions.actions import Permission
+from app.core.permissions.network import Destination
 from app.core.permissions.paths import fixed_part
 from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import network
@@ -18,6 +19,7 @@ from app.system.sandbox import private_home, toolchains
 from app.system.sandbox.availability import require_sandbox, sandbox_status
 from app.system.sandbox.places import private_places
 from app.system.sandbox.sandbox import Sandbox
+from app.system.server_address import running_at
 from app.workspaces.credentials import configs_without_credentials, credential_files
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
@@ -92,6 +94,7 @@ def _sandbox(
         home_seen_at=_seen_at(run),
         gateway=run.gateway,
         network=network.rules_for(run),
+        server=Destination.of(run.ctx.url or running_at(run.ctx.folder) or ""),
         # The agent's runner adds its state, which holds the sign-in, for the agent alone.
         writable=(*writable, folder.scratch, plugin_data(run), *named),
         read_only=(*read_only, folder.plugins, *([cached] if sys.platform == "darwin" else [])),

@@ -2,12 +2,11 @@
 
 import os
 import re
-from contextlib import suppress
+import sys
 from pathlib import Path
 
-import psutil
-
-from app.core.permissions.network import Destination
+from app.core.permissions.network import EVERY_LOCAL_PORT, Destination, opens_every_local_port
+from app.system.sandbox.places import listening_ports
 from app.system.sandbox.rules import is_hidden
 from app.system.sandbox.sandbox import Sandbox
 
@@ -21,6 +20,17 @@ _WRAPPED = re.compile(r"(?m)^(.{78}(?:\S.|.\S))\n")
 _PATH = re.compile(r"""(?<=['"])/[^'"\n]+(?=['"])|(?<![\w.])~?/[^\s'"`:,;()]+""")
 _REFUSED = re.compile(r"(?i)refused|(failed to|couldn.t|could not|can.?t|cannot) connect")
 _LOOPBACK_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|\[?::1\]?)(?::|\W{1,4}port\W)(\d{2,5})\b")
+_FORBIDDEN_CONNECTION = re.compile(
+    r"(?is)(connect|socket|urlopen).{0,200}(EPERM|operation not permitted)|connect to the gradle daemon"
+    r"|failed to connect to (localhost|127\.0\.0\.1)"
+)
+# From here on, macOS gives out ports to servers that ask for any.
+FIRST_CHOSEN_PORT = 49152
+OWN_SERVICE = "It is a service of this machine."
+NO_OWN_LOOPBACK = (
+    "On macOS a run shares this machine's ports, so it cannot reach even a server that it started. "
+    "Allowing this opens all of them but Dawnrun's, also those of your databases and other services."
+)
 
 
 def hidden_paths_in(output: str, sandbox: Sandbox) -> list[Path]:
@@ -56,20 +66,18 @@ def hidden_among(names: list[str], sandbox: Sandbox) -> list[Path]:
     return found
 
 
-def hidden_services_in(output: str, sandbox: Sandbox) -> list[Destination]:
-    """Returns the ports that a command failed to reach, and on which this machine has a service.
+def hidden_services_in(output: str, sandbox: Sandbox) -> dict[str, str]:
+    """Returns the entries of `allowed_hosts` for the local ports that a command missed, each with the cause.
 
-    Such a connection never leaves the sandbox's own loopback, so only the command can tell of it.
+    Such a connection never comes to the proxy, so only the command can tell of it.
     """
-    lines = (line for line in output.splitlines() if _REFUSED.search(line))
+    lines = (line for line in output.splitlines() if _REFUSED.search(line) or _NOT_FOUND.search(line))
     ports = {int(port) for line in lines for port in _LOOPBACK_PORT.findall(line)}
-    services = (Destination("127.0.0.1", port) for port in sorted(ports and ports & _listening_ports()))
-    return [service for service in services if not service.is_named_in(sandbox.network.all_named)]
-
-
-def _listening_ports() -> set[int]:
-    # macOS lists them only for root.
-    with suppress(psutil.AccessDenied):
-        connections = psutil.net_connections("tcp")
-        return {each.laddr.port for each in connections if each.laddr and each.status == psutil.CONN_LISTEN}
-    return set()
+    if sys.platform != "darwin":
+        ports = ports and ports & listening_ports()
+    elif not _FORBIDDEN_CONNECTION.search(output) or opens_every_local_port(sandbox.network.named):
+        return {}
+    elif not (ports := {port for port in ports if port < FIRST_CHOSEN_PORT}):
+        return {EVERY_LOCAL_PORT: NO_OWN_LOOPBACK}
+    services = (Destination("127.0.0.1", port) for port in sorted(ports))
+    return {each.pattern: OWN_SERVICE for each in services if not each.is_named_in(sandbox.network.all_named)}

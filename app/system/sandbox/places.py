@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 # Other users' homes, other disks, and the sockets of this machine's services.
 PRIVATE_PLACES = ("/home", "/root", "/Users", "/mnt", "/media", "/Volumes", "/run", "/var/run")
 # NixOS keeps the system's programs here.
@@ -23,6 +25,14 @@ def private_places() -> list[Path]:
 
 def temporary_space() -> list[Path]:
     return [Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir())]
+
+
+def listening_ports() -> set[int]:
+    # macOS lists them only for root.
+    with suppress(psutil.AccessDenied):
+        connections = psutil.net_connections("tcp")
+        return {each.laddr.port for each in connections if each.laddr and each.status == psutil.CONN_LISTEN}
+    return set()
 
 
 def service_sockets() -> Iterator[Path]:

@@ -2,19 +2,20 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from app.core.permissions.network import loopback_ports
+from app.core.permissions.network import Destination, loopback_ports, opens_every_local_port
 from app.system.sandbox.availability import require_sandbox
 from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program, link_options, mount_options
 from app.system.sandbox.network import listen
-from app.system.sandbox.network.gateway import PROXY_PORT, Gateway
+from app.system.sandbox.network.gateway import MOST_LISTENERS, PROXY_PORT, Gateway
 from app.system.sandbox.network.rules import NetworkRules
 from app.system.sandbox.places import (
     SYSTEM_IN_PRIVATE_PLACES,
+    listening_ports,
     private_places,
     service_sockets,
     temporary_space,
@@ -33,6 +34,8 @@ class Sandbox:
     home_seen_at: Path
     gateway: Gateway
     network: NetworkRules = field(default_factory=NetworkRules)
+    # Dawnrun's own, which stays closed where `network` opens every local port.
+    server: Destination | None = None
     writable: tuple[Path, ...] = ()
     read_only: tuple[Path, ...] = ()
     # Dawnrun's own folders, which nothing in `shown` uncovers.
@@ -47,8 +50,7 @@ class Sandbox:
     def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
         """Returns the command that runs `argv` inside the sandbox."""
         require_sandbox()
-        ports = [port for port in loopback_ports(self.network.all_named) if port != PROXY_PORT]
-        return [*(self._seatbelt(ports) if sys.platform == "darwin" else self._bubblewrap(cwd, ports)), *argv]
+        return [*(self._seatbelt() if sys.platform == "darwin" else self._bubblewrap(cwd)), *argv]
 
     def rules(self) -> Rules:
         mount_point = [self.home_seen_at] if self.home_seen_at != self.home else []
@@ -73,8 +75,10 @@ class Sandbox:
                 rules[path] = Access.NONE
         return dict(sorted(rules.items()))
 
-    def _bubblewrap(self, cwd: Path, ports: list[int]) -> list[str]:
-        gateway = self.gateway.open_socket(self.network)
+    def _bubblewrap(self, cwd: Path) -> list[str]:
+        network = replace(self.network, named=(*self.network.named, *self._local_services()))
+        ports = [port for port in loopback_ports(network.all_named) if port != PROXY_PORT]
+        gateway = self.gateway.open_socket(network)
         rules = dict(sorted((self.rules() | {gateway.resolve(): Access.READ}).items()))
         links = link_options((cwd, Path.home(), *self.shown, *self.writable, *self.read_only), rules)
         variables = sandbox_variables(home=str(self.home_seen_at), temporary="/tmp", proxy_port=PROXY_PORT)
@@ -88,11 +92,24 @@ class Sandbox:
             ",".join(map(str, [PROXY_PORT, *ports])),
         ]
 
-    def _seatbelt(self, ports: list[int]) -> list[str]:
+    def _local_services(self) -> list[str]:
+        """A loopback of its own is open already, so to open every port is to forward those in use."""
+        if not opens_every_local_port(self.network.named):
+            return []
+        services = (Destination("127.0.0.1", port) for port in sorted(listening_ports()) if port >= 1024)
+        # Each takes a listener for IPv4 and one for IPv6.
+        return [str(each) for each in services if each != self.server][: MOST_LISTENERS // 4]
+
+    def _seatbelt(self) -> list[str]:
         proxy_port = self.gateway.open_port(self.network)
-        with suppress(FileExistsError):
-            (temporary := self.home / "tmp").mkdir()
+        # Its path is short, since programs make sockets in it.
+        temporary = Path(tempfile.mkdtemp(dir=self.gateway.folder)).resolve()
         variables = sandbox_variables(home=str(self.home), temporary=str(temporary), proxy_port=proxy_port)
-        profile = seatbelt_profile(self.rules(), [proxy_port, *ports])
+        profile = seatbelt_profile(
+            replace(self, writable=(*self.writable, temporary)).rules(),
+            [proxy_port, *loopback_ports(self.network.all_named)],
+            every_port=opens_every_local_port(self.network.named),
+            closed=[self.server.port] if self.server else [],
+        )
         assignments = (f"{name}={value}" for name, value in variables.items())
         return ["/usr/bin/sandbox-exec", "-p", profile, "/usr/bin/env", *assignments]

@@ -34,6 +34,10 @@ VERSION_MANAGERS = (
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "ssl")
 # Files that mark a folder as a whole Go, Java or Maven installation.
 _WHOLE_INSTALLATION = ("pkg/tool", "lib/modules", "bin/m2.conf")
+# Homebrew's programs load libraries and certificates from these, in a prefix that has the first.
+_HOMEBREW = ("Cellar", "opt", "etc/ca-certificates", "etc/openssl*/cert*", "etc/openssl*/openssl.cnf")
+# Stand-ins for programs of macOS that fail in the sandbox.
+MACOS_PROGRAMS = Path(__file__).with_name("macos")
 
 
 def inherited_environment(*, sandboxed: bool) -> dict[str, str]:
@@ -42,8 +46,12 @@ def inherited_environment(*, sandboxed: bool) -> dict[str, str]:
     if not sandboxed:
         return environment
     # In another home folder, uv finds the Pythons that it has installed only along PATH.
-    path = os.pathsep.join([environment.get("PATH", os.defpath), *map(str, uv_pythons())])
-    return allowed_variables(environment) | {"PATH": path}
+    path = [*environment.get("PATH", os.defpath).split(os.pathsep), *map(str, uv_pythons())]
+    if sys.platform == "darwin":
+        path.insert(path.index("/usr/bin") if "/usr/bin" in path else len(path), str(MACOS_PROGRAMS))
+        # The Keychain, where programs would otherwise find the root certificates, is closed.
+        environment.setdefault("SSL_CERT_FILE", "/private/etc/ssl/cert.pem")
+    return allowed_variables(environment) | {"PATH": os.pathsep.join(path)}
 
 
 def toolchain_paths(environment: Mapping[str, str]) -> list[Path]:
@@ -103,6 +111,8 @@ def _around(folder: Path) -> Iterator[Path]:
         return
     if any((prefix / marker).exists() for marker in _WHOLE_INSTALLATION):
         yield prefix
+    if (prefix / _HOMEBREW[0]).is_dir():
+        yield from (path for pattern in _HOMEBREW for path in prefix.glob(pattern))
     beside = _BESIDE_BIN if prefix.name == ".local" else (*_BESIDE_BIN, "share")
     yield from (prefix / name for name in beside if (prefix / name).exists())
     if (prefix / "pyvenv.cfg").exists() and (python := folder / "python").is_symlink():

@@ -1,8 +1,12 @@
 """The environment variables that pass into a strict sandbox."""
 
 import re
+import shlex
+import sys
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+
+from app.system.git import without_credentials
 
 _GENERAL = re.compile(
     r"PATH|LANG|LANGUAGE|LC_\w+|TZ|TERM|COLORTERM|NO_COLOR|CI|USER|LOGNAME|SHELL|MAKEFLAGS|SOURCE_DATE_EPOCH"
@@ -42,7 +46,7 @@ def names_a_tool_file(name: str) -> bool:
 
 def allowed_variables(environment: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: value
+        name: without_credentials(value)
         for name, value in environment.items()
         if _GENERAL.fullmatch(name) or names_a_tool_file(name)
     }
@@ -56,10 +60,17 @@ def matching(environment: Mapping[str, str], patterns: Iterable[str]) -> dict[st
 def sandbox_variables(*, home: str, temporary: str, proxy_port: int) -> dict[str, str]:
     """Points every tool at the sandbox's own home folder and proxy."""
     proxy, direct = f"http://127.0.0.1:{proxy_port}", "localhost,127.0.0.1,::1,0.0.0.0"
-    # Java takes neither its home folder nor its proxy from the usual variables.
-    java = [f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={proxy_port}" for kind in ("http", "https")]
-    java += ["-Daether.connector.http.useSystemProperties=true"]
-    java += [] if " " in home else [f"-Duser.home={home}"]
+    # Java takes its folders and its proxy from none of the usual variables.
+    java = {
+        "user.home": home,
+        "java.io.tmpdir": temporary,
+        "aether.connector.http.useSystemProperties": "true",
+    }
+    for kind in ("http", "https"):
+        java |= {f"{kind}.proxyHost": "127.0.0.1", f"{kind}.proxyPort": str(proxy_port)}
+    if sys.platform == "darwin":
+        # Java would connect to 127.0.0.1 in its IPv6 form, which no rule of sandbox-exec can name.
+        java["java.net.preferIPv4Stack"] = "true"
     proxies = (
         "http_proxy",
         "https_proxy",
@@ -71,11 +82,17 @@ def sandbox_variables(*, home: str, temporary: str, proxy_port: int) -> dict[str
     return {
         "HOME": home,
         "TMPDIR": temporary,
+        # For zsh's here-documents.
+        "TMPPREFIX": f"{temporary}/zsh",
+        # Apple's `git` and `make` note here which program to run, so the user's own file must stay closed.
+        **({"xcrun_db": f"{temporary}/xcrun_db"} if sys.platform == "darwin" else {}),
         **dict.fromkeys(proxies, proxy),
         **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
-        **dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), " ".join(java)),
+        "JAVA_TOOL_OPTIONS": shlex.join(f"-D{name}={value}" for name, value in java.items()),
         "GRADLE_USER_HOME": f"{home}/.gradle",
         "NODE_USE_ENV_PROXY": "1",
+        # mise trusts a project by its path, which is new for each worktree. The sandbox holds what it runs.
+        "MISE_TRUSTED_CONFIG_PATHS": "/",
         # A hard link would let an edit in the worktree change the cache.
         "UV_LINK_MODE": "copy",
         # Otherwise each worktree leaves an environment in the cache.

@@ -54,6 +54,13 @@ def test_only_listed_variables_pass(inside, monkeypatch):
     assert variables.keys().isdisjoint(held)
 
 
+@pytest.mark.parametrize("name", ["PIP_INDEX_URL", "UV_EXTRA_INDEX_URL", "npm_config_registry", "GOPROXY"])
+def test_an_indexs_address_passes_without_its_password(dawnrun, auto, monkeypatch, name):
+    monkeypatch.setenv(name, f"https://me:p@{SECRET}@a.test/simple https://{SECRET}@b.test/")
+
+    assert dawnrun.run_now(auto(f"echo ${name}")).output == "https://a.test/simple https://b.test/\n"
+
+
 def test_nothing_is_written_outside_the_run(inside, home, repo, tmp_path):
     for name in (".cache", ".claude", "docs"):
         (home / name).mkdir()
@@ -103,6 +110,33 @@ def test_toolchains_work_and_the_tokens_beside_them_stay_hidden(dawnrun, auto, h
     )
 
     assert run.output.split() == ["managed", "on-path", "linked"]
+
+
+def test_a_homebrew_program_finds_its_libraries_and_certificates(dawnrun, auto, home, monkeypatch):
+    brew = home / ".linuxbrew"
+    needs = ["opt/icu/lib/libicu.so", "lib/libicu.so", "etc/openssl@3/cert.pem"]
+    tool = program(brew / "Cellar/tool/1/bin/tool", f"cd {brew}; cat {' '.join(needs)}")
+    library = put(brew / "Cellar/icu/2/lib/libicu.so", "library\n")
+    certificates = put(brew / "etc/ca-certificates/cert.pem", "certificates\n")
+    links = {"bin/tool": tool, "opt/icu": library.parents[1], needs[1]: library, needs[2]: certificates}
+    for name, target in links.items():
+        (brew / name).parent.mkdir(exist_ok=True)
+        (brew / name).symlink_to(target)
+    for name in ("etc/my.cnf", "etc/openssl@3/private/key.pem", "var/postgres/data"):
+        put(brew / name)
+    monkeypatch.setenv("PATH", f"{brew}/bin:{os.environ['PATH']}")
+
+    run = dawnrun.run_now(auto(f"tool; grep -rs {SECRET} {brew}; true"))
+
+    assert run.output.split() == ["library", "library", "certificates"]
+
+
+def test_mise_has_its_versions_and_trusts_the_worktree(dawnrun, auto, home):
+    put(home / ".config/mise/config.toml", f'[tools]\nnode = "22"\n[env]\nA = "{SECRET}"\n')
+    put(home / ".config/mise/age.txt")
+    command = 'cat ~/.config/mise/*; case $PWD in "${MISE_TRUSTED_CONFIG_PATHS:?}"*) echo trusted; esac'
+
+    assert dawnrun.run_now(auto(command)).output == '[tools]\nnode = "22"\ntrusted\n'
 
 
 def test_settings_files_are_given_without_their_credentials(dawnrun, auto, home):

@@ -27,6 +27,17 @@ def test_only_a_named_port_of_this_machine_is_reached(inside):
     assert (other.requests, [each.subject for each in run.refusals]) == ([], [other.host])
 
 
+@offline
+def test_the_entry_for_every_local_port_opens_all_but_dawnruns_own(dawnrun, auto):
+    with Site("open") as service, Site("closed") as dashboard:
+        dawnrun.ctx.url = dashboard.url
+        ways = [fetch(service.url, dashboard.url, by=way) for way in ("direct", "proxy", "tunnel")]
+
+        run = dawnrun.run_now(auto("; ".join(ways), allowed_hosts=["127.0.0.1:*"]))
+
+    assert (run.output.splitlines()[::2], dashboard.requests) == (["200 open"] * 3, [])
+
+
 def test_a_service_of_this_machine_that_a_command_missed_is_named_and_can_be_allowed(dawnrun, auto):
     with Site() as service:
         # Nothing listens on the second port, inside or outside.

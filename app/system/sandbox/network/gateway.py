@@ -33,11 +33,15 @@ class Gateway:
         self._tasks: set[asyncio.Task[None]] = set()
         self._room = asyncio.Semaphore(MOST_CONNECTIONS)
 
+    @property
+    def folder(self) -> Path:
+        """Lasts until `close`. Not in the data folder or TMPDIR: a socket's path holds only 104 bytes."""
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="dawnrun-", dir="/tmp"))
+        return self._folder
+
     def open_socket(self, rules: NetworkRules) -> Path:
         """A Unix socket that takes the listeners of one sandbox, and is then removed."""
-        # Not in the data folder or TMPDIR, since a socket's path holds only about 100 bytes.
-        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="dawnrun-", dir="/tmp"))
-        path = self._folder / str(next(self._numbers))
+        path = self.folder / str(next(self._numbers))
         self._submit(self._take_listeners(socket.create_server(str(path), family=socket.AF_UNIX), rules))
         return path
 
