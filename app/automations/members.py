@@ -28,7 +28,8 @@ class Adapter:
         model = self._model
         has_branch = model.base_branch in self._lookups.folder(model.host, workspace).branches
         draft = model.changed(workspace=workspace, base_branch=model.base_branch if has_branch else None)
-        return self._with_its_own(draft, ("trigger", *model.detected_fields))
+        chosen = (name for name in COMMAND_FIELDS if getattr(model, name))
+        return self._with_its_own(draft, ("trigger", *model.detected_fields, *chosen))
 
     def edited(self, member: Definition, changed: Collection[str]) -> Definition:
         changes = {name: getattr(self._model, name) for name in changed if name != "workspace"}

@@ -101,9 +101,12 @@ def require_revision(automation: Automation, revision: int | None) -> None:
 
 
 def _require_sandbox_kept(draft: Definition, before: Definition | None) -> None:
-    if not draft.is_sandboxed and (before is None or before.is_sandboxed):
+    """Refuses to turn the sandbox off or to choose `full`, unless the user has already done just that."""
+    is_full = draft.permission is Permission.FULL
+    was_chosen = before and (before.permission is Permission.FULL if is_full else not before.is_sandboxed)
+    if not (draft.is_sandboxed or was_chosen):
         raise Invalid(
-            "Only the user can turn the sandbox off, as `full` does too. Choose the level `auto` in a "
+            "Only the user can turn the sandbox off or choose `full`. Choose the level `auto` in a "
             "worktree, and name the hosts and files that it needs.",
-            field="permission" if draft.permission is Permission.FULL else "sandbox",
+            field="permission" if is_full else "sandbox",
         )

@@ -25,13 +25,19 @@ def rules_for(run: LiveRun, *, any_other_machine: bool = False, with_registries:
         judge=partial(judge, run, any_other_machine=any_other_machine, with_registries=with_registries),
         report=partial(_report, run, set()),
         connected=partial(_note_connection, run),
-        named=(*run.definition.allowed_hosts, *(registries.configured() if with_registries else ())),
+        named=(
+            *run.definition.allowed_hosts,
+            *_dawnrun_itself(run),
+            *(registries.configured() if with_registries else ()),
+        ),
     )
 
 
 def judge(
     run: LiveRun, destination: Destination, *, any_other_machine: bool = False, with_registries: bool = True
 ) -> Decision:
+    if destination.is_named_in(_dawnrun_itself(run)):
+        return Decision(Verdict.ALLOW, "level", "The assistant's tools ask Dawnrun there.")
     objection = run.policy.judge_host(destination.host)
     is_approved = destination.matching(run.approved_hosts)
     if objection.verdict is Verdict.REFUSE or (objection.verdict is Verdict.ASK and not is_approved):
@@ -56,6 +62,11 @@ def report_hidden(run: LiveRun, errors: str, sandbox: Sandbox) -> None:
     for service, why in hidden_services_in(errors, sandbox).items():
         if service not in known:
             _refuse(run, ActionKind.NETWORK, Refusal(service, why, Grant("allowed_hosts", (service,))))
+
+
+def _dawnrun_itself(run: LiveRun) -> list[str]:
+    """Returns the server's address for the assistant, whose key only reads and proposes."""
+    return [run.ctx.url.removeprefix("http://")] if run.row.is_assistant else []
 
 
 def _note_connection(run: LiveRun, destination: Destination, succeeded: bool) -> None:
