@@ -8,11 +8,12 @@ from app.maintenance import recovery
 from app.store.opening import open_sqlite
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder
+from app.system.sandbox import availability
 from app.system.settings import Settings
 from tests.hosts.workers import Workers
 from tests.support import fake_agent
 from tests.support.clock import FakeClock
-from tests.support.environment import clean_environment
+from tests.support.environment import clean_environment, install_program
 from tests.support.github import FakeGitHub
 from tests.support.harness import Harness
 from tests.support.postgres import running_cluster
@@ -158,6 +159,26 @@ def api(settings, migrated, compiled_templates):
 @pytest.fixture
 def repo(tmp_path):
     return make_repository(tmp_path / "repo")
+
+
+@pytest.fixture
+def signals(tmp_path):
+    """A folder for signalling to and from a run, which is given `allowed_paths=[str(signals)]`.
+
+    A read-only run can only read it.
+    """
+    (folder := tmp_path / "signals").mkdir()
+    return folder
+
+
+@pytest.fixture
+def no_sandbox(monkeypatch, clean_machine):
+    """This process is on a Debian machine that lacks bubblewrap. Ask for it before `api`."""
+    install_program("apt-get", "exit 1")
+    monkeypatch.setattr(availability, "_offline_prefix", lambda: ["/nonexistent/bwrap"])
+    availability.sandbox_status.cache_clear()
+    yield
+    availability.sandbox_status.cache_clear()
 
 
 @pytest.fixture

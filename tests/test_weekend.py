@@ -91,5 +91,5 @@ def test_on_monday_every_slot_is_accounted_for(settings, clock, repo, tmp_path):
                     2,
                     True,
                 )
-            assert len(git(repo, "worktree", "list").splitlines()) == 2
+            assert api.read("/worktrees")["usage"]["count"] == 1
             assert set(psutil.Process().children(recursive=True)) <= before

@@ -32,13 +32,13 @@ def test_the_template_gives_its_settings_and_the_detected_commands(api, repo):
     assert api.read("/detected-commands", workspace=str(repo))["check"] == "make test"
 
 
-def test_other_templates_follow_the_upstream_and_plain_requests_do_not(api, repo):
+def test_other_templates_follow_the_upstream_and_so_do_plain_requests(api, repo):
     commit(repo, "Makefile", MAKEFILE)
 
     digest = from_template(api, template="commit-digest", workspace=str(repo)).json()
 
     assert (digest["follow_upstream"], digest["check_command"]) == (True, None)
-    assert api.create(workspace=str(repo))["follow_upstream"] is False
+    assert api.create(workspace=str(repo))["follow_upstream"] is True
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,9 @@ def test_a_comment_mends_a_failed_check_and_the_pull_request_is_offered(api, rep
 
 def test_a_runs_page_stops_asking_for_what_an_edit_has_allowed(api, repo):
     steps = script({"run": "make audit"}, {"say": "I could not."})
-    automation = api.create(steps, agent="fake", workspace=str(repo))
+    automation = api.create(
+        steps, agent="fake", workspace=str(repo), permission="edit", approval_wait_seconds=0
+    )
     page = f"{api.url}/runs/{api.run_now(automation)['id']}"
     assert "Allow it" in api.get(page).text
 

@@ -11,7 +11,7 @@ from app.runs.execution import budgets
 from app.runs.execution.agent import assistant_tools
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.availability import sandbox_status
-from tests.support import fake_agent
+from tests.support import defaults, fake_agent
 from tests.support.needs import need
 from tests.support.servers import TOKEN
 from tests.support.waiting import eventually
@@ -162,7 +162,7 @@ def test_only_the_assistant_gets_the_tools(api):
 
 def test_an_edits_card_highlights_what_changes_and_shows_what_was_already_chosen(api):
     api.create(allowed_commands=["make <all>"], check_command="pytest", enabled=True)
-    edit = use("configure_automation", automation_id=1, permission="full", check_command=None)
+    edit = use("configure_automation", automation_id=1, permission="edit", check_command=None)
     chat = start(api, edit)
 
     waiting = card(api)
@@ -171,9 +171,37 @@ def test_an_edits_card_highlights_what_changes_and_shows_what_was_already_chosen
     api.finish(chat)
 
     assert re.findall(r"<dt>([\w ]+) <span[^>]*>changed", shown) == ["Permissions", "Check command"]
-    assert "make &lt;all&gt;" in shown and "no sandbox" in shown
+    assert "make &lt;all&gt;" in shown
     (saved,) = automations(api)
-    assert (saved["permission"], saved["check_command"], saved["enabled"]) == ("full", None, False)
+    assert (saved["permission"], saved["check_command"], saved["enabled"]) == ("edit", None, False)
+
+
+def test_a_card_says_that_an_automation_has_no_sandbox(api):
+    api.create(permission="full")
+    chat = start(api, use("run_automation", automation_id=1))
+
+    card(api)
+
+    assert "no sandbox" in api.get(f"{api.url}/runs/{chat['id']}").text.partition('class="proposal"')[2]
+
+
+def test_the_chat_is_sandboxed_and_proposes_the_same_defaults_as_every_other_way_in(api, repo):
+    chat = start(api, use("configure_automation", **defaults.may_edit(repo)))
+
+    answer(api, card(api), "allow")
+
+    assert api.finish(chat)["sandbox"] == "strict"
+    assert defaults.of(*automations(api)) == defaults.WITH_COMMANDS
+
+
+def test_the_assistant_cannot_propose_full(api):
+    api.create()
+    new, edit = DIGEST | {"permission": "full"}, {"automation_id": 1, "permission": "full"}
+
+    api.finish(chat := start(api, use("configure_automation", **new), use("configure_automation", **edit)))
+
+    assert api.get(f"{api.url}/runs/{chat['id']}").text.count("Only the user can turn the sandbox off") == 2
+    assert [each["permission"] for each in automations(api)] == ["read-only"]
 
 
 def test_an_agents_own_request_cannot_pass_for_a_proposal(api):

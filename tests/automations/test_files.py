@@ -208,9 +208,10 @@ def test_each_workspace_gets_a_member_with_its_own_commands(dawnrun, write, appl
         make_repository(tmp_path / name)
     commit(tmp_path / "api", "Makefile", "test:\n\ttrue\n")
     web = {"workspace": "../web", "check_command": "npm run ci"}
-    write("fix", isolation="worktree", enabled=True, workspaces=["../api", web])
+    fields = {"isolation": "worktree", "permission": "edit", "enabled": True}
+    write("fix", workspaces=["../api", web], **fields)
     apply()
-    write("fix", isolation="worktree", enabled=True, workspaces=["../docs", "../api"])
+    write("fix", workspaces=["../docs", "../api"], **fields)
 
     assert apply() == ["create", "unchanged", "disable"]
     api, web, docs = dawnrun.all(Automation)

@@ -51,15 +51,15 @@ def measure(folder):
 
 def _start(api, repository):
     where = {"workspace": str(repository), "isolation": "worktree", "permission": "edit"}
-    pair = [api.create("date +%s.%N", sandbox=sandbox, **where) for sandbox in ("strict", "writes")]
+    pair = [api.create("date +%s.%N", sandbox=sandbox, **where) for sandbox in ("strict", "off")]
     _, *rounds = ([_until_it_starts(api, each) for each in pair] for _ in range(1 + STARTS))
-    strict, writes = map(median, zip(*rounds, strict=True))
-    added = strict - writes
+    strict, off = map(median, zip(*rounds, strict=True))
+    added = strict - off
     return Row(
         "What `strict` adds to a run's start",
         "under 150 ms",
         ms(added),
-        f"`writes`: {ms(writes)}",
+        f"no sandbox: {ms(off)}",
         added < 0.15,
     )
 
@@ -94,7 +94,7 @@ def _setup_seconds(api, automation):
 
 
 def _python_project(repository, environment):
-    # Beside the tools, so that both sandboxes can read them and their path never changes.
+    # Beside the tools, so that the sandbox can read them and their path never changes.
     (wheels := Path(environment["PATH"], "wheels")).mkdir()
     names = [f"package{number}" for number in range(PACKAGES)]
     for name in names:

@@ -34,11 +34,11 @@ def test_the_dialog_offers_what_is_installed_and_what_the_agent_reports(page, re
     expect(page.locator("#models option")).to_have_count(2)
     expect(page.get_by_label("Enabled")).to_be_checked()
     expect(page.locator("#level")).to_contain_text("Your home folder is hidden")
-    fill_dialog(page, sandbox="writes")
+    fill_dialog(page, sandbox="off")
     expect(page.locator("#level")).to_contain_text("all else is refused")
 
     fill_dialog(page, agent="script", workspace=str(repo)[:-2])
-    expect(page.locator("#level")).to_contain_text("the system is its only wall")
+    expect(page.locator("#level")).to_contain_text("nothing holds it to its level")
     expect(page.locator(f'#folders-workspace option[value="{repo}"]')).to_be_attached()
     expect(page.locator("[name=model]")).to_be_hidden()
 
@@ -147,8 +147,8 @@ def test_filters_survive_reload_and_back(page, api):
     expect(page.locator(".card")).to_have_text([re.compile("Green")])
 
 
-def test_a_session_streams_without_closing_a_menu_or_a_fold_or_losing_typed_text(page, api, tmp_path):
-    go = tmp_path / "go"
+def test_a_session_streams_without_closing_a_menu_or_a_fold_or_losing_typed_text(page, api, signals):
+    go = signals / "go"
     steps = [
         {"plan": ["Look"]},
         {"run": "pwd"},
@@ -157,7 +157,7 @@ def test_a_session_streams_without_closing_a_menu_or_a_fold_or_losing_typed_text
         {"say": "then more."},
         {"tokens": 42},
     ]
-    run = api.start(api.create(script(*steps), name="Live", agent="fake"))
+    run = api.start(api.create(script(*steps), name="Live", agent="fake", allowed_paths=[str(signals)]))
     page.goto(f"/runs/{run['id']}")
     expect(page.locator(".markdown")).to_have_text("First")
     page.locator(".tool summary").click()
@@ -208,9 +208,7 @@ def test_an_agent_edits_in_a_worktree_asks_is_allowed_and_the_user_applies_the_d
     for place in (page.locator(".approval"), card(page, "Fix").locator(".flag"), page.locator("#status-bar")):
         expect(place).to_contain_text("touch built")
     page.get_by_role("button", name="Allow once").click()
-    expect(page.locator(".run-facts")).to_contain_text(
-        re.compile("Checked.*enforced by the system", re.DOTALL)
-    )
+    expect(page.locator(".run-facts")).to_contain_text(re.compile("Checked.*strict sandbox", re.DOTALL))
 
     page.get_by_role("link", name="Activity").last.click()
     expect(page.get_by_role("row").filter(has_text="allowed by user")).to_contain_text("touch built")

@@ -27,12 +27,12 @@ def page(browser, api):
         yield page
 
 
-def test_an_automation_is_drafted_over_a_reload_created_run_and_allowed(browser, page, repo, tmp_path):
-    go = tmp_path / "go"
+def test_an_automation_is_drafted_over_a_reload_created_run_and_allowed(browser, page, repo, signals):
+    go = signals / "go"
     prompt = script({"say": "**One** "}, {"wait_for": str(go)}, {"run": "touch built"}, {"say": "Built."})
     page.click("Create Manually")
     page.fill_dialog(prompt=prompt, workspace=repo, agent="fake", trigger="weekly")
-    page.fill_dialog(isolation="folder", permission="ask", sandbox="writes", name="Build")
+    page.fill_dialog(isolation="folder", permission="ask", allowed_paths=signals, name="Build")
 
     browser.refresh()
     page.find(".restored")
@@ -91,10 +91,11 @@ def test_the_inbox_is_worked_through_by_keyboard_with_undo(page, api, repo):
     page.find("#findings", "It is intended.")
 
 
-def test_many_windows_share_one_stream_also_after_the_first_has_closed(browser, page, api, tmp_path):
-    go, last = tmp_path / "go", tmp_path / "last"
+def test_many_windows_share_one_stream_also_after_the_first_has_closed(browser, page, api, signals):
+    go, last = signals / "go", signals / "last"
     steps = {"say": "One "}, {"wait_for": str(go)}, {"say": "two "}, {"wait_for": str(last)}, {"say": "three"}
-    path = f"/runs/{api.start(api.create(script(*steps), agent='fake'))['id']}"
+    run = api.start(api.create(script(*steps), agent="fake", allowed_paths=[str(signals)]))
+    path = f"/runs/{run['id']}"
     page.goto(path)
     first, *others = browser.current_window_handle, *(page.open_window(path) for _ in range(WINDOWS - 1))
 

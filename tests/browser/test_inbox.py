@@ -93,14 +93,9 @@ def test_on_a_phone_a_finding_is_fixed_and_the_fix_applied(browser, api, repo):
         expect(page).to_have_url(re.compile("/runs/2$"))
         api.post("/runs/2/stop")
         api.finish({"id": 2})
-        # The fake agent does only what its prompt says, and lives outside the strict sandbox.
+        # The fake agent does only what its prompt says.
         steps = script({"write": "fixed", "text": "yes"}, {"say": "Fixed."})
-        fields = {
-            "prompt": steps,
-            "permission": "edit",
-            "sandbox": "writes",
-            "check_command": "test -f fixed",
-        }
+        fields = {"prompt": steps, "check_command": "test -f fixed"}
         api.patch("/automations/2", json=fields).raise_for_status()
         page.goto("/findings")
         page.get_by_role("button", name="Fix This").click()

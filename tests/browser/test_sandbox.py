@@ -1,11 +1,15 @@
-"""Choosing the strict sandbox, and allowing what it blocked."""
+"""The sandbox in the dashboard: choosing it, allowing what it blocked, and a machine that has none."""
 
 from playwright.sync_api import expect
 
+from tests.support import defaults
 from tests.support.browser import card, create_and_arrive, fill_dialog
+from tests.support.repositories import commit
 from tests.support.site import Site, fetch
 
 LEVEL = '#dialog [name="permission"]'
+ISOLATION = '#dialog [name="isolation"]'
+INSTALL = "sudo apt-get install bubblewrap"
 
 
 def test_a_worktree_proposes_auto_and_each_blocked_host_can_be_allowed(page, api, repo):
@@ -24,17 +28,78 @@ def test_a_worktree_proposes_auto_and_each_blocked_host_can_be_allowed(page, api
     assert api.read("/automations/1")["allowed_hosts"] == [first.host]
 
 
-def test_an_older_automation_is_offered_the_stricter_setting(page, api, repo):
-    api.create(workspace=str(repo), permission="full")
-    page.goto("/automations/1")
+def test_the_dialog_has_the_same_defaults_and_brings_the_sandbox_back_below_full(page, api, repo):
+    page.goto("/automations/new")
+    fill_dialog(page, **defaults.may_edit(repo))
+    expect(page.locator("#dialog [name=check_command]")).to_have_value("make test")
+    create_and_arrive(page)
+    assert defaults.of(api.read("/automations/1")) == defaults.WITH_COMMANDS
 
-    page.get_by_role("link", name="Review the Stricter Setting").click()
-    expect(page.locator(LEVEL)).to_have_value("auto")
-    assert api.read("/automations/1")["permission"] == "full"
-    page.get_by_role("button", name="Save", exact=True).click()
+    for level, sandbox in (("full", "off"), ("edit", "strict")):
+        page.goto("/automations/1/edit")
+        fill_dialog(page, permission=level)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Save", exact=True).click()
+        assert api.read("/automations/1")["sandbox"] == sandbox
 
-    expect(page.locator("#dialog")).to_be_hidden()
-    saved = api.read("/automations/1")
-    assert (saved["permission"], saved["sandbox"], saved["isolation"]) == ("auto", "strict", "worktree")
-    page.goto("/automations/1")
-    expect(page.locator("#stricter")).to_have_count(0)
+
+def test_a_template_that_only_reads_gets_a_worktree_where_its_folder_allows_one(page, api, repo, tmp_path):
+    commit(repo, "Makefile", "test:\n\ttrue\n")
+    (plain := tmp_path / "plain").mkdir()
+
+    for folders in ([(plain, "folder")], [(plain, "folder"), (repo, "worktree")]):
+        page.goto("/automations/new?template=bug-hunt")
+        for folder, isolation in folders:
+            fill_dialog(page, workspace=folder)
+            expect(page.locator(ISOLATION)).to_have_value(isolation)
+        create_and_arrive(page)
+
+    saved = sorted(api.read("/automations")["items"], key=lambda each: each["id"])
+    assert [(each["isolation"], each["permission"], each["check_command"]) for each in saved] == [
+        ("folder", "read-only", None),
+        ("worktree", "read-only", None),
+    ]
+
+
+def test_with_no_sandbox_the_dialog_gives_the_install_command_and_offers_off(no_sandbox, page, api, repo):
+    page.goto("/automations/new")
+    fill_dialog(page, name="Look", prompt="echo seen", workspace=repo, agent="script")
+    expect(page.locator("#level")).to_contain_text(INSTALL)
+    page.screenshot(path="/tmp/h/s1.png")  # SHOT
+
+    page.get_by_role("button", name="turn the sandbox off").click()
+
+    expect(page.locator("#level")).to_contain_text("The sandbox is off")
+    page.screenshot(path="/tmp/h/s2.png")  # SHOT
+    create_and_arrive(page)
+    run = api.run_now({"id": 1})
+    assert (run["output"], run["sandbox"]) == ("seen\n", "off")
+
+
+def test_with_no_sandbox_the_first_pages_digest_runs_and_says_so(no_sandbox, page, repo):
+    expect(page.locator("#starter")).to_contain_text(INSTALL)
+    page.screenshot(path="/tmp/h/s3.png")  # SHOT
+
+    page.get_by_label("Repository").fill(str(repo))
+    page.get_by_role("button", name="Create and Run Without the Sandbox").click()
+
+    expect(page.locator("#outcome")).to_have_text("Completed")
+    expect(page.locator(".block.output")).to_contain_text("Start the project")
+    expect(page.locator(".run-facts")).to_contain_text("no sandbox")
+    page.screenshot(path="/tmp/h/s4.png")  # SHOT
+
+
+def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(no_sandbox, page):
+    page.goto("/chat")
+    expect(page.locator("#new-chat")).to_contain_text(INSTALL)
+    page.get_by_label("Message").fill("Hello")
+    page.expected_refusals.append(422)
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("#new-chat")).to_contain_text("Chat without it”")
+    page.screenshot(path="/tmp/h/s5.png")  # SHOT
+
+    page.get_by_label("Chat without it").check()
+    page.get_by_role("button", name="Send").click()
+
+    expect(page.locator(".markdown").last).to_have_text("OK")
+    page.screenshot(path="/tmp/h/s6.png")  # SHOT

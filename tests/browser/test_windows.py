@@ -8,10 +8,12 @@ from tests.support.fake_agent import script
 WINDOWS = 7
 
 
-def test_many_visible_windows_stay_live_also_after_the_first_has_closed(page, api, tmp_path):
-    go, last = tmp_path / "go", tmp_path / "last"
+def test_many_visible_windows_stay_live_also_after_the_first_has_closed(page, api, signals):
+    go, last = signals / "go", signals / "last"
     steps = {"say": "One "}, {"wait_for": str(go)}, {"say": "two "}, {"wait_for": str(last)}, {"say": "three"}
-    runs = [api.start(api.create(script(*steps), agent="fake")) for _ in range(2)]
+    runs = [
+        api.start(api.create(script(*steps), agent="fake", allowed_paths=[str(signals)])) for _ in range(2)
+    ]
     windows = [page, *(page.context.new_page() for _ in range(WINDOWS))]
     for number, window in enumerate(windows):
         # Only the stream may bring news, and not the look that a window takes now and then.

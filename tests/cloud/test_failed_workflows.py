@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from app.automations import editing, templates
 from app.core.problems import Invalid
 from app.store.tables import QueuedEvent
 from tests.support.fake_agent import script
@@ -93,7 +92,7 @@ class TestTheTemplate:
     def create(self, dawnrun, repo, **fields):
         steps = script({"write": "fix.txt", "text": "fixed"}, {"say": "Fixed."})
         given = {"workspace": str(repo), "agent": "fake", "prompt": steps, "enabled": True} | fields
-        return editing.create(dawnrun.ctx, templates.definition_from(dawnrun.ctx, "fix-failed-ci", given))
+        return dawnrun.from_template("fix-failed-ci", **given)
 
     def test_it_starts_at_the_failing_commit_and_proposes_to_its_branch(
         self, dawnrun, widgets, repo, colleague

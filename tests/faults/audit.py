@@ -85,17 +85,17 @@ class Audit:
                 yield f"Run {number} is stuck as {run['status']}."
             elif run["status"] == "failed" and run["reason"] != "interrupted":
                 yield f"Run {number} failed: {run['message']}"
-            elif run["status"] == "failed" and self.automations[run["automation_id"]]["resume"]:
+            elif run["status"] == "failed" and self.automations[run["automation_id"]]["agent"] != "script":
                 turns = self.ask(f"SELECT id FROM turn WHERE run_id = {number}")
                 if len(turns) <= MOST_RESUMPTIONS and number not in self.told_to_stop:
                     yield f"Run {number} was not resumed: {run['message']}"
 
     def worktrees(self):
         to_review = {number for number, (state, _) in self.changes.items() if state == "awaiting_review"}
-        listed = git(self.load.repo, "worktree", "list", "--porcelain").splitlines()[1:]
+        listed = git(self.load.repo, "for-each-ref", "--format=%(refname)", "refs/dawnrun/bases").split()
         places = {
             "the data folder": self.home.glob("worktrees/*"),
-            "git": (Path(line.split(" ", 1)[1]).parent for line in listed if line.startswith("worktree ")),
+            "git": map(Path, listed),
         }
         for where, paths in places.items():
             if odd := {int(path.name.partition("-")[0]) for path in paths} ^ to_review:

@@ -55,7 +55,7 @@ class Load:
             fields |= {"workspace": str(self.repo), "isolation": "worktree"}
         script = f"echo $DAWNRUN_RUN_ID >> {self.ledger}\n{SCRIPTS[kind]}"
         if kind.startswith("resumes"):
-            fields |= {"agent": "fake", "resume": True}
+            fields |= {"agent": "fake"}
             script = fake_agent.script({"run": script}, {"sleep": 1}, {"say": "Done."})
         return self._note(
             self.automations, api.create(script, name=self._name(), permission="full", **fields)

@@ -116,7 +116,7 @@ def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everyt
     changes.collect_abandoned(dawnrun.ctx, run)
 
     assert (dawnrun.change(run), worktree.path.exists()) == (None, False)
-    assert len(git(repo, "worktree", "list").splitlines()) == 1
+    assert git(repo, "for-each-ref", "refs/dawnrun/bases") == ""
 
 
 def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, monkeypatch):
@@ -132,9 +132,9 @@ def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, mon
 
 
 def test_runs_fail_naming_an_uninstalled_agent_until_it_is_installed_again(api, tmp_path):
-    (program := tmp_path / "agent").write_text(f"#!/bin/sh\nexec {' '.join(fake_agent.COMMAND)}\n")
+    (program := tmp_path / "agent").write_text('#!/bin/sh\nexec "$@"\n')
     program.chmod(0o700)
-    api.ctx.settings.agents["passing"] = ConfiguredAgent(command=[str(program)])
+    api.ctx.settings.agents["passing"] = ConfiguredAgent(command=[str(program), *fake_agent.COMMAND])
     automation = api.create("Say something.", agent="passing")
 
     with gone(program):

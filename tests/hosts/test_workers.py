@@ -24,7 +24,7 @@ def look(api, run):
 
 def test_a_worker_reports_itself_and_runs_under_its_own_policy(api, workers):
     workers.start()
-    automation = api.create("echo $WORKER", host="box")
+    automation = api.create("echo $LOGNAME", host="box")
 
     local, box = api.read("/hosts")["items"]
     assert (local["name"], box["name"], box["online"], box["workers"][0]["slots"]) == (

@@ -24,7 +24,9 @@ class Workers:
         (home / "config.toml").write_text(
             f"max_parallel_runs = {seats}\n[agents.remote]\ncommand = {fake_agent.COMMAND}\n"
         )
-        settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_DATABASE_URL": url or self._url, "WORKER": name}
+        settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_DATABASE_URL": url or self._url}
+        # Of these, only the second passes into the sandbox.
+        settings |= {"WORKER": name, "LOGNAME": name}
         argv = [*COMMAND, "worker", "--host", host, "--lease", str(lease)]
         # Text that ends as a secret begins is held back, so a random token would stall some tests.
         environment = {**self._environment, **settings, "DAWNRUN_TOKEN": TOKEN}

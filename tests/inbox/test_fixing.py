@@ -26,7 +26,7 @@ def test_fix_this_makes_a_checked_change_and_leaves_the_finder_as_it_was(dawnrun
     assert (fixer.definition.agent, fixer.definition.check_command) == ("fake", "make test")
     queue.stop(desk.ctx, first.run.id)
     steps = script({"write": "fixed", "text": "yes"}, {"say": "Fixed."})
-    dawnrun.edit(fixer, prompt=steps, permission="edit", sandbox="writes", check_command="test -f fixed")
+    dawnrun.edit(fixer, prompt=steps, check_command="test -f fixed")
 
     run = dawnrun.finish(fixing.start(desk.ctx, desk.finding("a").id).run)
 
@@ -51,7 +51,7 @@ def test_a_fix_that_changes_nothing_is_not_green_and_its_finding_returns(dawnrun
     commit(repo, "Makefile", "test:\n\ttrue\n")
     started = fixing.start(desk.ctx, desk.finding("a").id).run
     queue.stop(desk.ctx, started.id)
-    dawnrun.edit(dawnrun.all(Automation)[-1], permission="edit", sandbox="writes", check_command="true")
+    dawnrun.edit(dawnrun.all(Automation)[-1], check_command="true")
 
     run = dawnrun.finish(fixing.start(desk.ctx, desk.finding("a").id).run)
 

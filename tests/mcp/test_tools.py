@@ -6,6 +6,7 @@ import sys
 import mcp
 import pytest
 
+from tests.support import defaults
 from tests.support.servers import COMMAND
 from tests.support.terminal import environment_for, found_by_clients
 
@@ -51,6 +52,20 @@ def test_tools_declare_whether_they_change_things_even_with_no_server(settings):
         ["configure_automation", "run_automation", "delete_automation"], (False, True)
     )
     assert "not running" in call(settings, ("list_automations", {}))[0]
+
+
+def test_it_gives_the_same_defaults_as_every_other_way_in_and_cannot_leave_the_sandbox(api, settings, repo):
+    _, *refusals = call(
+        settings,
+        ("configure_automation", defaults.may_edit(repo)),
+        ("configure_automation", DIGEST | {"permission": "full"}),
+        ("configure_automation", {"automation_id": 1, "permission": "full"}),
+        ("configure_automation", {"automation_id": 1, "sandbox": "off"}),
+    )
+
+    assert ["Only the user can" in each for each in refusals[:2]] == [True, True]
+    assert "sandbox" in refusals[2]
+    assert defaults.of(*api.read("/automations")["items"]) == defaults.WITH_COMMANDS
 
 
 def test_null_clears_a_field_that_can_be_empty_and_only_where_that_is_meant(api, settings, repo):

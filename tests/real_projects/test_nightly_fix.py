@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from app.automations import editing, templates
 from tests.support.fake_agent import script
 from tests.support.needs import need
 from tests.support.repositories import commit, git
@@ -80,11 +79,9 @@ def test_a_wrong_fix_fails_and_a_right_one_is_checked(package_managers, dawnrun,
 
     def run_with(operator):
         prompt = script({"write": source, "text": code.format(operator)}, {"say": "Fixed."})
-        draft = templates.definition_from(
-            dawnrun.ctx, "nightly-fix", {"workspace": str(repo), "prompt": prompt}
-        )
-        assert tool in draft.setup_command
-        return dawnrun.run_now(editing.create(dawnrun.ctx, draft))
+        automation = dawnrun.from_template("nightly-fix", workspace=str(repo), prompt=prompt)
+        assert tool in automation.definition.setup_command
+        return dawnrun.run_now(automation)
 
     wrong, right = run_with("*"), run_with("+")
 

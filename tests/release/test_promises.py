@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 from datetime import timedelta
 
@@ -15,6 +16,8 @@ from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.servers import serving
 
 RECORDED_AT = FRIDAY_NOON + timedelta(days=3)
+# The changelog tells of these.
+HAS_AN_UPGRADE_STEP = re.compile(r"/(sandbox|resume|follow_upstream)/default$|/SandboxKind/enum/0$")
 
 each_release = pytest.mark.parametrize(
     "release", sorted(each.parent.name for each in RELEASES.glob("*/data"))
@@ -33,7 +36,8 @@ def test_its_data_folder_opens_whole_with_unread_runs_unread_and_their_diffs(
     stored = promised(release, "stored")
 
     with open_context(load_settings(home), FakeClock(RECORDED_AT)) as ctx, serving(ctx) as api:
-        assert lost(stored, everything_stored(api)) == []
+        losses = lost(stored, everything_stored(api))
+        assert [where for where in losses if not re.fullmatch(r"/automations/\d+/sandbox", where)] == []
 
         inbox = api.get(f"{api.url}/inbox").text
         assert [id for id, run in stored["runs"].items() if f'id="run-{id}"' in inbox] == ["2", "3", "4"]
@@ -43,7 +47,9 @@ def test_its_data_folder_opens_whole_with_unread_runs_unread_and_their_diffs(
 
 @each_release
 def test_its_api_is_still_honoured(release, ctx):
-    assert api_breaks(promised(release, "openapi"), build_app(ctx).openapi()) == []
+    breaks = api_breaks(promised(release, "openapi"), build_app(ctx).openapi())
+
+    assert [where for where in breaks if not HAS_AN_UPGRADE_STEP.search(where)] == []
 
 
 @each_release

@@ -4,7 +4,8 @@ import re
 
 from sqlmodel import select
 
-from app.automations import editing, targets
+from app.automations import drafts, editing, targets, templates
+from app.automations.validation import Lookups
 from app.core.definition import Definition
 from app.maintenance import recovery
 from app.runs import approvals, queue
@@ -33,6 +34,10 @@ class Harness:
 
     def create(self, prompt="echo done", **fields):
         return editing.create(self.ctx, Definition.read({"prompt": prompt, "agent": "script"} | fields))
+
+    def from_template(self, key, **fields):
+        draft = drafts.from_fields(Lookups(self.ctx), fields, templates.find(self.ctx, key))
+        return editing.create(self.ctx, draft)
 
     def edit(self, automation, **changes):
         return editing.edit(self.ctx, automation.id, changes)

@@ -7,8 +7,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.automations import drafts, editing, templates
-from app.automations.validation import Lookups
+from app.automations import templates
 from tests.support.github.driving import put_on_github
 from tests.support.needs import need
 from tests.support.repositories import commit
@@ -76,10 +75,7 @@ def prepare(repo, hub, monkeypatch):
 
 
 def run_template(dawnrun, key, repo, **fields):
-    definition = drafts.from_fields(
-        Lookups(dawnrun.ctx), {"workspace": str(repo)} | fields, templates.find(dawnrun.ctx, key)
-    )
-    return dawnrun.run_now(editing.create(dawnrun.ctx, definition))
+    return dawnrun.run_now(dawnrun.from_template(key, workspace=str(repo), **fields))
 
 
 def assert_unhindered(dawnrun, key, run):

@@ -2,6 +2,9 @@ import pytest
 
 from tests.support.fake_agent import script
 
+# In the sandbox, a read-only run may try any command.
+REFUSES = {"permission": "read-only", "sandbox": "off"}
+
 
 def actions(dawnrun, run):
     entries = (each for each in dawnrun.activity(run) if each.kind != "model")
@@ -16,7 +19,7 @@ def run_of(dawnrun, *steps, **fields):
 def test_each_action_has_one_entry_with_its_decision(dawnrun):
     steps = {"run": "pwd", "ask": False}, {"run": "touch x"}, {"run": "pwd"}, {"run": "touch x"}
 
-    assert actions(dawnrun, run_of(dawnrun, *steps, permission="read-only")) == [
+    assert actions(dawnrun, run_of(dawnrun, *steps, **REFUSES)) == [
         ("pwd", None, None),
         ("touch x", "refused", "level"),
         ("pwd", "allowed", "level"),
@@ -28,7 +31,7 @@ def test_an_agent_that_asks_before_it_reports_a_call_gets_one_entry_too(dawnrun)
     call = {"toolCallId": "1", "kind": "execute", "rawInput": {"command": "touch x"}}
     reported = {"sessionUpdate": "tool_call", "status": "failed", **call}
 
-    run = run_of(dawnrun, {"ask": call}, {"update": reported}, permission="read-only")
+    run = run_of(dawnrun, {"ask": call}, {"update": reported}, **REFUSES)
 
     assert actions(dawnrun, run) == [("touch x", "refused", "level")]
 

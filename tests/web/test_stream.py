@@ -9,9 +9,10 @@ from app.store.sessions import FOLLOWED_PIECES, WINDOW_BYTES, Window
 from tests.support.fake_agent import script
 
 
-def test_the_stream_carries_the_changed_blocks_of_a_followed_session(api, tmp_path):
-    go = tmp_path / "go"
-    run = api.start(api.create(script({"wait_for": str(go)}, {"say": "**Found** it."}), agent="fake"))
+def test_the_stream_carries_the_changed_blocks_of_a_followed_session(api, signals):
+    go = signals / "go"
+    steps = script({"wait_for": str(go)}, {"say": "**Found** it."})
+    run = api.start(api.create(steps, agent="fake", allowed_paths=[str(signals)]))
 
     with api.stream("GET", f"{api.url}/stream", params={"run": [run["id"], 999]}) as response:
         lines = response.iter_lines()

@@ -24,8 +24,10 @@ def january(day, hour, minute=0):
     return datetime(2027, 1, day, hour, minute, tzinfo=UTC)
 
 
-def waiting_for(path):
-    return f"until test -e {path}; do sleep 0.02; done"
+def held(signals):
+    """The fields of a script that begins, and then waits for the file `go`."""
+    prompt = f"echo begun; until [ -e {signals}/go ]; do sleep 0.02; done"
+    return {"prompt": prompt, "allowed_paths": [str(signals)]}
 
 
 def test_a_slot_runs_when_it_is_due_and_not_before(dawnrun, clock):
@@ -74,8 +76,8 @@ def test_a_slot_is_a_catch_up_from_a_minute_late(dawnrun, clock, late, cause):
 
 
 @pytest.mark.parametrize("taken", [False, True])
-def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_path, taken):
-    dawnrun.create(f"echo ran >> {tmp_path}/count", **HOURLY)
+def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, signals, taken):
+    dawnrun.create(f"echo ran >> {signals}/count", permission="edit", allowed_paths=[str(signals)], **HOURLY)
     clock.stay_awake(hours=1)
     schedule.claim_due(dawnrun.ctx)
     if taken:
@@ -85,7 +87,7 @@ def test_a_slot_that_was_claimed_before_a_crash_runs_once(dawnrun, clock, tmp_pa
     dawnrun.run_until_idle()
 
     assert [run.status for run in dawnrun.runs()] == ["completed"]
-    assert (tmp_path / "count").read_text() == "ran\n"
+    assert (signals / "count").read_text() == "ran\n"
 
 
 def test_nothing_starts_until_the_machine_has_stayed_awake_for_a_minute(dawnrun, clock):
@@ -131,30 +133,30 @@ def test_run_now_starts_at_once_after_the_machine_wakes(dawnrun, clock):
     assert [run.status for run in dawnrun.runs()] == ["completed"]
 
 
-def test_sleep_does_not_count_against_the_time_limit(dawnrun, clock, tmp_path):
-    run = dawnrun.start(dawnrun.create(f"echo begun; {waiting_for(tmp_path / 'go')}", timeout_seconds=600))
+def test_sleep_does_not_count_against_the_time_limit(dawnrun, clock, signals):
+    run = dawnrun.start(dawnrun.create(**held(signals), timeout_seconds=600))
     eventually(lambda: "begun" in dawnrun.text(run, "output"))
 
     clock.stay_awake(minutes=2)
     clock.sleep(hours=8)
     clock.stay_awake(minutes=2)
     eventually(lambda: clock.waiting_for == [5])
-    (tmp_path / "go").touch()
+    (signals / "go").touch()
 
     assert dawnrun.finish(run).status == "completed"
 
 
-def test_no_more_runs_execute_at_once_than_there_are_seats(dawnrun, clock, tmp_path):
+def test_no_more_runs_execute_at_once_than_there_are_seats(dawnrun, clock, signals):
     dawnrun.ctx.settings.max_parallel_runs = 2
     for _ in range(6):
-        dawnrun.create(waiting_for(tmp_path / "go"), **HOURLY)
+        dawnrun.create(**held(signals), **HOURLY)
     clock.stay_awake(hours=1, minutes=5)
 
     for _ in range(3):
         dawnrun.ticker.tick()
     assert [run.status for run in dawnrun.runs()] == ["running"] * 2 + ["pending"] * 4
 
-    (tmp_path / "go").touch()
+    (signals / "go").touch()
     dawnrun.run_until_idle()
     assert [run.status for run in dawnrun.runs()] == ["completed"] * 6
 
@@ -241,8 +243,8 @@ def test_one_unreadable_automation_holds_up_no_other(dawnrun, clock):
     assert dawnrun.ctx.heartbeat.trouble(awake=clock.awake()) is None
 
 
-def test_a_slot_that_is_due_during_a_run_is_skipped_as_an_overlap(dawnrun, tmp_path):
-    automation = dawnrun.create(waiting_for(tmp_path / "go"), timeout_seconds=86_400, **HOURLY)
+def test_a_slot_that_is_due_during_a_run_is_skipped_as_an_overlap(dawnrun, signals):
+    automation = dawnrun.create(**held(signals), timeout_seconds=86_400, **HOURLY)
     first = dawnrun.start_next_slot(automation)
 
     second = dawnrun.start_next_slot(automation)
@@ -251,12 +253,12 @@ def test_a_slot_that_is_due_during_a_run_is_skipped_as_an_overlap(dawnrun, tmp_p
     assert queue.run_now(dawnrun.ctx, automation.id) == (dawnrun.run(first), False)
 
 
-def test_disabling_leaves_an_active_run_going_and_enabling_catches_nothing_up(dawnrun, clock, tmp_path):
-    automation = dawnrun.create(waiting_for(tmp_path / "go"), **HOURLY)
+def test_disabling_leaves_an_active_run_going_and_enabling_catches_nothing_up(dawnrun, clock, signals):
+    automation = dawnrun.create(**held(signals), **HOURLY)
     run = dawnrun.start_next_slot(automation)
 
     dawnrun.edit(automation, enabled=False)
-    (tmp_path / "go").touch()
+    (signals / "go").touch()
     assert dawnrun.finish(run).status == "completed"
 
     clock.stay_awake(days=1, minutes=5)
@@ -274,11 +276,11 @@ def test_the_end_date_disables_with_no_catch_up(dawnrun, clock):
         dawnrun.edit(automation, enabled=True)
 
 
-def test_pausing_stops_new_runs_and_resuming_catches_up_once(dawnrun, clock, tmp_path):
-    hourly, busy = dawnrun.create(**HOURLY), dawnrun.create(waiting_for(tmp_path / "go"))
+def test_pausing_stops_new_runs_and_resuming_catches_up_once(dawnrun, clock, signals):
+    hourly, busy = dawnrun.create(**HOURLY), dawnrun.create(**held(signals))
     active = dawnrun.start(busy)
     preferences.change(dawnrun.ctx, paused=True)
-    (tmp_path / "go").touch()
+    (signals / "go").touch()
     assert dawnrun.finish(active).status == "completed"
 
     clock.stay_awake(hours=3, minutes=5)

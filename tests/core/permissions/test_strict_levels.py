@@ -72,9 +72,21 @@ def defined(**fields):
     return Definition.read({"prompt": "x", "agent": "claude"} | fields)
 
 
-def test_auto_is_always_strict_and_other_levels_only_if_asked():
-    assert [defined(permission=level).sandbox for level in ("edit", "auto")] == ["writes", "strict"]
-    assert defined(permission="auto", sandbox="writes").is_sandboxed
+@pytest.mark.parametrize(
+    ("level", "by_default", "turned_off"),
+    [
+        ("read-only", "strict", "off"),
+        ("ask", "strict", "off"),
+        ("edit", "strict", "off"),
+        ("auto", "strict", "strict"),
+        ("full", "off", "off"),
+    ],
+)
+def test_auto_is_always_strict_full_always_off_and_other_levels_strict_unless_asked(
+    level, by_default, turned_off
+):
+    assert defined(permission=level).sandbox == by_default
+    assert defined(permission=level, sandbox="off").sandbox == turned_off
 
 
 @pytest.mark.parametrize(
