@@ -13,15 +13,7 @@ router = APIRouter()
 
 @router.post(webhook.ADDRESS + "/{automation_id:int}")
 async def receive(request: Request, ctx: Ctx, automation_id: int) -> Response:
-    headers = request.headers
-    scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    delivery = webhook.Delivery(
-        body=await request.body(),
-        bearer=bearer.strip() if scheme.lower() == "bearer" else "",
-        signature=headers.get("x-hub-signature-256", ""),
-        delivery_id=headers.get("x-github-delivery") or headers.get("idempotency-key") or None,
-        event=headers.get("x-github-event", ""),
-    )
+    delivery = webhook.Delivery(await request.body(), dict(request.headers))
     try:
         queued = await to_thread.run_sync(webhook.receive, ctx, automation_id, delivery)
     except Problem as problem:

@@ -6,6 +6,7 @@ import json
 import re
 import stat
 from base64 import encodebytes
+from urllib.parse import urlencode
 
 import httpx
 import pytest
@@ -54,6 +55,31 @@ def test_a_webhook_runs_each_delivery_once_and_in_order(api, hook):
 
     assert [each.status_code for each in responses] == [200, 202, 202, 200, 401]
     assert answers(api, 2) == ["one", "é `two`"]
+
+
+def test_other_senders_prove_the_secret_and_name_their_deliveries_in_their_own_ways(api, hook):
+    def send(body, headers=None, **options):
+        return httpx.post(hook["url"], content=body, headers=headers, trust_env=False, **options).status_code
+
+    def signed(body):
+        return hmac.new(hook["secret"].encode(), body.encode(), hashlib.sha256).hexdigest()
+
+    form = urlencode({"payload": '{"ref": "a b&c"}'})
+    as_form = {"Content-Type": "application/x-www-form-urlencoded"}
+    gitlab = {"X-Gitlab-Token": hook["secret"], "X-Gitlab-Event-UUID": "9c"}
+    senders = [
+        (form, as_form | {"X-Hub-Signature-256": f"sha256={signed(form)}", "X-GitHub-Delivery": "1"}),
+        ("push", gitlab),
+        ("pipeline", gitlab),
+        ("gitea", {"X-Gitea-Signature": signed("gitea"), "X-Gitea-Delivery": "2"}),
+        ("a=b+c", as_form | {"Authorization": f"bearer {hook['secret']}", "Webhook-Id": "3"}),
+    ]
+
+    assert [(send(*each), send(*each)) for each in senders] == [(202, 200)] * len(senders)
+    assert send("basic", auth=("anyone", hook["secret"])) == 202
+    wrong = {"X-Gitlab-Token": "wrong", "X-Gitea-Signature": signed("other"), "X-Empty": ""}
+    assert (send("x", wrong, auth=("", "")), send("x", {"Authorization": b"Basic \xe9"})) == (401, 401)
+    assert answers(api, 6) == ['{"ref": "a b&c"}', "push", "pipeline", "gitea", "a=b+c", "basic"]
 
 
 def test_a_webhooks_secret_opens_nothing_else_and_can_be_replaced(api, hook):

@@ -2,9 +2,14 @@
 
 import hashlib
 import hmac
+import re
 import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from urllib.parse import unquote_plus
 
 from sqlmodel import Session, col, delete, func, select
 
@@ -25,6 +30,11 @@ ADDRESS = "/hooks"
 MOST_A_MINUTE = 60
 REPEATS_KNOWN_FOR = timedelta(days=30)
 DELIVERY_ID_CHARACTERS = 200
+ID_HEADERS = (
+    *("x-github-delivery", "idempotency-key", "webhook-id", "svix-id", "linear-delivery", "x-request-uuid"),
+    *("x-gitea-delivery", "x-forgejo-delivery", "x-gogs-delivery", "x-atlassian-webhook-identifier"),
+)
+_PROOF_PREFIX = re.compile(r"(?i)^((bearer|basic|token) +|sha256=)")
 
 
 @dataclass(frozen=True)
@@ -35,18 +45,38 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Delivery:
+    """A request to a webhook. Each kind of sender has headers of its own."""
+
     body: bytes
-    bearer: str
-    # As GitHub sends it: "sha256=" and the body's HMAC.
-    signature: str
-    delivery_id: str | None
-    # GitHub's name for what happened.
-    event: str
+    # By their names in lower case.
+    headers: Mapping[str, str]
 
     def is_from(self, secret: str) -> bool:
-        signature = "sha256=" + hmac.new(secret.encode(), self.body, hashlib.sha256).hexdigest()
-        proofs = ((self.bearer, secret), (self.signature, signature))
-        return any(hmac.compare_digest(offered.encode(), right.encode()) for offered, right in proofs)
+        """Returns whether any header holds the secret, or the body's HMAC-SHA256 under it."""
+        digest = hmac.digest(secret.encode(), self.body, "sha256")
+        proofs = secret.encode(), digest.hex().encode(), b64encode(digest)
+        offered = [_PROOF_PREFIX.sub("", value).encode() for value in self.headers.values()]
+        with suppress(ValueError):
+            offered += b64decode(_PROOF_PREFIX.sub("", self.headers.get("authorization", ""))).split(b":")
+        return any(hmac.compare_digest(each, proof) for each in offered for proof in proofs)
+
+    @property
+    def id(self) -> str | None:
+        """What the sender repeats when it sends the same delivery again."""
+        if given := next(filter(None, map(self.headers.get, ID_HEADERS)), None):
+            return given
+        # An older GitLab's id is shared by all the events that one webhook's own work causes.
+        event = self.headers.get("x-gitlab-event-uuid")
+        return hashlib.sha256(event.encode() + self.body).hexdigest() if event else None
+
+    @property
+    def text(self) -> str:
+        """The body, or the JSON in it where that comes as a form, as GitHub's does by default."""
+        text = self.body.decode(errors="replace")
+        is_form = self.headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+        if is_form and text.startswith("payload=") and "&" not in text:
+            return unquote_plus(text.removeprefix("payload="))
+        return text
 
 
 class Webhooks(TriggerKind):
@@ -75,17 +105,19 @@ def replace_secret(ctx: Context, automation_id: int) -> Endpoint:
 
 
 def receive(ctx: Context, automation_id: int, delivery: Delivery) -> bool:
-    """Returns whether a run was queued. A repeat and GitHub's ping are accepted, and start nothing."""
+    """Queues a run, and returns whether it did. A repeat and GitHub's ping start nothing."""
     # Before the write lock, which a stranger's requests must not be able to hold.
     with ctx.db.read() as tx:
         stored = tx.get(WebhookSecret, automation_id) if automation_id <= MAX_ID else None
     if not (stored and delivery.is_from(stored.secret)):
-        raise Unauthorized("Send this webhook's secret as a bearer token, or sign the body with it.")
-    if len(delivery.delivery_id or "") > DELIVERY_ID_CHARACTERS:
+        raise Unauthorized(
+            "Send this webhook's secret in a header or as the password, or sign the body with it."
+        )
+    if len(delivery.id or "") > DELIVERY_ID_CHARACTERS:
         raise Invalid(f"A delivery id has at most {DELIVERY_ID_CHARACTERS} characters. Send a shorter one.")
-    if delivery.event == "ping":
+    if (event := delivery.headers.get("x-github-event")) == "ping":
         return False
-    text = Mask({*ctx.secrets(), stored.secret}).apply(delivery.body.decode(errors="replace"))
+    text = Mask({*ctx.secrets(), stored.secret}).apply(delivery.text)
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         automation, its = (
@@ -93,12 +125,12 @@ def receive(ctx: Context, automation_id: int, delivery: Delivery) -> bool:
             col(WebhookDelivery.automation_id) == automation_id,
         )
         tx.exec(delete(WebhookDelivery).where(its, col(WebhookDelivery.at) < now - REPEATS_KNOWN_FOR))
-        same_id = select(WebhookDelivery.id).where(its, WebhookDelivery.delivery_id == delivery.delivery_id)
-        if delivery.delivery_id and tx.exec(same_id).first():
+        same_id = select(WebhookDelivery.id).where(its, WebhookDelivery.delivery_id == delivery.id)
+        if delivery.id and tx.exec(same_id).first():
             return False
         _require_room(tx, automation, now=now)
-        tx.add(WebhookDelivery(automation_id=automation_id, delivery_id=delivery.delivery_id, at=now))
-        title = f"GitHub's {delivery.event} webhook" if delivery.event else "a webhook"
+        tx.add(WebhookDelivery(automation_id=automation_id, delivery_id=delivery.id, at=now))
+        title = f"GitHub's {event} webhook" if event else "a webhook"
         given = RunInput(source=Cause.WEBHOOK, title=title, text=text)
         event_queue.enqueue(tx, automation, [given], now=now)
         return True
