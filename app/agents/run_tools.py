@@ -98,7 +98,7 @@ def serve(folder: Path, github: Path | None = None) -> None:
         issues?state=open&since=2026-01-01T00:00:00Z, issues/7, issues/7/comments, issues/7/timeline, labels,
         search/issues?q=WORDS, pulls?state=open, pulls/7, pulls/7/reviews, pulls/7/comments, pulls/7/commits,
         pulls/7/files, commits/SHA/check-runs, actions/runs, actions/runs/ID/jobs, releases, milestones.
-        Lists take per_page and page.
+        Lists take per_page and page. A search finds issues, or with is:pr, pull requests.
         """
         answer = _ask(str(github), path)
         if "error" in answer:

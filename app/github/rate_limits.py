@@ -1,16 +1,20 @@
-"""Recognises GitHub's rate limits, and decides how long to wait after one."""
+"""Keeps all of this process's requests with one token within GitHub's rate limits."""
 
 import math
-from dataclasses import dataclass
+import threading
 from datetime import datetime
 from functools import cache
+from time import sleep, time
 
 import httpx
 
+from app.core.schedule.throttle import back_off
 from app.github.errors import error_message
 
 FIRST_BACK_OFF_SECONDS = 60
 MAX_BACK_OFF_SECONDS = 3600
+# GitHub asks for this pause.
+SECONDS_BETWEEN_WRITES = 1.0
 # Without a token, every program at this IP address shares one limit, so polling leaves them some of it.
 SIGNED_OUT_SHARE = 0.8
 
@@ -32,24 +36,42 @@ def seconds_per_request(headers: httpx.Headers) -> float:
     return 3600 / (SIGNED_OUT_SHARE * max(1, int(limit))) if limit.isdecimal() else 0
 
 
-@dataclass
-class BackOff:
-    next_seconds: int = FIRST_BACK_OFF_SECONDS
+class Pace:
+    """When a token may next be used. GitHub may ban one that goes on asking while it is limited."""
 
-    def seconds_to_wait(self, headers: httpx.Headers, *, now: datetime) -> int:
-        """Returns the wait that GitHub names, or else one that doubles each time until `reset`."""
+    def __init__(self) -> None:
+        # Limits in a row for which GitHub named no wait.
+        self.unnamed_limits = 0
+        self._limited_at = self._limited_until = self._written_at = 0.0
+        self._writing = threading.Lock()
+
+    def seconds_left(self) -> int:
+        """Returns how long the token stays limited. A clock that is set back does not prolong that."""
+        return (
+            math.ceil(self._limited_until - now)
+            if self._limited_at <= (now := time()) < self._limited_until
+            else 0
+        )
+
+    def note_limit(self, headers: httpx.Headers, *, server_time: datetime) -> int:
+        """Starts the wait that GitHub names, or else one that doubles each time, and returns its seconds."""
         if (retry_after := headers.get("retry-after", "")).isdecimal():
-            return max(1, int(retry_after))
-        if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-            return max(1, math.ceil(int(headers["x-ratelimit-reset"]) - now.timestamp()))
-        seconds, self.next_seconds = self.next_seconds, min(2 * self.next_seconds, MAX_BACK_OFF_SECONDS)
-        return seconds
+            seconds = float(retry_after)
+        elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
+            seconds = int(headers["x-ratelimit-reset"]) - server_time.timestamp()
+        else:
+            self.unnamed_limits += 1
+            seconds = back_off(self.unnamed_limits, first=FIRST_BACK_OFF_SECONDS, most=MAX_BACK_OFF_SECONDS)
+        wait, self._limited_at = max(1, math.ceil(seconds), self.seconds_left()), time()
+        self._limited_until = self._limited_at + wait
+        return wait
 
-    def reset(self) -> None:
-        self.next_seconds = FIRST_BACK_OFF_SECONDS
+    def wait_to_write(self) -> None:
+        with self._writing:
+            sleep(SECONDS_BETWEEN_WRITES - min(abs(time() - self._written_at), SECONDS_BETWEEN_WRITES))
+            self._written_at = time()
 
 
 @cache
-def back_off_for(api_root: str) -> BackOff:
-    """Returns the back-off that all clients of this server share, since each poll makes a new client."""
-    return BackOff()
+def pace_of(api_root: str, token: str | None) -> Pace:
+    return Pace()

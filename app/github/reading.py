@@ -21,7 +21,7 @@ _NOISE = re.compile(
 
 
 def read(github: GitHub, repository: str, request: str) -> str:
-    """`request` is a path below the repository, with its query. Returns compact JSON."""
+    """Returns GitHub's answer as compact JSON. `request` is a path below the repository, with its query."""
     path, _, query = request.strip().lstrip("/").removeprefix(f"repos/{repository}/").partition("?")
     params = dict(parse_qsl(query))
     found: Any
@@ -43,6 +43,9 @@ def _search(github: GitHub, repository: str, params: dict[str, str]) -> list[Any
     # These would widen the search to whatever else the token can see.
     if re.search(r"(?i)\b(repo|org|user|owner):", words):
         raise Invalid(f"A search covers only {repository}. Leave out repo:, org: and user:.")
+    # GitHub refuses a search that does not say which it wants.
+    if not re.search(r"(?i)\b(is|type):(issue|pr|pull-request)\b", words):
+        words += " is:issue"
     found = github.get(dict[str, Any], "/search/issues", params | {"q": f"repo:{repository} {words.strip()}"})
     own = f"/repos/{repository}".lower()
     return [item for item in found.get("items", []) if item.get("repository_url", "").lower().endswith(own)]

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 
 from app.core.github.event import FailedJob, FailedWorkflow, RepositoryEvent
-from app.core.problems import Problem, Unavailable
+from app.core.problems import NotFound, Problem, Unavailable
 from app.core.runs.events import OutsideText
 from app.github.client import GitHub
 from app.github.cursor import Position
@@ -36,10 +36,15 @@ class _Pull(Reply):
     number: int
 
 
-class _WorkflowRun(Reply):
-    id: int
-    run_attempt: int = 1
+class _Workflow(Reply):
     name: OutsideText = ""
+    path: OutsideText = ""
+
+
+class _WorkflowRun(_Workflow):
+    id: int
+    workflow_id: int
+    run_attempt: int = 1
     display_title: OutsideText = ""
     event: OutsideText = ""
     conclusion: str = ""
@@ -81,18 +86,18 @@ class _Job(_Step):
 def new_failures(
     github: GitHub, repository: str, position: Position | None
 ) -> tuple[list[RepositoryEvent], Position]:
-    """A position of None means a first reading, which finds no events."""
+    """Returns the failures since the position, and the new position. A first reading finds none."""
     failed, etag = _read(github, repository, position)
     new = [
         run for run in failed if position and position.is_new(run.key, run.updated_at) and run.may_start_a_run
     ]
     default_branch = get_repository(github, repository).default_branch if new else ""
-    events = [_event(repository, run, default_branch) for run in reversed(new)]
+    events = [_event(github, repository, run, default_branch) for run in reversed(new)]
     return events, (position or Position()).after({run.key: run.updated_at for run in failed}, etag)
 
 
 def with_failed_jobs(github: GitHub, event: RepositoryEvent) -> RepositoryEvent:
-    """Adds them to a workflow's event. They take several requests, so call it once the event is wanted."""
+    """Adds the failed jobs and their logs to a workflow's event, which takes several requests."""
     if not (workflow := event.workflow):
         return event
     actions = f"/repos/{event.repository}/actions"
@@ -137,7 +142,12 @@ def _read(
     return recent, etag
 
 
-def _event(repository: str, run: _WorkflowRun, default_branch: str) -> RepositoryEvent:
+def _event(github: GitHub, repository: str, run: _WorkflowRun, default_branch: str) -> RepositoryEvent:
+    try:
+        # A run has its workflow's name only if that sets no `run-name`.
+        workflow = github.get(_Workflow, f"/repos/{repository}/actions/workflows/{run.workflow_id}")
+    except NotFound:
+        workflow = run
     return RepositoryEvent(
         key=f"{repository.lower()}:workflow_failed:{run.key}",
         event="workflow_failed",
@@ -149,7 +159,8 @@ def _event(repository: str, run: _WorkflowRun, default_branch: str) -> Repositor
         title=run.display_title,
         url=run.html_url,
         workflow=FailedWorkflow(
-            name=run.name,
+            name=workflow.name,
+            path=workflow.path,
             run_id=run.id,
             attempt=run.run_attempt,
             cause=run.event,

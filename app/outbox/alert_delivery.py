@@ -9,8 +9,8 @@ from sqlmodel import Session, col, func, select
 
 from app.context import Context
 from app.core.problems import Invalid, Problem, Unavailable
+from app.core.schedule.throttle import back_off, seconds_until
 from app.core.text.formatting import span
-from app.outbox.retrying import delay_after, seconds_until
 from app.store import preferences
 from app.store.database import retry_while_away
 from app.store.tables import Alert, AlertDelivery
@@ -144,7 +144,9 @@ def _record(ctx: Context, delivery_id: int, problem: Problem | None) -> None:
         if problem is None:
             tx.delete(delivery)
         elif isinstance(problem, Unavailable) and not is_hopeless:
-            delivery.send_at = now + delay_after(delivery.attempts, at_most_seconds=LONGEST_DELAY_SECONDS)
+            delivery.send_at = now + timedelta(
+                seconds=back_off(delivery.attempts, most=LONGEST_DELAY_SECONDS)
+            )
             delivery.failure = f"{problem} Dawnrun keeps trying."
         else:
             delivery.send_at, delivery.failure = None, f"{problem} It is not sent again."

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, func, select
 from app.core.github.writes import Comment, HandOver, PullRequest, Push, Write
 from app.core.problems import Problem
 from app.core.runs.statuses import Reason, RunFailed, WaitingFor
-from app.outbox.retrying import LONGEST_DELAY, seconds_until
+from app.core.schedule.throttle import LONGEST_DELAY, seconds_until
 from app.store.runs import IS_ACTIVE
 from app.store.tables import TURN_IS_OPEN, Change, ChangeState, QueuedWrite, Run, Turn, WriteState
 

@@ -45,6 +45,7 @@ def test_a_failure_starts_one_run_with_the_end_of_the_failed_jobs_log(dawnrun, w
     [
         ({}, ["CI failed on main", "Docs failed on main"]),
         ({"branches": ["*"], "workflows": ["ci"]}, ["CI failed on main", "CI failed on release/2"]),
+        ({"workflows": ["docs.yml"]}, ["Docs failed on main"]),
     ],
 )
 def test_only_chosen_branches_count_and_never_a_fork_or_a_runs_own_branch(dawnrun, widgets, filters, wanted):

@@ -1,10 +1,11 @@
 import math
 import socket
+from datetime import timedelta
 
 import pytest
 
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
-from app.github import issues, repositories
+from app.github import issues, reading, repositories
 from app.github.client import GitHub, connect
 from app.github.errors import RateLimited, Refused, SignedOut, Unconfirmed
 from app.system.settings import Settings
@@ -173,10 +174,49 @@ def test_a_rate_limit_says_how_long_to_wait_by_githubs_clock(hub, repo, github):
         with pytest.raises(Unavailable) as caught:
             repositories.get_repository(github, repo.name)
         problems.append(caught.value)
+        hub.wait(seconds=caught.value.wait_seconds)
 
     assert [each.wait_seconds for each in problems if isinstance(each, RateLimited)] == [600, 7, 60, 120, 240]
     assert "10 minutes" in str(problems[0])
     assert "can't read" in str(problems[2])
+
+
+def test_a_rate_limit_silences_every_client_with_that_token_and_no_other(hub, github):
+    repo = hub.repo(private=False)
+    hub.rate_limit(seconds=600)
+    with pytest.raises(RateLimited):
+        repositories.get_repository(github, repo.name)
+    hub.wait(seconds=590)
+
+    with hub.client() as second, pytest.raises(RateLimited, match="10 seconds"):
+        issues.comment(second, "acme/other", 1, "Hello", key="run")
+    assert len(hub.requests) == 1
+    with hub.client(None) as anonymous:
+        assert repositories.get_repository(anonymous, repo.name)
+    hub.wait(seconds=10)
+    assert repositories.get_repository(github, repo.name)
+
+
+def test_writes_with_one_token_are_a_second_apart(hub, repo):
+    number, hub.tick = repo.open_issue(), timedelta()
+
+    for text in ("One", "Two"):
+        with hub.client() as github:
+            issues.comment(github, repo.name, number, text, key="run")
+
+    assert hub.pauses == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "sent"), [("crash", "crash is:issue"), ("is:pr crash",) * 2, ("crash type:issue",) * 2]
+)
+def test_a_search_says_whether_it_wants_issues_or_pull_requests(hub, repo, github, words, sent):
+    hub.fail(503)
+
+    with pytest.raises(Unavailable):
+        reading.read(github, repo.name, f"search/issues?q={words}")
+
+    assert hub.requests[0].query["q"] == f"repo:{repo.name} {sent}"
 
 
 def test_a_write_that_could_not_connect_fails_as_unavailable_and_not_as_unconfirmed():

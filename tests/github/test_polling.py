@@ -372,6 +372,7 @@ def test_an_outage_or_a_rate_limit_during_the_lookup_loses_no_event(hub, repo, g
     for _ in range(3):
         with pytest.raises(Unavailable):
             watcher.poll()
+        hub.wait(minutes=2)
 
     assert watcher.numbers() == [number]
 

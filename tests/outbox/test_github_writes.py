@@ -74,6 +74,7 @@ def test_a_rate_limit_is_waited_out_even_after_retry(dawnrun, hub, widgets):
     deliver(dawnrun, minutes=9)
     assert taken(hub) == []
 
+    hub.wait(minutes=11)
     deliver(dawnrun, minutes=2)
     assert len(taken(hub)) == 2
 

@@ -23,6 +23,8 @@ class FailedWorkflow(BaseModel, frozen=True):
     """One attempt of a workflow run on a branch of the repository itself."""
 
     name: OutsideText
+    # Of its file in the repository.
+    path: OutsideText = ""
     run_id: int
     attempt: int
     # What GitHub started it for, such as "push".

@@ -36,6 +36,8 @@ CLOUD_EVENTS: dict[str, tuple[str, ...]] = {
     "pull_request_assigned": (*_PULL_FILTERS, "assignees"),
     "pull_request_review_requested": _PULL_FILTERS,
     "pull_request_review_dismissed": _PULL_FILTERS,
+    "pull_request_review_thread_resolved": _PULL_FILTERS,
+    "pull_request_review_thread_unresolved": _PULL_FILTERS,
     "pull_request_review_submitted": (*_PULL_FILTERS, "states"),
     "pull_request_comment": ("comment_types", "body_substring"),
 }
@@ -45,7 +47,9 @@ EVENT_GROUPS = {
     "Pull request events": [event for event in CLOUD_EVENTS if event.startswith("pull_request_")],
     "GitHub Actions": ["workflow_failed"],
 }
-POLLABLE = tuple(name for name in EVENTS if name not in ("sub_issue_added", "pull_request_merge_conflict"))
+# These show in none of the lists that can be polled.
+_CLOUD_ONLY = ("sub_issue_added", "pull_request_merge_conflict", "pull_request_review_thread_")
+POLLABLE = tuple(name for name in EVENTS if not name.startswith(_CLOUD_ONLY))
 TYPED_LISTS = ("labels", "assignees", "paths", "branches", "workflows")
 FILTERS = ("query", "body_substring", *TYPED_LISTS, "states", "comment_types")
 CHOICES = {
@@ -160,7 +164,9 @@ class GitHubTrigger(StrictModel):
     def _wants(self, workflow: FailedWorkflow) -> bool:
         is_listed = any(fnmatchcase(workflow.branch, pattern) for pattern in self.branches)
         is_on_a_chosen_branch = is_listed if self.branches else workflow.is_default_branch
-        return is_on_a_chosen_branch and (not self.workflows or _is_among(workflow.name, self.workflows))
+        names = workflow.name, workflow.path, workflow.path.rpartition("/")[2]
+        is_named = any(_is_among(name, self.workflows) for name in names)
+        return is_on_a_chosen_branch and (is_named or not self.workflows)
 
 
 def _is_among(name: str, names: tuple[str, ...]) -> bool:

@@ -12,9 +12,9 @@ from app.core.permissions.actions import ActionKind
 from app.core.preferences import AlertKind
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import Cause, Reason, RunFailed, Status, WaitingFor
+from app.core.schedule.throttle import back_off
 from app.core.text.formatting import storable
 from app.outbox import alerting, github_writes
-from app.outbox.retrying import delay_after
 from app.runs.review.pull_requests import NothingToPush
 from app.runs.steps import record
 from app.store import runs, sessions
@@ -103,12 +103,9 @@ def _all_are_delivered(tx: Session, run: Run) -> bool:
 
 
 def _hold(ctx: Context, run: Run, write: QueuedWrite, problem: Unavailable, *, now: datetime) -> None:
-    if problem.wait_seconds:
-        waiting_for, delay = WaitingFor.LIMIT, timedelta(seconds=problem.wait_seconds)
-    else:
-        every = ctx.settings.github_poll_seconds
-        waiting_for, delay = WaitingFor.NETWORK, delay_after(write.attempts, at_most_seconds=every)
-    github_writes.hold(write, problem, waiting_for, delay, now=now)
+    waiting_for = WaitingFor.LIMIT if problem.wait_seconds else WaitingFor.NETWORK
+    seconds = problem.wait_seconds or back_off(write.attempts, most=ctx.settings.github_poll_seconds)
+    github_writes.hold(write, problem, waiting_for, timedelta(seconds=seconds), now=now)
     if run.is_in_outbox:
         run.waiting_for = waiting_for
 

@@ -10,9 +10,9 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem
+from app.core.schedule.throttle import seconds_until
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
-from app.outbox.retrying import seconds_until
 from app.runs.delivery import outcomes
 from app.store import runs
 from app.store.database import DatabaseAway, Fenced, retry_while_away

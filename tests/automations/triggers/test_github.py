@@ -221,7 +221,9 @@ def test_the_back_off_doubles_from_poll_to_poll_until_one_succeeds(dawnrun, hub,
     secondary_limit = {"on": "/permission", "message": "You have exceeded a secondary rate limit"}
 
     hub.fail(403, times=3, **secondary_limit)
-    assert [round(poll(dawnrun)) for _ in range(4)] == [60, 120, 240, 0]
+    for wait in (60, 120, 240, 0):
+        assert round(poll(dawnrun)) == wait
+        hub.wait(seconds=wait)
 
     widgets.open_issue()
     hub.fail(403, **secondary_limit)

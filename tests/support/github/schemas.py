@@ -22,6 +22,8 @@ LATER_TRIGGERS = {
     "pull_request_reopened",
     "pull_request_converted_to_draft",
     "pull_request_review_dismissed",
+    "pull_request_review_thread_resolved",
+    "pull_request_review_thread_unresolved",
 }
 
 

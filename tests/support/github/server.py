@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import patch
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from app.github import client
+from app.github import client, rate_limits
 from app.github.client import GitHub
 from app.system.settings import Settings
 from tests.support.github import agent_routes, repository_routes, schemas, workflow_routes  # noqa: F401 (they add routes)
@@ -45,6 +45,8 @@ class FakeGitHub:
         self.now = datetime.now(UTC).replace(microsecond=0)
         # How far each action moves the clock.
         self.tick = timedelta(seconds=1)
+        # How long Dawnrun would have waited before each write.
+        self.pauses = []
         self.page_size = 100
         self.merges_triggers = False
         # A test that reads logs sets it to a workflow_routes.Storage.
@@ -57,16 +59,20 @@ class FakeGitHub:
         self._server.hub = self
         # A write shows here at once, or never.
         self._no_pauses = patch.object(client, "PAUSE_SECONDS", 0)
+        self._own_clock = patch.multiple(rate_limits, time=lambda: self.now.timestamp(), sleep=self._sleep)
         # Where Link headers point.
         self.url = self.link_url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         self._no_pauses.start()
+        self._own_clock.start()
+        rate_limits.pace_of.cache_clear()
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
         self._no_pauses.stop()
+        self._own_clock.stop()
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
@@ -84,6 +90,9 @@ class FakeGitHub:
 
     def wait(self, **duration):
         self.now += timedelta(**duration)
+
+    def _sleep(self, seconds):
+        self.pauses.append(seconds)
 
     def stamp(self):
         self.now += self.tick

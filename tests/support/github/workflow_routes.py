@@ -16,6 +16,11 @@ def workflow_runs(request):
     return {"total_count": len(runs), "workflow_runs": request.listing(runs)}
 
 
+@route("GET", ACTIONS + "/workflows/{workflow_id}")
+def workflow(request, workflow_id):
+    return found(request.repo.workflows, workflow_id)
+
+
 @route("GET", ACTIONS + "/runs/{run_id}/attempts/{attempt_number}/jobs")
 def jobs(request, run_id, _attempt):
     listed = found(request.repo.jobs, run_id)

@@ -25,7 +25,7 @@ class Repo:
         self.tasks_are_late = False
         self.issues, self.pulls, self.files, self.automations, self.tasks = {}, {}, {}, {}, {}
         self.events, self.comments, self.review_comments, self.reviews, self.mentions = [], [], [], [], []
-        self.assignments, self.workflow_runs, self.jobs, self.logs = [], [], {}, {}
+        self.assignments, self.workflow_runs, self.workflows, self.jobs, self.logs = [], [], {}, {}, {}
 
     @property
     def api_url(self):
@@ -181,11 +181,14 @@ class Repo:
     ):
         """Adds a run with one job that passed and one that failed."""
         now, run_id, job_id = self.hub.stamp(), self.hub.next_id(), self.hub.next_id()
+        workflow_id = self.hub.next_id()
+        self.workflows[workflow_id] = {"name": name, "path": f".github/workflows/{name.lower()}.yml"}
         self.workflow_runs.append(
             {
                 "id": run_id,
                 "run_attempt": 1,
-                "name": name,
+                "workflow_id": workflow_id,
+                "name": f"Run {run_id} by {by}",
                 "display_title": "Change the dial",
                 "event": cause,
                 "conclusion": "failure",
