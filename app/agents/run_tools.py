@@ -58,7 +58,7 @@ def serve(folder: Path, github: Path | None = None) -> None:
     @server.tool(structured_output=False)
     async def report_finding(
         key: str,
-        severity: Literal["low", "medium", "high"],
+        severity: Literal["low", "medium", "high", "critical"],
         title: str,
         body: str = "",
         path: str = "",

@@ -67,7 +67,7 @@ class ListFindings(_Paged):
     finding_id: Id | None = None
     automation_id: Id | None = None
     state: Literal["open", "snoozed", "dismissed", "resolved"] = "open"
-    severity: Literal["low", "medium", "high"] | None = None
+    severity: Literal["low", "medium", "high", "critical"] | None = None
 
     def call(self, client: Client) -> Json:
         if self.finding_id:

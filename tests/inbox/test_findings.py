@@ -17,6 +17,13 @@ def had_news(desk, run):
         return findings.had_news(tx, run.id)
 
 
+def test_scanners_severities_are_kept_and_a_rise_to_critical_is_news(desk):
+    desk.report(found("a", "ERROR"), found("b", "Moderate"), found("c", "info"))
+    assert [each.severity for each in desk.dawnrun.all(Finding)] == ["high", "medium", "low"]
+
+    assert had_news(desk, desk.report(found("a", "critical")))
+
+
 @pytest.mark.both_databases
 def test_the_same_key_is_one_finding_and_is_news_once(desk, clock):
     preferences.change(desk.ctx, alert_addresses=["json://127.0.0.1:1"], alert_on=["finding"])

@@ -74,7 +74,9 @@ def findings(
     state: Annotated[
         Literal["open", "snoozed", "dismissed", "resolved"], typer.Option(help="Those in this state.")
     ] = "open",
-    severity: Annotated[Literal["low", "medium", "high"] | None, typer.Option(help="Only these.")] = None,
+    severity: Annotated[
+        Literal["low", "medium", "high", "critical"] | None, typer.Option(help="Only these.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List what runs have found, each finding once."""

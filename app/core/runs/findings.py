@@ -24,6 +24,7 @@ class Severity(StrEnum):
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
+    CRITICAL = "critical"
 
     @property
     def rank(self) -> int:
@@ -31,6 +32,15 @@ class Severity(StrEnum):
 
 
 _RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+# The words of npm, SARIF, Trivy, Red Hat, Sonar and linters.
+_SCANNERS_WORDS = {
+    **dict.fromkeys(
+        ("none", "note", "info", "informational", "negligible", "trivial", "minor"), Severity.LOW
+    ),
+    **dict.fromkeys(("moderate", "warn", "warning", "unknown"), Severity.MEDIUM),
+    **dict.fromkeys(("important", "major", "error", "severe"), Severity.HIGH),
+    **dict.fromkeys(("blocker", "fatal"), Severity.CRITICAL),
+}
 
 
 class FindingState(StrEnum):
@@ -100,8 +110,9 @@ class Report(_Line):
 
     @field_validator("severity", mode="before")
     @classmethod
-    def _in_any_case(cls, severity: object) -> object:
-        return severity.lower() if isinstance(severity, str) else severity
+    def _in_any_wording(cls, severity: object) -> object:
+        word = str(severity).strip().lower()
+        return _SCANNERS_WORDS.get(word, word)
 
 
 class Resolution(_Line):
@@ -121,7 +132,7 @@ class Reported:
 
     @classmethod
     def read(cls, lines: Iterable[str], *, clean: Callable[[str], str] = storable) -> Self:
-        """`clean` sees each text before it is cut, since half of a secret would get past a mask."""
+        """Reads a findings file. `clean` sees each text before it is cut, so that no half secret is left."""
         reported = cls()
         for number, line in enumerate(lines, start=1):
             try:
