@@ -1,11 +1,12 @@
-"""Sends stored alerts. Each address gets them in order, and one that is down loses none."""
+"""Sends stored alerts. An address that is down loses none, and an alert that always fails blocks none."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, func, select, update
 
 from app.context import Context
 from app.core.problems import Invalid, Problem, Unavailable
@@ -24,6 +25,8 @@ CLAIM_LASTS = timedelta(seconds=alerts.TIME_LIMIT_SECONDS + 10)
 GIVEN_UP_AFTER = timedelta(days=7)
 # A machine that slept through those days has hardly tried.
 LEAST_ATTEMPTS = 20
+# After so many, the fault may be in the alert itself, so later ones may pass it.
+ATTEMPTS_IN_ORDER = 3
 MINUTE = timedelta(minutes=1)
 LATE_AFTER = 5 * MINUTE
 
@@ -85,15 +88,18 @@ def discard(ctx: Context) -> None:
 
 def _seconds_until_next(tx: Session, *, now: datetime) -> float:
     soonest = tx.exec(select(func.min(Alert.send_at)).where(UNSENT)).one()
-    waits = [seconds_until(each.send_at or now, now=now) for each in _first_for_each_address(tx)]
+    waits = [seconds_until(each.send_at or now, now=now) for each in _next_in_line(tx)]
     return min(LONGEST_WAIT_SECONDS, (soonest - now).total_seconds() if soonest else float("inf"), *waits)
 
 
-def _first_for_each_address(tx: Session) -> Sequence[AlertDelivery]:
-    firsts = select(func.min(AlertDelivery.id)).where(IS_WAITING).group_by(col(AlertDelivery.address))
+def _next_in_line(tx: Session) -> list[AlertDelivery]:
+    """Returns each address's deliveries in order, up to the first that later ones may not pass yet."""
+    lines = defaultdict[str, list[AlertDelivery]](list)
+    for each in tx.exec(select(AlertDelivery).where(IS_WAITING).order_by(col(AlertDelivery.id))):
+        if not (line := lines[each.address]) or line[-1].attempts >= ATTEMPTS_IN_ORDER:
+            line.append(each)
     # An address that has been failing comes last, since it may take its whole time limit again.
-    order = col(AlertDelivery.attempts), col(AlertDelivery.id)
-    return tx.exec(select(AlertDelivery).where(col(AlertDelivery.id).in_(firsts)).order_by(*order)).all()
+    return [each for line in sorted(lines.values(), key=lambda line: line[0].attempts) for each in line]
 
 
 def _address_due_alerts(tx: Session, addresses: Mapping[str, str], *, now: datetime) -> None:
@@ -105,7 +111,7 @@ def _address_due_alerts(tx: Session, addresses: Mapping[str, str], *, now: datet
 def _claim_next(
     tx: Session, addresses: Mapping[str, str], *, now: datetime
 ) -> tuple[AlertDelivery, Alert] | None:
-    for delivery in _first_for_each_address(tx):
+    for delivery in _next_in_line(tx):
         if seconds_until(delivery.send_at or now, now=now):
             continue
         if delivery.address in addresses:
@@ -121,8 +127,8 @@ def _title_and_body(ctx: Context, alert: Alert) -> tuple[str, str]:
     title = f"{alert.title} ({alert.count} times)" if alert.count > 1 else alert.title
     late_by = ctx.clock.now() - alert.send_at
     late = [f"This alert is late by {span(late_by // MINUTE * 60)}."] if late_by > LATE_AFTER else []
-    link = ctx.link(f"/runs/{alert.run_id}" if alert.run_id else "/inbox")
-    return title, "\n".join([alert.body, *late, link])
+    page = f"/automations/{alert.automation_id}" if alert.count > 1 else f"/runs/{alert.run_id}"
+    return title, "\n".join([alert.body, *late, ctx.link(page if alert.run_id else "/inbox")])
 
 
 def _deliver(address: str, title: str, body: str) -> Problem | None:
@@ -143,6 +149,9 @@ def _record(ctx: Context, delivery_id: int, problem: Problem | None) -> None:
         is_hopeless = age > GIVEN_UP_AFTER and delivery.attempts >= LEAST_ATTEMPTS
         if problem is None:
             tx.delete(delivery)
+            # The address works, so the rest need not wait out their delays.
+            rest = col(AlertDelivery.address) == delivery.address, ~col(AlertDelivery.is_being_sent)
+            tx.exec(update(AlertDelivery).where(IS_WAITING, *rest).values(send_at=now))
         elif isinstance(problem, Unavailable) and not is_hopeless:
             delivery.send_at = now + timedelta(
                 seconds=back_off(delivery.attempts, most=LONGEST_DELAY_SECONDS)

@@ -6,11 +6,14 @@ from sqlmodel import Session, col, delete, select
 
 from app.core.preferences import AlertKind
 from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import shorten
 from app.store import automations, preferences
 from app.store.tables import Alert, Run
 
 GROUPED_WITHIN = timedelta(hours=1)
 BODY_CHARACTERS = 1500
+# Once a grouped alert is this long, it gives only the start of each further line.
+GROUP_CHARACTERS = 4 * BODY_CHARACTERS
 
 HEADLINES = {
     AlertKind.FAILURE: "{} failed",
@@ -38,7 +41,7 @@ def raise_alert(
     # An approval would expire while it was held, and a pause needs someone to resume it first.
     repeats = last if kind not in (AlertKind.APPROVAL, AlertKind.PAUSE) else None
     if repeats and repeats.send_at > now:
-        repeats.sqlmodel_update({"count": repeats.count + 1, "run_id": run.id, "body": body})
+        repeats.count, repeats.run_id, repeats.body = repeats.count + 1, run.id, _joined(repeats.body, body)
         return
     send_at = max(now + hold, repeats.send_at + GROUPED_WITHIN if repeats else now)
     title = HEADLINES[kind].format(automations.get(tx, run.automation_id).name)
@@ -53,7 +56,8 @@ def raise_general_alert(
     tx: Session, kind: AlertKind, title: str, body: str, *, now: datetime, run: Run | None = None
 ) -> None:
     """Queues an alert that is neither cut nor grouped. It links to the run, or else to the Inbox."""
-    if preferences.read(tx).alert_addresses:
+    chosen = preferences.read(tx)
+    if chosen.alert_addresses and kind in (*chosen.alert_on, AlertKind.BRIEF, AlertKind.ANSWER):
         about = {"automation_id": run.automation_id, "run_id": run.id} if run else {}
         tx.add(Alert(kind=kind, title=title, body=body, send_at=now).sqlmodel_update(about))
 
@@ -66,6 +70,14 @@ def drop_held_failures(tx: Session, run: Run, *, now: datetime) -> int:
     held = col(Alert.automation_id) == run.automation_id, col(Alert.kind) == AlertKind.FAILURE
     dropped = tx.exec(delete(Alert).where(*held, col(Alert.send_at) > now).returning(col(Alert.count)))
     return sum(dropped.scalars())
+
+
+def _joined(earlier: str, body: str) -> str:
+    """Returns the body of a grouped alert, with the lines that it does not have yet."""
+    known, lines = earlier.splitlines(), body.splitlines()
+    if len(earlier) > GROUP_CHARACTERS:
+        lines = [shorten(line, 100) for line in lines if line not in known]
+    return "\n".join([earlier, *(line for line in lines if line not in known)])
 
 
 def failed_deliveries(tx: Session, *, run_id: int | None = None, limit: int = 5) -> list[Alert]:

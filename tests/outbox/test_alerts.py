@@ -1,11 +1,14 @@
 """Alerts, to a real receiver on loopback."""
 
+import re
+
 import pytest
 
 from app.automations import alert_addresses, preferences
 from app.core.problems import Unavailable
 from app.outbox import alert_delivery, alerting, overview
 from tests.support.fake_agent import script
+from tests.support.findings import found, reporting
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 
@@ -72,6 +75,20 @@ def test_repeated_alerts_within_an_hour_are_sent_as_one(dawnrun, receiver, clock
     clock.stay_awake(hours=1)
 
     assert titles(dawnrun, receiver)[1:] == ["Watch has something for you (3 times)"]
+
+
+def test_a_grouped_alert_names_all_that_it_stands_for(dawnrun, receiver, clock):
+    preferences.change(dawnrun.ctx, alert_on=["finding"])
+    automation = dawnrun.create()
+    for key, severity in (("first", "low"), ("grave", "high"), ("slight", "low")):
+        dawnrun.run_now(dawnrun.edit(automation, prompt=reporting(found(key, severity))))
+
+    clock.stay_awake(hours=1)
+    alert_delivery.send_due(dawnrun.ctx)
+
+    message = receiver.alerts[1]["message"]
+    assert re.findall(r"- (\w+): Trouble with (\w+)", message) == [("High", "grave"), ("Low", "slight")]
+    assert (message.count("I looked"), message.endswith(f"/automations/{automation.id}")) == (1, True)
 
 
 def test_a_waiting_approval_sends_one_alert_that_names_the_command(dawnrun, receiver, clock):
@@ -143,6 +160,25 @@ def test_an_address_that_was_down_gets_its_alerts_in_order_and_holds_up_no_other
 
         assert (titles(dawnrun, receiver), titles(dawnrun, other), undelivered(dawnrun)) == (both, both, [])
     assert "late by 9 d." in receiver.alerts[0]["message"]
+
+
+def test_an_alert_that_always_fails_holds_up_no_other_even_after_an_outage(dawnrun, receiver, clock):
+    receiver.status, receiver.chokes_on = 503, "Awkward"
+    find(dawnrun, "Awkward", "Second", "Third")
+    for _ in range(9):
+        clock.stay_awake(minutes=5)
+        alert_delivery.send_due(dawnrun.ctx)
+    receiver.status = 200
+    receiver.alerts.clear()
+    clock.stay_awake(minutes=5)
+
+    find(dawnrun, "Fourth")
+
+    others = [title.split()[0] for title in titles(dawnrun, receiver) if "Awkward" not in title]
+    assert (others, undelivered(dawnrun)) == (
+        ["Second", "Third", "Fourth"],
+        ["Awkward has something for you"],
+    )
 
 
 def test_a_refused_alert_is_sent_again_only_on_retry(dawnrun, receiver, clock):

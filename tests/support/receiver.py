@@ -20,6 +20,8 @@ class Receiver(LoopbackServer):
         # Apprise's JSON, with `title` and `message`. Refused alerts are here too.
         self.alerts = []
         self.paths = []
+        # An alert whose title has this text gets a 500 whatever the status is.
+        self.chokes_on = None
         self.arrived = threading.Condition()
         self.url = f"json://{self.host}/alerts"
 
@@ -36,7 +38,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.alerts.append(alert)
             self.server.paths.append(self.path)
             self.server.arrived.notify_all()
-        self.send_response(self.server.status)
+        chokes = self.server.chokes_on and self.server.chokes_on in alert["title"]
+        self.send_response(500 if chokes else self.server.status)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
