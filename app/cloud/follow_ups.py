@@ -32,7 +32,9 @@ def post(ctx: Context, run: Run, prompt: str) -> None:
         with connect_signed_in(ctx.settings) as github:
             transcript = Transcript(ctx, run, ctx.secrets() | github.secrets, position=end)
             text = f"@copilot {transcript.clean(prompt)}"
-            comment = issues.comment(github, task.repository, task.pull_number, text, key=f"{task.url}:{end}")
+            comment = issues.comment(
+                github, task.repository, task.pull_number, "", own=text, key=f"{task.url}:{end}"
+            )
         subject = f"{task.repository}#{task.pull_number}"
         transcript.say("prompt", prompt)
         transcript.notice(f"Posted as an @copilot comment on {subject}. Copilot answers there.")

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from app.core.runs.events import TEXT_CHARACTERS
+from app.core.text.mentions import for_github
+from app.core.text.secrets import Mask
 from app.github.client import GitHub
 from app.github.errors import Refused
-from app.github.own_activity import SaveOwnChange, record_own_changes, signature_for, with_signature
+from app.github.own_activity import SaveOwnChange, record_own_changes, signature_for
 from app.github.replies import COPILOT, Comment, Issue, PullRequest, Reply, User, is_copilot
 
+_CUT = "\n\n… (cut to fit GitHub's limit)"
 _NEEDS_COPILOT = (
     "That needs a paid Copilot plan, write access, and a policy that allows the cloud agent in this "
     "repository. Ask an administrator, or choose a local agent."
@@ -28,16 +32,19 @@ def get_issue(github: GitHub, repository: str, number: int) -> Issue:
     return github.get(Issue, f"/repos/{repository}/issues/{number}")
 
 
-def comment(github: GitHub, repository: str, number: int, text: str, *, key: str) -> Comment:
-    """Posts a comment, once for the same text and key. `key` names the occasion, such as a run's id."""
+def comment(github: GitHub, repository: str, number: int, text: str, *, key: str, own: str = "") -> Comment:
+    """Posts a comment, once for the same text and key. `key` names the occasion, such as a run's id.
+
+    `text` can neither mention anyone nor close an issue. `own` follows it and can, so no run may write that.
+    """
     path = f"/repos/{repository}/issues/{number}/comments"
-    signature = signature_for(text, key)
+    signature = signature_for(text + own, key)
 
     def posted() -> Comment | None:
         return next((each for each in github.each(Comment, path) if signature in each.body), None)
 
     return posted() or github.write(
-        Comment, "POST", path, {"body": with_signature(text, key)}, find_result=posted
+        Comment, "POST", path, {"body": _body(github, text, own, signature)}, find_result=posted
     )
 
 
@@ -59,11 +66,20 @@ def add_labels(
 
 
 def open_draft_pull_request(
-    github: GitHub, repository: str, *, branch: str, base: str, title: str, body: str, key: str = ""
+    github: GitHub,
+    repository: str,
+    *,
+    branch: str,
+    base: str,
+    title: str,
+    body: str,
+    key: str = "",
+    own: str = "",
 ) -> PullRequest:
     """Opens a draft pull request from a pushed branch, unless that has an open one.
 
     One that was opened with the same body and `key` counts even if it has been closed since.
+    `own` is as for a comment.
     """
     signature = signature_for(body, branch + key)
 
@@ -74,8 +90,8 @@ def open_draft_pull_request(
     fields = {
         "head": branch,
         "base": base,
-        "title": title[:256],
-        "body": with_signature(body, branch + key),
+        "title": for_github(title, is_markdown=False)[:256],
+        "body": _body(github, body, own, signature),
         "draft": True,
     }
     advice = {422: "Check that the branch is pushed and differs from its base, and that drafts are allowed."}
@@ -130,6 +146,15 @@ def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRe
         elif source and source.pull_request and source.repository_url == home:
             found = found or (source.number if is_copilot(source.user.login) else None)
     return github.get(PullRequest, f"/repos/{repository}/pulls/{found}") if found else None
+
+
+def _body(github: GitHub, text: str, own: str, signature: str) -> str:
+    """Returns what is sent as a comment or a description: the text made harmless and cut to fit."""
+    text, ending = for_github(Mask(github.secrets).apply(text)), "\n\n".join(filter(None, [own, signature]))
+    if len(text) > (room := TEXT_CHARACTERS - len(_CUT) - len(ending) - 2):
+        # The cut may leave a piece of code open, which then is none.
+        text = for_github(text, is_markdown=False)[: max(room, 0)] + _CUT
+    return f"{text}\n\n{ending}" if text else ending
 
 
 def _pull_requests_from(github: GitHub, repository: str, branch: str, *, state: str) -> Iterator[PullRequest]:

@@ -8,26 +8,17 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from app.core.runs.events import TEXT_CHARACTERS
 from app.github.client import GitHub
 from app.github.replies import COPILOT, IssueEvent, is_copilot
 
 # The signature must be a whole line, so that a person's quotation of Dawnrun's comment doesn't count.
 _SIGNATURE = re.compile(r"^<!-- dawnrun:[0-9a-f]{16} -->\r?$", re.MULTILINE)
-_CUT = "\n\n… (cut to fit GitHub's limit)"
 _TIME_TO_TAKE_EFFECT = timedelta(minutes=2)
 
 
 def signature_for(text: str, key: str) -> str:
+    """Returns a line that GitHub doesn't display, by which Dawnrun knows its own text again."""
     return f"<!-- dawnrun:{hashlib.sha256(ascii((key, text)).encode()).hexdigest()[:16]} -->"
-
-
-def with_signature(text: str, key: str) -> str:
-    """Returns the text, cut to fit, followed by a signature line that GitHub doesn't display."""
-    ending = f"\n\n{signature_for(text, key)}"
-    if len(text) + len(ending) > TEXT_CHARACTERS:
-        ending = _CUT + ending
-    return text[: TEXT_CHARACTERS - len(ending)] + ending
 
 
 def has_signature(text: str) -> bool:

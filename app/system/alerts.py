@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from app.core.problems import Conflict, Invalid, Unavailable
+from app.core.text.mentions import for_chat
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -44,7 +45,7 @@ def describe(url: str) -> str:
 
 
 def deliver(url: str, title: str, body: str) -> None:
-    """Raises Unavailable if trying again may help, and Conflict if the service refused the alert."""
+    """Sends an alert. Raises Unavailable if trying again may help, and Conflict if it was refused."""
     title, service = " ".join(title.split()), _service(url)
     cause = (
         _notify(service, url, title, body or title) if service else _post(url.strip(), title, body or title)
@@ -58,14 +59,14 @@ def deliver(url: str, title: str, body: str) -> None:
 
 
 def _notify(service: "NotifyBase", url: str, title: str, body: str) -> str | None:
-    """Returns why it failed, if it did."""
+    """Sends through Apprise, and returns why that failed, if it did."""
     from apprise import Apprise, NotifyFormat, OverflowMode
 
     if len(body) > service.body_maxlen and service.body_maxlen in SPLIT_AT_LIMITS and "overflow=" not in url:
         service.overflow_mode = OverflowMode.SPLIT
     with Apprise(service).notify(
-        title=title,
-        body=body,
+        title=for_chat(title),
+        body=for_chat(body),
         body_format=NotifyFormat.TEXT,
         interpret_escapes=False,
         timeout=TIME_LIMIT_SECONDS,
@@ -77,11 +78,12 @@ def _notify(service: "NotifyBase", url: str, title: str, body: str) -> str | Non
 
 
 def _post(url: str, title: str, body: str) -> str | None:
-    """Returns why it failed, if it did. Apprise's json:// would take the address's query for its options."""
+    """Posts JSON, and returns why that failed, if it did. Apprise would take the query for its options."""
     import httpx
 
     # The fields of json://, and the one that chat servers such as Mattermost read.
-    alert = {"version": "1.0", "type": "info", "title": title, "message": body, "text": f"{title}\n{body}"}
+    text = for_chat(f"{title}\n{body}")
+    alert = {"version": "1.0", "type": "info", "title": title, "message": body, "text": text}
     is_local = urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
     try:
         with httpx.stream(
@@ -93,7 +95,7 @@ def _post(url: str, title: str, body: str) -> str | None:
 
 
 def _service(url: str) -> "NotifyBase | None":
-    """Returns None for a web address that belongs to no service that Apprise knows."""
+    """Returns Apprise's service for the address, or None for a plain webhook."""
     from apprise import Apprise, AppriseAsset
 
     url = url.strip()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from app.core.problems import Invalid
@@ -10,7 +12,7 @@ CHANGE = {"branch": "dawnrun/fix#1", "base": "main", "title": "Fix", "body": "It
 def test_a_comment_is_posted_once_for_each_key(repo, github):
     number = repo.open_issue()
 
-    ids = [issues.comment(github, repo.name, number, "@copilot Go on", key=key).id for key in "aab"]
+    ids = [issues.comment(github, repo.name, number, "", own="@copilot Go on", key=key).id for key in "aab"]
 
     assert [each["id"] for each in repo.comments] == [ids[0], ids[2]] == ids[1:]
     assert repo.comments[0]["body"].startswith("@copilot Go on\n\n<!--")
@@ -21,6 +23,19 @@ def test_a_long_answer_is_cut_to_fit_and_keeps_its_signature(repo, github):
 
     assert "cut to fit" in comment.body
     assert comment.body.endswith("-->")
+
+
+def test_a_runs_text_mentions_nobody_and_only_dawnruns_own_link_closes_an_issue(repo, github):
+    said = "Thanks @ada. Fixes #9."
+    long = f"{said} `@bo {'x' * 70_000}`"
+
+    comment = issues.comment(github, repo.name, repo.open_issue(), said, key="run")
+    pull = issues.open_draft_pull_request(
+        github, repo.name, **CHANGE | {"title": said, "body": long, "own": "Closes #1."}
+    )
+
+    live = [re.findall(r"@\w+|(?:Fixes|Closes) #\d", each) for each in (comment.body, pull.title, pull.body)]
+    assert (live, pull.title.replace("\u200b", "")) == ([[], [], ["Closes #1"]], said)
 
 
 def test_only_missing_labels_are_added_and_each_is_noted_before_the_write(hub, repo, github):

@@ -40,6 +40,14 @@ def test_a_plain_webhook_gets_json_at_exactly_its_address():
     assert (receiver.alerts[0]["title"], receiver.alerts[0]["message"]) == ("Title", TEXT)
 
 
+@pytest.mark.parametrize("scheme", ["http", "mmost"])
+def test_an_alert_pings_nobody(scheme):
+    with Receiver() as receiver:
+        deliver(f"{scheme}://{receiver.host}/abcdefghijklmnopqrstuvwxyz", "@all", "@channel <!everyone>")
+
+    assert receiver.alerts[0]["text"].split() == ["@\u200ball", "@\u200bchannel", "<\u200b!everyone>"]
+
+
 def test_ntfy_gets_its_topic_title_and_text():
     with Receiver() as receiver:
         deliver(f"ntfy://{receiver.host}/mornings?mode=private", "Digest failed", TEXT)

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 
 from app.context import Context
 from app.core.problems import Conflict, Invalid, Unavailable
-from app.core.runs.events import TEXT_CHARACTERS
 from app.core.runs.warnings import after_warnings
-from app.core.text.secrets import Mask
 from app.hosts.remote_calls import remote_call
 from app.machine import remotes
 from app.runs.review import actions, worktrees
@@ -19,9 +17,6 @@ from app.workspaces.repository import Repository
 
 if TYPE_CHECKING:
     from app.github.client import GitHub
-
-# Leaves room for the line about the event, and for the signature.
-DESCRIPTION_CHARACTERS = TEXT_CHARACTERS - 1000
 
 
 class NothingToPush(Conflict):
@@ -65,6 +60,8 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
     upstream = branches.published_base(
         repository, run.definition.base_branch or "", run.commit_of_base_branch or ""
     )
+    with ctx.db.read() as tx:
+        event = stored.event_of(tx, run.id)
 
     github.before_write()
     is_kept = change.state is ChangeState.KEPT
@@ -76,7 +73,8 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
         branch=branch,
         base=upstream.branch,
         title=run.definition.name,
-        body=Mask(github.secrets).apply(_description(ctx, run, on_github, body)),
+        body=after_warnings(run.warnings, body),
+        own=event.link_from(on_github) if event else "",
         key=run.created_at.isoformat(),
     ).html_url
 
@@ -111,10 +109,3 @@ def _to_propose(ctx: Context, run_id: int) -> tuple[Run, Change]:
 
 def _on_github(ctx: Context, run: Run, repository: Repository) -> str:
     return remotes.repository_for(ctx, run.definition.changed(workspace=str(repository.top)), pushing=True)
-
-
-def _description(ctx: Context, run: Run, on_github: str, answer: str) -> str:
-    with ctx.db.read() as tx:
-        event = stored.event_of(tx, run.id)
-    text = after_warnings(run.warnings, answer)
-    return f"{text[:DESCRIPTION_CHARACTERS]}\n\n{event.link_from(on_github)}" if event else text
