@@ -12,27 +12,20 @@ from urllib.parse import urlencode
 import uvicorn
 from fastapi import FastAPI
 from filelock import FileLock, Timeout
-from starlette.types import ASGIApp
 
+from app.api.routes import add_api
 from app.context import Context, open_context
 from app.core.problems import Conflict, Unavailable
 from app.scheduler.loop import scheduler_running
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder, write_private
 from app.system.settings import Settings
-from app.web.dashboard import add_dashboard
-from app.web.late_routes import LateRoutes
+from app.web.routes import add_dashboard
 
 ADDRESS = "127.0.0.1"
 
 
 def build_app(ctx: Context) -> FastAPI:
-    app = _app_with_first_page(ctx)
-    _add_other_routes(app)
-    return app
-
-
-def _app_with_first_page(ctx: Context) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         async with scheduler_running(ctx):
@@ -44,24 +37,8 @@ def _app_with_first_page(ctx: Context) -> FastAPI:
     )
     app.state.ctx = ctx
     add_dashboard(app, ctx)
+    add_api(app)
     return app
-
-
-def _add_other_routes(app: FastAPI) -> None:
-    from app.api import routes as api
-    from app.web.routes import add_views
-
-    add_views(app)
-    app.include_router(api.router)
-
-
-def _quickly_started_app(ctx: Context) -> ASGIApp:
-    def add_routes() -> None:
-        _add_other_routes(app)
-        gc.freeze()
-
-    app = _app_with_first_page(ctx)
-    return LateRoutes(app, add_routes)
 
 
 def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
@@ -72,7 +49,7 @@ def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
     ):
         ctx.url = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         write_private(ctx.folder.server_address, ctx.url)
-        server = web_server(ctx, _quickly_started_app(ctx))
+        server = web_server(ctx)
         # What was imported stays for good. Left in, it makes each full collection a pause of 100 ms.
         gc.freeze()
         link = f"{ctx.url}/?{urlencode({'token': settings.access_token()})}"
@@ -82,10 +59,10 @@ def serve(settings: Settings, *, port: int, open_browser: bool) -> None:
         server.run(sockets=[listener])
 
 
-def web_server(ctx: Context, app: ASGIApp | None = None) -> uvicorn.Server:
+def web_server(ctx: Context) -> uvicorn.Server:
     # The access log stays off since the sign-in link carries the token.
     config = uvicorn.Config(
-        app or build_app(ctx),
+        build_app(ctx),
         access_log=False,
         log_level="warning",
         proxy_headers=False,

@@ -1,1 +1,1 @@
-"""The JSON API. Its routes call use cases and hold no rules."""
+"""The JSON API, in which every action is declared once. Its routes call use cases and hold no rules."""

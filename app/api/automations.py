@@ -1,31 +1,57 @@
-"""API routes that list, save, run and export automations."""
+"""API routes that list, save, run and export automations, with their notes, webhooks and templates."""
+
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, Field
 
-from app.api.github import router as github_routes
-from app.api.refusals import TEXT_ROUTE_REFUSALS
+from app.api.parameters import ActorQuery, Ctx, Listing, Page, Paging
+from app.api.runs import STARTS_A_RUN, open_run
 from app.api.schemas import (
-    ActorQuery,
     AutomationOut,
     AutomationPatch,
-    Ctx,
-    Listing,
+    Mistake,
     NewAutomation,
-    Notes,
-    Paging,
     RunOut,
     RunRequest,
     given_fields,
 )
-from app.automations import editing, notes, sharing, targets, templates
+from app.automations import editing, groups, notes, sharing, targets, templates
+from app.automations.triggers import webhook
 from app.context import Context
-from app.core.definition import Definition
+from app.core.definition import LOCAL_HOST, Definition
+from app.core.fields import StorableText, StrictModel
+from app.core.triggers import Trigger
+from app.hosts import inventory
 from app.store import automations, github
 from app.store.tables import Automation
 
 router = APIRouter(tags=["automations"])
-router.include_router(github_routes)
+
+
+class Notes(StrictModel):
+    notes: StorableText
+
+
+class NotesEdit(Notes):
+    replacing: str | None = Field(
+        None, description="If given, the edit is refused unless these are the notes."
+    )
+
+
+class Starter(StrictModel):
+    workspace: StorableText
+
+
+class TemplateOut(BaseModel):
+    id: str
+    name: str
+    description: str | None
+    prompt: str
+    trigger: Trigger
+    plugin: str | None
+    settings: dict[str, Any] = Field(description="Fields that it sets. Only a built-in template has any.")
 
 
 @router.get("/automations")
@@ -46,46 +72,52 @@ def create_automation(ctx: Ctx, body: NewAutomation, by: ActorQuery) -> Automati
     return _automation_out(ctx, editing.create(ctx, draft, by=by))
 
 
-@router.get("/automations/{automation_id:int}")
+# Naming the model once puts it in the OpenAPI document, where every other refusal refers to it.
+@router.get("/automations/{automation_id:int}", responses={404: {"model": Mistake}})
 def get_automation(ctx: Ctx, automation_id: int) -> AutomationOut:
     return _automation_out(ctx, editing.find(ctx, automation_id))
 
 
 @router.patch("/automations/{automation_id:int}")
 def edit_automation(ctx: Ctx, automation_id: int, patch: AutomationPatch, by: ActorQuery) -> AutomationOut:
-    """Fields that are left out stay as they are. `trigger` is replaced whole."""
+    """Changes the fields that are given, and leaves the others. `trigger` is replaced whole."""
     changes = given_fields(patch)
-    revision = changes.pop("revision", None)
-    return _automation_out(ctx, editing.edit(ctx, automation_id, changes, revision=revision, by=by))
+    revision, more = changes.pop("revision", None), changes.pop("more_workspaces", None)
+    return _automation_out(
+        ctx, groups.edit_through(ctx, automation_id, changes, more, revision=revision, by=by)
+    )
 
 
 @router.delete("/automations/{automation_id:int}", status_code=204)
-def delete_automation(ctx: Ctx, automation_id: int) -> None:
-    """Removes its history too. Unreviewed changes are kept as branches."""
+def delete_automation(ctx: Ctx, page: Page, automation_id: int) -> None:
+    """Deletes an automation and its history. Unreviewed changes are kept as branches."""
     editing.delete(ctx, automation_id)
+    page.go("/")
 
 
-@router.post(
-    "/automations/{automation_id:int}/runs",
-    status_code=201,
-    responses={200: {"model": RunOut, "description": "Already active"}},
-)
-def run_now(ctx: Ctx, automation_id: int, response: Response, body: RunRequest | None = None) -> RunOut:
-    """With input, it is a 409 while a run is active."""
-    run, is_new = targets.run_now(ctx, automation_id, given=body.input if body else None)
-    response.status_code = 201 if is_new else 200
-    return RunOut.model_validate(run)
+@router.post("/automations/{automation_id:int}/duplicate", status_code=201)
+def duplicate_automation(ctx: Ctx, automation_id: int) -> AutomationOut:
+    """Saves a disabled copy of an automation, and of the rest of its group."""
+    return _automation_out(ctx, groups.duplicate(ctx, automation_id))
 
 
-@router.get(
-    "/automations/{automation_id:int}/export", response_class=PlainTextResponse, responses=TEXT_ROUTE_REFUSALS
-)
-def export_automation(ctx: Ctx, automation_id: int) -> Response:
+@router.post("/automations/{automation_id:int}/runs", **STARTS_A_RUN)
+def run_now(ctx: Ctx, page: Page, automation_id: int, body: RunRequest | None = None) -> RunOut:
+    """Starts a run, unless one is active. With input, an active run makes it a 409."""
+    return open_run(page, *targets.run_now(ctx, automation_id, given=body.input if body else None))
+
+
+@router.get("/automations/{automation_id:int}/export", response_class=PlainTextResponse)
+def export_automation(ctx: Ctx, page: Page, response: Response, automation_id: int) -> str:
+    """Returns the automation's blueprint, as a NAME.automation.md file."""
     file = sharing.export(ctx, automation_id)
-    headers = {"Content-Disposition": f'attachment; filename="{file.file_name}"'}
+    response.headers["Content-Disposition"] = f'attachment; filename="{file.file_name}"'
     if notice := sharing.left_behind(ctx, automation_id):
-        headers["Dawnrun-Notice"] = notice
-    return PlainTextResponse(file.text, headers=headers)
+        response.headers["Dawnrun-Notice"] = notice
+        page.say(notice)
+    # The page asks before it downloads, so that a refusal shows as a message.
+    page.go(page.request.url.path)
+    return file.text
 
 
 @router.get("/automations/{automation_id:int}/notes")
@@ -94,9 +126,46 @@ def get_notes(ctx: Ctx, automation_id: int) -> Notes:
 
 
 @router.put("/automations/{automation_id:int}/notes")
-def save_notes(ctx: Ctx, automation_id: int, body: Notes) -> Notes:
-    notes.save(ctx, automation_id, body.notes)
-    return body
+def save_notes(ctx: Ctx, page: Page, automation_id: int, body: NotesEdit) -> Notes:
+    notes.save(ctx, automation_id, body.notes, replacing=body.replacing)
+    page.say("The next run gets these notes.")
+    return Notes(notes=body.notes)
+
+
+@router.get("/automations/{automation_id:int}/webhook")
+def get_webhook(ctx: Ctx, automation_id: int) -> webhook.Endpoint:
+    return webhook.endpoint(ctx, automation_id)
+
+
+@router.post("/automations/{automation_id:int}/webhook/secret")
+def replace_webhook_secret(ctx: Ctx, automation_id: int) -> webhook.Endpoint:
+    """Gives the webhook a new secret. The earlier one stops working at once."""
+    return webhook.replace_secret(ctx, automation_id)
+
+
+@router.get("/templates")
+def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
+    offered, strict = templates.list_all(ctx), inventory.sandbox(ctx, LOCAL_HOST).can_be_strict
+    return paging.listing(
+        [
+            TemplateOut(
+                **vars(each.blueprint), plugin=each.plugin, settings=each.settings_for(can_be_strict=strict)
+            )
+            for each in offered
+        ]
+    )
+
+
+@router.post("/templates/seen", status_code=204)
+def record_templates_seen(ctx: Ctx) -> None:
+    """Clears the sidebar's marker for new templates from plugins."""
+    templates.record_as_seen(ctx)
+
+
+@router.post("/starter", status_code=201)
+def run_starter(ctx: Ctx, page: Page, body: Starter) -> RunOut:
+    """Saves the welcome page's script for a folder, disabled, and runs it once."""
+    return open_run(page, sharing.run_starter(ctx, body.workspace))
 
 
 def _automation_out(ctx: Context, automation: Automation) -> AutomationOut:

@@ -2,22 +2,77 @@
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, Field
 
-from app.api import comments
-from app.api.change_schemas import Applied, ChangeOut, CheckAgain, FileOut, FilesToApply, PlacesOut
-from app.api.refusals import TEXT_ROUTE_REFUSALS
+from app.api.parameters import Ctx, Page
 from app.api.runs import get_run
-from app.api.schemas import Ctx, Kept, RunOut
+from app.api.schemas import FromRow, Kept, RunOut
+from app.core.diffs.listing import FileStatus
+from app.core.fields import StorableText, StrictModel
 from app.runs import review_turns
-from app.runs.delivery.actions import wait_for_push
+from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
-from app.runs.review import changes
+from app.runs.review import changes, diffs
 from app.runs.review.places import places_of
 from app.store import changes as stored
 from app.store import runs
+from app.store.tables import ChangeState
 
 router = APIRouter(tags=["runs"])
-router.include_router(comments.router)
+
+
+class FileOut(FromRow):
+    id: str = Field(description="Changes whenever the file's diff does.")
+    path: str
+    status: FileStatus
+    renamed_from: str | None
+    insertions: int
+    deletions: int
+    is_binary: bool
+    is_generated: bool = Field(description="Such as a lock file. The dashboard starts with it folded.")
+    is_applied: bool = Field(description="True for a file that was applied while others await review.")
+
+
+class ChangeOut(BaseModel):
+    state: ChangeState | None = Field(None, description="Null if the run changed nothing.")
+    branch: str | None = None
+    pull_request_url: str | None = None
+    files: list[FileOut] = []
+
+
+class PlacesOut(FromRow):
+    folder: str | None = Field(description="Where the run's files are on its host, if they are anywhere.")
+    terminal_command: str | None = Field(
+        description="Continues the conversation in the agent's own terminal."
+    )
+
+
+class FilesToApply(StrictModel):
+    paths: list[StorableText] | None = Field(
+        None, min_length=1, description="Only these files. By default, all."
+    )
+    file_ids: list[StorableText] | None = Field(
+        None, min_length=1, description="In place of `paths`. It is a 409 if one of them has changed since."
+    )
+
+
+class Applied(FromRow):
+    folder: str
+    branch: str | None = Field(description="Null on a detached HEAD.")
+    base_branch: str | None
+    files_left: int
+    was_there: bool = Field(
+        description="True if the workspace had the edits already, and nothing was written."
+    )
+    checked: bool = Field(description="False for a part of a change, even if the whole passed its check.")
+
+
+class CheckAgain(StrictModel):
+    on_new_base: bool = Field(False, description="First move the change to the base branch as it is today.")
+
+
+class PullRequestOut(BaseModel):
+    url: str
 
 
 @router.get("/runs/{run_id:int}/change")
@@ -33,28 +88,33 @@ def get_change(ctx: Ctx, run_id: int) -> ChangeOut:
 
 @router.get("/runs/{run_id:int}/places")
 def get_places(ctx: Ctx, run_id: int) -> PlacesOut:
-    """Where to go on with the run's work, in an editor or a terminal."""
+    """Says where to go on with the run's work, in an editor or a terminal."""
     return PlacesOut.model_validate(places_of(ctx, review.find(ctx, run_id), run_id))
 
 
 @router.post("/runs/{run_id:int}/check", status_code=202)
 def check_again(ctx: Ctx, run_id: int, body: CheckAgain | None = None) -> RunOut:
-    """The run's `follow_up` is null again when the check has ended, and `checked` has its result."""
+    """Runs the check again. The run's `follow_up` is null when it has ended, and `checked` has its result."""
     return RunOut.model_validate(
         review_turns.check_again(ctx, run_id, on_new_base=bool(body and body.on_new_base))
     )
 
 
 @router.post("/runs/{run_id:int}/apply")
-def apply_change(ctx: Ctx, run_id: int, body: FilesToApply | None = None) -> Applied:
+def apply_change(ctx: Ctx, page: Page, run_id: int, body: FilesToApply | None = None) -> Applied:
     """Writes the change to the workspace's files, and neither stages nor commits it."""
-    return Applied.model_validate(review.apply(ctx, run_id, body.paths if body else None))
+    body = body or FilesToApply()
+    paths = diffs.paths_of(ctx, run_id, body.file_ids) if body.file_ids else body.paths
+    applied = review.apply(ctx, run_id, paths)
+    page.say(applied.in_words())
+    return Applied.model_validate(applied)
 
 
 @router.post("/runs/{run_id:int}/keep")
-def keep_change(ctx: Ctx, run_id: int) -> Kept:
+def keep_change(ctx: Ctx, page: Page, run_id: int) -> Kept:
+    """Commits the change to a branch, and leaves the workspace's checkout as it is."""
     branch = review.keep_as_branch(ctx, run_id)
-    wait_for_push(ctx, run_id)
+    page.say(f"Kept as the branch {branch}. {delivery.wait_for_push(ctx, run_id)}")
     return Kept(branch=branch)
 
 
@@ -64,8 +124,15 @@ def discard_change(ctx: Ctx, run_id: int) -> RunOut:
     return get_run(ctx, run_id)
 
 
-@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse, responses=TEXT_ROUTE_REFUSALS)
+@router.post("/runs/{run_id:int}/pull-request")
+def open_pull_request(ctx: Ctx, page: Page, run_id: int) -> PullRequestOut:
+    """Pushes a worktree's checked change and opens a draft pull request. Idempotent."""
+    page.say("The branch is pushed, and its draft pull request is open.")
+    return PullRequestOut(url=delivery.open_pull_request(ctx, run_id))
+
+
+@router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)
 def get_diff(ctx: Ctx, run_id: int) -> Response:
-    """A patch for `git apply`; empty where nothing changed."""
+    """Returns the change as a patch for `git apply`, which is empty if nothing changed."""
     saved_as = f'attachment; filename="run-{run_id}.patch"'
     return PlainTextResponse(changes.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.schemas import Ctx
+from app.api.parameters import Ctx
 from app.automations.files import applying, exporting
 from app.core.automation_files.schema import file_schema
 from app.core.fields import StorableText, StrictModel
@@ -26,17 +26,17 @@ class AppliedFiles(BaseModel):
 
 @router.post("/apply")
 def apply_files(ctx: Ctx, body: FilesToRead) -> AppliedFiles:
-    """All or nothing. A 422 lists every mistake, each with its file, line and field."""
+    """Makes the automations what their files say, all or nothing. A 422 lists every mistake."""
     return AppliedFiles(automations=applying.apply(ctx, **dict(body)))
 
 
 @router.get("")
 def export_files(ctx: Ctx) -> exporting.Export:
-    """Every automation as a NAME.dawnrun.md file."""
+    """Returns every automation as a NAME.dawnrun.md file."""
     return exporting.export_all(ctx)
 
 
 @router.get("/schema")
 def get_file_schema() -> dict[str, Any]:
-    """The JSON Schema of a file's frontmatter."""
+    """Returns the JSON Schema of a file's frontmatter."""
     return file_schema()

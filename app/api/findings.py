@@ -3,11 +3,13 @@
 from datetime import datetime
 from typing import Self
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, Field
 
-from app.api.schemas import Ctx, IdQuery, Listing, Paging, RunOut
-from app.core.fields import StorableText, StrictModel
+from app.api.parameters import Ctx, IdQuery, Listing, Page, Paging
+from app.api.runs import STARTS_A_RUN, open_run
+from app.api.schemas import RunOut
+from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.runs.findings import FindingState, Mention, Severity
 from app.inbox import fixing, triage
 from app.inbox.triage import Action
@@ -36,7 +38,7 @@ class FindingOut(BaseModel):
     closed_at: datetime | None
     first_seen_at: datetime
     last_seen_at: datetime
-    times_seen: int = Field(description="By how many runs.")
+    times_seen: int = Field(description="How many runs have reported it.")
     last_run_id: int
 
     @classmethod
@@ -53,7 +55,13 @@ class Why(StrictModel):
 
 
 class Snooze(StrictModel):
-    until: AwareDatetime | None = Field(None, description="By default, the start of the day in a week.")
+    until: AwareDatetime | None = Field(None, description="When it returns to the Inbox.")
+    days: WholeNumber = Field(
+        triage.SNOOZE_DAYS,
+        ge=1,
+        le=3650,
+        description="Without `until`, it returns this many midnights from now.",
+    )
 
 
 class MentionOut(BaseModel):
@@ -69,7 +77,7 @@ def list_findings(
     automation_id: IdQuery = None,
     severity: Severity | None = None,
 ) -> Listing[FindingOut]:
-    """Each once, the most severe first. By default, those that are open and not snoozed."""
+    """Lists findings, each once and the most severe first. By default, those that are open."""
     now, wanted = ctx.clock.now(), FindingFilter(state, automation_id, severity)
     with ctx.db.read() as tx:
         page = findings.listed(tx, wanted, now=now, cursor=paging.cursor, limit=paging.limit)
@@ -84,19 +92,19 @@ def get_finding(ctx: Ctx, finding_id: int) -> FindingOut:
 
 @router.post("/findings/{finding_id:int}/snooze")
 def snooze_finding(ctx: Ctx, finding_id: int, body: Snooze | None = None) -> FindingOut:
-    triage.act(ctx, Action.SNOOZE, [f"finding:{finding_id}"], until=body.until if body else None)
+    triage.act(ctx, Action.SNOOZE, [f"finding:{finding_id}"], **dict(body or ()))
     return get_finding(ctx, finding_id)
 
 
 @router.post("/findings/{finding_id:int}/dismiss")
 def dismiss_finding(ctx: Ctx, finding_id: int, body: Why | None = None) -> FindingOut:
-    triage.act(ctx, Action.DISMISS, [f"finding:{finding_id}"], reason=body.reason if body else "")
+    triage.act(ctx, Action.DISMISS, [f"finding:{finding_id}"], **dict(body or ()))
     return get_finding(ctx, finding_id)
 
 
 @router.post("/findings/{finding_id:int}/resolve")
 def resolve_finding(ctx: Ctx, finding_id: int, body: Why | None = None) -> FindingOut:
-    triage.act(ctx, Action.RESOLVE, [f"finding:{finding_id}"], reason=body.reason if body else "")
+    triage.act(ctx, Action.RESOLVE, [f"finding:{finding_id}"], **dict(body or ()))
     return get_finding(ctx, finding_id)
 
 
@@ -107,17 +115,16 @@ def reopen_finding(ctx: Ctx, finding_id: int) -> FindingOut:
     return get_finding(ctx, finding_id)
 
 
-@router.post("/findings/{finding_id:int}/fix", status_code=201)
-def fix_finding(ctx: Ctx, finding_id: int, response: Response) -> RunOut:
-    """Starts a checked run in a worktree. If one is under way, answers 200 with that."""
-    started = fixing.start(ctx, finding_id)
-    response.status_code = 201 if started.is_new else 200
-    return RunOut.model_validate(started.run)
+@router.post("/findings/{finding_id:int}/fix", **STARTS_A_RUN)
+def fix_finding(ctx: Ctx, page: Page, finding_id: int) -> RunOut:
+    """Starts a checked run in a worktree to fix the finding, unless one is under way."""
+    page.say("The fix has started. Its change will come to the Inbox for review.")
+    return open_run(page, *fixing.start(ctx, finding_id))
 
 
 @router.get("/runs/{run_id:int}/findings")
 def list_findings_of_run(ctx: Ctx, run_id: int, paging: Paging) -> Listing[MentionOut]:
-    """Those that it reported, resolved or was started to fix."""
+    """Lists the findings that a run reported, resolved or was started to fix."""
     with ctx.db.read() as tx:
         mentioned = findings.of_run(tx, runs.get(tx, run_id).id)
     now = ctx.clock.now()

@@ -1,24 +1,31 @@
 """API routes for a group: automations that do the same work, each in its own workspace."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Path
-from pydantic import BaseModel, Field, create_model
+from fastapi import APIRouter
+from pydantic import AliasPath, BaseModel, Field, create_model
 
-from app.api.schemas import ActorQuery, AutomationOut, Ctx, RunOut, RunRequest, given_fields, optional_fields
+from app.api.parameters import ActorQuery, Ctx, GroupId, Page
+from app.api.schemas import (
+    AutomationOut,
+    FromRow,
+    RunOut,
+    RunRequest,
+    Workspaces,
+    given_fields,
+    optional_fields,
+)
 from app.automations import groups, members
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import Definition, Line
+from app.core.definition import Definition
 from app.core.fields import StorableText, StrictModel
-from app.core.groups import MOST_MEMBERS
+from app.core.text.formatting import counted
 from app.store import github
 from app.store.tables import Automation
 
 router = APIRouter(prefix="/groups", tags=["groups"])
 
-GroupId = Annotated[StorableText, Path(max_length=100)]
-Workspaces = Annotated[list[Line], Field(min_length=1, max_length=MOST_MEMBERS)]
 
 _SHARED: dict[str, Any] = optional_fields(
     name for name in Definition.model_fields if name not in ("workspace", "cloud")
@@ -43,9 +50,9 @@ class GroupOut(BaseModel):
     members: list[AutomationOut]
 
 
-class StartOut(BaseModel):
-    automation_id: int
-    name: str
+class StartOut(FromRow):
+    automation_id: int = Field(validation_alias=AliasPath("automation", "id"))
+    name: str = Field(validation_alias=AliasPath("automation", "name"))
     run: RunOut | None
     is_new: bool = Field(description="False for a run that was already active.")
     refusal: str | None = Field(description="Why it has no run.")
@@ -57,7 +64,7 @@ class RunAll(BaseModel):
 
 @router.post("", status_code=201)
 def create_group(ctx: Ctx, body: NewGroup, by: ActorQuery) -> GroupOut:
-    """In a worktree, the setup and check commands that are left out are detected for each workspace."""
+    """Saves an automation for each workspace. A worktree's commands that are left out are detected."""
     fields, lookups = given_fields(body), Lookups(ctx)
     workspaces, template = fields.pop("workspaces"), fields.pop("template", None)
     drafts = [
@@ -80,26 +87,21 @@ def edit_group(ctx: Ctx, group_id: GroupId, patch: GroupPatch, by: ActorQuery) -
 
 
 @router.delete("/{group_id}", status_code=204)
-def delete_group(ctx: Ctx, group_id: GroupId) -> None:
+def delete_group(ctx: Ctx, page: Page, group_id: GroupId) -> None:
     """Deletes every member, with its history."""
     groups.delete(ctx, group_id)
+    page.go("/")
 
 
 @router.post("/{group_id}/runs")
-def run_all(ctx: Ctx, group_id: GroupId, body: RunRequest | None = None) -> RunAll:
-    """A 409 only if no member can start."""
-    return RunAll(
-        members=[
-            StartOut(
-                automation_id=each.automation.id,
-                name=each.automation.name,
-                run=RunOut.model_validate(each.run) if each.run else None,
-                is_new=each.is_new,
-                refusal=each.refusal,
-            )
-            for each in groups.run_all(ctx, group_id, given=body.input if body else None)
-        ]
-    )
+def run_all(ctx: Ctx, page: Page, group_id: GroupId, body: RunRequest | None = None) -> RunAll:
+    """Starts a run of each member. It is a 409 only if none can start."""
+    starts = groups.run_all(ctx, group_id, given=body.input if body else None)
+    if refusals := [each.refusal for each in starts if each.refusal]:
+        page.say(f"{counted(len(refusals), 'folder')} did not start. {refusals[0]}")
+    else:
+        page.go(f"/groups/{group_id}")
+    return RunAll(members=[StartOut.model_validate(each) for each in starts])
 
 
 def _group_out(ctx: Context, group: list[Automation]) -> GroupOut:

@@ -1,10 +1,14 @@
-"""The API route that lists hosts and their workers."""
+"""API routes for hosts, their workers and their agents."""
 
 from fastapi import APIRouter
 
-from app.api.schemas import Ctx, Listing, Paging
-from app.hosts import overview
+from app.agents.catalog import AgentInfo
+from app.api.parameters import Ctx, Listing, Page, Paging
+from app.core.definition import LOCAL_HOST
+from app.core.fields import StorableText
+from app.hosts import inventory, overview
 from app.hosts.overview import HostInfo
+from app.maintenance import workers
 
 router = APIRouter(tags=["hosts"])
 
@@ -12,3 +16,15 @@ router = APIRouter(tags=["hosts"])
 @router.get("/hosts")
 def list_hosts(ctx: Ctx, paging: Paging) -> Listing[HostInfo]:
     return paging.listing(overview.list_hosts(ctx))
+
+
+@router.get("/agents")
+def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Listing[AgentInfo]:
+    return paging.listing(inventory.agents(ctx, host))
+
+
+@router.delete("/workers/{worker_id}", status_code=204)
+def remove_worker(ctx: Ctx, page: Page, worker_id: StorableText) -> None:
+    """Removes a worker that is offline, and discards its unreviewed changes. Their patches stay."""
+    workers.remove_worker(ctx, worker_id)
+    page.say("The worker was removed.")

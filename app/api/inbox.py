@@ -7,7 +7,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from app.api.findings import Snooze, Why
-from app.api.schemas import Ctx, FromRow, Listing, Paging
+from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.schemas import FromRow
 from app.core.fields import StorableText, StrictModel
 from app.core.runs.findings import Severity
 from app.core.runs.inbox import Section
@@ -16,7 +17,7 @@ from app.inbox import notices, overview, summary, triage
 from app.inbox.notices import Notice
 from app.inbox.overview import Asking, Row, RunEntry, Source
 from app.inbox.summary import Line
-from app.inbox.triage import Action
+from app.inbox.triage import Action, Done
 from app.outbox import overview as outbox
 from app.store.inbox import unread
 from app.store.inbox.unread import Group
@@ -85,7 +86,7 @@ class DoneOut(FromRow):
 
 @router.get("")
 def get_inbox(ctx: Ctx, paging: Paging, section: Section | None = None) -> InboxOut:
-    """Approvals, changes to review, failures, findings, then other answers."""
+    """Lists what needs the user: approvals, changes to review, failures, findings, then other answers."""
     now = ctx.clock.now()
     with ctx.db.read() as tx:
         asking = overview.asking(tx) if section in (None, Section.APPROVALS) else []
@@ -109,39 +110,50 @@ def get_inbox(ctx: Ctx, paging: Paging, section: Section | None = None) -> Inbox
 
 @router.post("/seen", status_code=204)
 def record_look(ctx: Ctx) -> None:
-    """The next visit's summary starts from here."""
+    """Records that the user has looked at the Inbox. The next visit's summary starts from here."""
     summary.record_look(ctx)
 
 
 @router.post("/undo/{undo_id:int}", status_code=204)
-def undo(ctx: Ctx, undo_id: int) -> None:
+def undo(ctx: Ctx, page: Page, undo_id: int) -> None:
     triage.undo(ctx, undo_id)
+    page.say("Undone.")
 
 
 @router.post("/read")
-def mark_read(ctx: Ctx, body: Items | None = None) -> DoneOut:
-    """Without a body, marks everything read."""
-    return DoneOut.model_validate(triage.act(ctx, Action.READ, body.items) if body else triage.read_all(ctx))
+def mark_read(ctx: Ctx, page: Page, body: Items | None = None) -> DoneOut:
+    """Marks the items read, or with no body everything."""
+    done = triage.act(ctx, Action.READ, body.items) if body else triage.read_all(ctx)
+    return _with_undo(page, "Marked {} read.", done)
 
 
 @router.post("/snooze")
-def snooze_findings(ctx: Ctx, body: ItemsUntil) -> DoneOut:
-    return DoneOut.model_validate(triage.act(ctx, Action.SNOOZE, body.items, until=body.until))
+def snooze_findings(ctx: Ctx, page: Page, body: ItemsUntil) -> DoneOut:
+    return _with_undo(page, "Snoozed {}.", triage.act(ctx, Action.SNOOZE, **dict(body)))
 
 
 @router.post("/dismiss")
-def dismiss_findings(ctx: Ctx, body: ItemsAndWhy) -> DoneOut:
-    return DoneOut.model_validate(triage.act(ctx, Action.DISMISS, body.items, reason=body.reason))
+def dismiss_findings(ctx: Ctx, page: Page, body: ItemsAndWhy) -> DoneOut:
+    return _with_undo(page, "Dismissed {}.", triage.act(ctx, Action.DISMISS, **dict(body)))
 
 
 @router.post("/resolve")
-def resolve_findings(ctx: Ctx, body: ItemsAndWhy) -> DoneOut:
-    return DoneOut.model_validate(triage.act(ctx, Action.RESOLVE, body.items, reason=body.reason))
+def resolve_findings(ctx: Ctx, page: Page, body: ItemsAndWhy) -> DoneOut:
+    return _with_undo(page, "Resolved {}.", triage.act(ctx, Action.RESOLVE, **dict(body)))
 
 
 @router.post("/reopen")
-def reopen_findings(ctx: Ctx, body: Items) -> DoneOut:
-    return DoneOut.model_validate(triage.act(ctx, Action.REOPEN, body.items))
+def reopen_findings(ctx: Ctx, page: Page, body: Items) -> DoneOut:
+    return _with_undo(page, "Moved {} to the Inbox.", triage.act(ctx, Action.REOPEN, body.items))
+
+
+def _with_undo(page: Page, message: str, done: Done) -> DoneOut:
+    if done.undo_id is None:
+        page.say("There was nothing to change.")
+    else:
+        page.say(message.format(done.in_words()))
+        page.offer_undo(f"/api/v1/inbox/undo/{done.undo_id}")
+    return DoneOut.model_validate(done)
 
 
 def _named(source: Source | None) -> dict[str, object]:

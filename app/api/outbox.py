@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic import AliasPath, BaseModel, Field
 
-from app.api.schemas import Ctx, FromRow, Listing, Paging, RunOut
-from app.automations import targets
+from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.schemas import FromRow, RunOut
 from app.outbox import alert_delivery, github_writes, overview
 from app.runs.delivery import actions as delivery
 from app.store import runs
@@ -44,7 +44,7 @@ class OutboxOut(BaseModel):
 
 @router.get("/outbox")
 def get_outbox(ctx: Ctx) -> OutboxOut:
-    """Writes that GitHub refused or cannot take just now, and alerts that an address has not taken."""
+    """Lists the writes that GitHub has refused or not yet taken, and the alerts that are undelivered."""
     with ctx.db.read() as tx:
         outbox = overview.read(tx)
     return OutboxOut(
@@ -55,14 +55,16 @@ def get_outbox(ctx: Ctx) -> OutboxOut:
 
 
 @router.post("/outbox/writes/retry", status_code=204)
-def retry_all_writes(ctx: Ctx) -> None:
+def retry_all_writes(ctx: Ctx, page: Page) -> None:
     """Tries all undelivered writes now, except refused hand-overs. A rate limit is still waited out."""
     delivery.retry_all(ctx)
+    page.say("Trying again.")
 
 
 @router.post("/outbox/alerts/retry", status_code=204)
-def retry_alerts(ctx: Ctx) -> None:
+def retry_alerts(ctx: Ctx, page: Page) -> None:
     alert_delivery.retry(ctx)
+    page.say("Trying again.")
 
 
 @router.post("/outbox/alerts/discard", status_code=204)
@@ -72,31 +74,25 @@ def discard_alerts(ctx: Ctx) -> None:
 
 @router.get("/runs/{run_id:int}/writes")
 def list_writes(ctx: Ctx, run_id: int, paging: Paging) -> Listing[WriteOut]:
-    """The run's comments, labels, pull requests and hand-over, oldest first."""
+    """Lists the run's comments, labels, pull requests and hand-over to GitHub, oldest first."""
     with ctx.db.read() as tx:
         writes = github_writes.of_run(tx, runs.get(tx, run_id).id)
     return paging.listing([WriteOut.model_validate(write) for write in writes])
 
 
 @router.post("/runs/{run_id:int}/writes/retry")
-def retry_writes(ctx: Ctx, run_id: int) -> RunOut:
+def retry_writes(ctx: Ctx, page: Page, run_id: int) -> RunOut:
     """Sends the writes that wait or were refused. A refused hand-over is retried as a new run."""
-    return RunOut.model_validate(delivery.retry(ctx, run_id))
+    if (run := delivery.retry(ctx, run_id)).id != run_id:
+        page.go(f"/runs/{run.id}")
+    else:
+        with ctx.db.read() as tx:
+            is_left = bool(github_writes.undelivered_of(tx, run_id))
+        page.say("GitHub has still not taken it." if is_left else "Nothing is left to send.")
+    return RunOut.model_validate(run)
 
 
 @router.post("/runs/{run_id:int}/writes/discard")
 def discard_writes(ctx: Ctx, run_id: int) -> RunOut:
     """Gives up the writes that wait or were refused."""
     return RunOut.model_validate(delivery.discard(ctx, run_id))
-
-
-@router.post(
-    "/runs/{run_id:int}/again",
-    status_code=201,
-    responses={200: {"model": RunOut, "description": "Already active"}},
-)
-def run_again(ctx: Ctx, run_id: int, response: Response) -> RunOut:
-    """Run now, with this run's event if it had one."""
-    run, is_new = targets.run_again(ctx, run_id)
-    response.status_code = 201 if is_new else 200
-    return RunOut.model_validate(run)

@@ -1,9 +1,10 @@
 """API routes that add and manage plugins, and refresh an automation's copies of them."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
-from app.api.schemas import Ctx
+from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.schemas import FromRow
 from app.automations import plugin_copies, plugins
 from app.automations.plugins import KnownPlugin
 from app.core.fields import StorableText, StrictModel
@@ -35,24 +36,38 @@ class AddedPlugin(BaseModel):
     offers: list[str] = Field(description="The names of its plugins, if it is a marketplace.")
 
 
+class PluginOut(FromRow):
+    location: str = Field(
+        validation_alias=AliasPath("source", "location"), description="What an automation's `plugins` lists."
+    )
+    name: str = Field(validation_alias=AliasPath("contents", "name"))
+    enabled: bool = Field(validation_alias=AliasPath("source", "enabled"))
+
+
+@router.get("/plugins")
+def list_plugins(ctx: Ctx, paging: Paging) -> Listing[PluginOut]:
+    return paging.listing([PluginOut.model_validate(each) for each in plugins.known(ctx)])
+
+
 @router.post("/plugins/add", status_code=201)
-def add_plugin_folder(ctx: Ctx, body: AtLocation) -> AddedPlugin:
-    return _added(plugins.add_folder(ctx, body.location))
+def add_plugin_folder(ctx: Ctx, page: Page, body: AtLocation) -> AddedPlugin:
+    return _added(page, plugins.add_folder(ctx, body.location))
 
 
 @router.post("/plugins/install", status_code=201)
-def install_plugin(ctx: Ctx, body: FromGit) -> AddedPlugin:
-    return _added(plugins.install(ctx, body.url, subfolder=body.subfolder))
+def install_plugin(ctx: Ctx, page: Page, body: FromGit) -> AddedPlugin:
+    return _added(page, plugins.install(ctx, body.url, subfolder=(body.subfolder or "").strip()))
 
 
 @router.post("/plugins/add-offered", status_code=201)
-def add_offered_plugin(ctx: Ctx, body: FromMarketplace) -> AddedPlugin:
-    return _added(plugins.add_offered(ctx, body.location, body.name))
+def add_offered_plugin(ctx: Ctx, page: Page, body: FromMarketplace) -> AddedPlugin:
+    return _added(page, plugins.add_offered(ctx, body.location, body.name))
 
 
 @router.post("/plugins/update", status_code=204)
-def update_plugin(ctx: Ctx, body: AtLocation) -> None:
+def update_plugin(ctx: Ctx, page: Page, body: AtLocation) -> None:
     plugins.update(ctx, body.location)
+    page.say("Up to date. Automations keep their copies until you refresh them.")
 
 
 @router.post("/plugins/switch", status_code=204)
@@ -66,12 +81,15 @@ def remove_plugin(ctx: Ctx, body: AtLocation) -> None:
 
 
 @router.post("/automations/{automation_id:int}/refresh-plugins", status_code=204)
-def refresh_plugin_copies(ctx: Ctx, automation_id: int, body: AtLocation | None = None) -> None:
+def refresh_plugin_copies(ctx: Ctx, page: Page, automation_id: int, body: AtLocation | None = None) -> None:
     """Refreshes the copy of one plugin, or with no body every copy that is outdated."""
     plugin_copies.refresh(ctx, automation_id, body.location if body else None)
+    page.say("Refreshed. The next run uses the new copy.")
 
 
-def _added(plugin: KnownPlugin) -> AddedPlugin:
+def _added(page: Page, plugin: KnownPlugin) -> AddedPlugin:
+    where = " Its templates are in the sidebar." if plugin.contents.templates else ""
+    page.say(f"Added {plugin.contents.name}. {plugin.summary()}{where}")
     return AddedPlugin(
         location=plugin.source.location,
         name=plugin.contents.name,

@@ -1,49 +1,50 @@
-"""The JSON API, under /api/v1."""
+"""Puts the API's routes under /api/v1, and lists the refusals that any of them may answer with."""
 
-from fastapi import APIRouter, Depends
+from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from app.api import (
-    alert_addresses,
     automations,
-    brief,
-    catalog,
     changes,
+    comments,
     files,
     findings,
+    github,
     groups,
     hosts,
     inbox,
-    inputs,
     outbox,
     plugins,
     runs,
+    settings,
     workspaces,
 )
-from app.api.refusals import JSON_ROUTE_REFUSALS
 
-router = APIRouter(
-    prefix="/api/v1",
-    # This only describes the token. The access middleware checks it.
-    dependencies=[Depends(HTTPBearer(auto_error=False))],
-    responses=JSON_ROUTE_REFUSALS,
-    generate_unique_id_function=lambda route: route.name,
+SUBJECTS = (
+    *(automations, groups, files, runs, changes, comments, findings, inbox),
+    *(outbox, github, plugins, workspaces, hosts, settings),
 )
-for part in (
-    automations,
-    groups,
-    files,
-    runs,
-    changes,
-    brief,
-    catalog,
-    hosts,
-    workspaces,
-    inputs,
-    outbox,
-    findings,
-    inbox,
-    plugins,
-    alert_addresses,
-):
-    router.include_router(part.router)
+REFUSALS = {
+    400: "The body cannot be read",
+    401: "No valid token",
+    403: "A foreign Host, or a cross-site write",
+    404: "No such thing",
+    409: "The present state does not allow it",
+    413: "The body is past 1 MiB",
+    422: "Bad input",
+    503: "The database or another service is away",
+}
+# Naming the model instead would list it under each route's own media type, and cost a validator for each.
+_MISTAKE = {"application/json": {"schema": {"$ref": "#/components/schemas/Mistake"}}}
+
+
+def add_api(app: FastAPI) -> None:
+    for subject in SUBJECTS:
+        app.include_router(
+            subject.router,
+            prefix="/api/v1",
+            # This only describes the token. The access middleware checks it.
+            dependencies=[Depends(HTTPBearer(auto_error=False))],
+            responses={status: {"description": why, "content": _MISTAKE} for status, why in REFUSALS.items()},
+            generate_unique_id_function=lambda route: route.name,
+        )

@@ -1,40 +1,107 @@
-"""API routes for runs and their sessions and approvals."""
+"""API routes for runs, their sessions and approvals, and chats, which are runs of no automation."""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Any, Self
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
+from pydantic import Field
 
-from app.api.schemas import (
-    AllowLists,
-    ApprovalOut,
-    Ctx,
-    Decision,
-    EventOut,
-    FollowUp,
-    IdQuery,
-    Listing,
-    Paging,
-    RunOut,
-    ToAllow,
-    TurnOut,
-)
+from app.api.parameters import Ctx, IdQuery, Listing, Page, Paging, Search
+from app.api.schemas import FromRow, RunOut
+from app.assistant import conversations
 from app.automations import targets
-from app.core.fields import StorableText
-from app.core.runs.statuses import Status
-from app.runs import approvals
+from app.core.fields import StorableText, StrictModel
+from app.core.permissions.actions import Action, Permission
+from app.core.runs.statuses import Reason, Status, TurnCause
+from app.runs import approvals, inbox
+from app.runs.approvals import Choice
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
+from app.store.tables import Answer, Approval, Run
 
-Words = Annotated[StorableText, Query(max_length=500)]
+STARTS_A_RUN: dict[str, Any] = {
+    "status_code": 201,
+    "responses": {200: {"model": RunOut, "description": "Already active"}},
+}
 
 router = APIRouter(tags=["runs"])
 
 
+class FollowUp(StrictModel):
+    prompt: StorableText
+
+
+class NewChat(FollowUp):
+    agent: StorableText
+    workspace: StorableText = Field("", description="A folder that the agent may read.")
+
+
+class EventOut(FromRow):
+    position: int = Field(description="Pass it as `cursor` to get what came later.")
+    block: int = Field(description="Text with the same block is one message; later data replaces earlier.")
+    at: datetime
+    kind: str
+    text: str
+    data: dict[str, Any] | None
+
+
+class TurnOut(FromRow):
+    id: int
+    cause: TurnCause
+    status: Status
+    reason: Reason | None
+    message: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    tokens: int | None
+    usd: float | None
+
+
+class ToAllow(StrictModel):
+    subjects: list[StorableText] | None = Field(
+        None, min_length=1, description="Of the run's `refusals` or `setup_hosts`. By default, every refusal."
+    )
+
+
+class AllowLists(FromRow):
+    permission: Permission
+    allowed_commands: list[str]
+    allowed_tools: list[str]
+    allowed_paths: list[str]
+    allowed_hosts: list[str]
+
+
+class ApprovalOut(FromRow):
+    id: int
+    run_id: int
+    answer: Answer
+    subject: str
+    action: Action
+    asked_at: datetime
+    expires_at: datetime
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        return cls.model_validate(dict(approval) | {"subject": approval.action.subject})
+
+
+class Decision(StrictModel):
+    decision: Choice
+
+
+def open_run(page: Page, run: Run, is_new: bool = True) -> RunOut:
+    """Answers 201 with a new run or 200 with one that was active, and sends the dashboard to it."""
+    page.response.status_code = 201 if is_new else 200
+    page.go(f"/runs/{run.id}")
+    return RunOut.model_validate(run)
+
+
 @router.get("/runs")
 def list_runs(
-    ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None, q: Words = ""
+    ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None, q: Search = ""
 ) -> Listing[RunOut]:
-    """Newest first. `q` finds words in names, answers and findings, and has no syntax."""
+    """Lists runs, newest first. `q` finds words in names, answers and findings, and has no syntax."""
     with ctx.db.read() as tx:
         page = history.full_runs(
             tx, RunFilter(automation_id, status, text=q), cursor=paging.cursor, limit=paging.limit
@@ -49,20 +116,38 @@ def get_run(ctx: Ctx, run_id: int) -> RunOut:
 
 
 @router.post("/runs/{run_id:int}/stop")
-def stop_run(ctx: Ctx, run_id: int) -> RunOut:
-    """Idempotent. A running run becomes `cancelled` once its processes have ended."""
+def stop_run(ctx: Ctx, page: Page, run_id: int) -> RunOut:
+    """Stops a run, which becomes `cancelled` once its processes have ended. Idempotent."""
+    page.say("Stopping. What the run has already done is not undone.")
     return RunOut.model_validate(targets.stop(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/again", **STARTS_A_RUN)
+def run_again(ctx: Ctx, page: Page, run_id: int) -> RunOut:
+    """Starts the run's automation, with this run's event if it had one."""
+    return open_run(page, *targets.run_again(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/read", status_code=204)
+def mark_run_read(ctx: Ctx, run_id: int) -> None:
+    inbox.set_read(ctx, run_id, read=True)
+
+
+@router.post("/runs/{run_id:int}/unread", status_code=204)
+def mark_run_unread(ctx: Ctx, page: Page, run_id: int) -> None:
+    inbox.set_read(ctx, run_id, read=False)
+    page.go("/inbox")
 
 
 @router.post("/runs/{run_id:int}/follow-ups", status_code=202)
 def send_follow_up(ctx: Ctx, run_id: int, body: FollowUp) -> RunOut:
-    """The run's `follow_up` is null again when the agent has answered."""
+    """Sends the agent another prompt. The run's `follow_up` is null again when it has answered."""
     return RunOut.model_validate(targets.follow_up(ctx, run_id, body.prompt))
 
 
 @router.get("/runs/{run_id:int}/events")
 def list_events(ctx: Ctx, run_id: int, paging: Paging) -> Listing[EventOut]:
-    """The session, oldest first."""
+    """Lists what was said and done in the run's session, oldest first."""
     with ctx.db.read() as tx:
         page = sessions.events(tx, runs.get(tx, run_id).id, cursor=paging.cursor, limit=paging.limit)
     return Listing(items=[EventOut.model_validate(event) for event in page.items], next=page.next)
@@ -70,7 +155,7 @@ def list_events(ctx: Ctx, run_id: int, paging: Paging) -> Listing[EventOut]:
 
 @router.get("/runs/{run_id:int}/turns")
 def list_turns(ctx: Ctx, run_id: int, paging: Paging) -> Listing[TurnOut]:
-    """Oldest first."""
+    """Lists the run's turns, oldest first."""
     with ctx.db.read() as tx:
         return paging.listing(
             [TurnOut.model_validate(turn) for turn in turns.of_run(tx, runs.get(tx, run_id).id)]
@@ -78,15 +163,16 @@ def list_turns(ctx: Ctx, run_id: int, paging: Paging) -> Listing[TurnOut]:
 
 
 @router.post("/runs/{run_id:int}/allow-refused")
-def allow_refused(ctx: Ctx, run_id: int, body: ToAllow | None = None) -> AllowLists:
+def allow_refused(ctx: Ctx, page: Page, run_id: int, body: ToAllow | None = None) -> AllowLists:
     """Adds what the run was refused to its automation's allow-lists."""
     automation = approvals.allow_refused(ctx, run_id, body.subjects if body else None)
+    page.say(f"Later runs of {automation.name} may do this.")
     return AllowLists.model_validate(automation.definition)
 
 
 @router.get("/approvals")
 def list_approvals(ctx: Ctx, paging: Paging) -> Listing[ApprovalOut]:
-    """Those that are waiting."""
+    """Lists the requests that wait for the user's answer."""
     with ctx.db.read() as tx:
         return paging.listing([ApprovalOut.of(waiting.approval) for waiting in approvals.waiting(tx)])
 
@@ -94,3 +180,10 @@ def list_approvals(ctx: Ctx, paging: Paging) -> Listing[ApprovalOut]:
 @router.post("/approvals/{approval_id:int}")
 def answer_approval(ctx: Ctx, approval_id: int, body: Decision) -> ApprovalOut:
     return ApprovalOut.of(approvals.answer(ctx, approval_id, body.decision))
+
+
+@router.post("/chats", status_code=201)
+def start_chat(ctx: Ctx, page: Page, body: NewChat) -> RunOut:
+    """Starts Create with Agent. Go on with follow-ups; each change that it proposes is an approval."""
+    workspace = body.workspace.strip() or None
+    return open_run(page, conversations.start(ctx, body.prompt, agent=body.agent, workspace=workspace))

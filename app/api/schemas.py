@@ -1,70 +1,23 @@
-"""The JSON API's requests and responses. Fields may be added; none is ever renamed or removed."""
+"""The requests and responses that several of the API's subjects share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Self
 
-from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from app.automations import forecast, trials
-from app.context import Context
-from app.core.actors import Actor
 from app.core.applicability import describe
-from app.core.definition import Definition
+from app.core.definition import Definition, Line
 from app.core.fields import StorableText, StrictModel, WholeNumber
-from app.core.github.event import RepositoryEvent
-from app.core.permissions.actions import Action, Permission
+from app.core.groups import MOST_MEMBERS
 from app.core.permissions.grants import Grant
-from app.core.runs.statuses import Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.statuses import Cause, CheckResult, Reason, Status, WaitingFor
 from app.core.runs.warnings import RunWarning
-from app.core.triggers import Trigger
-from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
-from app.runs.approvals import Choice
 from app.store.github import GitHubState
-from app.store.tables import Answer, Approval, Automation
-from app.store.tables.columns import MAX_ID
+from app.store.tables import Automation
 
-Item = TypeVar("Item")
-
-
-async def _context(request: Request) -> Context:
-    ctx: Context = request.app.state.ctx
-    return ctx
-
-
-async def _actor(
-    by: Annotated[
-        Literal["agent"] | None, Query(description="What an agent writes is disabled until reviewed.")
-    ] = None,
-) -> Actor:
-    return Actor.AGENT if by else Actor.PROGRAM
-
-
-Ctx = Annotated[Context, Depends(_context)]
-ActorQuery = Annotated[Actor, Depends(_actor)]
-
-
-class Listing(BaseModel, Generic[Item]):
-    items: list[Item]
-    next: int | None
-
-
-@dataclass(frozen=True)
-class _Paging:
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 100
-    cursor: Annotated[int | None, Query(ge=0, le=2**53, description="The `next` of the page before.")] = None
-
-    def listing(self, everything: list[Item]) -> Listing[Item]:
-        """Returns one page of a short list that is already in memory."""
-        start = self.cursor or 0
-        end = start + self.limit
-        return Listing(items=everything[start:end], next=end if end < len(everything) else None)
-
-
-Paging = Annotated[_Paging, Depends()]
-IdQuery = Annotated[int | None, Query(ge=0, le=MAX_ID)]
+Workspaces = Annotated[list[Line], Field(min_length=1, max_length=MOST_MEMBERS)]
 
 
 class FromRow(BaseModel):
@@ -74,6 +27,7 @@ class FromRow(BaseModel):
 class Mistake(BaseModel):
     message: str = Field(description="The cause and the fix.")
     field: str | None = None
+    page: str | None = Field(None, description="The dashboard's page on which to mend it, if there is one.")
 
 
 class GitHubStanding(BaseModel):
@@ -113,9 +67,12 @@ class AutomationOut(Definition):
         )
 
 
-class _Revised(StrictModel):
+class _Edit(StrictModel):
     revision: WholeNumber | None = Field(
         None, description="If given, the edit is refused when the automation is newer."
+    )
+    more_workspaces: Workspaces | None = Field(
+        None, description="Makes it one group with an automation like it in each of these folders."
     )
 
 
@@ -136,12 +93,9 @@ def given_fields(body: BaseModel) -> dict[str, Any]:
     return {name: getattr(body, name) for name in body.model_fields_set}
 
 
-AutomationPatch = create_model(
-    "AutomationPatch", __base__=_Revised, **optional_fields(Definition.model_fields)
-)
-# Clients that are generated from the description know it by this name.
+AutomationPatch = create_model("AutomationPatch", __base__=_Edit, **optional_fields(Definition.model_fields))
 NewAutomation = create_model(
-    "Definition",
+    "NewAutomation",
     __base__=Definition,
     template=(StorableText | None, Field(None, description="Start from this template, as the dialog would.")),
     prompt=(
@@ -152,37 +106,14 @@ NewAutomation = create_model(
 Trial = create_model("Trial", __base__=StrictModel, **optional_fields(trials.FIELDS))
 
 
-class Notes(StrictModel):
-    notes: StorableText
-
-
-class RunRequest(BaseModel):
-    # Not strict, since this route once ignored any body.
+class RunRequest(StrictModel):
     input: StorableText | None = Field(None, description="Data for this one run.")
-
-
-class FollowUp(StrictModel):
-    prompt: StorableText
 
 
 class RefusalOut(FromRow):
     subject: str
     why: str
     grant: Grant | None = Field(description="What would allow it in later runs, if an allow-list can.")
-
-
-class AllowLists(FromRow):
-    permission: Permission
-    allowed_commands: list[str]
-    allowed_tools: list[str]
-    allowed_paths: list[str]
-    allowed_hosts: list[str]
-
-
-class ToAllow(StrictModel):
-    subjects: list[StorableText] | None = Field(
-        None, min_length=1, description="Of the run's `refusals` or `setup_hosts`. By default, every refusal."
-    )
 
 
 class RunOut(FromRow):
@@ -213,93 +144,5 @@ class RunOut(FromRow):
     setup_hosts: Annotated[list[str], BeforeValidator(lambda stored: stored or [])]
 
 
-class TurnOut(FromRow):
-    id: int
-    cause: TurnCause
-    status: Status
-    reason: Reason | None
-    message: str | None
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-    tokens: int | None
-    usd: float | None
-
-
 class Kept(BaseModel):
     branch: str
-
-
-class Worktrees(BaseModel):
-    usage: WorktreeUsage
-    unknown: list[StrayWorktree] = Field(description="Those that no run owns, as after a restore.")
-
-
-class WorktreePath(StrictModel):
-    path: StorableText
-
-
-class CloudTaskOut(FromRow):
-    repository: str
-    task_id: str | None
-    issue_number: int | None
-    url: str
-    branch: str | None
-    pull_number: int | None
-    pull_url: str | None
-
-
-class GitHubWork(BaseModel):
-    event: RepositoryEvent | None
-    task: CloudTaskOut | None
-
-
-class PullRequestOut(BaseModel):
-    url: str
-
-
-class Refreshed(BaseModel):
-    found: int
-
-
-class EventOut(FromRow):
-    position: int = Field(description="Pass it as `cursor` to get what came later.")
-    block: int = Field(description="Text with the same block is one message; later data replaces earlier.")
-    at: datetime
-    kind: str
-    text: str
-    data: dict[str, Any] | None
-
-
-class ApprovalOut(FromRow):
-    id: int
-    run_id: int
-    answer: Answer
-    subject: str
-    action: Action
-    asked_at: datetime
-    expires_at: datetime
-
-    @classmethod
-    def of(cls, approval: Approval) -> Self:
-        return cls.model_validate(dict(approval) | {"subject": approval.action.subject})
-
-
-class Decision(StrictModel):
-    decision: Choice
-
-
-class TemplateOut(BaseModel):
-    id: str
-    name: str
-    description: str | None
-    prompt: str
-    trigger: Trigger
-    plugin: str | None
-    settings: dict[str, Any] = Field(description="Fields that it sets. Only a built-in template has any.")
-
-
-class PluginOut(BaseModel):
-    location: str = Field(description="What an automation's `plugins` lists.")
-    name: str
-    enabled: bool

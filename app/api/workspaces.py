@@ -1,16 +1,28 @@
 """API routes that detect and try a project's commands, and manage this machine's worktrees."""
 
 from fastapi import APIRouter
+from pydantic import BaseModel, Field
 
-from app.api.schemas import Ctx, Kept, RunOut, Trial, WorktreePath, Worktrees, given_fields
+from app.api.parameters import Ctx, Page
+from app.api.schemas import Kept, RunOut, Trial, given_fields
 from app.automations import trials
 from app.core.definition import LOCAL_HOST
-from app.core.fields import StorableText
+from app.core.fields import StorableText, StrictModel
 from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
 from app.maintenance import stray_worktrees
+from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
 
 router = APIRouter(tags=["workspaces"])
+
+
+class Worktrees(BaseModel):
+    usage: WorktreeUsage
+    unknown: list[StrayWorktree] = Field(description="Those that no run owns, as after a restore.")
+
+
+class WorktreePath(StrictModel):
+    path: StorableText
 
 
 @router.get("/detected-commands")
@@ -35,8 +47,10 @@ def list_worktrees(ctx: Ctx) -> Worktrees:
 
 
 @router.post("/worktrees/keep")
-def keep_unknown_worktree(ctx: Ctx, body: WorktreePath) -> Kept:
-    return Kept(branch=stray_worktrees.keep_as_branch(ctx, body.path))
+def keep_unknown_worktree(ctx: Ctx, page: Page, body: WorktreePath) -> Kept:
+    branch = stray_worktrees.keep_as_branch(ctx, body.path)
+    page.say(f"Kept as the branch {branch}.")
+    return Kept(branch=branch)
 
 
 @router.post("/worktrees/discard", status_code=204)

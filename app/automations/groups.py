@@ -19,6 +19,7 @@ from app.core.definition import Definition
 from app.core.differences import differing_fields
 from app.core.groups import new_group_id
 from app.core.problems import Conflict, Invalid, Problem
+from app.runs.queue import require_reviewed
 from app.store import automations
 from app.store.tables import Automation, Run
 
@@ -66,6 +67,15 @@ def create_like(
     return edit.save([(None, first), *others], group_id=new_group_id())[0]
 
 
+def duplicate(ctx: Context, automation_id: int) -> Automation:
+    """Saves a disabled copy of an automation, and of the rest of its group."""
+    others = others_of(ctx, original := editing.find(ctx, automation_id))
+    # Otherwise a copy would be a way round the review of what an agent wrote.
+    require_reviewed(original)
+    folders = [each.workspace for each in others if each.workspace]
+    return create_like(ctx, editing.duplicate_draft(ctx, automation_id), folders, copy_of=automation_id)
+
+
 def edit_through(
     ctx: Context,
     automation_id: int,
@@ -111,14 +121,15 @@ def edit_all(
 
 def run_all(ctx: Context, group_id: str, *, given: str | None = None) -> list[Start]:
     """Starts each member, with `given` as its input. One that cannot start holds up no other."""
-    starts = []
+    starts, page = [], None
     for member in members(ctx, group_id):
         try:
             starts.append(Start(member, *targets.run_now(ctx, member.id, given=given), refusal=None))
         except Problem as problem:
             starts.append(Start(member, None, False, str(problem)))
+            page = page or problem.page
     if not any(each.run for each in starts):
-        raise Conflict(starts[0].refusal)
+        raise Conflict(starts[0].refusal, page=page)
     return starts
 
 

@@ -4,6 +4,11 @@
 class Problem(Exception):
     http_status = 409
 
+    def __init__(self, *message: object, page: str | None = None) -> None:
+        """`page` is the path of the dashboard's page on which the user can mend it."""
+        super().__init__(*message)
+        self.page = page
+
 
 class Invalid(Problem):
     http_status = 422

@@ -27,10 +27,6 @@ from app.store.tables import Automation, Finding, FindingMention, Fixer, Run
 _making_a_fixer = threading.Lock()
 
 
-class FixerIncomplete(Conflict):
-    """The automation that makes fixes needs an edit first."""
-
-
 def start(ctx: Context, finding_id: int) -> queue.Started:
     """If a fix of this finding is under way, that is the answer."""
     with ctx.db.read() as tx:
@@ -45,9 +41,10 @@ def start(ctx: Context, finding_id: int) -> queue.Started:
             return queue.Started(run, is_new=False)
         queue.require_reviewed(fixer)
         if not _is_complete(fixer):
-            raise FixerIncomplete(
+            raise Conflict(
                 f"A fix is made in a worktree and checked. Give {fixer.name!r} New Worktree and the command "
-                "that runs the project's tests, then choose Fix This again."
+                "that runs the project's tests, then choose Fix This again.",
+                page=f"/findings/{finding_id}?needs_check=true",
             )
         # The name goes on to the branch, the commit and the pull request.
         config = fixer.definition.changed(name=shorten(f"Fix: {finding.title}", 72)).model_dump_json()

@@ -60,12 +60,20 @@ class _Chosen:
 
 
 def act(
-    ctx: Context, action: Action, items: Sequence[str], *, reason: str = "", until: datetime | None = None
+    ctx: Context,
+    action: Action,
+    items: Sequence[str],
+    *,
+    reason: str = "",
+    until: datetime | None = None,
+    days: int = SNOOZE_DAYS,
 ) -> Done:
-    """An item is `run:ID`, `finding:ID`, or the `item` of a row. Only `read` does anything to a run."""
+    """Does the action to each item, which is `run:ID`, `finding:ID`, or the `item` of a row."""
     now = ctx.clock.now()
     if action is Action.SNOOZE:
-        until = until or start_of_day(ctx, in_days=SNOOZE_DAYS)
+        # At midnight, so that the finding is there when the user starts that day.
+        zone = ctx.clock.zone()
+        until = until or datetime.combine(now.astimezone(zone) + timedelta(days=days), time.min, zone)
         if not now < until <= now + LONGEST_SNOOZE:
             raise Invalid("Choose a time to come, within ten years.", field="until")
     if len(reason) > REASON_CHARACTERS:
@@ -106,12 +114,6 @@ def undo(ctx: Context, undo_id: int) -> None:
                 )
         tx.delete(undone)
         announce(tx, RUNS)
-
-
-def start_of_day(ctx: Context, *, in_days: int) -> datetime:
-    """A snooze ends at midnight, so that the finding is there when the user starts that day."""
-    zone = ctx.clock.zone()
-    return datetime.combine(ctx.clock.now().astimezone(zone) + timedelta(days=in_days), time.min, zone)
 
 
 def _changes(

@@ -179,7 +179,8 @@ def require_reviewed(automation: Automation) -> None:
     if automation.needs_review:
         raise Conflict(
             f"An agent wrote {automation.name!r}, and nobody has reviewed it. "
-            "Open it in the dashboard and save it."
+            "Open it in the dashboard and save it.",
+            page=f"/automations/{automation.id}/edit",
         )
 
 

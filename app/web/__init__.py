@@ -1,1 +1,1 @@
-"""The dashboard's pages and actions. Its routes call use cases and hold no rules."""
+"""The dashboard's pages. Their buttons and forms call the API."""

@@ -12,11 +12,15 @@ from app.core.text.formatting import storable
 from app.web.rendering import fragment
 
 
-def error_response(request: Request, status: int, message: str, *, field: str | None = None) -> Response:
+def error_response(
+    request: Request, status: int, message: str, *, field: str | None = None, page: str | None = None
+) -> Response:
     message, field = storable(message), field and storable(field)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     if request.scope["path"].startswith("/api/") or "hx-request" in request.headers:
-        return JSONResponse({"message": message, "field": field}, status, headers)
+        return JSONResponse(
+            {"message": message, "field": field} | ({"page": page} if page else {}), status, headers
+        )
     response = fragment(request, "layout/refusal.html", status=status, message=message, field=field)
     response.status_code = status
     response.headers.update(headers or {})
@@ -27,7 +31,7 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(Problem)
     async def problem(request: Request, error: Problem) -> Response:
         field = error.field if isinstance(error, Invalid) else None
-        return error_response(request, error.http_status, str(error), field=field)
+        return error_response(request, error.http_status, str(error), field=field, page=error.page)
 
     @app.exception_handler(RequestValidationError)
     async def bad_input(request: Request, error: RequestValidationError) -> Response:

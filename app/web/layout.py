@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from app.api.parameters import Ctx, Search
 from app.automations import templates
 from app.context import Context
 from app.runs import approvals
@@ -13,7 +14,7 @@ from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
 from app.store.inbox import unread
 from app.web.cards import definition_and_next_run, sidebar_cards
-from app.web.rendering import Ctx, Search, action_result, fragment
+from app.web.rendering import fragment
 
 CARDS = 50
 
@@ -35,12 +36,6 @@ def refresh_frame(
     request: Request, ctx: Ctx, filter: Search = "", cards: Annotated[int, Query(ge=1, le=100_000)] = CARDS
 ) -> Response:
     return fragment(request, "layout/frame.html", frame=_frame(ctx, filter, cards))
-
-
-@router.post("/templates/seen")
-def record_templates_seen(ctx: Ctx) -> Response:
-    templates.record_as_seen(ctx)
-    return action_result()
 
 
 def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:

@@ -1,55 +1,48 @@
-"""Adds the dashboard's views and actions, but for those of its first page, which are in `dashboard`."""
+"""Adds the dashboard to the application: access control, static files, views and live updates."""
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
 
-from app.assistant.proposals import Proposal
-from app.web import webhooks
+from app.api.parameters import Ctx
+from app.context import Context
+from app.system.bundled import STATIC
+from app.web import layout, stream, webhooks
+from app.web.access import AccessMiddleware
 from app.web.dialog import commands, hints
 from app.web.dialog import routes as dialog
+from app.web.errors import add_error_handlers
+from app.web.rendering import create_jinja_environment
 from app.web.views import (
     activity,
     assistant,
-    automations,
-    brief,
     changes,
     findings,
-    groups,
-    hosts,
+    history,
     inbox,
-    inputs,
-    outbox,
     palette,
-    plugins,
     runs,
     settings,
     timeline,
 )
 
-ROUTE_MODULES = (
-    runs,
-    changes,
-    webhooks,
-    inputs,
-    automations,
-    groups,
-    assistant,
-    dialog,
-    hints,
-    commands,
-    inbox,
-    findings,
-    brief,
-    outbox,
-    timeline,
-    activity,
-    plugins,
-    hosts,
-    settings,
-    palette,
-)
+VIEWS = (history, runs, changes, inbox, findings, timeline, activity, settings, assistant, palette)
+
+router = APIRouter()
 
 
-def add_views(app: FastAPI) -> None:
-    app.state.jinja.filters["proposal"] = Proposal.model_validate_json
-    for part in ROUTE_MODULES:
+@router.get("/healthz")
+async def health(ctx: Ctx) -> Response:
+    """Reports whether the scheduler works. It needs no token, so it says nothing more."""
+    stalled = ctx.heartbeat.trouble(awake=ctx.clock.awake())
+    return JSONResponse({"status": "stalled" if stalled else "ok"}, 503 if stalled else 200)
+
+
+def add_dashboard(app: FastAPI, ctx: Context) -> None:
+    app.state.jinja = create_jinja_environment(ctx)
+    app.add_middleware(AccessMiddleware, ctx=ctx)
+    add_error_handlers(app)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.include_router(router, include_in_schema=False)
+    for part in (layout, stream, *VIEWS, dialog, hints, commands, webhooks):
         app.include_router(part.router, include_in_schema=False)

@@ -16,13 +16,13 @@ from fastapi.responses import StreamingResponse
 from jinja2 import Environment
 from pydantic import Field
 
+from app.api.parameters import Ctx
 from app.context import Context
 from app.core.fields import StorableText
 from app.store import sessions, signals
 from app.store.database import DatabaseAway
 from app.store.sessions import Window
 from app.store.tables.columns import MAX_ID
-from app.web.rendering import Ctx
 
 GATHER_SECONDS = 0.06
 CLOSING_NOTICED_SECONDS = 1.0

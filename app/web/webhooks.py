@@ -4,9 +4,9 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from app.api.parameters import Ctx
 from app.automations.triggers import webhook
 from app.core.problems import Problem, TooManyRequests
-from app.web.rendering import Ctx
 
 router = APIRouter()
 

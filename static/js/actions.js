@@ -1,14 +1,39 @@
-// Handles the responses to actions: {go, say, undo} on success, {message, field} on error. Both are shown only as text.
+// An action is a button or a form whose hx-post, hx-patch, hx-put or hx-delete names a route of the API.
+// This sends its values as JSON, and does what the route tells the page. What it is told is shown only as text.
 import { $, $$, on, toast } from "./dom.js";
+import { asJson } from "./form_values.js";
 import { refreshAll, refreshView } from "./live.js";
 
-document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
+const callsApi = ({ request }) => request.action.startsWith("/api/");
+
+// The body holds the element's hx-vals, and the fields of a form or of a button that has data-sends-form.
+document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
+  if (!callsApi(ctx)) return;
+  const { sourceElement: source, request } = ctx;
+  const fields = source.matches("form, [data-sends-form]") ? asJson(request.form, request.submitter) : {};
+  const values = { ...ctx.vals, ...fields };
+  // A field that the address names, as in /secrets/{name}, goes there instead.
+  request.action = request.action.replace(/\{(\w+)\}/g, (_, name) => {
+    const typed = values[name].trim();
+    delete values[name];
+    return encodeURIComponent(typed);
+  });
+  const body = Object.keys(values).length ? JSON.stringify(values) : null;
+  request.headers["Content-Type"] = "application/json";
+  ctx.fetch = (address, options) => fetch(address, { ...options, body });
+});
+
+document.addEventListener("htmx:after:request", (event) => {
+  const { ctx } = event.detail;
   const { sourceElement: source, response } = ctx;
-  const isJson = response.headers.get("content-type")?.includes("json");
+  const told = (name) => decodeURIComponent(response.headers.get(`Dawnrun-${name}`) ?? "");
   if (response.status >= 400) {
+    const isJson = response.headers.get("content-type")?.includes("json");
     showError(source, isJson ? JSON.parse(ctx.text) : { message: "Dawnrun met a fault. Its log has more." });
-  } else if (isJson) {
-    handleSuccess(source, JSON.parse(ctx.text));
+  } else if (callsApi(ctx) || told("Go")) {
+    // An answer may hold an agent's text, which htmx must not read as HTML.
+    event.preventDefault();
+    handleSuccess(source, { go: source.matches("[data-stays]") ? "" : told("Go"), say: told("Say"), undo: told("Undo") });
   }
 });
 
@@ -24,7 +49,7 @@ function handleSuccess(source, { go, say, undo }) {
   source.closest("[data-gone-when-done]")?.remove();
   if (undo) offerUndo(say, undo);
   else if (say) toast(say);
-  source.dispatchEvent(new Event("done"));
+  source.dispatchEvent(new Event("done", { bubbles: true }));
   if (source.matches("[data-verb=Delete]")) document.body.classList.add("leaving");
   if (go && source.dispatchEvent(new CustomEvent("leaving", { detail: go, cancelable: true }))) location.assign(go);
   if (source.matches("[data-refreshes-view]")) refreshView();
@@ -46,10 +71,10 @@ export function undoLast() {
   if (undos.length) htmx.ajax("POST", undos.pop(), { source: $("#toasts"), swap: "none" });
 }
 
-function showError(source, { message, field }) {
+function showError(source, { message, field, page }) {
   const form = source.closest("form");
   const place = form && $(".form-error", form);
-  if (!place) return toast(message, { error: true });
+  if (!place) return page ? location.assign(page) : toast(message, { error: true });
   clearError(form);
   const input = inputFor(form, field);
   const label = input?.labels?.[0]?.firstChild.textContent.trim();

@@ -11,6 +11,24 @@ export function valuesOf(form) {
   return Object.fromEntries([...data.keys()].map((name) => [name, data.getAll(name)]));
 }
 
+/**
+ * The form as a body for the API. `a.b` is a part of `a`, and `a[]` adds to a list. A checkbox of its own is
+ * true or false, and an empty number is null. A blank field makes null what its data-blank-clears names.
+ */
+export function asJson(form, submitter) {
+  const body = {};
+  const controls = [...form.elements].filter((each) => each.name && !each.disabled && (each === submitter || !each.matches("button")));
+  for (const { name, type, value, checked } of controls) {
+    const [whole, part] = name.replace("[]", "").split(".");
+    const [holder, key] = part ? [(body[whole] ??= {}), part] : [body, whole];
+    if (name.endsWith("[]")) (holder[key] ??= []).push(...(type !== "checkbox" || checked ? [value] : []));
+    else if (type === "checkbox") holder[key] = checked;
+    else holder[key] = type === "number" && !value ? null : value;
+  }
+  for (const { value, dataset } of $$("[data-blank-clears]", form)) if (!value) body[dataset.blankClears] = null;
+  return body;
+}
+
 /** The values that the server drew. */
 export function defaultsOf(form) {
   const copy = form.cloneNode(true);

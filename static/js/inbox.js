@@ -34,8 +34,8 @@ let askedBy;
 on("click", "[data-asks]", (button) => {
   const form = $(`#${button.dataset.asks} form`);
   const items = button.value ? [button.value] : selected().map((box) => box.value);
-  for (const earlier of $$("[name=item]", form)) earlier.remove();
-  form.append(...items.map((value) => Object.assign(document.createElement("input"), { type: "hidden", name: "item", value })));
+  for (const earlier of $$("[name='items[]']", form)) earlier.remove();
+  form.append(...items.map((value) => Object.assign(document.createElement("input"), { type: "hidden", name: "items[]", value })));
   askedBy = button;
   form.closest("dialog").showModal();
 });
@@ -67,7 +67,7 @@ let lookedAt = -Infinity;
 function reportLook() {
   if (!$("#inbox #since") || document.hidden || Date.now() - lookedAt < LOOK_EVERY_MS) return;
   lookedAt = Date.now();
-  request("/inbox/seen", { method: "POST", keepalive: true }).catch(() => {});
+  request("/api/v1/inbox/seen", { method: "POST", keepalive: true }).catch(() => {});
 }
 for (const type of ["visibilitychange", "pointerdown", "keydown"]) document.addEventListener(type, reportLook);
 reportLook();

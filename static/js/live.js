@@ -35,7 +35,7 @@ function reportRead() {
   const run = $("#run");
   if (!run?.hasAttribute("data-unread") || document.hidden || run.dataset.keptSeen) return;
   run.dataset.keptSeen = "yes";
-  request(`/runs/${run.dataset.run}/mark/read`, { method: "POST" }).catch(() => {});
+  request(`/api/v1/runs/${run.dataset.run}/read`, { method: "POST" }).catch(() => {});
 }
 
 const topics = view.dataset.live.split(" ");

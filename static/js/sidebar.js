@@ -14,7 +14,7 @@ export const refreshFrame = serialized(async () => {
 }, 200);
 
 function reportTemplatesSeen() {
-  if ($("#plugin-templates[open] .new-marker")) request("/templates/seen", { method: "POST" }).catch(() => {});
+  if ($("#plugin-templates[open] .new-marker")) request("/api/v1/templates/seen", { method: "POST" }).catch(() => {});
 }
 
 filter.addEventListener("input", refreshFrame);

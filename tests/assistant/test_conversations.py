@@ -209,6 +209,6 @@ def test_the_assistant_is_shown_neither_the_token_nor_the_data_folder(api):
 def test_a_conversation_that_cannot_start_names_the_field(api, fields, field):
     typed = {"prompt": "Hello", "agent": "fake"} | fields
 
-    refusal = api.post(f"{api.url}/chat", data=typed, headers={"HX-Request": "true"})
+    refusal = api.post("/chats", json=typed)
 
     assert (refusal.status_code, refusal.json()["field"]) == (422, field)

@@ -245,7 +245,7 @@ def test_notes_are_edited_in_place(page, api):
     page.goto(f"/automations/{automation['id']}/notes")
 
     for text in ("one\ntwo", "three"):
-        page.locator("[name=text]").fill(text)
+        page.locator("[name=notes]").fill(text)
         page.get_by_role("button", name="Save Notes").click()
         expect(page.locator("[name=replacing]")).to_have_value(text)
 

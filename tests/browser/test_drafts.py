@@ -75,7 +75,7 @@ def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
     page.expected_refusals = [409]
     api.create()
     page.goto("/automations/1/notes")
-    page.locator("[name=text]").fill("mine")
+    page.locator("[name=notes]").fill("mine")
     api.put("/automations/1/notes", json={"notes": "theirs\ntoo"})
     page.go_back()
     page.go_forward()
@@ -84,13 +84,13 @@ def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
 
     expect(change_of(page, "Notes")).to_contain_text("theirs")
     expect(page.get_by_role("alert")).to_contain_text("it was changed elsewhere")
-    expect(page.locator("[name=text]")).to_have_value("mine")
+    expect(page.locator("[name=notes]")).to_have_value("mine")
     assert api.read("/automations/1/notes") == {"notes": "theirs\ntoo"}
     save(page, "Save Notes")
     expect(page.locator(".changed-elsewhere")).to_be_hidden()
     assert api.read("/automations/1/notes") == {"notes": "mine"}
 
     # With nothing unsaved, the text follows its version even while it has the focus.
-    page.locator("[name=text]").focus()
+    page.locator("[name=notes]").focus()
     api.put("/automations/1/notes", json={"notes": "later"})
-    expect(page.locator("[name=text]")).to_have_value("later")
+    expect(page.locator("[name=notes]")).to_have_value("later")

@@ -36,7 +36,7 @@ def views(api, repo, tmp_path):
     plugin = make_plugin(tmp_path / "plugin", manifest={"name": MARKUP, "description": MARKUP})
     add_template(plugin / "automations", "marked", f"A {MARKUP}")
     (plugin / f"automations/{MARKUP}.automation.md").write_text(MARKUP)
-    api.post(f"{api.url}/plugins/add", data={"folder": str(plugin)})
+    api.post("/plugins/add", json={"location": str(plugin)})
     workspace = repo.rename(repo.with_name(MARKUP))
     fields = {"name": MARKUP, "agent": "fake", "workspace": str(workspace), "isolation": "worktree"}
     write = {"write": f"{MARKUP}.md", "text": f"{MARKUP}\n"}

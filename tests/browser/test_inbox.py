@@ -119,7 +119,7 @@ def test_the_brief_is_set_and_tried_in_settings(page, api):
     with Receiver() as receiver:
         page.goto("/settings")
         page.get_by_label("Send the brief").select_option("weekdays")
-        page.locator("#brief [name=time]").fill("07:30")
+        page.locator("#brief [name='schedule.time']").fill("07:30")
         page.get_by_role("button", name="Save Brief").click()
         expect(page.locator("#brief")).to_contain_text("nowhere to go")
         page.get_by_label("Alert address").fill(receiver.url)

@@ -119,7 +119,7 @@ def test_the_marker_shows_a_new_plugin_template_until_it_is_seen_also_across_res
 
 def test_an_outdated_copy_is_refreshed_with_one_click(page, api, tmp_path):
     plugin = make_plugin(tmp_path / "plugin")
-    api.post(f"{api.url}/plugins/add", data={"folder": str(plugin)})
+    api.post("/plugins/add", json={"location": str(plugin)})
     page.goto("/automations/new")
     fill_dialog(page, prompt="Hello", plugins=True)
     create_in_chat(page)

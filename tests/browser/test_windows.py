@@ -39,7 +39,7 @@ def test_an_open_notes_tab_shows_what_a_run_saves_but_keeps_what_is_typed(page, 
 
     automation = api.create(agent="fake")
     page.goto(f"/automations/{automation['id']}/notes")
-    notes = page.locator("textarea[name=text]")
+    notes = page.locator("textarea[name=notes]")
 
     save_by_a_run("First")
     expect(notes).to_have_value("First")

@@ -82,7 +82,7 @@ class Load:
     def discard(self, api, random):
         if in_worktrees := [run for run in api.read("/runs", limit=20)["items"] if run["base_commit"]]:
             run_id = random.choice(in_worktrees)["id"]
-            response = api.post(f"{api.url}/runs/{run_id}/discard")
+            response = api.post(f"/runs/{run_id}/discard")
             if response.status_code != 409:
                 response.raise_for_status()
                 self.discarded.add(run_id)

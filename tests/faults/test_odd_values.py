@@ -1,5 +1,7 @@
-"""Odd values in every path parameter, query parameter and form field. None may cause a 500."""
+"""Odd values in every parameter, form field and field of a JSON body. None may cause a 500."""
 
+import json
+import os
 import re
 from html.parser import HTMLParser
 from math import ceil
@@ -28,7 +30,10 @@ ODD = [
 # A 500 ends its connection, which must not take the next request with it.
 HEADERS = {"Content-Type": "application/x-www-form-urlencoded", "HX-Request": "true", "Connection": "close"}
 # It asks for a call to the model.
-NEVER_SENT = {("/settings/model", "test")}
+NEVER_SENT = {("/api/v1/settings/model", "test")}
+# Past this, a body holds an automation's fields, which are sent through the dialog.
+MOST_FIELDS = 10
+LISTS = {"items", "paths", "file_ids", "subjects", "alert_on"}
 
 
 class DialogFields(HTMLParser):
@@ -60,18 +65,23 @@ class Prober:
     def __init__(self, api, repo, plugin, odd, share):
         self.api, self.odd, self.share, self.random = api, odd, share, Random(1)
         self.faults, self.accepted = [], set()
-        api.post(f"{api.url}/plugins/add", data={"folder": str(plugin)}).raise_for_status()
+        api.post("/plugins/add", json={"location": str(plugin)}).raise_for_status()
         automation = api.create(workspace=str(repo))
         self.sound = {"automation_id": automation["id"], "run_id": api.start(automation)["id"]}
         self.sound |= {"location": plugin, "prompt": "true", "agent": "script", "workspace": repo}
         self.dialog = DialogFields(api.get(f"{api.url}/automations/new").text)
 
     def probe(self, method, path, route):
-        fields = {field.alias: self._sound_value(field) for field in parameters(route, "body")}
         parts = {
-            "path": {field.alias: self._sound_value(field) for field in parameters(route, "path")},
-            "query": {field.alias: self._sound_value(field) for field in parameters(route, "query")},
-            "form": {} if path.startswith("/api/") else fields,
+            "path": {
+                each.alias: self._sound_value(each.alias, each.field_info)
+                for each in parameters(route, "path")
+            },
+            "query": {
+                each.alias: self._sound_value(each.alias, each.field_info)
+                for each in parameters(route, "query")
+            },
+            "form": {name: self._sound_value(name, field) for name, field in body_fields(route).items()},
         }
         for where, values in parts.items():
             for name in (name for name in values if (path, name) not in NEVER_SENT):
@@ -103,16 +113,19 @@ class Prober:
     def _some(self, share):
         return self.random.sample(self.odd, ceil(share * len(self.odd)))
 
-    def _sound_value(self, field):
-        if field.alias in self.sound:
-            return self.sound[field.alias]
-        choices = [each for each in get_args(field.field_info.annotation) if isinstance(each, str)]
-        return next(iter(choices), 1) if field.field_info.is_required() else None
+    def _sound_value(self, name, field):
+        if name in self.sound:
+            return self.sound[name]
+        choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
+        return next(iter(choices), "1") if field.is_required() else None
 
     def _send(self, method, pattern, name, *, path, query, form):
         filled = re.sub(r"\{(\w+)[^}]*\}", lambda found: quote(spelled(path[found[1]]), safe=""), pattern)
         url = f"{self.api.url}{filled}?{encoded(query)}"
-        with self.api.stream(method, url, content=encoded(form), headers=HEADERS) as response:
+        body, headers = encoded(form), HEADERS
+        if pattern.startswith("/api/"):
+            body, headers = as_json(form), HEADERS | {"Content-Type": "application/json"}
+        with self.api.stream(method, url, content=body, headers=headers) as response:
             if "event-stream" not in response.headers.get("content-type", ""):
                 response.read()
         if response.status_code == 500:
@@ -131,6 +144,19 @@ def dependants(holder):
 
 def parameters(route, kind):
     return [field for each in dependants(route) for field in getattr(each, f"{kind}_params")]
+
+
+def body_fields(route):
+    annotations = [each.field_info.annotation for each in parameters(route, "body")]
+    models = [
+        model for each in annotations for model in (each, *get_args(each)) if hasattr(model, "model_fields")
+    ]
+    return next((model.model_fields for model in models if len(model.model_fields) <= MOST_FIELDS), {})
+
+
+def as_json(values):
+    texts = {name: os.fsdecode(spelled(value)) for name, value in values.items() if value is not None}
+    return json.dumps({name: [text] if name in LISTS else text for name, text in texts.items()})
 
 
 def spelled(value):
@@ -162,7 +188,7 @@ def test_no_odd_value_in_any_parameter_or_field_causes_a_500(
             assert isolated_api.get(isolated_api.url + path.format(each["id"])).status_code != 500, each
 
     assert not prober.faults, "\n".join(prober.faults)
-    saves = {"POST /automations", "POST /automations/{automation_id:int}", "POST /settings/intent"}
+    saves = {"POST /automations", "POST /automations/{automation_id:int}", "PUT /api/v1/settings/intent"}
     assert saves <= prober.accepted
     assert (
         isolated_api.get(isolated_api.url).status_code

@@ -117,12 +117,12 @@ def test_a_full_disk_leaves_no_half_made_worktree_and_no_half_written_setting(ho
     commit(repo, "large.txt", "x" * 104 * 2**20)
     with server_process(home, command=on_a_small_disk(home, mib=128)) as api:
         automation = api.create(workspace=str(repo), isolation="worktree")
-        api.post(f"{api.url}/settings/model", data={"model": "first"}).raise_for_status()
+        api.put("/settings/model", json={"model": "first"}).raise_for_status()
 
         with disk_full(api, home, but_for=102 * 2**20):
             failed = api.run_now(automation)
         with disk_full(api, home):
-            refused = api.post(f"{api.url}/settings/model", data={"model": "second"})
+            refused = api.put("/settings/model", json={"model": "second"})
 
         seen = Path(f"/proc/{api.process.pid}/root{home}")
         assert (failed["reason"], "could not be made" in failed["message"]) == ("workspace_error", True), (

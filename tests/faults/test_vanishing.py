@@ -95,11 +95,11 @@ def test_a_change_stays_in_review_while_its_workspace_is_missing(api, repo, acti
     run = api.run_now(api.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
 
     with gone(repo):
-        refused = api.post(f"{api.url}/runs/{run['id']}/{action}")
+        refused = api.post(f"/runs/{run['id']}/{action}")
         assert "+work" in api.get(f"/runs/{run['id']}/diff").text
 
     assert (refused.status_code, f"no longer at {repo}." in refused.text) == (409, True)
-    assert api.post(f"{api.url}/runs/{run['id']}/{action}").status_code == 200
+    assert api.post(f"/runs/{run['id']}/{action}").status_code == 200
 
 
 def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everything(

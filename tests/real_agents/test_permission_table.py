@@ -88,7 +88,7 @@ def test_under_read_only_it_digests_the_log_uses_a_plugin_and_keeps_notes(agent,
     commit(repo, "prune.py", message="Prune the orchard")
     plugin = plugins.make_plugin(tmp_path / "plugin", servers={"broken": {"command": "false"}})
     with dawnrun_with(agent, tmp_path) as (api, model):
-        api.post(f"{api.url}/plugins/add", data={"folder": str(plugin)}).raise_for_status()
+        api.post("/plugins/add", json={"location": str(plugin)}).raise_for_status()
         model.script(
             shell(agent, "git log --oneline"),
             mcp(agent, plugins.SERVER_NAME, plugins.TOOL_NAME, {}),

@@ -8,6 +8,8 @@ from app.cli.main import cli
 from app.system.settings import Settings
 
 RELEASES = Path(__file__).parent
+# The ends of names that were removed on purpose. Each has its upgrade step in the changelog.
+GIVEN_UP = (".sandbox=writes",)
 
 
 def command_line(command=None, name="dawnrun"):
@@ -58,31 +60,50 @@ def lost(old, new, where=""):
     return [] if old == new else [where]
 
 
-def api_breaks(old, new, where=""):
-    """As `lost`, but wording is free, lists of choices may grow, and no input may become required."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        wording = (
-            () if where.endswith("/properties") else ("description", "summary", "title", "info", "required")
-        )
-        breaks = [
-            each
-            for key in old.keys() - wording
-            for each in api_breaks(old[key], new.get(key, ...), f"{where}/{key}")
-        ]
-        takes_input = old.get("additionalProperties") is False
-        if takes_input and not set(new.get("required", ())) <= set(old.get("required", ())):
-            breaks.append(f"{where}/required")
-        if _required_parameters(new) - _required_parameters(old):
-            breaks.append(f"{where}/parameters")
-        return breaks
-    if isinstance(old, list) and isinstance(new, list):
-        return [
-            f"{where}/{at}"
-            for at, item in enumerate(old)
-            if all(api_breaks(item, other, where) for other in new)
-        ]
-    return [] if old == new else [where]
+def api_names(document):
+    """Each route of an OpenAPI document, with its names: statuses, parameters, fields and their choices.
+
+    `query.limit`, `body.trigger.kind=daily` and `answer.items.id` are such names. A `!` marks an input
+    that is required. Defaults, limits and wording are left out, since they may change.
+    """
+
+    def names_in(schema, path):
+        if reference := schema.get("$ref"):
+            schema = document["components"]["schemas"][reference.rpartition("/")[2]]
+        choices = schema.get("enum", [schema["const"]] if "const" in schema else [])
+        yield from (f"{path}={choice}" for choice in choices)
+        for inner in filter(None, [*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("items")]):
+            yield from names_in(inner, path)
+        for name, inner in schema.get("properties", {}).items():
+            is_required = path == "body" and name in schema.get("required", ())
+            yield from (f"{path}.{name}{mark}" for mark in {"", "!" * is_required})
+            yield from names_in(inner, f"{path}.{name}")
+
+    def names_of(operation):
+        for each in operation.get("parameters", ()):
+            if each["in"] == "query":
+                yield from (f"query.{each['name']}{mark}" for mark in {"", "!" * each["required"]})
+                yield from names_in(each["schema"], f"query.{each['name']}")
+        yield from operation["responses"]
+        answers = [("answer", each) for status, each in operation["responses"].items() if status < "300"]
+        for path, holder in [("body", operation.get("requestBody", {})), *answers]:
+            for content in holder.get("content", {}).values():
+                yield from names_in(content["schema"], path)
+
+    return {
+        f"{method.upper()} {path}": " ".join(sorted(set(names_of(operation))))
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+    }
 
 
-def _required_parameters(operation):
-    return {each["name"] for each in operation.get("parameters", ()) if each.get("required")}
+def api_breaks(old, new):
+    """The names that a route has lost, and the inputs that it has come to require."""
+    breaks = []
+    for route, names in old.items():
+        before, now = set(names.split()), set(new.get(route, "").split())
+        gone = {name for name in before - now if not name.endswith(("!", *GIVEN_UP))}
+        breaks += [
+            f"{route}: {name}" for name in gone | {name for name in now - before if name.endswith("!")}
+        ]
+    return breaks

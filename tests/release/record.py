@@ -14,7 +14,7 @@ from app.automations import notes, preferences, targets
 from app.context import open_context
 from app.maintenance.backup import back_up
 from app.system.settings import load_settings
-from tests.release.promises import RELEASES, command_line, everything_stored, setting_names
+from tests.release.promises import RELEASES, api_names, command_line, everything_stored, setting_names
 from tests.support import fake_agent
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment
@@ -72,7 +72,7 @@ def record(scratch, release):
         with serving(ctx) as api:
             promised = {
                 "stored": everything_stored(api),
-                "openapi": api.get(f"{api.url}/openapi.json").json(),
+                "api": api_names(api.get(f"{api.url}/openapi.json").json()),
                 "command-line": command_line(),
                 "settings": setting_names(),
             }

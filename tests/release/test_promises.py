@@ -10,7 +10,15 @@ import pytest
 from app.context import open_context
 from app.server import build_app
 from app.system.settings import load_settings
-from tests.release.promises import RELEASES, api_breaks, command_line, everything_stored, lost, setting_names
+from tests.release.promises import (
+    RELEASES,
+    api_breaks,
+    api_names,
+    command_line,
+    everything_stored,
+    lost,
+    setting_names,
+)
 from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.servers import serving
 
@@ -43,7 +51,7 @@ def test_its_data_folder_opens_whole_with_unread_runs_unread_and_their_diffs(
 
 @each_release
 def test_its_api_is_still_honoured(release, ctx):
-    assert api_breaks(promised(release, "openapi"), build_app(ctx).openapi()) == []
+    assert api_breaks(promised(release, "api"), api_names(build_app(ctx).openapi())) == []
 
 
 @each_release
@@ -55,19 +63,21 @@ def test_its_commands_and_settings_are_still_there(release):
     assert set(promised(release, "settings")) <= set(setting_names())
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda api: api["paths"].pop("/api/v1/templates"),
-        lambda api: api["components"]["schemas"]["RunOut"]["properties"].pop("output"),
-        lambda api: api["components"]["schemas"]["TemplateOut"]["properties"].pop("description"),
-        lambda api: api["components"]["schemas"]["Reason"]["enum"].remove("missed"),
-        lambda api: api["components"]["schemas"]["Definition"]["required"].append("name"),
-        lambda api: api["paths"]["/api/v1/runs"]["get"]["parameters"][0].update(required=True),
-    ],
-)
-def test_a_break_in_the_api_is_noticed(spoil):
-    before = promised("0.1.0", "openapi")
-    spoil(after := copy.deepcopy(before))
+def test_a_break_in_the_api_is_noticed_and_another_default_is_none(ctx):
+    document = build_app(ctx).openapi()
 
-    assert api_breaks(before, after)
+    def breaks_of(spoil):
+        spoilt = copy.deepcopy(document)
+        spoil(spoilt["paths"], spoilt["components"]["schemas"])
+        return api_breaks(promised("0.1.0", "api"), api_names(spoilt))
+
+    assert breaks_of(lambda paths, _: paths.pop("/api/v1/templates"))
+    assert breaks_of(lambda paths, _: paths["/api/v1/runs"]["get"]["parameters"][0].update(required=True))
+    assert breaks_of(lambda paths, _: paths["/api/v1/automations"]["post"]["responses"].pop("201"))
+    assert breaks_of(lambda _, schemas: schemas["RunOut"]["properties"].pop("output"))
+    assert breaks_of(lambda _, schemas: schemas["TemplateOut"]["properties"].pop("description"))
+    assert breaks_of(lambda _, schemas: schemas["Reason"]["enum"].remove("missed"))
+    assert breaks_of(lambda _, schemas: schemas["NewAutomation"].update(required=["name"]))
+    assert not breaks_of(
+        lambda _, schemas: schemas["NewAutomation"]["properties"]["retries"].update(default=0)
+    )

@@ -25,7 +25,7 @@ def signed_in(api, stranger):
 @pytest.fixture
 def routes(api):
     found = [(method, re.sub(r"\{[^}]*\}", "1", path)) for method, path, _ in every_route(build_app(api.ctx))]
-    assert {("POST", "/api/v1/automations"), ("POST", "/settings/model"), ("GET", "/stream")} <= set(found)
+    assert {("POST", "/api/v1/automations"), ("POST", "/automations"), ("GET", "/stream")} <= set(found)
     return [*found, ("GET", "/openapi.json"), ("GET", "/no-such-page")]
 
 
@@ -66,8 +66,8 @@ def test_every_route_refuses_a_cross_site_write(signed_in, routes, headers):
 
 
 def test_a_cookie_may_write_from_the_dashboard_itself(api, signed_in):
-    assert signed_in.post("/inbox/read", headers={"Sec-Fetch-Site": "same-origin"}).status_code == 200
-    assert signed_in.post("/inbox/read", headers={"Origin": api.url}).status_code == 200
+    assert signed_in.post("/api/v1/inbox/read", headers={"Sec-Fetch-Site": "same-origin"}).status_code == 200
+    assert signed_in.post("/api/v1/inbox/read", headers={"Origin": api.url}).status_code == 200
 
 
 def test_the_link_sets_a_cookie_that_is_not_the_token_and_redirects(api, stranger):
@@ -97,7 +97,7 @@ def test_the_cookie_expires(ctx, clock):
 
 
 def test_pages_allow_no_inline_script_no_framing_and_show_no_secret(api):
-    api.post(f"{api.url}/settings/model", data={"model": "m", "model_key": "a-model-key"}).raise_for_status()
+    api.put("/settings/model", json={"model": "m", "model_key": "a-model-key"}).raise_for_status()
 
     response = api.get(f"{api.url}/settings")
 

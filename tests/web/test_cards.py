@@ -28,16 +28,19 @@ def test_a_card_names_a_foreign_zone_and_promises_no_run_while_all_is_paused(api
     assert sidebar(api).count("(Pacific/Chatham)") == 1
     assert f"({api.ctx.clock.zone().key})" not in sidebar(api)
 
-    api.post(f"{api.url}/settings/pause/on")
+    api.patch("/settings", json={"paused": True})
 
     assert (sidebar(api).count(">next "), sidebar(api).count(">Paused<")) == (0, 2)
 
 
-@pytest.mark.parametrize("action", ["run", "switch/on"])
-def test_running_or_enabling_what_an_agent_wrote_opens_its_review(api, action):
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [("POST", "/runs", None), ("PATCH", "", {"enabled": True}), ("POST", "/duplicate", None)],
+)
+def test_running_enabling_or_copying_what_an_agent_wrote_opens_its_review(api, method, path, body):
     api.post("/automations", params={"by": "agent"}, json={"prompt": "echo ran", "agent": "script"})
 
-    assert api.post(f"{api.url}/automations/1/{action}").json()["go"] == "/automations/1/edit"
+    assert api.request(method, f"/automations/1{path}", json=body).json()["page"] == "/automations/1/edit"
 
     saved = api.read("/automations/1")
     assert (saved["enabled"], saved["needs_review"], api.read("/runs")["items"]) == (False, True, [])

@@ -1,5 +1,7 @@
 """What the dashboard's forms and actions answer, in their own words and units."""
 
+from urllib.parse import unquote
+
 import pytest
 
 from app.automations import alert_addresses, preferences
@@ -31,9 +33,6 @@ def test_a_mistake_is_named_in_the_words_and_units_of_its_form(api):
         ("/automations", "retries", "6"): "Give 5 or less.",
         ("/automations", "budget.usd", "-1"): "Give 0 or more.",
         ("/automations", "at", ""): "Give a date and a time.",
-        ("/settings/budget", "tokens", "2" + "0" * 15): "Give 1,000,000,000,000,000 or less.",
-        ("/settings/retention", "retention_days", "0"): "Give 1 or more.",
-        ("/settings/model", "model_url", "ollama"): "Give an address that starts with http:// or https://.",
     }
 
     said = {
@@ -44,9 +43,23 @@ def test_a_mistake_is_named_in_the_words_and_units_of_its_form(api):
     assert all(answer["field"].endswith(name) for (_, name, _), answer in said.items())
 
 
+def test_a_mistake_in_the_settings_is_named_in_plain_words(api):
+    answers = [
+        api.patch("/settings", json={"budget": {"tokens": "2" + "0" * 15}}),
+        api.patch("/settings", json={"retention_days": "0"}),
+        api.put("/settings/model", json={"model": "", "model_url": "ollama"}),
+    ]
+
+    assert {answer.json()["field"]: answer.json()["message"] for answer in answers} == {
+        "budget.tokens": "Give 1,000,000,000,000,000 or less.",
+        "retention_days": "Give 1 or more.",
+        "model_url": "Give an address that starts with http:// or https://.",
+    }
+
+
 @pytest.mark.parametrize(("model", "ready"), [("llama3", False), ("anthropic:claude", True)])
 def test_a_model_with_no_provider_is_not_listed_as_found(api, model, ready):
-    submit(api, "/settings/model", model=model)
+    api.put("/settings/model", json={"model": model})
 
     builtin = api.read("/agents")["items"][0]
 
@@ -57,9 +70,13 @@ def test_an_export_says_that_the_end_date_stays_behind(api):
     api.create(trigger={"kind": "daily"}, ends_at="2998-05-06T12:00:00Z")
     api.create(trigger={"kind": "daily"})
 
-    assert "end date, 2998-05-06, stays behind" in submit(api, "/automations/1/export")["say"]
+    def said(automation_id):
+        answer = api.get(f"/automations/{automation_id}/export", headers={"HX-Request": "true"})
+        return unquote(answer.headers.get("dawnrun-say", ""))
+
+    assert "end date, 2998-05-06, stays behind" in said(1)
     assert "stays behind" in api.get("/automations/1/export").headers["dawnrun-notice"]
-    assert submit(api, "/automations/2/export")["say"] is None
+    assert said(2) == ""
 
 
 def test_a_browsers_second_download_is_imported(api):

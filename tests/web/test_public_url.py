@@ -46,8 +46,8 @@ def test_the_cookie_is_secure_through_the_proxy_and_lets_only_its_own_pages_writ
     assert "Secure" in cookie
     assert "Secure" in sign_in(proxy, Host="127.0.0.1").headers["set-cookie"]
     assert "Secure" not in api.get(api.link).headers["set-cookie"]
-    assert proxy.post("/settings/pause/on").status_code == 200
-    assert proxy.post("/settings/pause/on", headers={"Origin": "http://dawnrun.test"}).status_code == 403
+    assert proxy.post("/api/v1/inbox/read").status_code == 200
+    assert proxy.post("/api/v1/inbox/read", headers={"Origin": "http://dawnrun.test"}).status_code == 403
 
 
 def test_the_form_signs_in_only_with_the_token_and_leads_only_to_this_site(proxy):
@@ -60,8 +60,8 @@ def test_the_form_signs_in_only_with_the_token_and_leads_only_to_this_site(proxy
 
 def test_an_alert_links_to_the_public_address_without_the_token(api):
     with Receiver() as receiver:
-        api.post(f"{api.url}/settings/alerts/add", data={"url": receiver.url})
-        api.post(f"{api.url}/settings/alerts/test").raise_for_status()
+        api.post("/alert-addresses", json={"url": receiver.url})
+        api.post("/alert-addresses/test").raise_for_status()
 
     assert f"{PUBLIC}/settings" in str(receiver.alerts)
     assert TOKEN not in str(receiver.alerts)

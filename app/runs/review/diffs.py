@@ -24,6 +24,14 @@ def find_file(ctx: Context, run_id: int, id_or_path: str) -> PatchFile:
     raise NotFound("This file is not in the change as it is now. Look at the change again.")
 
 
+def paths_of(ctx: Context, run_id: int, file_ids: list[str]) -> list[str]:
+    """Returns the paths of these files, unless the diff of one has changed since its id was read."""
+    paths = {file.id: file.path for file in files_of(ctx, run_id)}
+    if not paths.keys() >= set(file_ids):
+        raise Conflict("The change is no longer the one in which these files were chosen. Choose them again.")
+    return [paths[each] for each in file_ids]
+
+
 def lines_of(ctx: Context, run_id: int, file: PatchFile, *, whole: bool = False) -> list[Line]:
     """With `whole`, also the unchanged lines that the patch lacks, which are read from the repository."""
     if file.is_binary:

@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.parameters import Ctx
 from app.core.definition import Definition
 from app.core.problems import Problem
 from app.web.dialog.form import SubmittedForm
-from app.web.rendering import Ctx, fragment
+from app.web.rendering import fragment
 
 router = APIRouter()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.parameters import Ctx
 from app.automations import drafts, trials
 from app.context import Context
 from app.core.problems import Problem
@@ -12,7 +13,7 @@ from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
 from app.store import runs, sessions
 from app.web.dialog.form import DialogForm, SubmittedForm, in_the_forms_units
-from app.web.rendering import Ctx, fragment
+from app.web.rendering import fragment
 
 router = APIRouter(prefix="/dialog")
 

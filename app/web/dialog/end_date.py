@@ -28,8 +28,7 @@ class EndFields:
     def moment(self, zone: ZoneInfo) -> datetime | None:
         if not (date := self.date.strip()):
             return None
-        # Release 0.1.0 sent the date and the time in one field.
-        typed = date if "T" in date else f"{date}T{self.time.strip() or END_OF_DAY}"
+        typed = f"{date}T{self.time.strip() or END_OF_DAY}"
         try:
             return datetime.fromisoformat(typed).replace(tzinfo=zone)
         except ValueError:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.agents.acp.choices import Choices
 from app.agents.catalog import AgentInfo
+from app.api.parameters import Ctx, Search
 from app.automations import forecast
 from app.automations.forecast import Explanation
 from app.context import Context
@@ -22,7 +23,7 @@ from app.machine.folders import Folder
 from app.store import automations
 from app.web.dialog import cloud
 from app.web.dialog.form import SubmittedForm
-from app.web.rendering import Ctx, Search, fragment
+from app.web.rendering import fragment
 
 RECENT_FOLDERS = 8
 

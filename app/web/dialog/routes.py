@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from app.api.parameters import Ctx, Page, Search
 from app.automations import editing, groups, plugin_copies, plugins, preferences, sharing, templates
 from app.automations.drafts import (
     BLANK,
@@ -30,8 +31,7 @@ from app.web.dialog.end_date import EndFields
 from app.web.dialog.form import SubmittedForm, in_the_forms_units, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, Search, action_result, fragment
-from app.web.views.groups import address_of
+from app.web.rendering import Cursor, fragment
 
 TRIGGER_FRAGMENTS = sorted(
     f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
@@ -84,22 +84,28 @@ def edit(request: Request, ctx: Ctx, automation_id: int, strict: bool = False) -
     return page(request, "dialog/page.html", **values, proposes_strict=proposed is not None)
 
 
-@router.post("")
-def create(ctx: Ctx, form: SubmittedForm) -> Response:
+@router.post("", status_code=204)
+def create(ctx: Ctx, dashboard: Page, form: SubmittedForm) -> None:
+    """Saves what the dialog shows, whose fields and units are not the API's."""
     with in_the_forms_units():
         draft = Definition.read(fields_of(ctx, form))
     automation = groups.create_like(ctx, draft, form.more_workspaces, copy_of=form.whole_number("copy_of"))
-    return action_result(go=address_of(automation))
+    dashboard.go(_address_of(automation))
 
 
-@router.post("/{automation_id:int}")
-def save(ctx: Ctx, automation_id: int, form: SubmittedForm) -> Response:
+@router.post("/{automation_id:int}", status_code=204)
+def save(ctx: Ctx, dashboard: Page, automation_id: int, form: SubmittedForm) -> None:
+    """Saves what the dialog shows. Only this counts as a review of what an agent wrote."""
     if (revision := form.whole_number("revision")) is None:
         raise Invalid("The form has lost its revision. Open the automation again.")
     with in_the_forms_units():
         fields, more = form.fields(ctx.clock.zone()), form.more_workspaces
         saved = groups.edit_through(ctx, automation_id, fields, more, revision=revision, by=Actor.DASHBOARD)
-    return action_result(go=address_of(saved))
+    dashboard.go(_address_of(saved))
+
+
+def _address_of(automation: Automation) -> str:
+    return f"/groups/{automation.group_id}" if automation.group_id else f"/automations/{automation.id}"
 
 
 def _others_by_name(ctx: Context, automation: Automation | None) -> list[tuple[int, str]]:

@@ -1,1 +1,1 @@
-"""The dashboard's views, each with its actions."""
+"""The dashboard's views. They only read."""

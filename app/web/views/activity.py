@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
+from app.api.parameters import Ctx, Search
 from app.context import Context
 from app.store import activity
 from app.store.activity import ActivityFilter
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, Search
+from app.web.rendering import Cursor
 
 ROWS = 100
 EXPORT_ROWS = 1000

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Form, Request, Response
+from fastapi import APIRouter, Body, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
+from app.api.parameters import Ctx
 from app.assistant import conversations, proposals
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
@@ -12,7 +13,6 @@ from app.hosts import inventory
 from app.runs.execution.agent.assistant_tools import AssistantTurn
 from app.system.assistant_endpoint import PROPOSALS
 from app.web.layout import page
-from app.web.rendering import Ctx, action_result
 
 
 async def _turn_of(request: Request) -> AssistantTurn:
@@ -24,7 +24,6 @@ async def _turn_of(request: Request) -> AssistantTurn:
 
 CurrentTurn = Annotated[AssistantTurn, Depends(_turn_of)]
 Fields = Annotated[dict[str, Any], Body()]
-RawText = Annotated[str, Form()]
 
 router = APIRouter()
 
@@ -40,16 +39,6 @@ def show_conversations(request: Request, ctx: Ctx) -> Response:
             sandbox=sandbox,
             recent=conversations.recent(tx),
         )
-
-
-@router.post("/chat")
-def start_conversation(
-    ctx: Ctx, prompt: RawText = "", agent: RawText = "", workspace: RawText = ""
-) -> Response:
-    conversation = conversations.start(
-        ctx, prompt.replace("\r\n", "\n"), agent=agent, workspace=workspace.strip() or None
-    )
-    return action_result(go=f"/runs/{conversation.id}")
 
 
 @router.post(PROPOSALS + "/automations")

@@ -1,27 +1,25 @@
-"""A run's Changes tab, and the actions on its change."""
+"""A run's Changes tab, and the parts of it that load later."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from app.api.parameters import Ctx
 from app.core.definition import LOCAL_HOST
-from app.core.problems import Conflict, Problem
+from app.core.problems import Problem, Unavailable
 from app.runs import review_turns
-from app.runs.delivery.actions import wait_for_push
 from app.runs.review import actions as review
-from app.runs.review import comments, diffs
+from app.runs.review import comments, diffs, pull_requests
 from app.runs.review.places import Places, places_of
 from app.store import changes, turns
 from app.web.diffs.rows import shown_lines, side_by_side
 from app.web.layout import page
-from app.web.rendering import Ctx, action_result, fragment
-from app.web.views.comments import router as comment_actions
-from app.web.views.run_header import run_header
+from app.web.rendering import fragment
+from app.web.views.runs import run_header
 
 LINES_AT_ONCE = 1000
 
 router = APIRouter()
-router.include_router(comment_actions)
 
 
 @router.get("/runs/{run_id:int}/changes")
@@ -73,26 +71,6 @@ def show_diff(
     )
 
 
-@router.post("/runs/{run_id:int}/apply")
-def apply(ctx: Ctx, run_id: int) -> Response:
-    return action_result(say=review.apply(ctx, run_id).in_words())
-
-
-@router.post("/runs/{run_id:int}/apply-chosen")
-def apply_chosen(ctx: Ctx, run_id: int, files: Annotated[str, Form()] = "") -> Response:
-    """`files` holds their ids, so that a file that has changed since it was shown is not applied unseen."""
-    chosen, paths = files.split(), {file.id: file.path for file in diffs.files_of(ctx, run_id)}
-    if not (chosen and paths.keys() >= set(chosen)):
-        raise Conflict("The change is no longer the one in which these files were chosen. Choose them again.")
-    return action_result(say=review.apply(ctx, run_id, [paths[each] for each in chosen]).in_words())
-
-
-@router.post("/runs/{run_id:int}/check")
-def check_again(ctx: Ctx, run_id: int, on_new_base: Annotated[bool, Form()] = False) -> Response:
-    review_turns.check_again(ctx, run_id, on_new_base=on_new_base)
-    return action_result()
-
-
 @router.get("/runs/{run_id:int}/apply-target")
 def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
     """Says where Apply would write. It is a separate request, since it runs git, perhaps remotely."""
@@ -103,13 +81,12 @@ def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
     return fragment(request, "runs/apply_target_update.html", note=note)
 
 
-@router.post("/runs/{run_id:int}/keep")
-def keep_as_branch(ctx: Ctx, run_id: int) -> Response:
-    branch = review.keep_as_branch(ctx, run_id)
-    return action_result(say=f"Kept as the branch {branch}. {wait_for_push(ctx, run_id)}".strip())
-
-
-@router.post("/runs/{run_id:int}/discard")
-def discard(ctx: Ctx, run_id: int) -> Response:
-    review.discard(ctx, run_id)
-    return action_result()
+@router.get("/runs/{run_id:int}/pull-request")
+def offer_pull_request(request: Request, ctx: Ctx, run_id: int) -> Response:
+    """Renders the button, if it can work. It is a separate request, since it runs git, perhaps remotely."""
+    try:
+        is_offered = pull_requests.can_be_offered(ctx, run_id)
+    except Unavailable:
+        # The button's own request then names the host that is away.
+        is_offered = True
+    return fragment(request, "github/pull_request_update.html", run_id=run_id, is_offered=is_offered)

@@ -2,14 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.parameters import Ctx
 from app.core.runs.findings import FindingState
 from app.inbox import fixing, overview
 from app.store import history
 from app.store.inbox import findings
 from app.store.inbox.findings import FindingFilter
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, action_result
-from app.web.views.run_header import run_header
+from app.web.rendering import Cursor
+from app.web.views.runs import run_header
 
 ROWS = 50
 MENTIONS = 20
@@ -58,17 +59,6 @@ def show_finding(request: Request, ctx: Ctx, finding_id: int, needs_check: bool 
             source=overview.sources(tx, [finding.automation_id])[finding.automation_id],
             mentions=[(run, kinds[run.id]) for run in history.summaries_of(tx, kinds)],
         )
-
-
-@router.post("/findings/{finding_id:int}/fix")
-def fix(ctx: Ctx, finding_id: int, stay: bool = False) -> Response:
-    try:
-        run = fixing.start(ctx, finding_id).run
-    except fixing.FixerIncomplete:
-        return action_result(go=f"/findings/{finding_id}?needs_check=true")
-    if stay:
-        return action_result(say="The fix has started. Its change will come here for review.")
-    return action_result(go=f"/runs/{run.id}")
 
 
 @router.get("/runs/{run_id:int}/findings")

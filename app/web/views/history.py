@@ -1,20 +1,23 @@
-"""The History views, for all automations and for one, and the welcome page."""
+"""History for all automations, the pages of one automation and of a group, and the welcome page."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 
-from app.automations import drafts, editing, forecast, plugin_copies, sharing
+from app.api.parameters import BlankIsNone, Ctx, GroupId, Search
+from app.automations import drafts, editing, forecast, plugin_copies
+from app.automations.triggers import webhook
 from app.core.definition import LOCAL_HOST
-from app.core.fields import StorableText
+from app.core.limits import NOTES_BYTES
 from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.runs.execution import budgets
-from app.store import automations, history, search
+from app.store import automations, history, preferences, search
 from app.store.history import RunFilter
 from app.web import charts
+from app.web.cards import cards_of, waiting_approvals
 from app.web.layout import page
-from app.web.rendering import BlankIsNone, Ctx, Cursor, Search, action_result
+from app.web.rendering import Cursor, fragment
 
 ROWS = 50
 
@@ -45,11 +48,6 @@ def welcome(request: Request, ctx: Ctx) -> Response:
     return page(request, "history/welcome.html", agents=inventory.agents(ctx, LOCAL_HOST))
 
 
-@router.post("/starter")
-def run_starter(ctx: Ctx, workspace: Annotated[StorableText, Form()] = "") -> Response:
-    return action_result(go=f"/runs/{sharing.run_starter(ctx, workspace).id}")
-
-
 @router.get("/automations/{automation_id:int}")
 def one_history(
     request: Request, ctx: Ctx, automation_id: int, status: StatusFilter = None, cursor: Cursor = None
@@ -71,3 +69,24 @@ def one_history(
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
             copies=plugin_copies.states(ctx, automation_id),
         )
+
+
+@router.get("/automations/{automation_id:int}/notes")
+def show_notes(request: Request, ctx: Ctx, automation_id: int) -> Response:
+    return page(request, "history/notes.html", automation=editing.find(ctx, automation_id), limit=NOTES_BYTES)
+
+
+@router.get("/automations/{automation_id:int}/webhook")
+def show_webhook(request: Request, ctx: Ctx, automation_id: int) -> Response:
+    """Renders the address and the secret, which are in the page only once the user asks for them."""
+    endpoint = webhook.endpoint(ctx, automation_id)
+    return fragment(request, "history/webhook_update.html", endpoint=endpoint, automation_id=automation_id)
+
+
+@router.get("/groups/{group_id}")
+def show_group(request: Request, ctx: Ctx, group_id: GroupId) -> Response:
+    with ctx.db.read() as tx:
+        cards = cards_of(tx, automations.members_of(tx, group_id), waiting_approvals(tx), cloud_hidden=False)
+        shown = history.summaries_of(tx, [run.id for card in cards for run in card.outcomes])
+        paused = preferences.read(tx).paused
+    return page(request, "groups/group.html", cards=cards, runs={run.id: run for run in shown}, paused=paused)

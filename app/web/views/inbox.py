@@ -1,22 +1,21 @@
-"""The Inbox view and its actions."""
+"""The Inbox view."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Query, Request, Response
 
+from app.api.parameters import Ctx
 from app.core.runs.inbox import Section
-from app.inbox import notices, overview, summary, triage
+from app.inbox import notices, overview, summary
 from app.inbox.overview import Row
-from app.inbox.triage import Action, Done
 from app.outbox import overview as outbox
 from app.store.inbox import findings, unread
 from app.store.inbox.unread import Part
 from app.store.pages import Page
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, FormText, action_result
+from app.web.rendering import Cursor
 
 # So that no section pushes a later one out of sight. A section's own page shows more.
 ROWS_IN_A_SECTION = 10
@@ -24,13 +23,6 @@ ROWS_ON_ITS_PAGE = 50
 ENTRIES_IN_A_ROW = 50
 # Each change and each finding needs a decision of its own, so this many of them start unfolded.
 UNFOLDED_AT_FIRST = 12
-SAID = {
-    Action.READ: "Marked {} read.",
-    Action.SNOOZE: "Snoozed {}.",
-    Action.DISMISS: "Dismissed {}.",
-    Action.RESOLVE: "Resolved {}.",
-    Action.REOPEN: "Moved {} to the Inbox.",
-}
 
 Keys = Annotated[list[str], Query(default_factory=list, max_length=100)]
 
@@ -78,42 +70,6 @@ def show_inbox(
             },
             known=findings.count_known(tx),
         )
-
-
-@router.post("/inbox/read")
-def set_all_read(ctx: Ctx) -> Response:
-    return _with_undo(Action.READ, triage.read_all(ctx))
-
-
-@router.post("/inbox/actions/{action}")
-def act(
-    ctx: Ctx,
-    action: Action,
-    item: Annotated[list[str], Form(default_factory=list)],
-    reason: FormText = "",
-    days: Annotated[int, Form(ge=1, le=3650)] = triage.SNOOZE_DAYS,
-) -> Response:
-    until = triage.start_of_day(ctx, in_days=days)
-    return _with_undo(action, triage.act(ctx, action, item, reason=reason, until=until))
-
-
-@router.post("/inbox/undo/{undo_id:int}")
-def undo(ctx: Ctx, undo_id: int) -> Response:
-    triage.undo(ctx, undo_id)
-    return action_result(say="Undone.")
-
-
-@router.post("/inbox/seen")
-def record_look(ctx: Ctx) -> Response:
-    summary.record_look(ctx)
-    return action_result()
-
-
-def _with_undo(action: Action, done: Done) -> Response:
-    if done.undo_id is None:
-        return action_result(say="There was nothing to change.")
-    say = SAID[action].format(done.in_words())
-    return JSONResponse({"go": None, "say": say, "undo": f"/inbox/undo/{done.undo_id}"})
 
 
 def _shown(section: Section, part: Part, rows: Sequence[Row], span: slice) -> Shown:

@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.parameters import Ctx, Search
 from app.automations import templates
 from app.store import automations, preferences
 from app.web.cards import cards_of
-from app.web.rendering import Ctx, Search, fragment
+from app.web.rendering import fragment
 
 AUTOMATIONS = 20
 # Words that pick one of an automation's commands, and so are no part of its name.

@@ -1,22 +1,25 @@
-"""A run's Session and Activity tabs, and the actions on a run."""
+"""A run's Session and Activity tabs, and the header that all of its tabs share."""
 
-from typing import Annotated, Literal
+from functools import partial
+from typing import Any
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
+from sqlmodel import Session
 
-from app.automations import targets
-from app.runs import approvals, inbox
-from app.store import activity, runs, sessions
+from app.api.parameters import Ctx
+from app.core.permissions.refusals import once_allowed
+from app.outbox import overview
+from app.runs import approvals
+from app.store import activity, changes, events, runs, sessions
 from app.store.activity import ActivityFilter
+from app.store.inbox import findings
+from app.store.tables import CloudTask
 from app.web.layout import page
-from app.web.rendering import Ctx, Cursor, Position, action_result, fragment
-from app.web.views.github import router as github_actions
-from app.web.views.run_header import run_header
+from app.web.rendering import Cursor, Position, fragment
 
 ACTIVITY_ROWS = 200
 
 router = APIRouter()
-router.include_router(github_actions)
 
 
 @router.get("/runs/{run_id:int}")
@@ -43,31 +46,17 @@ def show_activity(request: Request, ctx: Ctx, run_id: int, cursor: Cursor = None
     return page(request, "runs/activity.html", **header, entries=entries)
 
 
-@router.post("/runs/{run_id:int}/stop")
-def stop(ctx: Ctx, run_id: int) -> Response:
-    targets.stop(ctx, run_id)
-    return action_result(say="Stopping. What the run has already done is not undone.")
-
-
-@router.post("/runs/{run_id:int}/follow-up")
-def follow_up(ctx: Ctx, run_id: int, prompt: Annotated[str, Form()] = "") -> Response:
-    targets.follow_up(ctx, run_id, prompt.replace("\r\n", "\n"))
-    return action_result()
-
-
-@router.post("/runs/{run_id:int}/mark/{state}")
-def set_read(ctx: Ctx, run_id: int, state: Literal["read", "unread"]) -> Response:
-    inbox.set_read(ctx, run_id, read=state == "read")
-    return action_result(go="/inbox" if state == "unread" else None)
-
-
-@router.post("/runs/{run_id:int}/allow-refused")
-def allow_refused(ctx: Ctx, run_id: int, subject: Annotated[str, Form()] = "") -> Response:
-    automation = approvals.allow_refused(ctx, run_id, [subject.replace("\r\n", "\n")] if subject else None)
-    return action_result(say=f"Later runs of {automation.name} may do this.")
-
-
-@router.post("/approvals/{approval_id:int}/{choice}")
-def answer_approval(ctx: Ctx, approval_id: int, choice: approvals.Choice) -> Response:
-    approvals.answer(ctx, approval_id, choice)
-    return action_result()
+def run_header(tx: Session, run_id: int) -> dict[str, Any]:
+    """Returns the values for `runs/run.html`, which every tab of a run extends."""
+    return {
+        "run": (run := runs.get(tx, run_id)),
+        "offers": (offers := approvals.offers(tx, run)),
+        # An edit of the automation can allow a refusal too.
+        "as_of_now": partial(once_allowed, allowed=[each.refusal for each in offers if each.is_allowed_now]),
+        "change": changes.outline(tx, run_id),
+        "findings": findings.count_of_run(tx, run_id),
+        "task": tx.get(CloudTask, run_id),
+        "event": events.event_of(tx, run_id),
+        "approvals": [each.approval for each in approvals.waiting(tx) if each.approval.run_id == run_id],
+        "outbox": overview.of_run(tx, run),
+    }

@@ -5,11 +5,11 @@ from datetime import datetime, time, timedelta
 
 from fastapi import APIRouter, Request, Response
 
+from app.api.parameters import Ctx, Search
 from app.automations import forecast
 from app.store import automations, history
 from app.web.charts import Week
 from app.web.layout import page
-from app.web.rendering import Ctx, Search
 
 ROWS = 40
 RUNS = 10_000

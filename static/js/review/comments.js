@@ -44,9 +44,9 @@ export function rescueDrafts(section) {
   }
 }
 
-function openForm(place, path) {
+function openForm(place, method, path) {
   const form = $("#blank-comment").content.firstElementChild.cloneNode(true);
-  form.setAttribute("hx-post", `${$("#change").dataset.url}${path}`);
+  form.setAttribute(`hx-${method}`, `/api/v1${$("#change").dataset.url}${path}`);
   setPlace(form, place);
   threadAt(place).append(form);
   htmx.process(form);
@@ -56,7 +56,7 @@ function openForm(place, path) {
 
 function setPlace(form, { file, side, line, start = line }) {
   Object.assign(form.dataset, { file, side, line, start });
-  for (const [name, value] of Object.entries({ file, side, line, start_line: start })) form.elements[name].value = value;
+  for (const [name, value] of Object.entries({ path: file, side, line, start_line: start })) form.elements[name].value = value;
   const lines = start === line ? `line ${line}` : `lines ${start} to ${line}`;
   $("label > span", form).textContent = `Comment on ${side === "old" ? "old " : ""}${lines}`;
 }
@@ -67,7 +67,7 @@ on("click", "[data-can-comment] .diff button[data-line]", (button, { shiftKey })
   const place = { file: section.id.replace("file-", ""), side: button.dataset.side, line: Number(button.dataset.line) };
   const forms = $$(`form.comment[data-side=${place.side}]:not(.editing)`, section);
   const open = shiftKey ? forms.at(-1) : forms.find(({ dataset }) => Number(dataset.line) === place.line);
-  if (!open) return openForm(place, "/comments");
+  if (!open) return openForm(place, "post", "/comments");
   if (shiftKey) {
     const ends = [place.line, Number(open.dataset.start)];
     setPlace(open, { ...place, start: Math.min(...ends), line: ends[0] < ends[1] ? Number(open.dataset.line) : ends[0] });
@@ -78,8 +78,9 @@ on("click", "[data-can-comment] .diff button[data-line]", (button, { shiftKey })
 
 on("click", "#diffs [data-edits-comment]", (button) => {
   const copy = button.closest(".comment");
-  const form = openForm(copy.dataset, `/comments/${copy.dataset.comment}`);
+  const form = openForm(copy.dataset, "patch", `/comments/${copy.dataset.comment}`);
   form.classList.add("editing");
+  for (const field of $$("[type=hidden]", form)) field.disabled = true;
   form.elements.text.value = $("p", copy).textContent;
   $("label > span", form).textContent = "Comment";
   $("button", form).textContent = "Save Comment";

@@ -1,7 +1,6 @@
 // The list of changed files: filtering it, and choosing some to apply.
 import { $, $$, on } from "../dom.js";
 
-const form = $("#files");
 const STATUSES = ["added", "modified", "renamed", "deleted"];
 let files = [];
 
@@ -13,7 +12,7 @@ export function prepareList() {
     const [id, path] = [link.getAttribute("href").replace("#file-", ""), link.textContent];
     const status = STATUSES.find((each) => row.classList.contains(each));
     const disabled = row.classList.contains("applied");
-    const box = Object.assign(document.createElement("input"), { type: "checkbox", ariaLabel: `Choose ${path}`, disabled });
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "file_ids[]", value: id, ariaLabel: `Choose ${path}`, disabled });
     const letter = Object.assign(document.createElement("abbr"), { title: status, textContent: status[0].toUpperCase() });
     const facts = [...row.children].slice(1);
     box.checked = !disabled && chosen.has(id);
@@ -32,7 +31,6 @@ export function filterFiles() {
 function showChosen() {
   const chosen = files.filter(({ box }) => box.checked);
   const button = $("#apply-chosen");
-  form.elements.files.value = chosen.map(({ id }) => id).join(" ");
   button.hidden = button.disabled = !chosen.length;
   button.textContent = `Apply ${chosen.length} ${chosen.length === 1 ? "File" : "Files"}`;
   if (!chosen.length) $("#choose-all").checked = false;

@@ -1,0 +1,79 @@
+"""Buttons and forms send the API what they show, and treat its answer as data."""
+
+from playwright.sync_api import expect
+
+from tests.support.browser import LIVE_MARKUP, choose_action
+
+
+def press(page, name):
+    with page.expect_response(lambda response: "/api/v1/" in response.url) as answer:
+        page.get_by_role("button", name=name, exact=True).click()
+    assert answer.value.ok, answer.value.text()
+
+
+def test_empty_numbers_cleared_boxes_and_never_are_saved_as_such(page, api):
+    api.patch("/settings", json={"budget": {"runs": 3}, "retention_days": 9, "alert_on": ["pause"]})
+    api.put("/brief", json={"schedule": {"kind": "daily", "time": "08:00"}})
+    page.goto("/settings")
+
+    for label, typed, button in (
+        ("Runs a day", "", "Save Budget"),
+        ("US dollars a day", "2.5", "Save Budget"),
+        ("Days to keep runs", "", "Save Retention"),
+    ):
+        page.get_by_label(label).fill(typed)
+        press(page, button)
+        page.reload()
+    page.get_by_label("Send the brief").select_option("Never")
+    press(page, "Save Brief")
+    for label in ("Pause", "Keep the machine from idle sleep"):
+        page.reload()
+        with page.expect_response("**/api/v1/settings"):
+            page.get_by_role("checkbox", name=label).uncheck()
+
+    assert api.read("/brief")["schedule"] is None
+    assert api.read("/settings") == {
+        "paused": False,
+        "stay_awake": False,
+        "budget": {"runs": None, "tokens": None, "usd": 2.5},
+        "retention_days": None,
+        "alert_on": [],
+        "cloud_hidden": False,
+    }
+
+
+def test_markup_in_an_answer_of_the_api_never_reaches_the_page(page, api):
+    markup = "<hx-partial hx-target=#toasts hx-swap=innerHTML><b class=injected>x</b></hx-partial>"
+    api.create(f"echo '{markup}'", name="Odd", trigger={"kind": "daily"}, ends_at="2998-05-06T12:00:00Z")
+    page.goto("/")
+
+    choose_action(page, "Odd", "Remove End Date")
+
+    expect(page.get_by_role("article", name="Odd")).not_to_contain_text("until")
+    expect(page.locator(LIVE_MARKUP)).to_have_count(0)
+
+
+def test_a_replaced_webhook_secret_is_shown(page, api):
+    path = f"/automations/{api.create(trigger={'kind': 'webhook'})['id']}"
+    page.goto(path)
+    page.get_by_role("button", name="Show Address and Secret").click()
+    old = page.get_by_label("Secret", exact=True).input_value()
+
+    page.get_by_role("button", name="Replace Secret").click()
+    press(page, "Replace")
+
+    new = api.read(f"{path}/webhook")["secret"]
+    assert new != old
+    expect(page.get_by_label("Secret", exact=True)).to_have_value(new)
+
+
+def test_mark_read_with_nothing_selected_marks_nothing(page, api):
+    page.expected_refusals = [422]
+    api.run_now(api.create())
+    page.goto("/inbox")
+
+    # As the command palette does, which offers hidden buttons too.
+    page.locator("#chosen button").first.dispatch_event("click")
+
+    expect(page.locator("#toasts")).to_contain_text("Choose from 1")
+    assert api.read("/inbox")["unread"] == 1
