@@ -29,6 +29,7 @@ from app.system.policy_files import load_policy
 from app.system.sandbox.sandbox import sandbox_status
 from app.system.server_address import running_at
 from app.system.settings import Settings, load_settings
+from app.system.stay_awake import staying_awake
 
 
 class Health(StrEnum):
@@ -51,6 +52,7 @@ def examine() -> list[Finding]:
         _program("gh", (2, 17), Health.NOTE, "To use GitHub, install its CLI or set `github_token`."),
         _sandbox(),
         _zone(),
+        _sleep(),
     ]
     try:
         settings = load_settings()
@@ -91,6 +93,14 @@ def _zone() -> Finding:
     except (KeyError, ValueError, OSError) as error:
         fix = "Set the machine's zone, or TZ, to an IANA name such as Europe/Oslo."
         return Finding("zone", Health.PROBLEM, f"The time zone cannot be told: {error}. {fix}")
+
+
+def _sleep() -> Finding:
+    with staying_awake() as works:
+        if works:
+            return Finding("sleep", Health.OK, "Idle sleep can be held off while a run works.")
+    fix = "If this machine sleeps when idle, turn that off in its power settings."
+    return Finding("sleep", Health.NOTE, f"Neither a desktop nor systemd-inhibit holds off idle sleep. {fix}")
 
 
 def _server(settings: Settings) -> Finding:

@@ -43,6 +43,21 @@ def test_sleep_is_held_off_while_a_run_works_unless_that_is_turned_off(dawnrun, 
     assert wakepy.modecount() == 0
 
 
+def test_systemd_holds_off_sleep_where_no_known_desktop_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEPY_FORCE_FAILURE", "1")
+    lock = tmp_path / "lock"
+    for stand_in in (None, "exit 1"):
+        if stand_in:
+            install("systemd-inhibit", stand_in)
+        with stay_awake.staying_awake() as works:
+            assert not works
+
+    install("systemd-inhibit", f'echo "$1" > {lock}; shift 3; "$@"; rm {lock}')
+    with stay_awake.staying_awake() as works:
+        assert (works, lock.read_text()) == (True, "--what=idle\n")
+    assert not lock.exists()
+
+
 def test_copilots_token_is_fetched_from_the_keyring_unless_a_variable_has_one(tmp_path, monkeypatch):
     install("secret-tool", 'test "$*" = "lookup service copilot-cli" && echo from-keyring')
     launch = launch_in(tmp_path)
