@@ -30,6 +30,8 @@ class Proposal(BaseModel):
     before: Definition | None = None
     zone: str | None = None
     next_times: list[datetime] = []
+    # What a deletion would stop.
+    losses: list[str] = []
 
     def changes(self, *fields: str) -> bool:
         before = self.before or self.definition
@@ -64,7 +66,7 @@ def edit(turn: AssistantTurn, automation_id: int, changes: Mapping[str, Any]) ->
     before = seen.definition
     definition = validated(ctx, Definition.read(dict(before) | fields | {"enabled": False}), before=before)
     return turn.once_allowed(
-        _card(turn, "Change", definition, before),
+        _card(turn, "Change", definition, before=before),
         lambda: _linked(
             turn, editing.edit(ctx, seen.id, dict(definition), revision=seen.revision, by=Actor.AGENT)
         ),
@@ -94,13 +96,13 @@ def delete(turn: AssistantTurn, automation_id: int) -> None:
         _require_unchanged(ctx, seen.id, seen.revision)
         editing.delete(ctx, seen.id)
 
-    turn.once_allowed(_card(turn, "Delete", seen.definition), remove)
+    with ctx.db.read() as tx:
+        losses = editing.losses_on_delete(tx)[seen.id]
+    turn.once_allowed(_card(turn, "Delete", seen.definition, losses=losses), remove)
 
 
-def _card(
-    turn: AssistantTurn, verb: Verb, definition: Definition, before: Definition | None = None
-) -> Action:
-    proposal = Proposal(verb=verb, definition=definition, before=before)
+def _card(turn: AssistantTurn, verb: Verb, definition: Definition, **more: Any) -> Action:
+    proposal = Proposal(verb=verb, definition=definition, **more)
     if isinstance(definition.trigger, Schedule):
         schedule = forecast.explain(turn.run.ctx, definition.trigger, count=3)
         proposal.zone, proposal.next_times = schedule.zone.key, schedule.next_times

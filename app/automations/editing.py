@@ -1,22 +1,26 @@
 """Creates, edits, duplicates and deletes automations."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from sqlmodel import Session
+from sqlmodel import Session, select
 
 from app.automations import saving
-from app.automations.triggers.kinds import KINDS
+from app.automations.triggers import chain
 from app.automations.validation import Lookups
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.limits import NAME_CHARACTERS
-from app.core.problems import Conflict
+from app.core.problems import Conflict, Problem
+from app.core.triggers import After
 from app.maintenance import housekeeping
+from app.outbox.github_writes import IS_UNDELIVERED
 from app.store import automations, runs
-from app.store.tables import Automation, CloudLink, Run
+from app.store.tables import Automation, CloudLink, QueuedWrite, Run
 
 
 def find(ctx: Context, automation_id: int) -> Automation:
@@ -56,6 +60,20 @@ def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
     return original.changed(name=next(name for name in names if name not in taken), enabled=False)
 
 
+def losses_on_delete(tx: Session) -> dict[int, list[str]]:
+    """Returns a sentence for each unsent write and each follower that an automation's deletion would stop."""
+    losses = defaultdict[int, list[str]](list)
+    for automation_id, write in tx.exec(
+        select(Run.automation_id, QueuedWrite).join(QueuedWrite).where(IS_UNDELIVERED)
+    ):
+        losses[automation_id or 0].append(f"“{write.description}” will never be sent.")
+    for follower in tx.exec(select(Automation).where(Automation.trigger_kind == "after")):
+        with suppress(Problem):
+            if isinstance(trigger := follower.definition.trigger, After):
+                losses[trigger.automation_id].insert(0, f"“{follower.name}” follows it, and will be paused.")
+    return losses
+
+
 def delete(ctx: Context, automation_id: int) -> None:
     """Deletes an automation and its history. Unreviewed changes are first kept as branches."""
     with ctx.db.read() as tx:
@@ -70,8 +88,7 @@ def delete(ctx: Context, automation_id: int) -> None:
     with ctx.db.write() as tx:
         automation = automations.get(tx, automation_id)
         require_idle(tx, automation)
-        for kind in KINDS:
-            kind.on_delete(tx, automation, now=ctx.clock.now(), zone=ctx.clock.zone())
+        chain.pause_followers(tx, automation, now=ctx.clock.now(), zone=ctx.clock.zone())
         tx.delete(automation)
     housekeeping.remove_orphaned_folders(ctx)
 

@@ -11,8 +11,7 @@ from sqlmodel import Session
 
 from app.automations import plugin_copies
 from app.automations.plugin_copies import PackedPlugin
-from app.automations.triggers.kind import TriggerKind
-from app.automations.triggers.kinds import KINDS
+from app.automations.triggers import chain, github, schedule, webhook
 from app.automations.validation import Lookups, validated
 from app.context import Context
 from app.core.actors import Actor
@@ -51,7 +50,7 @@ def prepare(
 
 class Writer:
     def __init__(self, ctx: Context, tx: Session) -> None:
-        self.tx, self.to_start = tx, list[tuple[TriggerKind, int]]()
+        self.tx, self.to_poll = tx, list[int]()
         self._folder, self._now, self._zone = ctx.folder, ctx.clock.now(), ctx.clock.zone()
 
     def unchanged(self, seen: Automation) -> Automation:
@@ -71,9 +70,11 @@ class Writer:
         before = seen.definition if seen else None
         if save.definition.plugins or (before and before.plugins):
             plugin_copies.save(self.tx, automation, save.copies)
-        self.to_start += [
-            (kind, automation.id) for kind in KINDS if kind.on_save(self.tx, automation, before, now=now)
-        ]
+        schedule.on_save(automation, before, now=now)
+        chain.on_save(self.tx, automation, before, now=now)
+        webhook.on_save(self.tx, automation, before, now=now)
+        if github.on_save(self.tx, automation, before, now=now):
+            self.to_poll.append(automation.id)
         return automation
 
 
@@ -85,8 +86,9 @@ def writing(ctx: Context, *, dry_run: bool = False) -> Iterator[Writer]:
         if dry_run:
             tx.rollback()
             return
-    for kind, automation_id in writer.to_start:
-        kind.start(ctx, automation_id)
+    if writer.to_poll:
+        # Events count from this first poll on.
+        github.poll_now(ctx, writer.to_poll)
 
 
 def require_revision(automation: Automation, revision: int | None) -> None:

@@ -4,13 +4,14 @@ from functools import cache, partial
 
 from app.automations import plugin_copies
 from app.automations.triggers.github import with_repository
-from app.automations.triggers.kinds import KINDS
 from app.context import Context
 from app.core.applicability import require_consistent
 from app.core.definition import Definition
 from app.core.github.cloud import CLOUD_AGENT
+from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.slots import has_ended
+from app.core.triggers import CronSchedule
 from app.hosts import inventory
 
 
@@ -48,8 +49,10 @@ def validated(
         raise Invalid("The end date has passed. Remove it, or choose a later one.", field="ends_at")
 
     trigger, lookups = draft.trigger, lookups or Lookups(ctx)
-    for kind in KINDS:
-        trigger = kind.validated(ctx, trigger)
+    if isinstance(trigger, CronSchedule) and trigger.zone is None:
+        trigger = trigger.model_copy(update={"zone": ctx.clock.zone().key})
+    elif isinstance(trigger, GitHubTrigger):
+        trigger.require_pollable()
     filled: dict[str, object] = {"name": draft.name_or_default(), "trigger": trigger}
     if changed("host", "agent", "workspace"):
         _require_agent(lookups, draft)

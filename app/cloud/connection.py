@@ -8,11 +8,12 @@ from app.core.problems import Conflict, Invalid, Problem, Unavailable
 from app.github.client import connect
 from app.github.errors import SignedOut
 from app.github.replies import User
+from app.store.signals import GITHUB_TASKS, PREFERENCES
 from app.system.settings import Settings, save_settings, set_by_environment
 
 
 def account(ctx: Context) -> Account:
-    """Asks GitHub, unless there is no token."""
+    """Returns the account that the token belongs to, or why GitHub does not say."""
     try:
         login = _login(ctx.settings)
     except Problem as problem:
@@ -21,7 +22,7 @@ def account(ctx: Context) -> Account:
 
 
 def save(ctx: Context, *, token: str, url: str = "") -> None:
-    """Saves what GitHub accepts. With no token, the saved one stays, or else the GitHub CLI's is used."""
+    """Saves a token and an address if GitHub accepts them. With no token, the saved one or gh's is used."""
     old = ctx.settings
     token, url = token.strip(), url.strip().rstrip("/") or old.github_url
     changes = {"github_token": token} if token else {}
@@ -76,3 +77,5 @@ def _require_not_set_by_environment(*names: str) -> None:
 def _save(ctx: Context, changes: dict[str, str]) -> None:
     saved = save_settings(ctx.settings.home, changes)
     ctx.settings = ctx.settings.model_copy(update={name: getattr(saved, name) for name in changes})
+    # Wakes the polls, which may have been waiting for a token.
+    ctx.db.signals.send({PREFERENCES, GITHUB_TASKS})

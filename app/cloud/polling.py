@@ -18,4 +18,6 @@ def poll_when_due(ctx: Context, throttle: Throttle) -> float:
     from app.cloud import remote_status
 
     every = min(EVERY_SECONDS, ctx.settings.github_poll_seconds)
-    return throttle.keep(partial(remote_status.refresh_each, ctx, under_way), every=every)
+    return throttle.keep(
+        partial(remote_status.refresh_each, ctx, under_way), every=every, settings=ctx.settings
+    )

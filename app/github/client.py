@@ -68,7 +68,7 @@ def connect_signed_in(settings: Settings) -> "GitHub":
 class GitHub:
     def __init__(self, url: str, token: str | None, *, timeout: float = 20) -> None:
         self._root = _api_root(url)
-        self._pace = pace_of(str(self._root), token)
+        self.pace = pace_of(str(self._root), token)
         self._replies = self._rate_limits = 0
         self._http = httpx.Client(
             base_url=self._root,
@@ -96,7 +96,7 @@ class GitHub:
         self._http.close()
         # One good reply is not enough: a poll may be stopped at its second request every time.
         if self._replies and not self._rate_limits:
-            self._pace.unnamed_limits = 0
+            self.pace.unnamed_limits = 0
 
     def get(self, shape: type[T], path: str, params: Params = _EMPTY, *, advice: Advice = _EMPTY) -> T:
         return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
@@ -178,7 +178,7 @@ class GitHub:
 
         If the reply is lost, `find_result` reads GitHub for what the write would have made.
         """
-        self._pace.wait_to_write()
+        self.pace.wait_to_write()
         self.before_write()
         with suppress(Unconfirmed):
             response = self._send(self._http.build_request(method, path, json=body), advice)
@@ -198,7 +198,7 @@ class GitHub:
     def _send(
         self, request: httpx.Request, advice: Advice, *, may_point_elsewhere: bool = False
     ) -> httpx.Response:
-        if wait := self._pace.seconds_left():
+        if wait := self.pace.seconds_left():
             self._rate_limits += 1
             raise RateLimited(wait, signed_in=self.signed_in)
         response = self._exchange(request)
@@ -211,7 +211,7 @@ class GitHub:
                 response = self._exchange(response.next_request)
         if is_rate_limit(response):
             self._rate_limits += 1
-            wait = self._pace.note_limit(response.headers, server_time=self.server_time)
+            wait = self.pace.note_limit(response.headers, server_time=self.server_time)
             raise RateLimited(wait, signed_in=self.signed_in)
         if response.is_success or response.status_code == 304:
             return response

@@ -11,9 +11,9 @@ from app.core.github.trigger import CHOICES
 from app.core.problems import NotFound
 from app.github import workflows
 from app.github.client import MAX_PAGES, PAGE_SIZE, GitHub, Params
-from app.github.cursor import BEGINNING, MAX_HEADS, OVERLAP, Position
 from app.github.issues import get_issue
 from app.github.own_activity import LoadOwnChanges, has_signature, is_own_change
+from app.github.position import BEGINNING, MAX_HEADS, OVERLAP, Position
 from app.github.replies import Comment, Issue, IssueEvent, PullRequest, Review
 
 T = TypeVar("T")
@@ -72,20 +72,17 @@ class Feeds:
         return list(filter(None, events)), position
 
     def review_comments(self, position: Position | None) -> FeedResult:
-        """Dates each comment by its review, since `created_at` may be when it was drafted, long before."""
+        """Reads comments on lines, each dated by its review, since it may have been drafted long before."""
         params = {**_BY_UPDATE, **_since(position)}
         comments, etag = self._read(Comment, "pulls/comments", params, position, lambda it: it.updated_at)
-        if position and not comments:
-            return [], position.after({}, etag)
         times, events = {f"#{comment.number}": comment.updated_at for comment in comments}, []
         for name, comment in {str(comment.id): comment for comment in comments}.items():
             if (at := self._published_at(comment)) is None:
                 continue
             times[name] = at
-            if position and position.is_new(name, at if position.dated_by_review else comment.created_at):
+            if position and position.is_new(name, at):
                 events.append(self._comment(comment, "review_comment", at))
-        position = (position or Position()).after(times, etag)
-        return list(filter(None, events)), position.model_copy(update={"dated_by_review": True})
+        return list(filter(None, events)), (position or Position()).after(times, etag)
 
     def pushes(self, position: Position | None) -> FeedResult:
         # The first reading lists every open pull request, however old, to learn its head commit.

@@ -2,38 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cache, partial
-from typing import NamedTuple
 
 from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import CHOICES, GitHubTrigger
 from app.core.problems import Invalid, NotFound
 from app.github.client import GitHub
-from app.github.cursor import Cursor
 from app.github.feeds import Feeds
 from app.github.own_activity import LoadOwnChanges
+from app.github.position import Position, Positions
 from app.github.replies import ChangedFile, is_copilot
 from app.github.repositories import can_write
 from app.github.workflows import WRITERS_CAUSES, with_failed_jobs
 
 
-class PollResult(NamedTuple):
-    # Oldest first.
-    events: list[RepositoryEvent]
-    cursor: Cursor
-
-
 def poll(
-    github: GitHub, trigger: GitHubTrigger, cursor: Cursor | None, *, load_own_changes: LoadOwnChanges
-) -> PollResult:
-    """Returns the events since `cursor` that the trigger wants, and the new cursor.
+    github: GitHub, trigger: GitHubTrigger, positions: Positions, *, load_own_changes: LoadOwnChanges
+) -> tuple[list[RepositoryEvent], Positions]:
+    """Returns the trigger's events since the positions, oldest first, and the new positions.
 
-    Store both in one transaction; after a Problem, keep the old cursor. With no cursor there are no
-    events, only a cursor at the present, so pass None when the automation is enabled. A cursor stays
-    valid when its trigger is edited: a list that it hasn't read before starts from the present too.
+    Store both in one transaction. A list that has no position yet starts from the present.
     """
     repository = trigger.repository
-    positions = cursor.marks if cursor and cursor.repository == repository.lower() else {}
     feeds = Feeds(github, repository, load_own_changes)
     found, new_positions = [], {}
     for name in _feeds_for(trigger):
@@ -49,7 +40,15 @@ def poll(
         and trigger.matches(event, _changed_paths(github, event))
         and (trigger.include_non_writers or _only_writers_cause(event) or is_writer(event.actor))
     ]
-    return PollResult(wanted, Cursor(repository=repository.lower(), marks=new_positions))
+    return wanted, new_positions
+
+
+def starting_at(now: datetime, trigger: GitHubTrigger) -> Positions:
+    """Returns positions from which a later poll finds what happens after now, without asking GitHub."""
+    # A push shows only against an earlier reading.
+    return {
+        name: Position(since=now + timedelta(seconds=1)) for name in _feeds_for(trigger) if name != "pushes"
+    }
 
 
 def _feeds_for(trigger: GitHubTrigger) -> list[str]:

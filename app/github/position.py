@@ -20,8 +20,6 @@ class Position(BaseModel, frozen=True):
     etag: str | None = None
     # For pushes only: each open pull request's last commit, the least recently updated first.
     heads: dict[int, str] = {}
-    # For review comments only. It is False in positions stored by 0.1.0, which dated them by creation.
-    dated_by_review: bool = False
 
     def is_new(self, item: str, at: datetime) -> bool:
         return at >= self.since and item not in self.seen
@@ -35,12 +33,5 @@ class Position(BaseModel, frozen=True):
         return Position(since=since, seen={item: at for item, at in seen if at >= since}, etag=etag)
 
 
-class Cursor(BaseModel, frozen=True):
-    """The positions of one automation's lists.
-
-    Store it with `model_dump(mode="json")`. It holds no text from the repository.
-    """
-
-    repository: str
-    # The position of each feed, by the feed's name. Stored cursors have this key, so it keeps its old name.
-    marks: dict[str, Position] = {}
+# One automation's positions, by their feeds' names. They hold no text from the repository.
+Positions = dict[str, Position]

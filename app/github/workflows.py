@@ -11,7 +11,7 @@ from app.core.github.event import FailedJob, FailedWorkflow, RepositoryEvent
 from app.core.problems import NotFound, Problem, Unavailable
 from app.core.runs.events import OutsideText
 from app.github.client import GitHub
-from app.github.cursor import Position
+from app.github.position import Position
 from app.github.replies import Link, Reply, User
 from app.github.repositories import get_repository
 

@@ -10,10 +10,11 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.runs.statuses import WaitingFor
+from app.core.runs.warnings import listed
 from app.core.text.formatting import counted, shorten
 from app.maintenance import stray_worktrees
 from app.runs.execution import budgets
-from app.store import preferences, waits
+from app.store import github, preferences, waits
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ def _outage(ctx: Context, tx: Session) -> Iterator[Notice]:
         yield Notice("outage", message, "Open the run", f"/runs/{first.run_id}")
 
 
+def _github(_ctx: Context, tx: Session) -> Iterator[Notice]:
+    for problem, names in github.refused_watches(tx).items():
+        yield Notice("github", f"{listed(names)}: {problem}", "Check the connection", "/settings#github")
+
+
 def _budgets(ctx: Context, tx: Session) -> Iterator[Notice]:
     for automation, limit in budgets.in_the_way(ctx, tx):
         if automation is None:
@@ -67,6 +73,7 @@ def _stray_worktrees(ctx: Context, _tx: Session) -> Iterator[Notice]:
 SOURCES: tuple[Callable[[Context, Session], Iterable[Notice]], ...] = (
     _scheduler,
     _outage,
+    _github,
     _budgets,
     _stray_worktrees,
 )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from app.automations.triggers.kinds import KINDS
+from app.automations.triggers import github
 from app.cloud import polling
 from app.context import Context
 from app.core.schedule.throttle import Throttle
@@ -44,10 +44,9 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (partial(sender.send_due, ctx), {signals.WRITES}),
         (brief.Sender(ctx).send_when_due, {signals.PREFERENCES}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
-        *(
-            (work, {signals.AUTOMATIONS, signals.PREFERENCES})
-            for kind in KINDS
-            if (work := kind.background_task(ctx))
+        (
+            partial(github.poll_when_due, ctx, Throttle(ctx.clock.awake)),
+            {signals.AUTOMATIONS, signals.PREFERENCES},
         ),
         (
             partial(event_queue.start_waiting, ctx),

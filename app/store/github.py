@@ -48,6 +48,16 @@ def watching(tx: Session) -> Sequence[int]:
     return tx.exec(query.order_by(col(Watch.automation_id))).all()
 
 
+def refused_watches(tx: Session) -> dict[str, list[str]]:
+    """Returns each problem that keeps events from starting runs, with the names of its automations."""
+    found: dict[str, list[str]] = {}
+    for problem, name in tx.exec(
+        select(Watch.problem, Automation.name).join(Automation).where(Watch.is_refused)
+    ):
+        found.setdefault(problem or "", []).append(name)
+    return found
+
+
 def tasks_under_way(tx: Session) -> Sequence[tuple[Run, CloudTask]]:
     return tx.exec(select(Run, CloudTask).join(CloudTask).where(IS_ACTIVE, Run.executor == ON_GITHUB)).all()
 

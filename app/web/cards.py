@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlmodel import Session
 
-from app.automations import forecast
+from app.automations import editing, forecast
 from app.core.definition import Definition
 from app.core.problems import Problem
 from app.runs import approvals
@@ -33,6 +33,8 @@ class Card:
     approval: Approval | None
     to_review: int
     github: GitHubState
+    # What deleting it would stop, in sentences.
+    losses: tuple[str, ...]
 
     @property
     def state(self) -> Hashable:
@@ -41,7 +43,15 @@ class Card:
         standing = automation.needs_review, automation.paused_because, self.next_run_at, repr(self.github)
         runs = tuple(self.outcomes), self.active_run, self.approval and self.approval.id, self.to_review
         origin = automation.name, automation.file, automation.file_config
-        return automation.id, automation.revision, origin, self.definition is None, standing, runs
+        return (
+            automation.id,
+            automation.revision,
+            origin,
+            self.definition is None,
+            standing,
+            runs,
+            self.losses,
+        )
 
     @property
     def can_run_now(self) -> bool:
@@ -87,6 +97,7 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
     ids = [automation.id for automation in listed]
     outcomes, states_of = history.recent_outcomes(tx, ids, each=OUTCOMES), github.states_of(tx, ids)
     to_review, active = Counter(history.automations_awaiting_review(tx)), automations.active_runs(tx, ids)
+    losses = editing.losses_on_delete(tx)
     return [
         Card(
             each,
@@ -96,6 +107,7 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
             asking.get(each.id),
             to_review[each.id],
             states_of[each.id],
+            tuple(losses[each.id]),
         )
         for each in listed
         if not (cloud_hidden and states_of[each.id].link)

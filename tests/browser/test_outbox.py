@@ -6,9 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 from app.automations import alert_addresses, preferences
-from tests.support.browser import LIVE_MARKUP, MARKUP
+from tests.support.browser import LIVE_MARKUP, MARKUP, card
 from tests.support.github.driving import on, pointed_at
 from tests.support.receiver import Receiver
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -66,3 +67,31 @@ def test_an_alert_that_was_refused_is_retried_and_a_failed_run_now_says_that_it_
         page.locator("#undelivered-alerts").get_by_role("button", name="Retry").click()
 
         expect(page.locator("#undelivered-alerts")).to_have_count(0)
+
+
+def test_an_expired_token_shows_in_the_inbox_and_delete_names_what_it_stops(page, api, hub, widgets):
+    api.put("/github/account", json={"token": hub.token})
+    triage = api.create("echo Hi", name="Triage", enabled=True, trigger=on(), github_writes={"comment": True})
+    api.create(name="Another")
+    follower = api.create(name=MARKUP, trigger={"kind": "after", "automation_id": triage["id"]})
+    page.goto("/inbox")
+    hub.fail(403, "POST /comments")
+    widgets.open_issue()
+    expect(page.locator(".outbox.error")).to_be_visible()
+    eventually(lambda: api.read("/runs")["items"][0]["finished_at"])
+    hub.fail(401, times=math.inf)
+    expect(page.locator("[data-notice=github]")).to_contain_text("Triage: Events cannot be read.")
+
+    card(page, "Triage").get_by_role("button", name="More Actions").click()
+    page.get_by_role("menuitem", name="Delete").click()
+    question = page.locator("dialog[open]")
+    expect(question).to_contain_text(f"“{MARKUP}” follows it")
+    expect(question).to_contain_text("“Comment on acme/widgets#1” will never be sent.")
+    question.get_by_role("button", name="Delete").click()
+    expect(card(page, "Triage")).to_have_count(0)
+
+    page.goto(f"/automations/{follower['id']}/edit")
+    expect(page.locator("[name=automation_id] :checked")).to_have_text("A deleted automation")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("[name=automation_id]")).to_have_count(0)
+    assert api.read(f"/automations/{follower['id']}")["trigger"] == follower["trigger"]

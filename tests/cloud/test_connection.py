@@ -12,6 +12,7 @@ from app.core.problems import Conflict, Invalid
 from tests.support.github import FakeGitHub
 from tests.support.github.driving import handle_events, on
 from tests.support.needs import need
+from tests.support.waiting import eventually
 
 GH = shutil.which("gh")
 
@@ -74,3 +75,14 @@ def test_a_saved_token_never_goes_to_a_new_address(ctx, hub, monkeypatch):
     monkeypatch.setenv("DAWNRUN_GITHUB_TOKEN", hub.token)
     with pytest.raises(Conflict, match="DAWNRUN_GITHUB_TOKEN is set"):
         connection.save(ctx, token="another")
+
+
+def test_connecting_ends_the_wait_for_the_next_poll(api, hub, widgets):
+    api.ctx.settings.github_poll_seconds = 600
+    api.create("echo Thanks.", enabled=True, trigger=on(), github_writes={"comment": True})
+    eventually(lambda: len(hub.requests) == 2)
+    opened = widgets.open_issue()
+
+    api.put("/github/account", json={"token": hub.token}).raise_for_status()
+
+    assert eventually(lambda: widgets.comments_on(opened))

@@ -1,31 +1,33 @@
-import json
 import random
 from datetime import timedelta
 
 import pytest
+from pydantic import TypeAdapter
 
 from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import POLLABLE, GitHubTrigger
 from app.core.problems import Unavailable
 from app.github import issues
-from app.github.cursor import MAX_SEEN, Cursor, Position
 from app.github.errors import SignedOut, Unconfirmed
 from app.github.polling import poll
+from app.github.position import MAX_SEEN, Position, Positions
 from tests.support.github import COPILOT
+
+POSITIONS = TypeAdapter(Positions)
 
 
 class Watcher:
     """Polls as if Dawnrun restarted each time: all that it keeps goes through JSON."""
 
     def __init__(self, github, repo, *events, **filters):
-        self.github, self.stored, self.notes = github, None, []
+        self.github, self.stored, self.notes = github, "{}", []
         self.trigger = GitHubTrigger(repository=repo.name, events=events, **filters)
         assert self.poll() == []
 
     def poll(self):
-        cursor = self.stored and Cursor.model_validate_json(self.stored)
-        events, cursor = poll(self.github, self.trigger, cursor, load_own_changes=lambda: self.notes)
-        self.stored = cursor.model_dump_json()
+        positions = POSITIONS.validate_json(self.stored)
+        events, positions = poll(self.github, self.trigger, positions, load_own_changes=lambda: self.notes)
+        self.stored = POSITIONS.dump_json(positions)
         return [RepositoryEvent.model_validate_json(event.model_dump_json()) for event in events]
 
     def numbers(self):
@@ -226,6 +228,7 @@ def test_a_comment_drafted_long_before_its_review_comes_once_however_it_is_edite
     hub.wait(hours=1)
     repo.comment(pull, "Meanwhile", inline=True)
     assert [event.comment for event in watcher.poll()] == ["Meanwhile"]
+    assert watcher.poll() == []
 
     comment = repo.review_with_comment(pull, "Drafted", drafted_at=drafted_at)
     assert [event.comment for event in watcher.poll()] == ["Drafted"]
@@ -249,21 +252,6 @@ def test_a_comment_in_a_pending_review_waits_for_the_review(hub, repo, github):
     assert watcher.numbers() == [pull]
 
 
-def test_a_cursor_stored_by_the_first_release_repeats_no_review_comment(hub, repo, github):
-    pull, drafted_at = repo.open_pull(), hub.stamp()
-    watcher = Watcher(github, repo, "pull_request_comment", comment_types=["review_comment"])
-    hub.wait(hours=1)
-    since = hub.stamp()
-    repo.review_with_comment(pull, "Handled", drafted_at=drafted_at)
-    old = {"since": since, "seen": {}, "etag": None, "heads": {}}
-    watcher.stored = json.dumps({"repository": repo.name, "marks": {"review_comments": old}})
-    assert watcher.poll() == []
-
-    repo.comment(pull, "New", inline=True)
-
-    assert [event.comment for event in watcher.poll()] == ["New"]
-
-
 def test_paths_are_fetched_only_for_pull_requests_that_match_otherwise(hub, repo, github):
     watcher = Watcher(github, repo, "pull_request_opened", paths=["docs/"], query="-wip")
     docs, moved, huge = repo.open_pull(files=["docs/a.md"]), repo.open_pull(files=["a.md"]), repo.open_pull()
@@ -281,11 +269,6 @@ def test_an_edited_trigger_keeps_its_position_and_gains_no_backlog(hub, repo, gi
     repo.comment(repo.open_issue(), "Before the edit")
     watcher.trigger = GitHubTrigger(repository=repo.name, events=["issue_opened", "issue_comment"])
     assert [event.event for event in watcher.poll()] == ["issue_opened"]
-
-    hub.repo("acme/other").open_issue()
-    watcher.trigger = GitHubTrigger(repository="acme/other", events=["issue_opened"])
-
-    assert watcher.poll() == []
 
 
 def test_a_comment_on_a_deleted_issue_holds_nothing_up(repo, github):

@@ -5,7 +5,6 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
-from app.automations.triggers.kind import TriggerKind
 from app.core.definition import Definition
 from app.core.problems import Invalid
 from app.core.triggers import After
@@ -16,25 +15,21 @@ from app.store.tables import Automation
 FIELD = "trigger.automation_id"
 
 
-class Chains(TriggerKind):
-    def on_save(
-        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
-    ) -> bool:
-        trigger = automation.definition.trigger
-        is_another = before is None or before.trigger != trigger
-        if is_another and before and isinstance(before.trigger, After):
-            drop_waiting(tx, automation, now=now)
-        if isinstance(trigger, After) and (is_another or automation.enabled):
-            _require_source(tx, trigger)
-            _require_no_circle(tx, automation)
-        return False
+def on_save(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> None:
+    """Refuses a missing source or a circle, and drops the starts that an earlier source has queued."""
+    trigger = automation.definition.trigger
+    is_another = before is None or before.trigger != trigger
+    if is_another and before and isinstance(before.trigger, After):
+        drop_waiting(tx, automation, now=now)
+    if isinstance(trigger, After) and (is_another or automation.enabled):
+        _require_source(tx, trigger)
+        _require_no_circle(tx, automation)
 
-    def on_delete(self, tx: Session, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:
-        for follower, _ in automations.followers(tx, automation.id):
-            automations.define(tx, follower, follower.definition.changed(enabled=False), now=now, zone=zone)
-            follower.paused_because = (
-                f"It followed {automation.name}, which was deleted. Choose another trigger."
-            )
+
+def pause_followers(tx: Session, deleted: Automation, *, now: datetime, zone: ZoneInfo) -> None:
+    for follower, _ in automations.followers(tx, deleted.id):
+        automations.define(tx, follower, follower.definition.changed(enabled=False), now=now, zone=zone)
+        follower.paused_because = f"It followed {deleted.name}, which was deleted. Choose another trigger."
 
 
 def _require_source(tx: Session, trigger: After) -> None:

@@ -1,54 +1,38 @@
 """Starts and stops the polling of repositories for automations with a GitHub trigger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
 from sqlmodel import Session, col, delete
 
-from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
-from app.core.triggers import Trigger
 from app.hosts import inventory
 from app.runs.event_queue import drop_waiting
 from app.store import github, preferences
 from app.store.tables import Automation, Watch
 
 
-class GitHubEvents(TriggerKind):
-    def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
-        if isinstance(trigger, GitHubTrigger):
-            trigger.require_pollable()
-        return trigger
-
-    def on_save(
-        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
-    ) -> bool:
-        repository = automation.definition.polled_repository
-        if repository == (before.polled_repository if before else None):
-            watch = tx.get(Watch, automation.id) if repository else None
-            if not (watch and before and before.trigger != automation.definition.trigger):
-                return False
-            # The poll that clears this also looks again at whether the trigger can work.
-            watch.problem = "The repository has not been read since the trigger was changed."
-            return True
-        drop_waiting(tx, automation, now=now)
-        tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
-        if repository:
-            tx.add(Watch(automation_id=automation.id))
-        return repository is not None
-
-    def start(self, ctx: Context, automation_id: int) -> None:
-        # The first poll only sets the cursor. Events count from then on.
-        poll_now(ctx, [automation_id])
-
-    def background_task(self, ctx: Context) -> Callable[[], float]:
-        return partial(poll_when_due, ctx, Throttle(ctx.clock.awake))
+def on_save(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> bool:
+    """Starts or ends the automation's watch. Returns whether to poll it once the save is committed."""
+    repository = automation.definition.polled_repository
+    if repository == (before.polled_repository if before else None):
+        watch = tx.get(Watch, automation.id) if repository else None
+        if not (watch and before and before.trigger != automation.definition.trigger):
+            return False
+        # The poll that clears this also looks again at whether the trigger can work.
+        watch.problem = "The repository has not been read since the trigger was changed."
+        return True
+    drop_waiting(tx, automation, now=now)
+    tx.exec(delete(Watch).where(col(Watch.automation_id) == automation.id))
+    if repository:
+        tx.add(Watch(automation_id=automation.id))
+    return repository is not None
 
 
 def with_repository(ctx: Context, definition: Definition) -> Definition:
@@ -73,7 +57,8 @@ def poll_when_due(ctx: Context, throttle: Throttle) -> float:
             return IDLE_SECONDS
     if ctx.heartbeat.just_woke:
         return JUST_WOKE_SECONDS
-    return throttle.keep(partial(poll_now, ctx, watching), every=ctx.settings.github_poll_seconds)
+    every = ctx.settings.github_poll_seconds
+    return throttle.keep(partial(poll_now, ctx, watching), every=every, settings=ctx.settings)
 
 
 def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:

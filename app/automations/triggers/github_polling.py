@@ -1,22 +1,29 @@
-"""Polls GitHub for the events of local automations.
+"""Polls GitHub for the events of local automations, and queues them.
 
 It is imported only once there is such an automation, since importing httpx slows the start.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
+from sqlmodel import Session
+
 from app.context import Context
+from app.core.github.event import RepositoryEvent
 from app.core.github.trigger import GitHubTrigger
-from app.core.problems import Problem
+from app.core.preferences import AlertKind
+from app.core.problems import Problem, Unavailable
 from app.core.text.secrets import Mask
+from app.github import polling
 from app.github.client import GitHub, connect
-from app.github.cursor import Cursor
-from app.github.errors import SIGN_IN, RateLimited
-from app.github.polling import poll
+from app.github.errors import SIGN_IN
+from app.github.position import Position, Positions
 from app.github.repositories import why_writers_are_unknown
-from app.outbox import own_changes
+from app.outbox import alerting, own_changes
 from app.runs import event_queue
+from app.store.github import refused_watches
 from app.store.tables import Automation, Watch
 
 POLLING_SLOWLY = (
@@ -25,59 +32,75 @@ POLLING_SLOWLY = (
 )
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """What a poll leaves in a watch, and the events that it found."""
+
+    positions: Positions
+    problem: str | None
+    is_refused: bool
+    events: Sequence[RepositoryEvent] = ()
+
+
 def poll_each(ctx: Context, automation_ids: Sequence[int]) -> float:
     """Queues each automation's new events, and returns the least seconds to wait before the next poll."""
-    remaining = list(automation_ids)
     try:
-        with connect(ctx.settings) as github:
-            while remaining:
-                _poll_or_record_problem(ctx, github, remaining[0])
-                del remaining[0]
+        github = connect(ctx.settings)
     except Problem as problem:
-        _record_problem(ctx, remaining, problem)
-        return problem.wait_seconds if isinstance(problem, RateLimited) else 0
-    return github.cooldown_seconds
+        for each in automation_ids:
+            _update(ctx, each, partial(_failure, problem, ctx.clock.now()))
+        return 0
+    with github:
+        for each in automation_ids:
+            _update(ctx, each, partial(_read, ctx, github))
+    return max(github.cooldown_seconds, github.pace.seconds_left())
 
 
-def _poll_or_record_problem(ctx: Context, github: GitHub, automation_id: int) -> None:
-    """Records a repository's problem, so that it holds up no other.
-
-    A rate limit applies to all of them, so it is raised.
-    """
-    try:
-        _poll(ctx, github, automation_id)
-    except RateLimited:
-        raise
-    except Problem as problem:
-        _record_problem(ctx, [automation_id], problem)
-
-
-def _poll(ctx: Context, github: GitHub, automation_id: int) -> None:
+def _update(ctx: Context, automation_id: int, read: Callable[[GitHubTrigger, _Reading], _Reading]) -> None:
     with ctx.db.read() as tx:
         seen, automation = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
     if not (seen and automation and isinstance(trigger := automation.definition.trigger, GitHubTrigger)):
         return
-    cursor = Cursor.model_validate(seen.cursor) if seen.cursor else None
-    load_own_changes = partial(own_changes.load, ctx, trigger.repository)
-    polled = poll(github, trigger, cursor, load_own_changes=load_own_changes)
-    # This check counts against the rate limit and a poll with no news does not, so it is not made every time.
-    needs_writers = not trigger.include_non_writers and trigger.events != ("workflow_failed",)
-    must_check = needs_writers and (polled.cursor != cursor or seen.problem)
-    warning = why_writers_are_unknown(github, trigger.repository) if must_check else None
-    warning = warning or (POLLING_SLOWLY if github.cooldown_seconds else None)
-    if (polled.cursor, warning) == (cursor, seen.problem):
+    positions = {name: Position(**each) for name, each in seen.positions.items()}
+    last = _Reading(positions, seen.problem, seen.is_refused)
+    if (new := read(trigger, last)) == last:
         return
-    mask = Mask(ctx.secrets() | github.secrets)
-    events = [event.masked(mask) for event in polled.events]
     with ctx.db.write() as tx:
         watch, latest = tx.get(Watch, automation_id), tx.get(Automation, automation_id)
         # If another server polled or the automation was edited meanwhile, the next poll reads these events.
-        if watch and latest and (watch.cursor, latest.revision) == (seen.cursor, automation.revision):
-            watch.cursor, watch.problem = polled.cursor.model_dump(mode="json"), warning
-            event_queue.enqueue(tx, latest, events, now=ctx.clock.now())
+        if watch and latest and (watch.positions, latest.revision) == (seen.positions, automation.revision):
+            if new.is_refused and not watch.is_refused:
+                _alert(tx, latest, new.problem or "", now=ctx.clock.now())
+            watch.positions = {name: each.model_dump(mode="json") for name, each in new.positions.items()}
+            watch.problem, watch.is_refused = new.problem, new.is_refused
+            event_queue.enqueue(tx, latest, new.events, now=ctx.clock.now())
 
 
-def _record_problem(ctx: Context, automation_ids: Sequence[int], problem: Problem) -> None:
-    with ctx.db.write() as tx:
-        for watch in filter(None, (tx.get(Watch, each) for each in automation_ids)):
-            watch.problem = f"Events cannot be read. {problem}"
+def _read(ctx: Context, github: GitHub, trigger: GitHubTrigger, last: _Reading) -> _Reading:
+    load_own_changes = partial(own_changes.load, ctx, trigger.repository)
+    needs_writers = not trigger.include_non_writers and trigger.events != ("workflow_failed",)
+    try:
+        events, positions = polling.poll(github, trigger, last.positions, load_own_changes=load_own_changes)
+        # This counts against the rate limit and a poll with no news does not, so it is not asked every time.
+        must_ask = needs_writers and (positions != last.positions or last.problem)
+        refusal = why_writers_are_unknown(github, trigger.repository) if must_ask else None
+    except Problem as problem:
+        return _failure(problem, github.server_time, trigger, last)
+    mask = Mask(ctx.secrets() | github.secrets if events else ())
+    warning = refusal or (POLLING_SLOWLY if github.cooldown_seconds else None)
+    return _Reading(positions, warning, bool(refusal), tuple(event.masked(mask) for event in events))
+
+
+def _failure(problem: Problem, now: datetime, trigger: GitHubTrigger, last: _Reading) -> _Reading:
+    positions = polling.starting_at(now, trigger) | last.positions
+    # An outage says nothing about a refusal, which must not be reported afresh after each.
+    if isinstance(problem, Unavailable) and last.is_refused:
+        return _Reading(positions, last.problem, is_refused=True)
+    return _Reading(positions, f"Events cannot be read. {problem}", not isinstance(problem, Unavailable))
+
+
+def _alert(tx: Session, automation: Automation, problem: str, *, now: datetime) -> None:
+    """Sends one alert for a cause, such as an expired token, however many automations it stops."""
+    if problem not in refused_watches(tx):
+        body = f"{problem}\nThis stops {automation.name}. The Inbox names any others."
+        alerting.raise_general_alert(tx, AlertKind.FAILURE, "GitHub's events start no runs", body, now=now)

@@ -9,13 +9,12 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, select, update
 
-from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core import slots
 from app.core.definition import Definition
 from app.core.problems import Invalid
 from app.core.runs.statuses import Reason, Status
-from app.core.triggers import CronSchedule, Once, Trigger
+from app.core.triggers import Once
 from app.store import automations, preferences, runs, waits
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Run, read_definition
@@ -23,26 +22,12 @@ from app.store.tables import Automation, Run, read_definition
 log = logging.getLogger(__name__)
 
 
-class Schedules(TriggerKind):
-    """Gives a cron schedule the machine's zone if it names none, and refuses a time in the past.
-
-    It has no background task: the scheduler's tick calls this module, since it also handles sleep and changes
-    of zone.
-    """
-
-    def validated(self, ctx: Context, trigger: Trigger) -> Trigger:
-        if isinstance(trigger, CronSchedule) and trigger.zone is None:
-            return trigger.model_copy(update={"zone": ctx.clock.zone().key})
-        return trigger
-
-    def on_save(
-        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
-    ) -> bool:
-        trigger = automation.definition.trigger
-        is_new = before is None or before.trigger != trigger or not before.enabled
-        if isinstance(trigger, Once) and automation.enabled and is_new and trigger.at <= now:
-            raise Invalid("That time has passed. Choose a later one, or use Run now.", field="trigger.at")
-        return False
+def on_save(automation: Automation, before: Definition | None, *, now: datetime) -> None:
+    """Refuses to enable a single run whose time has passed."""
+    trigger = automation.definition.trigger
+    is_new = before is None or before.trigger != trigger or not before.enabled
+    if isinstance(trigger, Once) and automation.enabled and is_new and trigger.at <= now:
+        raise Invalid("That time has passed. Choose a later one, or use Run now.", field="trigger.at")
 
 
 def next_due_time(ctx: Context) -> datetime | None:

@@ -13,7 +13,6 @@ from urllib.parse import unquote_plus
 
 from sqlmodel import Session, col, delete, func, select
 
-from app.automations.triggers.kind import TriggerKind
 from app.context import Context
 from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid, TooManyRequests, Unauthorized
@@ -79,18 +78,15 @@ class Delivery:
         return text
 
 
-class Webhooks(TriggerKind):
-    def on_save(
-        self, tx: Session, automation: Automation, before: Definition | None, *, now: datetime
-    ) -> bool:
-        was = before is not None and isinstance(before.trigger, Webhook)
-        if isinstance(automation.definition.trigger, Webhook):
-            if not was:
-                _new_secret(tx, automation.id)
-        elif was:
-            event_queue.drop_waiting(tx, automation, now=now)
-            tx.delete(tx.get_one(WebhookSecret, automation.id))
-        return False
+def on_save(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> None:
+    """Gives a new webhook its secret, and takes it from an automation that is one no longer."""
+    was = before is not None and isinstance(before.trigger, Webhook)
+    if isinstance(automation.definition.trigger, Webhook):
+        if not was:
+            _new_secret(tx, automation.id)
+    elif was:
+        event_queue.drop_waiting(tx, automation, now=now)
+        tx.delete(tx.get_one(WebhookSecret, automation.id))
 
 
 def endpoint(ctx: Context, automation_id: int) -> Endpoint:

@@ -28,13 +28,15 @@ class Throttle:
     def __init__(self, awake: Callable[[], float]) -> None:
         self._awake = awake
         self._not_before = 0.0
+        self._settings: object = None
 
-    def keep(self, task: Callable[[], float], *, every: float) -> float:
+    def keep(self, task: Callable[[], float], *, every: float, settings: object) -> float:
         """Calls `task` if it is due, and returns the seconds until it is due again.
 
-        That is `every`, or the longer wait that `task` returns.
+        That is `every`, or the longer wait that `task` returns. New `settings` make it due at once.
         """
-        if self._awake() >= self._not_before:
+        if self._awake() >= self._not_before or settings is not self._settings:
+            self._settings = settings
             seconds = max(task(), every)
             self._not_before = self._awake() + seconds
         return self._not_before - self._awake()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, UniqueConstraint
+from sqlalchemy import JSON, Column, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from app.core.definition import Definition
@@ -17,9 +17,10 @@ class Watch(SQLModel, table=True):
     __tablename__ = "github_watch"
 
     automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
-    # None until the first poll.
-    cursor: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+    positions: dict[str, Any] = Field(default_factory=dict, sa_column=Column(JSON))
     problem: str | None = None
+    # Whether the problem keeps events from starting runs until the user acts, as an expired token does.
+    is_refused: bool = False
 
 
 class OwnChangeNote(Numbered, table=True):

@@ -8,8 +8,9 @@ from app.automations import preferences
 from app.automations.triggers import github as github_trigger
 from app.core.problems import Invalid
 from app.core.schedule.throttle import Throttle
+from app.inbox import notices
 from app.runs import event_queue
-from app.store.tables import QueuedEvent
+from app.store.tables import Alert, QueuedEvent
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
 from tests.support.waiting import eventually
@@ -152,6 +153,47 @@ def test_a_polling_problem_shows_until_it_is_over_and_loses_no_event(dawnrun, hu
     hub.recover()
     assert numbers(handle_events(dawnrun)) == [1]
     assert standing(dawnrun, automation).problem is None
+
+
+def test_a_trigger_that_moves_to_another_repository_gains_no_backlog(dawnrun, hub, widgets):
+    automation = dawnrun.create(enabled=True, trigger=on())
+    hub.repo("acme/other").open_issue()
+
+    dawnrun.edit(automation, trigger=on(repository="acme/other"))
+
+    assert handle_events(dawnrun) == []
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_events_count_from_enabling_even_if_github_could_not_be_read_then(dawnrun, hub, widgets, status):
+    widgets.open_issue("From before")
+    hub.fail(status, times=math.inf)
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    opened = widgets.open_issue()
+    hub.wait(hours=1)
+    poll(dawnrun)
+
+    hub.recover()
+
+    assert numbers(handle_events(dawnrun)) == [opened]
+
+
+def test_an_expired_token_gives_one_notice_and_one_alert_and_an_outage_neither(dawnrun, hub, widgets):
+    def after(status):
+        hub.recover()
+        hub.fail(status, times=math.inf if status else 0)
+        poll(dawnrun)
+        with dawnrun.ctx.db.read() as tx:
+            return [each.message for each in notices.standing(dawnrun.ctx, tx)], len(dawnrun.all(Alert))
+
+    preferences.change(dawnrun.ctx, alert_addresses=["json://127.0.0.1:1"])
+    for name in ("Triage", "Greet"):
+        dawnrun.create(name=name, enabled=True, trigger=on())
+
+    assert after(503) == ([], 0)
+    [notice], alerts = expired = after(401)
+    assert (alerts, all(each in notice for each in ("Triage", "Greet", "valid token"))) == (1, True)
+    assert (after(503), after(401), after(None)) == (expired, expired, ([], 1))
 
 
 def test_a_missing_repository_holds_up_no_other(dawnrun, widgets):
