@@ -13,6 +13,7 @@ class DetectedCommands:
     setup: str | None = None
     check: str | None = None
     missing: tuple[str, ...] = ()  # programs that the commands need and the host lacks
+    lint: str | None = None  # simple commands that change no file, joined by ` && `
 
 
 def lacking(has_program: HasProgram, *programs: str) -> tuple[str, ...]:

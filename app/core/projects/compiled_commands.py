@@ -6,7 +6,10 @@ Gradle download some of what they need only while they test, so their setup is o
 
 import re
 import shlex
+from xml.etree import ElementTree
 
+from app.core.projects import linters
+from app.core.projects.automation import Automation
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking
 from app.core.projects.files import Folder, from_toml, table
 
@@ -24,20 +27,23 @@ def cargo(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     # At the top of a workspace that is also a package, Cargo tests that package alone.
     members = table(manifest, "workspace")
     whole = "package" in manifest and "members" in members and "default-members" not in members
-    check = "cargo test --workspace" if whole else "cargo test"
-    return DetectedCommands("Cargo", setup, check, lacking(has_program, "cargo"))
+    # Otherwise a known failure in one target would keep the others from running.
+    check = "cargo test --no-fail-fast" + (" --workspace" if whole else "")
+    lint = _lint(linters.RUST, folder, has_program)
+    return DetectedCommands("Cargo", setup, check, lacking(has_program, "cargo"), lint)
 
 
 def go(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     module = folder.nearest("go.mod")
     if module and (module == folder or any(path.endswith(".go") for path in folder.sample)):
         packages = ["./..."]
-    elif used := re.findall(r"(?m)^(?:use)?[ \t]*(\./\S+)", folder.text("go.work")):
+    elif used := re.findall(r'(?m)^[ \t]*(?:use[ \t(]*)?"?(\.[^\s")]*)', folder.text("go.work")):
         packages = [f"{path.rstrip('/')}/..." for path in used]
     else:
         return None
     setup = None if module and (module / "vendor").has("modules.txt") else "go mod download"
-    return DetectedCommands("Go", setup, shlex.join(["go", "test", *packages]), lacking(has_program, "go"))
+    check, lint = shlex.join(["go", "test", *packages]), _lint(linters.GO, folder, has_program)
+    return DetectedCommands("Go", setup, check, lacking(has_program, "go"), lint)
 
 
 def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
@@ -45,7 +51,7 @@ def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
         return None
     root = folder
     for above in folder.upwards()[1:]:
-        if f"<module>{above.way_to(root)}</module>" in above.text("pom.xml"):
+        if root in maven_modules(above):
             root = above
     program, missing = _wrapper_or("mvn", "mvnw", folder, has_program)
     # A module's siblings are built from the worktree, not taken from an earlier install.
@@ -62,6 +68,19 @@ def gradle(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     program, missing = _wrapper_or("gradle", "gradlew", folder, has_program)
     check = f"{program} --no-daemon test"
     return DetectedCommands("Gradle", f"{check} --quiet --continue || true", check, missing)
+
+
+def maven_modules(folder: Folder) -> list[Folder]:
+    try:
+        modules = ElementTree.fromstring(folder.text("pom.xml").strip()).iterfind(".//{*}module")
+    except (ElementTree.ParseError, ValueError):
+        return []
+    return [folder / (module.text or "").strip().removesuffix("pom.xml") for module in modules]
+
+
+def _lint(known: tuple[linters.Linter, ...], folder: Folder, has_program: HasProgram) -> str | None:
+    installed = [linter for linter in known if has_program(linter.package)]
+    return " && ".join(linters.lint_commands(installed, Automation(folder))) or None
 
 
 def _wrapper_or(

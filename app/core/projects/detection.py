@@ -1,14 +1,15 @@
 """Detect a project's setup and check commands from its files, running nothing."""
 
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from app.core.projects import compiled_commands, node_commands, python_commands
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
 from app.core.projects.files import MAX_FOLDERS, Folder, ProjectFiles
-from app.core.projects.makefiles import Makefile
+from app.core.projects.recipes import Recipe
 
 __all__ = ["DetectedCommands", "ProjectFiles", "detect_commands", "is_dependency_file"]
 
@@ -33,16 +34,23 @@ GO = Language((".go",), r"\bgo\W* test|gotest|ginkgo")
 JAVA = Language((".java", ".kt", ".scala", ".groovy"), r"mvn|gradle")
 
 _MAX_PROJECTS_BELOW = 3
-_PIP_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.pip")
-_PIP_FILES_TOO = ("requirements*/*.txt", "requirements*/*.pip", "*constraints*.txt", "Pipfile*")
+# A run puts only the programs of its own folder on PATH.
+_OWN_PATH = 'PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH"'
+_PIP_FILES: tuple[str, ...] = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "*requirements*.txt",
+    "*requirements*.pip",
+)
+_PIP_FILES += ("requirements*/*.txt", "requirements*/*.pip", "*constraints*.txt")
+_OTHER_PYTHON_FILES = ("uv.lock", "uv.toml", "poetry.lock", "pdm.lock", "pdm.toml", "Pipfile*")
 _NODE_FILES = ("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc.yml", *node_commands.LOCKS)
 _GRADLE_FILES = (*compiled_commands.GRADLE_FILES, "gradle.lockfile", "libs.versions.toml")
 
 # Within a language, the first row that recognises the folder is taken.
 TOOLS = (
-    Tool(PYTHON, python_commands.uv, ("uv.lock", "uv.toml")),
-    Tool(PYTHON, python_commands.poetry, ("poetry.lock",)),
-    Tool(PYTHON, python_commands.pip, _PIP_FILES + _PIP_FILES_TOO),
+    Tool(PYTHON, python_commands.python, _PIP_FILES + _OTHER_PYTHON_FILES),
     Tool(RUST, compiled_commands.cargo, ("Cargo.toml", "Cargo.lock")),
     Tool(GO, compiled_commands.go, ("go.mod", "go.sum", "go.work", "go.work.sum")),
     Tool(JAVA, compiled_commands.maven, ("pom.xml",)),
@@ -58,7 +66,7 @@ def detect_commands(files: ProjectFiles, *, subfolder: str, has_program: HasProg
         if found := _commands_in(folder, has_program):
             way = start.way_to(folder)
             setup, check = (each and run_in(way, each) for each in (found.setup, found.check))
-            return replace(found, setup=setup, check=check)
+            return replace(found, setup=setup, check=check, lint=_lint_in(way, found.lint))
     return python_commands.loose_tests(start, has_program) or _commands_below(start, has_program)
 
 
@@ -77,18 +85,28 @@ def _commands_below(start: Folder, has_program: HasProgram) -> DetectedCommands:
     if not 0 < len(found) <= _MAX_PROJECTS_BELOW:
         return DetectedCommands()
 
-    def inside(name: str, command: str) -> str:
-        # A run puts only the programs of its own folder on PATH.
-        needs_path = re.match(r"pytest|python|vitest|jest|mocha|ava", command.rpartition("&& ")[2])
-        path = 'export PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH" && ' if needs_path else ""
-        return f"({run_in(f'./{name}', path + command)})"
+    def joined(commands: Iterable[str | None]) -> str | None:
+        return " && ".join(filter(None, commands)) or None
 
     return DetectedCommands(
         " and ".join(dict.fromkeys(each.tool or "" for each in found.values())),
-        " && ".join(inside(name, each.setup) for name, each in found.items() if each.setup) or None,
-        " && ".join(inside(name, each.check) for name, each in found.items() if each.check),
+        joined(each.setup and _inside(f"./{name}", each.setup) for name, each in found.items()),
+        joined(each.check and _inside(f"./{name}", each.check) for name, each in found.items()),
         tuple(dict.fromkeys(program for each in found.values() for program in each.missing)),
+        joined(_lint_in(f"./{name}", each.lint) for name, each in found.items()),
     )
+
+
+def _inside(way: str, command: str) -> str:
+    needs_path = re.match(r"pytest|python|vitest|jest|mocha|ava", command.rpartition("&& ")[2])
+    return f"({run_in(way, f'export {_OWN_PATH} && {command}' if needs_path else command)})"
+
+
+def _lint_in(way: str, lint: str | None) -> str | None:
+    """The lint command of another folder, with ` && ` still only between its tools."""
+    if way == "." or not lint:
+        return lint
+    return " && ".join(f"(cd {shlex.quote(way)}; {_OWN_PATH} {each})" for each in lint.split(" && "))
 
 
 def _commands_in(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
@@ -111,9 +129,8 @@ def _with_makefile(
     found: DetectedCommands | None, language: Language | None, folder: Folder, has_program: HasProgram
 ) -> DetectedCommands | None:
     """Take the Makefile's test target as the check, unless it only wraps the one that was found."""
-    makefile = Makefile.of(folder)
     recipes = {
-        target: "\n".join(line for each in makefile.reached_from(target) for line in makefile.recipe(each))
+        target: "\n".join(line for task in Recipe(f"make {target}", folder).tasks[:1] for line in task.lines)
         for target in ("test", "tests", "check")
     }
     target = next((target for target, recipe in recipes.items() if recipe), None)
@@ -121,7 +138,9 @@ def _with_makefile(
         return found
     if found and found.check and language:
         # Beside a test runner, `check` usually lints; and containers are out of a run's reach.
-        adds_nothing = re.search(rf"(?i){language.runners}|docker|podman|\bmake\b|^\$", recipes[target])
+        adds_nothing = re.search(
+            rf"(?i){language.runners}|docker|podman|\bmake\b|^(\$|test\b)", recipes[target]
+        )
         if adds_nothing or target == "check" or not has_program("make"):
             return found
     found = found or DetectedCommands("Make")

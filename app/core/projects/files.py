@@ -1,5 +1,6 @@
 """Read a project's committed files, however broken they are."""
 
+import ast
 import configparser
 import json
 import posixpath
@@ -7,8 +8,11 @@ import tomllib
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
+
+import yaml
 
 MAX_FOLDERS = 200
 # What is in these says little about the project itself.
@@ -48,6 +52,10 @@ class Folder:
     def has(self, *names: str) -> bool:
         return any(name in self.names for name in names)
 
+    def holds(self, path: str) -> bool:
+        above, name = posixpath.split(posixpath.normpath(path))
+        return (self / above).has(name)
+
     def text(self, name: str) -> str:
         path = self.locate(name)
         return "" if _outside(path) else plain(self.files.text(path))
@@ -60,6 +68,16 @@ class Folder:
     def nearest(self, *names: str) -> "Folder | None":
         """The first folder, from here upwards, that has one of the names."""
         return next((folder for folder in self.upwards() if folder.has(*names)), None)
+
+    def workspace_root(self, patterns_of: Callable[["Folder"], list[str]]) -> "Folder":
+        """The folder above whose patterns list this one as a member, or else this one. `!` excludes."""
+        for above in self.upwards()[1:]:
+            found = [
+                each for each in patterns_of(above) if fnmatchcase(self.path, above.locate(each.lstrip("!")))
+            ]
+            if found and not any(each.startswith("!") for each in found):
+                return above
+        return self
 
     def way_to(self, other: "Folder") -> str:
         return posixpath.relpath(f"/{other.path}", f"/{self.path}")
@@ -93,12 +111,27 @@ def plain(text: str | None) -> str:
     return (text or "").removeprefix("\ufeff").replace("\r\n", "\n")
 
 
+@lru_cache(maxsize=8)
 def from_toml(text: str) -> Table:
     return _parsed(tomllib.loads, text)
 
 
 def from_json(text: str) -> Table:
     return _parsed(json.loads, text)
+
+
+@lru_cache(maxsize=32)
+def from_yaml(text: str) -> Table:
+    """Every scalar stays a string."""
+    return _parsed(lambda text: yaml.load(text, yaml.BaseLoader), text)
+
+
+def from_python(text: str) -> list[ast.AST]:
+    """Every node of the source."""
+    try:
+        return list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
 
 
 def from_ini(text: str) -> Table:
@@ -113,7 +146,7 @@ def from_ini(text: str) -> Table:
 def _parsed(parse: Callable[[str], object], text: str) -> Table:
     try:
         return table(parse(text))
-    except (ValueError, RecursionError, configparser.Error):
+    except (ValueError, RecursionError, configparser.Error, yaml.YAMLError):
         return {}
 
 

@@ -3,11 +3,13 @@
 import re
 import shlex
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from posixpath import dirname
 
+from app.core.projects import linters
+from app.core.projects.automation import Automation
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
-from app.core.projects.files import Folder, Table, from_json, string, strings, table
+from app.core.projects.files import Folder, Table, from_json, from_yaml, items, string, strings, table
+from app.core.projects.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,12 @@ _IN_EVERY_MEMBER = {
     BERRY: "workspaces foreach --all run test",
     BUN: "run --filter '*' test",
 }
+# Only its own manager reads each of these, and with them a private registry's address.
+_SETTINGS = {"pnpm-workspace.yaml": PNPM, ".yarnrc.yml": BERRY, ".yarnrc": YARN, "bunfig.toml": BUN}
 _PNPM_FOR_LOCK = {"5": "7", "6": "8", "9": "10"}
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "tests", "unit")
 _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
+_RUNS_TESTS = r"vitest|jest|mocha|ava|node .*--test|(npm|pnpm|yarn|bun) (\S+ )*test"
 _WATCHING = r" (--watch(All)?(=true)?|--ui)(?!\S)|(?:(?<=vitest)|(?<=mocha)) (watch|dev|-w)(?!\S)"
 # Runners that watch unless they are told not to, and how each is told.
 _RUN_ONCE = {
@@ -58,7 +63,7 @@ _RUN_ONCE = {
 def node(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     if not folder.has("package.json"):
         return None
-    root = _workspace_root(folder)
+    root = folder.workspace_root(_members)
     manager, version = _manager(root)
     install = manager.frozen_install if root.has(*manager.locks) else manager.install
     if manager is PNPM and root.nearest("pnpm-workspace.yaml") not in (None, root):
@@ -76,41 +81,79 @@ def node(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     elif not has_program(program) and manager.package and has_program("npx"):
         program = shlex.join(["npx", "--yes", f"{manager.package}@{version or _version_for(manager, root)}"])
         setup, needed = f"{program} {install}", ["npx"]
-    check = _check(folder, manager, program)
-    return DetectedCommands(
-        manager.name, run_in(folder.way_to(root), setup), check, lacking(has_program, *needed)
-    )
+    automation = Automation(folder)
+    if check := _check(folder, manager, program):
+        check = re.sub(
+            r"^(npm|pnpm|yarn|bun) (?=.* && )", f"{program} ", automation.with_build(_RUNS_TESTS, check)
+        )
+    lint = _lint(automation, root, manager, program)
+    setup = run_in(folder.way_to(root), setup)
+    return DetectedCommands(manager.name, setup, check, lacking(has_program, *needed), lint)
 
 
 def _package(folder: Folder) -> Table:
     return from_json(folder.text("package.json"))
 
 
-def _workspace_root(folder: Folder) -> Folder:
-    """The top of the workspace that the folder is a member of, or else the folder."""
-    for above in folder.upwards()[1:]:
-        package = _package(above)
-        patterns = strings(package, "workspaces") + strings(package, "workspaces", "packages")
-        patterns += re.findall(r"""(?m)^ *- *["']?([^\s"']+)""", above.text("pnpm-workspace.yaml"))
-        matching = [each for each in patterns if fnmatchcase(folder.path, above.locate(each.lstrip("!")))]
-        if matching and not any(each.startswith("!") for each in matching):
-            return above
-    return folder
+def _installed(folder: Folder) -> Table:
+    return table(_package(folder), "devDependencies") | table(_package(folder), "dependencies")
+
+
+def _members(folder: Folder) -> list[str]:
+    in_package = strings(_package(folder), "workspaces") + strings(_package(folder), "workspaces", "packages")
+    return in_package + strings(from_yaml(folder.text("pnpm-workspace.yaml")), "packages")
 
 
 def _manager(root: Folder) -> tuple[Manager, str]:
     """The package manager, and the version of it that the project asks for, if any."""
-    asked = re.match(r"(\w+)@(\d[\w.-]*)", string(_package(root), "packageManager"))
-    program, version = asked.groups() if asked else ("", "")
-    declared = [each for each in MANAGERS if each.program == program]
-    locked = [each for each in MANAGERS if root.has(*each.locks)]
-    manager = (declared or locked or [PNPM if root.has("pnpm-workspace.yaml") else NPM])[0]
-    version = version if declared else ""
+    package = _package(root)
+    engines = [
+        table(package, "devEngines", "packageManager"),
+        *items(package, "devEngines", "packageManager"),
+    ]
+    asked = [string(package, "packageManager")]
+    asked += [f"{string(each, 'name')}@{string(each, 'version')}" for each in engines]
+    asked += [f"{name}@{string(package, 'volta', name)}" for name in table(package, "volta") if name != "npm"]
+    declared = [
+        (manager, found[1] or "")
+        for each in asked
+        for manager in MANAGERS
+        if (found := re.match(rf"{manager.program}(?:@[\^~>= ]*(\d[\w.-]*)?|$)", each))
+    ]
+    implied = [each for each in MANAGERS if root.has(*each.locks)]
+    implied += [each for name, each in _SETTINGS.items() if root.has(name)]
+    manager, version = declared[0] if declared else ([*implied, NPM][0], "")
     if manager is YARN and (
-        not version.startswith("1.") if version else "__metadata:" in root.text("yarn.lock")
+        version.partition(".")[0] != "1" if version else "__metadata:" in root.text("yarn.lock")
     ):
         return BERRY, version
     return manager, version
+
+
+def _lint(automation: Automation, root: Folder, manager: Manager, program: str) -> str | None:
+    folder = automation.folder
+    own, shared = _installed(folder), _installed(root)
+    has_eslint = any(re.match(r"\.?eslint(rc|\.config)", name) for name in folder.names + root.names)
+    has_tsc = folder.has("tsconfig.json") and "vue-tsc" not in own
+    known = [linter for linter in linters.JAVASCRIPT if linter.package in own | shared]
+    found = linters.lint_commands(
+        known, automation, eslint="." if has_eslint else None, tsc="" if has_tsc else None
+    )
+    above = shlex.quote(f"{folder.way_to(root)}/node_modules/.bin/")
+    commands = [
+        f"{program} run --top-level {each}"
+        if manager is BERRY
+        else each
+        if linter.package in own
+        else above + each
+        for each, linter in found.items()
+    ]
+    # A script that calls some other linter is taken whole, unless it may write.
+    steps = Recipe(string(_package(folder), "scripts", "lint"), folder).calls
+    is_other = steps and not any(step.line.startswith(each.command) for step in steps for each in known)
+    if is_other and not any(re.search(r"fix|write|apply|format|fmt| -w\b|^tsc", step.line) for step in steps):
+        commands = [f"{program} run lint", *(each for each in commands if "tsc" in each)]
+    return " && ".join(commands) or None
 
 
 def _version_for(manager: Manager, root: Folder) -> str:
@@ -124,11 +167,13 @@ def _check(folder: Folder, manager: Manager, program: str) -> str | None:
     package = _package(folder)
     scripts = {name: string(package, "scripts", name) for name in table(package, "scripts")}
     tests = {
-        name: _spelled_out(scripts, name) for name in _TEST_SCRIPTS if not _is_placeholder(scripts.get(name))
+        name: [shlex.join(step.launcher + step.words) for step in Recipe(scripts[name], folder).steps]
+        for name in _TEST_SCRIPTS
+        if not _is_placeholder(scripts.get(name))
     }
-    for name, script in tests.items():
-        *earlier, last = re.split(r"&&|;", script)
-        if re.search(_WATCHING, script) or any(_run_once(each) for each in earlier):
+    for name, steps in tests.items():
+        *earlier, last = steps or [""]
+        if re.search(_WATCHING, " ".join(steps)) or any(_run_once(each) for each in earlier):
             continue
         # `bun test` is Bun's own runner, whatever the script says.
         check = f"{program} test" if name == "test" and manager is not BUN else f"{program} run {name}"
@@ -137,11 +182,11 @@ def _check(folder: Folder, manager: Manager, program: str) -> str | None:
         # An option would not reach through a second `npm run`.
         if _run_once(scripts[name]):
             return f"{check} -- {option}" if manager is NPM else f"{check} {option}"
-    for script in tests.values():
-        if re.search(_WATCHING, script) and not re.search(r"[&|;<>$`\n]", script):
-            once = re.sub(_WATCHING, "", script)
-            return _requoted(f"{once} {_run_once(once)}")
-    installed = table(package, "devDependencies") | table(package, "dependencies")
+    for steps in tests.values():
+        if len(steps) == 1 and re.search(_WATCHING, steps[0]) and "$" not in steps[0]:
+            once = re.sub(_WATCHING, "", steps[0])
+            return f"{once} {_run_once(once)}".strip()
+    installed = _installed(folder)
     if not _RUNNERS.keys() & installed and (in_members := _check_of_members(folder, manager, program)):
         return in_members
     if any(re.search(r"(\.(test|spec)|(^|/)(tests?|__tests__)/.*)\.[cm]?[jt]sx?$", p) for p in folder.sample):
@@ -153,7 +198,9 @@ def _check(folder: Folder, manager: Manager, program: str) -> str | None:
 def _check_of_members(root: Folder, manager: Manager, program: str) -> str | None:
     """For the top of a workspace with no tests of its own, a command that runs each member's."""
     below = [root / dirname(path) for path in root.sample if path.endswith("/package.json")]
-    scripts = [string(_package(each), "scripts", "test") for each in below if _workspace_root(each) == root]
+    scripts = [
+        string(_package(each), "scripts", "test") for each in below if each.workspace_root(_members) == root
+    ]
     # One script that watches or always fails would spoil the whole check.
     spoilt = any(_run_once(each) or re.search(rf"{_WATCHING}|exit 1", each) for each in scripts)
     if spoilt or all(map(_is_placeholder, scripts)) or (manager is YARN and not all(scripts)):
@@ -166,21 +213,6 @@ def _is_placeholder(script: str | None) -> bool:
     return all(re.fullmatch(r"((echo|exit|true|false)\b.*|:)?", step.strip()) for step in steps)
 
 
-def _spelled_out(scripts: dict[str, str], name: str) -> str:
-    """The script, with the scripts that it calls in place of the calls."""
-    script, call = scripts[name], r"\b(?:npm|pnpm|yarn|bun) (?:run )?([\w:.-]+)(?: --(?= ))?"
-    for _ in range(3):
-        script = re.sub(call, lambda use: scripts.get(use[1], use[0]), script[:2_000])
-    return script
-
-
 def _run_once(command: str) -> str:
     """The option that keeps the command from watching, if it needs one."""
     return next((option for runner, option in _RUN_ONCE.items() if re.search(runner, command)), "")
-
-
-def _requoted(command: str) -> str | None:
-    try:
-        return shlex.join(shlex.split(command))
-    except ValueError:
-        return None

@@ -2,65 +2,90 @@
 
 import re
 import shlex
-from fnmatch import fnmatchcase
+from dataclasses import dataclass
 from posixpath import basename
 
+from app.core.projects import linters
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking
-from app.core.projects.files import Folder, from_toml, items, string, strings, table, value
-from app.core.projects.python_project import Lists, PythonProject, brings_pytest, for_tests
+from app.core.projects.files import Folder, from_toml, from_yaml, items, string, strings, table, value
+from app.core.projects.python_project import Lists, PythonProject, brings_pytest, for_tests, normalized
+from app.core.projects.steps import Step
 
+
+@dataclass(frozen=True)
+class Installer:
+    name: str
+    lock: str
+    install: str
+    group: str  # the options that add a group and an extra
+    extra: str
+    # Each file and key where a project may name an index or a source that pip would not know of.
+    sources: tuple[tuple[str, str], ...]
+
+
+_UV_KEYS = (
+    "sources",
+    "index",
+    "index-url",
+    "extra-index-url",
+    "find-links",
+    "pip.index-url",
+    "pip.extra-index-url",
+)
+_UV_SOURCES = [
+    place for key in _UV_KEYS for place in (("pyproject.toml", f"tool.uv.{key}"), ("uv.toml", key))
+]
+UV = Installer("uv", "uv.lock", "uv sync", "--group", "--extra", tuple(_UV_SOURCES))
+POETRY = Installer(
+    "Poetry",
+    "poetry.lock",
+    "POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction",
+    "--with",
+    "--extras",
+    (("pyproject.toml", "tool.poetry.source"),),
+)
+PDM = Installer(
+    "PDM",
+    "pdm.lock",
+    "PDM_IGNORE_ACTIVE_VENV=true PDM_VENV_WITH_PIP=true pdm install --frozen-lockfile",
+    "--group",
+    "--group",
+    (("pyproject.toml", "tool.pdm.source"), ("pdm.toml", "pypi")),
+)
+PIPENV = Installer(
+    "Pipenv",
+    "",
+    "PIPENV_IGNORE_VIRTUALENVS=1 PIPENV_VENV_IN_PROJECT=1 pipenv install --dev",
+    "",
+    "",
+    (("Pipfile", "source"),),
+)
+RYE = Installer("Rye", "", "rye sync", "", "--features", (("pyproject.toml", "tool.rye.sources"),))
+INSTALLERS = (UV, POETRY, PDM, PIPENV, RYE)
+
+_PUBLIC_INDEX = r"https://pypi\.(python\.)?org/simple/?"
 _MAIN_REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/common.txt")
+# pytest's options that choose the tests, and its others whose value could pass for a path of tests.
+_CHOOSING = r"-m|-k|--ignore|--ignore-glob|--deselect"
+_NOT_TESTS = rf"{_CHOOSING}|-[co]|--(cov.*|rootdir|basetemp|confcutdir|junit.*|ds)"
 
 
-def uv(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
-    root = _workspace_root(folder)
-    if not (folder.has("pyproject.toml") and root.has("uv.lock")):
-        return None
-    project, workspace = PythonProject(folder), PythonProject(root)
-    sources = table(workspace.pyproject, "tool", "uv", "sources") | table(
-        project.pyproject, "tool", "uv", "sources"
-    )
-    # pip would look for these on the public index, and find a stranger's package or none.
-    needs_uv = any(not {"workspace", "path"} & set(table(source)) for source in sources.values())
-    if not has_program("uv") and _python(has_program) and not needs_uv:
-        return pip(folder, has_program)
-    all_groups = workspace.groups | project.groups
-    groups, extras = for_tests(all_groups, project.extras)
-    sync = ["uv", "sync", "--frozen"]
-    if value(workspace.pyproject, "tool", "uv", "workspace") is not None:
-        sync.append("--all-packages")
-    sync += _each("--group", groups) + _each("--extra", _extras(project, extras))
-    installed = _under(all_groups, groups) + _under(project.extras, extras) + project.dependencies
-    installed += strings(workspace.pyproject, "tool", "uv", "dev-dependencies")
-    steps = [sync, *_adding_pytest(project, installed, ["uv", "pip", "install"])]
-    return _commands("uv", project, steps, ["uv", "pip"], lacking(has_program, "uv"))
-
-
-def poetry(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
-    project = PythonProject(folder)
-    if not (project.poetry or folder.has("poetry.lock")):
-        return None
-    if (
-        not has_program("poetry")
-        and (has_program("uv") or _python(has_program))
-        and not _needs_poetry(project)
-    ):
-        return pip(folder, has_program)
-    all_groups = project.groups | {name: each for name, each in project.poetry_groups.items() if each}
-    groups, extras = for_tests(all_groups, project.extras)
-    optional = [name for name in groups if value(project.poetry, "group", name, "optional")]
-    install = ["POETRY_VIRTUALENVS_CREATE=true", "POETRY_VIRTUALENVS_IN_PROJECT=true", "poetry", "install"]
-    install += ["--no-interaction", *_each("--with", optional), *_each("--extras", _extras(project, extras))]
-    installed = _under(all_groups, groups) + _under(project.extras, extras) + project.dependencies
-    steps = [install, *_adding_pytest(project, installed, [".venv/bin/pip", "install"])]
-    return _commands("Poetry", project, steps, [".venv/bin/pip"], lacking(has_program, "poetry"))
-
-
-def pip(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+def python(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     project = PythonProject(folder)
     if not (folder.has("pyproject.toml", "setup.py", "setup.cfg", "Pipfile") or project.requirements_files):
         return None
-    return _pip_commands(project, has_program)
+    root = PythonProject(folder.workspace_root(_members))
+    locked = [each for each in INSTALLERS if root.folder.has(each.lock) and folder.has("pyproject.toml")]
+    locked += [POETRY] if project.poetry else []
+    # pip would ask the public index for a private name, and find a stranger's package or none.
+    needed = [each for each in (*locked, *INSTALLERS) if _has_own_sources(each, project, root)]
+    can_use_pip = has_program("uv") or _python(has_program)
+    usable = [each for each in locked if has_program(each.name.lower()) or not can_use_pip]
+    installer = next(iter(needed + usable), None)
+    # `uv pip` reads uv's indexes too, but not where each package is to come from.
+    if installer is None or (installer is UV and not locked and not project.setting(*_UV_SOURCES[0])):
+        return _with_pip(project, root, has_program, needs_uv=installer is UV)
+    return _with_installer(installer, project, root, has_program)
 
 
 def loose_tests(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
@@ -68,130 +93,200 @@ def loose_tests(folder: Folder, has_program: HasProgram) -> DetectedCommands | N
     project = PythonProject(folder)
     if not any(re.fullmatch(r"(tests?/)?[^/]+", path) for path in project.test_files):
         return None
-    return _pip_commands(project, has_program)
+    return _with_pip(project, project, has_program, needs_uv=False)
 
 
-def _pip_commands(project: PythonProject, has_program: HasProgram) -> DetectedCommands:
-    wanted = _pip_arguments(project)
+def _members(folder: Folder) -> list[str]:
+    workspace = table(from_toml(folder.text("pyproject.toml")), "tool", "uv", "workspace")
+    return strings(workspace, "members") + [f"!{each}" for each in strings(workspace, "exclude")]
+
+
+def _has_own_sources(installer: Installer, project: PythonProject, root: PythonProject) -> bool:
+    settings = [each.setting(*place) for each in (project, root) for place in installer.sources]
+    sources = [source for setting in settings for source in items(setting) or [setting]]
+    locked = items(root.setting(installer.lock, "package"))
+    sources += [value(package, "source", "registry") for package in locked]
+    sources += [value(package, "source", "url") for package in locked if not project.is_package]
+    # pip can be given the members of a workspace by their paths.
+    members = {string(package, "name") for package in locked if string(package, "source", "editable")}
+    sources = [each for each in sources if each and not (table(each) and table(each).keys() <= members)]
+    return any(not re.fullmatch(_PUBLIC_INDEX, string(each) or string(each, "url")) for each in sources)
+
+
+def _with_installer(
+    installer: Installer, project: PythonProject, root: PythonProject, has_program: HasProgram
+) -> DetectedCommands:
+    all_groups = root.groups | project.groups | project.poetry_groups
+    groups, extras, _ = _wanted(project, all_groups, {})
+    lint, (lint_groups, lint_extras), named = _linters(project, all_groups, project.extras)
+    groups, extras = groups + lint_groups, extras + lint_extras
+    installed = _under(all_groups, groups) + _under(project.extras, extras) + project.dependencies
+    installed += _under(root.other_lists, ["dev", "pipenv-dev"])
+    install = installer.install.split()
+    if installer is UV:
+        install += ["--frozen"] if root.folder.has(UV.lock) else []
+        install += (
+            ["--all-packages"] if root.setting("pyproject.toml", "tool.uv.workspace") is not None else []
+        )
+    if installer is POETRY:
+        install += [] if project.is_package else ["--no-root"]
+        groups = [name for name in groups if value(project.poetry, "group", name, "optional")]
+    install += _each(installer.group, groups) + _each(installer.extra, extras)
+    pip = ["uv", "pip"] if installer is UV else [".venv/bin/pip"]
+    more = _for_pytest(project, installed) + named
+    steps = [install, [*pip, "install", *more]] if more else [install]
+    return _commands(installer.name, project, steps, pip, lacking(has_program, installer.name.lower()), lint)
+
+
+def _with_pip(
+    project: PythonProject, root: PythonProject, has_program: HasProgram, *, needs_uv: bool
+) -> DetectedCommands:
+    wanted, lint = _pip_arguments(project, root)
     # uv takes the same arguments, is quicker, and finds a Python of the version that the project asks for.
-    if has_program("uv"):
-        installer, missing = ["uv", "pip"], tuple[str, ...]()
-        steps = [["uv", "venv", "--allow-existing"]]
+    if needs_uv or has_program("uv"):
+        pip, steps = ["uv", "pip"], [["uv", "venv", "--allow-existing"]]
     else:
-        python = _python(has_program) or "python3"
-        installer, missing = [".venv/bin/pip"], lacking(has_program, python)
-        steps = [[python, "-m", "venv", ".venv"]]
-        if "--group" in wanted:
-            steps.append([*installer, "install", "pip>=25.1"])
-    if wanted:
-        steps.append([*installer, "install", *wanted])
-    return _commands("pip", project, steps, installer, missing)
+        pip, steps = [".venv/bin/pip"], [[_python(has_program) or "python3", "-m", "venv", ".venv"]]
+        steps += [[*pip, "install", "pip>=25.1"]] if "--group" in wanted else []
+    steps += [[*pip, "install", *project.index_options, *wanted]] if wanted else []
+    # An index whose address only the project's automation knows leaves no safe way to install.
+    missing = lacking(has_program, steps[0][0])
+    return _commands(
+        "pip", project, [] if "$" in "".join(project.index_options) else steps, pip, missing, lint
+    )
 
 
-def _pip_arguments(project: PythonProject) -> list[str]:
-    folder, root = project.folder, _workspace_root(project.folder)
-    shared = PythonProject(root).groups if root != folder else {}
-    listed = shared | project.other_lists | {n: each for n, each in project.poetry_groups.items() if each}
-    groups, extras, files, lists = for_tests(
-        project.groups, project.extras, project.requirements_files, listed
+def _pip_arguments(project: PythonProject, root: PythonProject) -> tuple[list[str], list[str]]:
+    """What to give `pip install`, and the lint commands that this installs."""
+    folder = project.folder
+    listed = (root.groups if root.folder != folder else {}) | project.other_lists | project.poetry_groups
+    groups, extras, files, lists = _wanted(project, project.groups, project.requirements_files, listed)
+    kinds = (project.groups, project.extras, project.requirements_files)
+    lint, (lint_groups, lint_extras, lint_files), named = _linters(project, *kinds)
+    groups, extras, files = (
+        groups + lint_groups,
+        list(dict.fromkeys(extras + lint_extras)),
+        files + lint_files,
     )
-    extras = _extras(project, extras)
-    files = list(
-        dict.fromkeys([p for p in _MAIN_REQUIREMENTS if p in project.requirements_files][:1] + files)
-    )
-    locked = _locked_packages(root)
-    local = [folder.way_to(root / path) for each in locked if (path := string(each, "source", "editable"))]
-    editable = [f"./{path}" if path[0] != "." else path for path in local if path != "."]
-    named = _under(listed, lists)
-    if project.is_package:
-        editable.insert(0, f".[{','.join(extras)}]" if extras else ".")
-    else:
+    files = [path for path in _MAIN_REQUIREMENTS if path in project.requirements_files][:1] + files
+    locked = [package for each in INSTALLERS for package in items(root.setting(each.lock, "package"))]
+    named = _under(listed, lists) + project.named_in(project.test_job) + named
+    if not project.is_package:
         named += project.dependencies + _under(project.extras, extras)
     installed = named + project.dependencies + _under(project.extras, extras) + _under(project.groups, groups)
-    installed += _under(project.requirements_files, files)
+    named += _for_pytest(project, installed + _under(project.requirements_files, files))
     # Tests often fail on the warnings of a newer pytest than the locked one.
-    if _check(project, []).startswith("pytest") and (
-        not brings_pytest(installed) or len([p for p in locked if string(p, "name") == "pytest"]) == 1
-    ):
+    if [string(package, "name") for package in locked].count("pytest") == 1:
         named.append("pytest")
-    named += _unlisted_plugins(project, installed)
     versions = {string(package, "name"): string(package, "version") for package in reversed(locked)}
     pinned = [
         f"{name}=={versions[name]}" if versions.get(name) else name for name in named if name[:1].isalnum()
     ]
-    return [*_each("-e", editable), *_each("-r", files), *_each("--group", groups), *dict.fromkeys(pinned)]
+    editable = [f".[{','.join(extras)}]" if extras else "."] if project.is_package else []
+    members = [root.folder / path for each in locked if (path := string(each, "source", "editable"))]
+    editable += [f"./{folder.way_to(member)}" for member in members if member != folder]
+    return [
+        *_each("-e", editable),
+        *_each("-r", files),
+        *_each("--group", groups),
+        *dict.fromkeys(pinned),
+    ], lint
+
+
+def _wanted(project: PythonProject, groups: Lists, files: Lists, *more: Lists) -> list[list[str]]:
+    """The groups, extras and files whose names are for tests, or that the project's automation installs."""
+    chosen = for_tests(groups, project.extras, files, *more)
+    chosen[0] += project.installed_for_tests(groups, "--(only-)?group|--with|-G")
+    chosen[1] += project.installed_for_tests(project.extras, "--extras?|-E|-G")
+    chosen[2] += project.installed_for_tests(files, "-r|--requirements?")
+    return chosen
+
+
+def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[list[str]], list[str]]:
+    """The lint commands, the lists of each kind that install them, and the linters to install by name."""
+    named = [each for job in project.automation.jobs for each in project.named_in(job)]
+    named += [
+        each for lists in (project.other_lists, project.poetry_groups) for each in _under(lists, list(lists))
+    ]
+    for hook in items(from_yaml(project.folder.text(".pre-commit-config.yaml")), "repos"):
+        if found := re.fullmatch(
+            r".*/ruff-pre-commit v?(\d[\d.]*)", f"{string(hook, 'repo')} {string(hook, 'rev')}"
+        ):
+            named.append(f"ruff=={found[1]}")
+    # The shortest list that has a linter is the one that is meant for it. A marker may leave it out.
+    places = [(len(kind[name]), index, name, kind[name]) for index, kind in enumerate(kinds) for name in kind]
+    holders: dict[str, tuple[int, str]] = {}
+    for _, index, name, requirements in [*sorted(places), *((0, -1, each, [each]) for each in named)]:
+        holders = {normalized(each): (index, name) for each in requirements if ";" not in each} | holders
+    places_for_mypy = (("pyproject.toml", "tool.mypy"), ("mypy.ini", "mypy"), ("setup.cfg", "mypy"))
+    has_files = any({"files", "packages"} & set(table(project.setting(*each))) for each in places_for_mypy)
+    known = [linter for linter in linters.PYTHON if linter.package in holders]
+    commands = linters.lint_commands(known, project.automation, mypy="" if has_files else ".")
+    needed = dict.fromkeys(holders[linter.package] for linter in commands.values())
+    *lists, by_name = ([name for at, name in needed if at == index] for index in (*range(len(kinds)), -1))
+    return list(commands), lists, by_name
 
 
 def _commands(
-    tool: str, project: PythonProject, steps: list[list[str]], installer: list[str], missing: tuple[str, ...]
+    tool: str,
+    project: PythonProject,
+    steps: list[list[str]],
+    pip: list[str],
+    missing: tuple[str, ...],
+    lint: list[str],
 ) -> DetectedCommands:
-    setup = " && ".join(map(shlex.join, steps))
-    return DetectedCommands(tool, setup, _check(project, installer) or None, missing)
+    check = _check(project)
+    if check and project.is_compiled:
+        # Otherwise the tests would import what setup compiled, before the change.
+        check = f"{shlex.join([*pip, 'install', '--force-reinstall', '--no-deps', '-e', '.'])} && {check}"
+    setup = " && ".join(map(shlex.join, steps)) or None
+    return DetectedCommands(
+        tool, setup, project.with_build(check) if check else None, missing, " && ".join(lint) or None
+    )
 
 
-def _check(project: PythonProject, installer: list[str]) -> str:
-    settings, tests = project.pytest_settings, project.test_files
+def _check(project: PythonProject) -> str:
+    folder, settings, tests = project.folder, project.pytest_settings, project.test_files
     if not (tests or settings):
         return ""
-    if project.folder.has("manage.py") and not settings and not project.folder.has("conftest.py"):
+    if folder.has("manage.py") and not settings and not folder.has("conftest.py"):
         return "python manage.py test"
     # Not `python -m pytest`, which exits with 1, like a failed test, where pytest is missing.
     check = ["pytest"]
-    from_here = not project.is_package or re.search(r"-m +(pytest|unittest)", project.instructions)
-    if from_here and "pythonpath" not in settings:
-        check += ["-o", "pythonpath=. src" if project.folder.has("src") else "pythonpath=."]
+    runs = [step for step in project.test_job if re.fullmatch(r"py\.?test|unittest", step.program)]
+    if (
+        not project.is_package or any("-m" in step.launcher for step in runs)
+    ) and "pythonpath" not in settings:
+        check += ["-o", "pythonpath=. src" if folder.has("src") else "pythonpath=."]
     if not {"python_files", "testpaths"} & set(settings):
         usual = [path for path in tests if re.fullmatch(r"test_.*|.*_test\.py", basename(path))]
         if tests and not usual:
             check += ["-o", "python_files=test*.py *_tests.py"]
-    if project.is_rust_extension and installer:
-        # Otherwise the tests would import what setup compiled, before the change.
-        rebuild = [*installer, "install", "--force-reinstall", "--no-deps", "-e", "."]
-        return f"{shlex.join(rebuild)} && {shlex.join(check)}"
-    return shlex.join(check)
+    return shlex.join(check + _chosen_tests([step for step in runs if step.program != "unittest"]))
 
 
-def _adding_pytest(project: PythonProject, installed: list[str], install: list[str]) -> list[list[str]]:
-    needed = _check(project, []).startswith("pytest") and not brings_pytest(installed)
-    wanted = (["pytest"] if needed else []) + _unlisted_plugins(project, installed)
-    return [[*install, *wanted]] if wanted else []
-
-
-def _unlisted_plugins(project: PythonProject, installed: list[str]) -> list[str]:
-    listed = " ".join(installed).lower().replace("_", "-")
-    return [plugin for plugin in project.pytest_plugins if plugin not in listed]
-
-
-def _workspace_root(folder: Folder) -> Folder:
-    """The top of the uv workspace that the folder is a member of, or else the folder."""
-    for above in folder.upwards()[1:]:
-        workspace = table(from_toml(above.text("pyproject.toml")), "tool", "uv", "workspace")
-        member, excluded = (
-            any(fnmatchcase(folder.path, above.locate(pattern)) for pattern in strings(workspace, key))
-            for key in ("members", "exclude")
-        )
-        if member and not excluded:
-            return above
-    return folder
-
-
-def _locked_packages(folder: Folder) -> list[object]:
-    return items(from_toml(folder.text("uv.lock") or folder.text("poetry.lock")), "package")
-
-
-def _needs_poetry(project: PythonProject) -> bool:
-    """Whether it takes packages from somewhere that pip is not told about."""
-    return bool(project.poetry.get("source")) or (
-        not project.is_package and any(table(each, "source") for each in _locked_packages(project.folder))
+def _chosen_tests(runs: list[Step]) -> list[str]:
+    """The paths that the project's automation gives pytest and, if it runs once, how it chooses tests."""
+    paths = [[path for path in step.operands(_NOT_TESTS) if step.folder.holds(path)] for step in runs]
+    chosen = list(dict.fromkeys(path for each in paths for path in each)) if all(paths) else []
+    if len({step.words for step in runs}) != 1:
+        return chosen
+    words = shlex.join(runs[0].words[1:])
+    kept = re.findall(
+        rf"(?<!\S)((?:{_CHOOSING}|-n|--doctest-glob)[ =](?:'[^'$]*'|[^\s'$]+)|--doctest-modules)(?!\S)", words
     )
+    return shlex.split(" ".join(kept)) + chosen
+
+
+def _for_pytest(project: PythonProject, installed: list[str]) -> list[str]:
+    """pytest and the plugins that its settings rely on, unless they are among what is installed."""
+    check, listed = _check(project), set(map(normalized, installed))
+    plugins = [plugin for plugin in project.pytest_plugins(check) if plugin not in listed]
+    return ["pytest", *plugins] if check.startswith("pytest") and not brings_pytest(installed) else plugins
 
 
 def _python(has_program: HasProgram) -> str | None:
     return next(filter(has_program, ("python3", "python")), None)
-
-
-def _extras(project: PythonProject, chosen: list[str]) -> list[str]:
-    return list(dict.fromkeys(chosen + project.extras_under_test))
 
 
 def _under(lists: Lists, names: list[str]) -> list[str]:
@@ -199,4 +294,4 @@ def _under(lists: Lists, names: list[str]) -> list[str]:
 
 
 def _each(option: str, values: list[str]) -> list[str]:
-    return [word for each in values for word in (option, each)]
+    return [word for each in dict.fromkeys(values) for word in (option, each) if option]

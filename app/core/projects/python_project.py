@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from posixpath import basename
 
+from app.core.projects.automation import Automation
 from app.core.projects.files import (
     Folder,
     Table,
     from_ini,
     from_json,
+    from_python,
     from_toml,
     items,
     string,
@@ -18,6 +20,7 @@ from app.core.projects.files import (
     table,
     value,
 )
+from app.core.projects.steps import Step
 
 Lists = dict[str, list[str]]
 
@@ -25,8 +28,24 @@ _NAME = r"[A-Za-z0-9][\w.-]*"
 _FOR_TESTS = r"(?i)(.*[-_/.])?(unit-?)?test(s|ing)?([-_/.].*)?"
 _FOR_DEVELOPMENT = r"(?i)(.*[-_/.])?(dev|devel|develop|development|default|local|ci)([-_/.].*)?"
 _FOR_OTHER_WORK = r"(?i)doc|lint|typ(e|ing)|mypy|bench|release|build|publish|integration|e2e|min|old"
+# A name with its versions, and no option or address.
+_ORDINARY = _NAME + r"(\[[\w, -]*\])? *([<>=!~(][\s\d<>=!~.,*()a-z]*)?(;[^{}$]*)?"
+_RUNS_TESTS = r"py\.?test|unittest|python\S* \S*(manage\.py test|runtests)|(hatch|pdm) (run )?test"
+_INSTALLS = r"(uv )?pip3? install|uv sync|poetry (install|sync)|pdm (install|sync)"
+# What automation installs for its own use.
+_OWN_TOOLS = r"pip|wheel|build|uv|[tn]ox.*|poetry.*|pdm|pipenv|hatch|twine|codecov|coveralls|.*-(whl|gz|zip)"
 _REQUIREMENTS_FILE = r"((tests?|ci)/)?([\w.-]*requirements[\w.-]*|requirements(\.d)?/[\w.-]+)\.(txt|pip)"
 _PIPFILE_LOCK_SECTIONS = {"packages": "default", "dev-packages": "develop"}
+_PYTEST_SETTINGS = (
+    ("pytest.toml", "pytest"),
+    (".pytest.toml", "pytest"),
+    ("pytest.ini", "pytest"),
+    (".pytest.ini", "pytest"),
+    ("pyproject.toml", "tool.pytest.ini_options"),
+    ("pyproject.toml", "tool.pytest"),
+    ("tox.ini", "pytest"),
+    ("setup.cfg", "tool:pytest"),
+)
 # pytest refuses these settings, or skips tests, without the plugin.
 _PLUGIN_SETTINGS = {
     "pytest-cov": r"--cov\b",
@@ -45,9 +64,15 @@ class PythonProject:
         self.pyproject = from_toml(folder.text("pyproject.toml"))
         self.poetry = table(self.pyproject, "tool", "poetry")
         self.setup_cfg = from_ini(folder.text("setup.cfg"))
-        self.tox = from_ini(folder.text("tox.ini"))
+        self.automation = Automation(folder)
+        self.name = normalized(string(self.pyproject, "project", "name") or string(self.poetry, "name"))
 
-    @property
+    def setting(self, file: str, keys: str) -> object:
+        """What a TOML or INI file holds under the dotted keys."""
+        parse = from_ini if file.endswith((".ini", ".cfg")) else from_toml
+        return value(parse(self.folder.text(file)), *keys.split("."))
+
+    @cached_property
     def is_package(self) -> bool:
         """Whether it is meant to be installed, unlike an application that only lists what it needs."""
         if (
@@ -55,10 +80,13 @@ class PythonProject:
             or self.poetry.get("package-mode") is False
         ):
             return False
+        module = self.name.replace("-", "_")
+        names = {name.lower().removesuffix(".py") for name in self.folder.names + (self.folder / "src").names}
+        backend = string(self.pyproject, "build-system", "build-backend")
+        if "poetry" in backend or (not backend and (self.poetry or self.folder.has("poetry.lock"))):
+            return module in names or "packages" in self.poetry
         described = "project" in self.pyproject or self.poetry or "options" in self.setup_cfg
-        has_sources = self.folder.has("src") and "project" in self.pyproject and not self.is_for_uv
-        named = re.sub(r"[-.]", "_", string(self.pyproject, "project", "name")).lower()
-        has_sources |= self.folder.has(named, f"{named}.py") and not self.is_for_uv
+        has_sources = (self.folder.has("src") or module in names) and not self.is_for_uv
         built = "build-system" in self.pyproject or table(self.pyproject, "tool", "setuptools")
         return self.folder.has("setup.py") or bool(described and (built or has_sources))
 
@@ -67,9 +95,9 @@ class PythonProject:
         return self.folder.has("uv.lock") or "uv" in table(self.pyproject, "tool")
 
     @property
-    def is_rust_extension(self) -> bool:
-        builders = " ".join(strings(self.pyproject, "build-system", "requires"))
-        return bool(re.search(r"maturin|setuptools.rust", builders))
+    def is_compiled(self) -> bool:
+        builders = strings(self.pyproject, "build-system", "requires") + [step.line for step in self.test_job]
+        return bool(re.search(r"maturin|setuptools.rust|build_ext", " ".join(builders)))
 
     @cached_property
     def dependencies(self) -> list[str]:
@@ -113,21 +141,20 @@ class PythonProject:
     def poetry_groups(self) -> Lists:
         groups = {name: table(group, "dependencies") for name, group in table(self.poetry, "group").items()}
         groups["dev"] = table(self.poetry, "dev-dependencies") | groups.get("dev", {})
-        return _named({name: [n for n in group if _is_plain(group[n])] for name, group in groups.items()})
+        return _named(
+            {name: [n for n in each if _is_plain(each[n])] for name, each in groups.items() if each}
+        )
 
     @cached_property
     def other_lists(self) -> Lists:
-        """What uv, PDM, Pipenv, Hatch and tox list in ways that pip does not read."""
+        """What uv, PDM, Pipenv and Hatch list in ways that pip does not read."""
         tool = table(self.pyproject, "tool")
         lists = {"dev": strings(tool, "uv", "dev-dependencies")} | table(tool, "pdm", "dev-dependencies")
         for name, environment in table(tool, "hatch", "envs").items():
             lists[name] = strings(environment, "dependencies") + strings(environment, "extra-dependencies")
         lists["pipenv-dev"] = self._in_pipfile("dev-packages")
-        lists["tox-test"] = [line.split(" #")[0] for line in string(self.tox, "testenv", "deps").split("\n")]
-        # This leaves out options, addresses, and tox's conditions and substitutions.
-        ordinary = _NAME + r"(\[[\w, -]*\])?[\s\d<>=!~.,*()a-z]*(;[^{}]*)?"
         return {
-            name: [each for each in requirements if re.fullmatch(ordinary, each)]
+            name: [each for each in requirements if re.fullmatch(_ORDINARY, each)]
             for name, requirements in _named(lists).items()
         }
 
@@ -142,27 +169,47 @@ class PythonProject:
         }
 
     @cached_property
-    def instructions(self) -> str:
-        """How the project's own automation runs its tests."""
-        workflows = Folder(self.folder.files, ".github/workflows")
-        about_tests = r"(?i)(?<![a-z])(tests?|ci|main|build|python|check)(?![a-z])"
-        texts = [workflows.text(name) for name in workflows.names if re.search(about_tests, name)]
-        texts += [self.folder.text(name) for name in ("Makefile", "justfile") if self.folder.has(name)]
-        extras = re.findall(r"[\w.-]+", string(self.tox, "testenv", "extras"))
-        extras += strings(self.pyproject, "tool", "tox", "env_run_base", "extras")
-        return "\n".join([*texts, string(self.tox, "testenv", "commands"), f".[{','.join(extras)}]"])
+    def test_job(self) -> list[Step]:
+        """The steps of the job that runs the tests, as far as its last test."""
+        job = self.automation.job_that_runs(_RUNS_TESTS)
+        return job[: max((n for n, step in enumerate(job, 1) if re.match(_RUNS_TESTS, step.line)), default=0)]
+
+    def with_build(self, check: str) -> str:
+        return self.automation.with_build(_RUNS_TESTS, check)
+
+    def installed_for_tests(self, names: Iterable[str], options: str) -> list[str]:
+        """Those of the names that the project's automation gives to one of its installer's options."""
+        steps = [step for step in self.test_job if re.match(_INSTALLS, step.line) or "run" in step.launcher]
+        text = " ".join(each for step in steps for each in step.values(options))
+        words = " ".join(word for step in steps for word in step.launcher + step.words)
+        if "extra" in options:
+            text += " ".join(["", *re.findall(r"\[([\w, -]+)\]", words)])
+        every = "extra" in options and "--all-extras" in words
+        return [name for name in names if every or name in re.split(r"[\s,]+", text.replace("./", ""))]
+
+    def named_in(self, job: list[Step]) -> list[str]:
+        """The packages that a job installs by name from the usual index."""
+        takes_a_value = r"-[^Uqv]|--(?!upgrade$|quiet|system|user|pre$|no-)[\w-]+"
+        return [
+            word
+            for step in job
+            if re.match(r"(uv )?pip3? install(?!.*( -[if]|index|find-links))", step.line)
+            for word in step.operands(takes_a_value)
+            if re.fullmatch(_ORDINARY, word) and normalized(word) not in ("install", self.name)
+            if not re.fullmatch(_OWN_TOOLS, normalized(word))
+        ]
 
     @cached_property
-    def extras_under_test(self) -> list[str]:
-        """The optional features that the project's own automation installs."""
-        uses = re.findall(r"""\.\[([\w, -]+)\]|(?:--extras?|-E)[ =]["']?([\w-]+)""", self.instructions)
-        asked = {name.strip() for use in uses for name in "".join(use).split(",")}
-        every = "--all-extras" in self.instructions and not value(self.pyproject, "tool", "uv", "conflicts")
-        return [
-            name
-            for name in self.extras
-            if (every or name in asked) and not re.search(f"{_FOR_OTHER_WORK}|dev", name)
-        ]
+    def index_options(self) -> list[str]:
+        """The indexes that the project's automation installs it from, as pip's options."""
+        installs_project = rf"$|({_INSTALLS}).* (-[re]|\.)"
+        steps = [step for step in self.test_job if re.match(installs_project, step.line)]
+        options = {
+            "--index-url": "-i|--(default-)?index(-url)?|(PIP|UV)_(DEFAULT_)?INDEX(_URL)?",
+            "--extra-index-url": "--extra-index-url|(PIP|UV)_EXTRA_INDEX_URL",
+        }
+        found = (f"{name}={url}" for name in options for step in steps for url in step.values(options[name]))
+        return list(dict.fromkeys(found))
 
     @cached_property
     def test_files(self) -> list[str]:
@@ -172,20 +219,11 @@ class PythonProject:
 
     @cached_property
     def pytest_settings(self) -> Table:
-        in_pyproject = table(self.pyproject, "tool", "pytest")
-        return (
-            table(from_ini(self.folder.text("pytest.ini")), "pytest")
-            or table(from_toml(self.folder.text("pytest.toml")), "pytest")
-            or table(in_pyproject, "ini_options")
-            or in_pyproject
-            or table(self.tox, "pytest")
-            or table(self.setup_cfg, "tool:pytest")
-        )
+        return next(filter(None, (table(self.setting(*place)) for place in _PYTEST_SETTINGS)), {})
 
-    @property
-    def pytest_plugins(self) -> list[str]:
-        """The plugins that pytest's settings rely on."""
-        settings = str(self.pytest_settings)
+    def pytest_plugins(self, check: str) -> list[str]:
+        """The plugins that the check and pytest's settings rely on."""
+        settings = f"{self.pytest_settings} {check}"
         return [plugin for plugin, setting in _PLUGIN_SETTINGS.items() if re.search(setting, settings)]
 
 
@@ -209,24 +247,25 @@ def brings_pytest(requirements: Iterable[str]) -> bool:
     return any(re.match(r"(?i)\s*pytest(?!-runner)\b", each) for each in requirements)
 
 
+def normalized(requirement: str) -> str:
+    """The package's name, as indexes compare it."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
 def _named(lists: Mapping[str, object]) -> Lists:
     return {name: strings(each) for name, each in lists.items() if re.fullmatch(_NAME, name)}
 
 
-def _is_plain(poetry_dependency: object) -> bool:
+def _is_plain(dependency: object) -> bool:
     """Whether it always applies, and comes from the package index."""
-    return isinstance(poetry_dependency, str) or set(table(poetry_dependency)) in (
-        {"version"},
-        {"version", "extras"},
-        {"version", "python"},
+    keys = set(table(dependency))
+    return isinstance(dependency, str) or (
+        "version" in keys and keys <= {"version", "extras", "python", "index"}
     )
 
 
 def _extras_in_setup_py(source: str) -> Lists:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return {}
+    nodes = from_python(source)
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
 
     def resolved(node: ast.expr) -> ast.expr:
@@ -236,12 +275,8 @@ def _extras_in_setup_py(source: str) -> Lists:
         constants = [each.value for each in ast.walk(resolved(node)) if isinstance(each, ast.Constant)]
         return strings(constants)
 
-    for node in nodes:
-        is_extras = isinstance(node, ast.keyword) and node.arg == "extras_require"
-        if (
-            is_extras
-            and isinstance(node, ast.keyword)
-            and isinstance(extras := resolved(node.value), ast.Dict)
-        ):
+    given = (node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "extras_require")
+    for extras in map(resolved, given):
+        if isinstance(extras, ast.Dict):
             return {"".join(texts(k)): texts(v) for k, v in zip(extras.keys, extras.values, strict=True) if k}
     return {}

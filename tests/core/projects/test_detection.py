@@ -8,8 +8,9 @@ from app.core.projects.detection import detect_commands, is_dependency_file
 from tests.core.projects.files import Files
 
 PACKAGE = '[build-system]\nrequires = ["hatchling"]\n[project]\nname = "calc"\n'
-GROUPS = '[dependency-groups]\ndev = ["ruff"]\ndocs = ["sphinx"]\ntests = ["pytest"]\n'
-POETRY = '[build-system]\n[tool.poetry]\nname = "calc"\n[tool.poetry.group.dev.dependencies]\npytest = "^8"\n'
+GROUPS = '[dependency-groups]\ndev = ["ipython"]\ndocs = ["sphinx"]\ntests = ["pytest"]\n'
+POETRY_APP = '[tool.poetry]\nname = "calc"\n[tool.poetry.group.dev.dependencies]\npytest = "^8"\n'
+POETRY = POETRY_APP.replace("\n", '\npackages = [{include = "lib"}]\n', 1)
 LOCK = '[[package]]\nname = "pytest"\nversion = "8.1"\n'
 TESTS = {"tests/test_calc.py": ""}
 UV = {"pyproject.toml": PACKAGE + GROUPS, "uv.lock": LOCK, **TESTS}
@@ -21,6 +22,11 @@ POETRY_INSTALL = (
 
 def detect(files, *, subfolder="", without=""):
     return detect_commands(Files(files), subfolder=subfolder, has_program=lambda p: p not in without.split())
+
+
+def workflow(*commands, name="ci", **job):
+    steps = [{"run": command} for command in commands]
+    return {f".github/workflows/{name}.yml": json.dumps({"jobs": {"all": {"steps": steps, **job}}})}
 
 
 def package(test="mocha", **more):
@@ -44,12 +50,12 @@ def package(test="mocha", **more):
         (package() | {"yarn.lock": ""}, "Yarn", "yarn install --frozen-lockfile", "yarn test"),
         (package() | {"yarn.lock": "__metadata:"}, "Yarn", "yarn install --immutable", "yarn test"),
         (package() | {"bun.lock": ""}, "Bun", "bun install --frozen-lockfile", "bun run test"),
-        ({"Cargo.toml": "", "Cargo.lock": ""}, "Cargo", "cargo fetch --locked", "cargo test"),
+        ({"Cargo.toml": "", "Cargo.lock": ""}, "Cargo", "cargo fetch --locked", "cargo test --no-fail-fast"),
         (
             {"Cargo.toml": "[package]\n[workspace]\nmembers = []"},
             "Cargo",
             "cargo fetch",
-            "cargo test --workspace",
+            "cargo test --no-fail-fast --workspace",
         ),
         ({"go.mod": ""}, "Go", "go mod download", "go test ./..."),
         ({"go.mod": "", "vendor/modules.txt": ""}, "Go", None, "go test ./..."),
@@ -94,7 +100,7 @@ def test_each_tool_is_known_by_its_files(files, tool, setup, check):
         (
             {
                 "pyproject.toml": PACKAGE + 'optional-dependencies = {cli = ["a"], gpu = ["b"]}',
-                ".github/workflows/ci.yml": "run: pip install '.[cli]'",
+                **workflow("pip install '.[cli]'", "pytest"),
             },
             "-e '.[cli]' pytest",
         ),
@@ -204,11 +210,11 @@ def test_a_tool_that_the_host_lacks_is_replaced_or_named(files, without, start, 
             {"Cargo.toml": "[workspace]", "Cargo.lock": ""},
             {"Cargo.toml": ""},
             "cargo fetch --locked",
-            "cargo test",
+            "cargo test --no-fail-fast",
         ),
         ({"go.mod": ""}, {"a.go": ""}, "go mod download", "go test ./..."),
         (
-            {"pom.xml": "<module>libs/a</module>"},
+            {"pom.xml": "<project xmlns='m'><modules><module> libs/a/ </module></modules></project>"},
             {"pom.xml": ""},
             "mvn -B -f ../../pom.xml -pl libs/a -am test --quiet --fail-never",
             "mvn -B -f ../../pom.xml -pl libs/a -am test",
@@ -234,7 +240,11 @@ def test_a_package_in_a_subfolder_uses_the_workspace_above_it(top, inside, setup
         (UV | package(None), "uv", "pytest"),
         (UV | package() | {"calc.py": "", "docs/a.js": "", "docs/b.js": "", "docs/c.js": ""}, "uv", "pytest"),
         (package() | {"requirements.txt": "mkdocs", "index.js": ""}, "npm", "npm test"),
-        ({"Cargo.toml": "", "pyproject.toml": PACKAGE, "src/main.rs": ""}, "Cargo", "cargo test"),
+        (
+            {"Cargo.toml": "", "pyproject.toml": PACKAGE, "src/main.rs": ""},
+            "Cargo",
+            "cargo test --no-fail-fast",
+        ),
         ({"go.mod": "", "main.go": "", **package()}, "Go", "go test ./..."),
         (UV | {"Makefile": "RUN = uv run pytest\ntest: unit\nunit:\n\t$(RUN)"}, "uv", "pytest"),
         (UV | {"Makefile": "check:\n\truff check"}, "uv", "pytest"),
@@ -266,12 +276,18 @@ def test_a_project_of_several_languages_is_checked_in_its_main_one(files, tool, 
         "project = 1\ndependency-groups = {test = 1, a = [{include-group = 'a'}]}\npackage = [1]",
         "[tool]\nuv = {sources = {a = 1}}\npoetry = {group = {a = 1}, extras = 2}\nhatch = {envs = {a = 1}}",
         "A = $(A)$(A)$(A)\ntest: test\n\t$(A)",
+        "jobs: {a: 1, b: {env: [], steps: [1, {run: [a]}, {run: 'cd; make -C; npm; (( > \"'}]}}\nrepos: [1]",
+        "env_list = 1\nenv = {a = 1}\nenv_run_base = {commands = [[{replace = 1}, []], 2], deps = {}}",
+        "test:\n\tmake test; make test; just test; tox; nox",
     ],
-    ids=range(7),
+    ids=range(10),
 )
 @pytest.mark.parametrize("without", ["", "uv poetry"])
 def test_a_broken_manifest_never_raises(text, without):
     names = "pyproject.toml uv.lock setup.py setup.cfg tox.ini package.json Cargo.toml Makefile pom.xml"
+    names += (
+        " Justfile noxfile.py tox.toml pnpm-workspace.yaml .github/workflows/ci.yml .pre-commit-config.yaml"
+    )
 
     assert detect(dict.fromkeys(names.split(), text), without=without).tool
 
@@ -326,3 +342,238 @@ def test_manifests_and_lock_files_are_dependency_files():
     ]
 
     assert [path for path in [*yes, "calc.py", "notes.txt", "Makefile"] if is_dependency_file(path)] == yes
+
+
+INDEX = "https://packages.example.invalid/simple"
+APP = '[project]\nname = "shop"\ndependencies = ["shop-internal"]\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "program", "install"),
+    [
+        ({"pyproject.toml": APP + f'[[tool.pdm.source]]\nurl = "{INDEX}"'}, "pdm", "pdm install"),
+        ({"pyproject.toml": APP, "pdm.toml": f'[pypi]\nurl = "{INDEX}"'}, "pdm", "pdm install"),
+        ({"pyproject.toml": APP + f'[[tool.uv.index]]\nurl = "{INDEX}"'}, "uv", "uv pip install"),
+        ({"pyproject.toml": APP + f'[tool.uv.pip]\nindex-url = "{INDEX}"'}, "uv", "uv pip install"),
+        ({"requirements.txt": "a", "uv.toml": f'extra-index-url = ["{INDEX}"]'}, "uv", "uv pip install"),
+        ({"pyproject.toml": APP + "[tool.uv.sources]\nshop-internal.workspace = true"}, "uv", "uv sync"),
+        ({"pyproject.toml": APP, "uv.lock": f'[[package]]\nsource.registry = "{INDEX}"'}, "uv", "uv sync"),
+        ({"pyproject.toml": APP + f'[[tool.poetry.source]]\nurl = "{INDEX}"'}, "poetry", "poetry install"),
+        ({"pyproject.toml": APP + f'[[tool.rye.sources]]\nurl = "{INDEX}"'}, "rye", "rye sync"),
+        ({"Pipfile": f'[[source]]\nurl = "{INDEX}"\n[packages]\na = "*"'}, "pipenv", "pipenv install"),
+        (package() | {".yarnrc": f'registry "{INDEX}"'}, "yarn", "yarn install"),
+    ],
+)
+def test_a_project_that_names_an_index_needs_the_installer_that_reads_it(files, program, install):
+    found = detect(files | TESTS if program != "yarn" else files, without="uv poetry pdm pipenv rye yarn npx")
+
+    assert install in found.setup
+    assert ".venv/bin/pip install shop-internal" not in found.setup
+    assert found.missing == (program,)
+
+
+@pytest.mark.parametrize(
+    "automation",
+    [
+        workflow(f"pip install -i {INDEX} -e .", "pytest"),
+        workflow("pip install .", "pytest", env={"PIP_INDEX_URL": INDEX}),
+        {"tox.ini": f"[testenv]\nsetenv = PIP_INDEX_URL = {INDEX}\ncommands = pytest"},
+    ],
+)
+def test_an_index_that_only_the_automation_names_is_given_to_pip(automation):
+    found = detect({"pyproject.toml": APP} | TESTS | automation, without="uv")
+
+    assert found.setup == f"{VENV} --index-url={INDEX} shop-internal pytest"
+
+
+def test_an_index_with_a_secret_address_leaves_setup_to_the_user():
+    automation = workflow("pip install .", "pytest", env={"PIP_INDEX_URL": "${{ secrets.INDEX }}"})
+
+    assert detect({"pyproject.toml": APP} | TESTS | automation).setup is None
+
+
+@pytest.mark.parametrize(
+    ("files", "installed"),
+    [
+        (
+            {
+                "Pipfile": '[[source]]\nurl = "https://pypi.org/simple"\n'
+                '[packages]\na = {version = "*", index = "pypi"}'
+            },
+            "a pytest",
+        ),
+        ({"pyproject.toml": APP.replace("shop-internal", "a"), "pdm.lock": LOCK}, "a pytest==8.1"),
+        (
+            {
+                "pyproject.toml": PACKAGE + "[tool.uv.sources]\nlib.workspace = true",
+                "uv.lock": '[[package]]\nname = "lib"\nsource.editable = "libs/a"',
+            },
+            "-e . -e ./libs/a pytest",
+        ),
+    ],
+)
+def test_pip_stands_in_where_every_package_is_public_or_at_hand(files, installed):
+    assert detect(files | TESTS, without="uv pdm pipenv").setup == f"{VENV} {installed}"
+
+
+def test_poetry_installs_no_root_for_an_application_with_no_package_folder():
+    application = detect({"pyproject.toml": POETRY_APP, "main.py": "", **TESTS})
+    library = detect({"pyproject.toml": POETRY_APP, "src/calc/__init__.py": "", **TESTS})
+
+    assert (application.setup, application.check) == (f"{POETRY_INSTALL} --no-root", "pytest -o pythonpath=.")
+    assert (library.setup, library.check) == (POETRY_INSTALL, "pytest")
+
+
+LISTS = PACKAGE + 'optional-dependencies = {cli = ["a"], gpu = ["b"]}\n[dependency-groups]\nqa = ["c"]\n'
+UV_RUN = "uv run -p 3.12 --extra cli --group qa pytest -x --cov src"
+TOX_TOML = """
+[env_run_base]
+extras = ["cli"]
+dependency_groups = ["qa"]
+commands = [["pytest", "--cov", "src", {replace = "posargs", default = ["{tox_root}{/}tests"]}]]
+"""
+NOXFILE = """
+@nox.session
+def tests(session):
+    session.install(".[cli]", *nox.project.dependency_groups(PYPROJECT, "qa"))
+    session.run("pytest", "tests", *session.posargs)
+"""
+
+
+@pytest.mark.parametrize(
+    "automation",
+    [
+        workflow(f"{UV_RUN} tests 2>&1 | tee log", "pip install '.[gpu]'"),
+        workflow("uv sync --extra=cli --group qa", "sh ci/test.sh") | {"ci/test.sh": "pytest tests"},
+        workflow("pytest bench", name="benchmarks") | workflow(f"{UV_RUN} tests", name="push"),
+        workflow("just v=${{ matrix.v }} cov") | {"Justfile": f'cov *args="tests":\n  {UV_RUN} {{{{args}}}}'},
+        {"justfile": f'where := "tests"\n\n@test: \n    {UV_RUN} {{{{ where }}}}\n'},
+        {"Makefile": f"WHERE = tests\ntest:\n\t@{UV_RUN} $(WHERE) $(ARGS)"},
+        {"tox.ini": "[testenv]\nextras = cli\ndependency_groups = qa\ncommands = pytest {posargs:tests}"},
+        {"tox.toml": TOX_TOML},
+        {"noxfile.py": NOXFILE},
+    ],
+    ids=range(9),
+)
+def test_the_extras_groups_and_paths_are_those_of_the_projects_own_recipe(automation):
+    found = detect(
+        {"pyproject.toml": LISTS, "uv.lock": "", "src/a.py": "", "bench/test_a.py": ""} | TESTS | automation
+    )
+
+    assert found.setup == "uv sync --frozen --group qa --extra cli && uv pip install pytest"
+    assert found.check.replace("./", "") == "pytest tests"
+
+
+@pytest.mark.parametrize(
+    ("files", "check"),
+    [
+        (
+            UV | workflow("pytest -m 'not slow' --ignore tests/net -v"),
+            "pytest -m 'not slow' --ignore tests/net",
+        ),
+        (UV | workflow("pytest tests/test_calc.py", "pytest"), "pytest"),
+        (UV | workflow("pytest tests", defaults={"run": {"working-directory": "other"}}), "pytest"),
+        (UV | workflow("python tools/generate.py", "pytest"), "python tools/generate.py && pytest"),
+        (package() | workflow("npm ci", "npm run build", "npm test"), "npm run build && npm test"),
+        (package() | workflow("npm test", "npm run build"), "npm test"),
+        (package("npm run build && mocha") | workflow("npm run build", "npm test"), "npm test"),
+    ],
+)
+def test_the_check_builds_and_chooses_tests_as_the_workflow_does(files, check):
+    assert detect(files).check == check
+
+
+def test_only_ordinary_names_are_taken_from_a_workflows_installs():
+    installs = [
+        "pip install -U pip tox 'mock>=4' calc[all] --only-binary numpy",
+        f"pip install -i {INDEX} ours",
+    ]
+
+    found = detect({"pyproject.toml": PACKAGE} | TESTS | workflow(*installs, "pytest"), without="uv")
+
+    assert found.setup == f"{VENV} -e . 'mock>=4' pytest"
+
+
+@pytest.mark.parametrize(
+    ("files", "subfolder", "tool"),
+    [
+        (package(devEngines={"packageManager": {"name": "npm"}}) | {"yarn.lock": ""}, "", "npm"),
+        (package(devEngines={"packageManager": [{"name": "pnpm", "version": "^9"}]}), "", "pnpm"),
+        (package(volta={"node": "20", "yarn": "1.22.0"}), "", "Yarn"),
+        ({"pnpm-workspace.yaml": "packages: ['a/*']", "a/b/package.json": "{}"}, "a/b", "pnpm"),
+        ({"pnpm-workspace.yaml": "onlyBuiltDependencies:\n- a", "a/package.json": "{}"}, "a", "npm"),
+    ],
+)
+def test_the_package_manager_is_the_declared_one(files, subfolder, tool):
+    assert detect(files, subfolder=subfolder).tool == tool
+
+
+def with_linters(*names, **scripts):
+    return package(scripts=scripts, devDependencies=dict.fromkeys(names, "1"))
+
+
+RUFF_HOOK = "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev: v0.9.1"
+
+
+@pytest.mark.parametrize(
+    ("files", "installs", "lint"),
+    [
+        (
+            UV
+            | {"pyproject.toml": PACKAGE + GROUPS + 'lint = ["ruff>=0.9", "mypy"]\n[tool.mypy]\nfiles = "a"'},
+            "--group lint",
+            "ruff check --no-fix . && mypy",
+        ),
+        (
+            {
+                "requirements-lint.txt": "black\nruff",
+                "Makefile": "lint:\n\truff check --fix src\n\tblack src",
+            },
+            "-r requirements-lint.txt",
+            "ruff check --no-fix src && black --check src",
+        ),
+        (
+            {
+                "setup.py": "",
+                "tox.ini": "[testenv:types]\ndeps = mypy==1.9\ncommands = mypy --strict src {posargs}",
+            },
+            "mypy==1.9",
+            "mypy --strict src",
+        ),
+        (UV | {".pre-commit-config.yaml": RUFF_HOOK}, "ruff==0.9.1", "ruff check --no-fix ."),
+        (UV | workflow("ruff check ."), "", None),
+        (
+            UV | {"pyproject.toml": PACKAGE + GROUPS + """lint = ["mypy; python_version > '3.13'"]"""},
+            "",
+            None,
+        ),
+        (
+            with_linters("eslint", "prettier", "typescript", lint="eslint --fix src && prettier -w 'src/**'")
+            | {"tsconfig.json": ""},
+            "",
+            "eslint src && prettier --check 'src/**' && tsc --noEmit",
+        ),
+        (with_linters("eslint", "typescript", "prettier"), "", None),
+        (with_linters(lint="next lint"), "", "npm run lint"),
+        (with_linters(lint="next lint --fix"), "", None),
+        ({"go.mod": ""} | workflow("go vet ./..."), "", "go vet ./..."),
+        (
+            {"Cargo.toml": ""} | workflow("cargo fmt --all", "cargo clippy"),
+            "",
+            "cargo clippy && cargo fmt --check --all",
+        ),
+    ],
+)
+def test_lint_runs_the_projects_own_linters_and_changes_no_file(files, installs, lint):
+    found = detect(files)
+
+    assert found.lint == lint
+    assert installs in found.setup
+
+
+def test_each_linter_of_another_folder_can_be_run_alone():
+    web = with_linters("oxlint", "xo", test="mocha")["package.json"]
+
+    assert detect({"web/package.json": web}).lint.split(" && ") == [
+        f'(cd ./web; PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH" {name})' for name in ("oxlint", "xo")
+    ]

@@ -130,7 +130,7 @@ def test_the_base_is_read_once_for_any_number_of_paths():
     check = {"check_command": "sh check.sh", "subfolder": "", "base": Counting(PROJECT)}
 
     assert not any(is_relevant(f"src/{number}.py", **check) for number in range(100))
-    assert read == ["check.sh", "scripts/unit.sh"]
+    assert read == ["check.sh", "scripts/unit.sh", "bin/calc"]
 
 
 @pytest.mark.parametrize("command", ["npm test", "make -C", "sh 'open", "sh ../../x", "sh -c", "cd", "''"])
