@@ -76,9 +76,9 @@ def refresh_cloud(
     ctx: Ctx, page: Page, repository: Annotated[Repository | None, BlankIsNone] = None
 ) -> Refreshed:
     """Reads cloud automations and their runs from GitHub. `repository` is one more place to look."""
-    from app.cloud import refreshing
+    from app.cloud import mirror
 
-    found = refreshing.refresh_all(ctx, also=repository)
+    found = mirror.refresh_all(ctx, also=repository)
     page.say(f"Found {counted(found, 'cloud automation')} on GitHub.")
     return Refreshed(found=found)
 
@@ -86,9 +86,9 @@ def refresh_cloud(
 @router.post("/automations/{automation_id:int}/refresh")
 def refresh_cloud_automation(ctx: Ctx, page: Page, automation_id: int) -> Refreshed:
     """Reads one cloud automation and its runs from GitHub. If it is not found there, it is deleted here."""
-    from app.cloud import refreshing
+    from app.cloud import mirror
 
-    if refreshing.refresh_one(ctx, automation_id):
+    if mirror.refresh_one(ctx, automation_id):
         page.say("Up to date with GitHub.")
         return Refreshed(found=1)
     page.go("/")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from app.context import Context
 from app.core.github.trigger import CLOUD_EVENTS
-from app.github import catalogs, repositories
+from app.github import automations, repositories
 from app.github.client import connect_signed_in
 
 
@@ -12,7 +12,7 @@ from app.github.client import connect_signed_in
 class Catalog:
     # The events that both GitHub and Dawnrun know, each with its filters.
     events: dict[str, list[str]]
-    tool_groups: list[catalogs.ToolGroup]
+    tool_groups: list[automations.ToolGroup]
     writers_only: bool
 
     def lacks(self, tool_id: str) -> bool:
@@ -29,8 +29,8 @@ def catalog_of(ctx: Context, repository: str) -> Catalog:
         repositories.require_eligible(github, repository)
         events = {
             trigger.id: [field.id for field in trigger.fields if field.id in CLOUD_EVENTS[trigger.id]]
-            for trigger in catalogs.available_triggers(github, repository)
+            for trigger in automations.available_triggers(github, repository)
             if trigger.id in CLOUD_EVENTS
         }
         writers_only = repositories.cloud_settings(github, repository).writers_only
-        return Catalog(events, catalogs.available_tools(github, repository), bool(writers_only))
+        return Catalog(events, automations.available_tools(github, repository), bool(writers_only))

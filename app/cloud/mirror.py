@@ -1,19 +1,22 @@
-"""Copies cloud automations and their runs from GitHub into the database."""
+"""Keeps the database's copy of cloud automations and their runs, and refreshes it from GitHub."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, select, update
 
-from app.cloud import progress, remote_status
+from app.cloud import progress
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.cloud import CloudTarget
 from app.core.limits import NAME_CHARACTERS
-from app.core.problems import Conflict
+from app.core.problems import Conflict, Problem
 from app.core.runs.statuses import Cause
 from app.core.triggers import Schedule
-from app.github.automations import CloudAutomation, history
-from app.github.client import GitHub
+from app.github.automations import CloudAutomation, get, history, list_in, repositories_in_use
+from app.github.client import GitHub, connect_signed_in
+from app.github.errors import RateLimited
 from app.github.trigger_map import from_trigger_map
 from app.store import automations, preferences, runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
@@ -53,14 +56,14 @@ def save_automation(
     return automation
 
 
-def sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
+def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
     """Adds the runs that GitHub started by itself, and updates the active ones."""
     with ctx.db.read() as tx:
         link, days = link_of(tx, automation_id), preferences.read(tx).retention_days
         ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
         ended_task_ids = set(tx.exec(ended))
     seen = [
-        (task, remote_status.of_task(github, link.repository, task))
+        (task, progress.of_task(github, link.repository, task))
         for task in reversed(history(github, link.repository, link.github_id))
         # What retention has removed must not come back.
         if task.id not in ended_task_ids
@@ -110,3 +113,69 @@ def _cause(definition: Definition, link: CloudLink) -> Cause:
     if link.answers_events(definition):
         return Cause.EVENT
     return Cause.SCHEDULE if isinstance(definition.trigger, Schedule) or link.other_triggers else Cause.MANUAL
+
+
+def refresh_all(ctx: Context, *, also: str | None = None) -> int:
+    """Refreshes every cloud automation, and returns how many there are.
+
+    Those that other people share are found only in a repository that is known already, or named in `also`.
+    """
+    with ctx.db.read() as tx:
+        known = tx.exec(select(CloudLink.repository)).all()
+    found, failures = 0, []
+    with connect_signed_in(ctx.settings) as github:
+        names = filter(None, [also, *known, *repositories_in_use(github)])
+        for repository in sorted({name.lower() for name in names}):
+            try:
+                found += _refresh_repository(ctx, github, repository)
+            except RateLimited:
+                raise
+            except Problem as problem:
+                failures.append(f"{repository} could not be refreshed. {problem}")
+    if failures:
+        raise Conflict(" ".join(failures))
+    return found
+
+
+def refresh_one(ctx: Context, automation_id: int) -> bool:
+    """Refreshes one cloud automation. If GitHub no longer has it, deletes the copy and returns False."""
+    with ctx.db.read() as tx:
+        link = link_of(tx, automation_id)
+    with _recording_problems(ctx, [link]), connect_signed_in(ctx.settings) as github:
+        # Only the list tells an automation that has gone from a repository that the token can't see.
+        if link.github_id not in (each.id for each in list_in(github, link.repository)):
+            remove(ctx, automation_id)
+            return False
+        _sync(ctx, github, link.repository, link.github_id)
+    return True
+
+
+def _refresh_repository(ctx: Context, github: GitHub, repository: str) -> int:
+    # Read before GitHub's list, so that one created meanwhile is not taken for deleted.
+    with ctx.db.read() as tx:
+        links = tx.exec(select(CloudLink).where(CloudLink.repository == repository)).all()
+    with _recording_problems(ctx, links):
+        listed = [each.id for each in list_in(github, repository)]
+        for gone in (link for link in links if link.github_id not in listed):
+            remove(ctx, gone.automation_id)
+        for github_id in listed:
+            _sync(ctx, github, repository, github_id)
+    return len(listed)
+
+
+def _sync(ctx: Context, github: GitHub, repository: str, github_id: str) -> None:
+    original = get(github, repository, github_id)
+    with ctx.db.write() as tx:
+        automation = save_automation(ctx, tx, github, repository, original)
+    _sync_runs(ctx, github, automation.id)
+
+
+@contextmanager
+def _recording_problems(ctx: Context, links: Sequence[CloudLink]) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        theirs = col(CloudLink.automation_id).in_([link.automation_id for link in links])
+        with ctx.db.write() as tx:
+            tx.exec(update(CloudLink).where(theirs).values(problem=f"This may be out of date. {problem}"))
+        raise

@@ -15,9 +15,7 @@ def poll_when_due(ctx: Context, throttle: Throttle) -> float:
             return IDLE_SECONDS
     if ctx.heartbeat.just_woke:
         return JUST_WOKE_SECONDS
-    from app.cloud import remote_status
+    from app.cloud import progress
 
     every = min(EVERY_SECONDS, ctx.settings.github_poll_seconds)
-    return throttle.keep(
-        partial(remote_status.refresh_each, ctx, under_way), every=every, settings=ctx.settings
-    )
+    return throttle.keep(partial(progress.refresh_each, ctx, under_way), every=every, settings=ctx.settings)

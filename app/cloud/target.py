@@ -1,18 +1,30 @@
 """Starts, stops and follows up runs that GitHub executes."""
 
+import threading
+
 from sqlmodel import Session, col, delete
 
-from app.cloud import follow_ups, mirror, progress
+from app.cloud import mirror, progress
 from app.context import Context
-from app.core.problems import Conflict, Problem
+from app.core.permissions.actions import ActionKind
+from app.core.problems import Conflict, Invalid, Problem
+from app.core.runs.events import TEXT_CHARACTERS
 from app.core.runs.statuses import Cause
+from app.github import issues
 from app.github.automations import run_now as run_on_github
 from app.github.client import connect_signed_in
 from app.runs import queue
+from app.runs.execution.transcript import Transcript
 from app.runs.queue import Started
-from app.store import automations, runs
+from app.store import automations, runs, sessions
 from app.store.database import retry_while_away
 from app.store.tables import CloudTask, Run
+
+# Leaves room for the mention and the marker.
+MAX_CHARACTERS = TEXT_CHARACTERS - 100
+
+# A session has one writer at a time.
+_posting = threading.Lock()
 
 
 def run_now(ctx: Context, automation_id: int) -> Started:
@@ -47,9 +59,27 @@ def stop(ctx: Context, run_id: int) -> Run:
 
 
 def follow_up(ctx: Context, run_id: int, prompt: str) -> Run:
-    with ctx.db.read() as tx:
-        run = runs.get(tx, run_id)
-    follow_ups.post(ctx, run, prompt)
+    """Posts the prompt as a comment on the run's pull request, the only public way to reach the agent."""
+    if len(prompt) > MAX_CHARACTERS:
+        raise Invalid(
+            f"A comment on GitHub holds at most {MAX_CHARACTERS:,} characters. Shorten it.", field="prompt"
+        )
+    with _posting:
+        with ctx.db.read() as tx:
+            run, task, end = runs.get(tx, run_id), tx.get_one(CloudTask, run_id), sessions.end_of(tx, run_id)
+        if not task.pull_number:
+            raise Conflict(f"This run has made no pull request to comment on. Continue it at {task.url}")
+        with connect_signed_in(ctx.settings) as github:
+            transcript = Transcript(ctx, run, ctx.secrets() | github.secrets, position=end)
+            text = f"@copilot {transcript.clean(prompt)}"
+            comment = issues.comment(
+                github, task.repository, task.pull_number, "", own=text, key=f"{task.url}:{end}"
+            )
+        subject = f"{task.repository}#{task.pull_number}"
+        transcript.say("prompt", prompt)
+        transcript.notice(f"Posted as an @copilot comment on {subject}. Copilot answers there.")
+        transcript.activity(ActionKind.OTHER, f"Comment on {subject}", detail=comment.html_url)
+        transcript.flush()
     return run
 
 

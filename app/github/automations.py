@@ -1,4 +1,4 @@
-"""Cloud automations: GitHub's Automations API."""
+"""GitHub's Automations API: cloud automations, and the triggers and tools that they can have."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,13 +14,6 @@ from app.github.client import GitHub
 from app.github.replies import Reply
 from app.github.tasks import HISTORY_LENGTH, Task
 from app.github.trigger_map import TriggerMap, was_saved
-
-ADVICE = {
-    403: "Cloud automations need a paid Copilot plan, write access, a token with the repo scope, and a "
-    "policy that allows them. Check those, or run the automation locally.",
-    404: "It may have been deleted. Cloud automations need a private or internal repository that your "
-    "token can see.",
-}
 
 
 class Draft(BaseModel, frozen=True, extra="forbid"):
@@ -87,11 +80,11 @@ def repositories_in_use(github: GitHub) -> set[str]:
 
 def list_in(github: GitHub, repository: str) -> list[Summary]:
     """Returns the repository's automations: the user's own and the shared ones."""
-    return list(github.each(Summary, _path(repository), under="automations", advice=ADVICE))
+    return list(github.each(Summary, _path(repository), under="automations"))
 
 
 def get(github: GitHub, repository: str, automation_id: str) -> CloudAutomation:
-    return github.get(CloudAutomation, _path(repository, automation_id), advice=ADVICE)
+    return github.get(CloudAutomation, _path(repository, automation_id))
 
 
 def create(github: GitHub, repository: str, draft: Draft) -> CloudAutomation:
@@ -102,9 +95,7 @@ def create(github: GitHub, repository: str, draft: Draft) -> CloudAutomation:
         new = (get(github, repository, it.id) for it in list_in(github, repository) if it.id not in before)
         return next((it for it in new if (it.name, it.prompt) == (draft.name, draft.prompt)), None)
 
-    return github.write(
-        CloudAutomation, "POST", _path(repository), fields, find_result=created, advice=ADVICE
-    )
+    return github.write(CloudAutomation, "POST", _path(repository), fields, find_result=created)
 
 
 def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) -> CloudAutomation:
@@ -125,7 +116,7 @@ def edit(github: GitHub, repository: str, saved: CloudAutomation, draft: Draft) 
         return now if all(same) else None
 
     path = _path(repository, saved.id)
-    reply = github.write(CloudAutomation, "PATCH", path, changes, find_result=edited, advice=ADVICE)
+    reply = github.write(CloudAutomation, "PATCH", path, changes, find_result=edited)
     # GitHub doesn't document whether a new map replaces the old one or is merged into it.
     if "triggers" in changes and not was_saved(draft.triggers, reply.triggers):
         raise Conflict(
@@ -143,7 +134,7 @@ def delete(github: GitHub, repository: str, automation_id: str) -> None:
 
     with suppress(NotFound):
         path = _path(repository, automation_id)
-        github.write(dict[str, Any], "DELETE", path, None, find_result=gone, advice=ADVICE)
+        github.write(dict[str, Any], "DELETE", path, None, find_result=gone)
         return
     # GitHub also answers 404 to a token that has lost access. The user's own list then still has it.
     try:
@@ -162,21 +153,18 @@ def run_now(github: GitHub, repository: str, automation_id: str) -> str:
         new = (task for task in history(github, repository, automation_id) if task.id not in before)
         return next((_Started(task_id=task.id) for task in new), None)
 
-    advice = ADVICE | {409: "Your Copilot usage limit is reached. Raise it on GitHub, or wait for its reset."}
     path = f"{_path(repository, automation_id)}/tasks"
-    return github.write(
-        _Started, "POST", path, {"event": "manual"}, find_result=started, advice=advice
-    ).task_id
+    return github.write(_Started, "POST", path, {"event": "manual"}, find_result=started).task_id
 
 
 def history(github: GitHub, repository: str, automation_id: str) -> list[Task]:
     """Returns the latest runs, newest first."""
     path = f"{_path(repository, automation_id)}/tasks"
-    return github.newest(Task, path, HISTORY_LENGTH, under="tasks", advice=ADVICE)
+    return github.newest(Task, path, HISTORY_LENGTH, under="tasks")
 
 
 def _own(github: GitHub) -> Iterator[_OwnAutomation]:
-    return github.each(_OwnAutomation, "/agents/automations", advice=ADVICE)
+    return github.each(_OwnAutomation, "/agents/automations")
 
 
 def _path(repository: str, automation_id: str | None = None) -> str:
@@ -193,3 +181,44 @@ def _fields(draft: Draft) -> dict[str, Any]:
         )
     fields = draft.model_dump(mode="json", exclude={"owner", "include_non_writers"})
     return fields | {"require_actor_write_permission": not draft.include_non_writers}
+
+
+class _Entry(Reply):
+    id: str
+    title: OutsideText = ""
+    description: OutsideText = ""
+
+
+class TriggerField(Reply):
+    id: str
+    label: OutsideText = ""
+    required: bool = False
+    json_schema: dict[str, Any] = Field({}, alias="schema")
+
+
+class AvailableTrigger(_Entry):
+    supports_run_now: bool = True
+    fields: tuple[TriggerField, ...] = ()
+
+
+class Tool(_Entry):
+    # "read", "write" or unstated.
+    scope: str | None = None
+
+
+class ToolGroup(_Entry):
+    tools: tuple[Tool, ...] = ()
+
+
+class _Tools(Reply):
+    tool_groups: list[ToolGroup]
+
+
+def available_triggers(github: GitHub, repository: str) -> list[AvailableTrigger]:
+    path = f"/agents/repos/{repository}/automations/available-triggers"
+    return github.get(list[AvailableTrigger], path)
+
+
+def available_tools(github: GitHub, repository: str) -> list[ToolGroup]:
+    path = f"/agents/repos/{repository}/automations/available-tools"
+    return github.get(_Tools, path).tool_groups

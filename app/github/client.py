@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import islice
-from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import httpx
@@ -20,7 +19,6 @@ from app.core.limits import KIB
 from app.core.problems import Invalid, Problem, Unavailable
 from app.github.errors import (
     SIGN_IN,
-    Advice,
     Hidden,
     RateLimited,
     SignedOut,
@@ -39,7 +37,6 @@ MAX_PAGES = 30
 DOWNLOAD_BYTES = 256 * KIB
 # Between the looks for a write whose reply was lost.
 PAUSE_SECONDS = 2
-_EMPTY: Mapping[Any, Any] = MappingProxyType({})
 _MAX_REDIRECTS = 3
 _CHECKS_AFTER_A_LOST_REPLY = 3
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -98,25 +95,24 @@ class GitHub:
         if self._replies and not self._rate_limits:
             self.pace.unnamed_limits = 0
 
-    def get(self, shape: type[T], path: str, params: Params = _EMPTY, *, advice: Advice = _EMPTY) -> T:
-        return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
+    def get(self, shape: type[T], path: str, params: Params | None = None) -> T:
+        return _parse(shape, self._send(self._http.build_request("GET", path, params=params)))
 
     def pages(
         self,
         shape: type[T],
         path: str,
-        params: Params = _EMPTY,
+        params: Params | None = None,
         *,
         under: str | None = None,
         etag: str | None = None,
-        advice: Advice = _EMPTY,
     ) -> Iterator[Page[T]]:
         """Fetches each page when it is asked for. Yields nothing if the first page still has this `etag`."""
-        query = {"per_page": PAGE_SIZE, **params}
+        query = {"per_page": PAGE_SIZE, **(params or {})}
         unless = {"If-None-Match": etag} if etag else {}
         request = self._http.build_request("GET", path, params=query, headers=unless)
         for number in range(1, MAX_PAGES + 1):
-            response = self._send(request, advice)
+            response = self._send(request)
             if response.status_code == 304:
                 return
             items = _parse(list[shape], response, under)  # type: ignore[valid-type]
@@ -130,26 +126,18 @@ class GitHub:
                 return
 
     def each(
-        self,
-        shape: type[T],
-        path: str,
-        params: Params = _EMPTY,
-        *,
-        under: str | None = None,
-        advice: Advice = _EMPTY,
+        self, shape: type[T], path: str, params: Params | None = None, *, under: str | None = None
     ) -> Iterator[T]:
-        for page in self.pages(shape, path, params, under=under, advice=advice):
+        for page in self.pages(shape, path, params, under=under):
             yield from page.items
 
-    def newest(
-        self, shape: type[T], path: str, count: int, *, under: str, advice: Advice = _EMPTY
-    ) -> list[T]:
+    def newest(self, shape: type[T], path: str, count: int, *, under: str) -> list[T]:
         params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}
-        return list(islice(self.each(shape, path, params, under=under, advice=advice), count))
+        return list(islice(self.each(shape, path, params, under=under), count))
 
     def end_of_download(self, path: str) -> str:
         """Returns the end of a text file that GitHub keeps at another address, which never gets the token."""
-        response = self._send(self._http.build_request("GET", path), _EMPTY, may_point_elsewhere=True)
+        response = self._send(self._http.build_request("GET", path), may_point_elsewhere=True)
         if not response.next_request:
             return response.content[-DOWNLOAD_BYTES:].decode(errors="replace")
         url, end, is_secure = response.next_request.url, b"", self._root.scheme == "https"
@@ -172,7 +160,6 @@ class GitHub:
         body: Mapping[str, object] | None,
         *,
         find_result: Callable[[], T | None],
-        advice: Advice = _EMPTY,
     ) -> T:
         """Sends a write once, and never repeats it.
 
@@ -181,7 +168,7 @@ class GitHub:
         self.pace.wait_to_write()
         self.before_write()
         with suppress(Unconfirmed):
-            response = self._send(self._http.build_request(method, path, json=body), advice)
+            response = self._send(self._http.build_request(method, path, json=body))
             with suppress(Unavailable):
                 return _parse(shape, response)
         for attempt in range(_CHECKS_AFTER_A_LOST_REPLY):
@@ -195,9 +182,7 @@ class GitHub:
                 continue
         raise Unconfirmed
 
-    def _send(
-        self, request: httpx.Request, advice: Advice, *, may_point_elsewhere: bool = False
-    ) -> httpx.Response:
+    def _send(self, request: httpx.Request, *, may_point_elsewhere: bool = False) -> httpx.Response:
         if wait := self.pace.seconds_left():
             self._rate_limits += 1
             raise RateLimited(wait, signed_in=self.signed_in)
@@ -219,7 +204,7 @@ class GitHub:
             raise Unconfirmed
         if response.status_code == 404 and not self.signed_in:
             raise Hidden
-        raise problem_from(response, advice)
+        raise problem_from(response)
 
     def _exchange(self, request: httpx.Request) -> httpx.Response:
         host = self._root.netloc.decode()

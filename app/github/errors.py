@@ -1,7 +1,7 @@
 """Turns GitHub's error replies into Problems."""
 
 import math
-from collections.abc import Mapping
+import re
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -10,9 +10,10 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 
 SIGN_IN = "Connect GitHub in Settings, or run `gh auth login`."
-
-# The fix to show for an HTTP status, where a call has a better one than the general advice.
-Advice = Mapping[int, str]
+NEEDS_COPILOT = (
+    "That needs a paid Copilot plan, write access, and a policy that allows the cloud agent in this "
+    "repository. Ask an administrator, or choose a local agent."
+)
 
 
 class SignedOut(Problem):
@@ -74,19 +75,36 @@ _PROBLEMS: dict[int, tuple[type[Problem], str, str]] = {
     410: _CHECK_THE_NAME,
     422: _CORRECT_IT,
 }
+_AUTOMATIONS = r".*/agents/(repos/[^/]+/[^/]+/)?automations.*"
+# A better fix than the general one, by status, method and path. The first that matches counts.
+_ADVICE = {
+    f"403 {_AUTOMATIONS}": "Cloud automations need a paid Copilot plan, write access, a token with the repo "
+    "scope, and a policy that allows them. Check those, or run the automation locally.",
+    f"404 {_AUTOMATIONS}": "It may have been deleted. Cloud automations need a private or internal "
+    "repository that your token can see.",
+    "409 POST .*/automations/.*/tasks": "Your Copilot usage limit is reached. Raise it on GitHub, or wait "
+    "for its reset.",
+    "40[34] .*/agents/repos/.*/tasks": "Check the repository's name. Starting a task needs Copilot Business "
+    "or Enterprise, write access, and a policy that allows the cloud agent in this repository. Ask an "
+    "administrator, or choose a local agent.",
+    "(403|422) POST .*/assignees": NEEDS_COPILOT,
+    "422 POST .*/pulls": "Check that the branch is pushed, differs from its base, and may be a draft.",
+    "401 .*/permission": f"Only a token tells who has write access. {SIGN_IN} Or include users without it.",
+}
 
 
-def problem_from(response: httpx.Response, advice: Advice) -> Problem:
+def problem_from(response: httpx.Response) -> Problem:
     status = response.status_code
     is_final = response.is_client_error and status != 408
     other = (Refused, "Look on GitHub for the cause.") if is_final else (Unavailable, "Try again later.")
     kind, cause, fix = _PROBLEMS.get(status, (other[0], f"GitHub answered {status}", other[1]))
-    message = error_message(response)
-    return kind(f"{cause}{f' ({message})' if message else ''}. {advice.get(status, fix)}")
+    message, asked = error_message(response), f"{status} {response.request.method} {response.url.path}"
+    fix = next((advice for pattern, advice in _ADVICE.items() if re.fullmatch(pattern, asked)), fix)
+    return kind(f"{cause}{f' ({message})' if message else ''}. {fix}")
 
 
 def as_seen_on(host: str, problem: Problem) -> Problem:
-    """The usual advice on a missing token is for the server, and does not help a worker."""
+    """Returns the problem with advice that suits the host, since a worker needs a token of its own."""
     if host == LOCAL_HOST or not isinstance(problem, SignedOut | Hidden):
         return problem
     return SignedOut(

@@ -40,7 +40,7 @@ _BY_UPDATE = {"sort": "updated", "direction": "desc"}
 
 @dataclass
 class Feeds:
-    """One method for each list, which takes its position and returns the new events and position.
+    """Reads a repository's lists. Each method takes a position, and returns the new events and position.
 
     A position of None means a first reading, which finds no events.
     """

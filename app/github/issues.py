@@ -7,15 +7,11 @@ from app.core.runs.events import TEXT_CHARACTERS
 from app.core.text.mentions import for_github
 from app.core.text.secrets import Mask
 from app.github.client import GitHub
-from app.github.errors import Refused
+from app.github.errors import NEEDS_COPILOT, Refused
 from app.github.own_activity import SaveOwnChange, record_own_changes, signature_for
 from app.github.replies import COPILOT, Comment, Issue, PullRequest, Reply, User, is_copilot
 
 _CUT = "\n\n… (cut to fit GitHub's limit)"
-_NEEDS_COPILOT = (
-    "That needs a paid Copilot plan, write access, and a policy that allows the cloud agent in this "
-    "repository. Ask an administrator, or choose a local agent."
-)
 
 
 class _Source(Reply):
@@ -94,9 +90,8 @@ def open_draft_pull_request(
         "body": _body(github, body, own, signature),
         "draft": True,
     }
-    advice = {422: "Check that the branch is pushed and differs from its base, and that drafts are allowed."}
     path = f"/repos/{repository}/pulls"
-    return opened() or github.write(PullRequest, "POST", path, fields, find_result=opened, advice=advice)
+    return opened() or github.write(PullRequest, "POST", path, fields, find_result=opened)
 
 
 def pull_request_from(github: GitHub, repository: str, branch: str, *, state: str) -> PullRequest | None:
@@ -128,10 +123,9 @@ def assign_to_copilot(
     options = {"custom_instructions": instructions, "base_branch": base_branch, "model": model}
     fields = {"assignees": [COPILOT], "agent_assignment": {k: v for k, v in options.items() if v}}
     path = f"/repos/{repository}/issues/{number}/assignees"
-    advice = {403: _NEEDS_COPILOT, 422: _NEEDS_COPILOT}
     # GitHub answers 201 even when it ignores an assignee.
-    if not _has_copilot(github.write(Issue, "POST", path, fields, find_result=assigned, advice=advice)):
-        raise Refused(f"GitHub didn't assign {repository}#{number} to Copilot. {_NEEDS_COPILOT}")
+    if not _has_copilot(github.write(Issue, "POST", path, fields, find_result=assigned)):
+        raise Refused(f"GitHub didn't assign {repository}#{number} to Copilot. {NEEDS_COPILOT}")
     return True
 
 

@@ -1,4 +1,4 @@
-"""Repositories: which can hold cloud automations, what they allow, and who may write to them."""
+"""Reads which repositories can hold cloud automations, and who may write to them."""
 
 import logging
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class RepositoryInfo(Reply):
 
     @property
     def why_ineligible(self) -> str | None:
-        """Why it can't hold cloud automations, as far as its listing shows. See also `cloud_settings`."""
+        """Returns why it can't hold cloud automations, as far as its listing shows."""
         if not self.private:
             return "It is public, and the cloud needs a private or internal repository. Run locally instead."
         if self.archived:
@@ -62,8 +62,7 @@ def list_repositories(github: GitHub) -> list[RepositoryInfo]:
 
 
 def get_repository(github: GitHub, repository: str) -> RepositoryInfo:
-    advice = {404: f"Check the name {repository}, and that your token can see it."}
-    return github.get(RepositoryInfo, f"/repos/{repository}", advice=advice)
+    return github.get(RepositoryInfo, f"/repos/{repository}")
 
 
 def cloud_settings(github: GitHub, repository: str) -> CloudSettings:
@@ -92,9 +91,8 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
     An outage or a missing token raises, so that the caller can ask again.
     """
     path = f"/repos/{repository}/collaborators/{quote(login, safe='')}/permission"
-    advice = {401: f"Only a token can tell who has write access. {SIGN_IN} Or include users without it."}
     try:
-        return bool(login) and github.get(_Access, path, advice=advice).permission in ("admin", "write")
+        return bool(login) and github.get(_Access, path).permission in ("admin", "write")
     except (Refused, NotFound) as refusal:
         log.warning("Can't tell whether %s may write to %s, so no run starts. %s", login, repository, refusal)
         return False

@@ -1,4 +1,4 @@
-"""The cloud agent's tasks. GitHub offers no way to stop one or to read its transcript."""
+"""Starts and finds the cloud agent's tasks. GitHub offers no way to stop one or to read its transcript."""
 
 from collections.abc import Collection
 from functools import partial
@@ -16,12 +16,6 @@ from app.github.issues import pull_request_from
 from app.github.replies import Link, PullRequest, Reply
 
 HISTORY_LENGTH = 50
-
-_PLAN = (
-    "Starting a task needs Copilot Business or Enterprise, write access, and a policy that allows the "
-    "cloud agent in this repository. Ask an administrator, or choose a local agent."
-)
-_ADVICE = {403: _PLAN, 404: f"Check the repository's name. {_PLAN}"}
 
 
 class _ArtifactData(Reply):
@@ -82,18 +76,18 @@ def start_task(
     options = {name: value for name, value in {"base_ref": base_branch, "model": model}.items() if value}
     fields = {"prompt": prompt, "create_pull_request": True, **options}
     started = partial(find_started, github, repository, prompt, earlier=earlier)
-    return github.write(Task, "POST", _tasks_of(repository), fields, find_result=started, advice=_ADVICE)
+    return github.write(Task, "POST", _tasks_of(repository), fields, find_result=started)
 
 
 def newest_ids(github: GitHub, repository: str) -> tuple[str, ...]:
-    newest = github.newest(Task, _tasks_of(repository), HISTORY_LENGTH, under="tasks", advice=_ADVICE)
+    newest = github.newest(Task, _tasks_of(repository), HISTORY_LENGTH, under="tasks")
     return tuple(task.id for task in newest)
 
 
 def find_started(github: GitHub, repository: str, prompt: str, *, earlier: Collection[str]) -> Task | None:
     """Returns a task with this prompt that is newer than the `earlier` ones, if there is one."""
     newest_first, is_unsure = {"sort": "created_at", "direction": "desc"}, False
-    for page in github.pages(Task, _tasks_of(repository), newest_first, under="tasks", advice=_ADVICE):
+    for page in github.pages(Task, _tasks_of(repository), newest_first, under="tasks"):
         known = [listed.created_at for listed in page.items if listed.id in earlier]
         for listed in page.items:
             if listed.id in earlier or (known and listed.created_at < max(known)):

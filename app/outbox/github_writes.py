@@ -44,7 +44,7 @@ def add(tx: Session, run: Run, repository: str, content: Write, *, now: datetime
 
 
 def update_pull_request(tx: Session, run: Run, change: Change, *, now: datetime) -> None:
-    """Call it when a change was reviewed. If it was kept and has a pull request, it is pushed there."""
+    """Queues a push of a change that was just kept, if it has a pull request."""
     if not (change.state is ChangeState.KEPT and change.pull_request_url):
         return
     if earlier := undelivered_push_of(tx, run.id):
@@ -59,7 +59,7 @@ def of_run(tx: Session, run_id: int) -> Sequence[QueuedWrite]:
 
 
 def of_run_itself(tx: Session, run_id: int) -> Sequence[QueuedWrite]:
-    """Leaves out those that the user asked for afterwards."""
+    """Returns the run's writes, less those that the user asked for afterwards."""
     return [write for write in of_run(tx, run_id) if not write.by_hand]
 
 
@@ -103,7 +103,7 @@ def claimed_by(tx: Session, executor: str) -> Sequence[QueuedWrite]:
 
 
 def release_claims(tx: Session, executor: str, *, now: datetime) -> None:
-    """Call it for a server or worker that has ended, and so will not finish its attempts."""
+    """Makes due again the writes that a server or worker was sending when it ended."""
     for write in claimed_by(tx, executor):
         _schedule(write, now)
 

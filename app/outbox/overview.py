@@ -20,7 +20,7 @@ class NamedWrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Outbox:
-    """Each list is oldest first."""
+    """The writes and alerts that have not got through, oldest first."""
 
     refused: list[NamedWrite]
     # Empty while GitHub takes each write as it comes.
@@ -28,7 +28,7 @@ class Outbox:
     alerts: list[Alert]
 
     def __len__(self) -> int:
-        """Its number of items in the Inbox: one for each run with a refusal, and one for each other list."""
+        """Counts its rows in the Inbox: one for each run with a refusal, and one for each other list."""
         return len({each.write.run_id for each in self.refused}) + bool(self.held_up) + bool(self.alerts)
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from app.automations import editing, preferences, targets
-from app.cloud import refreshing
+from app.cloud import mirror
 from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid, Problem
@@ -102,7 +102,7 @@ def test_without_a_token_github_is_not_even_asked(ctx, hub, create):
     with pytest.raises(Problem, match="gh auth login"):
         create()
     with pytest.raises(Problem, match="gh auth login"):
-        refreshing.refresh_all(ctx)
+        mirror.refresh_all(ctx)
 
     assert hub.requests == []
 
@@ -139,7 +139,7 @@ def test_a_cloud_run_is_polled_and_never_executed_or_recovered_locally(dawnrun, 
     widgets.advance(task_id, "in_progress")
     follow(dawnrun, run)
     dawnrun.restart()
-    refreshing.refresh_all(dawnrun.ctx)
+    mirror.refresh_all(dawnrun.ctx)
     assert [each.status for each in dawnrun.runs()] == ["running"]
     widgets.advance(task_id, "completed", branch="copilot/tidy")
 
@@ -184,7 +184,7 @@ def test_refresh_finds_what_was_made_run_and_deleted_on_github(dawnrun, widgets)
     for _ in range(3):
         widgets.advance(widgets.add_task(automation=made), "failed", error="No minutes left")
 
-    assert [refreshing.refresh_all(dawnrun.ctx) for _ in range(2)] == [1, 1]
+    assert [mirror.refresh_all(dawnrun.ctx) for _ in range(2)] == [1, 1]
 
     [copy] = dawnrun.all(Automation)
     assert (copy.definition.trigger.in_words(), copy.revision, copy.enabled) == ("Daily at 07:00", 1, True)
@@ -193,19 +193,19 @@ def test_refresh_finds_what_was_made_run_and_deleted_on_github(dawnrun, widgets)
     ] * 3
     assert all("No minutes left" in run.message for run in dawnrun.runs())
     widgets.automations.clear()
-    assert (refreshing.refresh_all(dawnrun.ctx), dawnrun.all(Automation)) == (0, [])
+    assert (mirror.refresh_all(dawnrun.ctx), dawnrun.all(Automation)) == (0, [])
 
 
 def test_refresh_brings_back_no_run_that_retention_removed(dawnrun, hub, widgets):
     widgets.advance(widgets.add_task(automation=widgets.add_automation()), "completed")
     dawnrun.clock.jump_to(hub.now)
     dawnrun.clock.sleep(days=3)
-    refreshing.refresh_all(dawnrun.ctx)
+    mirror.refresh_all(dawnrun.ctx)
     assert len(dawnrun.runs()) == 1
     preferences.change(dawnrun.ctx, retention_days=1)
     housekeeping.clean_up(dawnrun.ctx)
 
-    refreshing.refresh_all(dawnrun.ctx)
+    mirror.refresh_all(dawnrun.ctx)
 
     assert dawnrun.runs() == []
 
@@ -216,12 +216,12 @@ def test_a_repository_that_cannot_be_read_keeps_its_cards_and_says_so(dawnrun, h
     hub.fail(404, "GET /widgets/automations", times=math.inf)
 
     with pytest.raises(Conflict, match="acme/widgets could not be refreshed"):
-        refreshing.refresh_all(dawnrun.ctx)
+        mirror.refresh_all(dawnrun.ctx)
 
     assert len(dawnrun.all(Automation)) == 2
     assert standing(dawnrun, automation).problem.startswith("This may be out of date.")
     hub.recover()
-    assert refreshing.refresh_one(dawnrun.ctx, automation.id)
+    assert mirror.refresh_one(dawnrun.ctx, automation.id)
     assert standing(dawnrun, automation).problem is None
 
 

@@ -7,7 +7,7 @@ from app.core.github.trigger import CLOUD_EVENTS, GitHubTrigger
 from app.core.problems import Conflict, Invalid, NotFound
 from app.core.runs.statuses import Status
 from app.core.triggers import Daily, Weekly
-from app.github import automations, catalogs, repositories, tasks
+from app.github import automations, repositories, tasks
 from app.github.automations import Draft
 from app.github.errors import Refused, Unconfirmed
 from app.github.trigger_map import from_trigger_map, to_trigger_map
@@ -201,8 +201,8 @@ def test_history_is_the_newest_fifty_runs(hub, repo, github):
 def test_the_catalogs_give_fields_and_tools(hub, repo, github):
     hub.send_unknown_fields()
 
-    labeled = {each.id: each for each in catalogs.available_triggers(github, repo.name)}["issue_labeled"]
-    tool = catalogs.available_tools(github, repo.name)[0].tools[0]
+    labeled = {each.id: each for each in automations.available_triggers(github, repo.name)}["issue_labeled"]
+    tool = automations.available_tools(github, repo.name)[0].tools[0]
 
     assert not labeled.supports_run_now
     assert [(it.id, it.json_schema["type"]) for it in labeled.fields] == [

@@ -39,7 +39,7 @@ class Push:
 
     @property
     def repository(self) -> str:
-        """From the address, which ends in owner/name/pull/7."""
+        """The pull request's repository, from its address, which ends in owner/name/pull/7."""
         return "/".join(urlsplit(self.pull_request_url).path.split("/")[-4:-2])
 
 

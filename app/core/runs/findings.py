@@ -1,4 +1,4 @@
-"""What a run reports, as lines of a file, and when a report is news."""
+"""Reads the findings that a run reports as lines of a file, and decides when one is news."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -52,7 +52,7 @@ class FindingState(StrEnum):
 
 
 class Mention(StrEnum):
-    """What a run has to do with a finding."""
+    """How a run touched a finding: it reported, resolved or was fixing it."""
 
     NEW = "new"
     WORSE = "worse"
@@ -121,7 +121,7 @@ class Resolution(_Line):
 
 @dataclass
 class Reported:
-    """All that a run wrote. Of several lines with one key, the last counts."""
+    """The findings that a run reported or resolved. Of several lines with one key, the last counts."""
 
     reports: dict[str, Report] = field(default_factory=dict)
     resolutions: dict[str, Resolution] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What the user typed into a search box, as words, and the part of a text that has them."""
+"""Splits a search into words, and finds the passage of a text that has them."""
 
 import re
 from itertools import islice

@@ -55,7 +55,7 @@ def plain(output: str) -> str:
 
 
 class _Screen:
-    """It has no height and never wraps, so nothing scrolls away."""
+    """A terminal's screen. It has no height and never wraps, so nothing scrolls away."""
 
     def __init__(self) -> None:
         self.lines: list[list[tuple[str, Style]]] = [[]]
@@ -115,7 +115,7 @@ class _Screen:
         self._row, self._column = max(0, min(row, len(self.lines) - 1)), max(0, column)
 
     def _erase_in_line(self, part: int) -> None:
-        """0 is from the cursor on, 1 is up to the cursor, and 2 is all."""
+        """Erases from the cursor on (0), up to the cursor (1), or all (2)."""
         line = self.lines[self._row]
         if part == 1 and self._column + 1 < len(line):
             blanked = min(self._column + 1, WIDTH)

@@ -17,7 +17,7 @@ from app.store.tables import CloudTask, QueuedWrite, WriteState
 
 
 def send(ctx: Context, write: QueuedWrite) -> Result:
-    """Raises Unavailable if a later attempt may work, and any other Problem if it will not."""
+    """Sends the write. Raises Unavailable if a later attempt may work, and another Problem if not."""
     sent_before = write.sent_at
     try:
         with connect_signed_in(ctx.settings) as github:
@@ -34,7 +34,7 @@ def send(ctx: Context, write: QueuedWrite) -> Result:
 
 
 def _note_sending(ctx: Context, write: QueuedWrite) -> None:
-    """Commits before the request leaves, so that after a kill the next attempt knows of it."""
+    """Records that a request is about to leave, so that after a kill the next attempt knows of it."""
     with ctx.db.write() as tx:
         row = tx.get(QueuedWrite, write.id)
         if not (row and row.state is WriteState.WAITING and row.attempts == write.attempts):

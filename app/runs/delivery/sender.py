@@ -43,7 +43,7 @@ def send_due(ctx: Context, *, host: str | None = None) -> float:
 
 
 def send_and_wait(ctx: Context, run_id: int, *, seconds: float) -> None:
-    """Returns when each of the run's writes has ended or is held up, or after so long. A stop ends it."""
+    """Sends the run's writes, and waits until each has ended or is held up, for so long at most."""
     woken, deadline = threading.Event(), ctx.clock.awake() + seconds
     with ctx.db.signals.calling(woken.set, on={WRITES}):
         while ctx.clock.awake() < deadline:
