@@ -26,7 +26,7 @@ def agents(ctx: Context) -> list[AgentInfo]:
 
 
 def start(
-    ctx: Context, prompt: str, *, agent: str, workspace: str | None, sandbox: str = SandboxKind.STRICT
+    ctx: Context, prompt: str, *, agent: str, workspace: str | None, sandbox: SandboxKind = SandboxKind.STRICT
 ) -> Run:
     if agent not in {each.id for each in agents(ctx) if each.ready}:
         raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")

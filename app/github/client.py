@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import islice
-from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import httpx
@@ -20,14 +19,13 @@ from app.core.limits import KIB
 from app.core.problems import Invalid, Problem, Unavailable
 from app.github.errors import (
     SIGN_IN,
-    Advice,
     Hidden,
     RateLimited,
     SignedOut,
     Unconfirmed,
     problem_from,
 )
-from app.github.rate_limits import back_off_for, is_rate_limit, seconds_per_request
+from app.github.rate_limits import is_rate_limit, pace_of, seconds_per_request
 from app.github.token import find_token, web_host
 from app.system.settings import Settings
 
@@ -39,7 +37,6 @@ MAX_PAGES = 30
 DOWNLOAD_BYTES = 256 * KIB
 # Between the looks for a write whose reply was lost.
 PAUSE_SECONDS = 2
-_EMPTY: Mapping[Any, Any] = MappingProxyType({})
 _MAX_REDIRECTS = 3
 _CHECKS_AFTER_A_LOST_REPLY = 3
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -68,7 +65,7 @@ def connect_signed_in(settings: Settings) -> "GitHub":
 class GitHub:
     def __init__(self, url: str, token: str | None, *, timeout: float = 20) -> None:
         self._root = _api_root(url)
-        self._back_off = back_off_for(str(self._root))
+        self.pace = pace_of(str(self._root), token)
         self._replies = self._rate_limits = 0
         self._http = httpx.Client(
             base_url=self._root,
@@ -96,27 +93,26 @@ class GitHub:
         self._http.close()
         # One good reply is not enough: a poll may be stopped at its second request every time.
         if self._replies and not self._rate_limits:
-            self._back_off.reset()
+            self.pace.unnamed_limits = 0
 
-    def get(self, shape: type[T], path: str, params: Params = _EMPTY, *, advice: Advice = _EMPTY) -> T:
-        return _parse(shape, self._send(self._http.build_request("GET", path, params=params), advice))
+    def get(self, shape: type[T], path: str, params: Params | None = None) -> T:
+        return _parse(shape, self._send(self._http.build_request("GET", path, params=params)))
 
     def pages(
         self,
         shape: type[T],
         path: str,
-        params: Params = _EMPTY,
+        params: Params | None = None,
         *,
         under: str | None = None,
         etag: str | None = None,
-        advice: Advice = _EMPTY,
     ) -> Iterator[Page[T]]:
         """Fetches each page when it is asked for. Yields nothing if the first page still has this `etag`."""
-        query = {"per_page": PAGE_SIZE, **params}
+        query = {"per_page": PAGE_SIZE, **(params or {})}
         unless = {"If-None-Match": etag} if etag else {}
         request = self._http.build_request("GET", path, params=query, headers=unless)
         for number in range(1, MAX_PAGES + 1):
-            response = self._send(request, advice)
+            response = self._send(request)
             if response.status_code == 304:
                 return
             items = _parse(list[shape], response, under)  # type: ignore[valid-type]
@@ -130,26 +126,18 @@ class GitHub:
                 return
 
     def each(
-        self,
-        shape: type[T],
-        path: str,
-        params: Params = _EMPTY,
-        *,
-        under: str | None = None,
-        advice: Advice = _EMPTY,
+        self, shape: type[T], path: str, params: Params | None = None, *, under: str | None = None
     ) -> Iterator[T]:
-        for page in self.pages(shape, path, params, under=under, advice=advice):
+        for page in self.pages(shape, path, params, under=under):
             yield from page.items
 
-    def newest(
-        self, shape: type[T], path: str, count: int, *, under: str, advice: Advice = _EMPTY
-    ) -> list[T]:
+    def newest(self, shape: type[T], path: str, count: int, *, under: str) -> list[T]:
         params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}
-        return list(islice(self.each(shape, path, params, under=under, advice=advice), count))
+        return list(islice(self.each(shape, path, params, under=under), count))
 
     def end_of_download(self, path: str) -> str:
         """Returns the end of a text file that GitHub keeps at another address, which never gets the token."""
-        response = self._send(self._http.build_request("GET", path), _EMPTY, may_point_elsewhere=True)
+        response = self._send(self._http.build_request("GET", path), may_point_elsewhere=True)
         if not response.next_request:
             return response.content[-DOWNLOAD_BYTES:].decode(errors="replace")
         url, end, is_secure = response.next_request.url, b"", self._root.scheme == "https"
@@ -172,15 +160,15 @@ class GitHub:
         body: Mapping[str, object] | None,
         *,
         find_result: Callable[[], T | None],
-        advice: Advice = _EMPTY,
     ) -> T:
         """Sends a write once, and never repeats it.
 
         If the reply is lost, `find_result` reads GitHub for what the write would have made.
         """
+        self.pace.wait_to_write()
         self.before_write()
         with suppress(Unconfirmed):
-            response = self._send(self._http.build_request(method, path, json=body), advice)
+            response = self._send(self._http.build_request(method, path, json=body))
             with suppress(Unavailable):
                 return _parse(shape, response)
         for attempt in range(_CHECKS_AFTER_A_LOST_REPLY):
@@ -194,9 +182,10 @@ class GitHub:
                 continue
         raise Unconfirmed
 
-    def _send(
-        self, request: httpx.Request, advice: Advice, *, may_point_elsewhere: bool = False
-    ) -> httpx.Response:
+    def _send(self, request: httpx.Request, *, may_point_elsewhere: bool = False) -> httpx.Response:
+        if wait := self.pace.seconds_left():
+            self._rate_limits += 1
+            raise RateLimited(wait, signed_in=self.signed_in)
         response = self._exchange(request)
         # A renamed repository redirects. A redirect that turns a write into a GET is not followed, since it
         # would look like success.
@@ -207,7 +196,7 @@ class GitHub:
                 response = self._exchange(response.next_request)
         if is_rate_limit(response):
             self._rate_limits += 1
-            wait = self._back_off.seconds_to_wait(response.headers, now=self.server_time)
+            wait = self.pace.note_limit(response.headers, server_time=self.server_time)
             raise RateLimited(wait, signed_in=self.signed_in)
         if response.is_success or response.status_code == 304:
             return response
@@ -215,7 +204,7 @@ class GitHub:
             raise Unconfirmed
         if response.status_code == 404 and not self.signed_in:
             raise Hidden
-        raise problem_from(response, advice)
+        raise problem_from(response)
 
     def _exchange(self, request: httpx.Request) -> httpx.Response:
         host = self._root.netloc.decode()

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from app.automations import preferences
 from tests.support import defaults
 from tests.support.browser import card, create_and_arrive, fill_dialog
 from tests.support.repositories import commit
@@ -103,3 +104,15 @@ def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(n
 
     expect(page.locator(".markdown").last).to_have_text("OK")
     page.screenshot(path="/tmp/h/s6.png")  # SHOT
+
+
+def test_the_notice_of_upgraded_sandboxes_stands_until_it_is_dismissed(page, api):
+    ids = [api.create(name="Digest")["id"], api.create(name="Deploy", permission="full")["id"]]
+    preferences.change(api.ctx, upgraded_sandboxes=ids)
+    page.goto("/inbox")
+    expect(page.locator("#notices")).to_contain_text("These have the sandbox off: Deploy.")
+    page.screenshot(path="/tmp/h/s7.png")  # SHOT
+
+    page.locator("#notices").get_by_role("button", name="Dismiss").click()
+
+    expect(page.locator("#view")).to_contain_text("Nothing needs you")

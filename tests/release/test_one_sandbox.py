@@ -75,6 +75,8 @@ def test_automations_become_strict_or_off_and_old_runs_say_what_they_had(upgrade
         (notice,) = api.read("/inbox")["notices"]
         strict, _, off = notice["message"].partition("sandbox off")
         assert ("Digest, Fix" in strict, off) == (True, ": Review.")
+        api.delete("/inbox/notices/upgraded_sandboxes").raise_for_status()
+        assert api.read("/inbox")["notices"] == []
 
 
 def test_what_was_strict_already_stays_so_and_is_not_in_the_notice(upgraded):

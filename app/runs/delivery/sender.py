@@ -10,9 +10,9 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem
+from app.core.schedule.throttle import seconds_until
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
-from app.outbox.retrying import seconds_until
 from app.runs.delivery import outcomes
 from app.store import runs
 from app.store.database import DatabaseAway, Fenced, retry_while_away
@@ -43,7 +43,7 @@ def send_due(ctx: Context, *, host: str | None = None) -> float:
 
 
 def send_and_wait(ctx: Context, run_id: int, *, seconds: float) -> None:
-    """Returns when each of the run's writes has ended or is held up, or after so long. A stop ends it."""
+    """Sends the run's writes, and waits until each has ended or is held up, for so long at most."""
     woken, deadline = threading.Event(), ctx.clock.awake() + seconds
     with ctx.db.signals.calling(woken.set, on={WRITES}):
         while ctx.clock.awake() < deadline:
