@@ -9,7 +9,7 @@ from app.api.runs import get_run
 from app.api.schemas import FromRow, Kept, RunOut
 from app.core.diffs.listing import FileStatus
 from app.core.fields import StorableText, StrictModel
-from app.runs import review_turns
+from app.runs import later_turns
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import changes, diffs
@@ -96,7 +96,7 @@ def get_places(ctx: Ctx, run_id: int) -> PlacesOut:
 def check_again(ctx: Ctx, run_id: int, body: CheckAgain | None = None) -> RunOut:
     """Runs the check again. The run's `follow_up` is null when it has ended, and `checked` has its result."""
     return RunOut.model_validate(
-        review_turns.check_again(ctx, run_id, on_new_base=bool(body and body.on_new_base))
+        later_turns.check_again(ctx, run_id, on_new_base=bool(body and body.on_new_base))
     )
 
 

@@ -7,7 +7,7 @@ from app.api.parameters import Ctx, Listing, Page, Paging
 from app.api.schemas import FromRow, RunOut
 from app.core.diffs.lines import Side
 from app.core.fields import StorableText, StrictModel, WholeNumber
-from app.runs import review_turns
+from app.runs import later_turns
 from app.runs.review import comments
 from app.store import runs
 from app.store.tables.columns import MAX_ID
@@ -61,7 +61,7 @@ def add_comment(ctx: Ctx, run_id: int, body: NewComment) -> CommentOut:
 def send_comments(ctx: Ctx, page: Page, run_id: int, body: ReviewToSend | None = None) -> RunOut:
     """Sends all waiting comments to the agent, as one follow-up."""
     page.say("Sent as a follow-up. The agent answers in the session.")
-    return RunOut.model_validate(review_turns.send_comments(ctx, run_id, body.prompt if body else ""))
+    return RunOut.model_validate(later_turns.send_comments(ctx, run_id, body.prompt if body else ""))
 
 
 @router.patch("/runs/{run_id:int}/comments/{comment_id:int}")

@@ -159,7 +159,7 @@ def list_turns(ctx: Ctx, run_id: int, paging: Paging) -> Listing[TurnOut]:
     """Lists the run's turns, oldest first."""
     with ctx.db.read() as tx:
         return paging.listing(
-            [TurnOut.model_validate(turn) for turn in turns.of_run(tx, runs.get(tx, run_id).id)]
+            [TurnOut.model_validate(turn) for turn in turns.begun_of(tx, runs.get(tx, run_id))]
         )
 
 

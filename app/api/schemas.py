@@ -141,7 +141,7 @@ class RunOut(FromRow):
     check_before: CheckResult | None
     warnings: Annotated[list[RunWarning], BeforeValidator(lambda stored: stored or [])]
     waiting_for: WaitingFor | None = Field(validation_alias="waits_for")
-    refusals: list[RefusalOut] = Field(validation_alias="all_refusals")
+    refusals: Annotated[list[RefusalOut], BeforeValidator(lambda stored: stored or [])]
     setup_hosts: Annotated[list[str], BeforeValidator(lambda stored: stored or [])]
 
 

@@ -48,7 +48,7 @@ class Proposal(BaseModel):
 
 
 def create(turn: AssistantTurn, fields: Mapping[str, Any]) -> Automation:
-    ctx, conversation = turn.run.ctx, turn.run.definition
+    ctx, conversation = turn.live.ctx, turn.live.definition
     lookups, given = (
         Lookups(ctx),
         {"agent": conversation.agent, "workspace": conversation.workspace, **fields},
@@ -62,7 +62,7 @@ def create(turn: AssistantTurn, fields: Mapping[str, Any]) -> Automation:
 
 
 def edit(turn: AssistantTurn, automation_id: int, changes: Mapping[str, Any]) -> Automation:
-    ctx, fields = turn.run.ctx, dict(changes)
+    ctx, fields = turn.live.ctx, dict(changes)
     seen = editing.find(ctx, automation_id)
     _require_unchanged(ctx, seen.id, fields.pop("revision", None) or seen.revision)
     before = seen.definition
@@ -76,7 +76,7 @@ def edit(turn: AssistantTurn, automation_id: int, changes: Mapping[str, Any]) ->
 
 
 def run_now(turn: AssistantTurn, automation_id: int) -> queue.Started:
-    ctx = turn.run.ctx
+    ctx = turn.live.ctx
     seen = editing.find(ctx, automation_id)
     with ctx.db.read() as tx:
         if active := runs.active_of(tx, seen.id):
@@ -91,7 +91,7 @@ def run_now(turn: AssistantTurn, automation_id: int) -> queue.Started:
 
 
 def delete(turn: AssistantTurn, automation_id: int) -> None:
-    ctx = turn.run.ctx
+    ctx = turn.live.ctx
     seen = editing.find(ctx, automation_id)
 
     def remove() -> None:
@@ -106,10 +106,10 @@ def delete(turn: AssistantTurn, automation_id: int) -> None:
 def _card(turn: AssistantTurn, verb: Verb, definition: Definition, **more: Any) -> Action:
     proposal = Proposal(verb=verb, definition=definition, **more)
     if isinstance(definition.trigger, Schedule):
-        schedule = forecast.explain(turn.run.ctx, definition.trigger, count=3)
+        schedule = forecast.explain(turn.live.ctx, definition.trigger, count=3)
         proposal.zone, proposal.next_times = schedule.zone.key, schedule.next_times
     shown = proposal.model_dump_json()
-    if turn.run.transcript.clean(shown) != shown:
+    if turn.live.transcript.clean(shown) != shown:
         raise Invalid("It holds a secret, which a card cannot show. Leave that out, or use the dialog.")
     # An agent's own request names a server only with the kind MCP, so none can pass for this.
     tool = f"{verb} “{definition.name}”"
@@ -117,7 +117,7 @@ def _card(turn: AssistantTurn, verb: Verb, definition: Definition, **more: Any) 
 
 
 def _linked(turn: AssistantTurn, saved: Automation) -> Automation:
-    turn.run.transcript.show("saved", {"automation_id": saved.id, "name": saved.name})
+    turn.live.transcript.show("saved", {"automation_id": saved.id, "name": saved.name})
     return saved
 
 

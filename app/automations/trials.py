@@ -5,7 +5,8 @@ from typing import Any
 
 from app.automations.validation import validated
 from app.context import Context
-from app.core.definition import SCRIPT_AGENT, Definition, Isolation
+from app.core.applicability import applying_only
+from app.core.definition import SCRIPT_AGENT, Definition, Isolation, Place, Rights
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
 from app.core.runs.statuses import Cause
@@ -13,21 +14,7 @@ from app.runs.queue import require_not_paused
 from app.store import runs
 from app.store.tables import Run
 
-FIELDS = (
-    "host",
-    "workspace",
-    "base_branch",
-    "permission",
-    "sandbox",
-    "allowed_hosts",
-    "allowed_paths",
-    "env",
-    "secrets",
-    "setup_command",
-    "check_command",
-    "timeout_seconds",
-    "check_timeout_seconds",
-)
+FIELDS = (*Place.model_fields, *Rights.model_fields, "check_timeout_seconds")
 
 
 def start(ctx: Context, fields: Mapping[str, Any]) -> Run:
@@ -38,6 +25,9 @@ def start(ctx: Context, fields: Mapping[str, Any]) -> Run:
     # A script cannot ask, and the two levels have the same sandbox.
     permission = Permission.EDIT if draft.permission is Permission.ASK else draft.permission
     draft = draft.changed(agent=SCRIPT_AGENT, isolation=Isolation.WORKTREE, permission=permission)
+    draft = Definition.read(
+        applying_only(dict(draft)) | {"isolation": Isolation.WORKTREE, "github_writes": {}}
+    )
     config = validated(ctx, draft, before=None).model_dump_json()
     with ctx.db.write() as tx:
         require_not_paused(tx)

@@ -18,7 +18,7 @@ from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited
 from app.github.replies import PullRequest
 from app.outbox import alerting
-from app.runs.steps import record
+from app.runs import settling
 from app.store import automations, runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
 
@@ -43,8 +43,7 @@ class RemoteStatus:
 def add_run(
     tx: Session, automation: Automation, link: CloudLink, cause: Cause, *, at: datetime, task_id: str | None
 ) -> Run:
-    run = runs.add(tx, automation, cause, now=at)
-    run.executor = ON_GITHUB
+    run = runs.add(tx, automation, cause, now=at, executor=ON_GITHUB)
     tx.add(CloudTask(run_id=run.id, repository=link.repository, task_id=task_id, url=link.url))
     return run
 
@@ -66,7 +65,7 @@ def save_status(ctx: Context, tx: Session, run_id: int, latest: RemoteStatus) ->
     if run.definition.cloud:
         _end_cloud_run(ctx, tx, run, progress, at=ended_at)
     else:
-        _end_handed_over_run(ctx, tx, run, progress, at=ended_at, tip=task.tip)
+        _end_handed_over_run(ctx, tx, run, progress, at=ended_at)
 
 
 def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime) -> None:
@@ -85,14 +84,10 @@ def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, a
         alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message or "", now=now)
 
 
-def _end_handed_over_run(
-    ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime, tip: str | None
-) -> None:
+def _end_handed_over_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime) -> None:
     kind = RunStopped if progress.reason is Reason.STOPPED else RunFailed
     ending = kind(progress.reason, progress.message or "") if progress.reason else None
-    record.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
-    if ending is None:
-        record.advance_mark(tx, run, tip)
+    settling.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
 
 
 def _automation_of(tx: Session, run: Run) -> Automation:

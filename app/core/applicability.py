@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.core.definition import SCRIPT_AGENT, Definition
+from app.core.definition import SCRIPT_AGENT, CheckOptions, Definition, InPlaceOptions, WorktreeOptions
 from app.core.differences import DEFAULTS
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission, SandboxKind
@@ -20,7 +20,6 @@ from app.core.problems import Invalid
 # All that GitHub keeps of a cloud automation.
 CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
 IN_WORKTREE = "target=folder isolation=worktree,branch"
-_CHECK_OPTIONS = ("check_first", "check_timeout_seconds", "agent_may_run_check")
 _CUSTOMIZATIONS = ("plugins", "workspace_instructions", "workspace_hooks")
 
 
@@ -98,21 +97,26 @@ SCOPES = (
         ("only_if_new_commits",),
         "Chat has no commits to look at. Choose a workspace, or turn this off.",
     ),
-    Scope("target=folder isolation=folder", "in the workspace itself", ("follow_upstream",)),
+    Scope("target=folder isolation=folder", "in the workspace itself", tuple(InPlaceOptions.model_fields)),
     Scope(
         "isolation!=branch",
         "without a lasting branch",
         ("keep_changes",),
         "A lasting branch is made of the runs' changes. Keep changes, or choose New Worktree.",
     ),
-    Scope(IN_WORKTREE, "in a worktree", ("skip_while_awaiting_review", "keep_changes")),
+    Scope(IN_WORKTREE, "in a worktree", tuple(WorktreeOptions.model_fields)),
     Scope("target=folder | trigger=github", "with a workspace or a GitHub trigger", ("reads_github",)),
     Scope(
         f"{IN_WORKTREE} | agent={CLOUD_AGENT}",
         "in a worktree, or to the Copilot cloud agent",
         ("base_branch",),
     ),
-    Scope("check_command!=", "with a check command", (*_CHECK_OPTIONS, "repair_turns")),
+    # `only_if_check_fails` with no check is a mistake, which must not be dropped in silence.
+    Scope(
+        "check_command!=",
+        "with a check command",
+        (*CheckOptions.model_fields.keys() - {"only_if_check_fails"}, "agent_may_run_check"),
+    ),
     Scope(
         "trigger=github",
         "with a GitHub trigger",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
@@ -12,7 +12,7 @@ from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
 from app.core.permissions.actions import Permission, SandboxKind
-from app.core.permissions.grants import ALLOW_LISTS, Grant
+from app.core.permissions.grants import Grant
 from app.core.text.formatting import shorten
 from app.core.triggers import Manual, Trigger
 from app.core.variables import VariableName
@@ -67,31 +67,31 @@ class GitHubWrites(StrictModel):
     pull_request: bool = False
 
 
-class Definition(StrictModel):
+class Task(StrictModel):
+    """What is done, and when."""
+
     name: Annotated[StorableText, AfterValidator(str.strip), _at_most(NAME_CHARACTERS)] = ""
     prompt: Annotated[StorableText, _at_most(PROMPT_CHARACTERS), AfterValidator(_not_blank)]
     enabled: bool = False
-
     trigger: Trigger = Manual()
     catch_up: bool = True
     catch_up_within_seconds: WholeNumber | None = Field(None, ge=1, le=52 * WEEK_SECONDS)
     ends_at: Moment | None = None
 
-    workspace: Line | None = None
-    isolation: Isolation = Isolation.FOLDER
-    base_branch: Line | None = None
-    follow_upstream: bool = True
-    keep_changes: bool = True
-    host: Line = LOCAL_HOST
-    cloud: CloudTarget | None = None
 
-    agent: Line | None = None
-    model: Line | None = None
-    mode: Line | None = None
+class Place(StrictModel):
+    """Where the commands run, and which. With `Rights`, it is all that a trial needs."""
+
+    workspace: Line | None = None
+    base_branch: Line | None = None
+    host: Line = LOCAL_HOST
+    setup_command: Command | None = None
+    check_command: Command | None = None
     timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
-    retries: WholeNumber = Field(2, ge=0, le=5)
-    resume: bool = True
-    budget: Budget = Budget()
+
+
+class Rights(StrictModel):
+    """What a run may do. An edit that takes any of it away holds for every later turn."""
 
     permission: Permission = Permission.READ_ONLY
     sandbox: Annotated[SandboxKind, BeforeValidator(_not_writes)] = SandboxKind.STRICT
@@ -100,29 +100,77 @@ class Definition(StrictModel):
     allowed_paths: Patterns = ()
     allowed_hosts: Patterns = ()
     reads_github: bool = False
+    agent_may_run_check: bool = False
     env: Annotated[dict[VariableName, Annotated[StorableText, _at_most(20_000)]], Field(max_length=100)] = (
         Field(default_factory=dict)
     )
     secrets: Annotated[tuple[VariableName, ...], Field(max_length=100)] = ()
-    approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
-
     plugins: tuple[Line, ...] = ()
-    workspace_instructions: bool = True
     # None means only under `full`, since hooks and MCP servers run unasked.
     workspace_hooks: bool | None = None
+    github_writes: GitHubWrites = GitHubWrites()
 
-    only_if_new_commits: bool = False
+
+class InPlaceOptions(StrictModel):
+    follow_upstream: bool = True
+
+
+class WorktreeOptions(StrictModel):
+    keep_changes: bool = True
     skip_while_awaiting_review: bool = False
-    gate_command: Command | None = None
-    setup_command: Command | None = None
-    check_command: Command | None = None
+
+
+class CheckOptions(StrictModel):
     check_first: bool = False
     only_if_check_fails: bool = False
     # None leaves the check under the run's own time limit.
     check_timeout_seconds: WholeNumber | None = Field(None, ge=1, le=WEEK_SECONDS)
-    agent_may_run_check: bool = False
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
-    github_writes: GitHubWrites = GitHubWrites()
+
+
+class Chat(StrictModel):
+    """The target that has no workspace."""
+
+
+class InPlace(InPlaceOptions):
+    """The workspace itself."""
+
+    workspace: str
+
+
+class InWorktree(WorktreeOptions):
+    """A checkout of the run's own."""
+
+    workspace: str
+    base_branch: str
+    has_lasting_branch: bool
+
+
+class Check(CheckOptions):
+    check_command: str
+
+
+Target = Chat | InPlace | InWorktree | CloudTarget
+Part = TypeVar("Part", bound=StrictModel)
+
+
+class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Place, Task):
+    """The fields under their public names. `target` and `check` hold only those that apply."""
+
+    isolation: Isolation = Isolation.FOLDER
+    cloud: CloudTarget | None = None
+
+    agent: Line | None = None
+    model: Line | None = None
+    mode: Line | None = None
+    retries: WholeNumber = Field(2, ge=0, le=5)
+    resume: bool = True
+    budget: Budget = Budget()
+    approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
+    workspace_instructions: bool = True
+
+    only_if_new_commits: bool = False
+    gate_command: Command | None = None
     deliver_answer: bool = False
 
     @model_validator(mode="before")
@@ -155,30 +203,26 @@ class Definition(StrictModel):
         return self.changed(**{grant.field: tuple(patterns)})
 
     def limited_by(self, newer: Self) -> Self:
-        """Without any permission that a later edit has taken away. What the edit added is not gained."""
-        levels = list(Permission)
-        lists = {
-            name: tuple(each for each in getattr(self, name) if each in getattr(newer, name))
-            for name in (*ALLOW_LISTS, "plugins", "secrets")
-        }
-        writes, still = self.github_writes, newer.github_writes
-        return self.changed(
-            **lists,
-            permission=min(self.permission, newer.permission, key=levels.index),
-            sandbox=newer.sandbox if newer.is_sandboxed else self.sandbox,
-            # A worktree keeps the run out of the user's own files.
-            isolation=newer.isolation
-            if newer.in_worktree and newer.workspace == self.workspace
-            else self.isolation,
-            workspace_hooks=self.workspace_hooks if newer.loads_workspace_hooks else False,
-            reads_github=self.reads_github and newer.reads_github,
-            agent_may_run_check=self.agent_may_run_check and newer.agent_may_run_check,
-            github_writes=GitHubWrites(
-                comment=writes.comment and still.comment,
-                labels=tuple(label for label in writes.labels if label in still.labels),
-                pull_request=writes.pull_request and still.pull_request,
-            ),
+        """Returns it without any right that a later edit has taken away. It gains none."""
+        older = self.changed(workspace_hooks=self.loads_workspace_hooks)
+        newer = newer.changed(workspace_hooks=newer.loads_workspace_hooks)
+        rights = {name: _lesser(getattr(older, name), getattr(newer, name)) for name in Rights.model_fields}
+        return (
+            self if all(getattr(older, name) == rights[name] for name in rights) else self.changed(**rights)
         )
+
+    @property
+    def target(self) -> Target:
+        if self.cloud or not self.workspace:
+            return self.cloud or Chat()
+        return self._part(InWorktree) if self.in_worktree else self._part(InPlace)
+
+    @property
+    def check(self) -> Check | None:
+        return self._part(Check) if self.check_command else None
+
+    def _part(self, kind: type[Part]) -> Part:
+        return cast(Part, kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields}))
 
     def name_or_default(self) -> str:
         return self.name or shorten(self.prompt, 50, ellipsis="")
@@ -217,3 +261,18 @@ class Definition(StrictModel):
         if self.enabled and not self.cloud and isinstance(self.trigger, GitHubTrigger):
             return self.trigger.repository.lower()
         return None
+
+
+def _lesser(one: Any, other: Any) -> Any:
+    """Returns as much of a right as both values give. An enum lists its members from the least up."""
+    match one:
+        case StrEnum():
+            return min(one, other, key=list(type(one)).index)
+        case StrictModel():
+            return type(one)(**{name: _lesser(value, getattr(other, name)) for name, value in one})
+        case dict():
+            # A variable's new value may be a lesser account's.
+            return {name: other[name] for name in one if name in other}
+        case tuple():
+            return tuple(each for each in one if each in other)
+    return one and other

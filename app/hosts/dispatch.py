@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.runs.statuses import Status
-from app.store import preferences, sessions, turns, workers
+from app.store import preferences, runs, sessions, turns, workers
 from app.store.postgres import jobs
 from app.store.tables import Run, SessionEvent, Worker
 
@@ -62,7 +62,7 @@ def _note_host_offline(_ctx: Context, tx: Session, stranded: Sequence[Run]) -> N
 
 def _follow_ups_of_offline_workers(tx: Session) -> Sequence[int]:
     offline = Run.host != LOCAL_HOST, col(Run.executor).not_in(select(Worker.id).where(workers.IS_ONLINE))
-    waiting = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *offline)).all()
+    waiting = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), ~runs.IS_ACTIVE, *offline)).all()
     return [run_id for run_id in waiting if _last_event_text(tx, run_id) != FOLLOW_UP_WAITS]
 
 

@@ -20,10 +20,10 @@ from app.core.runs.statuses import Cause
 from app.core.text.formatting import shorten
 from app.hosts import inventory
 from app.library.templates import built_in_settings, finding_fixer
-from app.runs import queue
+from app.runs import budgets, queue
 from app.store import automations, runs
 from app.store.inbox import findings
-from app.store.tables import Automation, Finding, FindingMention, Fixer, Run
+from app.store.tables import Automation, Finding, FindingMention, Fixer
 
 # Choosing Fix This twice in quick succession must not make two automations.
 _making_a_fixer = threading.Lock()
@@ -48,16 +48,11 @@ def start(ctx: Context, finding_id: int) -> queue.Started:
                 "that runs the project's tests, then choose Fix This again.",
                 page=f"/findings/{finding_id}?needs_check=true",
             )
+        if reached := budgets.used_up(ctx, tx, fixer.id):
+            raise Conflict(reached)
         # The name goes on to the branch, the commit and the pull request.
         config = fixer.definition.changed(name=shorten(f"Fix: {finding.title}", 72)).model_dump_json()
-        run = Run(
-            automation_id=fixer.id,
-            cause=Cause.MANUAL,
-            created_at=now,
-            host=fixer.definition.host,
-            config=config,
-        )
-        runs.insert(tx, run)
+        run = runs.add(tx, fixer, Cause.MANUAL, now=now, config=config)
         tx.add(FindingMention(run_id=run.id, finding_id=finding_id, kind=Mention.FIXING))
         if finding.is_unread_at(now):
             finding.unread_since = None

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.runs.statuses import WaitingFor
 from app.core.runs.warnings import listed
 from app.core.text.formatting import counted, shorten
 from app.maintenance import stray_worktrees
-from app.runs.execution import budgets
-from app.store import github, preferences, waits
+from app.runs import budgets
+from app.store import github, outages, preferences
 from app.store.tables import Automation
 
 
@@ -39,15 +38,14 @@ def _scheduler(ctx: Context, tx: Session) -> Iterator[Notice]:
 
 
 def _outage(ctx: Context, tx: Session) -> Iterator[Notice]:
-    found = waits.outages_waited_out(tx)
-    if waiting := [each for each in found if each[1].wait.waiting_for is WaitingFor.NETWORK]:
+    if waiting := outages.waited_out(tx):
         since, first = waiting[0]
         when = f"{since.astimezone(ctx.clock.zone()):%a %d %b %H:%M}"
         message = (
             f"The network or a service has been away since {when}, "
-            f"with {counted(len(waiting), 'run')} waiting for it. {shorten(first.wait.message, 200)}"
+            f"with {counted(len(waiting), 'run')} waiting for it. {shorten(first.message or '', 200)}"
         )
-        yield Notice("outage", message, "Open the run", f"/runs/{first.run_id}")
+        yield Notice("outage", message, "Open the run", f"/runs/{first.id}")
 
 
 def _github(_ctx: Context, tx: Session) -> Iterator[Notice]:
@@ -56,7 +54,7 @@ def _github(_ctx: Context, tx: Session) -> Iterator[Notice]:
 
 
 def _budgets(ctx: Context, tx: Session) -> Iterator[Notice]:
-    for automation, limit in budgets.in_the_way(ctx, tx):
+    for automation, limit in budgets.holding_runs_back(ctx, tx):
         if automation is None:
             message = f"The overall budget of {limit} a day is used up, so nothing runs until midnight."
             yield Notice("budget", message, "Raise it in Settings", "/settings#budget")

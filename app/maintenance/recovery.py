@@ -9,9 +9,8 @@ from app.context import Context
 from app.core.problems import Problem
 from app.core.runs.statuses import CutOff, Reason, Status
 from app.outbox import github_writes
-from app.runs import postponing
+from app.runs import settling
 from app.runs.review import changes
-from app.runs.steps import record
 from app.store import runs, turns
 from app.store.tables import Run
 from app.system.cancellation import give_up_after
@@ -43,9 +42,9 @@ def recover(ctx: Context) -> None:
     _clean_up(ctx, orphans)
     for orphan in orphans:
         with ctx.db.write() as tx:
-            record.end_orphaned(
-                tx, runs.get(tx, orphan.id), interrupted_failure(), now=ctx.clock.now(), zone=ctx.clock.zone()
-            )
+            run, now = runs.get(tx, orphan.id), ctx.clock.now()
+            outcome = settling.after_crash(tx, run, interrupted_failure(), now=now)
+            settling.settle(tx, run, outcome, now=now, zone=ctx.clock.zone())
 
 
 def clean_up_lost_runs(ctx: Context) -> None:
@@ -75,5 +74,5 @@ def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
 
 def _will_go_on(ctx: Context, run: Run) -> bool:
     with ctx.db.read() as tx:
-        wait = postponing.wait_after_crash(tx, run, interrupted_failure(), now=ctx.clock.now())
-        return run.is_active and wait is not None and bool(turns.of_run(tx, run.id))
+        outcome = settling.after_crash(tx, run, interrupted_failure(), now=(now := ctx.clock.now()))
+        return bool(settling.wait_after(tx, run, outcome, now=now) and turns.begun_of(tx, run))

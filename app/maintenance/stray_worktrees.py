@@ -85,12 +85,13 @@ def keep_as_branch(ctx: Context, name: str) -> str:
     put_away(path)
     worktree.tracker.collect()
     worktree.share_large_files()
-    branch = branches.keep_as_branch(
+    branch = branches.free_name(worktree.repository, f"dawnrun/recovered-{path.parent.name}")
+    branches.commit_to(
         worktree.repository,
+        branch,
         worktree.tracker.state.base_commit or "",
         worktree.tracker.patch().patch,
         git_dirs=worktree.git_dirs,
-        name=f"dawnrun/recovered-{path.parent.name}",
         message="Work recovered from a worktree of Dawnrun's",
     )
     worktree.remove()

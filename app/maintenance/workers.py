@@ -6,7 +6,7 @@ from app.context import Context
 from app.core.problems import Conflict, NotFound
 from app.core.runs.statuses import CutOff, Reason, Status
 from app.outbox import github_writes
-from app.runs.steps import record
+from app.runs import settling
 from app.store import runs, workers
 from app.store.tables import Change, ChangeState, Run, Worker
 from app.store.workers import expired
@@ -42,7 +42,8 @@ def end_lease(ctx: Context, tx: Session, worker: Worker) -> None:
     worker.lease = None
     github_writes.release_claims(tx, worker.id, now=ctx.clock.now())
     for run in runs.running(tx, Run.executor == worker.id):
-        record.end_orphaned(tx, run, host_lost_failure(), now=ctx.clock.now(), zone=ctx.clock.zone())
+        outcome = settling.after_crash(tx, run, host_lost_failure(), now=ctx.clock.now())
+        settling.settle(tx, run, outcome, now=ctx.clock.now(), zone=ctx.clock.zone())
 
 
 def remove_worker(ctx: Context, worker_id: str) -> None:

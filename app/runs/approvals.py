@@ -65,7 +65,7 @@ def answer(ctx: Context, approval_id: int, choice: Choice) -> Approval:
 
 
 def offers(tx: Session, run: Run) -> list[Offer]:
-    refused = {each.subject: each for each in run.all_refusals}
+    refused = {each.subject: each for each in run.refusals or ()}
     used = {
         host: Refusal(host, ONLY_SETUP, Grant("allowed_hosts", (host,)))
         for host in run.setup_hosts or ()

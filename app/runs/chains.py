@@ -14,12 +14,13 @@ from app.store.inbox import findings
 from app.store.tables import Finding, Run
 
 
-def start_followers(tx: Session, run: Run, *, now: datetime) -> None:
-    """Call in the transaction that ends the run, so that a kill neither loses nor repeats a start."""
+def start_followers(tx: Session, run: Run, *, now: datetime, is_correction: bool) -> None:
+    """Queues them in the transaction that ends the run, so that a kill neither loses nor repeats a start."""
     if run.automation_id is None:
         return
     for follower, trigger in automations.followers(tx, run.automation_id):
-        if follower.enabled and (text := _input_from(tx, run, trigger.when)) is not None:
+        has_had_it = is_correction and trigger.when == "finding"
+        if follower.enabled and not has_had_it and (text := _input_from(tx, run, trigger.when)) is not None:
             title = f"After {run.definition.name}, run {run.id}"
             given = RunInput(source=Cause.CHAIN, title=title, url=f"/runs/{run.id}", text=text)
             event_queue.enqueue(tx, follower, [given], now=now)

@@ -11,8 +11,8 @@ from app.core.runs.events import Event
 from app.core.runs.statuses import Reason, Status
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.text.formatting import counted
-from app.runs.execution import budgets
-from app.store import automations, events, preferences, runs, waits
+from app.runs import budgets
+from app.store import automations, events, outages, preferences, runs
 from app.store.tables import Automation, QueuedEvent, Run
 
 MAX_WAITING = 100
@@ -53,7 +53,7 @@ def start_waiting(ctx: Context) -> float:
 
 def _held_back(ctx: Context, tx: Session, idle: Sequence[int]) -> set[int]:
     """Returns those whose next run would only meet an outage or a used-up budget."""
-    in_outage = waits.held_by_outage(tx, now=ctx.clock.now()) if idle else set()
+    in_outage = outages.held_automations(tx, now=ctx.clock.now()) if idle else set()
     return {
         each.id
         for each in (automations.get(tx, automation_id) for automation_id in idle)
@@ -101,5 +101,13 @@ def _record_skipped(
     named = ", ".join(event.short_name() for event in skipped[:NAMED_IN_HISTORY])
     more = ", …" if len(skipped) > NAMED_IN_HISTORY else ""
     message = f"{counted(len(skipped), 'event')} ({named}{more}) started no run: {why}"
-    run = runs.add(tx, automation, skipped[0].cause, now=now)
-    runs.move(tx, run.id, Status.SKIPPED, now=now, reason=reason, message=message)
+    runs.add(
+        tx,
+        automation,
+        skipped[0].cause,
+        now=now,
+        status=Status.SKIPPED,
+        finished_at=now,
+        reason=reason,
+        message=message,
+    )

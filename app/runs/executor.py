@@ -1,4 +1,4 @@
-"""Executes runs, each in its own thread. The server and the workers differ only in where ids come from."""
+"""Executes turns, each in its own thread. The server and the workers differ only in where ids come from."""
 
 import logging
 import threading
@@ -10,7 +10,8 @@ from app.context import Context
 from app.core.problems import Problem
 from app.core.runs.statuses import RunEnded
 from app.runs import pipeline, queue
-from app.runs.execution.live import LiveRun, stopped
+from app.runs.execution.control import stopped
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.seats import Seats
 from app.store import runs
 from app.store.signals import STOP_REQUESTED
@@ -27,7 +28,8 @@ class Executor:
         self._ctx = ctx
         self.seats = Seats(lambda: ctx.settings.max_parallel_runs, on_free=on_free)
         self._starting = threading.RLock()
-        self._threads: dict[LiveRun, threading.Thread] = {}
+        self._threads: dict[int, threading.Thread] = {}
+        self._turns: dict[int, LiveTurn] = {}
         self._ending: RunEnded | None = None
         self._woken = threading.Event()
         threading.Thread(target=self._pass_on_stop_requests, daemon=True).start()
@@ -39,47 +41,60 @@ class Executor:
                 for run_id in queue.waiting(self._ctx, limit=self.seats.free, attended_only=attended_only):
                     self.start(run_id)
 
-    def start(self, run_id: int) -> LiveRun | None:
-        """None if there is no seat for it, or it is not waiting for this process."""
+    def start(self, run_id: int) -> bool:
+        """Returns False if there is no seat for the run, or it has no turn that waits for this process."""
         with self._starting:
-            if self._ending or self.seats.free <= 0 or not (run := queue.take(self._ctx, run_id, self.seats)):
-                return None
-            self.seats.take(run)
-            thread = self._threads[run] = threading.Thread(target=self._execute, args=(run,), daemon=True)
+            if self.seats.free <= 0 or run_id in self._threads or not self._take(run_id):
+                return False
+            self.seats.take(run_id)
+            thread = self._threads[run_id] = threading.Thread(
+                target=self._execute, args=[run_id], daemon=True
+            )
             thread.start()
-        # `close` may have come, or a stop, while it was being taken.
-        if self._ending:
-            run.interrupt(self._ending)
-        self._woken.set()
-        return run
+        return True
 
     def close(self, why: RunEnded) -> None:
         """Start no more runs, and end those under way. None of this needs the database."""
         self._ending, deadline = why, time.monotonic() + GOODBYE_SECONDS
         self._woken.set()
-        for run in list(self._threads):
-            run.interrupt(why)
+        for turn in list(self._turns.values()):
+            turn.control.interrupt(why)
         # One that is just being taken should be recorded too.
         if self._starting.acquire(timeout=LOOK_SECONDS):
             self._starting.release()
         for thread in list(self._threads.values()):
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _execute(self, run: LiveRun) -> None:
+    def _take(self, run_id: int) -> bool:
+        if self._ending or not (turn := queue.take(self._ctx, run_id, self.seats)):
+            return False
+        self._turns[run_id] = turn
+        # `close` may have come, or a stop, while it was being taken.
+        if self._ending:
+            turn.control.interrupt(self._ending)
+        self._woken.set()
+        return True
+
+    def _execute(self, run_id: int) -> None:
+        """Takes the run's turn, and those that follow at once, on the same seat."""
         try:
-            pipeline.execute(run)
+            while True:
+                pipeline.execute(turn := self._turns[run_id])
+                if not (turn.outcome.next_turn and self._take(run_id)):
+                    break
         except Problem as problem:
-            log.warning("Run %s: %s", run.id, problem)
+            log.warning("Run %s: %s", run_id, problem)
         finally:
-            del self._threads[run]
-            self.seats.leave(run)
+            with self._starting:
+                del self._threads[run_id], self._turns[run_id]
+                self.seats.leave(run_id)
 
     def _pass_on_stop_requests(self) -> None:
         with self._ctx.db.signals.calling(self._woken.set, on={STOP_REQUESTED}):
             while not self._ending:
                 self._woken.wait(LOOK_SECONDS)
                 self._woken.clear()
-                if by_id := {run.id: run for run in list(self._threads)}:
+                if by_id := dict(self._turns):
                     with suppress(Problem), self._ctx.db.read() as tx:
                         for run_id in runs.told_to_stop(tx, by_id):
-                            by_id[run_id].interrupt(stopped())
+                            by_id[run_id].control.interrupt(stopped())

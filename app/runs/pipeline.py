@@ -1,118 +1,90 @@
-"""The way of a run, from its claim to its record."""
+"""The way of a turn, from its claim to its record."""
 
 import logging
 
-from app.core.definition import GitHubWrites
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
 from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
-from app.runs.delivery import first_attempt
-from app.runs.execution import budgets
-from app.runs.execution.live import LiveRun
-from app.runs.steps import admission, agent, check, findings, gate, record, variables, workspace
-from app.runs.steps.briefing import Briefing, brief
-from app.runs.steps.check_again import check_again
-from app.runs.steps.hand_over import hand_over
+from app.runs import settling
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.steps import agent, briefing, check, commit, findings, gate, publish, workspace
+from app.runs.steps.moving import move_to_new_base
+from app.runs.steps.prepare import prepare
 from app.store.database import Fenced
 
 log = logging.getLogger(__name__)
 
 
-def carry_out(run: LiveRun) -> None:
-    admission.require_allowed(run)
-    variables.set_variables(run)
-    briefing = brief(run)
-    if not run.continues:
-        gate.skip_if_not_needed(run, briefing)
-        budgets.require_room(run)
-    if run.definition.agent == CLOUD_AGENT:
-        _hand_over(run, briefing)
-    with workspace.prepared(run) as directory:
-        first_check = check.before_agent(run, directory)
-        with agent.ready(run, directory) as worker:
-            if run.earlier_wait and run.earlier_wait.resumptions:
-                worker.resume(run.earlier_wait)
-            else:
-                worker.take_first_turn(briefing.in_words(first_check))
-            check.check_and_repair(run, directory, worker)
-            worker.warn_if_kept_from_its_work()
-    _publish(run, briefing)
-
-
-def follow_up(run: LiveRun, prompt: str) -> None:
-    # First, so that what the user typed is kept even if the agent never starts.
-    run.transcript.say("prompt", prompt)
-    admission.require_allowed(run)
-    variables.set_variables(run)
-    with workspace.prepared(run) as directory, agent.ready(run, directory) as worker:
-        before = directory.change_id
-        worker.follow_up(prompt)
-        # A mere question leaves the change, and so its check, as they were.
-        if directory.tracker is None or directory.change_id != before:
-            check.check_and_repair(run, directory, worker)
-
-
-def try_commands(run: LiveRun) -> None:
-    """Try in the dialog: setup and the check in a new worktree, with no agent."""
-    admission.load_policy_for(run)
-    variables.set_variables(run)
-    brief(run)
-    with workspace.prepared(run) as directory:
-        check.try_on_base(run, directory)
-
-
-def execute(run: LiveRun) -> None:
-    """Whatever happens on the way, the run's processes end and its outcome is recorded."""
+def execute(turn: LiveTurn) -> None:
+    """Takes a turn. Whatever happens on the way, its processes end and its outcome is settled."""
     try:
-        with run.supervised(), findings.collected(run):
-            if run.queued and run.queued.cause in (TurnCause.CHECK, TurnCause.CHECK_ON_NEW_BASE):
-                check_again(run, run.queued.cause)
-            elif run.queued:
-                follow_up(run, run.queued.prompt or "")
-            elif run.row.cause is Cause.TRIAL:
-                try_commands(run)
-            else:
-                carry_out(run)
-    except HandedOver:
+        with turn.under_way(), findings.collected(turn):
+            _take(turn)
+    except publish.HandedOver:
         return
     except Exception as error:
         # What a halted agent says on its way out is not the cause.
-        _record(run, run.interruption or _as_ending(run, error))
-    else:
-        _record(run, None)
+        turn.outcome.ending = turn.control.interruption or _as_ending(turn, error)
+    _settle(turn)
 
 
-class HandedOver(Exception):
-    """Leaves the pipeline with the run still going, in the outbox and then on GitHub."""
+def _take(turn: LiveTurn) -> None:
+    if turn.row.prompt and not (turn.row.cause.goes_on or turn.row.wait):
+        # First, so that what the user typed is kept even if the agent never starts.
+        turn.transcript.say("prompt", turn.row.prompt)
+    commits = prepare(turn)
+    if turn.is_fresh and turn.automation:
+        gate.skip_if_not_needed(turn, commits)
+    if turn.definition.agent == CLOUD_AGENT:
+        publish.hand_over(turn)
+    if turn.row.cause is TurnCause.CHECK_ON_NEW_BASE and not move_to_new_base(turn):
+        return
+    with workspace.opened(turn) as directory:
+        if turn.run.cause is Cause.TRIAL:
+            check.try_on_base(turn, directory)
+        elif turn.row.cause.has_agent:
+            _work(turn, directory, briefing.in_words(turn, commits))
+        else:
+            turn.transcript.notice("Checking again, on request.")
+            check.require_passing(turn, directory)
+    if not turn.outcome.next_turn:
+        commit.to_lasting_branch(turn, directory)
+        publish.to_github(turn)
 
 
-def _hand_over(run: LiveRun, briefing: Briefing) -> None:
-    hand_over(run, briefing.event)
-    first_attempt.start(run)
-    raise HandedOver
+def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
+    before, cause = directory.change_id, turn.row.cause
+    if cause is TurnCause.FIRST:
+        context = "\n\n".join(filter(None, [context, check.before_agent(turn, directory)]))
+    session = agent.take_turn(turn, directory, context)
+    # A mere question leaves the change, and so its check, as they were.
+    if cause is not TurnCause.FOLLOW_UP or directory.tracker is None or directory.change_id != before:
+        check.after_agent(turn, directory)
+    if turn.run.is_active:
+        agent.warn_if_kept_from_its_work(turn, directory, session)
 
 
-def _publish(run: LiveRun, briefing: Briefing) -> None:
-    if run.definition.github_writes != GitHubWrites():
-        # It loads GitHub's client, which most servers never need.
-        from app.runs.steps.publish import publish
-
-        publish(run, briefing.repository_event)
-        first_attempt.wait_for_writes(run)
-
-
-def _record(run: LiveRun, ending: RunEnded | None) -> None:
+def _settle(turn: LiveTurn) -> None:
+    outcome, clock = turn.outcome, turn.ctx.clock
     try:
-        record.record(run, ending)
+        if outcome.ending:
+            outcome.ending.args = (turn.transcript.clean(str(outcome.ending)),)
+        if turn.control.interruption:
+            outcome.next_turn = None
+        outcome.answer = outcome.answer and turn.transcript.readable(outcome.answer)
+        outcome.seconds_left = turn.control.seconds_left
+        turn.transcript.flush()
+        turn.write(lambda tx, run: settling.settle(tx, run, outcome, now=clock.now(), zone=clock.zone()))
     except Fenced:
         raise
     except Exception as error:
         # Left as it is, the run would look active for ever, and its automation would never run again.
-        failure, clock = _as_ending(run, error), run.ctx.clock
-        run.write(lambda tx, row: record.end_plainly(tx, row, failure, now=clock.now()))
+        failure = _as_ending(turn, error)
+        turn.write(lambda tx, run: settling.end_plainly(tx, run, failure, now=clock.now()))
 
 
-def _as_ending(run: LiveRun, error: Exception) -> RunEnded:
+def _as_ending(turn: LiveTurn, error: Exception) -> RunEnded:
     if isinstance(error, RunEnded):
         return error
     if isinstance(error, Problem):
@@ -120,5 +92,5 @@ def _as_ending(run: LiveRun, error: Exception) -> RunEnded:
     if isinstance(error, OSError):
         fix = "Check that the disk has room, and the folder's permissions."
         return RunFailed(Reason.WORKSPACE_ERROR, f"A file could not be used: {error}. {fix}")
-    log.error("Run %s met a fault in Dawnrun.", run.id, exc_info=error)
+    log.error("Run %s met a fault in Dawnrun.", turn.run.id, exc_info=error)
     return RunFailed(Reason.AGENT_ERROR, f"Dawnrun met a fault of its own: {error!r}. Its log has more.")

@@ -1,26 +1,39 @@
-"""Adds runs and follow-ups to the queue, stops them, and hands them to a host."""
+"""Adds runs and later turns to the queue, stops them, and hands them to a host."""
 
+from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlmodel import Session, col, or_
 
 from app.context import Context
-from app.core.definition import LOCAL_HOST
+from app.core.definition import LOCAL_HOST, Definition
 from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
 from app.core.runs.events import Event, RunInput
-from app.core.runs.statuses import Cause, Status, TurnCause
+from app.core.runs.statuses import (
+    Cause,
+    Outage,
+    Reason,
+    RunEnded,
+    RunFailed,
+    RunStopped,
+    Status,
+    TurnCause,
+    WaitingFor,
+)
+from app.core.slots import has_ended
 from app.core.text.formatting import storable
 from app.core.text.secrets import Mask
 from app.outbox import github_writes
-from app.runs import approvals, postponing
-from app.runs.execution import budgets
-from app.runs.execution.live import LiveRun, stopped
+from app.runs import approvals, budgets, settling
+from app.runs.execution.control import stopped
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.seats import Seats
-from app.runs.steps import record
-from app.store import automations, events, preferences, runs, sessions, turns, waits
+from app.runs.settling import Outcome
+from app.store import automations, events, preferences, runs, turns
 from app.store.inbox import findings
-from app.store.tables import Automation, Postponement, QueuedEvent, Run
+from app.store.tables import Automation, QueuedEvent, Run, Turn
 
 
 class Started(NamedTuple):
@@ -67,7 +80,8 @@ def run_again(ctx: Context, run_id: int) -> Started:
 def _run_now(ctx: Context, tx: Session, automation_id: int) -> Started:
     automation = automations.get(tx, automation_id)
     if active := runs.active_of(tx, automation_id):
-        postponing.try_now(tx, active, now=ctx.clock.now())
+        if (turn := turns.open_of(tx, active.id)) and turn.not_before and active.status is Status.PENDING:
+            turn.not_before, active.waiting_for = None, None
         return Started(active, is_new=False)
     return _start(ctx, tx, automation)
 
@@ -108,71 +122,105 @@ def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str)
     if reached := budgets.used_up(ctx, tx, run.automation_id, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
-    turns.enqueue(tx, run, cause, storable(prompt), now=ctx.clock.now())
+    turns.enqueue(tx, run, cause, now=ctx.clock.now(), prompt=storable(prompt))
 
 
 def stop(ctx: Context, run_id: int) -> Run:
-    """What has not begun is cancelled at once; what has is told to stop, and ends its own processes."""
+    """Cancels at once what has not begun. What has is told to stop, and ends its own processes."""
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        if run.status is Status.PENDING or run.is_in_outbox:
+        if run.open_turn is Status.PENDING or run.is_in_outbox:
             cancel(ctx, tx, run)
-        elif run.follow_up is Status.PENDING:
-            record.end_follow_up(tx, run, stopped(), now=ctx.clock.now())
         elif run.is_busy:
             run.stop_requested = True
         return run
 
 
-def cancel(ctx: Context, tx: Session, run: Run) -> None:
-    """Ends a run that has no thread."""
-    record.conclude(tx, run, stopped(), now=ctx.clock.now(), zone=ctx.clock.zone())
+def cancel(ctx: Context, tx: Session, run: Run, ending: RunEnded | None = None) -> None:
+    """Ends work that has no thread."""
+    settling.settle(tx, run, Outcome(ending or stopped()), now=ctx.clock.now(), zone=ctx.clock.zone())
+
+
+def end_overdue(ctx: Context) -> None:
+    """Ends the turns that have waited past their limit, or whose automation has been disabled meanwhile."""
+    # There are usually none, so check before taking the write lock.
+    with ctx.db.read() as tx:
+        if not any(_overdue(tx, now=ctx.clock.now())):
+            return
+    with ctx.db.write() as tx:
+        for run, ending in list(_overdue(tx, now=ctx.clock.now())):
+            cancel(ctx, tx, run, ending)
+
+
+def _overdue(tx: Session, *, now: datetime) -> Iterator[tuple[Run, RunEnded]]:
+    for turn in turns.postponed(tx):
+        run, wait = runs.get(tx, turn.run_id), turn.wait
+        assert wait and run.automation_id
+        if wait.give_up_at and wait.give_up_at <= now:
+            is_outage = wait.waiting_for is WaitingFor.NETWORK
+            yield (
+                run,
+                Outage(wait.message, wait.reason) if is_outage else RunFailed(wait.reason, wait.message),
+            )
+        elif not (
+            turns.is_attended(run)
+            or has_ended(run.definition, now=now)
+            or automations.get(tx, run.automation_id).enabled
+        ):
+            yield (
+                run,
+                RunStopped(Reason.STOPPED, f"Its automation was disabled while it waited. {wait.message}"),
+            )
 
 
 def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[int]:
-    """What this machine can take next."""
-    # A follow-up needs the files and the agent's memory of the machine that had the run.
+    """Returns the runs whose turn this machine can take next."""
+    # A later turn needs the files and the agent's memory of the machine that had the run.
     here = [col(Run.host) == LOCAL_HOST, or_(col(Run.executor).is_(None), Run.executor == ctx.executor)]
-    here.append(waits.is_due(ctx.clock.now()))
     if attended_only:
-        here.append(or_(col(Run.cause).in_((Cause.MANUAL, Cause.TRIAL)), turns.runs_with(Status.PENDING)))
+        here.append(or_(col(Run.cause).in_((Cause.MANUAL, Cause.TRIAL)), col(Run.status) != Status.PENDING))
     with ctx.db.read() as tx:
-        found = runs.waiting_ids(tx, *here, limit=limit)
-        return [] if found and preferences.read(tx).paused else found
+        found = turns.due(tx, *here, now=ctx.clock.now(), limit=limit)
+        return [] if found and preferences.read(tx).paused else [run.id for run in found]
 
 
-def take(ctx: Context, run_id: int, seats: Seats) -> LiveRun | None:
-    """None if by now it was stopped, all is paused, or it belongs to another process."""
+def take(ctx: Context, run_id: int, seats: Seats) -> LiveTurn | None:
+    """Claims a run's waiting turn. Returns None if by now it has none, all is paused, or it is another's."""
     now = ctx.clock.now()
     with ctx.db.write() as tx:
-        run = tx.get(Run, run_id)
-        if not run or run.executor not in (None, ctx.executor) or preferences.read(tx).paused:
+        run, turn = tx.get(Run, run_id), turns.open_of(tx, run_id)
+        if not (run and turn and turn.status is Status.PENDING) or run.executor not in (None, ctx.executor):
             return None
-        automation = tx.get(Automation, run.automation_id) if run.automation_id else None
-        if queued := (turns.open_of(tx, run_id) if run.follow_up is Status.PENDING else None):
-            queued.status, queued.started_at, run.executor = Status.RUNNING, now, ctx.executor
-        elif not runs.move(tx, run_id, Status.RUNNING, now=now, executor=ctx.executor, message=None):
+        # A pause lets work that is under way come to its end.
+        if preferences.read(tx).paused and (turn.wait or not turn.cause.goes_on):
             return None
-        elif automation and automation.config != run.config:
-            limited = run.definition.limited_by(automation.definition)
-            if turns.of_run(tx, run_id):
-                limited = limited.changed(isolation=run.definition.isolation)
-            run.config = limited.model_dump_json()
-        postponement = None if queued else tx.get(Postponement, run_id)
-        live = LiveRun(
-            ctx,
-            run,
-            automation,
-            queued=queued,
-            postponement=postponement,
-            has_turns=bool(postponement and turns.of_run(tx, run_id)),
-            stay_awake=preferences.read(tx).stay_awake,
-            seats=seats,
-            session_end=sessions.end_of(tx, run_id),
+        turn.status, definition = Status.RUNNING, _rights_left(tx, run, turn)
+        if run.is_active:
+            config = definition.model_dump_json() if definition is not run.definition else run.config
+            runs.move(tx, run_id, Status.RUNNING, now=now, executor=ctx.executor, message=None, config=config)
+        else:
+            run.executor, run.waiting_for = ctx.executor, None
+            turn.started_at = turn.started_at if turn.cause.goes_on else turn.started_at or now
+        return LiveTurn(ctx, tx, run, turn, definition, seats)
+
+
+def _rights_left(tx: Session, run: Run, turn: Turn) -> Definition:
+    """Returns the run's definition with what "Always" has added, less what an edit has taken away."""
+    definition, automation = (
+        run.definition,
+        tx.get(Automation, run.automation_id) if run.automation_id else None,
+    )
+    if automation is None or automation.config == run.config:
+        return definition
+    for grant in approvals.granted_for_good(tx, run.id):
+        definition = definition.with_grant(grant)
+    newer, is_fresh = automation.definition, turn.cause is TurnCause.FIRST and turn.started_at is None
+    # A worktree keeps a run that has not begun out of the user's own files.
+    if is_fresh and newer.in_worktree and newer.workspace == definition.workspace:
+        definition = definition.changed(
+            isolation=newer.isolation, base_branch=definition.base_branch or newer.base_branch
         )
-        for grant in approvals.granted_for_good(tx, run_id) if live.continues else ():
-            live.definition = live.definition.with_grant(grant)
-        return live
+    return definition.limited_by(newer)
 
 
 def require_reviewed(automation: Automation) -> None:

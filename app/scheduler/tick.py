@@ -7,7 +7,7 @@ from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Problem
 from app.core.schedule.wake_detector import WakeDetector
-from app.maintenance import overdue
+from app.runs import queue
 from app.runs.executor import Executor
 from app.scheduler.clock_watch import ClockWatch
 
@@ -53,7 +53,7 @@ class Ticker:
 
         self._check_zone()
         # First, so that a run which still waits makes room for its automation's next slot.
-        overdue.end_overdue_runs(ctx)
+        queue.end_overdue(ctx)
         due = schedule.next_due_time(ctx)
         if due and due <= now:
             schedule.claim_due(ctx)

@@ -1,7 +1,8 @@
 """Reads and writes automations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -12,7 +13,7 @@ from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
 from app.core.groups import member_title
-from app.core.problems import NotFound
+from app.core.problems import Conflict, NotFound
 from app.core.runs.statuses import ACTIVE, Status, WaitingFor
 from app.core.slots import next_due
 from app.core.triggers import After, CronSchedule, Schedule
@@ -73,16 +74,17 @@ def _timing(definition: Definition) -> object:
     return definition.enabled, definition.trigger, definition.ends_at
 
 
-def followers(tx: Session, automation_id: int) -> list[tuple[Automation, After]]:
-    """Returns the automations that this one's runs start, each with its trigger."""
-    chained = tx.exec(
-        select(Automation).where(Automation.trigger_kind == "after").order_by(col(Automation.id))
-    )
-    return [
-        (each, trigger)
-        for each in chained
-        if isinstance(trigger := each.definition.trigger, After) and trigger.automation_id == automation_id
-    ]
+def followers(tx: Session, automation_id: int) -> Iterator[tuple[Automation, After]]:
+    """Yields the automations that this one's runs start, each with its trigger."""
+    chained = select(Automation).where(Automation.trigger_kind == "after").order_by(col(Automation.id))
+    for each in tx.exec(chained).all():
+        # One that cannot be read must not keep every run from being recorded.
+        with suppress(Conflict):
+            if (
+                isinstance(trigger := each.definition.trigger, After)
+                and trigger.automation_id == automation_id
+            ):
+                yield each, trigger
 
 
 def named_like(text: str) -> ColumnElement[bool]:

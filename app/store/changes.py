@@ -4,7 +4,7 @@ from sqlalchemy import LargeBinary
 from sqlalchemy.orm import class_mapper, defer
 from sqlmodel import Session, func, select
 
-from app.core.diffs.listing import PatchFile, list_files
+from app.core.diffs.listing import PatchFile
 from app.store.tables import Change
 
 LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
@@ -18,9 +18,7 @@ def outline(tx: Session, run_id: int) -> Change | None:
 
 
 def files(tx: Session, run_id: int) -> tuple[PatchFile, ...]:
-    if (listing := tx.exec(select(Change.listing).where(Change.run_id == run_id)).first()) is not None:
-        return tuple(listing)
-    return list_files(tx.exec(select(Change.patch).where(Change.run_id == run_id)).first() or b"")
+    return tuple(tx.exec(select(Change.listing).where(Change.run_id == run_id)).first() or ())
 
 
 def part_of_patch(tx: Session, run_id: int, file: PatchFile) -> bytes:

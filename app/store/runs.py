@@ -10,7 +10,7 @@ from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, func, select, update
 
 from app.core.problems import NotFound
-from app.core.runs.statuses import ACTIVE, REACHABLE_FROM, Cause, Status
+from app.core.runs.statuses import ACTIVE, REACHABLE_FROM, Cause, Status, TurnCause
 from app.store import turns
 from app.store.signals import QUEUE, RUN_ENDED, RUNS, announce, run_topic, topics_of_automations
 from app.store.tables import Automation, Run
@@ -28,17 +28,18 @@ def get(tx: Session, run_id: int) -> Run:
     )
 
 
-def add(tx: Session, automation: Automation, cause: Cause, *, now: datetime) -> Run:
-    host = automation.definition.host
-    return insert(
-        tx, Run(automation_id=automation.id, cause=cause, created_at=now, host=host, config=automation.config)
-    )
+def add(tx: Session, automation: Automation, cause: Cause, *, now: datetime, **facts: Any) -> Run:
+    settings: dict[str, Any] = {"host": automation.definition.host, "config": automation.config}
+    return insert(tx, Run(automation_id=automation.id, cause=cause, created_at=now, **settings | facts))
 
 
 def insert(tx: Session, run: Run) -> Run:
+    """Adds a run, and queues its first turn if it waits for one of Dawnrun's hosts."""
     tx.add(run)
     tx.flush()
     set_committed_value(run, "open_turn", None)
+    if run.status is Status.PENDING and run.executor is None:
+        turns.enqueue(tx, run, TurnCause.FIRST, now=run.created_at)
     return run
 
 
@@ -46,7 +47,9 @@ def add_slots(tx: Session, rows: Sequence[dict[str, Any]]) -> None:
     """Inserts many scheduled runs at once, skipping any slot that is already recorded."""
     if rows:
         statement = import_module(f"sqlalchemy.dialects.{tx.get_bind().dialect.name}").insert
+        latest = tx.exec(select(func.max(Run.id))).one() or 0
         tx.connection().execute(statement(Run).on_conflict_do_nothing(), rows)
+        turns.enqueue_first_turns(tx, after_run=latest)
         announce(tx, RUNS, QUEUE, *topics_of_automations({row["automation_id"] for row in rows}))
 
 
@@ -97,13 +100,6 @@ def busy(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
     return [*active, *followed_up]
 
 
-def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int) -> list[int]:
-    """Returns what is waiting to start: follow-ups first, since a user is watching, then runs by age."""
-    follow_ups = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), *conditions))
-    pending = select(Run.id).where(Run.status == Status.PENDING, *conditions).order_by(col(Run.id))
-    return [*follow_ups, *tx.exec(pending.limit(limit))][:limit]
-
-
-def running(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
-    """Returns the runs that a host is executing, in their first turn or a follow-up."""
-    return [run for run in busy(tx, *conditions) if Status.RUNNING in (run.status, run.follow_up)]
+def running(tx: Session, *conditions: ColumnElement[bool] | bool) -> Sequence[Run]:
+    """Returns the runs of which a host is executing a turn."""
+    return tx.exec(select(Run).where(turns.runs_with(Status.RUNNING), *conditions)).all()

@@ -8,8 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from app.api.parameters import Ctx, Search
 from app.automations import templates
 from app.context import Context
-from app.runs import approvals
-from app.runs.execution import budgets
+from app.runs import approvals, budgets
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
 from app.store.inbox import unread

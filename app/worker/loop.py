@@ -121,8 +121,8 @@ class WorkerLoop:
     def _run(self, run_id: int) -> None:
         """Starts a run, and blocks while it holds a seat. A run that is not taken is queued again."""
         try:
-            if run := self._executor.start(run_id):
-                self._executor.seats.wait_until_left(run)
+            if self._executor.start(run_id):
+                self._executor.seats.wait_until_left(run_id)
         except Problem as problem:
             log.warning("Run %s: %s", run_id, problem)
 

@@ -90,7 +90,7 @@ def fetch(repository: Repository, upstream: Upstream) -> Fetched:
     options = ("--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head")
     refspec = f"+refs/heads/{upstream.branch}:{tracking}"
     try:
-        with repository.lock("fetch"):
+        with repository.fetching():
             repository.git.online(
                 "fetch", *options, "--no-recurse-submodules", "--", upstream.remote, refspec
             )

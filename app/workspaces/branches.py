@@ -10,56 +10,31 @@ from app.core.runs.offline import says_remote_is_away
 from app.core.text.formatting import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
 from app.workspaces.commits import committing
-from app.workspaces.git import Git
 from app.workspaces.repository import Repository
 from app.workspaces.trees import MergeConflict, merged, patched
 
 BRANCH_CHARACTERS = 100
 
 
-def keep_as_branch(
-    repository: Repository,
-    base: str,
-    patch: bytes,
-    *,
-    git_dirs: Sequence[Path],
-    name: str,
-    message: str,
-    reserved: Collection[str] = (),
-) -> str:
-    """Make a branch whose files are the base with the patch, and return the name that it got.
-
-    The commits that were made in one of `git_dirs` are kept if they hold nothing but the change.
-    """
-    git = repository.git
-    commit = _commit_on_base(repository, base, patch, git_dirs, message)
-    with repository.lock("branches"):
-        branch = _free_name(git, name, reserved)
-        git("update-ref", f"refs/heads/{branch}", commit, "")
-    return branch
-
-
-def exists(repository: Repository, branch: str) -> bool:
-    return repository.git.commit(f"refs/heads/{branch}") is not None
-
-
-def add_to_branch(
+def commit_to(
     repository: Repository,
     branch: str,
     base: str,
     patch: bytes,
     *,
-    kept: bytes,
+    kept: bytes = b"",
     git_dirs: Sequence[Path],
     message: str,
 ) -> None:
-    """Commit on a branch what the patch has beyond the one that was `kept` there. No commit is dropped."""
+    """Commits to a branch what the patch has beyond the one that was `kept` there, unless it has that.
+
+    A missing branch is made at the base. Commits made in `git_dirs` are kept if they hold only the change.
+    """
     git, ref = repository.git, f"refs/heads/{branch}"
     if folder := repository.checkout_of(branch):
         raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
-    tip = git("rev-parse", "--verify", ref)
-    if git.ask("merge-base", tip, base) == tip:
-        git("update-ref", ref, _commit_on_base(repository, base, patch, git_dirs, message), tip)
+    if not (tip := git.commit(ref)) or git.ask("merge-base", tip, base) == tip:
+        git("update-ref", ref, _commit_on_base(repository, base, patch, git_dirs, message), tip or "")
         return
     with committing(repository) as committer:
         ancestor, theirs = (patched(committer.git, base, each) for each in (kept, patch))
@@ -124,11 +99,11 @@ def _commit_on_base(
         return committer.hand_over(commit, having=[base])
 
 
-def _free_name(git: Git, wanted: str, reserved: Collection[str]) -> str:
+def free_name(repository: Repository, wanted: str, reserved: Collection[str] = ()) -> str:
     parts = (re.sub(r"[^\w-]+", "-", part).strip("-") for part in wanted[:BRANCH_CHARACTERS].split("/"))
     name = "/".join(filter(None, parts)) or "dawnrun"
     # Branches are files: `a` and `a/b` exclude each other, and on macOS so do `a` and `A`.
-    listing = git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    listing = repository.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
     taken = ["head", *listing.casefold().splitlines(), *map(str.casefold, reserved)]
     if any(name.casefold().startswith(f"{branch}/") for branch in taken):
         name = name.replace("/", "-")

@@ -20,7 +20,7 @@ def fetch_missing_files(repository: Repository, commit_range: str) -> str | None
         missing = _missing_objects(repository, commit_range.split())
         fetching = git.using("fetch.negotiationAlgorithm=noop")
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--", remote[1])
-        with repository.lock("fetch"):
+        with repository.fetching():
             for start in range(0, min(len(missing), MOST_OBJECTS), AT_ONCE):
                 fetching.online("fetch", *options, *missing[start : start + AT_ONCE])
     except GitFailed as failure:

@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from app.system.cancellation import holding
 from app.workspaces.filters import is_true, safe_filters
 from app.workspaces.git import Git, GitFailed
 
-_locks: dict[tuple[Path, str], threading.Lock] = {}
+_locks: dict[Path, threading.Lock] = {}
 
 
 class NotARepository(GitFailed):
@@ -92,9 +91,9 @@ class Repository:
         main = [self.common_dir.parent] if self.common_dir.name == ".git" else []
         return [self.top, self.common_dir, *main, *linked]
 
-    def lock(self, purpose: Literal["fetch", "branches"]) -> AbstractContextManager[None]:
-        """Lets threads take turns, since git trips over two updates of one ref."""
-        return holding(_locks.setdefault((self.common_dir, purpose), threading.Lock()))
+    def fetching(self) -> AbstractContextManager[None]:
+        """Lets threads take turns to fetch, since git trips over two updates of one ref."""
+        return holding(_locks.setdefault(self.common_dir, threading.Lock()))
 
     def remote_for(self, branch: str) -> str | None:
         remotes = self.git("remote").splitlines()

@@ -109,6 +109,7 @@ class Worktree:
         try:
             notes = list(provisioning.check_out(self.repository, self.base_commit, self.path, branch=branch))
             self.tracker.start_at(self.base_commit)
+            self.tracker.note_left_out()
             self.runs_git.parent.mkdir()
             (self.path / ".git").rename(self.runs_git)
             self.connect(index=self.runs_git / "index")

@@ -7,7 +7,7 @@ import pytest
 
 from app.assistant import conversations
 from app.mcp.tools import ConfigureAutomation
-from app.runs.execution import budgets
+from app.runs import budgets
 from app.runs.execution.agent import assistant_tools
 from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.availability import sandbox_status

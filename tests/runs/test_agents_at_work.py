@@ -119,7 +119,7 @@ def test_a_run_that_is_stopped_before_it_starts_never_does(dawnrun, tmp_path):
     run = queue.run_now(dawnrun.ctx, dawnrun.create(f"touch {tmp_path}/ran").id).run
 
     assert targets.stop(dawnrun.ctx, run.id).status == "cancelled"
-    assert dawnrun.host.start(run.id) is None
+    assert not dawnrun.host.start(run.id)
 
 
 def test_an_agent_that_vanishes_fails_with_its_diagnostics_kept(dawnrun):
@@ -161,7 +161,7 @@ def test_run_now_and_the_clock_start_the_agent_alike(dawnrun, repo, monkeypatch)
     assert first.keys() == second.keys()
     assert all(name.startswith("DAWNRUN_") for name in first if first[name] != second[name])
     assert "DAWNRUN_TOKEN" not in first
-    assert by_hand.refusal == by_clock.refusal is not None
+    assert by_hand.refusals[-1] == by_clock.refusals[-1] is not None
 
 
 class TestRetries:
@@ -173,9 +173,12 @@ class TestRetries:
         )
 
         for wait in (60, 240):
-            eventually(lambda wait=wait: wait in clock.waiting_for)
+            eventually(lambda: dawnrun.run(run).waiting_for == "retry")
             assert "usage limit" in dawnrun.run(run).message
-            clock.stay_awake(seconds=wait)
+            clock.stay_awake(seconds=wait - 1)
+            assert queue.waiting(dawnrun.ctx, limit=1) == []
+            clock.stay_awake(seconds=1)
+            eventually(lambda: dawnrun.host.start(run.id))
 
         assert dawnrun.finish(run).reason in ("agent_error", "agent_unavailable")
         assert dawnrun.text(run, "notice").count("Trying again") == 2
@@ -186,7 +189,7 @@ class TestRetries:
         run_later = dawnrun.create("Hello", agent="fake", **HOURLY)
         fake = agents.pop("fake")
         run = dawnrun.start_next_slot(run_later)
-        eventually(lambda: 60 in clock.waiting_for)
+        eventually(lambda: dawnrun.run(run).waiting_for == "retry")
 
         agents["fake"] = fake
         clock.stay_awake(seconds=60)

@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from app.maintenance import recovery
-from app.runs.execution import live
-from app.runs.steps import notify
+from app.runs import notifying
+from app.runs.execution import control
 from app.store.database import DatabaseAway
 from app.store.tables import Spending
 from tests.support.waiting import eventually
@@ -22,7 +22,7 @@ def test_the_time_limit_ends_the_processes_while_the_database_is_away(dawnrun, c
         raise DatabaseAway("The database is away.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(live, "GRACE_SECONDS", 0.1)
+        patch.setattr(control, "GRACE_SECONDS", 0.1)
         for way in ("read", "write"):
             patch.setattr(dawnrun.ctx.db, way, away)
         clock.stay_awake(seconds=61)
@@ -59,7 +59,7 @@ def test_a_run_that_a_restart_puts_back_counts_once_against_the_budget(dawnrun, 
 
 
 def test_a_fault_while_recording_still_ends_the_run(dawnrun, monkeypatch):
-    monkeypatch.setattr(notify, "of_outcome", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(notifying, "of_outcome", lambda *_, **__: 1 / 0)
 
     run = dawnrun.run_now(dawnrun.create())
 

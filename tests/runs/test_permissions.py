@@ -48,7 +48,7 @@ def test_a_refusal_followed_by_an_answer_completes_and_is_shown(dawnrun, agent_i
         agent_in({"run": "git log"}, {"run": "touch x", "title": "git status"}, DONE, sandbox="off")
     )
 
-    assert (run.status, run.refusal.subject) == ("completed", "touch x")
+    assert (run.status, run.refusals[-1].subject) == ("completed", "touch x")
     assert decisions(dawnrun, run) == [("git log", "allowed", "level"), ("touch x", "refused", "level")]
     assert not (repo / "x").exists()
 
@@ -89,7 +89,7 @@ def test_always_holds_for_the_rest_of_the_run_and_for_later_ones(dawnrun, agent_
 
     answer_next(dawnrun, "always")
 
-    assert dawnrun.finish(run).refusal is None
+    assert dawnrun.finish(run).refusals[-1] is None
     assert dawnrun.automation(automation).definition.allowed_commands == ("touch a",)
     assert decisions(dawnrun, dawnrun.run_now(automation)) == [("touch a", "allowed", "allow-list")] * 2
 

@@ -5,7 +5,7 @@ import pytest
 from app.automations import editing, notes
 from app.core.diffs.lines import Side
 from app.core.problems import Conflict, Invalid
-from app.runs import approvals, review_turns
+from app.runs import approvals, later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs
 from app.runs.review.places import places_of
@@ -22,7 +22,7 @@ def write(path, text):
 
 
 def check_again(dawnrun, run, **options):
-    review_turns.check_again(dawnrun.ctx, run.id, **options)
+    later_turns.check_again(dawnrun.ctx, run.id, **options)
     return dawnrun.finish(run)
 
 
@@ -104,7 +104,7 @@ class TestCheckAgain:
         run = dawnrun.run_now(in_worktree(prompt, check_command=check))
 
         with pytest.raises(Conflict, match=cause):
-            review_turns.check_again(dawnrun.ctx, run.id)
+            later_turns.check_again(dawnrun.ctx, run.id)
 
 
 class TestComments:
@@ -122,7 +122,7 @@ class TestComments:
         self.add(dawnrun, run, "Keep this.", 9, side=Side.OLD)
         self.add(dawnrun, run, "Outside the diff.", 1)
 
-        review_turns.send_comments(dawnrun.ctx, run.id, "Nearly there.")
+        later_turns.send_comments(dawnrun.ctx, run.id, "Nearly there.")
         dawnrun.finish(run)
 
         assert dawnrun.blocks(run, "prompt")[-1].text == (
@@ -141,7 +141,7 @@ class TestComments:
         with pytest.raises(Invalid, match="has no line 11"):
             self.add(dawnrun, run, "Past the end", 11)
         with pytest.raises(Conflict, match="budget"):
-            review_turns.send_comments(dawnrun.ctx, run.id)
+            later_turns.send_comments(dawnrun.ctx, run.id)
 
         assert [comment.text for comment in dawnrun.all(ReviewComment)] == ["Kept"]
 

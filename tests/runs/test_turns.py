@@ -49,7 +49,7 @@ def test_the_agent_is_given_the_failure_and_may_run_the_check(dawnrun, fixer):
         )
     )
 
-    assert (run.checked, run.check_before, run.refusal) == (True, "failed", None)
+    assert (run.checked, run.check_before, run.refusals) == (True, "failed", None)
     assert "No such file" in dawnrun.text(run, "context")
 
 

@@ -9,7 +9,7 @@ import pytest
 from app.automations import preferences, targets
 from app.core import waits
 from app.core.runs.events import Event
-from app.core.runs.statuses import Cause, Status, TurnCause
+from app.core.runs.statuses import Cause, Status
 from app.inbox import notices
 from app.maintenance import recovery
 from app.runs import event_queue
@@ -198,7 +198,9 @@ class TestResume:
             run = runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now())
             killed = {"executor": ctx.executor, "process_mark": "gone", "session_id": "kept"}
             runs.move(tx, run.id, Status.RUNNING, now=ctx.clock.now(), **killed)
-            turns.begin(tx, run.id, TurnCause.FIRST, now=ctx.clock.now())
+            turns.open_of(tx, run.id).sqlmodel_update(
+                {"status": Status.RUNNING, "started_at": ctx.clock.now()}
+            )
 
         dawnrun.restart()
 
@@ -211,7 +213,7 @@ class TestResume:
         plan({"say": "Done."})
 
         assert run.waits_for == "limit"
-        assert "tries again at Fri 17:0" in run.message
+        assert "tries again at Fri 08 Jan 17:0" in run.message
         assert later(dawnrun, run, hours=4).waits_for == "limit"
         assert later(dawnrun, run, minutes=65).output == "Done."
 

@@ -45,9 +45,9 @@ def apply(worktree):
 def keep(worktree, name, message):
     repository, base, patch = worktree.repository, worktree.base_commit, change_of(worktree).patch
     worktree.share_large_files()
-    return branches.keep_as_branch(
-        repository, base, patch, git_dirs=worktree.git_dirs, name=name, message=message
-    )
+    branch = branches.free_name(repository, name)
+    branches.commit_to(repository, branch, base, patch, git_dirs=worktree.git_dirs, message=message)
+    return branch
 
 
 def push(worktree, branch):

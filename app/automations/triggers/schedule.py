@@ -15,7 +15,7 @@ from app.core.definition import Definition
 from app.core.problems import Invalid
 from app.core.runs.statuses import Reason, Status
 from app.core.triggers import Once
-from app.store import automations, preferences, runs, waits
+from app.store import automations, preferences, runs, turns
 from app.store.signals import AUTOMATIONS, announce
 from app.store.tables import Automation, Run, read_definition
 
@@ -71,9 +71,9 @@ def follow_corrected_clock(ctx: Context) -> None:
                 _set_back(tx, automation, now=now, zone=zone)
             except Exception:
                 _pause_unreadable(tx, automation.id)
-        for postponement in waits.pending(tx):
-            if postponement.wait.since > now:
-                postponement.retry_at, postponement.wait = now, replace(postponement.wait, since=now)
+        for turn in turns.postponed(tx):
+            if turn.wait and turn.wait.since > now:
+                turn.not_before, turn.wait = now, replace(turn.wait, since=now)
 
 
 def _set_back(tx: Session, automation: Automation, *, now: datetime, zone: ZoneInfo) -> None:

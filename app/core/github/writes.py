@@ -48,8 +48,6 @@ class HandOver:
     prompt: str
     # The issue to assign to Copilot. Without one, a task is started.
     number: int | None
-    # The workspace's last commit, which a success makes the automation's mark.
-    tip: str | None
     kind: Literal["hand_over"] = "hand_over"
 
 

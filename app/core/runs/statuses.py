@@ -27,6 +27,15 @@ class TurnCause(StrEnum):
     CHECK = "check"
     CHECK_ON_NEW_BASE = "check_on_new_base"
 
+    @property
+    def has_agent(self) -> bool:
+        return self not in (TurnCause.CHECK, TurnCause.CHECK_ON_NEW_BASE)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether Dawnrun adds such a turn to finish the work of the one before."""
+        return self in (TurnCause.REPAIR, TurnCause.RESUME)
+
 
 class CheckResult(StrEnum):
     PASSED = "passed"
@@ -89,9 +98,9 @@ class Reason(StrEnum):
 ACTIVE = (Status.PENDING, Status.RUNNING)
 
 REACHABLE_FROM: dict[Status, tuple[Status, ...]] = {
-    # After a restart, or to wait for the network or a usage limit.
+    # To wait for another try.
     Status.PENDING: (Status.RUNNING,),
-    Status.RUNNING: (Status.PENDING,),
+    Status.RUNNING: ACTIVE,
     Status.COMPLETED: (Status.RUNNING,),
     Status.FAILED: ACTIVE,
     Status.CANCELLED: ACTIVE,
@@ -149,8 +158,6 @@ class Outage(RunFailed):
 
     def __init__(self, message: str, reason: Reason = Reason.AGENT_ERROR) -> None:
         super().__init__(reason, message, transient=True)
-        # Whether the agent had acted by then.
-        self.cut_work_off = False
 
 
 class CutOff(RunFailed):

@@ -2,39 +2,61 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
+from typing import Self
 
 from app.core.text.formatting import storable
 
 NAMED_FILES = 10
 
 
+class Effect(Flag):
+    """What a kind of warning means for the rest of the run's outcome."""
+
+    NONE = 0
+    # The run did not see all that it was given.
+    KEEPS_THE_MARK = auto()
+    RESOLVES_NOTHING = auto()
+    NOT_CHECKED = auto()
+    # It is worked out again whenever the change is stored.
+    OF_THE_CHANGE = auto()
+
+
 class WarningKind(StrEnum):
-    CHECK_CHANGED = "check_changed"
-    TESTS_WEAKENED = "tests_weakened"
-    FILES_LEFT_OUT = "files_left_out"
-    CHECK_ELSEWHERE = "check_elsewhere"
+    effects: Effect
+
+    def __new__(cls, value: str, effects: Effect = Effect.NONE) -> Self:
+        kind = str.__new__(cls, value)
+        kind._value_, kind.effects = value, effects
+        return kind
+
+    CHECK_CHANGED = "check_changed", Effect.OF_THE_CHANGE
+    TESTS_WEAKENED = "tests_weakened", Effect.OF_THE_CHANGE
+    FILES_LEFT_OUT = "files_left_out", Effect.OF_THE_CHANGE
+    CHECK_ELSEWHERE = "check_elsewhere", Effect.NOT_CHECKED
     UNCHECKED_FOLLOW_UP = "unchecked_follow_up"
     FLAKY_CHECK = "flaky_check"
-    REFUSED = "refused"
-    COULD_NOT_LOOK = "could_not_look"
-    STALE_BASE = "stale_base"
+    REFUSED = "refused", Effect.KEEPS_THE_MARK | Effect.RESOLVES_NOTHING
+    COULD_NOT_LOOK = "could_not_look", Effect.KEEPS_THE_MARK | Effect.RESOLVES_NOTHING
+    STALE_BASE = "stale_base", Effect.RESOLVES_NOTHING
     FINDINGS_LEFT_OUT = "findings_left_out"
     NOT_COMMITTED = "not_committed"
     UNSIGNED = "unsigned"
-    NOTHING_FIXED = "nothing_fixed"
+    NOTHING_FIXED = "nothing_fixed", Effect.NOT_CHECKED
 
-
-# They follow from the change, and are worked out again whenever it is stored.
-ABOUT_THE_CHANGE = (WarningKind.CHECK_CHANGED, WarningKind.TESTS_WEAKENED, WarningKind.FILES_LEFT_OUT)
-# The run did not see all that it was given, so the mark stays where it is.
-DID_NOT_SEE = (WarningKind.REFUSED, WarningKind.COULD_NOT_LOOK)
+    @classmethod
+    def having(cls, effect: Effect) -> list[Self]:
+        return [kind for kind in cls if effect in kind.effects]
 
 
 @dataclass(frozen=True)
 class RunWarning:
     kind: WarningKind
     message: str
+
+
+def any_has(warnings: Iterable[RunWarning] | None, effect: Effect) -> bool:
+    return any(effect in each.kind.effects for each in warnings or ())
 
 
 def replacing(

@@ -9,14 +9,13 @@ from app.context import Context
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import PullRequest
 from app.core.permissions.actions import ActionKind
-from app.core.preferences import AlertKind
 from app.core.problems import Problem, Unavailable
-from app.core.runs.statuses import Cause, Reason, RunFailed, Status, WaitingFor
+from app.core.runs.statuses import Reason, RunFailed, Status, WaitingFor
 from app.core.schedule.throttle import back_off
 from app.core.text.formatting import storable
-from app.outbox import alerting, github_writes
+from app.outbox import github_writes
+from app.runs import settling
 from app.runs.review.pull_requests import NothingToPush
-from app.runs.steps import record
 from app.store import runs, sessions
 from app.store.signals import EVENTS, announce
 from app.store.tables import Activity, Change, CloudTask, QueuedWrite, Run, WriteState
@@ -53,9 +52,7 @@ def record_result(ctx: Context, attempt: QueuedWrite, result: Result) -> None:
             # The automation's next event need not wait for Copilot.
             announce(tx, EVENTS)
         elif run.reason is Reason.WRITE_FAILED and _all_are_delivered(tx, run):
-            runs.move(
-                tx, run.id, Status.COMPLETED, now=now, correcting=Status.FAILED, reason=None, message=None
-            )
+            settling.conclude(tx, run, None, now=now, zone=ctx.clock.zone())
 
 
 def record_failure(ctx: Context, attempt: QueuedWrite, problem: Problem) -> None:
@@ -75,9 +72,9 @@ def record_failure(ctx: Context, attempt: QueuedWrite, problem: Problem) -> None
         report(tx, run, write, now=now)
         if run.is_in_outbox:
             ending = RunFailed(Reason.AGENT_UNAVAILABLE, str(problem))
-            record.conclude(tx, run, ending, now=now, zone=ctx.clock.zone())
+            settling.conclude(tx, run, ending, now=now, zone=ctx.clock.zone())
         elif state is WriteState.REFUSED and not write.by_hand:
-            _fail_ended_run(tx, run, now=now)
+            _fail_ended_run(ctx, tx, run)
 
 
 def report(tx: Session, run: Run, write: QueuedWrite, *, now: datetime) -> None:
@@ -110,22 +107,11 @@ def _hold(ctx: Context, run: Run, write: QueuedWrite, problem: Unavailable, *, n
         run.waiting_for = waiting_for
 
 
-def _fail_ended_run(tx: Session, run: Run, *, now: datetime) -> None:
-    """A run that is still active finds its refused writes when it is recorded."""
+def _fail_ended_run(ctx: Context, tx: Session, run: Run) -> None:
+    """A run that is still active finds its refused writes when it is settled."""
     if run.is_active or not (failure := github_writes.failure_of(tx, run.id)):
         return
-    run.unread_since, run.unread_for = now, None
-    if run.reason is Reason.WRITE_FAILED:
-        run.message = str(failure)
-        return
-    has_failed = runs.move(
-        tx,
-        run.id,
-        Status.FAILED,
-        now=now,
-        correcting=Status.COMPLETED,
-        reason=failure.reason,
-        message=str(failure),
-    )
-    if has_failed and run.cause is not Cause.MANUAL:
-        alerting.raise_alert(tx, AlertKind.FAILURE, run, str(failure), now=now)
+    if run.status is Status.COMPLETED:
+        settling.conclude(tx, run, failure, now=ctx.clock.now(), zone=ctx.clock.zone())
+    elif run.reason is Reason.WRITE_FAILED:
+        run.message, run.unread_since, run.unread_for = str(failure), ctx.clock.now(), None

@@ -76,7 +76,7 @@ def _start(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver) 
         earlier=write.earlier_tasks,
     )
     url = tasks.page_of(github, repository, task)
-    link = CloudTask(run_id=write.run_id, repository=repository, task_id=task.id, url=url, tip=content.tip)
+    link = CloudTask(run_id=write.run_id, repository=repository, task_id=task.id, url=url)
     return Result(url, f"Started a task in {repository}.", link)
 
 
@@ -97,7 +97,5 @@ def _assign(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver,
         else f"Copilot had {repository}#{number} already, so no prompt was sent. This run follows its work."
     )
     url = f"{github.web_url}/{repository}/issues/{number}"
-    link = CloudTask(
-        run_id=write.run_id, repository=repository, issue_number=number, url=url, tip=content.tip
-    )
+    link = CloudTask(run_id=write.run_id, repository=repository, issue_number=number, url=url)
     return Result(url, remark, link)

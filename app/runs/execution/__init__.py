@@ -1,1 +1,1 @@
-"""What the steps of a run share while it executes: its state, its agent, its commands and its permissions."""
+"""What the steps of a turn share: its state, its agent, its commands and its permissions."""

@@ -9,7 +9,7 @@ from app.core.runs.statuses import Outage, Reason, RunFailed
 from app.core.runs.warnings import listed
 from app.core.text.formatting import describe_exit, shorten, span, summary_line
 from app.runs.execution import authorize
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, after_command
 from app.system.shell import run_shell
 
@@ -60,7 +60,7 @@ class StepResult:
 
 
 def run_step(
-    run: LiveRun,
+    turn: LiveTurn,
     step: str,
     command: str,
     directory: WorkingDirectory,
@@ -69,55 +69,56 @@ def run_step(
     has_open_network: bool = False,
 ) -> StepResult:
     """With `seconds`, the step has a time limit of its own, and the run's stands still."""
-    require_policy_allows(run, step, command, directory)
-    run.begin()
-    run.unreachable.clear()
-    run.transcript.show("step", {"step": step, "command": command})
-    began, blocked_before = run.ctx.clock.awake(), len(run.blocked)
-    with run.step_limit(seconds) as halt:
+    require_policy_allows(turn, step, command, directory)
+    turn.before_a_process()
+    turn.transcript.show("step", {"step": step, "command": command})
+    began, blocked_before = turn.ctx.clock.awake(), len(turn.walls.blocked)
+    with turn.control.step_limit(seconds) as halt:
         result = run_shell(
             command,
             cwd=directory.cwd,
-            environment=_environment(run, has_open_network=has_open_network),
+            environment=_environment(turn, has_open_network=has_open_network),
             sandbox=directory.sandbox,
-            processes=run.processes,
+            processes=turn.control.processes,
             halt=halt,
-            on_output=partial(run.transcript.stream, "output"),
+            on_output=partial(turn.transcript.stream, "output"),
         )
-    after_command(run, directory, result.output if result.exit_code else "")
-    run.raise_if_interrupted()
-    took = round(run.ctx.clock.awake() - began, 1)
-    run.transcript.show("exit", {"step": step, "exit_code": result.exit_code, "seconds": took})
-    blocked = tuple(refusal.subject for refusal in run.blocked[blocked_before:])
-    output = run.transcript.clean(result.output)
+    after_command(turn, directory, result.output if result.exit_code else "")
+    turn.control.raise_if_interrupted()
+    took = round(turn.ctx.clock.awake() - began, 1)
+    turn.transcript.show("exit", {"step": step, "exit_code": result.exit_code, "seconds": took})
+    blocked = tuple(refusal.subject for refusal in turn.walls.blocked[blocked_before:])
+    output = turn.transcript.clean(result.output)
     return StepResult(step, result.exit_code, output, seconds if halt.is_set() else None, blocked)
 
 
-def _environment(run: LiveRun, *, has_open_network: bool) -> dict[str, str]:
+def _environment(turn: LiveTurn, *, has_open_network: bool) -> dict[str, str]:
     """A strict run's secrets stay out of a setup whose installers can reach any host."""
-    named = set(run.definition.secrets)
-    withheld = (WITHHELD - run.definition.env.keys()) - named | (named if has_open_network else set())
-    return {name: value for name, value in run.environment.items() if name not in withheld}
+    named = set(turn.definition.secrets)
+    withheld = (WITHHELD - turn.definition.env.keys()) - named | (named if has_open_network else set())
+    return {name: value for name, value in turn.environment.items() if name not in withheld}
 
 
-def as_outage_if_offline(run: LiveRun, failure: RunFailed, output: str) -> RunFailed:
+def as_outage_if_offline(turn: LiveTurn, failure: RunFailed, output: str) -> RunFailed:
     """Returns an Outage if the latest command failed for want of a host, and otherwise its own failure.
 
     In the sandbox the proxy knows. Without one, only the command's output tells.
     """
-    if run.unreachable:
-        return Outage(f"{listed(sorted(run.unreachable))} could not be reached. {failure}", failure.reason)
-    is_offline = not run.definition.is_sandboxed and says_offline(output)
+    if turn.walls.unreachable:
+        return Outage(
+            f"{listed(sorted(turn.walls.unreachable))} could not be reached. {failure}", failure.reason
+        )
+    is_offline = not turn.definition.is_sandboxed and says_offline(output)
     return Outage(str(failure), failure.reason) if is_offline else failure
 
 
-def require_policy_allows(run: LiveRun, step: str, command: str, directory: WorkingDirectory) -> None:
-    run.raise_if_interrupted()
-    decision = authorize.judge_own_command(run, command, directory.cwd)
-    if not authorize.resolve_by_policy(run, Action(ActionKind.COMMAND, command=command), decision):
+def require_policy_allows(turn: LiveTurn, step: str, command: str, directory: WorkingDirectory) -> None:
+    turn.control.raise_if_interrupted()
+    decision = authorize.judge_own_command(turn, command, directory.cwd)
+    if not authorize.resolve_by_policy(turn, Action(ActionKind.COMMAND, command=command), decision):
         raise RunFailed(
             Reason.POLICY,
             f"The policy does not allow the {step} command. {decision.why} "
             "Change it, or ask whoever keeps policy.toml.",
         )
-    run.transcript.activity(ActionKind.COMMAND, command, detail=f"The automation's {step} command.")
+    turn.transcript.activity(ActionKind.COMMAND, command, detail=f"The automation's {step} command.")

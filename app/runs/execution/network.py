@@ -8,7 +8,7 @@ from app.core.permissions.grants import Grant
 from app.core.permissions.network import Destination
 from app.core.permissions.refusals import Refusal
 from app.core.permissions.verdicts import Decision, Verdict
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.system.sandbox.blocked import hidden_paths_in, hidden_services_in
 from app.system.sandbox.network import registries
 from app.system.sandbox.network.rules import NetworkRules
@@ -20,29 +20,31 @@ SETUP_MAY = Decision(Verdict.ALLOW, "level", "Setup on your own commit may reach
 HIDDEN = "The strict sandbox hides it."
 
 
-def rules_for(run: LiveRun, *, any_other_machine: bool = False, with_registries: bool = True) -> NetworkRules:
+def rules_for(
+    turn: LiveTurn, *, any_other_machine: bool = False, with_registries: bool = True
+) -> NetworkRules:
     return NetworkRules(
-        judge=partial(judge, run, any_other_machine=any_other_machine, with_registries=with_registries),
-        report=partial(_report, run, set()),
-        connected=partial(_note_connection, run),
+        judge=partial(judge, turn, any_other_machine=any_other_machine, with_registries=with_registries),
+        report=partial(_report, turn, set()),
+        connected=partial(_note_connection, turn),
         named=(
-            *run.definition.allowed_hosts,
-            *_dawnrun_itself(run),
+            *turn.definition.allowed_hosts,
+            *_dawnrun_itself(turn),
             *(registries.configured() if with_registries else ()),
         ),
     )
 
 
 def judge(
-    run: LiveRun, destination: Destination, *, any_other_machine: bool = False, with_registries: bool = True
+    turn: LiveTurn, destination: Destination, *, any_other_machine: bool = False, with_registries: bool = True
 ) -> Decision:
-    if destination.is_named_in(_dawnrun_itself(run)):
+    if destination.is_named_in(_dawnrun_itself(turn)):
         return Decision(Verdict.ALLOW, "level", "The assistant's tools ask Dawnrun there.")
-    objection = run.policy.judge_host(destination.host)
-    is_approved = destination.matching(run.approved_hosts)
+    objection = turn.walls.policy.judge_host(destination.host)
+    is_approved = destination.matching(turn.walls.approved_hosts)
     if objection.verdict is Verdict.REFUSE or (objection.verdict is Verdict.ASK and not is_approved):
         return Decision(Verdict.REFUSE, "policy", objection.why)
-    if pattern := destination.matching(run.definition.allowed_hosts):
+    if pattern := destination.matching(turn.definition.allowed_hosts):
         return Decision(Verdict.ALLOW, "allow-list", f"This automation allows `{pattern}`.")
     if is_approved:
         return Decision(Verdict.ALLOW, "level", "You allowed it for this run.")
@@ -53,28 +55,28 @@ def judge(
     return Decision(Verdict.REFUSE, "level", f"{destination.pattern} is not among the allowed hosts.")
 
 
-def report_hidden(run: LiveRun, errors: str, sandbox: Sandbox) -> None:
+def report_hidden(turn: LiveTurn, errors: str, sandbox: Sandbox) -> None:
     """Record the files and the services of this machine that a command's errors say it missed."""
-    known = {each.subject for each in run.refusals}
+    known = {each.subject for each in turn.outcome.refusals}
     for path in map(str, hidden_paths_in(errors, sandbox)):
         if path not in known:
-            _refuse(run, ActionKind.READ, Refusal(path, HIDDEN, Grant("allowed_paths", (escape(path),))))
+            _refuse(turn, ActionKind.READ, Refusal(path, HIDDEN, Grant("allowed_paths", (escape(path),))))
     for service, why in hidden_services_in(errors, sandbox).items():
         if service not in known:
-            _refuse(run, ActionKind.NETWORK, Refusal(service, why, Grant("allowed_hosts", (service,))))
+            _refuse(turn, ActionKind.NETWORK, Refusal(service, why, Grant("allowed_hosts", (service,))))
 
 
-def _dawnrun_itself(run: LiveRun) -> list[str]:
+def _dawnrun_itself(turn: LiveTurn) -> list[str]:
     """Returns the server's address for the assistant, whose key only reads and proposes."""
-    return [run.ctx.url.removeprefix("http://")] if run.row.is_assistant else []
+    return [turn.ctx.url.removeprefix("http://")] if turn.run.is_assistant else []
 
 
-def _note_connection(run: LiveRun, destination: Destination, succeeded: bool) -> None:
-    (run.unreachable.discard if succeeded else run.unreachable.add)(destination.pattern)
+def _note_connection(turn: LiveTurn, destination: Destination, succeeded: bool) -> None:
+    (turn.walls.unreachable.discard if succeeded else turn.walls.unreachable.add)(destination.pattern)
 
 
 def _report(
-    run: LiveRun,
+    turn: LiveTurn,
     seen: set[tuple[str, Verdict]],
     destination: Destination,
     decision: Decision,
@@ -88,17 +90,17 @@ def _report(
         grant = Grant("allowed_hosts", (entry,)) if entry else None
         # The record shows the reason beside the host.
         why = decision.why.replace(f"{subject} is ", "It is ", 1)
-        _refuse(run, ActionKind.NETWORK, Refusal(subject, why, grant), by=decision.by)
+        _refuse(turn, ActionKind.NETWORK, Refusal(subject, why, grant), by=decision.by)
         return
-    run.transcript.activity(
+    turn.transcript.activity(
         ActionKind.NETWORK, subject, decision="allowed", by=decision.by, detail=decision.why
     )
     if decision == SETUP_MAY:
-        run.setup_hosts.append(run.transcript.clean(subject))
+        turn.outcome.setup_hosts.append(turn.transcript.clean(subject))
 
 
-def _refuse(run: LiveRun, kind: ActionKind, refusal: Refusal, *, by: str = "level") -> None:
+def _refuse(turn: LiveTurn, kind: ActionKind, refusal: Refusal, *, by: str = "level") -> None:
     by = "policy" if by == "policy" else "sandbox"
-    run.transcript.activity(kind, refusal.subject, decision="refused", by=by, detail=refusal.why)
-    run.transcript.show("decision", {"subject": refusal.subject, "verdict": "refused", "why": refusal.why})
-    run.blocked.append(run.note_refusal(refusal))
+    turn.transcript.activity(kind, refusal.subject, decision="refused", by=by, detail=refusal.why)
+    turn.transcript.show("decision", {"subject": refusal.subject, "verdict": "refused", "why": refusal.why})
+    turn.walls.blocked.append(turn.note_refusal(refusal))

@@ -13,8 +13,7 @@ from app.core.permissions.network import Destination
 from app.core.permissions.paths import fixed_part
 from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import network
-from app.runs.execution.live import LiveRun
-from app.runs.execution.locks import folder_locked
+from app.runs.execution.live import LiveTurn
 from app.system.sandbox import private_home, toolchains
 from app.system.sandbox.availability import require_sandbox, sandbox_status
 from app.system.sandbox.places import private_places
@@ -25,25 +24,25 @@ from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
 
 
-def for_folder(run: LiveRun, folder: Path, *, may_edit: bool) -> Sandbox:
+def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
     """Returns the sandbox for the workspace itself, in which the user's credentials are hidden."""
     if folder.resolve() in map(Path.resolve, private_places()):
         raise RunFailed(Reason.WORKSPACE_ERROR, f"The sandbox hides {folder}. Choose a folder inside it.")
-    repository = run.repository
+    repository = turn.repository
     # Whatever can write a git folder can have git run it later, outside the sandbox.
     git_folders, shown, mounts = [folder / ".git"], [], dict[Path, Path]()
     if repository:
         git_folders += [repository.common_dir, *(repository.top.glob("*/.git") if repository.is_bare else ())]
         shown = [repository.top, *borrowed_folders(repository)]
         for number, (file, text) in enumerate(configs_without_credentials(repository).items()):
-            run.folder.snapshots.mkdir(exist_ok=True)
-            mounts[file] = run.folder.snapshots / f"config-{number}"
+            turn.folder.snapshots.mkdir(exist_ok=True)
+            mounts[file] = turn.folder.snapshots / f"config-{number}"
             mounts[file].write_bytes(os.fsencode(text))
-    allowed = {*allowed_paths(run), *(folder / name for name in run.definition.allowed_paths)}
+    allowed = {*allowed_paths(turn), *(folder / name for name in turn.definition.allowed_paths)}
     mounts = {file: copy for file, copy in mounts.items() if file not in allowed}
     secrets = [*credential_files(folder, repository), *(() if sandbox_status().can_mount else mounts)]
     return _sandbox(
-        run,
+        turn,
         writable=[folder] if may_edit else [],
         read_only=git_folders if may_edit else [folder, *git_folders],
         private=[path for path in secrets if path not in allowed],
@@ -52,12 +51,12 @@ def for_folder(run: LiveRun, folder: Path, *, may_edit: bool) -> Sandbox:
     )
 
 
-def for_worktree(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> Sandbox:
+def for_worktree(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) -> Sandbox:
     """Returns the sandbox for a worktree, which has of the user's repository only the objects."""
-    by_mount, allowed = sandbox_status().can_mount, allowed_paths(run)
+    by_mount, allowed = sandbox_status().can_mount, allowed_paths(turn)
     git_dir = worktree.runs_git if by_mount else worktree.path / ".git"
     return _sandbox(
-        run,
+        turn,
         writable=[git_dir, *([worktree.path] if may_edit else [])],
         read_only=[*worktree.borrowed, *([] if may_edit else [worktree.path])],
         private=[path for path in worktree.repository.checkouts() if path not in allowed],
@@ -66,12 +65,12 @@ def for_worktree(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> Sandbox
     )
 
 
-def plugin_data(run: LiveRun) -> Path:
-    return run.ctx.folder.plugin_data / str(run.row.automation_id)
+def plugin_data(turn: LiveTurn) -> Path:
+    return turn.ctx.folder.plugin_data / str(turn.run.automation_id)
 
 
 def _sandbox(
-    run: LiveRun,
+    turn: LiveTurn,
     *,
     writable: Sequence[Path],
     read_only: Sequence[Path],
@@ -82,21 +81,21 @@ def _sandbox(
 ) -> Sandbox:
     """Adds what every run has: its own folders, its tools, and the files and hosts that it is allowed."""
     require_sandbox()
-    folder, cached = run.folder, _cache(run) / "home"
-    if run.continues and not folder.home.exists():
-        with folder_locked(run, _cache(run)):
+    folder, cached = turn.folder, _cache(turn) / "home"
+    if not turn.is_fresh and not folder.home.exists():
+        with turn.holding(_cache(turn)):
             private_home.copy_home(cached, folder.home, with_downloads=False)
     cached.mkdir(mode=0o700, parents=True, exist_ok=True)
-    hidden = (run.ctx.folder.root, run.ctx.settings.worktrees)
-    named = _folders_to_write(run, protected=(*hidden, *protected, *read_only, *writable))
+    hidden = (turn.ctx.folder.root, turn.ctx.settings.worktrees)
+    named = _folders_to_write(turn, protected=(*hidden, *protected, *read_only, *writable))
     return Sandbox(
         home=folder.home,
-        home_seen_at=_seen_at(run),
-        gateway=run.gateway,
-        network=network.rules_for(run),
-        server=Destination.of(run.ctx.url or running_at(run.ctx.folder) or ""),
+        home_seen_at=_seen_at(turn),
+        gateway=turn.walls.gateway,
+        network=network.rules_for(turn),
+        server=Destination.of(turn.ctx.url or running_at(turn.ctx.folder) or ""),
         # The agent's runner adds its state, which holds the sign-in, for the agent alone.
-        writable=(*writable, folder.scratch, plugin_data(run), *named),
+        writable=(*writable, folder.scratch, plugin_data(turn), *named),
         read_only=(*read_only, folder.plugins, *([cached] if sys.platform == "darwin" else [])),
         hidden=hidden,
         private=tuple(private),
@@ -104,16 +103,16 @@ def _sandbox(
         shown=(
             *toolchains.toolchain_paths(os.environ),
             *shown,
-            *allowed_paths(run),
-            *_furnish(run, folder.home),
+            *allowed_paths(turn),
+            *_furnish(turn, folder.home),
         ),
         mounts=mounts,
     )
 
 
-def _folders_to_write(run: LiveRun, *, protected: Sequence[Path]) -> list[Path]:
+def _folders_to_write(turn: LiveTurn, *, protected: Sequence[Path]) -> list[Path]:
     """Returns the folders outside the home folder that `allowed_paths` names in full."""
-    definition, home = run.definition, Path.home().resolve()
+    definition, home = turn.definition, Path.home().resolve()
     if definition.permission is Permission.READ_ONLY:
         return []
     named = (path for path, rest in map(fixed_part, definition.allowed_paths) if path and not rest)
@@ -130,60 +129,60 @@ def _folders_to_write(run: LiveRun, *, protected: Sequence[Path]) -> list[Path]:
 
 
 @contextmanager
-def for_trusted_setup(run: LiveRun, sandbox: Sandbox) -> Iterator[Sandbox]:
+def for_trusted_setup(turn: LiveTurn, sandbox: Sandbox) -> Iterator[Sandbox]:
     """For a setup on the user's own files. It alone writes the cache, and the run gets a copy afterwards."""
-    cache = _cache(run)
-    with folder_locked(run, cache):
-        _furnish(run, home := cache / "home", seen_at=home)
+    cache = _cache(turn)
+    with turn.holding(cache):
+        _furnish(turn, home := cache / "home", seen_at=home)
         try:
             yield replace(
                 sandbox,
                 home=home,
                 home_seen_at=home,
                 read_only=tuple(path for path in sandbox.read_only if path != home),
-                network=network.rules_for(run, any_other_machine=True),
+                network=network.rules_for(turn, any_other_machine=True),
             )
         finally:
             cache.touch()
-        _copy_cache(run, with_downloads=False)
+        _copy_cache(turn, with_downloads=False)
 
 
-def renew_home(run: LiveRun) -> None:
+def renew_home(turn: LiveTurn) -> None:
     """Before setup runs again on the agent's change, with the downloads of the first setup."""
-    with folder_locked(run, _cache(run)):
-        _copy_cache(run, with_downloads=True)
+    with turn.holding(_cache(turn)):
+        _copy_cache(turn, with_downloads=True)
 
 
-def allowed_paths(run: LiveRun) -> list[Path]:
+def allowed_paths(turn: LiveTurn) -> list[Path]:
     """The files that the absolute entries of `allowed_paths` match."""
     found: list[Path] = []
-    for pattern in run.definition.allowed_paths:
+    for pattern in turn.definition.allowed_paths:
         folder, rest = fixed_part(pattern)
         if folder:
             found += folder.glob(rest) if rest else [folder]
     return found
 
 
-def _copy_cache(run: LiveRun, *, with_downloads: bool) -> None:
-    private_home.copy_home(_cache(run) / "home", run.folder.home, with_downloads=with_downloads)
-    _furnish(run, run.folder.home)
+def _copy_cache(turn: LiveTurn, *, with_downloads: bool) -> None:
+    private_home.copy_home(_cache(turn) / "home", turn.folder.home, with_downloads=with_downloads)
+    _furnish(turn, turn.folder.home)
 
 
-def _furnish(run: LiveRun, home: Path, *, seen_at: Path | None = None) -> list[Path]:
-    workspace = Path(run.definition.workspace or "/")
+def _furnish(turn: LiveTurn, home: Path, *, seen_at: Path | None = None) -> list[Path]:
+    workspace = Path(turn.definition.workspace or "/")
     return private_home.furnish(
-        home, seen_at=seen_at or _seen_at(run), workspace=workspace, allowed=allowed_paths(run)
+        home, seen_at=seen_at or _seen_at(turn), workspace=workspace, allowed=allowed_paths(turn)
     )
 
 
-def _seen_at(run: LiveRun) -> Path:
+def _seen_at(turn: LiveTurn) -> Path:
     """What setup made names the cache by its path, so the copy appears there too where it can."""
-    return run.folder.home if sys.platform == "darwin" else _cache(run) / "home"
+    return turn.folder.home if sys.platform == "darwin" else _cache(turn) / "home"
 
 
-def _cache(run: LiveRun) -> Path:
-    definition = run.row.definition
-    owner = Path(definition.workspace).resolve() if definition.workspace else run.row.automation_id
+def _cache(turn: LiveTurn) -> Path:
+    definition = turn.run.definition
+    owner = Path(definition.workspace).resolve() if definition.workspace else turn.run.automation_id
     # A setup that may read more can leave that in its cache.
     key = "\0".join([str(owner), *sorted(definition.allowed_paths)])
-    return run.ctx.folder.setup_caches / sha256(os.fsencode(key)).hexdigest()[:16]
+    return turn.ctx.folder.setup_caches / sha256(os.fsencode(key)).hexdigest()[:16]

@@ -133,11 +133,6 @@ class Transcript:
             if key:
                 self._blocks[key] = block
 
-    def new_turn(self) -> None:
-        """Agents number their tool calls afresh."""
-        self._blocks.clear()
-        self._entries = _Entries()
-
     def list_call(self, call: ToolCall) -> None:
         """Lists a call in the activity record, unless it or the decision about it is there already."""
         with self._lock:

@@ -1,12 +1,15 @@
 """Where a run's processes work, and the sandbox around them."""
 
-from contextlib import AbstractContextManager, nullcontext
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 
 from app.core.permissions.actions import Permission
 from app.runs.execution import network, sandboxing
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces.folders import require_folder
 from app.workspaces.tracking.tracker import ChangeTracker
@@ -32,32 +35,51 @@ class WorkingDirectory:
         return self.tracker.command() if self.tracker else nullcontext()
 
 
-def after_command(run: LiveRun, directory: WorkingDirectory, errors: str) -> None:
+def after_command(turn: LiveTurn, directory: WorkingDirectory, errors: str) -> None:
     """Names what the sandbox hid from a command, as far as its errors tell."""
     if directory.sandbox:
-        network.report_hidden(run, errors, directory.sandbox)
+        network.report_hidden(turn, errors, directory.sandbox)
 
 
-def level_allows_edits(run: LiveRun) -> bool:
-    return run.definition.permission is not Permission.READ_ONLY
+def level_allows_edits(turn: LiveTurn) -> bool:
+    return turn.definition.permission is not Permission.READ_ONLY
 
 
-def workspace_directory(run: LiveRun, *, may_edit: bool = True) -> WorkingDirectory:
+def workspace_directory(turn: LiveTurn, *, may_edit: bool = True) -> WorkingDirectory:
     """The workspace folder itself, or for Chat an empty folder."""
-    if run.definition.workspace:
-        folder = require_folder(run.definition.workspace)
+    if turn.definition.workspace:
+        folder = require_folder(turn.definition.workspace)
     else:
-        folder = run.folder.chat
+        folder = turn.folder.chat
         folder.mkdir(exist_ok=True)
-    may_edit = may_edit and level_allows_edits(run)
-    sandboxed = run.definition.is_sandboxed
+    may_edit = may_edit and level_allows_edits(turn)
+    sandboxed = turn.definition.is_sandboxed
     return WorkingDirectory(
-        folder, sandboxing.for_folder(run, folder, may_edit=may_edit) if sandboxed else None
+        folder, sandboxing.for_folder(turn, folder, may_edit=may_edit) if sandboxed else None
     )
 
 
-def worktree_directory(run: LiveRun, worktree: Worktree, *, may_edit: bool) -> WorkingDirectory:
+def worktree_directory(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) -> WorkingDirectory:
     sandbox = (
-        sandboxing.for_worktree(run, worktree, may_edit=may_edit) if run.definition.is_sandboxed else None
+        sandboxing.for_worktree(turn, worktree, may_edit=may_edit) if turn.definition.is_sandboxed else None
     )
     return WorkingDirectory(worktree.cwd, sandbox, worktree.tracker, worktree)
+
+
+@contextmanager
+def no_new_repository(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[None]:
+    """The sandbox can protect only a `.git` that exists, and git would run a new one's config outside it."""
+    git = directory.cwd / ".git"
+    unprotected = directory.sandbox is not None and not os.path.lexists(git)
+    try:
+        yield
+    finally:
+        if unprotected:
+            turn.control.processes.end()
+            if os.path.lexists(git):
+                aside = git.rename(
+                    Path(mkdtemp(prefix=f"git-from-run-{turn.run.id}-", dir=directory.cwd), "git")
+                )
+                turn.transcript.notice(
+                    f"Only a run with full permissions may create .git. It was moved to {aside}."
+                )

@@ -1,11 +1,11 @@
 """What the user can do with a worktree's change: apply it, keep it as a branch, or discard it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from app.context import Context
-from app.core.diffs.listing import PatchFile, list_files
+from app.core.diffs.listing import PatchFile
 from app.core.problems import Conflict
 from app.core.runs.warnings import RunWarning, WarningKind, replacing
 from app.core.text.formatting import counted
@@ -91,19 +91,19 @@ def keep_here(ctx: Context, run_id: int, *, once_ended: bool, summary: str = "",
     """Call it on the host that has the worktree."""
     with _reviewing(ctx, run_id, once_ended=once_ended) as (run, change):
         worktree = _as_reviewed(ctx, run) if once_ended else worktrees.worktree_of(ctx, run)
-        message, wanted = (
-            f"{run.definition.name}\n\n{summary or run.summary}",
-            f"dawnrun/{run.definition.name.lower()}",
+        is_lasting = run.definition.has_lasting_branch and not aside
+        change.branch = _branch_for(ctx, run, change, worktree.repository, is_lasting=is_lasting)
+        worktree.share_large_files()
+        branches.commit_to(
+            worktree.repository,
+            change.branch,
+            worktree.base_commit,
+            change.patch,
+            kept=change.kept_patch or b"",
+            # The agent's own commits might hold a secret, in a message or in a file that it later mended.
+            git_dirs=() if run.definition.secrets else worktree.git_dirs,
+            message=f"{run.definition.name}\n\n{summary or run.summary}",
         )
-        if run.definition.has_lasting_branch and not aside:
-            known, reserved = lasting_branches.name_of(ctx, run), lasting_branches.names_of_others(ctx, run)
-            change.branch = _commit(
-                run, worktree, change, message, known=known, wanted=wanted, reserved=reserved
-            )
-            lasting_branches.remember(ctx, run, change.branch)
-        else:
-            known = None if run.definition.has_lasting_branch else change.branch
-            change.branch = _commit(run, worktree, change, message, known=known, wanted=f"{wanted}-{run.id}")
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
     is_unsigned = lacks_a_signature(worktree.repository, f"refs/heads/{change.branch}")
     with ctx.db.write() as tx:
@@ -127,7 +127,7 @@ def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> Applied:
         worktree = _as_reviewed(ctx, run)
         checkout = _checkout_for(run, worktree.repository)
         target = _target(run, checkout)
-        files = change.listing or list_files(change.patch)
+        files = change.listing or ()
         worktree.share_large_files()
         try:
             outcome = apply_patch(
@@ -199,36 +199,18 @@ def _as_reviewed(ctx: Context, run: Run) -> Worktree:
     return worktree
 
 
-def _commit(
-    run: Run,
-    worktree: Worktree,
-    change: Change,
-    message: str,
-    *,
-    known: str | None,
-    wanted: str,
-    reserved: Collection[str] = (),
-) -> str:
-    """Adds to the branch that is `known`, or makes it again if it has gone. Returns the branch's name."""
-    repository, base = worktree.repository, worktree.base_commit
-    # The agent's own commits might hold a secret, in a message or in a file that it later mended.
-    git_dirs = () if run.definition.secrets else worktree.git_dirs
-    worktree.share_large_files()
-    if known and branches.exists(repository, known):
-        kept = change.kept_patch or b""
-        branches.add_to_branch(
-            repository, known, base, change.patch, kept=kept, git_dirs=git_dirs, message=message
-        )
-        return known
-    return branches.keep_as_branch(
-        repository,
-        base,
-        change.patch,
-        git_dirs=git_dirs,
-        name=known or wanted,
-        message=message,
-        reserved=reserved,
-    )
+def _branch_for(ctx: Context, run: Run, change: Change, repository: Repository, *, is_lasting: bool) -> str:
+    """Returns the change's branch. A new name is stored first, so that a kill never leads to a second."""
+    wanted, lasting = f"dawnrun/{run.definition.name.lower()}", lasting_branches.name_of(ctx, run)
+    if is_lasting:
+        name = lasting or branches.free_name(repository, wanted, lasting_branches.names_of_others(ctx, run))
+        lasting_branches.remember(ctx, run, name)
+    else:
+        own = change.branch if change.branch != lasting else None
+        name = own or branches.free_name(repository, f"{wanted}-{run.id}")
+    with ctx.db.write() as tx:
+        tx.get_one(Change, run.id).branch = name
+    return name
 
 
 def _with_old_names(files: Sequence[PatchFile], paths: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.diffs.listing import PatchFile, list_files, with_applied
 from app.core.runs.statuses import CheckResult
-from app.core.runs.warnings import ABOUT_THE_CHANGE, WarningKind, replacing
+from app.core.runs.warnings import Effect, WarningKind, any_has, replacing
 from app.runs.review import worktrees
 from app.runs.review.change_warnings import warnings_about
 from app.store import runs
@@ -88,7 +88,7 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     def store() -> bool:
         with ctx.db.write() as tx:
             row, change = runs.get(tx, run.id), tx.get(Change, run.id)
-            row.warnings = replacing(row.warnings, ABOUT_THE_CHANGE, warnings)
+            row.warnings = replacing(row.warnings, WarningKind.having(Effect.OF_THE_CHANGE), warnings)
             if (
                 change
                 and change.state is ChangeState.DISCARDED
@@ -173,8 +173,8 @@ def set_listing(change: Change, files: Iterable[PatchFile]) -> None:
 
 def is_checked(run: Run, change: Change | None) -> bool:
     """Whether the latest check passed, and vouches for what the user gets."""
-    elsewhere = any(each.kind is WarningKind.CHECK_ELSEWHERE for each in run.warnings or ())
-    return run.check_result is CheckResult.PASSED and not elsewhere and not (change and change.is_split)
+    is_doubted = any_has(run.warnings, Effect.NOT_CHECKED)
+    return run.check_result is CheckResult.PASSED and not is_doubted and not (change and change.is_split)
 
 
 def _was_discarded(ctx: Context, run: Run, worktree: Worktree) -> bool:

@@ -1,4 +1,1 @@
-"""The steps of a run, in the order in which `runs.pipeline` takes them.
-
-admission → briefing → gate → hand_over → workspace (with setup) → agent → check → publish → record → notify
-"""
+"""The steps of a turn, which `runs.pipeline` takes in order."""

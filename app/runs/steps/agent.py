@@ -1,9 +1,6 @@
-"""Gives the agent a turn. First turns, repairs, follow-ups and the assistant's turns all go this way."""
+"""Gives the agent its turn, whatever the cause, and takes in its answer and its edits."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from sqlmodel import Session
@@ -11,196 +8,130 @@ from sqlmodel import Session
 from app.core.definition import SCRIPT_AGENT
 from app.core.runs.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
 from app.core.runs.warnings import WarningKind, listed
-from app.core.text.formatting import span
 from app.core.waits import Wait
-from app.runs.execution import budgets, commands
+from app.runs import budgets
+from app.runs.execution import commands
 from app.runs.execution.agent import launch_options
 from app.runs.execution.agent.agent_session import AgentSession
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import findings
-from app.store import turns
-from app.store.tables import Run
-
-FIRST_RETRY_SECONDS = 60
+from app.store.tables import Run, Turn
 
 
-class Agent:
-    def __init__(self, run: LiveRun, directory: WorkingDirectory, session: AgentSession) -> None:
-        self._run, self._directory, self._session = run, directory, session
-        self._answers: list[str] = []
+def take_turn(turn: LiveTurn, directory: WorkingDirectory, context: str) -> AgentSession:
+    is_script, wait = turn.definition.agent == SCRIPT_AGENT, turn.row.wait
+    is_resumption = turn.row.cause is TurnCause.RESUME
+    prompt = _resume_prompt(wait) if wait and is_resumption else turn.row.prompt or turn.definition.prompt
+    context = "" if is_script else context
+    turn.before_a_process()
+    if turn.row.started_at is None:
+        _begin(turn)
+        turn.transcript.say("prompt", prompt)
+        turn.transcript.say("context", context)
+    if directory.tracker:
+        directory.tracker.may_be_behind = True
+        directory.tracker.keep_out(turn.ctx.folder.secrets / name for name in turn.run.definition.secrets)
+    if directory.worktree:
+        directory.worktree.tracker.bring_back_left_out()
+    with launch_options.launch_for(turn, directory) as launch:
+        session = AgentSession(turn, directory, launch)
+        try:
+            answer = _converse(turn, session, prompt, context)
+        except RunFailed as failure:
+            raise (
+                commands.as_outage_if_offline(turn, failure, session.printed) if is_script else failure
+            ) from None
+    _take_in(turn, directory, session, answer)
+    return session
 
-    def take_first_turn(self, context: str) -> None:
-        """Counts the run against the budgets, and tries again where the agent failed before it had acted."""
-        run = self._run
 
-        def open_turn(tx: Session, row: Run) -> None:
-            budgets.count_run(run, tx)
-            row.notes_digest = launch_options.notes_digest(run.automation.notes if run.automation else "")
-            row.tip_commit = run.tip
-            turns.begin(tx, run.id, TurnCause.FIRST, now=run.ctx.clock.now())
+def warn_if_kept_from_its_work(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession) -> None:
+    """Warns of a refusal or a failure that may explain the answer. Call it after the check."""
+    if turn.run.checked and directory.change_id:
+        return
+    standing, missing = list(session.authorizer.standing_refusals.values()), turn.walls.missing_servers
+    says_all_is_well = turn.outcome.is_quiet or findings.has_no_news(turn)
+    got_nowhere = says_all_is_well or session.call_endings == {"failed"}
+    if refusal := (standing[-1] if standing else session.refusal if got_nowhere else None):
+        turn.warn(WarningKind.REFUSED, f"The agent may not have done its work: {refusal.explained()}")
+    elif says_all_is_well and (missing or session.call_endings == {"failed"}):
+        cause = f"lacked the MCP server {listed(missing)}" if missing else "saw every call fail"
+        turn.warn(
+            WarningKind.COULD_NOT_LOOK,
+            f"The agent reported nothing new, but it {cause}. Read the session for why.",
+        )
 
-        context = "" if run.definition.agent == SCRIPT_AGENT else context
-        run.begin()
-        if run.continues:
-            run.write(lambda tx, _: turns.reopen_last(tx, run.id))
-        else:
-            run.write(open_turn)
-            run.transcript.say("prompt", run.definition.prompt)
-            run.transcript.say("context", context)
-            run.continues = True
-        for attempt in count(1):
-            try:
-                self._take_turn(run.definition.prompt, context, resume=None)
-                return
-            except RunFailed as failure:
-                if run.definition.agent == SCRIPT_AGENT:
-                    raise commands.as_outage_if_offline(run, failure, run.answer or "") from None
-                if not self._may_retry(failure, attempt):
-                    raise
-                _wait_to_retry(run, failure, retry=attempt)
 
-    def resume(self, wait: Wait) -> None:
-        """Goes on with the conversation that was cut off."""
-        run, prompt = self._run, _resume_prompt(wait)
+def _begin(turn: LiveTurn) -> None:
+    """Records that the agent starts, unless a budget is used up."""
+    cause, now = turn.row.cause, turn.ctx.clock.now()
 
-        def open_turn(tx: Session, row: Run) -> None:
-            if reached := budgets.used_up(run.ctx, tx, row.automation_id, counting_runs=False):
+    def begin(tx: Session, run: Run) -> None:
+        if cause is TurnCause.FIRST:
+            budgets.count_run(turn.ctx, tx, run)
+            run.notes_digest = launch_options.notes_digest(turn.automation.notes if turn.automation else "")
+        elif reached := budgets.used_up(turn.ctx, tx, run.automation_id, counting_runs=False):
+            if cause is TurnCause.RESUME:
                 raise UsageLimit(f"The run was cut off. {reached}", reason=Reason.OVER_BUDGET)
-            if wait.made_progress:
-                turns.begin(tx, run.id, TurnCause.RESUME, now=run.ctx.clock.now())
-            else:
-                turns.reopen_last(tx, run.id)
+            raise RunFailed(Reason.OVER_BUDGET, reached)
+        tx.get_one(Turn, turn.row.id).started_at = now
 
-        run.begin()
-        run.write(open_turn)
-        if wait.made_progress:
-            run.transcript.say("prompt", prompt)
-        try:
-            self._take_turn(prompt, resume=run.row.session_id)
-        except CannotResume as failure:
+    turn.write(begin)
+    turn.row.started_at = now
+
+
+def _converse(turn: LiveTurn, session: AgentSession, prompt: str, context: str) -> str:
+    try:
+        return session.converse(prompt, context, resume=turn.run.session_id)
+    except CannotResume as failure:
+        if turn.row.cause is TurnCause.RESUME:
             raise RunFailed(Reason.INTERRUPTED, f"The run was cut off, and cannot go on. {failure}") from None
+        if turn.row.cause is TurnCause.FOLLOW_UP:
+            raise
+    earlier = (
+        f"This continues earlier work, whose edits are in place. The task was:\n\n{turn.definition.prompt}"
+    )
+    turn.transcript.say("context", earlier)
+    return session.converse(prompt, earlier, resume=None)
 
-    def follow_up(self, prompt: str) -> None:
-        self._run.begin()
-        self._take_turn(prompt, resume=self._run.row.session_id)
 
-    def repair(self, failure: RunFailed, prompt: str) -> None:
-        run = self._run
-        if self._session.over_budget:
-            raise self._session.over_budget
-
-        def open_turn(tx: Session, row: Run) -> None:
-            turns.close(tx, row, failure, now=run.ctx.clock.now())
-            turns.begin(tx, run.id, TurnCause.REPAIR, now=run.ctx.clock.now())
-
-        run.write(open_turn)
-        run.transcript.say("prompt", prompt)
-        try:
-            self._take_turn(prompt, resume=run.row.session_id)
-        except CannotResume:
-            task = run.definition.prompt
-            earlier = f"This continues earlier work, whose edits are in place. The task was:\n\n{task}"
-            run.transcript.say("context", earlier)
-            self._take_turn(prompt, earlier, resume=None)
-
-    def warn_if_kept_from_its_work(self) -> None:
-        """Call last: a change that passed its check shows that no refusal was in the way."""
-        run, session = self._run, self._session
-        if run.row.checked and self._directory.change_id:
-            return
-        standing = list(session.authorizer.standing_refusals.values())
-        reassures = run.nothing_to_report or findings.reassures(run)
-        got_nowhere = reassures or session.call_endings == {"failed"}
-        if refusal := (standing[-1] if standing else run.refusal if got_nowhere else None):
-            run.warn(WarningKind.REFUSED, f"The agent may not have done its work: {refusal.explained()}")
-        elif reassures and (run.missing_servers or session.call_endings == {"failed"}):
-            cause = (
-                f"lacked the MCP server {listed(run.missing_servers)}"
-                if run.missing_servers
-                else "saw every call fail"
-            )
-            run.warn(
-                WarningKind.COULD_NOT_LOOK,
-                f"The agent reported nothing new, but it {cause}. Read the session for why.",
-            )
-
-    def _take_turn(self, prompt: str, context: str = "", *, resume: str | None) -> None:
-        run, directory, session = self._run, self._directory, self._session
-        if directory.tracker:
-            directory.tracker.may_be_behind = True
-            directory.tracker.keep_out(run.ctx.folder.secrets / name for name in run.definition.secrets)
-        if directory.worktree:
-            directory.worktree.tracker.bring_back_left_out()
-        answer = session.converse(prompt, context, resume=resume)
-        self._answers += [answer] if answer.strip() else []
-        run.answer = "\n\n".join(self._answers) or answer
-        run.raise_if_interrupted()
-        self._collect_edits()
-
-        silent, is_first = not answer.strip(), len(self._answers) <= bool(answer.strip())
-        declared = launch_options.declared_nothing_to_report(run) or (
-            silent and run.definition.agent == SCRIPT_AGENT
+def _take_in(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession, answer: str) -> None:
+    outcome, is_script, is_silent = turn.outcome, turn.definition.agent == SCRIPT_AGENT, not answer.strip()
+    earlier = None if is_script else outcome.answer
+    outcome.answer = "\n\n".join(filter(None, [earlier, "" if is_silent else answer])) or answer
+    turn.control.raise_if_interrupted()
+    _collect_edits(turn, directory, session)
+    declared = launch_options.declared_nothing_to_report(turn) or (is_silent and is_script)
+    # A repair adds to an answer, and cannot make the run a quiet one.
+    outcome.is_quiet = declared and not earlier
+    if is_silent and session.was_refused and session.refusal:
+        raise RunFailed(
+            Reason.PERMISSION_DENIED, f"The agent gave no answer after {session.refusal.explained()}"
         )
-        # A repair adds to an answer, and cannot make the run a quiet one.
-        run.nothing_to_report = declared and (is_first or run.nothing_to_report)
-        if silent and session.was_refused:
-            assert run.refusal
-            raise RunFailed(
-                Reason.PERMISSION_DENIED, f"The agent gave no answer after {run.refusal.explained()}"
-            )
-        if silent and not (declared or directory.change_id or findings.any_reported(run)):
-            raise RunFailed(
-                Reason.AGENT_ERROR,
-                "The agent ended its turn with no answer and no change. "
-                "Read its session, check its model, then run it again.",
-            )
-
-    def _collect_edits(self) -> None:
-        if tracker := self._directory.tracker:
-            top, known = tracker.git.folder, tracker.state.edited_by_hand
-            edited = (
-                Path(os.path.normpath(self._directory.cwd / path)) for path in self._session.edited_paths
-            )
-            known[:] = {*known, *(str(path.relative_to(top)) for path in edited if path.is_relative_to(top))}
-            before = tracker.state.change
-            tracker.collect()
-            if self._run.row.check_result and tracker.state.change != before:
-                self._run.remember(checked=False, check_result=None)
-
-    def _may_retry(self, failure: RunFailed, attempt: int) -> bool:
-        """An outage, and with `resume` a usage limit, is waited out in the queue instead."""
-        run = self._run
-        is_limit = isinstance(failure, UsageLimit) and not run.definition.may_resume
-        return (
-            (is_limit or failure.reason is Reason.AGENT_UNAVAILABLE)
-            and not run.has_acted
-            and attempt <= run.definition.retries
-            and not (run.attended or run.halt.is_set())
+    if is_silent and not (declared or directory.change_id or findings.any_reported(turn)):
+        raise RunFailed(
+            Reason.AGENT_ERROR,
+            "The agent ended its turn with no answer and no change. "
+            "Read its session, check its model, then run it again.",
         )
 
 
-@contextmanager
-def ready(run: LiveRun, directory: WorkingDirectory) -> Iterator[Agent]:
-    with launch_options.launch_for(run, directory) as launch:
-        yield Agent(run, directory, AgentSession(run, directory, launch))
-
-
-def _wait_to_retry(run: LiveRun, failure: RunFailed, *, retry: int) -> None:
-    seconds = FIRST_RETRY_SECONDS * 4 ** (retry - 1)
-    plan = f"Trying again in {span(seconds)} (retry {retry} of {run.definition.retries})."
-    run.transcript.notice(f"{failure} {plan}")
-    run.remember(message=run.transcript.clean(f"{failure} {plan}"))
-    with run.waiting_for(WaitingFor.RETRY):
-        run.ctx.clock.wait(run.halt, seconds)
-    run.remember(message=None)
-    run.raise_if_interrupted()
+def _collect_edits(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession) -> None:
+    if not (tracker := directory.tracker):
+        return
+    top, known, before = tracker.git.folder, tracker.state.edited_by_hand, tracker.state.change
+    edited = (Path(os.path.normpath(directory.cwd / path)) for path in session.edited_paths)
+    known[:] = {*known, *(str(path.relative_to(top)) for path in edited if path.is_relative_to(top))}
+    tracker.collect()
+    if turn.run.check_result and tracker.state.change != before:
+        turn.remember(checked=False, check_result=None)
 
 
 def _resume_prompt(wait: Wait) -> str:
-    cause = {WaitingFor.NETWORK: "a lost connection", WaitingFor.LIMIT: "a usage limit", None: "a restart"}
+    causes = {WaitingFor.NETWORK: "a lost connection", WaitingFor.LIMIT: "a usage limit", None: "a restart"}
     return (
-        f"From Dawnrun: your work was cut off by {cause[wait.waiting_for]} at "
+        f"From Dawnrun: your work was cut off by {causes[wait.waiting_for]} at "
         f"{wait.since.isoformat(timespec='seconds')}. Your files are as you left them, and the processes "
         "that you started have ended. Nothing was run again, and your last call may or may not have taken "
         "effect, so look before you repeat it. Go on with the task, and end with your whole answer."

@@ -3,18 +3,18 @@
 import re
 from contextlib import nullcontext
 
-from app.core.runs.statuses import CheckResult, Reason, RunFailed
+from app.core.runs.statuses import CheckResult, Reason, RunFailed, TurnCause
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.excerpt import head_and_tail
 from app.core.text.formatting import describe_exit
 from app.runs.execution import commands
 from app.runs.execution.commands import StepResult
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import changes
 from app.runs.steps import setup
-from app.runs.steps.agent import Agent
 from app.runs.steps.gate import nothing_new
+from app.store import turns
 from app.store.changes import outline
 from app.workspaces import other_copies
 from app.workspaces.other_copies import ReadWatch
@@ -25,20 +25,22 @@ KEPT_CHARACTERS = 32_000
 MAKE_FOUND_NO_PROGRAM = re.compile(r"\] Error 12[67]\s*$")
 
 
-def before_agent(run: LiveRun, directory: WorkingDirectory) -> str:
+def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
     """Check the base, if the automation asks for that. Returns what to tell the agent of the result."""
-    definition = run.definition
+    definition = turn.definition
     if not (definition.check_command and (definition.check_first or definition.only_if_check_fails)):
         return ""
-    if run.continues:
+    if not turn.is_fresh:
         return _told_of(
-            run,
-            StepResult("check", int(run.row.check_before is CheckResult.FAILED), run.row.check_output or ""),
+            turn,
+            StepResult(
+                "check", int(turn.run.check_before is CheckResult.FAILED), turn.run.check_output or ""
+            ),
         )
-    result = _run_once(run, directory)
-    run.remember(check_before=_outcome(result), check_output=head_and_tail(result.output, KEPT_CHARACTERS))
+    result = _run_once(turn, directory)
+    turn.remember(check_before=_outcome(result), check_output=head_and_tail(result.output, KEPT_CHARACTERS))
     if _could_not_run(result):
-        run.remember(check_result=CheckResult.FAILED)
+        turn.remember(check_result=CheckResult.FAILED)
         fix = (
             "Raise that limit." if result.timed_out_after else "Have the setup command install what it needs."
         )
@@ -47,90 +49,93 @@ def before_agent(run: LiveRun, directory: WorkingDirectory) -> str:
             f"The check cannot run, so the agent was not started. {result.in_words()} {fix}",
         )
     if result.passed and definition.only_if_check_fails:
-        raise nothing_new(run, "The check passes, so there is nothing to fix.")
-    return _told_of(run, result)
+        raise nothing_new(turn, "The check passes, so there is nothing to fix.")
+    return _told_of(turn, result)
 
 
-def _told_of(run: LiveRun, before: StepResult) -> str:
-    command = run.definition.check_command
+def _told_of(turn: LiveTurn, before: StepResult) -> str:
+    command = turn.definition.check_command
     if before.passed:
         return f"The check `{command}` passes before your work, and must pass after it."
     return f"The check `{command}` fails before your work. {_failure_for_agent(before)}"
 
 
-def try_on_base(run: LiveRun, directory: WorkingDirectory) -> None:
-    if run.definition.check_command and not (result := _run_once(run, directory)).passed:
+def try_on_base(turn: LiveTurn, directory: WorkingDirectory) -> None:
+    if turn.definition.check_command and not (result := _run_once(turn, directory)).passed:
         verdict = (
             "The check cannot run." if _could_not_run(result) else "The check runs, and fails on this commit."
         )
         raise RunFailed(Reason.CHECK_FAILED, f"{verdict} {result.in_words()}")
 
 
-def check_and_repair(run: LiveRun, directory: WorkingDirectory, agent: Agent) -> None:
-    if not run.definition.check_command:
+def after_agent(turn: LiveTurn, directory: WorkingDirectory) -> None:
+    """Checks the agent's work. A failure asks for a repair, while the run has some left."""
+    if not (check := turn.definition.check):
         return
-    result = check_change(run, directory)
-    for _ in range(run.definition.repair_turns):
-        if result.passed:
-            break
-        agent.repair(_failure(result, directory), _repair_prompt(run, result, directory))
-        result = check_change(run, directory)
-    if not result.passed:
+    if not (result := check_change(turn, directory)).passed:
+        if (
+            turn.read(lambda tx: turns.since_last_asked(tx, turn.run.id)).count(TurnCause.REPAIR)
+            < check.repair_turns
+        ):
+            turn.outcome.next_turn = (
+                TurnCause.REPAIR,
+                turn.transcript.clean(_repair_prompt(turn, result, directory)),
+            )
         raise _failure(result, directory)
-    is_flaky = run.row.check_before is CheckResult.FAILED and directory.worktree and not directory.change_id
+    is_flaky = turn.run.check_before is CheckResult.FAILED and directory.worktree and not directory.change_id
     message = "The check failed and then passed with no change, so a test may be flaky. Read both outputs."
-    run.warn(WarningKind.FLAKY_CHECK, message if is_flaky else None)
+    turn.warn(WarningKind.FLAKY_CHECK, message if is_flaky else None)
 
 
-def require_passing(run: LiveRun, directory: WorkingDirectory) -> None:
-    if not (result := check_change(run, directory)).passed:
+def require_passing(turn: LiveTurn, directory: WorkingDirectory) -> None:
+    if not (result := check_change(turn, directory)).passed:
         raise _failure(result, directory)
 
 
-def check_change(run: LiveRun, directory: WorkingDirectory) -> StepResult:
+def check_change(turn: LiveTurn, directory: WorkingDirectory) -> StepResult:
     """Store the change, check it, and store the result beside it."""
     if directory.worktree:
-        changes.store_for_review(run.ctx, run.row, directory.worktree)
-    result, elsewhere = setup.again_if_stale(run, directory), None
+        changes.store_for_review(turn.ctx, turn.run, directory.worktree)
+    result, elsewhere = setup.again_if_stale(turn, directory), None
     if result is None or result.passed:
-        result, elsewhere = _run_watching_other_copies(run, directory)
-    run.warn(WarningKind.CHECK_ELSEWHERE, elsewhere if result.passed else None)
-    output, run.row.check_result = head_and_tail(result.output, KEPT_CHARACTERS), _outcome(result)
-    checked = run.write(lambda tx, _: changes.is_checked(run.row, outline(tx, run.id)))
-    run.remember(check_result=_outcome(result), checked=checked, check_output=output)
+        result, elsewhere = _run_watching_other_copies(turn, directory)
+    turn.warn(WarningKind.CHECK_ELSEWHERE, elsewhere if result.passed else None)
+    output, turn.run.check_result = head_and_tail(result.output, KEPT_CHARACTERS), _outcome(result)
+    checked = turn.write(lambda tx, _: changes.is_checked(turn.run, outline(tx, turn.run.id)))
+    turn.remember(check_result=_outcome(result), checked=checked, check_output=output)
     return result
 
 
-def _run_once(run: LiveRun, directory: WorkingDirectory, watch: ReadWatch | None = None) -> StepResult:
-    definition, worktree = run.definition, directory.worktree
+def _run_once(turn: LiveTurn, directory: WorkingDirectory, watch: ReadWatch | None = None) -> StepResult:
+    definition, worktree = turn.definition, directory.worktree
     assert definition.check_command
     with directory.outside_the_change():
         with watch or nullcontext():
             result = commands.run_step(
-                run, "check", definition.check_command, directory, seconds=definition.check_timeout_seconds
+                turn, "check", definition.check_command, directory, seconds=definition.check_timeout_seconds
             )
         if worktree:
             # The next check must start from the change too, and not from what this one made of it.
             worktree.tracker.undo_edits()
-    if not result.passed and run.unreachable:
-        raise commands.as_outage_if_offline(run, RunFailed(Reason.CHECK_FAILED, result.in_words()), "")
+    if not result.passed and turn.walls.unreachable:
+        raise commands.as_outage_if_offline(turn, RunFailed(Reason.CHECK_FAILED, result.in_words()), "")
     return result
 
 
-def _run_watching_other_copies(run: LiveRun, directory: WorkingDirectory) -> tuple[StepResult, str | None]:
+def _run_watching_other_copies(turn: LiveTurn, directory: WorkingDirectory) -> tuple[StepResult, str | None]:
     """Also returns a warning if the check can reach another copy of the changed files and read none here."""
-    worktree, command = directory.worktree, run.definition.check_command or ""
+    worktree, command = directory.worktree, turn.definition.check_command or ""
     if worktree is None:
-        return _run_once(run, directory), None
+        return _run_once(turn, directory), None
     changed = [
         name for name, sides in worktree.tracker.changed_files().items() if sides.before and sides.after
     ]
     copies = other_copies.installed_copies(
-        worktree, changed, other_copies.site_packages(command, run.environment)
+        worktree, changed, other_copies.site_packages(command, turn.environment)
     )
-    if other_copies.leads_to_checkout(worktree, command, run.environment):
+    if other_copies.leads_to_checkout(worktree, command, turn.environment):
         copies = {name: worktree.repository.top / name for name in changed}
-    result = _run_once(run, directory, watch := ReadWatch(worktree.path, copies))
+    result = _run_once(turn, directory, watch := ReadWatch(worktree.path, copies))
     if watch.saw_a_read or not copies:
         return result, None
     name, copy = min(copies.items())
@@ -161,9 +166,9 @@ def _failure(result: StepResult, directory: WorkingDirectory) -> RunFailed:
     return RunFailed(Reason.CHECK_FAILED, f"{result.in_words()}{_without_left_out(directory)} {fix}")
 
 
-def _repair_prompt(run: LiveRun, result: StepResult, directory: WorkingDirectory) -> str:
+def _repair_prompt(turn: LiveTurn, result: StepResult, directory: WorkingDirectory) -> str:
     return (
-        f"The check `{run.definition.check_command}` failed.{_without_left_out(directory)} "
+        f"The check `{turn.definition.check_command}` failed.{_without_left_out(directory)} "
         f"Fix the cause, without weakening the check, and say what you changed. {_failure_for_agent(result)}"
     )
 

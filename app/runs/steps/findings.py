@@ -12,8 +12,7 @@ from app.core.runs.events import visible_excerpt
 from app.core.runs.findings import TOO_MANY, FindingState, Mention, Reported
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import counted, shorten
-from app.runs.execution.live import LiveRun
-from app.store.database import retry_while_away
+from app.runs.execution.live import LiveTurn
 from app.store.inbox import findings
 from app.store.tables.findings import Finding
 
@@ -22,75 +21,72 @@ TOLD = 100
 
 
 @contextmanager
-def collected(run: LiveRun) -> Iterator[None]:
+def collected(turn: LiveTurn) -> Iterator[None]:
     """Stores what is reported during the block, however it ends. `notify` decides what that resolves."""
-    known_file = run.folder.scratch / KNOWN_FINDINGS_FILE
+    known_file = turn.folder.scratch / KNOWN_FINDINGS_FILE
     # An attempt that was killed may have left a link here, which must not be written through.
     known_file.unlink(missing_ok=True)
     with known_file.open("x", encoding="utf-8") as file:
-        file.writelines(f"{json.dumps(_facts(each), ensure_ascii=False)}\n" for each in _unresolved(run))
-    run.environment["DAWNRUN_KNOWN_FINDINGS_FILE"] = str(known_file)
-    run.environment["DAWNRUN_FINDINGS_FILE"] = str(_file(run))
+        file.writelines(f"{json.dumps(_facts(each), ensure_ascii=False)}\n" for each in _unresolved(turn))
+    turn.environment["DAWNRUN_KNOWN_FINDINGS_FILE"] = str(known_file)
+    turn.environment["DAWNRUN_FINDINGS_FILE"] = str(_file(turn))
     try:
         yield
     finally:
-        _store(run, _read(run))
+        _store(turn, _read(turn))
 
 
-def in_words(run: LiveRun) -> str:
+def in_words(turn: LiveTurn) -> str:
     """The part of the briefing that names the finding to fix, and those that are known."""
-    with run.ctx.db.read() as tx:
-        to_fix = findings.of_run(tx, run.id, [Mention.FIXING])
-    return "\n\n".join(filter(None, [*(_to_fix(each.finding) for each in to_fix), _known(_unresolved(run))]))
+    with turn.ctx.db.read() as tx:
+        to_fix = findings.of_run(tx, turn.run.id, [Mention.FIXING])
+    return "\n\n".join(filter(None, [*(_to_fix(each.finding) for each in to_fix), _known(_unresolved(turn))]))
 
 
-def any_reported(run: LiveRun) -> bool:
-    return bool(_read(run).reports)
+def any_reported(turn: LiveTurn) -> bool:
+    return bool(_read(turn).reports)
 
 
-def reassures(run: LiveRun) -> bool:
-    """Whether the run has so far said that a finding is gone, or reported only known ones."""
-    reported = _read(run)
+def has_no_news(turn: LiveTurn) -> bool:
+    """Returns whether the run has so far said that a finding is gone, or reported only known ones."""
+    reported = _read(turn)
     if reported.resolutions or not reported.reports:
         return bool(reported.resolutions)
-    return reported.reports.keys() <= {each.key for each in _unresolved(run)}
+    return reported.reports.keys() <= {each.key for each in _unresolved(turn)}
 
 
-def _file(run: LiveRun) -> Path:
-    return run.folder.scratch / FINDINGS_FILE
+def _file(turn: LiveTurn) -> Path:
+    return turn.folder.scratch / FINDINGS_FILE
 
 
-def _unresolved(run: LiveRun) -> Sequence[Finding]:
-    def look() -> Sequence[Finding]:
-        with run.ctx.db.read() as tx:
-            return findings.unresolved(tx, run.row.automation_id) if run.row.automation_id else ()
-
-    return retry_while_away(look)
+def _unresolved(turn: LiveTurn) -> Sequence[Finding]:
+    automation = turn.automation
+    return turn.read(lambda tx: findings.unresolved(tx, automation.id)) if automation else ()
 
 
-def _read(run: LiveRun) -> Reported:
+def _read(turn: LiveTurn) -> Reported:
     content = b""
     # The run could have made it a link to a file that is hidden from it, or a pipe.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
-        with suppress(FileNotFoundError), os.fdopen(os.open(_file(run), flags), "rb") as file:
+        with suppress(FileNotFoundError), os.fdopen(os.open(_file(turn), flags), "rb") as file:
             content = file.read(FINDINGS_FILE_BYTES + 1) or b""
     except OSError as error:
         return Reported(mistakes=[f"The file cannot be read: {error.strerror}."])
     is_cut = len(content) > FINDINGS_FILE_BYTES
     lines = content.decode("utf-8-sig", errors="replace").split("\n")
-    reported = Reported.read(lines[:-1] if is_cut else lines, clean=run.transcript.clean)
+    reported = Reported.read(lines[:-1] if is_cut else lines, clean=turn.transcript.clean)
     if is_cut:
         limit = FINDINGS_FILE_BYTES // MIB
         reported.mistakes.insert(0, f"From line {len(lines)} on, the file is past its limit of {limit} MiB.")
     return reported
 
 
-def _store(run: LiveRun, reported: Reported) -> None:
-    if run.row.automation_id is None:
+def _store(turn: LiveTurn, reported: Reported) -> None:
+    if turn.run.automation_id is None:
         return
     if reported.reports or reported.resolutions:
-        run.write(lambda tx, row: findings.store(tx, row, reported, now=run.ctx.clock.now()))
+        turn.write(lambda tx, row: findings.store(tx, row, reported, now=turn.ctx.clock.now()))
     causes = []
     if reported.mistakes:
         causes.append(
@@ -102,7 +98,7 @@ def _store(run: LiveRun, reported: Reported) -> None:
             f"{TOO_MANY} It reported {counted(len(reported.left_out), 'other')}. Report the worst first."
         )
     if causes:
-        run.warn(WarningKind.FINDINGS_LEFT_OUT, f"Some findings were left out. {' '.join(causes)}")
+        turn.warn(WarningKind.FINDINGS_LEFT_OUT, f"Some findings were left out. {' '.join(causes)}")
 
 
 def _facts(finding: Finding) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Skips a run when a change awaits review, there are no new commits, or its gate command says so.
 
-Run now is never skipped here.
+Run now is skipped only for a used-up budget.
 """
 
 import re
@@ -11,34 +11,35 @@ from sqlmodel import col, select
 from app.core.runs.offline import says_remote_is_away
 from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
 from app.core.runs.warnings import WarningKind
+from app.runs import budgets
 from app.runs.execution import commands
-from app.runs.execution.in_place import no_new_repository
-from app.runs.execution.live import LiveRun
-from app.runs.execution.locks import folder_locked
-from app.runs.execution.working_directory import level_allows_edits, workspace_directory
-from app.runs.steps.briefing import Briefing
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import level_allows_edits, no_new_repository, workspace_directory
 from app.store.tables import Change, ChangeState, Run
+from app.workspaces.history import Commits
 
 # Python and Node exit with 1 on an uncaught error, which is no answer.
 CRASH = re.compile(r"^(Traceback \(most recent call last\):|Node\.js v\d+)", re.MULTILINE)
 
 
-def skip_if_not_needed(run: LiveRun, briefing: Briefing) -> None:
-    if run.row.cause is Cause.MANUAL:
-        return
-    if run.definition.skip_while_awaiting_review:
-        _require_nothing_to_review(run)
-    if run.definition.only_if_new_commits:
-        _require_new_commits(run, briefing)
-    if run.definition.gate_command:
-        _run_gate_command(run, run.definition.gate_command)
+def skip_if_not_needed(turn: LiveTurn, commits: Commits | None) -> None:
+    definition = turn.definition
+    if turn.run.cause is not Cause.MANUAL:
+        if definition.skip_while_awaiting_review:
+            _require_nothing_to_review(turn)
+        if definition.only_if_new_commits and commits:
+            _require_new_commits(turn, commits)
+        if definition.gate_command:
+            _run_gate_command(turn, definition.gate_command)
+    # Before it costs any time. It is counted only when its agent starts.
+    turn.read(lambda tx: budgets.require_room(turn.ctx, tx, turn.run))
 
 
-def nothing_new(run: LiveRun, message: str) -> RunEnded:
+def nothing_new(turn: LiveTurn, message: str) -> RunEnded:
     """The ending of a run that found nothing to do. If the remote could not be asked, it cannot know that."""
-    for warning in run.row.warnings or ():
+    for warning in turn.run.warnings or ():
         if warning.kind is WarningKind.STALE_BASE:
-            run.warn(warning.kind, None)
+            turn.warn(warning.kind, None)
             unknown = f"Whether there is anything new is unknown. {warning.message}"
             if says_remote_is_away(unknown):
                 return Outage(unknown, Reason.WORKSPACE_ERROR)
@@ -46,31 +47,29 @@ def nothing_new(run: LiveRun, message: str) -> RunEnded:
     return RunSkipped(Reason.NOTHING_NEW, message)
 
 
-def _require_nothing_to_review(run: LiveRun) -> None:
+def _require_nothing_to_review(turn: LiveTurn) -> None:
     waiting = select(Change.run_id).join(Run).where(Change.state == ChangeState.AWAITING_REVIEW)
-    with run.ctx.db.read() as tx:
-        earlier = tx.exec(waiting.where(col(Run.automation_id) == run.row.automation_id)).first()
+    with turn.ctx.db.read() as tx:
+        earlier = tx.exec(waiting.where(col(Run.automation_id) == turn.run.automation_id)).first()
     if earlier:
         raise RunSkipped(
             Reason.AWAITING_REVIEW, f"The change from run {earlier} awaits review. Apply, keep or discard it."
         )
 
 
-def _require_new_commits(run: LiveRun, briefing: Briefing) -> None:
-    commits = briefing.commits
-    assert commits, "saving requires a workspace for this option"
+def _require_new_commits(turn: LiveTurn, commits: Commits) -> None:
     # Before the first success every commit is new, however old.
-    if not (commits.count if briefing.last_success_at else commits.tip):
-        raise nothing_new(run, "There are no new commits since the last successful run.")
+    if not (commits.count if turn.automation and turn.automation.last_success_at else commits.tip):
+        raise nothing_new(turn, "There are no new commits since the last successful run.")
 
 
-def _run_gate_command(run: LiveRun, command: str) -> None:
-    may_edit = not run.definition.in_worktree and level_allows_edits(run)
-    directory = workspace_directory(run, may_edit=may_edit)
-    with folder_locked(run, directory.cwd) if may_edit else nullcontext(), no_new_repository(run, directory):
-        result = commands.run_step(run, "gate", command, directory)
+def _run_gate_command(turn: LiveTurn, command: str) -> None:
+    may_edit = not turn.definition.in_worktree and level_allows_edits(turn)
+    directory = workspace_directory(turn, may_edit=may_edit)
+    with turn.holding(directory.cwd) if may_edit else nullcontext(), no_new_repository(turn, directory):
+        result = commands.run_step(turn, "gate", command, directory)
     if result.exit_code == 1 and not (result.sandbox_failed or result.blocked or CRASH.search(result.output)):
-        raise nothing_new(run, "The gate command found nothing to do (exit 1).")
+        raise nothing_new(turn, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:
         failure = RunFailed(Reason.GATE_FAILED, f"{result.in_words()} Make it exit 0 to run, or 1 to skip.")
-        raise commands.as_outage_if_offline(run, failure, result.output)
+        raise commands.as_outage_if_offline(turn, failure, result.output)

@@ -9,7 +9,7 @@ from app.core.projects.detection import is_dependency_file
 from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import commands, sandboxing
 from app.runs.execution.commands import StepResult
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, level_allows_edits, worktree_directory
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces.committed_files import CommittedFiles
@@ -20,37 +20,35 @@ SCRIPT = re.compile(r"(?<![\w$/.-])[\w.-]+(?:[/.][\w.-]+)+")
 FROM_CHECKOUT = re.compile(rf"""{CHECKOUT_VARIABLE}}}?"?(?:(/[^\s"'`;&|()$]*)(?![^\s"'`;&|()]))?""")
 
 
-def set_up(run: LiveRun, directory: WorkingDirectory) -> None:
+def set_up(turn: LiveTurn, directory: WorkingDirectory) -> None:
     if (
-        result := _run(run, directory, is_trusted=_has_only_the_users_files(run, directory))
+        result := _run(turn, directory, is_trusted=_has_only_the_users_files(turn, directory))
     ) and not result.passed:
-        run.answer = result.output
+        turn.outcome.answer = turn.outcome.answer or result.output
         failure = RunFailed(
             Reason.SETUP_FAILED, f"{result.in_words()} The agent was not started. Edit the setup command."
         )
-        raise commands.as_outage_if_offline(run, failure, result.output)
+        raise commands.as_outage_if_offline(turn, failure, result.output)
 
 
-def again_if_stale(run: LiveRun, directory: WorkingDirectory) -> StepResult | None:
+def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | None:
     """Remake a worktree from its base and its change, where the agent's work has outdated what setup made."""
-    worktree, has_setup = directory.worktree, run.definition.setup_command is not None
-    if worktree is None or not (cause := _why_stale(run, worktree)):
+    worktree, has_setup = directory.worktree, turn.definition.setup_command is not None
+    if worktree is None or not (cause := _why_stale(turn, worktree)):
         return None
-    run.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
+    turn.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
     for note in worktree.rebuild(keep_dependencies=not has_setup):
-        run.transcript.notice(note)
-    if has_setup and run.definition.is_sandboxed:
-        sandboxing.renew_home(run)
-    result = _run(run, directory, is_trusted=False)
-    worktree.tracker.state.needs_setup = result is not None and not result.passed
-    return result
+        turn.transcript.notice(note)
+    if has_setup and turn.definition.is_sandboxed:
+        sandboxing.renew_home(turn)
+    return _run(turn, directory, is_trusted=False)
 
 
-def _why_stale(run: LiveRun, worktree: Worktree) -> str | None:
+def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
     tracker = worktree.tracker
     if tracker.state.needs_setup:
-        return "The agent wrote files that the change does not hold"
-    if not run.definition.setup_command or not (changed := tracker.changed_files()):
+        return "It holds files that are neither the change's nor those of a finished setup"
+    if not turn.definition.setup_command or not (changed := tracker.changed_files()):
         return None
     if any(map(is_dependency_file, changed)):
         return "The change edits the project's dependencies"
@@ -60,36 +58,41 @@ def _why_stale(run: LiveRun, worktree: Worktree) -> str | None:
     return None
 
 
-def _has_only_the_users_files(run: LiveRun, directory: WorkingDirectory) -> bool:
+def _has_only_the_users_files(turn: LiveTurn, directory: WorkingDirectory) -> bool:
     """A lasting branch, and a workspace that runs edit in place, may hold what an earlier run wrote."""
     if directory.worktree:
-        return directory.change_id is None and run.row.base_commit == run.row.commit_of_base_branch
-    return not (run.definition.workspace and level_allows_edits(run))
+        return directory.change_id is None and turn.run.base_commit == turn.run.commit_of_base_branch
+    return not (turn.definition.workspace and level_allows_edits(turn))
 
 
-def _run(run: LiveRun, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult | None:
-    if not (command := run.definition.setup_command):
+def _run(turn: LiveTurn, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult | None:
+    if not (command := turn.definition.setup_command):
         return None
     if not (worktree := directory.worktree):
-        return _run_command(run, command, directory, is_trusted=is_trusted)
+        return _run_command(turn, command, directory, is_trusted=is_trusted)
+    # Until it has passed, so that no check trusts what a failure or a kill has left.
+    worktree.tracker.state.needs_setup = True
     with directory.outside_the_change():
         # Installing dependencies writes the worktree, also where the agent may not.
-        writable = worktree_directory(run, worktree, may_edit=True)
+        writable = worktree_directory(turn, worktree, may_edit=True)
         if writable.sandbox:
             writable = replace(
                 writable, sandbox=_with_checkout(writable.sandbox, command, worktree, is_trusted)
             )
-        result = _run_command(run, command, writable, is_trusted=is_trusted)
+        result = _run_command(turn, command, writable, is_trusted=is_trusted)
+    worktree.tracker.state.needs_setup = not result.passed
     worktree.tracker.note_what_setup_built()
     return result
 
 
-def _run_command(run: LiveRun, command: str, directory: WorkingDirectory, *, is_trusted: bool) -> StepResult:
+def _run_command(
+    turn: LiveTurn, command: str, directory: WorkingDirectory, *, is_trusted: bool
+) -> StepResult:
     if not (is_trusted and directory.sandbox):
-        return commands.run_step(run, "setup", command, directory)
-    with sandboxing.for_trusted_setup(run, directory.sandbox) as sandbox:
+        return commands.run_step(turn, "setup", command, directory)
+    with sandboxing.for_trusted_setup(turn, directory.sandbox) as sandbox:
         return commands.run_step(
-            run, "setup", command, replace(directory, sandbox=sandbox), has_open_network=True
+            turn, "setup", command, replace(directory, sandbox=sandbox), has_open_network=True
         )
 
 

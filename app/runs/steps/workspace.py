@@ -10,12 +10,11 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import RunEnded
 from app.core.runs.warnings import listed
 from app.runs.execution import environment
-from app.runs.execution.in_place import no_new_repository
-from app.runs.execution.live import LiveRun
-from app.runs.execution.locks import folder_locked
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import (
     WorkingDirectory,
     level_allows_edits,
+    no_new_repository,
     workspace_directory,
     worktree_directory,
 )
@@ -23,10 +22,9 @@ from app.runs.review import changes, worktrees
 from app.runs.steps import commit, setup
 from app.system.cancellation import give_up_after
 from app.system.sandbox.availability import sandbox_status
-from app.workspaces.folders import require_folder
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
 from app.workspaces.partial_clones import fetch_missing_files
-from app.workspaces.repository import Repository, find_repository
+from app.workspaces.repository import Repository
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree, is_whole
 
@@ -34,140 +32,127 @@ from app.workspaces.worktrees import Worktree, is_whole
 COLLECT_AFTER_STOP_SECONDS = 2.0
 
 
-def prepared(run: LiveRun) -> AbstractContextManager[WorkingDirectory]:
-    return _in_worktree(run) if run.definition.in_worktree else _in_place(run)
+def opened(turn: LiveTurn) -> AbstractContextManager[WorkingDirectory]:
+    return _in_worktree(turn) if turn.definition.in_worktree else _in_place(turn)
 
 
 @contextmanager
-def _in_worktree(run: LiveRun) -> Iterator[WorkingDirectory]:
-    if not run.continues:
-        run.remember(worktree=worktrees.new_path(run.ctx, run.row))
-        if run.definition.has_lasting_branch:
-            commit.start_from_branch(run)
-    with worktrees.locked(run.id):
-        worktree = worktrees.worktree_of(run.ctx, run.row, repository=run.repository)
+def _in_worktree(turn: LiveTurn) -> Iterator[WorkingDirectory]:
+    if turn.is_fresh:
+        turn.remember(worktree=worktrees.new_path(turn.ctx, turn.run), base_commit=turn.run.base_commit)
+        if turn.definition.has_lasting_branch:
+            commit.start_from_branch(turn)
+    with worktrees.locked(turn.run.id):
+        worktree = worktrees.worktree_of(turn.ctx, turn.run, repository=turn.repository)
         if is_new := not is_whole(worktree.path):
-            _create(run, worktree)
+            _create(turn, worktree)
         else:
             changes.collect(worktree)
-    environment.use_worktree(run.environment, worktree)
-    _use_repository(run, worktree.repository)
-    by_mount = run.definition.is_sandboxed and sandbox_status().can_mount
-    with worktree.lent(by_mount=by_mount), _finally(run, partial(_finish_worktree, run, worktree)):
-        directory = worktree_directory(run, worktree, may_edit=level_allows_edits(run))
+    environment.use_worktree(turn.environment, worktree)
+    _use_repository(turn, worktree.repository)
+    by_mount = turn.definition.is_sandboxed and sandbox_status().can_mount
+    with worktree.lent(by_mount=by_mount), _finally(turn, partial(_finish_worktree, turn, worktree)):
+        directory = worktree_directory(turn, worktree, may_edit=level_allows_edits(turn))
         if is_new:
-            setup.set_up(run, directory)
+            setup.set_up(turn, directory)
         yield directory
-    if run.definition.has_lasting_branch:
-        commit.to_branch(run, worktree)
 
 
-def _create(run: LiveRun, worktree: Worktree) -> None:
-    worktrees.require_room(run.ctx, worktree.path)
-    patch, fate = changes.starting_patch(run.ctx, run.id) if run.continues else (b"", None)
-    notes = worktree.create(patch, branch=run.definition.base_branch)
-    run.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
+def _create(turn: LiveTurn, worktree: Worktree) -> None:
+    worktrees.require_room(turn.ctx, worktree.path)
+    patch, fate = changes.starting_patch(turn.ctx, turn.run.id)
+    notes = worktree.create(patch, branch=turn.definition.base_branch)
+    turn.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
     for note in (fate, *notes):
-        run.transcript.notice(note)
+        turn.transcript.notice(note)
 
 
-def _finish_worktree(run: LiveRun, worktree: Worktree) -> None:
+def _finish_worktree(turn: LiveTurn, worktree: Worktree) -> None:
     tracker = worktree.tracker
     if tracker.may_be_behind:
         changes.collect(worktree)
     if by_tools := tracker.state.omitted.keys() - tracker.omitted_work().keys():
-        run.transcript.notice(
+        turn.transcript.notice(
             f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.run_folder.left_out}."
         )
     if built := {name.partition("/")[0] for name in tracker.dropped if artifact_of(name) is Artifact.BUILD}:
-        run.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
-    if tracker.state.change != tracker.state.base and not run.definition.keep_changes:
-        run.transcript.notice(
+        turn.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
+    if tracker.state.change != tracker.state.base and not turn.definition.keep_changes:
+        turn.transcript.notice(
             f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded."
         )
-    if _will_go_on(run):
-        changes.store_for_review(run.ctx, run.row, worktree)
+    # The error that is on its way out may only postpone the run.
+    if not turn.is_fresh and turn.goes_on_after(turn.control.interruption or sys.exception()):
+        changes.store_for_review(turn.ctx, turn.run, worktree)
     else:
-        changes.store_and_tidy(run.ctx, run.row, worktree)
-
-
-def _will_go_on(run: LiveRun) -> bool:
-    """Whether the error that is on its way out only postpones the run, whose agent has had a turn here."""
-    ending = run.interruption or sys.exception()
-    return run.continues and isinstance(ending, RunEnded) and run.wait_after(ending) is not None
+        changes.store_and_tidy(turn.ctx, turn.run, worktree)
 
 
 @contextmanager
-def _in_place(run: LiveRun) -> Iterator[WorkingDirectory]:
-    if run.queued and run.definition.workspace:
-        run.repository = find_repository(require_folder(run.definition.workspace))
-    directory, repository = workspace_directory(run), run.repository
-    may_edit = run.definition.workspace is not None and level_allows_edits(run)
+def _in_place(turn: LiveTurn) -> Iterator[WorkingDirectory]:
+    directory, repository = workspace_directory(turn), turn.repository
+    may_edit = turn.definition.workspace is not None and level_allows_edits(turn)
     if repository:
-        _use_repository(run, repository)
+        _use_repository(turn, repository)
         if repository.git_dir == repository.top:
-            run.environment["GIT_DIR"] = str(repository.git_dir)
+            turn.environment["GIT_DIR"] = str(repository.git_dir)
     with ExitStack() as stack:
         if may_edit:
-            stack.enter_context(folder_locked(run, directory.cwd))
-        if not run.continues:
-            with no_new_repository(run, directory) if may_edit else nullcontext():
-                setup.set_up(run, directory)
-        if (
-            may_edit
-            and (repository := repository or find_repository(directory.cwd))
-            and not repository.is_bare
-        ):
-            git = repository.with_lfs_storage(repository.git, run.folder.snapshots / "lfs")
+            stack.enter_context(turn.holding(directory.cwd))
+        if turn.is_fresh:
+            with no_new_repository(turn, directory) if may_edit else nullcontext():
+                setup.set_up(turn, directory)
+        if may_edit and repository and not repository.is_bare:
+            git = repository.with_lfs_storage(repository.git, turn.folder.snapshots / "lfs")
             indexes = [repository.git_dir / "index"]
             tracker = ChangeTracker(
-                git, repository, run.folder.snapshots, indexes=indexes, under=repository.subfolder
+                git, repository, turn.folder.snapshots, indexes=indexes, under=repository.subfolder
             )
             tracker.start()
             directory = replace(directory, tracker=tracker)
-            stack.enter_context(_finally(run, partial(_finish_in_place, run, tracker)))
+            stack.enter_context(_finally(turn, partial(_finish_in_place, turn, tracker)))
         if may_edit:
-            stack.enter_context(no_new_repository(run, directory))
+            stack.enter_context(no_new_repository(turn, directory))
         yield directory
 
 
-def _finish_in_place(run: LiveRun, tracker: ChangeTracker) -> None:
+def _finish_in_place(turn: LiveTurn, tracker: ChangeTracker) -> None:
     if tracker.may_be_behind:
         tracker.collect()
-    changes.store_made_in_place(run.ctx, run.row, tracker)
+    changes.store_made_in_place(turn.ctx, turn.run, tracker)
 
 
-def _use_repository(run: LiveRun, repository: Repository) -> None:
-    run.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
-    if run.definition.is_sandboxed:
-        _prepare_for_sandbox(run, repository)
-    if level_allows_edits(run):
+def _use_repository(turn: LiveTurn, repository: Repository) -> None:
+    turn.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
+    if turn.definition.is_sandboxed:
+        _prepare_for_sandbox(turn, repository)
+    if level_allows_edits(turn):
         environment.avoid_failing_signatures(
-            run.environment, repository, is_sandboxed=run.definition.is_sandboxed
+            turn.environment, repository, is_sandboxed=turn.definition.is_sandboxed
         )
 
 
-def _prepare_for_sandbox(run: LiveRun, repository: Repository) -> None:
+def _prepare_for_sandbox(turn: LiveTurn, repository: Repository) -> None:
     """Git writes to the repository for these even when it only reads, and the sandbox would stop that."""
-    if (repository.common_dir / "lfs").is_dir() and not run.definition.in_worktree:
-        environment.redirect_lfs(run.environment, run.folder.scratch)
-    with run.unseated_if_slow():
-        run.transcript.notice(
-            fetch_missing_files(repository, run.environment.get("DAWNRUN_COMMIT_RANGE", ""))
+    if (repository.common_dir / "lfs").is_dir() and not turn.definition.in_worktree:
+        environment.redirect_lfs(turn.environment, turn.folder.scratch)
+    with turn.control.calling_a_remote():
+        turn.transcript.notice(
+            fetch_missing_files(repository, turn.environment.get("DAWNRUN_COMMIT_RANGE", ""))
         )
 
 
 @contextmanager
-def _finally(run: LiveRun, finish: Callable[[], None]) -> Iterator[None]:
+def _finally(turn: LiveTurn, finish: Callable[[], None]) -> Iterator[None]:
     """Call `finish` after the block, once no process is left. A stop allows it a moment more."""
     try:
         yield
     finally:
-        run.processes.end()
+        turn.control.processes.end()
         try:
             finish()
         except RunEnded as ending:
-            if ending is not run.interruption:
+            if ending is not turn.control.interruption:
                 raise
             with suppress(TimeoutError), give_up_after(COLLECT_AFTER_STOP_SECONDS):
                 finish()

@@ -9,11 +9,10 @@ from procrastinate.jobs import Job
 from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from sqlalchemy import column, exists, inspect, table, text
-from sqlmodel import Session, col, delete, func, select
+from sqlmodel import Session, delete, func
 
 from app.core.definition import LOCAL_HOST
-from app.core.runs.statuses import Status
-from app.store import turns, waits
+from app.store import turns
 from app.store.database import Database, DatabaseAway
 from app.store.tables import RemoteCall, Run
 
@@ -43,13 +42,8 @@ def without_job(tx: Session) -> list[Waiting]:
     queued = exists().where(
         text("procrastinate_jobs.status = 'todo'"), _JOBS.c.queueing_lock == func.concat("run:", Run.id)
     )
-    remote = (
-        select(Run.id, Run.host, Run.executor).where(Run.host != LOCAL_HOST, ~queued).order_by(col(Run.id))
-    )
-    return [
-        *tx.exec(remote.where(turns.runs_with(Status.PENDING))),
-        *tx.exec(remote.where(Run.status == Status.PENDING, waits.is_due(func.now()))),
-    ]
+    due = turns.due(tx, Run.host != LOCAL_HOST, ~queued, now=func.now())
+    return [(run.id, run.host, run.executor) for run in due]
 
 
 def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:

@@ -9,8 +9,17 @@ from app.store.tables.inbox import Bookmark, Undo
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.outbox import AlertDelivery, QueuedWrite, WriteState
 from app.store.tables.review import LastingBranch, ReviewComment
-from app.store.tables.runs import TURN_IS_OPEN, Answer, Approval, Change, ChangeState, Run, SessionEvent, Turn
-from app.store.tables.waits import OngoingOutage, Postponement
+from app.store.tables.runs import (
+    TURN_IS_OPEN,
+    Answer,
+    Approval,
+    Change,
+    ChangeState,
+    OngoingOutage,
+    Run,
+    SessionEvent,
+    Turn,
+)
 
 __all__ = [
     "TURN_IS_OPEN",
@@ -33,7 +42,6 @@ __all__ = [
     "OwnChangeNote",
     "PluginCopy",
     "PluginSource",
-    "Postponement",
     "Preference",
     "QueuedEvent",
     "QueuedWrite",

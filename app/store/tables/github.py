@@ -73,7 +73,5 @@ class CloudTask(SQLModel, table=True):
     branch_url: str | None = None
     pull_number: int | None = None
     pull_url: str | None = None
-    # The workspace's last commit at the start, which a success makes the automation's mark.
-    tip: str | None = None
     # An outage may put this long after the run's start.
     handed_over_at: datetime | None = None

@@ -18,6 +18,7 @@ from app.core.permissions.refusals import Refusal
 from app.core.runs.inbox import Concern
 from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
 from app.core.runs.warnings import RunWarning
+from app.core.waits import Wait
 from app.store.tables.automations import read_definition
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
 
@@ -80,8 +81,8 @@ class Run(Numbered, table=True):
 
     summary: str = ""
     message: str | None = None
-    refusal: Refusal | None = Field(default=None, sa_type=json_of(Refusal))
-    # Every refusal. Release 0.1.0 kept only `refusal`, the agent's last.
+    # Those of `DAWNRUN_COMMIT_RANGE` and its like, which every turn gets.
+    variables: dict[str, str] | None = Field(default=None, sa_type=json_of(dict[str, str]))
     refusals: tuple[Refusal, ...] | None = Field(default=None, sa_type=json_of(tuple[Refusal, ...]))
     # What a strict run's setup command reached that the rest of the run may not.
     setup_hosts: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
@@ -101,10 +102,6 @@ class Run(Numbered, table=True):
     @property
     def commit_of_base_branch(self) -> str | None:
         return self.base_branch_commit or self.base_commit
-
-    @property
-    def all_refusals(self) -> tuple[Refusal, ...]:
-        return self.refusals or ((self.refusal,) if self.refusal else ())
 
     @property
     def is_active(self) -> bool:
@@ -129,7 +126,7 @@ class Run(Numbered, table=True):
     @property
     def waits_for(self) -> WaitingFor | None:
         """`waiting_for`, or for work that is still in the queue, what it needs to be taken."""
-        if Status.PENDING in (self.status, self.follow_up):
+        if Status.PENDING in (self.status, self.open_turn):
             return self.waiting_for or (WaitingFor.SEAT if self.host == LOCAL_HOST else WaitingFor.HOST)
         return self.waiting_for
 
@@ -139,7 +136,7 @@ class Run(Numbered, table=True):
 
 
 class Turn(Numbered, table=True):
-    """One stretch of an agent's work. Its outcome includes that of the check that follows it."""
+    """One stretch of a run's work. Its outcome includes that of the check that follows the agent."""
 
     __table_args__ = (index_where("ix_turn_open", "finished_at IS NULL", "run_id"), NEVER_REUSE_IDS)
 
@@ -153,8 +150,13 @@ class Turn(Numbered, table=True):
     tokens: int | None = Field(default=None, sa_type=BigInteger)
     usd: float | None = None
     message: str | None = None
-    # What the user asked, for a turn that waits in the queue. Every prompt is in the session.
+    # None where it is the automation's, or follows from the cause. Every prompt is in the session.
     prompt: str | None = None
+    # Its earliest time, and what it has last waited for.
+    not_before: datetime | None = None
+    wait: Wait | None = Field(default=None, sa_type=json_of(Wait))
+    # What is left of the run's time limit. None for all of it.
+    seconds_left: float | None = None
 
 
 TURN_IS_OPEN = col(Turn.finished_at).is_(None)
@@ -239,5 +241,17 @@ class Change(SQLModel, table=True):
     was_there: bool = False
     # Grows whenever `listing` changes, so that an open page knows when to fetch it.
     version: int = 0
-    # None for a change of release 0.1.0, whose files are listed from its patch.
     listing: tuple[PatchFile, ...] | None = Field(default=None, sa_type=json_of(tuple[PatchFile, ...]))
+
+
+class OngoingOutage(SQLModel, table=True):
+    """An outage that holds an automation up. It is deleted when one of its runs gets through."""
+
+    __tablename__ = "ongoing_outage"
+
+    automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
+    since: datetime
+    # Until when its events stay queued, since their runs would only fail too.
+    held_until: datetime | None = None
+    # When one of its failures last reached the Inbox.
+    reported_at: datetime | None = None

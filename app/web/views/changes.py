@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from app.api.parameters import Ctx
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem, Unavailable
-from app.runs import review_turns
+from app.runs import later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs, pull_requests
 from app.runs.review.places import Places, places_of
@@ -41,8 +41,8 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
         places=places_of(ctx, run, run_id) if run.host == LOCAL_HOST else Places(),
-        can_check=not review_turns.why_no_check(run, change),
-        can_move=not review_turns.why_no_check(run, change, on_new_base=True),
+        can_check=not later_turns.why_no_check(run, change),
+        can_move=not later_turns.why_no_check(run, change, on_new_base=True),
     )
 
 

@@ -11,7 +11,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.limits import NOTES_BYTES
 from app.core.runs.statuses import Status
 from app.hosts import inventory
-from app.runs.execution import budgets
+from app.runs import budgets
 from app.store import automations, history, preferences, search
 from app.store.history import RunFilter
 from app.web import charts

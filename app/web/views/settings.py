@@ -8,7 +8,7 @@ from app.core.definition import LOCAL_HOST
 from app.hosts import inventory, overview
 from app.maintenance import stray_worktrees
 from app.outbox import alerting
-from app.runs.execution import budgets
+from app.runs import budgets
 from app.system import secret_store
 from app.system.settings import set_by_environment
 from app.web.layout import page

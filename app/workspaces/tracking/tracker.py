@@ -96,10 +96,11 @@ class ChangeTracker:
         self.state.base = self.state.change = self.state.seen
         self.save()
 
-    def collect(self) -> None:
+    def collect(self, *, command_has_ended: bool = False) -> None:
         """Add to the change what was written since the last scan. No process of the run may be left."""
         try:
             if self.state.in_command:
+                self.state.needs_setup |= not command_has_ended
                 self._leave_out_command()
             else:
                 self._add_edits()
@@ -115,7 +116,7 @@ class ChangeTracker:
         self.state.in_command = self.may_be_behind = True
         self.save()
         yield
-        self.collect()
+        self.collect(command_has_ended=True)
 
     def patch(self) -> Patch:
         state = self.state

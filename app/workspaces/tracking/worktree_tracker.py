@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -69,10 +69,11 @@ class WorktreeTracker(ChangeTracker):
             if files.move(name, source=self._left_out, target=self.git.folder):
                 del self.state.omitted[name]
 
-    def take_over(self, left_out: Mapping[str, Omission]) -> None:
-        """For a worktree that replaces another, whose left-out files the change still lacks."""
-        self.state.omitted |= left_out
-        self.state.edited_by_hand = list({*self.state.edited_by_hand, *left_out})
+    def note_left_out(self) -> None:
+        """Takes over the files that an earlier worktree of the run left out, which the change still lacks."""
+        found = (Path(folder, name) for folder, _, names in os.walk(self._left_out) for name in names)
+        names = [str(path.relative_to(self._left_out)) for path in found]
+        self.state.omitted |= dict.fromkeys(names, Omission.IGNORED)
 
     def note_what_setup_built(self) -> None:
         """Whatever is not a dependency or a cache is taken to be built from the project's files."""

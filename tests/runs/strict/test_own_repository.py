@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from app.maintenance import housekeeping, stray_worktrees
-from app.runs import review_turns
+from app.runs import later_turns
 from app.runs.review import actions
 from app.workspaces.worktrees import StateFolder
 from tests.support.fake_agent import script
@@ -165,7 +165,7 @@ def test_the_base_survives_the_users_garbage_collection(dawnrun, auto, repo):
     git(repo, "reflog", "expire", "--expire=now", "--all")
     git(repo, "gc", "--prune=now")
 
-    review_turns.check_again(dawnrun.ctx, run.id)
+    later_turns.check_again(dawnrun.ctx, run.id)
 
     assert dawnrun.finish(run).checked
     assert git(repo, "show", f"{actions.keep_as_branch(dawnrun.ctx, run.id)}:a") == "a"
@@ -283,7 +283,7 @@ def test_a_change_that_waits_from_an_earlier_release_keeps_its_commits_and_edits
     housekeeping.clean_up(dawnrun.ctx)
     assert len(git(repo, "worktree", "list").splitlines()) == 1
     git(repo, "gc", "--prune=now")
-    review_turns.check_again(dawnrun.ctx, run.id)
+    later_turns.check_again(dawnrun.ctx, run.id)
 
     assert (dawnrun.finish(run).checked, dawnrun.changed_files(run)) == (True, ["by-hand.txt", "fix.txt"])
     assert (

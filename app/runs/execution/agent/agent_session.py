@@ -8,59 +8,65 @@ from app.agents.catalog import runner_for
 from app.agents.runner import Conversation, Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
+from app.core.permissions.refusals import Refusal
 from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
 from app.core.runs.statuses import RunFailed
 from app.core.text.excerpt import OUTPUT_CHARACTERS
-from app.runs.execution import budgets, commands, policy_checks
+from app.runs import budgets
+from app.runs.execution import authorize, commands
 from app.runs.execution.authorize import Authorizer
-from app.runs.execution.live import LiveRun
+from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, after_command
 
 
 class AgentSession:
     """The Supervisor that a runner reports to.
 
-    The agent's processes end with each turn, so that nothing of theirs can write while the change is
+    The agent's processes end with its turn, so that nothing of theirs can write while the change is
     collected and checked. A later turn loads the conversation again.
     """
 
-    def __init__(self, run: LiveRun, directory: WorkingDirectory, launch: Launch) -> None:
-        self.halt = run.halt
-        self.authorizer = Authorizer(run, directory)
-        self.over_budget: RunFailed | None = None
+    def __init__(self, turn: LiveTurn, directory: WorkingDirectory, launch: Launch) -> None:
+        self.halt = turn.control.halt
+        self.authorizer = Authorizer(turn, directory)
+        self._over_budget: RunFailed | None = None
         self.was_refused = False
+        self._blocked: Refusal | None = None
         # How the calls ended that were not to Dawnrun's own tools.
         self.call_endings: set[ToolStatus] = set()
         self.edited_paths: set[str] = set()
-        self._run, self._directory, self._launch = run, directory, launch
-        self._is_script = run.definition.agent == SCRIPT_AGENT
+        self._turn, self._directory, self._launch = turn, directory, launch
+        self._is_script = turn.definition.agent == SCRIPT_AGENT
         # Its messages since it last used a tool that is not Dawnrun's own.
         self._said = ""
         # The end of what its commands printed in this turn.
-        self._printed = ""
+        self.printed = ""
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """The last thing that it was refused, or else that the sandbox kept from it."""
+        return self.authorizer.last_refusal or self._blocked
 
     def converse(self, prompt: str, context: str = "", *, resume: str | None) -> str:
         """One turn, from the start of the agent to its end. Returns its answer."""
-        run = self._run
+        turn = self._turn
         if self._is_script:
-            commands.require_policy_allows(run, "script", prompt, self._directory)
+            commands.require_policy_allows(turn, "script", prompt, self._directory)
         self.was_refused, self._said = False, ""
-        run.transcript.new_turn()
-        run.unreachable.clear()
-        runner = runner_for(run.definition.agent or "", run.ctx.settings)
+        runner = runner_for(turn.definition.agent or "", turn.ctx.settings)
         with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
             if self._is_script:
-                run.note_action()
+                turn.note_action()
             else:
                 self._note_model_and_session(conversation)
             answer = conversation.send(prompt, context)
         if answer:
-            run.note_action()
+            turn.note_action()
         # An answer still counts when the agent goes on to save its notes.
         return answer or ("" if self.was_refused else self._said)
 
     def record(self, report: Report) -> None:
-        transcript = self._run.transcript
+        transcript = self._turn.transcript
         match report:
             case Text("notice", text):
                 transcript.notice(text)
@@ -72,57 +78,57 @@ class AgentSession:
             case Plan():
                 transcript.plan(report)
             case Spend():
-                self.over_budget = budgets.spend(self._run, report)
+                self._over_budget = self._turn.write(
+                    lambda tx, run: budgets.spend(self._turn.ctx, tx, run, report)
+                )
 
     def permit(self, action: Action) -> bool:
-        self._run.note_action()
+        self._turn.note_action()
         allowed = not self.halt.is_set() and self.authorizer.permit(action)
         self.was_refused |= not allowed
         return allowed
 
     @contextmanager
     def _noting_blocks(self) -> Iterator[None]:
-        run, before = self._run, len(self._run.blocked)
+        turn, before = self._turn, len(self._turn.walls.blocked)
         try:
             yield
         finally:
-            after_command(run, self._directory, self._printed)
-            self._printed = ""
-            if run.blocked[before:]:
-                run.refusal = run.refusal or run.blocked[-1]
+            after_command(turn, self._directory, self.printed)
+            self._blocked = next(reversed(turn.walls.blocked[before:]), None)
 
     def _note_model_and_session(self, conversation: Conversation) -> None:
-        run, definition = self._run, self._run.definition
+        turn, definition = self._turn, self._turn.definition
         if conversation.model != definition.model or definition.model is None:
-            policy_checks.require_model(run, conversation.model or definition.model)
-        run.transcript.activity(
+            authorize.require_model(turn, conversation.model or definition.model)
+        turn.transcript.activity(
             "model", conversation.model or "unknown", detail=f"Used by {definition.agent}."
         )
-        run.remember(session_id=conversation.session_id)
+        turn.remember(session_id=conversation.session_id)
 
     def _record_tool_call(self, call: ToolCall) -> None:
-        run, action = self._run, call.action
-        run.note_action()
-        run.transcript.tool_call(call, cwd=self._directory.cwd)
+        turn, action = self._turn, call.action
+        turn.note_action()
+        turn.transcript.tool_call(call, cwd=self._directory.cwd)
         # A call is often announced before its arguments are known.
         is_known = call.status != "running" or action.command or action.paths or action.url or action.server
         if is_known and action.server != RUN_TOOLS_SERVER:
             self._said = ""
             self.call_endings |= {call.status} - {"running"}
         if is_known:
-            run.transcript.list_call(call)
+            turn.transcript.list_call(call)
         if action.kind is ActionKind.COMMAND and call.status != "running":
-            self._printed = f"{self._printed}\n{call.output or ''}"[-OUTPUT_CHARACTERS:]
+            self.printed = f"{self.printed}\n{call.output or ''}"[-OUTPUT_CHARACTERS:]
         if action.kind is ActionKind.EDIT:
             self.edited_paths.update(action.paths)
         # An agent may finish the answer that used up a budget, but not go on working.
-        if self.over_budget and call.status == "running":
-            run.interrupt(self.over_budget)
+        if self._over_budget and call.status == "running":
+            turn.control.interrupt(self._over_budget)
 
     def _keep(self, kind: str, text: str) -> None:
         """A script that fails gives no answer, yet the last of what it printed is its output."""
         if kind == "output":
-            self._printed = (self._printed + text)[-OUTPUT_CHARACTERS:]
-            self._run.answer = ((self._run.answer or "") + text)[-OUTPUT_CHARACTERS:]
+            self.printed = (self.printed + text)[-OUTPUT_CHARACTERS:]
+            self._turn.outcome.answer = ((self._turn.outcome.answer or "") + text)[-OUTPUT_CHARACTERS:]
         elif kind == "message":
             self._said = (self._said + text)[-OUTPUT_CHARACTERS:]

@@ -12,8 +12,8 @@ from app.context import Context
 from app.core.mcp_servers import StdioServer
 from app.core.permissions.actions import Action
 from app.core.problems import Conflict
-from app.runs.execution import authorize, policy_checks
-from app.runs.execution.live import LiveRun
+from app.runs.execution import authorize
+from app.runs.execution.live import LiveTurn
 from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER
 
 # Agents give up on a tool after a minute, and a person may take much longer.
@@ -29,8 +29,8 @@ _by_key: dict[str, "AssistantTurn"] = {}
 
 
 class AssistantTurn:
-    def __init__(self, run: LiveRun, asking: ThreadPoolExecutor) -> None:
-        self.run = run
+    def __init__(self, turn: LiveTurn, asking: ThreadPoolExecutor) -> None:
+        self.live = turn
         self._asking = asking
         self._card: Future[Any] | None = None
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class AssistantTurn:
             if self._card and not self._card.done():
                 raise Conflict("Another approval card is still waiting for the user. End your turn.")
             self._card = outcome = self._asking.submit(self._ask_and_change, card, change)
-        ctx = self.run.ctx
+        ctx = self.live.ctx
         deadline = ctx.clock.awake() + TOOL_WAIT_SECONDS
         # A request that waited on would hold up the server's shutdown.
         while ctx.clock.awake() < deadline and not ctx.closing():
@@ -50,42 +50,44 @@ class AssistantTurn:
         raise Conflict(STILL_WAITING)
 
     def _ask_and_change(self, card: Action, change: Callable[[], Result]) -> Result:
-        if not authorize.ask_user(self.run, card):
+        if not authorize.ask_user(self.live, card):
             raise Conflict("The user did not allow it, so nothing was changed. Ask them what they want.")
         try:
             return change()
         except Exception as problem:
-            self.run.transcript.say("failure", str(problem))
+            self.live.transcript.say("failure", str(problem))
             raise
 
 
 def with_key(ctx: Context, key: str) -> AssistantTurn | None:
     turn = _by_key.get(key)
-    return turn if turn and turn.run.ctx is ctx else None
+    return turn if turn and turn.live.ctx is ctx else None
 
 
 @contextmanager
-def tools_for(run: LiveRun) -> Iterator[StdioServer]:
+def tools_for(turn: LiveTurn) -> Iterator[StdioServer]:
     """The key works only for this turn, and the turn lasts until its card is answered."""
-    policy_checks.require(
-        run, f"MCP server {ASSISTANT_TOOLS_SERVER}", run.policy.judge_mcp_server(ASSISTANT_TOOLS_SERVER)
+    authorize.require(
+        turn,
+        f"MCP server {ASSISTANT_TOOLS_SERVER}",
+        turn.walls.policy.judge_mcp_server(ASSISTANT_TOOLS_SERVER),
     )
     key, asking = secrets.token_urlsafe(32), ThreadPoolExecutor(1, "proposal")
-    run.transcript.also_mask([key])
-    _by_key[key] = AssistantTurn(run, asking)
-    arguments = ("-P", "-m", "app.mcp.assistant", run.ctx.url, _setting(run))
+    turn.transcript.also_mask([key])
+    _by_key[key] = AssistantTurn(turn, asking)
+    arguments = ("-P", "-m", "app.mcp.assistant", turn.ctx.url, _setting(turn))
     try:
         yield StdioServer(ASSISTANT_TOOLS_SERVER, sys.executable, arguments, {ASSISTANT_KEY_VARIABLE: key})
     except BaseException:
-        run.halt.set()
+        turn.control.halt.set()
         raise
     finally:
         del _by_key[key]
         asking.shutdown()
 
 
-def _setting(run: LiveRun) -> str:
-    workspace, zone = run.definition.workspace or "none", run.ctx.clock.zone()
+def _setting(turn: LiveTurn) -> str:
+    workspace, zone = turn.definition.workspace or "none", turn.ctx.clock.zone()
     return (
         "Dawnrun shows the user an approval card for this call, so don't ask them first. Unless you say "
         f"otherwise, a new automation gets this chat's agent and workspace ({workspace}). "

@@ -12,51 +12,34 @@ from app.core.preferences import AlertKind
 from app.core.runs.session import Spend
 from app.core.runs.statuses import Reason, RunFailed, RunSkipped, Status
 from app.outbox import alerting
-from app.runs.execution.live import LiveRun
 from app.store import events, preferences, turns
-from app.store.database import retry_while_away
 from app.store.tables import Automation, QueuedEvent, Run, Spending
 from app.store.tables.runs import Turn
 
 OVERALL = "The overall"
 
 
-def require_room(run: LiveRun) -> None:
-    """Skip the run before it costs any time. It is counted only when its agent starts."""
+def count_run(ctx: Context, tx: Session, run: Run) -> None:
+    """Counts a run whose agent starts, or skips it. Runs that start together can't both be the last."""
+    require_room(ctx, tx, run)
+    tx.add(Spending(at=ctx.clock.now(), automation_id=run.automation_id, runs=1))
 
-    def look() -> str | None:
-        with run.ctx.db.read() as tx:
-            return used_up(run.ctx, tx, run.row.automation_id)
 
-    if reached := retry_while_away(look):
+def require_room(ctx: Context, tx: Session, run: Run) -> None:
+    if reached := used_up(ctx, tx, run.automation_id):
         raise RunSkipped(Reason.OVER_BUDGET, reached)
 
 
-def count_run(run: LiveRun, tx: Session) -> None:
-    """Looking and counting share a transaction, so runs that start together can't both be the last."""
-    if reached := used_up(run.ctx, tx, run.row.automation_id):
-        raise RunSkipped(Reason.OVER_BUDGET, reached)
-    tx.add(Spending(at=run.ctx.clock.now(), automation_id=run.row.automation_id, runs=1))
-
-
-def spend(run: LiveRun, spent: Spend) -> RunFailed | None:
-    """Book what the agent reports. If that uses up a budget, return how the run ends should it go on."""
-
-    def book(tx: Session, row: Run) -> str | None:
-        totals: list[Run | Turn | None] = [row, turns.open_of(tx, run.id)]
-        for total in filter(None, totals):
-            if spent.tokens is not None:
-                total.tokens = (total.tokens or 0) + spent.tokens
-            if spent.usd is not None:
-                total.usd = (total.usd or 0) + spent.usd
-        tx.add(
-            Spending(
-                at=run.ctx.clock.now(), automation_id=row.automation_id, tokens=spent.tokens, usd=spent.usd
-            )
-        )
-        return used_up(run.ctx, tx, row.automation_id, counting_runs=False)
-
-    reached = run.write(book)
+def spend(ctx: Context, tx: Session, run: Run, spent: Spend) -> RunFailed | None:
+    """Books what the agent reports. If that uses up a budget, returns how the run ends should it go on."""
+    totals: list[Run | Turn | None] = [run, turns.open_of(tx, run.id)]
+    for total in filter(None, totals):
+        if spent.tokens is not None:
+            total.tokens = (total.tokens or 0) + spent.tokens
+        if spent.usd is not None:
+            total.usd = (total.usd or 0) + spent.usd
+    tx.add(Spending(at=ctx.clock.now(), automation_id=run.automation_id, tokens=spent.tokens, usd=spent.usd))
+    reached = used_up(ctx, tx, run.automation_id, counting_runs=False)
     return RunFailed(Reason.OVER_BUDGET, reached) if reached else None
 
 
@@ -99,8 +82,8 @@ def overall_limit_reached(ctx: Context, tx: Session) -> str | None:
     return overall.limit_reached(used_today(ctx, tx)) if overall != Budget() else None
 
 
-def in_the_way(ctx: Context, tx: Session) -> list[tuple[Automation | None, str]]:
-    """The overall budget if it is used up, or else each automation's own that holds back a run today."""
+def holding_runs_back(ctx: Context, tx: Session) -> list[tuple[Automation | None, str]]:
+    """Returns the overall budget if it is used up, or else each automation's own that holds back a run."""
     if limit := overall_limit_reached(ctx, tx):
         return [(None, limit)]
     skipped = select(Run.automation_id).where(*_held_back_today(ctx.clock.now(), ctx.clock.zone()))

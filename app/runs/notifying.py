@@ -9,28 +9,44 @@ from app.core.preferences import AlertKind
 from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
 from app.core.runs.inbox import Concern
 from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunStopped
-from app.core.runs.warnings import DID_NOT_SEE, RunWarning, WarningKind, after_warnings
+from app.core.runs.warnings import Effect, RunWarning, WarningKind, after_warnings, any_has
 from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
-from app.runs import outages
-from app.runs.execution import budgets
-from app.store import automations
+from app.runs import budgets
+from app.store import automations, outages
 from app.store.inbox import findings
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3
 SUMMARY_CHARACTERS = 160
 SOON = timedelta(minutes=10)
+REPORT_EVERY = timedelta(days=1)
+SHORTEST_HOLD, LONGEST_HOLD = timedelta(minutes=1), timedelta(hours=1)
+# A run that ends so has not shown that it can reach what it needs.
+PROVE_NOTHING = (Reason.STOPPED, Reason.INTERRUPTED, Reason.OVER_BUDGET, Reason.AWAITING_REVIEW)
 
 
 def of_outcome(
-    tx: Session, run: Run, ending: RunEnded | None, *, quiet: bool, now: datetime, zone: ZoneInfo
+    tx: Session,
+    run: Run,
+    ending: RunEnded | None,
+    *,
+    quiet: bool,
+    did_nothing: bool,
+    now: datetime,
+    zone: ZoneInfo,
 ) -> None:
     if run.automation_id is None:
         return
     _settle_findings(tx, run, ending, now=now)
-    news = _put_in_inbox(tx, run, ending, quiet=quiet, now=now)
-    _update_automation(tx, run, automations.get(tx, run.automation_id), ending, now=now, zone=zone)
+    news, automation = (
+        _put_in_inbox(tx, run, ending, quiet=quiet, now=now),
+        automations.get(tx, run.automation_id),
+    )
+    if not isinstance(ending, Outage):
+        _update_automation(tx, run, automation, ending, now=now, zone=zone)
+    elif run.cause is not Cause.MANUAL:
+        _report_outage(tx, run, automation, did_nothing=did_nothing, now=now, zone=zone)
     if news is None:
         return
     if run.definition.deliver_answer:
@@ -39,7 +55,7 @@ def of_outcome(
         alerting.raise_alert(tx, AlertKind.FINDING, run, news, now=now)
 
 
-def of_follow_up(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+def of_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
     if run.automation_id is None:
         return
     _settle_findings(tx, run, ending, now=now)
@@ -82,14 +98,15 @@ def _put_in_inbox(
 def _update_automation(
     tx: Session, run: Run, automation: Automation, ending: RunEnded | None, *, now: datetime, zone: ZoneInfo
 ) -> None:
-    outages.end_if_over(tx, automation, ending, now=now)
+    if ending is None or ending.reason not in PROVE_NOTHING:
+        outages.end(tx, automation.id, now=now)
     if ending and ending.reason is Reason.OVER_BUDGET:
         budgets.alert_once_a_day(tx, run, now=now, zone=zone)
-    if isinstance(ending, Outage) and run.cause is not Cause.MANUAL:
-        outages.report(tx, run, ending, automation, now=now, zone=zone)
-    elif isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
-        # A remote that cannot be reached is not the automation's fault.
-        if not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
+    if isinstance(ending, RunFailed) and run.cause is not Cause.MANUAL:
+        # Neither a write that GitHub refuses nor a remote that is away is the automation's fault.
+        if ending.reason is Reason.WRITE_FAILED:
+            alerting.raise_alert(tx, AlertKind.FAILURE, run, str(ending), now=now)
+        elif not (ending.transient and ending.reason is Reason.WORKSPACE_ERROR):
             _count_failure(tx, automation, run, now=now, zone=zone)
     elif automation.failure_streak and (
         ending is None or (run.check_before and ending.reason is Reason.NOTHING_NEW)
@@ -103,8 +120,7 @@ def _update_automation(
 def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
     """A run that failed, or could not look at everything, resolves nothing."""
     assert run.automation_id is not None
-    doubts = {warning.kind for warning in run.warnings or ()}
-    if ending is None and doubts.isdisjoint((*DID_NOT_SEE, WarningKind.STALE_BASE)):
+    if ending is None and not any_has(run.warnings, Effect.RESOLVES_NOTHING):
         findings.resolve_gone(tx, run.id, now=now)
     else:
         findings.forget_gone(tx, run.id)
@@ -144,3 +160,20 @@ def _count_failure(tx: Session, automation: Automation, run: Run, *, now: dateti
         f"Paused after {FAILURES_BEFORE_PAUSE} failed runs in a row. Enable it to resume."
     )
     alerting.raise_alert(tx, AlertKind.PAUSE, run, f"{automation.paused_because}\n{run.message}", now=now)
+
+
+def _report_outage(
+    tx: Session, run: Run, automation: Automation, *, did_nothing: bool, now: datetime, zone: ZoneInfo
+) -> None:
+    """Reports an outage once a day, however many runs it fails, apart from those whose work it cut off."""
+    outage, reported_at = outages.note(tx, automation.id, now=now), outages.last_reported_at(tx)
+    outage.held_until = now + min(max(now - outage.since, SHORTEST_HOLD), LONGEST_HOLD)
+    run.message = (
+        f"{run.message} This has been so since {outage.since.astimezone(zone):%a %d %b %H:%M}. "
+        "The automation stays enabled."
+    )
+    if reported_at is None or not timedelta() <= now - reported_at < REPORT_EVERY:
+        outage.reported_at = now
+        alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message, now=now)
+    elif did_nothing and tx.get(Change, run.id) is None:
+        run.unread_since = None

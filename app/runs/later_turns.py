@@ -1,18 +1,18 @@
-"""Queues the turns that a review asks for: the comments as one follow-up, and Check Again."""
+"""Queues the turns that the user asks for after a run has ended: follow-ups, comments and Check Again."""
 
 from app.context import Context
 from app.core.diffs.comments import as_prompt
 from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Conflict, Invalid
 from app.core.runs.statuses import TurnCause
-from app.runs import queue
+from app.runs.queue import add_follow_up, require_not_paused
 from app.runs.review import comments
 from app.store import changes, runs, turns
 from app.store.tables import Change, ChangeState, Run
 
 
 def send_comments(ctx: Context, run_id: int, message: str = "") -> Run:
-    """If the follow-up is refused, the comments stay."""
+    """Sends the waiting comments as one follow-up. If that is refused, they stay."""
     with ctx.db.write() as tx:
         run, waiting = runs.get(tx, run_id), comments.of_run(tx, run_id)
         if not (prompt := as_prompt(waiting, message)):
@@ -23,28 +23,28 @@ def send_comments(ctx: Context, run_id: int, message: str = "") -> Run:
                 "Shorten or delete some comments.",
                 field="prompt",
             )
-        queue.require_not_paused(tx)
-        queue.add_follow_up(ctx, tx, run, prompt)
+        require_not_paused(tx)
+        add_follow_up(ctx, tx, run, prompt)
         for comment in waiting:
             tx.delete(comment)
         return run
 
 
 def check_again(ctx: Context, run_id: int, *, on_new_base: bool = False) -> Run:
-    """It starts no agent, so no budget holds it back."""
+    """Queues Check Again. It starts no agent, so no budget holds it back."""
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
         if refusal := why_no_check(run, changes.outline(tx, run_id), on_new_base=on_new_base):
             raise Conflict(refusal)
-        queue.require_not_paused(tx)
+        require_not_paused(tx)
         run.stop_requested = False
         cause = TurnCause.CHECK_ON_NEW_BASE if on_new_base else TurnCause.CHECK
-        turns.enqueue(tx, run, cause, "", now=ctx.clock.now())
+        turns.enqueue(tx, run, cause, now=ctx.clock.now())
         return run
 
 
 def why_no_check(run: Run, change: Change | None, *, on_new_base: bool = False) -> str | None:
-    """None where Check Again is possible."""
+    """Returns why Check Again is not possible, or None if it is."""
     state = change.state if change else None
     if run.is_busy:
         return "The run is still at work. Wait for it, or stop it."
