@@ -13,9 +13,8 @@ from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.runs.findings import FindingState, Mention, Severity
 from app.inbox import fixing, triage
 from app.inbox.triage import Action
-from app.store import runs
-from app.store.inbox import findings
-from app.store.inbox.findings import FindingFilter
+from app.store import findings, runs
+from app.store.findings import FindingFilter
 from app.store.tables.findings import Finding
 
 router = APIRouter(tags=["findings"])

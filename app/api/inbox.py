@@ -11,16 +11,14 @@ from app.api.parameters import Ctx, Listing, Page, Paging
 from app.api.schemas import FromRow
 from app.core.fields import StorableText, StrictModel
 from app.core.runs.findings import Severity
-from app.core.runs.inbox import Section
 from app.core.text.formatting import shorten
-from app.inbox import notices, overview, summary, triage
+from app.inbox import notices, overview, summary, triage, unread
 from app.inbox.notices import Notice
 from app.inbox.overview import Asking, Row, RunEntry, Source
 from app.inbox.summary import Line
 from app.inbox.triage import Action, Done
+from app.inbox.unread import Group, Section
 from app.outbox import overview as outbox
-from app.store.inbox import unread
-from app.store.inbox.unread import Group
 
 router = APIRouter(prefix="/inbox", tags=["inbox"])
 

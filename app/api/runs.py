@@ -13,7 +13,8 @@ from app.automations import targets
 from app.core.fields import StorableText, StrictModel
 from app.core.permissions.actions import Action, Permission
 from app.core.runs.statuses import Reason, Status, TurnCause
-from app.runs import approvals, inbox
+from app.inbox import triage
+from app.runs import approvals
 from app.runs.approvals import Choice
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
@@ -130,12 +131,12 @@ def run_again(ctx: Ctx, page: Page, run_id: int) -> RunOut:
 
 @router.post("/runs/{run_id:int}/read", status_code=204)
 def mark_run_read(ctx: Ctx, run_id: int) -> None:
-    inbox.set_read(ctx, run_id, read=True)
+    triage.set_read(ctx, run_id, read=True)
 
 
 @router.post("/runs/{run_id:int}/unread", status_code=204)
 def mark_run_unread(ctx: Ctx, page: Page, run_id: int) -> None:
-    inbox.set_read(ctx, run_id, read=False)
+    triage.set_read(ctx, run_id, read=False)
     page.go("/inbox")
 
 

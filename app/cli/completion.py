@@ -1,15 +1,11 @@
 """Completes arguments in the shell from what the running server has. With no server, it offers nothing."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
-from app.cli.connecting import connect
 from app.core.groups import title_of
 from app.core.problems import Problem
 from app.core.text.formatting import shorten
-
-if TYPE_CHECKING:
-    from app.system.client import Client
+from app.system.client import Client, connect
 
 RUNS_OFFERED = 30
 
@@ -17,7 +13,7 @@ RUNS_OFFERED = 30
 Offer = tuple[str, str]
 
 
-def completer(offers: Callable[["Client"], Iterable[Offer]]) -> Callable[[str], list[Offer]]:
+def completer(offers: Callable[[Client], Iterable[Offer]]) -> Callable[[str], list[Offer]]:
     def complete(incomplete: str) -> list[Offer]:
         try:
             found = dict(offers(connect()))
@@ -29,16 +25,16 @@ def completer(offers: Callable[["Client"], Iterable[Offer]]) -> Callable[[str], 
     return complete
 
 
-def _names(client: "Client") -> list[Offer]:
+def _names(client: Client) -> list[Offer]:
     return [(name, "") for each in client.each("/automations") for name in (each["name"], title_of(each))]
 
 
-def _runs(client: "Client") -> list[Offer]:
+def _runs(client: Client) -> list[Offer]:
     latest = client.get("/runs", limit=RUNS_OFFERED)["items"]
     return [*_names(client), *((str(run["id"]), run["status"]) for run in latest)]
 
 
-def _changes(client: "Client") -> list[Offer]:
+def _changes(client: Client) -> list[Offer]:
     return [
         (typed, row["text"])
         for row in client.each("/inbox", section="changes")

@@ -1,15 +1,13 @@
 """Finds the automation, group or run that an argument names."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from app.cli.completion import complete_name, complete_run
 from app.core.groups import title_of
 from app.core.problems import NotFound
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json
 
 NAME_HELP = "An automation's or a group's name, or id:N."
 RUN_HELP = "A run's number, or an automation's name or id:N."
@@ -18,7 +16,7 @@ WhichRun = typer.Argument(help=RUN_HELP, autocompletion=complete_run)
 Name = Annotated[str, WhichName]
 
 
-def find_automations(client: "Client", typed: str) -> list["Json"]:
+def find_automations(client: Client, typed: str) -> list[Json]:
     """Returns the one automation that is meant, or the members of the group that is."""
     if typed.startswith("id:") and is_number(typed[3:]):
         return [client.get(f"/automations/{typed[3:]}")]
@@ -33,7 +31,7 @@ def find_automations(client: "Client", typed: str) -> list["Json"]:
     return found
 
 
-def find_run(client: "Client", typed: str | None) -> "Json":
+def find_run(client: Client, typed: str | None) -> Json:
     """Finds a run by its number, or else the active or latest run of what is named, or of any automation."""
     if typed is not None and is_number(typed):
         return client.get(f"/runs/{typed}")
@@ -45,7 +43,7 @@ def find_run(client: "Client", typed: str | None) -> "Json":
     raise NotFound("There is no run yet. Start one with `dawnrun run NAME`.")
 
 
-def automation_ids(client: "Client", typed: str | None) -> list[int | None]:
+def automation_ids(client: Client, typed: str | None) -> list[int | None]:
     """Returns the values for the API's filter `automation_id`. With no name, that is no filter."""
     return [None] if typed is None else [each["id"] for each in find_automations(client, typed)]
 

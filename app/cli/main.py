@@ -6,16 +6,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli import maintenance, secrets, service
+from app.cli import checking, maintenance, secrets, service, serving
 from app.cli.automations import editing, files, listing, sharing
-from app.cli.check import check
-from app.cli.mcp import mcp
-from app.cli.move_to_postgres import move_to_postgres
-from app.cli.next import next_times
-from app.cli.runs import approvals, changes, control, history
-from app.cli.serve import DEFAULT_PORT, NoBrowser, Port, serve
+from app.cli.runs import changes, control, history
+from app.cli.serving import DEFAULT_PORT, NoBrowser, Port, serve
 from app.cli.terminal import Exit, remark
-from app.cli.worker import worker
 from app.core.problems import Conflict, NotFound, Problem
 from app.system.server_address import NoServer
 
@@ -37,21 +32,21 @@ cli.command("follow-up")(control.follow_up)
 cli.command("runs")(history.list_runs)
 cli.command()(history.inbox)
 cli.command()(history.findings)
-cli.command()(approvals.approve)
-cli.command()(approvals.deny)
+cli.command()(control.approve)
+cli.command()(control.deny)
 cli.command()(changes.diff)
 cli.add_typer(changes.commands, name="change")
 cli.command()(files.apply)
 cli.command()(files.schema)
 cli.command("import")(sharing.import_files)
 cli.command()(sharing.export)
-cli.command()(check)
-cli.command("next")(next_times)
-cli.command()(mcp)
+cli.command()(checking.check)
+cli.command("next")(checking.next_times)
+cli.command()(serving.mcp)
 cli.command()(maintenance.doctor)
 cli.command()(maintenance.backup)
-cli.command()(worker)
-cli.command("move-to-postgres")(move_to_postgres)
+cli.command()(serving.worker)
+cli.command("move-to-postgres")(maintenance.move_to_postgres)
 cli.add_typer(secrets.commands, name="secret")
 cli.add_typer(service.commands, name="service")
 

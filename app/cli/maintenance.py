@@ -1,4 +1,4 @@
-"""`dawnrun doctor` and `backup`. Both work with or without a running server."""
+"""`dawnrun doctor`, `backup` and `move-to-postgres`, which need no running server."""
 
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from app.cli.terminal import AsJson, Exit, answer, table
+from app.system.clock import Clock
+from app.system.settings import load_settings
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -28,10 +30,23 @@ def backup(
     from app.context import Context
     from app.maintenance.backup import back_up
     from app.store.unmigrated import open_without_migrating
-    from app.system.clock import Clock
-    from app.system.settings import load_settings
 
     settings, file = load_settings(), file.absolute()
     with closing(open_without_migrating(settings)) as db:
         back_up(Context(settings, db, Clock()), file)
     answer({"file": str(file)}, f"Wrote {file}.", as_json=as_json)
+
+
+def move_to_postgres(
+    url: Annotated[
+        str | None, typer.Argument(help="An empty database. By default, the setting database_url.")
+    ] = None,
+) -> None:
+    """Copy the data folder's SQLite database into PostgreSQL, and use that from now on."""
+    from app.maintenance.move_database import move_sqlite_to_postgres
+    from app.server import server_lock
+
+    settings = load_settings()
+    with server_lock(settings.folder):
+        rows = move_sqlite_to_postgres(settings, url)
+    typer.echo(f"Moved {rows:,} rows. {settings.folder.database} is kept, and no longer used.")

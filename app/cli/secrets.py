@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from app.cli.completion import completer
-from app.cli.connecting import connect, connect_to_change
 from app.cli.terminal import AsJson, answer, text_or_input
 from app.core.problems import Invalid
+from app.system.client import connect, connect_to_change
 
 commands = typer.Typer(help="Store the values that automations name under `secrets`.", no_args_is_help=True)
 

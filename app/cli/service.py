@@ -6,9 +6,14 @@ from typing import Annotated
 
 import typer
 
-from app.cli.serve import DEFAULT_PORT
+from app.cli.serving import DEFAULT_PORT
 from app.cli.terminal import AsJson, Exit, answer, remark
 from app.core.problems import Conflict
+from app.system.process.ancestry import require_outside_a_run
+from app.system.server_address import running_at
+from app.system.service import installation, saved_variables
+from app.system.settings import PREFIX, load_settings
+from app.workspaces.folders import MACOS_PRIVACY_ADVICE
 
 commands = typer.Typer(help="Run Dawnrun at every login, with systemd or launchd.", no_args_is_help=True)
 
@@ -18,12 +23,6 @@ def install(
     port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = DEFAULT_PORT, as_json: AsJson = False
 ) -> None:
     """Start Dawnrun now and at every login, with this terminal's PATH, keys and proxy."""
-    from app.system.process.ancestry import require_outside_a_run
-    from app.system.server_address import running_at
-    from app.system.service import installation, saved_variables
-    from app.system.settings import PREFIX, load_settings
-    from app.workspaces.folders import MACOS_PRIVACY_ADVICE
-
     require_outside_a_run()
     folder = (settings := load_settings()).folder
     if (address := running_at(folder)) and not installation.status().running:
@@ -44,8 +43,6 @@ def install(
 @commands.command()
 def status(as_json: AsJson = False) -> None:
     """Say whether the service is running, and exit with 3 if it is not."""
-    from app.system.service import installation
-
     found = installation.status()
     if found.running:
         words = f"The service is running ({found.file})."
@@ -60,9 +57,6 @@ def status(as_json: AsJson = False) -> None:
 @commands.command()
 def uninstall(as_json: AsJson = False) -> None:
     """Stop and remove the service. Automations and their history stay."""
-    from app.system.process.ancestry import require_outside_a_run
-    from app.system.service import installation
-
     require_outside_a_run()
     removed = installation.uninstall()
     words = "Removed the service. Its data folder stays." if removed else "There was no service."

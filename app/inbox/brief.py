@@ -7,16 +7,15 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.preferences import AlertKind, BriefSchedule
 from app.core.problems import Invalid
-from app.core.runs.inbox import Section
 from app.core.runs.statuses import Cause
 from app.core.slots import LATE
 from app.core.text.formatting import counted, shorten
-from app.inbox import notices, overview, summary
+from app.inbox import happenings, notices, overview, summary, unread
+from app.inbox.happenings import Moment
+from app.inbox.unread import Section
 from app.outbox import alerting
 from app.outbox import overview as outbox
-from app.store import automations, preferences, runs
-from app.store.inbox import bookmarks, findings, unread
-from app.store.inbox.bookmarks import Moment
+from app.store import automations, findings, preferences, runs
 from app.store.tables import Run
 
 # Sleep wakes no timer, so the clock is read at least this often.
@@ -37,7 +36,7 @@ def choose(ctx: Context, schedule: BriefSchedule | dict[str, str] | None) -> Non
     """Sets the time, or with None turns the brief off. A time that has passed today first counts tomorrow."""
     with ctx.db.write() as tx:
         preferences.change(tx, brief=schedule)
-        bookmarks.write(tx, Moment.BRIEF_CHOSEN, ctx.clock.now())
+        happenings.remember(tx, Moment.BRIEF_CHOSEN, ctx.clock.now())
 
 
 def send_now(ctx: Context) -> None:
@@ -49,11 +48,11 @@ def send_now(ctx: Context) -> None:
 
 
 def next_due(ctx: Context, tx: Session) -> datetime | None:
-    """In the past if a brief is owed. However many days were missed, only one is."""
+    """Returns when the next brief is due: in the past if one is owed. Many missed days owe only one."""
     if not (brief := preferences.read(tx).brief):
         return None
     now, zone = ctx.clock.now(), ctx.clock.zone()
-    chosen, last = bookmarks.read(tx, Moment.BRIEF_CHOSEN), bookmarks.read(tx, Moment.LAST_BRIEF)
+    chosen, last = happenings.time_of(tx, Moment.BRIEF_CHOSEN), happenings.time_of(tx, Moment.LAST_BRIEF)
     # A time to come means that the clock was wrong then, and must not hold the brief back for long.
     after = min(max(filter(None, (chosen, last)), default=now), now + timedelta(days=1))
     due = brief.cron().next_after(after, zone)
@@ -69,7 +68,7 @@ class Sender:
         self._owed_since: float | None = None
 
     def send_when_due(self) -> float:
-        """Returns the seconds until the next look."""
+        """Sends the brief if it is due, and returns the seconds until the next look."""
         ctx = self._ctx
         now, awake = ctx.clock.now(), ctx.clock.awake()
         with ctx.db.read() as tx:
@@ -84,7 +83,7 @@ class Sender:
             # Another server on the same database may have sent it meanwhile.
             if next_due(ctx, tx) == due:
                 _send(ctx, tx, now=now)
-                bookmarks.write(tx, Moment.LAST_BRIEF, now)
+                happenings.remember(tx, Moment.LAST_BRIEF, now)
         return 0
 
 
@@ -97,7 +96,7 @@ def _is_catching_up(tx: Session, now: datetime) -> bool:
 
 
 def _send(ctx: Context, tx: Session, *, now: datetime) -> None:
-    since = min(bookmarks.read(tx, Moment.LAST_BRIEF) or now - timedelta(days=1), now)
+    since = min(happenings.time_of(tx, Moment.LAST_BRIEF) or now - timedelta(days=1), now)
     standing = [notice.message for notice in notices.standing(ctx, tx)]
     if undelivered := outbox.read(tx).refused:
         standing.append(f"GitHub refused {counted(len(undelivered), 'write')}.")

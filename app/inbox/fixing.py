@@ -19,8 +19,7 @@ from app.core.runs.statuses import Cause
 from app.core.text.formatting import shorten
 from app.library.templates import built_in_settings, finding_fixer
 from app.runs import queue
-from app.store import automations, runs
-from app.store.inbox import findings
+from app.store import automations, findings, runs
 from app.store.tables import Automation, Finding, FindingMention, Fixer, Run
 
 # Choosing Fix This twice in quick succession must not make two automations.
@@ -28,7 +27,7 @@ _making_a_fixer = threading.Lock()
 
 
 def start(ctx: Context, finding_id: int) -> queue.Started:
-    """If a fix of this finding is under way, that is the answer."""
+    """Starts a run that fixes the finding, or returns the one that is under way."""
     with ctx.db.read() as tx:
         source = automations.get(tx, findings.get(tx, finding_id).automation_id)
         queue.require_not_paused(tx)

@@ -1,6 +1,6 @@
 """The rows of the Inbox. What one automation has in a section folds into one row."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePath
@@ -11,13 +11,12 @@ from sqlmodel import Session, col, select
 
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Problem
-from app.core.runs.inbox import Concern, Section
-from app.core.runs.statuses import Status
+from app.core.runs.statuses import Concern, Status
+from app.inbox import unread
+from app.inbox.unread import Group, Section
 from app.runs import approvals
-from app.store import history
+from app.store import findings, history
 from app.store.history import RunSummary
-from app.store.inbox import findings, unread
-from app.store.inbox.unread import Group
 from app.store.tables import Answer, Approval, Automation, Change, Finding, Run, Turn
 
 FOLDED_SECTIONS = tuple(section for section in Section if section is not Section.APPROVALS)
@@ -69,13 +68,6 @@ class Row:
         return f"{self.group.section}:{self.source.id}"
 
     @property
-    def state(self) -> Hashable:
-        """The folded row's cache key, which changes whenever it would look different."""
-        first = self.first
-        shown = first if isinstance(first, RunEntry) else (first.title, first.severity, first.unread_since)
-        return self.item, self.group.count, tuple(self.group.severities.items()), self.source, shown
-
-    @property
     def item(self) -> str:
         """Names all that the row holds for an action, and nothing that comes later."""
         return f"{self.key}:{self.group.newest_run_id}"
@@ -111,7 +103,7 @@ def rows(tx: Session, groups: Sequence[Group]) -> list[Row]:
 
 
 def entries(tx: Session, group: Group, *, now: datetime, limit: int) -> Sequence[RunEntry | Finding]:
-    """What a row holds, when it is unfolded."""
+    """Returns the runs or findings that a row shows when it is unfolded."""
     if group.section is Section.FINDINGS:
         return findings.unread_of(tx, group.automation_id, now=now, limit=limit)
     return run_entries(tx, unread.run_ids(tx, group, limit=limit))

@@ -12,9 +12,9 @@ from app.context import Context
 from app.core.runs.findings import Severity
 from app.core.runs.statuses import Reason, Status
 from app.core.text.formatting import counted, dollars
-from app.store.inbox import bookmarks, findings, happenings
-from app.store.inbox.bookmarks import Moment
-from app.store.inbox.happenings import Ended
+from app.inbox import happenings
+from app.inbox.happenings import Ended, Moment
+from app.store import findings
 
 # Looks that are closer together than this are one visit, during which the lines keep their start.
 BETWEEN_VISITS = timedelta(minutes=30)
@@ -38,16 +38,16 @@ class Line:
 def record_look(ctx: Context) -> None:
     now = ctx.clock.now()
     with ctx.db.write() as tx:
-        bookmarks.write(tx, Moment.LAST_VISIT, last_looked(tx, now=now))
-        bookmarks.write(tx, Moment.LAST_LOOK, now)
+        happenings.remember(tx, Moment.LAST_VISIT, last_looked(tx, now=now))
+        happenings.remember(tx, Moment.LAST_LOOK, now)
 
 
 def last_looked(tx: Session, *, now: datetime) -> datetime:
-    """When the user last saw the Inbox, before the present visit."""
-    look = bookmarks.read(tx, Moment.LAST_LOOK)
+    """Returns when the user last saw the Inbox, before the present visit."""
+    look = happenings.time_of(tx, Moment.LAST_LOOK)
     if look and now - look >= BETWEEN_VISITS:
         return look
-    return bookmarks.read(tx, Moment.LAST_VISIT) or now - FIRST_VISIT_COVERS
+    return happenings.time_of(tx, Moment.LAST_VISIT) or now - FIRST_VISIT_COVERS
 
 
 def lines(tx: Session, since: datetime, *, now: datetime) -> list[Line]:
@@ -95,7 +95,7 @@ def _findings(tx: Session, since: datetime, now: datetime) -> str:
 
 
 def _cost(ended: Sequence[Ended]) -> str:
-    """Scripts cost nothing, and what an agent does not report is unknown."""
+    """Says what the runs cost. A script costs nothing, and what an agent does not report is unknown."""
     known = [each.usd for each in ended if each.usd is not None]
     unpriced = sum(each.unpriced for each in ended)
     unknown = f"unknown for {counted(unpriced, 'run')}"

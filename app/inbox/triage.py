@@ -12,10 +12,11 @@ from sqlmodel import Session, col, delete, or_, select, update
 from app.context import Context
 from app.core.problems import Invalid, NotFound
 from app.core.runs.findings import FindingState
-from app.core.runs.inbox import Section
+from app.core.runs.statuses import Concern
 from app.core.text.formatting import counted
-from app.store import runs
-from app.store.inbox import findings, unread
+from app.inbox import unread
+from app.inbox.unread import Section
+from app.store import findings, runs
 from app.store.signals import RUNS, announce
 from app.store.tables import Finding, Run, Undo
 from app.store.tables.columns import MAX_ID
@@ -82,7 +83,7 @@ def act(
         raise Invalid(f"Choose a finding to {action}. A run can only be marked read.", field="items")
     with ctx.db.write() as tx:
         chosen = _choose(tx, items, now=now)
-        read = unread.mark_read(tx, chosen.runs) if action is Action.READ else {}
+        read = runs.mark_read(tx, chosen.runs) if action is Action.READ else {}
         change = _changes(now, reason.strip() or None, until)[action]
         return _finish(tx, read, _edit(tx, chosen.findings, change), now=now)
 
@@ -91,7 +92,18 @@ def read_all(ctx: Context) -> Done:
     now = ctx.clock.now()
     with ctx.db.write() as tx:
         edits = _edit(tx, findings.is_unread(now), _changes(now)[Action.READ])
-        return _finish(tx, unread.mark_read(tx, unread.HAS_A_ROW), edits, now=now)
+        return _finish(tx, runs.mark_read(tx, unread.HAS_A_ROW), edits, now=now)
+
+
+def set_read(ctx: Context, run_id: int, *, read: bool) -> None:
+    """Marks one run read or unread. One that waits for an approval stays unread until it is answered."""
+    with ctx.db.write() as tx:
+        run = runs.get(tx, run_id)
+        if not run.is_active and run.automation_id:
+            run.unread_since = None if read else ctx.clock.now()
+            if not read and run.unread_for is Concern.FINDINGS:
+                # Its findings may have left the Inbox, so it needs a row of its own.
+                run.unread_for = None
 
 
 def undo(ctx: Context, undo_id: int) -> None:
@@ -164,7 +176,7 @@ def _choose(tx: Session, items: Sequence[str], *, now: datetime) -> _Chosen:
 def _edit(
     tx: Session, chosen: ColumnElement[bool], change: Callable[[Standing], Standing]
 ) -> dict[int, list[FindingEdit]]:
-    """Returns the edits for each automation."""
+    """Changes the chosen findings, and returns the edits by automation."""
     edits: dict[int, list[FindingEdit]] = {}
     for finding in tx.exec(select(Finding).where(chosen)).all():
         before = _standing(finding)

@@ -18,7 +18,7 @@ from app.outbox.github_writes import IS_UNDELIVERED
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
 from app.store import preferences
-from app.store.history import IS_UNREAD
+from app.store.runs import IS_UNREAD
 from app.store.tables import Alert, Automation, Change, ChangeState, QueuedWrite, Run, Spending
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 from app.system.cancellation import give_up_after

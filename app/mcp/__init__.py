@@ -1,0 +1,1 @@
+"""The tools that MCP clients and Create with Agent get. They call the running server's API."""

@@ -14,7 +14,7 @@ from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal, once_allowed
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
-from app.core.runs.inbox import Concern
+from app.core.runs.statuses import Concern
 from app.core.text.formatting import shorten
 from app.outbox import alerting
 from app.store import automations, runs

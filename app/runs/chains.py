@@ -9,8 +9,7 @@ from app.core.runs.findings import NEWS
 from app.core.runs.statuses import Cause, Status
 from app.core.triggers import ChainCondition
 from app.runs import event_queue
-from app.store import automations
-from app.store.inbox import findings
+from app.store import automations, findings
 from app.store.tables import Finding, Run
 
 

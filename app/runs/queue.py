@@ -18,8 +18,7 @@ from app.runs.execution import budgets
 from app.runs.execution.live import LiveRun, stopped
 from app.runs.execution.seats import Seats
 from app.runs.steps import record
-from app.store import automations, events, preferences, runs, sessions, turns, waits
-from app.store.inbox import findings
+from app.store import automations, events, findings, preferences, runs, sessions, turns, waits
 from app.store.tables import Automation, Postponement, QueuedEvent, Run
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from app.automations.triggers import schedule
 from app.context import Context
 from app.core.problems import Unavailable
-from app.store.inbox import findings
+from app.store import findings
 from app.system.data_folder import write_private
 
 # A clock that is set back by less is soon where it was, and nothing need be worked out again.

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, case, cast, literal
+from sqlalchemy import ColumnElement, Select, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
@@ -23,8 +22,6 @@ from app.store.runs import IS_ACTIVE
 from app.store.tables import Automation, Change, ChangeState, Run
 from app.store.tables.columns import MAX_ID
 from app.store.tables.findings import Finding, FindingMention
-
-IS_UNREAD = col(Run.unread_since).is_not(None)
 
 
 class RunSummary(NamedTuple):
@@ -136,7 +133,8 @@ def full_runs(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int)
 
 
 def summaries_of(tx: Session, run_ids: Collection[int]) -> list[RunSummary]:
-    return _read(tx, _SUMMARIES.where(col(Run.id).in_(run_ids)))
+    rows = tx.connection().execute(_SUMMARIES.where(col(Run.id).in_(run_ids)))
+    return [RunSummary._make(row) for row in rows]
 
 
 def summaries_since(
@@ -159,35 +157,21 @@ def count_active(tx: Session) -> int:
 
 def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) -> dict[int, list[Outcome]]:
     """Returns the last few outcomes of each automation, oldest first."""
-    query = _last_outcomes(each).where(col(Automation.id).in_(automation_ids))
+    latest = (
+        select(_ITS_RUN.id).where(_ITS_RUN.automation_id == Automation.id).order_by(col(_ITS_RUN.id).desc())
+    )
+    query = (
+        select(Automation.id, Run.id, Run.status, col(Run.warnings).is_not(None))
+        .join(Run, col(Run.id).in_(latest.limit(each)))
+        .where(col(Automation.id).in_(automation_ids))
+    )
     outcomes = defaultdict(list)
-    for automation_id, listed in tx.connection().execute(query):
-        pairs = map(str.split, listed.split(","))
-        outcomes[automation_id] = sorted(
-            Outcome(int(run_id), Status(status), bool(warned)) for run_id, status, *warned in pairs
-        )
+    for automation_id, *outcome in tx.connection().execute(query.order_by(col(Run.id))).all():
+        outcomes[automation_id].append(Outcome._make(outcome))
     return outcomes
 
 
-# Every page asks, and building the query takes as long as running it.
-@cache
-def _last_outcomes(each: int) -> Select[Any, Any]:
-    earlier = aliased(Run)
-    oldest_shown = (
-        select(earlier.id)
-        .where(earlier.automation_id == Automation.id)
-        .order_by(col(earlier.id).desc())
-        .offset(each - 1)
-        .limit(1)
-        .scalar_subquery()
-    )
-    shown = (col(Run.automation_id) == Automation.id) & (col(Run.id) >= func.coalesce(oldest_shown, 0))
-    warned = case((col(Run.warnings).is_(None), ""), else_=" !")
-    # One row for each automation: the driver gives up the GIL at every row, which is slow on a busy server.
-    listed = func.aggregate_strings(cast(Run.id, Text) + " " + cast(Run.status, Text) + warned, ",")
-    return select(Automation.id, listed).join(Run, shown).group_by(col(Automation.id))
-
-
+_ITS_RUN = aliased(Run)
 _SUMMARIES: Select[Any] = (
     select_columns(
         col(Automation.name), col(Change.state), *(getattr(Run, name) for name in RunSummary._fields[2:])
@@ -197,7 +181,3 @@ _SUMMARIES: Select[Any] = (
     .outerjoin(Change)
     .order_by(col(Run.id).desc())
 )
-
-
-def _read(tx: Session, query: Select[Any]) -> list[RunSummary]:
-    return [RunSummary._make(row) for row in tx.connection().execute(query)]

@@ -18,6 +18,9 @@ from app.store.tables.columns import MAX_ID
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 
 IS_ACTIVE = col(Run.status).in_(ACTIVE)
+IS_UNREAD = col(Run.unread_since).is_not(None)
+# A run that waits for an approval is unread too, and stays so until it is answered.
+HAS_ENDED = col(Run.status).not_in(ACTIVE)
 
 
 def get(tx: Session, run_id: int) -> Run:
@@ -107,3 +110,14 @@ def waiting_ids(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int
 def running(tx: Session, *conditions: ColumnElement[bool] | bool) -> list[Run]:
     """Returns the runs that a host is executing, in their first turn or a follow-up."""
     return [run for run in busy(tx, *conditions) if Status.RUNNING in (run.status, run.follow_up)]
+
+
+def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, datetime]:
+    """Marks read the runs that meet the conditions, and returns since when each had been unread."""
+    chosen = (IS_UNREAD, HAS_ENDED, *conditions)
+    before = {
+        run_id: since for run_id, since in tx.exec(select(Run.id, Run.unread_since).where(*chosen)) if since
+    }
+    if before:
+        tx.exec(update(Run).where(*chosen).values(unread_since=None))
+    return before

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol
-
-import httpx
+from typing import TYPE_CHECKING, Any, Protocol
 
 from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.system.process.ancestry import require_outside_a_run
 from app.system.server_address import NoServer, running_at
-from app.system.settings import Settings
+from app.system.settings import Settings, load_settings
+
+# The server imports this module with the commands, and httpx would add 6 MiB to it.
+if TYPE_CHECKING:
+    import httpx
 
 API = "/api/v1"
 # Deleting an automation can take a while, since it first keeps unreviewed work as branches.
@@ -58,7 +60,7 @@ class Client:
         found: Json = self.fetch(path, **params).json()
         return found
 
-    def fetch(self, path: str, **params: Any) -> httpx.Response:
+    def fetch(self, path: str, **params: Any) -> "httpx.Response":
         return self._send("GET", API + path, params, None)
 
     def each(self, path: str, *, cursor: int | None = None, **params: Any) -> Iterator[Json]:
@@ -76,10 +78,12 @@ class Client:
         runs: list[Json] = self.get("/runs", automation_id=automation_id, status=status, limit=1)["items"]
         return runs[0] if runs else None
 
-    def change(self, method: str, path: str, body: Json | None = None, **params: Any) -> httpx.Response:
+    def change(self, method: str, path: str, body: Json | None = None, **params: Any) -> "httpx.Response":
         return self._send(method, self.endpoint.for_changes() + path, params, body)
 
-    def _send(self, method: str, path: str, params: Json, body: Json | None) -> httpx.Response:
+    def _send(self, method: str, path: str, params: Json, body: Json | None) -> "httpx.Response":
+        import httpx
+
         address, key = self.endpoint.address_and_key()
         given = {name: value for name, value in params.items() if value is not None}
         # Outside /api, the second header is what asks for refusals as JSON.
@@ -97,13 +101,28 @@ class Client:
         return response
 
 
+def connect() -> Client:
+    return Client(UserEndpoint(load_settings()))
+
+
+def connect_to_change() -> Client:
+    """Returns a client for a command that changes something, or raises inside a run.
+
+    It checks before connecting, because in the sandbox it would seem that no server is running.
+    """
+    require_outside_a_run()
+    return connect()
+
+
 @cache
-def _http() -> httpx.Client:
+def _http() -> "httpx.Client":
+    import httpx
+
     # A proxy from the environment could read the token. Plain HTTP on loopback needs no certificates.
     return httpx.Client(trust_env=False, verify=False, timeout=TIMEOUT_SECONDS)
 
 
-def _problem(response: httpx.Response) -> Problem:
+def _problem(response: "httpx.Response") -> Problem:
     if response.status_code == 401:
         return Problem("Dawnrun refused the token. If it was started with DAWNRUN_TOKEN, set that here too.")
     if "json" not in response.headers.get("content-type", ""):

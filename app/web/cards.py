@@ -1,7 +1,8 @@
 """Gathers what the sidebar's cards show, for an automation and for a group."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -24,8 +25,6 @@ Asking = Mapping[int | None, Approval]
 @dataclass(frozen=True)
 class Card:
     automation: Automation
-    # None where the saved settings cannot be read. The card is still there, to be deleted.
-    definition: Definition | None
     next_run_at: datetime | None
     outcomes: list[Outcome]
     # It may be older than all of those, since each slot that it overlaps adds a skipped run.
@@ -37,21 +36,11 @@ class Card:
     losses: tuple[str, ...]
 
     @property
-    def state(self) -> Hashable:
-        """The card's cache key, which changes whenever it would look different."""
-        automation = self.automation
-        standing = automation.needs_review, automation.paused_because, self.next_run_at, repr(self.github)
-        runs = tuple(self.outcomes), self.active_run, self.approval and self.approval.id, self.to_review
-        origin = automation.name, automation.file, automation.file_config
-        return (
-            automation.id,
-            automation.revision,
-            origin,
-            self.definition is None,
-            standing,
-            runs,
-            self.losses,
-        )
+    def definition(self) -> Definition | None:
+        """None where the saved settings cannot be read. The card is still there, to be deleted."""
+        with suppress(Problem):
+            return self.automation.definition
+        return None
 
     @property
     def can_run_now(self) -> bool:
@@ -67,10 +56,6 @@ class Card:
 @dataclass(frozen=True)
 class GroupCard:
     members: list[Card]
-
-    @property
-    def state(self) -> Hashable:
-        return tuple(each.state for each in self.members)
 
     @property
     def next_run_at(self) -> datetime | None:
@@ -101,7 +86,7 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
     return [
         Card(
             each,
-            *definition_and_next_run(each),
+            next_run_of(each),
             outcomes[each.id],
             active.get(each.id),
             asking.get(each.id),
@@ -114,8 +99,7 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
     ]
 
 
-def definition_and_next_run(automation: Automation) -> tuple[Definition | None, datetime | None]:
-    try:
-        return automation.definition, forecast.next_run_at(automation)
-    except Problem:
-        return None, None
+def next_run_of(automation: Automation) -> datetime | None:
+    with suppress(Problem):
+        return forecast.next_run_at(automation)
+    return None

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from app.api.parameters import Ctx, Search
 from app.automations import templates
 from app.context import Context
+from app.inbox import unread
 from app.runs import approvals
 from app.runs.execution import budgets
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
-from app.store.inbox import unread
-from app.web.cards import definition_and_next_run, sidebar_cards
+from app.web.cards import next_run_of, sidebar_cards
 from app.web.rendering import fragment
 
 CARDS = 50
@@ -56,9 +56,7 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "unread": unread.count(tx, now=ctx.clock.now()),
             "active": history.count_active(tx),
             "waiting": waiting,
-            "next": next(
-                (each for each in automations.soonest(tx, limit=3) if definition_and_next_run(each)[1]), None
-            ),
+            "next": next((each for each in automations.soonest(tx, limit=3) if next_run_of(each)), None),
             "paused": chosen.paused,
             "over_budget": budgets.overall_limit_reached(ctx, tx),
             "just_woke": ctx.heartbeat.just_woke,

@@ -1,12 +1,19 @@
-"""Sets up Jinja, and holds the parameter types that the dashboard's routes share."""
+"""Sets up Jinja, and renders templates."""
 
-from functools import partial
-from pathlib import PurePath
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import lru_cache, partial
+from importlib.metadata import version
+from pathlib import Path, PurePath
 from typing import Annotated, Any
 
 from fastapi import Query, Request
 from fastapi.responses import HTMLResponse, Response
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
+from markupsafe import Markup
+from sqlmodel import SQLModel
 
 from app.assistant.proposals import Proposal
 from app.automations.forecast import trigger_in_words
@@ -14,11 +21,9 @@ from app.context import Context
 from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
+from app.system.clock import Clock
 from app.web import markup
-from app.web.bytecode_cache import TemplateBytecodeCache
-from app.web.fragment_cache import FragmentCache
 from app.web.markdown import markdown
-from app.web.terminal import terminal
 from app.web.times import Times
 
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
@@ -33,10 +38,10 @@ def create_jinja_environment(ctx: Context) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=TemplateBytecodeCache(ctx.folder.cache),
+        bytecode_cache=_CompiledTemplates(ctx.folder.cache),
     )
     jinja.globals.update(
-        times=Times(ctx.clock), cached=FragmentCache(ctx.clock), trigger_words=partial(trigger_in_words, ctx)
+        times=Times(ctx.clock), cached=_macro_cache(ctx.clock), trigger_words=partial(trigger_in_words, ctx)
     )
     jinja.filters.update(
         counted=counted,
@@ -44,7 +49,7 @@ def create_jinja_environment(ctx: Context) -> Environment:
         span=span,
         in_bytes=in_bytes,
         markdown=markdown,
-        terminal=terminal,
+        terminal=markup.terminal,
         with_code=markup.with_code,
         highlighted_diff=markup.highlighted_diff,
         folder_name=lambda path: PurePath(path).name or path,
@@ -54,7 +59,54 @@ def create_jinja_environment(ctx: Context) -> Environment:
     return jinja
 
 
+def _macro_cache(clock: Clock) -> Callable[..., Markup]:
+    """Makes `cached(macro, …)`, which renders a card or a row again only if its arguments have changed.
+
+    That halves a page's time. The macro must read nothing but its arguments and the clock.
+    """
+    entry_for: Callable[..., list[Markup]] = lru_cache(1024)(lambda *_: [])
+
+    def cached(macro: Callable[..., Markup], *arguments: object) -> Markup:
+        minute = clock.now().timestamp() // 60
+        entry = entry_for(macro, clock.zone(), minute, *map(_contents, arguments))
+        if not entry:
+            entry.append(macro(*arguments))
+        return entry[0]
+
+    return cached
+
+
+def _contents(value: object) -> Hashable:
+    """Returns all that a value holds, in a form that can be a key."""
+    if isinstance(value, list):
+        return tuple(map(_contents, value))
+    if isinstance(value, dict):
+        return tuple(map(_contents, (*value, *value.values())))
+    if is_dataclass(value) or isinstance(value, SQLModel):
+        return tuple(_contents(each) for name, each in vars(value).items() if not name.startswith("_"))
+    return value
+
+
 def fragment(request: Request, template: str, /, **values: Any) -> Response:
     jinja: Environment = request.app.state.jinja
     html = jinja.get_template(template).render(request=request, **values)
     return HTMLResponse(html.encode(errors="replace"))
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Keeps compiled templates on disk, which takes a tenth off every start."""
+
+    def __init__(self, folder: Path) -> None:
+        # Jinja notices a changed template, but not a change in how it is compiled.
+        super().__init__(str(folder), f"{version('dawnrun')}-{version('jinja2')}-%s")
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        # A damaged copy is compiled again.
+        with suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        # Pages must load on a full disk too.
+        with suppress(OSError):
+            Path(self.directory).mkdir(exist_ok=True)
+            super().dump_bytecode(bucket)

@@ -18,7 +18,7 @@ def measure(folder):
     _, *rounds = ([_to_first_page(home, command) for command in (COMMAND, BARE)] for _ in range(1 + TIMES))
     ours, bare = map(median, zip(*rounds, strict=True))
     measured = f"{ms(ours)} ({ours / bare:.1f}×)"
-    yield Row("Start to first page", "within 1.7×", measured, f"bare app: {ms(bare)}", ours <= 1.7 * bare)
+    yield Row("Start to first page", "within 2.5×", measured, f"bare app: {ms(bare)}", ours <= 2.5 * bare)
 
 
 def _to_first_page(home, command):

@@ -4,7 +4,7 @@ from pathlib import Path
 import typer
 from typer.testing import CliRunner
 
-from app.cli.check import check
+from app.cli.checking import check
 
 CASES = Path(__file__).parents[1] / "cases" / "blueprints"
 

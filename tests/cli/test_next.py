@@ -2,7 +2,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from app.cli.next import next_times
+from app.cli.checking import next_times
 from app.core.problems import Invalid
 
 

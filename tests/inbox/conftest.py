@@ -1,7 +1,6 @@
 import pytest
 
-from app.inbox import overview, triage
-from app.store.inbox import unread
+from app.inbox import overview, triage, unread
 from app.store.tables import Finding
 from tests.support.findings import reporting
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from app.automations import preferences
-from app.inbox import triage
+from app.core.runs.findings import NEWS
 from app.maintenance import housekeeping
-from app.store.inbox import findings
+from app.store import findings
 from app.store.tables import Alert, Finding
 from tests.support.fake_agent import script
 from tests.support.findings import found, gone, reporting, tool
@@ -14,7 +14,7 @@ from tests.support.findings import found, gone, reporting, tool
 
 def had_news(desk, run):
     with desk.ctx.db.read() as tx:
-        return findings.had_news(tx, run.id)
+        return bool(findings.of_run(tx, run.id, NEWS))
 
 
 def test_scanners_severities_are_kept_and_a_rise_to_critical_is_news(desk):
@@ -93,7 +93,7 @@ def test_a_severity_that_wavers_is_not_news_again(desk):
 
 def test_a_snoozed_finding_comes_back_at_the_start_of_its_day(desk, clock):
     desk.report(found("a"))
-    desk.act("snooze", "a", until=triage.start_of_day(desk.ctx, in_days=1))
+    desk.act("snooze", "a", days=1)
 
     clock.sleep(hours=11, minutes=59)
     assert (desk.inbox(), desk.badge()) == ([], 0)

@@ -38,7 +38,7 @@ def test_fix_this_makes_a_checked_change_and_leaves_the_finder_as_it_was(dawnrun
 
 
 def test_a_project_with_no_check_is_not_fixed_until_it_has_one(dawnrun, desk, finder):
-    with pytest.raises(fixing.FixerIncomplete, match="Give 'Fix findings in repo'"):
+    with pytest.raises(Conflict, match="Give 'Fix findings in repo'"):
         fixing.start(desk.ctx, desk.finding("a").id)
     assert desk.inbox() == [("findings", "Hunt", 1)]
 

@@ -6,7 +6,6 @@ from app.automations import preferences
 from app.core.problems import Invalid, NotFound
 from app.inbox import summary, triage
 from app.inbox.triage import Action
-from app.runs import inbox
 from tests.support.fake_agent import script
 from tests.support.findings import found, reporting
 from tests.support.waiting import eventually
@@ -109,7 +108,7 @@ def test_a_run_whose_findings_are_dealt_with_can_be_marked_unread(desk):
     run = desk.report(found("a"))
     desk.act("resolve", "a")
 
-    inbox.set_read(desk.ctx, run.id, read=False)
+    triage.set_read(desk.ctx, run.id, read=False)
 
     assert desk.inbox() == [("answers", "Audit", 1)]
 

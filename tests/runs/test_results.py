@@ -7,10 +7,9 @@ import pytest
 from app.automations import notes, preferences
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Conflict, Invalid
+from app.inbox import triage, unread
 from app.inbox.overview import FOLDED_SECTIONS
 from app.maintenance import housekeeping
-from app.runs import inbox
-from app.store.inbox import unread
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git, make_repository
 from tests.support.waiting import eventually
@@ -197,14 +196,14 @@ class TestInbox:
         )
         assert inbox_of(dawnrun) == ([run.id], 1)
 
-        inbox.set_read(dawnrun.ctx, run.id, read=True)
+        triage.set_read(dawnrun.ctx, run.id, read=True)
 
         assert inbox_of(dawnrun) == ([run.id], 0)
 
     def test_retention_removes_old_runs_but_never_unread_ones(self, dawnrun, clock):
         automation = dawnrun.create()
         read, unread = dawnrun.run_now(automation), dawnrun.run_now(automation)
-        inbox.set_read(dawnrun.ctx, read.id, read=True)
+        triage.set_read(dawnrun.ctx, read.id, read=True)
         clock.stay_awake(days=31)
         recent = dawnrun.run_now(dawnrun.create("true"))
 

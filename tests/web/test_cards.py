@@ -3,7 +3,7 @@
 import pytest
 
 from app.core.runs.statuses import Cause, Reason, Status
-from app.store import automations, runs
+from app.store import automations, history, runs
 
 
 def sidebar(api):
@@ -44,3 +44,29 @@ def test_running_enabling_or_copying_what_an_agent_wrote_opens_its_review(api, m
 
     saved = api.read("/automations/1")
     assert (saved["enabled"], saved["needs_review"], api.read("/runs")["items"]) == (False, True, [])
+
+
+def test_a_card_that_was_drawn_before_shows_every_later_change(api):
+    first = api.create(name="Audit")
+    api.create(name="Mend", trigger={"kind": "after", "automation_id": first["id"]})
+    assert "Scan" not in sidebar(api)
+
+    # Straight into the row, so that no revision tells of it.
+    with api.ctx.db.write() as tx:
+        automations.get(tx, first["id"]).name = "Scan"
+
+    audit, mend = sorted(sidebar(api).split("<article")[1:])
+    assert "Scan" in audit and "Scan" in mend
+
+
+@pytest.mark.both_databases
+def test_a_card_has_the_last_outcomes_oldest_first(dawnrun):
+    busy, idle, now = dawnrun.create(), dawnrun.create(), dawnrun.clock.now()
+    with dawnrun.ctx.db.write() as tx:
+        ids = [runs.add(tx, busy, Cause.SCHEDULE, now=now).id for _ in range(4)]
+        runs.move(tx, ids[2], Status.SKIPPED, now=now, reason=Reason.OVERLAP)
+
+        found = history.recent_outcomes(tx, [busy.id, idle.id], each=2)
+
+    assert found[busy.id] == [(ids[2], Status.SKIPPED, False), (ids[3], Status.PENDING, False)]
+    assert found[idle.id] == []

@@ -1,19 +1,17 @@
 """`dawnrun create`, `edit`, `enable` and `disable`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from app.cli.automations import options
+from app.cli.automations.editor import changes_by_editor
 from app.cli.automations.listing import one_or_all, state_of
 from app.cli.completion import complete_template
-from app.cli.connecting import connect_to_change
 from app.cli.lookup import Name, find_automations
 from app.cli.terminal import AsJson, answer, local_time
 from app.core.groups import title_of
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json, connect_to_change
 
 
 def create(
@@ -65,8 +63,6 @@ def edit(
     if changes:
         saved = _patch(client, found, changes)
     else:
-        from app.cli.automations.editor import changes_by_editor
-
         with changes_by_editor(found) as typed:
             saved = _patch(client, found, typed) if typed else found
     words = "Nothing was changed in {title}." if saved is found else "Saved {title}. It is {state}."
@@ -89,7 +85,7 @@ def _set_enabled(name: str, *, enabled: bool, as_json: bool) -> None:
     _report(saved, "{title} is {state}.", as_json=as_json)
 
 
-def _patch(client: "Client", found: list["Json"], changes: dict[str, Any]) -> list["Json"]:
+def _patch(client: Client, found: list[Json], changes: dict[str, Any]) -> list[Json]:
     first = found[0]
     if len(found) > 1:
         return list(client.change("PATCH", f"/groups/{first['group_id']}", changes).json()["members"])
@@ -97,7 +93,7 @@ def _patch(client: "Client", found: list["Json"], changes: dict[str, Any]) -> li
     return [client.change("PATCH", f"/automations/{first['id']}", body).json()]
 
 
-def _report(saved: list["Json"], words: str, *, as_json: bool) -> None:
+def _report(saved: list[Json], words: str, *, as_json: bool) -> None:
     lines = [
         words.format(title=title_of(each), id=each["id"], state=state_of(each))
         + (f" Next run: {local_time(each['next_run_at'])}." if each["next_run_at"] else "")

@@ -3,17 +3,15 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.connecting import connect_to_change
 from app.cli.terminal import AsJson, answer, say
 from app.core.automation_files import SUFFIX
+from app.core.automation_files.schema import file_schema
 from app.core.text.formatting import shorten
-
-if TYPE_CHECKING:
-    from app.system.client import Json
+from app.system.client import Json, connect_to_change
 
 # Each action's mark, and how a real apply and a dry run count it.
 ACTIONS = {
@@ -51,12 +49,10 @@ def apply(
 
 def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of a .dawnrun.md file's frontmatter, for editors."""
-    from app.core.automation_files.schema import file_schema
-
     say(json.dumps(file_schema(), indent=None if as_json else 2))
 
 
-def _in_words(outcome: "Json", first_created: "Json") -> list[str]:
+def _in_words(outcome: Json, first_created: Json) -> list[str]:
     action, before, kept = outcome["action"], outcome["before"], outcome["kept_edits"]
     if action == "unchanged" and not kept:
         return []
@@ -77,7 +73,7 @@ def _in_words(outcome: "Json", first_created: "Json") -> list[str]:
     return [heading, *(f"    {line}" for line in lines)]
 
 
-def _unlike(first: "Json", other: "Json") -> "Json":
+def _unlike(first: Json, other: Json) -> Json:
     """Returns the fields in which a new member differs from the first. Both list only what is no default."""
     return {name: other.get(name, DEFAULT) for name in other | first if other.get(name) != first.get(name)}
 

@@ -1,18 +1,19 @@
 """`dawnrun list`, `show` and `open`."""
 
-from typing import TYPE_CHECKING
+import webbrowser
 from urllib.parse import urlencode
 
-from app.cli.connecting import connect
 from app.cli.lookup import Name, find_automations
 from app.cli.runs.session import outcome_of
-from app.cli.serve import NoBrowser
+from app.cli.serving import NoBrowser
 from app.cli.terminal import AsJson, answer, local_time, table
+from app.core.automation_files.writing import write_file
+from app.core.definition import Definition
 from app.core.groups import title_of
-
-if TYPE_CHECKING:
-    from app.core.definition import Definition
-    from app.system.client import Client, Json
+from app.core.triggers import After
+from app.system.client import Client, Json, connect
+from app.system.clock import machine_zone
+from app.system.process.ancestry import is_inside_a_run
 
 HEADINGS = ("ID", "NAME", "STATE", "SCHEDULE", "NEXT RUN", "AGENT")
 
@@ -31,8 +32,6 @@ def list_automations(as_json: AsJson = False) -> None:
 
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show an automation or a group: its state, its settings and its prompt."""
-    from app.core.automation_files.writing import write_file
-
     client = connect()
     found = find_automations(client, name)
     rows = [(*_heading(each), local_time(each["next_run_at"]), _latest(client, each)) for each in found]
@@ -45,9 +44,6 @@ def show(name: Name, as_json: AsJson = False) -> None:
 
 def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> None:
     """Open the dashboard, signed in."""
-    import webbrowser
-
-    from app.system.process.ancestry import is_inside_a_run
 
     address, token = connect().endpoint.address_and_key()
     # The token lets its holder do all that the user can, so a run never gets it.
@@ -58,18 +54,16 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
         webbrowser.open(link)
 
 
-def one_or_all(found: list["Json"]) -> object:
+def one_or_all(found: list[Json]) -> object:
     """With `--json`, a command prints one object for an automation, and a list for a group."""
     return found if len(found) > 1 else found[0]
 
 
-def definition_of(automation: "Json") -> "Definition":
-    from app.core.definition import Definition
-
+def definition_of(automation: Json) -> Definition:
     return Definition.read({name: automation[name] for name in Definition.model_fields if name in automation})
 
 
-def state_of(automation: "Json") -> str:
+def state_of(automation: Json) -> str:
     if automation["needs_review"]:
         return "waiting for review"
     if automation["enabled"] and automation["trigger"]["kind"] == "once" and not automation["next_run_at"]:
@@ -77,20 +71,17 @@ def state_of(automation: "Json") -> str:
     return "enabled" if automation["enabled"] else "paused" if automation["paused_because"] else "disabled"
 
 
-def _heading(automation: "Json") -> tuple[str, str, str]:
+def _heading(automation: Json) -> tuple[str, str, str]:
     return str(automation["id"]), title_of(automation), state_of(automation)
 
 
-def _trigger(automation: "Json", titles: dict[int, str]) -> str:
-    from app.core.triggers import After
-    from app.system.clock import machine_zone
-
+def _trigger(automation: Json, titles: dict[int, str]) -> str:
     trigger, zone = definition_of(automation).trigger, automation["trigger"].get("zone")
     if isinstance(trigger, After):
         return trigger.in_words(titles.get(trigger.automation_id))
     return trigger.in_words() + ("" if zone is None or zone == machine_zone().key else f" ({zone})")
 
 
-def _latest(client: "Client", automation: "Json") -> str:
+def _latest(client: Client, automation: Json) -> str:
     run = client.latest_run(automation["id"])
     return f"{run['id']}, {outcome_of(run)}, {local_time(run['created_at'])}" if run else "-"

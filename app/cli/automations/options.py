@@ -10,11 +10,10 @@ import typer
 
 from app.cli.completion import complete_agent
 from app.cli.terminal import text_or_input
+from app.core.definition import Definition
 
 
 def _complete_field(incomplete: str) -> list[str]:
-    from app.core.definition import Definition
-
     return [f"{name}=" for name in Definition.model_fields if name.startswith(incomplete)]
 
 

@@ -2,20 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.connecting import connect, connect_to_change
 from app.cli.lookup import WhichName, find_automations
 from app.cli.terminal import AsJson, Exit, answer, remark, say
 from app.core.blueprints import SUFFIX, Blueprint
 from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid
 from app.library.templates import read_blueprint_file
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json, connect, connect_to_change
 
 # Each file's text by its name, and each automation that has no file, with the cause.
 Exported = tuple[dict[str, str], list[tuple[str, str]]]
@@ -79,7 +76,7 @@ def _read(file: Path) -> Blueprint:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def _blueprints(client: "Client", automations: list["Json"]) -> Exported:
+def _blueprints(client: Client, automations: list[Json]) -> Exported:
     files, left_out = {}, []
     for automation in automations:
         try:
@@ -96,7 +93,7 @@ def _blueprints(client: "Client", automations: list["Json"]) -> Exported:
     return files, left_out
 
 
-def _whole_files(client: "Client", automations: list["Json"]) -> Exported:
+def _whole_files(client: Client, automations: list[Json]) -> Exported:
     export, ids = client.get("/files"), {each["id"] for each in automations}
     files, left_out = (
         [each for each in export[part] if ids.intersection(each["automation_ids"])]

@@ -1,20 +1,17 @@
 """`dawnrun diff`, and `dawnrun change apply`, `keep` and `discard`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from app.cli.completion import complete_change
-from app.cli.connecting import connect, connect_to_change
 from app.cli.lookup import RUN_HELP, automation_ids, find_run, is_number
 from app.cli.runs.session import report
 from app.cli.terminal import AsJson, answer, escape_controls, remark
 from app.core.problems import NotFound
 from app.core.text.formatting import counted
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json, connect, connect_to_change
 
 COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -70,13 +67,13 @@ def discard(run: Change, as_json: AsJson = False) -> None:
     answer(discarded, f"Discarded the change of run {run_id}.", as_json=as_json)
 
 
-def _act(typed: str, action: str, body: "Json | None" = None) -> tuple[int, "Json"]:
+def _act(typed: str, action: str, body: Json | None = None) -> tuple[int, Json]:
     client = connect_to_change()
     run_id = _run_to_review(client, typed)["id"]
     return run_id, client.change("POST", f"/runs/{run_id}/{action}", body).json()
 
 
-def _run_to_review(client: "Client", typed: str | None) -> "Json":
+def _run_to_review(client: Client, typed: str | None) -> Json:
     """A name means the run whose change waits for review, and only failing that the latest."""
     if typed is not None and is_number(typed):
         return find_run(client, typed)

@@ -1,18 +1,16 @@
-"""`dawnrun run`, `follow-up`, `logs` and `stop`."""
+"""`dawnrun run`, `follow-up`, `logs`, `stop`, `approve` and `deny`."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.connecting import connect, connect_to_change
+from app.cli.completion import complete_approval
 from app.cli.lookup import Name, WhichRun, find_automations, find_run
 from app.cli.runs.session import Printer, is_busy, print_json, read_session, report
 from app.cli.terminal import AsJson, Exit, answer, remark, say, text_or_input
 from app.core.groups import title_of
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json, connect, connect_to_change
 
 # From the worst to the best. A group exits by its worst.
 OUTCOMES = {
@@ -94,7 +92,7 @@ def stop(run: Annotated[str, WhichRun], as_json: AsJson = False) -> None:
     answer(after, words, as_json=as_json)
 
 
-def _start(client: "Client", found: list["Json"], body: "Json | None") -> list["Json"]:
+def _start(client: Client, found: list[Json], body: Json | None) -> list[Json]:
     """Returns what Run All answers for each member, also for a single automation."""
     if len(found) > 1:
         return list(client.change("POST", f"/groups/{found[0]['group_id']}/runs", body).json()["members"])
@@ -102,7 +100,7 @@ def _start(client: "Client", found: list["Json"], body: "Json | None") -> list["
     return [{"name": title_of(found[0]), "run": response.json(), "is_new": response.status_code == 201}]
 
 
-def _began(start: "Json", *, named: bool) -> str:
+def _began(start: Json, *, named: bool) -> str:
     prefix = f"{start['name']}: " if named else ""
     if not (run := start["run"]):
         return prefix + str(start["refusal"])
@@ -111,9 +109,35 @@ def _began(start: "Json", *, named: bool) -> str:
     )
 
 
-def _follow(client: "Client", run_id: int, *, quietly: bool, after: int = 0) -> "Json":
+def _follow(client: Client, run_id: int, *, quietly: bool, after: int = 0) -> Json:
     with Printer() as printer:
         show = (lambda _: None) if quietly else printer.show
         run = read_session(client, run_id, show, follow=True, position=after)
     report(run)
     return run
+
+
+Approval = Annotated[
+    int,
+    typer.Argument(min=1, help="Its number, as `dawnrun inbox` shows it.", autocompletion=complete_approval),
+]
+
+
+def approve(
+    approval: Approval,
+    always: Annotated[bool, typer.Option("--always", help="Allow it in later runs too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Allow what a run is waiting to do."""
+    _decide(approval, "always" if always else "allow", "Allowed", as_json=as_json)
+
+
+def deny(approval: Approval, as_json: AsJson = False) -> None:
+    """Refuse what a run is waiting to do. The run goes on without it."""
+    _decide(approval, "deny", "Denied", as_json=as_json)
+
+
+def _decide(approval: int, decision: str, done: str, *, as_json: bool) -> None:
+    answered = connect_to_change().change("POST", f"/approvals/{approval}", {"decision": decision}).json()
+    later = ", and in later runs" if decision == "always" else ""
+    answer(answered, f"{done} `{answered['subject']}` in run {answered['run_id']}{later}.", as_json=as_json)

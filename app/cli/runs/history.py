@@ -1,19 +1,16 @@
 """`dawnrun runs`, `inbox` and `findings`."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from app.cli.connecting import connect
 from app.cli.lookup import WhichName, automation_ids
 from app.cli.runs.session import outcome_of
 from app.cli.terminal import AsJson, answer, local_time, table
 from app.core.runs.statuses import Status
 from app.core.text.formatting import shorten
-
-if TYPE_CHECKING:
-    from app.system.client import Json
+from app.system.client import Json, connect
 
 # Each section's heading, which says what to do about its rows.
 SECTIONS = {
@@ -101,7 +98,7 @@ def findings(
     answer(found, table([headings, *rows]) if rows else f"There is no {state} finding.", as_json=as_json)
 
 
-def _inbox_row(row: "Json") -> tuple[str, ...]:
+def _inbox_row(row: Json) -> tuple[str, ...]:
     number = f"approval {row['approval_id']}" if row["approval_id"] else f"run {row['run_id']}"
     # What is to be approved is never cut.
     text = row["text"] if row["approval_id"] else shorten(row["text"], 80)

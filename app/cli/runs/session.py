@@ -3,24 +3,22 @@
 import json
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import typer
 
 from app.cli.terminal import Exit, remark, say, warn
 from app.core.runs.statuses import ACTIVE
-
-if TYPE_CHECKING:
-    from app.system.client import Client, Json
+from app.system.client import Client, Json
 
 POLL_SECONDS = 0.25
 
 
-def is_busy(run: "Json") -> bool:
+def is_busy(run: Json) -> bool:
     return run["status"] in ACTIVE or run["follow_up"] is not None
 
 
-def outcome_of(run: "Json") -> str:
+def outcome_of(run: Json) -> str:
     if run["reason"] == "check_failed" and run["checked"]:
         return "failed, then mended"
     return (
@@ -29,8 +27,8 @@ def outcome_of(run: "Json") -> str:
 
 
 def read_session(
-    client: "Client", run_id: int, show: Callable[["Json"], None], *, follow: bool, position: int = 0
-) -> "Json":
+    client: Client, run_id: int, show: Callable[[Json], None], *, follow: bool, position: int = 0
+) -> Json:
     """Hand over each event after `position`, and return the run as it then stands."""
     mentioned = set[int]()
     try:
@@ -50,7 +48,7 @@ def read_session(
         raise typer.Exit(Exit.INTERRUPTED) from None
 
 
-def report(run: "Json") -> None:
+def report(run: Json) -> None:
     reason = f" ({run['reason']})" if run["reason"] else ""
     fixed = (
         "The check failed before, and passes now."
@@ -64,7 +62,7 @@ def report(run: "Json") -> None:
         warn(warning["message"])
 
 
-def print_json(value: "Json") -> None:
+def print_json(value: Json) -> None:
     say(json.dumps(value))
 
 
@@ -80,7 +78,7 @@ class Printer:
     def __exit__(self, *_: object) -> None:
         self._end_line()
 
-    def show(self, event: "Json") -> None:
+    def show(self, event: Json) -> None:
         text = event["text"]
         if event["kind"] in ("message", "output"):
             # A script's output is one stream, however many blocks it takes.
@@ -99,7 +97,7 @@ class Printer:
         self._unended = None
 
 
-def _in_words(event: "Json") -> str | None:
+def _in_words(event: Json) -> str | None:
     data = event["data"]
     match event["kind"]:
         case "tool" if data["subject"]:
@@ -115,7 +113,7 @@ def _in_words(event: "Json") -> str | None:
     return None
 
 
-def _mention_approvals(client: "Client", run_id: int, mentioned: set[int]) -> None:
+def _mention_approvals(client: Client, run_id: int, mentioned: set[int]) -> None:
     for approval in client.each("/approvals"):
         if approval["run_id"] == run_id and approval["id"] not in mentioned:
             mentioned.add(approval["id"])

@@ -162,3 +162,13 @@ class UnpaidAccount(RunFailed):
 
     def __init__(self, message: str) -> None:
         super().__init__(Reason.AGENT_ERROR, message)
+
+
+class Concern(StrEnum):
+    """Why a run is unread, where its status does not say."""
+
+    WARNINGS = "warnings"
+    APPROVAL_EXPIRED = "approval_expired"
+    FOLLOW_UP_FAILED = "follow_up_failed"
+    # Only for its findings, which stand for it in the Inbox.
+    FINDINGS = "findings"

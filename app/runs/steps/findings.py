@@ -13,8 +13,8 @@ from app.core.runs.findings import TOO_MANY, FindingState, Mention, Reported
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import counted, shorten
 from app.runs.execution.live import LiveRun
+from app.store import findings
 from app.store.database import retry_while_away
-from app.store.inbox import findings
 from app.store.tables.findings import Finding
 
 # Of each state. The tool `list_findings` has the rest.

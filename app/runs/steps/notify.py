@@ -7,15 +7,13 @@ from sqlmodel import Session, select
 
 from app.core.preferences import AlertKind
 from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
-from app.core.runs.inbox import Concern
-from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunStopped
+from app.core.runs.statuses import Cause, Concern, Outage, Reason, RunEnded, RunFailed, RunStopped
 from app.core.runs.warnings import DID_NOT_SEE, RunWarning, WarningKind, after_warnings
 from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
 from app.runs import outages
 from app.runs.execution import budgets
-from app.store import automations
-from app.store.inbox import findings
+from app.store import automations, findings
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3

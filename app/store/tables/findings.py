@@ -1,6 +1,5 @@
 """Findings, the runs that mention them, and the automations that fix them."""
 
-from collections.abc import Hashable
 from datetime import datetime
 
 from sqlalchemy import Index, UniqueConstraint
@@ -58,11 +57,6 @@ class Finding(Numbered, table=True):
 
     def state_at(self, now: datetime) -> FindingState:
         return FindingState.SNOOZED if self.unread_since and self.unread_since > now else self.state
-
-    def look_at(self, now: datetime) -> Hashable:
-        """The cache key of its row in a list, which changes whenever that would look different."""
-        standing = self.state_at(now), self.unread_since, self.closed_at, self.reason, self.news
-        return self.id, self.title, self.severity, self.place, self.times_seen, standing
 
     def is_unread_at(self, now: datetime) -> bool:
         return self.unread_since is not None and self.unread_since <= now

@@ -15,8 +15,7 @@ from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant
 from app.core.permissions.refusals import Refusal
-from app.core.runs.inbox import Concern
-from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Concern, Reason, Status, TurnCause, WaitingFor
 from app.core.runs.warnings import RunWarning
 from app.store.tables.automations import read_definition
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of

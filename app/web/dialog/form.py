@@ -4,8 +4,9 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Request
@@ -20,11 +21,38 @@ from app.core.permissions.grants import ALLOW_LISTS
 from app.core.problems import Invalid
 from app.core.text.formatting import span, storable
 from app.core.triggers import TRIGGER_TYPES
-from app.web.dialog.end_date import EndFields
 
 OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "setup_command", "check_command")
 SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
 MINUTES = tuple(name for name in Definition.model_fields if name.endswith("_seconds"))
+END_OF_DAY = "23:59:59"
+
+
+@dataclass(frozen=True)
+class EndFields:
+    """The dialog's two fields for an automation's end. A date with no time means the end of that day."""
+
+    date: str = ""
+    time: str = ""
+
+    @classmethod
+    def of(cls, moment: datetime | None, zone: ZoneInfo) -> Self:
+        if moment is None:
+            return cls()
+        local = moment.astimezone(zone)
+        time = f"{local:%H:%M:%S}"
+        return cls(f"{local:%Y-%m-%d}", "" if time == END_OF_DAY else time.removesuffix(":00"))
+
+    def moment(self, zone: ZoneInfo) -> datetime | None:
+        if not (date := self.date.strip()):
+            return None
+        typed = f"{date}T{self.time.strip() or END_OF_DAY}"
+        try:
+            return datetime.fromisoformat(typed).replace(tzinfo=zone)
+        except ValueError:
+            raise Invalid(
+                f"{typed[:30]!r} is not a date. Pick one, or leave it empty.", field="ends_at"
+            ) from None
 
 
 class DialogForm:
@@ -144,7 +172,7 @@ class DialogForm:
         }
 
     def _variables(self) -> dict[str, str]:
-        """A value of several lines is shown, and may be typed, as a JSON string."""
+        """Reads the lines of NAME=value. A value of several lines is written as a JSON string."""
         variables = {}
         for name, equals, value in (line.partition("=") for line in self.lines("env")):
             if not equals:

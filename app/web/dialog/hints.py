@@ -21,14 +21,12 @@ from app.github.trigger_map import to_trigger_map
 from app.hosts import inventory
 from app.machine.folders import Folder
 from app.store import automations
-from app.web.dialog import cloud
 from app.web.dialog.form import SubmittedForm
 from app.web.rendering import fragment
 
 RECENT_FOLDERS = 8
 
 router = APIRouter(prefix="/dialog")
-router.include_router(cloud.router)
 
 
 @dataclass
@@ -140,3 +138,32 @@ def complete_folder(
     with suppress(Problem):
         folders += inventory.complete_path(ctx, host, workspace)
     return fragment(request, "dialog/_folders.html", folders=list(dict.fromkeys(folders)))
+
+
+@router.get("/repositories")
+def offer_repositories(request: Request, ctx: Ctx) -> Response:
+    """Renders the user's repositories, after the dialog has opened, so that it never waits for GitHub."""
+    from app.cloud import catalog as offers
+
+    try:
+        repositories, problem = offers.my_repositories(ctx), None
+    except Problem as unanswered:
+        repositories, problem = [], str(unanswered)
+    return fragment(request, "github/repositories.html", repositories=repositories, problem=problem)
+
+
+@router.post("/catalog")
+def offer_catalog(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
+    """Renders the models, tools and events that GitHub offers for the chosen repository."""
+    from app.cloud import catalog as offers
+
+    catalog, problem = None, None
+    try:
+        if form.optional("cloud.repository") and (
+            target := Definition.read({"prompt": "-", "cloud": form.cloud()}).cloud
+        ):
+            catalog = offers.catalog_of(ctx, target.repository)
+    except Problem as unanswered:
+        problem = str(unanswered)
+    chosen = form.get_all("cloud.tools")
+    return fragment(request, "github/catalog.html", catalog=catalog, problem=problem, chosen=chosen)

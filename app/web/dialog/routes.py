@@ -27,8 +27,7 @@ from app.store import automations
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
-from app.web.dialog.end_date import EndFields
-from app.web.dialog.form import SubmittedForm, in_the_forms_units, variables_as_text
+from app.web.dialog.form import EndFields, SubmittedForm, in_the_forms_units, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
-
-if TYPE_CHECKING:
-    from pygments.lexer import Lexer
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename
 
 # Past these, lines are shown without colours or marks, since both can take very long on odd input.
 COLOURING_SECONDS = 1.0
@@ -42,7 +40,7 @@ class Colourer:
         self._deadline = time.monotonic() + COLOURING_SECONDS
 
     def colours(self, lines: Sequence[str]) -> list[Colours]:
-        """The lines follow one another in the file, so that a string or a comment can span them."""
+        """Colours lines that follow one another in the file, so that a string or comment can span them."""
         found: list[Colours] = [[] for _ in lines]
         text = "".join(f"{line if len(line) <= LONG_LINE else ''}\n" for line in lines)
         row = column = 0
@@ -58,7 +56,7 @@ class Colourer:
 
 
 def changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
-    """Where two versions of a line differ. Nothing is marked in lines that have little in common."""
+    """Returns where two versions of a line differ, or nothing if they have little in common."""
     if max(len(old), len(new)) > LONG_LINE:
         return [], []
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
@@ -98,8 +96,6 @@ def _class_of(token: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _lexer_for(name: str) -> "Lexer | None":
-    from pygments.lexers import find_lexer_class_for_filename
-
+def _lexer_for(name: str) -> Lexer | None:
     lexer = find_lexer_class_for_filename(name)
     return lexer() if lexer else None

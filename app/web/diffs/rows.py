@@ -56,7 +56,7 @@ def _pairs(lines: Sequence[Line]) -> Iterator[tuple[int | None, int | None]]:
 
 
 def _colours(path: str, lines: Sequence[Line], texts: Sequence[str]) -> dict[int, Colours]:
-    """Each side of each hunk is read on its own, as the code that it is."""
+    """Colours the lines, reading each side of each hunk on its own."""
     colourer, found = Colourer(path), dict[int, Colours]()
     for _, group in groupby(range(len(lines)), lambda at: lines[at].kind is LineKind.HUNK):
         hunk = list(group)

@@ -5,9 +5,8 @@ from fastapi import APIRouter, Request, Response
 from app.api.parameters import Ctx
 from app.core.runs.findings import FindingState
 from app.inbox import fixing, overview
-from app.store import history
-from app.store.inbox import findings
-from app.store.inbox.findings import FindingFilter
+from app.store import findings, history
+from app.store.findings import FindingFilter
 from app.web.layout import page
 from app.web.rendering import Cursor
 from app.web.views.runs import run_header

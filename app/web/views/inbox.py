@@ -7,12 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from app.api.parameters import Ctx
-from app.core.runs.inbox import Section
-from app.inbox import notices, overview, summary
+from app.inbox import notices, overview, summary, unread
 from app.inbox.overview import Row
+from app.inbox.unread import Part, Section
 from app.outbox import overview as outbox
-from app.store.inbox import findings, unread
-from app.store.inbox.unread import Part
+from app.store import findings
 from app.store.pages import Page
 from app.web.layout import page
 from app.web.rendering import Cursor

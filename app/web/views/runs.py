@@ -10,9 +10,8 @@ from app.api.parameters import Ctx
 from app.core.permissions.refusals import once_allowed
 from app.outbox import overview
 from app.runs import approvals
-from app.store import activity, changes, events, runs, sessions
+from app.store import activity, changes, events, findings, runs, sessions
 from app.store.activity import ActivityFilter
-from app.store.inbox import findings
 from app.store.tables import CloudTask
 from app.web.layout import page
 from app.web.rendering import Cursor, Position, fragment

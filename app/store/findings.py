@@ -1,4 +1,4 @@
-"""Stores what runs report, and finds findings."""
+"""Stores the findings that runs report, and queries them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from sqlmodel import Session, col, func, or_, select
 
 from app.core.problems import NotFound
 from app.core.runs.findings import NEWS, FindingState, Mention, Report, Reported, Severity, mention_of
-from app.core.runs.inbox import Concern
-from app.store.inbox import unread
+from app.core.runs.statuses import Concern
+from app.store import runs
 from app.store.pages import Page
 from app.store.signals import RUNS, announce, run_topic
 from app.store.tables import Run
@@ -54,7 +54,7 @@ def is_in(state: FindingState, now: datetime) -> ColumnElement[bool]:
 def listed(
     tx: Session, wanted: FindingFilter, *, now: datetime, cursor: int | None, limit: int
 ) -> Page[Finding]:
-    """Returns the most severe first, or of those that are closed, the latest."""
+    """Returns a page of findings: the most severe first, or of those that are closed, the latest."""
     is_closed = wanted.state in (FindingState.DISMISSED, FindingState.RESOLVED)
     # Only ids are sorted, since a finding's body may be long.
     query = select(Finding.id).where(is_in(wanted.state, now))
@@ -138,21 +138,13 @@ def count_of_run(tx: Session, run_id: int) -> int:
     return tx.exec(select(func.count()).where(FindingMention.run_id == run_id)).one()
 
 
-def had_news(tx: Session, run_id: int) -> bool:
-    """Whether the run reported a finding that was new, had grown worse or had returned."""
-    news = select(FindingMention.finding_id).where(
-        FindingMention.run_id == run_id, col(FindingMention.kind).in_(NEWS)
-    )
-    return tx.exec(news.limit(1)).first() is not None
-
-
 def latest_mentions(tx: Session, finding_id: int, *, limit: int) -> Sequence[FindingMention]:
     query = select(FindingMention).where(FindingMention.finding_id == finding_id)
     return tx.exec(query.order_by(col(FindingMention.run_id).desc()).limit(limit)).all()
 
 
 def store(tx: Session, run: Run, reported: Reported, *, now: datetime) -> None:
-    """Takes in what a run reported. A later turn of the same run may add to it."""
+    """Stores a run's new findings, and updates those that it saw again or said were gone."""
     its_own = col(Finding.automation_id) == run.automation_id
     keys = [*reported.reports, *reported.resolutions]
     # A script may call thousands of keys resolved, which is more than a query can name.
@@ -208,7 +200,7 @@ def read_finished_runs(tx: Session, automation_ids: Collection[int], *, now: dat
         col(Finding.automation_id).in_(automation_ids), is_unread(now)
     )
     theirs = col(Run.automation_id).in_(automation_ids)
-    return unread.mark_read(tx, theirs, col(Run.unread_for) == Concern.FINDINGS, col(Run.id).not_in(waiting))
+    return runs.mark_read(tx, theirs, col(Run.unread_for) == Concern.FINDINGS, col(Run.id).not_in(waiting))
 
 
 def set_back(tx: Session, *, reached: datetime, now: datetime) -> None:

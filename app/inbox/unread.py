@@ -3,40 +3,49 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
 from sqlalchemy import select as select_columns
-from sqlmodel import Session, col, func, or_, select, update
+from sqlmodel import Session, col, func, or_, select
 
 from app.core.runs.findings import Severity
-from app.core.runs.inbox import Concern, Section
-from app.core.runs.statuses import ACTIVE, Status
+from app.core.runs.statuses import Concern, Status
+from app.store.runs import HAS_ENDED, IS_UNREAD
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
-_IS_UNREAD = col(Run.unread_since).is_not(None)
+
+class Section(StrEnum):
+    """The parts of the Inbox, with the one that asks most of the user first."""
+
+    APPROVALS = "approvals"
+    CHANGES = "changes"
+    FAILURES = "failures"
+    FINDINGS = "findings"
+    ANSWERS = "answers"
+
+
 _TO_REVIEW = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
 _FAILURES = (Concern.WARNINGS, Concern.APPROVAL_EXPIRED, Concern.FOLLOW_UP_FAILED)
-# A run that waits for an approval is unread too, and stays so until it is answered.
-HAS_ENDED = col(Run.status).not_in(ACTIVE)
 # A run that is unread only for its findings has no row of its own.
 HAS_A_ROW = col(Run.unread_for).is_distinct_from(Concern.FINDINGS)
 
 _NOT_A_CHANGE = col(Run.id).not_in(_TO_REVIEW)
-_NO_CONCERN = _IS_UNREAD & col(Run.unread_for).is_(None)
+_NO_CONCERN = IS_UNREAD & col(Run.unread_for).is_(None)
 _HAS_AN_ANSWER = _NO_CONCERN & col(Run.status).in_((Status.CANCELLED, Status.COMPLETED, Status.SKIPPED))
 # Each is a range of one index, which their OR is not.
 _KINDS_OF_RUN = {
     Section.CHANGES: [col(Run.id).in_(_TO_REVIEW) & HAS_ENDED],
     Section.FAILURES: [
         _NO_CONCERN & _NOT_A_CHANGE & (col(Run.status) == Status.FAILED),
-        _IS_UNREAD & _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
+        IS_UNREAD & _NOT_A_CHANGE & col(Run.unread_for).in_(_FAILURES) & HAS_ENDED,
     ],
     Section.ANSWERS: [_HAS_AN_ANSWER & _NOT_A_CHANGE],
 }
 
 
-@dataclass(slots=True)
+@dataclass
 class Group:
     """What one automation has in one section."""
 
@@ -70,7 +79,7 @@ def runs_in(section: Section) -> ColumnElement[bool]:
 
 
 def groups(tx: Session, section: Section, *, now: datetime) -> list[Group]:
-    """Returns the most severe first, and then the newest."""
+    """Returns a section's groups, the most severe first and then the newest."""
     found = _of_findings(tx, now) if section is Section.FINDINGS else _of_runs(tx, section)
     return sorted(found, key=lambda group: group.urgency, reverse=True)
 
@@ -93,8 +102,8 @@ def count(tx: Session, *, now: datetime) -> int:
     runs, stood_for, findings = (
         select(func.count()).where(condition).scalar_subquery()
         for condition in (
-            _IS_UNREAD,
-            _IS_UNREAD & (col(Run.unread_for) == Concern.FINDINGS),
+            IS_UNREAD,
+            IS_UNREAD & (col(Run.unread_for) == Concern.FINDINGS),
             col(Finding.unread_since) <= now,
         )
     )
@@ -102,19 +111,8 @@ def count(tx: Session, *, now: datetime) -> int:
     return int(tx.exec(select(runs - stood_for + findings)).one())
 
 
-def mark_read(tx: Session, *conditions: ColumnElement[bool]) -> dict[int, datetime]:
-    """Returns since when each of the runs had been unread."""
-    chosen = (_IS_UNREAD, HAS_ENDED, *conditions)
-    before = {
-        run_id: since for run_id, since in tx.exec(select(Run.id, Run.unread_since).where(*chosen)) if since
-    }
-    if before:
-        tx.exec(update(Run).where(*chosen).values(unread_since=None))
-    return before
-
-
 def _part_of_answers(tx: Session, span: slice) -> Part:
-    """Answers pile up, so this seeks each automation's newest, and counts only for those that are shown."""
+    """Returns some groups of answers. These pile up, so only those that are shown are counted."""
     is_answer, connection = runs_in(Section.ANSWERS), tx.connection()
     newest = select(func.max(Run.id)).where(is_answer, Run.automation_id == Automation.id).scalar_subquery()
     found = connection.execute(select_columns(newest, col(Automation.id))).all()

@@ -1,7 +1,8 @@
-"""Adds up what has happened since a time."""
+"""Adds up what has happened since a time, and remembers the times from which the user is told of it."""
 
 from collections.abc import Sequence
 from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Text, case, cast
@@ -10,8 +11,27 @@ from sqlmodel import Session, col, func, select
 
 from app.core.runs.findings import FindingState
 from app.core.runs.statuses import Reason, Status
-from app.store.inbox.unread import HAS_ENDED
-from app.store.tables import Automation, Change, ChangeState, Finding, Run
+from app.store.runs import HAS_ENDED
+from app.store.tables import Automation, Bookmark, Change, ChangeState, Finding, Run
+
+
+class Moment(StrEnum):
+    LAST_LOOK = "last_look"
+    # The last look of the visit before the present one.
+    LAST_VISIT = "last_visit"
+    # The morning brief has covered all that came before.
+    LAST_BRIEF = "last_brief"
+    # When the brief's time was set. None is owed for an earlier day.
+    BRIEF_CHOSEN = "brief_chosen"
+
+
+def time_of(tx: Session, moment: Moment) -> datetime | None:
+    bookmark = tx.get(Bookmark, moment.value)
+    return bookmark.at if bookmark else None
+
+
+def remember(tx: Session, moment: Moment, at: datetime) -> None:
+    tx.merge(Bookmark(name=moment.value, at=at))
 
 
 class Ended(NamedTuple):
@@ -43,7 +63,7 @@ def ended(tx: Session, since: datetime, until: datetime) -> list[Ended]:
 
 
 def skipped(tx: Session, since: datetime, until: datetime) -> list[Skipped]:
-    """Returns what was due and did not run, the most slots first."""
+    """Returns the slots that were due and did not run, by reason and automation, the most first."""
     # The cast keeps SQLite from walking every run that was ever skipped.
     is_skipped = cast(Run.status, Text) == Status.SKIPPED.value
     slots = func.sum(func.coalesce(Run.missed_count, 1))
@@ -64,7 +84,7 @@ def paused_automations(tx: Session) -> Sequence[str]:
 
 
 def changes_to_review(tx: Session) -> Sequence[bool]:
-    """Returns for each whether it is Checked and has no warnings."""
+    """Returns, for each change that awaits review, whether it is Checked and has no warnings."""
     query = select(col(Run.checked) & col(Run.warnings).is_(None)).select_from(Change).join(Run)
     return tx.exec(query.where(Change.state == ChangeState.AWAITING_REVIEW, HAS_ENDED)).all()
 

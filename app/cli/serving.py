@@ -1,0 +1,49 @@
+"""The commands that run until they are ended: `dawnrun serve`, `worker` and `mcp`."""
+
+import gc
+from typing import Annotated
+
+import typer
+
+from app.system.client import connect
+from app.system.service import saved_variables
+from app.system.settings import load_settings
+
+DEFAULT_PORT = 7878
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 picks a free one.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the link without opening it.")]
+
+
+def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
+    """Run the dashboard and the scheduler."""
+    # Importing makes many objects and little garbage, so collecting during it only slows the start.
+    gc.disable()
+    from app import server
+
+    gc.freeze()
+    gc.enable()
+    saved_variables.load()
+    server.serve(load_settings(), port=port, open_browser=not no_browser)
+
+
+def worker(
+    host: Annotated[str, typer.Option(metavar="NAME", help="Workers that share a name split its work.")],
+    lease: Annotated[
+        int,
+        typer.Option(min=2, max=86_400, metavar="SECONDS", help="Out of touch this long, its runs are lost."),
+    ] = 60,
+) -> None:
+    """Carry out the runs of a host. Needs the setting database_url."""
+    from app.worker.main import run_worker
+
+    run_worker(host, load_settings(), lease_seconds=lease)
+
+
+def mcp() -> None:
+    """Offer the automations and their results to an MCP client, over standard input and output."""
+    from app.mcp.results import RESULT_TOOLS
+    from app.mcp.server import serve
+    from app.mcp.tools import TOOLS
+
+    serve("dawnrun", connect(), TOOLS | RESULT_TOOLS)

@@ -1,1 +1,0 @@
-"""Queries behind the Inbox: findings, unread runs, and what has happened since a time."""
