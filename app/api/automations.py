@@ -64,6 +64,7 @@ def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
 
 @router.post("/automations", status_code=201)
 def create_automation(ctx: Ctx, body: NewAutomation, by: ActorQuery) -> AutomationOut:
+    """Saves a new automation, which is disabled unless `enabled` is true."""
     fields = given_fields(body)
     if (template := fields.pop("template", None)) is None:
         draft = Definition.read(fields)
@@ -122,6 +123,7 @@ def export_automation(ctx: Ctx, page: Page, response: Response, automation_id: i
 
 @router.get("/automations/{automation_id:int}/notes")
 def get_notes(ctx: Ctx, automation_id: int) -> Notes:
+    """Returns the notes that the automation carries from run to run."""
     return Notes(notes=editing.find(ctx, automation_id).notes)
 
 
@@ -134,6 +136,7 @@ def save_notes(ctx: Ctx, page: Page, automation_id: int, body: NotesEdit) -> Not
 
 @router.get("/automations/{automation_id:int}/webhook")
 def get_webhook(ctx: Ctx, automation_id: int) -> webhook.Endpoint:
+    """Returns the address and the secret by which other programs start the automation."""
     return webhook.endpoint(ctx, automation_id)
 
 

@@ -77,6 +77,7 @@ class PullRequestOut(BaseModel):
 
 @router.get("/runs/{run_id:int}/change")
 def get_change(ctx: Ctx, run_id: int) -> ChangeOut:
+    """Returns what the run did to files, and what has become of that."""
     with ctx.db.read() as tx:
         if (change := stored.outline(tx, runs.get(tx, run_id).id)) is None:
             return ChangeOut()
@@ -120,6 +121,7 @@ def keep_change(ctx: Ctx, page: Page, run_id: int) -> Kept:
 
 @router.post("/runs/{run_id:int}/discard")
 def discard_change(ctx: Ctx, run_id: int) -> RunOut:
+    """Gives up the change and removes its worktree. Its patch can still be read."""
     review.discard(ctx, run_id)
     return get_run(ctx, run_id)
 

@@ -23,7 +23,7 @@ def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Li
     return paging.listing(inventory.agents(ctx, host))
 
 
-@router.delete("/workers/{worker_id}", status_code=204)
+@router.delete("/workers/{worker_id:path}", status_code=204)
 def remove_worker(ctx: Ctx, page: Page, worker_id: StorableText) -> None:
     """Removes a worker that is offline, and discards its unreviewed changes. Their patches stay."""
     workers.remove_worker(ctx, worker_id)

@@ -114,6 +114,7 @@ def record_look(ctx: Ctx) -> None:
 
 @router.post("/undo/{undo_id:int}", status_code=204)
 def undo(ctx: Ctx, page: Page, undo_id: int) -> None:
+    """Takes back one of the last 20 actions in the Inbox, by the `undo_id` of its answer."""
     triage.undo(ctx, undo_id)
     page.say("Undone.")
 

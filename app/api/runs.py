@@ -180,6 +180,7 @@ def list_approvals(ctx: Ctx, paging: Paging) -> Listing[ApprovalOut]:
 
 @router.post("/approvals/{approval_id:int}")
 def answer_approval(ctx: Ctx, approval_id: int, body: Decision) -> ApprovalOut:
+    """Allows or refuses what a run waits to do. `always` also allows it in later runs."""
     return ApprovalOut.of(approvals.answer(ctx, approval_id, body.decision))
 
 

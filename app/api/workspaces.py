@@ -32,6 +32,7 @@ def detect_commands(
     base_branch: StorableText | None = None,
     host: StorableText = LOCAL_HOST,
 ) -> DetectedCommands:
+    """Returns the setup and check commands that a project's files suggest."""
     return inventory.detect_commands(ctx, host, workspace, base_branch)
 
 
@@ -43,6 +44,7 @@ def start_trial(ctx: Ctx, body: Trial) -> RunOut:
 
 @router.get("/worktrees")
 def list_worktrees(ctx: Ctx) -> Worktrees:
+    """Returns the room that this machine's worktrees take, and lists those that no run owns."""
     return Worktrees(usage=stray_worktrees.usage(ctx), unknown=stray_worktrees.strays(ctx))
 
 

@@ -12,7 +12,7 @@ from app.system.settings import load_settings
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check this machine, and give the fix for whatever is wrong. Changes nothing."""
+    """Check this machine, and say how to fix what is wrong. Changes nothing."""
     from app.maintenance.doctor import Health, examine
 
     checks = examine()
@@ -26,7 +26,7 @@ def backup(
     file: Annotated[Path, typer.Argument(readable=False, help="The copy. It must not exist yet.")],
     as_json: AsJson = False,
 ) -> None:
-    """Write a consistent copy of the database, also while Dawnrun runs."""
+    """Write a copy of the database, also while Dawnrun runs."""
     from app.context import Context
     from app.maintenance.backup import back_up
     from app.store.unmigrated import open_without_migrating
@@ -42,7 +42,7 @@ def move_to_postgres(
         str | None, typer.Argument(help="An empty database. By default, the setting database_url.")
     ] = None,
 ) -> None:
-    """Copy the data folder's SQLite database into PostgreSQL, and use that from now on."""
+    """Copy the database into PostgreSQL, and use that."""
     from app.maintenance.move_database import move_sqlite_to_postgres
     from app.server import server_lock
 

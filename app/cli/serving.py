@@ -41,7 +41,7 @@ def worker(
 
 
 def mcp() -> None:
-    """Offer the automations and their results to an MCP client, over standard input and output."""
+    """Serve automations and results to an MCP client. It uses standard input and output."""
     from app.mcp.results import RESULT_TOOLS
     from app.mcp.server import serve
     from app.mcp.tools import TOOLS

@@ -41,7 +41,7 @@ class Tool(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_left_out(cls, arguments: Any) -> Any:
-        """Many models send null for every optional field that they have no use for."""
+        """Drops null arguments, which many models send for every optional field that they don't need."""
         given = arguments if isinstance(arguments, dict) else {}
         # A caller that sends null only where it is a value means it.
         is_meant = all(name in cls.nullable for name, value in given.items() if value is None)

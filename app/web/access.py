@@ -105,7 +105,7 @@ class AccessMiddleware:
         return bool(public := self._public.netloc) and host in (public, public + usual_port)
 
     def _came_by_https(self, request: Request) -> bool:
-        """A proxy may replace the `Host`, and then the other two headers tell."""
+        """Whether the browser used HTTPS. A proxy may replace the `Host`, so two more headers are asked."""
         return self._public.scheme == "https" and (
             self._has_public_host(request)
             or request.headers.get("origin") == self._public.geturl()
@@ -120,7 +120,7 @@ class AccessMiddleware:
         return not self._has_public_host(request) and origin == f"http://{request.headers['host']}"
 
     async def _sign_in_by_form(self, request: Request) -> Response:
-        """The token comes in the body, so that it stays out of a proxy's log and the browser's history."""
+        """Signs in with the token in the body, which stays out of a proxy's log and the browser's history."""
         if not self._is_same_origin(request):
             return error_response(request, 403, OTHER_SITE)
         try:

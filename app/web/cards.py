@@ -37,7 +37,7 @@ class Card:
 
     @property
     def definition(self) -> Definition | None:
-        """None where the saved settings cannot be read. The card is still there, to be deleted."""
+        """The saved settings, or None if they cannot be read. The card is still there, to be deleted."""
         with suppress(Problem):
             return self.automation.definition
         return None

@@ -122,7 +122,7 @@ def _limited(events: Iterable[Any]) -> Iterator[Event]:
 
 
 def _named(value: Any) -> Event:
-    """The parser gives a bare name, or a dictionary from one name to its details."""
+    """Splits a parser's event or tag into its name and its details, if it has any."""
     return (value, None) if isinstance(value, str) else next(iter(value.items()))
 
 

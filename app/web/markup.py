@@ -28,7 +28,7 @@ def highlighted(code: str, language: str) -> Markup:
 
 @cache
 def languages() -> set[str]:
-    """The names that `highlighted` knows. For any other, Pygments would search every installed package."""
+    """Returns the names that `highlighted` knows. For another, Pygments would search every package."""
     return {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 
 

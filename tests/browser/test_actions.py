@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from app.store import runs
 from tests.support.browser import LIVE_MARKUP, choose_action
 
 
@@ -77,3 +78,26 @@ def test_mark_read_with_nothing_selected_marks_nothing(page, api):
 
     expect(page.locator("#toasts")).to_contain_text("Choose from 1")
     assert api.read("/inbox")["unread"] == 1
+
+
+def test_a_refusal_that_names_a_page_leads_there(page, api):
+    page.expected_refusals = [409]
+    api.post("/automations", params={"by": "agent"}, json={"name": "New", "prompt": "ls", "agent": "script"})
+    page.goto("/")
+
+    choose_action(page, "New", "Enable")
+
+    page.wait_for_url("**/automations/1/edit")
+
+
+def test_a_worktree_that_no_run_owns_is_kept_from_settings(page, api, repo):
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    run = api.run_now(api.create("echo a > a", **fields))
+    with api.ctx.db.write() as tx:
+        tx.delete(runs.get(tx, run["id"]))
+    page.goto("/settings")
+
+    press(page, "Keep as a Branch")
+
+    expect(page.locator("#toasts")).to_contain_text("Kept as the branch")
+    assert api.read("/worktrees")["unknown"] == []

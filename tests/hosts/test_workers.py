@@ -150,7 +150,7 @@ def test_removing_a_worker_that_is_gone_lets_its_automations_be_deleted(api, wor
     stop(worker)
     assert api.delete(f"/automations/{automation['id']}").status_code == 409
 
-    remove_worker(api.ctx, worker_id)
+    api.delete(f"/workers/{worker_id}").raise_for_status()
 
     assert api.delete(f"/automations/{automation['id']}").status_code == 204
 

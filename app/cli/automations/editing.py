@@ -27,7 +27,7 @@ def create(
     enabled: Annotated[bool, typer.Option("--enable", help="Let it run by its trigger at once.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Create an automation, or with several workspaces a group."""
+    """Create an automation. With several workspaces, create a group."""
     client = connect_to_change()
     fields = options.given_fields({}, settings, cron=cron, name=name, prompt=prompt, agent=agent)
     if not (template or "prompt" in fields):

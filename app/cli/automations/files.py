@@ -33,7 +33,7 @@ def apply(
     force: Annotated[bool, typer.Option("--force", help="Overwrite edits from the dashboard.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make the automations what their files say, all or nothing."""
+    """Make the automations what their files say. If one file has a mistake, nothing changes."""
     body = {"path": str(path.absolute()), "dry_run": dry_run, "prune": prune, "force": force}
     outcomes = connect_to_change().change("POST", "/files/apply", body).json()["automations"]
     first_created = {each["file"]: each for each in reversed(outcomes) if each["action"] == "create"}
@@ -48,7 +48,7 @@ def apply(
 
 
 def schema(as_json: AsJson = False) -> None:
-    """Print the JSON Schema of a .dawnrun.md file's frontmatter, for editors."""
+    """Print the JSON Schema for .dawnrun.md files. Editors can check the frontmatter with it."""
     say(json.dumps(file_schema(), indent=None if as_json else 2))
 
 

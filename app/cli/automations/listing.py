@@ -31,7 +31,7 @@ def list_automations(as_json: AsJson = False) -> None:
 
 
 def show(name: Name, as_json: AsJson = False) -> None:
-    """Show an automation or a group: its state, its settings and its prompt."""
+    """Show an automation's or a group's settings and state."""
     client = connect()
     found = find_automations(client, name)
     rows = [(*_heading(each), local_time(each["next_run_at"]), _latest(client, each)) for each in found]

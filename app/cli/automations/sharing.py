@@ -46,7 +46,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="With --all, replace files that differ.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print an automation's blueprint, or write them all into a folder."""
+    """Print a blueprint, or write them all into a folder."""
     if (name is None) == (folder is None):
         raise typer.BadParameter("Give either an automation's name or --all DIR.")
     client = connect()

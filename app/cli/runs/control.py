@@ -30,7 +30,7 @@ def run_now(
     wait: Wait = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run an automation now, also a disabled one, or every member of a group."""
+    """Run an automation or a group now, even if disabled."""
     client = connect_to_change()
     found = find_automations(client, name)
     starts = _start(client, found, None if given is None else {"input": text_or_input(given)})

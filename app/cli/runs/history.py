@@ -54,7 +54,7 @@ def list_runs(
 
 
 def inbox(as_json: AsJson = False) -> None:
-    """Show what needs you: approvals, changes to review, failures, findings and answers."""
+    """Show what needs you. That is approvals, changes to review, failures, findings and answers."""
     client = connect()
     overview = client.get("/inbox", limit=10_000)
     lines = [each["text"] for each in overview["summary"]]

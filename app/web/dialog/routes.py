@@ -120,7 +120,10 @@ def _dialog(
     automation: Automation | None = None,
     original: int | None = None,
 ) -> dict[str, Any]:
-    """The browser keeps unsaved typing under `draft_key`. `original` is the automation being duplicated."""
+    """Returns the values for the dialog's template.
+
+    The browser keeps unsaved typing under `draft_key`. `original` is the automation being duplicated.
+    """
     saved_id = automation.id if automation else original
     as_saved = saved_id is not None
     hints = hints_for(
