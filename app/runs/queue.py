@@ -31,8 +31,7 @@ from app.runs.execution.control import stopped
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.seats import Seats
 from app.runs.settling import Outcome
-from app.store import automations, events, preferences, runs, turns
-from app.store.inbox import findings
+from app.store import automations, events, findings, preferences, runs, turns
 from app.store.tables import Automation, QueuedEvent, Run, Turn
 
 

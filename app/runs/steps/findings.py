@@ -13,7 +13,7 @@ from app.core.runs.findings import TOO_MANY, FindingState, Mention, Reported
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import counted, shorten
 from app.runs.execution.live import LiveTurn
-from app.store.inbox import findings
+from app.store import findings
 from app.store.tables.findings import Finding
 
 # Of each state. The tool `list_findings` has the rest.
