@@ -69,7 +69,7 @@ $(BIN)/pip:
 $(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
 	$(INSTALL) --upgrade --target $(@D) uv==0.13.15
 	$(BIN)/pip download --quiet --disable-pip-version-check --constraint constraints.txt --dest $(@D)/wheels colorama pytest setuptools
-	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact pnpm@10.34.10
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact husky@9.1.7 pnpm@10.34.10
 	@touch $@
 
 # The tests need one file of a package that unpacks to 400 MB.

@@ -1,4 +1,4 @@
-"""Finds the credentials in a workspace, to keep them from a run that works in the folder itself."""
+"""Finds the credentials and git's settings in a workspace, to guard them from a run that works in it."""
 
 import os
 import re
@@ -26,25 +26,31 @@ _SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|to
 def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
     """Returns the ignored files and folders that are named like credentials. With no repository, any."""
     if repository and not repository.is_bare:
-        ignored = repository.git.names(
-            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
+        ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         candidates = [
-            *(repository.top / name for name in ignored),
-            *repository.common_dir.glob("*credentials*"),
+            each.top / name for each in repository.with_submodules() for name in each.git.names(*ignored)
         ]
+        candidates += repository.common_dir.glob("*credentials*")
     else:
         candidates = _entries(folder)
     return list(islice(_named_like_credentials(candidates, DEEPEST), MOST_FILES))
 
 
+def git_controls(folder: Path, repository: Repository) -> list[Path]:
+    """Returns what tells git which programs to run. Whatever can write it gets out of the sandbox."""
+    found = list(repository.top.glob("*/.git")) if repository.is_bare else []
+    for each in repository.with_submodules():
+        found += each.included_configs()
+        found += (inner / ".git" if (inner / ".git").exists() else inner for inner in each.submodules)
+    return [repository.common_dir, *(path for path in found if path.is_relative_to(folder.resolve()))]
+
+
 def configs_without_credentials(repository: Repository) -> dict[Path, str]:
     """Returns each config file that holds a password or a token, with its text less those."""
     patterns = ("config", "config.worktree", "worktrees/*/config.worktree", "modules/**/config")
+    own = (each for name in patterns for each in repository.common_dir.glob(name))
     cleaned = {}
-    for file in filter(
-        Path.is_file, (each for name in patterns for each in repository.common_dir.glob(name))
-    ):
+    for file in filter(Path.is_file, {*own, *repository.included_configs()}):
         entries = read_config(repository.git, "--file", str(file))
         kept = [
             (without_credentials(key), without_credentials(value))

@@ -81,6 +81,14 @@ def move(name: str, *, source: Path, target: Path) -> bool:
     return False
 
 
+def replace(source: Path, target: Path) -> None:
+    """Renames a file, a link or a folder, if it is there, over whatever has the other name."""
+    if os.path.lexists(source):
+        delete(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+
+
 def copy_missing(source: Path, target: Path) -> None:
     """Copies the files that `target` lacks, each in one step."""
     for file in filter(Path.is_file, source.rglob("*")):

@@ -108,9 +108,8 @@ def _content(file: Path) -> bytes:
 
 def _hooks(source: Repository, git_dir: Path) -> list[tuple[str, str]]:
     """Copies the user's hooks. For those that lie among the project's files, it returns the setting."""
-    folder = (
-        source.top / Path(source.config.get("core.hookspath") or source.common_dir / "hooks").expanduser()
-    )
+    named = Path(source.config.get("core.hookspath") or source.common_dir / "hooks").expanduser()
+    folder = Path(os.path.normpath(source.top / named))
     if folder.is_relative_to(source.top) and not folder.is_relative_to(source.common_dir):
         return [("core.hooksPath", str(folder.relative_to(source.top)))]
     with suppress(OSError):

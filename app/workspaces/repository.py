@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +93,29 @@ class Repository:
         linked = [(each.parent / os.fsdecode(each.read_bytes().strip())).parent for each in pointers]
         main = [self.common_dir.parent] if self.common_dir.name == ".git" else []
         return [self.top, self.common_dir, *main, *linked]
+
+    @cached_property
+    def submodules(self) -> list[Path]:
+        """Their folders, whether or not they are checked out."""
+        listing = "" if self.is_bare else self.git("ls-files", "-z", "--stage")
+        folders = (self.top / name for name in re.findall(r"\x00160000 [^\t]*\t([^\0]*)", f"\0{listing}"))
+        return [folder for folder in folders if os.path.realpath(folder) == str(folder)]
+
+    def with_submodules(self) -> Iterator["Repository"]:
+        """Yields itself, and at any depth the submodules that are checked out."""
+        yield self
+        for folder in self.submodules:
+            with suppress(GitFailed):
+                if (inner := Repository.at(folder)).top == folder:
+                    yield from inner.with_submodules()
+
+    def included_configs(self) -> set[Path]:
+        """Returns the files in its own folders that git reads settings from."""
+        origins = self.git.names("config", "--null", "--list", "--show-origin")[::2]
+        files = ((self.top / each[5:]).resolve() for each in set(origins) if each.startswith("file:"))
+        return {
+            file for file in files if file.is_relative_to(self.top) or file.is_relative_to(self.common_dir)
+        }
 
     def lock(self, purpose: Literal["fetch", "branches"]) -> AbstractContextManager[None]:
         """Lets threads take turns, since git trips over two updates of one ref."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from app.system.cancellation import give_up_after
 from app.system.data_folder import RunFolder
-from app.workspaces import files, own_repository, provisioning
+from app.workspaces import files, nested_repositories, own_repository, provisioning
 from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
@@ -161,9 +161,9 @@ class Worktree:
             own_repository.repair(self.repository, git_dir)
         self.state.lent.touch()
         try:
-            _move_nested_repositories(self.state.away, self.path)
+            nested_repositories.bring_back(self.path, self.state.away)
             if not by_mount:
-                _move(self.path / ".git", self.state.users_git)
+                files.replace(self.path / ".git", self.state.users_git)
                 self.runs_git.rename(self.path / ".git")
             yield
         finally:
@@ -206,9 +206,9 @@ def put_away(path: Path) -> None:
     if not state.lent.exists():
         return
     if state.users_git.exists():
-        _move(path / ".git", state.away / ".git")
+        files.replace(path / ".git", state.away / ".git")
         state.users_git.rename(path / ".git")
-    _move_nested_repositories(path, state.away)
+    nested_repositories.put_away(path, state.away)
     state.lent.unlink()
 
 
@@ -229,22 +229,3 @@ def remove_worktree(path: Path, repository: Repository | None) -> None:
 
 def _ref_for(path: Path) -> str:
     return f"refs/dawnrun/bases/{path.parent.name}"
-
-
-def _move_nested_repositories(source: Path, target: Path) -> None:
-    for folder, folders, names in os.walk(source):
-        for name in [each for each in (*folders, *names) if each.casefold() == ".git"]:
-            entry = Path(folder, name)
-            if entry.parent != source and (moved := files.inside(target, str(entry.relative_to(source)))):
-                # A run could otherwise keep one in place by making its folder read-only.
-                entry.parent.chmod(entry.parent.stat().st_mode | 0o700)
-                _move(entry, moved)
-            if name in folders:
-                folders.remove(name)
-
-
-def _move(source: Path, target: Path) -> None:
-    if os.path.lexists(source):
-        files.delete(target)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.rename(target)

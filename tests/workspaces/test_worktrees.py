@@ -203,6 +203,26 @@ def test_pushing_needs_a_remote(start):
         push(start(), "main")
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "refusing to allow an OAuth App to create or update workflow `ci.yml` without `workflow` scope",
+        "refusing to allow a GitHub App to create or update workflow `ci.yml` without `workflows` permission",
+    ],
+)
+def test_a_push_that_lacks_the_workflow_scope_names_the_fix(repo, start, tmp_path, refusal):
+    remote = add_remote(repo, tmp_path / "remote.git")
+    (remote / "hooks/pre-receive").write_text(f"#!/bin/sh\necho '{refusal}'; exit 1\n")
+    (remote / "hooks/pre-receive").chmod(0o755)
+    worktree = start()
+    (worktree.path / "ci.yml").write_text("on: push\n")
+
+    with pytest.raises(GitFailed, match="gh auth refresh -s workflow") as failure:
+        push(worktree, keep(worktree, "fix", "Fix"))
+
+    assert not failure.value.transient
+
+
 def test_a_workspace_in_a_subfolder_starts_there_and_applies_from_there(repo, start):
     commit(repo, "site/page")
     worktree = start(workspace=repo / "site")

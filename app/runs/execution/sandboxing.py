@@ -20,7 +20,7 @@ from app.system.sandbox.availability import require_sandbox, sandbox_status
 from app.system.sandbox.places import private_places
 from app.system.sandbox.sandbox import Sandbox
 from app.system.server_address import running_at
-from app.workspaces.credentials import configs_without_credentials, credential_files
+from app.workspaces.credentials import configs_without_credentials, credential_files, git_controls
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
 
@@ -33,7 +33,7 @@ def for_folder(run: LiveRun, folder: Path, *, may_edit: bool) -> Sandbox:
     # Whatever can write a git folder can have git run it later, outside the sandbox.
     git_folders, shown, mounts = [folder / ".git"], [], dict[Path, Path]()
     if repository:
-        git_folders += [repository.common_dir, *(repository.top.glob("*/.git") if repository.is_bare else ())]
+        git_folders += git_controls(folder, repository)
         shown = [repository.top, *borrowed_folders(repository)]
         for number, (file, text) in enumerate(configs_without_credentials(repository).items()):
             run.folder.snapshots.mkdir(exist_ok=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from app.runs import approvals
-from tests.support.repositories import commit, git
+from tests.support.repositories import commit, git, make_repository
 
 
 @pytest.mark.parametrize("permission", ["read-only", "edit"])
@@ -42,3 +42,29 @@ def test_a_file_that_is_named_without_its_folder_is_one_click_from_allowed_too(d
     run = dawnrun.run_now(dawnrun.create("cat .env", workspace=str(repo)))
 
     assert [each.subject for each in run.refusals] == [str(repo / ".env")]
+
+
+@pytest.mark.parametrize("isolation", ["folder", "worktree"])
+@pytest.mark.parametrize("file", [".git/private", "team.gitconfig"])
+def test_a_password_in_an_included_config_is_hidden(dawnrun, repo, isolation, file):
+    git(repo, "config", "include.path", repo / file)
+    git(repo, "config", "--file", file, "remote.mirror.url", "https://me:PASSWORD@example.invalid/a.git")
+    git(repo, "config", "--file", file, "url.https://PASSWORD@example.invalid/.insteadOf", "example:")
+    look = f"git config --list; cat {repo / file}; git remote get-url mirror"
+
+    run = dawnrun.run_now(dawnrun.create(look, workspace=str(repo), isolation=isolation))
+
+    assert ("PASSWORD" in run.output, run.output.split()[-1]) == (False, "https://example.invalid/a.git")
+
+
+def test_a_submodules_ignored_credentials_are_hidden(dawnrun, repo, home):
+    commit(library := make_repository(home / "library"), ".gitignore", ".env\n")
+    commit(library, "tokens.py", "tracked\n")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor")
+    (repo / "vendor/.env").write_text("PASSWORD\n")
+
+    run = dawnrun.run_now(
+        dawnrun.create("cat vendor/.env vendor/*.py 2>/dev/null; true", workspace=str(repo))
+    )
+
+    assert run.output == "tracked\n"
