@@ -13,7 +13,8 @@ from app.automations import targets
 from app.core.fields import StorableText, StrictModel
 from app.core.permissions.actions import Action, Permission, SandboxKind
 from app.core.runs.statuses import Reason, Status, TurnCause
-from app.runs import approvals, inbox
+from app.inbox import triage
+from app.runs import approvals
 from app.runs.approvals import Choice
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
@@ -131,12 +132,12 @@ def run_again(ctx: Ctx, page: Page, run_id: int) -> RunOut:
 
 @router.post("/runs/{run_id:int}/read", status_code=204)
 def mark_run_read(ctx: Ctx, run_id: int) -> None:
-    inbox.set_read(ctx, run_id, read=True)
+    triage.set_read(ctx, run_id, read=True)
 
 
 @router.post("/runs/{run_id:int}/unread", status_code=204)
 def mark_run_unread(ctx: Ctx, page: Page, run_id: int) -> None:
-    inbox.set_read(ctx, run_id, read=False)
+    triage.set_read(ctx, run_id, read=False)
     page.go("/inbox")
 
 
@@ -180,6 +181,7 @@ def list_approvals(ctx: Ctx, paging: Paging) -> Listing[ApprovalOut]:
 
 @router.post("/approvals/{approval_id:int}")
 def answer_approval(ctx: Ctx, approval_id: int, body: Decision) -> ApprovalOut:
+    """Allows or refuses what a run waits to do. `always` also allows it in later runs."""
     return ApprovalOut.of(approvals.answer(ctx, approval_id, body.decision))
 
 

@@ -20,8 +20,7 @@ from app.store import automations
 from app.store.tables import Automation
 from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
-from app.web.dialog.end_date import EndFields
-from app.web.dialog.form import SubmittedForm, in_the_forms_units, variables_as_text
+from app.web.dialog.form import EndFields, SubmittedForm, in_the_forms_units, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
@@ -113,7 +112,10 @@ def _dialog(
     automation: Automation | None = None,
     original: int | None = None,
 ) -> dict[str, Any]:
-    """The browser keeps unsaved typing under `draft_key`. `original` is the automation being duplicated."""
+    """Returns the values for the dialog's template.
+
+    The browser keeps unsaved typing under `draft_key`. `original` is the automation being duplicated.
+    """
     saved_id = automation.id if automation else original
     as_saved = saved_id is not None
     hints = hints_for(
