@@ -6,8 +6,8 @@ from functools import lru_cache
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0013"
-down_revision = "0012"
+revision = "0014"
+down_revision = "0013"
 
 BATCH = 5000
 CONFIGS = ("config", "file_draft", "file_config")
