@@ -95,12 +95,11 @@ def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(n
     expect(page.locator("#new-chat")).to_contain_text(INSTALL)
     page.get_by_label("Message").fill("Hello")
     page.expected_refusals.append(422)
-    page.get_by_role("button", name="Send").click()
-    expect(page.locator("#new-chat")).to_contain_text("Chat without it”")
+    page.keyboard.press("Enter")
+    expect(page.locator("#new-chat .form-error")).to_contain_text("send this without it")
     page.screenshot(path="/tmp/h/s5.png")  # SHOT
 
-    page.get_by_label("Chat without it").check()
-    page.get_by_role("button", name="Send").click()
+    page.get_by_role("button", name="Send Without the Sandbox").click()
 
     expect(page.locator(".markdown").last).to_have_text("OK")
     page.screenshot(path="/tmp/h/s6.png")  # SHOT

@@ -109,7 +109,7 @@ def test_a_half_made_worktree_is_removed_and_not_offered_as_a_deletion_of_everyt
     worktree, real = worktrees.worktree_of(dawnrun.ctx, run), Git.__call__
     with monkeypatch.context() as patched, pytest.raises(Crash):
         patched.setattr(Git, "__call__", lambda *args: crash() if "read-tree" in args else real(*args))
-        patched.setattr(Worktree, "remove", crash)
+        patched.setattr(Worktree, "remove", lambda self: self.path.exists() and crash())
         worktree.create()
     assert worktree.path.exists()
 
