@@ -20,7 +20,9 @@ from app.core.permissions.network import Destination, is_this_machine, loopback_
         ("http://localhost:5433", "127.0.0.1:5432", False),
         ("http://localhost:5432", "localhost", False),
         ("http://127.0.0.1:5432", "*", False),
-        ("http://127.0.0.1:5432", "127.0.0.1:*", False),
+        ("http://127.0.0.1:5432", "127.0.0.1:*", True),
+        ("http://127.0.0.1:5432", "127.*:*", False),
+        ("http://example.com:5432", "127.0.0.1:*", False),
     ],
 )
 def test_a_pattern_allows_its_hosts_and_on_loopback_one_port(url, pattern, matches):
