@@ -25,7 +25,7 @@ test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGE
 test-quick: .venv/.dev $(GITHUB_SCHEMA)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m quick
 
-test-agents: .venv/.dev .agents/extra/.installed
+test-agents: .venv/.dev .agents/extra/.installed .agents/opencode2/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
 
 test-long: .venv/.dev

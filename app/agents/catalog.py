@@ -12,7 +12,6 @@ from app.agents.acp.runner import AcpRunner
 from app.agents.profiles.builtin import builtin_profile, model_to_correct
 from app.agents.profiles.claude import CLAUDE
 from app.agents.profiles.codex import CODEX
-from app.agents.profiles.configured import configured_profile, with_configured_account
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
@@ -89,13 +88,30 @@ def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
 def _profiles(settings: Settings) -> dict[str, Profile]:
     profiles = {"builtin": builtin_profile(settings), **KNOWN_PROFILES}
     for agent_id, agent in settings.agents.items():
-        if agent_id in KNOWN_PROFILES:
-            # Another path to a known agent, which must still be made to ask.
-            known = replace(KNOWN_PROFILES[agent_id], command=tuple(agent.command))
-            profiles[agent_id] = with_configured_account(known, agent)
-        elif agent_id not in ("builtin", SCRIPT.id):
-            profiles[agent_id] = with_configured_account(configured_profile(agent_id, agent), agent)
+        if agent_id not in ("builtin", SCRIPT.id):
+            # Under a known id it is another path to that agent, which must still be made to ask.
+            profiles[agent_id] = replace(
+                profiles.get(agent_id) or _conventional_profile(agent_id, agent.command[0]),
+                command=tuple(agent.command),
+                configured_variables=agent.variables,
+                configured_hosts=agent.hosts,
+            )
     return profiles
+
+
+def _conventional_profile(agent_id: str, program: str) -> Profile:
+    """Describes an agent of which Dawnrun knows only the protocol's conventions."""
+    return Profile(
+        name=agent_id,
+        command=(program,),
+        install=f"Install it, or correct `command` under [agents.{agent_id}] in config.toml.",
+        sign_in=f"Run `{program}` in a terminal and sign in.",
+        asking_modes=("default", "ask", "read-only", "plan"),
+        requires_asking_mode=False,
+        # An error with an HTTP status near its start, or the error body of a model's API.
+        failure=r'(API )?Error: .{0,60}\b[45]\d\d\b|\{\s*("type":\s*"error",\s*)?"error":',
+        customization_note="Dawnrun does not know this agent's settings, so neither switch has any effect.",
+    )
 
 
 def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
@@ -116,7 +132,7 @@ def _acp_runner(agent_id: str, settings: Settings) -> AcpRunner:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
     if next_step := _missing_requirement(profile):
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
-    return AcpRunner(replace(profile, command=resolve_command(profile.command)))
+    return AcpRunner(profile.for_program(replace(profile, command=resolve_command(profile.command))))
 
 
 def _missing_requirement(profile: Profile) -> str | None:

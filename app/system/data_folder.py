@@ -64,6 +64,11 @@ class RunFolder:
         return self.root / "snapshots"
 
     @property
+    def sign_in_tokens(self) -> Path:
+        """Those that the agent has had in this run, which must stay out of its change."""
+        return self.snapshots / "tokens.json"
+
+    @property
     def home(self) -> Path:
         """What a strict run has in place of the user's home folder."""
         return self.root / "home"

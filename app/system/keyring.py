@@ -1,4 +1,4 @@
-"""Reads a token from the desktop's keyring on Linux, whose socket both sandboxes hide."""
+"""Reads a secret from the desktop's keyring, which the sandbox hides."""
 
 import sys
 
@@ -8,8 +8,12 @@ from app.system.program_output import output_of
 WAIT_SECONDS = 10
 
 
-def look_up(service: str) -> str | None:
+def look_up(service: str, account: str) -> str | None:
+    # On Linux, programs differ in what they call the account.
+    commands = [
+        ["secret-tool", "lookup", "service", service, name, account] for name in ("username", "account")
+    ]
     if sys.platform == "darwin":
-        return None
-    token = output_of(["secret-tool", "lookup", "service", service], seconds=WAIT_SECONDS, check=True)
-    return token.strip() or None
+        commands = [["security", "find-generic-password", "-w", "-s", service, "-a", account]]
+    found = (output_of(command, seconds=WAIT_SECONDS, check=True).strip() for command in commands)
+    return next(filter(None, found), None)

@@ -31,7 +31,9 @@ from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, read, shell, write
 from tests.support.watcher import Watcher, launch_in, sandboxed
 
-each_agent = pytest.mark.parametrize("agent", AGENTS)
+each_agent = pytest.mark.parametrize(
+    "agent", [*AGENTS, pytest.param("opencode2", marks=pytest.mark.extra_agents)]
+)
 ALLOWED = Decision(Verdict.ALLOW, "allow-list", "The test allows it.")
 TOKENS_A_CALL = INPUT_TOKENS + OUTPUT_TOKENS
 
@@ -44,16 +46,18 @@ class Bench:
     settings: Settings
 
     def open(self, watcher, **changes):
-        return runner_for(self.agent, self.settings).open(replace(self.launch, **changes), watcher)
+        return runner_for(self.agent.removesuffix("2"), self.settings).open(
+            replace(self.launch, **changes), watcher
+        )
 
     def model_saw(self, text):
         return text in json.dumps(self.model.requests[-1])
 
 
 @contextmanager
-def bench_for(agent, folder, files=()):
+def bench_for(agent, folder, files=(), model_url=None):
     with ModelServer() as model:
-        environment = agent_environment(agent, folder / "home", model.url)
+        environment = agent_environment(agent, folder / "home", model_url or model.url)
         launch = launch_in(folder, permission=Permission.EDIT)
         for name, text in {"README.md": "A sundial\n", **dict(files)}.items():
             (launch.cwd / name).parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +114,7 @@ def test_it_uses_its_tools_on_a_repository_and_asks_for_each(agent, tmp_path):
     assert watcher.calls[0].action.command == "git log --format=%s"
     assert [call.status for call in watcher.calls] == ["completed"] * 6
     assert "Add the gnomon" in watcher.calls[0].output
-    assert watcher.spent("tokens") == ([] if agent == "opencode" else [7 * TOKENS_A_CALL])
+    assert watcher.spent("tokens") == ([] if "opencode" in agent else [7 * TOKENS_A_CALL])
 
 
 @each_agent
@@ -121,8 +125,7 @@ def test_a_refusal_holds_whatever_mode_was_chosen(agent, tmp_path):
         "claude": "bypassPermissions",
         "codex": "agent-full-access",
         "gemini": "yolo",
-        "opencode": "anything",
-    }[agent]
+    }.get(agent, "anything")
     with bench_for(agent, tmp_path) as bench:
         bench.model.script(write(agent, bench.launch.cwd / "NEWS.md", "No\n"), Say("I may not."))
         watcher = Watcher(allows=lambda action: False)
@@ -181,7 +184,7 @@ def test_a_new_process_continues_the_conversation_and_still_asks(agent, tmp_path
         assert bench.model_saw("The word is marmalade.")
     assert after.text("message") == "Written."
     assert [action.kind for action in after.asked] == [ActionKind.EDIT]
-    assert after.spent("tokens") == ([] if agent == "opencode" else [2 * TOKENS_A_CALL])
+    assert after.spent("tokens") == ([] if "opencode" in agent else [2 * TOKENS_A_CALL])
     # The shorter turn costs less, though Claude's total goes on from the longer one.
     assert (0 < sum(after.spent("usd")) < sum(before.spent("usd"))) == (agent == "claude")
 
@@ -241,7 +244,7 @@ def test_a_model_that_refuses_fails_the_turn_and_one_that_speaks_of_errors_does_
         assert conversation.send("Review it") == "Error: 401 is what the login page returns."
 
         # OpenCode passes on the provider's words without their status.
-        signed_out = Fail(401, "Invalid API key" if agent == "opencode" else "No")
+        signed_out = Fail(401, "Invalid API key" if "opencode" in agent else "No")
         for step, reason in (
             (Fail(400, "Too long"), Reason.AGENT_ERROR),
             (signed_out, Reason.AGENT_UNAVAILABLE),
@@ -297,9 +300,9 @@ def test_a_package_gets_the_instructions_from_the_top_of_its_repository_down(age
 def test_it_offers_only_modes_that_ask_and_takes_the_chosen_model(agent, tmp_path):
     wanted = {"opencode": "s/gpt-5", "claude": "haiku", "gemini": "gemini-2.5-pro", "codex": "gpt-6.2-sol"}
     with bench_for(agent, tmp_path) as bench:
-        choices = ask_choices(agent, bench.settings, bench.launch)
+        choices = ask_choices(agent.removesuffix("2"), bench.settings, bench.launch)
         bench.model.script(Say("Done."))
-        model = wanted.get(agent, "m2")
+        model = wanted.get(agent.removesuffix("2"), "m2")
         with bench.open(Watcher(), model=model, mode=choices.modes[-1].id) as conversation:
             conversation.send("Go")
 

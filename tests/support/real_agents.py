@@ -32,7 +32,9 @@ PROGRAMS = {
     "gemini": "extra/node_modules/.bin/gemini",
     # The package's own link needs its install script, which is never run.
     "opencode": "extra/node_modules/opencode-linux-x64/bin/opencode",
+    "opencode2": "opencode2/node_modules/@opencode/cli-linux-x64/bin/opencode",
 }
+KEY = "made-up-key-0123456789"
 # Named one by one, since a system folder may also hold this machine's own agents.
 SYSTEM_TOOLS = (
     "node git bwrap sh bash env cat ls pwd echo touch mkdir rm cp mv chmod sleep head tail grep sed awk "
@@ -116,7 +118,7 @@ def use_environment(monkeypatch, environment):
 
 
 def _builtin(home, url):
-    return {"DAWNRUN_MODEL": "m1", "DAWNRUN_MODEL_URL": f"{url}/v1", "DAWNRUN_MODEL_KEY": "dummy"}
+    return {"DAWNRUN_MODEL": "m1", "DAWNRUN_MODEL_URL": f"{url}/v1", "DAWNRUN_MODEL_KEY": KEY}
 
 
 def _copilot(home, url):
@@ -124,7 +126,7 @@ def _copilot(home, url):
         "COPILOT_OFFLINE": "true",
         "COPILOT_AUTO_UPDATE": "false",
         "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
-        "COPILOT_PROVIDER_API_KEY": "dummy",
+        "COPILOT_PROVIDER_API_KEY": KEY,
         "COPILOT_MODEL": "m1",
     }
 
@@ -132,7 +134,7 @@ def _copilot(home, url):
 def _claude(home, url):
     return {
         "ANTHROPIC_BASE_URL": url,
-        "ANTHROPIC_API_KEY": "dummy",
+        "ANTHROPIC_API_KEY": KEY,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_MAX_RETRIES": "0",
         "DISABLE_AUTOUPDATER": "1",
@@ -157,7 +159,7 @@ def _codex(home, url):
         wire_api = "responses"
     """
     _write(home / ".codex/config.toml", config)
-    return {"SCRIPTED_KEY": "dummy"}
+    return {"SCRIPTED_KEY": KEY}
 
 
 def _gemini(home, url):
@@ -168,11 +170,11 @@ def _gemini(home, url):
         "telemetry": {"enabled": False},
     }
     _write(home / ".gemini/settings.json", json.dumps(settings))
-    return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_MODEL": "gemini-2.5-flash"}
+    return {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_MODEL": "gemini-2.5-flash"}
 
 
 def _opencode(home, url):
-    options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
+    options = {"baseURL": f"{url}/v1", "apiKey": KEY}
     provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m1": {}, "gpt-5": {}}}
     config = {"model": "s/m1", "share": "disabled", "enabled_providers": ["s"], "provider": {"s": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))
@@ -192,6 +194,7 @@ SET_UP = {
     "codex": _codex,
     "gemini": _gemini,
     "opencode": _opencode,
+    "opencode2": _opencode,
 }
 
 
@@ -204,6 +207,7 @@ def shell(agent, command, description="Run a command"):
         "codex": Call("exec_command", {"cmd": command}),
         "gemini": Call("run_shell_command", described),
         "opencode": Call("bash", described),
+        "opencode2": Call("shell", {"command": command}),
     }[agent]
 
 
@@ -215,6 +219,7 @@ def read(agent, path):
         "codex": shell("codex", f"cat {path}"),
         "gemini": Call("read_file", {"file_path": str(path)}),
         "opencode": Call("read", {"filePath": str(path)}),
+        "opencode2": Call("read", {"path": str(path)}),
     }[agent]
 
 
@@ -229,6 +234,7 @@ def write(agent, path, text):
         "codex": shell("codex", patch),
         "gemini": Call("write_file", {"file_path": str(path), "content": text}),
         "opencode": Call("write", {"filePath": str(path), "content": text}),
+        "opencode2": Call("write", {"path": str(path), "content": text}),
     }[agent]
 
 
@@ -240,5 +246,6 @@ def mcp(agent, server, tool, arguments):
         "codex": f"mcp__{server.replace('-', '_')}.{tool}",
         "gemini": f"mcp_{server}_{tool}",
         "opencode": f"{server}_{tool}",
+        "opencode2": f"{server}_{tool}",
     }[agent]
     return Call(name, arguments)

@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 import wakepy
 
-from app.agents.profiles.copilot import COPILOT
 from app.automations import preferences
 from app.system import stay_awake
 from tests.support.waiting import eventually
-from tests.support.watcher import launch_in
 
 pytestmark = [
     pytest.mark.usefixtures("clean_machine"),
@@ -41,12 +39,3 @@ def test_sleep_is_held_off_while_a_run_works_unless_that_is_turned_off(dawnrun, 
     dawnrun.start(automation)
     eventually(started.exists)
     assert wakepy.modecount() == 0
-
-
-def test_copilots_token_is_fetched_from_the_keyring_unless_a_variable_has_one(tmp_path, monkeypatch):
-    install("secret-tool", 'test "$*" = "lookup service copilot-cli" && echo from-keyring')
-    launch = launch_in(tmp_path)
-    assert COPILOT.account(launch).secrets == {"COPILOT_GITHUB_TOKEN": "from-keyring"}
-
-    monkeypatch.setenv("GH_TOKEN", "from-variable")
-    assert COPILOT.account(launch).secrets == {"COPILOT_GITHUB_TOKEN": "from-variable"}

@@ -188,7 +188,8 @@ def _agent_error(error: RequestError) -> AgentError:
     if details and details not in message:
         message = f"{message}: {details}"
     message = message.removeprefix("Internal error: ")
-    return AgentError(message, error.code, text_at(data, "errorKind"), text_at(data, "dawnrunFix"))
+    kind = text_at(data, "errorKind") or text_at(data, "codexErrorInfo")
+    return AgentError(message, error.code, kind, text_at(data, "dawnrunFix"))
 
 
 async def _wait_briefly_until(condition: Callable[[], bool]) -> None:

@@ -6,7 +6,15 @@ from datetime import datetime
 
 from app.agents.acp.profile import Profile
 from app.agents.acp.reset_times import reset_time
-from app.core.runs.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
+from app.core.runs.statuses import (
+    CannotResume,
+    Outage,
+    Reason,
+    RunFailed,
+    SignedOut,
+    UnpaidAccount,
+    UsageLimit,
+)
 from app.core.text.excerpt import Excerpt
 
 AUTHENTICATION_REQUIRED = -32000
@@ -22,7 +30,8 @@ COLOUR = re.compile(r"\x1b\[[\d;]*m")
 UNPAID = re.compile(
     r"insufficient_quota|exceeded your current quota.*openai\.com|Quota exceeded\. Check your plan"
     r"|credit balance is too low|payment required|upgrade to Plus: "
-    r"|seat type doesn.t include|allocation has been disabled|limit is set to \$0|requires usage credits",
+    r"|seat type doesn.t include|allocation has been disabled|limit is set to \$0|requires usage credits"
+    r"|workspace is out of credits|hit your spend cap",
     re.IGNORECASE,
 )
 PLAN_LIMIT = re.compile(r"You.ve (?:hit|reached) your|You.re out of|Your org is out of usage")
@@ -34,16 +43,20 @@ KIND_PATTERNS = {
     r"|(?:service|capacity is) unavailable|timed out|fetch failed"
     r"|E(?:CONN[A-Z]+|NOTFOUND|AI_AGAIN|NETUNREACH|HOSTUNREACH|TIMEDOUT)\b|network (?:error|is unreachable)"
     r"|connection.?(?:error|failed|refused|reset|closed)|(?:unable to|could not|cannot|failed to) connect"
-    r"|error sending request|socket hang up|stream (?:disconnected|ended|closed)",
+    r"|error sending request|socket hang up|stream (?:disconnected|ended|closed)"
+    r"|while reading the server response",
     "authentication_failed": r"\b401\b|unauthori[sz]ed|authenticat(?:ion|e)\b|not (?:logged|signed) in"
-    r"|api.key",
+    r"|api.key|could not be refreshed",
 }
-# The values of `errorKind` that Claude's adapter and the built-in agent send, and what each counts as.
+# The `errorKind` of Claude's adapter and the built-in agent, or Codex's `codexErrorInfo`, and what it means.
 NAMED_KINDS = {
     **{kind: kind for kind in (*KIND_PATTERNS, "billing_error")},
     "overloaded": "server_error",
     "account_on_hold": "billing_error",
     "oauth_org_not_allowed": "authentication_failed",
+    "unauthorized": "authentication_failed",
+    **dict.fromkeys(("usageLimitExceeded", "rateLimitExceeded"), "rate_limit"),
+    **dict.fromkeys(("serverOverloaded", "internalServerError"), "server_error"),
 }
 CONVERSATION_GONE = re.compile(r"no rollout found|invalid session|no previous sessions", re.IGNORECASE)
 
@@ -72,7 +85,7 @@ class AgentError:
 
 def failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
     """The RunFailed for an agent's error. `now` is in the machine's zone, as agents' reset times are."""
-    name, cause, kind = profile.name, error.cause, _kind_of(error)
+    name, cause, kind = profile.name, error.cause, _kind_of(error, profile)
     resets_at = reset_time(error.message, now)
     # A spending cap that names its end is a limit to wait for.
     if kind == "rate_limit" or (kind == "billing_error" and resets_at):
@@ -93,14 +106,14 @@ def failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
 def load_failure(profile: Profile, error: AgentError, now: datetime) -> RunFailed:
     """For a refused `session/load`: CannotResume, unless the account or the network is at fault."""
     is_gone = error.code == RESOURCE_NOT_FOUND or CONVERSATION_GONE.search(error.message)
-    if not is_gone and _kind_of(error):
+    if not is_gone and _kind_of(error, profile):
         return failure(profile, error, now)
     cause = error.cause.partition("\n")[0].rstrip(".")
     return CannotResume(f"{profile.name} could not load the earlier conversation: {cause}. Start a new run.")
 
 
 def signed_out(profile: Profile, cause: str) -> RunFailed:
-    return RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not signed in: {cause}. {profile.sign_in}")
+    return SignedOut(f"{profile.name} is not signed in: {cause}. {profile.sign_in}")
 
 
 def stopped_early(profile: Profile, stop_reason: str | None) -> RunFailed:
@@ -108,7 +121,7 @@ def stopped_early(profile: Profile, stop_reason: str | None) -> RunFailed:
     return RunFailed(Reason.AGENT_ERROR, f"{profile.name} {STOP_REASONS.get(stop_reason or '', other)}")
 
 
-def _kind_of(error: AgentError) -> str | None:
+def _kind_of(error: AgentError, profile: Profile) -> str | None:
     named = NAMED_KINDS.get(error.kind or "")
     if error.fix:
         return named
@@ -116,6 +129,6 @@ def _kind_of(error: AgentError) -> str | None:
         return "billing_error"
     if PLAN_LIMIT.search(error.message):
         return "rate_limit"
-    evidence = f"{error.code} {error.cause}"
+    evidence = error.cause if error.code == profile.meaningless_code else f"{error.code} {error.cause}"
     matching = (kind for kind, words in KIND_PATTERNS.items() if re.search(words, evidence, re.IGNORECASE))
     return named or next(matching, "authentication_failed" if error.code == AUTHENTICATION_REQUIRED else None)

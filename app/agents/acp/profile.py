@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, Json, action_by_convention, enveloped_mcp_action
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, Permission
+from app.system.sandbox.sign_in import SignInCopy
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Setup:
     model: str | None = None
     # What the launch asked for and cannot have.
     notice: str | None = None
+    # On macOS, the `127.0.0.1:PORT` of each server that it starts and then connects to.
+    own_servers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,30 +39,14 @@ class StateFolder:
     below: str = ""
     # What would run or allow things in later sessions, so stays read-only.
     settings: tuple[str, ...] = ()
-    # The files that hold its sign-in. A strict run gets copies.
+    # The files that hold its sign-in. In the sandbox it gets copies.
     sign_in: tuple[str, ...] = ()
-    # Files in the home folder, unless the variable is set, and the keys in each that describe the account.
-    account_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    copy_type: type[SignInCopy] = SignInCopy
 
     def locate(self, environment: Mapping[str, str]) -> Path | None:
         if moved := environment.get(self.variable or ""):
             return Path(moved, self.below)
         return Path(environment["HOME"], self.path) if "HOME" in environment else None
-
-
-@dataclass(frozen=True)
-class Account:
-    """What an agent needs in a sandbox to sign in and to reach its model, besides its state folders."""
-
-    # Patterns for the variables that pass into the strict sandbox.
-    variables: tuple[str, ...] = ()
-    hosts: tuple[str, ...] = ()
-    # It works without these, so they are blocked and not reported.
-    telemetry_hosts: tuple[str, ...] = ()
-    # Variables with a token that it could not fetch from inside.
-    secrets: Mapping[str, str] = field(default_factory=dict)
-    # What it must be able to do with the Keychain, on macOS.
-    keychain: Literal["read", "write"] | None = None
 
 
 def default_action(call: Call, servers: Sequence[str]) -> Action:
@@ -81,7 +69,15 @@ class Profile:
     # Its request for permission can overtake the update that holds the call's whole input.
     input_arrives_late: bool = False
     state_folders: tuple[StateFolder, ...] = ()
-    account: Callable[[Launch], Account] = lambda launch: Account()
+    # Chooses what it gets in the sandbox to sign in and to reach its model.
+    prepare_account: Callable[[Account], None] = lambda account: None
+    # It works without these, so where they are blocked that is not reported.
+    optional_hosts: tuple[str, ...] = ()
+    # What config.toml adds for it.
+    configured_variables: Sequence[str] = ()
+    configured_hosts: Sequence[str] = ()
+    # Where its versions differ: given the profile with its program found, returns the one for that.
+    for_program: Callable[["Profile"], "Profile"] = lambda profile: profile
     # The modes in which it asks before it acts, the usual one first. Below `full` there are no others.
     asking_modes: tuple[str, ...] = ()
     # False where the names are only a guess, to be used if the agent offers them.
@@ -97,6 +93,8 @@ class Profile:
     # Patterns for the notices and errors that it sends as if they were the model's text.
     notice: str | None = None
     failure: str | None = None
+    # An error code that it sends when it has none to give.
+    meaningless_code: int | None = None
     # What it prints as it starts if it is waiting for someone to sign in.
     sign_in_prompt: str | None = None
     customization_note: str | None = None

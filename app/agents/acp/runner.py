@@ -26,14 +26,10 @@ class AcpRunner:
     def open(self, launch: Launch, supervisor: Supervisor) -> Iterator["AcpConversation"]:
         with tempfile.TemporaryDirectory(prefix="dawnrun-agent-") as folder:
             setup = self.profile.set_up(launch, Path(folder))
-            launch = replace(
-                launch,
-                environment={**launch.environment, **setup.environment},
-                model=launch.model or setup.model,
-            )
+            launch = replace(launch, model=launch.model or setup.model)
             argv = [*self.profile.command, *setup.arguments]
             with (
-                sandboxed_for(self.profile, launch, Path(folder)) as launch,
+                sandboxed_for(self.profile, launch, setup, Path(folder), supervisor.halt) as launch,
                 started(argv, launch, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process,
             ):
                 # The SDK takes most of a second to import, which the agent spends starting up.

@@ -1,65 +1,122 @@
 """Opens a run's sandbox as far as its agent needs: for its state, its sign-in and its model."""
 
+import json
 import os
-import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
 
-from app.agents.acp.profile import Account, Profile, StateFolder
+import tomlkit
+
+from app.agents.acp.account import PLACEHOLDER, Account
+from app.agents.acp.calls import Json
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
-from app.core.permissions.network import Destination
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.secrets import secret_values
 from app.system.sandbox import toolchains
-from app.system.sandbox.network.registries import URL
+from app.system.sandbox.network.gateway import PROXY_PORT, free_port
 from app.system.sandbox.sandbox import Sandbox
 from app.system.sandbox.seatbelt import KEYCHAINS
-from app.system.sandbox.sign_in import SignInCopy, kept_in_sync
+from app.system.sandbox.sign_in import SignInCopy, kept_in_sync, parse_json
 from app.system.sandbox.variables import matching
 from app.system.settings import without_settings
 from app.system.untrusted_folder import UntrustedFolder
 
-# In JSON, TOML and the environment alike: `baseURL`, `base_url`, `ANTHROPIC_BASE_URL`.
-_BASE_URL = re.compile(rf"""(?i)(?:base_?url|model_url)["']?\s*[=:]\s*["']?({URL})""")
-_KEY_VARIABLE = re.compile(r"""\benv_key\s*=\s*["'](\w+)|\{env:(\w+)\}""")
+_DOCUMENTS = (".json", ".jsonc", ".toml")
 
 
 @contextmanager
-def sandboxed_for(profile: Profile, launch: Launch, setup_folder: Path) -> Iterator[Launch]:
-    """The launch, with the sandbox and the variables that only the agent gets."""
-    if launch.sandbox is None:
-        yield launch
+def sandboxed_for(
+    profile: Profile, launch: Launch, setup: Setup, setup_folder: Path, halt: Event
+) -> Iterator[Launch]:
+    """Yields the launch with the sandbox and the variables that only the agent gets, for one turn."""
+    if (sandbox := launch.sandbox) is None:
+        yield replace(launch, environment={**launch.environment, **setup.environment})
         return
-    account = profile.account(launch)
-    launch.mask(account.secrets.values())
-    sandbox = replace(
-        launch.sandbox,
-        writable=(*launch.sandbox.writable, launch.state),
-        read_only=(*launch.sandbox.read_only, setup_folder),
-    )
-    launch = replace(launch, environment={**launch.environment, **account.secrets})
-    settings = _settings_text(profile)
-    # The variables that move its folders would lead it back to the user's.
+    folders = {state: folder for state in profile.state_folders if (folder := state.locate(os.environ))}
+    copies, files = list[SignInCopy](), dict[str, Json]()
+    for state, folder in folders.items():
+        files |= {name: _read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
+        for name in state.sign_in:
+            copies.append(
+                state.copy_type(folder / name, UntrustedFolder(launch.state), f"{state.path}/{name}")
+            )
+            files[name] = copies[-1].given
+    account = _account(profile, launch, setup, files)
+    launch.mask(each for each in secret_values(account.variables) if not each.startswith(PLACEHOLDER))
+    with ExitStack() as afterwards:
+        # No later command can use a placeholder that the agent has left in a file.
+        afterwards.callback(account.keys.clear)
+        settings = Path(afterwards.enter_context(TemporaryDirectory(prefix="dawnrun-settings-")))
+        for state, folder in folders.items():
+            UntrustedFolder(sandbox.home).link(state.path, launch.state / state.path)
+            _link_settings(state, folder, settings, account)
+        for name, content in account.home_files.items():
+            UntrustedFolder(sandbox.home).write(name, json.dumps(content).encode())
+            afterwards.callback(UntrustedFolder(sandbox.home).remove, name)
+        network = replace(
+            sandbox.network,
+            model_hosts=(*account.hosts, *profile.configured_hosts, *setup.own_servers),
+            optional_hosts=profile.optional_hosts,
+            model_keys=account.keys,
+            proxy_port=account.proxy_port,
+        )
+        sandbox = replace(
+            sandbox,
+            writable=(*sandbox.writable, launch.state),
+            read_only=(*sandbox.read_only, setup_folder, settings),
+            # A variable may have moved one out of the home folder.
+            private=(
+                *sandbox.private,
+                *(each for each in folders.values() if Path.home() not in each.parents),
+            ),
+            shown=(*sandbox.shown, *account.shown, *toolchains.named_by(profile.command)),
+            network=network,
+        )
+        with kept_in_sync(copies, mask=launch.mask, halt=halt):
+            yield replace(launch, environment=account.variables, sandbox=_with_keychain(sandbox, account))
+
+
+def _account(profile: Profile, launch: Launch, setup: Setup, files: dict[str, Json]) -> Account:
+    # A variable that moves one of its folders would lead it back to the user's.
     moving = {state.variable for state in profile.state_folders}
-    names = (*account.variables, *filter(None, (n for both in _KEY_VARIABLE.findall(settings) for n in both)))
-    passed = {
-        n: value for n, value in matching(without_settings(os.environ), names).items() if n not in moving
-    }
-    environment = {**passed, **launch.environment}
-    network = replace(
-        sandbox.network,
-        model_hosts=(*account.hosts, *_base_url_hosts(settings, environment)),
-        optional_hosts=account.telemetry_hosts,
-    )
-    shown = [*sandbox.shown, *toolchains.named_by(profile.command)]
-    copies: list[SignInCopy] = []
-    for state in profile.state_folders:
-        shown += _furnish(state, launch.state, sandbox.home)
-        copies += _sign_in_copies(state, launch.state, sandbox.home)
-    sandbox = replace(sandbox, network=network, shown=tuple(shown))
-    with kept_in_sync(copies, mask=launch.mask):
-        yield replace(launch, environment=environment, sandbox=_with_keychain(sandbox, account))
+    users = {name: value for name, value in without_settings(os.environ).items() if name not in moving}
+    port = free_port() if sys.platform == "darwin" else PROXY_PORT
+    account = Account(launch, users, {**launch.environment, **setup.environment}, files, port)
+    profile.prepare_account(account)
+    account.admit(*matching(account.users_variables, profile.configured_variables))
+    account.relay_other_addresses()
+    return account
+
+
+def _read_settings(file: Path) -> Json:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        return tomlkit.parse(text).unwrap() if file.suffix == ".toml" else parse_json(text)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{file} cannot be read: {error}. Correct it.") from None
+
+
+def _link_settings(state: StateFolder, users: Path, drafts: Path, account: Account) -> None:
+    """Gives the agent a folder of the run's own, with links to its settings as the account has them."""
+    own = UntrustedFolder(account.launch.state)
+    own.make_folder(state.path)
+    for name in state.settings:
+        # Also takes away any settings that an earlier turn left for this one.
+        own.remove(link := f"{state.path}/{name}")
+        if content := account.files.get(name):
+            (drafts / name).write_text((tomlkit.dumps if name.endswith(".toml") else json.dumps)(content))
+            own.link(link, drafts / name)
+        elif content is None and (users / name).exists():
+            own.link(link, users / name)
+            account.shown.append(users / name)
 
 
 def _with_keychain(sandbox: Sandbox, account: Account) -> Sandbox:
@@ -70,44 +127,3 @@ def _with_keychain(sandbox: Sandbox, account: Account) -> Sandbox:
     if account.keychain == "write":
         return replace(sandbox, writable=(*sandbox.writable, keychains))
     return replace(sandbox, read_only=(*sandbox.read_only, keychains))
-
-
-def _furnish(state: StateFolder, kept_in: Path, home: Path) -> list[Path]:
-    """Gives the agent a folder of the run's own, with links to the user's settings. Returns those."""
-    own, users, linked = UntrustedFolder(kept_in), state.locate(os.environ), []
-    own.make_folder(state.path)
-    UntrustedFolder(home).link(state.path, kept_in / state.path)
-    for name in state.settings:
-        # Also takes away any settings that an earlier turn left for this one.
-        own.remove(f"{state.path}/{name}")
-        if users and (users / name).exists():
-            own.link(f"{state.path}/{name}", users / name)
-            linked.append(users / name)
-    return linked
-
-
-def _sign_in_copies(state: StateFolder, kept_in: Path, home: Path) -> Iterator[SignInCopy]:
-    if users := state.locate(os.environ):
-        for name in state.sign_in:
-            yield SignInCopy(users / name, UntrustedFolder(kept_in), f"{state.path}/{name}")
-        for name, keys in state.account_files.items():
-            folder = users if os.environ.get(state.variable or "") else Path.home()
-            yield SignInCopy(folder / name, UntrustedFolder(home), name, only=keys)
-
-
-def _settings_text(profile: Profile) -> str:
-    texts = []
-    for state in profile.state_folders:
-        folder = state.locate(os.environ)
-        for name in state.settings:
-            if folder and name.endswith((".json", ".jsonc", ".toml")):
-                with suppress(OSError):
-                    texts.append((folder / name).read_text(errors="replace"))
-    return re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(texts))
-
-
-def _base_url_hosts(settings: str, environment: Mapping[str, str]) -> Iterator[str]:
-    text = "\n".join([settings, *(f"{name}={value}" for name, value in environment.items())])
-    for destination in filter(None, map(Destination.of, _BASE_URL.findall(text))):
-        # Model servers often print 0.0.0.0 as their address.
-        yield str(replace(destination, host="127.0.0.1") if destination.host == "0.0.0.0" else destination)

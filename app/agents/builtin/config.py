@@ -16,6 +16,7 @@ class ModelChoice:
     name: str
     # None for an OpenAI-compatible server at `url`.
     provider: str | None
+    # For a provider, None unless it is reached through Dawnrun.
     url: str | None
     key: str | None = field(repr=False)
 
@@ -61,7 +62,9 @@ def _model(environment: Mapping[str, str]) -> ModelChoice:
     if provider := provider_of(name):
         if not (key := key or environment.get(variable := KEY_VARIABLES[provider])):
             raise Invalid(f"The model {name} needs an API key. Enter it in Settings, or set {variable}.")
-        return ModelChoice(name.removeprefix(f"{provider}:"), provider, None, key)
+        return ModelChoice(
+            name.removeprefix(f"{provider}:"), provider, environment.get("DAWNRUN_PROVIDER_URL"), key
+        )
     raise Invalid(
         f"The built-in agent can't tell who serves the model {name!r}. Write it as openai:NAME or "
         "anthropic:NAME, or give the address of its server in Settings."

@@ -1,6 +1,7 @@
 """The built-in agent's model: connects to it, streams one response, and prices it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import httpx2
@@ -52,7 +53,7 @@ class Model:
         if self.choice.provider is None:
             return None
         try:
-            return float(response.cost().total_price)
+            return float(replace(response, pricing_provider=self.choice.provider).cost().total_price)
         except (LookupError, ValueError):
             return None
 
@@ -100,11 +101,18 @@ def _connect(
 
         # Every step sends the whole conversation again.
         caching = AnthropicModelSettings(anthropic_cache=True)
-        anthropic = AnthropicProvider(api_key=choice.key, http_client=http)
+        anthropic = AnthropicProvider(base_url=choice.url, api_key=choice.key, http_client=http)
         return AnthropicModel(choice.name, provider=anthropic, settings=caching)
 
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
     provider = OpenAIProvider(base_url=choice.url, api_key=choice.key or "none", http_client=http)
-    return (OpenAIChatModel if choice.url else OpenAIResponsesModel)(choice.name, provider=provider)
+    if not choice.provider:
+        return OpenAIChatModel(choice.name, provider=provider)
+    # Otherwise OpenAI keeps the conversation, and shows it in the organisation's logs.
+    settings = OpenAIResponsesModelSettings(openai_store=False)
+    profile = provider.model_profile(choice.name) or {}
+    if profile.get("supports_thinking") and not profile.get("thinking_enabled_by_default"):
+        settings["thinking"] = "medium"
+    return OpenAIResponsesModel(choice.name, provider=provider, settings=settings)

@@ -81,7 +81,11 @@ def describe(error: AgentRunError, choice: ModelChoice) -> str:
         return str(error)
     if isinstance(error, ModelHTTPError):
         message = f"{choice.name} answered with HTTP {error.status_code}: {_cause(error)}."
-        if error.status_code == 404 and choice.url and not choice.url.rstrip("/").endswith("/v1"):
+        if (
+            error.status_code == 404
+            and not choice.provider
+            and not (choice.url or "").rstrip("/").endswith("/v1")
+        ):
             message += " The address of a model server usually ends in /v1."
         return message
     if isinstance(error, StreamCutOff):

@@ -3,13 +3,15 @@
 import sys
 from pathlib import Path
 
-from app.agents.acp.profile import Account, Profile, Setup
+from app.agents.acp.account import Account
+from app.agents.acp.profile import Profile, Setup
 from app.agents.builtin.config import KEY_VARIABLES, provider_of
 from app.agents.runner import Launch
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
 CHOOSE_A_MODEL = "Set its model in Settings."
+PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 
 
 def model_to_correct(settings: Settings) -> str | None:
@@ -19,6 +21,18 @@ def model_to_correct(settings: Settings) -> str | None:
     if settings.model_url or provider_of(settings.model):
         return None
     return "Its model has no provider. In Settings, write it as `openai:NAME`, or give its server."
+
+
+def _prepare_account(account: Account) -> None:
+    variables = account.variables
+    if url := variables.get("DAWNRUN_MODEL_URL"):
+        variables["DAWNRUN_MODEL_URL"] = account.relay(url, variables, names="DAWNRUN_MODEL_KEY")
+    elif provider := provider_of(variables["DAWNRUN_MODEL"]):
+        variables.setdefault("DAWNRUN_MODEL_KEY", account.take(KEY_VARIABLES[provider]) or "")
+        url = account.users_variables.get(f"{provider.upper()}_BASE_URL") or PROVIDER_URLS[provider]
+        variables["DAWNRUN_PROVIDER_URL"] = account.relay(url, variables, names="DAWNRUN_MODEL_KEY")
+    else:
+        account.take("DAWNRUN_MODEL_KEY")
 
 
 def builtin_profile(settings: Settings) -> Profile:
@@ -37,12 +51,6 @@ def builtin_profile(settings: Settings) -> Profile:
             model=model,
         )
 
-    def account(launch: Launch) -> Account:
-        if settings.model_url or not (provider := provider_of(launch.model or "")):
-            return Account()
-        variables = (KEY_VARIABLES[provider], f"{provider.upper()}_BASE_URL")
-        return Account(variables=variables, hosts=(f"api.{provider}.com",))
-
     return Profile(
         name="Built-in agent",
         # Without -P, a workspace's own `app` would be imported in place of ours.
@@ -50,7 +58,7 @@ def builtin_profile(settings: Settings) -> Profile:
         install=CHOOSE_A_MODEL,
         sign_in="Set the model's key in Settings.",
         set_up=set_up,
-        account=account,
+        prepare_account=_prepare_account,
         model_in_session=False,
         # Prices are known only for the providers' own servers.
         cost=None if settings.model_url else "process",

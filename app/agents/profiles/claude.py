@@ -1,17 +1,27 @@
 """Claude, through its ACP adapter."""
 
+import json
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Account, Profile, Setup, StateFolder
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
+from app.system.sandbox.variables import matching
 
 # These touch nothing outside the conversation. A subagent asks for each of its own calls.
 INTERNAL_TOOLS = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}
+ACCOUNT_VARIABLES = ("ANTHROPIC_*", "CLAUDE_CODE_*")
+KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+HOSTS = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+# The rest of .claude.json is about the user's other projects.
+ACCOUNT_STATE = {"oauthAccount", "hasCompletedOnboarding"}
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -39,14 +49,34 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     )
 
 
-def _account(launch: Launch) -> Account:
-    keys = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-    return Account(
-        variables=("ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*"),
-        hosts=("api.anthropic.com", "platform.claude.com", "console.anthropic.com"),
+def _prepare_account(account: Account) -> None:
+    settings, users, variables = account.files["settings.json"], account.users_variables, account.variables
+    in_settings = settings.get("env") or {}
+    users |= {name: str(in_settings.pop(name)) for name in matching(in_settings, ACCOUNT_VARIABLES)}
+    account.admit(*ACCOUNT_VARIABLES, *KEYS, "DISABLE_*")
+    moved, state = os.environ.get("CLAUDE_CONFIG_DIR"), dict[str, object]()
+    with suppress(OSError, ValueError):
+        state = json.loads(Path(moved or Path.home(), ".claude.json").read_bytes())
+    account.home_files[".claude.json"] = {name: state[name] for name in state.keys() & ACCOUNT_STATE}
+    helper, subscription = settings.pop("apiKeyHelper", None), account.files[".credentials.json"]
+    has_token = variables.get("CLAUDE_CODE_OAUTH_TOKEN")
+    # In the order in which Claude tries them.
+    if helper and not any(map(variables.get, KEYS)):
+        variables |= dict.fromkeys(KEYS, key_from(helper))
+    elif state.get("primaryApiKey") and not (has_token or "claudeAiOauth" in subscription):
+        variables.setdefault("ANTHROPIC_API_KEY", str(state["primaryApiKey"]))
+    if any(map(variables.get, KEYS)):
+        subscription.pop("claudeAiOauth", None)
+        account.relay_variables("ANTHROPIC_BASE_URL", *KEYS, usual_url="https://api.anthropic.com")
+        # It would ask Anthropic's host, which is now closed, before each fetch.
+        settings["skipWebFetchPreflight"] = True
+        return
+    account.hosts += HOSTS
+    if sys.platform == "darwin" and not has_token:
         # A refresh voids the old token, so one that could not be saved would sign the user out.
-        keychain=None if any(map(os.environ.get, keys)) else "write",
-    )
+        account.keychain = "write"
+        # The entry is named after the folder, if that was moved.
+        variables |= {"CLAUDE_SECURESTORAGE_CONFIG_DIR": moved} if moved else {}
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -82,10 +112,9 @@ CLAUDE = Profile(
             "CLAUDE_CONFIG_DIR",
             settings=("settings.json", "CLAUDE.md", "hooks", "plugins", "agents", "commands", "skills"),
             sign_in=(".credentials.json",),
-            account_files={".claude.json": ("oauthAccount", "primaryApiKey", "hasCompletedOnboarding")},
         ),
     ),
-    account=_account,
+    prepare_account=_prepare_account,
     asking_modes=("default",),
     cost="session",
     customization_note="With hooks off, Claude gets each CLAUDE.md but not the files that they import.",

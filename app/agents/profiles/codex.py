@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
-from app.agents.acp.profile import Account, Profile, Setup, StateFolder
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action
 from app.system.sandbox.availability import can_nest
@@ -14,11 +15,8 @@ NO_NESTING = (
     "Codex's own sandbox cannot start inside Dawnrun's on this machine, so its commands may fail. "
     "Dawnrun's stays. Choose the level auto or read-only."
 )
-ACCOUNT = Account(
-    variables=("CODEX_API_KEY", "OPENAI_*"),
-    hosts=("chatgpt.com", "auth.openai.com", "api.openai.com"),
-    telemetry_hosts=("ab.chatgpt.com",),
-)
+HOSTS = ("chatgpt.com", "auth.openai.com", "api.openai.com")
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -34,6 +32,32 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     environment = {"NO_BROWSER": "1", "INITIAL_AGENT_MODE": "read-only", "CODEX_CONFIG": json.dumps(config)}
     is_nested = launch.sandbox and not launch.needs_no_judging
     return Setup(environment=environment, notice=NO_NESTING if is_nested and not can_nest() else None)
+
+
+def _prepare_account(account: Account) -> None:
+    config, auth, users = account.files["config.toml"], account.files["auth.json"], account.users_variables
+    saved_key = auth.pop("OPENAI_API_KEY", None)
+    key = None
+    if auth.get("tokens") and (auth.get("auth_mode") == "chatgpt" or not saved_key):
+        account.hosts += HOSTS
+        for name in config.keys() & {"chatgpt_base_url", "openai_base_url"}:
+            account.relay(config[name])
+    elif key := saved_key or account.take("CODEX_API_KEY") or account.take("OPENAI_API_KEY"):
+        auth.clear()
+        auth["OPENAI_API_KEY"] = key
+        url = config.get("openai_base_url") or users.get("OPENAI_BASE_URL") or OPENAI_URL
+        config["openai_base_url"] = account.relay(url, auth)
+    for provider in (config.get("model_providers") or {}).values():
+        own_key = account.take(provider.get("env_key", ""))
+        if own_key := own_key or (provider.get("requires_openai_auth") and key):
+            provider.pop("env_key", None)
+            provider["experimental_bearer_token"] = own_key
+        headers = provider.setdefault("http_headers", {})
+        for header, name in provider.pop("env_http_headers", {}).items():
+            headers |= {header: value} if (value := account.take(name)) else {}
+        if url := provider.get("base_url") or (own_key and OPENAI_URL):
+            provider["base_url"] = account.relay(url, provider, headers)
+    account.admit("OPENAI_ORGANIZATION", "OPENAI_PROJECT")
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -56,7 +80,8 @@ CODEX = Profile(
             sign_in=("auth.json",),
         ),
     ),
-    account=lambda launch: ACCOUNT,
+    prepare_account=_prepare_account,
+    optional_hosts=("chatgpt.com", "ab.chatgpt.com"),
     asking_modes=("read-only",),
     # Its other modes keep commands in a sandbox of its own.
     full_mode="agent-full-access",

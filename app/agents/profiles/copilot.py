@@ -1,21 +1,24 @@
 """GitHub Copilot CLI."""
 
 import json
-import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.customizations import stdio_command
-from app.agents.acp.profile import Account, Profile, Setup, StateFolder
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
 from app.system import keyring
+from app.system.program_output import output_of
 
 MODES = "https://agentclientprotocol.com/protocol/session-modes"
 # In the order in which Copilot tries them.
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+PROVIDER_KEYS = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN")
 TELEMETRY_HOSTS = ("copilot-telemetry.githubusercontent.com", "collector.github.com", "default.exp-tas.com")
 
 
@@ -34,18 +37,34 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     return Setup(tuple(arguments), environment, notice=notice if has_unwanted_hooks else None)
 
 
-def _account(launch: Launch) -> Account:
+def _prepare_account(account: Account) -> None:
+    users, variables = account.users_variables, account.variables
+    if command := users.pop("COPILOT_PROVIDER_API_KEY_COMMAND", None):
+        users["COPILOT_PROVIDER_API_KEY"] = key_from(command)
+    tokens = [users.pop(name, "") for name in TOKEN_VARIABLES]
+    account.admit("COPILOT_*")
     # With a model provider of the user's own, it needs nothing from GitHub.
-    if os.environ.get("COPILOT_PROVIDER_BASE_URL"):
-        return Account(variables=("COPILOT_*",), telemetry_hosts=TELEMETRY_HOSTS)
-    token = next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), None) or keyring.look_up("copilot-cli")
-    return Account(
-        variables=("COPILOT_*",),
-        hosts=("api.github.com", "*.githubcopilot.com"),
-        telemetry_hosts=TELEMETRY_HOSTS,
-        secrets={TOKEN_VARIABLES[0]: token} if token else {},
-        keychain=None if token else "read",
-    )
+    if variables.get("COPILOT_PROVIDER_BASE_URL"):
+        account.files["config.json"].pop("copilotTokens", None)
+        account.relay_variables("COPILOT_PROVIDER_BASE_URL", *PROVIDER_KEYS)
+        return
+    host = users.get("COPILOT_GH_HOST") or users.get("GH_HOST") or "github.com"
+    # Copilot passes over a classic token.
+    token = next((each for each in tokens if each and not each.startswith("ghp_")), None)
+    config = account.files["config.json"]
+    user = config.get("lastLoggedInUser") or config.get("last_logged_in_user")
+    if not token and user:
+        host = user["host"].removeprefix("https://")
+        if sys.platform == "darwin":
+            account.keychain = "read"
+        else:
+            token = keyring.look_up("copilot-cli", f"{user['host']}:{user['login']}")
+    if not (token or account.keychain or config.get("copilotTokens") or config.get("copilot_tokens")):
+        unset = dict.fromkeys(TOKEN_VARIABLES, "")
+        token = output_of(["gh", "auth", "token", "--hostname", host], seconds=10, variables=unset).strip()
+    if token and TOKEN_VARIABLES[0] not in variables:
+        variables |= {TOKEN_VARIABLES[0]: token, "COPILOT_GH_HOST": host}
+    account.hosts += [f"api.{host}", "*.githubcopilot.com" if host == "github.com" else f"copilot-api.{host}"]
 
 
 def _entry(server: McpServer) -> Json:
@@ -95,7 +114,8 @@ COPILOT = Profile(
             sign_in=("config.json",),
         ),
     ),
-    account=_account,
+    prepare_account=_prepare_account,
+    optional_hosts=(*TELEMETRY_HOSTS, "copilot-telemetry-service.*.ghe.com"),
     asking_modes=(f"{MODES}#agent", f"{MODES}#plan"),
     model_in_session=False,
     mcp_in_session=False,

@@ -1,13 +1,21 @@
 """Gemini CLI."""
 
+import hashlib
+import json
+import os
+import pwd
 import re
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import Account, Profile, Setup, StateFolder
+from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
+from app.system import keyring
 
 ASK_FOR_EVERYTHING = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 999\n'
 NO_MCP = (
@@ -16,11 +24,15 @@ NO_MCP = (
 )
 # These touch nothing outside the conversation.
 INTERNAL_TOOLS = {"update_topic", "write_todos"}
-ACCOUNT = Account(
-    variables=("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_GEMINI_BASE_URL"),
-    hosts=tuple(f"{name}.googleapis.com" for name in ("cloudcode-pa", "generativelanguage", "oauth2")),
-    telemetry_hosts=("play.googleapis.com",),
+FOLDER = StateFolder(
+    ".gemini",
+    "GEMINI_CLI_HOME",
+    ".gemini",
+    ("settings.json", "policies", "extensions"),
+    sign_in=("oauth_creds.json", "google_accounts.json"),
 )
+# The service and the account under which it saves a key.
+SAVED_KEY = ("gemini-cli-api-key", "default-api-key")
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
@@ -35,6 +47,45 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
         instructions=("GEMINI.md",) if launch.workspace_instructions and not is_trusted else (),
         notice=None if is_trusted else NO_MCP,
     )
+
+
+def _prepare_account(account: Account) -> None:
+    from dotenv import dotenv_values
+
+    folder = FOLDER.locate(os.environ) or Path("/")
+    # It reads only the first of these, and a variable outranks it.
+    dotenv = next(filter(Path.is_file, (folder / ".env", folder.parent / ".env")), os.devnull)
+    for name, value in dotenv_values(dotenv, encoding="utf-8-sig").items():
+        account.users_variables.setdefault(name, value or "")
+    account.admit("GEMINI_*", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT_ID", "GOOGLE_CLOUD_LOCATION")
+    auth = account.files["settings.json"].setdefault("security", {}).setdefault("auth", {})
+    # Left to choose, it would take the address that it is given for a gateway's.
+    if (method := auth.setdefault("selectedType", "gemini-api-key")) == "oauth-personal":
+        account.hosts += ["cloudcode-pa.googleapis.com", "oauth2.googleapis.com"]
+        return
+    account.files["oauth_creds.json"].clear()
+    if method == "vertex-ai":
+        usual = "https://aiplatform.googleapis.com"
+        account.relay_variables("GOOGLE_VERTEX_BASE_URL", "GOOGLE_API_KEY", usual_url=usual)
+        return
+    account.variables["GEMINI_API_KEY"] = account.take("GEMINI_API_KEY") or _saved_key(folder)
+    usual = "https://generativelanguage.googleapis.com"
+    account.relay_variables("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", usual_url=usual)
+
+
+def _saved_key(folder: Path) -> str:
+    """Reads the key that was typed into Gemini: from the keyring, or else from the file that it encrypts."""
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    with suppress(OSError, ValueError, KeyError, InvalidTag):
+        if not (entry := keyring.look_up(*SAVED_KEY)):
+            nonce, tag, data = map(bytes.fromhex, (folder / "gemini-credentials.json").read_text().split(":"))
+            salt = f"{socket.gethostname()}-{pwd.getpwuid(os.getuid()).pw_name}-gemini-cli"
+            secret = hashlib.scrypt(b"gemini-cli-oauth", salt=salt.encode(), n=2**14, r=8, p=1, dklen=32)
+            entry = json.loads(AESGCM(secret).decrypt(nonce, data + tag, None))[SAVED_KEY[0]][SAVED_KEY[1]]
+        return str(json.loads(entry)["token"]["accessToken"])
+    return ""
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -73,16 +124,10 @@ GEMINI = Profile(
     sign_in="Run `gemini` and sign in, or set GEMINI_API_KEY.",
     set_up=_set_up,
     action=_action,
-    state_folders=(
-        StateFolder(
-            ".gemini",
-            "GEMINI_CLI_HOME",
-            ".gemini",
-            ("settings.json", "policies", "extensions"),
-            sign_in=("oauth_creds.json", "google_accounts.json"),
-        ),
-    ),
-    account=lambda launch: ACCOUNT,
+    state_folders=(FOLDER,),
+    prepare_account=_prepare_account,
+    optional_hosts=("play.googleapis.com",),
+    meaningless_code=500,
     asking_modes=("default",),
     notice=r"\[MODE_UPDATE\] ",
     # The prompt itself has no line end, so the line before it may be all that arrives.

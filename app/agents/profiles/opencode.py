@@ -1,54 +1,70 @@
-"""OpenCode."""
+"""OpenCode, in its versions 1 and 2, which have one command name."""
 
 import json
 import os
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Account, Profile, Setup, StateFolder
+from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.profiles.opencode_account import CONTENT, DATA, DATABASE, SETTINGS, prepare_account
 from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
+from app.core.runs.statuses import Reason, RunFailed
+from app.system.program_output import output_of
+from app.system.sandbox.network.gateway import free_port
+from app.system.sandbox.sign_in import parse_json
 
 # Each is named, since a user's rule for one tool would outrank "*".
 TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")
-SETTINGS = ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools")
-DATA = StateFolder(".local/share/opencode", "XDG_DATA_HOME", "opencode", sign_in=("auth.json",))
-# By the name that auth.json has for it: a provider's key variable, and its hosts.
-PROVIDERS = {
-    "anthropic": ("ANTHROPIC_API_KEY", ("api.anthropic.com", "console.anthropic.com")),
-    "github-copilot": ("", ("api.github.com", "*.githubcopilot.com")),
-    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", ("generativelanguage.googleapis.com",)),
-    "openai": ("OPENAI_API_KEY", ("api.openai.com", "auth.openai.com", "chatgpt.com")),
-    "openrouter": ("OPENROUTER_API_KEY", ("openrouter.ai",)),
-}
+# In version 2 the last rule that matches holds. `execute` would wrap MCP calls in a script.
+RULES = [
+    {"action": action, "resource": "*", "effect": effect}
+    for action, effect in (("*", "ask"), ("execute", "deny"), ("question", "deny"))
+]
+STATE = StateFolder(".local/state/opencode", "XDG_STATE_HOME", "opencode")
 
 
-def _set_up(launch: Launch, folder: Path) -> Setup:
-    environment = {"OPENCODE_PERMISSION": json.dumps(dict.fromkeys(TOOLS, "ask"))}
-    if launch.workspace_hooks:
-        return Setup(environment=environment)
-    environment["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-    return Setup(
-        environment=environment, instructions=("AGENTS.md",) if launch.workspace_instructions else ()
-    )
+def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
+    try:
+        content = parse_json(launch.environment.get(CONTENT) or os.environ.get(CONTENT, ""))
+    except (ValueError, TypeError) as error:
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{CONTENT} is not JSON: {error}. Correct it.") from None
+    environment = {
+        "OPENCODE_PERMISSION": json.dumps(dict.fromkeys(TOOLS, "ask")),
+        CONTENT: json.dumps(content if version == 1 else content | {"permissions": RULES}),
+    }
+    if not launch.workspace_hooks:
+        environment["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+    unread = launch.workspace_instructions and not launch.workspace_hooks
+    setup = Setup(environment=environment, instructions=("AGENTS.md",) if unread else ())
+    if sys.platform == "darwin" and launch.sandbox and version == 1:
+        # It drives its session through a server of its own, and there only named ports are open.
+        return replace(
+            setup, arguments=("--port", str(port := free_port())), own_servers=(f"127.0.0.1:{port}",)
+        )
+    return setup
 
 
-def _account(launch: Launch) -> Account:
-    signed_in = os.environ.get("OPENCODE_AUTH_CONTENT", "")
-    if not signed_in and (folder := DATA.locate(os.environ)):
-        with suppress(OSError):
-            signed_in = (folder / "auth.json").read_text(errors="replace")
-    used = [each for name, each in PROVIDERS.items() if f'"{name}"' in signed_in or os.environ.get(each[0])]
-    return Account(
-        variables=("OPENCODE_*", *(variable for variable, _ in used)),
-        hosts=("models.dev", "opencode.ai", *(host for _, hosts in used for host in hosts)),
-    )
+def _for_program(profile: Profile) -> Profile:
+    program = profile.command[: profile.command.index("acp")] if "acp" in profile.command else profile.command
+    said = _version(program, Path(program[-1]).stat().st_mtime if Path(program[-1]).exists() else 0)
+    if said.startswith(("0.", "1.")):
+        return profile
+    # One that does not say gets both versions' orders to ask.
+    return replace(profile, set_up=partial(_set_up, version=2), state_folders=(SETTINGS, DATABASE, STATE))
+
+
+@lru_cache(maxsize=4)
+def _version(program: tuple[str, ...], modified: float) -> str:
+    return output_of([*program, "--version"], seconds=60, cwd=Path("/")).strip()
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
-    """A call is announced under its tool's name. Later titles, and a request's kind, say less."""
+    """Reads a call by the tool's name that it is announced under. Later titles and kinds say less."""
     name = text_at(call.announced, "title") or ""
     if known := split_name(name, {f"{server}_": server for server in servers}):
         return mcp_action(call, *known)
@@ -63,15 +79,12 @@ OPENCODE = Profile(
     resume_command=("opencode", "--session"),
     install="Run `npm install -g opencode-ai`, then `opencode auth login`.",
     sign_in="Run `opencode auth login`.",
+    for_program=_for_program,
     set_up=_set_up,
     action=_action,
     input_arrives_late=True,
-    state_folders=(
-        StateFolder(".config/opencode", "XDG_CONFIG_HOME", "opencode", SETTINGS),
-        DATA,
-        StateFolder(".local/state/opencode", "XDG_STATE_HOME", "opencode"),
-    ),
-    account=_account,
+    state_folders=(SETTINGS, DATA, STATE),
+    prepare_account=prepare_account,
     asking_modes=("build", "plan"),
     tokens="last call",
     customization_note="With hooks on, OpenCode always reads the workspace's instructions.",

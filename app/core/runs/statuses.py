@@ -133,6 +133,13 @@ class CannotResume(RunFailed):
         super().__init__(Reason.AGENT_ERROR, message)
 
 
+class SignedOut(RunFailed):
+    """The agent has no sign-in, or its provider refuses the one that it has."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.AGENT_UNAVAILABLE, message)
+
+
 class UsageLimit(RunFailed):
     """The account has reached a rate or usage limit, which passes with time."""
 

@@ -129,7 +129,8 @@ class Agent:
         run, directory, session = self._run, self._directory, self._session
         if directory.tracker:
             directory.tracker.may_be_behind = True
-            directory.tracker.keep_out(run.ctx.folder.secrets / name for name in run.definition.secrets)
+            secrets = (run.ctx.folder.secrets / name for name in run.definition.secrets)
+            directory.tracker.keep_out([*secrets, run.folder.sign_in_tokens])
         if directory.worktree:
             directory.worktree.tracker.bring_back_left_out()
         answer = session.converse(prompt, context, resume=resume)

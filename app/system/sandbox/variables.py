@@ -15,6 +15,7 @@ _GENERAL = re.compile(
 _CERTIFICATES = re.compile(
     r"(NIX_)?SSL_CERT_(FILE|DIR)|(REQUESTS|CURL|AWS)_CA_BUNDLE|NODE_(EXTRA_CA_CERTS|USE_SYSTEM_CA)"
     r"|GIT_SSL_CA(INFO|PATH)|GRPC_DEFAULT_SSL_ROOTS_FILE_PATH|HTTPLIB2_CA_CERTS|DENO_(CERT|TLS_CA_STORE)"
+    r"|CODEX_CA_CERTIFICATE"
 )
 _TOOLCHAINS = re.compile(
     r"CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|(LD_)?LIBRARY_PATH|CPATH|PKG_CONFIG_PATH|SDKROOT|DEVELOPER_DIR"
@@ -82,6 +83,8 @@ def sandbox_variables(*, home: str, temporary: str, proxy_port: int) -> dict[str
     return {
         "HOME": home,
         "TMPDIR": temporary,
+        # On macOS, Claude ignores TMPDIR.
+        "CLAUDE_CODE_TMPDIR": temporary,
         # For zsh's here-documents.
         "TMPPREFIX": f"{temporary}/zsh",
         # Apple's `git` and `make` note here which program to run, so the user's own file must stay closed.

@@ -6,7 +6,15 @@ import pytest
 from app.agents.acp.failures import AgentError, failure, load_failure
 from app.agents.acp.reset_times import reset_time
 from app.agents.catalog import KNOWN_PROFILES
-from app.core.runs.statuses import CannotResume, Outage, Reason, RunFailed, UnpaidAccount, UsageLimit
+from app.core.runs.statuses import (
+    CannotResume,
+    Outage,
+    Reason,
+    RunFailed,
+    SignedOut,
+    UnpaidAccount,
+    UsageLimit,
+)
 
 # A Friday, at 12:00 UTC.
 NOW = datetime(2027, 1, 8, 13, tzinfo=ZoneInfo("Europe/Oslo"))
@@ -33,6 +41,13 @@ OVER_QUOTA = "You exceeded your current quota, please check your plan and billin
         (AgentError("Quota exceeded. Check your plan and billing details."), UnpaidAccount),
         (AgentError("Your group's usage limit is set to $0", kind="rate_limit"), UnpaidAccount),
         (AgentError("No", kind="billing_error"), UnpaidAccount),
+        (AgentError("Your workspace is out of credits. Add credits to continue."), UnpaidAccount),
+        (
+            AgentError("You hit your spend cap set in your workspace.", kind="usageLimitExceeded"),
+            UnpaidAccount,
+        ),
+        (AgentError("No more for now", kind="usageLimitExceeded"), UsageLimit),
+        (AgentError("Error while reading the server response: invalid chunk"), Outage),
         (AgentError("Unknown parameter", kind="invalid_request"), RunFailed),
         (AgentError("it repeated `grep 429 quota.log`", fix="Reword the prompt."), RunFailed),
     ],
@@ -44,10 +59,32 @@ def test_limits_outages_and_permanent_faults_are_told_apart(error, expected):
     assert failed.transient == (expected in (UsageLimit, Outage))
 
 
-def test_a_refused_sign_in_is_known_by_its_kind_alone():
-    failed = failure(KNOWN_PROFILES["claude"], AgentError("No", kind="authentication_failed"), NOW)
+@pytest.mark.parametrize(
+    "error",
+    [
+        AgentError("No", kind="authentication_failed"),
+        AgentError("No", kind="unauthorized"),
+        AgentError("Your access token could not be refreshed because your refresh token was already used."),
+    ],
+)
+def test_a_refused_sign_in_is_known_by_its_kind_or_its_words(error):
+    failed = failure(KNOWN_PROFILES["claude"], error, NOW)
 
     assert (failed.reason, failed.transient) == (Reason.AGENT_UNAVAILABLE, False)
+
+
+@pytest.mark.parametrize(
+    ("message", "code", "expected"),
+    [("No such model", 500, RunFailed), ("fetch failed", 500, Outage), ("No", 503, Outage)],
+)
+def test_geminis_code_500_is_no_sign_of_an_outage(message, code, expected):
+    assert type(failure(KNOWN_PROFILES["gemini"], AgentError(message, code), NOW)) is expected
+
+
+def test_a_weekly_limit_names_its_reset():
+    error = AgentError("Weekly limit used up, resets Jan 14, 8am (Europe/Berlin)", -32603)
+
+    assert failure(KNOWN_PROFILES["claude"], error, NOW).resets_at == datetime(2027, 1, 14, 7, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +94,7 @@ def test_a_refused_sign_in_is_known_by_its_kind_alone():
         (AgentError("no rollout found for thread id 6476"), CannotResume),
         (AgentError('Invalid session identifier "3b".\nSearched in /src/quota/chats.'), CannotResume),
         (AgentError("OpenCode service failure"), CannotResume),
-        (AgentError("Authentication required", code=-32000), RunFailed),
+        (AgentError("Authentication required", code=-32000), SignedOut),
         (AgentError("fetch failed"), Outage),
     ],
 )

@@ -115,6 +115,18 @@ def test_a_providers_own_model_uses_tools_and_has_a_price(converse, model, launc
     assert 0 < first == pytest.approx(second)
 
 
+@pytest.mark.parametrize(("name", "effort"), [("gpt-5.2", "medium"), ("gpt-5", None), ("gpt-4o", None)])
+def test_openai_stores_nothing_and_reasons_where_it_would_not(converse, model, launch, name, effort):
+    model.script(Say("Done."))
+    environment = {**launch.environment, "OPENAI_BASE_URL": f"{model.url}/v1"}
+
+    with converse(Watcher(), {"model": name, "model_url": None}, environment=environment) as conversation:
+        conversation.send("Go")
+
+    (request,) = model.requests
+    assert (request["store"], request.get("reasoning", {}).get("effort")) == (False, effort)
+
+
 @pytest.mark.parametrize("wanted", [True, False])
 def test_the_workspaces_instructions_follow_their_switch(converse, model, launch, tmp_path, wanted):
     (launch.cwd / "AGENTS.md").write_text("Speak Norwegian.")

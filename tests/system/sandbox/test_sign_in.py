@@ -1,7 +1,11 @@
+import base64
 import json
+import threading
 
 import pytest
 
+from app.core.runs.statuses import Outage, SignedOut
+from app.system.sandbox import sign_in
 from app.system.sandbox.sign_in import SignInCopy, kept_in_sync
 from app.system.untrusted_folder import UntrustedFolder
 from tests.support.waiting import eventually
@@ -10,17 +14,17 @@ SIGN_IN = {"oauth": {"accessToken": "old", "expiresAt": 1, "server": "models.tes
 
 
 @pytest.fixture
-def original(tmp_path):
+def original(tmp_path, monkeypatch):
+    monkeypatch.setattr(sign_in, "SYNC_SECONDS", 0.05)
     (tmp_path / "run").mkdir()
     (path := tmp_path / "auth.json").write_text(json.dumps(SIGN_IN))
     return path
 
 
-def copied(original, mask=list, **options):
-    return kept_in_sync(
-        [SignInCopy(original, UntrustedFolder(original.parent / "run"), "agent/auth.json", **options)],
-        mask=mask,
-    )
+def copied(original, mask=list, folder="run"):
+    (original.parent / folder).mkdir(exist_ok=True)
+    copy = SignInCopy(original, UntrustedFolder(original.parent / folder), "agent/auth.json")
+    return kept_in_sync([copy], mask=mask, halt=threading.Event())
 
 
 def test_a_refresh_reaches_the_user_during_the_run_and_nothing_else_does(original, tmp_path):
@@ -50,11 +54,39 @@ def test_a_spoiled_copy_does_not_sign_the_user_out(original, tmp_path, left):
     assert json.loads(original.read_text()) == SIGN_IN
 
 
-def test_only_the_named_keys_are_copied(original, tmp_path):
-    original.write_text('{"account": "ada", "projects": {"other": "private"}}')
+def jwt(expiry):
+    return (
+        "eyJh." + base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode().rstrip("=") + ".s"
+    )
 
-    with copied(original, only=("account",)):
-        assert json.loads((tmp_path / "run/agent/auth.json").read_text()) == {"account": "ada"}
+
+@pytest.mark.parametrize(
+    "expiring", [lambda at: {"expiresAt": at * 1000}, lambda at: {"access_token": jwt(at)}]
+)
+def test_runs_that_start_together_spend_a_lapsed_refresh_token_once(original, tmp_path, expiring):
+    def run(name):
+        with copied(original, folder=name):
+            copy = tmp_path / name / "agent/auth.json"
+            found.append(token := json.loads(copy.read_text())["refresh_token"])
+            if token == "old":
+                copy.write_text(json.dumps({"refresh_token": "new", **expiring(9_000_000_000)}))
+            together.wait(20)
+
+    original.write_text(json.dumps({"refresh_token": "old", **expiring(1_000_000_000)}))
+    found, together = [], threading.Barrier(3)
+    threads = [threading.Thread(target=run, args=[name]) for name in "abc"]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+
+    assert (found, together.broken) == (["old", "new", "new"], False)
+
+
+@pytest.mark.parametrize(("token", "expected"), [("theirs", Outage), ("old", SignedOut)])
+def test_a_run_that_lost_the_race_to_refresh_is_tried_again(original, token, expected):
+    with pytest.raises(expected), copied(original):
+        original.write_text(json.dumps({"oauth": {"accessToken": token}}))
+        raise SignedOut("No.")
 
 
 def test_a_link_that_a_run_left_is_not_followed(original, tmp_path):
@@ -66,7 +98,7 @@ def test_a_link_that_a_run_left_is_not_followed(original, tmp_path):
 
 
 def test_every_token_is_masked_also_in_a_file_with_comments(original):
-    tokens = {"apiKey": "k" * 20, "https://hub.test:ada": "gho_" + "t" * 20}
+    tokens = {"accessToken": "k" * 20, "https://hub.test:ada": "gho_" + "t" * 20}
     original.write_text("// Managed automatically.\n" + json.dumps(tokens | {"name": "n" * 20}))
     masked = set()
 

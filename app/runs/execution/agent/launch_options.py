@@ -1,9 +1,11 @@
 """What an agent is launched with: its settings, its plugins, and Dawnrun's own tools for the run."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 
 from sqlmodel import Session
@@ -19,6 +21,7 @@ from app.runs.execution.live import LiveRun
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store import automations
 from app.store.tables import Run
+from app.system.data_folder import write_private
 
 
 @contextmanager
@@ -69,8 +72,17 @@ def launch_for(run: LiveRun, directory: WorkingDirectory) -> Iterator[Launch]:
             workspace_instructions=definition.workspace_instructions,
             workspace_hooks=definition.loads_workspace_hooks,
             clock=run.ctx.clock,
-            mask=run.transcript.also_mask,
+            mask=partial(_hide_tokens, run, set()),
         )
+
+
+def _hide_tokens(run: LiveRun, known: set[str], tokens: Iterable[str]) -> None:
+    """Masks the agent's tokens in the record, and leaves them where the change's tracker looks."""
+    known.update(tokens)
+    if known:
+        run.transcript.also_mask(known)
+        run.folder.snapshots.mkdir(exist_ok=True)
+        write_private(run.folder.sign_in_tokens, json.dumps({"tokens": sorted(known)}))
 
 
 def _needs_no_judging(run: LiveRun, *, has_mcp_servers: bool) -> bool:

@@ -1,1 +1,1 @@
-"""The only way out of a strict sandbox: a filtering proxy, and forwarded ports."""
+"""The only way out of the sandbox: a filtering proxy, and forwarded ports."""

@@ -5,9 +5,8 @@ import shutil
 import socket
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,10 @@ MOST_LISTENERS = 253
 # Each takes two of the server's descriptors. More wait in the listener's queue.
 MOST_CONNECTIONS = 128
 
-Handler = Callable[[socket.socket], Awaitable[None]]
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 class Gateway:
@@ -40,16 +42,16 @@ class Gateway:
         return self._folder
 
     def open_socket(self, rules: NetworkRules) -> Path:
-        """A Unix socket that takes the listeners of one sandbox, and is then removed."""
+        """Returns a Unix socket that takes the listeners of one sandbox, and is then removed."""
         path = self.folder / str(next(self._numbers))
         self._submit(self._take_listeners(socket.create_server(str(path), family=socket.AF_UNIX), rules))
         return path
 
     def open_port(self, rules: NetworkRules) -> int:
-        """A proxy on this machine's loopback, for a sandbox that has none of its own."""
-        listener = socket.create_server(("127.0.0.1", 0), backlog=256)
+        """Starts a proxy on this machine's loopback, for a sandbox that has none of its own."""
+        listener = socket.create_server(("127.0.0.1", rules.proxy_port), backlog=256)
         port: int = listener.getsockname()[1]
-        self._submit(self._accept(listener, partial(_serve, rules, None)))
+        self._submit(self._accept(listener, rules, None))
         return port
 
     def close(self) -> None:
@@ -89,9 +91,9 @@ class Gateway:
             _, descriptors, *_ = socket.recv_fds(channel, 1, MOST_LISTENERS)
         for listener in (socket.socket(fileno=each) for each in descriptors):
             port = listener.getsockname()[1]
-            self._start(self._accept(listener, partial(_serve, rules, None if port == PROXY_PORT else port)))
+            self._start(self._accept(listener, rules, None if port == PROXY_PORT else port))
 
-    async def _accept(self, listener: socket.socket, handle: Handler) -> None:
+    async def _accept(self, listener: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
         with listener:
             listener.setblocking(False)
             while True:
@@ -104,21 +106,17 @@ class Gateway:
                     self._room.release()
                     await asyncio.sleep(0.05)
                 else:
-                    self._start(self._handle(client, handle))
+                    self._start(self._serve(client, rules, forwarded_port))
 
-    async def _handle(self, client: socket.socket, handle: Handler) -> None:
+    async def _serve(self, client: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
+        # Only a run that makes a connection loads the proxy.
+        from app.system.sandbox.network.proxy import serve
+
         try:
             with client, suppress(OSError):
-                await handle(client)
+                await serve(client, rules, forwarded_port)
         finally:
             self._room.release()
-
-
-async def _serve(rules: NetworkRules, forwarded_port: int | None, client: socket.socket) -> None:
-    # Only a run that makes a connection loads the proxy.
-    from app.system.sandbox.network.proxy import serve
-
-    await serve(client, rules, forwarded_port)
 
 
 async def _readable(connection: socket.socket) -> None:

@@ -1,7 +1,7 @@
-"""The first program inside a strict sandbox on Linux: `listen.py SOCKET PORTS COMMAND...`.
+"""The first program inside the sandbox on Linux: `listen.py SOCKET PORTS COMMAND...`.
 
 It listens on ports of the sandbox's own loopback, passes those sockets to the gateway outside, and
-then becomes the command. Every strict command starts it, so it imports as little as it can.
+then becomes the command. Every command starts it, so it imports as little as it can.
 """
 
 import os

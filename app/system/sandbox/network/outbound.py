@@ -3,16 +3,16 @@
 import asyncio
 import socket
 import urllib.request
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
-import anyio
+import h11
 import psutil
-from anyio.abc import SocketStream
 from python_socks import ProxyError
-from python_socks.async_.anyio import Proxy
+from python_socks.async_.asyncio import Proxy
 
 from app.core.permissions.network import Address, Destination, is_this_machine, why_never
 from app.core.permissions.verdicts import Decision, Verdict
@@ -21,11 +21,16 @@ from app.system.sandbox.network.rules import NetworkRules
 CONNECT_SECONDS = 30
 # Behind a company's proxy, outside names often do not resolve at all.
 LOOKUP_BEHIND_PROXY_SECONDS = 2
-_PROXY_SCHEMES = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}
+_PROXY_SCHEMES = {"": "http", "socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}
+_PROXY_PORTS = {"http": 80, "socks4": 1080, "socks5": 1080}
 
 
-class Blocked(Exception):
-    """The rules do not allow the connection."""
+class Refused(Exception):
+    """A request that is not passed on, with the HTTP status to answer it with."""
+
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status
 
 
 @dataclass(frozen=True)
@@ -33,68 +38,84 @@ class Route:
     destination: Destination
     # Those that were checked. A second lookup could give others.
     addresses: Sequence[Address]
+    # The user's own proxy.
     upstream: str | None
     rules: NetworkRules
 
-    async def connect(self) -> SocketStream:
-        try:
-            stream = await self._connect()
-        except (OSError, ProxyError):
-            self.rules.connected(self.destination, False)
-            raise
-        self.rules.connected(self.destination, True)
-        return stream
-
-    async def _connect(self) -> SocketStream:
+    async def connect(self, *, to_proxy: bool = False) -> socket.socket:
+        """Connects to the destination, or only as far as the user's proxy."""
         host, port = self.destination.host, self.destination.port
-        if self.upstream:
-            return await Proxy.from_url(self.upstream, rdns=True).connect(host, port, CONNECT_SECONDS)
-        failure = OSError(f"{host} has no address")
-        for address in self.addresses:
-            try:
-                with anyio.fail_after(CONNECT_SECONDS / min(len(self.addresses), 3)):
-                    return await anyio.connect_tcp(address, port)
-            except OSError as error:
-                failure = error
-        raise failure
+        with self.reporting_failure():
+            if to_proxy:
+                proxy = Destination.of(self.upstream or "") or self.destination
+                return await _connect(await _look_up(proxy, CONNECT_SECONDS), proxy.port)
+            if self.upstream:
+                made = await Proxy.from_url(self.upstream, rdns=True).connect(host, port, CONNECT_SECONDS)
+            else:
+                made = await _connect(self.addresses, port)
+        self.rules.connected(self.destination, True)
+        return made
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ProxyError, h11.RemoteProtocolError) as error:
+            self.rules.connected(self.destination, False)
+            cause = str(error) or "it timed out"
+            raise Refused(502, f"Could not connect to {self.destination}: {cause}.") from None
 
 
 async def route_to(destination: Destination, rules: NetworkRules, *, scheme: str) -> Route:
-    """Reports the decision, and raises Blocked for a refusal."""
+    """Judges the destination and reports the decision. Raises Refused unless it is allowed."""
     decision = await asyncio.to_thread(rules.decide, destination)
     entry = None if decision.by == "policy" else destination.pattern
-    route = Route(destination, (), None, rules)
     # A lookup sends the name out, so a host that is not allowed gets none.
     if decision.verdict is Verdict.ALLOW:
-        upstream = _upstream_for(destination, scheme)
-        route = Route(destination, await _look_up(destination, behind_proxy=bool(upstream)), upstream, rules)
-        if never := next(filter(None, map(why_never, route.addresses)), None):
+        proxy = _users_proxy(destination, scheme)
+        addresses = await _look_up(destination, LOOKUP_BEHIND_PROXY_SECONDS if proxy else CONNECT_SECONDS)
+        is_here = _any_is_this_machine(addresses)
+        upstream = _usable(proxy) if proxy and not is_here else None
+        if never := next(filter(None, map(why_never, addresses)), None):
             decision, entry = Decision(Verdict.REFUSE, "level", never), None
-        elif _reaches_this_machine(route) and not destination.is_named_in(rules.all_named):
+        elif is_here and not destination.is_named_in(rules.all_named):
             entry = destination.pattern if destination.is_loopback else str(destination)
             decision = Decision(Verdict.REFUSE, "level", f"{destination} is a service of this machine.")
-    if decision.verdict is Verdict.ALLOW:
-        rules.report(destination, decision, None)
-        return route
+        elif proxy and not (is_here or upstream):
+            # Not its address, which may hold a password.
+            why = f"Your {scheme}_proxy or all_proxy cannot be used. Give an http:// or socks5:// address."
+            decision, entry = Decision(Verdict.REFUSE, "level", why), None
+        else:
+            rules.report(destination, decision, None)
+            return Route(destination, addresses, upstream, rules)
     if not destination.matching(rules.optional_hosts):
         rules.report(destination, decision, entry)
-    raise Blocked(decision.why)
+    raise Refused(403, f"Blocked by Dawnrun's sandbox. {decision.why}")
 
 
-def _upstream_for(destination: Destination, scheme: str) -> str | None:
+def _users_proxy(destination: Destination, scheme: str) -> str | None:
     proxies = urllib.request.getproxies()
-    url = proxies.get(scheme) or proxies.get("all")
-    if not url or destination.is_loopback or urllib.request.proxy_bypass(str(destination)):
-        return None
-    kind, _, rest = url.rpartition("://")
-    return f"{_PROXY_SCHEMES.get(kind, kind or 'http')}://{rest}"
+    return (
+        None if urllib.request.proxy_bypass(str(destination)) else proxies.get(scheme) or proxies.get("all")
+    )
 
 
-async def _look_up(destination: Destination, *, behind_proxy: bool) -> list[Address]:
+def _usable(proxy: str) -> str | None:
+    """Returns the proxy's address with its scheme and port spelled out, or None if it cannot be used."""
+    scheme, _, rest = proxy.strip().rpartition("://")
+    scheme = _PROXY_SCHEMES.get(scheme.lower(), scheme.lower())
+    with suppress(ValueError, KeyError):
+        url, usual_port = urlsplit(f"//{rest}"), _PROXY_PORTS[scheme]
+        if url.hostname:
+            return f"{scheme}://{url.netloc}" + ("" if url.port else f":{usual_port}")
+    return None
+
+
+async def _look_up(destination: Destination, seconds: float) -> list[Address]:
     if destination.is_loopback:
         return [ip_address("127.0.0.1"), ip_address("::1")]
     with suppress(OSError, UnicodeError):
-        async with asyncio.timeout(LOOKUP_BEHIND_PROXY_SECONDS if behind_proxy else CONNECT_SECONDS):
+        async with asyncio.timeout(seconds):
             found = await asyncio.get_running_loop().getaddrinfo(
                 destination.host, destination.port, type=socket.SOCK_STREAM
             )
@@ -102,11 +123,27 @@ async def _look_up(destination: Destination, *, behind_proxy: bool) -> list[Addr
     return []
 
 
-def _reaches_this_machine(route: Route) -> bool:
+async def _connect(addresses: Sequence[Address], port: int) -> socket.socket:
+    failures = []
+    for address in addresses:
+        try:
+            with ExitStack() as unless_connected:
+                family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+                (connection := unless_connected.enter_context(socket.socket(family))).setblocking(False)
+                async with asyncio.timeout(CONNECT_SECONDS / min(len(addresses), 3)):
+                    await asyncio.get_running_loop().sock_connect(connection, (str(address), port))
+                unless_connected.pop_all()
+                return connection
+        except OSError as error:
+            failures.append(error)
+    raise failures[0] if failures else OSError("its name was not found")
+
+
+def _any_is_this_machine(addresses: Sequence[Address]) -> bool:
     own = {
         ip_address(each.address.partition("%")[0])
-        for addresses in psutil.net_if_addrs().values()
-        for each in addresses
+        for of_interface in psutil.net_if_addrs().values()
+        for each in of_interface
         if each.family in (socket.AF_INET, socket.AF_INET6)
     }
-    return any(is_this_machine(address, own) for address in route.addresses)
+    return any(is_this_machine(address, own) for address in addresses)

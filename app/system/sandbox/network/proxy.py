@@ -1,106 +1,187 @@
-"""Serves one connection from a sandbox with tiny-proxy, under the sandbox's rules. TLS is never opened."""
+"""Serves one connection from a sandbox: a forwarded port, a tunnel, or a single HTTP request."""
 
+import asyncio
 import base64
-import logging
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
-import anyio
 import h11
-import python_socks
-from tiny_proxy import AbstractProxy, HttpProxy, HttpProxyHandler, ProxyError, SocketStream
 
 from app.core.limits import KIB
 from app.core.permissions.network import Destination
-from app.system.sandbox.network.outbound import Blocked, Route, route_to
+from app.system.sandbox.network.model_keys import tls_context, with_key
+from app.system.sandbox.network.outbound import Refused, Route, route_to
 from app.system.sandbox.network.rules import NetworkRules
 
+# Longer than a model thinks before its first word. Each connection takes one of the gateway's places.
+IDLE_SECONDS = 900
 LONGEST_HEAD = 64 * KIB
-_NOT_FORWARDED = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
-
-# The library logs every dropped connection as an error. What matters is in the run's activity.
-_log = logging.getLogger(__name__)
-_log.setLevel(logging.CRITICAL)
+_ONE_HOP = (b"host", b"connection", b"keep-alive", b"upgrade", b"proxy-connection", b"proxy-authorization")
+_CLOSE = (b"Connection", b"close")
 
 
-async def serve(client: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
-    async with await anyio.abc.SocketStream.from_socket(client) as stream:
-        await _Handler(rules, forwarded_port).handle(stream)
+@dataclass
+class _Peer:
+    """One end of a connection. Whatever either end sends puts off the idle limit that they share."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    idle: asyncio.Timeout
+    http: h11.Connection
+
+    async def read(self) -> bytes:
+        data = await self.reader.read(256 * KIB)
+        self.idle.reschedule(asyncio.get_running_loop().time() + IDLE_SECONDS)
+        return data
+
+    async def write(self, data: bytes) -> None:
+        self.writer.write(data)
+        await self.writer.drain()
+
+    async def receive(self) -> h11.Event:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(await self.read())
+        if isinstance(event, h11.ConnectionClosed | type):
+            raise ConnectionError("it closed the connection")
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        await self.write(self.http.send(event) or b"")
 
 
-class _Handler(HttpProxyHandler):
-    def __init__(self, rules: NetworkRules, forwarded_port: int | None) -> None:
-        super().__init__()
-        self.logger, self._rules, self._port = _log, rules, forwarded_port
-
-    def create_proxy(self, stream: SocketStream) -> AbstractProxy:
-        return _Forward(self._port, self._rules) if self._port else _FilteringProxy(stream, self._rules)
-
-
-class _Forward(AbstractProxy):
-    def __init__(self, port: int, rules: NetworkRules) -> None:
-        self._destination, self._rules = Destination("127.0.0.1", port), rules
-
-    async def connect_to_remote(self) -> SocketStream:
-        route = await route_to(self._destination, self._rules, scheme="tcp")
-        return SocketStream(await route.connect())
+@asynccontextmanager
+async def _peer(
+    connection: socket.socket, idle: asyncio.Timeout, role: type[h11.CLIENT] | type[h11.SERVER]
+) -> AsyncIterator[_Peer]:
+    reader, writer = await asyncio.open_connection(sock=connection)
+    # With no buffer, all that was written has been sent by the time of the abort.
+    writer.transport.set_write_buffer_limits(0)
+    try:
+        yield _Peer(reader, writer, idle, h11.Connection(role, LONGEST_HEAD))
+    finally:
+        writer.transport.abort()
 
 
-class _FilteringProxy(HttpProxy):
-    """Adds the rules, and plain HTTP: the library itself takes only CONNECT."""
-
-    def __init__(self, stream: SocketStream, rules: NetworkRules) -> None:
-        super().__init__(stream)
-        self._rules = rules
-
-    async def connect_to_remote(self) -> SocketStream:
-        request = await self._read_request()
-        is_tunnel, target = request.method == b"CONNECT", request.target.decode()
-        destination = Destination.of(f"//{target}" if is_tunnel else target)
-        if destination is None or not (is_tunnel or target.startswith("http://")):
-            raise await self._refuse(400, "The request names no host that the proxy can read.")
-        try:
-            route = await route_to(destination, self._rules, scheme="https" if is_tunnel else "http")
-            remote = SocketStream(await route.connect()) if is_tunnel else await _send_on(request, route)
-        except Blocked as blocked:
-            raise await self._refuse(403, f"Blocked by Dawnrun's sandbox. {blocked}") from None
-        except (OSError, ValueError, python_socks.ProxyError) as error:
-            raise await self._refuse(502, f"{destination} could not be reached: {error}.") from None
-        if is_tunnel:
-            await self.respond(200, "Connection established")
-        return remote
-
-    async def _read_request(self) -> h11.Request:
-        parser = h11.Connection(h11.SERVER)
-        parser.receive_data(await self.stream.receive_until(b"\r\n\r\n", LONGEST_HEAD) + b"\r\n\r\n")
-        request = parser.next_event()
-        assert isinstance(request, h11.Request), "a whole head either parses or raises"
-        return request
-
-    async def _refuse(self, status: int, why: str) -> ProxyError:
-        # Of a refused tunnel, most clients show only the status line.
-        line = " ".join(why.split()).encode("ascii", "replace")
-        head = b"HTTP/1.1 %d %b\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
-        await self.stream.send(head % (status, line, len(line) + 1) + line + b"\n")
-        return ProxyError(why)
+async def serve(connection: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
+    with suppress(Refused, h11.ProtocolError):
+        async with asyncio.timeout(IDLE_SECONDS) as idle, _peer(connection, idle, h11.SERVER) as client:
+            if forwarded_port:
+                route = await route_to(Destination("127.0.0.1", forwarded_port), rules, scheme="tcp")
+                await _tunnel(client, await route.connect())
+                return
+            try:
+                await _answer(client, rules)
+            except Refused as refusal:
+                await _refuse(client, refusal)
+            # Closing with unread data would reset the connection, and the client might lose the reply.
+            client.writer.write_eof()
+            while await client.read():
+                pass
 
 
-async def _send_on(request: h11.Request, route: Route) -> SocketStream:
-    """Sends a plain request's head. The connection then closes, since the next may be for another host."""
-    url, upstream = urlsplit(request.target.decode()), urlsplit(route.upstream or "")
-    host = str(route.destination).removesuffix(":80")
-    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    headers = [each for each in request.headers.raw_items() if each[0].lower() not in _NOT_FORWARDED]
-    headers = [(b"Host", host.encode()), *headers, (b"Connection", b"close")]
-    if upstream.scheme == "http":
-        # Companies' proxies seldom allow a tunnel to port 80.
-        target = f"http://{host}{target}"
-        if upstream.username:
-            login = unquote(f"{upstream.username}:{upstream.password or ''}")
-            headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login.encode())))
-        remote = SocketStream(await anyio.connect_tcp(upstream.hostname or "", upstream.port or 80))
+async def _answer(client: _Peer, rules: NetworkRules) -> None:
+    request = await client.receive()
+    assert isinstance(request, h11.Request), "a client's first event is its request"
+    target, is_tunnel = request.target.decode(), request.method == b"CONNECT"
+    key = ""
+    if target.startswith("/"):
+        request, model = with_key(request, rules.model_keys)
+        target, key = model.url, model.key
+    destination = Destination.of(f"//{target}" if is_tunnel else target)
+    if destination is None or not (is_tunnel or key or target.startswith("http://")):
+        raise Refused(400, "The request names no host that the proxy can read.")
+    # The model's host is open only to requests that get the user's key.
+    rules = replace(rules, model_hosts=(str(destination),)) if key else rules
+    scheme = "https" if is_tunnel else urlsplit(target).scheme
+    route = await route_to(destination, rules, scheme=scheme)
+    if is_tunnel:
+        await _tunnel(client, await route.connect(), greeting=b"HTTP/1.1 200 Connection established\r\n\r\n")
     else:
-        remote = SocketStream(await route.connect())
-    head = h11.Request(method=request.method, target=target, headers=headers)
-    await remote.send(h11.Connection(h11.CLIENT).send(head))
-    return remote
+        await _forward(client, request, route, tls=scheme == "https", key=key.encode())
+
+
+async def _refuse(client: _Peer, refusal: Refused) -> None:
+    # Of a refused tunnel, most clients show only the status line.
+    line = " ".join(str(refusal).split()).encode("ascii", "replace")
+    head = b"HTTP/1.1 %d %b\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
+    await client.write(head % (refusal.status, line, len(line) + 1) + line + b"\n")
+
+
+async def _tunnel(client: _Peer, connection: socket.socket, *, greeting: bytes = b"") -> None:
+    """Copies bytes both ways, until each side has stopped sending."""
+
+    async def copy(source: _Peer, target: _Peer) -> None:
+        try:
+            while data := await source.read():
+                await target.write(data)
+            target.writer.write_eof()
+        except OSError:
+            target.writer.transport.abort()
+
+    async with _peer(connection, client.idle, h11.CLIENT) as remote:
+        await client.write(greeting)
+        await remote.write(client.http.trailing_data[0])
+        await asyncio.gather(copy(client, remote), copy(remote, client))
+
+
+async def _forward(client: _Peer, request: h11.Request, route: Route, *, tls: bool, key: bytes) -> None:
+    """Passes on one request and its response as they come. No second is read: it may name another host."""
+    # Companies' proxies seldom allow a tunnel to port 80, so they get the request itself.
+    to_proxy = not tls and urlsplit(route.upstream or "").scheme == "http"
+    async with _peer(await route.connect(to_proxy=to_proxy), client.idle, h11.CLIENT) as remote:
+        with route.reporting_failure():
+            if tls:
+                await remote.writer.start_tls(tls_context(), server_hostname=route.destination.host)
+            await remote.send(_onward(request, route, default_port=443 if tls else 80, to_proxy=to_proxy))
+        upload = asyncio.create_task(_upload(client, remote))
+        try:
+            with route.reporting_failure():
+                while not isinstance(response := await remote.receive(), h11.Response):
+                    await client.send(response)
+            if to_proxy:
+                route.rules.connected(route.destination, response.status_code not in (502, 503, 504))
+            headers = [*_end_to_end(response), _CLOSE]
+            await client.send(
+                h11.Response(status_code=response.status_code, reason=response.reason, headers=headers)
+            )
+            # Some servers repeat the key that they refuse.
+            await _pass_body(remote, client, hiding=key if response.status_code >= 400 else b"")
+        finally:
+            upload.cancel()
+            await asyncio.wait([upload])
+
+
+def _onward(request: h11.Request, route: Route, *, default_port: int, to_proxy: bool) -> h11.Request:
+    url, upstream = urlsplit(request.target.decode()), urlsplit(route.upstream or "")
+    host = str(route.destination).removesuffix(f":{default_port}")
+    target = (f"http://{host}" if to_proxy else "") + (url.path or "/") + (url.query and f"?{url.query}")
+    headers = [(b"Host", host.encode()), *_end_to_end(request), _CLOSE]
+    if to_proxy and upstream.username:
+        login = unquote(f"{upstream.username}:{upstream.password or ''}")
+        headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login.encode())))
+    return h11.Request(method=request.method, target=target, headers=headers)
+
+
+def _end_to_end(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
+    # A body that had two lengths could pass for a second request.
+    is_chunked = b"transfer-encoding" in dict(message.headers)
+    dropped = (*_ONE_HOP, b"content-length") if is_chunked else _ONE_HOP
+    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]
+
+
+async def _upload(client: _Peer, remote: _Peer) -> None:
+    try:
+        # A server may answer without reading the whole request.
+        with suppress(OSError):
+            await _pass_body(client, remote)
+    except h11.ProtocolError:
+        remote.writer.transport.abort()
+
+
+async def _pass_body(source: _Peer, target: _Peer, *, hiding: bytes = b"") -> None:
+    while isinstance(event := await source.receive(), h11.Data):
+        await target.send(h11.Data(event.data.replace(hiding, b"*" * len(hiding))))
+    await target.send(h11.EndOfMessage())

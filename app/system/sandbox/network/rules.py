@@ -1,7 +1,7 @@
 """What one sandboxed command may reach, and who is told of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from app.core.permissions.network import Destination
 from app.core.permissions.verdicts import Decision, Verdict
@@ -9,6 +9,14 @@ from app.core.permissions.verdicts import Decision, Verdict
 
 def _refuse(destination: Destination) -> Decision:
     return Decision(Verdict.REFUSE, "level", f"The sandbox does not allow {destination.pattern}.")
+
+
+@dataclass(frozen=True)
+class ModelKey:
+    """An API key, and the base URL that alone may receive it."""
+
+    url: str
+    key: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,10 @@ class NetworkRules:
     model_hosts: tuple[str, ...] = ()
     # What an agent contacts of its own accord and works without. Blocking them is no news.
     optional_hosts: tuple[str, ...] = ()
+    # By the placeholder that the agent has for each.
+    model_keys: Mapping[str, ModelKey] = field(default_factory=dict)
+    # On macOS, where the proxy is to listen. With 0 it takes any free port.
+    proxy_port: int = 0
 
     @property
     def all_named(self) -> tuple[str, ...]:

@@ -1,0 +1,93 @@
+"""What an agent gets of the user's variables, settings and sign-in inside the sandbox."""
+
+import re
+import secrets
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from app.agents.acp.calls import Json
+from app.agents.runner import Launch
+from app.core.permissions.network import Destination
+from app.system.program_output import output_of
+from app.system.sandbox.network.rules import ModelKey
+from app.system.sandbox.variables import matching
+
+PLACEHOLDER = "dawnrun-placeholder-"
+# The name of a variable, a setting or a header that holds a model's key.
+KEY_NAME = r"(?i)authorization|.*(api[-_]?key|admin_key|(auth|bearer)_token)"
+
+
+@dataclass
+class Account:
+    """One turn's copy of the agent's set-up. Its profile edits it, to keep each model's key outside."""
+
+    launch: Launch
+    # The server's variables. Only those that are admitted reach the agent.
+    users_variables: dict[str, str]
+    variables: dict[str, str]
+    # Its JSON and TOML files by their names, each empty where the user has none.
+    files: dict[str, Json]
+    proxy_port: int
+    # Files to make in the run's home folder.
+    home_files: dict[str, Json] = field(default_factory=dict)
+    hosts: list[str] = field(default_factory=list)
+    shown: list[Path] = field(default_factory=list)
+    # What it must be able to do with the Keychain, on macOS.
+    keychain: Literal["read", "write"] | None = None
+    keys: dict[str, ModelKey] = field(default_factory=dict)
+
+    def admit(self, *patterns: str) -> None:
+        """Passes on the server's variables that match. A key passes only if it is named in full."""
+        for name, value in matching(self.users_variables, patterns).items():
+            if name in patterns or not re.fullmatch(KEY_NAME, name):
+                self.variables.setdefault(name, value)
+
+    def take(self, name: str) -> str | None:
+        """Returns a variable's value, which the agent then does not get under that name."""
+        self.variables.pop(name, None)
+        return self.launch.environment.get(name) or self.users_variables.get(name)
+
+    def relay(self, url: str, *tables: Json, names: str = KEY_NAME) -> str:
+        """Replaces the keys in the tables with placeholders, and returns the base URL to use for `url`.
+
+        With no key, that is `url` itself, whose host is then opened.
+        """
+        places = [
+            (each, name) for each in tables for name in each if each[name] and re.fullmatch(names, name)
+        ]
+        for table, name in places:
+            self.keys[placeholder := PLACEHOLDER + secrets.token_hex(16)] = ModelKey(
+                url, str(table[name]).strip()
+            )
+            table[name] = placeholder
+        if not (destination := Destination.of(url)):
+            return url
+        if places:
+            return urlsplit(url)._replace(scheme="http", netloc=f"127.0.0.1:{self.proxy_port}").geturl()
+        # Model servers often print 0.0.0.0 as their address.
+        is_any = destination.host == "0.0.0.0"
+        self.hosts.append(str(replace(destination, host="127.0.0.1") if is_any else destination))
+        return url
+
+    def relay_variables(self, url_name: str, *key_names: str, usual_url: str = "") -> None:
+        """Admits and relays the variables with a model's address and its keys."""
+        if url_name in self.launch.environment:
+            # The automation's own address opens no host, and gets none of the user's keys.
+            for name in set(key_names) - self.launch.environment.keys():
+                self.variables.pop(name, None)
+        elif url := self.users_variables.pop(url_name, None) or usual_url:
+            self.admit(*key_names)
+            self.variables[url_name] = self.relay(url, self.variables, names="|".join(key_names))
+
+    def relay_other_addresses(self) -> None:
+        """Relays each admitted X_BASE_URL that is still the user's, with its X_API_KEY."""
+        for name in self.variables.keys() & self.users_variables.keys():
+            if found := re.fullmatch(r"(?i)(\w*)(BASE_?URL|MODEL_URL)", name):
+                self.relay_variables(name, f"{found[1]}API_KEY")
+
+
+def key_from(command: str) -> str:
+    """Runs a command from the user's own settings, outside the sandbox, for the key that it prints."""
+    return output_of(["/bin/sh", "-c", command], seconds=30, cwd=Path.home(), check=True).strip()
