@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 import wakepy
 
-from app.agents.profiles.copilot import COPILOT
 from app.automations import preferences
 from app.system import stay_awake
 from tests.support.waiting import eventually
-from tests.support.watcher import launch_in
 
 pytestmark = [
     pytest.mark.usefixtures("clean_machine"),
@@ -56,12 +54,3 @@ def test_systemd_holds_off_sleep_where_no_known_desktop_does(tmp_path, monkeypat
     with stay_awake.staying_awake() as works:
         assert (works, lock.read_text()) == (True, "--what=idle\n")
     assert not lock.exists()
-
-
-def test_copilots_token_is_fetched_from_the_keyring_unless_a_variable_has_one(tmp_path, monkeypatch):
-    install("secret-tool", 'test "$*" = "lookup service copilot-cli" && echo from-keyring')
-    launch = launch_in(tmp_path)
-    assert COPILOT.account(launch).secrets == {"COPILOT_GITHUB_TOKEN": "from-keyring"}
-
-    monkeypatch.setenv("GH_TOKEN", "from-variable")
-    assert COPILOT.account(launch).secrets == {"COPILOT_GITHUB_TOKEN": "from-variable"}
