@@ -32,8 +32,6 @@ def start(
         raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")
     # Calling a tool needs no approval, since each change gets a card of its own.
     chosen = {"prompt": prompt, "agent": agent, "workspace": workspace, "sandbox": sandbox}
-    if sandbox != SandboxKind.OFF and not inventory.sandbox(ctx, LOCAL_HOST).enforced:
-        raise Invalid("The sandbox cannot start. Install it, or send this without it.", field="sandbox")
     definition = validated(
         ctx, Definition.read(chosen | {"allowed_tools": [f"{ASSISTANT_TOOLS_SERVER}/*"]}), before=None
     )

@@ -66,12 +66,10 @@ def test_with_no_sandbox_the_dialog_gives_the_install_command_and_offers_off(no_
     page.goto("/automations/new")
     fill_dialog(page, name="Look", prompt="echo seen", workspace=repo, agent="script")
     expect(page.locator("#level")).to_contain_text(INSTALL)
-    page.screenshot(path="/tmp/h/s1.png")  # SHOT
 
     page.get_by_role("button", name="turn the sandbox off").click()
 
     expect(page.locator("#level")).to_contain_text("The sandbox is off")
-    page.screenshot(path="/tmp/h/s2.png")  # SHOT
     create_and_arrive(page)
     run = api.run_now({"id": 1})
     assert (run["output"], run["sandbox"]) == ("seen\n", "off")
@@ -79,7 +77,6 @@ def test_with_no_sandbox_the_dialog_gives_the_install_command_and_offers_off(no_
 
 def test_with_no_sandbox_the_first_pages_digest_runs_and_says_so(no_sandbox, page, repo):
     expect(page.locator("#starter")).to_contain_text(INSTALL)
-    page.screenshot(path="/tmp/h/s3.png")  # SHOT
 
     page.get_by_label("Repository").fill(str(repo))
     page.get_by_role("button", name="Create and Run Without the Sandbox").click()
@@ -87,22 +84,19 @@ def test_with_no_sandbox_the_first_pages_digest_runs_and_says_so(no_sandbox, pag
     expect(page.locator("#outcome")).to_have_text("Completed")
     expect(page.locator(".block.output")).to_contain_text("Start the project")
     expect(page.locator(".run-facts")).to_contain_text("no sandbox")
-    page.screenshot(path="/tmp/h/s4.png")  # SHOT
 
 
-def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(no_sandbox, page):
+def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(no_sandbox, page, api):
+    unasked = api.post("/chats", json={"prompt": "Hello", "agent": "fake"}).json()
+    api.finish(unasked)
+    assert api.read("/runs/1/turns")["items"][0]["reason"] == "sandbox_unavailable"
     page.goto("/chat")
     expect(page.locator("#new-chat")).to_contain_text(INSTALL)
     page.get_by_label("Message").fill("Hello")
-    page.expected_refusals.append(422)
-    page.keyboard.press("Enter")
-    expect(page.locator("#new-chat .form-error")).to_contain_text("send this without it")
-    page.screenshot(path="/tmp/h/s5.png")  # SHOT
 
     page.get_by_role("button", name="Send Without the Sandbox").click()
 
     expect(page.locator(".markdown").last).to_have_text("OK")
-    page.screenshot(path="/tmp/h/s6.png")  # SHOT
 
 
 def test_the_notice_of_upgraded_sandboxes_stands_until_it_is_dismissed(page, api):
@@ -110,7 +104,6 @@ def test_the_notice_of_upgraded_sandboxes_stands_until_it_is_dismissed(page, api
     preferences.change(api.ctx, upgraded_sandboxes=ids)
     page.goto("/inbox")
     expect(page.locator("#notices")).to_contain_text("These have the sandbox off: Deploy.")
-    page.screenshot(path="/tmp/h/s7.png")  # SHOT
 
     page.locator("#notices").get_by_role("button", name="Dismiss").click()
 
