@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Timer
 
-from app.agents.acp.choices import Choice, Choices
 from app.agents.acp.profile import Profile
 from app.agents.acp.runner import AcpRunner
 from app.agents.profiles.builtin import builtin_profile, model_to_correct
@@ -16,12 +15,10 @@ from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
 from app.agents.programs import ProgramMissing, resolve_command
-from app.agents.runner import Launch, PassiveSupervisor, Runner
+from app.agents.runner import Choices, Launch, PassiveSupervisor, Runner
 from app.agents.script import ScriptRunner
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
-
-__all__ = ["AgentInfo", "Choice", "Choices", "ask_choices", "list_agents", "resume_command", "runner_for"]
 
 CHOICES_SECONDS = 30
 KNOWN_PROFILES = {
@@ -57,11 +54,18 @@ def list_agents(settings: Settings) -> list[AgentInfo]:
 
 
 def runner_for(agent_id: str, settings: Settings) -> Runner:
-    return ScriptRunner() if agent_id == SCRIPT.id else _acp_runner(agent_id, settings)
+    if agent_id == SCRIPT.id:
+        return ScriptRunner()
+    if (profile := _profiles(settings).get(agent_id)) is None:
+        fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
+    if next_step := _missing_requirement(profile):
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
+    return AcpRunner(profile.for_program(replace(profile, command=resolve_command(profile.command))))
 
 
 def resume_command(agent_id: str, settings: Settings, session_id: str) -> list[str] | None:
-    """What continues a conversation in the agent's own terminal. None if it has no such terminal."""
+    """Returns the command that continues a conversation in the agent's own terminal, if it has one."""
     profile = KNOWN_PROFILES.get(agent_id)
     # The agent chose the id, and it must not pass for an option.
     if profile is None or not re.fullmatch(r"\w[\w-]*", session_id):
@@ -73,13 +77,11 @@ def resume_command(agent_id: str, settings: Settings, session_id: str) -> list[s
 
 def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
     """Open a session only to read its models, and those of its modes that suit the launch's level."""
-    if agent_id == SCRIPT.id:
-        return Choices()
     supervisor = PassiveSupervisor()
     limit = Timer(CHOICES_SECONDS, supervisor.halt.set)
     limit.start()
     try:
-        with _acp_runner(agent_id, settings).open(replace(launch, mode=None), supervisor) as conversation:
+        with runner_for(agent_id, settings).open(replace(launch, mode=None), supervisor) as conversation:
             return conversation.choices
     finally:
         limit.cancel()
@@ -124,15 +126,6 @@ def _describe(agent_id: str, profile: Profile, settings: Settings) -> AgentInfo:
         reports_cost=profile.cost is not None,
         customization_note=profile.customization_note,
     )
-
-
-def _acp_runner(agent_id: str, settings: Settings) -> AcpRunner:
-    if (profile := _profiles(settings).get(agent_id)) is None:
-        fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
-        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
-    if next_step := _missing_requirement(profile):
-        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
-    return AcpRunner(profile.for_program(replace(profile, command=resolve_command(profile.command))))
 
 
 def _missing_requirement(profile: Profile) -> str | None:

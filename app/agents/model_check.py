@@ -37,7 +37,7 @@ class _CallWatcher(PassiveSupervisor):
 
 
 def check_model(settings: Settings, launch: Launch, *, seconds: float = CHECK_SECONDS) -> str:
-    """Returns the model's answer, or raises RunFailed. The launch's folder must be a temporary one."""
+    """Has the model read a file in the launch's folder, a temporary one, and returns its answer."""
     watcher = _CallWatcher(file=launch.cwd / FILE_NAME)
     watcher.file.write_text(GREETING)
     limit = Timer(seconds, watcher.halt.set)

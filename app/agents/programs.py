@@ -1,12 +1,21 @@
-"""Finds an agent's program on the server's PATH. A run's own PATH starts with folders in its worktree."""
+"""Finds and starts the program of an agent or a script."""
 
+import os
 import re
+import shlex
 import shutil
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from app.agents.shebang import Script, is_env
-from app.core.runs.statuses import RunFailed
+from app.agents.runner import Launch
+from app.core.runs.statuses import Reason, RunFailed
+
+# Pasted text often begins with a byte order mark or with blank lines.
+SHEBANG = re.compile(r"\ufeff?\s*(?P<script>#!(?P<line>[^\n]*).*)", re.DOTALL)
+DEFAULT_INTERPRETER = ("/bin/sh",)
 
 
 class ProgramMissing(Exception):
@@ -16,7 +25,7 @@ class ProgramMissing(Exception):
 
 
 def resolve_command(command: Sequence[str]) -> tuple[str, ...]:
-    """The command with absolute paths for its program and for the interpreter on its `#!` line."""
+    """Finds the program and its interpreter on the server's PATH: a run's own starts in its worktree."""
     program = _find(command[0])
     # Left to itself, `#!/usr/bin/env node` would take a `node` from the worktree.
     env = _env_command(Path(program))
@@ -34,11 +43,78 @@ def _find(name: str) -> str:
 
 
 def _env_command(program: Path) -> tuple[str, ...]:
-    """The words of the program's `#!` line if it starts with `env`, or else none."""
+    """Returns the words of the program's `#!` line if it starts with `env`, or else none."""
     try:
         with program.open("rb") as file:
             first_line = file.readline(512).decode()
         words = Script.parse(first_line).interpreter
     except (OSError, UnicodeDecodeError, RunFailed):
         return ()
-    return words if is_env(words) else ()
+    return words if _is_env(words) else ()
+
+
+@dataclass(frozen=True)
+class Script:
+    """A script and its `#!` line. Dawnrun starts the interpreter, since temporary space may be noexec."""
+
+    # The program and its arguments. The script's file goes after them.
+    interpreter: tuple[str, ...]
+    text: str
+
+    @classmethod
+    def parse(cls, prompt: str) -> "Script":
+        if not (found := SHEBANG.match(prompt)):
+            return cls(DEFAULT_INTERPRETER, prompt)
+        text, line = found["script"], found["line"]
+        if line.endswith("\r"):
+            text = text.replace("\r\n", "\n")
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            message = f"The script's #! line cannot be read: {str(error).lower()}. Correct its quotes."
+            raise RunFailed(Reason.AGENT_ERROR, message) from None
+        # The line is already split into words, and not every `env` has this option.
+        if _is_env(words) and words[1] == "-S":
+            del words[1]
+        return cls(tuple(words) or DEFAULT_INTERPRETER, text)
+
+    def require_interpreter(self, cwd: Path, environment: Mapping[str, str]) -> None:
+        """Raises RunFailed if the interpreter is missing, which an exit code alone would not show."""
+        words = self.interpreter
+        # Options and variables can change where `env` looks, so with them it reports for itself.
+        names_program = _is_env(words) and not re.match(r"-|\w+=", words[1])
+        path = os.pathsep.join(str(cwd / folder) for folder in os.get_exec_path(environment))
+        for program in words[: 2 if names_program else 1]:
+            if not shutil.which(cwd / program if "/" in program else program, path=path):
+                problem = "is missing or not executable" if "/" in program else "is not on PATH"
+                cause = f"The script's #! line names `{program}`, which {problem}."
+                raise RunFailed(Reason.AGENT_ERROR, f"{cause} Install it, or correct the line.")
+
+
+def _is_env(words: Sequence[str]) -> bool:
+    return len(words) > 1 and Path(words[0]).name == "env"
+
+
+@contextmanager
+def started(
+    argv: Sequence[str], launch: Launch, *, stdin: int, stderr: int
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start it inside the run's sandbox. On leaving, end it and all that it started."""
+    command = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
+    try:
+        process = launch.processes.spawn(
+            command,
+            cwd=launch.cwd,
+            env=launch.environment,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        )
+    except (OSError, ValueError) as error:
+        message = f"{argv[0]} could not be started in {launch.cwd} ({error}). Check that both are in place."
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from error
+    with process:
+        try:
+            yield process
+        finally:
+            launch.processes.end()

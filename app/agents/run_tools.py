@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from app.agents import label_tool
+from app.core.github.labels import among
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.mcp_servers import StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER
@@ -20,6 +20,8 @@ NOTES_FILE = "notes.md"
 QUIET_FILE = "nothing-to-report"
 FINDINGS_FILE = "findings.jsonl"
 KNOWN_FINDINGS_FILE = "known-findings.jsonl"
+ALLOWED_LABELS_FILE = "allowed-labels.json"
+CHOSEN_LABELS_FILE = "chosen-labels.txt"
 LISTED_FINDINGS = 200
 
 
@@ -105,9 +107,19 @@ def serve(folder: Path, github: Path | None = None) -> None:
             raise ToolError(answer["error"])
         return answer["text"]
 
+    async def choose_labels(labels: list[str]) -> str:
+        """Choose the labels to add to the event's issue or pull request. A later call replaces this one."""
+        allowed = json.loads((folder / ALLOWED_LABELS_FILE).read_bytes())
+        chosen, refused = among(allowed, labels)
+        if refused:
+            raise ToolError(f"Not allowed: {', '.join(refused)}. Choose again, from: {', '.join(allowed)}.")
+        (folder / CHOSEN_LABELS_FILE).write_text("\n".join(chosen), encoding="utf-8")
+        return "Noted. Dawnrun adds them when the run has succeeded."
+
     if github:
         server.tool(structured_output=False)(read_github)
-    label_tool.add_if_allowed(server, folder)
+    if (folder / ALLOWED_LABELS_FILE).exists():
+        server.tool(structured_output=False)(choose_labels)
     folder.mkdir(parents=True, exist_ok=True)
     server.run()
 

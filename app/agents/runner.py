@@ -31,7 +31,7 @@ class Launch:
     # None where the user has turned it off. A runner adds its agent's own state folders to what is writable.
     sandbox: Sandbox | None = None
     permission: Permission = Permission.READ_ONLY
-    # The strict sandbox alone holds it to its level, so it need not ask about anything.
+    # The sandbox alone holds it to its level, so it need not ask about anything.
     needs_no_judging: bool = False
     model: str | None = None
     mode: str | None = None
@@ -47,6 +47,18 @@ class Launch:
     mask: Callable[[Iterable[str]], None] = lambda secrets: None
 
 
+@dataclass(frozen=True)
+class Choice:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    models: tuple[Choice, ...] = ()
+    modes: tuple[Choice, ...] = ()
+
+
 class Supervisor(Protocol):
     # Set on Stop and at the time limit: end the turn at once.
     halt: Event
@@ -54,13 +66,14 @@ class Supervisor(Protocol):
     def record(self, report: Report) -> None: ...
 
     def permit(self, action: Action) -> bool:
-        """May block for as long as an approval waits, and returns soon after `halt`."""
+        """Decides on an action. It blocks while an approval waits, and returns soon after `halt`."""
 
 
 class Conversation(Protocol):
     session_id: str | None
     # The model in use, where the agent says.
     model: str | None
+    choices: Choices
 
     def send(self, prompt: str, context: str = "") -> str:
         """Take one turn and return its final answer: the text after the last tool call.

@@ -3,11 +3,10 @@
 import subprocess
 import tempfile
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from app.agents.child import started
-from app.agents.runner import Conversation, Launch, Supervisor
-from app.agents.shebang import DEFAULT_INTERPRETER, Script
+from app.agents.programs import DEFAULT_INTERPRETER, Script, started
+from app.agents.runner import Choices, Conversation, Launch, Supervisor
 from app.core.runs.session import Text
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.excerpt import Excerpt
@@ -27,6 +26,7 @@ class _ScriptConversation:
     supervisor: Supervisor
     session_id: str | None = None
     model: str | None = None
+    choices: Choices = field(default_factory=Choices)
 
     def send(self, prompt: str, context: str = "") -> str:
         """Run the prompt and return its output. The context is prose for a model, so it is ignored."""

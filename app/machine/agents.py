@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from app.agents import catalog
-from app.agents.acp.choices import Choices
 from app.agents.catalog import AgentInfo
 from app.agents.model_check import check_model
-from app.agents.runner import Launch
+from app.agents.runner import Choices, Launch
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
@@ -29,7 +28,7 @@ def available(ctx: Context) -> list[AgentInfo]:
 
 
 def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
-    """The models and modes that an agent reports. Asking starts it, so the answer is kept for a while."""
+    """Returns an agent's models and modes. Asking starts it, so the answer is kept for a while."""
     if agent == CLOUD_AGENT:
         return Choices()
     return _ask_choices(ctx, agent, permission, period=ctx.clock.awake() // CHOICES_KEPT_SECONDS)
@@ -48,7 +47,7 @@ def try_start(ctx: Context, agent: str, *, sandboxed: bool) -> None:
 
 
 def try_built_in_model(ctx: Context) -> str:
-    """One real turn, in which the built-in agent's model must call a tool. Returns what it said."""
+    """Takes one real turn, in which the built-in agent's model must call a tool, and returns its answer."""
     with _trial_launch(ctx) as launch:
         return check_model(ctx.settings, launch)
 

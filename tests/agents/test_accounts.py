@@ -12,7 +12,7 @@ from threading import Event
 import pytest
 
 from app.agents.acp.account import PLACEHOLDER
-from app.agents.acp.sandboxing import sandboxed_for
+from app.agents.acp.runner import sandboxed_for
 from app.agents.catalog import runner_for
 from app.core.runs.statuses import RunFailed
 from app.system.settings import ConfiguredAgent

@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from app.agents.acp.choices import Choice
 from app.agents.catalog import ask_choices, list_agents, runner_for
+from app.agents.runner import Choice
 from app.core.permissions.actions import ActionKind, Permission
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings

@@ -165,7 +165,7 @@ def _codex(home, url):
 def _gemini(home, url):
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
-        "general": {"enableAutoUpdate": False},
+        "general": {"enableAutoUpdate": False, "maxAttempts": 1},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
     }

@@ -25,7 +25,7 @@ FOLDER_KEYS = ("workdir", "cwd")
 
 
 def value_at(value: Any, *keys: str) -> Any:
-    """The value under these nested keys, or None, since any field may be missing or of the wrong type."""
+    """Returns the value under these nested keys, or None if any is missing or of the wrong type."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -101,13 +101,13 @@ def mcp_action(call: Call, server: str | None, tool: str | None, arguments: Any 
 
 
 def enveloped_mcp_action(call: Call) -> Action:
-    """For an agent that reports the call as {"server", "tool", "arguments"}."""
+    """Reads an MCP call that is reported as {"server", "tool", "arguments"}."""
     server, tool = text_at(call.input, "server"), text_at(call.input, "tool")
     return mcp_action(call, server, tool, call.input.get("arguments") or {})
 
 
 def split_name(name: str, prefixes: dict[str, str]) -> tuple[str, str] | None:
-    """The server and the tool in a joined name, given how each server's names begin."""
+    """Splits a joined name into its server and tool, given how each server's names begin."""
     prefix = max((each for each in prefixes if name.startswith(each)), key=len, default=None)
     return (prefixes[prefix], name.removeprefix(prefix)) if prefix else None
 

@@ -59,7 +59,7 @@ class Client:
         self._connection = Connection(self._handle, self._transport)
 
     async def request(self, method: str, **params: Any) -> Json:
-        """Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
+        """Sends a request. Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
         self._is_starting &= method != "session/prompt"
         reply = asyncio.create_task(self._connection.send_request(method, params))
         try:

@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from subprocess import Popen
-from typing import Literal
+from typing import Any, Literal
 
 from acp import PROTOCOL_VERSION
 
 from app.agents.acp import shared_loop
-from app.agents.acp.calls import Json, text_at, value_at
-from app.agents.acp.choices import Choices, selector
+from app.agents.acp.calls import Json, list_at, text_at, value_at
 from app.agents.acp.client import Client, Halted
-from app.agents.acp.customizations import session_entry, skills_text
 from app.agents.acp.failures import stopped_early
 from app.agents.acp.profile import Profile, Setup
-from app.agents.instruction_files import read_instructions
-from app.agents.runner import Launch, Supervisor
+from app.agents.customizations import read_instructions, session_entry, skills_text
+from app.agents.runner import Choice, Choices, Launch, Supervisor
 from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer
 from app.core.permissions.actions import Permission
@@ -42,7 +41,7 @@ def converse(
 
 
 class AcpConversation:
-    """Its plain methods run on the run's thread, and its coroutines on the loop that all agents share."""
+    """One session. Its methods run on the run's thread, and its coroutines on the loop that agents share."""
 
     def __init__(self, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor) -> None:
         self._client = client
@@ -62,9 +61,9 @@ class AcpConversation:
         except (Halted, TimeoutError):
             message = f"{self._profile.name} did not finish starting. Check that it works in a terminal."
             raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from None
-        modes = selector(session, "mode").offered
+        modes = _selector(session, "mode").offered
         suitable = tuple(mode for mode in modes if self._profile.allows(mode.id, self._launch.permission))
-        self.choices = Choices(selector(session, "model").offered, suitable)
+        self.choices = Choices(_selector(session, "model").offered, suitable)
         if not self._launch.resume:
             instructions = read_instructions(
                 self._launch.cwd, setup.instructions, characters_each=INSTRUCTION_CHARACTERS
@@ -136,7 +135,7 @@ class AcpConversation:
                 yield session_entry(server)
 
     async def _choose_model(self, session: Json) -> None:
-        models, wanted = selector(session, "model"), self._launch.model
+        models, wanted = _selector(session, "model"), self._launch.model
         if wanted and wanted != models.current and self._profile.model_in_session:
             await self._select(session, "model", wanted)
         self.model = wanted or models.current
@@ -150,13 +149,13 @@ class AcpConversation:
             wanted = None
         if permission is Permission.FULL or self._launch.needs_no_judging:
             wanted = wanted or profile.full_mode
-        offered = {mode.id for mode in selector(session, "mode").offered}
+        offered = {mode.id for mode in _selector(session, "mode").offered}
         usual = (mode for mode in profile.asking_modes if mode in offered or profile.requires_asking_mode)
         if mode := wanted or next(usual, None):
             await self._select(session, "mode", mode)
 
     async def _select(self, session: Json, topic: Literal["model", "mode"], value: str) -> None:
-        if option := selector(session, topic).option:
+        if option := _selector(session, topic).option:
             method, params = "session/set_config_option", {"configId": option, "value": value}
         else:
             method, params = f"session/set_{topic}", {f"{topic}Id": value}
@@ -166,3 +165,32 @@ class AcpConversation:
             # The same error goes on, since its class says whether to wait and try again.
             error.args = (f"The {topic} {value} could not be chosen. {error}",)
             raise
+
+
+@dataclass(frozen=True)
+class _Selector:
+    """The models or modes of a session. Agents list them in a newer way, an older one, or both."""
+
+    offered: tuple[Choice, ...]
+    current: str | None
+    # The id of its config option. None where it has only a method of its own.
+    option: str | None = None
+
+
+def _selector(session: Json, topic: Literal["model", "mode"]) -> _Selector:
+    for option in list_at(session, "configOptions"):
+        if topic in (value_at(option, "id"), value_at(option, "category")):
+            entries = [
+                each for group in list_at(option, "options") for each in list_at(group, "options") or [group]
+            ]
+            return _Selector(_choices(entries), text_at(option, "currentValue"), text_at(option, "id"))
+    listing, word = session.get(f"{topic}s"), topic.title()
+    return _Selector(_choices(list_at(listing, f"available{word}s")), text_at(listing, f"current{word}Id"))
+
+
+def _choices(entries: list[Any]) -> tuple[Choice, ...]:
+    return tuple(
+        Choice(identity, text_at(entry, "name") or identity)
+        for entry in entries
+        if (identity := text_at(entry, "value") or text_at(entry, "modelId") or text_at(entry, "id"))
+    )

@@ -1,21 +1,36 @@
-"""Starts any agent that speaks the Agent Client Protocol."""
+"""Starts an agent that speaks the Agent Client Protocol, with the sandbox opened as far as it needs."""
 
+import json
+import os
 import shutil
 import subprocess
-import tempfile
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from threading import Event
 
-from app.agents.acp.profile import Profile
-from app.agents.acp.sandboxing import sandboxed_for
-from app.agents.child import started
-from app.agents.runner import Launch, Supervisor
+import tomlkit
 
-if TYPE_CHECKING:
-    from app.agents.acp.conversation import AcpConversation
+from app.agents.acp.account import PLACEHOLDER, Account
+from app.agents.acp.calls import Json
+from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.programs import started
+from app.agents.runner import Conversation, Launch, Supervisor
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.text.secrets import secret_values
+from app.system.sandbox import toolchains
+from app.system.sandbox.network.gateway import PROXY_PORT, free_port
+from app.system.sandbox.sandbox import Sandbox
+from app.system.sandbox.seatbelt import KEYCHAINS
+from app.system.sandbox.sign_in import SignInCopy, kept_in_sync, parse_json
+from app.system.sandbox.variables import matching
+from app.system.settings import without_settings
+from app.system.untrusted_folder import UntrustedFolder
+
+_DOCUMENTS = (".json", ".jsonc", ".toml")
 
 
 @dataclass(frozen=True)
@@ -23,8 +38,8 @@ class AcpRunner:
     profile: Profile
 
     @contextmanager
-    def open(self, launch: Launch, supervisor: Supervisor) -> Iterator["AcpConversation"]:
-        with tempfile.TemporaryDirectory(prefix="dawnrun-agent-") as folder:
+    def open(self, launch: Launch, supervisor: Supervisor) -> Iterator[Conversation]:
+        with TemporaryDirectory(prefix="dawnrun-agent-") as folder:
             setup = self.profile.set_up(launch, Path(folder))
             launch = replace(launch, model=launch.model or setup.model)
             argv = [*self.profile.command, *setup.arguments]
@@ -39,3 +54,102 @@ class AcpRunner:
                     # The files may hold an MCP server's keys, which the model has no need to find.
                     shutil.rmtree(folder)
                     yield conversation
+
+
+@contextmanager
+def sandboxed_for(
+    profile: Profile, launch: Launch, setup: Setup, setup_folder: Path, halt: Event
+) -> Iterator[Launch]:
+    """Yields the launch with the sandbox and the variables that only the agent gets, for one turn."""
+    if (sandbox := launch.sandbox) is None:
+        yield replace(launch, environment={**launch.environment, **setup.environment})
+        return
+    folders = {state: folder for state in profile.state_folders if (folder := state.locate(os.environ))}
+    copies, files = list[SignInCopy](), dict[str, Json]()
+    for state, folder in folders.items():
+        files |= {name: _read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
+        for name in state.sign_in:
+            copies.append(
+                state.copy_type(folder / name, UntrustedFolder(launch.state), f"{state.path}/{name}")
+            )
+            files[name] = copies[-1].given
+    account = _account(profile, launch, setup, files)
+    launch.mask(each for each in secret_values(account.variables) if not each.startswith(PLACEHOLDER))
+    with ExitStack() as afterwards:
+        # No later command can use a placeholder that the agent has left in a file.
+        afterwards.callback(account.keys.clear)
+        settings = Path(afterwards.enter_context(TemporaryDirectory(prefix="dawnrun-settings-")))
+        for state, folder in folders.items():
+            UntrustedFolder(sandbox.home).link(state.path, launch.state / state.path)
+            _link_settings(state, folder, settings, account)
+        for name, content in account.home_files.items():
+            UntrustedFolder(sandbox.home).write(name, json.dumps(content).encode())
+            afterwards.callback(UntrustedFolder(sandbox.home).remove, name)
+        network = replace(
+            sandbox.network,
+            model_hosts=(*account.hosts, *profile.configured_hosts, *setup.own_servers),
+            optional_hosts=profile.optional_hosts,
+            model_keys=account.keys,
+            proxy_port=account.proxy_port,
+        )
+        sandbox = replace(
+            sandbox,
+            writable=(*sandbox.writable, launch.state),
+            read_only=(*sandbox.read_only, setup_folder, settings),
+            # A variable may have moved one out of the home folder.
+            private=(
+                *sandbox.private,
+                *(each for each in folders.values() if Path.home() not in each.parents),
+            ),
+            shown=(*sandbox.shown, *account.shown, *toolchains.named_by(profile.command)),
+            network=network,
+        )
+        with kept_in_sync(copies, mask=launch.mask, halt=halt):
+            yield replace(launch, environment=account.variables, sandbox=_with_keychain(sandbox, account))
+
+
+def _account(profile: Profile, launch: Launch, setup: Setup, files: dict[str, Json]) -> Account:
+    # A variable that moves one of its folders would lead it back to the user's.
+    moving = {state.variable for state in profile.state_folders}
+    users = {name: value for name, value in without_settings(os.environ).items() if name not in moving}
+    port = free_port() if sys.platform == "darwin" else PROXY_PORT
+    account = Account(launch, users, {**launch.environment, **setup.environment}, files, port)
+    profile.prepare_account(account)
+    account.admit(*matching(account.users_variables, profile.configured_variables))
+    account.relay_other_addresses()
+    return account
+
+
+def _read_settings(file: Path) -> Json:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        return tomlkit.parse(text).unwrap() if file.suffix == ".toml" else parse_json(text)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{file} cannot be read: {error}. Correct it.") from None
+
+
+def _link_settings(state: StateFolder, users: Path, drafts: Path, account: Account) -> None:
+    """Gives the agent a folder of the run's own, with links to its settings as the account has them."""
+    own = UntrustedFolder(account.launch.state)
+    own.make_folder(state.path)
+    for name in state.settings:
+        # Also takes away any settings that an earlier turn left for this one.
+        own.remove(link := f"{state.path}/{name}")
+        if content := account.files.get(name):
+            (drafts / name).write_text((tomlkit.dumps if name.endswith(".toml") else json.dumps)(content))
+            own.link(link, drafts / name)
+        elif content is None and (users / name).exists():
+            own.link(link, users / name)
+            account.shown.append(users / name)
+
+
+def _with_keychain(sandbox: Sandbox, account: Account) -> Sandbox:
+    if sys.platform != "darwin" or account.keychain is None:
+        return sandbox
+    keychains = Path.home() / KEYCHAINS
+    UntrustedFolder(sandbox.home).link(KEYCHAINS, keychains)
+    if account.keychain == "write":
+        return replace(sandbox, writable=(*sandbox.writable, keychains))
+    return replace(sandbox, read_only=(*sandbox.read_only, keychains))

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from app.agents.acp.calls import Call, Json, as_json, list_at, text_at, value_at
 from app.agents.acp.profile import Profile
-from app.agents.acp.usage import UsageMeter
 from app.agents.runner import Launch
 from app.core.limits import KIB
 from app.core.permissions.actions import Action
 from app.core.runs.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
 from app.core.text.excerpt import Excerpt
+from app.system.untrusted_folder import UntrustedFolder
 
+COST_FILE = "reported-cost"
 ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "failed"}
+
+Number = TypeVar("Number", int, float)
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Transcript:
     def __init__(self, profile: Profile, launch: Launch, record: Callable[[Report], None]) -> None:
         self._profile = profile
         self._servers = [server.name for server in launch.mcp_servers]
-        self._meter = UsageMeter(profile, launch)
+        self._meter = _UsageMeter(profile, launch)
         self._record = record
         self._calls: dict[str, _TrackedCall] = {}
         # None between turns, when all that comes is the replay of a loaded session.
@@ -151,3 +155,43 @@ def _output_in(update: Json) -> str:
     ]
     shown = "\n".join(filter(None, (text_at(block, "text") for block in blocks)))
     return text_at(raw) or shown or text_at(raw, "content") or text_at(raw, "message") or ""
+
+
+class _UsageMeter:
+    """Converts an agent's running totals of tokens and cost into the amounts since its last report."""
+
+    def __init__(self, profile: Profile, launch: Launch) -> None:
+        self._counting = profile.tokens
+        # Where the total goes on in the next process, what was already reported must be remembered.
+        self._remembers_cost = profile.cost == "session"
+        self._state = UntrustedFolder(launch.state)
+        self._tokens = 0
+        self._usd = self._load_cost() if launch.resume and self._remembers_cost else 0.0
+
+    def tokens(self, usage: Any) -> int | None:
+        total = value_at(usage, "totalTokens")
+        # The last call alone would pass for the whole turn, so it counts as unknown.
+        if not isinstance(total, int) or self._counting == "last call":
+            return None
+        before, self._tokens = self._tokens, total
+        return _increase(before, total) if self._counting == "process" else total
+
+    def usd(self, cost: Any) -> float | None:
+        total = value_at(cost, "amount")
+        if not isinstance(total, int | float) or value_at(cost, "currency") != "USD":
+            return None
+        before, self._usd = self._usd, total
+        if self._remembers_cost:
+            with suppress(OSError):
+                self._state.write(COST_FILE, repr(total).encode())
+        return _increase(before, total)
+
+    def _load_cost(self) -> float:
+        with suppress(ValueError):
+            return float(self._state.read(COST_FILE, limit=32) or 0)
+        return 0.0
+
+
+def _increase(before: Number, total: Number) -> Number:
+    # A total that falls has been started afresh.
+    return total - before if total >= before else total

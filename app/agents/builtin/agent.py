@@ -11,11 +11,10 @@ from pydantic_ai.exceptions import AgentRunError
 
 from app.agents.acp.failures import AUTHENTICATION_REQUIRED, RESOURCE_NOT_FOUND
 from app.agents.builtin.config import Config
-from app.agents.builtin.history import History
 from app.agents.builtin.mcp_tools import Server
 from app.agents.builtin.model_errors import as_request_error
 from app.agents.builtin.reporter import Reporter
-from app.agents.builtin.session import Session
+from app.agents.builtin.session import History, Session
 from app.core.problems import Invalid, NotFound
 
 

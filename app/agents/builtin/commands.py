@@ -23,7 +23,7 @@ _DRAIN_SECONDS = 0.5
 async def run(
     argv: Sequence[str], cwd: Path, environment: Mapping[str, str], seconds: float = COMMAND_SECONDS
 ) -> tuple[int | None, str]:
-    """The exit code and the merged output. The program's process group does not outlive the call."""
+    """Runs a program, ends its process group, and returns its exit code and merged output."""
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output, *argv, cwd=cwd, env=environment, stdin=DEVNULL, stderr=STDOUT, start_new_session=True
     )

@@ -46,7 +46,7 @@ class ContextWindow:
         return self._shrink_to(self._share_of(size, 1 / 2))
 
     def _share_of(self, size: int, share: float) -> int:
-        """The prompts whole, and this share of the rest of `size`."""
+        """Returns the size of the prompts whole, plus this share of the rest of `size`."""
         prompts = _size(
             [each for each in self.messages if isinstance(each, ModelRequest) and not _results(each)]
         )

@@ -46,7 +46,7 @@ def is_transient(error: AgentRunError) -> bool:
 
 
 def as_request_error(error: AgentRunError, choice: ModelChoice) -> RequestError:
-    """The runner adds the usual fix for the error's kind, unless one is given here."""
+    """Converts a model's error for the runner, which adds the usual fix unless one is given here."""
     kind = _kind_of(error)
     code = AUTHENTICATION_REQUIRED if kind == "authentication_failed" else INTERNAL_ERROR
     data = {"errorKind": kind, "dawnrunFix": _fix(error)}

@@ -1,8 +1,10 @@
 """The built-in agent's own tools. The model reads each method's docstring as its description."""
 
 import os
+import re
 import shutil
 from codecs import BOM_UTF8
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +15,7 @@ from acp.schema import FileEditToolCallContent
 from pydantic import PositiveInt, TypeAdapter
 from pydantic_ai.tools import ToolDefinition
 
-from app.agents.builtin import commands, line_ends
+from app.agents.builtin import commands
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
 from app.core.limits import MIB
 
@@ -94,7 +96,7 @@ class WorkspaceTools:
         return self.cwd / Path(path).expanduser()
 
     def _preview(self, file: Path) -> str | None:
-        """What a write would replace. Nothing outside the workspace is read before it is allowed."""
+        """Reads what a write would replace. Nothing outside the workspace is read before it is allowed."""
         inside = file.resolve().is_relative_to(self.cwd.resolve())
         if inside and file.is_file() and file.stat().st_size <= EDITABLE_BYTES:
             return file.read_text(encoding="utf-8", errors="replace")
@@ -136,14 +138,14 @@ async def _read(file: Path, start_line: int) -> str:
 
 
 def _in_format_of(file: Path, new: bytes) -> bytes:
-    """The new content, with the line ends and the byte order mark of the file that it replaces."""
+    """Returns the new content with the line ends and the byte order mark of the file that it replaces."""
     if not file.is_file():
         return new
     with file.open("rb") as opened:
         old = opened.read(EDITABLE_BYTES)
     if old.startswith(BOM_UTF8) and not new.startswith(BOM_UTF8):
         new = BOM_UTF8 + new
-    return line_ends.with_line_ends_of(old, new, replaced=old)
+    return _with_line_ends_of(old, new, replaced=old)
 
 
 async def _replace(file: Path, old: str, new: str) -> str:
@@ -152,13 +154,39 @@ async def _replace(file: Path, old: str, new: str) -> str:
         raise CallFailed(f"{file} is larger than {EDITABLE_BYTES // MIB} MiB. Change it with a command.")
     # As bytes, so that the rest of the file stays as it is, whatever its encoding and line ends.
     content = file.read_bytes()
-    matches = line_ends.pattern_for(old.encode(), content).finditer(content)
+    matches = _pattern_for(old.encode(), content).finditer(content)
     found = next(matches, None)
     count = bool(found) + sum(1 for _ in matches)
     if found is None or count > 1:
         raise CallFailed(
             f"old_text occurs {count} times in {file}. Read it, and quote a part that is unique."
         )
-    replacement = line_ends.with_line_ends_of(content, new.encode(), replaced=found[0])
+    replacement = _with_line_ends_of(content, new.encode(), replaced=found[0])
     file.write_bytes(content[: found.start()] + replacement + content[found.end() :])
     return f"Edited {file.name}."
+
+
+def _pattern_for(quoted: bytes, file: bytes) -> re.Pattern[bytes]:
+    """Matches the quoted text in the file, whichever line ends each of them has."""
+    line_end = _line_end(file)
+    return re.compile(line_end.join(map(re.escape, re.split(rb"\r?\n|" + line_end, quoted))))
+
+
+def _with_line_ends_of(file: bytes, new: bytes, *, replaced: bytes) -> bytes:
+    """Gives `new`, which a model writes with LF, the line ends of what it replaces, or the file's."""
+    line_end = _line_end(file)
+    if not (ends := Counter(re.findall(line_end, file))):
+        return new
+    old_lines = re.split(b"(%b)" % line_end, replaced)
+    usual = (Counter(old_lines[1::2]) or ends).most_common(1)[0][0]
+    # In a file of mixed line ends, a line that stays keeps its own, so that it is not in the diff.
+    own: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
+    for line, end in zip(old_lines[::2], old_lines[1::2], strict=False):
+        own[line].append(end)
+    *lines, last = re.split(rb"\r?\n|" + line_end, new)
+    return b"".join(line + (own[line].popleft() if own.get(line) else usual) for line in lines) + last
+
+
+def _line_end(file: bytes) -> bytes:
+    """Returns a pattern for the file's line ends. A lone CR is one only in a file that has no LF."""
+    return rb"\r" if b"\r" in file and b"\n" not in file else rb"\r?\n"

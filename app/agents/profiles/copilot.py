@@ -7,8 +7,8 @@ from pathlib import Path
 
 from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.customizations import stdio_command
 from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.customizations import stdio_command
 from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
@@ -74,7 +74,7 @@ def _entry(server: McpServer) -> Json:
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
-    """An MCP call is announced as "server-tool", then asked about as the tool, with the kind `other`."""
+    """Reads a call. One to MCP is announced as "server-tool", then asked about with the kind `other`."""
     name = text_at(call.announced, "title") or ""
     # Where the model describes a call, its words take the place of that name.
     if "description" in call.input or any(

@@ -89,7 +89,7 @@ def _saved_key(folder: Path) -> str:
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
-    """Gemini reports no input. A call's id begins with its tool, and Gemini itself writes the title."""
+    """Reads a call from its id, which begins with its tool, and its title, which Gemini itself writes."""
     name = call.id.partition("__")[0]
     if server := text_at(call.meta, "gemini-cli", "mcp", "server_name"):
         return mcp_action(call, server, text_at(call.meta, "gemini-cli", "mcp", "tool_name"))

@@ -7,8 +7,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.agents.acp.choices import Choices
 from app.agents.catalog import AgentInfo
+from app.agents.runner import Choices
 from app.automations import forecast
 from app.automations.forecast import Explanation
 from app.context import Context

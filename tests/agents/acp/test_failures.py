@@ -3,8 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from app.agents.acp.failures import AgentError, failure, load_failure
-from app.agents.acp.reset_times import reset_time
+from app.agents.acp.failures import AgentError, failure, load_failure, reset_time
 from app.agents.catalog import KNOWN_PROFILES
 from app.core.runs.statuses import (
     CannotResume,

@@ -4,7 +4,7 @@ import pytest
 from pydantic_ai.messages import ToolCallPart
 
 from app.agents.builtin.model_errors import TurnFailed
-from app.agents.builtin.repetition import RepetitionGuard
+from app.agents.builtin.toolbox import RepetitionGuard
 from app.core.runs.statuses import RunFailed
 from tests.support.model.steps import Call
 from tests.support.watcher import Watcher

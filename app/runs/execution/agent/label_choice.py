@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from app.agents.label_tool import ALLOWED_FILE, CHOSEN_FILE
+from app.agents.run_tools import ALLOWED_LABELS_FILE, CHOSEN_LABELS_FILE
 from app.core.limits import KIB
 from app.runs.execution.live import LiveRun
 
@@ -14,20 +14,20 @@ from app.runs.execution.live import LiveRun
 def offered(run: LiveRun) -> Iterator[None]:
     scratch, allowed = run.folder.scratch, run.definition.github_writes.labels
     # A setup command may have left a link here, which must not be written through.
-    (scratch / ALLOWED_FILE).unlink(missing_ok=True)
+    (scratch / ALLOWED_LABELS_FILE).unlink(missing_ok=True)
     if allowed and not run.queued:
-        (scratch / ALLOWED_FILE).write_text(json.dumps(allowed))
+        (scratch / ALLOWED_LABELS_FILE).write_text(json.dumps(allowed))
     try:
         yield
     finally:
         # The scratch folder does not outlast a run that is cut off and goes on later.
         with suppress(OSError):
-            (scratch / CHOSEN_FILE).replace(run.folder.root / CHOSEN_FILE)
+            (scratch / CHOSEN_LABELS_FILE).replace(run.folder.root / CHOSEN_LABELS_FILE)
 
 
 def chosen(run: LiveRun) -> list[str]:
     # The agent could have made it a link to a file that is hidden from it, or a pipe.
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with suppress(OSError), os.fdopen(os.open(run.folder.root / CHOSEN_FILE, flags), "rb") as file:
+    with suppress(OSError), os.fdopen(os.open(run.folder.root / CHOSEN_LABELS_FILE, flags), "rb") as file:
         return (file.read(16 * KIB) or b"").decode(errors="replace").splitlines()
     return []

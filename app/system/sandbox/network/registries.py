@@ -49,12 +49,12 @@ _asking = threading.Lock()
 
 
 def configured() -> tuple[str, ...]:
-    """Each `host:port` in the user's variables and settings files. It starts no program."""
+    """Returns each `host:port` in the user's variables and settings files. It starts no program."""
     return _hosts(_configured_urls())
 
 
 def is_registry(destination: Destination) -> bool:
-    """Asks no more than it must: first the settings, then the tools, and last the registries themselves."""
+    """Returns whether it is a registry, by the settings, then the tools, and last the registries."""
     if destination.is_named_in(configured()):
         return True
     if destination.is_loopback:
@@ -107,7 +107,7 @@ def _ask(question: tuple[str, str]) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _download_hosts(index: str, key: object) -> tuple[str, ...]:
-    """A Python index may serve its files from another host, which shows in any project's links."""
+    """Finds the hosts that a Python index serves its files from, by reading one project's links."""
     import httpx
 
     page = f"{index.rstrip('/')}/pip/"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from app.agents.instruction_files import read_instructions
+from app.agents.customizations import read_instructions
 
 
 @pytest.fixture
