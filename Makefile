@@ -25,7 +25,7 @@ test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGE
 test-quick: .venv/.dev $(GITHUB_SCHEMA)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m quick
 
-test-agents: .venv/.dev .agents/extra/.installed
+test-agents: .venv/.dev .agents/extra/.installed .agents/opencode2/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
 
 test-long: .venv/.dev
@@ -69,7 +69,7 @@ $(BIN)/pip:
 $(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
 	$(INSTALL) --upgrade --target $(@D) uv==0.13.15
 	$(BIN)/pip download --quiet --disable-pip-version-check --constraint constraints.txt --dest $(@D)/wheels colorama pytest setuptools
-	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact pnpm@10.34.10
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact husky@9.1.7 pnpm@10.34.10
 	@touch $@
 
 # The tests need one file of a package that unpacks to 400 MB.

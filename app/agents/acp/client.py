@@ -59,7 +59,7 @@ class Client:
         self._connection = Connection(self._handle, self._transport)
 
     async def request(self, method: str, **params: Any) -> Json:
-        """Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
+        """Sends a request. Raises Halted on a halt, and RunFailed if the agent refuses or dies."""
         self._is_starting &= method != "session/prompt"
         reply = asyncio.create_task(self._connection.send_request(method, params))
         try:
@@ -188,7 +188,8 @@ def _agent_error(error: RequestError) -> AgentError:
     if details and details not in message:
         message = f"{message}: {details}"
     message = message.removeprefix("Internal error: ")
-    return AgentError(message, error.code, text_at(data, "errorKind"), text_at(data, "dawnrunFix"))
+    kind = text_at(data, "errorKind") or text_at(data, "codexErrorInfo")
+    return AgentError(message, error.code, kind, text_at(data, "dawnrunFix"))
 
 
 async def _wait_briefly_until(condition: Callable[[], bool]) -> None:

@@ -46,7 +46,7 @@ def is_transient(error: AgentRunError) -> bool:
 
 
 def as_request_error(error: AgentRunError, choice: ModelChoice) -> RequestError:
-    """The runner adds the usual fix for the error's kind, unless one is given here."""
+    """Converts a model's error for the runner, which adds the usual fix unless one is given here."""
     kind = _kind_of(error)
     code = AUTHENTICATION_REQUIRED if kind == "authentication_failed" else INTERNAL_ERROR
     data = {"errorKind": kind, "dawnrunFix": _fix(error)}
@@ -81,7 +81,11 @@ def describe(error: AgentRunError, choice: ModelChoice) -> str:
         return str(error)
     if isinstance(error, ModelHTTPError):
         message = f"{choice.name} answered with HTTP {error.status_code}: {_cause(error)}."
-        if error.status_code == 404 and choice.url and not choice.url.rstrip("/").endswith("/v1"):
+        if (
+            error.status_code == 404
+            and not choice.provider
+            and not (choice.url or "").rstrip("/").endswith("/v1")
+        ):
             message += " The address of a model server usually ends in /v1."
         return message
     if isinstance(error, StreamCutOff):

@@ -31,7 +31,8 @@ def take_turn(turn: LiveTurn, directory: WorkingDirectory, context: str) -> Agen
         turn.transcript.say("context", context)
     if directory.tracker:
         directory.tracker.may_be_behind = True
-        directory.tracker.keep_out(turn.ctx.folder.secrets / name for name in turn.run.definition.secrets)
+        secrets = (turn.ctx.folder.secrets / name for name in turn.run.definition.secrets)
+        directory.tracker.keep_out([*secrets, turn.folder.sign_in_tokens])
     if directory.worktree:
         directory.worktree.tracker.bring_back_left_out()
     with launch_options.launch_for(turn, directory) as launch:
