@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from app.runs import review_turns
+from app.runs import later_turns
 from app.runs.review import actions
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git, make_repository
@@ -55,7 +55,7 @@ REPLACEMENTS = {
 @pytest.mark.parametrize("replaced", REPLACEMENTS)
 def test_a_replaced_submodule_runs_nothing(dawnrun, auto, plant, ran, replaced):
     run = dawnrun.run_now(auto(f"{plant}{REPLACEMENTS[replaced]}; touch a", check_command="true"))
-    review_turns.check_again(dawnrun.ctx, run.id)
+    later_turns.check_again(dawnrun.ctx, run.id)
 
     assert dawnrun.finish(run).checked
     look_around(dawnrun.worktree(run))
@@ -126,7 +126,7 @@ def test_a_later_turn_starts_where_a_file_has_taken_a_repositorys_place(dawnrun,
     (dawnrun.worktree(run) / "tools/x").rmdir()
     (dawnrun.worktree(run) / "tools/x").write_text("by hand\n")
 
-    review_turns.check_again(dawnrun.ctx, run.id)
+    later_turns.check_again(dawnrun.ctx, run.id)
 
     assert (dawnrun.finish(run).check_output, dawnrun.changed_files(run)) == ("by hand\n", ["a", "tools/x"])
 
