@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import is_dataclass
+from datetime import datetime
 from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path, PurePath
@@ -78,6 +79,8 @@ def _macro_cache(clock: Clock) -> Callable[..., Markup]:
 
 def _contents(value: object) -> Hashable:
     """Returns all that a value holds, in a form that can be a key."""
+    if value is None or isinstance(value, (str, int, tuple, datetime)):
+        return value
     if isinstance(value, list):
         return tuple(map(_contents, value))
     if isinstance(value, dict):
