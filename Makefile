@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 PACKAGE_MANAGERS := .venv/package-managers
+TEST_RUNNERS := .venv/test-runners
 
 .PHONY: run check format test test-quick test-agents test-long bench bench-hosts chaos soak pictures browser
 
@@ -19,7 +20,7 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGERS)/.installed
+test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGERS)/.installed $(TEST_RUNNERS)/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-quick: .venv/.dev $(GITHUB_SCHEMA)
@@ -70,6 +71,13 @@ $(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
 	$(INSTALL) --upgrade --target $(@D) uv==0.13.15
 	$(BIN)/pip download --quiet --disable-pip-version-check --constraint constraints.txt --dest $(@D)/wheels colorama pytest setuptools
 	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact husky@9.1.7 pnpm@10.34.10
+	@touch $@
+
+# The runners whose results are read, apart from Dawnrun's own packages, as a project would have them.
+$(TEST_RUNNERS)/.installed: Makefile
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pytest pytest-xdist coverage==7.18.1 django==5.2.20 tox==4.71.1
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact jest@30.5.2 mocha@12.0.3 vitest@4.1.12
 	@touch $@
 
 # The tests need one file of a package that unpacks to 400 MB.

@@ -42,6 +42,7 @@ START_WHOLE_PROGRAMS = (
     "mcp/",
     "real_projects/",
     "runs/strict/",
+    "test_runners/",
     "test_server.py",
 )
 

@@ -55,7 +55,10 @@ class Makefile:
             return []
         seen.add(target)
         before = [name for name in self.prerequisites[target] if not re.search(r"[./]", name)]
-        own = [self._expand(line).lstrip("@+- \t").replace("$$", "$") for line in self.recipes[target]]
+        own = [
+            self._expand(line.lstrip("@+- \t")).lstrip("@").replace("$$", "$")
+            for line in self.recipes[target]
+        ]
         return [line for name in before for line in self.lines(name, seen)] + own
 
     def _expand(self, text: str) -> str:

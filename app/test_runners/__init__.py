@@ -1,0 +1,1 @@
+"""Collects each test's result from a check command, with no change to the project."""
