@@ -4,6 +4,7 @@ It leaves files in the folder, which Dawnrun reads when the turn is over, and pa
 """
 
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -22,12 +23,20 @@ FINDINGS_FILE = "findings.jsonl"
 KNOWN_FINDINGS_FILE = "known-findings.jsonl"
 ALLOWED_LABELS_FILE = "allowed-labels.json"
 CHOSEN_LABELS_FILE = "chosen-labels.txt"
+CANNOT_FIX_FILE = "cannot-fix.txt"
+OBJECTIONS_FILE = "objections.jsonl"
+REVIEWING = "DAWNRUN_REVIEWING"
 LISTED_FINDINGS = 200
 
 
-def run_tools_server(folder: Path, *, github: Path | None = None) -> StdioServer:
+def run_tools_server(folder: Path, *, github: Path | None = None, reviewing: bool = False) -> StdioServer:
     paths = map(str, filter(None, (folder, github)))
-    return StdioServer(RUN_TOOLS_SERVER, sys.executable, ("-P", "-m", "app.agents.run_tools", *paths))
+    return StdioServer(
+        RUN_TOOLS_SERVER,
+        sys.executable,
+        ("-P", "-m", "app.agents.run_tools", *paths),
+        {REVIEWING: "1"} if reviewing else {},
+    )
 
 
 def serve(folder: Path, github: Path | None = None) -> None:
@@ -35,6 +44,22 @@ def serve(folder: Path, github: Path | None = None) -> None:
     from mcp.server.mcpserver.exceptions import ToolError
 
     server = MCPServer(RUN_TOOLS_SERVER, log_level="ERROR")
+
+    async def object_to_line(path: str, line: int, why: str) -> str:
+        """Object to the change. `path` and `line` are of its new version, and `why` is the fault."""
+        _append(folder / OBJECTIONS_FILE, {"path": path, "line": line, "why": why})
+        return "Noted."
+
+    if os.environ.get(REVIEWING):
+        server.tool(structured_output=False)(object_to_line)
+        server.run()
+        return
+
+    @server.tool(structured_output=False)
+    async def cannot_fix(reason: str) -> str:
+        """Say why you cannot mend what still fails. Use it rather than weaken a test or hide an error."""
+        (folder / CANNOT_FIX_FILE).write_text(reason, encoding="utf-8", errors="replace")
+        return "Noted. The user is told, and you will not be asked again. End with your answer."
 
     @server.tool(structured_output=False)
     async def save_notes(notes: str) -> str:
@@ -127,7 +152,7 @@ def serve(folder: Path, github: Path | None = None) -> None:
 def _report(folder: Path, report: Report) -> str:
     if not Reported.read(_lines(folder / FINDINGS_FILE)).has_room_for(report.key):
         raise Invalid(f"{TOO_MANY} This one was not kept. Say in your answer that there are more.")
-    _append(folder, report.model_dump())
+    _append(folder / FINDINGS_FILE, report.model_dump())
     return "Reported."
 
 
@@ -135,7 +160,7 @@ def _resolve(folder: Path, resolution: Resolution) -> str:
     known = {json.loads(line)["key"] for line in _lines(folder / KNOWN_FINDINGS_FILE)}
     if resolution.key not in known | Reported.read(_lines(folder / FINDINGS_FILE)).reports.keys():
         raise Invalid(f"No open finding has the key {resolution.key!r}. `list_findings` has the keys.")
-    _append(folder, resolution.model_dump() | {"resolved": True})
+    _append(folder / FINDINGS_FILE, resolution.model_dump() | {"resolved": True})
     return "It is resolved once this run has ended well."
 
 
@@ -144,8 +169,8 @@ def _lines(file: Path) -> list[str]:
     return list(filter(None, text.split("\n")))
 
 
-def _append(folder: Path, line: dict[str, object]) -> None:
-    with (folder / FINDINGS_FILE).open("a", encoding="utf-8") as file:
+def _append(path: Path, line: dict[str, object]) -> None:
+    with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(line) + "\n")
 
 

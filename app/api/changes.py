@@ -8,6 +8,7 @@ from app.api.parameters import Ctx, Page
 from app.api.runs import get_run
 from app.api.schemas import FromRow, Kept, RunOut
 from app.core.diffs.listing import FileStatus
+from app.core.evidence.evidence import Edit, Evidence
 from app.core.fields import StorableText, StrictModel
 from app.runs import later_turns
 from app.runs.delivery import actions as delivery
@@ -38,6 +39,21 @@ class ChangeOut(BaseModel):
     branch: str | None = None
     pull_request_url: str | None = None
     files: list[FileOut] = []
+
+
+class EvidenceOut(FromRow):
+    per_test: bool = Field(description="False where the exit code decided, or nothing was checked.")
+    mended: list[str]
+    broken: list[str]
+    still_failing: list[str] = Field(description="Known failures: they fail on the base too.")
+    flaky: list[str]
+    removed: list[str]
+    added: list[str]
+    added_that_fail_without: list[str]
+    rewritten: list[str] = Field(description="They pass only as the change has edited them.")
+    passing: int
+    errors: dict[str, str] = Field(description="By test or command, for the first 200.")
+    edits: list[Edit] = Field(description="The old and new lines behind `rewritten`.")
 
 
 class PlacesOut(FromRow):
@@ -85,6 +101,13 @@ def get_change(ctx: Ctx, run_id: int) -> ChangeOut:
     return ChangeOut(
         state=change.state, branch=change.branch, pull_request_url=change.pull_request_url, files=files
     )
+
+
+@router.get("/runs/{run_id:int}/evidence")
+def get_evidence(ctx: Ctx, run_id: int) -> EvidenceOut:
+    """Compares each test's result before and after the run's change."""
+    with ctx.db.read() as tx:
+        return EvidenceOut.model_validate(stored.evidence_of(tx, runs.get(tx, run_id).id) or Evidence())
 
 
 @router.get("/runs/{run_id:int}/places")

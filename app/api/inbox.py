@@ -37,6 +37,7 @@ class RowOut(BaseModel):
     approval_id: int | None = None
     finding_id: int | None = None
     severity: Severity | None = None
+    evidence: str | None = Field(None, description="Of a change, in a sentence.")
 
     @classmethod
     def of_approval(cls, asking: Asking) -> Self:
@@ -50,6 +51,7 @@ class RowOut(BaseModel):
         first = row.first
         if isinstance(first, RunEntry):
             about = {"text": shorten(first.text, 300), "at": first.run.finished_at, "run_id": first.run.id}
+            about["evidence"] = first.run.evidence if first.size else None
         else:
             about = {"text": first.title, "at": first.unread_since, "run_id": first.news_run_id}
             about |= {"finding_id": first.id, "severity": first.severity}

@@ -139,6 +139,7 @@ class RunOut(FromRow):
     base_commit: str | None
     follow_up: Status | None
     check_before: CheckResult | None
+    evidence: str | None = Field(description="What its latest check showed, in a sentence.")
     warnings: Annotated[list[RunWarning], BeforeValidator(lambda stored: stored or [])]
     waiting_for: WaitingFor | None = Field(validation_alias="waits_for")
     refusals: Annotated[list[RefusalOut], BeforeValidator(lambda stored: stored or [])]

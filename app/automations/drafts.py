@@ -51,7 +51,7 @@ def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
 
 
 def commands_as_fields(commands: DetectedCommands) -> dict[str, str | None]:
-    return {"setup_command": commands.setup, "check_command": commands.check}
+    return {"setup_command": commands.setup, "check_command": commands.check, "lint_command": commands.lint}
 
 
 def _with_template(lookups: Lookups, given: Mapping[str, Any], template: Template) -> Definition:

@@ -15,7 +15,7 @@ from app.automations.saving import Save
 from app.automations.validation import Lookups
 from app.context import Context
 from app.core.actors import Actor
-from app.core.definition import Definition
+from app.core.definition import COMMAND_FIELDS, Definition
 from app.core.differences import differing_fields
 from app.core.groups import new_group_id
 from app.core.problems import Conflict, Invalid, Problem
@@ -26,7 +26,7 @@ from app.store.tables import Automation, Run
 # The dialog's field for every folder but the first.
 MORE = "more_workspaces"
 # A mistake in one of these may concern one member alone.
-_OWN_FIELDS = ("workspace", "base_branch", "setup_command", "check_command", "github_writes")
+_OWN_FIELDS = ("workspace", "base_branch", *COMMAND_FIELDS, "github_writes")
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ SCOPES = (
             "isolation",
             "setup_command",
             "check_command",
+            "lint_command",
             "only_if_check_fails",
             "repair_turns",
             "github_writes",
@@ -74,6 +75,7 @@ SCOPES = (
             "mode",
             "resume",
             "agent_may_run_check",
+            "review_turn",
             "allowed_commands",
             "allowed_tools",
             "reads_github",
@@ -113,8 +115,8 @@ SCOPES = (
     ),
     # `only_if_check_fails` with no check is a mistake, which must not be dropped in silence.
     Scope(
-        "check_command!=",
-        "with a check command",
+        "check_command!= | lint_command!=",
+        "with a check or lint command",
         (*CheckOptions.model_fields.keys() - {"only_if_check_fails"}, "agent_may_run_check"),
     ),
     Scope(
@@ -123,7 +125,7 @@ SCOPES = (
         ("github_writes.comment", "github_writes.labels"),
         "Comments and labels answer a repository event. Choose a GitHub trigger, or turn them off.",
     ),
-    Scope(IN_WORKTREE, "in a worktree", ("github_writes.pull_request",)),
+    Scope(IN_WORKTREE, "in a worktree", ("github_writes.pull_request", "review_turn")),
 )
 
 
@@ -163,7 +165,7 @@ def require_consistent(definition: Definition) -> None:
     if definition.agent == SCRIPT_AGENT and definition.permission is Permission.ASK:
         raise Invalid("A script cannot ask for approval. Choose another level.", field="permission")
     _require_a_possible_sandbox(definition)
-    if definition.only_if_check_fails and not definition.check_command:
+    if definition.only_if_check_fails and not definition.check:
         raise Invalid(
             "This automation runs only if its check fails, and it has none. "
             "Give the command that runs the project's tests.",

@@ -20,7 +20,7 @@ from app.core.variables import VariableName
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
 WEEK_SECONDS = 7 * 24 * 3600
-COMMAND_FIELDS = ("setup_command", "check_command")
+COMMAND_FIELDS = ("setup_command", "check_command", "lint_command")
 
 
 def _at_most(limit: int) -> AfterValidator:
@@ -87,6 +87,7 @@ class Place(StrictModel):
     host: Line = LOCAL_HOST
     setup_command: Command | None = None
     check_command: Command | None = None
+    lint_command: Command | None = None
     timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
 
 
@@ -126,6 +127,7 @@ class CheckOptions(StrictModel):
     # None leaves the check under the run's own time limit.
     check_timeout_seconds: WholeNumber | None = Field(None, ge=1, le=WEEK_SECONDS)
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
+    review_turn: bool = False
 
 
 class Chat(StrictModel):
@@ -147,7 +149,10 @@ class InWorktree(WorktreeOptions):
 
 
 class Check(CheckOptions):
-    check_command: str
+    """What judges a change. It has at least one of the two commands."""
+
+    check_command: str | None
+    lint_command: str | None
 
 
 Target = Chat | InPlace | InWorktree | CloudTarget
@@ -219,7 +224,7 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Place, T
 
     @property
     def check(self) -> Check | None:
-        return self._part(Check) if self.check_command else None
+        return self._part(Check) if self.check_command or self.lint_command else None
 
     def _part(self, kind: type[Part]) -> Part:
         return cast(Part, kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields}))

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlmodel import Session
+from sqlmodel import Session, col, select
 
 from app.context import Context
 from app.core.preferences import AlertKind, BriefSchedule
@@ -16,7 +16,7 @@ from app.inbox.unread import Section
 from app.outbox import alerting
 from app.outbox import overview as outbox
 from app.store import automations, findings, preferences, runs
-from app.store.tables import Run
+from app.store.tables import Change, ChangeState, Run
 
 # Sleep wakes no timer, so the clock is read at least this often.
 LONGEST_WAIT_SECONDS = 30.0
@@ -104,7 +104,7 @@ def _send(ctx: Context, tx: Session, *, now: datetime) -> None:
         f"Since {since.astimezone(ctx.clock.zone()):%a %H:%M}:",
         *(line.text for line in summary.lines(tx, since, now=now)),
     ]
-    paragraphs = (standing, happened, _new_findings(tx, since, now))
+    paragraphs = (standing, happened, _new_changes(tx, since), _new_findings(tx, since, now))
     body = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
     waiting = _waiting(tx, now) or ("see the Inbox" if standing else "nothing needs you")
     alerting.raise_general_alert(tx, AlertKind.BRIEF, f"Morning brief: {waiting}", body, now=now)
@@ -116,6 +116,17 @@ def _waiting(tx: Session, now: datetime) -> str:
         for section, noun in WAITING.items()
     }
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def _new_changes(tx: Session, since: datetime) -> list[str]:
+    waiting = select(Run).join(Change).where(Change.state == ChangeState.AWAITING_REVIEW)
+    new = tx.exec(
+        waiting.where(col(Run.finished_at) > since).order_by(col(Run.id)).limit(LISTED_FINDINGS)
+    ).all()
+    sources = overview.sources(tx, (run.automation_id for run in new if run.automation_id))
+    return [
+        f"- {sources[run.automation_id]}: {run.evidence}" for run in new if run.evidence and run.automation_id
+    ]
 
 
 def _new_findings(tx: Session, since: datetime, now: datetime) -> list[str]:

@@ -13,7 +13,18 @@ from app.system.client import Client, Json
 
 LISTED_TEXT_CHARACTERS = 1000
 LISTED_RUN_FIELDS = (
-    *("id", "automation_id", "cause", "status", "reason", "message", "checked", "warnings", "waiting_for"),
+    *(
+        "id",
+        "automation_id",
+        "cause",
+        "status",
+        "reason",
+        "message",
+        "checked",
+        "evidence",
+        "warnings",
+        "waiting_for",
+    ),
     *("due_at", "started_at", "finished_at", "missed_count", "tokens", "usd"),
 )
 _MOMENT = TypeAdapter(AwareDatetime)

@@ -113,6 +113,7 @@ class ConfigureAutomation(Tool):
     check_command: StorableText | None = Field(
         None, description="Runs last, and decides whether the run succeeded."
     )
+    lint_command: StorableText | None = Field(None, description="Linters and type checkers.")
     timeout_seconds: WholeNumber | None = None
 
     def call(self, client: Client) -> Json:

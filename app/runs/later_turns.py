@@ -48,7 +48,7 @@ def why_no_check(run: Run, change: Change | None, *, on_new_base: bool = False) 
     state = change.state if change else None
     if run.is_busy:
         return "The run is still at work. Wait for it, or stop it."
-    if not run.definition.check_command:
+    if not run.definition.check:
         return "This run had no check command. Give its automation one, and run it again."
     if on_new_base and state is not ChangeState.AWAITING_REVIEW:
         return "Only a change that awaits review can move to today's base. Run the automation again."

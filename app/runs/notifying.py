@@ -90,7 +90,9 @@ def _put_in_inbox(
         return None
     listed = "\n".join(f"- {finding.in_a_line()}" for finding in new)
     answer = run.output or ("It has made changes." if change else "")
-    return after_warnings(run.warnings, "\n\n".join(filter(None, [listed, answer])))
+    return after_warnings(
+        run.warnings, "\n\n".join(filter(None, [run.evidence if change else None, listed, answer]))
+    )
 
 
 def _update_automation(

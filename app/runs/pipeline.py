@@ -8,7 +8,7 @@ from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
 from app.runs import settling
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.steps import agent, briefing, check, commit, findings, gate, publish, workspace
+from app.runs.steps import agent, briefing, check, commit, findings, gate, publish, second_opinion, workspace
 from app.runs.steps.moving import move_to_new_base
 from app.runs.steps.prepare import prepare
 from app.store.database import Fenced
@@ -40,9 +40,13 @@ def _take(turn: LiveTurn) -> None:
         publish.hand_over(turn)
     if turn.row.cause is TurnCause.CHECK_ON_NEW_BASE and not move_to_new_base(turn):
         return
+    if turn.row.cause is TurnCause.REVIEW:
+        turn.definition = second_opinion.rights(turn.definition)
     with workspace.opened(turn) as directory:
         if turn.run.cause is Cause.TRIAL:
             check.try_on_base(turn, directory)
+        elif turn.row.cause is TurnCause.REVIEW:
+            second_opinion.take_turn(turn, directory)
         elif turn.row.cause.has_agent:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
@@ -60,9 +64,11 @@ def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
     session = agent.take_turn(turn, directory, context)
     # A mere question leaves the change, and so its check, as they were.
     if cause is not TurnCause.FOLLOW_UP or directory.tracker is None or directory.change_id != before:
-        check.after_agent(turn, directory)
+        has_edited = directory.tracker is None or directory.change_id != before or cause is TurnCause.RESUME
+        check.after_agent(turn, directory, has_edited=has_edited, gave_up=agent.reason_to_give_up(turn))
     if turn.run.is_active:
         agent.warn_if_kept_from_its_work(turn, directory, session)
+    second_opinion.ask_if_due(turn, directory)
 
 
 def _settle(turn: LiveTurn) -> None:

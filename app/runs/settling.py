@@ -70,7 +70,9 @@ def settle(tx: Session, run: Run, outcome: Outcome, *, now: datetime, zone: Zone
     turns.close(tx, run, ending, now=now)
     if outcome.next_turn and not run.stop_requested:
         cause, prompt = outcome.next_turn
-        turns.enqueue(tx, run, cause, now=now, prompt=prompt, seconds_left=outcome.seconds_left)
+        # A fix that took all its time is still read.
+        seconds_left = None if cause is TurnCause.REVIEW else outcome.seconds_left
+        turns.enqueue(tx, run, cause, now=now, prompt=prompt, seconds_left=seconds_left)
     elif run.is_active:
         conclude(tx, run, ending, now=now, zone=zone, quiet=outcome.is_quiet, did_nothing=did_nothing)
     else:
@@ -115,7 +117,7 @@ def wait_after(tx: Session, run: Run, outcome: Outcome, *, now: datetime) -> Wai
 def after_crash(tx: Session, run: Run, ending: CutOff, *, now: datetime) -> Outcome:
     """Returns the outcome of a turn whose thread is gone, so that only its rows tell how far it came."""
     turn, last_event = turns.open_of(tx, run.id), tx.get(SessionEvent, (run.id, sessions.end_of(tx, run.id)))
-    has_acted = bool(run.session_id and turn and turn.started_at)
+    has_acted = bool(run.session_id and turn and turn.started_at and turn.cause is not TurnCause.REVIEW)
     return Outcome(ending, has_acted=has_acted, ended_at=min(now, last_event.at if last_event else now))
 
 

@@ -27,7 +27,16 @@ from app.store.signals import (
 )
 
 # A change to any other column of a run concerns only that run's own page.
-LISTED_COLUMNS = ("unread_since", "checked", "message", "summary", "warnings", "waiting_for", "executor")
+LISTED_COLUMNS = (
+    "unread_since",
+    "checked",
+    "evidence",
+    "message",
+    "summary",
+    "warnings",
+    "waiting_for",
+    "executor",
+)
 TOPICS_OF_TABLE: dict[type, tuple[str, ...]] = {
     tables.Run: (RUNS,),
     tables.Change: (RUNS,),

@@ -5,7 +5,8 @@ from sqlalchemy.orm import class_mapper, defer
 from sqlmodel import Session, func, select
 
 from app.core.diffs.listing import PatchFile
-from app.store.tables import Change
+from app.core.evidence.evidence import Evidence
+from app.store.tables import Change, RunEvidence
 
 LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
 SMALL_PATCH_BYTES = 8192
@@ -29,3 +30,7 @@ def part_of_patch(tx: Session, run_id: int, file: PatchFile) -> bytes:
 def patch_if_small(tx: Session, run_id: int) -> bytes:
     is_small = func.length(Change.patch) <= SMALL_PATCH_BYTES
     return tx.exec(select(Change.patch).where(Change.run_id == run_id, is_small)).first() or b""
+
+
+def evidence_of(tx: Session, run_id: int) -> Evidence | None:
+    return stored.evidence if (stored := tx.get(RunEvidence, run_id)) else None

@@ -186,6 +186,18 @@ def resolve_gone(tx: Session, run_id: int, *, now: datetime) -> None:
             announce(tx, RUNS)
 
 
+def resolve_keys(tx: Session, run: Run, keys: Collection[str], reason: str, *, now: datetime) -> None:
+    """Resolves findings that a run has seen for itself to be gone, dismissed ones too."""
+    for finding in unresolved(tx, run.automation_id or 0):
+        if finding.key in keys and finding.last_run_id <= run.id:
+            finding.state, finding.closed_at, finding.unread_since = FindingState.RESOLVED, now, None
+            finding.reason = reason
+            tx.merge(
+                FindingMention(run_id=run.id, finding_id=finding.id, kind=Mention.RESOLVED, reason=reason)
+            )
+    announce(tx, RUNS)
+
+
 def forget_gone(tx: Session, run_id: int) -> None:
     """Drops what a run that failed said was gone, so that a later follow-up does not make it count."""
     for mention in tx.exec(

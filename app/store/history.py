@@ -50,6 +50,7 @@ class RunSummary(NamedTuple):
     message: str | None
     warnings: tuple[RunWarning, ...] | None
     check_before: CheckResult | None
+    evidence: str | None
     waiting_for: WaitingFor | None
 
     @property

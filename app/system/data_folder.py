@@ -46,6 +46,11 @@ class RunFolder:
         return self.root / "left-out"
 
     @property
+    def logs(self) -> Path:
+        """The whole output of a check that has failed, for the agent to read."""
+        return self.root / "logs"
+
+    @property
     def lfs(self) -> Path:
         """What Git LFS stores of the change, until that is applied or kept."""
         return self.root / "lfs"

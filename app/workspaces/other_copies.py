@@ -10,6 +10,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 from app.workspaces import files
 from app.workspaces.worktrees import Worktree
@@ -30,7 +31,7 @@ def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable
     }
 
 
-def site_packages(command: str, environment: Mapping[str, str]) -> set[Path]:
+def _site_packages(command: str, environment: Mapping[str, str]) -> set[Path]:
     """Those of the Pythons that the command names or finds on its PATH."""
     found = (shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3", "pytest"))
     programs = [*filter(None, found), *re.findall(r"/[^\s;&|'\"]*/bin/[\w.-]+", command)]
@@ -41,11 +42,11 @@ def site_packages(command: str, environment: Mapping[str, str]) -> set[Path]:
     }
 
 
-def leads_to_checkout(worktree: Worktree, command: str, environment: Mapping[str, str]) -> bool:
+def _leads_to_checkout(worktree: Worktree, command: str, environment: Mapping[str, str]) -> bool:
     top = worktree.repository.top
     hooks = (
         file
-        for site in site_packages(command, environment)
+        for site in _site_packages(command, environment)
         for pattern in ("*.pth", "*.egg-link", "__editable__*.py")
         for file in site.glob(pattern)
     )
@@ -55,21 +56,34 @@ def leads_to_checkout(worktree: Worktree, command: str, environment: Mapping[str
     return is_linked or CHECKOUT_VARIABLE in command or any(str(top) in text for text in texts)
 
 
-class ReadWatch:
-    """Tells, after its block, whether any of the files was read in it."""
+class Watch:
+    """Tells, after a check, whether it could reach another copy of the changed files and read none here."""
 
-    def __init__(self, root: Path, names: Iterable[str]) -> None:
-        self._root, self._names = root, [name for name in names if files.is_file_in(root, name)]
-        self.saw_a_read = False
+    def __init__(self, worktree: Worktree | None, command: str, environment: Mapping[str, str]) -> None:
+        self.doubt: str | None = None
+        self._root, self._copies = worktree.path if worktree else Path(), dict[str, Path]()
+        if worktree:
+            changed = [name for name, sides in worktree.tracker.changed_files().items() if all(sides)]
+            self._copies = installed_copies(worktree, changed, _site_packages(command, environment))
+            if _leads_to_checkout(worktree, command, environment):
+                self._copies = {name: worktree.repository.top / name for name in changed}
 
-    def __enter__(self) -> None:
-        for path in (self._root / name for name in self._names):
+    def __enter__(self) -> Self:
+        for path in (self._root / name for name in self._copies if files.is_file_in(self._root, name)):
             # An access time before the last change is updated also under `relatime`.
             os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
+        return self
 
     def __exit__(self, *_: object) -> None:
-        statuses = (files.status_of(self._root, name) for name in self._names)
-        self.saw_a_read = any(status and status.st_atime_ns for status in statuses)
+        statuses = [files.status_of(self._root, name) for name in self._copies]
+        if statuses and not any(status and status.st_atime_ns for status in statuses):
+            name, copy = min(self._copies.items())
+            self.doubt = (
+                f"The check passed without reading {name} in the worktree, "
+                f"and can reach another copy at {copy}, "
+                "so the change is not Checked. "
+                "Give the automation a setup command that installs the project in the worktree."
+            )
 
 
 def _module_path(root: Path, name: str) -> Path:

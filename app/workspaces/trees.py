@@ -76,6 +76,11 @@ def edited(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
         return git("write-tree", "--missing-ok")
 
 
+def with_text(git: Git, entry: Entry, text: str) -> Entry:
+    """Returns a file like this one, with other content."""
+    return Entry(entry.mode, git("hash-object", "-w", "--stdin", stdin=text.encode(errors="replace")))
+
+
 def set_in_index(git: Git, entries: Mapping[str, Entry | None], *, id_length: int) -> None:
     absent = Entry("0", "0" * id_length)
     lines = (f"{' '.join(entry or absent)}\t{path}" for path, entry in entries.items())

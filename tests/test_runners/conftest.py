@@ -11,9 +11,7 @@ import pytest
 from app.core.evidence.results import NoReport, Report
 from app.test_runners.collector import Collector
 from tests.support.needs import need
-
-# `make test` installs them.
-RUNNERS = Path(__file__).parents[2] / ".venv/test-runners"
+from tests.support.small_projects import RUNNERS
 
 
 @dataclass

@@ -104,4 +104,4 @@ def _inbox_row(row: Json) -> tuple[str, ...]:
     text = row["text"] if row["approval_id"] else shorten(row["text"], 80)
     more = f" (and {row['count'] - 1:,} more)" if row["count"] > 1 else ""
     severity = f"{row['severity']}: " if row["severity"] else ""
-    return "", number, row["automation_name"] or "Chat", severity + text + more
+    return "", number, row["automation_name"] or "Chat", severity + text + more, row["evidence"] or ""

@@ -21,6 +21,8 @@ def is_busy(run: Json) -> bool:
 def outcome_of(run: Json) -> str:
     if run["reason"] == "check_failed" and run["checked"]:
         return "failed, then mended"
+    if run["reason"] == "nothing_new" and run["check_before"] == "passed":
+        return "passing"
     return (
         "completed with warnings" if run["status"] == "completed" and run["warnings"] else str(run["status"])
     )
@@ -50,14 +52,8 @@ def read_session(
 
 def report(run: Json) -> None:
     reason = f" ({run['reason']})" if run["reason"] else ""
-    fixed = (
-        "The check failed before, and passes now."
-        if run["checked"] and run["check_before"] == "failed"
-        else "The check passed."
-        if run["checked"]
-        else ""
-    )
-    remark(f"Run {run['id']}: {outcome_of(run)}{reason}. {run['message'] or fixed}".rstrip())
+    evidence = run["evidence"] if run["status"] != "skipped" else None
+    remark(" ".join(filter(None, (f"Run {run['id']}: {outcome_of(run)}{reason}.", evidence, run["message"]))))
     for warning in run["warnings"]:
         warn(warning["message"])
 

@@ -37,7 +37,8 @@ _PATHS = {
     Role.FIXTURE: r"/(__fixtures__|__mocks__|test_?data)/|/(tests?|testing|spec)/(.*/)?fixtures?/",
     Role.SETTINGS: r"/(conftest\.py|\.?pytest\.(ini|toml)|\.coveragerc|noxfile\.py|nextest\.toml|mocha\.opts"
     r"|(jest|vitest|ava|karma|playwright)[\w.-]*\.(config|conf|setup|workspace)\.\w+|setupTests\.\w+"
-    r"|\.(mocha|nyc|c8)rc[\w.]*)$",
+    r"|\.(mocha|nyc|c8|eslint)rc[\w.]*|eslint\.config\.\w+|\.eslintignore|biome\.jsonc?|\.golangci\.\w+"
+    r"|\.?(ruff\.toml|mypy\.ini|flake8|pylintrc|clippy\.toml)|pyrightconfig\.json|tsconfig[\w.-]*\.json)$",
     Role.TEST: r"/(tests?|__tests__)/|^/(testing|spec|e2e)/|/(test_[^/]*|tests?|[^/]*_tests?)\.(py|go|rs)$"
     r"|[./](test|spec)(-d)?\.[cm]?[jt]sx?$",
 }

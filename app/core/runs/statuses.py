@@ -23,6 +23,8 @@ class TurnCause(StrEnum):
     REPAIR = "repair"
     FOLLOW_UP = "follow_up"
     RESUME = "resume"
+    # A second session reads the change.
+    REVIEW = "review"
     # Check Again, with no agent: on the change's own base, or after moving it to today's.
     CHECK = "check"
     CHECK_ON_NEW_BASE = "check_on_new_base"
@@ -34,7 +36,7 @@ class TurnCause(StrEnum):
     @property
     def goes_on(self) -> bool:
         """Whether Dawnrun adds such a turn to finish the work of the one before."""
-        return self in (TurnCause.REPAIR, TurnCause.RESUME)
+        return self in (TurnCause.REPAIR, TurnCause.RESUME, TurnCause.REVIEW)
 
 
 class CheckResult(StrEnum):

@@ -18,8 +18,8 @@ class Effect(Flag):
     KEEPS_THE_MARK = auto()
     RESOLVES_NOTHING = auto()
     NOT_CHECKED = auto()
-    # It is worked out again whenever the change is stored.
-    OF_THE_CHANGE = auto()
+    # It is worked out again by each check.
+    OF_THE_CHECK = auto()
 
 
 class WarningKind(StrEnum):
@@ -30,10 +30,14 @@ class WarningKind(StrEnum):
         kind._value_, kind.effects = value, effects
         return kind
 
-    CHECK_CHANGED = "check_changed", Effect.OF_THE_CHANGE
-    TESTS_WEAKENED = "tests_weakened", Effect.OF_THE_CHANGE
-    FILES_LEFT_OUT = "files_left_out", Effect.OF_THE_CHANGE
-    CHECK_ELSEWHERE = "check_elsewhere", Effect.NOT_CHECKED
+    TESTS_CHANGED = "tests_changed", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    TESTS_WEAKENED = "tests_weakened", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    CHECK_CHANGED = "check_changed", Effect.OF_THE_CHECK
+    CHECK_INCOMPLETE = "check_incomplete", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    CHECK_ELSEWHERE = "check_elsewhere", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    REVIEW_OBJECTS = "review_objects"
+    NOT_REVIEWED = "not_reviewed"
+    FILES_LEFT_OUT = "files_left_out"
     UNCHECKED_FOLLOW_UP = "unchecked_follow_up"
     FLAKY_CHECK = "flaky_check"
     REFUSED = "refused", Effect.KEEPS_THE_MARK | Effect.RESOLVES_NOTHING

@@ -5,6 +5,7 @@ import re
 from app.core.text.terminal import plain
 
 _COUNTS_FAILURES = re.compile(r"(?i)\b[1-9]\d* (tests? )?fail(ed|ing|ures?)\b|\bfail(ed|ures)?[:= ]+[1-9]")
+_NAMES_AN_ERROR = re.compile(r"\b[A-Z]\w*Error: |\berror( TS\d+|\[E\d+\]):")
 
 
 def storable(text: str) -> str:
@@ -50,11 +51,13 @@ def in_bytes(size: float) -> str:
 
 
 def summary_line(output: str) -> str:
-    """The line near the end of a command's output that counts its failures, or else its last."""
-    end = plain(output[-4000:]).splitlines()
+    """Returns the line near the end of a command's output that counts its failures or names an error."""
+    end = plain(output[-8000:]).splitlines()
     lines = [line.strip("=#-* \t\r") for line in end if not line.startswith("npm notice")]
-    counts = [line for line in lines if _COUNTS_FAILURES.search(line)]
-    return next(filter(None, reversed(counts or lines)), "")
+    telling = (
+        [line for line in lines if pattern.search(line)] for pattern in (_COUNTS_FAILURES, _NAMES_AN_ERROR)
+    )
+    return next(filter(None, reversed(next(filter(None, telling), lines))), "")
 
 
 def dollars(usd: float) -> str:

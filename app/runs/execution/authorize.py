@@ -37,16 +37,16 @@ class Authorizer:
     @property
     def _rules(self) -> Rules:
         definition, folder = self._turn.definition, self._turn.folder
-        check = definition.check_command if definition.agent_may_run_check else None
+        own = (definition.check_command, definition.lint_command) if definition.agent_may_run_check else ()
         commands = for_this_run(definition.allowed_commands, self._own_folders)
         return Rules(
             permission=definition.permission,
             workspace=self._cwd,
-            allowed_commands=(*commands, *patterns_to_run(check or "")),
+            allowed_commands=(*commands, *(each for check in own for each in patterns_to_run(check or ""))),
             allowed_tools=definition.allowed_tools,
             allowed_paths=for_this_run(definition.allowed_paths, self._own_folders),
             allowed_hosts=definition.allowed_hosts,
-            readable=(folder.scratch, folder.plugins),
+            readable=(folder.scratch, folder.plugins, folder.logs),
             policy=self._turn.walls.policy,
             hides=self._hides if self._sandbox else None,
         )
@@ -147,7 +147,9 @@ def _ask(turn: LiveTurn, action: Action, grant: Grant | None) -> Answer:
     with turn.control.wakeups() as woken, turn.control.waiting_for(WaitingFor.APPROVAL):
         deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
         asked = retry_while_away(
-            lambda: approvals.ask(ctx, turn.run.id, turn.transcript.cleaned(action), grant, expires_at)
+            lambda: approvals.ask(
+                ctx, turn.run.id, turn.transcript.without_secrets(action), grant, expires_at
+            )
         )
         while (left := deadline - ctx.clock.awake()) > 0 and not turn.control.halt.is_set():
             if (answer := retry_while_away(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:

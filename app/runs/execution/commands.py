@@ -1,18 +1,21 @@
 """Gate, setup and check commands. They may run an agent's code, so they get its sandbox and policy."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
 
 from app.core.permissions.actions import Action, ActionKind
 from app.core.runs.offline import says_offline
 from app.core.runs.statuses import Outage, Reason, RunFailed
+from app.core.runs.steps import StepResult
 from app.core.runs.warnings import listed
-from app.core.text.formatting import describe_exit, shorten, span, summary_line
+from app.core.text.excerpt import Excerpt
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, after_command
 from app.system.shell import run_shell
 
+# Of each end of the output that an agent can read in a file.
+LOG_CHARACTERS = 2_000_000
+REASONS = {"gate": Reason.GATE_FAILED, "setup": Reason.SETUP_FAILED}
 # Keys that agents or Dawnrun itself use, and that these commands have no business with.
 WITHHELD = {
     "ANTHROPIC_API_KEY",
@@ -29,36 +32,6 @@ WITHHELD = {
 }
 
 
-@dataclass(frozen=True)
-class StepResult:
-    step: str
-    exit_code: int
-    output: str
-    # The step's own time limit, where that ended it.
-    timed_out_after: int | None = None
-    # The hosts and files that the strict sandbox kept from it.
-    blocked: tuple[str, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == 0 and self.timed_out_after is None
-
-    @property
-    def sandbox_failed(self) -> bool:
-        """bubblewrap exits with 1 too, without having started the command."""
-        return self.exit_code == 1 and self.output.startswith("bwrap: ")
-
-    def in_words(self) -> str:
-        if self.timed_out_after:
-            return f"The {self.step} command was ended at its time limit of {span(self.timed_out_after)}."
-        last_line = shorten(summary_line(self.output), 200)
-        return (
-            f"The {self.step} command {describe_exit(self.exit_code)}"
-            + (f": {last_line.rstrip('.')}." if last_line else ".")
-            + (f" The sandbox blocked {listed(self.blocked)}." if self.blocked else "")
-        )
-
-
 def run_step(
     turn: LiveTurn,
     step: str,
@@ -67,29 +40,52 @@ def run_step(
     *,
     seconds: int | None = None,
     has_open_network: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> StepResult:
-    """With `seconds`, the step has a time limit of its own, and the run's stands still."""
+    """Runs a command. With `seconds` it has a time limit of its own, and the run's stands still.
+
+    One that fails while a host that it may reach is down raises an Outage.
+    """
     require_policy_allows(turn, step, command, directory)
     turn.before_a_process()
     turn.transcript.show("step", {"step": step, "command": command})
-    began, blocked_before = turn.ctx.clock.awake(), len(turn.walls.blocked)
+    began, blocked_before, whole = (
+        turn.ctx.clock.awake(),
+        len(turn.walls.blocked),
+        Excerpt(each_end=LOG_CHARACTERS),
+    )
+
+    def on_output(text: str) -> None:
+        whole.add(text)
+        turn.transcript.stream("output", text)
+
     with turn.control.step_limit(seconds) as halt:
-        result = run_shell(
+        shell = run_shell(
             command,
             cwd=directory.cwd,
-            environment=_environment(turn, has_open_network=has_open_network),
+            environment={**_environment(turn, has_open_network=has_open_network), **(variables or {})},
             sandbox=directory.sandbox,
             processes=turn.control.processes,
             halt=halt,
-            on_output=partial(turn.transcript.stream, "output"),
+            on_output=on_output,
         )
-    after_command(turn, directory, result.output if result.exit_code else "")
+    after_command(turn, directory, shell.output if shell.exit_code else "")
     turn.control.raise_if_interrupted()
     took = round(turn.ctx.clock.awake() - began, 1)
-    turn.transcript.show("exit", {"step": step, "exit_code": result.exit_code, "seconds": took})
-    blocked = tuple(refusal.subject for refusal in turn.walls.blocked[blocked_before:])
-    output = turn.transcript.clean(result.output)
-    return StepResult(step, result.exit_code, output, seconds if halt.is_set() else None, blocked)
+    turn.transcript.show("exit", {"step": step, "exit_code": shell.exit_code, "seconds": took})
+    result = StepResult(
+        step,
+        shell.exit_code,
+        turn.transcript.clean(shell.output),
+        turn.transcript.readable(str(whole)) if shell.exit_code else "",
+        seconds if halt.is_set() else None,
+        tuple(refusal.subject for refusal in turn.walls.blocked[blocked_before:]),
+    )
+    if not result.passed and turn.walls.unreachable:
+        raise as_outage_if_offline(
+            turn, RunFailed(REASONS.get(step, Reason.CHECK_FAILED), result.in_words()), ""
+        )
+    return result
 
 
 def _environment(turn: LiveTurn, *, has_open_network: bool) -> dict[str, str]:

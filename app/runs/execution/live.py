@@ -91,6 +91,9 @@ class LiveTurn:
 
     def note_action(self) -> None:
         """Notes that the agent has acted, so that the turn can never start again from its beginning."""
+        if self.row.cause is TurnCause.REVIEW:
+            # It only reads, so it can.
+            return
         if not self.outcome.has_acted and self.row.wait:
             self.write(lambda tx, run: outages.end(tx, run.automation_id, now=self.ctx.clock.now()))
         self.outcome.has_acted = True

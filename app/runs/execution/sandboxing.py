@@ -96,7 +96,7 @@ def _sandbox(
         server=Destination.of(turn.ctx.url or running_at(turn.ctx.folder) or ""),
         # The agent's runner adds its state, which holds the sign-in, for the agent alone.
         writable=(*writable, folder.scratch, plugin_data(turn), *named),
-        read_only=(*read_only, folder.plugins, *([cached] if sys.platform == "darwin" else [])),
+        read_only=(*read_only, folder.plugins, folder.logs, *([cached] if sys.platform == "darwin" else [])),
         hidden=hidden,
         private=tuple(private),
         # From the server's PATH: a run's own starts with folders that the agent can fill with links.

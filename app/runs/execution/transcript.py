@@ -4,7 +4,9 @@ import threading
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import TypeAdapter
 
 from app.context import Context
 from app.core.permissions.actions import Action
@@ -17,7 +19,12 @@ from app.store.journal import Row
 from app.store.sessions import EVENT_CHARACTERS
 from app.store.tables import Run
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 DETAIL_CHARACTERS = EVENT_CHARACTERS // 4
+
+Value = TypeVar("Value", bound="DataclassInstance")
 
 
 @dataclass
@@ -88,8 +95,9 @@ class Transcript:
         """Cleans output and removes its terminal codes, which may have stood inside a secret."""
         return self.clean(plain(self.clean(output)))
 
-    def cleaned(self, action: Action) -> Action:
-        return Action(**self._clean_all(asdict(action), length=None) | {"kind": action.kind})
+    def without_secrets(self, value: Value) -> Value:
+        """Returns a dataclass with each of its texts cleaned."""
+        return TypeAdapter(type(value)).validate_python(self._clean_all(asdict(value), length=None))
 
     def stream(self, kind: str, piece: str) -> None:
         """Text that continues what came before it, if that was of the same kind."""
@@ -203,7 +211,9 @@ class Transcript:
             case str():
                 return head_and_tail(self.clean(value), length) if length else self.clean(value)
             case dict():
-                return {key: self._clean_all(part, length) for key, part in value.items()}
+                return {
+                    self._clean_all(key, length): self._clean_all(part, length) for key, part in value.items()
+                }
             case list() | tuple():
                 return tuple(self._clean_all(part, length) for part in value)
         return value

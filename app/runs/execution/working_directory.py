@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from app.core.permissions.actions import Permission
+from app.core.runs.steps import StepResult
 from app.runs.execution import network, sandboxing
 from app.runs.execution.live import LiveTurn
 from app.system.sandbox.sandbox import Sandbox
@@ -24,6 +25,8 @@ class WorkingDirectory:
     # None where no change is recorded: in Chat, outside a repository, and in place for a read-only run.
     tracker: ChangeTracker | None = None
     worktree: Worktree | None = None
+    # The setup of a new worktree, if it has failed. The agent may be able to mend the cause.
+    failed_setup: StepResult | None = None
 
     @property
     def change_id(self) -> str | None:
@@ -31,7 +34,10 @@ class WorkingDirectory:
         state = self.tracker.state if self.tracker else None
         return state.change if state and state.change != state.base else None
 
-    def outside_the_change(self) -> AbstractContextManager[None]:
+    def leaving_no_trace(self) -> AbstractContextManager[None]:
+        """Keeps what a command writes out of the change, and in a worktree undoes it."""
+        if self.worktree:
+            return self.worktree.tracker.undoing()
         return self.tracker.command() if self.tracker else nullcontext()
 
 

@@ -1,25 +1,39 @@
 """Stores what a run changed. The stored patch is what is checked, reviewed, applied and kept."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sqlmodel import Session
 
 from app.context import Context
 from app.core.diffs.listing import PatchFile, list_files, with_applied
+from app.core.limits import MIB, PATCH_BYTES
 from app.core.runs.statuses import CheckResult
-from app.core.runs.warnings import Effect, WarningKind, any_has, replacing
+from app.core.runs.warnings import Effect, RunWarning, WarningKind, any_has, listed, replacing
+from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
 from app.runs.review import worktrees
-from app.runs.review.change_warnings import warnings_about
 from app.store import runs
 from app.store.changes import outline
 from app.store.database import retry_while_away
-from app.store.tables import Change, ChangeState, Run
+from app.store.tables import Change, ChangeState, Run, RunEvidence
 from app.workspaces.committed_files import CommittedFiles
 from app.workspaces.git import Git, GitFailed
+from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.trees import Patch
 from app.workspaces.worktrees import Worktree, is_whole, put_away
+
+WHY_OMITTED = {
+    Omission.IGNORED: ("which git ignores", "If the change needs them, un-ignore them and run it again."),
+    Omission.TOO_LARGE: (
+        f"which would take the patch past {PATCH_BYTES // MIB} MiB",
+        "Copy those that you need.",
+    ),
+    Omission.HOLDS_SECRET: ("where a secret's value was found", "Have the agent read it from the variable."),
+    Omission.UNREADABLE: ("which cannot be read", "Change their permissions to see them."),
+    Omission.IN_SUBMODULE: ("which are inside a submodule", "Commit them in the submodule's own repository."),
+}
 
 
 def patch_of(ctx: Context, run_id: int) -> bytes:
@@ -76,19 +90,12 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
         return False
     found = tracker.patch()
     files = list_against(tracker.git, tracker.state.base, found.patch)
-    warnings = list(
-        warnings_about(
-            tracker,
-            run.definition,
-            subfolder=worktree.repository.subfolder,
-            kept_in=worktree.run_folder.left_out,
-        )
-    )
+    warnings = list(_left_out_warnings(tracker, worktree.run_folder.left_out))
 
     def store() -> bool:
         with ctx.db.write() as tx:
             row, change = runs.get(tx, run.id), tx.get(Change, run.id)
-            row.warnings = replacing(row.warnings, WarningKind.having(Effect.OF_THE_CHANGE), warnings)
+            row.warnings = replacing(row.warnings, [WarningKind.FILES_LEFT_OUT], warnings)
             if (
                 change
                 and change.state is ChangeState.DISCARDED
@@ -98,7 +105,7 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
             if found.patch != (change.patch if change else b"") or (
                 change and change.state is ChangeState.DISCARDED
             ):
-                row.checked, row.check_result = False, None
+                forget_check(tx, row)
                 if change := _replace(tx, run.id, change, found):
                     set_listing(change, files)
             return change is not None and change.state is ChangeState.AWAITING_REVIEW
@@ -137,8 +144,7 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
 def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
     """A follow-up's edits are added to the earlier ones."""
     found, top = tracker.patch(), tracker.git.folder
-    subfolder = Path(run.definition.workspace or "").resolve().relative_to(top)
-    warnings = list(warnings_about(tracker, run.definition, subfolder=subfolder, kept_in=top))
+    warnings = list(_left_out_warnings(tracker, top))
     files = (
         list_against(tracker.git, tracker.state.base, patch_of(ctx, run.id) + found.patch) if found else ()
     )
@@ -171,10 +177,23 @@ def set_listing(change: Change, files: Iterable[PatchFile]) -> None:
     change.listing, change.version = with_applied(files, change.applied_patch or b""), change.version + 1
 
 
+def forget_check(tx: Session, run: Run) -> Run:
+    """Takes away all that a check or a review has said of a change that has since moved on."""
+    run.checked, run.check_result = False, None
+    run.warnings = replacing(
+        run.warnings, [*WarningKind.having(Effect.OF_THE_CHECK), WarningKind.REVIEW_OBJECTS]
+    )
+    if (stored := tx.get(RunEvidence, run.id)) and stored.evidence.is_of_a_change:
+        tx.delete(stored)
+        run.evidence = None
+    return run
+
+
 def is_checked(run: Run, change: Change | None) -> bool:
     """Whether the latest check passed, and vouches for what the user gets."""
     is_doubted = any_has(run.warnings, Effect.NOT_CHECKED)
-    return run.check_result is CheckResult.PASSED and not is_doubted and not (change and change.is_split)
+    has_passed = run.check_result is CheckResult.PASSED and run.definition.check_command is not None
+    return has_passed and not is_doubted and not (change and change.is_split)
 
 
 def _was_discarded(ctx: Context, run: Run, worktree: Worktree) -> bool:
@@ -199,3 +218,13 @@ def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> C
         tx.delete(change)
         return None
     return change.sqlmodel_update(vars(found) | {"state": ChangeState.AWAITING_REVIEW, "was_there": False})
+
+
+def _left_out_warnings(tracker: ChangeTracker, kept_in: Path) -> Iterator[RunWarning]:
+    omitted = tracker.omitted_work()
+    for omission, (why, fix) in WHY_OMITTED.items():
+        if names := sorted(name for name in omitted if omitted[name] is omission):
+            message = f"The change lacks {listed(names)}, {why}. They are in {kept_in}. {fix}"
+            yield RunWarning(
+                WarningKind.FILES_LEFT_OUT, storable(Mask(tracker.secret_values()).apply(message))
+            )

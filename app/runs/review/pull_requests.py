@@ -73,7 +73,7 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
         branch=branch,
         base=upstream.branch,
         title=run.definition.name,
-        body=after_warnings(run.warnings, body),
+        body=after_warnings(run.warnings, f"**{run.evidence}**\n\n{body}" if run.evidence else body),
         own=event.link_from(on_github) if event else "",
         key=run.created_at.isoformat(),
     ).html_url

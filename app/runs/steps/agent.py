@@ -5,7 +5,9 @@ from pathlib import Path
 
 from sqlmodel import Session
 
+from app.agents.run_tools import CANNOT_FIX_FILE
 from app.core.definition import SCRIPT_AGENT
+from app.core.limits import MIB
 from app.core.runs.statuses import CannotResume, Reason, RunFailed, TurnCause, UsageLimit, WaitingFor
 from app.core.runs.warnings import WarningKind, listed
 from app.core.waits import Wait
@@ -15,11 +17,25 @@ from app.runs.execution.agent import launch_options
 from app.runs.execution.agent.agent_session import AgentSession
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.review import changes
 from app.runs.steps import findings
 from app.store.tables import Run, Turn
+from app.system.untrusted_folder import UntrustedFolder
 
 
 def take_turn(turn: LiveTurn, directory: WorkingDirectory, context: str) -> AgentSession:
+    if directory.tracker:
+        secrets = (turn.ctx.folder.secrets / name for name in turn.run.definition.secrets)
+        directory.tracker.keep_out([*secrets, turn.folder.sign_in_tokens])
+    if directory.worktree:
+        directory.worktree.tracker.bring_back_left_out()
+    session, answer = converse(turn, directory, context)
+    _take_in(turn, directory, session, answer)
+    return session
+
+
+def converse(turn: LiveTurn, directory: WorkingDirectory, context: str) -> tuple[AgentSession, str]:
+    """Starts the agent, sends it the turn's prompt, and returns its answer once it has ended."""
     is_script, wait = turn.definition.agent == SCRIPT_AGENT, turn.row.wait
     is_resumption = turn.row.cause is TurnCause.RESUME
     prompt = _resume_prompt(wait) if wait and is_resumption else turn.row.prompt or turn.definition.prompt
@@ -31,20 +47,24 @@ def take_turn(turn: LiveTurn, directory: WorkingDirectory, context: str) -> Agen
         turn.transcript.say("context", context)
     if directory.tracker:
         directory.tracker.may_be_behind = True
-        secrets = (turn.ctx.folder.secrets / name for name in turn.run.definition.secrets)
-        directory.tracker.keep_out([*secrets, turn.folder.sign_in_tokens])
-    if directory.worktree:
-        directory.worktree.tracker.bring_back_left_out()
     with launch_options.launch_for(turn, directory) as launch:
         session = AgentSession(turn, directory, launch)
         try:
-            answer = _converse(turn, session, prompt, context)
+            return session, _send(turn, session, prompt, context)
         except RunFailed as failure:
             raise (
                 commands.as_outage_if_offline(turn, failure, session.printed) if is_script else failure
             ) from None
-    _take_in(turn, directory, session, answer)
-    return session
+
+
+def reason_to_give_up(turn: LiveTurn) -> str | None:
+    """Returns what the agent gave to `cannot_fix`, if it has called that in this turn."""
+    reason = UntrustedFolder(turn.folder.scratch).read(CANNOT_FIX_FILE, limit=MIB)
+    return (
+        None
+        if reason is None
+        else turn.transcript.clean(reason.decode(errors="replace")).strip() or "It gave no reason."
+    )
 
 
 def warn_if_kept_from_its_work(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession) -> None:
@@ -82,9 +102,11 @@ def _begin(turn: LiveTurn) -> None:
     turn.row.started_at = now
 
 
-def _converse(turn: LiveTurn, session: AgentSession, prompt: str, context: str) -> str:
+def _send(turn: LiveTurn, session: AgentSession, prompt: str, context: str) -> str:
     try:
-        return session.converse(prompt, context, resume=turn.run.session_id)
+        return session.converse(
+            prompt, context, resume=None if turn.row.cause is TurnCause.REVIEW else turn.run.session_id
+        )
     except CannotResume as failure:
         if turn.row.cause is TurnCause.RESUME:
             raise RunFailed(Reason.INTERRUPTED, f"The run was cut off, and cannot go on. {failure}") from None
@@ -110,7 +132,9 @@ def _take_in(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession,
         raise RunFailed(
             Reason.PERMISSION_DENIED, f"The agent gave no answer after {session.refusal.explained()}"
         )
-    if is_silent and not (declared or directory.change_id or findings.any_reported(turn)):
+    if is_silent and not (
+        declared or directory.change_id or findings.any_reported(turn) or reason_to_give_up(turn)
+    ):
         raise RunFailed(
             Reason.AGENT_ERROR,
             "The agent ended its turn with no answer and no change. "
@@ -126,7 +150,7 @@ def _collect_edits(turn: LiveTurn, directory: WorkingDirectory, session: AgentSe
     known[:] = {*known, *(str(path.relative_to(top)) for path in edited if path.is_relative_to(top))}
     tracker.collect()
     if turn.run.check_result and tracker.state.change != before:
-        turn.remember(checked=False, check_result=None)
+        turn.run = turn.write(changes.forget_check)
 
 
 def _resume_prompt(wait: Wait) -> str:

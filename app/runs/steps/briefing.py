@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from app.core.github.labels import how_to_pick
-from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Permission
 from app.core.runs.statuses import TurnCause
 from app.core.text.formatting import counted
 from app.runs.execution.live import LiveTurn
@@ -51,6 +51,8 @@ def _advice(turn: LiveTurn, *, has_event: bool) -> Iterator[str]:
     yield "If your task is to look for problems, call `report_finding` for each one that you leave."
     yield "To remember something for the next run, call `save_notes`. It replaces your notes."
     yield "Make those calls first: your last message is what the user reads."
+    if definition.permission in (Permission.ASK, Permission.EDIT):
+        yield "Prefer the file tools and plain commands. Loops and substitutions need an approval."
     if writes.pull_request:
         yield "Dawnrun opens a draft pull request from your change, described by your answer."
     if has_event and writes.comment:

@@ -2,7 +2,7 @@
 
 from app.core.problems import Conflict
 from app.core.runs.statuses import CheckResult, Status
-from app.core.runs.warnings import WarningKind
+from app.core.runs.warnings import Effect, WarningKind, any_has
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import actions, changes, lasting_branches
@@ -45,4 +45,5 @@ def _is_complete(turn: LiveTurn) -> bool:
     """A follow-up commits only where the run itself did, and Check Again leaves the choice to the user."""
     if not (turn.run.is_active or (turn.row.cause.has_agent and turn.run.status is Status.COMPLETED)):
         return False
-    return not turn.definition.check_command or turn.run.check_result is CheckResult.PASSED
+    is_doubted = any_has(turn.run.warnings, Effect.NOT_CHECKED)
+    return not turn.definition.check or (turn.run.check_result is CheckResult.PASSED and not is_doubted)

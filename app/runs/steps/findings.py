@@ -37,10 +37,13 @@ def collected(turn: LiveTurn) -> Iterator[None]:
 
 
 def in_words(turn: LiveTurn) -> str:
-    """The part of the briefing that names the finding to fix, and those that are known."""
-    with turn.ctx.db.read() as tx:
-        to_fix = findings.of_run(tx, turn.run.id, [Mention.FIXING])
-    return "\n\n".join(filter(None, [*(_to_fix(each.finding) for each in to_fix), _known(_unresolved(turn))]))
+    """Returns the part of the briefing that names the finding to fix, and those that are known."""
+    return "\n\n".join(filter(None, [to_fix(turn), _known(_unresolved(turn))]))
+
+
+def to_fix(turn: LiveTurn) -> str:
+    fixing = turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
+    return "\n\n".join(_to_fix(each.finding) for each in fixing)
 
 
 def any_reported(turn: LiveTurn) -> bool:

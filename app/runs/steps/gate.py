@@ -68,7 +68,7 @@ def _run_gate_command(turn: LiveTurn, command: str) -> None:
     directory = workspace_directory(turn, may_edit=may_edit)
     with turn.holding(directory.cwd) if may_edit else nullcontext(), no_new_repository(turn, directory):
         result = commands.run_step(turn, "gate", command, directory)
-    if result.exit_code == 1 and not (result.sandbox_failed or result.blocked or CRASH.search(result.output)):
+    if result.exit_code == 1 and not (result.could_not_run or result.blocked or CRASH.search(result.output)):
         raise nothing_new(turn, "The gate command found nothing to do (exit 1).")
     if result.exit_code != 0:
         failure = RunFailed(Reason.GATE_FAILED, f"{result.in_words()} Make it exit 0 to run, or 1 to skip.")

@@ -60,7 +60,7 @@ def _move(turn: LiveTurn, worktree: Worktree, start: str, *, base_branch_commit:
         return False
 
     files = changes.list_against(repository.git, start, moved.patch)
-    facts = {"base_commit": start, "checked": False, "check_result": None}
+    facts = {"base_commit": start}
     if turn.definition.has_lasting_branch:
         facts["base_branch_commit"] = base_branch_commit
 
@@ -71,7 +71,7 @@ def _move(turn: LiveTurn, worktree: Worktree, start: str, *, base_branch_commit:
         changes.set_listing(
             tx.get_one(Change, turn.run.id).sqlmodel_update(vars(moved) | earlier | parts), files
         )
-        row.sqlmodel_update(facts)
+        changes.forget_check(tx, row.sqlmodel_update(facts))
 
     # Removed first: after a crash, the stored patch makes a worktree again, on either base.
     worktree.remove()

@@ -9,7 +9,7 @@ from functools import partial
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import RunEnded
 from app.core.runs.warnings import listed
-from app.runs.execution import environment
+from app.runs.execution import environment, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import (
     WorkingDirectory,
@@ -19,7 +19,7 @@ from app.runs.execution.working_directory import (
     worktree_directory,
 )
 from app.runs.review import changes, worktrees
-from app.runs.steps import commit, setup
+from app.runs.steps import commit
 from app.system.cancellation import give_up_after
 from app.system.sandbox.availability import sandbox_status
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
@@ -53,9 +53,7 @@ def _in_worktree(turn: LiveTurn) -> Iterator[WorkingDirectory]:
     by_mount = turn.definition.is_sandboxed and sandbox_status().can_mount
     with worktree.lent(by_mount=by_mount), _finally(turn, partial(_finish_worktree, turn, worktree)):
         directory = worktree_directory(turn, worktree, may_edit=level_allows_edits(turn))
-        if is_new:
-            setup.set_up(turn, directory)
-        yield directory
+        yield replace(directory, failed_setup=setup.set_up(turn, directory)) if is_new else directory
 
 
 def _create(turn: LiveTurn, worktree: Worktree) -> None:
@@ -101,7 +99,7 @@ def _in_place(turn: LiveTurn) -> Iterator[WorkingDirectory]:
             stack.enter_context(turn.holding(directory.cwd))
         if turn.is_fresh:
             with no_new_repository(turn, directory) if may_edit else nullcontext():
-                setup.set_up(turn, directory)
+                setup.require_passed(turn, setup.set_up(turn, directory))
         if may_edit and repository and not repository.is_bare:
             git = repository.with_lfs_storage(repository.git, turn.folder.snapshots / "lfs")
             indexes = [repository.git_dir / "index"]

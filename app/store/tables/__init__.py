@@ -17,6 +17,7 @@ from app.store.tables.runs import (
     ChangeState,
     OngoingOutage,
     Run,
+    RunEvidence,
     SessionEvent,
     Turn,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "RemoteCall",
     "ReviewComment",
     "Run",
+    "RunEvidence",
     "SessionEvent",
     "Spending",
     "Turn",

@@ -10,6 +10,7 @@ from sqlmodel import Field, SQLModel, col, select
 
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.diffs.listing import PatchFile
+from app.core.evidence.evidence import Evidence
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
@@ -74,6 +75,8 @@ class Run(Numbered, table=True):
     check_before: CheckResult | None = Field(default=None, sa_type=one_of(CheckResult))
     # Of the latest check. None once the change has moved on from what it checked.
     check_result: CheckResult | None = Field(default=None, sa_type=one_of(CheckResult))
+    # What the latest check showed, in a sentence.
+    evidence: str | None = None
     warnings: tuple[RunWarning, ...] | None = Field(default=None, sa_type=json_of(tuple[RunWarning, ...]))
     # Of the notes as the agent last knew them, so that a follow-up does not replace newer ones.
     notes_digest: str | None = None
@@ -171,6 +174,15 @@ class_mapper(Run).add_property(
         expire_on_flush=False,
     ),
 )
+
+
+class RunEvidence(SQLModel, table=True):
+    """The evidence of a run's latest check."""
+
+    __tablename__ = "run_evidence"
+
+    run_id: int = Field(primary_key=True, foreign_key="run.id", ondelete="CASCADE")
+    evidence: Evidence = Field(sa_type=json_of(Evidence))
 
 
 class SessionEvent(SQLModel, table=True):

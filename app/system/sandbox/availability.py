@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -85,11 +85,11 @@ def offline_and_read_only(argv: Sequence[str]) -> list[str]:
     It can read the user's files, where it may have keys, but can neither write nor send anything.
     On a machine with no sandbox it runs as it is.
     """
-    return [*_offline_prefix(), *argv] if sandbox_status().enforced else list(argv)
+    return [*_offline_prefix(service_sockets()), *argv] if sandbox_status().enforced else list(argv)
 
 
-def _offline_prefix() -> list[str]:
-    rules = real_rules({Access.NONE: service_sockets()})
+def _offline_prefix(hidden: Iterable[Path] = ()) -> list[str]:
+    rules = real_rules({Access.NONE: hidden})
     if sys.platform == "darwin":
         temporary = real_rules({Access.WRITE: [Path(tempfile.gettempdir())]})
         return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(temporary | rules, ports=())]

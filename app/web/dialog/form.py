@@ -21,7 +21,7 @@ from app.core.problems import Invalid
 from app.core.text.formatting import span, storable
 from app.core.triggers import TRIGGER_TYPES
 
-OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "setup_command", "check_command")
+OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", *COMMAND_FIELDS)
 SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
 MINUTES = tuple(name for name in Definition.model_fields if name.endswith("_seconds"))
 END_OF_DAY = "23:59:59"

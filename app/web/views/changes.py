@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from app.api.parameters import Ctx
 from app.core.definition import LOCAL_HOST
+from app.core.evidence.evidence import ERRORS_KEPT
 from app.core.problems import Problem, Unavailable
 from app.runs import later_turns
 from app.runs.review import actions as review
@@ -27,6 +28,7 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
     with ctx.db.read() as tx:
         header, waiting = run_header(tx, run_id), comments.of_run(tx, run_id)
         last_turn = next(reversed(turns.of_run(tx, run_id)), None)
+        evidence = changes.evidence_of(tx, run_id)
         # The list can be long, so a live update leaves it out. The page fetches it when it has changed.
         files = () if "hx-request" in request.headers else changes.files(tx, run_id)
         patch = changes.patch_if_small(tx, run_id) if files else b""
@@ -38,6 +40,8 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         files=files,
         small_patch=patch.decode(errors="replace"),
         comments=waiting,
+        evidence=evidence,
+        tests_shown=ERRORS_KEPT,
         last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
         places=places_of(ctx, run, run_id) if run.host == LOCAL_HOST else Places(),

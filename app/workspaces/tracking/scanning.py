@@ -81,6 +81,11 @@ def unrecorded_paths(git: Git, under: str) -> list[str]:
     return [name.rstrip("/") for name in git.names("ls-files", "-z", "--others", "--directory", "--", under)]
 
 
+def ignored_folders(git: Git) -> set[str]:
+    found = git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return {name.rstrip("/") for name in found if name.endswith("/")}
+
+
 def record(git: Git, *, modified: Sequence[str], new: Sequence[str]) -> dict[str, Omission]:
     """Bring the index up to date with these files, and return those that it cannot take."""
     omitted, gone, sized = {}, [], {}

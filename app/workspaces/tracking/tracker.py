@@ -52,6 +52,8 @@ class TrackerState:
     made_by_commands: list[str] = field(default_factory=list)
     omitted: dict[str, Omission] = field(default_factory=dict)
     in_command: bool = False
+    # The files to return to, while the worktree holds other versions of some.
+    replaced: str | None = None
     # Whether the files may differ from those that setup would make from the base and the change.
     needs_setup: bool = False
     # Whether setup builds something from the project's files, which any change then makes stale.

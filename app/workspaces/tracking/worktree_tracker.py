@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from app.workspaces.repository import Repository
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import ChangeTracker, TrackerState
+from app.workspaces.trees import Entry
 
 # Past this, build output that no command made is not worth keeping for the user.
 KEPT_BUILD_BYTES = 10 * MIB
@@ -59,9 +61,64 @@ class WorktreeTracker(ChangeTracker):
         wanted = f"{self.state.change}\n{self.state.seen}\n^{self.state.base}\n".encode()
         self.git("pack-objects", "--quiet", "--revs", str(self._folder / "objects/pack/pack"), stdin=wanted)
 
-    def undo_edits(self) -> None:
-        """Put the recorded files back as they were at the last scan."""
-        self._check_out(scanning.modified_files(self.git, "."))
+    def collect(self, *, command_has_ended: bool = False) -> None:
+        super().collect(command_has_ended=command_has_ended)
+        if self.state.replaced and not command_has_ended:
+            self._put_back_replaced()
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """Undoes what a command writes in the block, except tools' caches and ignored folders."""
+        state, root = self.state, self.git.folder
+        state.in_command = self.may_be_behind = True
+        self.save_state()
+        yield
+        self.git("read-tree", "--reset", "-u", state.seen)
+        known, found = set(state.unrecorded), scanning.unrecorded_paths(self.git, ".")
+        strays = {name for name in found if not (artifact_of(name) or is_under(name, known))}
+        strays -= scanning.ignored_folders(self.git) if strays else set()
+        for path in filter(None, (files.inside(root, name) for name in strays)):
+            files.delete(path)
+        state.unrecorded = [name for name in found if name not in strays]
+        state.made_by_commands = sorted({*state.made_by_commands, *set(state.unrecorded) - known})
+        state.in_command = self.may_be_behind = False
+        self.save()
+
+    @contextmanager
+    def with_files(self, entries: Mapping[str, Entry | None], *, outdates_setup: bool) -> Iterator[None]:
+        """Has other versions of these files in the worktree for the block. The change stays as it is."""
+        state, needed_setup = self.state, self.state.needs_setup
+        state.replaced, state.needs_setup = state.seen, True
+        try:
+            self._switch_to(trees.edited(self.git, state.seen, entries))
+            yield
+        except BaseException:
+            self.may_be_behind = True
+            raise
+        self._put_back_replaced()
+        self.state.needs_setup = needed_setup or outdates_setup
+        self.save_state()
+
+    def _put_back_replaced(self) -> None:
+        self._switch_to(self.state.replaced or self.state.seen)
+        self.state.replaced = None
+        self.save_state()
+
+    def _switch_to(self, tree: str) -> None:
+        state = self.state
+        state.in_command = True
+        self.save_state()
+        self.git("read-tree", "--reset", "-u", tree)
+        self._delete_bytecode(trees.differences(self.git, state.seen, tree))
+        state.seen, state.in_command = tree, False
+        self.save()
+
+    def _delete_bytecode(self, edited: Iterable[str]) -> None:
+        """Python would trust old bytecode for a file that kept its size and was edited within the second."""
+        for source in (Path(name) for name in edited if name.endswith(".py")):
+            if inside := files.inside(self.git.folder, f"{source.parent}/__pycache__/x"):
+                for bytecode in inside.parent.glob(f"{glob.escape(source.stem)}.*.pyc"):
+                    files.delete(bytecode)
 
     def bring_back_left_out(self) -> None:
         """Before a turn, so that the agent finds its files where it wrote them."""
@@ -75,9 +132,10 @@ class WorktreeTracker(ChangeTracker):
         names = [str(path.relative_to(self._left_out)) for path in found]
         self.state.omitted |= dict.fromkeys(names, Omission.IGNORED)
 
-    def note_what_setup_built(self) -> None:
-        """Whatever is not a dependency or a cache is taken to be built from the project's files."""
+    def note_setup(self, *, passed: bool) -> None:
+        """Notes how setup went. All that it made but dependencies and caches counts as a build."""
         state = self.state
+        state.needs_setup = not passed
         recorded = trees.differences(self.git, state.change, state.seen)
         made = {*state.unrecorded, *recorded}.difference(state.private)
         state.setup_builds = any(
@@ -90,16 +148,7 @@ class WorktreeTracker(ChangeTracker):
     def _handle_omitted(self, omitted: dict[str, Omission], before: TrackerState) -> None:
         state, root, existed = self.state, self.git.folder, set(before.unrecorded)
         written = dict.fromkeys(files.written_since(root, state.unrecorded, before.seen_at), Omission.IGNORED)
-        # Python would trust old bytecode for a file that kept its size and was edited within the second.
-        edited = [
-            name for name in trees.differences(self.git, before.seen, state.seen) if name.endswith(".py")
-        ]
-        for source in (
-            root / name for name in edited if files.inside(root, f"{Path(name).parent}/__pycache__/x")
-        ):
-            for bytecode in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
-                files.delete(bytecode)
-
+        self._delete_bytecode(trees.differences(self.git, before.seen, state.seen))
         to_keep = self._sort_out(written | omitted, existed)
         self._left_out.parent.mkdir(parents=True, exist_ok=True)
         for name in to_keep:

@@ -10,7 +10,7 @@ from app.core.definition import SCRIPT_AGENT
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
 from app.core.permissions.refusals import Refusal
 from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
-from app.core.runs.statuses import RunFailed
+from app.core.runs.statuses import RunFailed, TurnCause
 from app.core.text.excerpt import OUTPUT_CHARACTERS
 from app.runs import budgets
 from app.runs.execution import authorize, commands
@@ -104,7 +104,8 @@ class AgentSession:
         turn.transcript.activity(
             "model", conversation.model or "unknown", detail=f"Used by {definition.agent}."
         )
-        turn.remember(session_id=conversation.session_id)
+        if turn.row.cause is not TurnCause.REVIEW:
+            turn.remember(session_id=conversation.session_id)
 
     def _record_tool_call(self, call: ToolCall) -> None:
         turn, action = self._turn, call.action

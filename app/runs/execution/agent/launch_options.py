@@ -15,6 +15,7 @@ from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission
+from app.core.runs.statuses import TurnCause
 from app.runs.execution import network
 from app.runs.execution.agent import assistant_tools, label_choice, plugins
 from app.runs.execution.live import LiveTurn
@@ -54,7 +55,7 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
         own_tools = (
             afterwards.enter_context(assistant_tools.tools_for(turn))
             if turn.run.is_assistant
-            else run_tools_server(folder.scratch, github=github)
+            else run_tools_server(folder.scratch, github=github, reviewing=turn.row.cause is TurnCause.REVIEW)
         )
         yield Launch(
             cwd=directory.cwd,

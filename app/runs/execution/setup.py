@@ -7,8 +7,8 @@ from glob import glob
 
 from app.core.projects.detection import is_dependency_file
 from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.steps import StepResult
 from app.runs.execution import commands, sandboxing
-from app.runs.execution.commands import StepResult
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, level_allows_edits, worktree_directory
 from app.system.sandbox.sandbox import Sandbox
@@ -20,19 +20,28 @@ SCRIPT = re.compile(r"(?<![\w$/.-])[\w.-]+(?:[/.][\w.-]+)+")
 FROM_CHECKOUT = re.compile(rf"""{CHECKOUT_VARIABLE}}}?"?(?:(/[^\s"'`;&|()$]*)(?![^\s"'`;&|()]))?""")
 
 
-def set_up(turn: LiveTurn, directory: WorkingDirectory) -> None:
-    if (
-        result := _run(turn, directory, is_trusted=_has_only_the_users_files(turn, directory))
-    ) and not result.passed:
-        turn.outcome.answer = turn.outcome.answer or result.output
-        failure = RunFailed(
-            Reason.SETUP_FAILED, f"{result.in_words()} The agent was not started. Edit the setup command."
-        )
-        raise commands.as_outage_if_offline(turn, failure, result.output)
+def set_up(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | None:
+    """Sets up a new worktree, or the workspace itself. Returns the result if that has failed."""
+    result = _run(turn, directory, is_trusted=_has_only_the_users_files(turn, directory))
+    if result and directory.worktree:
+        directory.worktree.tracker.note_setup(passed=result.passed)
+    return None if result is None or result.passed else result
+
+
+def require_passed(turn: LiveTurn, failed: StepResult | None) -> None:
+    if failed:
+        turn.outcome.answer = failed.output
+        message = f"{failed.in_words()} The agent was not started. Edit the setup command."
+        raise commands.as_outage_if_offline(turn, RunFailed(Reason.SETUP_FAILED, message), failed.output)
+
+
+def on_other_files(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | None:
+    """Runs setup over what is there, while the worktree holds other versions of some files."""
+    return _run(turn, directory, is_trusted=False)
 
 
 def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | None:
-    """Remake a worktree from its base and its change, where the agent's work has outdated what setup made."""
+    """Remakes a worktree from its base and its change, if the agent has outdated what setup made."""
     worktree, has_setup = directory.worktree, turn.definition.setup_command is not None
     if worktree is None or not (cause := _why_stale(turn, worktree)):
         return None
@@ -41,7 +50,9 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
         turn.transcript.notice(note)
     if has_setup and turn.definition.is_sandboxed:
         sandboxing.renew_home(turn)
-    return _run(turn, directory, is_trusted=False)
+    if result := _run(turn, directory, is_trusted=False):
+        worktree.tracker.note_setup(passed=result.passed)
+    return result
 
 
 def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
@@ -72,17 +83,14 @@ def _run(turn: LiveTurn, directory: WorkingDirectory, *, is_trusted: bool) -> St
         return _run_command(turn, command, directory, is_trusted=is_trusted)
     # Until it has passed, so that no check trusts what a failure or a kill has left.
     worktree.tracker.state.needs_setup = True
-    with directory.outside_the_change():
+    with worktree.tracker.command():
         # Installing dependencies writes the worktree, also where the agent may not.
         writable = worktree_directory(turn, worktree, may_edit=True)
         if writable.sandbox:
             writable = replace(
                 writable, sandbox=_with_checkout(writable.sandbox, command, worktree, is_trusted)
             )
-        result = _run_command(turn, command, writable, is_trusted=is_trusted)
-    worktree.tracker.state.needs_setup = not result.passed
-    worktree.tracker.note_what_setup_built()
-    return result
+        return _run_command(turn, command, writable, is_trusted=is_trusted)
 
 
 def _run_command(

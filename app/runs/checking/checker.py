@@ -1,0 +1,122 @@
+"""Runs the check and lint commands on a tree, and runs failing tests again to tell flakes from failures."""
+
+import re
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from app.core.definition import Check
+from app.core.evidence.evidence import CHECK, SETUP, Results
+from app.core.evidence.results import NoReport, Outcome, Report
+from app.core.projects.detection import is_dependency_file
+from app.core.runs.steps import StepResult
+from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import counted
+from app.runs.execution import commands, setup
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.test_runners.collector import Collector
+from app.workspaces.trees import Entry
+
+KEPT_CHARACTERS = 12_000
+# Of failing tests by themselves, which is quick.
+RERUNS = 2
+# After such a step the rest of a command depends on it, so its parts cannot be judged apart.
+_SETS_THE_SCENE = re.compile(r"""(^|&&)\s*(cd|export|source|set|\.)\s|[;|({"'`\n]""")
+
+
+class Checker:
+    def __init__(self, turn: LiveTurn, directory: WorkingDirectory, check: Check) -> None:
+        self.turn, self.directory, self.check = turn, directory, check
+        # The latest result of each step that ran whole.
+        self.steps: dict[str, StepResult] = {}
+
+    @property
+    def lint_commands(self) -> list[str]:
+        command = self.check.lint_command or ""
+        parts = [command] if _SETS_THE_SCENE.search(command) else command.split("&&")
+        return [part.strip() for part in parts if part.strip()]
+
+    def run(self, only: Collection[str] = ()) -> Results:
+        """Runs the check command. With `only`, just those tests run if that can be done."""
+        turn, directory = self.turn, self.directory
+        if not (command := self.check.check_command):
+            return Results()
+        top = directory.tracker.git.folder if directory.tracker else directory.cwd
+        with tempfile.TemporaryDirectory(dir=turn.folder.scratch, ignore_cleanup_errors=True) as folder:
+            collector = Collector(
+                Path(folder), top=top, cwd=directory.cwd, environment=turn.environment, only=only
+            )
+            with directory.leaving_no_trace():
+                step = self._step(CHECK, command, collector.variables)
+                report = collector.read()
+        if not only:
+            self.steps[CHECK] = step
+        if isinstance(report, NoReport):
+            return Results(step.passed, note=report.why, failed_steps=_failure(CHECK, step))
+        errors = {name: report.tests[name] for name in report.names(Outcome.FAILED)}
+        masked = {
+            name: replace(each, error=turn.transcript.clean(each.error)) for name, each in errors.items()
+        }
+        report = replace(report, tests={**report.tests, **masked})
+        return Results(step.passed, report, failed_steps=_failure(CHECK, step))
+
+    def with_lint(self, results: Results) -> Results:
+        failed = dict(results.failed_steps)
+        for command in self.lint_commands:
+            with self.directory.leaving_no_trace():
+                self.steps[command] = self._step("lint", command, {})
+            failed |= _failure(command, self.steps[command])
+        return replace(results, failed_steps=failed)
+
+    def without_flakes(self, results: Results, suspects: Collection[str]) -> Results:
+        """Runs failing tests again. A flake must pass in the whole check, and not just alone."""
+        if not (suspects and results.report):
+            return results
+        self.turn.transcript.notice(f"Running {counted(len(suspects), 'failing test')} again.")
+        if self.can_choose_tests(results, suspects):
+            reruns = (self.run(suspects).failing_tests for _ in range(RERUNS))
+            if all(set(suspects) <= set(failing) for failing in reruns):
+                return results
+        if not (again := self.run()).report:
+            return results
+        differing = set(again.failing_tests) ^ set(results.failing_tests)
+        passed = {name for each in (results.report, again.report) for name in each.names(Outcome.PASSED)}
+        return replace(again, flaky=tuple(sorted(differing & passed)))
+
+    def can_choose_tests(self, results: Results, names: Collection[str]) -> bool:
+        """Returns whether these can be run without the others, and so more quickly."""
+        report: Report | None = results.report
+        return bool(report and report.runs and not report.cut_short and len(names) < len(report.tests))
+
+    @contextmanager
+    def with_files(self, entries: Mapping[str, Entry | None]) -> Iterator[Results | None]:
+        """Has other versions of these files in the worktree for the block.
+
+        Where what setup made depends on them it runs again, and if that fails, its results are yielded.
+        """
+        worktree = self.directory.worktree
+        assert worktree, "only a worktree's files can be replaced"
+        state = worktree.tracker.state
+        is_stale = self.turn.definition.setup_command and (
+            state.setup_builds or any(map(is_dependency_file, entries))
+        )
+        with worktree.tracker.with_files(entries, outdates_setup=bool(is_stale)):
+            step = setup.on_other_files(self.turn, self.directory) if is_stale else None
+            yield self.of_setup(step) if step and not step.passed else None
+
+    def of_setup(self, step: StepResult) -> Results:
+        self.steps[SETUP] = step
+        return Results(False, failed_steps=_failure(SETUP, step))
+
+    def _step(self, name: str, command: str, variables: Mapping[str, str]) -> StepResult:
+        seconds = self.check.check_timeout_seconds
+        return commands.run_step(
+            self.turn, name, command, self.directory, seconds=seconds, variables=variables
+        )
+
+
+def _failure(name: str, step: StepResult) -> dict[str, str]:
+    return {} if step.passed else {name: head_and_tail(step.whole_output, KEPT_CHARACTERS)}
