@@ -61,9 +61,9 @@ $(BIN)/pip:
 	$(INSTALL) --editable '.[dev,hosts]'
 	@touch $@ .venv/.app
 
-.agents/%/.installed: tests/real_agents/%-agents.txt
+.agents/%/.installed: app/agents/installing.py | .venv/.dev
 	mkdir -p $(@D)
-	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact $$(cat $<)
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact $$($(BIN)/python -m tests.support.real_agents $*)
 	@touch $@
 
 # With wheels, so that the projects in tests/real_projects install without a network.

@@ -26,6 +26,7 @@ NEED_A_BROWSER_OR_AN_AGENT = (
     "agents/acp/test_runner.py",
     "agents/builtin/",
     "agents/test_catalog.py",
+    "agents/test_installing.py",
     "agents/test_model_check.py",
     "api/test_nightly_fix.py",
     "assistant/",

@@ -57,6 +57,8 @@ class Choice:
 class Choices:
     models: tuple[Choice, ...] = ()
     modes: tuple[Choice, ...] = ()
+    # Set if the agent that offers them has a version that was not tested.
+    warning: str | None = None
 
 
 class Supervisor(Protocol):

@@ -8,6 +8,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.hosts import inventory, overview
 from app.hosts.overview import HostInfo
+from app.machine.agents import start_installing
 from app.maintenance import workers
 
 router = APIRouter(tags=["hosts"])
@@ -21,6 +22,12 @@ def list_hosts(ctx: Ctx, paging: Paging) -> Listing[HostInfo]:
 @router.get("/agents")
 def list_agents(ctx: Ctx, paging: Paging, host: StorableText = LOCAL_HOST) -> Listing[AgentInfo]:
     return paging.listing(inventory.agents(ctx, host))
+
+
+@router.post("/agents/{agent}/install", status_code=202)
+def install_agent(ctx: Ctx, agent: StorableText) -> None:
+    """Starts to install an agent's tested version on this machine. `GET /agents` tells how it goes."""
+    start_installing(ctx, agent)
 
 
 @router.delete("/workers/{worker_id:path}", status_code=204)

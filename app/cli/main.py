@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import checking, maintenance, secrets, service, serving
+from app.cli import agents, checking, maintenance, secrets, service, serving
 from app.cli.automations import editing, files, listing, sharing
 from app.cli.runs import changes, control, history
 from app.cli.serving import DEFAULT_PORT, NoBrowser, Port, serve
@@ -47,6 +47,7 @@ cli.command()(maintenance.doctor)
 cli.command()(maintenance.backup)
 cli.command()(serving.worker)
 cli.command("move-to-postgres")(maintenance.move_to_postgres)
+cli.add_typer(agents.commands, name="agents")
 cli.add_typer(secrets.commands, name="secret")
 cli.add_typer(service.commands, name="service")
 

@@ -1,30 +1,66 @@
-"""Lists this machine's agents, and starts one briefly to read its models or to test it."""
+"""Lists and installs this machine's agents, and starts one briefly to read its models or to test it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
+from threading import Thread
+from typing import Literal
 
 from app.agents import catalog
 from app.agents.catalog import AgentInfo
+from app.agents.installing import tested_package
 from app.agents.model_check import check_model
 from app.agents.runner import Choices, Launch
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
-from app.core.problems import Unavailable
+from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import RunFailed
 from app.core.text.secrets import Mask
 from app.machine import cloud_agent
 from app.machine.sandbox_trial import trial_sandbox
+from app.store import signals
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import toolchains
 from app.system.sandbox.availability import sandbox_status
 
 CHOICES_KEPT_SECONDS = 600
 
+Stage = Literal["installing", "done", "failed"]
+
+_installs: dict[tuple[Context, str], tuple[Stage, str]] = {}
+
 
 def available(ctx: Context) -> list[AgentInfo]:
-    return [*catalog.list_agents(ctx.settings), cloud_agent.describe(ctx)]
+    agents = (_with_install_news(ctx, agent) for agent in catalog.list_agents(ctx.settings))
+    return [*agents, cloud_agent.describe(ctx)]
+
+
+def start_installing(ctx: Context, agent: str) -> None:
+    """Installs the agent in the background, unless that is under way. `available` tells how it goes."""
+
+    def tell(stage: Stage, text: str) -> None:
+        _installs[ctx, agent] = stage, text
+        ctx.db.signals.send({signals.AGENTS})
+
+    def install() -> None:
+        try:
+            tell("done", catalog.install_agent(agent, ctx.settings, progress=partial(tell, "installing")))
+        except (Problem, OSError) as error:
+            tell("failed", str(error))
+
+    tested_package(agent)
+    if not any(each.installing for each in available(ctx) if each.id == agent):
+        tell("installing", "Installing.")
+        Thread(target=install, name="install", daemon=True).start()
+
+
+def _with_install_news(ctx: Context, agent: AgentInfo) -> AgentInfo:
+    stage, text = _installs.get((ctx, agent.id), (None, ""))
+    # The user may since have installed or removed it in another way.
+    is_current = stage in ("installing", "failed" if agent.version_to_install else "done")
+    return replace(agent, next_step=text, installing=stage == "installing") if is_current else agent
 
 
 def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
@@ -40,10 +76,10 @@ def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: fl
         return catalog.ask_choices(agent, ctx.settings, launch)
 
 
-def try_start(ctx: Context, agent: str, *, sandboxed: bool) -> None:
+def try_start(ctx: Context, agent: str, *, sandboxed: bool) -> Choices:
     """Opens a session and sends no prompt. Raises if that fails."""
     with _trial_launch(ctx, sandboxed=sandboxed) as launch:
-        catalog.ask_choices(agent, ctx.settings, launch)
+        return catalog.ask_choices(agent, ctx.settings, launch)
 
 
 def try_built_in_model(ctx: Context) -> str:

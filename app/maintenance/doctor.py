@@ -150,6 +150,7 @@ def _agents(settings: Settings) -> list[Finding]:
     # Starting an agent takes a context, and opening the real one could create or migrate a database.
     with TemporaryDirectory(prefix="dawnrun-doctor-") as folder:
         stand_in = settings.model_copy(update={"home": Path(folder), "database_url": None})
+        stand_in.folder.agents.symlink_to(settings.folder.agents)
         with open_context(stand_in, Clock()) as ctx, ThreadPoolExecutor(3) as starting:
             return list(starting.map(partial(_agent, ctx), agents))
 
@@ -159,7 +160,7 @@ def _agent(ctx: Context, agent: AgentInfo) -> Finding:
         is_wanted = agent.id in ctx.settings.agents
         return Finding(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
     try:
-        try_start(ctx, agent.id, sandboxed=False)
+        warning = try_start(ctx, agent.id, sandboxed=False).warning or agent.warning
     except Problem as problem:
         return Finding(agent.id, Health.PROBLEM, str(problem))
     try:
@@ -168,6 +169,8 @@ def _agent(ctx: Context, agent: AgentInfo) -> Finding:
     except Problem as problem:
         fix = f"Name any variables and hosts that it needs under [agents.{agent.id}] in config.toml."
         return Finding(agent.id, Health.PROBLEM, f"It fails in the sandbox only. {problem} {fix}")
+    if warning:
+        return Finding(agent.id, Health.NOTE, f"It starts. {warning}")
     return Finding(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
 
 

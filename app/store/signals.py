@@ -23,6 +23,8 @@ ALERTS = "alerts"
 # A write to GitHub was stored, or has moved on.
 WRITES = "writes"
 PREFERENCES = "preferences"
+# The install of an agent has moved on.
+AGENTS = "agents"
 
 Listener = Callable[[Set[str]], None]
 

@@ -100,6 +100,11 @@ class DataFolder:
         return self.root / "dawnrun.db"
 
     @property
+    def agents(self) -> Path:
+        """A folder for each agent that Dawnrun has installed, named by its id."""
+        return self.root / "agents"
+
+    @property
     def backups(self) -> Path:
         return self.root / "backups"
 

@@ -26,7 +26,7 @@ from app.store.tables.columns import MAX_ID
 
 GATHER_SECONDS = 0.06
 CLOSING_NOTICED_SECONDS = 1.0
-FOR_EVERY_WINDOW = {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES, signals.ALERTS}
+FOR_EVERY_WINDOW = {signals.AUTOMATIONS, signals.RUNS, signals.PREFERENCES, signals.ALERTS, signals.AGENTS}
 
 Runs = Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_ID)], ...], Query(max_length=200)]
 Topics = Annotated[StorableText, Query(max_length=10_000)]

@@ -7,11 +7,31 @@ from tests.support.browser import card, choose_action, create_and_arrive, fill_d
 from tests.support.fake_agent import script
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Fail, Say
+from tests.support.npm_registry import serving_npm
 from tests.support.receiver import Receiver
 
 
 def create(page):
     page.get_by_role("button", name="Create", exact=True).click()
+
+
+def test_install_shows_its_progress_its_failure_and_how_to_sign_in(page, monkeypatch):
+    row, button = page.locator("#agent-gemini"), page.get_by_role("button", name="Install Gemini")
+    with serving_npm(monkeypatch) as registry:
+        registry.status = 403
+        button.click()
+        expect(row).to_contain_text("npm could not install", timeout=60_000)
+
+        registry.status = 200
+        registry.is_open.clear()
+        button.click()
+        expect(row).to_contain_text("Installing @google/gemini-cli")
+        page.reload()
+        expect(row).to_contain_text("Installing @google/gemini-cli")
+        registry.is_open.set()
+
+        expect(row).to_contain_text("node_modules/.bin/gemini and sign in", timeout=60_000)
+        expect(button).to_have_count(0)
 
 
 def test_a_newcomer_with_no_agent_gets_a_result_from_the_starter(page, repo):

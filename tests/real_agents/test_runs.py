@@ -314,4 +314,5 @@ def test_it_offers_only_modes_that_ask_and_takes_the_chosen_model(agent, tmp_pat
         "read-only",
         "build",
     }
+    assert choices.warning is None
     assert agent == "copilot" or model in [each.id for each in choices.models]

@@ -31,7 +31,7 @@ write, the argument `--jobs={"WORDS": STEPS}` gives the steps for any prompt tha
     {"stubborn": true}                      from now on ignore cancel, end of input and SIGTERM
     {"flood": TEXT}                         say it without end
 
-Arguments spoil the start: `--signed-out`, `--mute` (never answers), `--crash`, `--no-load`.
+Arguments spoil the start: `--signed-out`, `--mute` (never answers), `--crash`, `--no-load`, `--version=V`.
 """
 
 import contextlib
@@ -124,7 +124,9 @@ class Agent:
             self.send(id=request["id"], error={"code": -32603, "message": repr(error)})
 
     def on_initialize(self, _):
-        return {"protocolVersion": 1, "agentCapabilities": {"loadSession": "--no-load" not in self.flaws}}
+        about = dict(each[2:].split("=") for each in sys.argv if each.startswith("--version="))
+        abilities = {"loadSession": "--no-load" not in self.flaws}
+        return {"protocolVersion": 1, "agentCapabilities": abilities, "agentInfo": about}
 
     def on_new(self, params):
         if "--signed-out" in self.flaws:

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+from app.agents.installing import TESTED
 from tests.support.model.steps import Call
 from tests.support.needs import need
 
@@ -249,3 +250,15 @@ def mcp(agent, server, tool, arguments):
         "opencode2": f"{server}_{tool}",
     }[agent]
     return Call(name, arguments)
+
+
+def packages_in(folder):
+    """What the Makefile installs in a folder of .agents/. OpenCode's two versions have one command name."""
+    agents, number = {"ci": (CI_AGENTS, 0), "extra": (EXTRA_AGENTS, 0), "opencode2": (["opencode"], 1)}[
+        folder
+    ]
+    return ["@".join(list(TESTED[agent].items())[number]) for agent in agents]
+
+
+if __name__ == "__main__":
+    print(*packages_in(sys.argv[1]))

@@ -15,6 +15,7 @@ from app.agents.acp.client import Client, Halted
 from app.agents.acp.failures import stopped_early
 from app.agents.acp.profile import Profile, Setup
 from app.agents.customizations import read_instructions, session_entry, skills_text
+from app.agents.installing import version_warning
 from app.agents.runner import Choice, Choices, Launch, Supervisor
 from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer
@@ -52,6 +53,7 @@ class AcpConversation:
         self.session_id: str | None = None
         self.model: str | None = None
         self.choices = Choices()
+        self._warning: str | None = None
 
     def start(self, setup: Setup) -> None:
         if setup.notice:
@@ -63,7 +65,7 @@ class AcpConversation:
             raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from None
         modes = _selector(session, "mode").offered
         suitable = tuple(mode for mode in modes if self._profile.allows(mode.id, self._launch.permission))
-        self.choices = Choices(_selector(session, "model").offered, suitable)
+        self.choices = Choices(_selector(session, "model").offered, suitable, self._warning)
         if not self._launch.resume:
             instructions = read_instructions(
                 self._launch.cwd, setup.instructions, characters_each=INSTRUCTION_CHARACTERS
@@ -111,6 +113,9 @@ class AcpConversation:
         hello = await self._client.request(
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
         )
+        self._warning = version_warning(self._profile.id, text_at(hello, "agentInfo", "version"))
+        if self._warning:
+            self._supervisor.record(Text("notice", self._warning))
         abilities = hello.get("agentCapabilities")
         servers = list(self._mcp_servers(value_at(abilities, "mcpCapabilities") or {}))
         params = {"cwd": str(self._launch.cwd), "mcpServers": servers, "_meta": setup.meta}

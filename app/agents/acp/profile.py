@@ -57,11 +57,13 @@ def default_action(call: Call, servers: Sequence[str]) -> Action:
 
 @dataclass(frozen=True)
 class Profile:
+    id: str
     name: str
     command: tuple[str, ...]
-    # How to install it and how to sign in, as sentences for the user.
-    install: str
+    # How to sign in, as a sentence for the user.
     sign_in: str
+    # Where Dawnrun has installed it.
+    installation: Path | None = None
     # Given the launch, and a folder for files that the agent reads as it starts.
     set_up: Callable[[Launch, Path], Setup] = lambda launch, folder: Setup()
     # Given a call, and the names of the run's MCP servers.

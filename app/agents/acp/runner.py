@@ -95,7 +95,7 @@ def sandboxed_for(
         sandbox = replace(
             sandbox,
             writable=(*sandbox.writable, launch.state),
-            read_only=(*sandbox.read_only, setup_folder, settings),
+            read_only=(*sandbox.read_only, setup_folder, settings, *filter(None, [profile.installation])),
             # A variable may have moved one out of the home folder.
             private=(
                 *sandbox.private,

@@ -52,10 +52,10 @@ def builtin_profile(settings: Settings) -> Profile:
         )
 
     return Profile(
+        id="builtin",
         name="Built-in agent",
         # Without -P, a workspace's own `app` would be imported in place of ours.
         command=(sys.executable, "-P", "-m", "app.agents.builtin"),
-        install=CHOOSE_A_MODEL,
         sign_in="Set the model's key in Settings.",
         set_up=set_up,
         prepare_account=_prepare_account,

@@ -98,11 +98,10 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
 
 
 CLAUDE = Profile(
+    id="claude",
     name="Claude",
     command=("claude-agent-acp",),
     resume_command=("claude-agent-acp", "--cli", "--resume"),
-    install="Run `npm install -g @agentclientprotocol/claude-agent-acp`, then sign in with "
-    "`claude-agent-acp --cli auth login`.",
     sign_in="Run `claude-agent-acp --cli auth login`, or set ANTHROPIC_API_KEY.",
     set_up=_set_up,
     action=_action,

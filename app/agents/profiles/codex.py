@@ -65,10 +65,10 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
 
 
 CODEX = Profile(
+    id="codex",
     name="Codex",
     command=("codex-acp",),
     resume_command=("codex", "resume"),
-    install="Run `npm install -g @agentclientprotocol/codex-acp @openai/codex`, then `codex login`.",
     sign_in="Run `codex login`.",
     set_up=_set_up,
     action=_action,

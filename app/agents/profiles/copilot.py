@@ -93,10 +93,10 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
 
 
 COPILOT = Profile(
+    id="copilot",
     name="Copilot",
     command=("copilot", "--acp"),
     resume_command=("copilot", "--resume"),
-    install="Run `npm install -g @github/copilot`, then `copilot login`.",
     sign_in="Run `copilot login`, or set COPILOT_GITHUB_TOKEN.",
     set_up=_set_up,
     action=_action,

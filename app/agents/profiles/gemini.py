@@ -117,10 +117,10 @@ def _folder_of(call: Call) -> str | None:
 
 
 GEMINI = Profile(
+    id="gemini",
     name="Gemini",
     command=("gemini", "--acp"),
     resume_command=("gemini", "--resume"),
-    install="Run `npm install -g @google/gemini-cli`, then `gemini` to sign in.",
     sign_in="Run `gemini` and sign in, or set GEMINI_API_KEY.",
     set_up=_set_up,
     action=_action,

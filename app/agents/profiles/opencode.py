@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
-from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
+from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.profiles.opencode_account import CONTENT, DATA, DATABASE, SETTINGS, prepare_account
 from app.agents.runner import Launch
@@ -33,9 +34,11 @@ def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
         content = parse_json(launch.environment.get(CONTENT) or os.environ.get(CONTENT, ""))
     except (ValueError, TypeError) as error:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{CONTENT} is not JSON: {error}. Correct it.") from None
+    # Version 2 reads the older form too, so it asks even if it was taken for version 1.
+    rules: Json = {"permission": {"*": "ask"}} if version == 1 else {"permissions": RULES}
     environment = {
         "OPENCODE_PERMISSION": json.dumps(dict.fromkeys(TOOLS, "ask")),
-        CONTENT: json.dumps(content if version == 1 else content | {"permissions": RULES}),
+        CONTENT: json.dumps(content | rules),
     }
     if not launch.workspace_hooks:
         environment["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
@@ -50,17 +53,11 @@ def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
 
 
 def _for_program(profile: Profile) -> Profile:
-    program = profile.command[: profile.command.index("acp")] if "acp" in profile.command else profile.command
-    said = _version(program, Path(program[-1]).stat().st_mtime if Path(program[-1]).exists() else 0)
-    if said.startswith(("0.", "1.")):
+    # Asked each time, since a version manager's shim stays the same through an upgrade.
+    program = takewhile(lambda word: word != "acp", profile.command)
+    if output_of([*program, "--version"], seconds=60, cwd=Path("/")).startswith(("0.", "1.")):
         return profile
-    # One that does not say gets both versions' orders to ask.
     return replace(profile, set_up=partial(_set_up, version=2), state_folders=(SETTINGS, DATABASE, STATE))
-
-
-@lru_cache(maxsize=4)
-def _version(program: tuple[str, ...], modified: float) -> str:
-    return output_of([*program, "--version"], seconds=60, cwd=Path("/")).strip()
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -74,10 +71,10 @@ def _action(call: Call, servers: Sequence[str]) -> Action:
 
 
 OPENCODE = Profile(
+    id="opencode",
     name="OpenCode",
     command=("opencode", "acp"),
     resume_command=("opencode", "--session"),
-    install="Run `npm install -g opencode-ai`, then `opencode auth login`.",
     sign_in="Run `opencode auth login`.",
     for_program=_for_program,
     set_up=_set_up,
