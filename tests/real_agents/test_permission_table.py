@@ -59,7 +59,8 @@ def outcomes_at(level, agent, api, model, repo):
         model.script(shell(agent, "git log --oneline"), *steps, Say("Done."))
         run, subjects = run_allowing_what_is_asked(api, automation)
         asked += subjects
-        cut_short = level == "read-only" and agent == "copilot"
+        # A command is not refused there: it runs, and the sandbox stops its write.
+        cut_short = level == "read-only" and agent == "copilot" and edit in steps
         assert run["reason"] == ("permission_denied" if cut_short else None), run["message"]
         assert "Prune the orchard" in json.dumps(model.requests[-1])
     assert not any("git log" in subject for subject in asked)
