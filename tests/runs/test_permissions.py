@@ -89,7 +89,7 @@ def test_always_holds_for_the_rest_of_the_run_and_for_later_ones(dawnrun, agent_
 
     answer_next(dawnrun, "always")
 
-    assert dawnrun.finish(run).refusals[-1] is None
+    assert dawnrun.finish(run).refusals is None
     assert dawnrun.automation(automation).definition.allowed_commands == ("touch a",)
     assert decisions(dawnrun, dawnrun.run_now(automation)) == [("touch a", "allowed", "allow-list")] * 2
 

@@ -1,5 +1,6 @@
 """A repository in which git hangs keeps neither its own run from ending, nor other repositories from work."""
 
+from tests.support.repositories import add_remote
 import os
 import shlex
 import shutil
@@ -74,10 +75,11 @@ def test_the_time_limit_ends_a_scan_that_a_pipe_holds_up(dawnrun, repo, clock):
     assert dawnrun.finish(run).reason == "timed_out"
 
 
-def test_stop_does_not_wait_for_another_runs_hold_on_the_repository(dawnrun, in_worktree, repo):
-    with Repository.at(repo).lock("worktrees"):
+def test_stop_does_not_wait_for_another_runs_hold_on_the_repository(dawnrun, in_worktree, repo, tmp_path):
+    add_remote(repo, tmp_path / "remote")
+    with Repository.at(repo).fetching():
         run = dawnrun.start(in_worktree())
-        eventually(lambda: (path := dawnrun.worktree(run)) and path.parent.exists())
+        eventually(lambda: dawnrun.run(run).status == "running")
 
         queue.stop(dawnrun.ctx, run.id)
 

@@ -19,8 +19,8 @@ REPORT = """echo '{"key": "k", "severity": "low", "title": "Socket left open"}' 
 
 def answered(ctx, automation, answer, status=Status.COMPLETED):
     with ctx.db.write() as tx:
-        run = runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now())
-        run.output, run.status, run.finished_at = answer, status, ctx.clock.now()
+        run = runs.add(tx, automation, Cause.MANUAL, now=ctx.clock.now(), status=status)
+        run.output, run.finished_at = answer, ctx.clock.now()
     return run.id
 
 

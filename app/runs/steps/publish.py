@@ -9,7 +9,7 @@ from app.core.definition import GitHubWrites
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import picked_in
 from app.core.github.writes import IN_OUTBOX, Comment, HandOver, Labels, PullRequest, Write
-from app.core.problems import Invalid
+from app.core.problems import Invalid, Problem
 from app.core.runs.statuses import RunFailed
 from app.machine import remotes
 from app.outbox import github_writes
@@ -34,6 +34,12 @@ def to_github(turn: LiveTurn) -> None:
     """Stores the writes that the user ticked, and lets the run end with their outcome if that comes soon."""
     if not turn.run.is_active or turn.definition.github_writes == GitHubWrites():
         return
+    # Imported here, since httpx slows the start.
+    from app.github.client import connect
+
+    # What is wrong with the token or the address is for the attempts to say.
+    with suppress(Problem), connect(turn.ctx.settings) as client:
+        turn.transcript.also_mask(client.secrets)
     turn.outcome.answer = turn.outcome.answer and turn.transcript.readable(turn.outcome.answer)
     writes = list(_writes(turn, turn.read(lambda tx: github.event_of(tx, turn.run.id))))
     turn.transcript.flush()
