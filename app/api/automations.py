@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
@@ -21,11 +21,11 @@ from app.automations import drafts, editing, groups, notes, sharing, targets, te
 from app.automations.triggers import webhook
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import LOCAL_HOST
+from app.core.definition import LOCAL_HOST, Definition
 from app.core.fields import StorableText, StrictModel
 from app.core.triggers import Trigger
 from app.hosts import inventory
-from app.store import automations, github
+from app.store import automations
 from app.store.tables import Automation
 
 router = APIRouter(tags=["automations"])
@@ -59,8 +59,7 @@ class TemplateOut(BaseModel):
 def list_automations(ctx: Ctx, paging: Paging) -> Listing[AutomationOut]:
     with ctx.db.read() as tx:
         page = automations.by_age(tx, cursor=paging.cursor, limit=paging.limit)
-        states_of = github.states_of(tx, [automation.id for automation in page.items])
-    return Listing(items=[AutomationOut.of(each, states_of[each.id]) for each in page.items], next=page.next)
+    return Listing(items=AutomationOut.of_each(ctx, page.items), next=page.next)
 
 
 @router.post("/automations", status_code=201)
@@ -84,7 +83,7 @@ def edit_automation(ctx: Ctx, automation_id: int, patch: AutomationPatch, by: Ac
     changes = given_fields(patch)
     revision, more = changes.pop("revision", None), changes.pop("more_workspaces", None)
     return _automation_out(
-        ctx, groups.edit_through(ctx, automation_id, changes, more, revision=revision, by=by)
+        ctx, groups.edit_with_folders(ctx, automation_id, changes, more, revision=revision, by=by)
     )
 
 
@@ -101,6 +100,12 @@ def duplicate_automation(ctx: Ctx, automation_id: int) -> AutomationOut:
     return _automation_out(ctx, groups.duplicate(ctx, automation_id))
 
 
+@router.post("/automations/{automation_id:int}/reset")
+def reset_member(ctx: Ctx, automation_id: int) -> AutomationOut:
+    """Replaces all that a member has of its own with its group's settings."""
+    return _automation_out(ctx, groups.reset(ctx, automation_id))
+
+
 @router.post("/automations/{automation_id:int}/runs", **STARTS_A_RUN)
 def run_now(ctx: Ctx, page: Page, automation_id: int, body: RunRequest | None = None) -> RunOut:
     """Starts a run, unless one is active. With input, an active run makes it a 409."""
@@ -108,12 +113,17 @@ def run_now(ctx: Ctx, page: Page, automation_id: int, body: RunRequest | None = 
 
 
 @router.get("/automations/{automation_id:int}/export", response_class=PlainTextResponse)
-def export_automation(ctx: Ctx, page: Page, response: Response, automation_id: int) -> str:
+def export_automation(ctx: Ctx, page: Page, automation_id: int) -> str:
     """Returns the automation's blueprint, as a NAME.automation.md file."""
-    file = sharing.export(ctx, automation_id)
-    response.headers["Content-Disposition"] = f'attachment; filename="{file.file_name}"'
-    if notice := sharing.left_behind(ctx, automation_id):
-        response.headers["Dawnrun-Notice"] = notice
+    automation = editing.find(ctx, automation_id)
+    return download_blueprint(ctx, page, automation.definition, needs_review=automation.needs_review)
+
+
+def download_blueprint(ctx: Context, page: Page, definition: Definition, *, needs_review: bool) -> str:
+    file, notice = sharing.export(ctx, definition, needs_review=needs_review)
+    page.response.headers["Content-Disposition"] = f'attachment; filename="{file.file_name}"'
+    if notice:
+        page.response.headers["Dawnrun-Notice"] = notice
         page.say(notice)
     # The page asks before it downloads, so that a refusal shows as a message.
     page.go(page.request.url.path)
@@ -171,5 +181,4 @@ def run_starter(ctx: Ctx, page: Page, body: Starter) -> RunOut:
 
 
 def _automation_out(ctx: Context, automation: Automation) -> AutomationOut:
-    with ctx.db.read() as tx:
-        return AutomationOut.of(automation, github.state_of(tx, automation.id))
+    return AutomationOut.of_each(ctx, [automation])[0]

@@ -3,8 +3,10 @@
 from typing import Any
 
 from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
 from pydantic import AliasPath, BaseModel, Field, create_model
 
+from app.api.automations import download_blueprint
 from app.api.parameters import ActorQuery, Ctx, GroupId, Page
 from app.api.schemas import (
     AutomationOut,
@@ -17,12 +19,9 @@ from app.api.schemas import (
 )
 from app.automations import drafts, groups, templates
 from app.automations.validation import Lookups
-from app.context import Context
 from app.core.definition import Definition
-from app.core.fields import StorableText, StrictModel
+from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.text.formatting import counted
-from app.store import github
-from app.store.tables import Automation
 
 router = APIRouter(prefix="/groups", tags=["groups"])
 
@@ -41,12 +40,16 @@ GroupPatch = create_model(
     "GroupPatch",
     __base__=StrictModel,
     workspaces=(Workspaces | None, Field(None, description="A member that it leaves out is disabled.")),
+    revision=(WholeNumber | None, Field(None, description="If given, a newer group refuses the edit.")),
     **_SHARED,
 )
 
 
 class GroupOut(BaseModel):
     id: str
+    revision: int
+    needs_review: bool
+    settings: Definition = Field(description="What a new member gets.")
     members: list[AutomationOut]
 
 
@@ -67,21 +70,32 @@ def create_group(ctx: Ctx, body: NewGroup, by: ActorQuery) -> GroupOut:
     """Saves an automation for each workspace. A worktree's commands that are left out are detected."""
     fields, lookups = given_fields(body), Lookups(ctx)
     workspaces, template = fields.pop("workspaces"), templates.chosen(ctx, fields.pop("template", None))
+    settings = drafts.for_group(lookups, fields | {"workspace": workspaces[0]}, template)
     members = [drafts.from_fields(lookups, fields | {"workspace": each}, template) for each in workspaces]
-    return _group_out(ctx, groups.create(ctx, members, by=by))
+    return get_group(ctx, str(groups.create(ctx, settings, members, by)[0].group_id))
 
 
 @router.get("/{group_id}")
 def get_group(ctx: Ctx, group_id: GroupId) -> GroupOut:
-    return _group_out(ctx, groups.members(ctx, group_id))
+    group = groups.find(ctx, group_id)
+    members = AutomationOut.of_each(ctx, group.members)
+    return GroupOut(**group.row.model_dump(), settings=group.settings, members=members)
+
+
+@router.get("/{group_id}/export", response_class=PlainTextResponse)
+def export_group(ctx: Ctx, page: Page, group_id: GroupId) -> str:
+    """Returns the group's blueprint, as a NAME.automation.md file."""
+    group = groups.find(ctx, group_id)
+    return download_blueprint(ctx, page, group.settings, needs_review=group.row.needs_review)
 
 
 @router.patch("/{group_id}")
 def edit_group(ctx: Ctx, group_id: GroupId, patch: GroupPatch, by: ActorQuery) -> GroupOut:
-    """Changes the given fields in every member, or in none."""
+    """Changes the given fields in the group and in every member, or in none."""
     changes = given_fields(patch)
-    workspaces = changes.pop("workspaces", None)
-    return _group_out(ctx, groups.edit_all(ctx, group_id, changes, workspaces, by=by))
+    workspaces, revision = changes.pop("workspaces", None), changes.pop("revision", None)
+    groups.edit(ctx, group_id, changes, workspaces, revision=revision, by=by)
+    return get_group(ctx, group_id)
 
 
 @router.delete("/{group_id}", status_code=204)
@@ -100,11 +114,3 @@ def run_all(ctx: Ctx, page: Page, group_id: GroupId, body: RunRequest | None = N
     else:
         page.go(f"/groups/{group_id}")
     return RunAll(members=[StartOut.model_validate(each) for each in starts])
-
-
-def _group_out(ctx: Context, group: list[Automation]) -> GroupOut:
-    with ctx.db.read() as tx:
-        states = github.states_of(tx, [each.id for each in group])
-    return GroupOut(
-        id=str(group[0].group_id), members=[AutomationOut.of(each, states[each.id]) for each in group]
-    )

@@ -13,7 +13,9 @@ router = APIRouter(tags=["plugins"])
 
 
 class AtLocation(StrictModel):
-    location: StorableText = Field(max_length=4096, description="The plugin's folder.")
+    location: StorableText = Field(
+        max_length=4096, description="The plugin's folder, or its address if it came from git."
+    )
 
 
 class FromGit(StrictModel):
@@ -84,7 +86,7 @@ def remove_plugin(ctx: Ctx, body: AtLocation) -> None:
 
 @router.post("/automations/{automation_id:int}/refresh-plugins", status_code=204)
 def refresh_plugin_copies(ctx: Ctx, page: Page, automation_id: int, body: AtLocation | None = None) -> None:
-    """Refreshes the copy of one plugin, or with no body every copy that is outdated."""
+    """Refreshes the copy of one plugin, or with no body each outdated one, for its whole group."""
     plugin_copies.refresh(ctx, automation_id, body.location if body else None)
     page.say("Refreshed. The next run uses the new copy.")
 

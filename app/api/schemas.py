@@ -1,12 +1,15 @@
 """The requests and responses that several of the API's subjects share."""
 
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from app.automations import forecast, trials
+from app.automations.validation import missing_secret
+from app.context import Context
 from app.core.applicability import describe
 from app.core.definition import Definition, Line
 from app.core.fields import StorableText, StrictModel, WholeNumber
@@ -14,6 +17,7 @@ from app.core.groups import MOST_MEMBERS
 from app.core.permissions.grants import Grant
 from app.core.runs.statuses import Cause, CheckResult, Reason, Status, WaitingFor
 from app.core.runs.warnings import RunWarning
+from app.store import github, groups
 from app.store.github import GitHubState
 from app.store.tables import Automation
 
@@ -48,11 +52,17 @@ class AutomationOut(Definition):
     model_config = ConfigDict(extra="ignore")
 
     id: int
+    title: str = Field(description="Its name, with its folder if it is or was in a group.")
     revision: int
     next_run_at: datetime | None
     last_success_at: datetime | None
     needs_review: bool
     group_id: str | None = Field(description="Shared by the members of a group.")
+    group_name: str | None
+    own_fields: list[str] = Field(description="The fields in which it differs from its group's settings.")
+    warning: str | None = Field(
+        description="Why its runs would fail, such as a misspelt secret, and the fix."
+    )
     file: str | None = Field(description="The file that manages it.")
     paused_because: str | None
     created_at: datetime
@@ -60,11 +70,24 @@ class AutomationOut(Definition):
     github: GitHubStanding
 
     @classmethod
-    def of(cls, automation: Automation, standing: GitHubState) -> Self:
-        state = automation.model_dump() | {"next_run_at": forecast.next_run_at(automation)}
-        return cls.model_validate(
-            state | dict(automation.definition) | {"github": GitHubStanding.of(standing)}
-        )
+    def of_each(cls, ctx: Context, automations: Sequence[Automation]) -> list[Self]:
+        with ctx.db.read() as tx:
+            states = github.states_of(tx, [each.id for each in automations])
+            found = groups.of_each(tx, automations)
+        names = {group_id: group.settings.name for group_id, group in found.items()}
+        own_fields = dict(ChainMap(*(group.own_fields() for group in found.values())))
+        return [
+            cls(
+                **each.model_dump(exclude={"next_run_at"}) | dict(each.definition),
+                title=each.name,
+                next_run_at=forecast.next_run_at(each),
+                group_name=names.get(each.group_id),
+                own_fields=own_fields.get(each.id, []),
+                warning=missing_secret(ctx, each.definition.host, each.definition.secrets),
+                github=GitHubStanding.of(states[each.id]),
+            )
+            for each in automations
+        ]
 
 
 class _Edit(StrictModel):

@@ -50,6 +50,7 @@ class Intent(StrictModel):
 
 class SecretValue(StrictModel):
     value: SecretStr
+    replace: bool = Field(True, description="If false, a secret that has a value is a 422.")
 
 
 class SecretOut(BaseModel):
@@ -111,7 +112,7 @@ def list_secrets(ctx: Ctx, paging: Paging) -> Listing[SecretOut]:
 # Any name matches, so that a bad one is refused for what it is.
 @router.put("/secrets/{name:path}")
 def save_secret(ctx: Ctx, page: Page, name: str, body: SecretValue) -> SecretOut:
-    secret_store.save(ctx.folder, name, body.value.get_secret_value())
+    secret_store.save(ctx.folder, name, body.value.get_secret_value(), replace=body.replace)
     page.say(f"Saved {name}. Name it in an automation, under “What it may do”.")
     return SecretOut(name=name)
 

@@ -10,9 +10,9 @@ from app.core.applicability import applying_only
 from app.core.blueprints import Blueprint
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition, Isolation
 from app.core.github.cloud import CLOUD_AGENT
+from app.core.groups import DETECTED
 from app.core.permissions.actions import SandboxKind
 from app.core.problems import Invalid
-from app.core.projects.commands import DetectedCommands
 from app.core.triggers import Daily
 
 BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())
@@ -38,20 +38,28 @@ def from_fields(
 
     Commands are detected on the base branch, or without one on `branch`.
     """
+    return _suited(
+        lookups.with_detected(_undetected(lookups, given, template), branch=branch), given, template
+    )
+
+
+def for_group(lookups: Lookups, given: Mapping[str, Any], template: Template | None) -> Definition:
+    """Like `from_fields`, but returns a group's settings. The given workspace is only an example."""
+    return _suited(_undetected(lookups, given, template), given, template).changed(workspace=None)
+
+
+def _undetected(lookups: Lookups, given: Mapping[str, Any], template: Template | None) -> Definition:
     draft = _with_template(lookups, given, template) if template else Definition.read(given)
-    if draft.workspace and (left_out := [name for name in draft.detected_fields if name not in given]):
-        found = commands_as_fields(lookups.commands(draft.host, draft.workspace, draft.base_branch or branch))
-        draft = draft.changed(**{name: found[name] for name in left_out})
-    # A template's own settings may not all suit what was given.
+    return draft.changed(**{name: DETECTED for name in draft.detected_fields if name not in given})
+
+
+def _suited(draft: Definition, given: Mapping[str, Any], template: Template | None) -> Definition:
+    """Drops those of a template's own settings that do not suit what was given."""
     return Definition.read(applying_only(dict(draft)) | dict(given)) if template else draft
 
 
 def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
     return next((each.id for each in agents if each.ready and each.id not in NEVER_PRESELECTED), None)
-
-
-def commands_as_fields(commands: DetectedCommands) -> dict[str, str | None]:
-    return {"setup_command": commands.setup, "check_command": commands.check}
 
 
 def _with_template(lookups: Lookups, given: Mapping[str, Any], template: Template) -> Definition:

@@ -10,7 +10,6 @@ from sqlmodel import Session, select
 
 from app.automations import saving
 from app.automations.triggers import chain
-from app.automations.validation import Lookups
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
@@ -19,7 +18,7 @@ from app.core.problems import Conflict, Problem
 from app.core.triggers import After
 from app.maintenance import housekeeping
 from app.outbox.github_writes import IS_UNDELIVERED
-from app.store import automations, runs
+from app.store import automations, groups, runs
 from app.store.tables import Automation, CloudLink, QueuedWrite, Run
 
 
@@ -29,10 +28,13 @@ def find(ctx: Context, automation_id: int) -> Automation:
 
 
 def create(
-    ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM, copy_of: int | None = None
+    ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM, copy_of: Automation | None = None
 ) -> Automation:
-    """`copy_of` is the automation that this one duplicates, whose copies of plugins come along."""
-    return _save(ctx, saving.prepare(ctx, draft, seen=None, by=by, lookups=Lookups(ctx, copy_of=copy_of)))
+    """A duplicate has the copies of plugins that `copy_of` has, and needs a review if that does."""
+    copies_of, unreviewed = (copy_of.id, copy_of.needs_review) if copy_of else (None, False)
+    return _save(
+        ctx, saving.prepare(ctx, draft, seen=None, by=by, copies_of=copies_of, unreviewed=unreviewed)
+    )
 
 
 def edit(
@@ -45,19 +47,22 @@ def edit(
 ) -> Automation:
     """Changes the given fields. With a revision, it refuses to overwrite a newer edit."""
     seen = find(ctx, automation_id)
-    saving.require_revision(seen, revision)
+    saving.require_revision(seen.name, seen.revision, revision)
     return _save(ctx, saving.prepare(ctx, seen.definition.changed(**changes), seen=seen, by=by))
 
 
 def duplicate_draft(ctx: Context, automation_id: int) -> Definition:
+    """Returns a disabled copy under a free name. For a member, it is a copy of its group's settings."""
     with ctx.db.read() as tx:
-        original = automations.get(tx, automation_id).definition
+        found = automations.get(tx, automation_id)
+        original = groups.get(tx, found.group_id).settings if found.group_id else found.definition
         if (link := tx.get(CloudLink, automation_id)) and link.answers_events(original):
             raise Conflict("A copy of this cloud automation would answer each event twice. Create a new one.")
-        taken = set(automations.names(tx).values())
+        taken = {each.shared_name for each in automations.everything(tx)}
     suffixes = (f" Copy {number}" if number > 1 else " Copy" for number in count(1))
     names = (original.name[: NAME_CHARACTERS - len(suffix)] + suffix for suffix in suffixes)
-    return original.changed(name=next(name for name in names if name not in taken), enabled=False)
+    name = next(name for name in names if name not in taken)
+    return original.changed(name=name, enabled=False, workspace=found.workspace)
 
 
 def losses_on_delete(tx: Session) -> dict[int, list[str]]:
@@ -90,6 +95,8 @@ def delete(ctx: Context, automation_id: int) -> None:
         require_idle(tx, automation)
         chain.pause_followers(tx, automation, now=ctx.clock.now(), zone=ctx.clock.zone())
         tx.delete(automation)
+        if automation.group_id:
+            groups.recount(tx, automation.group_id)
     housekeeping.remove_orphaned_folders(ctx)
 
 

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from app.context import Context
 from app.core.triggers import After, Once, Schedule, Trigger
+from app.store import groups
 from app.store.tables import Automation
 
 
@@ -25,14 +26,18 @@ def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
 
 
 def trigger_in_words(ctx: Context, trigger: Trigger, *, of_group: bool = False) -> str:
-    """Unlike the trigger's own words, these name the automation that it follows, and give local time."""
+    """Unlike the trigger's own words, these name the automation that it follows, and give local time.
+
+    `of_group` is for a group that follows another as a whole.
+    """
     if isinstance(trigger, Once):
         return f"Once, on {trigger.at.astimezone(ctx.clock.zone()):%-d %b %Y at %H:%M}"
     if isinstance(trigger, After):
         with ctx.db.read() as tx:
             source = tx.get(Automation, trigger.automation_id)
-        # Each member of a group follows its own partner, so the group follows the other as a whole.
-        return trigger.in_words((source.shared_name if of_group else source.name) if source else None)
+            if source and source.group_id and of_group:
+                return trigger.in_words(groups.get(tx, source.group_id).settings.name)
+        return trigger.in_words(source.name if source else None)
     return trigger.in_words()
 
 

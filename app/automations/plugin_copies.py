@@ -1,10 +1,14 @@
-"""Stores a copy of each plugin with the automation, so that it changes only when the user refreshes it."""
+"""Stores a copy of each plugin with the automation, so that it changes only when the user refreshes it.
 
-from collections.abc import Collection
+The members of a group have the same copies, and are refreshed together.
+"""
+
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
-from sqlmodel import Session, col, delete, select
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, delete, select, update
 
 from app.automations import plugins
 from app.context import Context
@@ -21,46 +25,48 @@ class CopyState:
     outdated: bool
 
 
-@dataclass(frozen=True)
-class PackedPlugin:
-    location: str
-    name: str
-    fingerprint: str
-    archive: bytes
-
-
-def pack_plugins(
-    ctx: Context, locations: Collection[str], *, copy_of: int | None = None
-) -> list[PackedPlugin]:
-    """Archives the enabled plugins at these locations. A duplicate gets the copies that `copy_of` has."""
-    inherited = _stored(ctx, copy_of, locations) if copy_of else []
-    wanted = set(locations) - {copy.location for copy in inherited}
-    offered = {plugin.source.location: plugin.contents for plugin in plugins.enabled(ctx)} if wanted else {}
-    if unknown := wanted - set(offered):
+def copy_of(ctx: Context, location: str, owner: str | int | None = None) -> PluginCopy:
+    """Returns the copy that `owner`, a group or an automation, has of a plugin, or else a new one."""
+    if owner:
+        with ctx.db.read() as tx:
+            if stored := tx.exec(
+                select(PluginCopy).where(_of(owner), PluginCopy.location == location).limit(1)
+            ).first():
+                return stored
+    if not (
+        plugin := next((each for each in plugins.enabled(ctx) if each.source.location == location), None)
+    ):
         raise Invalid(
-            f"There is no enabled plugin at {min(unknown)}. Add or enable it in Plugins.", field="plugins"
+            f"There is no enabled plugin at {location}. Add or enable it in Plugins.", field="plugins"
         )
-    return inherited + [
-        PackedPlugin(at, offered[at].name, fingerprint(Path(at)), pack(Path(at))) for at in wanted
-    ]
+    folder, key = plugin.contents.folder, sha256(location.encode()).hexdigest()[:12]
+    return PluginCopy(
+        location=location,
+        key=key,
+        name=plugin.contents.name,
+        fingerprint=fingerprint(folder),
+        archive=pack(folder),
+    )
 
 
-def save(tx: Session, automation: Automation, new_copies: list[PackedPlugin]) -> None:
+def save(tx: Session, automation: Automation, new_copies: list[PluginCopy]) -> None:
     """Stores the new copies, and deletes those of plugins that the automation no longer uses."""
     dropped = col(PluginCopy.location).not_in(automation.definition.plugins)
-    tx.exec(delete(PluginCopy).where(col(PluginCopy.automation_id) == automation.id, dropped))
+    tx.exec(delete(PluginCopy).where(_of(automation.id), dropped))
     for copy in new_copies:
-        tx.merge(PluginCopy(automation_id=automation.id, **vars(copy)))
+        tx.merge(PluginCopy(**copy.model_dump(exclude={"automation_id"}), automation_id=automation.id))
 
 
 def states(ctx: Context, automation_id: int) -> list[CopyState]:
-    query = select(PluginCopy.location, PluginCopy.name, PluginCopy.fingerprint)
+    """Returns the state of each plugin that the automation, or any member of its group, has a copy of."""
+    query = select(PluginCopy.location, PluginCopy.name, PluginCopy.fingerprint).distinct()
     with ctx.db.read() as tx:
-        its_own = PluginCopy.automation_id == automations.get(tx, automation_id).id
-        copies = tx.exec(query.where(its_own).order_by(PluginCopy.name)).all()
+        owned = _of(automations.get(tx, automation_id).group_or_id)
+        copies = tx.exec(query.where(owned).order_by(PluginCopy.name)).all()
     # A copy of a plugin that is disabled or removed has nothing to be refreshed from.
-    offered = {plugin.source.location for plugin in plugins.enabled(ctx)} if copies else set()
-    return [CopyState(at, name, at in offered and _has_changed(at, copied)) for at, name, copied in copies]
+    folders = {each.source.location: each.contents.folder for each in plugins.enabled(ctx)} if copies else {}
+    outdated = {at for at, _, copied in copies if at in folders and _has_changed(folders[at], copied)}
+    return [*{at: CopyState(at, name, at in outdated) for at, name, _ in copies}.values()]
 
 
 def refresh(ctx: Context, automation_id: int, location: str | None = None) -> None:
@@ -68,21 +74,23 @@ def refresh(ctx: Context, automation_id: int, location: str | None = None) -> No
     own = states(ctx, automation_id)
     if location and location not in (state.location for state in own):
         raise NotFound(f"This automation does not use the plugin at {location}. Tick it in the dialog first.")
-    copies = pack_plugins(ctx, [location] if location else [each.location for each in own if each.outdated])
+    wanted = [location] if location else [each.location for each in own if each.outdated]
+    copies = [copy_of(ctx, each) for each in wanted]
     with ctx.db.write() as tx:
-        save(tx, automations.get(tx, automation_id), copies)
+        owned = update(PluginCopy).where(_of(automations.get(tx, automation_id).group_or_id))
+        for copy in copies:
+            contents = copy.model_dump(include={"name", "fingerprint", "archive"})
+            tx.exec(owned.where(col(PluginCopy.location) == copy.location).values(contents))
 
 
-def _stored(ctx: Context, automation_id: int, locations: Collection[str]) -> list[PackedPlugin]:
-    chosen = PluginCopy.automation_id == automation_id, col(PluginCopy.location).in_(locations)
-    with ctx.db.read() as tx:
-        copies = tx.exec(select(PluginCopy).where(*chosen))
-        return [PackedPlugin(each.location, each.name, each.fingerprint, each.archive) for each in copies]
+def _of(owner: str | int) -> ColumnElement[bool]:
+    ids = [owner] if isinstance(owner, int) else select(Automation.id).where(Automation.group_id == owner)
+    return col(PluginCopy.automation_id).in_(ids)
 
 
-def _has_changed(location: str, copied: str) -> bool:
+def _has_changed(folder: Path, copied: str) -> bool:
     try:
-        return fingerprint(Path(location)) != copied
+        return fingerprint(folder) != copied
     except Problem:
         # The source has gone, so there is nothing to refresh from.
         return False

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +14,10 @@ from app.context import Context
 from app.core.problems import Conflict, Invalid, NotFound
 from app.core.text.formatting import counted
 from app.library.files import real
-from app.library.installs import install_from_git, origin_of, update_from_git
+from app.library.installs import address_of, install_from_git, origin_of, update_from_git
+from app.library.manifest import BrokenFile
 from app.library.marketplaces import Marketplace, Offer, read_marketplace
-from app.library.plugins import BrokenFile, Plugin, read_plugin
-from app.library.unused import misplaced_files
+from app.library.plugins import Plugin, misplaced_files, read_plugin
 from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource
 from app.system.folders import remove_folder
@@ -46,20 +47,17 @@ class KnownPlugin:
     def misplaced(self) -> list[BrokenFile]:
         return misplaced_files(self.contents.folder)
 
-    @property
-    def identity(self) -> tuple[str, str]:
-        """Its repository and its folder there, or no repository and its location."""
-        source = self.source
-        if not (source.git_url and source.checkout):
-            return "", source.location
-        return _in_repository(source.git_url, os.path.relpath(source.location, real(Path(source.checkout))))
+    def location_of(self, offer: Offer) -> str:
+        """Returns the location that a plugin of this marketplace has once it is added."""
+        url = offer.url or self.source.git_url
+        return address_of(url, self.folder_of(offer)) if url else self.folder_of(offer)
 
-    def identity_of(self, offer: Offer) -> tuple[str, str]:
-        """The identity that a plugin of this marketplace has once it is added."""
+    def folder_of(self, offer: Offer) -> str:
+        """Returns an offered plugin's folder within its repository, or without one its full path."""
         if offer.url:
-            return _in_repository(offer.url, offer.subfolder)
-        repository, folder = self.identity
-        return repository, os.path.normpath(Path(folder, offer.subfolder))
+            return offer.subfolder
+        folder, checkout = os.path.normpath(Path(self.source.folder, offer.subfolder)), self.source.checkout
+        return os.path.relpath(folder, real(Path(checkout))) if checkout else folder
 
     def summary(self) -> str:
         """Says what was found in it, and what of that is not used."""
@@ -85,9 +83,11 @@ def known(ctx: Context) -> list[KnownPlugin]:
     listed = {str(real(ctx.settings.home / folder.expanduser())) for folder in ctx.settings.plugin_locations}
     with ctx.db.read() as tx:
         stored = {source.location: source for source in tx.exec(select(PluginSource))}
-    sources = {location: PluginSource(location=location, added=False) for location in listed} | stored
+    sources = {
+        location: PluginSource(location=location, folder=location, added=False) for location in listed
+    } | stored
     plugins = [
-        KnownPlugin(source, read_plugin(Path(location)), from_settings=location in listed)
+        KnownPlugin(source, read_plugin(Path(source.folder)), from_settings=location in listed)
         for location, source in sources.items()
         if source.added or location in listed
     ]
@@ -105,28 +105,33 @@ def find(ctx: Context, location: str) -> KnownPlugin:
     raise NotFound(f"There is no plugin at {location}. Add it in the Plugins view.")
 
 
+def locations_of(ctx: Context, named: Sequence[str]) -> list[str]:
+    """Returns each plugin's location, where one from git may be named by the folder of its checkout."""
+    with ctx.db.read() as tx:
+        by_folder = dict(tx.exec(select(PluginSource.folder, PluginSource.location)).all()) if named else {}
+    return [by_folder.get(each, each) for each in named]
+
+
 def add_folder(ctx: Context, typed: str) -> KnownPlugin:
     if not typed.strip().startswith(("/", "~/")):
         raise Invalid(f"{typed!r} is not a full path. Start it with / or ~/.", field="folder")
     if not (folder := Path(typed.strip()).expanduser()).is_dir():
         raise Invalid(f"There is no folder at {folder}. Check the path.", field="folder")
     location = str(real(folder))
-    if any(plugin.source.location == location for plugin in known(ctx)):
-        raise Conflict(f"{location} is already among the plugins.")
-    _store(ctx, PluginSource(location=location))
+    _require_new(ctx, location)
+    _store(ctx, PluginSource(location=location, folder=location))
     return find(ctx, location)
 
 
 def install(ctx: Context, url: str, *, subfolder: str | None = None) -> KnownPlugin:
-    shown = re.sub(r"://[^/]*@", "://", url.strip())
-    identity = _in_repository(shown, subfolder or "")
-    _require_not_installed(ctx, identity)
+    shown, location = re.sub(r"://[^/]*@", "://", url.strip()), address_of(url, subfolder or "")
+    _require_new(ctx, location)
     checkout = ctx.folder.plugins / secrets.token_hex(4) / _repository_name(url)
     try:
-        location = str(real(install_from_git(url.strip(), subfolder=subfolder or None, into=checkout)))
+        folder = str(real(install_from_git(url, subfolder=subfolder, into=checkout)))
         # Cloning takes a while, in which another tab may have done the same.
-        _require_not_installed(ctx, identity)
-        _store(ctx, PluginSource(location=location, git_url=shown, checkout=str(checkout)))
+        _require_new(ctx, location)
+        _store(ctx, PluginSource(location=location, folder=folder, git_url=shown, checkout=str(checkout)))
     except BaseException:
         remove_folder(checkout.parent)
         raise
@@ -140,12 +145,9 @@ def add_offered(ctx: Context, location: str, name: str) -> KnownPlugin:
         raise NotFound(
             f"{market.contents.name} offers no plugin named {name[:80]!r}. Choose one that it lists."
         )
-    if offer.url:
-        return install(ctx, offer.url, subfolder=offer.subfolder)
-    _, folder = market.identity_of(offer)
-    if checkout := market.source.checkout:
-        return install(ctx, origin_of(Path(checkout))[0], subfolder=folder)
-    return add_folder(ctx, folder)
+    checkout, folder = market.source.checkout, market.folder_of(offer)
+    url = offer.url or (checkout and origin_of(Path(checkout))[0])
+    return install(ctx, url, subfolder=folder) if url else add_folder(ctx, folder)
 
 
 def update(ctx: Context, location: str) -> None:
@@ -177,19 +179,11 @@ def _store(ctx: Context, source: PluginSource) -> None:
         tx.merge(source)
 
 
-def _require_not_installed(ctx: Context, identity: tuple[str, str]) -> None:
+def _require_new(ctx: Context, location: str) -> None:
     for plugin in known(ctx):
-        if plugin.identity == identity:
-            raise Conflict(
-                f"That is already installed, as {plugin.contents.name}. Choose Update for its latest."
-            )
-
-
-def _in_repository(url: str, subfolder: str) -> tuple[str, str]:
-    """Spells one repository the same way over HTTPS and SSH, with or without `.git`."""
-    address = re.sub(r"^(\w+://)?([^/]*@)?", "", url.strip()).rstrip("/").removesuffix(".git")
-    host, slash, path = re.sub(r"^([^/:]+):(?!\d+/)/?", r"\1/", address).partition("/")
-    return host.lower() + slash + path, os.path.normpath(subfolder.strip().strip("/"))
+        if location in (plugin.source.location, plugin.source.folder):
+            fix = " Choose Update for its latest." if plugin.source.checkout else ""
+            raise Conflict(f"That is already installed, as {plugin.contents.name}.{fix}")
 
 
 def _repository_name(url: str) -> str:

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from app.automations import plugin_copies
-from app.automations.plugin_copies import PackedPlugin
 from app.automations.triggers import chain, github, schedule, webhook
 from app.automations.validation import Lookups, validated
 from app.context import Context
 from app.core.actors import Actor
 from app.core.definition import Definition
+from app.core.differences import differing_fields
 from app.core.permissions.actions import Permission
 from app.core.problems import Conflict, Invalid
 from app.runs.queue import require_reviewed
-from app.store import automations
-from app.store.tables import Automation
+from app.store import automations, groups
+from app.store.tables import Automation, PluginCopy
 from app.system.data_folder import set_aside
 
 
@@ -29,25 +29,38 @@ class Save:
     # The automation as it was when the definition was checked. None for a new one.
     seen: Automation | None
     definition: Definition
-    copies: list[PackedPlugin]
+    copies: list[PluginCopy]
     needs_review: bool
     group_id: str | None
 
 
 def prepare(
-    ctx: Context, draft: Definition, *, seen: Automation | None, by: Actor, lookups: Lookups | None = None
+    ctx: Context,
+    draft: Definition,
+    *,
+    seen: Automation | None,
+    by: Actor,
+    lookups: Lookups | None = None,
+    copies_of: str | int | None = None,
+    unreviewed: bool = False,
 ) -> Save:
-    """Checks a new automation, or a new definition for the one that was `seen`."""
+    """Checks a new automation, or a new definition for the one that was `seen`.
+
+    `copies_of` is the group or the automation whose copies of plugins it shares. `unreviewed` says that the
+    draft was taken from something that an agent wrote and nobody has reviewed.
+    """
     before, lookups = seen.definition if seen else None, lookups or Lookups(ctx)
     if by is Actor.AGENT:
         _require_sandbox_kept(draft, before)
+    if unreviewed := unreviewed or by is Actor.AGENT:
         draft = draft.changed(enabled=False)
     definition = validated(ctx, draft, before=before, lookups=lookups)
     if seen and definition.enabled and by is not Actor.DASHBOARD:
         require_reviewed(seen)
-    needs_review = by is Actor.AGENT or bool(seen and seen.needs_review and by is not Actor.DASHBOARD)
-    copies = lookups.plugins(frozenset(definition.plugins).difference(before.plugins if before else ()))
+    needs_review = unreviewed or bool(seen and seen.needs_review and by is not Actor.DASHBOARD)
     group_id = seen.group_id if seen and definition.workspace else None
+    added = set(definition.plugins).difference(before.plugins if before else ())
+    copies = [lookups.plugin(location, copies_of or group_id) for location in sorted(added)]
     return Save(seen, definition, copies, needs_review, group_id)
 
 
@@ -55,17 +68,19 @@ class Writer:
     def __init__(self, ctx: Context, tx: Session) -> None:
         self.tx, self.to_poll = tx, list[int]()
         self._folder, self._now, self._zone = ctx.folder, ctx.clock.now(), ctx.clock.zone()
+        self._to_recount = set[str | None]()
 
     def unchanged(self, seen: Automation) -> Automation:
         """Returns the automation's row, or raises if it was edited after it was `seen`."""
         automation = automations.get(self.tx, seen.id)
-        require_revision(automation, seen.revision)
+        require_revision(automation.name, automation.revision, seen.revision)
         return automation
 
     def write(self, save: Save, **columns: object) -> Automation:
         seen, now = save.seen, self._now
         automation = self.unchanged(seen) if seen else Automation(created_at=now, updated_at=now)
-        automation.sqlmodel_update(columns | {"needs_review": save.needs_review, "group_id": save.group_id})
+        self._place_in_group(automation, save)
+        automation.sqlmodel_update(columns | {"needs_review": save.needs_review})
         automations.define(self.tx, automation, save.definition, now=now, zone=self._zone)
         if seen is None:
             # After a restore, its id may have been that of an automation which the database never knew.
@@ -80,12 +95,32 @@ class Writer:
             self.to_poll.append(automation.id)
         return automation
 
+    def recount_groups(self) -> None:
+        for group_id in filter(None, self._to_recount):
+            groups.recount(self.tx, group_id)
+        self._to_recount.clear()
+
+    def _place_in_group(self, automation: Automation, save: Save) -> None:
+        changed = set(differing_fields(automation.definition, save.definition) if save.seen else ())
+        if save.group_id and "workspace" in changed:
+            _require_free_folder(self.tx, save.group_id, save.definition.workspace)
+        if automation.group_id != save.group_id or "workspace" in changed:
+            self._to_recount |= {automation.group_id, save.group_id}
+        automation.former_group_id = automation.group_id or automation.former_group_id
+        # One that was given another job is its own from then on, and no group may overwrite it.
+        if save.group_id or changed & {"name", "prompt", "workspace"}:
+            automation.former_group_id = None
+        if not (save.group_id or automation.former_group_id):
+            automation.label = None
+        automation.group_id = save.group_id
+
 
 @contextmanager
 def writing(ctx: Context, *, dry_run: bool = False) -> Iterator[Writer]:
     """Opens the transaction, and starts the saved triggers after it. A dry run is rolled back."""
     with ctx.db.write() as tx:
         yield (writer := Writer(ctx, tx))
+        writer.recount_groups()
         if dry_run:
             tx.rollback()
             return
@@ -94,11 +129,18 @@ def writing(ctx: Context, *, dry_run: bool = False) -> Iterator[Writer]:
         github.poll_now(ctx, writer.to_poll)
 
 
-def require_revision(automation: Automation, revision: int | None) -> None:
-    if revision is not None and revision != automation.revision:
+def require_revision(name: str, present: int, seen: int | None) -> None:
+    if seen not in (None, present):
         raise Conflict(
-            f"{automation.name!r} was changed elsewhere after you opened it, so this edit was not saved. "
+            f"{name!r} was changed elsewhere after you opened it, so this edit was not saved. "
             "Open it again and repeat your change."
+        )
+
+
+def _require_free_folder(tx: Session, group_id: str, workspace: str | None) -> None:
+    if workspace in groups.ids_by_folder(tx, group_id):
+        raise Invalid(
+            f"Its group has a member in {workspace} already. Choose another folder.", field="workspace"
         )
 
 

@@ -6,7 +6,7 @@ from app.automations import drafts, editing
 from app.context import Context
 from app.core import automation_files
 from app.core.blueprints import SUFFIX, Blueprint, BlueprintFile, read_blueprint, write_blueprint
-from app.core.definition import LOCAL_HOST, SCRIPT_AGENT
+from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
 from app.core.permissions.actions import SandboxKind
 from app.core.problems import Conflict, Invalid
 from app.hosts import inventory
@@ -26,23 +26,20 @@ def read_file(data: bytes, *, file_name: str) -> Blueprint:
     return read_blueprint(data, file_name=file_name)
 
 
-def export(ctx: Context, automation_id: int) -> BlueprintFile:
-    definition = editing.find(ctx, automation_id).definition
+def export(ctx: Context, definition: Definition, *, needs_review: bool) -> tuple[BlueprintFile, str | None]:
+    """Returns the blueprint, and a notice of any end date that it cannot carry."""
     if definition.cloud:
         raise Conflict(
             "A cloud automation lives on GitHub and cannot be exported. Duplicate it as a local one."
         )
-    return write_blueprint(
-        definition.name, definition.prompt, definition.trigger, machine_zone=ctx.clock.zone()
-    )
-
-
-def left_behind(ctx: Context, automation_id: int) -> str | None:
-    """Says what part of the schedule an export cannot carry."""
-    if not (ends_at := editing.find(ctx, automation_id).definition.ends_at):
-        return None
-    day = f"{ends_at.astimezone(ctx.clock.zone()):%Y-%m-%d}"
-    return f"The end date, {day}, stays behind: a blueprint cannot hold one. Set it again after importing."
+    if needs_review:
+        raise Conflict(
+            "An agent wrote it, which a blueprint cannot say. Review it in the dashboard, and save it."
+        )
+    zone, end = ctx.clock.zone(), definition.ends_at
+    file = write_blueprint(definition.name, definition.prompt, definition.trigger, machine_zone=zone)
+    fix = "a blueprint cannot hold one. Set it again after importing."
+    return file, f"The end date, {end.astimezone(zone):%Y-%m-%d}, stays behind: {fix}" if end else None
 
 
 def run_starter(ctx: Context, workspace: str) -> Run:

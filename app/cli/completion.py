@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from app.core.groups import title_of
 from app.core.problems import Problem
 from app.core.text.formatting import shorten
 from app.system.client import Client, connect
@@ -26,7 +25,12 @@ def completer(offers: Callable[[Client], Iterable[Offer]]) -> Callable[[str], li
 
 
 def _names(client: Client) -> list[Offer]:
-    return [(name, "") for each in client.each("/automations") for name in (each["name"], title_of(each))]
+    return [
+        (name, "")
+        for each in client.each("/automations")
+        for name in (each["group_name"], each["title"])
+        if name
+    ]
 
 
 def _runs(client: Client) -> list[Offer]:

@@ -1,11 +1,11 @@
 """Finds the automation, group or run that an argument names."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from app.cli.completion import complete_name, complete_run
-from app.core.groups import title_of
+from app.core.groups import possible_titles
 from app.core.problems import NotFound
 from app.system.client import Client, Json
 
@@ -16,19 +16,55 @@ WhichRun = typer.Argument(help=RUN_HELP, autocompletion=complete_run)
 Name = Annotated[str, WhichName]
 
 
-def find_automations(client: Client, typed: str) -> list[Json]:
-    """Returns the one automation that is meant, or the members of the group that is."""
+class Named(NamedTuple):
+    """What an argument names: one automation, or a group with its members."""
+
+    # Its route in the API.
+    path: str
+    automations: list[Json]
+
+    @property
+    def is_group(self) -> bool:
+        return self.path.startswith("/groups/")
+
+
+def find_named(client: Client, typed: str) -> Named:
     if typed.startswith("id:") and is_number(typed[3:]):
-        return [client.get(f"/automations/{typed[3:]}")]
-    named = [(each, (each["name"], title_of(each))) for each in client.each("/automations")]
-    found = [each for each, names in named if typed in (*names, str(each["id"]))]
-    found = found or [each for each, names in named if typed.casefold() in map(str.casefold, names)]
-    if not found:
-        raise NotFound(f"There is no automation named {typed!r}. `dawnrun list` shows them all.")
-    if len({each["group_id"] or each["id"] for each in found}) > 1:
-        choices = ", ".join(f"id:{each['id']}" for each in found)
-        raise NotFound(f"{typed!r} could mean {len(found)} automations. Write one of {choices}.")
-    return found
+        return Named(path := f"/automations/{typed[3:]}", [client.get(path)])
+    everything = list(client.each("/automations"))
+    for fold in (str, str.casefold):
+        groups = {each["group_id"] for each in everything if fold(typed) in map(fold, _group_names(each))}
+        ones = [each for each in everything if fold(typed) in map(fold, _own_names(each))]
+        # The members of a group share its name, which then means the group.
+        if not (groups or ones):
+            ones = [each for each in everything if fold(typed) == fold(each["name"])]
+        choices = [f"group:{each}" for each in groups]
+        choices += [
+            f"id:{each['id']}" + (f" for {each['title']}" if each["group_id"] else "") for each in ones
+        ]
+        if len(choices) > 1:
+            raise NotFound(
+                f"{typed!r} could mean {len(choices)} automations. Write one of {', '.join(choices)}."
+            )
+        if ones:
+            return Named(f"/automations/{ones[0]['id']}", ones)
+        if groups:
+            return Named(
+                f"/groups/{min(groups)}", [each for each in everything if each["group_id"] in groups]
+            )
+    raise NotFound(f"There is no automation named {typed!r}. `dawnrun list` shows them all.")
+
+
+def _group_names(automation: Json) -> list[str]:
+    return [automation["group_name"], f"group:{automation['group_id']}"] if automation["group_id"] else []
+
+
+def _own_names(automation: Json) -> list[str]:
+    name, title = automation["name"], automation["title"]
+    return [
+        str(automation["id"]),
+        *([name] if title == name else possible_titles(name, automation["workspace"])),
+    ]
 
 
 def find_run(client: Client, typed: str | None) -> Json:
@@ -45,7 +81,7 @@ def find_run(client: Client, typed: str | None) -> Json:
 
 def automation_ids(client: Client, typed: str | None) -> list[int | None]:
     """Returns the values for the API's filter `automation_id`. With no name, that is no filter."""
-    return [None] if typed is None else [each["id"] for each in find_automations(client, typed)]
+    return [None] if typed is None else [each["id"] for each in find_named(client, typed).automations]
 
 
 def is_number(text: str) -> bool:

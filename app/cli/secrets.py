@@ -20,6 +20,8 @@ Name = Annotated[str, typer.Argument(help="The variable that runs get it in.", a
 def set_secret(name: Name, as_json: AsJson = False) -> None:
     """Store a secret. Its value is asked for, or read from standard input."""
     client, path = connect_to_change(), _path_of(name)
+    if sys.stdin.isatty() and {"name": name} in client.each("/secrets"):
+        typer.confirm(f"{name} has a value, which cannot be brought back. Replace it?", abort=True, err=True)
     # Never an argument, which the shell's history and the list of processes would show.
     value = typer.prompt("Value", hide_input=True, err=True) if sys.stdin.isatty() else text_or_input("-")
     answer(client.change("PUT", path, {"value": value}).json(), f"Stored {name}.", as_json=as_json)

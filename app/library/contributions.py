@@ -11,8 +11,7 @@ from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Unavailable
 from app.library.files import is_inside
 from app.library.manifest import Manifest
-from app.library.mcp_config import declared_servers
-from app.library.plugins import read_skills
+from app.library.plugins import declared_servers, read_skills
 
 _PLACEHOLDER = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*+))?\}")
 

@@ -1,5 +1,7 @@
 """Installs and updates a plugin from git, without running any hook, filter, submodule or plugin code."""
 
+import os
+import re
 from pathlib import Path
 
 from app.core.problems import Conflict, Invalid, Unavailable
@@ -8,6 +10,18 @@ from app.system.git import git
 
 _SUBFOLDER_BYTES = 255
 _SUBFOLDER_KEY = "dawnrun.subfolder"
+
+
+def address_of(url: str, subfolder: str) -> str:
+    """Returns a plugin's name on every machine, such as `git:example.com/team/plugins#review`.
+
+    It is the same over HTTPS and SSH, with or without `.git`, and holds no credentials.
+    """
+    address = re.sub(r"^(\w+://)?([^/]*@)?", "", url.strip()).rstrip("/").removesuffix(".git")
+    host, slash, path = re.sub(r"^([^/:]+):(?!\d+/)/?", r"\1/", address).partition("/")
+    return f"git:{host.lower()}{slash}{path}#{os.path.normpath(subfolder.strip().strip('/'))}".removesuffix(
+        "#."
+    )
 
 
 def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:

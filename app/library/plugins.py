@@ -5,17 +5,32 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from app.core.blueprints import SUFFIX, Blueprint
 from app.core.blueprints.frontmatter_parser import split_frontmatter
-from app.core.mcp_servers import Skill
+from app.core.fields import StorableText, first_error
+from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Invalid
 from app.library.files import cache_key, read_text, require_file, require_inside
 from app.library.manifest import BrokenFile, Layout, Manifest
-from app.library.mcp_config import declared_servers
 from app.library.templates import read_blueprint_file
 
-__all__ = ["BrokenFile", "Plugin", "read_plugin", "read_skills"]
+_Text = Annotated[StorableText, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
+
+class _ServerEntry(BaseModel):
+    """One server as a plugin declares it. Keys meant for other clients are ignored."""
+
+    type: Literal["stdio", "local", "http", "streamable-http", "sse"] | None = None
+    command: StorableText = ""
+    args: tuple[_Text, ...] = ()
+    env: dict[StorableText, _Text] = {}
+    cwd: StorableText | None = None
+    url: StorableText = ""
+    headers: dict[StorableText, _Text] = {}
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,68 @@ def read_skills(manifest: Manifest) -> tuple[Skill, ...]:
                     skill = _skill(file, cache_key(require_file(manifest.root, file)))
                     skills.setdefault(skill.name, skill)
     return tuple(skills.values())
+
+
+def declared_servers(manifest: Manifest) -> tuple[McpServer, ...]:
+    """Returns its MCP servers, with their placeholders still in them."""
+    servers: dict[str, McpServer] = {}
+    for file, declaration in manifest.mcp_declarations():
+        with manifest.recording_problems(file):
+            for name, entry in _server_entries(declaration).items():
+                with manifest.recording_problems(file):
+                    servers.setdefault(name, _server(name, entry))
+    return tuple(servers.values())
+
+
+def _server_entries(declaration: dict[str, object]) -> dict[str, object]:
+    # Claude's plugins often leave out the enclosing `mcpServers` key.
+    entries = declaration.get("mcpServers", declaration)
+    if not isinstance(entries, dict):
+        raise Invalid("mcpServers must be an object. Give each server under its name.")
+    return {name: entry for name, entry in entries.items() if name != "$schema"}
+
+
+def _server(name: str, written: object) -> McpServer:
+    if not isinstance(written, dict):
+        raise Invalid(f"The MCP server {name[:80]!r} must be an object. Give it a command or a url.")
+    try:
+        entry = _ServerEntry.model_validate(written)
+    except ValidationError as error:
+        mistake = first_error(error)
+        raise Invalid(f"Correct {mistake.field} of the MCP server {name[:80]!r}: {mistake}") from None
+    if entry.command and entry.type in (None, "stdio", "local"):
+        return StdioServer(name, entry.command, entry.args, entry.env, entry.cwd)
+    if entry.url and entry.type not in ("stdio", "local"):
+        return HttpServer(name, entry.url, "sse" if entry.type == "sse" else "http", entry.headers)
+    raise Invalid(
+        f"The MCP server {name[:80]!r} can't be reached. Give it a command, or a url, to suit its type."
+    )
+
+
+def misplaced_files(folder: Path) -> list[BrokenFile]:
+    """Finds the files that look meant for the plugin, but are not where its layout puts them."""
+    manifest = Manifest(folder)
+    root, read = manifest.root, [file for file, _ in manifest.mcp_declarations()]
+    expected = "mcp.json" if manifest.layout == "Agent Plugins" else ".mcp.json"
+    found = [
+        BrokenFile(name, f"A plugin of the {manifest.layout} layout declares MCP servers in {expected}.")
+        for name in ("mcp.json", ".mcp.json")
+        if name != expected and os.path.lexists(root / name) and root / name not in read
+    ]
+    if os.path.lexists(root / "SKILL.md") and root not in manifest.skill_paths():
+        found.append(BrokenFile("SKILL.md", "A skill goes in skills/<name>/SKILL.md."))
+    places = manifest.template_paths()
+    found += [
+        BrokenFile(
+            os.fsencode(file.relative_to(root)).decode(errors="replace"),
+            "A template goes directly in automations/.",
+        )
+        for place in (root, *manifest.children(root / "automations"))
+        if place not in places
+        for file in manifest.children(place)
+        if file.name.lower().endswith(SUFFIX) and file not in places
+    ]
+    return found
 
 
 def _templates(manifest: Manifest) -> tuple[Blueprint, ...]:

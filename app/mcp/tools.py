@@ -26,6 +26,8 @@ STATE_FIELDS = (
     "last_success_at",
     "paused_because",
     "group_id",
+    "own_fields",
+    "warning",
     "file",
 )
 
@@ -75,8 +77,8 @@ class ListAutomations(Tool):
 
 class ConfigureAutomation(Tool):
     """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
-    change only the given fields of that one. Empty text clears a field. It is saved disabled, and
-    cannot run until the user has reviewed it in Dawnrun's dashboard."""
+    change only the given fields of that one, never its group. Empty text clears a field. It is saved
+    disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
 
     nullable = (*CLEARABLE, "revision")
 

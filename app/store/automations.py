@@ -1,6 +1,5 @@
 """Reads and writes automations."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
-from app.core.groups import member_title
 from app.core.problems import NotFound
 from app.core.runs.statuses import ACTIVE, Status, WaitingFor
 from app.core.slots import next_due
@@ -55,18 +53,11 @@ def define(
         if resumes or (definition.enabled and not before.enabled):
             automation.failure_streak, automation.paused_because = 0, None
     automation.config = definition.model_dump_json()
-    set_group(automation, automation.group_id)
+    automation.set_name(definition.name, automation.label)
     automation.enabled, automation.workspace = definition.enabled, definition.workspace
     automation.trigger_kind, automation.updated_at = definition.trigger.kind, now
     tx.add(automation)
     tx.flush()
-
-
-def set_group(automation: Automation, group_id: str | None) -> None:
-    """Also sets the name that lists show, which depends on it."""
-    name, workspace = automation.definition.name, automation.definition.workspace
-    title = member_title(name, workspace) if group_id and workspace else name
-    automation.group_id, automation.name, automation.sort_name = group_id, title, title.casefold()
 
 
 def _timing(definition: Definition) -> object:
@@ -101,21 +92,6 @@ def listed(
     # Two queries, since each reads the index in its order and one would sort every automation.
     enabled = tx.exec(query.where(Automation.enabled == true()).limit(limit)).all()
     return [*enabled, *tx.exec(query.where(Automation.enabled == false()).limit(limit - len(enabled)))]
-
-
-def in_groups(tx: Session, group_ids: Collection[str]) -> dict[str, list[Automation]]:
-    """Returns the members of each group, oldest first."""
-    members = defaultdict(list)
-    query = select(Automation).where(col(Automation.group_id).in_(group_ids)).order_by(col(Automation.id))
-    for automation in tx.exec(query) if group_ids else ():
-        members[str(automation.group_id)].append(automation)
-    return members
-
-
-def members_of(tx: Session, group_id: str) -> list[Automation]:
-    if members := in_groups(tx, [group_id])[group_id]:
-        return members
-    raise NotFound(f"There is no group {group_id}. Its automations may have been deleted or separated.")
 
 
 class ActiveRun(NamedTuple):

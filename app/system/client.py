@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.system.process.ancestry import require_outside_a_run
 from app.system.server_address import NoServer, running_at
@@ -72,7 +71,7 @@ class Client:
 
     def titles(self) -> dict[int, str]:
         """Returns the name to show for each automation, by its id."""
-        return {each["id"]: title_of(each) for each in self.each("/automations")}
+        return {each["id"]: each["title"] for each in self.each("/automations")}
 
     def latest_run(self, automation_id: int | None = None, *, status: str | None = None) -> Json | None:
         runs: list[Json] = self.get("/runs", automation_id=automation_id, status=status, limit=1)["items"]

@@ -26,7 +26,7 @@ def read_file(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 
-def save(folder: DataFolder, name: str, value: str) -> None:
+def save(folder: DataFolder, name: str, value: str, *, replace: bool = True) -> None:
     file, value = _file(folder, name), value.strip()
     if not SHORTEST <= len(value) <= LONGEST or storable(value) != value:
         raise Invalid(
@@ -34,6 +34,8 @@ def save(folder: DataFolder, name: str, value: str) -> None:
             "For a shorter value, use a variable.",
             field="value",
         )
+    if file.exists() and not replace:
+        raise Invalid(f"{name} has a value, which cannot be brought back. Replace it?", field="replace")
     folder.secrets.mkdir(mode=0o700, exist_ok=True)
     write_private(file, value)
 

@@ -9,11 +9,14 @@ from datetime import datetime
 from sqlmodel import Session
 
 from app.automations import editing, forecast
+from app.automations.validation import missing_secret
+from app.context import Context
 from app.core.definition import Definition
 from app.core.problems import Problem
 from app.runs import approvals
-from app.store import automations, github, history
+from app.store import automations, github, groups, history
 from app.store.github import GitHubState
+from app.store.groups import Group
 from app.store.history import Outcome
 from app.store.tables import Approval, Automation
 
@@ -34,6 +37,7 @@ class Card:
     github: GitHubState
     # What deleting it would stop, in sentences.
     losses: tuple[str, ...]
+    warning: str | None
 
     @property
     def definition(self) -> Definition | None:
@@ -55,6 +59,7 @@ class Card:
 
 @dataclass(frozen=True)
 class GroupCard:
+    group: Group
     members: list[Card]
 
     @property
@@ -67,18 +72,26 @@ def waiting_approvals(tx: Session) -> Asking:
 
 
 def sidebar_cards(
-    tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
+    ctx: Context, tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
 ) -> list[Card | GroupCard]:
     """Returns a card for each automation, but one for a whole group, where its first member is listed."""
-    groups = automations.in_groups(tx, {each.group_id for each in listed if each.group_id})
-    everyone = {member.id: member for each in listed for member in groups.get(each.group_id or "", [each])}
+    found = groups.of_each(tx, listed)
+    everyone = {
+        member.id: member
+        for each in listed
+        for member in (found[each.group_id].members if each.group_id else [each])
+    }
     together: dict[str | int, list[Card]] = {}
-    for card in cards_of(tx, list(everyone.values()), asking, cloud_hidden=cloud_hidden):
-        together.setdefault(card.automation.group_id or card.automation.id, []).append(card)
-    return [GroupCard(cards) if isinstance(key, str) else cards[0] for key, cards in together.items()]
+    for card in cards_of(ctx, tx, list(everyone.values()), asking, cloud_hidden=cloud_hidden):
+        together.setdefault(card.automation.group_or_id, []).append(card)
+    return [
+        GroupCard(found[key], cards) if isinstance(key, str) else cards[0] for key, cards in together.items()
+    ]
 
 
-def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool) -> list[Card]:
+def cards_of(
+    ctx: Context, tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
+) -> list[Card]:
     ids = [automation.id for automation in listed]
     outcomes, states_of = history.recent_outcomes(tx, ids, each=OUTCOMES), github.states_of(tx, ids)
     to_review, active = Counter(history.automations_awaiting_review(tx)), automations.active_runs(tx, ids)
@@ -93,10 +106,17 @@ def cards_of(tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud
             to_review[each.id],
             states_of[each.id],
             tuple(losses[each.id]),
+            warning_of(ctx, each),
         )
         for each in listed
         if not (cloud_hidden and states_of[each.id].link)
     ]
+
+
+def warning_of(ctx: Context, automation: Automation) -> str | None:
+    with suppress(Problem):
+        return missing_secret(ctx, automation.definition.host, automation.definition.secrets)
+    return None
 
 
 def next_run_of(automation: Automation) -> datetime | None:

@@ -44,7 +44,7 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
         chosen, waiting = preferences.read(tx), approvals.waiting(tx)
         listed = automations.listed(tx, name=name, limit=limit + 1, one_for_each_group=not name)
         asking = {each.automation_id: each.approval for each in waiting}
-        cards = sidebar_cards(tx, listed[:limit], asking, cloud_hidden=chosen.cloud_hidden)
+        cards = sidebar_cards(ctx, tx, listed[:limit], asking, cloud_hidden=chosen.cloud_hidden)
         return {
             "cards": cards,
             "cloud_hidden": chosen.cloud_hidden,

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from app.automations import editing, notes, plugins, sharing, templates
+from app.automations import editing, groups, notes, plugins, sharing, templates
 from app.automations.files import applying, exporting
-from app.automations.pairing import followed_id
+from app.automations.triggers.chain import followed_id
 from app.context import open_context
 from app.core.actors import Actor
 from app.core.automation_files.mistakes import FilesRefused
@@ -14,6 +14,7 @@ from app.core.problems import Invalid
 from app.store.tables import Automation
 from app.system import secret_store
 from tests.support.automation_files import write_automation
+from tests.support.plugins import make_plugin
 from tests.support.repositories import commit, git, make_repository
 
 DAILY = {"kind": "daily", "time": "03:00"}
@@ -47,7 +48,7 @@ def rows(dawnrun):
     return [each.model_dump() for each in dawnrun.all(Automation)]
 
 
-def exported_copies(ctx, tmp_path):
+def exported_copies(ctx, tmp_path, *, installing=()):
     """What the exported files make in an empty data folder."""
     export = exporting.export_all(ctx)
     (out := tmp_path / "out").mkdir()
@@ -56,6 +57,8 @@ def exported_copies(ctx, tmp_path):
     with open_context(
         ctx.settings.model_copy(update={"home": tmp_path / "empty", "database_url": None}), ctx.clock
     ) as empty:
+        for url in installing:
+            plugins.install(empty, url, subfolder="tools")
         return [editing.find(empty, each.automation_id) for each in applying.apply(empty, str(out))]
 
 
@@ -216,8 +219,60 @@ def test_each_workspace_gets_a_member_with_its_own_commands(dawnrun, write, appl
     assert apply() == ["create", "unchanged", "disable"]
     api, web, docs = dawnrun.all(Automation)
     assert [each.definition.check_command for each in (api, web, docs)] == ["make test", "npm run ci", None]
-    assert [each.name for each in (api, web, docs)] == ["fix (api)", "fix", "fix (docs)"]
+    assert [each.name for each in (api, web, docs)] == ["fix (api)", "fix (web)", "fix (docs)"]
     assert (web.enabled, web.group_id, docs.group_id) == (False, None, api.group_id)
+
+
+def test_a_group_has_what_its_file_says_of_all_and_keeps_its_edits(ctx, dawnrun, write, apply, tmp_path):
+    for name in ("api", "old/api"):
+        (tmp_path / name).mkdir(parents=True)
+    workspaces = [{"workspace": "../api", "prompt": "echo own"}, "../old/api"]
+    write("lint", workspaces=workspaces)
+    write("tell", trigger=after("lint (old/api)"))
+    apply()
+    group_id = editing.find(ctx, 1).group_id
+    groups.edit(ctx, group_id, {"retries": 0})
+    write("lint", "echo new", workspaces=workspaces)
+
+    def state():
+        group = groups.find(ctx, group_id)
+        return group.settings.prompt, group.settings.retries, group.own_fields()
+
+    apply()
+    assert state() == ("echo new", 0, {1: ["prompt"], 2: []})
+    apply(force=True)
+    assert state() == ("echo new", 2, {1: ["prompt"], 2: []})
+    assert chains_of(exported_copies(ctx, tmp_path))["tell"] == "lint (old/api)"
+    assert (tmp_path / "out/lint.dawnrun.md").read_text().endswith("---\n\necho new\n")
+
+
+def test_an_agents_edit_is_still_unreviewed_after_an_export(ctx, dawnrun, apply, repo, tmp_path):
+    groups.create_like(
+        ctx, dawnrun.create(workspace=str(repo)).definition.changed(name="Both"), [str(tmp_path)]
+    )
+    for each in (1, 3):
+        editing.edit(ctx, each, {"prompt": "echo agent"}, by=Actor.AGENT)
+
+    copies = exported_copies(ctx, tmp_path)
+    apply(tmp_path / "out")
+    apply(tmp_path / "out", force=True)
+
+    for automations in (copies, dawnrun.all(Automation)):
+        found = sorted((each.definition.prompt, each.needs_review) for each in automations)
+        assert found == [("echo agent", True), ("echo agent", True), ("echo done", False)]
+
+
+def test_a_plugin_from_git_is_the_same_on_another_machine(ctx, dawnrun, write, apply, repo, tmp_path):
+    make_plugin(repo / "tools")
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Share")
+    plugins.install(ctx, str(repo), subfolder="tools")
+    write("a", agent="fake", plugins=[f"file://{repo}#tools"])
+    apply()
+
+    (copy,) = exported_copies(ctx, tmp_path, installing=[f"file://{repo}/"])
+
+    assert copy.definition.plugins == (f"git:{repo}#tools",)
 
 
 def test_a_file_may_start_from_a_template(dawnrun, write, apply, repo):

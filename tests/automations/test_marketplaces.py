@@ -65,7 +65,7 @@ def test_a_plugin_from_a_marketplace_in_git_is_installed_once_and_outlives_it(ct
 
     cup = plugins.add_offered(ctx, market.source.location, "cup")
 
-    assert cup.identity == market.identity_of(market.marketplace.offers[0])
+    assert cup.source.location == market.location_of(market.marketplace.offers[0])
     for url, subfolder in ((f"{shelf}/", None), (f"file://{shelf}", "./plugins/cup/")):
         with pytest.raises(Conflict, match="already installed"):
             plugins.install(ctx, url, subfolder=subfolder)

@@ -2,6 +2,7 @@ import pytest
 
 from app.automations import editing, plugin_copies, plugins, templates
 from app.core.problems import Conflict, Invalid
+from app.library.installs import address_of
 from app.store.tables import Automation, PluginCopy
 from tests.support.fake_agent import script
 from tests.support.plugins import (
@@ -58,6 +59,34 @@ def test_a_plugin_from_git_is_installed_updated_and_removed(dawnrun, ctx, tmp_pa
     with pytest.raises(Invalid):
         plugins.install(ctx, str(tmp_path / "no-such-repository"))
     assert (offered(ctx), list(ctx.folder.plugins.iterdir())) == ([], [])
+
+
+def test_a_plugin_that_is_installed_again_still_refreshes_its_copies(dawnrun, ctx, repo):
+    commit_all(make_plugin(repo))
+    source = plugins.install(ctx, str(repo)).source
+    automation = dawnrun.create(agent="fake", plugins=[source.folder])
+    plugins.remove(ctx, source.location)
+    (repo / "server.py").write_text("changed")
+    commit_all(repo)
+
+    plugins.install(ctx, f"file://{repo}")
+
+    assert [copy.outdated for copy in plugin_copies.states(ctx, automation.id)] == [True]
+    plugin_copies.refresh(ctx, automation.id)
+    assert [copy.outdated for copy in plugin_copies.states(ctx, automation.id)] == [False]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:token@Example.com/team/tools.git",
+        "git@example.com:team/tools",
+        "ssh://example.com/team/tools/",
+    ],
+)
+def test_a_repository_has_one_address_with_no_credentials(url):
+    assert address_of(url, "") == "git:example.com/team/tools"
+    assert address_of(url, "/a/b/") == "git:example.com/team/tools#a/b"
 
 
 def test_a_plugin_from_the_settings_can_be_disabled_but_not_removed(ctx, tmp_path):

@@ -25,9 +25,10 @@ def typed(api, settings, monkeypatch, capsys, tmp_path):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
 
-    def command(*arguments, exits=0, given=""):
+    def command(*arguments, exits=0, given="", at_terminal=False):
         monkeypatch.setattr("sys.argv", ["dawnrun", *map(str, arguments)])
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(given.encode())))
+        monkeypatch.setattr("sys.stdin.isatty", lambda: at_terminal)
         with pytest.raises(SystemExit) as ended:
             main()
         said = capsys.readouterr()

@@ -63,6 +63,48 @@ def test_a_groups_name_means_all_and_a_title_one_member(typed, tmp_path):
     assert [name for name, _ in completion.complete_name("Echo ")] == ["Echo (api)", "Echo (web)"]
 
 
+def test_a_name_never_means_more_members_than_it_says(api, typed, tmp_path):
+    for folder in (folders := ("new/api", "old/api", "web")):
+        (tmp_path / folder).mkdir(parents=True)
+    workspaces = [f"--workspace={each}" for each in folders]
+    typed(
+        "create",
+        "--name",
+        "Lint",
+        "--agent",
+        "script",
+        "--prompt",
+        "true",
+        "--set=trigger.kind=daily",
+        *workspaces,
+    )
+
+    said = typed("edit", "Lint (api)", "--prompt", "false", exits=Exit.NOT_FOUND)
+    assert "id:1 for Lint (new/api), id:2 for Lint (old/api)" in said
+    typed("edit", "Lint (new/api)", "--prompt", "false", "--set", "trigger.kind=weekly")
+    assert "Lint (new/api): It differs from its group in prompt, trigger." in typed("show", "Lint")
+    assert typed("export", "Lint").endswith("\ntrue\n")
+
+    typed("edit", "Lint", "--set", "trigger.time=08:00", workspaces[0])
+    assert typed("show", "Lint", "--json")["trigger"] == {"kind": "daily", "time": "08:00"}
+    typed("edit", "Lint", *workspaces)
+    assert [each["prompt"] for each in api.read("/automations")["items"]] == ["false", "true", "true"]
+
+
+def test_a_misspelt_secret_is_flagged_and_replacing_one_asks(api, typed, tmp_path):
+    typed("secret", "set", "NPM_TOKEN", given="the-first-value")
+    write_automation(tmp_path / "in", "publish", secrets=["NPM_TOKN"])
+    warning = "There is no secret NPM_TOKN, so runs will fail. Write NPM_TOKEN if you meant that"
+
+    for command in (("apply", "in"), ("show", "publish"), ("enable", "publish")):
+        assert warning in typed(*command)
+    assert "no secret" not in typed("edit", "publish", "--set", 'secrets=["NPM_TOKEN"]')
+    assert "Replace it?" in typed(
+        "secret", "set", "NPM_TOKEN", given="n\n", at_terminal=True, exits=Exit.FAILED
+    )
+    assert (api.ctx.folder.secrets / "NPM_TOKEN").read_text() == "the-first-value"
+
+
 def test_requests_are_answered_and_a_run_is_followed_up(api, typed):
     prompt = fake_agent.script({"run": "echo one > a"}, {"run": "echo two > b"}, {"say": "First answer."})
     run = api.start(api.create(prompt, name="Asks", agent="fake", permission="ask"))

@@ -5,7 +5,7 @@ import yaml
 from app.core.automation_files.mistakes import FilesRefused
 from app.core.automation_files.reading import read_entries
 from app.core.automation_files.schema import file_schema
-from app.core.automation_files.writing import write_file
+from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition
 
 FILE = """\
@@ -130,8 +130,17 @@ def test_what_is_written_is_read_back_exactly(text):
     one = Definition(prompt=text, workspace="/a", check_command=text, allowed_tools=(text,))
     other = one.changed(workspace="/b", prompt=text + "!", check_command=None, trigger={"kind": "daily"})
 
-    assert read(write_file([one], as_group=False)) == [one]
-    assert read(write_file([one, other], as_group=True)) == [one, other]
+    assert read(write_file(Described(one))) == [one]
+    for shared in (one, other, one.changed(permission="full"), one.changed(sandbox="off")):
+        members = [
+            one,
+            other,
+            other.changed(workspace="/c", permission="full"),
+            one.changed(workspace="/d", sandbox="off"),
+        ]
+        assert (
+            read(write_file(Described(shared.changed(workspace=None)), [*map(Described, members)])) == members
+        )
 
 
 def test_the_schema_has_every_field_and_judges_as_the_reader_does():

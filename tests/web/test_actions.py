@@ -14,6 +14,7 @@ from tests.support.routes import every_route
 DIALOG = {
     ("POST", "/automations"): ("POST", "/api/v1/automations"),
     ("POST", "/automations/1"): ("PATCH", "/api/v1/automations/1"),
+    ("POST", "/groups/1"): ("PATCH", "/api/v1/groups/1"),
     ("POST", "/dialog/trials"): ("POST", "/api/v1/trials"),
 }
 # These take a body, and change nothing.
@@ -23,6 +24,7 @@ ONLY_RENDER = {
     "/dialog/choices",
     "/dialog/commands",
     "/dialog/catalog",
+    "/dialog/secrets",
 }
 
 

@@ -34,16 +34,16 @@ def test_a_card_names_a_foreign_zone_and_promises_no_run_while_all_is_paused(api
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "body"),
-    [("POST", "/runs", None), ("PATCH", "", {"enabled": True}), ("POST", "/duplicate", None)],
+    ("method", "path", "body"), [("POST", "/runs", None), ("PATCH", "", {"enabled": True})]
 )
-def test_running_enabling_or_copying_what_an_agent_wrote_opens_its_review(api, method, path, body):
+def test_running_or_enabling_what_an_agent_wrote_opens_its_review(api, method, path, body):
     api.post("/automations", params={"by": "agent"}, json={"prompt": "echo ran", "agent": "script"})
 
     assert api.request(method, f"/automations/1{path}", json=body).json()["page"] == "/automations/1/edit"
 
     saved = api.read("/automations/1")
     assert (saved["enabled"], saved["needs_review"], api.read("/runs")["items"]) == (False, True, [])
+    assert api.post("/automations/1/duplicate").json()["needs_review"]
 
 
 def test_a_card_that_was_drawn_before_shows_every_later_change(api):

@@ -1,6 +1,7 @@
 """Reads the automation files of a folder, and makes the paths in them absolute."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from app.core.limits import BODY_BYTES
 from app.core.problems import Invalid
 from app.core.text.formatting import storable
 from app.library.files import real
+from app.library.installs import address_of
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,13 @@ def _is_automation_file(name: str) -> bool:
 def _read(path: Path) -> list[Entry]:
     entries = read_entries(_bytes_of(path), file=str(path))
     taken = set()
-    for entry in entries:
+    for entry in filter(None, (entries[0].group, *entries)):
         fields, host = entry.fields, entry.fields.get("host", LOCAL_HOST)
         if workspace := fields.get("workspace"):
             fields["workspace"] = _absolute(workspace, path.parent, host)
         if plugins := fields.get("plugins"):
-            fields["plugins"] = tuple(str(real(Path(_absolute(each, path.parent)))) for each in plugins)
-        if (where := (host, fields.get("workspace"))) in taken:
+            fields["plugins"] = tuple(_location(each, path.parent) for each in plugins)
+        if (where := (entry.group is None, host, fields.get("workspace"))) in taken:
             raise entry.refusal(f"{fields['workspace']} is listed twice. Remove one.", "workspace")
         taken.add(where)
     return entries
@@ -89,6 +91,14 @@ def _bytes_of(path: Path) -> bytes:
     except OSError as error:
         cause = f"It cannot be read: {error.strerror}. Check its permissions."
     raise FilesRefused(Mistake(str(path), 1, None, cause))
+
+
+def _location(plugin: str, folder: Path) -> str:
+    """A file names a plugin by its git URL, by its address, or by its folder."""
+    if re.match(r"\w+://|\w+@[\w.-]+:", plugin):
+        url, _, subfolder = plugin.partition("#")
+        return address_of(url, subfolder)
+    return plugin if plugin.startswith("git:") else str(real(Path(_absolute(plugin, folder))))
 
 
 def _absolute(typed: str, folder: Path, host: str = LOCAL_HOST) -> str:

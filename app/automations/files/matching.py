@@ -1,18 +1,22 @@
-"""Finds the saved automation that each entry of a file stands for."""
+"""Finds the saved automation that each entry of a file stands for, and the one that it follows."""
 
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 
 from app.automations import templates
 from app.automations.files.folder import Folder, name_of
+from app.automations.triggers.chain import partner_in
 from app.context import Context
+from app.core.automation_files import SUFFIX
+from app.core.automation_files.mistakes import Mistakes, did_you_mean
 from app.core.automation_files.reading import Entry
 from app.core.definition import LOCAL_HOST, Definition
-from app.core.groups import new_group_id
-from app.core.problems import Problem
-from app.store.tables import Automation, read_definition
+from app.core.groups import possible_titles
+from app.core.problems import Invalid, Problem
+from app.store.tables import Automation, GroupSettings, read_definition
 
 
 @dataclass(eq=False)
@@ -58,11 +62,68 @@ def match_all(ctx: Context, folder: Folder, everything: Sequence[Automation]) ->
             # Such as one that was exported to this file, and would otherwise run twice.
             if not match.saved and (twins := unmanaged[match.name, *match.place]):
                 match.saved = twins.pop(0)
-        if entries[0].in_group:
+        if entries[0].group:
             _join_group(matches, taken=group_ids)
         found.matches += matches
     found.without_file = [each for file, own in by_file.items() if folder.has_lost(file) for each in own]
     return found
+
+
+# What an entry can follow: another entry, or an automation that an earlier apply saved.
+Source = Match | Automation
+# The automations of one file, by their workspaces.
+Members = dict[str | None, Source]
+Chains = dict[Match, Source | None]
+
+
+def in_order(folder: Folder, matches: Sequence[Match], everything: Sequence[Automation]) -> Chains:
+    """Resolves each `automation: NAME`, and orders the entries so that each comes after its source."""
+    files = defaultdict[str, Members](dict)
+    for match in matches:
+        files[match.file][match.place[1]] = match
+    for each in everything:
+        if each.file and each.file not in folder.files and not folder.has_lost(each.file):
+            files[each.file][each.workspace] = each
+
+    chains, mistakes = dict[Match, Source | None].fromkeys(matches), Mistakes()
+    for match in matches:
+        if match.entry.follows is not None:
+            with mistakes.collecting(), match.entry.placing_mistakes():
+                chains[match] = _source_of(match, match.entry.follows, folder, files)
+    mistakes.raise_any()
+    return {match: chains[match] for match in _sorted(chains)}
+
+
+def _source_of(match: Match, name: str, folder: Folder, files: Mapping[str, Members]) -> Source:
+    if members := files.get(folder.file_named(name)):
+        first, *others = members.values()
+        return partner_in(members, match.place[1], name) if others or first.group_id else first
+    # `audit (api)` names one member of a group, whatever the follower's own workspace is.
+    stem = name.rpartition(" (")[0]
+    members = files.get(folder.file_named(stem), {})
+    titled = [each for workspace, each in members.items() if name in possible_titles(stem, str(workspace))]
+    if len(titled) == 1:
+        return titled[0]
+    if members:
+        raise Invalid(
+            f"{len(titled)} members fit {name!r}. Name exactly one, with more of its path if need be.",
+            field="trigger.automation",
+        )
+    fix = did_you_mean(name, map(name_of, files)) or "Add it, or name another."
+    raise Invalid(f"There is no file {name}{SUFFIX}. {fix}", field="trigger.automation")
+
+
+def _sorted(chains: Chains) -> list[Match]:
+    graph = {match: [before] if isinstance(before, Match) else [] for match, before in chains.items()}
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        circle: list[Match] = error.args[1]
+        names = " → ".join(name_of(each.file) for each in circle)
+        raise circle[0].entry.refusal(
+            f"These would start each other in a circle: {names}. Give one another trigger.",
+            "trigger.automation",
+        ) from None
 
 
 def applied_draft(automation: Automation) -> Definition:
@@ -105,7 +166,7 @@ def _assign(matches: list[Match], own: list[Automation]) -> list[Automation]:
         if saved := by_place.get(match.place):
             match.saved = left.pop(saved.id)
     alone = [each for each in left.values() if each.group_id is None]
-    if not (matches[0].entry.in_group or matches[0].saved) and alone:
+    if not (matches[0].entry.group or matches[0].saved) and alone:
         # A file with one workspace has been given another.
         matches[0].saved = left.pop(max(alone, key=lambda each: each.updated_at).id)
     return list(left.values())
@@ -114,7 +175,7 @@ def _assign(matches: list[Match], own: list[Automation]) -> list[Automation]:
 def _join_group(matches: list[Match], *, taken: set[str]) -> None:
     """Keeps the group that they are in, unless another file has `taken` it."""
     present = (each.saved.group_id for each in matches if each.saved)
-    taken.add(group_id := next((each for each in present if each and each not in taken), new_group_id()))
+    taken.add(group_id := next((each for each in present if each and each not in taken), GroupSettings().id))
     for match in matches:
         match.group_id = group_id
 

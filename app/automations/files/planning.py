@@ -7,16 +7,20 @@ changed the same field, nothing is applied.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from app.automations import drafts, saving, templates
+from app.automations.files.folder import name_of
 from app.automations.files.matching import Match, applied_draft
-from app.automations.pairing import following
 from app.automations.saving import Save
-from app.automations.validation import Lookups
+from app.automations.templates import Template
+from app.automations.validation import Lookups, completed
 from app.context import Context
 from app.core.actors import Actor
+from app.core.automation_files.reading import Entry
 from app.core.definition import Definition
 from app.core.differences import differing_fields
+from app.core.groups import with_trigger
 from app.store.tables import Automation
 
 # Filled in on saving if the file leaves it out, so it is chosen afresh when any of the others changes.
@@ -46,8 +50,8 @@ class Step:
         }
 
     def following(self, automation_id: int) -> "Step":
-        save = replace(self.save, definition=following(self.save.definition, automation_id))
-        return replace(self, draft=following(self.draft, automation_id), save=save)
+        save = replace(self.save, definition=with_trigger(self.save.definition, automation_id=automation_id))
+        return replace(self, draft=with_trigger(self.draft, automation_id=automation_id), save=save)
 
 
 class Planner:
@@ -55,14 +59,17 @@ class Planner:
         self._ctx, self._force, self._lookups = ctx, force, Lookups(ctx)
 
     def step_for(self, match: Match, *, followed_id: int | None) -> Step:
-        draft = self._draft(match)
-        draft = draft if followed_id is None else following(draft, followed_id)
+        fields, template = self._given(match.entry)
+        draft = drafts.from_fields(self._lookups, fields, template, branch=_branch_filled_in(match))
+        draft = with_trigger(draft, automation_id=followed_id)
         if match.saved is None:
-            save = saving.prepare(self._ctx, draft, seen=None, by=Actor.PROGRAM, lookups=self._lookups)
-            step = Step(match.file, draft, save, {})
+            step = Step(match.file, draft, self._prepare(match, draft), {})
         else:
             step = self._merged(match, match.saved, draft)
         return replace(step, save=replace(step.save, group_id=match.group_id))
+
+    def settings_of(self, group: Entry) -> Definition:
+        return completed(self._ctx, drafts.for_group(self._lookups, *self._given(group)))
 
     def disabling(self, saved: Automation, *, group_id: str | None) -> Step:
         """It is recorded as what the file says, so that the file's return enables the automation again."""
@@ -71,11 +78,22 @@ class Planner:
         save = Save(saved, saved.definition.changed(enabled=False), [], saved.needs_review, group_id)
         return Step(str(saved.file), applied_draft(saved).changed(enabled=False), save, kept)
 
-    def _draft(self, match: Match) -> Definition:
-        entry = match.entry
-        fields = entry.fields if entry.template else entry.fields | {"name": match.name}
-        template = templates.chosen(self._ctx, entry.template)
-        return drafts.from_fields(self._lookups, fields, template, branch=_branch_filled_in(match))
+    def _given(self, entry: Entry) -> tuple[dict[str, Any], Template | None]:
+        named = entry.fields | {"name": entry.fields.get("name") or name_of(entry.document.file)}
+        return entry.fields if entry.template else named, templates.chosen(self._ctx, entry.template)
+
+    def _prepare(self, match: Match, draft: Definition) -> Save:
+        # Once nothing is left of an agent's edit, the user's own file is all that there is to review.
+        by = Actor.DASHBOARD if self._force else Actor.PROGRAM
+        return saving.prepare(
+            self._ctx,
+            draft,
+            seen=match.saved,
+            by=by,
+            lookups=self._lookups,
+            copies_of=match.group_id,
+            unreviewed=match.entry.needs_review,
+        )
 
     def _merged(self, match: Match, saved: Automation, draft: Definition) -> Step:
         current, applied = saved.definition, saved.applied_definition
@@ -89,10 +107,7 @@ class Planner:
         if not changes:
             return Step(match.file, draft, Save(saved, current, [], saved.needs_review, None), kept)
 
-        # Once nothing is left of an agent's edit, the user's own file is all that there is to review.
-        by = Actor.DASHBOARD if saved.needs_review and self._force else Actor.PROGRAM
-        save = saving.prepare(self._ctx, current.changed(**changes), seen=saved, by=by, lookups=self._lookups)
-        step = Step(match.file, draft, save, kept)
+        step = Step(match.file, draft, self._prepare(match, current.changed(**changes)), kept)
         if not self._force:
             _require_no_overwrite(match, saved, step.changed_fields)
         return step

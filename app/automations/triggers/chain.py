@@ -1,6 +1,8 @@
 """Keeps chains whole: an automation follows one that exists, and never, through others, itself."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
@@ -13,6 +15,23 @@ from app.store import automations
 from app.store.tables import Automation
 
 FIELD = "trigger.automation_id"
+
+Member = TypeVar("Member")
+
+
+def followed_id(definition: Definition) -> int | None:
+    return definition.trigger.automation_id if isinstance(definition.trigger, After) else None
+
+
+def partner_in(group: Mapping[str | None, Member], workspace: str | None, name: str) -> Member:
+    """Returns the member of a followed group that works in the follower's own workspace."""
+    if workspace not in group:
+        raise Invalid(
+            f"The group {name!r} has no member in {workspace or 'Chat'}, so nothing would start this one. "
+            "Add that folder to the group or correct its spelling there, or leave it out here.",
+            field=FIELD,
+        )
+    return group[workspace]
 
 
 def on_save(tx: Session, automation: Automation, before: Definition | None, *, now: datetime) -> None:

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, delete
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
+from app.core.groups import with_trigger
 from app.core.problems import Invalid
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.hosts import inventory
@@ -37,11 +38,11 @@ def on_save(tx: Session, automation: Automation, before: Definition | None, *, n
 
 def with_repository(ctx: Context, definition: Definition) -> Definition:
     """Gives a GitHub trigger that names no repository that of the workspace's remote."""
-    if not isinstance(trigger := definition.trigger, GitHubTrigger) or trigger.repository:
+    if not isinstance(definition.trigger, GitHubTrigger) or definition.trigger.repository:
         return definition
     with suppress(Invalid):
         repository = inventory.github_repository(ctx, definition.host, definition)
-        return definition.changed(trigger=trigger.model_copy(update={"repository": repository}))
+        return with_trigger(definition, repository=repository)
     # The workspace may get its remote before the automation is enabled.
     if definition.workspace and not definition.enabled:
         return definition

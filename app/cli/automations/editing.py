@@ -1,5 +1,6 @@
 """`dawnrun create`, `edit`, `enable` and `disable`."""
 
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -8,9 +9,8 @@ from app.cli.automations import options
 from app.cli.automations.editor import changes_by_editor
 from app.cli.automations.listing import one_or_all, state_of
 from app.cli.completion import complete_template
-from app.cli.lookup import Name, find_automations
-from app.cli.terminal import AsJson, answer, local_time
-from app.core.groups import title_of
+from app.cli.lookup import Name, Named, find_named
+from app.cli.terminal import AsJson, answer, local_time, remark
 from app.system.client import Client, Json, connect_to_change
 
 
@@ -52,20 +52,19 @@ def edit(
     settings: options.Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change an automation, or every member of a group. With no option, open it in $EDITOR."""
+    """Change an automation, or a group and its members. With no option, open it in $EDITOR."""
     client = connect_to_change()
-    found = find_automations(client, name)
-    changes = options.given_fields(found[0], settings, cron=cron, name=new_name, prompt=prompt, agent=agent)
-    if folders := options.full_paths(workspaces or (), host=changes.get("host", found[0]["host"])):
-        if len(found) == 1 and len(folders) > 1:
+    found = find_named(client, name)
+    shown = client.get(found.path)
+    present = shown["settings"] if found.is_group else shown
+    changes = options.given_fields(present, settings, cron=cron, name=new_name, prompt=prompt, agent=agent)
+    if folders := options.full_paths(workspaces or (), host=changes.get("host", present["host"])):
+        if len(folders) > 1 and not found.is_group:
             raise typer.BadParameter("It is not a group. Add folders in the dashboard, or create a group.")
-        changes |= {"workspaces": folders} if len(found) > 1 else {"workspace": folders[0]}
-    if changes:
-        saved = _patch(client, found, changes)
-    else:
-        with changes_by_editor(found) as typed:
-            saved = _patch(client, found, typed) if typed else found
-    words = "Nothing was changed in {title}." if saved is found else "Saved {title}. It is {state}."
+        changes |= {"workspaces": folders} if found.is_group else {"workspace": folders[0]}
+    with nullcontext(changes) if changes else changes_by_editor(present) as typed:
+        saved = _patch(client, found, {"revision": shown["revision"]} | typed) if typed else found.automations
+    words = "Saved {title}. It is {state}." if typed else "Nothing was changed in {title}."
     _report(saved, words, as_json=as_json)
 
 
@@ -81,22 +80,21 @@ def disable(name: Name, as_json: AsJson = False) -> None:
 
 def _set_enabled(name: str, *, enabled: bool, as_json: bool) -> None:
     client = connect_to_change()
-    saved = _patch(client, find_automations(client, name), {"enabled": enabled})
+    saved = _patch(client, find_named(client, name), {"enabled": enabled})
     _report(saved, "{title} is {state}.", as_json=as_json)
 
 
-def _patch(client: Client, found: list[Json], changes: dict[str, Any]) -> list[Json]:
-    first = found[0]
-    if len(found) > 1:
-        return list(client.change("PATCH", f"/groups/{first['group_id']}", changes).json()["members"])
-    body = {"revision": first["revision"]} | changes
-    return [client.change("PATCH", f"/automations/{first['id']}", body).json()]
+def _patch(client: Client, found: Named, changes: dict[str, Any]) -> list[Json]:
+    saved = client.change("PATCH", found.path, changes).json()
+    return list(saved["members"]) if found.is_group else [saved]
 
 
 def _report(saved: list[Json], words: str, *, as_json: bool) -> None:
     lines = [
-        words.format(title=title_of(each), id=each["id"], state=state_of(each))
+        words.format(title=each["title"], id=each["id"], state=state_of(each))
         + (f" Next run: {local_time(each['next_run_at'])}." if each["next_run_at"] else "")
         for each in saved
     ]
+    for warning in {each["warning"] for each in saved} - {None}:
+        remark(warning)
     answer(one_or_all(saved), "\n".join(lines), as_json=as_json)

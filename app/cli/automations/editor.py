@@ -15,7 +15,7 @@ from app.cli.automations.listing import definition_of
 from app.cli.terminal import remark
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.reading import read_entries
-from app.core.automation_files.writing import write_file
+from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition
 from app.core.differences import differing_fields
 from app.core.problems import Invalid, Problem
@@ -23,15 +23,13 @@ from app.system.client import Json
 
 
 @contextmanager
-def changes_by_editor(found: list[Json]) -> Iterator[dict[str, Any]]:
+def changes_by_editor(present: Json) -> Iterator[dict[str, Any]]:
     """Yields the fields that the user changed. If they are not saved, the edited file is kept."""
     if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         raise typer.BadParameter("Say what to change, such as with --prompt or --set, or set $EDITOR.")
-    shown = definition_of(found[0])
-    if len(found) > 1:
-        remark(f"This is the first of {len(found)} members. What you change is saved for all of them.")
-    file = Path(tempfile.mkdtemp(prefix="dawnrun-edit-"), f"{found[0]['id']}{SUFFIX}")
-    file.write_bytes(write_file([shown], as_group=False).encode())
+    shown = definition_of(present)
+    file = Path(tempfile.mkdtemp(prefix="dawnrun-edit-"), f"{present.get('id', 'group')}{SUFFIX}")
+    file.write_bytes(write_file(Described(shown)).encode())
     try:
         # As in git, the variable may hold arguments, such as `code --wait`.
         if code := subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "sh", file]):
@@ -49,6 +47,6 @@ def _read(file: Path) -> Definition:
         entry, *_ = read_entries(file.read_bytes(), file=str(file))
     except OSError as error:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Edit it again.") from None
-    if entry.in_group or entry.template or entry.follows:
+    if entry.group or entry.template or entry.follows:
         raise Invalid("Only `dawnrun apply` reads `workspaces`, `template` and `automation`. Remove it.")
     return Definition.read(entry.fields)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.terminal import AsJson, answer, say
+from app.cli.terminal import AsJson, answer, remark, say
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.schema import file_schema
 from app.core.text.formatting import shorten
@@ -44,6 +44,8 @@ def apply(
     )
     total = f"{total}." if total else f"There is no {SUFFIX} file in {path}."
     ending = " This was a dry run, so nothing was changed." if dry_run else ""
+    for warning in sorted({each["warning"] for each in outcomes} - {None}):
+        remark(warning)
     answer(outcomes, "\n".join([*lines, total + ending]), as_json=as_json)
 
 

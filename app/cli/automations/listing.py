@@ -3,13 +3,12 @@
 import webbrowser
 from urllib.parse import urlencode
 
-from app.cli.lookup import Name, find_automations
+from app.cli.lookup import Name, find_named
 from app.cli.runs.session import outcome_of
 from app.cli.serving import NoBrowser
 from app.cli.terminal import AsJson, answer, local_time, table
-from app.core.automation_files.writing import write_file
+from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition
-from app.core.groups import title_of
 from app.core.triggers import After
 from app.system.client import Client, Json, connect
 from app.system.clock import machine_zone
@@ -21,7 +20,7 @@ HEADINGS = ("ID", "NAME", "STATE", "SCHEDULE", "NEXT RUN", "AGENT")
 def list_automations(as_json: AsJson = False) -> None:
     """List the automations."""
     automations = list(connect().each("/automations"))
-    titles = {each["id"]: title_of(each) for each in automations}
+    titles = {each["id"]: each["title"] for each in automations}
     rows = [
         (*_heading(each), _trigger(each, titles), local_time(each["next_run_at"]), each["agent"] or "cloud")
         for each in automations
@@ -33,11 +32,16 @@ def list_automations(as_json: AsJson = False) -> None:
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show an automation's or a group's settings and state."""
     client = connect()
-    found = find_automations(client, name)
+    named = find_named(client, name)
+    found = named.automations
     rows = [(*_heading(each), local_time(each["next_run_at"]), _latest(client, each)) for each in found]
-    notes = [f"{title_of(each)}: {each['paused_because']}" for each in found if each["paused_because"]]
+    notes = [f"{each['title']}: {note}" for each in found for note in _notes(each) if note]
     notes += [f"Managed by {found[0]['file']}"] if found[0]["file"] else []
-    text = write_file([*map(definition_of, found)], as_group=len(found) > 1)
+    described = [Described(definition_of(each), needs_review=each["needs_review"]) for each in found]
+    if named.is_group:
+        group = client.get(named.path)
+        described.insert(0, Described(definition_of(group["settings"]), needs_review=group["needs_review"]))
+    text = write_file(described[0], described[1:])
     words = "\n".join([table([(*HEADINGS[:3], "NEXT RUN", "LATEST RUN"), *rows]), *notes, "", text.rstrip()])
     answer(one_or_all(found), words, as_json=as_json)
 
@@ -72,7 +76,16 @@ def state_of(automation: Json) -> str:
 
 
 def _heading(automation: Json) -> tuple[str, str, str]:
-    return str(automation["id"]), title_of(automation), state_of(automation)
+    return str(automation["id"]), automation["title"], state_of(automation)
+
+
+def _notes(automation: Json) -> list[str | None]:
+    own = ", ".join(automation["own_fields"])
+    return [
+        automation["paused_because"],
+        automation["warning"],
+        own and f"It differs from its group in {own}.",
+    ]
 
 
 def _trigger(automation: Json, titles: dict[int, str]) -> str:

@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
-from app.cli.lookup import WhichName, find_automations
+from app.cli.lookup import Named, WhichName, find_named
 from app.cli.terminal import AsJson, Exit, answer, remark, say
 from app.core.blueprints import SUFFIX, Blueprint
-from app.core.groups import title_of
 from app.core.problems import Conflict, Invalid
 from app.library.templates import read_blueprint_file
-from app.system.client import Client, Json, connect, connect_to_change
+from app.system.client import Client, connect, connect_to_change
 
 # Each file's text by its name, and each automation that has no file, with the cause.
 Exported = tuple[dict[str, str], list[tuple[str, str]]]
@@ -50,7 +49,11 @@ def export(
     if (name is None) == (folder is None):
         raise typer.BadParameter("Give either an automation's name or --all DIR.")
     client = connect()
-    wanted = list(client.each("/automations")) if name is None else find_automations(client, name)[:1]
+    wanted = (
+        [find_named(client, name)]
+        if name is not None
+        else [Named(f"/automations/{each['id']}", [each]) for each in client.each("/automations")]
+    )
     files, left_out = (_whole_files if full else _blueprints)(client, wanted)
     if folder is not None:
         for title, why in left_out:
@@ -76,13 +79,13 @@ def _read(file: Path) -> Blueprint:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def _blueprints(client: Client, automations: list[Json]) -> Exported:
+def _blueprints(client: Client, wanted: list[Named]) -> Exported:
     files, left_out = {}, []
-    for automation in automations:
+    for path, (automation, *_) in wanted:
         try:
-            response = client.fetch(f"/automations/{automation['id']}/export")
+            response = client.fetch(f"{path}/export")
         except Conflict as refusal:
-            left_out.append((title_of(automation), str(refusal)))
+            left_out.append((automation["title"], str(refusal)))
             continue
         stem = response.headers["content-disposition"].split('"')[1].removesuffix(SUFFIX)
         while stem + SUFFIX in files:
@@ -93,8 +96,8 @@ def _blueprints(client: Client, automations: list[Json]) -> Exported:
     return files, left_out
 
 
-def _whole_files(client: Client, automations: list[Json]) -> Exported:
-    export, ids = client.get("/files"), {each["id"] for each in automations}
+def _whole_files(client: Client, wanted: list[Named]) -> Exported:
+    export, ids = client.get("/files"), {each.automations[0]["id"] for each in wanted}
     files, left_out = (
         [each for each in export[part] if ids.intersection(each["automation_ids"])]
         for part in ("files", "left_out")

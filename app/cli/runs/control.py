@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from app.cli.completion import complete_approval
-from app.cli.lookup import Name, WhichRun, find_automations, find_run
+from app.cli.lookup import Name, Named, WhichRun, find_named, find_run
 from app.cli.runs.session import Printer, is_busy, print_json, read_session, report
 from app.cli.terminal import AsJson, Exit, answer, remark, say, text_or_input
-from app.core.groups import title_of
 from app.system.client import Client, Json, connect, connect_to_change
 
 # From the worst to the best. A group exits by its worst.
@@ -32,15 +31,15 @@ def run_now(
 ) -> None:
     """Run an automation or a group now, even if disabled."""
     client = connect_to_change()
-    found = find_automations(client, name)
+    found = find_named(client, name)
     starts = _start(client, found, None if given is None else {"input": text_or_input(given)})
     for start in starts:
-        (remark if wait or as_json or not start["run"] else say)(_began(start, named=len(found) > 1))
+        (remark if wait or as_json or not start["run"] else say)(_began(start, named=found.is_group))
     runs = [start["run"] for start in starts if start["run"]]
     if wait:
         runs = [_follow(client, run["id"], quietly=as_json) for run in runs]
     if as_json:
-        answer(runs if len(found) > 1 else runs[0], "", as_json=True)
+        answer(runs if len(starts) > 1 else runs[0], "", as_json=True)
     if len(runs) < len(starts):
         raise typer.Exit(Exit.NOT_ALLOWED)
     if wait:
@@ -92,12 +91,14 @@ def stop(run: Annotated[str, WhichRun], as_json: AsJson = False) -> None:
     answer(after, words, as_json=as_json)
 
 
-def _start(client: Client, found: list[Json], body: Json | None) -> list[Json]:
+def _start(client: Client, found: Named, body: Json | None) -> list[Json]:
     """Returns what Run All answers for each member, also for a single automation."""
-    if len(found) > 1:
-        return list(client.change("POST", f"/groups/{found[0]['group_id']}/runs", body).json()["members"])
-    response = client.change("POST", f"/automations/{found[0]['id']}/runs", body)
-    return [{"name": title_of(found[0]), "run": response.json(), "is_new": response.status_code == 201}]
+    response = client.change("POST", f"{found.path}/runs", body)
+    if found.is_group:
+        return list(response.json()["members"])
+    return [
+        {"name": found.automations[0]["title"], "run": response.json(), "is_new": response.status_code == 201}
+    ]
 
 
 def _began(start: Json, *, named: bool) -> str:

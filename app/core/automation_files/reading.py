@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.document import Document, Place, read_document
@@ -16,6 +16,10 @@ from app.core.problems import Invalid, Problem, Unavailable
 
 # What a file has besides the fields of a definition.
 OWN_FIELDS = ("workspaces", "template")
+
+
+class FileFields(Definition):
+    needs_review: bool = Field(False, description="An agent wrote it, so it cannot run until it is reviewed.")
 
 
 @dataclass
@@ -30,10 +34,15 @@ class Entry:
     template: str | None
     # The NAME of the file whose automation starts this one.
     follows: str | None
+    needs_review: bool = False
+    # For a member, what the file says of the whole group.
+    group: "Entry | None" = None
 
-    @property
-    def in_group(self) -> bool:
-        return bool(self.place)
+    def inherits(self, name: str) -> bool:
+        """Returns whether a member takes this field from its group, and gives no other value itself."""
+        assert self.group
+        is_same = self.fields.get(name) == self.group.fields.get(name)
+        return is_same and (name != "trigger" or self.follows == self.group.follows)
 
     def refusal(self, message: str, field: str | None = None) -> FilesRefused:
         path = field.split(".") if field else []
@@ -61,6 +70,13 @@ def read_entries(data: bytes, *, file: str) -> list[Entry]:
         with mistakes.collecting():
             entries.append(_entry(document, place, values))
     mistakes.raise_any()
+    if entries[0].place:
+        shared = {name: value for name, value in document.values.items() if name != "workspaces"}
+        # A group cannot be without these, even if each member has its own.
+        example = min(entries, key=lambda each: each.fields.get("host") != shared.get("host")).fields
+        needed = {name: example[name] for name in ("prompt", "agent", "workspace", "host") if name in example}
+        group = _entry(document, (), needed | shared)
+        entries = [replace(each, group=group) for each in entries]
     return entries
 
 
@@ -94,10 +110,11 @@ def _entry(document: Document, place: Place, values: dict[str, Any]) -> Entry:
     if isinstance(trigger := values.get("trigger"), dict) and trigger.get("kind") == "after":
         entry.follows, values["trigger"] = _without_name(entry, trigger)
     try:
-        checked = Definition.model_validate({"prompt": "From the template."} | values)
+        checked = FileFields.model_validate({"prompt": "From the template."} | values)
     except ValidationError as error:
         raise FilesRefused(*_mistakes_of(error, entry)) from None
     entry.fields = {name: getattr(checked, name) for name in values}
+    entry.needs_review = entry.fields.pop("needs_review", False)
     return entry
 
 
@@ -115,7 +132,7 @@ def _without_name(entry: Entry, trigger: dict[str, Any]) -> tuple[str | None, di
 
 def _mistakes_of(error: ValidationError, entry: Entry) -> Iterator[Mistake]:
     for each in error.errors():
-        words = in_words(each, Definition, other_fields=OWN_FIELDS)
+        words = in_words(each, FileFields, other_fields=OWN_FIELDS)
         mistake = entry.document.mistake(words, each["loc"], within=entry.place)
         is_absent = each["type"] == "missing" and len(each["loc"]) > 1
         yield mistake._replace(field=f"{mistake.field}.{each['loc'][-1]}") if is_absent else mistake

@@ -4,11 +4,11 @@ from typing import Any
 
 from app.core.applicability import describe
 from app.core.automation_files import SUFFIX
-from app.core.definition import Definition
+from app.core.automation_files.reading import FileFields
 
 
 def file_schema() -> dict[str, Any]:
-    schema = Definition.model_json_schema()
+    schema = FileFields.model_json_schema()
     fields, kinds = schema["properties"], schema["$defs"]
     del fields["cloud"], kinds["CloudTarget"], schema["required"]
     for name, field in fields.items():

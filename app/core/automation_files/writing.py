@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -12,36 +11,42 @@ from app.core.definition import Definition
 from app.core.differences import chosen_fields
 
 
-def write_file(members: Sequence[Definition], *, as_group: bool, follows: Sequence[str | None] = ()) -> str:
-    """`follows` has, for each member that is in a chain, the name to write in place of `automation_id`."""
-    each_own = [_fields_of(*each) for each in zip_longest(members, follows)]
-    shared = {
-        name: value
-        for name, value in each_own[0].items()
-        if all(name in own and own[name] == value for own in each_own)
-    }
-    if as_group:
-        shared.pop("workspace", None)
-        rests = [{name: value for name, value in own.items() if name not in shared} for own in each_own]
-        shared["workspaces"] = [
-            {"workspace": rest["workspace"]} | rest if len(rest) > 1 else rest["workspace"] for rest in rests
-        ]
+class Described(NamedTuple):
+    """An automation, or the settings of a group."""
+
+    definition: Definition
+    # In a chain, the name to write in place of `automation_id`.
+    follows: str | None = None
+    needs_review: bool = False
+
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = self.definition.model_dump(mode="json") | {"needs_review": self.needs_review}
+        trigger = fields["trigger"]
+        if self.follows:
+            del trigger["automation_id"]
+            trigger = {"automation": self.follows} | trigger
+        return fields | {"trigger": {"kind": trigger["kind"]} | trigger}
+
+
+def write_file(whole: Described, members: Sequence[Described] = ()) -> str:
+    common, definition = whole.fields(), whole.definition
+    # A file that leaves out a command asks for it to be detected.
+    stated = {*chosen_fields(definition), *definition.detected_fields, whole.needs_review and "needs_review"}
+    shared = {name: value for name, value in common.items() if name in stated}
+    if members:
+        shared["workspaces"] = [_item(each.fields(), common) for each in members]
     # A body loses the blank space around it, so a prompt that has some stays a field.
     body = shared.pop("prompt") if as_body(prompt := shared.get("prompt", " ")) == prompt else ""
     frontmatter = yaml.dump(shared, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
     return f"---\n{frontmatter}---\n" + (f"\n{body}\n" if body else "")
 
 
-def _fields_of(definition: Definition, follows: str | None) -> dict[str, Any]:
-    fields = chosen_fields(definition)
-    trigger = fields.get("trigger", {})
-    if follows:
-        del trigger["automation_id"]
-        trigger = {"automation": follows} | trigger
-    if trigger:
-        fields["trigger"] = {"kind": trigger["kind"]} | trigger
-    # A file that leaves these out asks for them to be detected.
-    return fields | {name: None for name in definition.detected_fields if name not in fields}
+def _item(member: dict[str, Any], common: dict[str, Any]) -> object:
+    own = {name: value for name, value in member.items() if value != common[name]}
+    if "permission" in own and not (member["sandbox"] == common["sandbox"] == "strict"):
+        # The level `full` implies a sandbox, which another level does not inherit.
+        own["sandbox"] = member["sandbox"]
+    return {"workspace": own["workspace"]} | own if len(own) > 1 else own["workspace"]
 
 
 class _Dumper(yaml.SafeDumper):

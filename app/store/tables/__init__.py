@@ -1,6 +1,13 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
-from app.store.tables.automations import Automation, PluginCopy, PluginSource, Preference, read_definition
+from app.store.tables.automations import (
+    Automation,
+    GroupSettings,
+    PluginCopy,
+    PluginSource,
+    Preference,
+    read_definition,
+)
 from app.store.tables.events import QueuedEvent, WebhookDelivery, WebhookSecret
 from app.store.tables.findings import Finding, FindingMention, Fixer
 from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
@@ -28,6 +35,7 @@ __all__ = [
     "Finding",
     "FindingMention",
     "Fixer",
+    "GroupSettings",
     "LastingBranch",
     "OngoingOutage",
     "OwnChangeNote",

@@ -1,8 +1,8 @@
-"""Automations, their plugins, and the preferences that apply to all of them."""
+"""Automations, their groups and plugins, and the preferences that apply to all of them."""
 
+import secrets
 from datetime import datetime
 from functools import lru_cache
-from hashlib import sha256
 from typing import Any
 
 from sqlalchemy import JSON, Index
@@ -10,7 +10,7 @@ from sqlmodel import Field, SQLModel
 
 from app.core.definition import Definition
 from app.core.differences import differing_fields
-from app.core.groups import member_title
+from app.core.groups import title
 from app.core.problems import Conflict
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered
 
@@ -51,6 +51,10 @@ class Automation(Numbered, table=True):
 
     # Shared by automations that do the same work in different workspaces.
     group_id: str | None = Field(default=None, index=True)
+    # The group that its folder was removed from, and that it rejoins if the folder is added again.
+    former_group_id: str | None = None
+    # The end of its folder's path, which `name` has in brackets to tell it from the rest of either group.
+    label: str | None = None
     # The file that manages it, what that said at the last apply, and the same with its defaults filled in.
     file: str | None = None
     file_draft: str | None = None
@@ -62,8 +66,16 @@ class Automation(Numbered, table=True):
 
     @property
     def shared_name(self) -> str:
-        """Its name without the folder, which `name` has for a member of a group."""
-        return self.name.removesuffix(member_title("", self.workspace or "")) if self.group_id else self.name
+        """Its name without its label."""
+        return self.name.removesuffix(title("", self.label))
+
+    def set_name(self, name: str, label: str | None) -> None:
+        self.name, self.label = title(name, label), label
+        self.sort_name = self.name.casefold()
+
+    @property
+    def group_or_id(self) -> str | int:
+        return self.group_id or self.id
 
     @property
     def applied_definition(self) -> Definition:
@@ -82,10 +94,26 @@ class Automation(Numbered, table=True):
         return self.definition.cloud is not None
 
 
+class GroupSettings(SQLModel, table=True):
+    """What a group gives its members. Runs read only a member's own definition."""
+
+    __tablename__ = "group_settings"
+
+    id: str = Field(primary_key=True, default_factory=lambda: secrets.token_hex(6))
+    revision: int = 0
+    needs_review: bool = False
+    # The group whose members start those of this one, each in the same folder.
+    follows_group: str | None = None
+    # A definition with no workspace.
+    config: str = ""
+
+
 class PluginSource(SQLModel, table=True):
     __tablename__ = "plugin_source"
 
+    # What automations know it by: its address if it came from git, and otherwise its folder.
     location: str = Field(primary_key=True)
+    folder: str
     enabled: bool = True
     # False where the row only remembers the switch of a plugin that the settings list.
     added: bool = True
@@ -96,16 +124,15 @@ class PluginSource(SQLModel, table=True):
 class PluginCopy(SQLModel, table=True):
     __tablename__ = "plugin_copy"
 
-    automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
+    automation_id: int = Field(
+        default=None, primary_key=True, foreign_key="automation.id", ondelete="CASCADE"
+    )
     location: str = Field(primary_key=True)
     name: str
     fingerprint: str
     archive: bytes
-
-    @property
-    def key(self) -> str:
-        """A folder name that stays the same from run to run."""
-        return sha256(self.location.encode()).hexdigest()[:12]
+    # Names its folders, and stays the same from run to run.
+    key: str
 
 
 class Preference(SQLModel, table=True):

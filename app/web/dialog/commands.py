@@ -6,7 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.api.parameters import Ctx
-from app.automations import drafts, trials
+from app.automations import trials
+from app.automations.validation import commands_as_fields
 from app.context import Context
 from app.core.permissions.actions import Permission
 from app.core.problems import Problem
@@ -25,7 +26,7 @@ def fields_of(ctx: Context, form: DialogForm) -> dict[str, Any]:
     The user may submit the form before the detected commands have arrived in it.
     """
     names = form.unedited_command_fields()
-    found = drafts.commands_as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
+    found = commands_as_fields(_detect(ctx, form) or DetectedCommands()) if names else {}
     return form.fields(ctx.clock.zone(), **{name: found[name] for name in names})
 
 

@@ -83,15 +83,21 @@ class DialogForm:
 
     @property
     def workspace(self) -> str | None:
-        return self.optional("workspace") if self.text("target") == "folder" else None
+        return next(iter(self.folders), None)
 
     @property
-    def more_workspaces(self) -> list[str] | None:
-        """A group's other folders, or None where one automation is to be saved alone."""
-        if not self.is_ticked("more_workspaces") or self.is_ticked("only_this_folder"):
-            return None
+    def folders(self) -> list[str]:
+        """The workspace, and those that make it a group. A group's own dialog has only the list."""
+        if self.text("target") != "folder" or (
+            self.is_ticked("workspace") and not self.optional("workspace")
+        ):
+            return []
         # A folder that was typed and not yet added to the list is meant too.
-        return self.lines("more_workspaces") + self.lines("another_workspace")
+        return [*self.lines("workspace"), *self.lines("more_workspaces"), *self.lines("another_workspace")]
+
+    @property
+    def secrets(self) -> list[str]:
+        return self.text("secrets").replace(",", " ").split()
 
     def trigger(self, zone: ZoneInfo) -> dict[str, Any]:
         if (kind := self.text("trigger")) == "github":
@@ -133,7 +139,7 @@ class DialogForm:
             "repair_turns": self.optional("repair_turns") or 0,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
             "env": self._variables(),
-            "secrets": self.text("secrets").replace(",", " ").split(),
+            "secrets": self.secrets,
             "plugins": self.get_all("plugins"),
             "workspace_hooks": {"on": True, "off": False}.get(self.text("workspace_hooks")),
             "github_writes": {

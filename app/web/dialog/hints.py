@@ -12,6 +12,7 @@ from app.agents.runner import Choices
 from app.api.parameters import Ctx, Search
 from app.automations import forecast
 from app.automations.forecast import Explanation
+from app.automations.validation import missing_secret
 from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.permissions.actions import Permission, SandboxKind
@@ -124,6 +125,13 @@ def refresh_choices(request: Request, ctx: Ctx, form: SubmittedForm) -> Response
         problem = str(unanswered)
     return fragment(
         request, "dialog/choices_update.html", choices=choices, problem=problem, mode=form.optional("mode")
+    )
+
+
+@router.post("/secrets")
+def check_secrets(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
+    return fragment(
+        request, "dialog/secrets_update.html", warning=missing_secret(ctx, form.host, form.secrets)
     )
 
 

@@ -12,10 +12,10 @@ from app.core.limits import NOTES_BYTES
 from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.runs.execution import budgets
-from app.store import automations, history, preferences, search
+from app.store import automations, groups, history, preferences, search
 from app.store.history import RunFilter
 from app.web import charts
-from app.web.cards import cards_of, waiting_approvals
+from app.web.cards import cards_of, waiting_approvals, warning_of
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
 
@@ -71,6 +71,8 @@ def one_history(
             chart=charts.run_chart(latest.items),
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
             copies=plugin_copies.states(ctx, automation_id),
+            warning=warning_of(ctx, automation),
+            group=groups.get(tx, automation.group_id) if automation.group_id else None,
         )
 
 
@@ -89,7 +91,17 @@ def show_webhook(request: Request, ctx: Ctx, automation_id: int) -> Response:
 @router.get("/groups/{group_id}")
 def show_group(request: Request, ctx: Ctx, group_id: GroupId) -> Response:
     with ctx.db.read() as tx:
-        cards = cards_of(tx, automations.members_of(tx, group_id), waiting_approvals(tx), cloud_hidden=False)
+        group = groups.get(tx, group_id)
+        cards = cards_of(ctx, tx, group.members, waiting_approvals(tx), cloud_hidden=False)
         shown = history.summaries_of(tx, [run.id for card in cards for run in card.outcomes])
         paused = preferences.read(tx).paused
-    return page(request, "groups/group.html", cards=cards, runs={run.id: run for run in shown}, paused=paused)
+    return page(
+        request,
+        "groups/group.html",
+        group=group,
+        cards=cards,
+        runs={run.id: run for run in shown},
+        paused=paused,
+        copies=plugin_copies.states(ctx, group.members[0].id),
+        hooks=ctx.link(webhook.ADDRESS),
+    )

@@ -40,7 +40,7 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
     with ctx.db.read() as tx:
         found = [each for name in names for each in automations.listed(tx, name=name, limit=AUTOMATIONS)]
         listed, chosen = list({each.id: each for each in found}.values()), preferences.read(tx)
-        cards = cards_of(tx, listed, {}, cloud_hidden=chosen.cloud_hidden)
+        cards = cards_of(ctx, tx, listed, {}, cloud_hidden=chosen.cloud_hidden)
     return fragment(
         request,
         "layout/_commands.html",

@@ -56,7 +56,9 @@ def show_account(request: Request, ctx: Ctx) -> Response:
 @router.get("/plugins")
 def show_plugins(request: Request, ctx: Ctx) -> Response:
     known = plugins.known(ctx)
-    return page(request, "plugins/plugins.html", plugins=known, added={plugin.identity for plugin in known})
+    return page(
+        request, "plugins/plugins.html", plugins=known, added={each.source.location for each in known}
+    )
 
 
 @router.get("/hosts")
