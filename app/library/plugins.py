@@ -166,6 +166,6 @@ def _template(file: Path, _cache_key: Hashable) -> Blueprint:
 @lru_cache(maxsize=1024)
 def _skill(file: Path, _cache_key: Hashable) -> Skill:
     text = read_text(file)
-    keys = split_frontmatter(text)[0] if text.lstrip().startswith("---") else {}
+    keys = split_frontmatter(text).keys if text.lstrip().startswith("---") else {}
     texts = {key: " ".join(value.split()) for key, value in keys.items() if isinstance(value, str)}
     return Skill(texts.get("name") or file.parent.name, texts.get("description", ""), str(file))

@@ -60,6 +60,7 @@ def test_the_frontmatter_has_the_fields_and_the_body_is_the_prompt():
         "\n\n" + FILE + "\n\n",
         FILE.rstrip(),
         FILE.replace("---\nname", "---  \n# A comment\n\nname").replace("true", "Yes  # for now"),
+        FILE.replace("Nightly fix", "'Nightly fix' #1").replace("pytest *", "pytest * ## it's quick"),
     ],
 )
 def test_a_file_reads_the_same_however_an_editor_saved_it(saved):
@@ -100,6 +101,11 @@ def test_text_that_yaml_would_guess_a_type_for_stays_text(text):
         ("workspace: web", "workspace: ~", 13, "workspaces.1.workspace", "home folder"),
         ("Nightly fix", "Fix: nightly", 2, "name", "in quotes"),
         ("Nightly fix", '"Nightly fix', 2, "name", "not valid YAML"),
+        ("Nightly fix", "Watch #12", 2, "name", "# cuts the value short"),
+        ("Nightly fix", "Für\u2028 日本 🙂\t#12", 3, None, "# cuts the value short"),
+        ("Nightly fix", "#12", 2, "name", "# cuts the value short"),
+        ("enabled: true", 'check_command: grep "a # b" notes', 4, "check_command", "in quotes"),
+        ("pytest *", "gh issue view #12", 10, "allowed_commands.0", "in quotes"),
         ("  kind", "\tkind", 6, None, "Indent with spaces"),
         ("Keep it", "Keep\0it", 17, "prompt", "NUL"),
         ("---\nname", "name", 1, None, "frontmatter is missing"),

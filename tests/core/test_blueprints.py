@@ -63,6 +63,16 @@ def test_values_read_as_they_do_in_vs_code(written, name):
 
 
 @pytest.mark.parametrize(
+    ("written", "lines"),
+    [("Fix #12", [4]), ('Say "a # b"', [4]), ("Fix\n  it #12", [5]), ("Fix # why", []), ('"Fix" #12', [])],
+)
+def test_a_value_that_a_comment_cuts_short_is_warned_of(written, lines):
+    warnings = read(file(name=written)).warnings
+
+    assert [each.partition(" cuts")[0] for each in warnings] == [f"On line {line}, a #" for line in lines]
+
+
+@pytest.mark.parametrize(
     "schedule",
     [
         "\n\tkind: cron\n\texpression: 5 7 * * *\n\ttimeZone: local",

@@ -27,7 +27,9 @@ def import_files(
     client, blueprints = connect_to_change(), [_read(file) for file in files]
     target = {"agent": agent, "workspace": workspace and str(workspace.expanduser().absolute())}
     saved = []
-    for blueprint in blueprints:
+    for file, blueprint in zip(files, blueprints, strict=True):
+        for warning in blueprint.warnings:
+            remark(f"{file}: {warning}")
         trigger = blueprint.trigger.model_dump(mode="json")
         fields = {"name": blueprint.name, "prompt": blueprint.prompt, "trigger": trigger}
         saved.append(automation := client.change("POST", "/automations", fields | target).json())

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from app.core.automation_files.mistakes import FilesRefused, Mistake
+from app.core.blueprints.scalars import CUT_BY_COMMENT, is_cut_by_comment
 from app.core.limits import BODY_BYTES, MIB
 
 # The keys and list positions that lead to a value.
@@ -81,7 +82,7 @@ class _Parser:
     """Builds values from YAML's events. The library's own builder drops lines, and hides repeated keys."""
 
     def __init__(self, document: Document, text: str, *, first_line: int) -> None:
-        self._document, self._first_line = document, first_line
+        self._document, self._first_line, self._text_lines = document, first_line, text.splitlines()
         self._events: Iterator[yaml.Event] = yaml.parse(text, _LOADER)
         self._place: Place = ()
 
@@ -112,6 +113,8 @@ class _Parser:
         if isinstance(event, yaml.ScalarEvent):
             if event.value == "~" and not event.style and place[-1:] == ("workspace",):
                 raise self._refusal(event, "In YAML, ~ means no value. Write ~/ for your home folder.")
+            if not event.style and is_cut_by_comment(event.value, self._after(event.end_mark)):
+                raise self._refusal_at(event.end_mark, f"In YAML, {CUT_BY_COMMENT}")
             return None if event.value in _NULLS and not event.style else event.value
         return self._mapping(place) if isinstance(event, yaml.MappingStartEvent) else self._list(place)
 
@@ -133,6 +136,9 @@ class _Parser:
             self._document.lines[*place, len(items)] = self._line(item.start_mark)
             items.append(self._value(item, (*place, len(items))))
         return items
+
+    def _after(self, mark: Any) -> str:
+        return "".join(self._text_lines[mark.line : mark.line + 1])[mark.column :]
 
     def _line(self, mark: Any) -> int:
         return self._first_line + (int(mark.line) if mark else 0)

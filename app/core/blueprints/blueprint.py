@@ -29,7 +29,7 @@ class Blueprint:
     description: str | None
     prompt: str
     trigger: Trigger
-    # One for each thing in the file that Dawnrun accepts and VS Code would refuse.
+    # One for each thing in the file that VS Code would refuse, and each value that a comment cuts short.
     warnings: tuple[str, ...] = ()
 
 

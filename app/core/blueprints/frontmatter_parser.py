@@ -5,12 +5,9 @@ start with `*` or hold `: `. A YAML library refuses or changes each of these.
 """
 
 import re
-from typing import cast
+from typing import NamedTuple
 
-import frontmatter
-from frontmatter.default_handlers import BaseHandler
-
-from app.core.blueprints.scalars import block_text, folded, unquoted
+from app.core.blueprints.scalars import block_text, folded, is_cut_by_comment, unquoted
 from app.core.problems import Invalid
 
 # None stands for a key with no value. No key that Dawnrun reads is a list, so a list's items are dropped.
@@ -19,6 +16,7 @@ Value = str | dict[str, "Value"] | list["Value"] | None
 # Real files have about ten values. This also bounds how deep they can nest.
 _MAX_VALUES = 200
 
+_FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _QUOTED = r"""(?:"(?:[^"\\]|\\[\s\S])*+"|'(?:[^']|'')*+')"""
 _BLANKS = re.compile(r"(?:[ \t\n]+|#.*)*+")
 _LINE_END = re.compile(r"[ \t]*+(?:#.*)?$", re.MULTILINE)
@@ -30,27 +28,23 @@ _LIST_ITEM = re.compile(r"-(?=\s).*")
 _BLOCK_HEADER = re.compile(r"([|>])[-+1-9]{0,2}[ \t]*+(?:#.*)?$", re.MULTILINE)
 
 
-def split_frontmatter(text: str) -> tuple[dict[str, Value], str]:
+class Split(NamedTuple):
+    keys: dict[str, Value]
+    body: str
+    # The lines on which a comment seems to cut a value short.
+    cut_lines: list[int]
+
+
+def split_frontmatter(text: str) -> Split:
     """Returns the frontmatter's mapping, and the trimmed text below it."""
     text = re.sub("\r\n?", "\n", text)
-    stripped = text.lstrip()
-    handler = _Handler(first_line=1 + text.count("\n", 0, len(text) - len(stripped)))
-    if not handler.detect(stripped):
+    above, *parts = _FENCE.split(stripped := text.lstrip(), maxsplit=2)
+    if above or not parts:
         raise Invalid("The file has no frontmatter. Start it with a line of ---, the keys, and another ---.")
-    if len(handler.FM_BOUNDARY.split(stripped, maxsplit=2)) < 3:
+    if len(parts) < 2:
         raise Invalid("The frontmatter is never closed. Add a line of --- below its last key.")
-    return cast(tuple[dict[str, Value], str], frontmatter.parse(text, handler=handler))
-
-
-class _Handler(BaseHandler):
-    FM_BOUNDARY: re.Pattern[str] = re.compile(r"^---[ \t]*$", re.MULTILINE)
-
-    def __init__(self, first_line: int) -> None:
-        super().__init__()
-        self.first_line = first_line
-
-    def load(self, fm: str) -> dict[str, Value]:
-        return _Parser(fm, self.first_line).document()
+    parser = _Parser(parts[0], first_line=1 + text.count("\n", 0, len(text) - len(stripped)))
+    return Split(parser.document(), parts[1].strip(), parser.cut_lines)
 
 
 class _Parser:
@@ -59,6 +53,7 @@ class _Parser:
         self.first_line = first_line
         self.at = 0
         self.values = 0
+        self.cut_lines: list[int] = []
 
     def document(self) -> dict[str, Value]:
         mapping = self._block_value(parent=-1)
@@ -106,7 +101,8 @@ class _Parser:
 
     def _plain_text(self, parent: int) -> str:
         start = end = self.at
-        while self._take(_PLAIN_TEXT):
+        while line := self._take(_PLAIN_TEXT):
+            self._note_any_cut(line[0])
             end, column = self.at, self._next_column()
             after_comment = "#" in self.text[end : self.at]
             if after_comment or column <= parent or _KEY.match(self.text, self.at):
@@ -138,7 +134,13 @@ class _Parser:
         quoted = self.text.startswith(('"', "'"), self.at)
         if not (text := self._take(_QUOTED_TEXT if quoted else _FLOW_TEXT)):
             raise self._error("a quote or bracket is left open, or a value is missing. Complete it.")
+        if not quoted:
+            self._note_any_cut(text[0])
         return unquoted(text[0].strip())
+
+    def _note_any_cut(self, value: str) -> None:
+        if (rest := _LINE_END.match(self.text, self.at)) and is_cut_by_comment(value, rest[0]):
+            self.cut_lines.append(self._line())
 
     def _new_key(self, name: str, mapping: dict[str, Value]) -> str:
         if name in mapping:
@@ -170,6 +172,8 @@ class _Parser:
         if self.values > _MAX_VALUES:
             raise self._error(f"the frontmatter passes the limit of {_MAX_VALUES} values. Remove the extras.")
 
+    def _line(self) -> int:
+        return self.first_line + self.text.count("\n", 0, self.at)
+
     def _error(self, cause_and_fix: str) -> Invalid:
-        line = self.first_line + self.text.count("\n", 0, self.at)
-        return Invalid(f"On line {line}, {cause_and_fix}")
+        return Invalid(f"On line {self._line()}, {cause_and_fix}")

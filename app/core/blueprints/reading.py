@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.core import limits
 from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
 from app.core.blueprints.frontmatter_parser import Value, split_frontmatter
+from app.core.blueprints.scalars import CUT_BY_COMMENT
 from app.core.fields import StorableText, first_error
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron
@@ -30,13 +31,14 @@ def read_blueprint(data: bytes, *, file_name: str) -> Blueprint:
 
 
 class _Reader:
-    """Reads one file, and collects a warning for each thing that it accepts and VS Code would refuse."""
+    """Reads one file, and collects a warning for each thing that VS Code would refuse or cut short."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
 
     def blueprint(self, data: bytes) -> Blueprint:
-        written, body = split_frontmatter(self._decoded(data))
+        written, body, cut_lines = split_frontmatter(self._decoded(data))
+        self.warnings += [f"On line {line}, {CUT_BY_COMMENT}" for line in cut_lines]
         keys = self._known_keys(written, _KEYS, holder="A blueprint")
         _check_version(_required(keys, "version"))
         return Blueprint(

@@ -3,6 +3,8 @@
 import re
 from textwrap import dedent
 
+CUT_BY_COMMENT = "a # cuts the value short. Put the value in quotes or, for a comment, a space after the #."
+
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|\n[ \t]*|.)")
 _ESCAPES = dict(zip('ntr0abevf _"/\\', '\n\t\r\0\a\b\x1b\v\f \xa0"/\\', strict=True))
 
@@ -34,3 +36,10 @@ def block_text(lines: str, *, style: str) -> str:
     if style == "|":
         return dedent(lines)
     return re.sub(r"(?m)^(\S.*+)\n(\n*+)(?=\S)", lambda line: line[1] + (line[2] or " "), dedent(lines))
+
+
+def is_cut_by_comment(value: str, rest_of_line: str) -> bool:
+    """Tells whether the comment after an unquoted value looks like more of it, as in `Fixes #12`."""
+    comment = rest_of_line.lstrip(" \t")
+    closes_a_quote = any(value.count(quote) % 2 and quote in comment for quote in "\"'")
+    return comment.startswith("#") and (closes_a_quote or bool(comment.lstrip("#")[:1].strip()))

@@ -14,6 +14,8 @@ from app.core.projects.files import Folder
 
 UNKNOWN = "$_"  # stands for text that only running the script would give
 _OPERATORS = ";&|()<>"
+# Escapes and quoted text are matched first, since a # in them starts no comment.
+_COMMENT = re.compile(r"""(\\.|"(?:\\.|[^"\\])*+"|'[^']*+')|(?:^|\s)#.*""")
 # The words before the program itself, each with a space after it.
 _LAUNCHER = re.compile(
     r"((\w+=\S*|\$\S*|[!{]|if|then|elif|else|do|while|export|env|exec|time|timeout( -\S+)* \S+|nice|command"
@@ -84,7 +86,7 @@ def steps_in(script: str, folder: Folder) -> Iterator[Step]:
 
 def _tokens(script: str) -> Iterator[str]:
     for line in script.replace("\\\n", " ").splitlines():
-        line = re.sub(r"\$\{\{.*?\}\}|\$\([^()]*\)", UNKNOWN, re.sub(r"(^|\s)#.*", "", line[:10_000]))
+        line = re.sub(r"\$\{\{.*?\}\}|\$\([^()]*\)", UNKNOWN, _COMMENT.sub(r"\1", line[:10_000]))
         lexer = shlex.shlex(line, posix=True, punctuation_chars=_OPERATORS)
         lexer.whitespace_split, lexer.commenters = True, ""
         try:
