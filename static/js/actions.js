@@ -3,25 +3,43 @@
 import { $, $$, on, toast } from "./dom.js";
 import { asJson } from "./form_values.js";
 import { refreshAll, refreshView } from "./live.js";
+import { sendMerged } from "./merging.js";
 
 const callsApi = ({ request }) => request.action.startsWith("/api/");
 
-// The body holds the element's hx-vals, and the fields of a form or of a button that has data-sends-form.
-document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
-  if (!callsApi(ctx)) return;
-  const { sourceElement: source, request } = ctx;
-  const fields = source.matches("form, [data-sends-form]") ? asJson(request.form, request.submitter) : {};
-  const values = { ...ctx.vals, ...fields };
+const underWay = new WeakSet();
+
+document.addEventListener("htmx:config:request", (event) => {
+  const { ctx } = event.detail;
+  const { sourceElement: source, sourceEvent, request } = ctx;
+  const isForm = source.matches("form");
+  if (!isForm && !callsApi(ctx)) return;
+  // The second half of a double-click would repeat the action, or land on a button that has moved up.
+  const repeats = underWay.has(source) && source.matches("button, form:not(#view [data-saved-at])");
+  if (repeats || sourceEvent?.detail > 1) return event.preventDefault();
+  underWay.add(source);
+
+  // The body holds the element's hx-vals, and the fields of a form or of a button that has data-sends-form.
+  // A form's are read last, since an edit from elsewhere may first be merged into them.
+  const values = { ...ctx.vals, ...(source.matches("[data-sends-form]") && asJson(request.form)) };
+  const send = () => {
+    if (!callsApi(ctx)) return fetch(request.action, { ...request, body: new FormData(source) });
+    return sendJson(request, { ...values, ...(isForm && asJson(source, request.submitter)) });
+  };
+  ctx.fetch = isForm ? () => sendMerged(source, send) : send;
+});
+document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => underWay.delete(ctx.sourceElement));
+
+function sendJson(request, values) {
   // A field that the address names, as in /secrets/{name}, goes there instead.
-  request.action = request.action.replace(/\{(\w+)\}/g, (_, name) => {
+  const address = request.action.replace(/\{(\w+)\}/g, (_, name) => {
     const typed = values[name].trim();
     delete values[name];
     return encodeURIComponent(typed);
   });
   const body = Object.keys(values).length ? JSON.stringify(values) : null;
-  request.headers["Content-Type"] = "application/json";
-  ctx.fetch = (address, options) => fetch(address, { ...options, body });
-});
+  return fetch(address, { ...request, headers: { ...request.headers, "Content-Type": "application/json" }, body });
+}
 
 document.addEventListener("htmx:after:request", (event) => {
   const { ctx } = event.detail;
@@ -45,14 +63,14 @@ document.addEventListener("htmx:error", ({ detail: { ctx } }) => {
 
 function handleSuccess(source, { go, say, undo }) {
   clearError(source.closest("form"));
-  if (source.matches("[data-clears]")) source.reset();
-  source.closest("[data-gone-when-done]")?.remove();
+  // Once something has been done that cannot be undone, z must not seem to undo it.
+  if (!undo && !source.matches("#toasts")) forgetUndos();
   if (undo) offerUndo(say, undo);
   else if (say) toast(say);
   source.dispatchEvent(new Event("done", { bubbles: true }));
+  source.closest("[data-gone-when-done]")?.remove();
   if (source.matches("[data-verb=Delete]")) document.body.classList.add("leaving");
   if (go && source.dispatchEvent(new CustomEvent("leaving", { detail: go, cancelable: true }))) location.assign(go);
-  if (source.matches("[data-refreshes-view]")) refreshView();
   if (!go || go.startsWith("/api/")) refreshAll();
 }
 
@@ -64,6 +82,11 @@ function offerUndo(message, address) {
   undos.push(address);
   undoToast?.remove();
   undoToast = toast(message, { action: { label: "Undo", run: undoLast } });
+}
+
+function forgetUndos() {
+  undos.length = 0;
+  undoToast?.remove();
 }
 
 export function undoLast() {

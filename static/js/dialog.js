@@ -1,6 +1,8 @@
 // The automation dialog. What the user types is never redrawn: fields are only shown, hidden and moved.
+import { judgeOf, offeredEvents } from "./conditions.js";
 import { $, $$, on } from "./dom.js";
-import { dropDraft, restoreDraft } from "./drafts.js";
+import { dropDraft, keyOf, restoreDraft } from "./drafts.js";
+import { valuesOf } from "./form_values.js";
 import { summarizeGroups } from "./groups.js";
 
 /** Resolves, when the dialog closes, with where saving leads, or null if it was cancelled. */
@@ -15,6 +17,7 @@ export function openDialog() {
   if (restored) followRefill(form);
   else askGitHub(form);
   form.addEventListener("refilled", () => followRefill(form));
+  form.addEventListener("deleted", () => offerToCreate(form));
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue || null));
     form.addEventListener("leaving", (event) => {
@@ -22,6 +25,14 @@ export function openDialog() {
       dialog.close(event.detail);
     });
   });
+}
+
+/** What was being edited has been deleted elsewhere, so the form now saves a new automation. */
+function offerToCreate(form) {
+  delete form.dataset.savedAt;
+  form.setAttribute("hx-post", "/automations");
+  $("#dialog-title").textContent = "New Automation";
+  $("#save").textContent = "Create";
 }
 
 /** Brings the hints and choices up to date after many fields were set at once. */
@@ -32,17 +43,12 @@ function followRefill(form) {
   askGitHub(form);
 }
 
-/** data-when="trigger=daily,weekly agent!=script | cloud=on": on one side of a bar, every condition must hold. */
 function showApplicableFields(form) {
-  const data = new FormData(form);
-  offerEvents(form, data);
-  const holds = (condition) => {
-    const [, name, not, values] = condition.match(/^([\w.]+)(!?)=(.*)$/);
-    return values.split(",").some((value) => data.getAll(name).includes(value)) !== Boolean(not);
-  };
-  const isMet = (conditions) => !conditions || conditions.split(" | ").some((side) => side.split(" ").every(holds));
+  const values = valuesOf(form);
+  const isMet = judgeOf(form, values);
+  offerEvents(form, values);
   for (const element of $$("[data-when]", form)) element.hidden = !(isMet(element.dataset.when) && isMet(element.dataset.only));
-  const container = $(holds("target=folder") && holds("isolation=worktree,branch") ? "#commands-in-main" : "#commands-in-group");
+  const container = $(isMet("target=folder isolation=worktree,branch") ? "#commands-in-main" : "#commands-in-group");
   if ($("#project-commands").parentElement !== container) container.append($("#project-commands"));
   for (const box of $$("[data-allows]", form)) box.checked = allowedTools(form).includes(box.dataset.allows);
   summarizeGroups(form);
@@ -71,17 +77,10 @@ function useDetected(form, { always = false } = {}) {
 
 on("click", "[data-uses-found]", (button) => useDetected(button.form, { always: true }));
 
-/** Show the events that polling or GitHub's catalog offers, and add the ticked ones' filters to `data`. */
-function offerEvents(form, data) {
-  const inCloud = data.has("cloud");
-  const catalog = inCloud ? $("[data-offered]", form)?.dataset : undefined;
-  const { known, polled } = $("#events").dataset;
-  const offered = JSON.parse(inCloud ? (catalog?.offered ?? known) : polled);
-  for (const box of $$("[name=events]", form)) {
-    box.closest("label").hidden = !(box.checked || box.value in offered);
-    if (box.checked) for (const filter of offered[box.value] ?? JSON.parse(known)[box.value]) data.append("filter", filter);
-  }
-  const writersOnly = catalog?.writersOnly !== undefined;
+function offerEvents(form, values) {
+  const offered = offeredEvents(form, values);
+  for (const box of $$("[name=events]", form)) box.closest("label").hidden = !(box.checked || box.value in offered);
+  const writersOnly = Boolean(values.cloud && $("[data-offered][data-writers-only]", form));
   form.elements.include_non_writers.disabled = writersOnly;
   $("#writers-only").hidden = !writersOnly;
 }
@@ -124,6 +123,7 @@ on("click", "[data-retries]", (button) => triggerRequest(button.dataset.retries)
 
 on("input", "#automation-form", (form, { target }) => {
   form.dataset.typedIn = "yes";
+  $("#escape-hint").hidden = true;
   if (target.dataset.allows) toggleAllowedTools(form, target);
   if (target.name === "isolation") delete target.dataset.prefersWorktree;
   pairAutoWithWorktree(form, target);
@@ -158,7 +158,7 @@ on("submit", "#automation-form", (form, event) => {
 
 // Only Cancel gives the draft up. However else the dialog closes, it returns the next time.
 on("click", "[data-close]", (button) => {
-  if (button.dataset.close === "discarding") dropDraft(button.form);
+  if (button.dataset.close === "discarding") dropDraft(keyOf(button.form));
   button.closest("dialog").close();
 });
 
@@ -166,7 +166,7 @@ on("click", "[data-close]", (button) => {
 on("cancel", "#dialog", (dialog, event) => {
   if (!$("form", dialog).dataset.typedIn) return;
   event.preventDefault();
-  $("footer [data-close]", dialog).focus();
+  $("#escape-hint").hidden = false;
 });
 
 if ($("#dialog")) {

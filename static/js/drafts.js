@@ -1,107 +1,106 @@
-// Keeps what is typed in a form[data-draft] until it is saved, and merges in what was saved elsewhere meanwhile.
+// Keeps what is typed in a form until it is sent, through live updates, reloads and visits to other pages.
 //
 // A draft is {base, mine}: the values that the user started from, and those of now. It lasts as long as the tab.
-// The field marked data-version tells the server which saved state the edit started from.
+// It also has the edited fields in words (`typed`) and the form's data attributes (`about`), for when the form is gone.
+// Every form that writes and has a field to type in gets one, under its data-draft or else its id and address.
+// A form with data-saved-at edits something saved, and keeps its values once they are sent. Any other is emptied.
 import { $, $$, on } from "./dom.js";
-import { defaultsOf, describe, namesIn, same, setValues, valuesOf } from "./form_values.js";
+import { defaultsOf, describe, differing, fill, isPrivate, same, valuesOf } from "./form_values.js";
 
-const keyOf = (form) => `draft:${form.dataset.draft}`;
-const draftOf = (form) => JSON.parse(sessionStorage.getItem(keyOf(form)));
-const submitted = new WeakMap();
+const WRITES = ["hx-post", "hx-put", "hx-patch"];
+const TYPED_IN = "textarea, input[name]:not([type=hidden], [type=checkbox])";
+const KEPT = `form:is([data-saved-at], :is([hx-post], [hx-put], [hx-patch]):has(${TYPED_IN}))`;
+const PREFIX = "draft:";
 
-function keep(form, base = draftOf(form)?.base ?? defaultsOf(form)) {
-  // A live update would move the version on, and so hide a conflict.
-  form.setAttribute("hx-morph-skip", "");
-  sessionStorage.setItem(keyOf(form), JSON.stringify({ base, mine: valuesOf(form) }));
-}
+// The tab's storage has a copy of these, less the passwords.
+const stored = Object.keys(sessionStorage).filter((key) => key.startsWith(PREFIX));
+export const drafts = new Map(stored.map((key) => [key.slice(PREFIX.length), JSON.parse(sessionStorage[key])]));
 
-export function dropDraft(form) {
-  sessionStorage.removeItem(keyOf(form));
-  form.removeAttribute("hx-morph-skip");
-  for (const notice of $$(".restored, .changed-elsewhere", form)) notice.hidden = true;
-}
+export const keyOf = (form) => form.dataset.draft ?? ["id", ...WRITES].map((name) => form.getAttribute(name)).join(" ").trim();
+export const baseOf = (form) => drafts.get(keyOf(form))?.base ?? defaultsOf(form);
+const isEdited = (form) => Boolean(drafts.get(keyOf(form))?.isEdited);
+export const viewHasDraft = () => $$(`#view ${KEPT}`).some(isEdited);
 
-/** Puts the form back as it was left, with the version of that time. Returns whether there was a draft. */
-export function restoreDraft(form) {
-  const { base, mine } = draftOf(form) ?? {};
-  if (!mine || namesIn(base, mine).every((name) => same(base[name], mine[name]))) {
-    dropDraft(form);
-    return false;
+export function keep(form, base = baseOf(form)) {
+  const edited = differing(base, valuesOf(form)).filter((name) => describe(form, name));
+  const typed = edited.filter((name) => !isPrivate(form, name)).map((name) => describe(form, name));
+  const draft = { base, mine: valuesOf(form), isEdited: edited.length > 0, typed, page: location.pathname, about: { ...form.dataset } };
+  drafts.set(keyOf(form), draft);
+  sessionStorage.removeItem(PREFIX + keyOf(form));
+  const mine = Object.fromEntries(Object.entries(draft.mine).filter(([name]) => !isPrivate(form, name)));
+  try {
+    if (typed.length) sessionStorage.setItem(PREFIX + keyOf(form), JSON.stringify({ ...draft, mine }));
+  } catch {
+    // It is too large for the storage, and so for the server. It lasts as long as this page.
   }
-  const drawn = valuesOf(form);
-  for (const name of namesIn(drawn, mine)) setValues(form, name, mine[name]);
-  form.setAttribute("hx-morph-skip", "");
-  $(".restored", form).hidden = false;
-  $("[data-discards-draft]", form).onclick = () => {
-    for (const name of namesIn(drawn, mine)) setValues(form, name, drawn[name]);
-    dropDraft(form);
-    announce(form);
-  };
-  return true;
 }
 
-const announce = (form) => form.dispatchEvent(new Event("refilled"));
+export function dropDraft(key) {
+  drafts.delete(key);
+  sessionStorage.removeItem(PREFIX + key);
+}
+
+const hideNotices = (form) => $$(".restored, .changed-elsewhere", form).forEach((notice) => (notice.hidden = true));
+const restoredBefore = new WeakSet();
+
+/** Shows the form as it was left, or as the server drew it if nothing is unsaved. Returns whether there was a draft. */
+export function restoreDraft(form) {
+  const [drawn, notice] = [defaultsOf(form), $(".restored", form)];
+  if (!isEdited(form)) dropDraft(keyOf(form));
+  fill(form, drafts.get(keyOf(form))?.mine ?? drawn);
+  if (notice) {
+    $("button", notice).onclick = () => {
+      dropDraft(keyOf(form));
+      hideNotices(form);
+      fill(form, drawn);
+      form.dispatchEvent(new Event("refilled"));
+    };
+  }
+  if (isEdited(form) && !restoredBefore.has(form)) {
+    form.closest("details")?.setAttribute("open", "");
+    notice?.removeAttribute("hidden");
+  }
+  restoredBefore.add(form);
+  return isEdited(form);
+}
+
+const restoreView = () => $$(`#view ${KEPT}`).forEach(restoreDraft);
+document.addEventListener("view-refreshed", restoreView);
+restoreView();
 
 // Not while capturing: the form's own listeners may still fill in other fields.
-document.addEventListener("input", ({ target }) => target.form?.dataset.draft && keep(target.form));
-on("submit", "form[data-draft]", (form) => submitted.set(form, valuesOf(form)));
+document.addEventListener("input", ({ target }) => target.form?.matches(KEPT) && keep(target.form));
 
-document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
-  const { sourceElement: form, response } = ctx;
-  if (!form.matches("form[data-draft]")) return;
-  if (response.status === 409) mergeSaved(form).catch(() => {});
-  // What was typed while the request was under way is not saved yet. A dialog closes all the same.
-  else if (response.status < 400 && (form.closest("dialog") || same(submitted.get(form), valuesOf(form)))) dropDraft(form);
-}, true);
+const sendings = new WeakMap();
 
-/** Takes over what only the other edit changed, keeps what the user changed, and shows the other edit. */
-async function mergeSaved(form) {
-  const version = $("[data-version]", form)?.name;
-  if (!version) return;
-  const page = await (await fetch(form.dataset.savedAt)).text();
-  const saved = $("form[data-draft]", new DOMParser().parseFromString(page, "text/html"));
-  const [base, mine, theirs] = [draftOf(form)?.base ?? defaultsOf(form), valuesOf(form), valuesOf(saved)];
-  if (same(mine[version], theirs[version])) return;
+/** Notes what is being sent, to tell it from what is typed before the answer comes. */
+export function recordSending(form) {
+  sendings.set(form, { sent: valuesOf(form), draft: drafts.get(keyOf(form)) });
+}
 
-  const rows = [];
-  for (const name of namesIn(base, theirs).filter((each) => !same(base[each], theirs[each]))) {
-    const clashes = name !== version && !same(mine[name], base[name]) && !same(mine[name], theirs[name]);
-    if (!clashes) setValues(form, name, theirs[name]);
-    const change = describe(saved, name);
-    if (change) rows.push(rowFor(form, change, clashes && (() => setValues(form, name, theirs[name]))));
+on("done", KEPT, (form, { target }) => {
+  if (target !== form) return;
+  const { sent, draft } = sendings.get(form);
+  const now = [draft, undefined].includes(drafts.get(keyOf(form))) ? sent : valuesOf(form);
+  const [base, mine, blank] = [{ ...sent }, { ...now }, defaultsOf(form)];
+  for (const name of differing(blank, sent).filter((each) => !form.dataset.savedAt || isPrivate(form, each))) {
+    base[name] = blank[name];
+    mine[name] = same(now[name], sent[name]) ? blank[name] : now[name]?.map((text) => withoutStart(text, sent[name]?.[0]));
   }
-  keep(form, theirs);
-  announce(form);
+  fill(form, mine);
+  keep(form, base);
+  hideNotices(form);
+});
 
-  const panel = $(".changed-elsewhere", form);
-  $("ul", panel).replaceChildren(...rows);
-  $(".restored", form).hidden = true;
-  $(".form-error", form).textContent = "Not saved yet, because it was changed elsewhere. Read what changed above, then save again.";
-  panel.hidden = false;
-  panel.scrollIntoView({ block: "nearest" });
-}
+const withoutStart = (text, start = "") => (text.startsWith(start) ? text.slice(start.length).trimStart() : text);
 
-function rowFor(form, { label, value }, useTheirs) {
-  const row = $(".changed-elsewhere template", form).content.firstElementChild.cloneNode(true);
-  $("strong", row).textContent = label;
-  $("pre", row).textContent = value || "(empty)";
-  const showWhose = (isMine) => {
-    $("[data-mine]", row).hidden = !isMine;
-    $("[data-theirs]", row).hidden = isMine;
-  };
-  showWhose(Boolean(useTheirs));
-  $("button", row).onclick = () => {
-    useTheirs();
-    showWhose(false);
-    keep(form);
-    announce(form);
-  };
-  return row;
-}
-
-for (const form of $$("#view form[data-draft]")) {
-  // A live update leaves a focused field as it is, which must not pair old text with the new version.
-  const showSaved = new MutationObserver(() => draftOf(form) || form.reset());
-  restoreDraft(form);
-  showSaved.observe($("[data-version]", form), { attributeFilter: ["value"] });
+// The page for something that was deleted shows what had been typed about it.
+const subjectOf = (path = "") => path.split("/", 3).join("/");
+for (const { page, typed = [] } of $("#left-behind") ? drafts.values() : []) {
+  for (const { label, value } of subjectOf(page) === subjectOf(location.pathname) ? typed : []) {
+    const field = Object.assign(document.createElement("label"), { className: "field" });
+    field.append(label, Object.assign(document.createElement("textarea"), { value, readOnly: true }));
+    $("#left-behind").append(field);
+    $("#left-behind").hidden = false;
+  }
 }

@@ -1,10 +1,13 @@
 // Reads, sets and describes a form's values by name. A name's value is a list, as in FormData.
 import { $, $$ } from "./dom.js";
 
-const controlsOf = (form, name) => $$(`[name="${CSS.escape(name)}"]`, form);
+export const controlsOf = (form, name) => $$(`[name="${CSS.escape(name)}"]`, form);
+export const isPrivate = (form, name) => controlsOf(form, name).some((control) => control.matches("[type=password], [data-private]"));
+export const isTicked = (form, name) => controlsOf(form, name).every((control) => control.type === "checkbox");
 
-export const same = (one = [], other = []) => JSON.stringify(one) === JSON.stringify(other);
-export const namesIn = (...valueSets) => [...new Set(valueSets.flatMap(Object.keys))];
+export const same = (one = [], other = []) => JSON.stringify(one.filter(Boolean)) === JSON.stringify(other.filter(Boolean));
+/** The names that have other values in one set than in the other. */
+export const differing = (one, other) => Object.keys({ ...one, ...other }).filter((name) => !same(one[name], other[name]));
 
 export function valuesOf(form) {
   const data = new FormData(form);
@@ -36,8 +39,13 @@ export function defaultsOf(form) {
   return valuesOf(copy);
 }
 
+/** Touches only the fields that differ, so that the others keep their caret and their undo. */
+export function fill(form, values) {
+  for (const name of differing(valuesOf(form), values)) setValues(form, name, values[name]);
+}
+
 /** Some lists of choices load later than the form, so a value that is not offered yet is added. */
-export function setValues(form, name, values = []) {
+function setValues(form, name, values = []) {
   const controls = controlsOf(form, name);
   for (const control of controls) {
     if (control.type === "checkbox") {
@@ -72,5 +80,5 @@ export function describe(form, name) {
 
 function labelOf(control) {
   const ownText = [...(control.closest("label")?.childNodes ?? [])].filter((node) => node.nodeType === Node.TEXT_NODE);
-  return control.dataset.label ?? ownText.map((node) => node.textContent).join("").trim();
+  return control.dataset.label ?? control.ariaLabel ?? ownText.map((node) => node.textContent).join("").trim();
 }

@@ -1,5 +1,6 @@
 // The Inbox and lists of findings: selecting rows, folding them, and the questions of Snooze and Dismiss.
 import { $, $$, on, request } from "./dom.js";
+import { restoreDraft } from "./drafts.js";
 import { refreshView } from "./live.js";
 
 const LOOK_EVERY_MS = 60_000;
@@ -30,21 +31,27 @@ on("reset", "#chosen", () => setTimeout(showSelection));
 // A live update may take a selected row away.
 new MutationObserver(showSelection).observe($("#view"), { childList: true, subtree: true });
 
+const nameOf = (item) => $(`[value="${item}"][data-name]`).dataset.name;
+
 let askedBy;
 on("click", "[data-asks]", (button) => {
   const form = $(`#${button.dataset.asks} form`);
   const items = button.value ? [button.value] : selected().map((box) => box.value);
-  for (const earlier of $$("[name='items[]']", form)) earlier.remove();
-  form.append(...items.map((value) => Object.assign(document.createElement("input"), { type: "hidden", name: "items[]", value })));
+  form.setAttribute("hx-vals", JSON.stringify({ items }));
+  form.dataset.draft = `${button.dataset.asks} ${items}`;
+  restoreDraft(form);
+  $("[data-names]", form).replaceChildren(...items.map((item) => Object.assign(document.createElement("li"), { textContent: nameOf(item) })));
   askedBy = button;
   form.closest("dialog").showModal();
 });
 on("click", ".triage [data-cancels]", (button) => button.closest("dialog").close());
 on("done", ".triage", (dialog) => {
   dialog.close();
-  askedBy.dispatchEvent(new Event("done"));
+  askedBy.dispatchEvent(new Event("answered"));
 });
-on("done", "#chosen", (bar) => bar.reset());
+for (const type of ["done", "answered"]) on(type, "#chosen", (bar) => bar.reset());
+// Enter on a row's checkbox would submit the bar, and load the page again.
+on("submit", "#chosen", (_, event) => event.preventDefault());
 
 // The address says which rows are unfolded, so they stay so through live updates, Back and reload.
 on("click", "[data-folds]", (link, event) => {

@@ -1,5 +1,6 @@
 // Live updates. The event stream says what changed; the page fetches that and morphs it in.
-import { $, request, serialized, swap } from "./dom.js";
+import { $, request, serialized, swap, toast } from "./dom.js";
+import { viewHasDraft } from "./drafts.js";
 import { followedRun, keepScrolledToEnd, receiveSession, refreshSession } from "./session.js";
 import { refreshFrame } from "./sidebar.js";
 import { follow } from "./stream.js";
@@ -15,14 +16,20 @@ export const refreshView = serialized(async () => {
   if (isLeaving()) return;
   const url = location.href;
   const response = await request(url);
-  // It was deleted elsewhere.
-  if (response.status === 404) return location.replace("/");
+  if (response.status === 404) return leaveWhatWasDeleted();
   if (!response.ok || url !== location.href) return;
   const html = await response.text();
   await keepScrolledToEnd(() => swap(view, html, "innerMorph"));
   document.dispatchEvent(new Event("view-refreshed"));
   reportRead();
 }, 200);
+
+let deletionNotice;
+
+function leaveWhatWasDeleted() {
+  if (viewHasDraft()) deletionNotice ??= toast("This was deleted elsewhere. Copy what you typed before you leave.", { error: true });
+  else if (!deletionNotice) location.replace("/");
+}
 
 export function refreshAll() {
   refreshFrame();

@@ -1,5 +1,5 @@
-// The command palette: the server's commands, and every action of the view that is open.
-import { $, $$, on, request, serialized } from "./dom.js";
+// The command palette: the server's commands, and every action that can be seen in the open view.
+import { $, $$, on, request, serialized, toast } from "./dom.js";
 
 const palette = $("#palette");
 const input = $("input", palette);
@@ -7,34 +7,58 @@ const list = $("#commands");
 let listedFor = null;
 let enterPressed = false;
 
+/** Text as it is compared: in lower case, with a space before and after each word, and no colons. */
+const plain = (text) => ` ${text.toLowerCase().replace(/[\s:]+/g, " ").trim()} `;
+const subjectOf = (option) => plain(option.dataset.subject ?? option.textContent);
+
 const refresh = serialized(async () => {
   const typed = input.value;
   const html = await (await request(`/palette?${new URLSearchParams({ q: typed })}`)).text();
-  if (typed !== input.value) return;
+  if (typed !== input.value || !palette.open) return;
   list.innerHTML = html;
-  list.prepend(...actionsOfTheView());
-  const words = typed.toLowerCase().split(/\s+/);
-  for (const [number, option] of [...list.children].entries()) {
-    Object.assign(option, { id: `command-${number}`, tabIndex: -1 });
-    if (!words.every((word) => option.textContent.toLowerCase().includes(word))) option.remove();
-  }
+  const all = [...actionsOfTheView(), ...list.children];
+  const matches = bestFirst(all, plain(typed));
+  list.replaceChildren(...matches.map((option, number) => Object.assign(option, { id: `command-${number}`, tabIndex: -1 })));
   htmx.process(list);
-  select(list.firstElementChild);
-  $("#no-commands").textContent = list.children.length ? "" : "No matching commands";
+  select(isClearlyMeant(matches, all, plain(typed)) ? matches[0] : null);
+  $("#no-commands").textContent = matches.length ? "" : "No matching commands";
   listedFor = typed;
   if (enterPressed) runSelected();
 });
 
+/** The options that have every word: the one typed in full, those whose subject was, those whose words start so, the rest. */
+function bestFirst(options, typed) {
+  const words = typed.trim().split(" ");
+  const rank = (option, label = plain(option.textContent)) =>
+    [label === typed, typed.endsWith(subjectOf(option)), words.every((word) => label.includes(` ${word}`)), true].indexOf(true);
+  const matches = options.filter((option) => words.every((word) => plain(option.textContent).includes(word)));
+  return matches.sort((one, other) => rank(one) - rank(other));
+}
+
+/** Enter must not guess between two of one name, or take “Deploy prod” because “Deploy” lacks the command. */
+function isClearlyMeant([best, next], all, typed) {
+  if (!best || !typed.trim() || best.textContent === next?.textContent) return false;
+  const isNamed = (option) => typed.endsWith(subjectOf(option));
+  return isNamed(best) || !all.some((option) => option.matches("[data-automation]") && isNamed(option));
+}
+
+const labelOf = (control) => control.ariaLabel ?? control.textContent.trim().replace(/\s+/g, " ");
+
+/** Leaves out the buttons of rows, and any that share a label, since the list could not say what they act on. */
 function actionsOfTheView() {
-  const controls = $$("#view :is(button, .button, .subtabs a):not(:disabled, .run *)");
-  return controls.map((control) => {
-    const option = document.createElement("button");
-    const owner = control.closest("form[aria-label]")?.ariaLabel ?? "This View";
-    option.role = "option";
-    option.textContent = `${owner}: ${control.ariaLabel ?? control.textContent.trim().replace(/\s+/g, " ")}`;
-    option.onclick = () => control.click();
+  const controls = $$("#view :is(button, .button, .subtabs a):not(:disabled, .run *, .comment *, .diff *)");
+  const options = controls.filter((control) => control.checkVisibility({ visibilityProperty: true })).map((control) => {
+    const [option, label] = [document.createElement("button"), labelOf(control)];
+    const ownerNow = () => control.closest("form[aria-label]")?.ariaLabel ?? "This View";
+    const meaningNow = () => [control.isConnected, ownerNow(), labelOf(control)].join();
+    const meaning = meaningNow();
+    Object.assign(option, { role: "option", textContent: `${ownerNow()}: ${label}` });
+    option.dataset.subject = label;
+    // A live update may have put the button to another use.
+    option.onclick = () => (meaningNow() === meaning ? control.click() : toast(`“${label}” is no longer there.`, { error: true }));
     return option;
   });
+  return options.filter((option) => !options.some((other) => other !== option && other.textContent === option.textContent));
 }
 
 function select(option) {
@@ -60,16 +84,21 @@ function open() {
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.key !== "F1" && !(event.key.toLowerCase() === "k" && (event.ctrlKey || event.metaKey))) return;
+  const isChord = event.key?.toLowerCase() === "k" && (event.ctrlKey || event.metaKey) && !event.shiftKey && !event.altKey;
+  if (event.key !== "F1" && !isChord) return;
   event.preventDefault();
   open();
 });
 on("click", "[data-palette]", open);
 on("click", "#palette", (_, { target }) => target === input || palette.close());
 
-input.addEventListener("input", refresh);
+input.addEventListener("input", () => {
+  enterPressed = false;
+  refresh();
+});
 input.addEventListener("keydown", (event) => {
   const selected = $("[aria-selected=true]", list);
+  if (event.isComposing) return;
   if (event.key === "ArrowDown") select(selected?.nextElementSibling ?? list.firstElementChild);
   else if (event.key === "ArrowUp") select(selected?.previousElementSibling ?? list.lastElementChild);
   else if (event.key === "Enter") runSelected();

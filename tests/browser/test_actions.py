@@ -73,7 +73,6 @@ def test_mark_read_with_nothing_selected_marks_nothing(page, api):
     api.run_now(api.create())
     page.goto("/inbox")
 
-    # As the command palette does, which offers hidden buttons too.
     page.locator("#chosen button").first.dispatch_event("click")
 
     expect(page.locator("#toasts")).to_contain_text("Choose from 1")
@@ -101,3 +100,17 @@ def test_a_worktree_that_no_run_owns_is_kept_from_settings(page, api, repo):
 
     expect(page.locator("#toasts")).to_contain_text("Kept as the branch")
     assert api.read("/worktrees")["unknown"] == []
+
+
+def test_a_double_click_acts_once_even_if_another_row_has_moved_up(page, api):
+    for name in ("One", "Two"):
+        api.run_now(api.create(name=name))
+    page.goto("/inbox")
+    page.get_by_role("button", name="Mark read", exact=True).first.hover()
+
+    page.mouse.down(), page.mouse.up()
+    expect(page.locator("#answers .item")).to_have_count(1)
+    page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+    page.keyboard.press("z")
+
+    expect(page.locator("#answers .item")).to_have_count(2)

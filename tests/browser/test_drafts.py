@@ -1,8 +1,9 @@
-"""Nothing that is typed in the dialog or in the notes is lost, and no other edit is overwritten unseen."""
+"""Nothing that is typed is lost, and no other edit is overwritten unseen."""
 
 from playwright.sync_api import expect
 
-from tests.support.browser import card, fill_dialog
+from tests.support.browser import MARKUP, card, fill_dialog
+from tests.support.fake_agent import script
 
 PROMPT = "#dialog [name=prompt]"
 
@@ -94,3 +95,99 @@ def test_notes_from_elsewhere_are_shown_before_they_are_replaced(page, api):
     page.locator("[name=notes]").focus()
     api.put("/automations/1/notes", json={"notes": "later"})
     expect(page.locator("[name=notes]")).to_have_value("later")
+
+
+def test_typing_goes_on_after_one_escape(page):
+    page.goto("/automations/new")
+
+    page.keyboard.type("Half")
+    page.keyboard.press("Escape")
+    page.keyboard.type(" a thought")
+
+    expect(page.locator(PROMPT)).to_have_value("Half a thought")
+
+
+def test_an_edit_that_the_other_one_would_hide_is_a_clash_also_after_a_reload(page, api):
+    api.create(trigger={"kind": "weekly", "day": "fri", "time": "07:00"})
+    page.goto("/automations/1/edit")
+    fill_dialog(page, day="tue", prompt="echo mine")
+    theirs = {"prompt": "echo theirs", "trigger": {"kind": "hourly", "minute": 5}}
+    api.patch("/automations/1", json=theirs)
+
+    for _ in range(2):
+        page.reload()
+        save(page)
+        for label in ("Trigger", "Prompt"):
+            expect(change_of(page, label).get_by_role("button", name="Use It Instead")).to_be_visible()
+        expect(change_of(page, "Minute").get_by_text("does not apply")).to_be_visible()
+        assert theirs.items() <= api.read("/automations/1").items()
+    save(page)
+
+    page.wait_for_url("/automations/1")
+    assert api.read("/automations/1")["trigger"] == {"kind": "weekly", "day": "tue", "time": "07:00"}
+
+
+def test_text_outlives_its_automation(page, api):
+    page.expected_refusals = [404]
+    api.create(), api.create()
+    page.goto("/automations/1/notes")
+    page.locator("[name=notes]").fill(MARKUP)
+    api.delete("/automations/1")
+    expect(page.locator("#toasts")).to_contain_text("deleted elsewhere")
+    expect(page.locator("[name=notes]")).to_have_value(MARKUP)
+    page.reload()
+    expect(page.get_by_label("Notes")).to_have_value(MARKUP)
+
+    page.goto("/automations/2/edit")
+    fill_dialog(page, prompt="echo mine")
+    api.delete("/automations/2")
+    save(page)
+    expect(page.get_by_role("alert")).to_contain_text("deleted elsewhere")
+    save(page, "Create")
+    page.wait_for_url("/automations/3")
+    assert api.read("/automations/3")["prompt"] == "echo mine"
+
+
+def test_every_box_keeps_its_text_while_the_user_looks_elsewhere(page, api):
+    api.run_now(api.create(script({"say": "Done."}), agent="fake"))
+    boxes = {
+        "/runs/1": "#follow-up-prompt",
+        "/automations/1": "[name=input]",
+        "/chat": "[name=prompt]",
+        "/plugins": "[name=subfolder]",
+        "/welcome": "[name=workspace]",
+        "/settings": "[name=model]",
+    }
+    for path, box in boxes.items():
+        page.goto(path)
+        if path == "/automations/1":
+            page.get_by_text("Run with input").click()
+        page.locator(box).fill(f"Typed at {path}")
+    page.get_by_label("Key", exact=True).fill("never-stored")
+    page.get_by_label("Alert address").fill("ntfy://never-stored")
+
+    assert "never-stored" not in page.evaluate("JSON.stringify(sessionStorage)")
+    for path, box in boxes.items():
+        page.goto(path)
+        expect(page.locator(box)).to_have_value(f"Typed at {path}")
+        expect(page.locator(box)).to_be_visible()
+
+
+def test_what_is_typed_while_a_message_is_on_its_way_stays(page, api):
+    run = api.run_now(api.create(script({"say": "Done."}), agent="fake"))
+    held, box = [], page.locator("#follow-up-prompt")
+    page.route("**/follow-ups", lambda route: held.append(route))
+    page.goto("/runs/1")
+    box.fill(script({"say": "Again."}))
+
+    with page.expect_request("**/follow-ups"):
+        box.press("Enter")
+    page.keyboard.press("Enter")
+    page.keyboard.type("And then")
+    held[0].continue_()
+
+    expect(box).to_have_value("And then")
+    api.finish(run)
+    page.reload()
+    expect(box).to_have_value("And then")
+    assert len(held) == 1

@@ -110,3 +110,25 @@ def test_a_lasting_branch_is_chosen_in_the_dialog(page, api, repo):
     page.goto(f"/runs/{api.run_now(automation)['id']}/changes")
 
     expect(page.locator("#review")).to_contain_text("Committed to dawnrun/steps")
+
+
+def test_a_comment_that_is_not_added_yet_returns_after_a_reload(page, api, repo):
+    run = reviewed_run(api, repo)
+    page.goto(f"/runs/{run['id']}/changes")
+    code, message = section(page, "src/app.py"), page.get_by_label("Message for the agent")
+    comment(section(page, "résumé 日本.md"), 1, "Half a thought")
+    comment(code, 19, "Why?", until=20)
+    message.fill("See these.")
+
+    page.reload()
+    expect(code.get_by_label("Comment on lines 19 to 20")).to_have_value("Why?")
+    code.get_by_role("button", name="Add Comment").click()
+    expect(code.locator("div.comment")).to_contain_text("src/app.py:19–20Why?")
+
+    page.goto("/")
+    edit = script({"write": "résumé 日本.md", "text": "Other\n"}, {"say": "Done."})
+    api.post(f"/runs/{run['id']}/follow-ups", json={"prompt": edit}).raise_for_status()
+    eventually(lambda: "+Other" in api.get(f"/runs/{run['id']}/diff").text)
+    page.go_back()
+    expect(message).to_have_value("See these.\nrésumé 日本.md: Half a thought")
+    expect(page.locator("form.comment")).to_have_count(0)

@@ -66,6 +66,22 @@ def test_a_model_with_no_provider_is_not_listed_as_found(api, model, ready):
     assert (builtin["ready"], "no provider" in str(builtin["next_step"])) == (ready, not ready)
 
 
+def test_a_saved_key_goes_to_no_other_provider_or_address_unasked(api, monkeypatch):
+    def status(**choice):
+        return api.put("/settings/model", json=choice).status_code
+
+    assert status(model="openai:a", model_key="saved-key") == 200
+    assert status(model="openai:b") == 200
+    assert status(model="anthropic:a") == 422
+    # The key is still in its field after a Save and Test whose test failed.
+    assert status(model="openai:b", model_url="http://two.test/v1", model_key="saved-key") == 422
+    assert status(model="anthropic:a", model_key="other-key") == 200
+    monkeypatch.setenv("DAWNRUN_MODEL_KEY", "other-key")
+    assert status(model="openai:a", keep_key=False) == 409
+    assert status(model="openai:a", model_key="third-key") == 409
+    assert api.ctx.settings.model == "anthropic:a"
+
+
 def test_an_export_says_that_the_end_date_stays_behind(api):
     api.create(trigger={"kind": "daily"}, ends_at="2998-05-06T12:00:00Z")
     api.create(trigger={"kind": "daily"})

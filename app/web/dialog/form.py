@@ -4,9 +4,8 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Request
@@ -24,34 +23,8 @@ from app.core.triggers import TRIGGER_TYPES
 OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "setup_command", "check_command")
 SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
 MINUTES = tuple(name for name in Definition.model_fields if name.endswith("_seconds"))
+# What an end date with no time means.
 END_OF_DAY = "23:59:59"
-
-
-@dataclass(frozen=True)
-class EndFields:
-    """The dialog's two fields for an automation's end. A date with no time means the end of that day."""
-
-    date: str = ""
-    time: str = ""
-
-    @classmethod
-    def of(cls, moment: datetime | None, zone: ZoneInfo) -> Self:
-        if moment is None:
-            return cls()
-        local = moment.astimezone(zone)
-        time = f"{local:%H:%M:%S}"
-        return cls(f"{local:%Y-%m-%d}", "" if time == END_OF_DAY else time.removesuffix(":00"))
-
-    def moment(self, zone: ZoneInfo) -> datetime | None:
-        if not (date := self.date.strip()):
-            return None
-        typed = f"{date}T{self.time.strip() or END_OF_DAY}"
-        try:
-            return datetime.fromisoformat(typed).replace(tzinfo=zone)
-        except ValueError:
-            raise Invalid(
-                f"{typed[:30]!r} is not a date. Pick one, or leave it empty.", field="ends_at"
-            ) from None
 
 
 class DialogForm:
@@ -132,7 +105,7 @@ class DialogForm:
             "host": self.host,
             "workspace": self.workspace,
             "isolation": self.optional("isolation") or "folder",
-            "ends_at": EndFields(self.text("ends_at"), self.text("ends_at_time")).moment(zone),
+            "ends_at": self._end(zone),
             "permission": self.text("permission"),
             "sandbox": self.optional("sandbox") or SandboxKind.STRICT,
             "retries": self.optional("retries") or 0,
@@ -175,6 +148,15 @@ class DialogForm:
             "include_non_writers": self.is_ticked("include_non_writers"),
             **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
         }
+
+    def _end(self, zone: ZoneInfo) -> datetime | None:
+        if not (date := self.optional("ends_at")):
+            return None
+        try:
+            typed = datetime.fromisoformat(f"{date}T{self.optional('ends_at_time') or END_OF_DAY}")
+        except ValueError:
+            raise Invalid("This is not a date. Pick one, or leave it empty.", field="ends_at") from None
+        return typed.replace(tzinfo=zone)
 
     def _variables(self) -> dict[str, str]:
         """Reads the lines of NAME=value. A value of several lines is written as a JSON string."""

@@ -19,16 +19,12 @@ from app.hosts import inventory
 from app.store import automations
 from app.store.groups import Group
 from app.store.tables import Automation
-from app.system.bundled import TEMPLATES
 from app.web.dialog.commands import fields_of
-from app.web.dialog.form import DialogForm, EndFields, SubmittedForm, in_the_forms_units, variables_as_text
+from app.web.dialog.form import END_OF_DAY, DialogForm, SubmittedForm, in_the_forms_units, variables_as_text
 from app.web.dialog.hints import hints_for
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
 
-TRIGGER_FRAGMENTS = sorted(
-    f"dialog/triggers/{file.name}" for file in TEMPLATES.glob("dialog/triggers/*.html")
-)
 ON_A_SCHEDULE = "trigger=" + ",".join(
     kind for kind, model in TRIGGER_TYPES.items() if issubclass(model, Schedule | Once)
 )
@@ -47,6 +43,7 @@ def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None
         sandboxed = inventory.sandbox(ctx, LOCAL_HOST).enforced
         values = _dialog(ctx, drafts.from_template(found, sandboxed=sandboxed), f"template {template}")
         values |= {"template": found, "starts_at_folder": True, "suggests_auto": False}
+        values["warnings"] = found.blueprint.warnings
         values["prefers_worktree"] = not found.needs_worktree(sandboxed=sandboxed)
     elif duplicate:
         draft, original = editing.duplicate_draft(ctx, duplicate), editing.find(ctx, duplicate)
@@ -171,13 +168,12 @@ def _dialog(
         "prefers_worktree": False,
         "suggests_auto": not as_saved and draft.permission is Permission.READ_ONLY,
         "starts_at_folder": False,
-        "end": EndFields.of(draft.ends_at, ctx.clock.zone()),
+        "end_of_day": END_OF_DAY,
         "variables": variables_as_text(draft.env),
         "hints": hints,
         "when": condition_for,
         "on_a_schedule": ON_A_SCHEDULE,
         "trigger_types": TRIGGER_TYPES,
-        "trigger_fragments": TRIGGER_FRAGMENTS,
         "days": DAY_NAMES,
         "chain_conditions": CHAIN_CONDITIONS,
         "to_follow": _others_by_name(ctx, automation),

@@ -1,5 +1,7 @@
 """The command palette."""
 
+from heapq import nsmallest
+
 from fastapi import APIRouter, Request, Response
 
 from app.api.parameters import Ctx, Search
@@ -9,37 +11,22 @@ from app.web.cards import cards_of
 from app.web.rendering import fragment
 
 AUTOMATIONS = 20
-# Words that pick one of an automation's commands, and so are no part of its name.
-VERBS = {
-    "open",
-    "run",
-    "now",
-    "edit",
-    "enable",
-    "disable",
-    "duplicate",
-    "export",
-    "refresh",
-    "delete",
-    "notes",
-    "history",
-}
 
 router = APIRouter()
 
 
 @router.get("/palette")
 def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
-    words = [
-        word
-        for word in q.casefold().replace(":", " ").split()
-        if not any(verb.startswith(word) for verb in VERBS)
-    ]
-    # From the likeliest name to the loosest. The page's script keeps the commands that have every word.
-    names = dict.fromkeys((q, " ".join(words), max(words, key=len, default="")))
+    typed = _plain(q)
+
+    def distance(name: str) -> tuple[bool, int]:
+        return not typed.endswith(name), -sum(len(word) for word in typed.split() if word in name)
+
+    # The page's script keeps those commands of the closest names that have every word.
     with ctx.db.read() as tx:
-        found = [each for name in names for each in automations.listed(tx, name=name, limit=AUTOMATIONS)]
-        listed, chosen = list({each.id: each for each in found}.values()), preferences.read(tx)
+        names, chosen = automations.names(tx), preferences.read(tx)
+        closest = nsmallest(AUTOMATIONS, names, key=lambda each: distance(_plain(names[each])))
+        listed = [automations.get(tx, each) for each in closest]
         cards = cards_of(ctx, tx, listed, {}, cloud_hidden=chosen.cloud_hidden)
     return fragment(
         request,
@@ -48,3 +35,7 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
         templates=templates.list_all(ctx),
         paused=chosen.paused,
     )
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace(":", " ").split())

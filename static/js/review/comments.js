@@ -1,5 +1,6 @@
 // Comments on lines: the form for one, and a copy of each waiting comment under its line.
 import { $, $$, on, toast } from "../dom.js";
+import { drafts, dropDraft, keep, restoreDraft } from "../drafts.js";
 
 const buttonFor = ({ file, side, line }) => $(`#file-${file} button[data-side=${side}][data-line="${line}"]`);
 
@@ -15,8 +16,8 @@ function threadAt(place) {
   return row.nextElementSibling.cells[0];
 }
 
-/** `drafts` are the open forms of a diff that was just drawn anew. */
-export function placeComments(drafts = []) {
+/** `forms` are those that were open in a diff that has just been drawn anew. */
+export function placeComments(forms = []) {
   const waiting = new Map($$("#waiting-comments .comment").map((comment) => [comment.dataset.comment, comment]));
   for (const copy of $$("#diffs div.comment")) {
     const { comment } = copy.dataset;
@@ -30,28 +31,63 @@ export function placeComments(drafts = []) {
     threadAt(comment.dataset)?.append(copy);
     htmx.process(copy);
   }
-  for (const form of drafts.filter(({ isConnected }) => !isConnected)) {
+  for (const form of forms.filter(({ isConnected }) => !isConnected)) {
     (threadAt(form.dataset) ?? $(`#file-${form.dataset.file} .lines`))?.append(form);
   }
 }
 
-/** When a file's diff is replaced, what was typed there goes to the message, so that it is not lost. */
-export function rescueDrafts(section) {
-  const message = $("#review-message");
-  for (const { value } of $$("form.comment textarea", section).filter(({ value }) => message && value.trim())) {
-    message.value = `${message.value}\n${$("strong", section).textContent}: ${value}`.trim();
-    toast("A file changed while you were commenting on it. Your text is now in the message below.");
+const KEY_START = `comment ${$("#change").dataset.url} `;
+
+/**
+ * Opens a form again for each comment that was typed and not added. `reveal` unfolds a file's section.
+ * Where the file's diff has been replaced since, the text goes to the message.
+ */
+export function restoreComments(reveal) {
+  const [message, open] = [$("#review-message"), $$("form.comment").map(({ dataset }) => dataset.draft)];
+  for (const [key, { about, typed }] of drafts) {
+    if (!key.startsWith(KEY_START) || !typed.length || open.includes(key)) continue;
+    const section = $(`#file-${about.file}`);
+    if (section) {
+      reveal(section);
+      const form = newForm(about, key);
+      restoreDraft(form);
+      (threadAt(about) ?? $(".lines", section)).append(form);
+      htmx.process(form);
+    } else if (message) {
+      message.value = `${message.value}\n${about.path}: ${typed[0].value}`.trim();
+      keep(message.form);
+      dropDraft(key);
+      toast("A file changed while you were commenting on it. Your text is now in the message below.");
+    }
   }
 }
 
-function openForm(place, method, path) {
+/** With `place.comment`, the form edits that waiting comment. */
+function newForm(place, key = KEY_START + Math.random()) {
   const form = $("#blank-comment").content.firstElementChild.cloneNode(true);
-  form.setAttribute(`hx-${method}`, `/api/v1${$("#change").dataset.url}${path}`);
+  const address = `/api/v1${$("#change").dataset.url}/comments`;
+  Object.assign(form.dataset, { draft: key, path: $(`#file-${place.file} strong`).textContent });
   setPlace(form, place);
-  threadAt(place).append(form);
-  htmx.process(form);
-  form.elements.text.focus();
+  if (place.comment) {
+    form.setAttribute("hx-patch", `${address}/${place.comment}`);
+    form.dataset.comment = place.comment;
+    form.classList.add("editing");
+    form.elements.text.defaultValue = $(`#waiting-comments [data-comment="${place.comment}"] p`)?.textContent ?? "";
+    for (const field of $$("[type=hidden]", form)) field.disabled = true;
+    $("label > span", form).textContent = "Comment";
+    $("button", form).textContent = "Save Comment";
+  } else {
+    form.setAttribute("hx-post", address);
+  }
   return form;
+}
+
+function openForm(place, insert) {
+  const form = newForm(place);
+  insert(form);
+  htmx.process(form);
+  form.elements.text.selectionStart = form.elements.text.textLength;
+  form.elements.text.focus();
 }
 
 function setPlace(form, { file, side, line, start = line }) {
@@ -67,29 +103,24 @@ on("click", "[data-can-comment] .diff button[data-line]", (button, { shiftKey })
   const place = { file: section.id.replace("file-", ""), side: button.dataset.side, line: Number(button.dataset.line) };
   const forms = $$(`form.comment[data-side=${place.side}]:not(.editing)`, section);
   const open = shiftKey ? forms.at(-1) : forms.find(({ dataset }) => Number(dataset.line) === place.line);
-  if (!open) return openForm(place, "post", "/comments");
+  if (!open) return openForm(place, (form) => threadAt(place).append(form));
   if (shiftKey) {
     const ends = [place.line, Number(open.dataset.start)];
     setPlace(open, { ...place, start: Math.min(...ends), line: ends[0] < ends[1] ? Number(open.dataset.line) : ends[0] });
     threadAt(open.dataset).append(open);
+    keep(open);
   }
   open.elements.text.focus();
 });
 
 on("click", "#diffs [data-edits-comment]", (button) => {
   const copy = button.closest(".comment");
-  const form = openForm(copy.dataset, "patch", `/comments/${copy.dataset.comment}`);
-  form.classList.add("editing");
-  for (const field of $$("[type=hidden]", form)) field.disabled = true;
-  form.elements.text.value = $("p", copy).textContent;
-  $("label > span", form).textContent = "Comment";
-  $("button", form).textContent = "Save Comment";
-  copy.after(form);
-  form.elements.text.focus();
+  openForm(copy.dataset, (form) => copy.after(form));
 });
 
 function closeForm(form) {
   buttonFor(form.dataset)?.focus();
+  dropDraft(form.dataset.draft);
   form.remove();
 }
 

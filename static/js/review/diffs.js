@@ -1,6 +1,6 @@
 // A section for each file. Its diff is fetched when the section is open and near the screen.
 import { $, $$, on, request, serialized, toast } from "../dom.js";
-import { placeComments, rescueDrafts } from "./comments.js";
+import { placeComments } from "./comments.js";
 import { linkToEditor } from "./editor.js";
 import { filterFiles } from "./files.js";
 
@@ -36,7 +36,6 @@ export function showDiffs(files) {
     file.row.classList.toggle("viewed", viewed.has(viewedKey(file)));
   }
   for (const section of earlier.values()) {
-    rescueDrafts(section);
     watcher.unobserve(section);
     nearTheScreen.delete(section);
     section.remove();
@@ -103,7 +102,7 @@ async function load(section, start = 0) {
   const [lines, query] = [$(".lines", section), queryFor(section)];
   const response = await request(`${$("#change").dataset.url}/changes/files/${fileOf.get(section).id}?${query}&start=${start}`);
   const text = await response.text();
-  const drafts = $$("form.comment", lines);
+  const forms = $$("form.comment", lines);
   if (response.ok && start) {
     $("[data-more]", lines)?.parentElement.remove();
     lines.insertAdjacentHTML("beforeend", text);
@@ -117,7 +116,7 @@ async function load(section, start = 0) {
   }
   section.dataset.loaded = response.ok ? query : queryFor(section);
   $("[data-line]", lines)?.setAttribute("tabindex", "0");
-  placeComments(drafts);
+  placeComments(forms);
   linkToEditor(section);
 }
 
@@ -133,6 +132,12 @@ function toggle(section, isOpen) {
   setOpen(section, isOpen);
   if (section.getBoundingClientRect().top < $("#view").getBoundingClientRect().top) section.scrollIntoView();
   loadWhatIsNear();
+}
+
+export function reveal(section) {
+  section.hidden = false;
+  fill(section);
+  toggle(section, true);
 }
 
 on("click", ".file .folds", (button) => toggle(button.closest(".file"), button.ariaExpanded !== "true"));
@@ -165,9 +170,7 @@ on("click", 'a[href^="#file-"]', (link, event) => {
   event.preventDefault();
   const section = $(link.getAttribute("href"));
   if (!section) return toast("That file has changed since the comment was written. The agent still gets its lines.");
-  section.hidden = false;
-  fill(section);
-  toggle(section, true);
+  reveal(section);
   section.scrollIntoView();
   $(".folds", section).focus({ preventScroll: true });
 });

@@ -1,7 +1,7 @@
 // Keeps the list of files, the diffs and the comments in step with the live parts of the Changes tab.
 import { $, on, request, serialized, toast } from "../dom.js";
-import { placeComments } from "./comments.js";
-import { showDiffs } from "./diffs.js";
+import { placeComments, restoreComments } from "./comments.js";
+import { reveal, showDiffs } from "./diffs.js";
 import { linkAllToEditor } from "./editor.js";
 import { prepareList } from "./files.js";
 
@@ -21,6 +21,7 @@ const catchUp = serialized(async () => {
     showFiles();
   }
   placeComments();
+  restoreComments(reveal);
   linkAllToEditor();
 });
 
