@@ -3,20 +3,27 @@
 import { $, $$, on, toast } from "./dom.js";
 import { asJson } from "./form_values.js";
 import { refreshAll, refreshView } from "./live.js";
-import { sendMerged } from "./merging.js";
+import { afterMerging } from "./merging.js";
 
 const callsApi = ({ request }) => request.action.startsWith("/api/");
+
+// The second half of a double-click would repeat an action, or land on a button that has just come there.
+on("click", "button:is([hx-post], [hx-put], [hx-patch], [hx-delete]), form button:not([type])", (_, event) => {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
+});
+on("keydown", "button, input", (_, event) => event.key === "Enter" && event.repeat && event.preventDefault());
 
 const underWay = new WeakSet();
 
 document.addEventListener("htmx:config:request", (event) => {
   const { ctx } = event.detail;
-  const { sourceElement: source, sourceEvent, request } = ctx;
+  const { sourceElement: source, request } = ctx;
   const isForm = source.matches("form");
   if (!isForm && !callsApi(ctx)) return;
-  // The second half of a double-click would repeat the action, or land on a button that has moved up.
-  const repeats = underWay.has(source) && source.matches("button, form:not(#view [data-saved-at])");
-  if (repeats || sourceEvent?.detail > 1) return event.preventDefault();
+  // Only a view's saved values are worth sending again before the answer has come: they may have changed.
+  if (underWay.has(source) && source.matches("button, form:not(#view [data-saved-at])")) return event.preventDefault();
   underWay.add(source);
 
   // The body holds the element's hx-vals, and the fields of a form or of a button that has data-sends-form.
@@ -26,7 +33,7 @@ document.addEventListener("htmx:config:request", (event) => {
     if (!callsApi(ctx)) return fetch(request.action, { ...request, body: new FormData(source) });
     return sendJson(request, { ...values, ...(isForm && asJson(source, request.submitter)) });
   };
-  ctx.fetch = isForm ? () => sendMerged(source, send) : send;
+  ctx.fetch = isForm ? afterMerging(source, send) : send;
 });
 document.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => underWay.delete(ctx.sourceElement));
 

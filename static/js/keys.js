@@ -69,5 +69,5 @@ on("keydown", "textarea", (textarea, event) => {
   const sends = event.ctrlKey || event.metaKey || ("enterSends" in textarea.dataset && !event.shiftKey);
   if (event.key !== "Enter" || !sends || event.isComposing) return;
   event.preventDefault();
-  $("button:not([type])", textarea.form).click();
+  if (!event.repeat) $("button:not([type])", textarea.form).click();
 });

@@ -9,37 +9,45 @@ import { describe, differing, fill, isPrivate, isTicked, same, valuesOf } from "
 const CHANGED = "Not saved yet, because it was changed elsewhere. Read what changed above, then save again.";
 const DELETED = "Not saved, because it was deleted elsewhere. All that you typed is still here.";
 
-/** Resolves with the response to `send`, or with a refusal if the user has something to read first. */
-export async function sendMerged(form, send) {
-  const refusal = await mergeSaved(form);
-  if (refusal) return refusal;
-  recordSending(form);
-  const response = await send();
-  return (response.status === 409 && (await mergeSaved(form))) || response;
+// For a draft's base, the saved values that this page has merged in. The base itself stays behind where
+// they clash, so that a clash is shown again after a reload.
+const mergedInto = new WeakMap();
+const lastRefusal = new WeakMap();
+
+/** Wraps `send`, so that it gives a refusal instead if the user has something to read first. */
+export function afterMerging(form, send) {
+  const refusalBefore = lastRefusal.get(form);
+  return async () => {
+    // A second Save that waited behind the first is no answer to what the first has shown.
+    const refusal = lastRefusal.get(form) === refusalBefore ? await mergeSaved(form) : lastRefusal.get(form);
+    if (refusal) return refusal.clone();
+    recordSending(form);
+    const response = await send();
+    return (response.status === 409 && (await mergeSaved(form))?.clone()) || response;
+  };
 }
 
-// The saved values that this page has shown the user. The draft's base stays behind where they clash,
-// so that a clash is shown again after a reload.
-const shown = new WeakMap();
-document.addEventListener("done", ({ target }) => shown.delete(target), true);
-document.addEventListener("click", ({ target }) => target.closest(".restored") && shown.delete(target.closest("form")));
+function refuse(form, status, message) {
+  lastRefusal.set(form, Response.json({ message }, { status }));
+  return lastRefusal.get(form);
+}
 
 async function mergeSaved(form) {
   if (!form.dataset.savedAt) return null;
   const response = await fetch(form.dataset.savedAt);
   if (response.status === 404) {
     form.dispatchEvent(new Event("deleted"));
-    return Response.json({ message: DELETED }, { status: 404 });
+    return refuse(form, 404, DELETED);
   }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const saved = $$("form[data-saved-at]", page).find((each) => keyOf(each) === keyOf(form));
-  return saved && merge(form, saved) ? Response.json({ message: CHANGED }, { status: 409 }) : null;
+  return saved && merge(form, saved) ? refuse(form, 409, CHANGED) : null;
 }
 
 /** Takes over the other edit's changes, except where they clash. Returns whether it has shown them to the user. */
 function merge(form, saved) {
   const [start, mine, theirs] = [baseOf(form), valuesOf(form), valuesOf(saved)];
-  const [base, version] = [shown.get(form) ?? start, $("[data-version]", form)?.name];
+  const [base, version] = [mergedInto.get(start) ?? start, $("[data-version]", form)?.name];
   if (version && same(base[version], theirs[version])) return false;
   const changed = namesThatApply(saved, theirs, differing(base, theirs));
   const edited = namesThatApply(form, mine, differing(base, mine)).filter((name) => name !== version && !same(mine[name], theirs[name]));
@@ -54,7 +62,7 @@ function merge(form, saved) {
   }
   const taken = namesThatApply(form, valuesOf(form), changed).filter((name) => name !== version && !clashes.has(name));
   keep(form, { ...start, ...Object.fromEntries(taken.map((name) => [name, theirs[name]])) });
-  shown.set(form, theirs);
+  mergedInto.set(baseOf(form), theirs);
 
   // Saving an automation vouches for all of it, and a key must not go to an address that the user has not seen.
   const visible = changed.filter((name) => describe(saved, name));

@@ -10,6 +10,7 @@ let enterPressed = false;
 /** Text as it is compared: in lower case, with a space before and after each word, and no colons. */
 const plain = (text) => ` ${text.toLowerCase().replace(/[\s:]+/g, " ").trim()} `;
 const subjectOf = (option) => plain(option.dataset.subject ?? option.textContent);
+const hasTwin = (option, all) => all.some((other) => other !== option && other.textContent === option.textContent);
 
 const refresh = serialized(async () => {
   const typed = input.value;
@@ -19,8 +20,9 @@ const refresh = serialized(async () => {
   const all = [...actionsOfTheView(), ...list.children];
   const matches = bestFirst(all, plain(typed));
   list.replaceChildren(...matches.map((option, number) => Object.assign(option, { id: `command-${number}`, tabIndex: -1 })));
+  for (const option of matches) option.classList.toggle("twin", hasTwin(option, matches));
   htmx.process(list);
-  select(isClearlyMeant(matches, all, plain(typed)) ? matches[0] : null);
+  select(isClearlyMeant(matches[0], all, plain(typed)) ? matches[0] : null);
   $("#no-commands").textContent = matches.length ? "" : "No matching commands";
   listedFor = typed;
   if (enterPressed) runSelected();
@@ -36,8 +38,8 @@ function bestFirst(options, typed) {
 }
 
 /** Enter must not guess between two of one name, or take “Deploy prod” because “Deploy” lacks the command. */
-function isClearlyMeant([best, next], all, typed) {
-  if (!best || !typed.trim() || best.textContent === next?.textContent) return false;
+function isClearlyMeant(best, all, typed) {
+  if (!best || !typed.trim() || hasTwin(best, all)) return false;
   const isNamed = (option) => typed.endsWith(subjectOf(option));
   return isNamed(best) || !all.some((option) => option.matches("[data-automation]") && isNamed(option));
 }
@@ -58,7 +60,7 @@ function actionsOfTheView() {
     option.onclick = () => (meaningNow() === meaning ? control.click() : toast(`“${label}” is no longer there.`, { error: true }));
     return option;
   });
-  return options.filter((option) => !options.some((other) => other !== option && other.textContent === option.textContent));
+  return options.filter((option) => !hasTwin(option, options));
 }
 
 function select(option) {

@@ -125,3 +125,20 @@ def test_a_key_acts_only_on_the_finding_that_the_user_came_to(page, api):
     expect(page.get_by_role("dialog", name="Dismiss")).to_contain_text("Trouble with c")
     expect(page.get_by_label("Reason")).to_have_value("")
     assert api.read("/findings/3")["state"] == "open"
+
+
+def test_a_key_acts_on_the_selection_or_on_nothing_and_is_not_repeated_when_held(page, api, repo):
+    api.run_now(api.create(reporting(found("a"), found("b"), found("c")), workspace=str(repo)))
+    page.goto("/inbox")
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    page.get_by_label("Select Trouble with a").check()
+
+    for key in ("Enter", "j", "f", "Escape"):
+        page.keyboard.press(key)
+    expect(page.locator("#chosen")).to_be_hidden()
+    for _ in range(3):
+        page.keyboard.down("r")
+
+    expect(page.locator("#findings .title")).to_have_text(["Trouble with a", "Trouble with c"])
+    assert [url.rpartition("/")[2] for url in sent if not url.endswith("/seen")] == ["resolve"]

@@ -78,9 +78,11 @@ def test_a_stale_tab_keeps_the_other_edits_and_asks_about_a_clash(page, api):
         page.get_by_role("checkbox", name="Finding").check()
     with page.expect_response("**/api/v1/settings"):
         page.get_by_role("button", name="Save Budget").click()
-    page.get_by_role("button", name="Save Retention").click()
+    # The second Save is made before the clash can be read.
+    page.locator("#retention form").evaluate("form => [form.requestSubmit(), form.requestSubmit()]")
 
     expect(page.locator("#retention .changed-elsewhere pre")).to_have_text("9")
+    expect(page.locator("#retention .htmx-request")).to_have_count(0)
     expect(page.get_by_label("Days to keep runs")).to_have_value("30")
     saved = api.read("/settings")
     assert (saved["alert_on"], saved["retention_days"]) == (["pause", "finding"], 9)

@@ -23,7 +23,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _BLANK_LINES = re.compile(r"(?:[ \t]*\n)*+")
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-_QUOTE_IT = "Indent with spaces, and put a value in quotes if it holds `: ` or starts with a sign such as *."
+_QUOTE_IT = "Use no tab or no-break space, and put a value in quotes if it holds `: ` or starts with a sign."
 
 
 def as_body(text: str) -> str:
