@@ -35,6 +35,8 @@ def with_real_values(case, repo, ids):
 
 def exercise(operation, api, repo):
     """Return how often each status was the answer."""
+    # An earlier request may have paused everything.
+    api.patch("/settings", json={"paused": False})
     automation, answers = api.create(), Counter()
     ids = {"automation_id": automation["id"], "run_id": api.start(automation)["id"]}
 

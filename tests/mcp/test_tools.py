@@ -106,6 +106,17 @@ def test_what_an_agent_creates_or_changes_is_disabled_and_cannot_run(api, settin
     assert saved == [("echo other", "hourly", False, True), ("echo new", "daily", False, True)]
 
 
+def test_an_agents_edit_of_a_member_reaches_neither_its_group_nor_a_new_folder(api, settings, repo, tmp_path):
+    fields = {"prompt": "echo all", "agent": "script", "workspaces": [str(repo)]}
+    path = "/groups/" + api.post("/groups", json=fields).json()["id"]
+
+    (edited,) = call(settings, ("configure_automation", {"automation_id": 1, "prompt": "echo agent"}))
+
+    assert edited["automation"]["own_fields"] == ["prompt"]
+    added = api.patch(path, json={"workspaces": [str(repo), str(tmp_path)]}).json()["members"][1]
+    assert (added["prompt"], added["needs_review"]) == ("echo all", False)
+
+
 def test_an_automation_is_run_read_and_deleted(api, settings):
     api.create("echo found it", name="Mine")
 
