@@ -5,7 +5,7 @@ import yaml
 from app.core.automation_files.mistakes import FilesRefused
 from app.core.automation_files.reading import read_entries
 from app.core.automation_files.schema import file_schema
-from app.core.automation_files.writing import write_file
+from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition
 
 FILE = """\
@@ -60,6 +60,7 @@ def test_the_frontmatter_has_the_fields_and_the_body_is_the_prompt():
         "\n\n" + FILE + "\n\n",
         FILE.rstrip(),
         FILE.replace("---\nname", "---  \n# A comment\n\nname").replace("true", "Yes  # for now"),
+        FILE.replace("Nightly fix", "'Nightly fix' #1").replace("pytest *", "pytest * ## it's quick"),
     ],
 )
 def test_a_file_reads_the_same_however_an_editor_saved_it(saved):
@@ -100,7 +101,13 @@ def test_text_that_yaml_would_guess_a_type_for_stays_text(text):
         ("workspace: web", "workspace: ~", 13, "workspaces.1.workspace", "home folder"),
         ("Nightly fix", "Fix: nightly", 2, "name", "in quotes"),
         ("Nightly fix", '"Nightly fix', 2, "name", "not valid YAML"),
-        ("  kind", "\tkind", 6, None, "Indent with spaces"),
+        ("Nightly fix", "Watch #12", 2, "name", "# cuts the value short"),
+        ("Nightly fix", "Für\u2028 日本 🙂\t#12", 3, None, "# cuts the value short"),
+        ("Nightly fix", "#12", 2, "name", "# cuts the value short"),
+        ("enabled: true", 'check_command: grep "a # b" notes', 4, "check_command", "in quotes"),
+        ("pytest *", "gh issue view #12", 10, "allowed_commands.0", "in quotes"),
+        ("  kind", "\tkind", 6, None, "no tab"),
+        ("agent: ", "agent:\xa0", 3, None, "no-break space"),
         ("Keep it", "Keep\0it", 17, "prompt", "NUL"),
         ("---\nname", "name", 1, None, "frontmatter is missing"),
     ],
@@ -130,8 +137,17 @@ def test_what_is_written_is_read_back_exactly(text):
     one = Definition(prompt=text, workspace="/a", check_command=text, allowed_tools=(text,))
     other = one.changed(workspace="/b", prompt=text + "!", check_command=None, trigger={"kind": "daily"})
 
-    assert read(write_file([one], as_group=False)) == [one]
-    assert read(write_file([one, other], as_group=True)) == [one, other]
+    assert read(write_file(Described(one))) == [one]
+    for shared in (one, other, one.changed(permission="full"), one.changed(sandbox="off")):
+        members = [
+            one,
+            other,
+            other.changed(workspace="/c", permission="full"),
+            one.changed(workspace="/d", sandbox="off"),
+        ]
+        assert (
+            read(write_file(Described(shared.changed(workspace=None)), [*map(Described, members)])) == members
+        )
 
 
 def test_the_schema_has_every_field_and_judges_as_the_reader_does():

@@ -1,6 +1,5 @@
 """A repository in which git hangs keeps neither its own run from ending, nor other repositories from work."""
 
-from tests.support.repositories import add_remote
 import os
 import shlex
 import shutil

@@ -39,10 +39,12 @@ def builtin_profile(settings: Settings) -> Profile:
     def set_up(launch: Launch, folder: Path) -> Setup:
         if not (model := launch.model or settings.model):
             raise RunFailed(Reason.AGENT_UNAVAILABLE, f"The built-in agent has no model. {CHOOSE_A_MODEL}")
+        # The saved key is for the saved model's provider, and an automation may name another's model.
+        is_its_key = settings.model_url or provider_of(settings.model or model) == provider_of(model)
         environment = {
             "DAWNRUN_MODEL": model,
             "DAWNRUN_MODEL_URL": settings.model_url,
-            "DAWNRUN_MODEL_KEY": settings.model_key and settings.model_key.get_secret_value(),
+            "DAWNRUN_MODEL_KEY": is_its_key and settings.model_key and settings.model_key.get_secret_value(),
             "DAWNRUN_AGENT_STATE": str(launch.state),
             "DAWNRUN_WORKSPACE_INSTRUCTIONS": "1" if launch.workspace_instructions else "0",
         }

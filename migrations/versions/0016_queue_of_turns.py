@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from app.core.diffs.listing import PatchFile, list_files
 
-revision = "0015"
-down_revision = "0014"
+revision = "0016"
+down_revision = "0015"
 
 
 def upgrade() -> None:
