@@ -91,6 +91,19 @@ class Place(StrictModel):
     timeout_seconds: WholeNumber = Field(1800, ge=1, le=WEEK_SECONDS)
 
 
+class Performer(StrictModel):
+    """What does the work, and on which files."""
+
+    isolation: Isolation = Isolation.FOLDER
+    cloud: CloudTarget | None = None
+    agent: Line | None = None
+    model: Line | None = None
+    mode: Line | None = None
+    retries: WholeNumber = Field(2, ge=0, le=5)
+    resume: bool = True
+    budget: Budget = Budget()
+
+
 class Rights(StrictModel):
     """What a run may do. An edit that takes any of it away holds for every later turn."""
 
@@ -159,18 +172,9 @@ Target = Chat | InPlace | InWorktree | CloudTarget
 Part = TypeVar("Part", bound=StrictModel)
 
 
-class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Place, Task):
+class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performer, Place, Task):
     """The fields under their public names. `target` and `check` hold only those that apply."""
 
-    isolation: Isolation = Isolation.FOLDER
-    cloud: CloudTarget | None = None
-
-    agent: Line | None = None
-    model: Line | None = None
-    mode: Line | None = None
-    retries: WholeNumber = Field(2, ge=0, le=5)
-    resume: bool = True
-    budget: Budget = Budget()
     approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
     workspace_instructions: bool = True
 

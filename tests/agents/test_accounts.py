@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+from pydantic import SecretStr
 
 from app.agents.acp.account import PLACEHOLDER
 from app.agents.acp.runner import sandboxed_for
@@ -280,3 +281,14 @@ def test_a_sign_ins_token_is_masked_and_stays_out_of_the_change_and_the_check(se
     assert dawnrun.blocks(run, "tool")[0].data["output"] == '{"refresh_token": "[secret]"}'
     assert "taken.txt" in dawnrun.warnings(run)["files_left_out"]
     eventually(lambda: not settings.folder.run(run.id).sign_in_tokens.exists())
+
+
+@pytest.mark.parametrize(("model", "is_given"), [("openai:b", True), ("anthropic:b", False)])
+def test_the_saved_key_goes_only_to_the_saved_models_provider(settings, tmp_path, model, is_given):
+    settings.model, settings.model_key = "openai:a", SecretStr(KEY)
+
+    setup = runner_for("builtin", settings).profile.set_up(
+        replace(launch_in(tmp_path), model=model), tmp_path
+    )
+
+    assert (KEY in setup.environment.values()) == is_given

@@ -127,7 +127,9 @@ class TestCheck:
         check = f"test -e fix.txt || {{ echo '{repair}'; exit 1; }}"
         fields = {"agent": "fake", "workspace": str(repo), "permission": "edit", "repair_turns": 3}
 
-        run = dawnrun.run_now(dawnrun.create("Fix it", check_command=check, **fields))
+        first = script({"write": "tried.txt", "text": "x"}, {"say": "OK"})
+
+        run = dawnrun.run_now(dawnrun.create(first, check_command=check, **fields))
 
         assert (run.status, run.checked, run.output) == ("completed", True, "OK\n\nNow fixed.")
         assert [block.data["exit_code"] for block in dawnrun.blocks(run, "exit")] == [1, 0]

@@ -54,15 +54,17 @@ def test_the_agent_is_given_the_failure_and_may_run_the_check(dawnrun, fixer):
 
 
 def test_a_check_that_passes_with_no_change_is_called_flaky(dawnrun, fixer, tmp_path):
-    once = f"test -e {tmp_path}/seen || ! touch {tmp_path}/seen"
+    third_time = f"echo >> {tmp_path}/seen; test $(wc -l < {tmp_path}/seen) -gt 2"
 
-    run = dawnrun.run_now(fixer({"say": "It passes."}, check_command=once, permission="full"))
+    run = dawnrun.run_now(fixer({"say": "It passes."}, check_command=third_time, permission="full"))
 
     assert list(dawnrun.warnings(run)) == ["flaky_check"]
 
 
 def test_first_turns_repairs_and_follow_ups_each_have_a_row_and_are_checked(dawnrun, fixer):
-    run = dawnrun.run_now(fixer({"tokens": 5}, {"say": "Tried."}, repair_turns=1))
+    run = dawnrun.run_now(
+        fixer({"write": "tried", "text": ""}, {"tokens": 5}, {"say": "Tried."}, repair_turns=1)
+    )
     assert (run.reason, run.checked) == ("check_failed", False)
 
     after = dawnrun.follow_up(run, script(FIX, {"tokens": 7}, {"say": "Fixed."}))

@@ -24,17 +24,24 @@ def failing(in_worktree, repo):
 
 
 @pytest.mark.parametrize(
-    ("prompt", "kind"),
+    "prompt",
     [
-        ("echo true > check.sh", "check_changed"),
-        ("sed -i /test_a/d test_calc.py", "tests_weakened"),
-        ("sed -i 's/^    def test_a/    @unittest.skip(\"x\")\\n&/' test_calc.py", "tests_weakened"),
+        "echo true > check.sh",
+        "sed -i /test_a/d test_calc.py",
+        "sed -i 's/^    def test_a/    @unittest.skip(\"x\")\\n&/' test_calc.py",
     ],
 )
-def test_a_change_that_weakens_its_check_is_amber_and_unread(dawnrun, failing, prompt, kind):
+def test_a_change_that_weakens_its_check_is_amber_and_unread(dawnrun, failing, prompt):
     run = dawnrun.run_now(failing(prompt))
 
-    assert (run.status, list(dawnrun.warnings(run)), bool(run.unread_since)) == ("completed", [kind], True)
+    assert (run.status, list(dawnrun.warnings(run))) == ("completed", ["tests_changed"])
+    assert run.unread_since
+
+
+def test_deleting_a_test_that_passes_is_amber_too(dawnrun, failing):
+    run = dawnrun.run_now(failing("echo A = 1 > calc.py; sed -i /test_b/d test_calc.py"))
+
+    assert (run.checked, list(dawnrun.warnings(run))) == (False, ["tests_weakened"])
 
 
 def test_an_ordinary_good_run_has_no_warning(dawnrun, failing):

@@ -2,7 +2,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import create_engine, text
 
 from app.store import runs, schema
 from app.store.tables import Watch
@@ -35,3 +35,36 @@ def test_old_cursors_keep_their_places_and_repeat_no_review_comment(dawnrun, ctx
         {"review_comments": place},
         {},
     ]
+
+
+def test_each_run_that_waits_or_works_gets_its_open_turn(tmp_path):
+    wait = {"reason": "agent_error", "message": "Away.", "waiting_for": "network", "give_up_at": None}
+    wait |= dict.fromkeys(("since", "retry_at"), "2027-01-08T12:00:00Z")
+    with create_engine(f"sqlite:///{tmp_path}/old.db").begin() as db:
+        schema.upgrade(db, "0012")
+        for status in ("pending", "pending", "pending", "running", "completed"):
+            row = "'schedule', :status, '2027-01-08', 0, 'local', 0, '', '{}'"
+            columns = "cause, status, created_at, checked, host, stop_requested, summary, config"
+            db.execute(text(f"INSERT INTO run ({columns}) VALUES ({row})"), {"status": status})
+        for run, resumptions in ((2, 0), (3, 1)):
+            add_row(
+                db, "turn", run_id=run, cause="first", status="failed", created_at="2027", finished_at="2027"
+            )
+            facts = {"wait": json.dumps(wait | {"resumptions": resumptions}), "retry_at": "2027-01-09"}
+            add_row(db, "postponement", run_id=run, seconds_left=60, **facts)
+
+        schema.upgrade(db, "0016")
+
+        turns = db.execute(
+            text("SELECT run_id, cause, status, not_before FROM turn WHERE finished_at IS NULL")
+        )
+        assert sorted(turns) == [
+            (1, "first", "pending", None),
+            (2, "first", "pending", "2027-01-09"),
+            (3, "resume", "pending", "2027-01-09"),
+            (4, "first", "running", None),
+        ]
+
+
+def add_row(db, table, **values):
+    db.execute(text(f"INSERT INTO {table} ({', '.join(values)}) VALUES (:{', :'.join(values)})"), values)

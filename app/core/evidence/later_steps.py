@@ -33,9 +33,9 @@ def may_hide_later_steps(command: str, folder: Folder, report: Report) -> bool:
     steps = [step for step in recipe.steps if not _is_idle(step)]
     if report.cut_short or not steps:
         return True
-    if len(steps) == 1 and report.has_own_xml:
-        return False
     ends = [steps[-1], *(step for step in recipe.ends if not _is_idle(step))]
+    if report.has_own_xml and (len(steps) == 1 or all("DAWNRUN_REPORTS" in step.line for step in ends)):
+        return False
     return not all(map(_is_runner, ends)) or report.runs < sum(map(_is_runner, steps))
 
 

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from app.runs.execution import commands, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.test_runners.collector import Collector
+from app.workspaces.other_copies import Watch
 from app.workspaces.trees import Entry
 
 KEPT_CHARACTERS = 12_000
@@ -39,7 +40,7 @@ class Checker:
         parts = [command] if _SETS_THE_SCENE.search(command) else command.split("&&")
         return [part.strip() for part in parts if part.strip()]
 
-    def run(self, only: Collection[str] = ()) -> Results:
+    def run(self, only: Collection[str] = (), *, watch: Watch | None = None) -> Results:
         """Runs the check command. With `only`, just those tests run if that can be done."""
         turn, directory = self.turn, self.directory
         if not (command := self.check.check_command):
@@ -49,7 +50,7 @@ class Checker:
             collector = Collector(
                 Path(folder), top=top, cwd=directory.cwd, environment=turn.environment, only=only
             )
-            with directory.leaving_no_trace():
+            with directory.leaving_no_trace(), watch or nullcontext():
                 step = self._step(CHECK, command, collector.variables)
                 report = collector.read()
         if not only:

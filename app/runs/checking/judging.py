@@ -33,10 +33,10 @@ def judge(checker: Checker) -> tuple[Evidence, Doubts]:
     directory, has_lint = checker.directory, bool(checker.lint_commands)
     if (step := setup.again_if_stale(checker.turn, directory)) and not step.passed:
         return compare(None, checker.of_setup(step), has_lint=False), {}
-    with other_copies.Watch(
+    watch = other_copies.Watch(
         directory.worktree, checker.check.check_command or "", checker.turn.environment
-    ) as watch:
-        after = checker.run()
+    )
+    after = checker.run(watch=watch)
     if (tracker := directory.tracker) is None or directory.change_id is None:
         # With no change there is nothing to excuse.
         after = checker.with_lint(checker.without_flakes(after, () if after.passed else after.failing_tests))
