@@ -96,5 +96,6 @@ def test_the_report_settles_what_the_command_cannot():
     assert not hides("pytest && pytest slow", runs=2)
     assert not hides("pnpm -r test", runs=2)
     assert not hides("rspec", runs=0, has_own_xml=True)
+    assert not hides("rubocop && rspec --out $DAWNRUN_REPORTS/a.xml", runs=0, has_own_xml=True)
     assert hides("rspec && rubocop", runs=0, has_own_xml=True)
     assert hides("pytest -x", cut_short=True)
