@@ -70,7 +70,10 @@ $(BIN)/pip:
 $(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
 	$(INSTALL) --upgrade --target $(@D) uv==0.13.15
 	$(BIN)/pip download --quiet --disable-pip-version-check --constraint constraints.txt --dest $(@D)/wheels colorama pytest setuptools
-	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact husky@9.1.7 pnpm@10.34.10
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact husky@9.1.7 pnpm@10.34.10 \
+		yarn@1.22.22 berry@npm:@yarnpkg/cli-dist@4.19.0 npm-check-updates@19.6.6
+	$(PYTHON) -m venv $(@D)/poetry
+	$(@D)/poetry/bin/pip install --quiet --disable-pip-version-check poetry==2.5.4
 	@touch $@
 
 # The runners whose results are read, apart from Dawnrun's own packages, as a project would have them.

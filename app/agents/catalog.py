@@ -20,6 +20,7 @@ from app.agents.profiles.opencode import OPENCODE
 from app.agents.programs import ProgramMissing, resolve_command
 from app.agents.runner import Choices, Launch, PassiveSupervisor, Runner
 from app.agents.script import ScriptRunner
+from app.core.definition import UPDATER_AGENT, WITHOUT_A_MODEL
 from app.core.problems import Conflict
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
@@ -49,16 +50,17 @@ class AgentInfo:
 
 
 SCRIPT = AgentInfo("script", "Script", ready=True, asks=False)
+UPDATER = AgentInfo(UPDATER_AGENT, "Updater", ready=True, asks=False, needs_workspace=True)
 
 
 def list_agents(settings: Settings) -> list[AgentInfo]:
     """List every agent and whether it is installed, without starting any."""
     builtin, *others = (_describe(profile, settings) for profile in _profiles(settings).values())
-    return [builtin, SCRIPT, *others]
+    return [builtin, SCRIPT, UPDATER, *others]
 
 
 def runner_for(agent_id: str, settings: Settings) -> Runner:
-    if agent_id == SCRIPT.id:
+    if agent_id in WITHOUT_A_MODEL:
         return ScriptRunner()
     if (profile := _profiles(settings).get(agent_id)) is None:
         fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
@@ -108,7 +110,7 @@ def _profiles(settings: Settings) -> dict[str, Profile]:
         ).is_dir() and agent_id not in settings.agents
         profiles[agent_id] = _installed_in(folder.resolve(), profile) if is_installed else profile
     for agent_id, agent in settings.agents.items():
-        if agent_id not in ("builtin", SCRIPT.id):
+        if agent_id not in ("builtin", *WITHOUT_A_MODEL):
             # Under a known id it is another path to that agent, which must still be made to ask.
             profiles[agent_id] = replace(
                 profiles.get(agent_id) or _conventional_profile(agent_id, agent.command[0]),

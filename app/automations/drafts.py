@@ -8,7 +8,7 @@ from app.automations.templates import Template
 from app.automations.validation import Lookups
 from app.core.applicability import applying_only
 from app.core.blueprints import Blueprint
-from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition, Isolation
+from app.core.definition import LOCAL_HOST, WITHOUT_A_MODEL, Definition, Isolation
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.groups import DETECTED
 from app.core.permissions.actions import SandboxKind
@@ -17,7 +17,7 @@ from app.core.triggers import Daily
 
 BLANK = Definition.model_construct(prompt="", enabled=True, trigger=Daily())
 # Script would execute a prompt's backticks, and the cloud agent is billed and answers to no permission.
-NEVER_PRESELECTED = (SCRIPT_AGENT, CLOUD_AGENT)
+NEVER_PRESELECTED = (*WITHOUT_A_MODEL, CLOUD_AGENT)
 
 
 def from_blueprint(blueprint: Blueprint) -> Definition:

@@ -11,7 +11,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.core.definition import SCRIPT_AGENT, CheckOptions, Definition, InPlaceOptions, WorktreeOptions
+from app.core.definition import (
+    SCRIPT_AGENT,
+    UPDATER_AGENT,
+    WITHOUT_A_MODEL,
+    CheckOptions,
+    Definition,
+    InPlaceOptions,
+    Isolation,
+    WorktreeOptions,
+)
 from app.core.differences import DEFAULTS
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission, SandboxKind
@@ -20,6 +29,7 @@ from app.core.problems import Invalid
 # All that GitHub keeps of a cloud automation.
 CLOUD_FIELDS = ("name", "prompt", "enabled", "trigger", "cloud", "model")
 IN_WORKTREE = "target=folder isolation=worktree,branch"
+_NO_MODEL = ",".join(WITHOUT_A_MODEL)
 _CUSTOMIZATIONS = ("plugins", "workspace_instructions", "workspace_hooks")
 
 
@@ -62,14 +72,15 @@ SCOPES = (
     ),
     Scope("permission!=auto,full", "below the level auto", ("sandbox",)),
     Scope(
-        f"agent!={SCRIPT_AGENT}",
+        f"agent!={_NO_MODEL}",
         "to agents that can repair their work",
         ("repair_turns",),
-        "A script cannot repair its work. Set this to 0.",
+        "Only an agent with a model can repair its work. Set this to 0.",
     ),
-    Scope(f"agent!={SCRIPT_AGENT}", "to agents with a model", ("model",)),
+    Scope(f"agent!={_NO_MODEL}", "to agents with a model", ("model",)),
+    Scope(f"agent!={UPDATER_AGENT}", "to agents with a prompt", ("check_first", "only_if_check_fails")),
     Scope(
-        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT}",
+        f"agent!={_NO_MODEL},{CLOUD_AGENT}",
         "to coding agents on the host",
         (
             "mode",
@@ -83,7 +94,7 @@ SCOPES = (
         ),
     ),
     Scope(
-        f"agent!={SCRIPT_AGENT},{CLOUD_AGENT} | sandbox=strict permission!=full | permission=auto",
+        f"agent!={_NO_MODEL},{CLOUD_AGENT} | sandbox=strict permission!=full | permission=auto",
         "to coding agents on the host, or in the sandbox",
         ("allowed_paths", "allowed_hosts"),
     ),
@@ -164,6 +175,11 @@ def require_consistent(definition: Definition) -> None:
         raise Invalid("Choose an agent.", field="agent")
     if definition.agent == SCRIPT_AGENT and definition.permission is Permission.ASK:
         raise Invalid("A script cannot ask for approval. Choose another level.", field="permission")
+    is_editing = (
+        definition.isolation is Isolation.WORKTREE and definition.permission is not Permission.READ_ONLY
+    )
+    if definition.agent == UPDATER_AGENT and not is_editing:
+        raise Invalid("The updater edits a worktree. Choose New Worktree and the level auto.", field="agent")
     _require_a_possible_sandbox(definition)
     if definition.only_if_check_fails and not definition.check:
         raise Invalid(

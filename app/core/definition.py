@@ -19,6 +19,8 @@ from app.core.variables import VariableName
 
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
+UPDATER_AGENT = "updater"
+WITHOUT_A_MODEL = (SCRIPT_AGENT, UPDATER_AGENT)
 WEEK_SECONDS = 7 * 24 * 3600
 COMMAND_FIELDS = ("setup_command", "check_command", "lint_command")
 
@@ -254,7 +256,12 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performe
 
     @property
     def may_resume(self) -> bool:
-        return self.resume and self.agent not in (SCRIPT_AGENT, CLOUD_AGENT)
+        return self.resume and self.agent not in (*WITHOUT_A_MODEL, CLOUD_AGENT)
+
+    @property
+    def is_made_afresh(self) -> bool:
+        """Whether a new run replaces its open change, which is never merged with a newer base."""
+        return self.agent == UPDATER_AGENT
 
     @property
     def is_sandboxed(self) -> bool:

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, select
 from app.automations import drafts, editing, templates
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import COMMAND_FIELDS, Definition
+from app.core.definition import COMMAND_FIELDS, UPDATER_AGENT, Definition
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict, Invalid
 from app.core.runs.findings import Mention
@@ -97,6 +97,9 @@ def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
     taken = ["base_branch", *(COMMAND_FIELDS if source.in_worktree else ())]
     if source.agent not in drafts.NEVER_PRESELECTED:
         taken += ["agent", "model"]
+    elif source.agent == UPDATER_AGENT:
+        # What it takes to reach the project's own indexes.
+        taken += ["allowed_hosts", "allowed_paths", "env"]
     given = {name: value for name in taken if (value := getattr(source, name))}
     name = shorten(f"{blueprint.name} in {PurePath(workspace).name}", NAME_CHARACTERS)
     place = {"name": name, "workspace": workspace, "host": source.host}
@@ -104,6 +107,9 @@ def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
     if not inventory.sandbox(ctx, source.host).enforced:
         given["sandbox"] = source.sandbox
     draft = drafts.from_fields(Lookups(ctx), given | place, template)
+    if draft.agent is None and source.agent == UPDATER_AGENT:
+        # An update that passes needs no agent, and one that fails says how to ready this one.
+        return draft.changed(agent="builtin")
     if draft.agent is None:
         raise Invalid("No coding agent is ready. Settings says what each one needs.")
     return draft

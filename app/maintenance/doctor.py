@@ -18,7 +18,7 @@ from sqlalchemy.exc import DatabaseError
 
 from app.agents.catalog import AgentInfo, list_agents
 from app.context import Context, open_context
-from app.core.definition import SCRIPT_AGENT
+from app.core.definition import WITHOUT_A_MODEL
 from app.core.permissions.network import EVERY_LOCAL_PORT
 from app.core.problems import NotFound, Problem
 from app.github.client import connect
@@ -146,7 +146,7 @@ def _policy(settings: Settings) -> Finding:
 
 
 def _agents(settings: Settings) -> list[Finding]:
-    agents = [agent for agent in list_agents(settings) if agent.id != SCRIPT_AGENT]
+    agents = [agent for agent in list_agents(settings) if agent.id not in WITHOUT_A_MODEL]
     # Starting an agent takes a context, and opening the real one could create or migrate a database.
     with TemporaryDirectory(prefix="dawnrun-doctor-") as folder:
         stand_in = settings.model_copy(update={"home": Path(folder), "database_url": None})

@@ -2,6 +2,7 @@
 
 import logging
 
+from app.core.definition import UPDATER_AGENT
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.problems import Problem
 from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
@@ -11,6 +12,7 @@ from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import agent, briefing, check, commit, findings, gate, publish, second_opinion, workspace
 from app.runs.steps.moving import move_to_new_base
 from app.runs.steps.prepare import prepare
+from app.runs.updating import updater
 from app.store.database import Fenced
 
 log = logging.getLogger(__name__)
@@ -47,6 +49,8 @@ def _take(turn: LiveTurn) -> None:
             check.try_on_base(turn, directory)
         elif turn.row.cause is TurnCause.REVIEW:
             second_opinion.take_turn(turn, directory)
+        elif turn.row.cause.has_agent and turn.definition.agent == UPDATER_AGENT:
+            updater.Updater(turn, directory).keep_what_passes()
         elif turn.row.cause.has_agent:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
@@ -59,7 +63,11 @@ def _take(turn: LiveTurn) -> None:
 
 def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
     before, cause = directory.change_id, turn.row.cause
-    if cause is TurnCause.FIRST:
+    if cause is TurnCause.FIRST and (update := updater.to_fix(turn)):
+        if not (broken := updater.Updater(turn, directory).make_one(update)):
+            return
+        context = f"{context}\n\n{broken}"
+    elif cause is TurnCause.FIRST:
         context = "\n\n".join(filter(None, [context, check.before_agent(turn, directory)]))
     session = agent.take_turn(turn, directory, context)
     # A mere question leaves the change, and so its check, as they were.

@@ -38,8 +38,18 @@ def agents(settings):
 def test_with_nothing_installed_script_is_ready_and_the_others_name_their_setup(settings):
     found = agents(settings)
 
-    assert list(found) == ["builtin", "script", "copilot", "claude", "codex", "gemini", "opencode", "fake"]
-    assert [agent.id for agent in found.values() if agent.ready] == ["script", "fake"]
+    assert list(found) == [
+        "builtin",
+        "script",
+        "updater",
+        "copilot",
+        "claude",
+        "codex",
+        "gemini",
+        "opencode",
+        "fake",
+    ]
+    assert [agent.id for agent in found.values() if agent.ready] == ["script", "updater", "fake"]
     assert "Settings" in found["builtin"].next_step
     assert "npm install -g @github/copilot" in found["copilot"].next_step
 

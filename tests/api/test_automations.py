@@ -1,5 +1,6 @@
 import pytest
 
+from app.automations import templates
 from tests.support.fake_agent import script
 from tests.support.waiting import eventually
 
@@ -115,8 +116,8 @@ def test_lists_continue_from_a_cursor(api):
     assert walk("/automations") == [automation["id"] for automation in automations]
     assert walk("/runs") == [run["id"] for run in reversed(runs)]
     assert walk("/runs", automation_id=automations[1]["id"]) == [runs[3]["id"], runs[1]["id"]]
-    assert walk("/agents")[:3] == ["builtin", "script", "copilot"]
-    assert len(walk("/templates")) == 10
+    assert walk("/agents")[:3] == ["builtin", "script", "updater"]
+    assert walk("/templates") == [each.key for each in templates.built_in()]
 
 
 def test_a_runs_approval_diff_and_events_are_served(api, repo):

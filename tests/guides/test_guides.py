@@ -1,7 +1,9 @@
-"""One reader follows every command of the five guides, on one server."""
+"""One reader follows every command of the guides, on one server."""
 
+import os
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -9,8 +11,10 @@ from app.context import open_context
 from app.system.clock import Clock
 from tests.guides.demonstration import RIGHT, add_the_export, break_a_test, demonstration
 from tests.guides.reading import Reader
+from tests.support.dependent_projects import PROJECTS
 from tests.support.environment import SYSTEMCTL, install_program
-from tests.support.repositories import git
+from tests.support.registry import Registry
+from tests.support.repositories import git, make_repository
 from tests.support.servers import serving
 from tests.support.terminal import found_by_clients
 from tests.support.waiting import eventually
@@ -30,7 +34,7 @@ def test_the_guides_commands_do_what_the_guides_say(settings, migrated):
     ):
         api.ctx = ctx
         with found_by_clients(api):
-            for guide in (digest, nightly_fix, triage, many_repositories, coming_back):
+            for guide in (digest, nightly_fix, triage, many_repositories, coming_back, updates):
                 guide(reader, demo, api)
 
     assert {guide: blocks for guide, blocks in reader.blocks_left.items() if blocks} == {}
@@ -84,3 +88,10 @@ def coming_back(reader, demo, api):
 
     reader.follow("leaving-it-running")
     assert (Path.home() / "dawnrun-backup.db").read_bytes().startswith(b"SQLite format 3")
+
+
+def updates(reader, demo, api):
+    with Registry() as registry, patch.dict(os.environ, registry.variables):
+        PROJECTS["npm"].commit_to(make_repository(Path.home() / "code/shop"), registry, ["cart"])
+        registry.publish("cart", "1.1.0")
+        assert "| `cart` | 1.0.0 | 1.1.0 |" in reader.follow("dependency-updates")

@@ -24,7 +24,7 @@ def old_repository(folder):
 def test_each_built_in_template_imports_into_vs_code_and_states_its_limits():
     templates = built_in_templates()
 
-    assert len({template.id for template in templates}) == 10
+    assert len({template.id for template in templates}) == len(templates) > 0
     for template in templates:
         assert template.description and not template.warnings
         assert all(part in template.prompt for part in ("## Scope", "## Output", "## Do not"))

@@ -20,6 +20,8 @@ from tests.support.waiting import eventually
 class Harness:
     def __init__(self, ctx):
         self.ctx, self.clock = ctx, ctx.clock
+        # How long a run may take.
+        self.seconds = 60
         self.restart()
 
     def restart(self):
@@ -55,7 +57,7 @@ class Harness:
             self.host.start_waiting()
             return None if (found := self.run(run)).is_busy else found
 
-        return eventually(finished)
+        return eventually(finished, seconds=self.seconds)
 
     def run_now(self, automation):
         return self.finish(self.start(automation))

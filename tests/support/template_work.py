@@ -12,7 +12,10 @@ from tests.support.github.driving import put_on_github
 from tests.support.needs import need
 from tests.support.repositories import commit
 
-TEMPLATES = {template.key: template for template in templates.built_in()}
+# Those that give an agent one task. The others have tests of their own.
+TEMPLATES = {
+    each.key: each for each in templates.built_in() if not {"agent", "attempts"} & set(each.settings)
+}
 NPM = shutil.which("npm")
 TOOL_ARGUMENTS = {
     "read_github": {"path": "issues?state=open"},

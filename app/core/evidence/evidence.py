@@ -140,8 +140,12 @@ def key_of_step(step: str, output: str) -> str:
     """With no tests' names, only the words of its output tell one failure of a step from another."""
     if step not in (SETUP, CHECK):
         return _within_a_key(f"lint:{step}")
-    words = re.findall(r"[A-Za-z_]{2,}", re.sub(r"(?<![\w.])/\S+|\b[0-9a-f]{6,}\b", "", output))
-    return f"{step}:{sha256(' '.join(sorted(set(words))).encode()).hexdigest()[:12]}"
+    return f"{step}:{sha256(' '.join(sorted(words_of(output))).encode()).hexdigest()[:12]}"
+
+
+def words_of(output: str) -> set[str]:
+    """Returns what stays the same from run to run: no number, hash or absolute path."""
+    return set(re.findall(r"[A-Za-z_]{2,}", re.sub(r"(?<![\w.])/\S+|\b[0-9a-f]{6,}\b", "", output)))
 
 
 def of_base(base: Results, *, has_lint: bool) -> Evidence:

@@ -72,19 +72,19 @@ def report(turn: LiveTurn, base: Results, keys: Collection[str], reason: str) ->
             key=key,
             severity=Severity.MEDIUM,
             title=f"Failing: {name_of(key)}",
-            body=f"{reason}\n\n{_as_code(error)}".strip(),
+            body=f"{reason}\n\n{as_code(error)}".strip(),
             path=files.get(key),
         )
         for key, error in base.failures.items()
         if key in keys
     )
-    _store(turn, found)
+    store(turn, found)
 
 
 def report_flakes(turn: LiveTurn, names: Collection[str]) -> None:
     titles = {name: "the check" if name == CHECK else name for name in names}
     keys = {name: f"flaky:{key_of_test(name).removeprefix('test:')}"[:500] for name in names}
-    _store(
+    store(
         turn,
         (
             Report(key=keys[name], severity=Severity.LOW, title=f"Flaky: {titles[name]}", body=FLAKY)
@@ -99,19 +99,19 @@ def resolve_passing(turn: LiveTurn, base: Results) -> None:
         return
     is_whole = base.passed or bool(base.report and not base.report.cut_short)
     gone = {key for key in known_keys(turn) - base.failures.keys() if is_whole or not key.startswith("test:")}
-    if gone:
-        turn.write(
-            lambda tx, run: findings.resolve_keys(
-                tx, run, gone, "It no longer fails.", now=turn.ctx.clock.now()
-            )
-        )
+    resolve(turn, gone, "It no longer fails.")
 
 
-def _store(turn: LiveTurn, found: Iterator[Report]) -> None:
+def resolve(turn: LiveTurn, keys: Collection[str], reason: str) -> None:
+    if keys:
+        turn.write(lambda tx, run: findings.resolve_keys(tx, run, keys, reason, now=turn.ctx.clock.now()))
+
+
+def store(turn: LiveTurn, found: Iterator[Report]) -> None:
     reports = {each.key: each for each, _ in zip(found, range(FINDINGS_A_RUN), strict=False)}
     if reports and turn.automation:
         turn.write(lambda tx, run: findings.store(tx, run, Reported(reports), now=turn.ctx.clock.now()))
 
 
-def _as_code(text: str) -> str:
+def as_code(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.splitlines())

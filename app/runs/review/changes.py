@@ -114,7 +114,9 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
 
 
 def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
-    """A worktree with nothing to review is removed."""
+    """A worktree with nothing to review is removed. An attempt that was cut short is undone."""
+    worktree.tracker.undo_attempt()
+    worktree.tracker.fall_back_to(None)
     if not store_for_review(ctx, run, worktree):
         worktree.remove()
     else:

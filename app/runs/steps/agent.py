@@ -42,7 +42,7 @@ def converse(turn: LiveTurn, directory: WorkingDirectory, context: str) -> tuple
     context = "" if is_script else context
     turn.before_a_process()
     if turn.row.started_at is None:
-        _begin(turn)
+        begin(turn)
         turn.transcript.say("prompt", prompt)
         turn.transcript.say("context", context)
     if directory.tracker:
@@ -84,11 +84,11 @@ def warn_if_kept_from_its_work(turn: LiveTurn, directory: WorkingDirectory, sess
         )
 
 
-def _begin(turn: LiveTurn) -> None:
+def begin(turn: LiveTurn) -> None:
     """Records that the agent starts, unless a budget is used up."""
     cause, now = turn.row.cause, turn.ctx.clock.now()
 
-    def begin(tx: Session, run: Run) -> None:
+    def record(tx: Session, run: Run) -> None:
         if cause is TurnCause.FIRST:
             budgets.count_run(turn.ctx, tx, run)
             run.notes_digest = launch_options.notes_digest(turn.automation.notes if turn.automation else "")
@@ -98,7 +98,7 @@ def _begin(turn: LiveTurn) -> None:
             raise RunFailed(Reason.OVER_BUDGET, reached)
         tx.get_one(Turn, turn.row.id).started_at = now
 
-    turn.write(begin)
+    turn.write(record)
     turn.row.started_at = now
 
 

@@ -29,7 +29,7 @@ def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
         setup.require_passed(turn, directory.failed_setup)
         return ""
     checker = Checker(turn, directory, check)
-    base = (not turn.is_fresh and baseline.stored(checker)) or _check_base(checker)
+    base = (not turn.is_fresh and baseline.stored(checker)) or check_base(checker)
     failures.resolve_passing(turn, base)
     failures.report_flakes(turn, base.flaky)
     known = failures.known_keys(turn) - _to_fix(turn)
@@ -48,7 +48,7 @@ def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
 def try_on_base(turn: LiveTurn, directory: WorkingDirectory) -> None:
     setup.require_passed(turn, directory.failed_setup)
     if check := turn.definition.check:
-        base = _check_base(checker := Checker(turn, directory, check))
+        base = check_base(checker := Checker(turn, directory, check))
         if base.failures:
             failing = listed(map(failures.name_of, base.failures))
             steps = " ".join(step.in_words() for step in checker.steps.values() if not step.passed)
@@ -97,7 +97,11 @@ def check_change(checker: Checker) -> Evidence:
     turn, directory = checker.turn, checker.directory
     if directory.worktree:
         changes.store_for_review(turn.ctx, turn.run, directory.worktree)
-    evidence, doubts = judging.judge(checker)
+    return store_verdict(checker, *judging.judge(checker))
+
+
+def store_verdict(checker: Checker, evidence: Evidence, doubts: judging.Doubts) -> Evidence:
+    turn = checker.turn
     failures.report_flakes(turn, evidence.flaky)
     passes = not (evidence.broken or evidence.broken_steps or _mends_nothing(checker, evidence))
     warnings = [RunWarning(kind, turn.transcript.clean(text)) for kind, text in doubts.items() if passes]
@@ -112,7 +116,7 @@ def check_change(checker: Checker) -> Evidence:
     return evidence
 
 
-def _check_base(checker: Checker) -> Results:
+def check_base(checker: Checker) -> Results:
     turn, failed_setup = checker.turn, checker.directory.failed_setup
     if failed_setup and not baseline.blames_the_source(checker, failed_setup):
         setup.require_passed(turn, failed_setup)

@@ -12,7 +12,7 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
 from app.core.applicability import applying_only
-from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, Definition
+from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, UPDATER_AGENT, Definition
 from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
@@ -98,7 +98,8 @@ class DialogForm:
             raise Invalid("Choose a folder, or Chat to run without one.", field="workspace")
         typed: dict[str, Any] = {
             "name": self.text("name"),
-            "prompt": self.text("prompt"),
+            "prompt": self.text("prompt")
+            or ("Update dependencies." if self.text("agent") == UPDATER_AGENT else ""),
             "trigger": self.trigger(zone),
             "cloud": cloud,
             "model": self.optional("cloud.model" if cloud else "model"),

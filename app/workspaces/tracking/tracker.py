@@ -54,6 +54,8 @@ class TrackerState:
     in_command: bool = False
     # The files to return to, while the worktree holds other versions of some.
     replaced: str | None = None
+    # While attempts are made: the change to go back to.
+    kept: str | None = None
     # Whether the files may differ from those that setup would make from the base and the change.
     needs_setup: bool = False
     # Whether setup builds something from the project's files, which any change then makes stale.

@@ -99,6 +99,27 @@ class WorktreeTracker(ChangeTracker):
         self.state.needs_setup = needed_setup or outdates_setup
         self.save_state()
 
+    def change_to(self, tree: str) -> None:
+        """Replaces the change, and the files with it."""
+        state = self.state
+        if entries := {
+            path: new for path, (_, new) in trees.differences(self.git, state.change, tree).items()
+        }:
+            self.git.write_to(self._patch_file(tree), *trees.PATCH, state.base, tree)
+            self._switch_to(trees.edited(self.git, state.seen, entries))
+            state.change = tree
+            self.save_state()
+
+    def fall_back_to(self, tree: str | None) -> None:
+        self.state.kept = tree
+        self.save_state()
+
+    def undo_attempt(self) -> None:
+        """Goes back to the change that was last kept, if attempts are being made."""
+        if (state := self.state).kept not in (None, state.change):
+            state.needs_setup, state.omitted = True, {}
+            self.change_to(state.kept or state.base)
+
     def _put_back_replaced(self) -> None:
         self._switch_to(self.state.replaced or self.state.seen)
         self.state.replaced = None

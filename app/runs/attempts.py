@@ -1,0 +1,53 @@
+"""Checks an attempt, which is one candidate for a run's change, and keeps it if it breaks nothing."""
+
+from dataclasses import replace
+
+from app.core.definition import Check
+from app.core.evidence.evidence import Results, compare
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.warnings import WarningKind
+from app.runs.checking import baseline, judging
+from app.runs.checking.checker import Checker
+from app.runs.execution import setup
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.review import changes
+from app.runs.steps import check
+
+NO_CHECK = Check(check_command=None, lint_command=None)
+CHEATS = (WarningKind.TESTS_CHANGED, WarningKind.TESTS_WEAKENED)
+
+
+class Attempts:
+    """From the first one on, a run that ends goes back to the change that was last kept."""
+
+    def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
+        assert directory.worktree, "only in a worktree can an attempt be undone"
+        self.worktree, self.tracker = directory.worktree, directory.worktree.tracker
+        self.checker = Checker(turn, directory, turn.definition.check or NO_CHECK)
+        setup.require_passed(turn, directory.failed_setup)
+        self.tracker.fall_back_to(self.tracker.state.kept or self.tracker.state.change)
+
+    def check_base(self) -> Results:
+        """Returns the base's results, and fails the run if no attempt could be told from it."""
+        if not self.checker.turn.definition.check:
+            return Results()
+        base = baseline.stored(self.checker) or check.check_base(self.checker)
+        if compare(base, replace(base), has_lint=False).broken_steps:
+            steps = " ".join(step.in_words() for step in self.checker.steps.values() if not step.passed)
+            cause = "The check fails on the base and names no test, so it cannot judge a change."
+            raise RunFailed(Reason.CHECK_FAILED, f"{cause} {steps} Mend it, or choose another check command.")
+        return base
+
+    def keep_unless_broken(self) -> dict[str, str]:
+        """Checks the files as they are. Returns the error of each test or step that they break."""
+        checker, turn = self.checker, self.checker.turn
+        evidence, doubts = judging.judge(checker)
+        broken = {name: evidence.errors.get(name, "") for name in (*evidence.broken, *evidence.broken_steps)}
+        if broken := broken or {kind.value: doubts[kind] for kind in CHEATS if kind in doubts}:
+            return broken
+        self.tracker.fall_back_to(self.tracker.state.change)
+        changes.store_for_review(turn.ctx, turn.run, self.worktree)
+        if turn.definition.check:
+            check.store_verdict(checker, evidence, doubts)
+        return {}

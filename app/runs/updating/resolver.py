@@ -1,0 +1,173 @@
+"""Has the project's own package managers write updates into a run's worktree."""
+
+import re
+import shlex
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from shutil import which
+
+from app.core.projects import locks
+from app.core.projects.commands import run_in
+from app.core.projects.files import Folder, plain
+from app.core.projects.locks import Lock, Versions, rank
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.steps import StepResult
+from app.core.runs.warnings import WarningKind
+from app.core.text import terminal
+from app.runs.execution import commands
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.system.sandbox import package_settings
+from app.workspaces import trees
+from app.workspaces.committed_files import CommittedFiles
+
+SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", ".npmrc", "pnpm-workspace.yaml", ".yarnrc.yml")
+UPDATE_PINS = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("update_pins.py"))])
+
+
+@dataclass(frozen=True)
+class Update:
+    lock: Lock
+    name: str
+    # Empty for a package that is added, or removed.
+    old: str
+    new: str
+
+    @property
+    def key(self) -> str:
+        return f"update:{self.name}@{self.new}"
+
+    @property
+    def is_step_up(self) -> bool:
+        return bool(self.old and self.new) and rank(self.new) > rank(self.old)
+
+
+class Resolver:
+    def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
+        assert directory.worktree, "updates are made only in a worktree"
+        self._turn, self._directory, self._tracker = turn, directory, directory.worktree.tracker
+        self._base = CommittedFiles(self._tracker.git, self._tracker.state.base)
+        self._here = Folder(self._base) / str(directory.worktree.repository.subfolder)
+        self.locks = locks.locks_for(turn.definition.setup_command, self._here)
+        if not self.locks:
+            raise RunFailed(
+                Reason.WORKSPACE_ERROR,
+                "The setup command installs from no lock file of uv, Poetry, npm, pnpm, Yarn, Cargo or Go, "
+                "and from no pinned requirements. Commit one, install its tool, and have setup call that.",
+            )
+        # By the lock file's path: the variables that pass over young releases, or None where none can.
+        self.waits = {lock.path: self._wait_for(lock) for lock in self.locks}
+
+    def available(self) -> list[Update]:
+        """Returns the updates within the declared ranges, and leaves the base's files in place."""
+        for lock in self.locks:
+            before = self._tracker.state.change
+            result = self._update(lock, lock.manager.update_all)
+            if not (result.passed or result.blocked) and self.waits[lock.path]:
+                # An index may not say when its releases were made.
+                self.waits[lock.path] = None
+                self._tracker.change_to(before)
+                result = self._update(lock, lock.manager.update_all)
+            if not result.passed:
+                fix = f"See that `{lock.program}` is installed, and can update {lock.path}."
+                failure = RunFailed(Reason.SETUP_FAILED, f"{result.in_words()} {fix}")
+                raise commands.as_outage_if_offline(self._turn, failure, result.output)
+        found = [update for update in self.made() if update.is_step_up]
+        self._tracker.change_to(self._tracker.state.base)
+        return found
+
+    def beyond_the_ranges(self, available: Collection[Update]) -> Iterator[Update]:
+        """Yields the latest release of each direct dependency whose range does not allow it."""
+        for lock in (each for each in self.locks if each.manager.outdated):
+            with self._tracker.undoing():
+                result = self._run(lock, f"{self._waiting(lock)}{lock.manager.outdated}")
+            latest = locks.versions_in(terminal.plain(result.output), lock.manager.latest)
+            # Some exit with 1 to say that they have found something.
+            if not (result.passed or latest):
+                unseen = f"Releases beyond the ranges of {lock.path} were not seen. {result.in_words()}"
+                self._turn.warn(WarningKind.COULD_NOT_LOOK, unseen)
+            locked = self._versions(lock, self._tracker.state.base)
+            for name in sorted(latest.keys() & locked.keys()):
+                update = Update(lock, name, max(locked[name], key=rank), max(latest[name], key=rank))
+                is_new = update.is_step_up and update.key not in (each.key for each in available)
+                if is_new and self._widened(update):
+                    yield update
+
+    def make(self, updates: Collection[Update], *, widening: bool = False) -> StepResult | None:
+        """Replaces the change with these updates. Returns the result of a command that has failed."""
+        tracker = self._tracker
+        edits = {path: new for each in updates if widening for path, new in self._widened(each).items()}
+        tracker.change_to(trees.edited(tracker.git, tracker.state.base, edits))
+        for lock in self.locks:
+            named = [lock.manager.package.format(**vars(each)) for each in updates if each.lock is lock]
+            if named and not (result := self._update(lock, lock.manager.update_some, named)).passed:
+                return result
+        return None
+
+    def made(self) -> list[Update]:
+        """Returns what the change does to each package."""
+        found = []
+        for lock in self.locks:
+            state = self._tracker.state
+            before, after = self._versions(lock, state.base), self._versions(lock, state.change)
+            for name in sorted(before | after):
+                old, new = before.get(name, set()), after.get(name, set())
+                if old != new:
+                    sides = (old - new or old, new - old or new)
+                    found.append(Update(lock, name, *(max(each, key=rank, default="") for each in sides)))
+        return found
+
+    def _update(self, lock: Lock, command: str, packages: Collection[str] = ()) -> StepResult:
+        result = self._run(lock, f"{self._waiting(lock)}{command}", packages)
+        self._tracker.collect()
+        if result.passed and lock.manager.tidy and self.waits[lock.path]:
+            lowered = (each for each in self.made() if each.lock is lock and each.new and not each.is_step_up)
+            back = [
+                lock.manager.package.format(name=f"{each.name}<={each.old}") for each in lowered if each.old
+            ]
+            result = self._run(lock, f"{lock.manager.tidy} {{packages}}", back)
+            self._tracker.collect()
+        return result
+
+    def _run(self, lock: Lock, template: str, packages: Collection[str] = ()) -> StepResult:
+        command = template.format(
+            program=lock.program,
+            packages=shlex.join(packages),
+            lock=shlex.quote(lock.name),
+            update_pins=UPDATE_PINS,
+            date=f"{self._turn.run.created_at - timedelta(days=locks.WAIT_DAYS):%Y-%m-%dT%H:%M:%SZ}",
+        )
+        self._tracker.may_be_behind = True
+        command = run_in(self._here.way_to(lock.folder), command.strip())
+        return commands.run_step(self._turn, "update", command, self._directory)
+
+    def _waiting(self, lock: Lock) -> str:
+        return f"export {wait} && " if (wait := self.waits[lock.path]) else ""
+
+    def _wait_for(self, lock: Lock) -> str | None:
+        manager = lock.manager
+        if not manager.wait:
+            return None
+        if any(map(locks.OWN_WAIT.search, [*map(lock.folder.text, SETTINGS), *package_settings.texts()])):
+            return ""
+        if manager.waits_from == "0" or (manager is locks.PINS and which("uv")):
+            return manager.wait
+        version = re.search(r"\d+\.\d+", self._run(lock, "{program} --version").output)
+        return manager.wait if version and rank(version[0]) >= rank(manager.waits_from) else None
+
+    def _versions(self, lock: Lock, tree: str) -> Versions:
+        # Not through `CommittedFiles`, for which a lock file may be too large.
+        text = self._tracker.git.ask("cat-file", "blob", f"{tree}:{lock.path}")
+        return locks.versions_in(plain(text), lock.manager.locked)
+
+    def _widened(self, update: Update) -> dict[str, trees.Entry]:
+        """Returns each manifest that has a range for the package, with one that allows the update."""
+        texts = {path: self._base.text(path) or "" for path in update.lock.manifests}
+        return {
+            path: trees.with_text(self._tracker.git, trees.Entry("100644", ""), new)
+            for path, text in texts.items()
+            if (new := locks.widened(text, update.name, update.new)) != text
+        }

@@ -1,0 +1,156 @@
+"""The updater's turn, and the update that Fix This makes before it asks an agent."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from app.core.evidence.evidence import CHECK, SETUP, Results
+from app.core.evidence.results import Outcome
+from app.core.projects.locks import WAIT_DAYS
+from app.core.runs.findings import FindingState, Mention, Report, Severity
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.warnings import Effect, any_has, listed
+from app.core.text.formatting import counted
+from app.runs.attempts import Attempts
+from app.runs.checking import failures
+from app.runs.execution import setup
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.steps import agent
+from app.runs.updating.resolver import Resolver, Update
+from app.runs.updating.sifting import Failure, Sieve
+from app.store import findings
+
+UPDATE = "update"
+FIX_THIS = "Fix This makes the update, and starts an agent only if the check then fails."
+
+
+class Updater:
+    def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
+        self._turn, self._attempts = turn, Attempts(turn, directory)
+        self._resolver = Resolver(turn, directory)
+        self._available = self._resolver.available()
+        self._base, self._dismissed = Results(), set[str]()
+
+    def keep_what_passes(self) -> None:
+        turn = self._turn
+        known = turn.read(lambda tx: findings.unresolved(tx, turn.run.automation_id or 0))
+        self._dismissed = {each.key for each in known if each.state is FindingState.DISMISSED}
+        wider = list(self._resolver.beyond_the_ranges(self._available))
+        names = list(dict.fromkeys(each.name for each in self._available if each.key not in self._dismissed))
+        if names:
+            self._base = self._attempts.check_base()
+        culprits = Sieve(self._attempt, self._probe).sift(names)
+        self._attempts.tracker.undo_attempt()
+        broken = {each: culprits[each.name] for each in self._available if each.name in culprits}
+        failures.store(turn, _reports(broken, wider))
+        held = [each for each in self._available if each.key in self._dismissed]
+        gone = {each.key for each in known} - {each.key for each in (*broken, *wider, *held)}
+        if not any_has(turn.run.warnings, Effect.RESOLVES_NOTHING):
+            failures.resolve(
+                turn, {key for key in gone if key.startswith(UPDATE)}, "It is no longer held back."
+            )
+        agent.begin(turn)
+        turn.outcome.is_quiet = not self._resolver.made()
+        self._answer(
+            {
+                "Held back, because they break the check": broken,
+                "Held back, because you dismissed them": held,
+                "Beyond the declared ranges": wider,
+            }
+        )
+
+    def make_one(self, key: str) -> str | None:
+        """Makes the update of a finding. Returns what to tell the agent, or None if it needs none."""
+        name, resolver = key.removeprefix(f"{UPDATE}:").rpartition("@")[0], self._resolver
+        in_range = [each for each in self._available if each.name == name]
+        wider = [each for each in resolver.beyond_the_ranges(self._available) if each.name == name]
+        wanted = [each for each in (*in_range, *wider) if each.key == key] or wider or in_range
+        self._attempts.check_base()
+        failed = resolver.make(wanted, widening=wanted[:1] == wider[:1])
+        if not (failed or resolver.made()):
+            raise RunFailed(Reason.SETUP_FAILED, f"No update of {name} can be made on today's base.")
+        broken = {UPDATE: failed.whole_output} if failed else self._attempts.keep_unless_broken()
+        self._answer({})
+        self._attempts.tracker.fall_back_to(None)
+        if not broken:
+            agent.begin(self._turn)
+            return None
+        told = failures.for_agent(self._attempts.checker, broken)
+        return f"Dawnrun has updated {name} in your files. Keep that, and make the project pass. {told}"
+
+    def _attempt(self, names: list[str]) -> Failure:
+        return self._make(names) or self._attempts.keep_unless_broken()
+
+    def _probe(self, broken: Collection[str], names: list[str]) -> Failure:
+        checker, base = self._attempts.checker, self._base
+        if failure := self._make(names):
+            return failure
+        if (step := setup.on_other_files(self._turn, checker.directory)) and not step.passed:
+            return checker.of_setup(step).failed_steps
+        tests = [name for name in broken if name in base.tests]
+        only = tests if checker.can_choose_tests(base, tests) else ()
+        results = checker.run(only) if tests or CHECK in broken else checker.with_lint(Results())
+        passed = set(results.report.names(Outcome.PASSED)) if results.report else set()
+        output = results.failed_steps.get(CHECK, "")
+        errors = {
+            name: results.tests[name].error if name in results.tests else output
+            for name in tests
+            if name not in passed
+        }
+        return errors or {step: error for step, error in results.failed_steps.items() if step in broken}
+
+    def _make(self, names: Collection[str]) -> Failure:
+        if failed := self._resolver.make([each for each in self._available if each.name in names]):
+            return {UPDATE: failed.whole_output}
+        needed = [_named(each) for each in self._resolver.made() if each.key in self._dismissed]
+        return {UPDATE: f"It needs {listed(needed)}, which you have dismissed."} if needed else {}
+
+    def _answer(self, left_out: Mapping[str, Collection[Update]]) -> None:
+        """Its first line is the title of the change's commit and pull request."""
+        made, turn = self._resolver.made(), self._turn
+        raised = [each for each in made if each.is_step_up] or made
+        title = f"Update {len(raised):,} dependencies" if raised else "Nothing to report: no update was made."
+        rows = [f"| `{each.name}` | {each.old or 'added'} | {each.new or 'removed'} |" for each in made]
+        hasty = [path for path, wait in self._resolver.waits.items() if wait is None]
+        parts = [
+            f"Update {raised[0].name} to {raised[0].new}" if len(raised) == 1 else title,
+            rows and "\n".join(["| Package | Old | New |", "|---|---|---|", *rows]),
+            *(f"{why}: {listed(map(_named, updates))}." for why, updates in left_out.items() if updates),
+            rows and not turn.definition.check_command and "There is no check command, so no test has run.",
+            hasty
+            and f"For {listed(hasty)}, releases younger than {WAIT_DAYS} days could not be passed over.",
+        ]
+        turn.outcome.answer = "\n\n".join(str(part) for part in parts if part)
+        turn.transcript.say("message", turn.outcome.answer)
+
+
+def to_fix(turn: LiveTurn) -> str | None:
+    """Returns the key of the update that Fix This started the run for."""
+    fixing = turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
+    return next((each.finding.key for each in fixing if each.finding.key.startswith(f"{UPDATE}:")), None)
+
+
+def _reports(broken: Mapping[Update, Failure], wider: Collection[Update]) -> Iterator[Report]:
+    for update, failure in broken.items():
+        named = [f"the {name} command" if name in (UPDATE, SETUP, CHECK) else name for name in failure]
+        errors = (f"`{name}`\n\n{failures.as_code(error)}" for name, error in list(failure.items())[:20])
+        yield Report(
+            key=update.key,
+            severity=Severity.MEDIUM,
+            title=f"{_named(update)} breaks {named[0] if len(named) == 1 else counted(len(named), 'test')}",
+            body="\n\n".join(
+                [f"It stays at {update.old}, since it breaks {listed(named)}. {FIX_THIS}", *errors]
+            ),
+            path=update.lock.path,
+        )
+    for update in wider:
+        yield Report(
+            key=update.key,
+            severity=Severity.LOW,
+            title=f"{_named(update)} needs a wider range",
+            body=f"{update.old} is locked, and the declared ranges keep {update.new} out. {FIX_THIS}",
+            path=update.lock.path,
+        )
+
+
+def _named(update: Update) -> str:
+    return f"{update.name} {update.new}"

@@ -1,0 +1,54 @@
+"""The search for culprits, against made-up checks."""
+
+import random
+
+import pytest
+
+from app.runs.updating.sifting import Sieve
+
+
+def sifted(candidates, check):
+    """Returns the culprits, what was last kept, and how many checks that took."""
+    kept, calls = [[]], []
+
+    def attempt(chosen):
+        calls.append(chosen)
+        failure = check(set(chosen))
+        kept.extend([chosen] * (not failure))
+        return failure
+
+    def probe(names, chosen):
+        calls.append(chosen)
+        return {name: error for name, error in check(set(chosen)).items() if name in names}
+
+    return Sieve(attempt, probe).sift(candidates), sorted(kept[-1]), len(calls)
+
+
+@pytest.mark.parametrize("names_its_tests", [True, False])
+def test_only_the_culprits_are_left_out_though_some_can_move_only_together(names_its_tests):
+    words = dict(enumerate(["apple", "pear", "plum"]))
+    for seed in range(200):
+        chance = random.Random(seed)
+        *bad, one, other = chance.sample(range(20), chance.randint(2, 5))
+
+        def check(chosen, bad=bad, pair=frozenset((one, other))):
+            errors = {f"test_{each}": words[at] for at, each in enumerate(bad) if each in chosen}
+            errors = ({"test_pair": "mismatch"} if len(chosen & pair) == 1 else {}) | errors
+            # A script stops at its first error.
+            return errors if names_its_tests or not errors else {"check": next(iter(errors.values()))}
+
+        culprits, kept, _ = sifted(range(20), check)
+
+        assert (sorted(culprits), kept) == (sorted(bad), sorted(set(range(20)) - set(bad))), seed
+
+
+def test_one_culprit_in_a_thousand_takes_thirteen_checks():
+    culprits, kept, checks = sifted(range(1000), lambda chosen: {"test": "no"} if 617 in chosen else {})
+
+    assert (culprits, len(kept), checks) == ({617: {"test": "no"}}, 999, 13)
+
+
+def test_a_failure_by_chance_blames_nobody():
+    failures = [{"check": "timeout"}]
+
+    assert sifted(range(5), lambda _: failures.pop() if failures else {})[:2] == ({}, [0, 1, 2, 3, 4])
