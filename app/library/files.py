@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from app.core import limits
+from app.core.frontmatter import decoded
 from app.core.problems import Invalid
 
 # File times are coarse, so a file this young may change again without its times showing it.
@@ -67,19 +68,18 @@ def replacing(folder: Path) -> Iterator[Path]:
         staged.rename(folder)
 
 
-def read_text(path: Path) -> str:
-    if path.stat().st_size > limits.BODY_BYTES:
-        raise Invalid(f"The file is over the limit of {limits.BODY_BYTES // limits.MIB} MiB. Shorten it.")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Invalid("The file is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+def read_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        # One byte past the limit is enough to be refused.
+        return file.read(limits.BODY_BYTES + 1)
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """Reads a JSON object, with the comments and trailing commas that VS Code allows."""
     # A comment leaves its line breaks behind, so that errors name the right line.
-    text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), read_text(path))
+    text = _STRING_OR_COMMENT.sub(
+        lambda found: found[1] or "\n" * found[0].count("\n"), decoded(read_bytes(path))
+    )
     try:
         value = json.loads(_STRING_OR_LAST_COMMA.sub(lambda found: found[1] or "", text))
         json.dumps(value, ensure_ascii=False).encode()  # Half a surrogate pair could not be shown or stored.

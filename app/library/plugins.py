@@ -10,11 +10,12 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from app.core.blueprints import SUFFIX, Blueprint
-from app.core.blueprints.frontmatter_parser import split_frontmatter
+from app.core.blueprints.dialect import read_frontmatter
 from app.core.fields import StorableText, first_error
+from app.core.frontmatter import decoded
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Invalid
-from app.library.files import cache_key, read_text, require_file, require_inside
+from app.library.files import cache_key, read_bytes, require_file, require_inside
 from app.library.manifest import BrokenFile, Layout, Manifest
 from app.library.templates import read_blueprint_file
 
@@ -165,7 +166,7 @@ def _template(file: Path, _cache_key: Hashable) -> Blueprint:
 
 @lru_cache(maxsize=1024)
 def _skill(file: Path, _cache_key: Hashable) -> Skill:
-    text = read_text(file)
-    keys = split_frontmatter(text).keys if text.lstrip().startswith("---") else {}
+    data = read_bytes(file)
+    keys = read_frontmatter(data).keys if decoded(data).lstrip().startswith("---") else {}
     texts = {key: " ".join(value.split()) for key, value in keys.items() if isinstance(value, str)}
     return Skill(texts.get("name") or file.parent.name, texts.get("description", ""), str(file))

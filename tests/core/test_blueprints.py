@@ -53,6 +53,7 @@ def test_a_bad_case_is_refused_naming_the_file_and_the_cause(name):
         (r'"a\tb \"c\" \u00e9 \ud83d\ude42 \U0001F642 C:\qux"', 'a\tb "c" é 🙂 🙂 C:\\qux'),
         ('"one\n  two\\\n  three"', "one twothree"),
         ("one\n  two\n\n  three", "one two\nthree"),
+        ("\n  *starred", "*starred"),
         ("\n  on the next line", "on the next line"),
         ("|-\n  one: 1\n   # two\n\n  three", "one: 1\n # two\n\nthree"),
         ("> # why\n  one\n  two\n\n  three", "one two\nthree"),
@@ -78,6 +79,7 @@ def test_a_value_that_a_comment_cuts_short_is_warned_of(written, lines):
         "\n\tkind: cron\n\texpression: 5 7 * * *\n\ttimeZone: local",
         " # when\n\n    timeZone : 'local'\n# note\n    expression: 05  07 * * * # early\n    \"kind\": cron",
         "{ kind: cron, expression: 5 7 * * *, timeZone: local, }",
+        "\n  {\n    kind: cron,\n    expression: 5 7 * * *,\n    timeZone: local\n  }",
         '\n  {"kind":"cron",\n "expression":"5 7 * * *","timeZone":"local"}',
     ],
 )
@@ -91,7 +93,7 @@ ALIASES = "a: &a [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for
 REFUSALS = {
     "twice in another case": (file(more="Name: Y\n"), "invalidFrontmatter", "twice"),
     "never closed": ("---\nversion: 1\nGo.", "invalidFrontmatter", "never closed"),
-    "not a mapping": ("---\n- a\n---\nGo.", "invalidFrontmatter", "key: value"),
+    "not a mapping": ("---\n- a\n---\nGo.", "invalidFrontmatter", "name: value"),
     "a key under a value": ("\n" + file(name="X\n  enabled: true"), "invalidFrontmatter", "line 6"),
     "an open quote": (file(name='"X'), "invalidFrontmatter", "left open"),
     "text after a bracket": (file(name="[WIP] X"), "invalidFrontmatter", "quotes"),
@@ -105,7 +107,7 @@ REFUSALS = {
     "a decimal version": (file(version="1.0"), "invalidField", "1.0"),
     "a list for a name": (file(name="[a, b]"), "invalidField", "text"),
     "a blank name": (file(name='" "'), "invalidField", "name"),
-    "half a character": (file(name=r'"\ud83d"'), "invalidField", "name"),
+    "half a character": (file(name=r'"\ud83d"'), "invalidFrontmatter", "name"),
     "an unknown kind": (file(schedule="{kind: daily}"), "invalidField", "daily"),
     "no zone": (file(schedule="{kind: cron, expression: 0 9 * * *}"), "invalidField", "timeZone"),
     "a doubled hyphen": (file(id="a--b"), "invalidId", "a--b"),
@@ -113,14 +115,14 @@ REFUSALS = {
     "a long name": (file(name="n" * 201), "invalidField", "200"),
     "a long prompt": (file(prompt="p" * 200_001), "invalidField", "200,000"),
     "a big file": (file(prompt="p" * 2**20), "invalidFrontmatter", "1 MiB"),
-    "deep brackets": (file(name="[" * 900_000), "invalidFrontmatter", "limit"),
+    "deep brackets": (file(name="[" * 900_000), "invalidFrontmatter", "line 4"),
     "deep indents": (
         file(more="".join(" " * n + "a:\n" for n in range(1200))),
         "invalidFrontmatter",
         "limit",
     ),
     "aliases": (file(more=ALIASES), "unknownProperty", "'a'"),
-    "wide blanks": (file(more="a" + " " * 900_000 + "b\n"), "invalidFrontmatter", "key: value"),
+    "wide blanks": (file(more="a" + " " * 900_000 + "b\n"), "invalidFrontmatter", "colon is missing"),
 }
 
 

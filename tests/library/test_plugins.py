@@ -107,7 +107,7 @@ def test_broken_files_are_listed_and_the_rest_is_still_read(tmp_path):
 
     assert (names(plugin), plugin.mcp_server_names, len(plugin.skills)) == ([TEMPLATE_NAME], ("almanac",), 1)
     assert (plugin.name, len(plugin.problems)) == (tmp_path.name, 8)
-    assert problems(plugin)["automations/bad.automation.md"].startswith("The file has no frontmatter")
+    assert problems(plugin)["automations/bad.automation.md"].startswith("The frontmatter is missing")
 
 
 @pytest.mark.parametrize("name", ["gone", "long" * 100])

@@ -9,10 +9,9 @@ from app.core.automation_files import SUFFIX
 from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes
 from app.core.automation_files.reading import Entry, read_entries
 from app.core.definition import LOCAL_HOST
-from app.core.limits import BODY_BYTES
 from app.core.problems import Invalid
 from app.core.text.formatting import storable
-from app.library.files import real
+from app.library.files import read_bytes, real
 from app.library.installs import address_of
 
 
@@ -85,9 +84,7 @@ def _bytes_of(path: Path) -> bytes:
         elif not path.is_file():
             cause = "There is no such file, or it is not an ordinary one. Check the path."
         else:
-            with path.open("rb") as file:
-                # One byte past the limit is enough to be refused.
-                return file.read(BODY_BYTES + 1)
+            return read_bytes(path)
     except OSError as error:
         cause = f"It cannot be read: {error.strerror}. Check its permissions."
     raise FilesRefused(Mistake(str(path), 1, None, cause))

@@ -1,6 +1,6 @@
 """Reads a file into the automations that it describes: one, or one for each of its `workspaces`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.document import Document, Place, read_document
 from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes, in_words
 from app.core.definition import Definition
+from app.core.frontmatter import Frontmatter, Place, Unreadable, decoded, name_of, split
 from app.core.groups import MOST_MEMBERS
 from app.core.problems import Invalid, Problem, Unavailable
 
@@ -20,6 +20,22 @@ OWN_FIELDS = ("workspaces", "template")
 
 class FileFields(Definition):
     needs_review: bool = Field(False, description="An agent wrote it, so it cannot run until it is reviewed.")
+
+
+@dataclass
+class Document:
+    file: str
+    # The frontmatter's, with the body as `prompt`.
+    values: dict[str, Any]
+    lines: dict[Place, int]
+
+    def mistake(self, message: str, path: Sequence[str | int] = (), *, within: Place = ()) -> Mistake:
+        """Places a mistake at the line of a field, or of the nearest thing around it that the file has."""
+        found = place = within if path and (*within, path[0]) in self.lines else ()
+        for part in path:
+            # Validation's paths have parts that are not in the file, such as a trigger's kind.
+            found = (*found, part) if (*found, part) in self.lines else found
+        return Mistake(self.file, self.lines.get(found, 1), name_of(found[len(place) :] or path[:1]), message)
 
 
 @dataclass
@@ -64,7 +80,7 @@ class Entry:
 
 
 def read_entries(data: bytes, *, file: str) -> list[Entry]:
-    document = read_document(data, file=file)
+    document = _document(data, file)
     entries, mistakes = [], Mistakes()
     for place, values in _members(document):
         with mistakes.collecting():
@@ -78,6 +94,21 @@ def read_entries(data: bytes, *, file: str) -> list[Entry]:
         group = _entry(document, (), needed | shared)
         entries = [replace(each, group=group) for each in entries]
     return entries
+
+
+def _document(data: bytes, file: str) -> Document:
+    try:
+        above, body = split(text := decoded(data))
+        frontmatter = Frontmatter(above)
+    except Unreadable as cause:
+        raise FilesRefused(Mistake(file, cause.line, cause.field, str(cause))) from None
+    document = Document(file, frontmatter.values, frontmatter.lines)
+    if body and "prompt" in document.values:
+        raise FilesRefused(document.mistake("The file's body is a prompt too. Remove one.", ["prompt"]))
+    if body:
+        document.values["prompt"] = body
+    document.lines.setdefault(("prompt",), 1 + text.rstrip().count("\n") - body.count("\n"))
+    return document
 
 
 def _members(document: Document) -> Iterator[tuple[Place, dict[str, Any]]]:

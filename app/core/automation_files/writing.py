@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from app.core.automation_files.document import as_body
 from app.core.definition import Definition
 from app.core.differences import chosen_fields
+from app.core.frontmatter import as_body
 
 
 class Described(NamedTuple):

@@ -1,14 +1,15 @@
 """Reads a blueprint with VS Code's checks, in VS Code's order."""
 
 import re
+from codecs import BOM_UTF8
 
 from pydantic import TypeAdapter, ValidationError
 
 from app.core import limits
 from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
-from app.core.blueprints.frontmatter_parser import Value, split_frontmatter
-from app.core.blueprints.scalars import CUT_BY_COMMENT
+from app.core.blueprints.dialect import read_frontmatter
 from app.core.fields import StorableText, first_error
+from app.core.frontmatter import CUT_BY_COMMENT
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron
 from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Trigger, Weekdays, Weekly
@@ -19,7 +20,7 @@ _ID = re.compile(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _PRESET = re.compile(r"0*([0-9]{1,2}) 0*([0-9]{1,2}) \* \* (\*|1-5|[0-7])")
 _STORABLE_TEXT = TypeAdapter(StorableText)
 
-Keys = dict[str, Value]
+Keys = dict[str, object]
 
 
 def read_blueprint(data: bytes, *, file_name: str) -> Blueprint:
@@ -37,7 +38,11 @@ class _Reader:
         self.warnings: list[str] = []
 
     def blueprint(self, data: bytes) -> Blueprint:
-        written, body, cut_lines = split_frontmatter(self._decoded(data))
+        written, body, cut_lines = read_frontmatter(data)
+        if data.startswith(BOM_UTF8):
+            self._warn("a byte order mark", "Save the file as UTF-8 without one.")
+        if not data.removeprefix(BOM_UTF8).startswith(b"---"):
+            self._warn("blank space before the first ---", "Remove it.")
         self.warnings += [f"On line {line}, {CUT_BY_COMMENT}" for line in cut_lines]
         keys = self._known_keys(written, _KEYS, holder="A blueprint")
         _check_version(_required(keys, "version"))
@@ -49,22 +54,6 @@ class _Reader:
             prompt=_prompt(body),
             warnings=tuple(self.warnings),
         )
-
-    def _decoded(self, data: bytes) -> str:
-        if len(data) > limits.BODY_BYTES:
-            raise Invalid(f"The file is over the limit of {limits.BODY_BYTES // limits.MIB} MiB. Shorten it.")
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            raise Invalid("The file is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-        if "\0" in text:
-            raise Invalid("The file holds a NUL character, as UTF-16 does. Save it as UTF-8, without any.")
-        if text.startswith("\ufeff"):
-            self._warn("a byte order mark", "Save the file as UTF-8 without one.")
-            text = text[1:]
-        if text[:1].isspace():
-            self._warn("blank space before the first ---", "Remove it.")
-        return text
 
     def _known_keys(self, written: Keys, names: tuple[str, ...], *, holder: str) -> Keys:
         spellings = {name.lower(): name for name in names}
@@ -84,7 +73,7 @@ class _Reader:
             self._warn("a description with no value", "Remove the line.")
         return _text(keys, "description") or None
 
-    def _trigger(self, schedule: Value) -> Trigger:
+    def _trigger(self, schedule: object) -> Trigger:
         if not isinstance(schedule, dict):
             raise BlueprintRefused(
                 "invalidField",
