@@ -1,17 +1,24 @@
+import gc
 import os
 import shutil
+from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
+from sqlalchemy import create_engine
 
+from app.agents import catalog
 from app.context import open_context
 from app.maintenance import recovery
-from app.store.opening import open_sqlite
+from app.server import build_app
+from app.store import sqlite
+from app.store.opening import open_postgres, open_sqlite
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder
 from app.system.sandbox import availability
 from app.system.settings import Settings
 from tests.hosts.workers import Workers
-from tests.support import fake_agent
+from tests.support import fake_agent, forks
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment, install_program
 from tests.support.github import FakeGitHub
@@ -68,10 +75,39 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
 
+def pytest_collection_finish():
+    # Otherwise each full collection of garbage searches all the libraries that any test imports.
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sql_compiled_once():
+    """Lets all SQLite engines share their compiled statements, which are kept for each dialect object."""
+    first, compiled = create_engine("sqlite://"), {}
+    first.connect().close()
+
+    def sharing(*arguments, **options):
+        engine = create_engine(*arguments, execution_options={"compiled_cache": compiled}, **options)
+        engine.dialect = first.dialect
+        return engine
+
+    with patch.object(sqlite, "create_engine", sharing):
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    """The name of a migrated database."""
+    postgres.execute("CREATE DATABASE migrated")
+    open_postgres(postgres.url("migrated"), None, now=None).close()
+    return "migrated"
 
 
 @pytest.fixture
@@ -82,10 +118,20 @@ def postgres_url(postgres):
 
 
 @pytest.fixture
+def postgres_database_url(request, postgres):
+    """A database for Dawnrun to run on, which has its tables already if the test uses `migrated`."""
+    is_migrated = "migrated" in request.fixturenames
+    with postgres.database(
+        request.getfixturevalue("postgres_template") if is_migrated else "template1"
+    ) as url:
+        yield url
+
+
+@pytest.fixture
 def database_url(request):
     """None for SQLite."""
     on_postgres = getattr(request, "param", None) == "postgres"
-    return request.getfixturevalue("postgres_url") if on_postgres else None
+    return request.getfixturevalue("postgres_database_url") if on_postgres else None
 
 
 @pytest.fixture
@@ -139,8 +185,6 @@ def dawnrun(ctx):
 @pytest.fixture(scope="session")
 def compiled_templates(tmp_path_factory):
     """Compiling them takes most of the time of a test's first pages, so it is done once."""
-    from app.server import build_app
-
     with open_context(Settings(home=tmp_path_factory.mktemp("compiled"), database_url=None), Clock()) as ctx:
         jinja = build_app(ctx).state.jinja
         for name in jinja.list_templates():
@@ -152,7 +196,7 @@ def compiled_templates(tmp_path_factory):
 def api(settings, migrated, compiled_templates):
     """A whole server on the real clock. Its context is `api.ctx`."""
     settings.folder.create()
-    shutil.copytree(compiled_templates, settings.folder.cache, dirs_exist_ok=True)
+    shutil.copytree(compiled_templates, settings.folder.cache, copy_function=os.link, dirs_exist_ok=True)
     with open_context(settings, Clock()) as ctx, serving(ctx) as api:
         api.ctx = ctx
         yield api
@@ -181,6 +225,13 @@ def no_sandbox(monkeypatch, clean_machine):
     availability.sandbox_status.cache_clear()
     yield
     availability.sandbox_status.cache_clear()
+
+
+@pytest.fixture
+def forked_builtin(monkeypatch):
+    """The built-in agent is forked, so it cannot be in a sandbox or a run's process tree."""
+    real, command = catalog.builtin_profile, forks.command("app.agents.builtin")
+    monkeypatch.setattr(catalog, "builtin_profile", lambda settings: replace(real(settings), command=command))
 
 
 @pytest.fixture

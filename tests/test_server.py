@@ -32,7 +32,7 @@ def serve(home, *options):
 
 
 def test_a_second_server_refuses_and_points_to_the_first(tmp_path):
-    with server_process(tmp_path / "data") as api:
+    with server_process(tmp_path / "data", command=COMMAND) as api:
         second = serve(tmp_path / "data", "--port", "0")
         same_port = serve(tmp_path / "other", "--port", api.url.rpartition(":")[2])
 
@@ -46,7 +46,7 @@ def test_a_second_server_refuses_and_points_to_the_first(tmp_path):
 def test_after_a_crash_running_runs_are_interrupted_and_pending_ones_start(tmp_path, repo, ending):
     one_at_a_time = os.environ | {"DAWNRUN_MAX_PARALLEL_RUNS": "1"}
     work = f"echo half > work.txt; setsid sleep 600 & echo $! > {tmp_path}/pid; echo begun; sleep 600"
-    with server_process(tmp_path / "data", environment=one_at_a_time) as api:
+    with server_process(tmp_path / "data", environment=one_at_a_time, command=COMMAND) as api:
         running = api.start(api.create(work, permission="full", workspace=str(repo), isolation="worktree"))
         eventually(lambda: api.session(running).endswith("begun\n"))
         pending = api.start(api.create())
@@ -80,7 +80,7 @@ def test_an_idle_server_imports_no_model_library_and_nothing_optional(tmp_path):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_dawnrun_runs_an_automation_from_another_folder(tmp_path, repo, source):
     def build(*argv):
         subprocess.run(argv, env=BUILD_ENVIRONMENT, check=True, capture_output=True)

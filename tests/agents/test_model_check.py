@@ -20,7 +20,7 @@ def model():
 
 
 @pytest.fixture
-def check(tmp_path, model):
+def check(tmp_path, model, forked_builtin):
     settings = Settings(home=tmp_path, model="m1", model_url=f"{model.url}/v1")
     return lambda **options: check_model(settings, launch_in(tmp_path), **options)
 

@@ -16,7 +16,7 @@ from app.core.limits import MIB
 from tests.benchmarks.measuring import Row, ms
 from tests.support.environment import clean_environment
 from tests.support.repositories import git, make_repository
-from tests.support.servers import server_process
+from tests.support.servers import COMMAND, server_process
 from tests.support.site import Site, fetch
 
 STARTS = 15
@@ -30,7 +30,7 @@ def measure(folder):
     tools = {name: path for name in ("uv", "npm") if (path := shutil.which(name))}
     for name, path in tools.items():
         Path(environment["PATH"], name).symlink_to(path)
-    with server_process(folder / "data", environment=environment) as api:
+    with server_process(folder / "data", environment=environment, command=COMMAND) as api:
         yield _start(api, make_repository(folder / "plain"))
         for name, make, command in (("uv", _python_project, "uv sync"), ("npm", _node_project, "npm ci")):
             if name in tools:

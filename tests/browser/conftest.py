@@ -3,8 +3,7 @@ import pytest
 from tests.support.browser import chromium, dashboard
 
 
-# Playwright keeps an event loop running in this thread, which other modules' tests cannot work under.
-@pytest.fixture(scope="module")
+@pytest.fixture
 def browser():
     with chromium() as browser:
         yield browser

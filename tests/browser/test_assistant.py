@@ -7,7 +7,7 @@ from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
 from tests.support.browser import chromium, dashboard
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say
-from tests.support.real_agents import CI_AGENTS, EXTRA_AGENTS, agent_environment, mcp, offline
+from tests.support.real_agents import AGENTS, agent_environment, mcp, offline
 from tests.support.repositories import make_repository
 from tests.support.servers import server_process
 
@@ -73,8 +73,7 @@ def test_the_built_in_agent_creates_an_automation(clean_machine, tmp_path):
         create_from_chat("builtin", call, model, environment, tmp_path)
 
 
-@pytest.mark.extra_agents
-@pytest.mark.parametrize("agent", [*CI_AGENTS, *EXTRA_AGENTS])
+@pytest.mark.parametrize("agent", AGENTS)
 @offline
 def test_a_real_agent_creates_an_automation(agent, tmp_path):
     call = mcp(agent, ASSISTANT_TOOLS_SERVER, "configure_automation", DIGEST)

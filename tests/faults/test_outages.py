@@ -61,7 +61,7 @@ def home(tmp_path, clean_machine):
 def server(request, home):
     """With `outage()` to bring the trouble about, and the `cause` that messages must name."""
     full = request.param == "disk is full"
-    with server_process(home, command=on_a_small_disk(home) if full else COMMAND) as api:
+    with server_process(home, command=on_a_small_disk(home) if full else None) as api:
         api.outage = partial(disk_full, api, home) if full else partial(database_locked, home)
         api.cause = request.param
         yield api

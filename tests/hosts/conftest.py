@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.fixture
-def database_url(postgres_url):
-    return postgres_url
+def database_url(postgres_database_url):
+    return postgres_database_url

@@ -1,9 +1,7 @@
-import pytest
 
 from tests.hosts.soak import soak
 
 
-@pytest.mark.long
 def test_with_workers_killed_and_frozen_every_run_is_accounted_for_and_none_runs_twice(
     api, workers, tmp_path
 ):

@@ -4,8 +4,8 @@ import os
 import signal
 import subprocess
 
-from tests.support import fake_agent
-from tests.support.servers import COMMAND, TOKEN
+from tests.support import fake_agent, forks
+from tests.support.servers import TOKEN
 
 
 class Workers:
@@ -27,10 +27,10 @@ class Workers:
         settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_DATABASE_URL": url or self._url}
         # Of these, only the second passes into the sandbox.
         settings |= {"WORKER": name, "LOGNAME": name}
-        argv = [*COMMAND, "worker", "--host", host, "--lease", str(lease)]
+        argv = [*forks.command("app"), "worker", "--host", host, "--lease", str(lease)]
         # Text that ends as a secret begins is held back, so a random token would stall some tests.
         environment = {**self._environment, **settings, "DAWNRUN_TOKEN": TOKEN}
-        process = subprocess.Popen(argv, env=environment, cwd=self._folder, stdout=subprocess.PIPE, text=True)
+        process = forks.Process(argv, env=environment, cwd=self._folder, stdout=subprocess.PIPE, text=True)
         self._started.append(process)
         return process
 

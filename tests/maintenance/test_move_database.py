@@ -10,9 +10,9 @@ from app.context import open_context
 from app.maintenance.backup import back_up
 from app.server import server_lock
 from app.system.settings import Settings, load_settings
+from tests.support import forks
 from tests.support.fake_agent import script
 from tests.support.harness import Harness
-from tests.support.servers import COMMAND
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def database_url():
 def move(settings, url):
     environment = os.environ | {"DAWNRUN_HOME": str(settings.home)}
     return subprocess.run(
-        [*COMMAND, "move-to-postgres", url], env=environment, capture_output=True, text=True
+        [*forks.command("app"), "move-to-postgres", url], env=environment, capture_output=True, text=True
     )
 
 

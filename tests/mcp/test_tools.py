@@ -6,8 +6,7 @@ import sys
 import mcp
 import pytest
 
-from tests.support import defaults
-from tests.support.servers import COMMAND
+from tests.support import defaults, forks
 from tests.support.terminal import environment_for, found_by_clients
 
 DIGEST = {"name": "Digest", "prompt": "echo new", "agent": "script", "trigger": {"kind": "daily"}}
@@ -20,8 +19,9 @@ def api(api):
 
 
 def talk(settings, conversation, **variables):
+    command, *arguments = forks.command("app")
     program = mcp.StdioServerParameters(
-        command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=environment_for(settings.home) | variables
+        command=command, args=[*arguments, "mcp"], env=environment_for(settings.home) | variables
     )
 
     async def session():

@@ -108,7 +108,7 @@ def test_under_read_only_it_digests_the_log_uses_a_plugin_and_keeps_notes(agent,
     assert all(text in seen for text in ("Prune the orchard", plugins.TOOL_ANSWER, plugins.SKILL_NAME))
 
 
-@pytest.mark.parametrize("agent", ["builtin", pytest.param("copilot", marks=pytest.mark.extra_agents)])
+@pytest.mark.parametrize("agent", ["builtin", "copilot"])
 @offline
 def test_a_model_that_refuses_the_key_is_never_green(agent, tmp_path):
     with dawnrun_with(agent, tmp_path) as (api, model):

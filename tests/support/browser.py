@@ -1,8 +1,11 @@
 """Real Chromium, with a page that fails its test on any console, script or CSP error."""
 
+import asyncio
+import atexit
 import os
 import shutil
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -25,17 +28,32 @@ expect.set_options(timeout=30_000)
 
 @contextmanager
 def chromium(*, whole=False):
+    """The one browser of this process. Close the contexts that you open in it."""
+    playwright, loop = _playwright()
+    # Playwright leaves its event loop running in this thread, which other tests cannot work under.
+    asyncio._set_running_loop(loop)
+    try:
+        program = (None if whole else HEADLESS_SHELL) or INSTALLED or playwright.chromium.executable_path
+        need(Path(program).exists(), "Chromium (`make browser`)")
+        yield _launched(program)
+    finally:
+        asyncio._set_running_loop(None)
+
+
+@cache
+def _playwright():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("PATH", "HOME", "PLAYWRIGHT_BROWSERS_PATH"):
             if name in ENVIRONMENT:
                 patch.setenv(name, ENVIRONMENT[name])
         playwright = sync_playwright().start()
-    try:
-        program = (None if whole else HEADLESS_SHELL) or INSTALLED or playwright.chromium.executable_path
-        need(Path(program).exists(), "Chromium (`make browser`)")
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-    finally:
-        playwright.stop()
+    atexit.register(playwright.stop)
+    return playwright, asyncio.get_running_loop()
+
+
+@cache
+def _launched(program):
+    return _playwright()[0].chromium.launch(executable_path=program, args=QUIET)
 
 
 @contextmanager

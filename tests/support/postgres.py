@@ -29,14 +29,14 @@ class Cluster:
     def url(self, name):
         return f"postgresql://dawnrun@/{name}?host={self.folder}"
 
-    def new_database(self):
+    def new_database(self, copy_of="template1"):
         name = f"test_{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of}")
         return self.url(name)
 
     @contextmanager
-    def database(self):
-        url = self.new_database()
+    def database(self, copy_of="template1"):
+        url = self.new_database(copy_of)
         yield url
         self.execute(f"DROP DATABASE {psycopg.conninfo.conninfo_to_dict(url)['dbname']} WITH (FORCE)")
 

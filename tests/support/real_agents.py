@@ -7,13 +7,10 @@ def test_it_reads_the_log(tmp_path):
         ...  # give this, and nothing else, to the runner or to a whole Dawnrun server
 """
 
-import functools
 import json
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -21,11 +18,9 @@ import pytest
 from app.agents.installing import TESTED
 from tests.support.model.steps import Call
 from tests.support.needs import need
+from tests.support.offline import INSIDE, PROJECT
+from tests.support.offline import offline as offline
 
-PROJECT = Path(__file__).parents[2]
-INSIDE = "OFFLINE_TEST"
-# As it is before any fixture has cleaned it.
-OUTER_ENVIRONMENT = dict(os.environ)
 PROGRAMS = {
     "copilot": "ci/node_modules/.bin/copilot",
     "claude": "ci/node_modules/.bin/claude-agent-acp",
@@ -44,55 +39,6 @@ SYSTEM_TOOLS = (
 CI_AGENTS = ["copilot", "claude"]
 EXTRA_AGENTS = ["codex", "gemini", "opencode"]
 AGENTS = [*CI_AGENTS, *(pytest.param(agent, marks=pytest.mark.extra_agents) for agent in EXTRA_AGENTS)]
-
-# Root only for as long as it takes to raise loopback: Claude treats root differently.
-NAMESPACE = [
-    *("unshare", "--map-root-user", "--net", "sh", "-c"),
-    'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec unshare --map-user=1000 --map-group=1000 "$@"',
-    "sh",
-]
-
-
-@functools.cache
-def can_go_offline():
-    if not shutil.which("unshare", path=OUTER_ENVIRONMENT.get("PATH")):
-        return False
-    return subprocess.run([*NAMESPACE, "true"], env=OUTER_ENVIRONMENT, capture_output=True).returncode == 0
-
-
-def offline(test):
-    """Run the test again in a process that has only loopback, and report what became of it.
-
-    Its fixtures are set up in both processes, so start servers and browsers in its body.
-    """
-
-    @functools.wraps(test)
-    def run(*args, **kwargs):
-        if os.environ.get(INSIDE):
-            return test(*args, **kwargs)
-        need(can_go_offline(), "a loopback-only network namespace (Linux, with unshare and ip)")
-        return rerun_offline(os.environ["PYTEST_CURRENT_TEST"].removesuffix(" (call)"))
-
-    return run
-
-
-def rerun_offline(test_id):
-    kept = ("PATH", "HOME", "CI", "PLAYWRIGHT_BROWSERS_PATH")
-    environment = {name: OUTER_ENVIRONMENT[name] for name in kept if name in OUTER_ENVIRONMENT}
-    options = ["-q", "-rs", "--tb=short", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
-    with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            [*NAMESPACE, sys.executable, "-m", "pytest", *options, f"--basetemp={folder}/tests", test_id],
-            cwd=PROJECT,
-            env=environment | {INSIDE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-    if done.returncode:
-        pytest.fail(done.stdout, pytrace=False)
-    if "1 passed" not in done.stdout:
-        pytest.skip(done.stdout)
 
 
 def agent_environment(agent, home, model_url):

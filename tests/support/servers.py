@@ -11,16 +11,22 @@ from pathlib import Path
 
 import httpx
 
+from app import server
+from tests.support import forks
 from tests.support.waiting import eventually
 
 TOKEN = "a-token-for-tests"
+# Loopback needs no proxy, and no certificates, which are slow to load.
+PLAIN = {"trust_env": False, "verify": False}
 COMMAND = [sys.executable, "-P", "-m", "app"]
+
+_routes = []
 
 
 class Api(httpx.Client):
     def __init__(self, url):
         headers = {"Authorization": f"Bearer {TOKEN}"}
-        super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=60, trust_env=False)
+        super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=60, **PLAIN)
         self.url, self.link = url, f"{url}/?token={TOKEN}"
 
     def read(self, path, **params):
@@ -52,14 +58,14 @@ class Api(httpx.Client):
 
 @contextmanager
 def serving(ctx):
-    # Here, since it is half of what a test process imports, and each offline test is a new one.
-    from app import server
-
     with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         ctx.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         ctx.folder.server_address.write_text(ctx.url)
         web = server.web_server(ctx)
+        # FastAPI takes half a second to prepare its routes, which hold nothing of one server's own.
+        router = web.config.app.router
+        _routes[:] = router.routes = _routes or router.routes
         thread = threading.Thread(target=web.run, args=([listener],))
         thread.start()
         try:
@@ -72,12 +78,15 @@ def serving(ctx):
 
 
 @contextmanager
-def server_process(home, *, environment=None, command=COMMAND, cwd=None):
-    """Yields the Api, with the Popen as its `process`. The default environment is the test's clean one."""
+def server_process(home, *, environment=None, command=None, cwd=None):
+    """Yields the Api, with the Popen as its `process`.
+
+    By default it is forked, and has the test's clean environment.
+    """
     settings = {"DAWNRUN_HOME": str(home), "DAWNRUN_TOKEN": TOKEN}
-    argv = [*command, "serve", "--port", "0", "--no-browser"]
+    argv = [*(command or forks.command("app")), "serve", "--port", "0", "--no-browser"]
     environment = dict(environment or os.environ) | settings
-    with subprocess.Popen(
+    with forks.Process(
         argv, env=environment, cwd=cwd or Path(home).parent, stdout=subprocess.PIPE, text=True
     ) as process:
         try:

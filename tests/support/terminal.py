@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from filelock import FileLock
 
-from tests.support.servers import COMMAND, TOKEN
+from tests.support import forks
+from tests.support.servers import TOKEN
 
 
 def environment_for(home):
@@ -31,8 +32,8 @@ class Terminal:
         return subprocess.CompletedProcess(arguments, exits, output, errors)
 
     def start(self, *arguments, **variables):
-        return subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+        return forks.Process(
+            [*forks.command("app"), *map(str, arguments)],
             env=environment_for(self.home) | variables,
             cwd=self.home.parent,
             stdout=subprocess.PIPE,

@@ -3,8 +3,10 @@ import time
 
 def eventually(look, *, seconds=60):
     """Wait for another thread or process, and return the first thing that `look` finds."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := look()):
-        assert time.monotonic() < deadline, f"Still waiting after {seconds} s."
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Still waiting after {seconds} s."
+        # Looking takes processor time from what is waited for, so a long wait looks less often.
+        time.sleep(min(0.02 + waited / 8, 0.3))
     return found

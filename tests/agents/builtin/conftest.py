@@ -21,7 +21,7 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def converse(tmp_path, model, launch, monkeypatch):
+def converse(tmp_path, model, launch, monkeypatch, forked_builtin):
     """Starts the real agent through the real runner. Keywords change the launch."""
     for name in [name for name in os.environ if name.startswith("DAWNRUN_")]:
         monkeypatch.delenv(name)

@@ -206,6 +206,7 @@ def test_a_turn_stopped_in_a_model_call_leaves_the_session_usable(converse, mode
         assert conversation.send("Again") == "Back."
 
 
+@pytest.mark.parametrize("forked_builtin", [None], ids=["unforked"])
 def test_a_turn_stopped_in_a_command_ends_it_and_goes_on_in_a_new_process(converse, model, launch):
     class StopsOnceItRuns(Event):
         def is_set(self):

@@ -28,7 +28,6 @@ def answers(dawnrun, run):
 
 
 # `make test` runs each template with a real agent, in tests/real_agents/test_strict.py.
-@pytest.mark.long
 @pytest.mark.parametrize("key", TEMPLATES)
 def test_a_template_does_what_its_prompt_names_with_no_refusal(dawnrun, repo, key):
     work = work_for(key)

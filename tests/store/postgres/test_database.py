@@ -23,8 +23,8 @@ from tests.support.harness import Harness
 
 
 @pytest.fixture
-def database_url(postgres_url):
-    return postgres_url
+def database_url(postgres_database_url):
+    return postgres_database_url
 
 
 @pytest.fixture
