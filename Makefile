@@ -5,6 +5,9 @@ GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 PACKAGE_MANAGERS := .venv/package-managers
 TEST_RUNNERS := .venv/test-runners
 
+# Otherwise each of pytest's processes compiles the tests again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run check format test test-quick test-agents test-long bench bench-hosts chaos soak pictures browser
 
 run: .venv/.app
@@ -20,8 +23,9 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# More processes than cores, since tests also wait, for a lease to run out or a server to stop.
 test: .venv/.dev browser .agents/ci/.installed $(GITHUB_SCHEMA) $(PACKAGE_MANAGERS)/.installed $(TEST_RUNNERS)/.installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 test-quick: .venv/.dev $(GITHUB_SCHEMA)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m quick

@@ -41,7 +41,9 @@ def stage():
 def long_soak():
     with stage() as (ctx, workers):
         began = time.monotonic()
-        tally = soak.soak(ctx, workers, ctx.folder.root.parent / "ledger", count=2000, mishaps=16, lease=15)
+        tally = soak.soak(
+            ctx, workers, ctx.folder.root.parent / "log/ledger", count=2000, mishaps=16, lease=15
+        )
         print(f"{tally}, none executed twice, in {time.monotonic() - began:.0f} s")
 
 
@@ -49,7 +51,7 @@ def runs_a_minute(worker_count):
     with stage() as (ctx, workers):
         for worker in [workers.launch(name) for name in soak.NAMES[:worker_count]]:
             joined(worker)
-        soak.add_runs(ctx, f"sleep {RUN_SECONDS}", RUNS)
+        soak.add_runs(ctx, f"sleep {RUN_SECONDS}", RUNS, permission="full")
         soak.wait_for_runs(ctx, RUNS)
         with ctx.db.read() as tx:
             done = tx.exec(select(Run)).all()

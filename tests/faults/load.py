@@ -57,9 +57,11 @@ class Load:
         if kind.startswith("resumes"):
             fields |= {"agent": "fake"}
             script = fake_agent.script({"run": script}, {"sleep": 1}, {"say": "Done."})
-        return self._note(
-            self.automations, api.create(script, name=self._name(), permission="full", **fields)
+        # Processes are found and ended differently in the sandbox and outside it.
+        fields |= random.choice(
+            [{"permission": "auto", "allowed_paths": [str(self.ledger.parent)]}, {"permission": "full"}]
         )
+        return self._note(self.automations, api.create(script, name=self._name(), **fields))
 
     def edit(self, api, random):
         if self.automations:

@@ -130,14 +130,14 @@ def wait_until_idle(api):
 
 
 @pytest.fixture
-def load(repo, tmp_path):
+def load(repo, tmp_path, signals):
     # Enough files that a kill can land while a worktree is half made or half removed.
     for number in range(300):
         (repo / f"{number}.txt").write_text(f"{number}\n")
     git(repo, "add", ".")
     git(repo, "commit", "--message", "Add files")
-    (tmp_path / "ledger").touch()
-    yield Load(repo, tmp_path / "ledger")
+    (signals / "ledger").touch()
+    yield Load(repo, signals / "ledger")
     for process in processes_in(tmp_path):
         with suppress(psutil.Error):
             process.kill()

@@ -74,20 +74,20 @@ def is_healthy(api):
 def start_held_script(api, folder):
     """It prints 5,000 lines once `go` exists, and then creates `printed`."""
     script = f"echo ready; until test -e {folder}/go; do sleep 0.05; done; seq 5000; touch {folder}/printed"
-    run = api.start(api.create(script, permission="full"))
+    run = api.start(api.create(script, permission="edit", allowed_paths=[str(folder)]))
     eventually(lambda: "\nready\n" in api.session(run).replace(script, "\n"))
     return run
 
 
-def test_an_outage_is_explained_everywhere_and_ends_with_nothing_lost(server, tmp_path):
-    run = start_held_script(server, tmp_path)
+def test_an_outage_is_explained_everywhere_and_ends_with_nothing_lost(server, signals):
+    run = start_held_script(server, signals)
     # An end date is the soonest that the scheduler can be given something to write.
     ending = server.create(enabled=True, ends_at=(datetime.now(UTC) + timedelta(seconds=3)).isoformat())
 
     with server.outage():
-        (tmp_path / "go").touch()
+        (signals / "go").touch()
         refused = server.post("/automations", json={"prompt": "true", "agent": "script"})
-        eventually(lambda: (tmp_path / "printed").exists() and not is_healthy(server))
+        eventually(lambda: (signals / "printed").exists() and not is_healthy(server))
         page = server.get(f"{server.url}/runs/{run['id']}")
 
     assert (refused.status_code, server.cause in refused.json()["message"]) == (503, True)
@@ -100,12 +100,12 @@ def test_an_outage_is_explained_everywhere_and_ends_with_nothing_lost(server, tm
     assert server.run_now(server.create())["status"] == "completed"
 
 
-def test_output_that_waits_for_the_disk_shows_in_the_status_bar_with_nothing_due(home, tmp_path):
+def test_output_that_waits_for_the_disk_shows_in_the_status_bar_with_nothing_due(home, signals):
     with server_process(home, command=on_a_small_disk(home)) as api:
-        start_held_script(api, tmp_path)
+        start_held_script(api, signals)
 
         with disk_full(api, home):
-            (tmp_path / "go").touch()
+            (signals / "go").touch()
             eventually(lambda: not is_healthy(api), seconds=25)
             assert "disk is full" in api.get(f"{api.url}/chrome").text
 

@@ -18,7 +18,7 @@ from tests.support import fake_agent
 from tests.support.repositories import git
 from tests.support.waiting import eventually
 
-IN_A_WORKTREE = {"isolation": "worktree", "permission": "full"}
+IN_A_WORKTREE = {"isolation": "worktree", "permission": "auto"}
 
 
 class Crash(BaseException):
@@ -36,8 +36,8 @@ def gone(path):
     elsewhere.rename(path)
 
 
-def held(tmp_path):
-    return f"touch {tmp_path}/waiting; until test -e {tmp_path}/go; do sleep 0.05; done"
+def held(signals):
+    return f"touch {signals}/waiting; until test -e {signals}/go; do sleep 0.05; done"
 
 
 @pytest.mark.parametrize("isolation", ["folder", "worktree"])
@@ -60,26 +60,26 @@ def test_runs_fail_naming_a_deleted_workspace_until_it_is_restored(api, repo, is
 
 
 @pytest.mark.parametrize("isolation", ["folder", "worktree"])
-def test_output_is_kept_when_the_workspace_is_deleted_during_a_run(dawnrun, repo, tmp_path, isolation):
-    script = f"{held(tmp_path)}; echo the answer"
-    run = dawnrun.start(dawnrun.create(script, workspace=str(repo), isolation=isolation, permission="full"))
-    eventually((tmp_path / "waiting").exists)
+def test_output_is_kept_when_the_workspace_is_deleted_during_a_run(dawnrun, repo, signals, isolation):
+    script = f"{held(signals)}; echo the answer"
+    fields = {"workspace": str(repo), "isolation": isolation, "permission": "edit"}
+    run = dawnrun.start(dawnrun.create(script, allowed_paths=[str(signals)], **fields))
+    eventually((signals / "waiting").exists)
 
     with gone(repo):
-        (tmp_path / "go").touch()
+        (signals / "go").touch()
         run = dawnrun.finish(run)
 
     assert (run.reason, run.output) == ("workspace_error", "the answer\n")
     assert f"There is no folder at {repo}." in run.message
 
 
-def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, repo, tmp_path):
-    run = dawnrun.start(
-        dawnrun.create(f"echo work >new; {held(tmp_path)}", workspace=str(repo), **IN_A_WORKTREE)
-    )
-    eventually((tmp_path / "waiting").exists)
+def test_a_change_that_could_not_be_recorded_is_offered_once_it_can_be(dawnrun, repo, signals):
+    fields = IN_A_WORKTREE | {"workspace": str(repo), "allowed_paths": [str(signals)]}
+    run = dawnrun.start(dawnrun.create(f"echo work >new; {held(signals)}", **fields))
+    eventually((signals / "waiting").exists)
     with gone(repo):
-        (tmp_path / "go").touch()
+        (signals / "go").touch()
         assert str(dawnrun.worktree(run)) in dawnrun.finish(run).message
         housekeeping.clean_up(dawnrun.ctx)
         assert dawnrun.change(run) is None
@@ -156,7 +156,9 @@ def test_a_killed_agent_leaves_its_output_and_its_change_but_no_process(api, rep
         {"wait_for": str(tmp_path / "go")},
     ]
     prompt = fake_agent.script(*steps)
-    automation = api.create(prompt, agent="fake", workspace=str(repo), **IN_A_WORKTREE)
+    automation = api.create(
+        prompt, agent="fake", workspace=str(repo), isolation="worktree", permission="full"
+    )
     run = api.start(automation)
     eventually(lambda: "Half way." in api.session(run).replace(prompt, ""))
     orphan = psutil.Process(int((tmp_path / "orphan").read_text()))

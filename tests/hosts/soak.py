@@ -21,9 +21,9 @@ from tests.support.waiting import eventually
 NAMES = ["one", "two", "three", "four"]
 
 
-def add_runs(ctx, prompt, count):
+def add_runs(ctx, prompt, count, **fields):
     """All at once, and each of its own automation, as when many are due together."""
-    draft = Definition.read({"prompt": prompt, "agent": "script", "host": "box", "permission": "full"})
+    draft = Definition.read({"prompt": prompt, "agent": "script", "host": "box"} | fields)
     ids = [editing.create(ctx, draft).id for _ in range(count)]
 
     def add(some):
@@ -61,7 +61,9 @@ def soak(ctx, workers, ledger, *, count, mishaps, lease):
     crew = {name: workers.launch(name, lease=lease) for name in NAMES}
     for worker in crew.values():
         joined(worker)
-    add_runs(ctx, f"echo $DAWNRUN_RUN_ID >> {ledger}; sleep 0.3; echo $DAWNRUN_RUN_ID", count)
+    prompt = f"echo $DAWNRUN_RUN_ID >> {ledger}; sleep 0.3; echo $DAWNRUN_RUN_ID"
+    ledger.parent.mkdir(exist_ok=True)
+    add_runs(ctx, prompt, count, permission="edit", allowed_paths=[str(ledger.parent)])
     frozen = None
     for mishap in range(mishaps):
         wait_for_runs(ctx, (mishap + 1) * count // (mishaps + 2))

@@ -46,14 +46,16 @@ def test_a_killed_workers_run_fails_as_host_lost_and_its_change_is_collected_on_
     assert "+new" in api.get(f"/runs/{run['id']}/diff").text
 
 
-def test_a_run_resumes_on_the_worker_that_had_it(api, workers, tmp_path, repo):
+def test_a_run_resumes_on_the_worker_that_had_it(api, workers, signals, repo):
     worker = workers.start(lease=3600)
-    prompt = script({"run": f"echo new > new.txt; touch {tmp_path}/began"}, {"sleep": 100})
-    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "full", "host": "box"}
+    prompt = script({"run": f"echo new > new.txt; touch {signals}/began"}, {"sleep": 100})
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "auto", "host": "box"}
     run = api.start(
-        api.create(prompt, agent="remote", resume=True, check_command="test -e new.txt", **fields)
+        api.create(
+            prompt, agent="remote", allowed_paths=[str(signals)], check_command="test -e new.txt", **fields
+        )
     )
-    eventually((tmp_path / "began").exists)
+    eventually((signals / "began").exists)
     worker.kill()
     worker.wait()
 
@@ -117,13 +119,13 @@ def test_a_worker_cut_off_past_its_lease_ends_its_agent_without_the_database(
     assert api.finish(run)["reason"] == "host_lost"
 
 
-def test_a_short_outage_loses_no_output_and_the_worker_takes_runs_again(api, workers, tmp_path, postgres):
+def test_a_short_outage_loses_no_output_and_the_worker_takes_runs_again(api, workers, signals, postgres):
     workers.start()
-    go, done, end = (tmp_path / name for name in ("go", "done", "end"))
+    go, done, end = (signals / name for name in ("go", "done", "end"))
     counting = "for n in $(seq 40); do echo line $n; sleep 0.1; done"
     wait_for = "while ! test -e {}; do sleep 0.1; done".format
     prompt = f"{wait_for(go)}; {counting}; echo > {done}; {wait_for(end)}"
-    run = api.start(api.create(prompt, host="box", permission="full"))
+    run = api.start(api.create(prompt, host="box", permission="edit", allowed_paths=[str(signals)]))
     eventually(lambda: api.session(run))
 
     go.touch()

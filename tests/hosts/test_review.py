@@ -7,7 +7,7 @@ from tests.support.repositories import commit
 def test_check_again_and_the_whole_file_reach_the_worker(api, workers, repo):
     workers.start()
     commit(repo, "a.txt", "first line\n" + "line\n" * 20)
-    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full", "host": "box"}
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "auto", "host": "box"}
     run = api.run_now(api.create("echo more >> a.txt", check_command="test -e newer.txt", **place))
     url, today = f"/runs/{run['id']}", commit(repo, "newer.txt")
 

@@ -82,8 +82,8 @@ def test_live_output_approvals_plugins_and_stop_work_across_hosts(api, workers, 
 
 def test_follow_ups_and_reviews_reach_the_worker_that_had_the_run(api, workers, repo):
     first = workers.start("one")
-    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full"}
-    prompt = script({"run": "echo $WORKER >> who.txt"}, {"say": "Done."})
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "auto"}
+    prompt = script({"run": "echo $LOGNAME >> who.txt"}, {"say": "Done."})
     run = api.run_now(api.create(prompt, agent="remote", host="box", **place))
     stop(first)
     workers.start("two")
@@ -141,7 +141,7 @@ def test_a_worker_removes_the_folders_of_deleted_runs(api, workers):
 
 def test_removing_a_worker_that_is_gone_lets_its_automations_be_deleted(api, workers, repo):
     worker = workers.start()
-    place = {"workspace": str(repo), "isolation": "worktree", "permission": "full"}
+    place = {"workspace": str(repo), "isolation": "worktree", "permission": "auto"}
     automation = api.create("echo new > new.txt", host="box", **place)
     api.run_now(automation)
     worker_id = api.read("/hosts")["items"][1]["workers"][0]["id"]

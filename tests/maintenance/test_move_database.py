@@ -40,7 +40,7 @@ def test_all_data_moves_to_postgres_and_a_backup_restores_it_to_sqlite(
     dawnrun, settings, postgres_url, repo, tmp_path
 ):
     prompt = script({"run": "printf 'caf\\351\\n' > new.txt"}, {"tokens": 7}, {"say": "Gjort ✓"})
-    daily = {"trigger": {"kind": "daily", "time": "09:00"}, "enabled": True, "permission": "full"}
+    daily = {"trigger": {"kind": "daily", "time": "09:00"}, "enabled": True, "permission": "auto"}
     dawnrun.run_now(dawnrun.create(prompt, agent="fake", workspace=str(repo), isolation="worktree", **daily))
     preferences.change(dawnrun.ctx, retention_days=30, paused=False)
     deleted = dawnrun.create()

@@ -316,7 +316,7 @@ class TestPullRequests:
             review.keep_as_branch(dawnrun.ctx, run.id)
             return delivery.wait_for_push(dawnrun.ctx, run.id)
 
-        fields = CHANGE | {"agent": "fake", "permission": "full", "github_writes": {"pull_request": True}}
+        fields = CHANGE | {"agent": "fake", "permission": "auto", "github_writes": {"pull_request": True}}
         run = dawnrun.run_now(dawnrun.create(writing("fix.txt"), workspace=str(repo), **fields))
         pushed = f"main..{dawnrun.change(run).branch}"
 

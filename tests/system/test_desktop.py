@@ -22,11 +22,15 @@ def install(name, script):
     program.chmod(0o755)
 
 
-def test_sleep_is_held_off_while_a_run_works_unless_that_is_turned_off(dawnrun, ctx, tmp_path, monkeypatch):
+def test_sleep_is_held_off_while_a_run_works_unless_that_is_turned_off(dawnrun, ctx, signals, monkeypatch):
     monkeypatch.setenv("WAKEPY_FAKE_SUCCESS", "1")
     monkeypatch.setattr(stay_awake, "DELAY_SECONDS", 0)
-    started, done = tmp_path / "started", tmp_path / "done"
-    automation = dawnrun.create(f"touch {started}; until rm {done}; do sleep 0.05; done", permission="full")
+    started, done = signals / "started", signals / "done"
+    automation = dawnrun.create(
+        f"touch {started}; until rm {done}; do sleep 0.05; done",
+        permission="edit",
+        allowed_paths=[str(signals)],
+    )
 
     run = dawnrun.start(automation)
     eventually(lambda: started.exists() and wakepy.modecount() == 1)

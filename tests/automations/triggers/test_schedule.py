@@ -164,7 +164,7 @@ def test_no_more_runs_execute_at_once_than_there_are_seats(dawnrun, clock, signa
 @pytest.mark.parametrize("seed", range(2))
 def test_a_month_of_sleeps_restarts_and_backward_steps_accounts_for_each_slot_once(dawnrun, clock, seed):
     chance = random.Random(seed)
-    automation = dawnrun.create(**DAILY_AT_8, permission="full")
+    automation = dawnrun.create(**DAILY_AT_8)
     while clock.now() < january(8, 12) + timedelta(days=30):
         match chance.choice(["sleep", "wake", "wake", "restart", "step back", "toggle"]):
             case "sleep":

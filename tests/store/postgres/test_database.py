@@ -44,17 +44,17 @@ def spent(ctx):
         return len(tx.exec(select(Spending)).all())
 
 
-def test_two_servers_never_start_a_slot_twice(dawnrun, other, clock, tmp_path):
-    hourly = {"enabled": True, "permission": "full", "trigger": {"kind": "hourly", "minute": 1}}
+def test_two_servers_never_start_a_slot_twice(dawnrun, other, clock, signals):
+    hourly = {"enabled": True, "permission": "edit", "trigger": {"kind": "hourly", "minute": 1}}
     for number in range(8):
-        dawnrun.create(f"echo {number} >> {tmp_path}/started", **hourly)
+        dawnrun.create(f"echo {number} >> {signals}/started", allowed_paths=[str(signals)], **hourly)
     clock.stay_awake(minutes=1)
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(Harness.run_until_idle, [dawnrun, Harness(other)]))
 
     assert [run.status for run in dawnrun.runs()] == ["completed"] * 8
-    assert sorted((tmp_path / "started").read_text().split()) == list("01234567")
+    assert sorted((signals / "started").read_text().split()) == list("01234567")
 
 
 def test_servers_that_start_together_on_an_empty_database_all_come_up(settings, clock):
