@@ -50,8 +50,6 @@ def test_waiting_streams_the_session_and_exits_by_its_outcome(api, cli):
 
 def test_an_interrupt_leaves_the_run_going_and_stop_ends_it(api, cli):
     api.create("echo begun; sleep 100", name="Slow")
-    # A suite started in the background ignores SIGINT, and its children would too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     with cli.start("run", "Slow", "--wait") as waiting, cli.start("run", "Slow", "--wait") as leaving:
         assert waiting.stdout.readline() == leaving.stdout.readline() == "begun\n"

@@ -150,7 +150,7 @@ def test_a_halt_ends_the_turn_and_the_command(agent, tmp_path):
             time.sleep(0.05)
         watcher.halt.set()
 
-    watcher, seen = Watcher(), []
+    watcher, seen, before = Watcher(), [], psutil.Process().children(recursive=True)
     with bench_for(agent, tmp_path) as bench:
         bench.model.script(shell(agent, "tail -f README.md"))
         threading.Thread(target=halt_once_it_sleeps, daemon=True).start()
@@ -159,7 +159,7 @@ def test_a_halt_ends_the_turn_and_the_command(agent, tmp_path):
 
     assert seen
     assert not [each for each in seen if each.is_running()]
-    assert not psutil.Process().children(recursive=True)
+    assert set(psutil.Process().children(recursive=True)) <= set(before)
 
 
 def is_sleeper(process):

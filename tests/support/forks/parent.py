@@ -79,6 +79,8 @@ def main(name, listener):
     os.environ.clear()
     os.environ.update(environment)
     time.tzset()
+    # A suite that was started in the background ignores SIGINT, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv[1:] = arguments
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 

@@ -17,6 +17,7 @@ def main(address, *arguments):
         with suppress(ProcessLookupError):
             os.kill(program, STANDS_FOR.get(number, number))
 
+    signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
     channel = socket.socket(socket.AF_UNIX)
     channel.connect(address)
     socket.send_fds(channel, [b"."], [0, 1, 2])
@@ -25,6 +26,7 @@ def main(address, *arguments):
     program = int(answers.readline())
     for number in PASSED_ON:
         signal.signal(number, pass_on)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, PASSED_ON)
     # The program alone holds the streams, so that the other end sees them close.
     os.closerange(0, 3)
     if (code := int(answers.readline())) < 0:
