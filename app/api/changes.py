@@ -19,6 +19,8 @@ from app.store import changes as stored
 from app.store import runs
 from app.store.tables import ChangeState
 
+MERGE_SECONDS = 20
+
 router = APIRouter(tags=["runs"])
 
 
@@ -38,6 +40,7 @@ class ChangeOut(BaseModel):
     state: ChangeState | None = Field(None, description="Null if the run changed nothing.")
     branch: str | None = None
     pull_request_url: str | None = None
+    reason: str | None = Field(None, description="Why it is merged, obsolete, discarded or closed.")
     files: list[FileOut] = []
 
 
@@ -81,6 +84,11 @@ class Applied(FromRow):
         description="True if the workspace had the edits already, and nothing was written."
     )
     checked: bool = Field(description="False for a part of a change, even if the whole passed its check.")
+    rewritten: list[str] = Field(description="Files in which you have since replaced the applied lines.")
+
+
+class Refusal(StrictModel):
+    reason: StorableText | None = Field(None, max_length=2000, description="Later runs are told of it.")
 
 
 class CheckAgain(StrictModel):
@@ -98,9 +106,8 @@ def get_change(ctx: Ctx, run_id: int) -> ChangeOut:
         if (change := stored.outline(tx, runs.get(tx, run_id).id)) is None:
             return ChangeOut()
         files = [FileOut.model_validate(file) for file in stored.files(tx, run_id)]
-    return ChangeOut(
-        state=change.state, branch=change.branch, pull_request_url=change.pull_request_url, files=files
-    )
+    facts = {name: getattr(change, name) for name in ChangeOut.model_fields.keys() - {"files"}}
+    return ChangeOut(**facts, files=files)
 
 
 @router.get("/runs/{run_id:int}/evidence")
@@ -124,6 +131,24 @@ def check_again(ctx: Ctx, run_id: int, body: CheckAgain | None = None) -> RunOut
     )
 
 
+@router.post("/runs/{run_id:int}/refresh", status_code=202)
+def refresh_change(ctx: Ctx, run_id: int) -> RunOut:
+    """Does the change's upkeep now. The run's `follow_up` is null when that has ended."""
+    return RunOut.model_validate(later_turns.refresh(ctx, run_id))
+
+
+@router.post("/runs/{run_id:int}/merge", responses={202: {"model": RunOut}})
+def merge_change(ctx: Ctx, page: Page, response: Response, run_id: int) -> RunOut:
+    """Commits the change to its base branch once it has passed on that branch's tip, and pushes nothing.
+
+    If that check takes more than 20 seconds, the answer is 202, and the merge follows when it passes.
+    """
+    merged = later_turns.merge(ctx, run_id, wait_seconds=MERGE_SECONDS)
+    page.say(merged or "The change is being checked on today's base, and is merged if it passes.")
+    response.status_code = 200 if merged else 202
+    return get_run(ctx, run_id)
+
+
 @router.post("/runs/{run_id:int}/apply")
 def apply_change(ctx: Ctx, page: Page, run_id: int, body: FilesToApply | None = None) -> Applied:
     """Writes the change to the workspace's files, and neither stages nor commits it."""
@@ -143,9 +168,9 @@ def keep_change(ctx: Ctx, page: Page, run_id: int) -> Kept:
 
 
 @router.post("/runs/{run_id:int}/discard")
-def discard_change(ctx: Ctx, run_id: int) -> RunOut:
+def discard_change(ctx: Ctx, run_id: int, body: Refusal | None = None) -> RunOut:
     """Gives up the change and removes its worktree. Its patch can still be read."""
-    review.discard(ctx, run_id)
+    review.discard(ctx, run_id, body.reason if body else None)
     return get_run(ctx, run_id)
 
 

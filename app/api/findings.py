@@ -116,9 +116,12 @@ def reopen_finding(ctx: Ctx, finding_id: int) -> FindingOut:
 
 @router.post("/findings/{finding_id:int}/fix", **STARTS_A_RUN)
 def fix_finding(ctx: Ctx, page: Page, finding_id: int) -> RunOut:
-    """Starts a checked run in a worktree to fix the finding, unless one is under way."""
-    page.say("The fix has started. Its change will come to the Inbox for review.")
-    return open_run(page, *fixing.start(ctx, finding_id))
+    """Starts a checked run in a worktree to fix the finding, or returns the one whose fix is on its way."""
+    run, is_new = fixing.start(ctx, finding_id)
+    page.say(
+        "The fix has started. Its change will come to the Inbox." if is_new else f"Run {run.id} has its fix."
+    )
+    return open_run(page, run, is_new)
 
 
 @router.get("/runs/{run_id:int}/findings")

@@ -87,6 +87,7 @@ SCOPES = (
             "resume",
             "agent_may_run_check",
             "review_turn",
+            "upkeep_turns",
             "allowed_commands",
             "allowed_tools",
             "reads_github",

@@ -134,6 +134,8 @@ class InPlaceOptions(StrictModel):
 class WorktreeOptions(StrictModel):
     keep_changes: bool = True
     skip_while_awaiting_review: bool = False
+    max_open_changes: WholeNumber = Field(5, ge=1, le=1000)
+    upkeep_turns: WholeNumber = Field(0, ge=0, le=10)
 
 
 class CheckOptions(StrictModel):
@@ -253,6 +255,10 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performe
             return ()
         # An audit keeps no change to check, and a failing test must not turn its report red.
         return COMMAND_FIELDS if self.keep_changes else ("setup_command",)
+
+    @property
+    def checks_first(self) -> bool:
+        return self.check is not None and (self.check_first or self.only_if_check_fails)
 
     @property
     def may_resume(self) -> bool:

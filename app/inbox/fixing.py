@@ -21,7 +21,7 @@ from app.core.text.formatting import shorten
 from app.hosts import inventory
 from app.library.templates import built_in_settings, finding_fixer
 from app.runs import budgets, queue
-from app.store import automations, findings, runs
+from app.store import automations, changes, findings, runs
 from app.store.tables import Automation, Finding, FindingMention, Fixer
 
 # Choosing Fix This twice in quick succession must not make two automations.
@@ -29,7 +29,7 @@ _making_a_fixer = threading.Lock()
 
 
 def start(ctx: Context, finding_id: int) -> queue.Started:
-    """Starts a run that fixes the finding, or returns the one that is under way."""
+    """Starts a run that fixes the finding, or returns the one that is under way or whose change is open."""
     with ctx.db.read() as tx:
         source = automations.get(tx, findings.get(tx, finding_id).automation_id)
         queue.require_not_paused(tx)
@@ -38,7 +38,7 @@ def start(ctx: Context, finding_id: int) -> queue.Started:
     with ctx.db.write() as tx:
         finding, fixer = findings.get(tx, finding_id), automations.get(tx, fixer_id)
         earlier = findings.latest_fixes(tx, [finding_id]).get(finding_id)
-        if earlier and (run := runs.get(tx, earlier)).is_busy:
+        if earlier and ((run := runs.get(tx, earlier)).is_busy or changes.is_open(tx, earlier)):
             return queue.Started(run, is_new=False)
         queue.require_reviewed(fixer)
         if not _is_complete(fixer):

@@ -153,8 +153,10 @@ def _repository(automation: Automation) -> str | None:
 
 def _text(tx: Session, run: RunSummary, concern: Concern | None) -> str:
     if concern is Concern.FOLLOW_UP_FAILED:
-        failed = select(Turn.message).where(Turn.run_id == run.id, Turn.status == Status.FAILED)
-        return f"A follow-up failed. {tx.exec(failed.order_by(col(Turn.id).desc())).first() or ''}".strip()
+        failed = select(Turn).where(Turn.run_id == run.id, Turn.status == Status.FAILED)
+        if turn := tx.exec(failed.order_by(col(Turn.id).desc())).first():
+            what = "On today's base:" if turn.cause.is_on_todays_base else "A follow-up failed."
+            return f"{what} {turn.message}"
     if concern is Concern.APPROVAL_EXPIRED:
         expired = select(Approval).where(Approval.run_id == run.id, Approval.answer == Answer.EXPIRED)
         if approval := tx.exec(expired.order_by(col(Approval.id).desc())).first():

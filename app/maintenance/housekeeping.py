@@ -18,6 +18,7 @@ from app.outbox.github_writes import IS_UNDELIVERED
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
 from app.store import preferences
+from app.store.changes import IS_OPEN, is_recent
 from app.store.runs import IS_UNREAD
 from app.store.tables import Alert, Automation, Change, ChangeState, QueuedWrite, Run, Spending
 from app.store.tables.runs import TURN_IS_OPEN, Turn
@@ -41,9 +42,11 @@ def clean_up(ctx: Context) -> float:
     with ctx.db.write() as tx:
         tx.exec(delete(Spending).where(col(Spending.at) < now - LEDGERS_KEPT))
         tx.exec(delete(Alert).where(col(Alert.sent_at) < now - LEDGERS_KEPT))
-        _remove_runs(tx, col(Run.automation_id).is_(None), Run.cause == Cause.TRIAL, before=now - TRIALS_KEPT)
+        _remove_runs(
+            tx, col(Run.automation_id).is_(None), Run.cause == Cause.TRIAL, now=now, kept=TRIALS_KEPT
+        )
         days = preferences.read(tx).retention_days
-        if days is not None and _remove_runs(tx, before=now - timedelta(days=days)) == BATCH:
+        if days is not None and _remove_runs(tx, now=now, kept=timedelta(days=days)) == BATCH:
             return 0.05
     clean_up_files(ctx, remove_orphans=days is not None)
     return EVERY_SECONDS
@@ -81,12 +84,14 @@ def remove_orphaned_folders(ctx: Context) -> None:
     _remove_orphans(ctx, ctx.folder.plugin_data, col(Automation.id))
 
 
-def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, before: datetime) -> int:
+def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime, kept: timedelta) -> int:
+    before = now - kept
     old = select(Run.id).where(Run.created_at < before, col(Run.finished_at) < before)
     done_with = (
         ~IS_UNREAD,
         col(Run.id).not_in(select(Turn.run_id).where(TURN_IS_OPEN)),
         col(Run.id).not_in(_UNREVIEWED),
+        ~(col(Run.id).in_(select(Change.run_id).where(IS_OPEN)) & is_recent(now)),
         col(Run.id).not_in(select(QueuedWrite.run_id).where(IS_UNDELIVERED)),
     )
     if removable := tx.exec(old.where(*done_with, *conditions).limit(BATCH)).all():

@@ -1,4 +1,6 @@
-"""Queues the turns that the user asks for after a run has ended: follow-ups, comments and Check Again."""
+"""Queues the turns that the user asks for after a run has ended: comments, Check Again, Refresh and Merge."""
+
+import threading
 
 from app.context import Context
 from app.core.diffs.comments import as_prompt
@@ -6,8 +8,9 @@ from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Conflict, Invalid
 from app.core.runs.statuses import TurnCause
 from app.runs.queue import add_follow_up, require_not_paused
-from app.runs.review import comments
+from app.runs.review import actions, comments
 from app.store import changes, runs, turns
+from app.store.signals import run_topic
 from app.store.tables import Change, ChangeState, Run
 
 
@@ -32,26 +35,56 @@ def send_comments(ctx: Context, run_id: int, message: str = "") -> Run:
 
 def check_again(ctx: Context, run_id: int, *, on_new_base: bool = False) -> Run:
     """Queues Check Again. It starts no agent, so no budget holds it back."""
+    return _queue(ctx, run_id, TurnCause.CHECK_ON_NEW_BASE if on_new_base else TurnCause.CHECK)
+
+
+def refresh(ctx: Context, run_id: int) -> Run:
+    """Queues the change's upkeep."""
+    return _queue(ctx, run_id, TurnCause.REFRESH)
+
+
+def merge(ctx: Context, run_id: int, *, wait_seconds: float) -> str | None:
+    """Commits a change to its base branch, and says so. Returns None if its check takes longer than this."""
+    if merged := actions.merge_if_current(ctx, actions.find(ctx, run_id), run_id):
+        return merged
+    woken, deadline = threading.Event(), ctx.clock.awake() + wait_seconds
+    with ctx.db.signals.calling(woken.set, on={run_topic(run_id)}):
+        _queue(ctx, run_id, TurnCause.MERGE)
+        while actions.find(ctx, run_id).is_busy:
+            if not woken.wait(deadline - ctx.clock.awake()):
+                return None
+            woken.clear()
+    with ctx.db.read() as tx:
+        change, turn = changes.outline(tx, run_id), turns.of_run(tx, run_id)[-1]
+    if change and change.state is ChangeState.MERGED:
+        return change.reason
+    raise Conflict(turn.message or f"Nothing was merged. {change and change.reason}")
+
+
+def _queue(ctx: Context, run_id: int, cause: TurnCause) -> Run:
     with ctx.db.write() as tx:
         run = runs.get(tx, run_id)
-        if refusal := why_no_check(run, changes.outline(tx, run_id), on_new_base=on_new_base):
+        if refusal := why_not(cause, run, changes.outline(tx, run_id)):
             raise Conflict(refusal)
         require_not_paused(tx)
         run.stop_requested = False
-        cause = TurnCause.CHECK_ON_NEW_BASE if on_new_base else TurnCause.CHECK
         turns.enqueue(tx, run, cause, now=ctx.clock.now())
         return run
 
 
-def why_no_check(run: Run, change: Change | None, *, on_new_base: bool = False) -> str | None:
-    """Returns why Check Again is not possible, or None if it is."""
+def why_not(cause: TurnCause, run: Run, change: Change | None) -> str | None:
+    """Returns why a turn with no agent is not possible, or None if it is."""
     state = change.state if change else None
     if run.is_busy:
         return "The run is still at work. Wait for it, or stop it."
+    if cause in (TurnCause.REFRESH, TurnCause.MERGE):
+        return None if state in changes.FOLLOWED else "This run has no open change. Run the automation again."
     if not run.definition.check:
         return "This run had no check command. Give its automation one, and run it again."
-    if on_new_base and state is not ChangeState.AWAITING_REVIEW:
-        return "Only a change that awaits review can move to today's base. Run the automation again."
+    if cause.is_on_todays_base and not (change and change.is_open):
+        return (
+            "Only a change that awaits review or is kept can move to today's base. Run the automation again."
+        )
     if run.definition.in_worktree and state in (None, ChangeState.DISCARDED):
         return "This run has no change to check. Run the automation again."
     if not (change or run.check_result):

@@ -7,12 +7,12 @@ from sqlmodel import Session, select
 
 from app.core.preferences import AlertKind
 from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
-from app.core.runs.statuses import Cause, Concern, Outage, Reason, RunEnded, RunFailed, RunStopped
+from app.core.runs.statuses import Cause, Concern, Outage, Reason, RunEnded, RunFailed, RunStopped, Status
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, after_warnings, any_has
 from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
 from app.runs import budgets
-from app.store import automations, findings, outages
+from app.store import automations, findings, outages, turns
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3
@@ -53,11 +53,13 @@ def of_outcome(
         alerting.raise_alert(tx, AlertKind.FINDING, run, news, now=now)
 
 
-def of_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+def of_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, is_upkeep: bool, now: datetime) -> None:
+    """Puts a failure in the Inbox. One that upkeep meets on each new base is told once."""
     if run.automation_id is None:
         return
     _settle_findings(tx, run, ending, now=now)
-    if isinstance(ending, RunFailed):
+    is_known = is_upkeep and (run.status is not Status.COMPLETED or turns.failed_before(tx, run.id))
+    if isinstance(ending, RunFailed) and not is_known:
         run.unread_since, run.unread_for = now, Concern.FOLLOW_UP_FAILED
     elif ending is None and run.unread_for is Concern.FOLLOW_UP_FAILED:
         run.unread_for = None
@@ -70,6 +72,9 @@ def _put_in_inbox(
     change = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
     if ending or change is None:
         _note_failed_fix(tx, run, ending, now=now)
+    else:
+        for finding, _ in findings.of_run(tx, run.id, [Mention.FIXING]):
+            run.summary = shorten(f"Fixes “{finding.title}”. {run.summary}", SUMMARY_CHARACTERS)
     reported = findings.of_run(tx, run.id, REPORTED)
     new = [each.finding for each in reported if each.kind in NEWS]
     if reported and change is None:

@@ -9,8 +9,19 @@ from app.core.runs.statuses import Cause, Reason, RunEnded, RunFailed, TurnCause
 from app.runs import settling
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.steps import agent, briefing, check, commit, findings, gate, publish, second_opinion, workspace
-from app.runs.steps.moving import move_to_new_base
+from app.runs.steps import (
+    agent,
+    briefing,
+    check,
+    commit,
+    findings,
+    gate,
+    other_changes,
+    publish,
+    second_opinion,
+    upkeep,
+    workspace,
+)
 from app.runs.steps.prepare import prepare
 from app.runs.updating import updater
 from app.store.database import Fenced
@@ -40,7 +51,8 @@ def _take(turn: LiveTurn) -> None:
         gate.skip_if_not_needed(turn, commits)
     if turn.definition.agent == CLOUD_AGENT:
         publish.hand_over(turn)
-    if turn.row.cause is TurnCause.CHECK_ON_NEW_BASE and not move_to_new_base(turn):
+    if turn.row.cause.is_on_todays_base:
+        upkeep.take_turn(turn)
         return
     if turn.row.cause is TurnCause.REVIEW:
         turn.definition = second_opinion.rights(turn.definition)
@@ -51,12 +63,14 @@ def _take(turn: LiveTurn) -> None:
             second_opinion.take_turn(turn, directory)
         elif turn.row.cause.has_agent and turn.definition.agent == UPDATER_AGENT:
             updater.Updater(turn, directory).keep_what_passes()
+            other_changes.drop_if_repeated(turn, directory)
         elif turn.row.cause.has_agent:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
             turn.transcript.notice("Checking again, on request.")
             check.require_passing(turn, directory)
     if not turn.outcome.next_turn:
+        other_changes.retire_replaced(turn)
         commit.to_lasting_branch(turn, directory)
         publish.to_github(turn)
 
@@ -70,10 +84,11 @@ def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
     elif cause is TurnCause.FIRST:
         context = "\n\n".join(filter(None, [context, check.before_agent(turn, directory)]))
     session = agent.take_turn(turn, directory, context)
+    gave_up = other_changes.drop_if_repeated(turn, directory) or agent.reason_to_give_up(turn)
     # A mere question leaves the change, and so its check, as they were.
     if cause is not TurnCause.FOLLOW_UP or directory.tracker is None or directory.change_id != before:
         has_edited = directory.tracker is None or directory.change_id != before or cause is TurnCause.RESUME
-        check.after_agent(turn, directory, has_edited=has_edited, gave_up=agent.reason_to_give_up(turn))
+        check.after_agent(turn, directory, has_edited=has_edited, gave_up=gave_up)
     if turn.run.is_active:
         agent.warn_if_kept_from_its_work(turn, directory, session)
     second_opinion.ask_if_due(turn, directory)

@@ -162,7 +162,7 @@ def _overdue(tx: Session, *, now: datetime) -> Iterator[tuple[Run, RunEnded]]:
                 Outage(wait.message, wait.reason) if is_outage else RunFailed(wait.reason, wait.message),
             )
         elif not (
-            turns.is_attended(run)
+            turns.is_attended(run, turn)
             or has_ended(run.definition, now=now)
             or automations.get(tx, run.automation_id).enabled
         ):

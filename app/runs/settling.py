@@ -24,8 +24,8 @@ from app.core.text.formatting import shorten
 from app.core.waits import Wait
 from app.outbox import github_writes
 from app.runs import approvals, chains, event_queue, notifying
-from app.store import outages, runs, sessions, turns
-from app.store.tables import Automation, Run, SessionEvent, Turn
+from app.store import changes, outages, runs, sessions, turns
+from app.store.tables import Automation, ChangeState, Run, SessionEvent, Turn
 
 SUMMARY_CHARACTERS = 160
 
@@ -71,12 +71,12 @@ def settle(tx: Session, run: Run, outcome: Outcome, *, now: datetime, zone: Zone
     if outcome.next_turn and not run.stop_requested:
         cause, prompt = outcome.next_turn
         # A fix that took all its time is still read.
-        seconds_left = None if cause is TurnCause.REVIEW else outcome.seconds_left
+        seconds_left = None if cause.can_start_again else outcome.seconds_left
         turns.enqueue(tx, run, cause, now=now, prompt=prompt, seconds_left=seconds_left)
     elif run.is_active:
         conclude(tx, run, ending, now=now, zone=zone, quiet=outcome.is_quiet, did_nothing=did_nothing)
     else:
-        _end_later_turn(tx, run, ending, now=now)
+        _end_later_turn(tx, run, ending, is_upkeep=bool(turn and turn.cause.is_upkeep), now=now)
 
 
 def conclude(
@@ -117,7 +117,7 @@ def wait_after(tx: Session, run: Run, outcome: Outcome, *, now: datetime) -> Wai
 def after_crash(tx: Session, run: Run, ending: CutOff, *, now: datetime) -> Outcome:
     """Returns the outcome of a turn whose thread is gone, so that only its rows tell how far it came."""
     turn, last_event = turns.open_of(tx, run.id), tx.get(SessionEvent, (run.id, sessions.end_of(tx, run.id)))
-    has_acted = bool(run.session_id and turn and turn.started_at and turn.cause is not TurnCause.REVIEW)
+    has_acted = bool(run.session_id and turn and turn.started_at and not turn.cause.can_start_again)
     return Outcome(ending, has_acted=has_acted, ended_at=min(now, last_event.at if last_event else now))
 
 
@@ -171,13 +171,20 @@ def _postpone(
         run.waiting_for = wait.waiting_for
 
 
-def _end_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
+def _end_later_turn(
+    tx: Session, run: Run, ending: RunEnded | None, *, is_upkeep: bool, now: datetime
+) -> None:
     """It changes neither the run's status nor the mark."""
     if ending:
         sessions.append(tx, run.id, "failure", str(ending), at=now)
-    run.waiting_for = None
-    run.warnings = replacing(run.warnings, [WarningKind.UNCHECKED_FOLLOW_UP], _unless_checked(run))
-    notifying.of_later_turn(tx, run, ending, now=now)
+    run.waiting_for, change = None, changes.outline(tx, run.id)
+    if not (change and change.state in (ChangeState.MERGED, ChangeState.OBSOLETE, ChangeState.CLOSED)):
+        run.warnings = replacing(run.warnings, [WarningKind.UNCHECKED_FOLLOW_UP], _unless_checked(run))
+    if is_upkeep and change and isinstance(ending, CutOff | Outage):
+        # The next look at the change starts it again.
+        change.compared_with = None
+    else:
+        notifying.of_later_turn(tx, run, ending, is_upkeep=is_upkeep, now=now)
 
 
 def _advance_mark(tx: Session, run: Run) -> None:

@@ -17,6 +17,7 @@ from app.outbox import alert_delivery
 from app.runs import event_queue
 from app.runs.delivery import sender
 from app.runs.executor import Executor
+from app.runs.upkeep import Upkeep
 from app.scheduler.tick import Ticker
 from app.store import signals
 from app.system.sandbox.availability import sandbox_status
@@ -52,6 +53,7 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
             partial(event_queue.start_waiting, ctx),
             {signals.EVENTS, signals.RUN_ENDED, signals.AUTOMATIONS, signals.PREFERENCES},
         ),
+        (Upkeep(ctx).tend, {signals.TURN_ENDED, signals.PREFERENCES}),
         (partial(polling.poll_when_due, ctx, Throttle(ctx.clock.awake)), {signals.GITHUB_TASKS}),
     ]
     tasks = [

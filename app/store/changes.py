@@ -1,21 +1,64 @@
-"""Reads parts of a run's change. A patch can be 50 MiB, so a page loads only a small one whole."""
+"""Reads changes. A patch can be 50 MiB, so a page loads only a small one whole."""
 
-from sqlalchemy import LargeBinary
-from sqlalchemy.orm import class_mapper, defer
-from sqlmodel import Session, func, select
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, LargeBinary
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, func, select
 
 from app.core.diffs.listing import PatchFile
 from app.core.evidence.evidence import Evidence
-from app.store.tables import Change, RunEvidence
+from app.store.tables import Automation, Change, ChangeState, Run, RunEvidence
+from app.store.tables.runs import OPEN_STATES
 
 LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
 SMALL_PATCH_BYTES = 8192
+# Those that may yet be merged, or taken back.
+FOLLOWED = (*OPEN_STATES, ChangeState.APPLIED, ChangeState.MERGED)
+REFUSED = (ChangeState.DISCARDED, ChangeState.CLOSED)
+UPKEEP_LASTS = timedelta(days=30)
+IS_OPEN = col(Change.state).in_(OPEN_STATES)
+
+
+class Followed(NamedTuple):
+    run: Run
+    # Without its large columns.
+    change: Change
 
 
 def outline(tx: Session, run_id: int) -> Change | None:
-    """The change without its large columns."""
-    columns = class_mapper(Change).all_orm_descriptors
-    return tx.get(Change, run_id, options=[defer(columns[name]) for name in LARGE_COLUMNS])  # type: ignore[arg-type]
+    """Returns the change without its large columns."""
+    return tx.get(Change, run_id, options=_without_large_columns())
+
+
+def is_open(tx: Session, run_id: int) -> bool:
+    return tx.exec(select(Change.run_id).where(Change.run_id == run_id, IS_OPEN)).first() is not None
+
+
+def newest(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int | None = None) -> list[Followed]:
+    query = select(Run, Change).join(Change).where(*conditions).order_by(col(Run.id).desc()).limit(limit)
+    return [Followed(*row) for row in tx.exec(query.options(*_without_large_columns()))]
+
+
+def followed(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime) -> list[Followed]:
+    """Returns the changes that upkeep still looks after, the newest first."""
+    return newest(tx, col(Change.state).in_(FOLLOWED), is_recent(now), *conditions)
+
+
+def beside(tx: Session, run: Run, *, now: datetime) -> list[Followed]:
+    """Returns the followed changes that other runs have made for the same branch, in any automation."""
+    there = select(Automation.id).where(Automation.workspace == run.definition.workspace)
+    found = followed(tx, col(Run.automation_id).in_(there), Run.host == run.host, Run.id != run.id, now=now)
+    return [each for each in found if each.run.definition.base_branch == run.definition.base_branch]
+
+
+def is_recent(now: datetime) -> ColumnElement[bool]:
+    return col(Run.created_at) > now - UPKEEP_LASTS
+
+
+def _without_large_columns() -> list[Any]:
+    return [defer(getattr(Change, name)) for name in LARGE_COLUMNS]
 
 
 def files(tx: Session, run_id: int) -> tuple[PatchFile, ...]:

@@ -173,6 +173,21 @@ def store(tx: Session, run: Run, reported: Reported, *, now: datetime) -> None:
     announce(tx, RUNS, run_topic(run.id))
 
 
+def resolve(finding: Finding, reason: str | None, *, now: datetime) -> None:
+    finding.state, finding.reason = FindingState.RESOLVED, reason
+    finding.closed_at, finding.unread_since = now, None
+
+
+def reopen(finding: Finding, *, now: datetime) -> None:
+    """Puts a finding back in the Inbox."""
+    finding.state, finding.reason, finding.closed_at, finding.unread_since = (
+        FindingState.OPEN,
+        None,
+        None,
+        now,
+    )
+
+
 def resolve_gone(tx: Session, run_id: int, *, now: datetime) -> None:
     """Resolves the open findings that the run said were gone."""
     gone = select(Finding, FindingMention).join(FindingMention)
@@ -181,8 +196,8 @@ def resolve_gone(tx: Session, run_id: int, *, now: datetime) -> None:
     ).all():
         # A follow-up on an old run looks at old code, so it cannot overrule a later run.
         if finding.state is FindingState.OPEN and finding.last_run_id <= run_id:
-            finding.state, finding.closed_at, finding.unread_since = FindingState.RESOLVED, now, None
-            finding.reason, mention.kind = mention.reason, Mention.RESOLVED
+            resolve(finding, mention.reason, now=now)
+            mention.kind = Mention.RESOLVED
             announce(tx, RUNS)
 
 
@@ -190,8 +205,7 @@ def resolve_keys(tx: Session, run: Run, keys: Collection[str], reason: str, *, n
     """Resolves findings that a run has seen for itself to be gone, dismissed ones too."""
     for finding in unresolved(tx, run.automation_id or 0):
         if finding.key in keys and finding.last_run_id <= run.id:
-            finding.state, finding.closed_at, finding.unread_since = FindingState.RESOLVED, now, None
-            finding.reason = reason
+            resolve(finding, reason, now=now)
             tx.merge(
                 FindingMention(run_id=run.id, finding_id=finding.id, kind=Mention.RESOLVED, reason=reason)
             )
@@ -243,7 +257,6 @@ def _see_again(finding: Finding, report: Report, run_id: int, *, now: datetime) 
     finding.times_seen += run_id > finding.last_run_id
     finding.last_seen_at, finding.last_run_id = now, max(run_id, finding.last_run_id)
     if kind in NEWS:
-        finding.state, finding.closed_at, finding.reason = FindingState.OPEN, None, None
-        finding.news, finding.news_run_id = kind, run_id
-        finding.peak, finding.unread_since = report.severity, now
+        reopen(finding, now=now)
+        finding.news, finding.news_run_id, finding.peak = kind, run_id, report.severity
     return kind

@@ -15,6 +15,7 @@ EVERY_RUN = "run:*"
 # A run or a follow-up is waiting to be taken.
 QUEUE = "queue"
 RUN_ENDED = "run-ended"
+TURN_ENDED = "turn-ended"
 STOP_REQUESTED = "stop-requested"
 # An event is waiting for its run.
 EVENTS = "events"

@@ -9,8 +9,9 @@ from sqlalchemy.orm.attributes import set_committed_value
 from sqlmodel import Session, col, or_, select
 
 from app.core.definition import LOCAL_HOST
-from app.core.runs.statuses import Cause, RunEnded, Status, TurnCause
+from app.core.runs.statuses import Cause, Reason, RunEnded, Status, TurnCause
 from app.core.waits import Setback
+from app.store.signals import TURN_ENDED, announce
 from app.store.tables import Automation, Run
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 
@@ -51,6 +52,7 @@ def close(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> N
         if run.is_active and turn.started_at is None:
             tx.delete(turn)
         tx.flush()
+        announce(tx, TURN_ENDED)
     set_committed_value(run, "open_turn", None)
 
 
@@ -79,9 +81,15 @@ def since_last_asked(tx: Session, run_id: int) -> list[TurnCause]:
     return causes[max((at for at, cause in enumerate(causes) if not cause.goes_on), default=0) :]
 
 
-def is_attended(run: Run) -> bool:
-    """Returns whether a person asked for the run's open turn, and so may be there to answer."""
-    return run.cause in (Cause.MANUAL, Cause.TRIAL) or not run.is_active
+def failed_before(tx: Session, run_id: int) -> bool:
+    """Returns whether the work that was asked for before the latest ended in a failure too."""
+    earlier = of_run(tx, run_id)[: -len(since_last_asked(tx, run_id))]
+    return bool(earlier) and earlier[-1].reason in (Reason.CHECK_FAILED, Reason.WORKSPACE_ERROR)
+
+
+def is_attended(run: Run, turn: Turn) -> bool:
+    """Returns whether a person asked for the turn, and so may be there to answer."""
+    return run.cause in (Cause.MANUAL, Cause.TRIAL) if run.is_active else not turn.cause.is_upkeep
 
 
 def setback(tx: Session, run: Run, *, has_acted: bool, ended_at: datetime) -> Setback | None:
@@ -98,7 +106,7 @@ def setback(tx: Session, run: Run, *, has_acted: bool, ended_at: datetime) -> Se
         has_acted=has_acted,
         is_first=turn.cause is TurnCause.FIRST,
         is_later=not run.is_active,
-        is_attended=is_attended(run),
+        is_attended=is_attended(run, turn),
         resumptions=since_last_asked(tx, run.id).count(TurnCause.RESUME),
         next_slot=automation.next_run_at,
         earlier=turn.wait,

@@ -70,18 +70,16 @@ def fetch_upstream_tip(repository: Repository) -> Base:
 
 
 def upstream_of(repository: Repository, branch: str) -> Upstream | None:
-    git = repository.git
-    remotes = git("remote").splitlines()
-    if not remotes or git.ask("check-ref-format", f"refs/heads/{branch}") is None:
+    git, config = repository.git, repository.config
+    remote = repository.remote_for(branch)
+    if remote and config.get(f"branch.{branch}.remote") == remote:
+        return Upstream(remote, config.get(f"branch.{branch}.merge", branch).removeprefix("refs/heads/"))
+    if not repository.remotes or git.ask("check-ref-format", f"refs/heads/{branch}") is None:
         return None
     named_remote, _, rest = branch.partition("/")
-    if rest and named_remote in remotes and not git.commit(f"refs/heads/{branch}"):
+    if rest and named_remote in repository.remotes and not git.commit(f"refs/heads/{branch}"):
         return Upstream(named_remote, rest)
-    if not (remote := repository.remote_for(branch)):
-        return None
-    follows_it = git.ask("config", "--get", f"branch.{branch}.remote") == remote
-    tracked = git.ask("config", "--get", f"branch.{branch}.merge") if follows_it else None
-    return Upstream(remote, (tracked or branch).removeprefix("refs/heads/"))
+    return Upstream(remote, branch) if remote else None
 
 
 def fetch(repository: Repository, upstream: Upstream) -> Fetched:

@@ -33,8 +33,8 @@ def commit_to(
     git, ref = repository.git, f"refs/heads/{branch}"
     if folder := repository.checkout_of(branch):
         raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
-    if not (tip := git.commit(ref)) or git.ask("merge-base", tip, base) == tip:
-        git("update-ref", ref, _commit_on_base(repository, base, patch, git_dirs, message), tip or "")
+    if not (tip := git.commit(ref)) or git.is_ancestor(tip, base):
+        git("update-ref", ref, commit_on_base(repository, base, patch, git_dirs, message), tip or "")
         return
     with committing(repository) as committer:
         ancestor, theirs = (patched(committer.git, base, each) for each in (kept, patch))
@@ -48,16 +48,29 @@ def commit_to(
 
 
 def fast_forward(repository: Repository, branch: str, commit: str) -> None:
-    """Move a branch to a later commit, unless it has gone, has other work or is checked out."""
+    """Moves a branch to a later commit, unless it has gone, has other work or is checked out."""
     git, ref = repository.git, f"refs/heads/{branch}"
     tip = git.commit(ref)
-    if (
-        tip
-        and tip != commit
-        and git.ask("merge-base", tip, commit) == tip
-        and not repository.checkout_of(branch)
-    ):
+    if tip and tip != commit and git.is_ancestor(tip, commit) and not repository.checkout_of(branch):
         git.ask("update-ref", ref, commit, tip)
+
+
+def commit_on_both(repository: Repository, *parents: str, base: str, patch: bytes, message: str) -> str:
+    """Returns a commit with the history of two others, and as its files the patched base."""
+    with committing(repository) as committer:
+        tree, latest = (
+            patched(committer.git, base, patch),
+            repository.git("merge-base", "--independent", *parents),
+        )
+        if latest in parents:
+            commit = committer.on_top(latest, tree, message)
+        else:
+            commit = committer.commit(tree, parents, message)
+        return committer.hand_over(commit, having=parents)
+
+
+def is_pushed(repository: Repository, branch: str) -> bool:
+    return any(repository.git.commit(f"refs/remotes/{remote}/{branch}") for remote in repository.remotes)
 
 
 def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
@@ -90,9 +103,10 @@ def push(repository: Repository, remote: str, branch: str) -> None:
     git.online("push", *options, "--", remote, f"{ref}:{ref}")
 
 
-def _commit_on_base(
+def commit_on_base(
     repository: Repository, base: str, patch: bytes, git_dirs: Sequence[Path], message: str
 ) -> str:
+    """Returns a commit of the patch, after any that were made in `git_dirs` and hold only its files."""
     with committing(repository) as committer:
         tree = patched(committer.git, base, patch)
         commit = committer.on_top(committer.made_in(git_dirs, base, tree), tree, message)
@@ -103,8 +117,7 @@ def free_name(repository: Repository, wanted: str, reserved: Collection[str] = (
     parts = (re.sub(r"[^\w-]+", "-", part).strip("-") for part in wanted[:BRANCH_CHARACTERS].split("/"))
     name = "/".join(filter(None, parts)) or "dawnrun"
     # Branches are files: `a` and `a/b` exclude each other, and on macOS so do `a` and `A`.
-    listing = repository.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    taken = ["head", *listing.casefold().splitlines(), *map(str.casefold, reserved)]
+    taken = [each.casefold() for each in ("head", *repository.tips(), *reserved)]
     if any(name.casefold().startswith(f"{branch}/") for branch in taken):
         name = name.replace("/", "-")
     numbered = (f"{name}-{number}" for number in itertools.count(2))

@@ -11,6 +11,7 @@ from app.system.cancellation import give_up_after
 from app.system.sandbox.availability import offline_and_read_only
 from app.workspaces.filters import required_filters
 from app.workspaces.git import Git
+from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.repository import Repository
 from app.workspaces.trees import DIFF, differences, scratch_objects
 
@@ -58,7 +59,11 @@ class Committer:
 
     def _fetch_head(self, git_dir: Path) -> str | None:
         """Takes a run's commits as from a stranger: confined, and with each object verified."""
-        serving = shlex.join(offline_and_read_only(["git", "upload-pack"]))
+        serving = shlex.join(
+            offline_and_read_only(
+                ["git", "upload-pack"], reading=[git_dir, *borrowed_folders(self.repository)]
+            )
+        )
         git = self.git.using("protocol.version=0", "fetch.fsckObjects=true", "fetch.unpackLimit=1000000")
         said = git.ask("fetch-pack", "--no-progress", f"--upload-pack={serving}", str(git_dir), "HEAD")
         return git.commit(said.split()[-2]) if said else None
@@ -66,7 +71,7 @@ class Committer:
     def _holds_only(self, base: str, head: str, tree: str) -> bool:
         """Commits may also hold what setup made, a file that was left out, or the user's unpushed work."""
         git = self.git
-        if git.ask("merge-base", base, head) != base:
+        if not git.is_ancestor(base, head):
             return False
         if git.count(head, "--not", base, "--branches", "--remotes", "--tags") != git.count(
             f"{base}..{head}"

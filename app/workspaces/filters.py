@@ -52,6 +52,8 @@ def _confined(command: str, kind: str, checkout: Path, git_dir: Path) -> str:
         f"GIT_DIR={git_dir}",
         f"GIT_WORK_TREE={checkout}",
     ]
-    argv = offline_and_read_only(["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"])
+    argv = offline_and_read_only(
+        ["/usr/bin/env", *variables, "/bin/sh", "-c", script, "sh"], reading=(checkout, git_dir)
+    )
     line = f"cd {shlex.quote(str(checkout))} && {shlex.join(argv)}"
     return line if kind == "process" else f"{line.replace('%', '%%')} %f"

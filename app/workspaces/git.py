@@ -72,6 +72,10 @@ class Git:
     def commit(self, revision: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """Returns whether `later` has `earlier` in its history, or is the same commit."""
+        return self.ask("merge-base", "--is-ancestor", earlier, later) is not None
+
     def count(self, *revisions: str) -> int:
         return int(self("rev-list", "--count", *revisions, "--"))
 

@@ -66,6 +66,15 @@ class Repository:
         return self.git.raw("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
 
     @property
+    def remotes(self) -> list[str]:
+        return [found[1] for key in self.config if (found := re.fullmatch(r"remote\.(.+)\.url", key))]
+
+    def tips(self) -> dict[str, str]:
+        """Returns the commit of each local branch."""
+        listing = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    @property
     def signs_commits(self) -> bool:
         return is_true(self.config.get("commit.gpgsign"))
 
@@ -121,11 +130,10 @@ class Repository:
         return holding(_locks.setdefault(self.common_dir, threading.Lock()))
 
     def remote_for(self, branch: str) -> str | None:
-        remotes = self.git("remote").splitlines()
-        if len(remotes) < 2:
-            return next(iter(remotes), None)
-        choices = [self.git.ask("config", "--get", f"branch.{branch}.remote"), "origin"]
-        return next((choice for choice in choices if choice in remotes), None)
+        if len(self.remotes) < 2:
+            return next(iter(self.remotes), None)
+        choices = [self.config.get(f"branch.{branch}.remote"), "origin"]
+        return next((choice for choice in choices if choice in self.remotes), None)
 
     def checkout_of(self, branch: str) -> Path | None:
         """The folder in which the branch is checked out, if there is one."""

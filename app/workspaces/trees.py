@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
@@ -95,15 +96,18 @@ def patched(git: Git, tree: str, patch: bytes) -> str:
         return git("write-tree", "--missing-ok")
 
 
-def merged_file(git: Git, *, ours: Entry, ancestor: Entry, theirs: Entry) -> Entry | None:
-    """None if the edits conflict, or the files are not text."""
-    if not all(entry.mode.startswith("100") for entry in (ours, ancestor, theirs)):
+def merged_file(
+    git: Git, *, ours: Entry | None, ancestor: Entry | None, theirs: Entry | None, with_markers: bool = False
+) -> Entry | None:
+    """Returns None if the edits conflict, unless they may be marked, or if a side is missing or no file."""
+    if not (ours and ancestor and theirs) or any(each.mode[:3] != "100" for each in (ours, ancestor, theirs)):
         return None
     with TemporaryDirectory(prefix="dawnrun-merge-") as folder:
         files = [Path(folder, name) for name in ("ours", "ancestor", "theirs")]
         for file, entry in zip(files, (ours, ancestor, theirs), strict=True):
             git.write_to(file, "cat-file", "blob", entry.id)
-        if git.ask("merge-file", *map(str, files)) is None:
+        labels = ("-L", "today's base", "-L", "earlier base", "-L", "the change")
+        if git.ask("merge-file", *labels, *map(str, files)) is None and not with_markers:
             return None
         mode = ours.mode if theirs.mode == ancestor.mode else theirs.mode
         return Entry(mode, git("hash-object", "-w", "--no-filters", str(files[0])))
@@ -115,22 +119,27 @@ class MergeConflict(GitFailed):
 
 
 def merged(git: Git, *, ours: str, ancestor: str, theirs: str) -> str:
-    """The tree `ours` with all that changed from `ancestor` to `theirs`."""
+    """Returns the tree `ours` with all that changed from `ancestor` to `theirs`."""
+    tree, conflicts = merged_with_markers(git, ours=ours, ancestor=ancestor, theirs=theirs)
+    if conflicts:
+        raise MergeConflict(conflicts)
+    return tree
+
+
+def merged_with_markers(git: Git, *, ours: str, ancestor: str, theirs: str) -> tuple[str, list[str]]:
+    """Also returns the paths that conflict. One that cannot hold markers has their version."""
     our_edits = differences(git, ancestor, ours)
     entries, conflicts = {}, []
     for path, (before, after) in differences(git, ancestor, theirs).items():
         entries[path] = after
         if path in our_edits and (mine := our_edits[path].after) != after:
-            entries[path] = (
-                mine and before and after and merged_file(git, ours=mine, ancestor=before, theirs=after)
-            )
-            if entries[path] is None:
+            merge = partial(merged_file, git, ours=mine, ancestor=before, theirs=after)
+            if not (clean := merge()):
                 conflicts.append(path)
+            entries[path] = clean or merge(with_markers=True) or after
     tree = edited(git, ours, entries)
-    # A file of theirs in the place of a folder of ours, or the reverse, would replace it.
-    if conflicts := conflicts or list(differences(git, ours, tree).keys() - entries.keys()):
-        raise MergeConflict(conflicts)
-    return tree
+    # A file of theirs in the place of a folder of ours, or the reverse, has replaced it.
+    return tree, [*conflicts, *differences(git, ours, tree).keys() - entries.keys()]
 
 
 @contextmanager

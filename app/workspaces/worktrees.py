@@ -48,6 +48,11 @@ class StateFolder:
         return self.root / "lent"
 
     @property
+    def provisional(self) -> Path:
+        """Exists while the worktree holds an attempt, which must not be taken for the run's change."""
+        return self.root / "provisional"
+
+    @property
     def away(self) -> Path:
         """Holds each `.git` that the run has had, at its path in the worktree."""
         return self.root / "away"
@@ -76,6 +81,10 @@ class Worktree:
         return StateFolder(self.path)
 
     @property
+    def is_provisional(self) -> bool:
+        return self.state.provisional.exists()
+
+    @property
     def runs_git(self) -> Path:
         return self.state.away / ".git"
 
@@ -98,7 +107,9 @@ class Worktree:
         left_out = self.run_folder.left_out
         return WorktreeTracker(git, self.repository, self.state.root, indexes=indexes, left_out=left_out)
 
-    def create(self, patch: bytes = b"", *, branch: str | None = None) -> list[str]:
+    def create(
+        self, patch: bytes = b"", *, branch: str | None = None, provisional: bool = False
+    ) -> list[str]:
         """Checks out the base, which `branch` is at, with the patch. Returns notes on what it lacks."""
         if not is_whole(self.path):
             self.remove()
@@ -109,6 +120,8 @@ class Worktree:
         try:
             notes = list(provisioning.check_out(self.repository, self.base_commit, self.path, branch=branch))
             self.tracker.start_at(self.base_commit)
+            if provisional:
+                self.state.provisional.touch()
             self.tracker.note_left_out()
             self.runs_git.parent.mkdir()
             (self.path / ".git").rename(self.runs_git)

@@ -31,7 +31,7 @@ document.addEventListener("htmx:config:request", (event) => {
   const values = { ...ctx.vals, ...(source.matches("[data-sends-form]") && asJson(request.form)) };
   const send = () => {
     if (!callsApi(ctx)) return fetch(request.action, { ...request, body: new FormData(source) });
-    return sendJson(request, { ...values, ...(isForm && asJson(source, request.submitter)) });
+    return sendJson(request, { ...values, ...ctx.answers, ...(isForm && asJson(source, request.submitter)) });
   };
   ctx.fetch = isForm ? afterMerging(source, send) : send;
 });
@@ -138,8 +138,15 @@ document.addEventListener("htmx:confirm", (event) => {
   $("#question").textContent = ctx.confirm;
   $("[value=yes]", dialog).textContent = ctx.sourceElement.dataset.verb;
   dialog.returnValue = "";
-  dialog.onclose = () => (dialog.returnValue === "yes" ? issueRequest() : dropRequest());
+  const reason = $("#reason input");
+  $("#reason").hidden = !ctx.sourceElement.matches("[data-asks-reason]");
+  reason.value = "";
+  dialog.onclose = () => {
+    if (reason.value.trim()) ctx.answers = { reason: reason.value };
+    dialog.returnValue === "yes" ? issueRequest() : dropRequest();
+  };
   dialog.showModal();
+  if (!$("#reason").hidden) reason.focus();
 });
 
 on("input", "[data-filters]", (form) => {

@@ -77,7 +77,7 @@ def test_a_change_is_read_commented_on_checked_again_and_applied_in_parts(page, 
     assert git(repo, "-c", "core.quotePath=false", "status", "--short") == '?? "résumé 日本.md"'
 
     commit(repo, "newer.txt")
-    page.get_by_role("button", name="Check on Today’s Base").click()
+    page.get_by_role("button", name="Refresh", exact=True).click()
     expect(page.locator("#check")).to_contain_text("Check failed")
     page.get_by_role("button", name="Apply the Rest").click()
     page.get_by_role("button", name="Apply", exact=True).click()
@@ -132,3 +132,26 @@ def test_a_comment_that_is_not_added_yet_returns_after_a_reload(page, api, repo)
     page.go_back()
     expect(message).to_have_value("See these.\nrésumé 日本.md: Half a thought")
     expect(page.locator("form.comment")).to_have_count(0)
+
+
+def test_a_change_is_merged_or_refused_with_a_reason(page, api, repo):
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    automation = api.create("touch $DAWNRUN_RUN_ID", **fields)
+    merged, refused = api.run_now(automation), api.run_now(automation)
+
+    page.goto(f"/runs/{merged['id']}/changes")
+    page.get_by_role("button", name="Apply to the Workspace").click()
+    page.get_by_role("button", name="Apply", exact=True).click()
+    expect(page.locator("#whereabouts")).to_contain_text("Your checkout has the whole change.")
+    page.get_by_role("button", name="Merge into main").click()
+    expect(page.locator("#question")).to_contain_text("not Checked")
+    page.get_by_role("button", name="Merge", exact=True).click()
+    expect(page.locator("#review")).to_contain_text("Committed to main")
+
+    page.goto("/inbox")
+    page.get_by_role("button", name="Discard").click()
+    page.get_by_label("Why?").fill("Not <needed>.")
+    page.keyboard.press("Enter")
+
+    assert eventually(lambda: api.read(f"/runs/{refused['id']}/change")["reason"]) == "Not <needed>."
+    assert git(repo, "log", "-1", "--format=%s") == f"Update {merged['id']}"

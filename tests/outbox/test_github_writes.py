@@ -268,7 +268,7 @@ class TestPullRequests:
 
         handle_events(dawnrun)
 
-        assert widgets.issues[2]["body"].startswith("Fixed it.\n\nCloses #1.")
+        assert "alone.**\n\nFixed it.\n\nCloses #1." in widgets.issues[2]["body"]
 
     def test_one_asked_for_in_an_outage_is_opened_afterwards(self, dawnrun, hub, widgets, repo, origin):
         run = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), **CHANGE))

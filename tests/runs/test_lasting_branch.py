@@ -39,7 +39,7 @@ def test_work_builds_up_on_a_branch_that_follows_its_base_and_outlasts_a_new_nam
 
     assert (run.status, run.checked, dawnrun.change(run).state, steps(repo)) == ("completed", True, "kept", 2)
     assert git(repo, "log", "-1", "--format=%P", f"{BRANCH}^").split() == [first, newer]
-    assert git(repo, "log", "-1", "--format=%B", BRANCH) == "Renamed\n\nTook a step."
+    assert git(repo, "log", "-1", "--format=%B", BRANCH).startswith("Update steps.txt\n\nTook a step.")
     assert (branches(repo), dawnrun.changed_files(run)) == ([BRANCH, "main"], ["steps.txt"])
     assert git(repo, "status", "--porcelain=v2", "--branch") == before
     assert (dawnrun.automation(automation).last_commit, dawnrun.worktree(run).exists()) == (newer, False)

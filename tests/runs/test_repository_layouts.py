@@ -8,6 +8,7 @@ import pytest
 from app.core.problems import Conflict
 from app.maintenance import housekeeping, stray_worktrees
 from app.runs.review import actions as review
+from app.runs.review.whereabouts import whereabouts_of
 from app.store.tables import Run
 from app.workspaces import branches
 from app.workspaces.repository import Repository
@@ -100,7 +101,7 @@ def test_a_change_can_be_applied_after_its_repository_was_moved(dawnrun, in_work
 
 def test_apply_names_the_branch_when_it_is_not_the_base(dawnrun, in_worktree, repo):
     run = dawnrun.run_now(in_worktree())
-    assert review.apply_target(dawnrun.ctx, run.id).note() == ""
+    assert whereabouts_of(dawnrun.ctx, run, run.id).note == ""
     git(repo, "switch", "-c", "topic")
 
     note = review.apply(dawnrun.ctx, run.id).note()

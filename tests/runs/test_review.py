@@ -81,13 +81,17 @@ class TestCheckAgain:
 
     def test_a_conflict_with_todays_base_changes_nothing(self, dawnrun, in_worktree, repo):
         run = dawnrun.run_now(in_worktree("echo ours > README.md", check_command="true"))
-        before = dawnrun.change(run)
+        before = dawnrun.change(run).patch
         commit(repo, "README.md", "theirs\n")
 
         after = check_again(dawnrun, run, on_new_base=True)
 
-        assert "The same lines have changed in README.md" in dawnrun.text(run, "failure")
-        assert (after.checked, after.base_commit, dawnrun.change(run)) == (True, run.base_commit, before)
+        assert "Both have changed README.md" in dawnrun.text(run, "failure")
+        assert (after.checked, after.base_commit, dawnrun.change(run).patch) == (
+            True,
+            run.base_commit,
+            before,
+        )
 
     def test_a_base_that_has_the_change_leaves_nothing_to_review(self, dawnrun, in_worktree, repo):
         run = dawnrun.run_now(in_worktree(check_command="true"))
@@ -95,7 +99,7 @@ class TestCheckAgain:
 
         check_again(dawnrun, run, on_new_base=True)
 
-        assert (dawnrun.change(run).was_there, dawnrun.worktree(run).exists()) == (True, False)
+        assert (dawnrun.change(run).state, dawnrun.worktree(run).exists()) == ("merged", False)
 
     @pytest.mark.parametrize(
         ("prompt", "check", "cause"), [("touch a", None, "no check command"), ("true", "true", "no change")]

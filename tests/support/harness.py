@@ -11,9 +11,10 @@ from app.maintenance import recovery
 from app.runs import approvals, queue
 from app.runs.executor import Executor
 from app.runs.review import worktrees
+from app.runs.upkeep import Upkeep
 from app.scheduler.tick import Ticker
 from app.store import runs, sessions
-from app.store.tables import Activity, Change, Run
+from app.store.tables import Activity, Change, Run, Turn
 from tests.support.waiting import eventually
 
 
@@ -86,6 +87,18 @@ class Harness:
 
         eventually(idle)
 
+    def do_upkeep(self):
+        """Does all the upkeep that is due, as the server's background task would."""
+        upkeep = Upkeep(self.ctx)
+
+        def done():
+            was_busy = any(run.is_busy for run in self.runs())
+            upkeep.tend()
+            self.host.start_waiting()
+            return not (was_busy or any(run.is_busy for run in self.runs()))
+
+        eventually(done)
+
     def run(self, run):
         with self.ctx.db.read() as tx:
             return runs.get(tx, run.id)
@@ -100,6 +113,9 @@ class Harness:
 
     def change(self, run):
         return next(iter(self.all(Change, Change.run_id == run.id)), None)
+
+    def causes(self, run):
+        return [turn.cause for turn in self.all(Turn, Turn.run_id == run.id)]
 
     def changed_files(self, run):
         patch = change.patch if (change := self.change(run)) else b""

@@ -277,7 +277,7 @@ def test_many_runs_share_one_repository(repo, start, tmp_path):
     def run(name):
         worktree = start(name)
         (worktree.path / name).touch()
-        branch = keep(worktree, "fix", "Fix")
+        branch = keep(worktree, f"fix-{name}", "Fix")
         worktree.remove()
         return git(repo, "diff", "--name-only", "main", branch)
 

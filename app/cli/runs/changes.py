@@ -1,6 +1,7 @@
-"""`dawnrun diff`, and `dawnrun change apply`, `keep` and `discard`."""
+"""`dawnrun diff`, and the commands under `dawnrun change`."""
 
 import sys
+import time
 from typing import Annotated
 
 import typer
@@ -9,13 +10,13 @@ from app.cli.completion import complete_change
 from app.cli.lookup import RUN_HELP, automation_ids, find_run, is_number
 from app.cli.runs.session import report
 from app.cli.terminal import AsJson, answer, escape_controls, remark
-from app.core.problems import NotFound
+from app.core.problems import Conflict, NotFound
 from app.core.text.formatting import counted
 from app.system.client import Client, Json, connect, connect_to_change
 
 COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
-commands = typer.Typer(help="Apply, keep or discard a run's change.", no_args_is_help=True)
+commands = typer.Typer(help="Merge, apply, keep, check or discard a run's change.", no_args_is_help=True)
 WhichChange = typer.Argument(help=RUN_HELP, autocompletion=complete_change)
 Change = Annotated[str, WhichChange]
 
@@ -40,13 +41,42 @@ def diff(run: Annotated[str | None, WhichChange] = None, as_json: AsJson = False
 
 
 @commands.command()
+def merge(run: Change, as_json: AsJson = False) -> None:
+    """Commit the change to its base branch, once it has passed there. Nothing is pushed."""
+    run_id, merged = _act(run, "merge", asks=True)
+    change = _after_its_turn(merged)
+    if change["state"] != "merged":
+        raise Conflict(f"Nothing was merged. `dawnrun logs {run_id}` says why.")
+    answer(merged, f"Merged the change of run {run_id}. {change['reason']}", as_json=as_json)
+
+
+@commands.command()
+def check(run: Change, as_json: AsJson = False) -> None:
+    """Run the check again on the change as it is."""
+    _report_turn(_act(run, "check")[1], as_json=as_json)
+
+
+@commands.command()
+def refresh(run: Change, as_json: AsJson = False) -> None:
+    """Move the change to today's base, and check it there."""
+    _report_turn(_act(run, "refresh")[1], as_json=as_json)
+
+
+@commands.command()
+def propose(run: Change, as_json: AsJson = False) -> None:
+    """Push the change as a branch, and open a draft pull request."""
+    opened = _act(run, "pull-request")[1]
+    answer(opened, opened["url"], as_json=as_json)
+
+
+@commands.command()
 def apply(
     run: Change,
     paths: Annotated[list[str] | None, typer.Argument(help="Only these files of the change.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the change to the workspace's files. Nothing is staged or committed."""
-    run_id, applied = _act(run, "apply", {"paths": paths} if paths else None)
+    run_id, applied = _act(run, "apply", {"paths": paths} if paths else None, asks=True)
     where = applied["folder"] + (f", on {applied['branch']}" if applied["branch"] else "")
     done = "was already in" if applied["was_there"] else "is applied to"
     left = f" Still to review: {counted(applied['files_left'], 'file')}." if applied["files_left"] else ""
@@ -61,16 +91,40 @@ def keep(run: Change, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def discard(run: Change, as_json: AsJson = False) -> None:
-    """Throw the change away."""
-    run_id, discarded = _act(run, "discard")
+def discard(
+    run: Change,
+    reason: Annotated[str | None, typer.Option(help="Why. Later runs are told.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse the change. It is not offered again."""
+    run_id, discarded = _act(run, "discard", {"reason": reason})
     answer(discarded, f"Discarded the change of run {run_id}.", as_json=as_json)
 
 
-def _act(typed: str, action: str, body: Json | None = None) -> tuple[int, Json]:
+def _act(typed: str, action: str, body: Json | None = None, *, asks: bool = False) -> tuple[int, Json]:
     client = connect_to_change()
-    run_id = _run_to_review(client, typed)["id"]
-    return run_id, client.change("POST", f"/runs/{run_id}/{action}", body).json()
+    run = _run_to_review(client, typed)
+    if asks and not run["checked"] and sys.stdin.isatty():
+        typer.confirm(f"The change of run {run['id']} is not Checked. Go on?", abort=True, err=True)
+    return run["id"], client.change("POST", f"/runs/{run['id']}/{action}", body).json()
+
+
+def _after_its_turn(run: Json) -> Json:
+    """Waits until the run is at rest, brings `run` up to date, and returns its change."""
+    client = connect()
+    while run["follow_up"]:
+        time.sleep(0.2)
+        run |= client.get(f"/runs/{run['id']}")
+    change: Json = client.get(f"/runs/{run['id']}/change")
+    return change
+
+
+def _report_turn(run: Json, *, as_json: bool) -> None:
+    change = _after_its_turn(run)
+    verdict = f"{'Checked' if run['checked'] else 'Not Checked'}. {run['evidence'] or ''}"
+    lines = [f"It is {change['state']}. {change['reason']}" if change["reason"] else verdict]
+    answer(run, "\n".join([*lines, *(each["message"] for each in run["warnings"] or ())]), as_json=as_json)
+    raise typer.Exit(not (run["checked"] or change["reason"]))
 
 
 def _run_to_review(client: Client, typed: str | None) -> Json:

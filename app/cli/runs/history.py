@@ -15,7 +15,7 @@ from app.system.client import Json, connect
 # Each section's heading, which says what to do about its rows.
 SECTIONS = {
     "approvals": "Waiting for approval (dawnrun approve N, dawnrun deny N)",
-    "changes": "Changes to review (dawnrun diff RUN, dawnrun change apply RUN)",
+    "changes": "Changes to review (dawnrun diff RUN, dawnrun change merge RUN)",
     "failures": "Failures and warnings (dawnrun logs RUN)",
     "findings": "Findings (dawnrun findings)",
     "answers": "Answers (dawnrun logs RUN)",

@@ -14,6 +14,7 @@ from app.core.diffs.generated import GeneratedFiles
 _SECTION = re.compile(rb"^diff --git ", re.MULTILINE)
 _BODY = re.compile(rb"^(?:@@ |GIT binary patch$|Binary files )", re.MULTILINE)
 _FACT = re.compile(rb"^(new file mode|deleted file mode|new mode|rename from|rename to) (.*)", re.MULTILINE)
+_AROUND_EDITS = re.compile(rb"^(?: |@@ |index ).*\n", re.MULTILINE)
 _MODES = {b"100755": "executable", b"120000": "link", b"160000": "submodule"}
 
 
@@ -66,6 +67,11 @@ def with_applied(files: Iterable[PatchFile], applied: bytes) -> tuple[PatchFile,
     """Marks the files whose diff is the same in the patch `applied`."""
     ids = {_id_of(section) for _, section in _sections(applied)}
     return tuple(replace(file, is_applied=file.id in ids) for file in files)
+
+
+def same_edits(one: bytes, other: bytes) -> bool:
+    """Returns whether two patches add and remove the same lines in the same files, wherever they stand."""
+    return _AROUND_EDITS.sub(b"", one) == _AROUND_EDITS.sub(b"", other)
 
 
 def body_of(section: bytes) -> bytes:

@@ -41,7 +41,7 @@ class Results:
     def failing_tests(self) -> list[str]:
         return [name for name, result in self.tests.items() if result.outcome is Outcome.FAILED]
 
-    @property
+    @cached_property
     def failures(self) -> dict[str, str]:
         """The error of each thing that fails, by the key that it has as a finding."""
         tests = (
@@ -49,6 +49,14 @@ class Results:
         )
         steps = {name: output for name, output in self.failed_steps.items() if name != CHECK or not tests}
         return tests | {key_of_step(name, output): output for name, output in steps.items()}
+
+    def rules_out(self, key: str) -> bool:
+        """Returns whether a failure is seen to be gone, and has not merely changed or been hidden."""
+        kind = key.partition(":")[0]
+        if SETUP in self.failed_steps or key in self.failures:
+            return False
+        is_whole = self.passed or bool(self.report and not self.report.cut_short)
+        return is_whole or kind not in ("test", CHECK)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ class Cause(StrEnum):
     WEBHOOK = "webhook"
     # The end of another automation's run.
     CHAIN = "chain"
+    # An open change is made afresh, because its base has moved.
+    UPKEEP = "upkeep"
     # Try in the dialog: the setup and check commands alone, for an automation that is not saved.
     TRIAL = "trial"
 
@@ -28,15 +30,32 @@ class TurnCause(StrEnum):
     # Check Again, with no agent: on the change's own base, or after moving it to today's.
     CHECK = "check"
     CHECK_ON_NEW_BASE = "check_on_new_base"
+    # These two also move the change and check it. One may go on to the agent's `upkeep`, and one merges.
+    REFRESH = "refresh"
+    MERGE = "merge"
+    UPKEEP = "upkeep"
 
     @property
     def has_agent(self) -> bool:
-        return self not in (TurnCause.CHECK, TurnCause.CHECK_ON_NEW_BASE)
+        return self is TurnCause.UPKEEP or not (self is TurnCause.CHECK or self.is_on_todays_base)
+
+    @property
+    def is_on_todays_base(self) -> bool:
+        return self in (TurnCause.CHECK_ON_NEW_BASE, TurnCause.MERGE) or self.is_upkeep
+
+    @property
+    def is_upkeep(self) -> bool:
+        return self in (TurnCause.REFRESH, TurnCause.UPKEEP)
+
+    @property
+    def can_start_again(self) -> bool:
+        """Whether a turn that is cut off leaves nothing behind, although its agent has acted."""
+        return self in (TurnCause.REVIEW, TurnCause.UPKEEP)
 
     @property
     def goes_on(self) -> bool:
         """Whether Dawnrun adds such a turn to finish the work of the one before."""
-        return self in (TurnCause.REPAIR, TurnCause.RESUME, TurnCause.REVIEW)
+        return self in (TurnCause.REPAIR, TurnCause.RESUME, TurnCause.REVIEW, TurnCause.UPKEEP)
 
 
 class CheckResult(StrEnum):

@@ -35,6 +35,7 @@ class WarningKind(StrEnum):
     CHECK_CHANGED = "check_changed", Effect.OF_THE_CHECK
     CHECK_INCOMPLETE = "check_incomplete", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
     CHECK_ELSEWHERE = "check_elsewhere", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    CONFLICTS = "conflicts", Effect.NOT_CHECKED
     REVIEW_OBJECTS = "review_objects"
     NOT_REVIEWED = "not_reviewed"
     FILES_LEFT_OUT = "files_left_out"

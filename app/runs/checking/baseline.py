@@ -70,6 +70,6 @@ def _without_flakes(checker: Checker, results: Results) -> Results:
 
 def _file(checker: Checker) -> Path:
     """In place, the base is whatever the files were when the run began."""
-    turn = checker.turn
-    base = f"{turn.run.base_commit} {checker.check.check_command} {checker.check.lint_command}"
-    return turn.folder.root / f"base-{sha256(base.encode()).hexdigest()[:12]}.json"
+    worktree, check = checker.directory.worktree, checker.check
+    base = f"{worktree and worktree.base_commit} {check.check_command} {check.lint_command}"
+    return checker.turn.folder.root / f"base-{sha256(base.encode()).hexdigest()[:12]}.json"

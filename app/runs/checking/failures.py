@@ -95,11 +95,7 @@ def report_flakes(turn: LiveTurn, names: Collection[str]) -> None:
 
 def resolve_passing(turn: LiveTurn, base: Results) -> None:
     """Resolves the findings of failures that the base no longer has, as far as its check shows."""
-    if SETUP in base.failed_steps:
-        return
-    is_whole = base.passed or bool(base.report and not base.report.cut_short)
-    gone = {key for key in known_keys(turn) - base.failures.keys() if is_whole or not key.startswith("test:")}
-    resolve(turn, gone, "It no longer fails.")
+    resolve(turn, set(filter(base.rules_out, known_keys(turn))), "It no longer fails.")
 
 
 def resolve(turn: LiveTurn, keys: Collection[str], reason: str) -> None:

@@ -77,7 +77,7 @@ class LiveTurn:
 
     @property
     def attended(self) -> bool:
-        return turns.is_attended(self.run)
+        return turns.is_attended(self.run, self.row)
 
     def goes_on_after(self, ending: BaseException | None) -> bool:
         """Returns whether the run would have another turn or another try, were this one to end so."""
@@ -91,8 +91,7 @@ class LiveTurn:
 
     def note_action(self) -> None:
         """Notes that the agent has acted, so that the turn can never start again from its beginning."""
-        if self.row.cause is TurnCause.REVIEW:
-            # It only reads, so it can.
+        if self.row.cause.can_start_again:
             return
         if not self.outcome.has_acted and self.row.wait:
             self.write(lambda tx, run: outages.end(tx, run.automation_id, now=self.ctx.clock.now()))
@@ -130,6 +129,10 @@ class LiveTurn:
         """Stores facts about the run that must outlast a crash."""
         self.write(lambda _, run: run.sqlmodel_update(fields))
         self.run.sqlmodel_update(fields)
+
+    def reload(self) -> None:
+        """Reads the run's row again, after a use case has changed it."""
+        self.run = self.read(lambda tx: runs.get(tx, self.run.id))
 
     def warn(self, kind: WarningKind, message: str | None) -> None:
         """Sets the run's warning of this kind, or with None takes it away."""

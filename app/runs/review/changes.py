@@ -36,10 +36,13 @@ WHY_OMITTED = {
 }
 
 
-def patch_of(ctx: Context, run_id: int) -> bytes:
+def find(ctx: Context, run_id: int) -> Change | None:
     with ctx.db.read() as tx:
-        change = tx.get(Change, runs.get(tx, run_id).id)
-    return change.patch if change else b""
+        return tx.get(Change, runs.get(tx, run_id).id)
+
+
+def patch_of(ctx: Context, run_id: int) -> bytes:
+    return change.patch if (change := find(ctx, run_id)) else b""
 
 
 def awaits_review(ctx: Context, run_id: int) -> bool:
@@ -57,14 +60,24 @@ def starting_patch(ctx: Context, run_id: int) -> tuple[bytes, str | None]:
         earlier = tx.get(Change, run_id)
     if earlier is None or earlier.state is ChangeState.DISCARDED:
         return (earlier.applied_patch or earlier.kept_patch or b"") if earlier else b"", None
-    fates = {
-        ChangeState.KEPT: f"was kept as {earlier.pull_request_url or earlier.branch}",
-        ChangeState.APPLIED: "was applied",
-    }
-    return (
-        earlier.patch,
-        f"It starts with the earlier change, which {fates.get(earlier.state, 'awaits review')}.",
-    )
+    fate = "awaits review" if earlier.state is ChangeState.AWAITING_REVIEW else f"is {earlier.state}"
+    where = f" as {earlier.pull_request_url or earlier.branch}" * (earlier.state is ChangeState.KEPT)
+    return earlier.patch, f"It starts with the earlier change, which {fate}{where}."
+
+
+def take_in_edits(ctx: Context, run: Run, worktree: Worktree) -> bool:
+    """Adds what has been edited by hand in a worktree to its change. Returns whether anything had."""
+    if not is_whole(worktree.path):
+        return False
+    before = patch_of(ctx, run.id)
+    collect(worktree)
+    if worktree.is_provisional or worktree.tracker.patch().patch == before:
+        return False
+    store_for_review(ctx, run, worktree)
+    with ctx.db.write() as tx:
+        if change := outline(tx, run.id):
+            change.by_hand = True
+    return True
 
 
 def collect(worktree: Worktree) -> None:
@@ -86,7 +99,7 @@ def collect(worktree: Worktree) -> None:
 def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     """Store the change as it was last collected, with its warnings. Returns whether it awaits review."""
     tracker = worktree.tracker
-    if not run.definition.keep_changes:
+    if worktree.is_provisional or not run.definition.keep_changes:
         return False
     found = tracker.patch()
     files = list_against(tracker.git, tracker.state.base, found.patch)
@@ -219,7 +232,8 @@ def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> C
     if not (found or change.applied_patch or change.kept_patch):
         tx.delete(change)
         return None
-    return change.sqlmodel_update(vars(found) | {"state": ChangeState.AWAITING_REVIEW, "was_there": False})
+    change.state, change.was_there, change.reason = ChangeState.AWAITING_REVIEW, False, None
+    return change.sqlmodel_update(vars(found))
 
 
 def _left_out_warnings(tracker: ChangeTracker, kept_in: Path) -> Iterator[RunWarning]:

@@ -1,12 +1,17 @@
 """The one branch on which an automation's runs build up their work, with `isolation` set to `branch`."""
 
-from sqlmodel import col, select
+import threading
+
+from sqlmodel import select
 
 from app.context import Context
 from app.store.database import retry_while_away
 from app.store.tables import Automation, LastingBranch, Run
+from app.workspaces.branches import free_name
 from app.workspaces.merging.catching_up import caught_up
 from app.workspaces.repository import Repository
+
+_claiming = threading.Lock()
 
 
 def name_of(ctx: Context, run: Run) -> str | None:
@@ -27,17 +32,16 @@ def starting_commit(ctx: Context, run: Run, repository: Repository, base: str) -
     return caught_up(repository, name, base, base_branch=run.definition.base_branch or "its base")
 
 
-def remember(ctx: Context, run: Run, name: str) -> None:
-    def store() -> None:
+def claim_name(ctx: Context, run: Run, repository: Repository, wanted: str) -> str:
+    """Stores a name that no other automation has. Their branches may be merged and deleted for now."""
+    assert run.automation_id, "only a saved automation has this isolation"
+    others = (
+        select(LastingBranch.name).join(Automation).where(Automation.workspace == run.definition.workspace)
+    )
+    with _claiming:
+        with ctx.db.read() as tx:
+            taken = tx.exec(others).all()
+        name = free_name(repository, wanted, taken)
         with ctx.db.write() as tx:
-            assert run.automation_id, "only a saved automation has this isolation"
             tx.merge(LastingBranch(automation_id=run.automation_id, name=name))
-
-    retry_while_away(store)
-
-
-def names_of_others(ctx: Context, run: Run) -> list[str]:
-    """Their branches may have been merged and deleted, and they will make them again."""
-    others = Automation.workspace == run.definition.workspace, col(Automation.id) != run.automation_id
-    with ctx.db.read() as tx:
-        return list(tx.exec(select(LastingBranch.name).join(Automation).where(*others)))
+    return name

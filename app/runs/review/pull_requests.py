@@ -9,6 +9,7 @@ from app.core.runs.warnings import after_warnings
 from app.hosts.remote_calls import remote_call
 from app.machine import remotes
 from app.runs.review import actions, worktrees
+from app.runs.review.titles import title_of
 from app.store import github as stored
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
@@ -72,7 +73,7 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
         on_github,
         branch=branch,
         base=upstream.branch,
-        title=run.definition.name,
+        title=title_of(ctx, run, repository, body),
         body=after_warnings(run.warnings, f"**{run.evidence}**\n\n{body}" if run.evidence else body),
         own=event.link_from(on_github) if event else "",
         key=run.created_at.isoformat(),

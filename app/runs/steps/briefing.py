@@ -7,7 +7,7 @@ from app.core.permissions.actions import RUN_TOOLS_SERVER, Permission
 from app.core.runs.statuses import TurnCause
 from app.core.text.formatting import counted
 from app.runs.execution.live import LiveTurn
-from app.runs.steps import findings
+from app.runs.steps import findings, other_changes
 from app.store import events
 from app.workspaces.history import Commits
 
@@ -27,6 +27,7 @@ def in_words(turn: LiveTurn, commits: Commits | None) -> str:
         ),
         notes and f"Your notes from earlier runs:\n{notes}",
         findings.in_words(turn),
+        other_changes.in_words(turn),
         event and event.as_untrusted_block(),
     ]
     return "\n\n".join(str(part) for part in parts if part)
@@ -51,6 +52,12 @@ def _advice(turn: LiveTurn, *, has_event: bool) -> Iterator[str]:
     yield "If your task is to look for problems, call `report_finding` for each one that you leave."
     yield "To remember something for the next run, call `save_notes`. It replaces your notes."
     yield "Make those calls first: your last message is what the user reads."
+    if (
+        definition.in_worktree
+        and definition.keep_changes
+        and definition.permission is not Permission.READ_ONLY
+    ):
+        yield "If you change files, start that message with a commit subject in this repository's style."
     if definition.permission in (Permission.ASK, Permission.EDIT):
         yield "Prefer the file tools and plain commands. Loops and substitutions need an approval."
     if writes.pull_request:

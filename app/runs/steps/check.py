@@ -3,7 +3,7 @@
 from sqlmodel import Session
 
 from app.core.definition import Check
-from app.core.evidence.evidence import CHECK, Evidence, Results, of_base
+from app.core.evidence.evidence import CHECK, Evidence, Results, key_of_test, of_base
 from app.core.runs.findings import Mention
 from app.core.runs.statuses import CheckResult, Reason, RunFailed, TurnCause
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, listed, replacing
@@ -14,8 +14,9 @@ from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import changes
+from app.runs.steps import other_changes
 from app.runs.steps.gate import nothing_new
-from app.store import findings, turns
+from app.store import findings, github, turns
 from app.store.changes import outline
 from app.store.tables import Run, RunEvidence
 
@@ -25,18 +26,23 @@ KEPT_CHARACTERS = 32_000
 def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
     """Checks the base, if the automation asks for that. Returns what to tell the agent of it."""
     check = turn.definition.check
-    if not (check and (check.check_first or check.only_if_check_fails)):
+    if not (check and turn.definition.checks_first):
         setup.require_passed(turn, directory.failed_setup)
         return ""
     checker = Checker(turn, directory, check)
     base = (not turn.is_fresh and baseline.stored(checker)) or check_base(checker)
     failures.resolve_passing(turn, base)
     failures.report_flakes(turn, base.flaky)
-    known = failures.known_keys(turn) - _to_fix(turn)
+    other_changes.retire_needless(turn, base)
+    mending = other_changes.mending(turn, base)
+    known = (failures.known_keys(turn) | mending.keys()) - _to_fix(turn)
     to_mend = {failures.name_of(key): error for key, error in base.failures.items() if key not in known}
-    if check.only_if_check_fails and not to_mend:
+    if not to_mend and (check.only_if_check_fails or (mending and _is_a_fix(turn))):
         outcome = "Its failures are findings already" if base.failures else "There is nothing to fix"
+        if mending:
+            outcome = f"A fix is ready in {listed(f'run {each}' for each in sorted(set(mending.values())))}"
         raise nothing_new(turn, f"{turn.run.evidence} {outcome}.")
+    other_changes.require_room(turn)
     the_check = f"The check `{_commands(check)}`"
     if not to_mend:
         return f"{the_check} runs after your work, which must break nothing. {turn.run.evidence}"
@@ -66,13 +72,13 @@ def after_agent(
     checker = Checker(turn, directory, check)
     base = baseline.stored(checker) if check.only_if_check_fails and turn.run.is_active else None
     if base and directory.tracker and not directory.change_id and (gave_up or base.failing_tests):
-        failures.report(turn, base, base.failures, gave_up or "The agent changed nothing.")
+        failures.report(turn, base, _unmended(turn, base), gave_up or "The agent changed nothing.")
         turn.remember(check_result=CheckResult.FAILED)
         return
     evidence = check_change(checker)
     has_passed = turn.run.check_result is CheckResult.PASSED
     if base and (has_passed or gave_up or not directory.change_id):
-        left = base.failures.keys() - (set(evidence.mends) if has_passed else set())
+        left = _unmended(turn, base) - (set(evidence.mends) if has_passed else set())
         failures.report(
             turn, base, () if evidence.rewritten else left, gave_up or "The agent left this as it was."
         )
@@ -81,15 +87,15 @@ def after_agent(
         return
     repairs = turn.read(lambda tx: turns.since_last_asked(tx, turn.run.id)).count(TurnCause.REPAIR)
     if repairs < check.repair_turns and has_edited and not gave_up:
-        turn.outcome.next_turn = TurnCause.REPAIR, _repair_prompt(checker, evidence)
-    raise _failure(checker, evidence)
+        turn.outcome.next_turn = TurnCause.REPAIR, repair_prompt(checker, evidence)
+    raise failure(checker, evidence)
 
 
 def require_passing(turn: LiveTurn, directory: WorkingDirectory) -> None:
     if check := turn.definition.check:
         evidence = check_change(checker := Checker(turn, directory, check))
         if turn.run.check_result is not CheckResult.PASSED:
-            raise _failure(checker, evidence)
+            raise failure(checker, evidence)
 
 
 def check_change(checker: Checker) -> Evidence:
@@ -100,16 +106,30 @@ def check_change(checker: Checker) -> Evidence:
     return store_verdict(checker, *judging.judge(checker))
 
 
+def passes(checker: Checker, evidence: Evidence) -> bool:
+    """Returns whether a change breaks nothing and, if it is a fix, mends some of what it is for."""
+    wanted = set() if evidence.rewritten or not evidence.is_of_a_change else _to_mend(checker)
+    mends_nothing = wanted and wanted.isdisjoint(evidence.mends)
+    return not (evidence.broken or evidence.broken_steps or mends_nothing)
+
+
 def store_verdict(checker: Checker, evidence: Evidence, doubts: judging.Doubts) -> Evidence:
-    turn = checker.turn
+    turn, has_passed, base = checker.turn, passes(checker, evidence), baseline.stored(checker)
     failures.report_flakes(turn, evidence.flaky)
-    passes = not (evidence.broken or evidence.broken_steps or _mends_nothing(checker, evidence))
-    warnings = [RunWarning(kind, turn.transcript.clean(text)) for kind, text in doubts.items() if passes]
+    warnings = [RunWarning(kind, turn.transcript.clean(text)) for kind, text in doubts.items() if has_passed]
+    mends = _to_mend(checker) or (set(base.failures) if base and _is_a_fix(turn) else set())
+    if has_passed:
+        mends -= {
+            *map(key_of_test, evidence.still_failing),
+            *(f"lint:{s}" for s in evidence.still_failing_steps),
+        }
 
     def store(tx: Session, run: Run) -> Run:
+        if (change := outline(tx, run.id)) and mends:
+            change.mends = tuple(sorted(mends))
         run.warnings = replacing(run.warnings, WarningKind.having(Effect.OF_THE_CHECK), warnings)
-        run.check_result = CheckResult.PASSED if passes else CheckResult.FAILED
-        run.checked = changes.is_checked(run, outline(tx, run.id))
+        run.check_result = CheckResult.PASSED if has_passed else CheckResult.FAILED
+        run.checked = changes.is_checked(run, change)
         return _store_evidence(tx, run, checker, evidence)
 
     turn.run = turn.write(store)
@@ -156,15 +176,25 @@ def _to_fix(turn: LiveTurn) -> set[str]:
     }
 
 
-def _mends_nothing(checker: Checker, evidence: Evidence) -> bool:
-    """Returns whether a fix leaves all that it was started for as it was."""
-    base = baseline.stored(checker)
-    if not (base and evidence.is_of_a_change) or evidence.rewritten:
-        return False
-    wanted = base.failures.keys() & _to_fix(checker.turn) or (
-        base.failures if checker.check.only_if_check_fails else ()
-    )
-    return bool(wanted) and set(wanted).isdisjoint(evidence.mends)
+def _is_a_fix(turn: LiveTurn) -> bool:
+    """Returns whether the run is there to make the check pass, and so is needless once it does."""
+    event = turn.read(lambda tx: github.event_of(tx, turn.run.id))
+    return turn.definition.only_if_check_fails or bool(event and event.workflow)
+
+
+def _to_mend(checker: Checker) -> set[str]:
+    """Returns the base's failures of which the change must mend one."""
+    turn, base = checker.turn, baseline.stored(checker)
+    if base is None:
+        return set()
+    change = None if turn.run.is_active else turn.read(lambda tx: outline(tx, turn.run.id))
+    if wanted := _to_fix(turn) or (change and change.mends):
+        return base.failures.keys() & set(wanted)
+    return _unmended(turn, base) if checker.check.only_if_check_fails else set()
+
+
+def _unmended(turn: LiveTurn, base: Results) -> set[str]:
+    return base.failures.keys() - other_changes.mending(turn, base).keys()
 
 
 def _warn_if_flaky(turn: LiveTurn, directory: WorkingDirectory, checker: Checker) -> None:
@@ -180,19 +210,21 @@ def _commands(check: Check) -> str:
     return " && ".join(filter(None, (check.check_command, check.lint_command)))
 
 
-def _failure(checker: Checker, evidence: Evidence) -> RunFailed:
+def why_it_fails(checker: Checker, evidence: Evidence) -> str:
+    return failures.in_words(checker, evidence) + _without_left_out(checker.directory)
+
+
+def failure(checker: Checker, evidence: Evidence) -> RunFailed:
     directory = checker.directory
     fix = "Read the evidence under Changes, then ask for a fix in a follow-up or discard the change."
     if not directory.worktree:
         fix = "Read the evidence under Changes, and fix the cause."
     elif directory.change_id is None:
         fix = "Nothing was changed, so it fails on the base too. Read its output under Changes."
-    return RunFailed(
-        Reason.CHECK_FAILED, f"{failures.in_words(checker, evidence)}{_without_left_out(directory)} {fix}"
-    )
+    return RunFailed(Reason.CHECK_FAILED, f"{why_it_fails(checker, evidence)} {fix}")
 
 
-def _repair_prompt(checker: Checker, evidence: Evidence) -> str:
+def repair_prompt(checker: Checker, evidence: Evidence) -> str:
     blamed = (*evidence.broken, *evidence.broken_steps) or (
         *evidence.still_failing,
         *evidence.still_failing_steps,

@@ -9,8 +9,6 @@ from app.runs.review import actions, changes, lasting_branches
 from app.workspaces import branches
 from app.workspaces.git import GitFailed
 
-MESSAGE_CHARACTERS = 2000
-
 
 def start_from_branch(turn: LiveTurn) -> None:
     """Replaces the base that was fetched with the branch, brought up to date with it."""
@@ -32,9 +30,9 @@ def to_lasting_branch(turn: LiveTurn, directory: WorkingDirectory) -> None:
         if name := lasting_branches.name_of(turn.ctx, turn.run):
             branches.fast_forward(worktree.repository, name, worktree.base_commit)
         return
-    answer = turn.transcript.clean(turn.outcome.answer or "").strip()[:MESSAGE_CHARACTERS]
+    answer = turn.transcript.readable(turn.outcome.answer or "")
     try:
-        branch = actions.keep_here(turn.ctx, turn.run.id, once_ended=False, summary=answer)
+        branch = actions.keep_here(turn.ctx, turn.run.id, once_ended=False, answer=answer)
     except (Conflict, GitFailed) as problem:
         turn.warn(WarningKind.NOT_COMMITTED, f"The change is not committed, and awaits review. {problem}")
     else:

@@ -1,12 +1,10 @@
-"""Skips a run when a change awaits review, there are no new commits, or its gate command says so.
+"""Skips a run when enough changes are open, there are no new commits, or its gate command says so.
 
 Run now is skipped only for a used-up budget.
 """
 
 import re
 from contextlib import nullcontext
-
-from sqlmodel import col, select
 
 from app.core.runs.offline import says_remote_is_away
 from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
@@ -15,7 +13,7 @@ from app.runs import budgets
 from app.runs.execution import commands
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import level_allows_edits, no_new_repository, workspace_directory
-from app.store.tables import Change, ChangeState, Run
+from app.runs.steps import other_changes
 from app.workspaces.history import Commits
 
 # Python and Node exit with 1 on an uncaught error, which is no answer.
@@ -25,8 +23,8 @@ CRASH = re.compile(r"^(Traceback \(most recent call last\):|Node\.js v\d+)", re.
 def skip_if_not_needed(turn: LiveTurn, commits: Commits | None) -> None:
     definition = turn.definition
     if turn.run.cause is not Cause.MANUAL:
-        if definition.skip_while_awaiting_review:
-            _require_nothing_to_review(turn)
+        if not definition.checks_first:
+            other_changes.require_room(turn)
         if definition.only_if_new_commits and commits:
             _require_new_commits(turn, commits)
         if definition.gate_command:
@@ -45,16 +43,6 @@ def nothing_new(turn: LiveTurn, message: str) -> RunEnded:
                 return Outage(unknown, Reason.WORKSPACE_ERROR)
             return RunFailed(Reason.WORKSPACE_ERROR, unknown, transient=True)
     return RunSkipped(Reason.NOTHING_NEW, message)
-
-
-def _require_nothing_to_review(turn: LiveTurn) -> None:
-    waiting = select(Change.run_id).join(Run).where(Change.state == ChangeState.AWAITING_REVIEW)
-    with turn.ctx.db.read() as tx:
-        earlier = tx.exec(waiting.where(col(Run.automation_id) == turn.run.automation_id)).first()
-    if earlier:
-        raise RunSkipped(
-            Reason.AWAITING_REVIEW, f"The change from run {earlier} awaits review. Apply, keep or discard it."
-        )
 
 
 def _require_new_commits(turn: LiveTurn, commits: Commits) -> None:

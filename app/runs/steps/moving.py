@@ -1,81 +1,127 @@
-"""Moves a change to today's base."""
+"""Moves a change, and the branch on which it is kept, to today's base."""
+
+from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from app.core.runs.statuses import Reason, RunFailed
-from app.core.runs.warnings import WarningKind
+from app.core.diffs.listing import list_files
+from app.core.runs.statuses import TurnCause
+from app.core.runs.warnings import WarningKind, replacing
+from app.outbox import github_writes
 from app.runs.execution.live import LiveTurn
-from app.runs.review import changes, lasting_branches, worktrees
+from app.runs.review import changes, fates, lasting_branches, worktrees
+from app.runs.review.titles import commit_message
 from app.store.tables import Change, ChangeState, Run
+from app.workspaces import branches
 from app.workspaces.base import fetch_base
-from app.workspaces.merging.rebasing import rebased
-from app.workspaces.trees import MergeConflict
-from app.workspaces.worktrees import Worktree, is_whole
+from app.workspaces.merging.advancing import tip_to_build_on
+from app.workspaces.merging.catching_up import moved_branch, moved_patch, tip_with_remote
+from app.workspaces.repository import Repository
+from app.workspaces.trees import Patch, differences
 
 
-def move_to_new_base(turn: LiveTurn) -> bool:
-    """Returns whether a change is left. A conflict changes nothing."""
-    name = turn.definition.base_branch
-    with worktrees.locked(turn.run.id):
-        worktree = worktrees.worktree_of(turn.ctx, turn.run)
-        with turn.control.calling_a_remote():
-            base = fetch_base(worktree.repository, name)
-            start = lasting_branches.starting_commit(turn.ctx, turn.run, worktree.repository, base.commit)
-        turn.warn(WarningKind.STALE_BASE, base.warning)
-        turn.transcript.notice(base.note)
-        if start == worktree.base_commit:
-            turn.transcript.notice(f"The base has not moved: {name} has no newer commit.")
-            return True
-        if is_whole(worktree.path):
-            # Edits by hand go along.
-            changes.collect(worktree)
-            changes.store_for_review(turn.ctx, turn.run, worktree)
-        try:
-            return _move(turn, worktree, start, base_branch_commit=base.commit)
-        except MergeConflict as conflict:
-            raise RunFailed(
-                Reason.WORKSPACE_ERROR,
-                f"The change conflicts with today's {name}, so it stays on its own base. {conflict.cause} "
-                "Keep it as a branch and merge that, or run the automation again.",
-            ) from None
+@dataclass(frozen=True)
+class Move:
+    repository: Repository
+    # As it is before the move.
+    change: Change
+    # The base branch's commit, and the one that the patch is against, which may hold a lasting branch.
+    base: str
+    start: str
+    patch: Patch
+    conflicts: list[str]
+    # Of a kept change's branch, with what others have pushed to it.
+    branch_tip: str | None
 
 
-def _move(turn: LiveTurn, worktree: Worktree, start: str, *, base_branch_commit: str) -> bool:
-    name, repository = turn.definition.base_branch, worktree.repository
-    with turn.ctx.db.read() as tx:
-        change = tx.get(Change, turn.run.id)
-    if change is None or change.state is not ChangeState.AWAITING_REVIEW:
-        return False
-    moved, applied, kept = (
-        rebased(repository, patch or b"", old_base=worktree.base_commit, new_base=start)
-        for patch in (change.patch, change.applied_patch, change.kept_patch)
-    )
-    if not moved:
-        already = {"state": ChangeState.APPLIED, "was_there": True, "applied_to": name, "applied_patch": None}
+def plan(turn: LiveTurn) -> Move | None:
+    """Works out the change against today's base. Returns None if none is left to move."""
+    ctx, name, repository = turn.ctx, turn.definition.base_branch or "", turn.repository
+    assert repository, "a worktree run has one"
+    with worktrees.locked(turn.run.id), turn.control.calling_a_remote():
+        fetched = fetch_base(repository, name)
+        fates.compare(ctx, turn.run, repository, fetched)
+        turn.reload()
+        change, is_merge = changes.find(ctx, turn.run.id), turn.row.cause is TurnCause.MERGE
+        if not (change and (change.is_open or (is_merge and change.state is ChangeState.APPLIED))):
+            turn.transcript.notice(f"The change is {change.state}. {change.reason or ''}" if change else None)
+            return None
+        base = tip_to_build_on(repository, name, fetched.commit) if is_merge else fetched.commit
+        is_kept = change.state is ChangeState.KEPT
+        # The branch is the truth about a kept change, whoever has added to it.
+        if tip := tip_with_remote(repository, change.branch or "") if is_kept else None:
+            start, moved = base, moved_branch(repository, tip, new_base=base)
+        else:
+            start = lasting_branches.starting_commit(ctx, turn.run, repository, base)
+            moved = moved_patch(repository, change.patch, old_base=turn.run.base_commit or "", new_base=start)
+        if not (moved.patch or moved.conflicts):
+            fates.end(ctx, turn.run, ChangeState.MERGED, f"{name} has it.")
+            turn.transcript.notice(f"Today's {name} has this change already, so nothing is left to review.")
+            return None
+    if not turn.row.cause.is_upkeep:
+        turn.warn(WarningKind.STALE_BASE, fetched.warning)
+    turn.transcript.notice(fetched.note)
+    conflicts = sorted({*moved.conflicts, *_generated_on_both_sides(turn, repository, start, moved.patch)})
+    return Move(repository, change, base, start, moved.patch, conflicts, tip)
+
+
+def store(turn: LiveTurn, move: Move, patch: Patch) -> None:
+    """Replaces the run's base and its patch in one step, and forgets what was known of the old ones."""
+    repository, old_base, change = move.repository, turn.run.base_commit or "", move.change
+    files = changes.list_against(repository.git, move.start, patch.patch)
+
+    def moved(part: bytes | None) -> bytes | None:
+        found = part and moved_patch(repository, part, old_base=old_base, new_base=move.start)
+        return found.patch.patch or None if found and not found.conflicts else None
+
+    applied, kept = moved(change.applied_patch), moved(change.kept_patch)
+    # What was applied of it may be in the new base, and then the check sees it with the rest.
+    parts = {"applied_patch": applied, "kept_patch": kept, "is_split": change.is_split and bool(applied)}
+    parts["by_hand"] = change.by_hand or _has_others_work(turn, move)
+
+    def write(tx: Session, run: Run) -> Run:
+        changes.set_listing(tx.get_one(Change, run.id).sqlmodel_update(vars(patch) | parts), files)
+        run.base_commit, run.base_branch_commit = move.start, move.base if move.base != move.start else None
+        run.warnings = replacing(run.warnings, [WarningKind.CONFLICTS])
+        return changes.forget_check(tx, run)
+
+    turn.run = turn.write(write)
+    turn.transcript.notice(f"The change is on today's {turn.definition.base_branch}, at {move.start[:10]}.")
+
+
+def bring_branch_along(turn: LiveTurn, move: Move) -> None:
+    """Gives a kept change's branch, and its pull request, what has just been checked. It forces no push."""
+    repository, branch, tip = move.repository, move.change.branch, move.branch_tip
+    change = changes.find(turn.ctx, turn.run.id)
+    if not (branch and tip and change) or repository.checkout_of(branch):
+        return
+    is_shared = change.by_hand or turn.definition.has_lasting_branch or branches.is_pushed(repository, branch)
+    if is_shared or repository.git.is_ancestor(move.start, tip):
+        message = f"Bring {branch} up to date with {turn.definition.base_branch}"
+        commit = branches.commit_on_both(
+            repository, tip, move.start, base=move.start, patch=change.patch, message=message
+        )
+        branches.fast_forward(repository, branch, commit)
+    else:
+        message = commit_message(turn.ctx, turn.run, repository)
+        commit = branches.commit_on_base(repository, move.start, change.patch, (), message)
+        repository.git.ask("update-ref", f"refs/heads/{branch}", commit, tip)
+    if commit != tip:
         turn.write(
-            lambda tx, _: tx.get_one(Change, turn.run.id).sqlmodel_update(already | {"is_split": False})
+            lambda tx, run: github_writes.update_pull_request(tx, run, change, now=turn.ctx.clock.now())
         )
-        worktree.remove()
-        turn.transcript.notice(f"Today's {name} has this change already, so nothing is left to review.")
+
+
+def _has_others_work(turn: LiveTurn, move: Move) -> bool:
+    if not move.branch_tip or turn.definition.has_lasting_branch:
         return False
+    on_its_own_base = moved_branch(move.repository, move.branch_tip, new_base=turn.run.base_commit or "")
+    return on_its_own_base.patch.patch != move.change.patch
 
-    files = changes.list_against(repository.git, start, moved.patch)
-    facts = {"base_commit": start}
-    if turn.definition.has_lasting_branch:
-        facts["base_branch_commit"] = base_branch_commit
 
-    def store(tx: Session, row: Run) -> None:
-        earlier = {"applied_patch": applied.patch or None, "kept_patch": kept.patch or None}
-        # What was applied of it may be in the new base, and then the check sees it with the rest.
-        parts = {"is_split": change.is_split and bool(applied)}
-        changes.set_listing(
-            tx.get_one(Change, turn.run.id).sqlmodel_update(vars(moved) | earlier | parts), files
-        )
-        changes.forget_check(tx, row.sqlmodel_update(facts))
-
-    # Removed first: after a crash, the stored patch makes a worktree again, on either base.
-    worktree.remove()
-    turn.write(store)
-    turn.run.sqlmodel_update(facts)
-    turn.transcript.notice(f"The change has moved to today's {name}, at commit {start[:10]}.")
-    return True
+def _generated_on_both_sides(turn: LiveTurn, repository: Repository, start: str, patch: Patch) -> set[str]:
+    """A lock file whose lines have merged may still be one that its tool would never write."""
+    generated = {file.path for file in list_files(patch.patch) if file.is_generated}
+    if not generated or turn.definition.has_lasting_branch:
+        return set()
+    return generated & differences(repository.git, turn.run.base_commit or "", start).keys()

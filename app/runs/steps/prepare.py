@@ -18,6 +18,7 @@ from app.machine import remotes
 from app.runs.execution import authorize, environment
 from app.runs.execution.live import LiveTurn
 from app.runs.review import worktrees
+from app.runs.steps import other_changes
 from app.store import events, github, preferences
 from app.system import secret_store
 from app.system.data_folder import write_private
@@ -134,7 +135,8 @@ def _new_commits(turn: LiveTurn, target: InPlace | InWorktree) -> Commits:
 def _fetch(turn: LiveTurn, repository: Repository, target: InPlace | InWorktree) -> Base:
     with turn.control.calling_a_remote():
         if isinstance(target, InWorktree):
-            base = _failing_commit(turn, repository, target) or fetch_base(repository, target.base_branch)
+            workflow_base = _failing_commit(turn, repository, target)
+            base = workflow_base or fetch_base(repository, target.base_branch)
         else:
             base = fetch_upstream_tip(repository) if target.follow_upstream else Base("HEAD")
     # A run that cannot wait for the remote goes ahead on what is here.
@@ -144,6 +146,8 @@ def _fetch(turn: LiveTurn, repository: Repository, target: InPlace | InWorktree)
     if isinstance(target, InWorktree):
         turn.run.base_commit = base.commit
         turn.transcript.notice(base.note)
+        if turn.automation and not workflow_base:
+            other_changes.compare_with(turn, repository, base)
     turn.warn(WarningKind.STALE_BASE, base.warning)
     return base
 
@@ -175,7 +179,7 @@ def _require_on_its_branch(repository: Repository, workflow: FailedWorkflow) -> 
     fetched = (
         fetch(repository, Upstream(remote, branch)) if remote else Fetched(git.commit(f"refs/heads/{branch}"))
     )
-    if fetched.commit and git.ask("merge-base", "--is-ancestor", workflow.commit, fetched.commit) is not None:
+    if fetched.commit and git.is_ancestor(workflow.commit, fetched.commit):
         return
     if fetched.failure:
         message = f"The failing commit is not here. {fetched.failure} Check the network and git's sign-in."

@@ -37,17 +37,38 @@ def opened(turn: LiveTurn) -> AbstractContextManager[WorkingDirectory]:
 
 
 @contextmanager
-def _in_worktree(turn: LiveTurn) -> Iterator[WorkingDirectory]:
+def provisional(turn: LiveTurn, base: str, patch: bytes = b"") -> Iterator[WorkingDirectory]:
+    """Replaces the run's worktree with one on another base. The stored change stays as it is."""
+    with worktrees.locked(turn.run.id):
+        worktree = replace(worktrees.worktree_of(turn.ctx, turn.run), base_commit=base)
+        worktree.remove()
+        _create(turn, worktree, patch, provisional=True)
+    with _lent(turn, worktree, is_new=True) as directory:
+        yield directory
+
+
+def _in_worktree(turn: LiveTurn) -> AbstractContextManager[WorkingDirectory]:
     if turn.is_fresh:
         turn.remember(worktree=worktrees.new_path(turn.ctx, turn.run), base_commit=turn.run.base_commit)
         if turn.definition.has_lasting_branch:
             commit.start_from_branch(turn)
     with worktrees.locked(turn.run.id):
         worktree = worktrees.worktree_of(turn.ctx, turn.run, repository=turn.repository)
+        if worktree.is_provisional:
+            worktree.remove()
         if is_new := not is_whole(worktree.path):
-            _create(turn, worktree)
-        else:
+            patch, fate = changes.starting_patch(turn.ctx, turn.run.id)
+            _create(turn, worktree, patch)
+            turn.transcript.notice(fate)
+        elif turn.row.cause.goes_on or turn.run.is_active:
             changes.collect(worktree)
+        elif changes.take_in_edits(turn.ctx, turn.run, worktree):
+            turn.reload()
+    return _lent(turn, worktree, is_new=is_new)
+
+
+@contextmanager
+def _lent(turn: LiveTurn, worktree: Worktree, *, is_new: bool) -> Iterator[WorkingDirectory]:
     environment.use_worktree(turn.environment, worktree)
     _use_repository(turn, worktree.repository)
     by_mount = turn.definition.is_sandboxed and sandbox_status().can_mount
@@ -56,12 +77,10 @@ def _in_worktree(turn: LiveTurn) -> Iterator[WorkingDirectory]:
         yield replace(directory, failed_setup=setup.set_up(turn, directory)) if is_new else directory
 
 
-def _create(turn: LiveTurn, worktree: Worktree) -> None:
+def _create(turn: LiveTurn, worktree: Worktree, patch: bytes, *, provisional: bool = False) -> None:
     worktrees.require_room(turn.ctx, worktree.path)
-    patch, fate = changes.starting_patch(turn.ctx, turn.run.id)
-    notes = worktree.create(patch, branch=turn.definition.base_branch)
-    turn.transcript.notice(f"Working in a new worktree at commit {worktree.base_commit[:10]}.")
-    for note in (fate, *notes):
+    notes = worktree.create(patch, branch=turn.definition.base_branch, provisional=provisional)
+    for note in (f"Working in a new worktree at commit {worktree.base_commit[:10]}.", *notes):
         turn.transcript.notice(note)
 
 
@@ -80,7 +99,8 @@ def _finish_worktree(turn: LiveTurn, worktree: Worktree) -> None:
             f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded."
         )
     # The error that is on its way out may only postpone the run.
-    if not turn.is_fresh and turn.goes_on_after(turn.control.interruption or sys.exception()):
+    goes_on = not turn.is_fresh and turn.goes_on_after(turn.control.interruption or sys.exception())
+    if goes_on and not worktree.is_provisional:
         changes.store_for_review(turn.ctx, turn.run, worktree)
     else:
         changes.store_and_tidy(turn.ctx, turn.run, worktree)

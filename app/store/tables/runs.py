@@ -230,6 +230,13 @@ class ChangeState(StrEnum):
     KEPT = "kept"
     DISCARDED = "discarded"
     MADE_IN_PLACE = "made_in_place"
+    MERGED = "merged"
+    OBSOLETE = "obsolete"
+    # Refused outside Dawnrun: its pull request was closed, its branch deleted, or its merge taken back.
+    CLOSED = "closed"
+
+
+OPEN_STATES = (ChangeState.AWAITING_REVIEW, ChangeState.KEPT)
 
 
 class Change(SQLModel, table=True):
@@ -248,11 +255,24 @@ class Change(SQLModel, table=True):
     kept_patch: bytes | None = None
     # Whether the user applied only some of its files, which no check has seen apart from the rest.
     is_split: bool = False
-    # Whether Apply, or a newer base, turned out to have it already.
+    # Whether the checkout turned out to have it already.
     was_there: bool = False
+    # Why it is merged, obsolete, discarded or closed.
+    reason: str | None = None
+    # Of a fix: the failures that it mends or is meant to, by the keys that they have as findings.
+    mends: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
+    # Whether it holds edits that no run has made.
+    by_hand: bool = False
+    # The commits at which the branches were when upkeep last looked, and whether it then found work to do.
+    compared_with: str | None = None
+    is_behind: bool = False
     # Grows whenever `listing` changes, so that an open page knows when to fetch it.
     version: int = 0
     listing: tuple[PatchFile, ...] | None = Field(default=None, sa_type=json_of(tuple[PatchFile, ...]))
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
 
 
 class OngoingOutage(SQLModel, table=True):

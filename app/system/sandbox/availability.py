@@ -1,5 +1,6 @@
 """Finds out whether the sandbox can start on this machine, and what would let it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program
 from app.system.sandbox.places import service_sockets
-from app.system.sandbox.rules import Access, real_rules
+from app.system.sandbox.rules import Access, Rules, access_to, real_rules
 from app.system.sandbox.seatbelt import seatbelt_profile
 
 APPARMOR_STEPS = (
@@ -47,7 +48,7 @@ def sandbox_status() -> SandboxStatus:
     """Tries the sandbox once: being installed does not mean that the system allows it."""
     name = "sandbox-exec" if sys.platform == "darwin" else "bubblewrap"
     try:
-        cause = _why_it_fails(_offline_prefix())
+        cause = _why_it_fails(_offline_prefix({}))
     except (OSError, subprocess.TimeoutExpired):
         return SandboxStatus(False, None, f"{name} is missing. {_how_to_install()}, and restart Dawnrun.")
     if cause is None:
@@ -71,7 +72,7 @@ def require_sandbox() -> None:
 @cache
 def can_nest() -> bool:
     """Returns whether an agent's own sandbox can start inside this one. On macOS it never can."""
-    prefix = _offline_prefix()
+    prefix = _offline_prefix({})
     inner = [bubblewrap_program(), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"]
     try:
         return _why_it_fails([*prefix, *(prefix if sys.platform == "darwin" else inner)]) is None
@@ -79,17 +80,23 @@ def can_nest() -> bool:
         return False
 
 
-def offline_and_read_only(argv: Sequence[str]) -> list[str]:
+def offline_and_read_only(argv: Sequence[str], *, reading: Iterable[Path]) -> list[str]:
     """Wraps one of the user's own programs, for when it must handle what a run wrote.
 
     It can read the user's files, where it may have keys, but can neither write nor send anything.
     On a machine with no sandbox it runs as it is.
     """
-    return [*_offline_prefix(service_sockets()), *argv] if sandbox_status().enforced else list(argv)
+    if not sandbox_status().enforced:
+        return list(argv)
+    # Sockets come and go there, and one that has gone cannot be covered, so the whole folder is.
+    temporary = [] if sys.platform == "darwin" else [Path(tempfile.gettempdir())]
+    shown = [*reading, Path.home(), *map(Path, os.get_exec_path())]
+    rules = real_rules({Access.EMPTY: temporary, Access.READ: shown})
+    sockets = [each for each in service_sockets() if access_to(each.resolve(), rules) is Access.READ]
+    return [*_offline_prefix(dict(sorted((rules | real_rules({Access.NONE: sockets})).items()))), *argv]
 
 
-def _offline_prefix(hidden: Iterable[Path] = ()) -> list[str]:
-    rules = real_rules({Access.NONE: hidden})
+def _offline_prefix(rules: Rules) -> list[str]:
     if sys.platform == "darwin":
         temporary = real_rules({Access.WRITE: [Path(tempfile.gettempdir())]})
         return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(temporary | rules, ports=())]

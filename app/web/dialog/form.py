@@ -13,6 +13,7 @@ from starlette.datastructures import FormData
 
 from app.core.applicability import applying_only
 from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, UPDATER_AGENT, Definition
+from app.core.differences import DEFAULTS
 from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS
@@ -111,6 +112,8 @@ class DialogForm:
             "sandbox": self.optional("sandbox") or SandboxKind.STRICT,
             "retries": self.optional("retries") or 0,
             "repair_turns": self.optional("repair_turns") or 0,
+            "upkeep_turns": self.optional("upkeep_turns") or 0,
+            "max_open_changes": self.optional("max_open_changes") or DEFAULTS.max_open_changes,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
             "env": self._variables(),
             "secrets": self.secrets,

@@ -8,10 +8,12 @@ from app.api.parameters import Ctx
 from app.core.definition import LOCAL_HOST
 from app.core.evidence.evidence import ERRORS_KEPT
 from app.core.problems import Problem, Unavailable
+from app.core.runs.statuses import TurnCause
 from app.runs import later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs, pull_requests
 from app.runs.review.places import Places, places_of
+from app.runs.review.whereabouts import whereabouts_of
 from app.store import changes, turns
 from app.web.diffs.rows import shown_lines, side_by_side
 from app.web.layout import page
@@ -45,8 +47,7 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
         places=places_of(ctx, run, run_id) if run.host == LOCAL_HOST else Places(),
-        can_check=not later_turns.why_no_check(run, change),
-        can_move=not later_turns.why_no_check(run, change, on_new_base=True),
+        can_check=not later_turns.why_not(TurnCause.CHECK, run, change),
     )
 
 
@@ -75,14 +76,14 @@ def show_diff(
     )
 
 
-@router.get("/runs/{run_id:int}/apply-target")
-def show_apply_target(request: Request, ctx: Ctx, run_id: int) -> Response:
-    """Says where Apply would write. It is a separate request, since it runs git, perhaps remotely."""
+@router.get("/runs/{run_id:int}/whereabouts")
+def show_whereabouts(request: Request, ctx: Ctx, run_id: int) -> Response:
+    """Says what git holds of the change. It is a separate request, since it runs git, perhaps remotely."""
     try:
-        note = review.apply_target(ctx, run_id).note()
+        found, trouble = whereabouts_of(ctx, review.find(ctx, run_id), run_id), None
     except Problem as problem:
-        note = str(problem)
-    return fragment(request, "runs/apply_target_update.html", note=note)
+        found, trouble = None, str(problem)
+    return fragment(request, "changes/whereabouts_update.html", run_id=run_id, found=found, trouble=trouble)
 
 
 @router.get("/runs/{run_id:int}/pull-request")

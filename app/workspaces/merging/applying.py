@@ -8,6 +8,7 @@ from app.core.diffs.listing import shown_path
 from app.core.problems import Conflict, Invalid
 from app.workspaces.files import is_file_in
 from app.workspaces.git import Git, GitFailed
+from app.workspaces.merging.presence import Edits, Presence
 from app.workspaces.repository import Repository
 from app.workspaces.trees import (
     APPLY,
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     is_all: bool
     # Whether the checkout had these edits already, so that no file was written.
     was_there: bool
+    # The files in which the user has rewritten what was applied earlier.
+    rewritten: list[str]
 
 
 def apply_patch(
@@ -37,29 +40,41 @@ def apply_patch(
     applied: bytes = b"",
     paths: Collection[str] | None = None,
 ) -> Outcome:
-    """Merge a patch against `base` into the checkout, all of it or none. The index stays as it is.
+    """Merges a patch against `base` into the checkout, all of it or none. The index stays as it is.
 
     `applied` is the part that an earlier call applied, and `paths` limits this one to some files.
     """
     with scratch_objects(repository) as git:
         try:
-            before = patched(git, base, applied)
+            earlier = Edits.of(git, base, applied)
+            found = dict(earlier.presence_in(as_they_are(git, base, earlier.files)))
+            # What the user has undone counts as never applied.
+            undone = {path: earlier.files[path].before for path in found if found[path] is Presence.ABSENT}
+            before = edited(git, earlier.after, undone)
             edits = differences(git, before, patched(git, base, patch))
             shown = {shown_path(path): path for path in edits}
             if unknown := set(paths or ()) - shown.keys():
                 raise Invalid(f"{min(unknown)} is not among the files left to apply.", field="paths")
             chosen = {shown[name]: edits[shown[name]].after for name in (shown if paths is None else paths)}
-            after, now = edited(git, before, chosen), _as_they_are(git, before, chosen)
+            after, now = edited(git, before, chosen), as_they_are(git, before, chosen)
             result = merged(git, ours=now, ancestor=before, theirs=after)
             _require_room(git, now, result)
             if result != now:
                 git(*APPLY, stdin=git.raw(*PATCH, now, result))
         except GitFailed as failure:
             raise _conflict(failure.cause) from None
-        return Outcome(git.raw(*PATCH, base, after), len(chosen) == len(edits), was_there=result == now)
+        rewritten = [shown_path(path) for path in found if found[path] is Presence.REWRITTEN]
+        return Outcome(git.raw(*PATCH, base, after), len(chosen) == len(edits), result == now, rewritten)
 
 
-def _as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:
+def presence_in_checkout(repository: Repository, base: str, patch: bytes) -> dict[str, Presence]:
+    """Says for each file of a patch whether the checkout has its edits at this moment."""
+    with scratch_objects(repository) as git:
+        edits = Edits.of(git, base, patch)
+        return dict(edits.presence_in(as_they_are(git, base, edits.files)))
+
+
+def as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:
     """The tree with the checkout's own version of these paths. No other file is read."""
     present = {path for path in paths if is_file_in(git.folder, path)}
     submodules = {path for path in paths if (git.folder / path / ".git").exists()}

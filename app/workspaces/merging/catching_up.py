@@ -1,39 +1,87 @@
-"""Brings a branch up to date with its base, without moving it or touching a checkout."""
+"""Brings a patch or a branch up to date with a newer base, without moving a branch or touching a checkout."""
+
+from typing import NamedTuple
 
 from app.workspaces.base import fetch, upstream_of
 from app.workspaces.commits import committing
-from app.workspaces.git import GitFailed
+from app.workspaces.git import Git, GitFailed
+from app.workspaces.merging.presence import Edits
 from app.workspaces.repository import Repository
-from app.workspaces.trees import MergeConflict, merged
+from app.workspaces.trees import (
+    PATCH,
+    MergeConflict,
+    Patch,
+    count_lines,
+    merged,
+    merged_with_markers,
+    patched,
+    scratch_objects,
+)
+
+# Of a branch's own commits, so many are looked for in its base.
+NEWEST_COMMITS = 30
+
+
+class Moved(NamedTuple):
+    # Against the new base, less what that has already. It holds the markers of any conflicts.
+    patch: Patch
+    conflicts: list[str]
+
+
+def moved_patch(repository: Repository, patch: bytes, *, old_base: str, new_base: str) -> Moved:
+    with scratch_objects(repository) as git:
+        return _moved(git, new_base, ancestor=old_base, theirs=patched(git, old_base, patch))
+
+
+def moved_branch(repository: Repository, tip: str, *, new_base: str) -> Moved:
+    with scratch_objects(repository) as git:
+        return _moved(git, new_base, ancestor=_common_files(git, tip, new_base), theirs=tip)
+
+
+def tip_with_remote(repository: Repository, branch: str) -> str | None:
+    """Returns a commit with all of a branch and of what others have pushed to it, or None if it has gone."""
+    git = repository.git
+    if not (tip := git.commit(f"refs/heads/{branch}")):
+        return None
+    upstream = upstream_of(repository, branch)
+    if upstream and git.commit(f"refs/remotes/{upstream}") and (theirs := fetch(repository, upstream).commit):
+        return _joined(repository, tip, theirs, branch=branch, other=str(upstream))
+    return tip
 
 
 def caught_up(repository: Repository, branch: str, base: str, *, base_branch: str) -> str:
-    """A commit with all of the branch, of its copy on the remote, and of `base`."""
-    git = repository.git
-    if not (tip := git.commit(f"refs/heads/{branch}")):
-        return base
-    # Once it is pushed others can add to it, and the next push must not be refused for that.
-    upstream = upstream_of(repository, branch)
-    if upstream and git.commit(f"refs/remotes/{upstream}") and (theirs := fetch(repository, upstream).commit):
-        tip = _joined(repository, tip, theirs, branch=branch, other=str(upstream))
-    return _joined(repository, tip, base, branch=branch, other=base_branch)
+    """Returns a commit with all of the branch, of its copy on the remote, and of `base`."""
+    tip = tip_with_remote(repository, branch)
+    return _joined(repository, tip, base, branch=branch, other=base_branch) if tip else base
+
+
+def _moved(git: Git, base: str, *, ancestor: str, theirs: str) -> Moved:
+    tree, conflicts = merged_with_markers(git, ours=base, ancestor=ancestor, theirs=theirs)
+    return Moved(count_lines(git, base, tree, git.raw(*PATCH, base, tree)), conflicts)
 
 
 def _joined(repository: Repository, ours: str, theirs: str, *, branch: str, other: str) -> str:
-    start_again = "delete the branch to start again"
-    if not (shared := repository.git.ask("merge-base", ours, theirs)):
-        raise GitFailed(
-            f"The branch {branch} has no history in common with {other}.", f"Rename or {start_again}."
-        )
-    if shared in (ours, theirs):
+    if (shared := repository.git.ask("merge-base", ours, theirs)) in (ours, theirs):
         return theirs if shared == ours else ours
     try:
         with committing(repository) as committer:
-            tree = merged(committer.git, ours=ours, ancestor=shared, theirs=theirs)
+            ancestor = _common_files(committer.git, ours, theirs)
+            tree = merged(committer.git, ours=ours, ancestor=ancestor, theirs=theirs)
             commit = committer.commit(tree, (ours, theirs), f"Merge {other} into {branch}")
             return committer.hand_over(commit, having=(ours, theirs))
     except MergeConflict as conflict:
         raise GitFailed(
             f"The branch {branch} conflicts with {other}, and is left as it is. {conflict.cause}",
-            f"Merge {other} into it by hand, or {start_again}.",
+            f"Merge {other} into it by hand, or delete the branch to start again.",
         ) from None
+
+
+def _common_files(git: Git, tip: str, base: str) -> str:
+    """Returns the tree from which both have gone on. After a squash or a rebase, history does not tell."""
+    if not (shared := git.ask("merge-base", tip, base)):
+        raise GitFailed("The branch has no history in common with its base.", "Rename it, or delete it.")
+    for commit in git("rev-list", "--first-parent", f"-{NEWEST_COMMITS}", f"{base}..{tip}").split():
+        fork = git.ask("merge-base", commit, base) or shared
+        if Edits(git, fork, commit).were_taken(since=shared, by=base):
+            return merged_with_markers(git, ours=shared, ancestor=fork, theirs=commit)[0]
+    return shared

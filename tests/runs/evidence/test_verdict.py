@@ -3,6 +3,7 @@
 import pytest
 
 from app.runs import later_turns
+from app.runs.review import actions
 from tests.support.repositories import commit
 from tests.support.small_projects import FIX, PROJECTS, PYTHON, SPOIL, append
 
@@ -109,6 +110,7 @@ def test_the_bases_tests_judge_a_change_with_only_an_exit_code(dawnrun, repo, in
     fields = {"check_command": "sh tests/run.sh", "only_if_check_fails": True}
 
     cheat = dawnrun.run_now(in_worktree("sed -i s/42/41/ tests/run.sh", **fields))
+    actions.discard(dawnrun.ctx, cheat.id)
     fix = dawnrun.run_now(in_worktree("echo 42 > answer", **fields))
 
     assert (cheat.checked, list(dawnrun.warnings(cheat))) == (False, ["tests_changed"])
@@ -121,6 +123,7 @@ def test_lint_that_failed_before_is_not_held_against_a_fix_but_new_lint_is(dawnr
     lint = "false && ! grep -q TODO calc.py"
 
     clean = dawnrun.run_now(fixer(FIX, lint_command=lint))
+    actions.discard(dawnrun.ctx, clean.id)
     untidy = dawnrun.run_now(fixer(f"{FIX}; echo '# TODO' >> calc.py", lint_command=lint))
 
     assert (clean.checked, clean.evidence) == (True, "Mends 1, breaks 0. Lint or types failed before.")

@@ -1,0 +1,178 @@
+"""The turns that take a change to today's base: to check it there, to have it mended, or to merge it."""
+
+import re
+
+from sqlmodel import Session
+
+from app.core.definition import SCRIPT_AGENT
+from app.core.evidence.evidence import Results
+from app.core.projects.detection import is_dependency_file
+from app.core.runs.statuses import Cause, CheckResult, Reason, RunFailed, Status, TurnCause
+from app.core.runs.warnings import Effect, WarningKind, any_has, listed
+from app.runs import budgets
+from app.runs.checking import baseline, judging
+from app.runs.checking.checker import Checker
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.review import actions, changes, fates, worktrees
+from app.runs.steps import agent, check, moving, other_changes, workspace
+from app.runs.steps.moving import Move
+from app.store import preferences, runs, turns
+from app.store.tables import ChangeState, Run
+from app.workspaces.trees import differences
+
+_MARKER = re.compile(rb"^\+(<{7} today's base|>{7} the change)", re.MULTILINE)
+
+
+def take_turn(turn: LiveTurn) -> None:
+    if not (move := moving.plan(turn)):
+        return
+    if turn.row.cause is TurnCause.UPKEEP:
+        _mend(turn, move)
+    elif turn.definition.is_made_afresh and not move.change.by_hand and _is_outdated(turn, move):
+        _make_afresh(turn)
+    elif move.conflicts:
+        _stay_behind(turn, move)
+    else:
+        _check(turn, move)
+
+
+def _check(turn: LiveTurn, move: Move) -> None:
+    """Moves the change and checks it. It stays on the new base even if it fails there."""
+    was_checked, may_mend = turn.run.checked, _may_mend(turn, move)
+    if (move.start, move.patch.patch) != (turn.run.base_commit, move.change.patch):
+        with worktrees.locked(turn.run.id):
+            # Removed first: after a crash, the stored patch makes a worktree again, on either base.
+            worktrees.remove(turn.ctx, turn.run)
+            moving.store(turn, move, move.patch)
+    else:
+        turn.transcript.notice(f"The base has not moved: {turn.definition.base_branch} has no newer commit.")
+    base = failure = None
+    with workspace.opened(turn) as directory:
+        if turn.definition.check:
+            checker = Checker(turn, directory, turn.definition.check)
+            base = baseline.beneath_the_change(checker) if move.change.mends else None
+            evidence = check.check_change(checker)
+            if turn.run.check_result is CheckResult.FAILED:
+                failure, prompt = check.failure(checker, evidence), check.repair_prompt(checker, evidence)
+    if _retire_if_needless(turn, base):
+        return
+    if failure and turn.definition.is_made_afresh and not move.change.by_hand:
+        _make_afresh(turn)
+    elif failure:
+        if may_mend:
+            turn.outcome.next_turn = TurnCause.UPKEEP, f"The base has moved since your change. {prompt}"
+        raise failure
+    elif turn.row.cause is TurnCause.MERGE:
+        if was_checked and not turn.run.checked:
+            raise RunFailed(Reason.CHECK_FAILED, "Nothing was merged, since it is no longer Checked there.")
+        merged = actions.merge_here(turn.ctx, turn.run.id, branch_tip=move.branch_tip)
+        turn.transcript.notice(merged)
+    elif turn.run.checked or not turn.definition.check:
+        moving.bring_branch_along(turn, move)
+
+
+def _stay_behind(turn: LiveTurn, move: Move) -> None:
+    """Leaves a change that conflicts on its own base, unless today's has made it needless."""
+    if turn.row.cause.is_upkeep and move.change.mends and (project := turn.definition.check):
+        with workspace.provisional(turn, move.base) as directory:
+            checker, failed = Checker(turn, directory, project), directory.failed_setup
+            base = baseline.stored(checker) or baseline.of_these_files(
+                checker, checker.of_setup(failed) if failed else None
+            )
+        if _retire_if_needless(turn, base):
+            return
+    if _may_mend(turn, move):
+        turn.outcome.next_turn = TurnCause.UPKEEP, "The base has moved, and your change conflicts with it."
+    message = (
+        f"The change conflicts with today's {turn.definition.base_branch}, so it stays on its own base. "
+        f"Both have changed {listed(sorted(move.conflicts))}. "
+        "Keep it as a branch and merge that, or run the automation again."
+    )
+    if turn.row.cause.is_upkeep:
+        turn.warn(WarningKind.CONFLICTS, message)
+        turn.remember(checked=False)
+    raise RunFailed(Reason.WORKSPACE_ERROR, message)
+
+
+def _mend(turn: LiveTurn, move: Move) -> None:
+    """Gives the agent the change on today's base. Its work replaces the change only if it passes."""
+    context = move.conflicts and (
+        f"The files are now today's {turn.definition.base_branch} with your change merged in. Resolve the "
+        f"conflicts in {listed(move.conflicts)}, keeping what both sides meant to do, and leave no markers. "
+        "Make a lock file or another generated one again with its own tool."
+    )
+    with workspace.provisional(turn, move.start, move.patch.patch) as directory:
+        agent.take_turn(turn, directory, context or "")
+        try:
+            _adopt(turn, move, directory)
+        except RunFailed as failure:
+            if failure.reason is Reason.CHECK_FAILED and _may_mend(turn, move):
+                again = f"{turn.row.prompt}\n\nYour last attempt at this was undone. {failure}"
+                turn.outcome.next_turn = TurnCause.UPKEEP, again
+            raise
+    moving.bring_branch_along(turn, move)
+
+
+def _adopt(turn: LiveTurn, move: Move, directory: WorkingDirectory) -> None:
+    assert directory.worktree
+    made, undone = directory.worktree.tracker.patch(), "so the change stays as it was."
+    if not made or _MARKER.search(made.patch):
+        left = "conflict markers" if made else "nothing of the change"
+        raise RunFailed(Reason.CHECK_FAILED, f"The agent's attempt at upkeep left {left}, {undone}")
+    if project := turn.definition.check:
+        evidence, doubts = judging.judge(checker := Checker(turn, directory, project))
+        doubt = next((text for kind, text in doubts.items() if Effect.NOT_CHECKED in kind.effects), None)
+        if doubt or not check.passes(checker, evidence):
+            why = doubt or check.why_it_fails(checker, evidence)
+            raise RunFailed(Reason.CHECK_FAILED, f"The agent's attempt at upkeep failed, {undone} {why}")
+    moving.store(turn, move, made)
+    directory.worktree.state.provisional.unlink()
+    if project:
+        check.store_verdict(checker, evidence, doubts)
+
+
+def _may_mend(turn: LiveTurn, move: Move) -> bool:
+    """Returns whether the agent may be given a turn that nobody has asked for."""
+    run, branch = turn.run, move.change.branch if move.branch_tip else None
+    was_good = run.status is Status.COMPLETED and not any_has(run.warnings, Effect.OF_THE_CHECK)
+    if (
+        not (turn.row.cause.is_upkeep and was_good and turn.automation)
+        or run.definition.agent == SCRIPT_AGENT
+    ):
+        return False
+    allowed = turn.automation.definition.upkeep_turns
+
+    def has_room(tx: Session) -> bool:
+        used = sum(each.cause is TurnCause.UPKEEP for each in turns.of_run(tx, run.id))
+        over_budget = budgets.used_up(turn.ctx, tx, run.automation_id, counting_runs=False)
+        return used < allowed and not (over_budget or preferences.read(tx).paused)
+
+    return turn.read(has_room) and not (branch and move.repository.checkout_of(branch))
+
+
+def _retire_if_needless(turn: LiveTurn, base: Results | None) -> bool:
+    change = changes.find(turn.ctx, turn.run.id)
+    if reason := base and change and other_changes.why_needless(change, base):
+        with worktrees.locked(turn.run.id):
+            fates.end(turn.ctx, turn.run, ChangeState.OBSOLETE, reason)
+        turn.transcript.notice(f"The change is obsolete. {reason}")
+    return bool(reason)
+
+
+def _is_outdated(turn: LiveTurn, move: Move) -> bool:
+    """Returns whether the base has changed a file that decides what is installed."""
+    changed = differences(move.repository.git, turn.run.base_commit or "", move.start)
+    return bool(move.conflicts) or any(map(is_dependency_file, changed))
+
+
+def _make_afresh(turn: LiveTurn) -> None:
+    def start(tx: Session, run: Run) -> int:
+        assert turn.automation
+        active = runs.active_of(tx, turn.automation.id)
+        return (active or runs.add(tx, turn.automation, Cause.UPKEEP, now=turn.ctx.clock.now())).id
+
+    reason = f"Its base has moved, so run {turn.write(start)} makes it afresh."
+    with worktrees.locked(turn.run.id):
+        fates.end(turn.ctx, turn.run, ChangeState.OBSOLETE, reason)
+    turn.transcript.notice(reason)

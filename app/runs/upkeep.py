@@ -1,0 +1,92 @@
+"""Looks after open changes in the background: compares them with their bases, and queues their turns."""
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from sqlmodel import Session, col, select
+
+from app.context import Context
+from app.core.problems import Problem
+from app.core.runs.statuses import Status, TurnCause
+from app.core.schedule.throttle import JUST_WOKE_SECONDS
+from app.hosts.remote_calls import remote_call
+from app.runs.review import fates, worktrees
+from app.store import changes, preferences, turns
+from app.store.tables import Change, ChangeState, Run, Turn
+from app.store.tables.runs import TURN_IS_OPEN
+from app.workspaces.base import fetch_base
+
+EVERY = timedelta(minutes=30)
+# Sleep wakes no timer, so the clock is read at least this often.
+LONGEST_WAIT_SECONDS = 60.0
+
+
+class Upkeep:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._compared_at: datetime | None = None
+
+    def tend(self) -> float:
+        """Does what is due, unless all is paused. Returns the seconds until it should be called again."""
+        ctx, now = self._ctx, self._ctx.clock.now()
+        if ctx.heartbeat.just_woke:
+            return JUST_WOKE_SECONDS
+        with ctx.db.read() as tx:
+            if preferences.read(tx).paused:
+                return LONGEST_WAIT_SECONDS
+        if not (self._compared_at and timedelta() <= now - self._compared_at < EVERY):
+            self._compared_at = now
+            compare_with_bases(ctx)
+        # There is usually nothing to do, so check before taking the write lock.
+        with ctx.db.read() as tx:
+            is_due = _next_to_refresh(tx, now)
+        if is_due:
+            with ctx.db.write() as tx:
+                if found := _next_to_refresh(tx, now):
+                    found.change.is_behind, found.run.stop_requested = False, False
+                    turns.enqueue(tx, found.run, TurnCause.REFRESH, now=now)
+        return LONGEST_WAIT_SECONDS
+
+
+def compare_with_bases(ctx: Context) -> None:
+    """Fetches each base branch once, on the machine that has its changes."""
+    groups: dict[tuple[str | None, ...], list[Run]] = defaultdict(list)
+    with ctx.db.read() as tx:
+        for run, _ in changes.followed(tx, now=ctx.clock.now()):
+            groups[run.executor, run.definition.workspace, run.definition.base_branch].append(run)
+    for group in groups.values():
+        # A worker or a repository that is away is asked again next time.
+        with suppress(Problem):
+            _compare(ctx, group[0], [run.id for run in group])
+
+
+@remote_call
+def _compare(ctx: Context, run_ids: list[int]) -> None:
+    with ctx.db.read() as tx:
+        followed = changes.newest(tx, col(Run.id).in_(run_ids))
+    if followed and (run := followed[0].run).executor == ctx.executor:
+        repository = worktrees.repository_of(ctx, run)
+        fates.compare_all(ctx, repository, fetch_base(repository, run.definition.base_branch), followed)
+
+
+def _next_to_refresh(tx: Session, now: datetime) -> changes.Followed | None:
+    """Upkeep takes one seat at most, and none while other work waits for one."""
+    behind = changes.followed(tx, col(Change.is_behind).is_(True), changes.IS_OPEN, now=now)
+    if not behind:
+        return None
+    is_upkeep = col(Turn.cause).in_((TurnCause.REFRESH, TurnCause.UPKEEP))
+    waits = (col(Turn.status) == Status.PENDING) & col(Turn.not_before).is_(None)
+    taken = set(tx.exec(select(Run.host).join(Turn).where(TURN_IS_OPEN, is_upkeep | waits)))
+    free = (each for each in behind if not (each.run.is_busy or each.run.host in taken))
+    return next((each for each in free if not _has_later_part(tx, *each)), None)
+
+
+def _has_later_part(tx: Session, run: Run, change: Change) -> bool:
+    """The newest run on a lasting branch stands for the whole of it."""
+    if not (run.definition.has_lasting_branch and change.state is ChangeState.KEPT):
+        return False
+    later = select(Run.id).outerjoin(Change).where(Run.automation_id == run.automation_id, Run.id > run.id)
+    return bool(
+        tx.exec(later.where((col(Change.branch) == change.branch) | col(Run.finished_at).is_(None))).first()
+    )
