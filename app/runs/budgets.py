@@ -57,7 +57,7 @@ def used_today(ctx: Context, tx: Session, *, automation_id: int | None = None) -
 def used_up(
     ctx: Context, tx: Session, of_automation: int | None, *, counting_runs: bool = True
 ) -> str | None:
-    """Which of today's budgets holds a run back, in words. They are as the user has set them by now."""
+    """Says which of today's budgets holds a run back, as the user has set them by now."""
     automation = tx.get(Automation, of_automation) if of_automation else None
     budgets = (
         (
@@ -97,10 +97,10 @@ def holding_runs_back(ctx: Context, tx: Session) -> list[tuple[Automation | None
 
 
 def alert_once_a_day(tx: Session, run: Run, *, now: datetime, zone: ZoneInfo) -> None:
-    """For a run that the overall budget has just held back."""
+    """Alerts that the overall budget has held a run back, unless that was said today."""
     same = select(Run.id).where(*_held_back_today(now, zone), Run.message == run.message, Run.id != run.id)
     is_overall = run.status is Status.SKIPPED and (run.message or "").startswith(OVERALL)
-    if is_overall and AlertKind.PAUSE in preferences.read(tx).alert_on and not tx.exec(same.limit(1)).first():
+    if is_overall and not tx.exec(same.limit(1)).first():
         title = "No automation runs until midnight"
         alerting.raise_general_alert(tx, AlertKind.PAUSE, title, run.message or "", now=now)
 

@@ -35,7 +35,7 @@ class Executor:
         threading.Thread(target=self._pass_on_stop_requests, daemon=True).start()
 
     def start_waiting(self, *, attended_only: bool = False) -> None:
-        """Start what waits for this machine, as far as there are seats."""
+        """Starts what waits for this machine, as far as there are seats."""
         with self._starting:
             if self.seats.free > 0 and not self._ending:
                 for run_id in queue.waiting(self._ctx, limit=self.seats.free, attended_only=attended_only):
@@ -54,7 +54,7 @@ class Executor:
         return True
 
     def close(self, why: RunEnded) -> None:
-        """Start no more runs, and end those under way. None of this needs the database."""
+        """Starts no more runs, and ends those under way. None of this needs the database."""
         self._ending, deadline = why, time.monotonic() + GOODBYE_SECONDS
         self._woken.set()
         for turn in list(self._turns.values()):

@@ -123,7 +123,7 @@ def _update_automation(
 
 
 def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
-    """A run that failed, or could not look at everything, resolves nothing."""
+    """Resolves what the run said was gone, unless it failed or could not look at everything."""
     assert run.automation_id is not None
     if ending is None and not any_has(run.warnings, Effect.RESOLVES_NOTHING):
         findings.resolve_gone(tx, run.id, now=now)
@@ -133,7 +133,7 @@ def _settle_findings(tx: Session, run: Run, ending: RunEnded | None, *, now: dat
 
 
 def _note_failed_fix(tx: Session, run: Run, ending: RunEnded | None, *, now: datetime) -> None:
-    """A finding that Fix This did not mend returns to the Inbox. A check on untouched code is no fix."""
+    """Returns to the Inbox a finding that Fix This did not mend. A check on untouched code is no fix."""
     for finding, _ in findings.of_run(tx, run.id, [Mention.FIXING]):
         if finding.state is FindingState.OPEN:
             finding.unread_since = finding.unread_since or now

@@ -41,7 +41,7 @@ class Started(NamedTuple):
 
 
 def run_now(ctx: Context, automation_id: int) -> Started:
-    """Start a run, also of a disabled automation. If one is active, that is the answer."""
+    """Starts a run, also of a disabled automation, or returns the one that is active."""
     with ctx.db.write() as tx:
         return _run_now(ctx, tx, automation_id)
 
@@ -58,7 +58,7 @@ def run_with_input(ctx: Context, automation_id: int, text: str) -> Started:
 
 
 def run_again(ctx: Context, run_id: int) -> Started:
-    """Like Run now, but with the event of an earlier run, if that had one."""
+    """Starts a run as Run now does, with the event of an earlier run if that had one."""
     with ctx.db.write() as tx:
         earlier, event = runs.get(tx, run_id), events.event_of(tx, run_id)
         if earlier.automation_id is None:
@@ -121,7 +121,7 @@ def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str)
     if reached := budgets.used_up(ctx, tx, run.automation_id, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
-    turns.enqueue(tx, run, cause, now=ctx.clock.now(), prompt=storable(prompt))
+    turns.enqueue(tx, run, cause, now=ctx.clock.now(), prompt=Mask(ctx.secrets()).apply(storable(prompt)))
 
 
 def stop(ctx: Context, run_id: int) -> Run:

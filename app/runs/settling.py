@@ -174,7 +174,7 @@ def _postpone(
 def _end_later_turn(
     tx: Session, run: Run, ending: RunEnded | None, *, is_upkeep: bool, now: datetime
 ) -> None:
-    """It changes neither the run's status nor the mark."""
+    """Records the end of a turn that came after its run's, whose status and mark stay as they are."""
     if ending:
         sessions.append(tx, run.id, "failure", str(ending), at=now)
     run.waiting_for, change = None, changes.outline(tx, run.id)
@@ -199,7 +199,7 @@ def _advance_mark(tx: Session, run: Run) -> None:
 
 
 def _unless_checked(run: Run) -> list[RunWarning]:
-    """A completed run keeps its status, so only a warning can say that its change no longer passes."""
+    """Returns a warning if a completed run's change no longer passes, since its status stays."""
     passed = run.checked or run.check_result is CheckResult.PASSED
     if passed or run.status is not Status.COMPLETED or not run.definition.check_command:
         return []
@@ -209,7 +209,7 @@ def _unless_checked(run: Run) -> list[RunWarning]:
 
 
 def _warn_of_unrecorded_edits(run: Run) -> None:
-    """After a crash, an agent's edits in the workspace itself cannot be told from the user's own."""
+    """Warns that after a crash the agent's edits in place cannot be told from the user's own."""
     if isinstance(run.definition.target, InPlace) and run.definition.permission is not Permission.READ_ONLY:
         message = "The diff lacks any edit from before Dawnrun was killed. See those with `git diff`."
         run.warnings = tuple(

@@ -37,7 +37,7 @@ class Fetched:
 
 
 def fetch_base(repository: Repository, base_branch: str | None) -> Base:
-    """The remote's tip, fetched first, unless the local branch has all of it and more."""
+    """Fetches a branch and returns the remote's tip, unless the local branch has all of it and more."""
     git = repository.git
     branch = base_branch or git("branch", "--show-current")
     local = git.commit(f"refs/heads/{branch}" if branch else "HEAD")
@@ -57,7 +57,7 @@ def fetch_base(repository: Repository, base_branch: str | None) -> Base:
 
 
 def fetch_upstream_tip(repository: Repository) -> Base:
-    """The tip of what the checked-out branch follows, or HEAD where it follows nothing."""
+    """Fetches the tip of what the checked-out branch follows, or HEAD where it follows nothing."""
     upstream = upstream_of(repository, repository.git("branch", "--show-current"))
     fetched = fetch(repository, upstream) if upstream else Fetched()
     behind = fetched.commit and repository.git.ask("rev-list", "-1", f"HEAD..{fetched.commit}", "--")

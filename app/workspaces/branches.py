@@ -74,7 +74,7 @@ def is_pushed(repository: Repository, branch: str) -> bool:
 
 
 def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
-    """The remote branch that a pull request would be against. It must have the run's base already."""
+    """Returns the remote branch for a pull request to be against. It must have the run's base."""
     if not (upstream := upstream_of(repository, base_branch)):
         raise Conflict(f"{repository.top} has no remote to push to. Add one named origin.")
     fetched = fetch(repository, upstream)
@@ -94,7 +94,7 @@ def published_base(repository: Repository, base_branch: str, base: str) -> Upstr
 
 
 def push(repository: Repository, remote: str, branch: str) -> None:
-    """Publish a kept branch under its own name, never by force."""
+    """Publishes a kept branch under its own name, never by force."""
     options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
     git, ref = repository.git, f"refs/heads/{branch}"
     # Git LFS leaves this to a hook, and hooks are off.

@@ -69,7 +69,7 @@ class Committer:
         return git.commit(said.split()[-2]) if said else None
 
     def _holds_only(self, base: str, head: str, tree: str) -> bool:
-        """Commits may also hold what setup made, a file that was left out, or the user's unpushed work."""
+        """Returns False if commits hold what setup made, a left-out file or the user's unpushed work."""
         git = self.git
         if not git.is_ancestor(base, head):
             return False

@@ -19,7 +19,7 @@ class CommittedFiles:
         return self._sizes(folder).keys()
 
     def text(self, path: str) -> str | None:
-        """None if there is no such file, and empty for a very large one."""
+        """Returns a file's text: None if there is no such file, and empty for a very large one."""
         folder, _, name = path.rpartition("/")
         if (size := self._sizes(folder).get(name, -1)) < 0:
             return None
@@ -30,7 +30,7 @@ class CommittedFiles:
         )
 
     def _sizes(self, folder: str) -> dict[str, int]:
-        """Each entry's size, or -1 for what is not a file."""
+        """Returns each entry's size, or -1 for what is not a file."""
         if folder not in self._folders:
             listing = "\0" not in folder and self.git.ask(
                 "ls-tree", "-z", "--long", "--full-tree", f"{self.tree}:{folder}"

@@ -14,26 +14,26 @@ from app.workspaces.git import GitFailed
 
 
 def inside(root: Path, name: str) -> Path | None:
-    """The path, unless one of its folders is a link. `root` must be a real path."""
+    """Returns the path, unless one of its folders is a link. `root` must be a real path."""
     path = root / name
     return path if os.path.realpath(path.parent) == str(path.parent) else None
 
 
 def status_of(root: Path, name: str) -> os.stat_result | None:
-    """None if there is nothing at that path."""
+    """Returns a path's own status, or None if nothing is there."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return path.lstat() if (path := inside(root, name)) else None
     return None
 
 
 def is_file_in(root: Path, name: str) -> bool:
-    """Whether it is what git can record: a regular file or a link."""
+    """Returns whether it is what git can record: a regular file or a link."""
     status = status_of(root, name)
     return status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
 
 
 def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterator[str]:
-    """The files at or below these paths whose inode changed, which unlike mtime no program can hide."""
+    """Yields the files at or below these paths whose ctime is so late, which no program can hide."""
     for name in names:
         try:
             status = os.lstat(f"{root}/{name}")
@@ -53,7 +53,7 @@ def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterato
 
 
 def next_file_time(folder: Path) -> int:
-    """A time after that of every file written so far, and not after that of any later one."""
+    """Returns a time after that of every file written so far, and not after that of any later one."""
     probe = folder / "clock"
     probe.touch()
     first = probe.stat().st_ctime_ns
@@ -70,7 +70,7 @@ def is_under(name: str, roots: Container[str]) -> bool:
 
 
 def move(name: str, *, source: Path, target: Path) -> bool:
-    """Move a file between two folders, keeping its path. Returns False if something is in the way."""
+    """Moves a file between two folders, keeping its path. Returns False if something is in the way."""
     origin, destination = inside(source, name), inside(target, name)
     with suppress(OSError):
         if origin and destination:
@@ -98,7 +98,7 @@ def copy_missing(source: Path, target: Path) -> None:
 
 
 def delete(path: Path) -> None:
-    """Delete a file, a link or a whole folder, if it is there."""
+    """Deletes a file, a link or a whole folder, if it is there."""
     try:
         if path.is_symlink() or not path.is_dir():
             path.unlink(missing_ok=True)
@@ -109,7 +109,7 @@ def delete(path: Path) -> None:
 
 
 def delete_in_steps(path: Path, *, depth: int = 3) -> None:
-    """Like `delete`, but a stop can end it, since installed dependencies take seconds to remove."""
+    """Deletes so that a stop can end it, since installed dependencies take seconds to remove."""
     folders: list[Path] = []
     with suppress(OSError):
         if depth and not path.is_symlink():

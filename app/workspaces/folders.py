@@ -35,7 +35,7 @@ def require_folder(path: str | Path) -> Path:
 
 
 def _is_kept_private(folder: Path) -> bool:
-    """The folder's own permissions would give EACCES."""
+    """Returns whether macOS refuses the folder. Its own permissions would give EACCES."""
     try:
         os.scandir(folder).close()
     except OSError as error:
@@ -63,6 +63,6 @@ def complete_path(prefix: str) -> list[str]:
 
 
 def folder_lock(locks_dir: Path, folder: Path) -> BaseFileLock:
-    """Held by a run that may write in the folder, however its path is spelled."""
+    """Returns the lock of the runs that may write in a folder, however its path is spelled."""
     locks_dir.mkdir(parents=True, exist_ok=True)
     return FileLock(locks_dir / f"{hashlib.sha256(bytes(folder.resolve())).hexdigest()}.lock")

@@ -65,7 +65,7 @@ class Git:
         return done.stdout
 
     def ask(self, *args: str, stdin: bytes = b"") -> str | None:
-        """For a question that git answers with "no" by failing."""
+        """Returns a command's output, or None where git says "no" by failing."""
         done = self._run(args, stdin)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
@@ -80,21 +80,21 @@ class Git:
         return int(self("rev-list", "--count", *revisions, "--"))
 
     def names(self, *args: str, stdin: bytes = b"") -> list[str]:
-        """The output of a command that was given -z."""
+        """Splits the output of a command that was given -z."""
         return self(*args, stdin=stdin).split("\0")[:-1]
 
     def for_each(self, names: Iterable[str], *args: str) -> list[str]:
-        """Run a command that reads names from standard input, unless there are none."""
+        """Runs a command that reads names from standard input, unless there are none."""
         listing = os.fsencode("".join(f"{name}\0" for name in names))
         return self.names(*args, stdin=listing) if listing else []
 
     def write_to(self, file: Path, *args: str, stdin: bytes = b"") -> None:
-        """For output that may be too large for memory."""
+        """Runs a command whose output may be too large for memory."""
         with file.open("wb") as output:
             self._require_success(args, self._run(args, stdin, stdout=output))
 
     def online(self, *args: str) -> None:
-        """Talk to a remote. It runs under a keeper, because ssh and its like can hang."""
+        """Talks to a remote. It runs under a keeper, because ssh and its like can hang."""
         fix = "Check the network, and that git can sign in to the remote without a prompt."
         processes = ProcessTree()
         connected = replace(self, settings=tuple(each for each in self.settings if each not in NO_LFS_SERVER))
@@ -187,7 +187,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def _as_file(data: bytes) -> Iterator[IO[bytes] | int]:
-    """Input as a file, since `communicate` stops feeding a pipe after its first timeout."""
+    """Yields input as a file, since `communicate` stops feeding a pipe after its first timeout."""
     if not data:
         yield subprocess.DEVNULL
         return

@@ -20,7 +20,7 @@ class Commits:
 
 
 def commits_since(git: Git, *, tip_ref: str = "HEAD", mark: str | None, since: datetime) -> Commits:
-    """Those after `mark`; with no usable mark, those committed since `since`."""
+    """Returns the commits after `mark`, or with no usable mark those committed since `since`."""
     if not (tip := git.commit(tip_ref)):
         if tip_ref != "HEAD" and git.commit("HEAD"):
             raise GitFailed(

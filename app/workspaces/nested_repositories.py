@@ -58,6 +58,6 @@ def _move_repository(folder: Path, entries: list[str], *, source: Path, target: 
 
 
 def _open_up(path: Path) -> None:
-    """A run could otherwise keep a repository in place by taking permissions away."""
+    """Restores the owner's permissions, by whose removal a run could keep a repository in place."""
     if not path.is_symlink():
         path.chmod(path.stat().st_mode | 0o700)

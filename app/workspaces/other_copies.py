@@ -19,7 +19,7 @@ CHECKOUT_VARIABLE = "DAWNRUN_CHECKOUT"
 
 
 def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable[Path]) -> dict[str, Path]:
-    """For changed Python modules, another version of the module in one of these site-packages folders."""
+    """Finds, for each changed Python module, another version in one of these site-packages folders."""
     root = worktree.path
     modules = {name: _module_path(root, name) for name in changed if name.endswith(".py")}
     return {
@@ -32,7 +32,7 @@ def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable
 
 
 def _site_packages(command: str, environment: Mapping[str, str]) -> set[Path]:
-    """Those of the Pythons that the command names or finds on its PATH."""
+    """Returns the site-packages of the Pythons that the command names or finds on its PATH."""
     found = (shutil.which(name, path=environment.get("PATH")) for name in ("python", "python3", "pytest"))
     programs = [*filter(None, found), *re.findall(r"/[^\s;&|'\"]*/bin/[\w.-]+", command)]
     return {

@@ -119,7 +119,7 @@ def _hooks(source: Repository, git_dir: Path) -> list[tuple[str, str]]:
 
 
 def _copy_filter_keys(source: Repository, git_dir: Path, filters: set[str], commands: list[str]) -> None:
-    """A filter such as git-crypt keeps its key in the git folder, under its own name or one that it names."""
+    """Copies the keys that a filter such as git-crypt keeps in the git folder."""
     for entry in {*source.git_dir.iterdir(), *source.common_dir.iterdir()} if filters else ():
         is_named = any(each.startswith(entry.name) for each in filters) or any(
             f"/{entry.name}" in command for command in commands

@@ -11,7 +11,7 @@ FIX = "`git log -p` and `git blame` may fail on older commits. `git fetch --refe
 
 
 def fetch_missing_files(repository: Repository, commit_range: str) -> str | None:
-    """Fetch both sides of each change in the range. Returns a note on what may still be missing."""
+    """Fetches both sides of each change in the range. Returns a note on what may still be missing."""
     git = repository.git
     promisors = git.ask("config", "--type=bool", "--get-regexp", r"^remote\..*\.promisor$") or ""
     if not (remote := re.search(r"(?m)^remote\.(.+)\.promisor true$", promisors)):

@@ -27,7 +27,7 @@ def check_out(source: Repository, commit: str, target: Path, *, branch: str | No
 
 
 def included_files(repository: Repository) -> list[str]:
-    """The checkout's files that `.worktreeinclude` names and git also ignores."""
+    """Returns the checkout's files that `.worktreeinclude` names and git also ignores."""
     include = repository.top / INCLUDE_FILE
     if repository.is_bare or not include.is_file():
         return []
@@ -41,7 +41,7 @@ def included_files(repository: Repository) -> list[str]:
 
 
 def copy_files(names: Iterable[str], *, source: Path, target: Path) -> Iterator[str]:
-    """Copy each file unless its path is taken, and yield a note on each that cannot be read."""
+    """Copies each file unless its path is taken, and yields a note on each that cannot be read."""
     for name in names:
         checkpoint()
         if (copy := files.inside(target, name)) and not os.path.lexists(copy):

@@ -136,7 +136,7 @@ class Repository:
         return next((choice for choice in choices if choice in self.remotes), None)
 
     def checkout_of(self, branch: str) -> Path | None:
-        """The folder in which the branch is checked out, if there is one."""
+        """Returns the folder in which the branch is checked out, if there is one."""
         for entry in self.git("worktree", "list", "--porcelain").split("\n\n"):
             first, *facts = entry.splitlines()
             if f"branch refs/heads/{branch}" in facts:
@@ -159,12 +159,12 @@ def is_repository(folder: Path) -> bool:
 
 
 def current_branch(folder: Path) -> str | None:
-    """None on a detached HEAD, and outside a repository."""
+    """Returns the branch that is checked out: None on a detached HEAD, and outside a repository."""
     return Git(folder).ask("branch", "--show-current") or None
 
 
 def branches(folder: Path) -> list[str]:
-    """Local branches, the most recently committed to first."""
+    """Returns the local branches, the most recently committed to first."""
     listing = Git(folder).ask(
         "for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2)", "refs/heads"
     )
@@ -172,7 +172,7 @@ def branches(folder: Path) -> list[str]:
 
 
 def find_repository(folder: Path) -> Repository | None:
-    """None for a plain folder. A repository that git cannot read raises."""
+    """Returns a folder's repository, or None for a plain folder. One that git cannot read raises."""
     try:
         return Repository.at(folder)
     except NotARepository:

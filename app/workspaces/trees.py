@@ -61,7 +61,7 @@ def count_lines(git: Git, before: str, after: str, patch: bytes) -> Patch:
 
 
 def sizes(git: Git, entries: Iterable[Entry]) -> dict[Entry, int]:
-    """In bytes. Submodules are left out."""
+    """Returns each file's size in bytes. Submodules are left out."""
     blobs = [entry for entry in entries if entry.mode != SUBMODULE_MODE]
     listing = "".join(f"{entry.id}\n" for entry in blobs).encode()
     answers = git("cat-file", "--batch-check=%(objectsize)", stdin=listing).splitlines() if blobs else []
@@ -69,7 +69,7 @@ def sizes(git: Git, entries: Iterable[Entry]) -> dict[Entry, int]:
 
 
 def edited(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
-    """The tree with these paths set, or removed where the entry is None."""
+    """Returns the tree with these paths set, or removed where the entry is None."""
     if not entries:
         return tree
     with temporary_index(git, tree) as git:
@@ -89,7 +89,7 @@ def set_in_index(git: Git, entries: Mapping[str, Entry | None], *, id_length: in
 
 
 def patched(git: Git, tree: str, patch: bytes) -> str:
-    """The tree with a patch applied that was made against it."""
+    """Returns the tree with a patch applied that was made against it."""
     with temporary_index(git, tree) as git:
         if patch:
             git(*APPLY, "--cached", stdin=patch)
@@ -127,7 +127,7 @@ def merged(git: Git, *, ours: str, ancestor: str, theirs: str) -> str:
 
 
 def merged_with_markers(git: Git, *, ours: str, ancestor: str, theirs: str) -> tuple[str, list[str]]:
-    """Also returns the paths that conflict. One that cannot hold markers has their version."""
+    """Returns the merged tree and the paths that conflict. One with no markers has their version."""
     our_edits = differences(git, ancestor, ours)
     entries, conflicts = {}, []
     for path, (before, after) in differences(git, ancestor, theirs).items():
@@ -152,7 +152,7 @@ def temporary_index(git: Git, tree: str | None = None) -> Iterator[Git]:
 
 
 def with_own_objects(git: Git, store: Path, repository: Repository) -> Git:
-    """What this git records goes to `store`, and leaves nothing in the user's repository."""
+    """Returns a git that writes its objects to `store`, and leaves nothing in the user's repository."""
     for name in ("info", "pack"):
         (store / name).mkdir(parents=True, exist_ok=True)
     (store / "info/alternates").write_bytes(bytes(repository.objects))

@@ -53,7 +53,7 @@ def upgrade(worktree: Worktree, patch: bytes) -> None:
 
 
 def _start_tracking(worktree: Worktree, patch: bytes) -> None:
-    """Release 0.1.0 had no tracker, but a list of what commands had left."""
+    """Tracks a worktree of release 0.1.0, which had only a list of what commands had left."""
     tracker, leftovers = worktree.tracker, worktree.path.with_suffix(".leftovers")
     tracker.start_at(worktree.base_commit)
     tracker.set_change(patch)

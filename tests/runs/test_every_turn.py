@@ -164,3 +164,11 @@ def test_an_unreadable_follower_does_not_keep_runs_from_being_recorded(dawnrun):
         tx.get_one(Automation, follower.id).config = "{"
 
     assert dawnrun.run_now(first).status == "completed"
+
+
+def test_a_follow_up_is_stored_without_a_known_secret(dawnrun):
+    secret_store.save(dawnrun.ctx.folder, "DEPLOY_KEY", "made-up-value-123")
+
+    dawnrun.follow_up(dawnrun.run_now(dawnrun.create(agent="fake")), "Use made-up-value-123.")
+
+    assert dawnrun.all(Turn)[-1].prompt == "Use [secret]."

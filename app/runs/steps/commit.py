@@ -40,7 +40,7 @@ def to_lasting_branch(turn: LiveTurn, directory: WorkingDirectory) -> None:
 
 
 def _is_complete(turn: LiveTurn) -> bool:
-    """A follow-up commits only where the run itself did, and Check Again leaves the choice to the user."""
+    """Returns whether the turn commits. A follow-up does where the run did, and Check Again never."""
     if not (turn.run.is_active or (turn.row.cause.has_agent and turn.run.status is Status.COMPLETED)):
         return False
     is_doubted = any_has(turn.run.warnings, Effect.NOT_CHECKED)

@@ -149,6 +149,6 @@ def _to_fix(finding: Finding) -> str:
 
 
 def _as_data(facts: dict[str, str]) -> str:
-    """One line of JSON, in which no value can fake a closing tag or hide words from the session."""
+    """Returns one line of JSON, in which no value can fake a closing tag or hide words."""
     visible = {name: visible_excerpt(fact, len(fact)) for name, fact in facts.items() if fact}
     return json.dumps(visible, ensure_ascii=False).replace("<", r"\u003c")

@@ -34,7 +34,7 @@ def skip_if_not_needed(turn: LiveTurn, commits: Commits | None) -> None:
 
 
 def nothing_new(turn: LiveTurn, message: str) -> RunEnded:
-    """The ending of a run that found nothing to do. If the remote could not be asked, it cannot know that."""
+    """Returns the ending of a run that found nothing to do, or a failure if it could not look."""
     for warning in turn.run.warnings or ():
         if warning.kind is WarningKind.STALE_BASE:
             turn.warn(warning.kind, None)

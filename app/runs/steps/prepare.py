@@ -173,7 +173,7 @@ def _failing_commit(turn: LiveTurn, repository: Repository, target: InWorktree) 
 
 
 def _require_on_its_branch(repository: Repository, workflow: FailedWorkflow) -> None:
-    """A fork's commits can be fetched by their ids too, so only the branch is asked for."""
+    """Ends the run unless its branch has the failing commit, which might otherwise be a fork's."""
     git, branch = repository.git, workflow.branch
     remote = repository.remote_for(branch)
     fetched = (

@@ -50,7 +50,7 @@ def rights(definition: Definition) -> Definition:
 
 
 def take_turn(turn: LiveTurn, directory: WorkingDirectory) -> None:
-    """A review that fails leaves the change as it is, with a warning."""
+    """Has the change read, and stores the objections. A review that fails leaves only a warning."""
     patch = changes.patch_of(turn.ctx, turn.run.id).decode(errors="replace")
     facts = {
         "task": turn.definition.prompt,

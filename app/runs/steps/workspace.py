@@ -151,7 +151,7 @@ def _use_repository(turn: LiveTurn, repository: Repository) -> None:
 
 
 def _prepare_for_sandbox(turn: LiveTurn, repository: Repository) -> None:
-    """Git writes to the repository for these even when it only reads, and the sandbox would stop that."""
+    """Provides for the reads at which git writes to the repository, which the sandbox would stop."""
     if (repository.common_dir / "lfs").is_dir() and not turn.definition.in_worktree:
         environment.redirect_lfs(turn.environment, turn.folder.scratch)
     with turn.control.calling_a_remote():
@@ -162,7 +162,7 @@ def _prepare_for_sandbox(turn: LiveTurn, repository: Repository) -> None:
 
 @contextmanager
 def _finally(turn: LiveTurn, finish: Callable[[], None]) -> Iterator[None]:
-    """Call `finish` after the block, once no process is left. A stop allows it a moment more."""
+    """Calls `finish` after the block, once no process is left. A stop allows it a moment more."""
     try:
         yield
     finally:

@@ -29,7 +29,7 @@ class Omission(StrEnum):
 
 
 def seed_index(git: Git, *, index: Path, head: str | None) -> None:
-    """Start from a copy of the checkout's index, which spares reading the files that are unchanged."""
+    """Starts from a copy of the checkout's index, which spares reading the files that are unchanged."""
     copy = Path(git.variables["GIT_INDEX_FILE"])
     if index.is_file():
         # With its time, by which git knows which entries to distrust.
@@ -41,7 +41,7 @@ def seed_index(git: Git, *, index: Path, head: str | None) -> None:
 
 
 def unhide_files(git: Git) -> None:
-    """Clear the flags with which an index hides changes. A sparse checkout's absent files keep theirs."""
+    """Clears the flags with which an index hides changes. A sparse checkout's absent files keep theirs."""
     hidden = [entry[2:] for entry in git.names("ls-files", "-z", "-v") if entry[0] in "hSs"]
     present = [name for name in hidden if os.path.lexists(git.folder / name)]
     for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
@@ -55,7 +55,7 @@ def modified_files(git: Git, under: str) -> list[str]:
 
 
 def new_files(git: Git, under: str, *, excluding: Sequence[str]) -> Iterator[str]:
-    """Those that are neither in the index nor ignored."""
+    """Yields the files that are neither in the index nor ignored."""
     excluded = [f"--exclude={pattern}" for pattern in excluding]
     for name in git.names("ls-files", "-z", "--others", "--exclude-standard", *excluded, "--", under):
         if not name.endswith("/"):
@@ -77,7 +77,7 @@ def staged_additions(git: Git, index: Path, *, since: str, after: int, under: st
 
 
 def unrecorded_paths(git: Git, under: str) -> list[str]:
-    """The outermost files and folders of which the index has nothing, ignored or not."""
+    """Returns the outermost files and folders of which the index has nothing, ignored or not."""
     return [name.rstrip("/") for name in git.names("ls-files", "-z", "--others", "--directory", "--", under)]
 
 
@@ -87,7 +87,7 @@ def ignored_folders(git: Git) -> set[str]:
 
 
 def record(git: Git, *, modified: Sequence[str], new: Sequence[str]) -> dict[str, Omission]:
-    """Bring the index up to date with these files, and return those that it cannot take."""
+    """Brings the index up to date with these files, and returns those that it cannot take."""
     omitted, gone, sized = {}, [], {}
     for name in (*modified, *new):
         try:
@@ -115,7 +115,7 @@ def _submodules(git: Git, name: str) -> list[str]:
 
 
 def _too_large(git: Git, sized: Mapping[str, int], new: Container[str]) -> Iterator[str]:
-    """Files that no patch could hold, and so are not worth reading. The smallest get the room."""
+    """Yields the files that no patch could hold, which are not read. The smallest get the room."""
     if sum(sized.values()) <= PATCH_BYTES:
         return
     answers = git.for_each(sized, "check-attr", "-z", "--stdin", "filter")

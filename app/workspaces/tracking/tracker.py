@@ -92,7 +92,7 @@ class ChangeTracker:
         return (self._folder / "state.json").exists()
 
     def start(self) -> None:
-        """Take the files as they are, the user's own uncommitted edits included, for the base."""
+        """Takes the files as they are, the user's own uncommitted edits included, for the base."""
         scanning.seed_index(self.git, index=self._indexes[0], head=self.git.commit("HEAD"))
         scanning.unhide_files(self.git)
         self._start_at("")
@@ -101,7 +101,7 @@ class ChangeTracker:
         self.save()
 
     def collect(self, *, command_has_ended: bool = False) -> None:
-        """Add to the change what was written since the last scan. No process of the run may be left."""
+        """Adds to the change what was written since the last scan. No process of the run may be left."""
         try:
             if self.state.in_command:
                 self.state.needs_setup |= not command_has_ended
@@ -116,7 +116,7 @@ class ChangeTracker:
 
     @contextmanager
     def command(self) -> Iterator[None]:
-        """What is written in this block is no part of the change. Collect first, if the agent has run."""
+        """Keeps what the block writes out of the change. Collect first, if the agent has run."""
         self.state.in_command = self.may_be_behind = True
         self.save()
         yield
@@ -134,7 +134,7 @@ class ChangeTracker:
         return trees.differences(self.git, self.state.base, self.state.change)
 
     def omitted_work(self) -> dict[str, Omission]:
-        """The omitted files that are more than a tool's output."""
+        """Returns the omitted files that are more than a tool's output."""
         state = self.state
         by_hand, by_commands = set(state.edited_by_hand), set(state.made_by_commands)
         return {
@@ -146,7 +146,7 @@ class ChangeTracker:
         }
 
     def keep_out(self, secret_files: Iterable[Path]) -> None:
-        """From now on, a file that holds one of these secrets is left out of the change."""
+        """Leaves out of the change, from now on, any file that holds one of these secrets."""
         if (files := sorted(map(str, secret_files))) != self.state.secret_files:
             self.state.secret_files = files
             self.save_state()
@@ -216,7 +216,7 @@ class ChangeTracker:
         self.save()
 
     def _carry_over(self, before: str) -> None:
-        """Make in the change the edits that lead from `before` to the files as they are."""
+        """Makes in the change the edits that lead from `before` to the files as they are."""
         state = self.state
         if before == state.change:
             state.change = state.seen
@@ -232,7 +232,7 @@ class ChangeTracker:
         state.change = trees.edited(self.git, state.change, entries)
 
     def _take_out_secrets(self) -> list[str]:
-        """Take the files that hold a secret out of the change, and return them."""
+        """Takes the files that hold a secret out of the change, and returns them."""
         state = self.state
         if not (values := self.secret_values()):
             return []
@@ -244,7 +244,7 @@ class ChangeTracker:
         return found
 
     def _write_patch_within_limit(self, earlier: str) -> list[str]:
-        """Take the largest files out of the change until its patch fits, and return them."""
+        """Takes the largest files out of the change until its patch fits, and returns them."""
         state = self.state
         if state.change in (earlier, state.base):
             return []

@@ -35,19 +35,19 @@ class WorktreeTracker(ChangeTracker):
         self.dropped: list[str] = []
 
     def start_at(self, commit: str) -> None:
-        """For a worktree that was just checked out, which needs no scan."""
+        """Starts tracking a worktree that was just checked out, which needs no scan."""
         scanning.seed_index(self.git, index=self._indexes[0], head=commit)
         self._start_at(self.git("rev-parse", f"{commit}^{{tree}}"))
         self.state.base_commit = commit
         self.save()
 
     def set_change(self, patch: bytes) -> None:
-        """Replace the change. The files follow at the next `reset`."""
+        """Replaces the change. The files follow at the next `reset`."""
         self.state.change = trees.patched(self.git, self.state.base, patch)
         self._patch_file(self.state.change).write_bytes(patch)
 
     def reset(self, *, keep_dependencies: bool) -> None:
-        """Remove all but the base and the change."""
+        """Removes all but the base and the change."""
         root = self.git.folder
         for name in (*scanning.unrecorded_paths(self.git, "."), *self.state.submodules):
             spared = keep_dependencies and artifact_of(name) is Artifact.DEPENDENCY
@@ -135,14 +135,14 @@ class WorktreeTracker(ChangeTracker):
         self.save()
 
     def _delete_bytecode(self, edited: Iterable[str]) -> None:
-        """Python would trust old bytecode for a file that kept its size and was edited within the second."""
+        """Deletes bytecode, which Python would trust for a same-sized edit within the second."""
         for source in (Path(name) for name in edited if name.endswith(".py")):
             if inside := files.inside(self.git.folder, f"{source.parent}/__pycache__/x"):
                 for bytecode in inside.parent.glob(f"{glob.escape(source.stem)}.*.pyc"):
                     files.delete(bytecode)
 
     def bring_back_left_out(self) -> None:
-        """Before a turn, so that the agent finds its files where it wrote them."""
+        """Moves the left-out files back, so that the agent finds them where it wrote them."""
         for name in list(self.state.omitted):
             if files.move(name, source=self._left_out, target=self.git.folder):
                 del self.state.omitted[name]
@@ -190,7 +190,7 @@ class WorktreeTracker(ChangeTracker):
             state.unrecorded = scanning.unrecorded_paths(self.git, ".")
 
     def _sort_out(self, written: dict[str, Omission], existed: Container[str]) -> dict[str, Omission]:
-        """Delete caches, note what else tools wrote in `dropped`, and return the files to keep."""
+        """Deletes caches, notes what else tools wrote in `dropped`, and returns the files to keep."""
         root, to_keep, built, self.dropped = self.git.folder, {}, {}, []
         for name, why in written.items():
             kind = (
@@ -212,7 +212,7 @@ class WorktreeTracker(ChangeTracker):
         return to_keep | dict.fromkeys(built, Omission.IGNORED)
 
     def _restore(self, names: list[str]) -> None:
-        """Give these paths what the change has for them, in the index and in the worktree."""
+        """Gives these paths what the change has for them, in the index and in the worktree."""
         if not names:
             return
         state = self.state
