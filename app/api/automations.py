@@ -161,7 +161,9 @@ def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
     return paging.listing(
         [
             TemplateOut(
-                **vars(each.blueprint), plugin=each.plugin, settings=each.settings_for(sandboxed=sandboxed)
+                **vars(each.blueprint) | {"trigger": each.trigger},
+                plugin=each.plugin,
+                settings=each.settings_for(sandboxed=sandboxed),
             )
             for each in offered
         ]

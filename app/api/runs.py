@@ -103,7 +103,7 @@ def open_run(page: Page, run: Run, is_new: bool = True) -> RunOut:
 def list_runs(
     ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None, q: Search = ""
 ) -> Listing[RunOut]:
-    """Lists runs, newest first. `q` finds words in names, answers and findings, and has no syntax."""
+    """Lists runs, newest first. `q` finds words in names, answers, failures and findings."""
     with ctx.db.read() as tx:
         page = history.full_runs(
             tx, RunFilter(automation_id, status, text=q), cursor=paging.cursor, limit=paging.limit

@@ -17,7 +17,7 @@ from app.core.groups import MOST_MEMBERS
 from app.core.permissions.grants import Grant
 from app.core.runs.statuses import Cause, CheckResult, Reason, Status, WaitingFor
 from app.core.runs.warnings import RunWarning
-from app.store import github, groups
+from app.store import github, groups, preferences
 from app.store.github import GitHubState
 from app.store.tables import Automation
 
@@ -55,6 +55,7 @@ class AutomationOut(Definition):
     title: str = Field(description="Its name, with its folder if it is or was in a group.")
     revision: int
     next_run_at: datetime | None
+    all_paused: bool = Field(description="If true, nothing runs at `next_run_at`.")
     last_success_at: datetime | None
     needs_review: bool
     group_id: str | None = Field(description="Shared by the members of a group.")
@@ -73,7 +74,7 @@ class AutomationOut(Definition):
     def of_each(cls, ctx: Context, automations: Sequence[Automation]) -> list[Self]:
         with ctx.db.read() as tx:
             states = github.states_of(tx, [each.id for each in automations])
-            found = groups.of_each(tx, automations)
+            found, paused = groups.of_each(tx, automations), preferences.read(tx).paused
         names = {group_id: group.settings.name for group_id, group in found.items()}
         own_fields = dict(ChainMap(*(group.own_fields() for group in found.values())))
         return [
@@ -81,6 +82,7 @@ class AutomationOut(Definition):
                 **each.model_dump(exclude={"next_run_at"}) | dict(each.definition),
                 title=each.name,
                 next_run_at=forecast.next_run_at(each),
+                all_paused=paused,
                 group_name=names.get(each.group_id),
                 own_fields=own_fields.get(each.id, []),
                 warning=missing_secret(ctx, each.definition.host, each.definition.secrets),
@@ -158,6 +160,7 @@ class RunOut(FromRow):
     tokens: int | None
     usd: float | None
     host: str
+    is_on_github: bool = Field(description="If true, only GitHub can stop it.")
     sandbox: str | None = Field(description="What it ran in. Runs from before 0.3.0 may say `writes`.")
     base_commit: str | None
     follow_up: Status | None

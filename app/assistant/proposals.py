@@ -106,7 +106,7 @@ def delete(turn: AssistantTurn, automation_id: int) -> None:
 def _card(turn: AssistantTurn, verb: Verb, definition: Definition, **more: Any) -> Action:
     proposal = Proposal(verb=verb, definition=definition, **more)
     if isinstance(definition.trigger, Schedule):
-        schedule = forecast.explain(turn.live.ctx, definition.trigger, count=3)
+        schedule = forecast.explain(turn.live.ctx, definition.trigger, definition.ends_at, count=3)
         proposal.zone, proposal.next_times = schedule.zone.key, schedule.next_times
     shown = proposal.model_dump_json()
     if turn.live.transcript.clean(shown) != shown:

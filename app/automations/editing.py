@@ -112,5 +112,6 @@ def _save(ctx: Context, save: saving.Save) -> Automation:
 
 
 def require_idle(tx: Session, automation: Automation) -> None:
-    if runs.busy(tx, Run.automation_id == automation.id):
-        raise Conflict(f"{automation.name!r} has an active run. Stop it, or wait for it to end.")
+    if busy := runs.busy(tx, Run.automation_id == automation.id):
+        where = " on GitHub" if busy[0].is_on_github else ""
+        raise Conflict(f"{automation.name!r} has an active run. Stop it{where}, or wait for it to end.")

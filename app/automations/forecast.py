@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from zoneinfo import ZoneInfo
 
+from app.automations import preferences
 from app.context import Context
 from app.core.triggers import After, Once, Schedule, Trigger
 from app.store import groups
@@ -17,12 +18,16 @@ class Explanation:
     words: str
     zone: ZoneInfo
     next_times: list[datetime]
+    # Whether the end date cuts those short, and whether all automations are paused.
+    ends: bool
+    paused: bool
 
 
-def explain(ctx: Context, schedule: Schedule, *, count: int = 5) -> Explanation:
+def explain(ctx: Context, schedule: Schedule, ends_at: datetime | None, *, count: int = 5) -> Explanation:
     zone = schedule.zone_on(ctx.clock.zone())
-    times = islice(schedule.cron().upcoming(ctx.clock.now(), zone), count)
-    return Explanation(schedule.in_words(), zone, [time.astimezone(zone) for time in times])
+    upcoming = islice(schedule.cron().upcoming(ctx.clock.now(), zone), count)
+    times = [time.astimezone(zone) for time in upcoming if ends_at is None or time < ends_at]
+    return Explanation(schedule.in_words(), zone, times, len(times) < count, preferences.read(ctx).paused)
 
 
 def trigger_in_words(ctx: Context, trigger: Trigger, *, of_group: bool = False) -> str:

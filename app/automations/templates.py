@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from app.automations import plugins, preferences
 from app.context import Context
 from app.core.blueprints import Blueprint
 from app.core.problems import Invalid, NotFound
+from app.core.triggers import Trigger
 from app.library.templates import built_in_settings, built_in_templates
+
+_TRIGGER: TypeAdapter[Trigger] = TypeAdapter(Trigger, config={"defer_build": True})
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,11 @@ class Template:
     location: str | None = None
     # Only a built-in template has any: a plugin must not be able to set a permission.
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def trigger(self) -> Trigger:
+        """Its settings give a trigger that a blueprint cannot hold."""
+        return _TRIGGER.validate_python(self.settings.get("trigger", self.blueprint.trigger))
 
     def settings_for(self, *, sandboxed: bool) -> dict[str, Any]:
         settings = dict(self.settings)

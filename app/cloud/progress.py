@@ -18,7 +18,7 @@ from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited
 from app.github.replies import PullRequest
 from app.outbox import alerting
-from app.runs import settling
+from app.runs import notifying, settling
 from app.store import automations, runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
 
@@ -74,6 +74,7 @@ def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, a
     Failures never pause the automation, since GitHub would go on running it.
     """
     runs.move(tx, run.id, progress.status, now=at, reason=progress.reason)
+    notifying.read_cured_failures(tx, run)
     is_old = run.created_at < _automation_of(tx, run).created_at
     if is_old or progress.status is Status.CANCELLED:
         return

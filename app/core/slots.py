@@ -62,7 +62,7 @@ def resolve_due_slots(
         return [_missed(due_at, backlog.latest, backlog.count, why_not)]
 
     cause = Cause.CATCH_UP if late else Cause.SCHEDULE
-    overlap = "The previous run was still active. Stop it, shorten its time limit or space the runs out."
+    overlap = "The previous run was still active. Space the runs out, or give each less to do."
     latest = (
         Slot(backlog.latest, cause, Status.SKIPPED, Reason.OVERLAP, overlap)
         if busy

@@ -10,7 +10,7 @@ from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, func, select
 
 from app.core.runs.findings import FindingState
-from app.core.runs.statuses import Reason, Status
+from app.core.runs.statuses import Cause, Reason, Status
 from app.store.runs import HAS_ENDED
 from app.store.tables import Automation, Bookmark, Change, ChangeState, Finding, Run
 
@@ -48,6 +48,7 @@ class Ended(NamedTuple):
 
 class Skipped(NamedTuple):
     reason: Reason
+    are_events: bool
     automation_name: str
     slots: int
 
@@ -67,11 +68,12 @@ def skipped(tx: Session, since: datetime, until: datetime) -> list[Skipped]:
     # The cast keeps SQLite from walking every run that was ever skipped.
     is_skipped = cast(Run.status, Text) == Status.SKIPPED.value
     slots = func.sum(func.coalesce(Run.missed_count, 1))
+    are_events = col(Run.cause).in_((Cause.EVENT, Cause.WEBHOOK, Cause.CHAIN)).label("are_events")
     query = (
-        select(Run.reason, Automation.name, slots)
+        select(Run.reason, are_events, Automation.name, slots)
         .join(Automation)
         .where(_ended_between(since, until), is_skipped, Run.reason != Reason.NOTHING_NEW)
-        .group_by(col(Run.reason), col(Automation.id))
+        .group_by(col(Run.reason), are_events, col(Automation.id))
     )
     return [Skipped(*row) for row in tx.connection().execute(query.order_by(slots.desc(), Automation.name))]
 

@@ -15,7 +15,7 @@ from app.core.runs.statuses import Concern, Status
 from app.inbox import unread
 from app.inbox.unread import Group, Section
 from app.runs import approvals
-from app.store import findings, history
+from app.store import findings, github, history
 from app.store.history import RunSummary
 from app.store.tables import Answer, Approval, Automation, Change, Finding, Run, Turn
 
@@ -30,6 +30,8 @@ class Source(NamedTuple):
     # The workspace's folder, or the repository on GitHub. None for Chat.
     repository: str | None
     workspace: str | None
+    # False for a cloud automation that GitHub would not start on request.
+    can_run_now: bool
 
     def __str__(self) -> str:
         return f"{self.name} in {self.repository}" if self.repository else self.name
@@ -133,8 +135,11 @@ def run_entries(tx: Session, run_ids: Collection[int]) -> list[RunEntry]:
 def sources(tx: Session, automation_ids: Iterable[int]) -> dict[int, Source]:
     if not (wanted := set(automation_ids)):
         return {}
+    states = github.states_of(tx, wanted)
     return {
-        each.id: Source(each.id, each.name, _repository(each), each.workspace)
+        each.id: Source(
+            each.id, each.name, _repository(each), each.workspace, states[each.id].can_run_now(each)
+        )
         for each in tx.exec(select(Automation).where(col(Automation.id).in_(wanted)))
     }
 

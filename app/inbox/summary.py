@@ -27,6 +27,10 @@ WHY_NOT = {
     Reason.OVER_BUDGET: "met a budget that was used up",
     Reason.AWAITING_REVIEW: "gave way to a change that awaits review",
 }
+WHY_NO_RUN = {
+    Reason.MISSED: "still waited when it was disabled or given another trigger",
+    Reason.OVERLAP: "came while too many were waiting",
+}
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,13 @@ def _findings(tx: Session, since: datetime, now: datetime) -> str:
 
 
 def _cost(ended: Sequence[Ended]) -> str:
-    """Says what the runs cost. A script costs nothing, and what an agent does not report is unknown."""
-    known = [each.usd for each in ended if each.usd is not None]
-    unpriced = sum(each.unpriced for each in ended)
-    unknown = f"unknown for {counted(unpriced, 'run')}"
-    parts = [*([dollars(sum(known))] if known else []), *([unknown] if unpriced else [])]
-    return f"Cost: {', and '.join(parts)}." if parts else ""
+    """Says what the runs cost, if any reported that. What another agent has not reported is unknown."""
+    known, unpriced = (
+        [each.usd for each in ended if each.usd is not None],
+        sum(each.unpriced for each in ended),
+    )
+    unknown = f", and unknown for {counted(unpriced, 'run')}" if unpriced else ""
+    return f"Cost: {dollars(sum(known))}{unknown}." if known else ""
 
 
 def _did_not_run(tx: Session, ended: Sequence[Ended], since: datetime, now: datetime) -> Iterator[str]:
@@ -108,11 +113,11 @@ def _did_not_run(tx: Session, ended: Sequence[Ended], since: datetime, now: date
         each.status is Status.SKIPPED and each.reason is not Reason.NOTHING_NEW for each in ended
     )
     skipped = happenings.skipped(tx, since, now) if any_skipped else []
-    for reason in dict.fromkeys(each.reason for each in skipped):
-        theirs = [each for each in skipped if each.reason is reason]
-        slots = counted(sum(each.slots for each in theirs), "slot")
-        why = WHY_NOT.get(reason, f"had the reason {reason}")
-        yield f"Did not run: {slots} of {_names([each.automation_name for each in theirs])} {why}."
+    for reason, are_events in dict.fromkeys((each.reason, each.are_events) for each in skipped):
+        theirs = [each for each in skipped if (each.reason, each.are_events) == (reason, are_events)]
+        what = "events" if are_events else counted(sum(each.slots for each in theirs), "slot")
+        why = (WHY_NOT | WHY_NO_RUN if are_events else WHY_NOT).get(reason, f"had the reason {reason}")
+        yield f"Did not run: {what} of {_names([each.automation_name for each in theirs])} {why}."
     if paused := happenings.paused_automations(tx):
         yield f"Paused until you enable {'it' if len(paused) == 1 else 'them'}: {_names(paused)}."
 

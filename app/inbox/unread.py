@@ -98,7 +98,7 @@ def run_ids(tx: Session, group: Group, *, limit: int) -> Sequence[int]:
 
 
 def count(tx: Session, *, now: datetime) -> int:
-    """Counts the unread runs and findings, for the badge."""
+    """Counts the unread runs and findings, and the changes that were read and still wait, for the badge."""
     runs, stood_for, findings = (
         select(func.count()).where(condition).scalar_subquery()
         for condition in (
@@ -107,8 +107,9 @@ def count(tx: Session, *, now: datetime) -> int:
             col(Finding.unread_since) <= now,
         )
     )
+    changes = select(func.count().filter(~IS_UNREAD)).where(runs_in(Section.CHANGES)).scalar_subquery()
     # Subtracting is quicker than looking at each run.
-    return int(tx.exec(select(runs - stood_for + findings)).one())
+    return int(tx.exec(select(runs - stood_for + findings + changes)).one())
 
 
 def _part_of_answers(tx: Session, span: slice) -> Part:

@@ -30,6 +30,12 @@ def finding_fixer() -> Blueprint:
     return _packaged(_PACKAGE / f"fix-finding{SUFFIX}")
 
 
+@cache
+def descriptions() -> dict[str, str | None]:
+    """Returns the description of each of the package's own blueprints, by its prompt."""
+    return {each.prompt.strip(): each.description for each in map(_packaged, _PACKAGE.rglob(f"*{SUFFIX}"))}
+
+
 def read_blueprint_file(path: Path) -> Blueprint:
     with path.open("rb") as file:
         # One byte past the limit is enough to be refused.

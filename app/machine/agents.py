@@ -109,4 +109,5 @@ def _trial_launch(
                 mask=secrets.update,
             )
         except RunFailed as failure:
-            raise Unavailable(Mask(secrets).apply(str(failure))) from None
+            # A wrong name or key is not mended by trying again.
+            raise (Unavailable if failure.transient else Problem)(Mask(secrets).apply(str(failure))) from None

@@ -54,7 +54,7 @@ class ListRuns(_Paged):
     automation_id: Id | None = None
     status: Status | None = None
     since: AwareDatetime | None = Field(None, description="Only later runs, such as 2030-01-31T18:00+01:00.")
-    query: StorableText | None = Field(None, description="Words in the automation's name or in the answer.")
+    query: StorableText | None = Field(None, description="Words in its name, its answer or its failure.")
 
     def call(self, client: Client) -> Json:
         filters = {"automation_id": self.automation_id, "status": self.status and self.status.value}

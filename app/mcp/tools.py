@@ -23,6 +23,7 @@ STATE_FIELDS = (
     "revision",
     "needs_review",
     "next_run_at",
+    "all_paused",
     "last_success_at",
     "paused_because",
     "group_id",

@@ -3,16 +3,26 @@
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from app.core.preferences import AlertKind
 from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
-from app.core.runs.statuses import Cause, Concern, Outage, Reason, RunEnded, RunFailed, RunStopped, Status
+from app.core.runs.statuses import (
+    Cause,
+    CheckResult,
+    Concern,
+    Outage,
+    Reason,
+    RunEnded,
+    RunFailed,
+    RunStopped,
+    Status,
+)
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, after_warnings, any_has
 from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
 from app.runs import budgets
-from app.store import automations, findings, outages, turns
+from app.store import automations, events, findings, outages, runs, turns
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3
@@ -37,6 +47,7 @@ def of_outcome(
     if run.automation_id is None:
         return
     _settle_findings(tx, run, ending, now=now)
+    read_cured_failures(tx, run)
     news, automation = (
         _put_in_inbox(tx, run, ending, quiet=quiet, now=now),
         automations.get(tx, run.automation_id),
@@ -63,6 +74,33 @@ def of_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, is_upkeep: 
         run.unread_since, run.unread_for = now, Concern.FOLLOW_UP_FAILED
     elif ending is None and run.unread_for is Concern.FOLLOW_UP_FAILED:
         run.unread_for = None
+
+
+def read_cured_failures(tx: Session, run: Run) -> None:
+    """Takes out of the Inbox the earlier failures at the work that this run has now done."""
+    passed = run.reason is Reason.NOTHING_NEW and run.check_before is CheckResult.PASSED
+    if (run.status is Status.COMPLETED or passed) and not any_has(run.warnings, Effect.RESOLVES_NOTHING):
+        # A write that GitHub refused is still unsent.
+        is_cured = col(Run.reason) != Reason.WRITE_FAILED
+    elif run.reason is Reason.NOTHING_NEW:
+        is_cured = col(Run.reason) == Reason.GATE_FAILED
+    else:
+        return
+    # An expired approval or a failed follow-up is news of its own.
+    only_failed = col(Run.unread_for).is_(None) | (col(Run.unread_for) == Concern.WARNINGS)
+    earlier = select(Run).where(
+        Run.automation_id == run.automation_id, Run.status == Status.FAILED, Run.id < run.id
+    )
+    for failed in tx.exec(earlier.where(runs.IS_UNREAD, only_failed, is_cured)).all():
+        if _work_of(tx, failed) == _work_of(tx, run):
+            failed.unread_since = None
+
+
+def _work_of(tx: Session, run: Run) -> object:
+    """Returns what tells a run's work from that of its automation's other runs: its event or its finding."""
+    # A cloud automation's events stay on GitHub.
+    event = run.id if run.definition.cloud and run.cause is Cause.EVENT else events.event_of(tx, run.id)
+    return event, [each.finding.id for each in findings.of_run(tx, run.id, [Mention.FIXING])]
 
 
 def _put_in_inbox(

@@ -24,7 +24,7 @@ from app.core.text.formatting import shorten
 from app.core.waits import Wait
 from app.outbox import github_writes
 from app.runs import approvals, chains, event_queue, notifying
-from app.store import changes, outages, runs, sessions, turns
+from app.store import changes, outages, runs, search, sessions, turns
 from app.store.tables import Automation, ChangeState, Run, SessionEvent, Turn
 
 SUMMARY_CHARACTERS = 160
@@ -99,6 +99,8 @@ def conclude(
         return
     if status is Status.CANCELLED:
         github_writes.discard(tx, run.id)
+    elif status is Status.FAILED:
+        search.index_failure(tx, run)
     notifying.of_outcome(tx, run, ending, quiet=quiet, did_nothing=did_nothing, now=now, zone=zone)
     chains.start_followers(tx, run, now=now, is_correction=earlier is not None)
     if ending is None:
@@ -177,6 +179,8 @@ def _end_later_turn(
     """Records the end of a turn that came after its run's, whose status and mark stay as they are."""
     if ending:
         sessions.append(tx, run.id, "failure", str(ending), at=now)
+    if isinstance(ending, RunFailed):
+        search.index_failure(tx, run)
     run.waiting_for, change = None, changes.outline(tx, run.id)
     if not (change and change.state in (ChangeState.MERGED, ChangeState.OBSOLETE, ChangeState.CLOSED)):
         run.warnings = replacing(run.warnings, [WarningKind.UNCHECKED_FOLLOW_UP], _unless_checked(run))

@@ -1,6 +1,6 @@
 """Finds rows by their words, with the database's own index: FTS5 in SQLite, and GIN in PostgreSQL.
 
-Migration 0010 makes the indexes, and the database keeps them in step with their tables. A migration that
+Migrations make the indexes, and the database keeps them in step with their tables. A migration that
 rebuilds one of those tables in SQLite must make its triggers again.
 """
 
@@ -74,7 +74,7 @@ class WordIndex:
         return f"to_tsvector('simple', {spaced})"
 
 
-ANSWERS = WordIndex(Run, ("output",))
+RUNS = WordIndex(Run, ("message", "failure_text", "output"))
 FINDINGS = WordIndex(Finding, ("title", "path", "key", "body"))
 ACTIVITY = WordIndex(Activity, ("subject", "automation_name"))
 

@@ -21,6 +21,10 @@ class GitHubState:
     problem: str | None = None
     waiting_events: int = 0
 
+    def can_run_now(self, automation: Automation) -> bool:
+        definition = self.link and automation.readable_definition
+        return not (self.link and definition and self.link.why_no_run_now(definition))
+
 
 def states_of(tx: Session, automation_ids: Collection[int]) -> dict[int, GitHubState]:
     linked = tx.exec(select(CloudLink).where(col(CloudLink.automation_id).in_(automation_ids)))

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, literal
+from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, extract, literal
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
@@ -22,6 +22,8 @@ from app.store.runs import IS_ACTIVE
 from app.store.tables import Automation, Change, ChangeState, Run
 from app.store.tables.columns import MAX_ID
 from app.store.tables.findings import Finding, FindingMention
+
+BY_IMPORTANCE = (Status.FAILED, *ACTIVE, Status.COMPLETED, Status.CANCELLED, Status.SKIPPED)
 
 
 class RunSummary(NamedTuple):
@@ -75,7 +77,7 @@ class RunFilter:
     automation_id: int | None = None
     status: Status | None = None
     name: str = ""
-    # Words in its automation's name, its answer or one of its findings.
+    # Words in its automation's name, its answer, its failure or one of its findings.
     text: str = ""
 
 
@@ -101,7 +103,7 @@ def _searches(tx: Session, wanted: RunFilter, before: int | None) -> Iterator[Se
     is_narrowed = wanted.name or wanted.automation_id is not None
     yield by_name.where(_matching(wanted)) if is_narrowed else by_name
     if terms := terms_in(wanted.text):
-        yield full_text.ANSWERS.narrow(tx, select(Run.id).where(_matching(wanted)), terms, before=before)
+        yield full_text.RUNS.narrow(tx, select(Run.id).where(_matching(wanted)), terms, before=before)
         findings = full_text.FINDINGS.narrow(tx, select(Finding.id), terms)
         mentions = select(FindingMention.run_id).where(col(FindingMention.finding_id).in_(findings))
         yield _newest(wanted, before).where(col(Run.id).in_(mentions))
@@ -138,11 +140,20 @@ def summaries_of(tx: Session, run_ids: Collection[int]) -> list[RunSummary]:
     return [RunSummary._make(row) for row in rows]
 
 
-def summaries_since(
-    tx: Session, since: datetime, automation_ids: Collection[int], *, limit: int
+def most_important_since(
+    tx: Session, since: datetime, automation_ids: Collection[int], *, in_each: timedelta
 ) -> list[RunSummary]:
-    recent = select(Run.id).where(Run.created_at >= since, (col(Run.automation_id) + 0).in_(automation_ids))
-    return summaries_of(tx, tx.exec(recent.order_by(col(Run.created_at).desc()).limit(limit)).all())
+    """Returns each automation's most important run in each stretch of time, and its missed slots there."""
+    at = extract("epoch", func.coalesce(Run.started_at, Run.missed_until, Run.created_at))
+    stretch = cast(at, BigInteger) // int(in_each.total_seconds())
+    importance = case(*((col(Run.status) == each, rank) for rank, each in enumerate(BY_IMPORTANCE)))
+    place = func.row_number().over(
+        partition_by=(col(Run.automation_id), stretch, col(Run.missed_count).is_(None)),
+        order_by=(importance, col(Run.warnings).is_(None), col(Run.id).desc()),
+    )
+    recent = col(Run.created_at) >= since, (col(Run.automation_id) + 0).in_(automation_ids)
+    ranked = select(Run.id, place.label("place")).where(*recent).subquery()
+    return summaries_of(tx, tx.exec(select(ranked.c.id).where(ranked.c.place == 1)).all())
 
 
 def automations_awaiting_review(tx: Session) -> Sequence[int | None]:

@@ -42,14 +42,11 @@ class Card:
     @property
     def definition(self) -> Definition | None:
         """The saved settings, or None if they cannot be read. The card is still there, to be deleted."""
-        with suppress(Problem):
-            return self.automation.definition
-        return None
+        return self.automation.readable_definition
 
     @property
     def can_run_now(self) -> bool:
-        link = self.github.link
-        return not (link and self.definition and link.why_no_run_now(self.definition))
+        return self.github.can_run_now(self.automation)
 
     @property
     def can_duplicate(self) -> bool:

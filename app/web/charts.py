@@ -1,21 +1,10 @@
 """Computes the geometry of the run chart and the timeline, which their templates draw."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.core.runs.statuses import Status
 from app.store.history import RunSummary
-
-# Where two runs fall on one spot, the one that comes first here is drawn.
-BY_IMPORTANCE = (
-    Status.FAILED,
-    Status.RUNNING,
-    Status.PENDING,
-    Status.COMPLETED,
-    Status.CANCELLED,
-    Status.SKIPPED,
-)
 
 
 @dataclass(frozen=True)
@@ -72,10 +61,3 @@ class Week:
             self.end.timestamp() - self.start.timestamp()
         )
         return f"{100 * min(max(share, 0), 1):.2f}%"
-
-    def without_overlaps(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
-        """Returns the most important run at each spot on the timeline, in order of time."""
-        by_spot: dict[int, RunSummary] = {}
-        for run in sorted(runs, key=lambda run: (BY_IMPORTANCE.index(run.status), not run.warnings)):
-            by_spot.setdefault((run.at - self.start) // self.RESOLUTION, run)
-        return [by_spot[spot] for spot in sorted(by_spot)]

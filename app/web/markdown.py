@@ -13,6 +13,7 @@ import pyromark
 from markupsafe import Markup, escape
 
 from app.core.limits import KIB
+from app.core.text.formatting import shorten
 from app.core.text.terminal import plain
 from app.web.markup import highlighted, languages
 
@@ -37,6 +38,7 @@ ELEMENTS = {
     "TableHead": "tr",
     "TableRow": "tr",
 }
+INLINE = ("Emphasis", "Strong", "Strikethrough", "Link", "Image")
 BREAKS = {"SoftBreak": "<br>\n", "HardBreak": "<br>\n", "Rule": "<hr>"}
 SAFE_ADDRESS = re.compile(r"https?://|mailto:|[\w./#?%=&~+-]*$", re.IGNORECASE)
 
@@ -53,6 +55,17 @@ def markdown(text: str) -> Markup:
         return Markup("".join(_Writer(pyromark.events(text, options=OPTIONS)).html()))
     except _TooIntricate:
         return Markup('<p class="as-typed">{}</p>').format(text)
+
+
+def without_markup(text: str, width: int) -> str:
+    """Returns the start of the text as one plain line."""
+    line = ""
+    for name, detail in map(_named, pyromark.events(text[: 8 * width], options=OPTIONS)):
+        if name in ("Text", "Code", "Html", "InlineHtml"):
+            line += detail
+        elif name in BREAKS or (name == "End" and _named(detail)[0] not in INLINE):
+            line += " "
+    return shorten(line, width)
 
 
 class _Writer:

@@ -19,12 +19,14 @@ from sqlmodel import SQLModel
 from app.assistant.proposals import Proposal
 from app.automations.forecast import trigger_in_words
 from app.context import Context
+from app.core.definition import SCRIPT_AGENT
 from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
+from app.library.templates import descriptions
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.system.clock import Clock
 from app.web import markup
-from app.web.markdown import markdown
+from app.web.markdown import markdown, without_markup
 from app.web.times import Times
 
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
@@ -50,6 +52,7 @@ def create_jinja_environment(ctx: Context) -> Environment:
         span=span,
         in_bytes=in_bytes,
         markdown=markdown,
+        gist=_gist,
         terminal=markup.terminal,
         with_code=markup.with_code,
         highlighted_diff=markup.highlighted_diff,
@@ -58,6 +61,13 @@ def create_jinja_environment(ctx: Context) -> Environment:
         proposal=Proposal.model_validate_json,
     )
     return jinja
+
+
+def _gist(prompt: str, agent: str | None = None) -> str:
+    """Returns a card's line for a prompt: its template's description, or else its start as plain text."""
+    return descriptions().get(prompt.strip()) or (shorten if agent == SCRIPT_AGENT else without_markup)(
+        prompt, 120
+    )
 
 
 def _macro_cache(clock: Clock) -> Callable[..., Markup]:

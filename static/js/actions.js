@@ -1,6 +1,6 @@
 // An action is a button or a form whose hx-post, hx-patch, hx-put or hx-delete names a route of the API.
 // This sends its values as JSON, and does what the route tells the page. What it is told is shown only as text.
-import { $, $$, on, toast } from "./dom.js";
+import { $, $$, dismissErrors, on, toast } from "./dom.js";
 import { asJson } from "./form_values.js";
 import { refreshAll, refreshView } from "./live.js";
 import { afterMerging } from "./merging.js";
@@ -70,6 +70,7 @@ document.addEventListener("htmx:error", ({ detail: { ctx } }) => {
 
 function handleSuccess(source, { go, say, undo }) {
   clearError(source.closest("form"));
+  dismissErrors();
   // Once something has been done that cannot be undone, z must not seem to undo it.
   if (!undo && !source.matches("#toasts")) forgetUndos();
   if (undo) offerUndo(say, undo);

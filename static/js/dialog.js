@@ -131,7 +131,7 @@ on("input", "#automation-form", (form, { target }) => {
   if (["target", "host", "workspace", "isolation", "base_branch", "permission"].includes(target.name)) triggerRequest("ask-commands");
   if (target.name === "cloud") askGitHub(form);
   if (target.name === "cloud.repository") triggerRequest("ask-catalog");
-  if (target.matches("textarea, [name=name], :is(#cloud, #events) *, .group :not([name=sandbox])")) return;
+  if (target.matches("textarea, [name=name], :is(#cloud, #events) *, .group :not([name=sandbox], [name^=ends_at])")) return;
   triggerRequest("ask-hints");
   if (target.matches("[data-asks-agent], [name=cloud]")) triggerRequest("ask-choices");
   // Which agent is chosen on another host is known only once its agents have come.

@@ -34,7 +34,13 @@ export const request = (url, options = {}) => fetch(url, { headers: { "HX-Reques
 
 export const swap = (target, text, how) => htmx.swap({ target, text, swap: how, sourceElement: target });
 
-export function toast(message, { error = false, action } = {}) {
+/** Removes the errors about one subject, once that has been mended or is tried again. */
+export function dismissErrors(about = "action") {
+  for (const each of $$(".toast.error")) if (each.dataset.about === about) each.remove();
+}
+
+/** Shows a message for some seconds. An error stays, and replaces any earlier one that is `about` the same. */
+export function toast(message, { error = false, about = "action", action } = {}) {
   const element = $("#toast").content.firstElementChild.cloneNode(true);
   $("p", element).textContent = message;
   $("button", element).onclick = () => element.remove();
@@ -43,6 +49,8 @@ export function toast(message, { error = false, action } = {}) {
     $("p", element).after(button);
   }
   if (error) {
+    dismissErrors(about);
+    element.dataset.about = about;
     element.classList.add("error");
     $(".codicon", element).classList.replace("codicon-info", "codicon-error");
   } else {

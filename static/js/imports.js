@@ -1,6 +1,6 @@
 // Chosen or dropped files are reviewed in the dialog, one after another.
 import { openDialog } from "./dialog.js";
-import { $, on, request, swap, toast } from "./dom.js";
+import { $, dismissErrors, on, request, swap, toast } from "./dom.js";
 import { refreshAll } from "./live.js";
 
 const overlay = $("#drop-overlay");
@@ -12,9 +12,11 @@ async function review(files) {
     const response = await request(url, { method: "POST", body: file }).catch(() => null);
     if (!response?.ok) {
       const message = response ? (await response.json()).message : "It could not be read, or is past 1 MiB.";
-      toast(message.includes(file.name) ? message : `${file.name}: ${message}`, { error: true });
+      toast(message.includes(file.name) ? message : `${file.name}: ${message}`, { error: true, about: file.name });
       continue;
     }
+    dismissErrors();
+    dismissErrors(file.name);
     await swap($("#modal"), await response.text(), "innerHTML");
     if (await openDialog()) toast(`Created from ${file.name}.`);
     $("#modal").replaceChildren();

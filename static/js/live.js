@@ -1,5 +1,5 @@
 // Live updates. The event stream says what changed; the page fetches that and morphs it in.
-import { $, request, serialized, swap, toast } from "./dom.js";
+import { $, dismissErrors, request, serialized, swap, toast } from "./dom.js";
 import { viewHasDraft } from "./drafts.js";
 import { followedRun, keepScrolledToEnd, receiveSession, refreshSession } from "./session.js";
 import { refreshFrame } from "./sidebar.js";
@@ -27,7 +27,7 @@ export const refreshView = serialized(async () => {
 let deletionNotice;
 
 function leaveWhatWasDeleted() {
-  if (viewHasDraft()) deletionNotice ??= toast("This was deleted elsewhere. Copy what you typed before you leave.", { error: true });
+  if (viewHasDraft()) deletionNotice ??= toast("This was deleted elsewhere. Copy what you typed before you leave.", { error: true, about: "deletion" });
   else if (!deletionNotice) location.replace("/");
 }
 
@@ -48,6 +48,8 @@ function reportRead() {
 const topics = view.dataset.live.split(" ");
 
 function refreshFor(changed) {
+  // A pause or a budget may have been changed in another window.
+  if (changed.includes("preferences")) dismissErrors();
   // A topic with a colon is about one run or automation, and the frame shows them all.
   if (changed.some((topic) => !topic.includes(":"))) refreshFrame();
   if (changed.some((topic) => topics.includes(topic))) refreshView();
@@ -56,6 +58,7 @@ function refreshFor(changed) {
 follow({ topics, run: followedRun }, (news) => {
   if (news.session) return receiveSession(news.session);
   if (news.topics) return refreshFor(news.topics);
+  if (news.connected && document.body.matches(".disconnected")) dismissErrors();
   document.body.classList.toggle("disconnected", !news.connected);
   if (news.connected) refreshAll();
 });

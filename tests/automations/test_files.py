@@ -301,12 +301,14 @@ def test_exported_files_give_the_same_automations_in_an_empty_data_folder(
     secret_store.save(ctx.folder, "KEY", "a-secret-value")
     dawnrun.create(name="Given", env={"PORT": "8080"}, secrets=["KEY"], trigger={"kind": "webhook"})
     dawnrun.create(name="Rolling", workspace=str(repo), isolation="branch")
-    dawnrun.create(name="Leaky", env={"COPY": "a-secret-value"})
+    followed = dawnrun.create(name="Leaky", env={"COPY": "a-secret-value"})
+    for name in ("Second", "Third"):
+        followed = dawnrun.create(name=name, trigger={"kind": "after", "automation_id": followed.id})
 
     copies = exported_copies(ctx, tmp_path)
 
-    assert [each.name for each in exporting.export_all(ctx).left_out] == ["Leaky"]
-    originals = dawnrun.all(Automation, Automation.name != "Leaky")
+    assert [each.name for each in exporting.export_all(ctx).left_out] == ["Leaky", "Second", "Third"]
+    originals = dawnrun.all(Automation)[:-3]
     assert {(each.name, each.config) for each in copies} == {(each.name, each.config) for each in originals}
 
 

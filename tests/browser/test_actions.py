@@ -1,9 +1,10 @@
 """Buttons and forms send the API what they show, and treat its answer as data."""
 
+import pytest
 from playwright.sync_api import expect
 
 from app.store import runs
-from tests.support.browser import LIVE_MARKUP, choose_action
+from tests.support.browser import LIVE_MARKUP, PHONE, choose_action
 
 
 def press(page, name):
@@ -114,3 +115,22 @@ def test_a_double_click_acts_once_even_if_another_row_has_moved_up(page, api):
     page.keyboard.press("z")
 
     expect(page.locator("#answers .item")).to_have_count(2)
+
+
+@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 800}, PHONE])
+def test_an_errors_toast_covers_nothing_shows_once_and_goes_when_it_is_mended(page, api, viewport):
+    run, toasts = api.run_now(api.create()), page.locator(".toast")
+    api.patch("/settings", json={"paused": True})
+    page.expected_refusals = [409]
+    page.set_viewport_size(viewport)
+    page.goto(f"/runs/{run['id']}")
+    for _ in range(2):
+        with page.expect_response("**/again"):
+            page.get_by_role("button", name="Run Again").click()
+        expect(toasts).to_contain_text(["All automations are paused"])
+
+    expect(toasts).to_have_count(1)
+    view, toast, bar = (page.locator(each).bounding_box() for each in ("#view", ".toast", "#status-bar"))
+    assert view["y"] + view["height"] <= toast["y"] <= bar["y"] - toast["height"]
+    api.patch("/settings", json={"paused": False})
+    expect(toasts).to_have_count(0)

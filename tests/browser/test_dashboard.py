@@ -228,7 +228,8 @@ def test_an_agent_edits_in_a_worktree_asks_is_allowed_and_the_user_applies_the_d
     for place in (page.locator(".approval"), card(page, "Fix").locator(".flag"), page.locator("#status-bar")):
         expect(place).to_contain_text("touch built")
     page.get_by_role("button", name="Allow once").click()
-    expect(page.locator(".run-facts")).to_contain_text(re.compile("Checked.*strict sandbox", re.DOTALL))
+    expect(page.locator(".run-facts")).to_contain_text("Checked")
+    expect(page.locator(".run-facts")).not_to_contain_text("sandbox")
 
     page.get_by_role("link", name="Activity").last.click()
     expect(page.get_by_role("row").filter(has_text="allowed by user")).to_contain_text("touch built")
@@ -279,14 +280,14 @@ def test_the_timeline_and_the_chart_draw_past_and_coming_runs(page, api):
     assert page.locator(".timeline .coming").count() in (3, 4)
     page.goto(f"/automations/{automation['id']}")
     expect(page.locator(".chart rect.is-failed")).to_have_count(1)
-    expect(page.locator(".chart")).to_contain_text("Spend is unknown")
+    expect(page.locator(".chart")).to_contain_text(re.compile(r"outcome and duration, up to [^.]*\.\s*$"))
 
 
 @pytest.mark.parametrize(
     ("step", "shown"), [(Say("Hello there."), "Hello there."), (Fail(401, "Bad key"), "401")]
 )
 def test_settings_sets_the_model_and_tests_it(page, api, step, shown):
-    page.expected_refusals = [503]
+    page.expected_refusals = [409]
     page.goto("/settings")
     with ModelServer([Call("list_files"), step]) as model:
         page.get_by_label("Model", exact=True).fill("m1")

@@ -23,6 +23,9 @@ def with_real_values(case, repo, ids):
             case.body["workspaces"] = [str(repo)] * len(case.body["workspaces"])
         if case.path.endswith("/files/apply") and isinstance(case.body.get("path"), str):
             case.body["path"] = str(repo)
+        if case.path.endswith("/settings/model") and "test" in case.body:
+            # The agent is another process, which would call whatever server these two name.
+            case.body |= {"model": "of-no-provider", "model_url": ""}
         if case.path.endswith(("/automations", "{automation_id}")) and len(case.body) % 4:
             # So many fields are hardly ever valid together, so only one or two are kept.
             kept = list(case.body.items())[: len(case.body) % 3]

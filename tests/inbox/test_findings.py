@@ -105,9 +105,9 @@ def test_known_findings_do_not_hide_a_failure_a_warning_or_a_change(desk, repo):
     desk.report(found("a"))
     desk.act("read", "a")
 
-    failed, warned = desk.report(found("a"), then="exit 3"), desk.report(found("a"), "oops")
+    warned = desk.report(found("a"), "oops")
     desk.dawnrun.edit(desk.automation, workspace=str(repo), permission="edit")
-    changed = desk.report(found("a"), then="touch new.txt")
+    changed, failed = desk.report(found("a"), then="touch new.txt"), desk.report(found("a"), then="exit 3")
 
     assert all(run.unread_since for run in (failed, warned, changed))
     assert desk.inbox() == [("failures", "Audit", 2), ("answers", "Audit", 1)]

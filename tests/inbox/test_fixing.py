@@ -1,5 +1,6 @@
 import pytest
 
+from app.automations import preferences
 from app.core.problems import Conflict
 from app.inbox import fixing
 from app.runs import queue
@@ -45,6 +46,23 @@ def test_a_project_with_no_check_is_not_fixed_until_it_has_one(dawnrun, desk, fi
     dawnrun.edit(dawnrun.all(Automation)[-1], check_command="true")
 
     assert fixing.start(desk.ctx, desk.finding("a").id).is_new
+
+
+@pytest.mark.parametrize("whose", ["The overall", "This automation's"])
+def test_fix_this_with_a_budget_used_up_is_refused_with_the_cause(dawnrun, desk, repo, finder, whose):
+    with pytest.raises(Conflict, match="runs the project's tests"):
+        fixing.start(desk.ctx, desk.finding("a").id)
+    dawnrun.edit(dawnrun.all(Automation)[-1], check_command="true")
+    dawnrun.finish(fixing.start(desk.ctx, desk.finding("a").id).run)
+    if whose == "The overall":
+        preferences.change(desk.ctx, budget={"runs": 2})
+    else:
+        dawnrun.edit(dawnrun.all(Automation)[-1], budget={"runs": 1})
+
+    with pytest.raises(Conflict, match=f"{whose} budget of . runs? a day is used up"):
+        fixing.start(desk.ctx, desk.finding("a").id)
+
+    assert (len(dawnrun.runs()), ("findings", "Hunt", 1) in desk.inbox()) == (2, True)
 
 
 def test_a_fix_that_changes_nothing_is_not_green_and_its_finding_returns(dawnrun, desk, repo, finder):

@@ -2,10 +2,13 @@ import re
 
 import pytest
 
-from app.automations import preferences
+from app.automations import preferences, targets
 from app.core.problems import Invalid, NotFound
+from app.core.runs.events import Event
 from app.inbox import summary, triage
 from app.inbox.triage import Action
+from app.runs import event_queue
+from app.runs.review import actions as review
 from tests.support.fake_agent import script
 from tests.support.findings import found, reporting
 from tests.support.waiting import eventually
@@ -39,6 +42,54 @@ def test_it_is_ordered_by_what_it_asks_and_repeats_fold(dawnrun, desk, repo):
         "1 checked fix is ready.",
         "3 new findings: 1 high, 1 medium, 1 low.",
     ]
+
+
+def test_the_badge_counts_a_change_until_it_is_dealt_with(dawnrun, desk, repo):
+    target = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    run = dawnrun.run_now(dawnrun.create("touch fix", **target))
+
+    triage.read_all(desk.ctx)
+    assert desk.badge() == 1
+    review.discard(desk.ctx, run.id)
+    assert desk.badge() == 0
+
+
+@pytest.mark.both_databases
+def test_a_failure_leaves_once_a_later_run_has_done_the_same_work(dawnrun, desk):
+    broken, other = dawnrun.create("false", name="Broken"), dawnrun.create("false", name="Other")
+    dawnrun.run_now(other), dawnrun.run_now(broken), dawnrun.run_now(broken)
+    with_input = dawnrun.finish(targets.run_now(desk.ctx, broken.id, given="An order").run)
+    dawnrun.edit(broken, prompt="true")
+
+    dawnrun.run_now(broken)
+    assert desk.inbox() == [("failures", "Broken", 1), ("failures", "Other", 1)]
+    dawnrun.finish(targets.run_again(desk.ctx, with_input.id).run)
+    assert (desk.inbox(), desk.badge()) == ([("failures", "Other", 1)], 1)
+
+
+def test_a_gate_that_finds_nothing_to_do_cures_only_the_gates_failures(dawnrun, desk):
+    automation = dawnrun.create("false", enabled=True, trigger={"kind": "hourly"})
+    for gate in ("true", "exit 2", "exit 1"):
+        dawnrun.edit(automation, gate_command=gate)
+        dawnrun.run_next_slot(automation)
+
+    assert [run.reason for run in dawnrun.runs() if run.unread_since] == ["agent_error"]
+
+
+def test_events_that_got_no_run_are_not_blamed_on_sleep(dawnrun, desk, clock):
+    with desk.ctx.db.write() as tx:
+        event_queue.enqueue(tx, desk.automation, [Event(title="#1")], now=clock.now())
+    event_queue.start_waiting(desk.ctx)
+
+    assert lines(desk)[1:] == [
+        "Did not run: events of Audit still waited when it was disabled or given another trigger."
+    ]
+
+
+def test_no_cost_is_named_where_no_run_reports_one(dawnrun, desk):
+    dawnrun.run_now(dawnrun.create("Hello", agent="fake"))
+
+    assert lines(desk) == ["1 run: 1 completed."]
 
 
 def test_a_failed_follow_up_and_an_expired_approval_are_failures(dawnrun, desk, clock):

@@ -2,12 +2,13 @@
 
 import math
 import socket
+from datetime import timedelta
 
 import pytest
 
 from app.automations import preferences, targets
 from app.core.problems import Conflict, Unavailable
-from app.inbox import triage
+from app.inbox import summary, triage
 from app.maintenance import housekeeping
 from app.outbox import overview
 from app.runs import event_queue
@@ -127,6 +128,22 @@ def test_all_that_an_expired_token_left_is_retried_at_once_in_order(api, hub, wi
 
     eventually(lambda: {run["status"] for run in api.read("/runs")["items"]} == {"completed"})
     assert [f"Comment on acme/widgets#{each['issue_url'][-1]}" for each in widgets.comments] == refused
+
+
+def test_three_refused_comments_stop_no_triage_and_run_again_has_the_event(dawnrun, hub, widgets):
+    triaging = dawnrun.create('grep -o "Spam [0-9]" "$DAWNRUN_EVENT_FILE" | head -1', **TRIAGE)
+    for number in range(1, 6):
+        widgets.open_issue(f"Spam {number}")
+    hub.fail(410, "POST /comments", times=3)
+
+    runs = handle_events(dawnrun)
+
+    assert [run.reason for run in runs] == ["write_failed"] * 3 + [None] * 2
+    assert dawnrun.automation(triaging).enabled
+    with dawnrun.ctx.db.read() as tx:
+        said = summary.lines(tx, runs[0].created_at - timedelta(hours=1), now=dawnrun.clock.now())
+    assert [line.text for line in said] == ["5 runs: 2 completed, 3 failed."]
+    assert dawnrun.finish(targets.run_again(dawnrun.ctx, runs[1].id).run).output.strip() == "Spam 2"
 
 
 def test_a_discarded_write_is_never_sent(dawnrun, hub, widgets):

@@ -13,6 +13,7 @@ from app.store.full_text import MOST_ENDINGS
 from app.store.history import RunFilter
 from app.store.sqlite import Sqlite
 from app.store.tables import Automation, Run
+from tests.support.fake_agent import script
 
 REPORT = """echo '{"key": "k", "severity": "low", "title": "Socket left open"}' >> $DAWNRUN_FINDINGS_FILE"""
 
@@ -111,6 +112,28 @@ def test_runs_from_before_the_index_are_found(dawnrun, ctx):
         schema.upgrade(tx.connection(), "0010")
 
     assert found(ctx.db, "broken") == [old]
+
+
+@pytest.mark.both_databases
+def test_a_failed_run_is_found_by_any_word_that_it_shows_also_from_before_the_upgrade(dawnrun, ctx):
+    # No prompt holds its word whole.
+    long = r"printf 'plat%s \033[31mwal%s\n' ypus rus; yes . | head -c 400000; printf 'ott%s\n.\n' er; false"
+    steps = script({"run": "ls wombat"}, {"error": "No credit", "code": -32603})
+    failed = {
+        "platypus walrus otter": dawnrun.create(long),
+        "narwhal": dawnrun.create(check_command="printf 'nar%s\n.\n' whal; false"),
+        "wombat credit": dawnrun.create(steps, agent="fake"),
+    }
+    expected = {typed: [dawnrun.run_now(automation).id] for typed, automation in failed.items()}
+    assert {typed: found(ctx.db, typed) for typed in expected} == expected
+
+    with ctx.db.write() as tx:
+        assert ("narwhal", True) in search.passages(tx, expected["narwhal"], "narwhal")[2]
+        tx.execute(text("UPDATE run SET failure_text = NULL"))
+        tx.execute(text("ALTER TABLE run RENAME COLUMN failure_text TO unused"))
+        tx.execute(text("UPDATE alembic_version SET version_num = '0018'"))
+        schema.upgrade(tx.connection(), "0019")
+    assert {typed: found(ctx.db, typed) for typed in expected} == expected
 
 
 @pytest.mark.both_databases

@@ -66,6 +66,12 @@ def test_a_model_with_no_provider_is_not_listed_as_found(api, model, ready):
     assert (builtin["ready"], "no provider" in str(builtin["next_step"])) == (ready, not ready)
 
 
+def test_a_model_that_fails_its_test_for_good_is_no_outage(api):
+    refusal = api.put("/settings/model", json={"model": "of-no-provider", "test": True})
+
+    assert (refusal.status_code, "can't tell who serves" in refusal.text) == (409, True)
+
+
 def test_a_saved_key_goes_to_no_other_provider_or_address_unasked(api, monkeypatch):
     def status(**choice):
         return api.put("/settings/model", json=choice).status_code

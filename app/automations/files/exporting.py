@@ -61,14 +61,20 @@ def export_all(ctx: Context) -> Export:
             (name, _free(name_of(first.file) if first.file else id_from(name), taken), group, members)
         )
     files = {each.id: (stem, each) for _, stem, _, members in named for each in members}
-    export, mask = Export(), Mask(ctx.secrets())
-    for name, stem, group, members in named:
-        ids = [each.id for each in members]
-        try:
-            export.files.append(ExportedFile(stem + SUFFIX, _text_of(group, members, files, mask), ids))
-        except Problem as problem:
-            export.left_out.append(LeftOut(ids, name, str(problem)))
-    return export
+    mask = Mask(ctx.secrets())
+    while True:
+        export = Export()
+        for name, stem, group, members in named:
+            ids = [each.id for each in members]
+            try:
+                export.files.append(ExportedFile(stem + SUFFIX, _text_of(group, members, files, mask), ids))
+            except Problem as problem:
+                export.left_out.append(LeftOut(ids, name, str(problem)))
+        # Leaving one out leaves out those that follow it, and then theirs.
+        written = {each: files[each] for file in export.files for each in file.automation_ids}
+        if len(written) == len(files):
+            return export
+        files = written
 
 
 def _free(stem: str, taken: set[str]) -> str:
@@ -106,7 +112,9 @@ def _followed_by(follower: Definition, files: Files, *, whole_group: bool = Fals
     if (wanted := followed_id(follower)) is None:
         return None
     if wanted not in files:
-        raise Conflict("The automation that it followed was deleted. Give it another trigger.")
+        raise Conflict(
+            "The automation that it follows is deleted or left out. Mend that, or change the trigger."
+        )
     name, source = files[wanted]
     is_implied = whole_group or source.group_id is None or source.workspace == follower.workspace
     return name if is_implied else title(name, source.label)

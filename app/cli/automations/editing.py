@@ -7,10 +7,10 @@ import typer
 
 from app.cli.automations import options
 from app.cli.automations.editor import changes_by_editor
-from app.cli.automations.listing import one_or_all, state_of
+from app.cli.automations.listing import next_run_of, one_or_all, state_of
 from app.cli.completion import complete_template
 from app.cli.lookup import Name, Named, find_named
-from app.cli.terminal import AsJson, answer, local_time, remark
+from app.cli.terminal import AsJson, answer, remark
 from app.system.client import Client, Json, connect_to_change
 
 
@@ -92,7 +92,7 @@ def _patch(client: Client, found: Named, changes: dict[str, Any]) -> list[Json]:
 def _report(saved: list[Json], words: str, *, as_json: bool) -> None:
     lines = [
         words.format(title=each["title"], id=each["id"], state=state_of(each))
-        + (f" Next run: {local_time(each['next_run_at'])}." if each["next_run_at"] else "")
+        + (f" Next run: {next_run_of(each)}." if each["next_run_at"] else "")
         for each in saved
     ]
     for warning in {each["warning"] for each in saved} - {None}:

@@ -22,7 +22,7 @@ def list_automations(as_json: AsJson = False) -> None:
     automations = list(connect().each("/automations"))
     titles = {each["id"]: each["title"] for each in automations}
     rows = [
-        (*_heading(each), _trigger(each, titles), local_time(each["next_run_at"]), each["agent"] or "cloud")
+        (*_heading(each), _trigger(each, titles), next_run_of(each), each["agent"] or "cloud")
         for each in automations
     ]
     words = table([HEADINGS, *rows]) if rows else "There are no automations yet."
@@ -34,7 +34,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
     client = connect()
     named = find_named(client, name)
     found = named.automations
-    rows = [(*_heading(each), local_time(each["next_run_at"]), _latest(client, each)) for each in found]
+    rows = [(*_heading(each), next_run_of(each), _latest(client, each)) for each in found]
     notes = [f"{each['title']}: {note}" for each in found for note in _notes(each) if note]
     notes += [f"Managed by {found[0]['file']}"] if found[0]["file"] else []
     described = [Described(definition_of(each), needs_review=each["needs_review"]) for each in found]
@@ -73,6 +73,11 @@ def state_of(automation: Json) -> str:
     if automation["enabled"] and automation["trigger"]["kind"] == "once" and not automation["next_run_at"]:
         return "done"
     return "enabled" if automation["enabled"] else "paused" if automation["paused_because"] else "disabled"
+
+
+def next_run_of(automation: Json) -> str:
+    due = automation["next_run_at"]
+    return "none while all are paused" if due and automation["all_paused"] else local_time(due)
 
 
 def _heading(automation: Json) -> tuple[str, str, str]:

@@ -25,7 +25,7 @@ SECTIONS = {
 def list_runs(
     name: Annotated[str | None, WhichName] = None,
     status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
-    search: Annotated[str | None, typer.Option(help="Only runs with this in their name or answer.")] = None,
+    search: Annotated[str | None, typer.Option(help="Only runs that have these words.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:

@@ -32,7 +32,7 @@ def read_session(
     client: Client, run_id: int, show: Callable[[Json], None], *, follow: bool, position: int = 0
 ) -> Json:
     """Hand over each event after `position`, and return the run as it then stands."""
-    mentioned = set[int]()
+    mentioned, run = set[int](), Json()
     try:
         while True:
             # Read before the events, so that none can come after the last look.
@@ -46,7 +46,8 @@ def read_session(
                 return run
             time.sleep(POLL_SECONDS)
     except KeyboardInterrupt:
-        remark(f"\nRun {run_id} goes on. End it with `dawnrun stop {run_id}`.")
+        how = "on GitHub" if run.get("is_on_github") else f"with `dawnrun stop {run_id}`"
+        remark(f"\nRun {run_id} goes on. End it {how}.")
         raise typer.Exit(Exit.INTERRUPTED) from None
 
 

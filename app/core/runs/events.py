@@ -39,6 +39,10 @@ class Event(BaseModel, frozen=True):
     def cause(self) -> Cause:
         return Cause.EVENT
 
+    @property
+    def content(self) -> str:
+        return self.body
+
     def in_words(self) -> str:
         return visible_excerpt(self.title, 200)
 
@@ -65,6 +69,10 @@ class RunInput(Event, frozen=True):
     @property
     def cause(self) -> Cause:
         return self.source
+
+    @property
+    def content(self) -> str:
+        return self.text
 
     def as_untrusted_block(self) -> str:
         facts = {"from": self.in_words(), "text": visible_excerpt(self.text, SHOWN_INPUT_CHARACTERS)}

@@ -1,6 +1,7 @@
 """Automations, their groups and plugins, and the preferences that apply to all of them."""
 
 import secrets
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -63,6 +64,13 @@ class Automation(Numbered, table=True):
     @property
     def definition(self) -> Definition:
         return read_definition(self.config)
+
+    @property
+    def readable_definition(self) -> Definition | None:
+        """None if it cannot be read. Pages still show such an automation, so that it can be deleted."""
+        with suppress(Conflict):
+            return self.definition
+        return None
 
     @property
     def shared_name(self) -> str:

@@ -91,6 +91,8 @@ class Run(Numbered, table=True):
     # Large, so last: lists leave these unread.
     check_output: str | None = None
     output: str | None = None
+    # What its page showed when it last failed, for search.
+    failure_text: str | None = None
     config: str
 
     if TYPE_CHECKING:
@@ -128,7 +130,7 @@ class Run(Numbered, table=True):
     @property
     def waits_for(self) -> WaitingFor | None:
         """`waiting_for`, or for work that is still in the queue, what it needs to be taken."""
-        if Status.PENDING in (self.status, self.open_turn):
+        if self.open_turn is Status.PENDING:
             return self.waiting_for or (WaitingFor.SEAT if self.host == LOCAL_HOST else WaitingFor.HOST)
         return self.waiting_for
 

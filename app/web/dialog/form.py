@@ -107,7 +107,7 @@ class DialogForm:
             "host": self.host,
             "workspace": self.workspace,
             "isolation": self.optional("isolation") or "folder",
-            "ends_at": self._end(zone),
+            "ends_at": self.end(zone),
             "permission": self.text("permission"),
             "sandbox": self.optional("sandbox") or SandboxKind.STRICT,
             "retries": self.optional("retries") or 0,
@@ -153,7 +153,7 @@ class DialogForm:
             **{name: filters[name] for event in events for name in EVENTS.get(event, ())},
         }
 
-    def _end(self, zone: ZoneInfo) -> datetime | None:
+    def end(self, zone: ZoneInfo) -> datetime | None:
         if not (date := self.optional("ends_at")):
             return None
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -61,6 +62,7 @@ def hints_for(
     permission: str,
     sandbox: str,
     trigger: Mapping[str, Any],
+    ends_at: datetime | None,
     in_cloud: bool,
 ) -> Hints:
     hints = Hints(agent, permission, agents=[], trigger_kind=trigger["kind"], in_cloud=in_cloud)
@@ -78,13 +80,13 @@ def hints_for(
         with suppress(Problem):
             hints.folder = inventory.describe_folder(ctx, host, workspace)
     try:
-        _explain(ctx, hints, trigger)
+        _explain(ctx, hints, trigger, ends_at)
     except Problem as problem:
         hints.trigger_problem = str(problem)
     return hints
 
 
-def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any]) -> None:
+def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any], ends_at: datetime | None) -> None:
     # Events are ticked one by one, so what is still missing there is left for saving to say.
     if trigger["kind"] == "github":
         hints.poll_seconds = ctx.settings.github_poll_seconds
@@ -93,11 +95,15 @@ def _explain(ctx: Context, hints: Hints, trigger: Mapping[str, Any]) -> None:
     elif isinstance(schedule := Definition.read({"prompt": "-", "trigger": trigger}).trigger, Schedule):
         if hints.in_cloud:
             to_trigger_map(schedule, repository="", local_now=ctx.clock.now().astimezone(ctx.clock.zone()))
-        hints.explanation = forecast.explain(ctx, schedule)
+        hints.explanation = forecast.explain(ctx, schedule, None if hints.in_cloud else ends_at)
 
 
 @router.post("/hints")
 def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
+    ends_at = None
+    # Saving says what is wrong with a half-typed date.
+    with suppress(Problem):
+        ends_at = form.end(ctx.clock.zone())
     hints = hints_for(
         ctx,
         host=form.host,
@@ -106,6 +112,7 @@ def refresh_hints(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
         permission=form.text("permission"),
         sandbox=form.text("sandbox"),
         trigger=form.trigger(ctx.clock.zone()),
+        ends_at=ends_at,
         in_cloud=form.is_ticked("cloud"),
     )
     return fragment(request, "dialog/hints_update.html", hints=hints)

@@ -147,6 +147,7 @@ def _dialog(
         permission=draft.permission,
         sandbox=draft.sandbox,
         trigger=dict(draft.trigger),
+        ends_at=draft.ends_at,
         in_cloud=draft.cloud is not None,
     )
     hints.agent = draft.agent or drafts.preselected_agent(hints.agents)

@@ -66,6 +66,7 @@ def one_history(
             "history/one.html",
             automation=automation,
             next_run_at=forecast.next_run_at(automation),
+            paused=preferences.read(tx).paused,
             wanted=wanted,
             runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),

@@ -10,7 +10,7 @@ from app.api.parameters import Ctx
 from app.core.permissions.refusals import once_allowed
 from app.outbox import overview
 from app.runs import approvals
-from app.store import activity, changes, events, findings, runs, sessions
+from app.store import activity, automations, changes, events, findings, runs, sessions
 from app.store.activity import ActivityFilter
 from app.store.tables import CloudTask
 from app.web.layout import page
@@ -49,6 +49,7 @@ def run_header(tx: Session, run_id: int) -> dict[str, Any]:
     """Returns the values for `runs/run.html`, which every tab of a run extends."""
     return {
         "run": (run := runs.get(tx, run_id)),
+        "today": automations.get(tx, run.automation_id).readable_definition if run.automation_id else None,
         "offers": (offers := approvals.offers(tx, run)),
         # An edit of the automation can allow a refusal too.
         "as_of_now": partial(once_allowed, allowed=[each.refusal for each in offers if each.is_allowed_now]),

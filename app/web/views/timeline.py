@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from datetime import datetime, time, timedelta
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
 from app.api.parameters import Ctx, Search
 from app.automations import forecast
-from app.store import automations, history
+from app.store import automations, history, preferences
 from app.web.charts import Week
 from app.web.layout import page
 
 ROWS = 40
-RUNS = 10_000
 
 router = APIRouter()
 
@@ -25,16 +25,12 @@ def show_timeline(request: Request, ctx: Ctx, name: Search = "") -> Response:
     past = defaultdict(list)
     with ctx.db.read() as tx:
         listed = automations.listed(tx, name=name, limit=ROWS + 1)
-        for run in history.summaries_since(tx, week.start, [each.id for each in listed], limit=RUNS):
+        ids, paused = [each.id for each in listed[:ROWS]], preferences.read(tx).paused
+        for run in reversed(history.most_important_since(tx, week.start, ids, in_each=week.RESOLUTION)):
             past[run.automation_id].append(run)
-    rows = [
-        (
-            each,
-            week.without_overlaps(past[each.id]),
-            forecast.coming_runs(ctx, each, until=week.end, apart=week.RESOLUTION),
-        )
-        for each in listed[:ROWS]
-    ]
+    coming = partial(forecast.coming_runs, ctx, until=week.end, apart=week.RESOLUTION)
+    rows = [(each, past[each.id], () if paused else coming(each)) for each in listed[:ROWS]]
+    more = len(listed) > ROWS
     return page(
-        request, "timeline/timeline.html", week=week, now=now, rows=rows, name=name, more=len(listed) > ROWS
+        request, "timeline/timeline.html", week=week, now=now, rows=rows, name=name, more=more, paused=paused
     )
