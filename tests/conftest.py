@@ -221,7 +221,7 @@ def signals(tmp_path):
 def no_sandbox(monkeypatch, clean_machine):
     """This process is on a Debian machine that lacks bubblewrap. Ask for it before `api`."""
     install_program("apt-get", "exit 1")
-    monkeypatch.setattr(availability, "_offline_prefix", lambda: ["/nonexistent/bwrap"])
+    monkeypatch.setattr(availability, "_offline_prefix", lambda *_: ["/nonexistent/bwrap"])
     availability.sandbox_status.cache_clear()
     yield
     availability.sandbox_status.cache_clear()
