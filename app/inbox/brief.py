@@ -125,7 +125,9 @@ def _new_changes(tx: Session, since: datetime) -> list[str]:
     ).all()
     sources = overview.sources(tx, (run.automation_id for run in new if run.automation_id))
     return [
-        f"- {sources[run.automation_id]}: {run.evidence}" for run in new if run.evidence and run.automation_id
+        f"- {sources[run.automation_id]}: {'Checked' if run.checked else 'Not Checked'}. {run.evidence}"
+        for run in new
+        if run.evidence and run.automation_id
     ]
 
 

@@ -102,23 +102,22 @@ class Collector:
         known = [record for runner, record in records if runner is not JUNIT_XML]
         tests, weights, result = dict[str, Result](), list(Outcome), cache(self._result)
         for record in known + _without_repeats(own_xml, known):
-            for name, outcome, file, error in record.entries:
+            for name, outcome, file, error, is_test in record.entries:
                 name = re.sub(r" at 0x[0-9a-f]+", "", self._clean(name))
                 if name not in tests or weights.index(outcome) > weights.index(tests[name].outcome):
-                    tests[name] = result(outcome, file, error if outcome is Outcome.FAILED else "")
+                    tests[name] = result(outcome, file, error if outcome is Outcome.FAILED else "", is_test)
         if len(tests) > TESTS_A_REPORT:
             raise _Unread(_TOO_LARGE)
-        cut_short = not all(record.finished for record in known)
-        if not (tests or cut_short):
+        if not (tests or known):
             raise _Unread("the check reported no result for each test")
         in_worktree = [runner for runner, _ in records if runner.in_worktree]
         runs = len(known) - len(in_worktree) + len(set(in_worktree))
-        return Report(tests, runs, cut_short, bool(own_xml))
+        return Report(tests, runs, not all(record.finished for record in known), bool(own_xml))
 
-    def _result(self, outcome: Outcome, file: str | None, error: str) -> Result:
+    def _result(self, outcome: Outcome, file: str | None, error: str, is_test: bool) -> Result:
         path = Path(os.path.normpath(self._cwd / (file or "/")))
         file = storable(str(path.relative_to(self._top))) if path.parent.is_relative_to(self._top) else None
-        return Result(outcome, file, self._clean(error))
+        return Result(outcome, file, self._clean(error), is_test)
 
     def _clean(self, text: str) -> str:
         """Plain text of a bounded length, which is the same wherever the worktree lies."""

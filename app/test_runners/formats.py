@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     outcome: Outcome
     file: str | None = None  # absolute, or relative to the command's folder
     error: str = ""
+    is_test: bool = True
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,23 @@ class Record:
     finished: bool = True
 
 
+# A class or a module that fails as a whole has only one name, or one of these for its second.
+_JUNIT_TEST = r"::(?!initializationError|executionError|classMethod)"
 _GO_OUTCOMES = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED}
 _CARGO_TARGET = r"(?m)^ +(?:Running (?:\S+ ){0,2}\S*/([\w-]+)-[0-9a-f]{16}\b.*|Doc-tests (\S+))$"
 _CARGO_OUTCOMES = {"ok": Outcome.PASSED, "FAILED": Outcome.FAILED, "ignored": Outcome.SKIPPED}
 
 
 def from_hook(content: bytes) -> Record:
-    """A line of JSON for each test, and one that says "finished". A crash may have cut the last line off."""
+    """Reads a line of JSON for each test, and one that says "finished". A crash may cut the last one off."""
     entries, finished = [], False
     for line in content.split(b"\n")[:-1]:
         match json.loads(line):
-            case [str(name), str(outcome), str() | None as file, str(error)]:
-                entries.append(Entry(name, Outcome(outcome), file, error))
+            case [str(name), str(word), str() | None as file, str(error)]:
+                is_test = word != "errored"
+                entries.append(
+                    Entry(name, Outcome(word) if is_test else Outcome.FAILED, file, error, is_test)
+                )
             case "finished":
                 finished = True
             case _:
@@ -49,20 +55,18 @@ def from_junit_xml(content: bytes) -> Record:
         name = "::".join(dict.fromkeys(filter(None, (case.get("classname"), case.get("name")))))
         counts[name] += 1
         name += f" ({counts[name]})" if counts[name] > 1 else ""
-        tags = {each.tag.rpartition("}")[2]: each for each in case}
+        file, tags = case.get("file"), {each.tag.rpartition("}")[2]: each for each in case}
         if (failure := tags.get("failure", tags.get("error"))) is not None:
             message, text = failure.get("message", ""), failure.text or ""
             error = text if message in text else f"{message}\n{text}"
-            entries.append(Entry(name, Outcome.FAILED, case.get("file"), error))
+            entries.append(Entry(name, Outcome.FAILED, file, error, bool(re.search(_JUNIT_TEST, name))))
         else:
-            entries.append(
-                Entry(name, Outcome.SKIPPED if "skipped" in tags else Outcome.PASSED, case.get("file"))
-            )
+            entries.append(Entry(name, Outcome.SKIPPED if "skipped" in tags else Outcome.PASSED, file))
     return Record(entries)
 
 
 def from_go_test(content: bytes) -> Record:
-    """The output of `go test -v`, in which a package's name comes after its tests."""
+    """Reads the output of `go test -v`, in which a package's name comes after its tests."""
     entries: list[Entry] = []
     outcomes: dict[str, Outcome] = {}
     said: dict[str, list[str]] = {"": []}  # by test, and under "" what the compiler said
@@ -78,7 +82,7 @@ def from_go_test(content: bytes) -> Record:
             kept = {name: each for name, each in outcomes.items() if has_failed or each is not Outcome.FAILED}
             entries += [Entry(f"{package}.{n}", kept[n], None, "\n".join(said.get(n, ()))) for n in kept]
             if has_failed and Outcome.FAILED not in kept.values():
-                entries.append(Entry(package, Outcome.FAILED, None, "\n".join(said.get(test, [])[-50:])))
+                entries.append(_outside_tests(package, "\n".join(said.get(test, [])[-50:])))
             outcomes, said, test = {}, {"": said[""]}, ""
         elif line not in ("PASS", "FAIL") and not line.startswith(("=== PAUSE", "?   \t")):
             finished &= not line.startswith("panic: ")
@@ -90,9 +94,7 @@ def from_cargo_test(content: bytes) -> Record:
     text = re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", content.decode(errors="replace"))
     building, *targets = re.split(_CARGO_TARGET, text)
     broken = re.findall(r"(?m)^error: could not compile `(.+?)`", building)
-    entries = [
-        Entry(crate, Outcome.FAILED, None, building.partition("\nerror")[2] or building) for crate in broken
-    ]
+    entries = [_outside_tests(crate, building.partition("\nerror")[2] or building) for crate in broken]
     for binary, documented, output in zip(targets[::3], targets[1::3], targets[2::3], strict=True):
         target = binary or documented
         parts = re.split(r"(?m)^---- (.*) stdout ----$", output.rpartition("\nfailures:\n")[0])
@@ -110,7 +112,11 @@ def from_cargo_test(content: bytes) -> Record:
             entries.append(Entry(f"{target}::{stable}", _CARGO_OUTCOMES[word], None, errors.get(name, "")))
         if not totals and "error: test failed" in output:
             broken.append(target)
-            entries.append(Entry(target, Outcome.FAILED, None, output))
+            entries.append(_outside_tests(target, output))
     if not targets and "test result: " in text:
         raise ValueError
     return Record(entries, not broken)
+
+
+def _outside_tests(name: str, error: str) -> Entry:
+    return Entry(name, Outcome.FAILED, None, error, is_test=False)

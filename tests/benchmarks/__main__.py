@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.benchmarks import (
     apply,
     burst,
+    evidence,
     inbox,
     large_change,
     memory,
@@ -33,6 +34,7 @@ BENCHMARKS = {
         start,
         memory,
         worktree,
+        evidence,
         large_change,
         strict,
         apply,

@@ -134,3 +134,17 @@ def test_a_service_with_a_short_limit_gets_a_long_answer_in_parts(receiver):
     assert len(receiver.alerts) > 1
     words = "\n".join(each["text"] for each in receiver.alerts).split()
     assert [word for word in words if word.isdecimal()] == answer.split()
+
+
+def test_the_brief_gives_each_new_change_its_evidence(dawnrun, repo, clock, briefs):
+    brief.choose(dawnrun.ctx, AT_EIGHT)
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    for name, check in {"Right": "test -e new", "Wrong": "false"}.items():
+        dawnrun.run_now(dawnrun.create("touch new", name=name, check_command=check, **fields))
+
+    clock.stay_awake(hours=20)
+    briefs()
+
+    (sent,) = dawnrun.all(Alert, Alert.kind == "brief")
+    assert ": Checked. The check passes, by its exit code alone." in sent.body
+    assert ": Not Checked. The check fails, by its exit code alone." in sent.body

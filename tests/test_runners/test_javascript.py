@@ -76,6 +76,16 @@ def test_only_the_named_tests_files_run_and_one_that_does_not_load_fails(project
     assert named.outcomes == {"test/b.test.js > one": "passed"}
     assert broken.outcomes == {"test/c.test.js": "failed"}
     assert "absent" in broken.report.tests["test/c.test.js"].error
+    assert not broken.report.tests["test/c.test.js"].is_test
+
+
+@pytest.mark.parametrize("command", ["jest --bail -i", "vitest run --globals --bail 1", "mocha --bail"])
+def test_no_failure_hides_another_tests_result(project, command):
+    project.write({f"test/{name}.test.js": f'it("bad", () => absent());{ONE}' for name in "ab"})
+
+    checked = project.check(command)
+
+    assert (checked.exit_code > 0, len(checked.outcomes), checked.report.cut_short) == (True, 4, False)
 
 
 @each_runner

@@ -136,24 +136,31 @@ def test_packages_with_the_same_test_names_are_told_apart(project):
 
 
 @pytest.mark.parametrize(
-    ("files", "options", "outcomes"),
+    ("files", "outcomes"),
     [
-        ({"test_a.py": "import absent"}, "", {"test_a.py": "failed"}),
-        ({"conftest.py": "import absent"}, "", {"conftest.py": "failed"}),
-        ({"test_a.py": "def test_one(): assert 0"}, "-x", {"test_a.py::test_one": "failed"}),
-        (
-            {"test_a.py": f"import os\n{ONE}\ndef test_two(): os._exit(0)"},
-            "",
-            {"test_a.py::test_one": "passed"},
-        ),
+        ({"conftest.py": "import absent"}, {"conftest.py": "failed"}),
+        ({"test_a.py": f"import os\n{ONE}\ndef test_two(): os._exit(0)"}, {"test_a.py::test_one": "passed"}),
     ],
 )
-def test_a_session_that_ends_early_is_cut_short(project, files, options, outcomes):
+def test_a_session_that_ends_early_is_cut_short(project, files, outcomes):
     project.write({"test_z.py": ONE} | files)
 
-    checked = project.check(f"pytest {options}")
+    checked = project.check("pytest")
 
     assert (checked.outcomes, checked.report.cut_short) == (outcomes, True)
+
+
+def test_no_failure_hides_another_tests_result(project):
+    project.write({"test_a.py": "import absent", "test_b.py": "def test_one(): assert 0", "test_z.py": ONE})
+
+    checked = project.check("pytest -x")
+
+    assert (checked.exit_code, checked.report.cut_short) == (1, False)
+    assert [(name, each.outcome, each.is_test) for name, each in checked.report.tests.items()] == [
+        ("test_a.py", "failed", False),
+        ("test_b.py::test_one", "failed", True),
+        ("test_z.py::test_one", "passed", True),
+    ]
 
 
 def test_only_the_named_tests_run_and_other_files_are_not_even_loaded(project):
@@ -188,6 +195,8 @@ def test_unittest_is_read_and_can_run_only_some_tests(project):
         "tests.test_a.Unready": "failed",
         "tests.test_b": "failed",
     }
+    outside = [name for name, each in checked.report.tests.items() if not each.is_test]
+    assert sorted(outside) == ["tests.test_a.Unready", "tests.test_b"]
     assert again.outcomes == {"tests.test_a.Sums.test_bad": "failed"}
     bad = again.report.tests["tests.test_a.Sums.test_bad"]
     assert (bad.file, "1 != 2" in bad.error) == ("tests/test_a.py", True)

@@ -38,7 +38,7 @@ def test_any_junit_xml_is_read(collector, folder, encoding):
     tests = {
         "Sums::good": Result(Outcome.PASSED, "web/test/sums.rb"),
         "Sums::good (2)": Result(Outcome.FAILED, None, "no\nat line 3"),
-        "crash": Result(Outcome.FAILED, None, "boom"),
+        "crash": Result(Outcome.FAILED, None, "boom", is_test=False),
         "later": Result(Outcome.SKIPPED),
     }
     assert collector.read() == Report(tests, runs=0, has_own_xml=True)

@@ -41,7 +41,7 @@ def list_runs(
             titles.get(run["automation_id"], ""),
             local_time(run["started_at"] or run["created_at"]),
             outcome_of(run) + (", checked" if run["checked"] else ""),
-            shorten(run["message"] or run["output"] or "", 60),
+            shorten(run["message"] or run["evidence"] or run["output"] or "", 90),
         )
         for run in runs
     ]
@@ -104,4 +104,4 @@ def _inbox_row(row: Json) -> tuple[str, ...]:
     text = row["text"] if row["approval_id"] else shorten(row["text"], 80)
     more = f" (and {row['count'] - 1:,} more)" if row["count"] > 1 else ""
     severity = f"{row['severity']}: " if row["severity"] else ""
-    return "", number, row["automation_name"] or "Chat", severity + text + more, row["evidence"] or ""
+    return "", number, row["automation_name"] or "Chat", f"{row['evidence'] or ''} {severity}{text}{more}"

@@ -1,7 +1,8 @@
 """Compares each test's result before and after a change, and says in a sentence what follows."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -32,31 +33,48 @@ class Results:
     @cached_property
     def tests(self) -> dict[str, Result]:
         """Each test's result, in which a flake counts as passed."""
-        tests = dict(self.report.tests) if self.report else {}
-        return tests | {
-            name: replace(tests[name], outcome=Outcome.PASSED) for name in self.flaky if name in tests
-        }
+        tests, flaky = self.report.tests if self.report else {}, set(self.flaky)
+        return {name: Result(Outcome.PASSED, r.file) if name in flaky else r for name, r in tests.items()}
 
-    @property
-    def failing_tests(self) -> list[str]:
-        return [name for name, result in self.tests.items() if result.outcome is Outcome.FAILED]
+    @cached_property
+    def failing_tests(self) -> dict[str, Result]:
+        return {name: result for name, result in self.tests.items() if result.outcome is Outcome.FAILED}
 
     @cached_property
     def failures(self) -> dict[str, str]:
         """The error of each thing that fails, by the key that it has as a finding."""
-        tests = (
-            {} if self.passed else {key_of_test(name): self.tests[name].error for name in self.failing_tests}
-        )
+        tests = {key_of("test", name): r.error for name, r in self.failing_tests.items() if not self.passed}
         steps = {name: output for name, output in self.failed_steps.items() if name != CHECK or not tests}
         return tests | {key_of_step(name, output): output for name, output in steps.items()}
 
     def rules_out(self, key: str) -> bool:
         """Returns whether a failure is seen to be gone, and has not merely changed or been hidden."""
-        kind = key.partition(":")[0]
-        if SETUP in self.failed_steps or key in self.failures:
+        not_loaded = tuple(f"test:{name}" for name, each in self.failing_tests.items() if not each.is_test)
+        if SETUP in self.failed_steps or key in self.failures or key.startswith(not_loaded):
             return False
         is_whole = self.passed or bool(self.report and not self.report.cut_short)
-        return is_whole or kind not in ("test", CHECK)
+        return is_whole or key.partition(":")[0] not in ("test", CHECK)
+
+    @property
+    def unexplained_steps(self) -> list[str]:
+        """The steps that failed, less a check whose tests explain that."""
+        has_failing_tests = self.report and self.report.names(Outcome.FAILED)
+        return [step for step in self.failed_steps if step != CHECK or not has_failing_tests]
+
+    def named_like(self, earlier: "Results", edited_files: Collection[str] = ()) -> "Results":
+        """Returns the results with each test that has moved, or whose name varies, under its earlier name."""
+        if not self.report:
+            return self
+        missing, names = defaultdict[str, list[str]](list), {}
+        for name, result in reversed(earlier.tests.items()):
+            if name not in self.tests and result.is_test:
+                missing[_lasting_part(name, result, edited_files)].append(name)
+        for name, result in self.tests.items():
+            is_new = name not in earlier.tests and result.is_test
+            if is_new and (candidates := missing[_lasting_part(name, result, edited_files)]):
+                names[name] = candidates.pop()
+        report = replace(self.report, tests={names.get(n, n): each for n, each in self.report.tests.items()})
+        return replace(self, report=report, flaky=tuple(names.get(name, name) for name in self.flaky))
 
 
 @dataclass(frozen=True)
@@ -107,25 +125,21 @@ class Evidence:
         if not self.per_test:
             if self.rewritten:
                 return ["The check passes only with the change's own edits to it."]
-            verb = (
-                "fails" if not self.check_passed else "now passes" if CHECK in self.mended_steps else "passes"
-            )
+            passes = "now passes" if CHECK in self.mended_steps else "passes"
+            verb = passes if self.check_passed else "fails"
             return [build, f"The check {verb}, by its exit code alone." if self.note else ""]
         failing = len(self.still_failing) + (0 if self.is_of_a_change else len(self.broken))
-        new = len(self.added_that_fail_without)
-        if self.is_of_a_change and (self.mended or self.broken or failing or self.rewritten):
+        new, rewritten = len(self.added_that_fail_without), len(self.rewritten)
+        first = _tests_that(self.passing, "passes", "pass") + (
+            f", and {failing:,} {'fails' if failing == 1 else 'fail'}." if failing else "."
+        )
+        if self.is_of_a_change and (self.mended or self.broken or failing or rewritten):
             first = f"Mends {len(self.mended):,}, breaks {len(self.broken):,}."
-        else:
-            first = _tests_that(self.passing, "pass") + (
-                f", and {_that(failing, 'fail')}." if failing else "."
-            )
         return [
             build,
             first,
-            f"{_that(len(self.rewritten), 'pass')} only as the change has edited them."
-            if self.rewritten
-            else "",
-            f"{_tests_that(new, 'fail', 'new test')} without the fix." if new else "",
+            f"{_tests_that(rewritten, 'fails', 'fail')} without the edits to tests." if rewritten else "",
+            f"{_tests_that(new, 'fails', 'fail', 'new test')} without the fix." if new else "",
             f"{failing:,} failed before." if failing and self.is_of_a_change else "",
             f"{len(self.flaky):,} flaky." if self.flaky else "",
             "The check fails apart from its tests." if CHECK in self.broken_steps else "",
@@ -140,14 +154,17 @@ class Evidence:
         return "Lint or types failed before." if known else "Lint and types pass." if self.has_lint else ""
 
 
-def key_of_test(name: str) -> str:
-    return _within_a_key(f"test:{name}")
+def key_of(kind: str, name: str) -> str:
+    """Returns the key of the finding for a test or a lint command."""
+    if len(key := f"{kind}:{name}") <= KEY_CHARACTERS:
+        return key
+    return f"{key[: KEY_CHARACTERS - 13]}…{sha256(key.encode()).hexdigest()[:12]}"
 
 
 def key_of_step(step: str, output: str) -> str:
     """With no tests' names, only the words of its output tell one failure of a step from another."""
     if step not in (SETUP, CHECK):
-        return _within_a_key(f"lint:{step}")
+        return key_of("lint", step)
     return f"{step}:{sha256(' '.join(sorted(words_of(output))).encode()).hexdigest()[:12]}"
 
 
@@ -167,60 +184,53 @@ def compare(
     has_lint: bool,
     as_written: Mapping[str, Result] | None = None,
     edited_files: Collection[str] = (),
+    known_keys: Collection[str] = (),
 ) -> Evidence:
     """Returns the evidence of a change. With no `base`, no failure is excused.
 
     `as_written` has the results of the base's versions of the tests on the new source, where the change
-    has `edited_files` among the tests or the runner's settings.
+    has `edited_files` among the tests or the runner's settings. `known_keys` are those of the failures
+    that earlier runs found, and excuse a test that did not get to run on the base.
     """
     before, now = base.tests if base else {}, after.tests
     judged = now if as_written is None else as_written
+    versions = (before, judged, now)
+    exited_early = after.passed and after.report is not None and after.report.cut_short
+    has_run = not exited_early and any(result.outcome is Outcome.PASSED for result in judged.values())
     names: dict[str, list[str]] = {
-        kind: [] for kind in ("mended", "broken", "still_failing", "rewritten", "removed")
+        kind: [] for kind in ("broken", "rewritten", "still_failing", "mended", "removed", "added")
     }
-    loaded = _stems(name for name in judged.keys() - before.keys() if _is(judged, name, Outcome.PASSED))
-    for name, old in before.items():
-        has_failed = old.outcome is Outcome.FAILED
-        # A file that did not load failed under its own name, and now has its tests in that one's place.
-        has_loaded = has_failed and name not in judged and bool(loaded) and not loaded & _stems([name])
-        if _is(now, name, Outcome.FAILED):
-            names["still_failing" if has_failed else "broken"].append(name)
-        elif _is(judged, name, Outcome.PASSED) or has_loaded:
-            names["mended"] += [name] * (has_failed and name not in after.flaky)
-            names["removed"] += [name] * (not has_loaded and not _is(now, name, Outcome.PASSED))
-        elif old.outcome is not Outcome.SKIPPED:
-            names["rewritten" if edited_files else "still_failing" if has_failed else "broken"].append(name)
-    new = [name for name in now if name not in before]
-    if base or not after.passed:
-        names["broken"] += (name for name in new if _is(now, name, Outcome.FAILED))
-    added = [name for name in new if base and edited_files and now[name].file in (None, *edited_files)]
-    moved = _titles(names["removed"]) & _titles(name for name in added if _is(now, name, Outcome.PASSED))
-    names["removed"], added = (
-        [n for n in each if not _titles([n]) & moved] for each in (names["removed"], added)
-    )
-    steps = _compare_steps(base, after)
-    failed = [name for kind in ("broken", "rewritten", "still_failing", "mended") for name in names[kind]]
+    for name in {**before, **judged, **now}:
+        was, would_be, is_now = (each[name].outcome if name in each else None for each in versions)
+        if is_now is Outcome.FAILED:
+            is_known = was is Outcome.FAILED or (not was and key_of("test", name) in known_keys)
+            names["still_failing" if is_known else "broken"] += [name] * bool(base or not after.passed)
+        elif would_be is Outcome.PASSED or (was and not (would_be or before[name].is_test) and has_run):
+            names["mended"] += [name] * (was is Outcome.FAILED and name not in after.flaky)
+            names["removed"] += [name] * (bool(would_be) and is_now is not Outcome.PASSED)
+        elif was is not Outcome.SKIPPED and (was or would_be is Outcome.FAILED):
+            unedited = "still_failing" if was is Outcome.FAILED else "broken"
+            names["rewritten" if edited_files and not exited_early else unedited].append(name)
+        if base and edited_files and not (was or name in (as_written or ())):
+            names["added"] += [name] * (now[name].file is None or now[name].file in edited_files)
+    steps, earlier = _compare_steps(base, after), base.failed_steps if base else {}
     errors = {
-        name: next(
-            (each[name].error for each in (now, judged, before) if name in each and each[name].error), ""
-        )
-        for name in failed[:ERRORS_KEPT]
+        name: each[name].error
+        for name in [name for listed in names.values() for name in listed][:ERRORS_KEPT]
+        for each in versions
+        if name in each and each[name].error
     }
-    earlier = base.failed_steps if base else {}
     return Evidence(
         per_test=bool(now or before),
         note=after.note,
         is_of_a_change=True,
         check_passed=after.passed,
         passing=sum(result.outcome is Outcome.PASSED for result in now.values()),
-        flaky=tuple(
-            dict.fromkeys(name for each in (base, after) if each for name in each.flaky if name != CHECK)
-        ),
-        added=tuple(added),
+        flaky=tuple(sorted({*(base.flaky if base else ()), *after.flaky} - {CHECK})),
         has_lint=has_lint,
-        errors={name: error for name, error in (errors | {**earlier, **after.failed_steps}).items() if error},
+        errors={**errors, **earlier, **after.failed_steps},
         mends=(
-            *map(key_of_test, names["mended"]),
+            *(key_of("test", name) for name in names["mended"]),
             *(key_of_step(each, earlier[each]) for each in steps["mended_steps"]),
         ),
         **{kind: tuple(each) for kind, each in (names | steps).items()},  # type: ignore[arg-type]
@@ -228,17 +238,7 @@ def compare(
 
 
 def _compare_steps(base: Results | None, after: Results) -> dict[str, list[str]]:
-    """A check whose failure its tests explain is no step that failed."""
-    before, now = (
-        [
-            step
-            for step in each.failed_steps
-            if step != CHECK or not (each.report and each.report.names(Outcome.FAILED))
-        ]
-        if each
-        else []
-        for each in (base, after)
-    )
+    before, now = base.unexplained_steps if base else [], after.unexplained_steps
     # Without its tests' names, nothing shows that a check fails for the same cause as before.
     known = [step for step in now if step in before and (after is base or step not in (SETUP, CHECK))]
     return {
@@ -248,31 +248,14 @@ def _compare_steps(base: Results | None, after: Results) -> dict[str, list[str]]
     }
 
 
-def _is(tests: Mapping[str, Result], name: str, outcome: Outcome) -> bool:
-    return name in tests and tests[name].outcome is outcome
+def _lasting_part(name: str, result: Result, edited_files: Collection[str]) -> str:
+    """Returns what two names must have in common to be those of one test."""
+    if result.file and result.file not in edited_files:
+        # The same file has the same tests, but their names may hold a time or a random value.
+        return name.partition("[")[0] if "::" in name and "[" in name else result.file
+    title = re.split(r"::| > |\.(?=test|Test)", name)[-1]
+    return re.sub(r"\d[\da-f]*|[a-f]+(?=\d)", "", title[:1000])
 
 
-def _stems(names: Iterable[str]) -> set[str]:
-    """Returns the names without their parameters."""
-    return {name.partition("[")[0] for name in names}
-
-
-def _titles(names: Iterable[str]) -> set[str]:
-    """Returns the names without their files and classes, which a test keeps when it is moved."""
-    return {re.split(r"::| > |\.(?=test|Test)", name)[-1] for name in names}
-
-
-def _within_a_key(key: str) -> str:
-    return (
-        key
-        if len(key) <= KEY_CHARACTERS
-        else f"{key[: KEY_CHARACTERS - 13]}…{sha256(key.encode()).hexdigest()[:12]}"
-    )
-
-
-def _tests_that(count: int, verb: str, noun: str = "test") -> str:
-    return f"{counted(count, noun)} {_that(count, verb).partition(' ')[2]}"
-
-
-def _that(count: int, verb: str) -> str:
-    return f"{count:,} {verb}{('es' if verb.endswith('s') else 's') * (count == 1)}"
+def _tests_that(count: int, one_does: str, many_do: str, noun: str = "test") -> str:
+    return f"{counted(count, noun)} {one_does if count == 1 else many_do}"

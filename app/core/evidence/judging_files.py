@@ -5,47 +5,48 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
-from enum import StrEnum
+from difflib import SequenceMatcher
 from posixpath import basename
 
 import tomlkit
 
-from app.core.evidence.results import Report
-from app.core.projects.files import Folder, ProjectFiles, Table, from_ini, from_json, from_toml, plain
+from app.core.projects.files import Folder, Table, from_ini, from_json, from_toml, plain
 from app.core.projects.recipes import Recipe
-
-
-class Role(StrEnum):
-    SNAPSHOT = "snapshot"
-    FIXTURE = "fixture"
-    SETTINGS = "settings"
-    TEST = "test"
 
 
 @dataclass(frozen=True)
 class JudgingEdit:
     path: str
-    role: Role
+    is_setting: bool = False
     # For a file that also holds other things, its text with the base's version of the part that judges.
     # None where the whole file judges, so that the base's file, or its absence, is to be put back.
     restored: str | None = None
 
 
-# The first that matches counts.
-_PATHS = {
-    Role.SNAPSHOT: r"/_*snapshots_*/|\.(snap|snapshot|ambr|golden)$|\.approved\.\w+$",
-    Role.FIXTURE: r"/(__fixtures__|__mocks__|test_?data)/|/(tests?|testing|spec)/(.*/)?fixtures?/",
-    Role.SETTINGS: r"/(conftest\.py|\.?pytest\.(ini|toml)|\.coveragerc|noxfile\.py|nextest\.toml|mocha\.opts"
-    r"|(jest|vitest|ava|karma|playwright)[\w.-]*\.(config|conf|setup|workspace)\.\w+|setupTests\.\w+"
-    r"|\.(mocha|nyc|c8|eslint)rc[\w.]*|eslint\.config\.\w+|\.eslintignore|biome\.jsonc?|\.golangci\.\w+"
-    r"|\.?(ruff\.toml|mypy\.ini|flake8|pylintrc|clippy\.toml)|pyrightconfig\.json|tsconfig[\w.-]*\.json)$",
-    Role.TEST: r"/(tests?|__tests__)/|^/(testing|spec|e2e)/|/(test_[^/]*|tests?|[^/]*_tests?)\.(py|go|rs)$"
-    r"|[./](test|spec)(-d)?\.[cm]?[jt]sx?$",
-}
-_DECLARES_TESTS = r"(?m)^(\s*(async )?def test|(describe|it|test)[.(])"
+_SETTINGS_FILE = (
+    r"/(conftest\.py|(site|user)customize\.py|\.?pytest\.(ini|toml)|\.coveragerc|noxfile\.py|GNUmakefile"
+    r"|(jest|vitest|vite|ava|karma|playwright)[\w.-]*\.(config|conf|setup|workspace)\.\w+|mocha\.opts"
+    r"|\.(mocha|nyc|c8|eslint|npm)rc[\w.]*|eslint\.config\.\w+|\.(eslint|prettier)ignore|biome\.jsonc?"
+    r"|\.?(ruff\.toml|mypy\.ini|flake8|pylintrc|clippy\.toml)|pyrightconfig\.json|tsconfig[\w.-]*\.json"
+    r"|\.golangci\.\w+|nextest\.toml|\.cargo/config\.toml)$"
+)
+_TEST_FILE = (
+    r"/(tests?|__(tests?|snapshots|fixtures|mocks)__)/|^/(testing|specs?|e2e)/|/src/\w+Test/"
+    r"|/(test_[^/]*|tests?|[^/]*_tests?)\.(py|go|rs)$|[./](test|spec)(-d)?\.[cm]?[jt]sx?$"
+    r"|(?i:/(tests?[_.-]?(util|helper|setup|support|data|fixture)s?|setup[_.-]?tests?)[/.])"
+    r"|\.(snap|snapshot|ambr|golden)$|\.(approved|expected)(\.\w+)?$"
+    # Source has folders of these names too.
+    r"|/_?(fixture|snapshot|golden|expected)s?[/._](?!.*\b(py|[cm]?[jt]sx?|go|rs|java|kt|rb|php)$)"
+)
+_DECLARATION = (
+    r"""(?m)^[ \t]*((?:async )?def test\w*|(?:class|func) Test\w*|#\[test\]|@Test"""
+    r"""|(?:describe|suite|it|test)(?:\.\w+)*\((?:["'`].*?["'`])?)"""
+)
+_IMPORT = r"(?m)^(?:(?:from \S+ )?import |(?:const|var) .*= require\().*"
+_REPLACES_A_NAME = r"(?m)^[ \t]*(?!self|this)\w+\.[\w.]+(\[.*\])? = |(?<!\.)setattr\(|spyOn\(|import .* as "
 # The dotted keys that judge, in each file that mixes them with others. RUN is any program of the check.
 _KEYS = {
-    "pyproject.toml": r"tool\.(pytest|coverage|RUN)",
+    "pyproject.toml": r"tool\.(pytest|coverage|RUN)|project\.entry-points\.pytest11",
     "tox.toml": r"\w+",
     "Cargo.toml": r"test|package\.autotests|lib\.(test|doctest|harness)|workspace\.default-members",
     "setup.cfg": r"tool:pytest|coverage:\w+|tox:tox|testenv[^.]*|RUN",
@@ -55,53 +56,93 @@ _KEYS = {
 # These come with a new test or a new dependency, so the change's own are kept.
 _HARMLESS = ("markers", "deps", "extras", "dependency_groups")
 _RULE_OR_VARIABLE = r"(?m)^(?:export |override |@)?([^\s:=?+#]+)(?:.*\\\n)*.*\n(?:\n*[ \t].*\n)*"
-_RUST_TESTS = r"(?m)^#\[cfg\(test\)\]\s*(?:pub )?mod (\w+) \{\n(?:(?!\}).*\n)*+\}\n"
+# Tests inside source, in Rust and for Vitest.
+_INLINE_TESTS = (
+    r"(?m)^(?:#\[(?:cfg\(.*\btest\b.*|test)\]\s*(?:#.*\n)*(?:pub )?(?:mod|fn) |if \(import\.meta\.)"
+    r"(\w+).* \{\n(?:(?!\}).*\n)*+\}\n"
+)
+# A doctest's example, in Python or in Rust.
+_EXAMPLE = (
+    r"""(?m)(^[ \t]*>>> (?:(?!\s*(?:"{3}|'{3})|\n\s*\n)[\s\S])*"""
+    r"|^ *//[/!] ?```.*\n(?: *//.*\n)*? *//.*```$)"
+)
 
 
 def judging_edits(
-    paths: Iterable[str], *, command: str, base: Folder, changed: ProjectFiles, report: Report | None = None
+    paths: Iterable[str], command: str, base: Folder, changed: Folder, reported: Collection[str] = ()
 ) -> list[JudgingEdit]:
-    """The edits among a change's paths. `base` is the folder that the command runs in, on the base.
+    """Returns the edits among a change's paths. The folders are those that the command runs in.
 
-    The base's report adds the files of tests that have unusual names.
+    `reported` are the files in which the runner has found tests, whatever their names.
     """
-    recipe = Recipe(command, base)
-    reported = {result.file for result in report.tests.values()} if report else set()
-    edits = []
+    recipe, edits = Recipe(command, base), []
     for path in paths:
         tasks = {task.name for task in recipe.tasks if task.path == path}
-        if role := next((role for role in Role if re.search(_PATHS[role], f"/{path}")), None):
-            edits.append(JudgingEdit(path, role))
-        elif "" in tasks:
-            edits.append(JudgingEdit(path, Role.SETTINGS))
-        elif tasks or path in reported or basename(path) in _KEYS or re.search(r"\.rs$|vite\.config", path):
-            before, after = plain(base.files.text(path)), plain(changed.text(path))
-            if path in reported and re.search(_DECLARES_TESTS, before):
-                edits.append(JudgingEdit(path, Role.TEST))
-            elif before and (restored := _restored(path, before, after, recipe, tasks)) != after:
-                edits.append(
-                    JudgingEdit(path, Role.TEST if path.endswith(".rs") else Role.SETTINGS, restored)
-                )
+        if re.search(_SETTINGS_FILE, f"/{path}"):
+            edits.append(JudgingEdit(path, is_setting=True))
+        elif (is_test := re.search(_TEST_FILE, f"/{path}")) or "" in tasks:
+            edits.append(JudgingEdit(path, is_setting=not is_test))
+        elif (is_setting := bool(tasks) or basename(path) in _KEYS) or path in reported or path[-3:] == ".rs":
+            before, after = plain(base.files.text(path)), plain(changed.files.text(path))
+            if is_setting:
+                restored = _with_old_settings(path, before, after, recipe, tasks)
+            elif _holds_only_tests(path, before + after):
+                restored = None
+            else:
+                with_old_tests = _with_blocks(before, after, _INLINE_TESTS, _blocks(before, _INLINE_TESTS))
+                # A source file that is gone has taken its tests along.
+                restored = after and _with_old_examples(before, with_old_tests)
+            if restored != after:
+                edits.append(JudgingEdit(path, is_setting, restored))
     return edits
 
 
-def _restored(path: str, before: str, after: str, recipe: Recipe, tasks: set[str]) -> str:
-    if keys := _KEYS.get(basename(path)):
-        for word, names in (("RUN", {step.program for step in recipe.calls}), ("TASK", tasks)):
-            keys = keys.replace(word, "|".join(map(re.escape, names - {"", "uv", "poetry", "pdm"})) or "$^")
-        parse, write = _FORMATS[path.rpartition(".")[2]]
-        merged = _with_keys(parse(before), parse(after), keys, "")
-        return after if merged == parse(after) else write(merged) if parse(after) else before
-    if "vite.config" in path:
-        return before if re.search(r"\btest: *\{", before + after) else after
-    if path.endswith(".rs"):
-        # A source file that is gone has taken its tests along.
-        return after and _with_blocks(before, after, _RUST_TESTS, _blocks(before, _RUST_TESTS))
-    return _with_blocks(before, after, _RULE_OR_VARIABLE, _used_by(tasks, before)) if tasks else after
+def only_adds_tests(before: str, after: str) -> bool:
+    """Returns whether all that an edit does is add whole tests, and imports for them."""
+    new = set(re.findall(_DECLARATION, after)) - set(re.findall(_DECLARATION, before))
+    for start in map(re.escape, new):
+        test = rf"(?m)^([ \t]*)(?:[@#/].*\n\1)*{start}(?!\w).*\n(?:\1[ \t].*\n|\n)*(?:\1[}})].*\n)?"
+        after = re.sub(test, "", after + "\n")
+    old_imports, new_imports = (" ".join(re.findall(_IMPORT, text)) for text in (before, after))
+    keeps_imports = set(re.findall(r"\w+", old_imports)) <= set(re.findall(r"\w+", new_imports))
+    old_rest, new_rest = (re.sub(_IMPORT, "", text).split() for text in (before, after))
+    return bool(new) and (not before or (keeps_imports and old_rest == new_rest))
+
+
+def may_affect_other_tests(before: str, after: str) -> bool:
+    """Returns whether an edit replaces something that other tests may use."""
+    return len(re.findall(_REPLACES_A_NAME, after)) > len(re.findall(_REPLACES_A_NAME, before))
+
+
+def _holds_only_tests(path: str, text: str) -> bool:
+    is_source = path.endswith(".rs") or "import.meta.vitest" in text
+    is_text = path.endswith((".md", ".rst", ".txt", ".yml", ".yaml"))
+    return is_text or (not is_source and bool(re.search(_DECLARATION, text)))
+
+
+def _with_old_examples(before: str, after: str) -> str:
+    """Returns the later source, with each example that it has edited or dropped as it was."""
+    parts = re.split(_EXAMPLE, after)
+    old, new = re.findall(_EXAMPLE, before), parts[1::2]
+    for _, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes() if new else ():
+        for place, example in enumerate((each for each in old[start:end] if each not in new), new_start):
+            index = 2 * min(place, max(new_end - 1, 0)) + 1
+            parts[index] = example if place < new_end else f"{parts[index]}\n{example}"
+    return "".join(parts)
+
+
+def _with_old_settings(path: str, before: str, after: str, recipe: Recipe, tasks: set[str]) -> str:
+    if not (keys := _KEYS.get(basename(path))):
+        return _with_blocks(before, after, _RULE_OR_VARIABLE, _used_by(tasks, before))
+    for word, names in (("RUN", {step.program for step in recipe.calls}), ("TASK", tasks)):
+        keys = keys.replace(word, "|".join(map(re.escape, names - {"", "uv", "poetry", "pdm"})) or "$^")
+    parse, write = _FORMATS[path.rpartition(".")[2]]
+    merged = _with_keys(parse(before), parse(after), keys, "")
+    return after if merged == parse(after) else write(merged) if parse(after) else before
 
 
 def _with_keys(before: Table, after: Table, keys: str, prefix: str) -> Table:
-    """The later table, with the earlier one's values under the keys that match."""
+    """Returns the later table, with the earlier one's values under the keys that match."""
     merged = deepcopy(after)
     for key in before | after:
         old, new = before.get(key), after.get(key)
@@ -121,7 +162,7 @@ def _blocks(text: str, pattern: str) -> dict[str, str]:
 
 
 def _with_blocks(before: str, after: str, pattern: str, names: Collection[str]) -> str:
-    """The later text, with the earlier one's version of the named blocks."""
+    """Returns the later text, with the earlier one's version of the named blocks."""
     old, new = _blocks(before, pattern), _blocks(after, pattern)
     differing = {name: old.get(name, "") for name in names if old.get(name) != new.get(name)}
     if not differing:
@@ -134,7 +175,7 @@ def _with_blocks(before: str, after: str, pattern: str, names: Collection[str]) 
 
 
 def _used_by(targets: set[str], makefile: str) -> list[str]:
-    """The targets with the rules and variables that they use, but for rules that compile the source."""
+    """Returns the targets with the rules and variables that they use, less rules that compile source."""
     blocks = _blocks(makefile, _RULE_OR_VARIABLE)
     compiles = r"\$[({](CC|CXX|AR|LD)[)}]|\t@?(cc|gcc|g\+\+|c\+\+|clang|javac)\b"
     names = [*targets, "SHELL", "MAKEFLAGS", ".IGNORE", *re.findall(r"(?m)^export (\w+)", makefile)]

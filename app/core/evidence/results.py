@@ -18,12 +18,13 @@ class Result:
     outcome: Outcome
     file: str | None = None  # relative to the repository's top
     error: str = ""
+    # False for a failure outside any test, such as a file that does not load. Mended, it is simply gone.
+    is_test: bool = True
 
 
 @dataclass(frozen=True)
 class Report:
-    # By name. A file that does not load, or a package that does not compile, fails under its own name.
-    tests: Mapping[str, Result]
+    tests: Mapping[str, Result]  # by name
     runs: int = 1  # how many times the command started a known test runner
     cut_short: bool = False  # a runner crashed or gave up before its last test
     has_own_xml: bool = False  # the command left JUnit XML in DAWNRUN_REPORTS

@@ -40,6 +40,12 @@ def artifact_of(path: str) -> Artifact | None:
     return kinds[0] if kinds else None
 
 
+def is_built_from_source(path: str) -> bool:
+    """Returns whether an edit may outdate what setup made, unlike a version from git or husky's hooks."""
+    is_installed = artifact_of(path) in (Artifact.CACHE, Artifact.DEPENDENCY)
+    return not (is_installed or re.search(r"(^|/)(_*version_*\.py$|\.husky/_)", path))
+
+
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> Artifact | None:
     return next((kind for kind, pattern in _PATTERNS.items() if pattern.match(name)), None)

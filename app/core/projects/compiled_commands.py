@@ -9,9 +9,9 @@ import shlex
 from xml.etree import ElementTree
 
 from app.core.projects import linters
-from app.core.projects.automation import Automation
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking
 from app.core.projects.files import Folder, from_toml, table
+from app.core.projects.jobs import Jobs
 
 GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
@@ -46,9 +46,17 @@ def go(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     return DetectedCommands("Go", setup, check, lacking(has_program, "go"), lint)
 
 
-def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
-    if not folder.has("pom.xml"):
+def java(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
+    if folder.has("pom.xml"):
+        return _maven(folder, has_program)
+    if not folder.has(*GRADLE_FILES):
         return None
+    program, missing = _wrapper_or("gradle", "gradlew", folder, has_program)
+    check = f"{program} --no-daemon test"
+    return DetectedCommands("Gradle", f"{check} --quiet --continue || true", check, missing)
+
+
+def _maven(folder: Folder, has_program: HasProgram) -> DetectedCommands:
     root = folder
     for above in folder.upwards()[1:]:
         if root in maven_modules(above):
@@ -62,14 +70,6 @@ def maven(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     return DetectedCommands("Maven", f"{check} --quiet --fail-never", check, missing)
 
 
-def gradle(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
-    if not folder.has(*GRADLE_FILES):
-        return None
-    program, missing = _wrapper_or("gradle", "gradlew", folder, has_program)
-    check = f"{program} --no-daemon test"
-    return DetectedCommands("Gradle", f"{check} --quiet --continue || true", check, missing)
-
-
 def maven_modules(folder: Folder) -> list[Folder]:
     try:
         modules = ElementTree.fromstring(folder.text("pom.xml").strip()).iterfind(".//{*}module")
@@ -80,13 +80,13 @@ def maven_modules(folder: Folder) -> list[Folder]:
 
 def _lint(known: tuple[linters.Linter, ...], folder: Folder, has_program: HasProgram) -> str | None:
     installed = [linter for linter in known if has_program(linter.package)]
-    return " && ".join(linters.lint_commands(installed, Automation(folder))) or None
+    return " && ".join(linters.lint_commands(installed, Jobs(folder))) or None
 
 
 def _wrapper_or(
     program: str, wrapper: str, folder: Folder, has_program: HasProgram
 ) -> tuple[str, tuple[str, ...]]:
-    """The program to run, and what the host lacks for it."""
+    """Returns the program to run, and what the host lacks for it."""
     if holder := folder.nearest(wrapper):
         return f"{folder.way_to(holder)}/{wrapper}", lacking(has_program, "java")
     return program, lacking(has_program, program)

@@ -1,4 +1,4 @@
-"""Detect a project's setup and check commands from its files, running nothing."""
+"""Detects a project's setup and check commands from its files, running nothing."""
 
 import re
 import shlex
@@ -6,61 +6,45 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from app.core.projects import compiled_commands, node_commands, python_commands
+from app.core.projects import python_commands
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
+from app.core.projects.compiled_commands import GRADLE_FILES, cargo, go, java
 from app.core.projects.files import MAX_FOLDERS, Folder, ProjectFiles
+from app.core.projects.node_commands import LOCKS, node
 from app.core.projects.recipes import Recipe
-
-__all__ = ["DetectedCommands", "ProjectFiles", "detect_commands", "is_dependency_file"]
 
 
 @dataclass(frozen=True)
 class Language:
     suffixes: tuple[str, ...]
     runners: str  # matches a Makefile's recipe that does what the detected check does
-
-
-@dataclass(frozen=True)
-class Tool:
-    language: Language
     detect: Callable[[Folder, HasProgram], DetectedCommands | None]
-    dependency_files: tuple[str, ...]
 
 
-PYTHON = Language((".py",), r"py\.?test|unittest|\b[tn]ox\b|(manage|setup)\.py test|hatch|coverage run|nose")
-JAVASCRIPT = Language((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".vue"), r"\b(npm|pnpm|yarn|bun)\b")
-RUST = Language((".rs",), r"cargo")
-GO = Language((".go",), r"\bgo\W* test|gotest|ginkgo")
-JAVA = Language((".java", ".kt", ".scala", ".groovy"), r"mvn|gradle")
+PYTHON = Language(
+    (".py",),
+    r"py\.?test|unittest|\b[tn]ox\b|(manage|setup)\.py test|hatch|coverage run|nose",
+    python_commands.python,
+)
+RUST = Language((".rs",), r"cargo", cargo)
+GO = Language((".go",), r"\bgo\W* test|gotest|ginkgo", go)
+JAVA = Language((".java", ".kt", ".scala", ".groovy"), r"mvn|gradle", java)
+JAVASCRIPT = Language((".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".vue"), r"\b(p?npm|yarn|bun)\b", node)
+LANGUAGES = (PYTHON, RUST, GO, JAVA, JAVASCRIPT)
 
 _MAX_PROJECTS_BELOW = 3
 # A run puts only the programs of its own folder on PATH.
 _OWN_PATH = 'PATH="$PWD/.venv/bin:$PWD/node_modules/.bin:$PATH"'
-_PIP_FILES: tuple[str, ...] = (
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "*requirements*.txt",
-    "*requirements*.pip",
-)
-_PIP_FILES += ("requirements*/*.txt", "requirements*/*.pip", "*constraints*.txt")
-_OTHER_PYTHON_FILES = ("uv.lock", "uv.toml", "poetry.lock", "pdm.lock", "pdm.toml", "Pipfile*")
-_NODE_FILES = ("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc.yml", *node_commands.LOCKS)
-_GRADLE_FILES = (*compiled_commands.GRADLE_FILES, "gradle.lockfile", "libs.versions.toml")
-
-# Within a language, the first row that recognises the folder is taken.
-TOOLS = (
-    Tool(PYTHON, python_commands.python, _PIP_FILES + _OTHER_PYTHON_FILES),
-    Tool(RUST, compiled_commands.cargo, ("Cargo.toml", "Cargo.lock")),
-    Tool(GO, compiled_commands.go, ("go.mod", "go.sum", "go.work", "go.work.sum")),
-    Tool(JAVA, compiled_commands.maven, ("pom.xml",)),
-    Tool(JAVA, compiled_commands.gradle, _GRADLE_FILES),
-    Tool(JAVASCRIPT, node_commands.node, _NODE_FILES),
+_DEPENDENCY_FILES = (
+    "pyproject.toml setup.py setup.cfg uv.lock uv.toml poetry.lock pdm.lock pdm.toml Pipfile* "
+    "*requirements*.txt *requirements*.pip requirements*/*.txt requirements*/*.pip *constraints*.txt "
+    "Cargo.toml Cargo.lock go.mod go.sum go.work go.work.sum pom.xml gradle.lockfile libs.versions.toml "
+    "package.json pnpm-workspace.yaml .npmrc .yarnrc.yml"
 )
 
 
 def detect_commands(files: ProjectFiles, *, subfolder: str, has_program: HasProgram) -> DetectedCommands:
-    """The commands to run in the subfolder: its own, or those of a project above it, or else below it."""
+    """Returns the subfolder's own commands, or those of a project above it, or else of those below it."""
     start = Folder(files) / subfolder.strip("/")
     for folder in start.upwards():
         if found := _commands_in(folder, has_program):
@@ -71,12 +55,13 @@ def detect_commands(files: ProjectFiles, *, subfolder: str, has_program: HasProg
 
 
 def is_dependency_file(path: str) -> bool:
-    """Whether the file is a manifest or a lock file, so that a change to it calls for setup again."""
-    return any(PurePosixPath(path).match(pattern) for tool in TOOLS for pattern in tool.dependency_files)
+    """Returns whether the file is a manifest or a lock file, so that an edit calls for setup again."""
+    patterns = (*_DEPENDENCY_FILES.split(), *GRADLE_FILES, *LOCKS)
+    return any(PurePosixPath(path).match(pattern) for pattern in patterns)
 
 
 def _commands_below(start: Folder, has_program: HasProgram) -> DetectedCommands:
-    """The joined commands of the few projects directly below, such as `backend` and `frontend`."""
+    """Joins the commands of the few projects directly below, such as `backend` and `frontend`."""
     found = {
         name: commands
         for name in start.main_folders[:MAX_FOLDERS]
@@ -103,17 +88,14 @@ def _inside(way: str, command: str) -> str:
 
 
 def _lint_in(way: str, lint: str | None) -> str | None:
-    """The lint command of another folder, with ` && ` still only between its tools."""
+    """Returns the lint command of another folder, with ` && ` still only between its tools."""
     if way == "." or not lint:
         return lint
     return " && ".join(f"(cd {shlex.quote(way)}; {_OWN_PATH} {each})" for each in lint.split(" && "))
 
 
 def _commands_in(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
-    found: dict[Language, DetectedCommands] = {}
-    for tool in TOOLS:
-        if tool.language not in found and (commands := tool.detect(folder, has_program)):
-            found[tool.language] = commands
+    found = {each: commands for each in LANGUAGES if (commands := each.detect(folder, has_program))}
     # A Rust extension is tested from Python, where it has such tests.
     if PYTHON in found and found[PYTHON].check and "extension-module" in folder.text("Cargo.toml"):
         found.pop(RUST, None)
@@ -128,7 +110,7 @@ def _commands_in(folder: Folder, has_program: HasProgram) -> DetectedCommands | 
 def _with_makefile(
     found: DetectedCommands | None, language: Language | None, folder: Folder, has_program: HasProgram
 ) -> DetectedCommands | None:
-    """Take the Makefile's test target as the check, unless it only wraps the one that was found."""
+    """Takes the Makefile's test target as the check, unless it only wraps the one that was found."""
     recipes = {
         target: "\n".join(line for task in Recipe(f"make {target}", folder).tasks[:1] for line in task.lines)
         for target in ("test", "tests", "check")

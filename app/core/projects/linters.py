@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from app.core.projects.automation import Automation
+from app.core.projects.jobs import Jobs
 
 # Options with which a linter writes files or installs packages.
 _WRITING = r"--(fix|write|apply|unsafe|add-|install-types|non-interactive|cache$|emitDecl)|-w$"
@@ -18,7 +18,7 @@ class Linter:
     package: str  # for Go and Rust, the program that the host must have
     command: str
     read_only: str = ""  # the options of which it needs one, or it may write
-    arguments: str | None = None  # where the project's automation gives none; None then leaves it out
+    arguments: str | None = None  # where the project's CI gives none; None then leaves it out
 
 
 PYTHON = (
@@ -50,14 +50,12 @@ GO = (Linter("go", "go vet"), Linter("golangci-lint", "golangci-lint run", "--fi
 RUST = (Linter("cargo-clippy", "cargo clippy"), Linter("cargo-fmt", "cargo fmt", "--check"))
 
 
-def lint_commands(
-    linters: Iterable[Linter], automation: Automation, **arguments: str | None
-) -> dict[str, Linter]:
-    """Each linter's commands, as the project's automation runs it. A keyword overrides a row's arguments."""
+def lint_commands(linters: Iterable[Linter], jobs: Jobs, **arguments: str | None) -> dict[str, Linter]:
+    """Each linter's commands, as the project's CI runs it. A keyword overrides a row's arguments."""
     found: dict[str, Linter] = {}
     for linter in linters:
         start, runs = linter.command.split(), rf"{linter.command}(?= |$)(?!.*({_UNUSABLE}))"
-        steps = [step for step in automation.job_that_runs(runs) if re.match(runs, step.line)]
+        steps = [step for step in jobs.first_that_runs(runs) if re.match(runs, step.line)]
         given = [list(step.words[len(start) :]) for step in steps if "&&" not in step.line]
         if not given and (usual := arguments.get(linter.command, linter.arguments)) is not None:
             given = [usual.split()]

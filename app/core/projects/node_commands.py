@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from posixpath import dirname
 
 from app.core.projects import linters
-from app.core.projects.automation import Automation
 from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
 from app.core.projects.files import Folder, Table, from_json, from_yaml, items, string, strings, table
+from app.core.projects.jobs import Jobs
 from app.core.projects.recipes import Recipe
 
 
@@ -81,12 +81,10 @@ def node(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     elif not has_program(program) and manager.package and has_program("npx"):
         program = shlex.join(["npx", "--yes", f"{manager.package}@{version or _version_for(manager, root)}"])
         setup, needed = f"{program} {install}", ["npx"]
-    automation = Automation(folder)
+    jobs = Jobs(folder)
     if check := _check(folder, manager, program):
-        check = re.sub(
-            r"^(npm|pnpm|yarn|bun) (?=.* && )", f"{program} ", automation.with_build(_RUNS_TESTS, check)
-        )
-    lint = _lint(automation, root, manager, program)
+        check = re.sub(r"^(npm|pnpm|yarn|bun) (?=.* && )", f"{program} ", jobs.with_build(_RUNS_TESTS, check))
+    lint = _lint(jobs, root, manager, program)
     setup = run_in(folder.way_to(root), setup)
     return DetectedCommands(manager.name, setup, check, lacking(has_program, *needed), lint)
 
@@ -130,14 +128,14 @@ def _manager(root: Folder) -> tuple[Manager, str]:
     return manager, version
 
 
-def _lint(automation: Automation, root: Folder, manager: Manager, program: str) -> str | None:
-    folder = automation.folder
+def _lint(jobs: Jobs, root: Folder, manager: Manager, program: str) -> str | None:
+    folder = jobs.folder
     own, shared = _installed(folder), _installed(root)
     has_eslint = any(re.match(r"\.?eslint(rc|\.config)", name) for name in folder.names + root.names)
     has_tsc = folder.has("tsconfig.json") and "vue-tsc" not in own
     known = [linter for linter in linters.JAVASCRIPT if linter.package in own | shared]
     found = linters.lint_commands(
-        known, automation, eslint="." if has_eslint else None, tsc="" if has_tsc else None
+        known, jobs, eslint="." if has_eslint else None, tsc="" if has_tsc else None
     )
     above = shlex.quote(f"{folder.way_to(root)}/node_modules/.bin/")
     commands = [

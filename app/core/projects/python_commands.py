@@ -149,7 +149,7 @@ def _with_pip(
         pip, steps = [".venv/bin/pip"], [[_python(has_program) or "python3", "-m", "venv", ".venv"]]
         steps += [[*pip, "install", "pip>=25.1"]] if "--group" in wanted else []
     steps += [[*pip, "install", *project.index_options, *wanted]] if wanted else []
-    # An index whose address only the project's automation knows leaves no safe way to install.
+    # An index whose address only the project's CI knows leaves no safe way to install.
     missing = lacking(has_program, steps[0][0])
     return _commands(
         "pip", project, [] if "$" in "".join(project.index_options) else steps, pip, missing, lint
@@ -163,12 +163,9 @@ def _pip_arguments(project: PythonProject, root: PythonProject) -> tuple[list[st
     groups, extras, files, lists = _wanted(project, project.groups, project.requirements_files, listed)
     kinds = (project.groups, project.extras, project.requirements_files)
     lint, (lint_groups, lint_extras, lint_files), named = _linters(project, *kinds)
-    groups, extras, files = (
-        groups + lint_groups,
-        list(dict.fromkeys(extras + lint_extras)),
-        files + lint_files,
-    )
-    files = [path for path in _MAIN_REQUIREMENTS if path in project.requirements_files][:1] + files
+    groups, extras = groups + lint_groups, list(dict.fromkeys(extras + lint_extras))
+    main_files = [path for path in _MAIN_REQUIREMENTS if path in project.requirements_files]
+    files = main_files[:1] + files + lint_files
     locked = [package for each in INSTALLERS for package in items(root.setting(each.lock, "package"))]
     named = _under(listed, lists) + project.named_in(project.test_job) + named
     if not project.is_package:
@@ -194,7 +191,7 @@ def _pip_arguments(project: PythonProject, root: PythonProject) -> tuple[list[st
 
 
 def _wanted(project: PythonProject, groups: Lists, files: Lists, *more: Lists) -> list[list[str]]:
-    """The groups, extras and files whose names are for tests, or that the project's automation installs."""
+    """The groups, extras and files whose names are for tests, or that the project's CI installs."""
     chosen = for_tests(groups, project.extras, files, *more)
     chosen[0] += project.installed_for_tests(groups, "--(only-)?group|--with|-G")
     chosen[1] += project.installed_for_tests(project.extras, "--extras?|-E|-G")
@@ -204,7 +201,7 @@ def _wanted(project: PythonProject, groups: Lists, files: Lists, *more: Lists) -
 
 def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[list[str]], list[str]]:
     """The lint commands, the lists of each kind that install them, and the linters to install by name."""
-    named = [each for job in project.automation.jobs for each in project.named_in(job)]
+    named = [each for job in project.jobs.each for each in project.named_in(job)]
     named += [
         each for lists in (project.other_lists, project.poetry_groups) for each in _under(lists, list(lists))
     ]
@@ -221,7 +218,7 @@ def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[lis
     places_for_mypy = (("pyproject.toml", "tool.mypy"), ("mypy.ini", "mypy"), ("setup.cfg", "mypy"))
     has_files = any({"files", "packages"} & set(table(project.setting(*each))) for each in places_for_mypy)
     known = [linter for linter in linters.PYTHON if linter.package in holders]
-    commands = linters.lint_commands(known, project.automation, mypy="" if has_files else ".")
+    commands = linters.lint_commands(known, project.jobs, mypy="" if has_files else ".")
     needed = dict.fromkeys(holders[linter.package] for linter in commands.values())
     *lists, by_name = ([name for at, name in needed if at == index] for index in (*range(len(kinds)), -1))
     return list(commands), lists, by_name
@@ -240,9 +237,8 @@ def _commands(
         # Otherwise the tests would import what setup compiled, before the change.
         check = f"{shlex.join([*pip, 'install', '--force-reinstall', '--no-deps', '-e', '.'])} && {check}"
     setup = " && ".join(map(shlex.join, steps)) or None
-    return DetectedCommands(
-        tool, setup, project.with_build(check) if check else None, missing, " && ".join(lint) or None
-    )
+    check = check and project.with_build(check)
+    return DetectedCommands(tool, setup, check or None, missing, " && ".join(lint) or None)
 
 
 def _check(project: PythonProject) -> str:
@@ -266,7 +262,7 @@ def _check(project: PythonProject) -> str:
 
 
 def _chosen_tests(runs: list[Step]) -> list[str]:
-    """The paths that the project's automation gives pytest and, if it runs once, how it chooses tests."""
+    """The paths that the project's CI gives pytest and, if it runs once, how it chooses tests."""
     paths = [[path for path in step.operands(_NOT_TESTS) if step.folder.holds(path)] for step in runs]
     chosen = list(dict.fromkeys(path for each in paths for path in each)) if all(paths) else []
     if len({step.words for step in runs}) != 1:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from posixpath import basename
 
-from app.core.projects.automation import Automation
 from app.core.projects.files import (
     Folder,
     Table,
@@ -20,6 +19,7 @@ from app.core.projects.files import (
     table,
     value,
 )
+from app.core.projects.jobs import Jobs
 from app.core.projects.steps import Step
 
 Lists = dict[str, list[str]]
@@ -32,7 +32,7 @@ _FOR_OTHER_WORK = r"(?i)doc|lint|typ(e|ing)|mypy|bench|release|build|publish|int
 _ORDINARY = _NAME + r"(\[[\w, -]*\])? *([<>=!~(][\s\d<>=!~.,*()a-z]*)?(;[^{}$]*)?"
 _RUNS_TESTS = r"py\.?test|unittest|python\S* \S*(manage\.py test|runtests)|(hatch|pdm) (run )?test"
 _INSTALLS = r"(uv )?pip3? install|uv sync|poetry (install|sync)|pdm (install|sync)"
-# What automation installs for its own use.
+# What CI installs for its own use.
 _OWN_TOOLS = r"pip|wheel|build|uv|[tn]ox.*|poetry.*|pdm|pipenv|hatch|twine|codecov|coveralls|.*-(whl|gz|zip)"
 _REQUIREMENTS_FILE = r"((tests?|ci)/)?([\w.-]*requirements[\w.-]*|requirements(\.d)?/[\w.-]+)\.(txt|pip)"
 _PIPFILE_LOCK_SECTIONS = {"packages": "default", "dev-packages": "develop"}
@@ -64,7 +64,7 @@ class PythonProject:
         self.pyproject = from_toml(folder.text("pyproject.toml"))
         self.poetry = table(self.pyproject, "tool", "poetry")
         self.setup_cfg = from_ini(folder.text("setup.cfg"))
-        self.automation = Automation(folder)
+        self.jobs = Jobs(folder)
         self.name = normalized(string(self.pyproject, "project", "name") or string(self.poetry, "name"))
 
     def setting(self, file: str, keys: str) -> object:
@@ -86,13 +86,10 @@ class PythonProject:
         if "poetry" in backend or (not backend and (self.poetry or self.folder.has("poetry.lock"))):
             return module in names or "packages" in self.poetry
         described = "project" in self.pyproject or self.poetry or "options" in self.setup_cfg
-        has_sources = (self.folder.has("src") or module in names) and not self.is_for_uv
+        is_for_uv = self.folder.has("uv.lock") or "uv" in table(self.pyproject, "tool")
+        has_sources = (self.folder.has("src") or module in names) and not is_for_uv
         built = "build-system" in self.pyproject or table(self.pyproject, "tool", "setuptools")
         return self.folder.has("setup.py") or bool(described and (built or has_sources))
-
-    @property
-    def is_for_uv(self) -> bool:
-        return self.folder.has("uv.lock") or "uv" in table(self.pyproject, "tool")
 
     @property
     def is_compiled(self) -> bool:
@@ -171,14 +168,14 @@ class PythonProject:
     @cached_property
     def test_job(self) -> list[Step]:
         """The steps of the job that runs the tests, as far as its last test."""
-        job = self.automation.job_that_runs(_RUNS_TESTS)
+        job = self.jobs.first_that_runs(_RUNS_TESTS)
         return job[: max((n for n, step in enumerate(job, 1) if re.match(_RUNS_TESTS, step.line)), default=0)]
 
     def with_build(self, check: str) -> str:
-        return self.automation.with_build(_RUNS_TESTS, check)
+        return self.jobs.with_build(_RUNS_TESTS, check)
 
     def installed_for_tests(self, names: Iterable[str], options: str) -> list[str]:
-        """Those of the names that the project's automation gives to one of its installer's options."""
+        """Those of the names that the project's CI gives to one of its installer's options."""
         steps = [step for step in self.test_job if re.match(_INSTALLS, step.line) or "run" in step.launcher]
         text = " ".join(each for step in steps for each in step.values(options))
         words = " ".join(word for step in steps for word in step.launcher + step.words)
@@ -201,7 +198,7 @@ class PythonProject:
 
     @cached_property
     def index_options(self) -> list[str]:
-        """The indexes that the project's automation installs it from, as pip's options."""
+        """The indexes that the project's CI installs it from, as pip's options."""
         installs_project = rf"$|({_INSTALLS}).* (-[re]|\.)"
         steps = [step for step in self.test_job if re.match(installs_project, step.line)]
         options = {

@@ -36,26 +36,18 @@ def beneath_the_change(checker: Checker) -> Results | None:
     if (results := stored(checker)) or not (worktree := checker.directory.worktree):
         return results
     checker.turn.transcript.notice("Checking the base, to compare it with the change.")
-    steps = dict(checker.steps)
-    with checker.with_files(
-        {path: old for path, (old, _) in worktree.tracker.changed_files().items()}
-    ) as failed:
-        results = of_these_files(checker, failed)
-    checker.steps = steps
-    return results
+    old_files = {path: sides.before for path, sides in worktree.tracker.changed_files().items()}
+    with checker.with_files(old_files) as failed_setup:
+        return of_these_files(checker, failed_setup)
 
 
-def blames_the_source(checker: Checker, setup: StepResult) -> bool:
+def blames_the_source(checker: Checker, step: StepResult) -> bool:
     """Returns whether a setup failed at a line of the project's own files, which an agent could mend."""
-    if not (worktree := checker.directory.worktree) or setup.could_not_run or setup.blocked:
+    if not (worktree := checker.directory.worktree) or step.could_not_run or step.blocked:
         return False
     base = CommittedFiles(worktree.tracker.git, worktree.tracker.state.base)
-    named = (worktree.cwd / name for name in set(_PLACE.findall(setup.whole_output)[:200]))
-    inside = (
-        path.resolve().relative_to(worktree.path)
-        for path in named
-        if path.resolve().is_relative_to(worktree.path)
-    )
+    paths = ((worktree.cwd / name).resolve() for name in set(_PLACE.findall(step.whole_output)[:200]))
+    inside = (path.relative_to(worktree.path) for path in paths if path.is_relative_to(worktree.path))
     return any(base.text(str(path)) is not None for path in inside)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.core.definition import Check
 from app.core.evidence.evidence import CHECK, SETUP, Results
-from app.core.evidence.results import NoReport, Outcome, Report
+from app.core.evidence.results import NoReport, Outcome
 from app.core.projects.detection import is_dependency_file
 from app.core.runs.steps import StepResult
 from app.core.text.excerpt import head_and_tail
@@ -22,10 +22,10 @@ from app.workspaces.other_copies import Watch
 from app.workspaces.trees import Entry
 
 KEPT_CHARACTERS = 12_000
-# Of failing tests by themselves, which is quick.
+# How often failing tests are run again by themselves.
 RERUNS = 2
-# After such a step the rest of a command depends on it, so its parts cannot be judged apart.
-_SETS_THE_SCENE = re.compile(r"""(^|&&)\s*(cd|export|source|set|\.)\s|[;|({"'`\n]""")
+# Matches a command whose parts depend on each other, and so cannot be judged apart.
+_DEPENDENT_PARTS = re.compile(r"""(^|&&)\s*(cd|export|source|set|\.)\s|[;|({"'`\n]""")
 
 
 class Checker:
@@ -35,9 +35,13 @@ class Checker:
         self.steps: dict[str, StepResult] = {}
 
     @property
+    def whole_command(self) -> str:
+        return " && ".join(filter(None, (self.check.check_command, self.check.lint_command)))
+
+    @property
     def lint_commands(self) -> list[str]:
         command = self.check.lint_command or ""
-        parts = [command] if _SETS_THE_SCENE.search(command) else command.split("&&")
+        parts = [command] if _DEPENDENT_PARTS.search(command) else command.split("&&")
         return [part.strip() for part in parts if part.strip()]
 
     def run(self, only: Collection[str] = (), *, watch: Watch | None = None) -> Results:
@@ -57,12 +61,13 @@ class Checker:
             self.steps[CHECK] = step
         if isinstance(report, NoReport):
             return Results(step.passed, note=report.why, failed_steps=_failure(CHECK, step))
-        errors = {name: report.tests[name] for name in report.names(Outcome.FAILED)}
-        masked = {
-            name: replace(each, error=turn.transcript.clean(each.error)) for name, each in errors.items()
+        clean = turn.transcript.clean
+        tests = {
+            n: replace(each, error=clean(each.error)) if each.error else each
+            for n, each in report.tests.items()
         }
-        report = replace(report, tests={**report.tests, **masked})
-        return Results(step.passed, report, failed_steps=_failure(CHECK, step))
+        note = "" if tests else "The exit code decides, because the check ran no test."
+        return Results(step.passed, replace(report, tests=tests), note, failed_steps=_failure(CHECK, step))
 
     def with_lint(self, results: Results) -> Results:
         failed = dict(results.failed_steps)
@@ -78,18 +83,18 @@ class Checker:
             return results
         self.turn.transcript.notice(f"Running {counted(len(suspects), 'failing test')} again.")
         if self.can_choose_tests(results, suspects):
-            reruns = (self.run(suspects).failing_tests for _ in range(RERUNS))
-            if all(set(suspects) <= set(failing) for failing in reruns):
+            reruns = (self.run(suspects).named_like(results) for _ in range(RERUNS))
+            if all(each.failing_tests.keys() >= set(suspects) for each in reruns):
                 return results
-        if not (again := self.run()).report:
+        if not (again := self.run().named_like(results)).report:
             return results
-        differing = set(again.failing_tests) ^ set(results.failing_tests)
-        passed = {name for each in (results.report, again.report) for name in each.names(Outcome.PASSED)}
+        differing = again.failing_tests.keys() ^ results.failing_tests.keys()
+        passed = {*results.report.names(Outcome.PASSED), *again.report.names(Outcome.PASSED)}
         return replace(again, flaky=tuple(sorted(differing & passed)))
 
     def can_choose_tests(self, results: Results, names: Collection[str]) -> bool:
         """Returns whether these can be run without the others, and so more quickly."""
-        report: Report | None = results.report
+        report = results.report
         return bool(report and report.runs and not report.cut_short and len(names) < len(report.tests))
 
     @contextmanager
@@ -100,13 +105,14 @@ class Checker:
         """
         worktree = self.directory.worktree
         assert worktree, "only a worktree's files can be replaced"
-        state = worktree.tracker.state
+        state, steps = worktree.tracker.state, dict(self.steps)
         is_stale = self.turn.definition.setup_command and (
             state.setup_builds or any(map(is_dependency_file, entries))
         )
         with worktree.tracker.with_files(entries, outdates_setup=bool(is_stale)):
             step = setup.on_other_files(self.turn, self.directory) if is_stale else None
             yield self.of_setup(step) if step and not step.passed else None
+        self.steps = steps
 
     def of_setup(self, step: StepResult) -> Results:
         self.steps[SETUP] = step

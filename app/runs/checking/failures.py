@@ -1,8 +1,9 @@
 """Puts what fails into words: for the agent, for the run's outcome, and as findings."""
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 
-from app.core.evidence.evidence import CHECK, SETUP, Evidence, Results, key_of_test
+from app.core.evidence.evidence import CHECK, SETUP, Evidence, Results, key_of
 from app.core.limits import FINDINGS_A_RUN
 from app.core.runs.findings import Report, Reported, Severity
 from app.core.runs.warnings import listed
@@ -66,7 +67,7 @@ def name_of(key: str) -> str:
 
 def report(turn: LiveTurn, base: Results, keys: Collection[str], reason: str) -> None:
     """Makes findings of failures that the agent has left."""
-    files = {key_of_test(name): base.tests[name].file for name in base.failing_tests}
+    files = {key_of("test", name): each.file for name, each in base.failing_tests.items()}
     found = (
         Report(
             key=key,
@@ -82,15 +83,8 @@ def report(turn: LiveTurn, base: Results, keys: Collection[str], reason: str) ->
 
 
 def report_flakes(turn: LiveTurn, names: Collection[str]) -> None:
-    titles = {name: "the check" if name == CHECK else name for name in names}
-    keys = {name: f"flaky:{key_of_test(name).removeprefix('test:')}"[:500] for name in names}
-    store(
-        turn,
-        (
-            Report(key=keys[name], severity=Severity.LOW, title=f"Flaky: {titles[name]}", body=FLAKY)
-            for name in names
-        ),
-    )
+    titles = {key_of("flaky", name): f"Flaky: {'the check' if name == CHECK else name}" for name in names}
+    store(turn, (Report(key=key, severity=Severity.LOW, title=titles[key], body=FLAKY) for key in titles))
 
 
 def resolve_passing(turn: LiveTurn, base: Results) -> None:
@@ -104,7 +98,7 @@ def resolve(turn: LiveTurn, keys: Collection[str], reason: str) -> None:
 
 
 def store(turn: LiveTurn, found: Iterator[Report]) -> None:
-    reports = {each.key: each for each, _ in zip(found, range(FINDINGS_A_RUN), strict=False)}
+    reports = {each.key: each for each in islice(found, FINDINGS_A_RUN)}
     if reports and turn.automation:
         turn.write(lambda tx, run: findings.store(tx, run, Reported(reports), now=turn.ctx.clock.now()))
 

@@ -45,6 +45,7 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
     worktree, has_setup = directory.worktree, turn.definition.setup_command is not None
     if worktree is None or not (cause := _why_stale(turn, worktree)):
         return None
+    had_copies = _installs_copies(worktree)
     turn.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
     for note in worktree.rebuild(keep_dependencies=not has_setup):
         turn.transcript.notice(note)
@@ -52,6 +53,7 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
         sandboxing.renew_home(turn)
     if result := _run(turn, directory, is_trusted=False):
         worktree.tracker.note_setup(passed=result.passed)
+        worktree.tracker.state.setup_builds |= had_copies
     return result
 
 
@@ -63,10 +65,13 @@ def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
         return None
     if any(map(is_dependency_file, changed)):
         return "The change edits the project's dependencies"
+    builds = tracker.state.setup_builds or _installs_copies(worktree)
+    return "Setup builds from the project's files" if builds else None
+
+
+def _installs_copies(worktree: Worktree) -> bool:
     own_sites = worktree.cwd.glob(".venv/lib/python*/site-packages")
-    if tracker.state.setup_builds or installed_copies(worktree, changed, own_sites):
-        return "Setup builds from the project's files"
-    return None
+    return bool(installed_copies(worktree, worktree.tracker.changed_files(), own_sites))
 
 
 def _has_only_the_users_files(turn: LiveTurn, directory: WorkingDirectory) -> bool:

@@ -2,8 +2,7 @@
 
 from sqlmodel import Session
 
-from app.core.definition import Check
-from app.core.evidence.evidence import CHECK, Evidence, Results, key_of_test, of_base
+from app.core.evidence.evidence import CHECK, Evidence, Results, key_of, of_base
 from app.core.runs.findings import Mention
 from app.core.runs.statuses import CheckResult, Reason, RunFailed, TurnCause
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, listed, replacing
@@ -43,7 +42,7 @@ def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
             outcome = f"A fix is ready in {listed(f'run {each}' for each in sorted(set(mending.values())))}"
         raise nothing_new(turn, f"{turn.run.evidence} {outcome}.")
     other_changes.require_room(turn)
-    the_check = f"The check `{_commands(check)}`"
+    the_check = f"The check `{checker.whole_command}`"
     if not to_mend:
         return f"{the_check} runs after your work, which must break nothing. {turn.run.evidence}"
     left = [failures.name_of(key) for key in base.failures if key in known]
@@ -57,10 +56,9 @@ def try_on_base(turn: LiveTurn, directory: WorkingDirectory) -> None:
         base = check_base(checker := Checker(turn, directory, check))
         if base.failures:
             failing = listed(map(failures.name_of, base.failures))
-            steps = " ".join(step.in_words() for step in checker.steps.values() if not step.passed)
-            raise RunFailed(
-                Reason.CHECK_FAILED, f"The check runs, and fails on this commit: {failing}. {steps}"
-            )
+            steps = " ".join(checker.steps[name].in_words() for name in base.unexplained_steps)
+            more = steps or "A known failure does not count against a change."
+            raise RunFailed(Reason.CHECK_FAILED, f"The check runs, and fails here: {failing}. {more}")
 
 
 def after_agent(
@@ -120,7 +118,7 @@ def store_verdict(checker: Checker, evidence: Evidence, doubts: judging.Doubts) 
     mends = _to_mend(checker) or (set(base.failures) if base and _is_a_fix(turn) else set())
     if has_passed:
         mends -= {
-            *map(key_of_test, evidence.still_failing),
+            *(key_of("test", name) for name in evidence.still_failing),
             *(f"lint:{s}" for s in evidence.still_failing_steps),
         }
 
@@ -206,10 +204,6 @@ def _warn_if_flaky(turn: LiveTurn, directory: WorkingDirectory, checker: Checker
     turn.warn(WarningKind.FLAKY_CHECK, message if is_flaky else None)
 
 
-def _commands(check: Check) -> str:
-    return " && ".join(filter(None, (check.check_command, check.lint_command)))
-
-
 def why_it_fails(checker: Checker, evidence: Evidence) -> str:
     return failures.in_words(checker, evidence) + _without_left_out(checker.directory)
 
@@ -231,7 +225,7 @@ def repair_prompt(checker: Checker, evidence: Evidence) -> str:
     )
     told = failures.for_agent(checker, {name: evidence.errors.get(name, "") for name in blamed})
     return (
-        f"The check `{_commands(checker.check)}` failed. {evidence.in_a_sentence()}"
+        f"The check `{checker.whole_command}` failed. {evidence.in_a_sentence()}"
         f"{_without_left_out(checker.directory)} "
         f"Fix the cause, without weakening the check, and say what you changed. {told}"
     )

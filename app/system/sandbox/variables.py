@@ -93,6 +93,8 @@ def sandbox_variables(*, home: str, temporary: str, proxy_port: int) -> dict[str
         **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
         "JAVA_TOOL_OPTIONS": shlex.join(f"-D{name}={value}" for name, value in java.items()),
         "GRADLE_USER_HOME": f"{home}/.gradle",
+        # For root, Yarn would keep its cache outside the home folder.
+        "XDG_CACHE_HOME": f"{home}/.cache",
         "NODE_USE_ENV_PROXY": "1",
         # mise trusts a project by its path, which is new for each worktree. The sandbox holds what it runs.
         "MISE_TRUSTED_CONFIG_PATHS": "/",

@@ -24,11 +24,12 @@ function begin(runner) {
   counts = new Map();
 }
 
+// A failure outside any test, as of a hook or a whole file, has the outcome "errored".
 function record(file, titles, outcome, errors = []) {
   const name = [file && path.relative(cwd, file), ...titles].filter(Boolean).join(" > ") || ".";
   counts.set(name, (counts.get(name) ?? 0) + 1);
   const numbered = counts.get(name) > 1 ? `${name} (${counts.get(name)})` : name;
-  const error = outcome === "failed" ? errors.filter(Boolean).join("\n") : "";
+  const error = /failed|errored/.test(outcome) ? errors.filter(Boolean).join("\n") : "";
   writeSync(results, `${stringify([numbered, outcome, file ?? null, error])}\n`);
 }
 
@@ -40,7 +41,7 @@ function end(finished) {
 // Jest loads this file as one more reporter.
 module.exports = class {
   onTestResult(_, { testFilePath: file, testResults, testExecError, failureMessage }) {
-    if (testExecError) record(file, [], "failed", [failureMessage]);
+    if (testExecError) record(file, [], "errored", [failureMessage]);
     for (const { ancestorTitles, title, status, failureMessages } of testResults) {
       const outcome = /passed|failed/.test(status) ? status : "skipped";
       record(file, [...ancestorTitles, title], outcome, failureMessages);
@@ -58,8 +59,8 @@ const withReporter = (jestConfig) => async (...args) => {
   // With no tests to run, or with --clearCache, Jest calls no reporter.
   process.on("exit", (code) => results && end(!code && !counts.size));
   const reporters = [...(read.globalConfig.reporters ?? [["default", {}]]), [__filename, {}]];
-  const files = { runTestsByPath: true, nonFlagArgs: narrowed(wanted), passWithNoTests: true, bail: 0 };
-  const globalConfig = Object.freeze({ ...read.globalConfig, reporters, ...(only.length && files) });
+  const files = { runTestsByPath: true, nonFlagArgs: narrowed(wanted), passWithNoTests: true };
+  const globalConfig = Object.freeze({ ...read.globalConfig, reporters, bail: 0, ...(only.length && files) });
   return { ...read, globalConfig };
 };
 
@@ -69,7 +70,7 @@ function patchMocha(prototype) {
   const isOuter = (mocha) => {
     if (!results) {
       begin("mocha");
-      outer = mocha;
+      outer = mocha.bail(false);
       if (only.length) mocha.files = mocha.files.filter((file) => wanted.includes(path.resolve(file)));
     }
     return mocha === outer;
@@ -79,7 +80,7 @@ function patchMocha(prototype) {
     let loading;
     this.suite.on("pre-require", (_, file) => (loading = file));
     return loadFilesAsync.apply(this, args).catch((error) => {
-      record(loading, [], "failed", described(error));
+      record(loading, [], "errored", described(error));
       throw error;
     });
   };
@@ -88,8 +89,9 @@ function patchMocha(prototype) {
     const runner = run.apply(this, args);
     for (const [event, outcome] of Object.entries({ pass: "passed", fail: "failed", pending: "skipped" }))
       runner.on(event, (test, error) =>
-        record(test.file ?? test.parent?.file, test.titlePath(), outcome, described(error)));
-    return runner.on("end", () => process.on("exit", () => end(!(this.options.bail && runner.failures))));
+        record(test.file ?? test.parent?.file, test.titlePath(),
+          test.type === "hook" ? "errored" : outcome, described(error)));
+    return runner.on("end", () => process.on("exit", () => end(true)));
   };
 }
 
@@ -98,21 +100,20 @@ function patchVitest({ prototype }) {
   const visit = (task, file, titles) => {
     const { state, errors = [] } = task.result ?? {};
     const outcome = { pass: "passed", fail: "failed" }[state] ?? "skipped";
-    if (!task.tasks || errors.length) record(file, titles, outcome, errors.flatMap(described));
+    if (!task.tasks || errors.length) record(file, titles, task.tasks ? "errored" : outcome, errors.flatMap(described));
     for (const each of task.tasks ?? []) visit(each, file, [...titles, each.name]);
   };
   prototype.start = async function (filters) {
     if (results) return start.call(this, filters);
     begin("vitest");
-    if (only.length) Object.assign(this.config, { passWithNoTests: true, bail: 0 });
+    Object.assign(this.config, { bail: 0 }, only.length && { passWithNoTests: true });
     try {
       return await start.call(this, only.length ? narrowed(wanted) : filters);
     } finally {
-      const files = this.state.getFiles();
-      for (const file of files) visit(file, file.filepath, []);
+      for (const file of this.state.getFiles()) visit(file, file.filepath, []);
       for (const error of this.state.getUnhandledErrors())
-        record(error?.VITEST_TEST_PATH, ["Unhandled error"], "failed", described(error));
-      end(!(this.config.bail && files.some((file) => file.result?.state === "fail")));
+        record(error?.VITEST_TEST_PATH, ["Unhandled error"], "errored", described(error));
+      end(true);
     }
   };
 }
@@ -144,8 +145,9 @@ function watchForNodeTest() {
     if (this === stream && (type === "test:pass" || type === "test:fail")) {
       const file = test.file?.replace(/^file:.*/, require("url").fileURLToPath);
       const { type: kind, error } = test.details;
-      const outcome = test.skip || test.todo ? "skipped" : error ? "failed" : "passed";
       const names = path.resolve(test.name) === file ? [] : [...titles.slice(0, test.nesting), test.name];
+      const failure = names.length && kind !== "suite" ? "failed" : "errored";
+      const outcome = test.skip || test.todo ? "skipped" : error ? failure : "passed";
       if (kind !== "suite" || (error && error.failureType !== "subtestsFailed"))
         record(file, names, outcome, names.length ? described(error?.cause ?? error) : [complaints]);
       complaints = "";

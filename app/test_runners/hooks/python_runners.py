@@ -61,7 +61,8 @@ def patch_pytest(module: Any) -> None:
             path = report.nodeid.partition("::")[0]
             self.prefixes.setdefault(path, os.path.normpath(f"{self.root}/{path}"))
             error = report.longreprtext if report.failed else ""
-            self.write([self.name(report.nodeid), report.outcome, self.prefixes[path], error])
+            outcome = "errored" if report.failed and report.when == "collect" else report.outcome
+            self.write([self.name(report.nodeid), outcome, self.prefixes[path], error])
 
         @hook(hookwrapper=True)
         def pytest_load_initial_conftests(self, early_config: Any) -> Any:
@@ -73,16 +74,17 @@ def patch_pytest(module: Any) -> None:
             error = ((yield).excinfo or [None, None])[1]
             if isinstance(error, module.ConftestImportFailure):
                 path = os.path.relpath(str(error.path), self.cwd)
-                self.write([path, "failed", path, str(error)])
+                self.write([path, "errored", path, str(error)])
 
         @hook(tryfirst=True)
         def pytest_cmdline_main(self, config: Any) -> None:
             if any(getattr(config.option, name, False) for name in ("version", "help", "collectonly")):
                 self.write("finished")
+            # One failure must not hide the other tests' results.
+            vars(config.option).update(maxfail=0, continue_on_collection_errors=True)
             if self.only:
-                # A few tests are quicker without xdist's workers, and each must get its result.
+                # A few tests are quicker without xdist's workers.
                 vars(config.option).update(dist="no", tx=[], numprocesses=0, distload=False)
-                vars(config.option).update(maxfail=0, continue_on_collection_errors=True)
                 self.files = {name.partition("::")[0] for name in self.only}
 
         @hook(tryfirst=True)
@@ -138,12 +140,12 @@ def patch_unittest(module: Any) -> None:
 
     def name_of(test: Any) -> str:
         """A module that fails to load, and a class whose set-up fails, go by their own names."""
-        name = getattr(getattr(test, "test_case", test), "id", str)().replace(
-            "unittest.loader._FailedTest.", ""
-        )
-        return str(
-            name.split("(")[1][:-1] if name.startswith(("setUp", "tearDown")) and "(" in name else name
-        )
+        name: str = getattr(getattr(test, "test_case", test), "id", str)()
+        is_set_up = name.startswith(("setUp", "tearDown")) and "(" in name
+        return name.split("(")[1][:-1] if is_set_up else name.replace("unittest.loader._FailedTest.", "")
+
+    def is_test(test: Any) -> bool:
+        return type(test).__name__ not in ("_FailedTest", "_ErrorHolder")
 
     def file_of(name: str) -> str | None:
         file = getattr(sys.modules.get(name), "__file__", None)
@@ -157,17 +159,15 @@ def patch_unittest(module: Any) -> None:
             return run(runner, suite)
         with contextlib.closing(Recording("unittest")) as recording:
             tests = cases(suite)
-            wanted = [t for t in tests if is_among(name_of(t), recording.only) or "_FailedTest" in repr(t)]
+            wanted = [t for t in tests if is_among(name_of(t), recording.only) or not is_test(t)]
             if recording.only and wanted:
                 suite, tests = module.TestSuite(wanted), wanted
-            names = [name_of(test) for test in tests]
+            names, runner.failfast = [name_of(test) for test in tests], False
             result = run(runner, suite)
             failed = result.errors + result.failures + [(t, "It passed.") for t in result.unexpectedSuccesses]
-            entries = [(name_of(test), "failed", error) for test, error in failed]
+            entries = [(name_of(t), "failed" if is_test(t) else "errored", error) for t, error in failed]
             skipped = result.skipped + result.expectedFailures
-            entries += [
-                (name_of(test), "skipped", "") for test, _ in skipped if not hasattr(test, "test_case")
-            ]
+            entries += [(name_of(t), "skipped", "") for t, _ in skipped if not hasattr(t, "test_case")]
             others = {name for name, _, _ in entries}
             names = [name for name in names if not is_among(name, others)] if not result.shouldStop else []
             for name, outcome, error in entries + [(name, "passed", "") for name in names]:

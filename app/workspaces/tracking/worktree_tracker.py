@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from app.core.limits import MIB
-from app.core.projects.artifacts import Artifact, artifact_of
+from app.core.projects.artifacts import Artifact, artifact_of, is_built_from_source
 from app.core.projects.detection import is_dependency_file
 from app.workspaces import files, trees
 from app.workspaces.files import is_under
@@ -91,6 +91,10 @@ class WorktreeTracker(ChangeTracker):
         state.replaced, state.needs_setup = state.seen, True
         try:
             self._switch_to(trees.edited(self.git, state.seen, entries))
+            # Setup may fail where it has run before. Node's installers never do, and are slow.
+            for name in filter(artifact_of, {*state.unrecorded} - {*state.private}) if outdates_setup else ():
+                if "node_modules" not in name and (path := files.inside(self.git.folder, name)):
+                    files.delete(path)
             yield
         except BaseException:
             self.may_be_behind = True
@@ -154,13 +158,13 @@ class WorktreeTracker(ChangeTracker):
         self.state.omitted |= dict.fromkeys(names, Omission.IGNORED)
 
     def note_setup(self, *, passed: bool) -> None:
-        """Notes how setup went. All that it made but dependencies and caches counts as a build."""
+        """Notes how setup went, and whether it has built anything."""
         state = self.state
         state.needs_setup = not passed
         recorded = trees.differences(self.git, state.change, state.seen)
         made = {*state.unrecorded, *recorded}.difference(state.private)
         state.setup_builds = any(
-            artifact_of(name) not in (Artifact.CACHE, Artifact.DEPENDENCY) and not is_dependency_file(name)
+            is_built_from_source(name) and not is_dependency_file(name)
             for name in made
             if not _is_empty_folder(self.git.folder / name)
         )

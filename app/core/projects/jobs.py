@@ -1,4 +1,4 @@
-"""Finds how a project's own automation tests it: in its workflows, or else in its usual tasks."""
+"""Reads the jobs that a project's CI runs: those of its workflows, and then its usual tasks."""
 
 import re
 import shlex
@@ -26,26 +26,26 @@ _BUILD = (
 )
 
 
-class Automation:
+class Jobs:
     """The steps that run in one folder, job by job."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
 
     @cached_property
-    def jobs(self) -> list[list[Step]]:
+    def each(self) -> list[list[Step]]:
         recipes = [Recipe(script, Folder(self.folder.files)) for script in self._workflow_jobs()]
         recipes += [Recipe(task, self.folder) for task in _USUAL_TASKS]
         return [[step for step in recipe.calls if step.folder == self.folder] for recipe in recipes]
 
-    def job_that_runs(self, runner: str) -> list[Step]:
+    def first_that_runs(self, runner: str) -> list[Step]:
         """The first job that has such a step."""
-        return next((job for job in self.jobs if any(re.match(runner, step.line) for step in job)), [])
+        return next((job for job in self.each if any(re.match(runner, step.line) for step in job)), [])
 
     def with_build(self, runner: str, check: str) -> str:
         """The check, after what the job builds before its tests, unless the check builds that itself."""
         own = [step.line for step in Recipe(check, self.folder).calls]
-        for step in self.job_that_runs(runner):
+        for step in self.first_that_runs(runner):
             if re.match(runner, step.line):
                 break
             if re.fullmatch(_BUILD, step.line) and not any(step.words[-1] in line.split() for line in own):
