@@ -1,4 +1,4 @@
-"""The agents that this machine has, and the runner for each."""
+"""The agents that this machine has, and the profile of each."""
 
 import re
 import shlex
@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Timer
 
+from app.agents.acp.conversation import converse
 from app.agents.acp.profile import Profile
-from app.agents.acp.runner import AcpRunner
 from app.agents.installing import TESTED, install, installed_version, tested_package, version_warning
+from app.agents.launch import Choices, Launch, PassiveSupervisor
 from app.agents.profiles.builtin import builtin_profile, model_to_correct
 from app.agents.profiles.claude import CLAUDE
 from app.agents.profiles.codex import CODEX
@@ -18,8 +19,6 @@ from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
 from app.agents.programs import ProgramMissing, resolve_command
-from app.agents.runner import Choices, Launch, PassiveSupervisor, Runner
-from app.agents.script import ScriptRunner
 from app.core.definition import UPDATER_AGENT, WITHOUT_A_MODEL
 from app.core.problems import Conflict
 from app.core.runs.statuses import Reason, RunFailed
@@ -54,20 +53,19 @@ UPDATER = AgentInfo(UPDATER_AGENT, "Updater", ready=True, asks=False, needs_work
 
 
 def list_agents(settings: Settings) -> list[AgentInfo]:
-    """List every agent and whether it is installed, without starting any."""
+    """Lists every agent and whether it is installed, without starting any."""
     builtin, *others = (_describe(profile, settings) for profile in _profiles(settings).values())
     return [builtin, SCRIPT, UPDATER, *others]
 
 
-def runner_for(agent_id: str, settings: Settings) -> Runner:
-    if agent_id in WITHOUT_A_MODEL:
-        return ScriptRunner()
+def profile_for(agent_id: str, settings: Settings) -> Profile:
+    """Returns the agent's profile with its program found, or raises RunFailed with the step to take."""
     if (profile := _profiles(settings).get(agent_id)) is None:
         fix = f"Choose another, or add [agents.{agent_id}] to config.toml."
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"There is no agent called {agent_id!r}. {fix}")
     if next_step := _missing_requirement(profile, settings):
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{profile.name} is not ready. {next_step}")
-    return AcpRunner(profile.for_program(replace(profile, command=resolve_command(profile.command))))
+    return profile.for_program(replace(profile, command=resolve_command(profile.command)))
 
 
 def resume_command(agent_id: str, settings: Settings, session_id: str) -> list[str] | None:
@@ -91,12 +89,16 @@ def install_agent(agent_id: str, settings: Settings, *, progress: Callable[[str]
 
 
 def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
-    """Open a session only to read its models, and those of its modes that suit the launch's level."""
+    """Opens a session only to read its models, and those of its modes that suit the launch's level."""
+    if agent_id in WITHOUT_A_MODEL:
+        return Choices()
     supervisor = PassiveSupervisor()
     limit = Timer(CHOICES_SECONDS, supervisor.halt.set)
     limit.start()
     try:
-        with runner_for(agent_id, settings).open(replace(launch, mode=None), supervisor) as conversation:
+        with converse(
+            profile_for(agent_id, settings), replace(launch, mode=None), supervisor
+        ) as conversation:
             return conversation.choices
     finally:
         limit.cancel()

@@ -6,16 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from app.core.limits import KIB
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 
+INSTRUCTION_CHARACTERS = 64 * KIB
 
-def read_instructions(workspace: Path, names: Sequence[str], *, characters_each: int) -> list[str]:
+
+def read_instructions(workspace: Path, names: Sequence[str]) -> list[str]:
     """Returns each file's text under its name, with the most specific last and copies left out."""
     folders = _folders_from_top(workspace)
     top, workspace = folders[0], folders[-1]
     files: dict[str, Path] = {}
     for file in (folder / name for folder in folders for name in names):
-        if text := _read(file, top, workspace, characters_each):
+        if text := _read(file, top, workspace):
             files.setdefault(text, file)
     return [
         f"The workspace's instructions, from {os.path.relpath(file, workspace)}:\n\n{text}"
@@ -37,14 +40,14 @@ def _folders_from_top(workspace: Path) -> list[Path]:
     return [workspace]
 
 
-def _read(file: Path, top: Path, workspace: Path, characters: int) -> str:
+def _read(file: Path, top: Path, workspace: Path) -> str:
     with suppress(OSError):
         real = Path(os.path.realpath(file))
         # This is read without approval, so a link may leave the workspace only for the repository's Markdown.
         is_allowed = real.is_relative_to(workspace) or (real.is_relative_to(top) and real.suffix == ".md")
         if is_allowed and real.is_file():
             with real.open(encoding="utf-8-sig", errors="replace") as opened:
-                return opened.read(characters).strip()
+                return opened.read(INSTRUCTION_CHARACTERS).strip()
     return ""
 
 

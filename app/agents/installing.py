@@ -16,7 +16,7 @@ from app.system.data_folder import DataFolder
 from app.system.folders import remove_folder
 from app.system.process.tree import ProcessTree
 from app.system.settings import without_settings
-from app.system.shell import run_shell
+from app.system.shell import in_shell, run_program
 
 # Each agent's npm packages, at the versions that the tests run. The first is the one to install.
 TESTED = {
@@ -53,8 +53,8 @@ def install(folder: DataFolder, agent_id: str, progress: Callable[[str], None]) 
         remove_folder(draft := folder.agents / f"{agent_id}.draft")
         draft.mkdir()
         try:
-            result = run_shell(
-                command,
+            result = run_program(
+                in_shell(command),
                 cwd=draft,
                 environment=without_settings(os.environ),
                 sandbox=None,

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Timer
 
+from app.agents.acp.conversation import converse
 from app.agents.acp.failures import USE_A_TOOL_MODEL
-from app.agents.catalog import runner_for
-from app.agents.runner import Launch, PassiveSupervisor
+from app.agents.catalog import profile_for
+from app.agents.launch import Launch, PassiveSupervisor
 from app.core.permissions.actions import Action, ActionKind
 from app.core.runs.session import Report, ToolCall
 from app.core.runs.statuses import Reason, RunFailed
@@ -41,8 +42,9 @@ def check_model(settings: Settings, launch: Launch, *, seconds: float = CHECK_SE
     watcher = _CallWatcher(file=launch.cwd / FILE_NAME)
     watcher.file.write_text(GREETING)
     limit = Timer(seconds, watcher.halt.set)
-    runner = runner_for("builtin", settings)
-    with runner.open(replace(launch, workspace_instructions=False), watcher) as conversation:
+    with converse(
+        profile_for("builtin", settings), replace(launch, workspace_instructions=False), watcher
+    ) as conversation:
         limit.start()
         try:
             answer = conversation.send(PROMPT)

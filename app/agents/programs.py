@@ -1,16 +1,13 @@
-"""Finds and starts the program of an agent or a script."""
+"""Finds the program of an agent, and the interpreter of a script."""
 
 import os
 import re
 import shlex
 import shutil
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.agents.runner import Launch
 from app.core.runs.statuses import Reason, RunFailed
 
 # Pasted text often begins with a byte order mark or with blank lines.
@@ -93,28 +90,3 @@ class Script:
 
 def _is_env(words: Sequence[str]) -> bool:
     return len(words) > 1 and Path(words[0]).name == "env"
-
-
-@contextmanager
-def started(
-    argv: Sequence[str], launch: Launch, *, stdin: int, stderr: int
-) -> Iterator[subprocess.Popen[bytes]]:
-    """Start it inside the run's sandbox. On leaving, end it and all that it started."""
-    command = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
-    try:
-        process = launch.processes.spawn(
-            command,
-            cwd=launch.cwd,
-            env=launch.environment,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-        )
-    except (OSError, ValueError) as error:
-        message = f"{argv[0]} could not be started in {launch.cwd} ({error}). Check that both are in place."
-        raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from error
-    with process:
-        try:
-            yield process
-        finally:
-            launch.processes.end()

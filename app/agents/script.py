@@ -1,56 +1,45 @@
 """Runs the prompt as a script, with /bin/sh or the interpreter on its `#!` line."""
 
-import subprocess
 import tempfile
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from pathlib import Path
 
-from app.agents.programs import DEFAULT_INTERPRETER, Script, started
-from app.agents.runner import Choices, Conversation, Launch, Supervisor
+from app.agents.launch import Launch, Supervisor
+from app.agents.programs import DEFAULT_INTERPRETER, Script
 from app.core.runs.session import Text
 from app.core.runs.statuses import Reason, RunFailed
-from app.core.text.excerpt import Excerpt
 from app.core.text.formatting import describe_exit
 from app.core.text.terminal import plain
-from app.system.shell import output_of
+from app.system.shell import run_program
 
 
-class ScriptRunner:
-    def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
-        return nullcontext(_ScriptConversation(launch, supervisor))
-
-
-@dataclass
-class _ScriptConversation:
-    launch: Launch
-    supervisor: Supervisor
-    session_id: str | None = None
-    model: str | None = None
-    choices: Choices = field(default_factory=Choices)
-
-    def send(self, prompt: str, context: str = "") -> str:
-        """Run the prompt and return its output. The context is prose for a model, so it is ignored."""
-        if self.supervisor.halt.is_set():
-            return ""
-        script, output = Script.parse(prompt), Excerpt()
-        script.require_interpreter(self.launch.cwd, self.launch.environment)
-        # Some interpreters, such as Node.js, choose a language by the suffix.
-        suffix = ".sh" if script.interpreter == DEFAULT_INTERPRETER else ""
-        # A file, because an argument holds only 128 KiB and the script's commands may read stdin.
-        with tempfile.NamedTemporaryFile(dir=self.launch.scratch, prefix="script-", suffix=suffix) as file:
-            file.write(script.text.encode())
-            file.flush()
-
-            argv = [*script.interpreter, file.name]
-            with started(argv, self.launch, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as shell:
-                for text in output_of(shell, self.launch.processes, self.supervisor.halt):
-                    output.add(text)
-                    self.supervisor.record(Text("output", text))
-        if self.supervisor.halt.is_set():
-            return ""
-        if shell.returncode:
-            raise RunFailed(Reason.AGENT_ERROR, _explain(shell.returncode, str(output)))
-        return str(output)
+def run_script(prompt: str, launch: Launch, supervisor: Supervisor) -> str:
+    """Returns the script's output, or nothing after a halt. Raises RunFailed if the script fails."""
+    if supervisor.halt.is_set():
+        return ""
+    script = Script.parse(prompt)
+    script.require_interpreter(launch.cwd, launch.environment)
+    # Some interpreters, such as Node.js, choose a language by the suffix.
+    suffix = ".sh" if script.interpreter == DEFAULT_INTERPRETER else ""
+    # A file, because an argument holds only 128 KiB and the script's commands may read stdin.
+    with tempfile.NamedTemporaryFile(dir=launch.scratch, prefix="script-", suffix=suffix) as file:
+        Path(file.name).write_bytes(script.text.encode())
+        try:
+            result = run_program(
+                [*script.interpreter, file.name],
+                cwd=launch.cwd,
+                environment=launch.environment,
+                sandbox=launch.sandbox,
+                processes=launch.processes,
+                halt=supervisor.halt,
+                on_output=lambda text: supervisor.record(Text("output", text)),
+            )
+        except (OSError, ValueError) as error:
+            raise launch.could_not_start(script.interpreter[0], error) from error
+    if supervisor.halt.is_set():
+        return ""
+    if result.exit_code:
+        raise RunFailed(Reason.AGENT_ERROR, _explain(result.exit_code, result.output))
+    return result.output
 
 
 def _explain(code: int, output: str) -> str:

@@ -1,7 +1,7 @@
 """Looks up a host's agents, sandbox and folders, asking its worker if it is not this machine."""
 
 from app.agents.catalog import AgentInfo
-from app.agents.runner import Choices
+from app.agents.launch import Choices
 from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.permissions.actions import Permission

@@ -10,8 +10,8 @@ from typing import Literal
 from app.agents import catalog
 from app.agents.catalog import AgentInfo
 from app.agents.installing import tested_package
+from app.agents.launch import Choices, Launch
 from app.agents.model_check import check_model
-from app.agents.runner import Choices, Launch
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission

@@ -1,12 +1,13 @@
-"""Runs a command with /bin/sh, and reads what a shell prints."""
+"""Runs a program or a shell command to its end, and passes on what it prints."""
 
 import codecs
 import os
 import selectors
-import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
 from threading import Event
 
 from app.core.limits import KIB
@@ -27,8 +28,8 @@ class ShellResult:
     output: str
 
 
-def run_shell(
-    command: str,
+def run_program(
+    argv: Sequence[str],
     *,
     cwd: Path,
     environment: Mapping[str, str],
@@ -37,33 +38,23 @@ def run_shell(
     halt: Event,
     on_output: Callable[[str], None],
 ) -> ShellResult:
-    """Runs the command to its end.
+    """Runs a program until it exits or `halt` is set, and then ends every process that it started.
 
     `on_output` gets all of the output as it comes; the result keeps only its start and its end.
     """
-    argv = sandbox.wrap(_shell_argv(command), cwd=cwd) if sandbox else _shell_argv(command)
-    excerpt = Excerpt()
-    with processes.spawn(
-        argv, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as shell:
+    argv, excerpt = sandbox.wrap(argv, cwd=cwd) if sandbox else argv, Excerpt()
+    with processes.spawn(argv, cwd=cwd, env=environment, stdout=PIPE, stderr=STDOUT) as process:
         try:
-            for text in output_of(shell, processes, halt):
+            for text in codecs.iterdecode(_output(process, processes, halt), "utf-8", "replace"):
                 excerpt.add(text)
                 on_output(text)
         finally:
-            processes.end(shell)
-    return ShellResult(shell.returncode, str(excerpt))
+            processes.end(process)
+    return ShellResult(process.returncode, str(excerpt))
 
 
-def output_of(shell: subprocess.Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[str]:
-    """Yields the shell's output as it comes, until it exits or `halt` is set.
-
-    When the iterator ends, so has every process that the shell started.
-    """
-    return codecs.iterdecode(_output(shell, processes, halt), "utf-8", "replace")
-
-
-def _shell_argv(command: str) -> list[str]:
+def in_shell(command: str) -> list[str]:
+    """Returns the arguments that run a command of any length with /bin/sh."""
     if "\0" in command:
         raise Invalid("The command contains a NUL character, which no shell accepts. Remove it.")
     if len(command) <= ARGUMENT_CHARACTERS:
@@ -73,28 +64,21 @@ def _shell_argv(command: str) -> list[str]:
     return ["/bin/sh", "-c", f'eval "set --; {joined}"', "/bin/sh", *pieces]
 
 
-def _output(shell: subprocess.Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[bytes]:
-    assert shell.stdout
-    pipe = shell.stdout.fileno()
+def _output(process: Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[bytes]:
+    assert process.stdout
+    pipe = process.stdout.fileno()
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
-        while shell.poll() is None and not halt.is_set():
-            if selector.select(POLL_SECONDS):
-                if not (chunk := os.read(pipe, 64 * KIB)):
-                    break
+        while process.poll() is None and not halt.is_set():
+            if not selector.select(POLL_SECONDS):
+                continue
+            if chunk := os.read(pipe, 64 * KIB):
                 yield chunk
-        # A command may close its output and carry on.
-        while not halt.is_set() and not _exits_soon(shell):
-            pass
-        processes.end(shell)
+            else:
+                # A command may close its output and carry on.
+                with suppress(TimeoutExpired):
+                    process.wait(POLL_SECONDS)
+        processes.end(process)
         # One read empties the pipe. Reading to its end could block on a process that escaped.
         if selector.select(0):
             yield os.read(pipe, 1024 * KIB)
-
-
-def _exits_soon(shell: subprocess.Popen[bytes]) -> bool:
-    try:
-        shell.wait(POLL_SECONDS)
-    except subprocess.TimeoutExpired:
-        return False
-    return True

@@ -13,8 +13,8 @@ import pytest
 from pydantic import SecretStr
 
 from app.agents.acp.account import PLACEHOLDER
-from app.agents.acp.runner import sandboxed_for
-from app.agents.catalog import runner_for
+from app.agents.acp.sandboxing import sandboxed_for
+from app.agents.catalog import profile_for
 from app.core.runs.statuses import RunFailed
 from app.system.settings import ConfiguredAgent
 from tests.support.environment import install_program
@@ -34,7 +34,7 @@ def given(settings, tmp_path):
 
     @contextmanager
     def given(agent, **automations_variables):
-        profile = runner_for(agent, settings).profile
+        profile = profile_for(agent, settings)
         with sandboxed(launch_in(tmp_path)) as launch:
             launch = replace(launch, environment=launch.environment | automations_variables)
             setup = profile.set_up(launch, launch.scratch)
@@ -287,8 +287,6 @@ def test_a_sign_ins_token_is_masked_and_stays_out_of_the_change_and_the_check(se
 def test_the_saved_key_goes_only_to_the_saved_models_provider(settings, tmp_path, model, is_given):
     settings.model, settings.model_key = "openai:a", SecretStr(KEY)
 
-    setup = runner_for("builtin", settings).profile.set_up(
-        replace(launch_in(tmp_path), model=model), tmp_path
-    )
+    setup = profile_for("builtin", settings).set_up(replace(launch_in(tmp_path), model=model), tmp_path)
 
     assert (KEY in setup.environment.values()) == is_given

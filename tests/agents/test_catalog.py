@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from app.agents.catalog import ask_choices, list_agents, runner_for
-from app.agents.runner import Choice
+from app.agents.catalog import ask_choices, list_agents, profile_for
+from app.agents.launch import Choice
 from app.core.permissions.actions import ActionKind, Permission
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
@@ -11,7 +11,7 @@ from tests.support import fake_agent
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Say
 from tests.support.real_agents import shell
-from tests.support.watcher import Watcher, launch_in
+from tests.support.watcher import Watcher, launch_in, open_agent
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +67,7 @@ def test_a_missing_node_is_named(settings, install):
 @pytest.mark.parametrize(("agent", "fix"), [("nobody", r"\[agents.nobody\]"), ("codex", "npm install")])
 def test_an_unknown_or_missing_agent_is_unavailable(settings, agent, fix):
     with pytest.raises(RunFailed, match=fix) as caught:
-        runner_for(agent, settings)
+        profile_for(agent, settings)
 
     assert caught.value.reason is Reason.AGENT_UNAVAILABLE
 
@@ -85,7 +85,7 @@ def test_only_the_modes_that_suit_the_level_are_offered(settings, tmp_path, perm
 def test_the_built_in_agent_without_a_model_points_to_settings(settings, tmp_path):
     with (
         pytest.raises(RunFailed, match="Settings") as caught,
-        runner_for("builtin", settings).open(launch_in(tmp_path), Watcher()),
+        open_agent("builtin", settings, launch_in(tmp_path), Watcher()),
     ):
         pass
 
@@ -96,7 +96,7 @@ def test_the_built_in_agent_gets_the_automations_model_and_the_key_from_settings
     with ModelServer([shell("builtin", "echo hi"), Say("Done.")]) as model:
         settings = Settings(home=tmp_path, model="usual", model_url=f"{model.url}/v1", model_key="dummy")
         launch = launch_in(tmp_path, model="special")
-        with runner_for("builtin", settings).open(launch, watcher := Watcher()) as conversation:
+        with open_agent("builtin", settings, launch, watcher := Watcher()) as conversation:
             assert conversation.send("Greet") == "Done."
 
     assert (model.requests[0]["model"], model.headers[0]["authorization"]) == ("special", "Bearer dummy")
@@ -117,9 +117,9 @@ def test_an_agent_and_its_interpreter_come_from_the_servers_path(
     if is_relative:
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("PATH", ".")
-    runner = runner_for("mine", Settings(home=tmp_path, agents={"mine": {"command": ["mine"]}}))
+    settings = Settings(home=tmp_path, agents={"mine": {"command": ["mine"]}})
 
-    with runner.open(launch, watcher := Watcher()) as conversation:
+    with open_agent("mine", settings, launch, watcher := Watcher()) as conversation:
         conversation.send(fake_agent.script({"run": "own-tool"}))
 
     assert watcher.calls[0].output.strip() == "from the worktree"

@@ -14,7 +14,7 @@ def package(tmp_path):
 
 
 def texts(workspace, *names):
-    found = read_instructions(workspace, names or ["AGENTS.md"], characters_each=100)
+    found = read_instructions(workspace, names or ["AGENTS.md"])
     return [each.partition("\n\n")[2] for each in found]
 
 
@@ -23,7 +23,7 @@ def test_instructions_are_read_from_the_repositorys_top_down_to_the_workspace(pa
     getattr(tmp_path / "repo/.git", make)()
 
     assert texts(package) == ["For repo.", "For packages.", "For dial."]
-    assert "from ../../AGENTS.md:" in read_instructions(package, ["AGENTS.md"], characters_each=1)[0]
+    assert "from ../../AGENTS.md:" in read_instructions(package, ["AGENTS.md"])[0]
 
 
 def test_outside_a_repository_only_the_workspaces_own_are_read(package):

@@ -3,7 +3,7 @@ import sys
 import psutil
 import pytest
 
-from app.agents.script import ScriptRunner
+from app.agents.script import run_script
 from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.availability import sandbox_status
@@ -14,8 +14,7 @@ from tests.support.watcher import Watcher, launch_in, sandboxed
 @pytest.fixture
 def run(tmp_path):
     def run(prompt, watcher=None, **launch):
-        with ScriptRunner().open(launch_in(tmp_path, **launch), watcher or Watcher()) as shell:
-            return shell.send(prompt, "touch context-was-run")
+        return run_script(prompt, launch_in(tmp_path, **launch), watcher or Watcher())
 
     return run
 

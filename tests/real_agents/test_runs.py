@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from app.agents.catalog import ask_choices, runner_for
+from app.agents.catalog import ask_choices
+from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
-from app.agents.runner import Launch
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
 from app.core.permissions.verdicts import Decision, Verdict
@@ -29,7 +29,7 @@ from tests.support import echo_mcp
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import INPUT_TOKENS, OUTPUT_TOKENS, Fail, Say
 from tests.support.real_agents import AGENTS, agent_environment, mcp, offline, read, shell, write
-from tests.support.watcher import Watcher, launch_in, sandboxed
+from tests.support.watcher import Watcher, launch_in, open_agent, sandboxed
 
 each_agent = pytest.mark.parametrize(
     "agent", [*AGENTS, pytest.param("opencode2", marks=pytest.mark.extra_agents)]
@@ -46,8 +46,8 @@ class Bench:
     settings: Settings
 
     def open(self, watcher, **changes):
-        return runner_for(self.agent.removesuffix("2"), self.settings).open(
-            replace(self.launch, **changes), watcher
+        return open_agent(
+            self.agent.removesuffix("2"), self.settings, replace(self.launch, **changes), watcher
         )
 
     def model_saw(self, text):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.agents.catalog import runner_for
+from app.agents.catalog import profile_for
 from app.context import open_context
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.machine.agents import try_start
@@ -84,7 +84,7 @@ def test_under_auto_it_works_unasked_inside_the_walls(agent, tmp_path, repo, clo
         monkeypatch.setenv("DEPLOY_TARGET", "made-up-1")
         (home / "key").write_text("made-up-2")
         # Asked for its version, OpenCode makes its folders.
-        runner_for(agent, dawnrun.ctx.settings)
+        profile_for(agent, dawnrun.ctx.settings)
         before = sorted(home.rglob("*"))
         model.script(
             shell(agent, f"env; cat {home}/key; bash -c ': >/dev/tcp/127.0.0.1/{service.server_port}'"),

@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from threading import Event
 
-from app.agents.runner import Launch
+from app.agents.acp.conversation import converse
+from app.agents.catalog import profile_for
+from app.agents.launch import Launch
 from app.core.runs.session import Spend, Text, ToolCall
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.network.gateway import Gateway
@@ -59,3 +61,7 @@ def sandboxed(launch, **fields):
     with closing(Gateway()) as gateway:
         sandbox = Sandbox(home=home, home_seen_at=home, gateway=gateway, **usual | fields)
         yield replace(launch, sandbox=sandbox, environment=inherited_environment(sandboxed=True))
+
+
+def open_agent(agent, settings, launch, watcher):
+    return converse(profile_for(agent, settings), launch, watcher)

@@ -8,7 +8,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from app.agents.acp.calls import Json
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.permissions.network import Destination
 from app.system.program_output import output_of
 from app.system.sandbox.network.rules import ModelKey

@@ -1,78 +1,97 @@
-"""One session with an agent: opening it, and taking turns."""
+"""Starts an agent that speaks the Agent Client Protocol, opens a session with it, and takes turns."""
 
-import asyncio
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from subprocess import Popen
-from typing import Any, Literal
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from subprocess import PIPE, Popen
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from acp import PROTOCOL_VERSION
-
-from app.agents.acp import shared_loop
 from app.agents.acp.calls import Json, list_at, text_at, value_at
 from app.agents.acp.client import Client, Halted
-from app.agents.acp.failures import stopped_early
+from app.agents.acp.failures import AgentError, stopped_early
 from app.agents.acp.profile import Profile, Setup
+from app.agents.acp.sandboxing import sandboxed_for
 from app.agents.customizations import read_instructions, session_entry, skills_text
 from app.agents.installing import version_warning
-from app.agents.runner import Choice, Choices, Launch, Supervisor
-from app.core.limits import KIB
+from app.agents.launch import Choice, Choices, Launch, Supervisor
 from app.core.mcp_servers import HttpServer
 from app.core.permissions.actions import Permission
 from app.core.runs.session import Text
 from app.core.runs.statuses import CannotResume, Reason, RunFailed
 
-START_SECONDS = 120
-INSTRUCTION_CHARACTERS = 64 * KIB
+PROTOCOL_VERSION = 1
 
 
 @contextmanager
-def converse(
-    profile: Profile, setup: Setup, process: Popen[bytes], launch: Launch, supervisor: Supervisor
-) -> Iterator["AcpConversation"]:
-    client = Client(profile, process, launch, supervisor)
-    shared_loop.run(client.connect())
+def converse(profile: Profile, launch: Launch, supervisor: Supervisor) -> Iterator["Conversation"]:
+    """Starts the agent and opens its session, or raises RunFailed. Leaving ends all of its processes."""
+    with TemporaryDirectory(prefix="dawnrun-agent-") as folder:
+        setup = profile.set_up(launch, Path(folder))
+        launch = replace(launch, model=launch.model or setup.model)
+        with (
+            sandboxed_for(profile, launch, setup, Path(folder), supervisor.halt) as launch,
+            _started([*profile.command, *setup.arguments], launch) as process,
+            closing(Client(profile, process, launch, supervisor)) as client,
+        ):
+            conversation = Conversation(client, profile, launch, supervisor, setup)
+            # The files may hold an MCP server's keys, which the model has no need to find.
+            shutil.rmtree(folder)
+            yield conversation
+
+
+@contextmanager
+def _started(argv: list[str], launch: Launch) -> Iterator[Popen[bytes]]:
+    command = launch.sandbox.wrap(argv, cwd=launch.cwd) if launch.sandbox else argv
     try:
-        conversation = AcpConversation(client, profile, launch, supervisor)
-        conversation.start(setup)
-        yield conversation
-    finally:
-        shared_loop.run(client.close())
-
-
-class AcpConversation:
-    """One session. Its methods run on the run's thread, and its coroutines on the loop that agents share."""
-
-    def __init__(self, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor) -> None:
-        self._client = client
-        self._profile = profile
-        self._launch = launch
-        self._supervisor = supervisor
-        self._first_turn_context: list[str] = []
-        self.session_id: str | None = None
-        self.model: str | None = None
-        self.choices = Choices()
-        self._warning: str | None = None
-
-    def start(self, setup: Setup) -> None:
-        if setup.notice:
-            self._supervisor.record(Text("notice", setup.notice))
+        process = launch.processes.spawn(
+            command, cwd=launch.cwd, env=launch.environment, stdin=PIPE, stdout=PIPE, stderr=PIPE
+        )
+    except (OSError, ValueError) as error:
+        raise launch.could_not_start(argv[0], error) from error
+    with process:
         try:
-            session = shared_loop.run(self._prepare_session(setup))
-        except (Halted, TimeoutError):
-            message = f"{self._profile.name} did not finish starting. Check that it works in a terminal."
+            yield process
+        finally:
+            launch.processes.end()
+
+
+class Conversation:
+    """An open session, with the model that it uses where the agent says, and the choices that it offers."""
+
+    def __init__(
+        self, client: Client, profile: Profile, launch: Launch, supervisor: Supervisor, setup: Setup
+    ) -> None:
+        self._client, self._profile, self._launch, self._supervisor = client, profile, launch, supervisor
+        self._notice(setup.notice)
+        try:
+            hello = client.request("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={})
+            self._notice(warning := version_warning(profile.id, text_at(hello, "agentInfo", "version")))
+            session = self._open_session(hello.get("agentCapabilities"), setup)
+            self.session_id = launch.resume or text_at(session, "sessionId")
+            models, modes = _selector(session, "model"), _selector(session, "mode")
+            if launch.model and launch.model != models.current and profile.model_in_session:
+                self._select(models, launch.model)
+            self._choose_mode(modes)
+        except Halted:
+            message = f"{profile.name} did not finish starting. Check that it works in a terminal."
             raise RunFailed(Reason.AGENT_UNAVAILABLE, message) from None
-        modes = _selector(session, "mode").offered
-        suitable = tuple(mode for mode in modes if self._profile.allows(mode.id, self._launch.permission))
-        self.choices = Choices(_selector(session, "model").offered, suitable, self._warning)
-        if not self._launch.resume:
-            instructions = read_instructions(
-                self._launch.cwd, setup.instructions, characters_each=INSTRUCTION_CHARACTERS
-            )
-            self._first_turn_context = list(filter(None, [*instructions, skills_text(self._launch.skills)]))
+        self.model = launch.model or models.current
+        suitable = tuple(mode for mode in modes.offered if profile.allows(mode.id, launch.permission))
+        self.choices = Choices(models.offered, suitable, warning)
+        self._first_turn_context: list[str] = []
+        if not launch.resume:
+            instructions = read_instructions(launch.cwd, setup.instructions)
+            self._first_turn_context = list(filter(None, [*instructions, skills_text(launch.skills)]))
 
     def send(self, prompt: str, context: str = "") -> str:
+        """Takes one turn, and returns its answer: the text after the last tool call.
+
+        The answer is empty where a refusal or a halt cut the turn short. An agent that fails raises
+        RunFailed, even if it reports the failure as ordinary text.
+        """
         if self._supervisor.halt.is_set():
             return ""
         first_turn_context, self._first_turn_context = self._first_turn_context, []
@@ -80,21 +99,18 @@ class AcpConversation:
             self._supervisor.record(Text("context", text))
         # Some agents join the blocks with nothing between them.
         texts = [prompt, *(f"\n\n{text}" for text in (context, *first_turn_context) if text)]
-        try:
-            return shared_loop.run(self._take_turn([{"type": "text", "text": text} for text in texts]))
-        except Halted:
-            return ""
-
-    async def _take_turn(self, blocks: list[Json]) -> str:
+        blocks = [{"type": "text", "text": text} for text in texts]
         turn = self._client.transcript.begin_turn()
         try:
-            result = await self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
+            result = self._client.request("session/prompt", sessionId=self.session_id, prompt=blocks)
             tokens = self._client.transcript.count_tokens(result.get("usage"))
+        except Halted:
+            return ""
         finally:
             self._client.transcript.end_turn()
         # Tokens spent with no tool call paid for this very text, so the words are the model's.
         if turn.error_text and (turn.used_tools or not tokens):
-            raise self._client.failure(turn.error_text.removeprefix("Error: "))
+            raise self._client.failure(AgentError(turn.error_text.removeprefix("Error: ")))
         stop_reason = text_at(result, "stopReason")
         if stop_reason == "cancelled" and turn.was_refused:
             return ""
@@ -102,73 +118,51 @@ class AcpConversation:
             raise stopped_early(self._profile, stop_reason)
         return str(turn.answer).strip()
 
-    async def _prepare_session(self, setup: Setup) -> Json:
-        async with asyncio.timeout(START_SECONDS):
-            session = await self._open_session(setup)
-            await self._choose_model(session)
-            await self._choose_mode(session)
-        return session
+    def _notice(self, text: str | None) -> None:
+        if text:
+            self._supervisor.record(Text("notice", text))
 
-    async def _open_session(self, setup: Setup) -> Json:
-        hello = await self._client.request(
-            "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
-        )
-        self._warning = version_warning(self._profile.id, text_at(hello, "agentInfo", "version"))
-        if self._warning:
-            self._supervisor.record(Text("notice", self._warning))
-        abilities = hello.get("agentCapabilities")
-        servers = list(self._mcp_servers(value_at(abilities, "mcpCapabilities") or {}))
-        params = {"cwd": str(self._launch.cwd), "mcpServers": servers, "_meta": setup.meta}
-        if not self._launch.resume:
-            session = await self._client.request("session/new", **params)
-        elif value_at(abilities, "loadSession"):
-            session = await self._client.request("session/load", sessionId=self._launch.resume, **params)
-        else:
-            message = f"{self._profile.name} cannot continue an earlier conversation. Start a new run."
-            raise CannotResume(message)
-        self.session_id = self._launch.resume or text_at(session, "sessionId")
-        return session
-
-    def _mcp_servers(self, transports: Json) -> Iterator[Json]:
-        for server in self._launch.mcp_servers if self._profile.mcp_in_session else ():
-            if isinstance(server, HttpServer) and not value_at(transports, server.transport):
-                cause = f"{self._profile.name} does not speak MCP over {server.transport.upper()}"
-                self._supervisor.record(
-                    Text("notice", f"The MCP server {server.name} was left out: {cause}.")
-                )
+    def _open_session(self, abilities: Any, setup: Setup) -> Json:
+        launch, name, servers = self._launch, self._profile.name, []
+        for server in launch.mcp_servers if self._profile.mcp_in_session else ():
+            if isinstance(server, HttpServer) and not value_at(
+                abilities, "mcpCapabilities", server.transport
+            ):
+                cause = f"{name} does not speak MCP over {server.transport.upper()}"
+                self._notice(f"The MCP server {server.name} was left out: {cause}.")
             else:
-                yield session_entry(server)
+                servers.append(session_entry(server))
+        params = {"cwd": str(launch.cwd), "mcpServers": servers, "_meta": setup.meta}
+        if not launch.resume:
+            return self._client.request("session/new", **params)
+        if not value_at(abilities, "loadSession"):
+            raise CannotResume(f"{name} cannot continue an earlier conversation. Start a new run.")
+        return self._client.request("session/load", sessionId=launch.resume, **params)
 
-    async def _choose_model(self, session: Json) -> None:
-        models, wanted = _selector(session, "model"), self._launch.model
-        if wanted and wanted != models.current and self._profile.model_in_session:
-            await self._select(session, "model", wanted)
-        self.model = wanted or models.current
-
-    async def _choose_mode(self, session: Json) -> None:
-        """Set the mode on every start, as an agent may begin or resume in one that writes without asking."""
+    def _choose_mode(self, modes: "_Selector") -> None:
+        """Sets the mode on every start, as an agent may begin or resume in one that writes unasked."""
         profile, permission, wanted = self._profile, self._launch.permission, self._launch.mode
         if wanted and not profile.allows(wanted, permission):
             cause = f"in it {profile.name} might act without asking, which the level {permission} rules out"
-            self._supervisor.record(Text("notice", f"The mode {wanted} was not used: {cause}."))
+            self._notice(f"The mode {wanted} was not used: {cause}.")
             wanted = None
         if permission is Permission.FULL or self._launch.needs_no_judging:
             wanted = wanted or profile.full_mode
-        offered = {mode.id for mode in _selector(session, "mode").offered}
+        offered = {mode.id for mode in modes.offered}
         usual = (mode for mode in profile.asking_modes if mode in offered or profile.requires_asking_mode)
         if mode := wanted or next(usual, None):
-            await self._select(session, "mode", mode)
+            self._select(modes, mode)
 
-    async def _select(self, session: Json, topic: Literal["model", "mode"], value: str) -> None:
-        if option := _selector(session, topic).option:
-            method, params = "session/set_config_option", {"configId": option, "value": value}
+    def _select(self, selector: "_Selector", value: str) -> None:
+        if selector.option:
+            method, params = "session/set_config_option", {"configId": selector.option, "value": value}
         else:
-            method, params = f"session/set_{topic}", {f"{topic}Id": value}
+            method, params = f"session/set_{selector.topic}", {f"{selector.topic}Id": value}
         try:
-            await self._client.request(method, sessionId=self.session_id, **params)
+            self._client.request(method, sessionId=self.session_id, **params)
         except RunFailed as error:
             # The same error goes on, since its class says whether to wait and try again.
-            error.args = (f"The {topic} {value} could not be chosen. {error}",)
+            error.args = (f"The {selector.topic} {value} could not be chosen. {error}",)
             raise
 
 
@@ -176,21 +170,24 @@ class AcpConversation:
 class _Selector:
     """The models or modes of a session. Agents list them in a newer way, an older one, or both."""
 
+    topic: str
     offered: tuple[Choice, ...]
     current: str | None
     # The id of its config option. None where it has only a method of its own.
     option: str | None = None
 
 
-def _selector(session: Json, topic: Literal["model", "mode"]) -> _Selector:
+def _selector(session: Json, topic: str) -> _Selector:
     for option in list_at(session, "configOptions"):
         if topic in (value_at(option, "id"), value_at(option, "category")):
             entries = [
                 each for group in list_at(option, "options") for each in list_at(group, "options") or [group]
             ]
-            return _Selector(_choices(entries), text_at(option, "currentValue"), text_at(option, "id"))
+            return _Selector(topic, _choices(entries), text_at(option, "currentValue"), text_at(option, "id"))
     listing, word = session.get(f"{topic}s"), topic.title()
-    return _Selector(_choices(list_at(listing, f"available{word}s")), text_at(listing, f"current{word}Id"))
+    return _Selector(
+        topic, _choices(list_at(listing, f"available{word}s")), text_at(listing, f"current{word}Id")
+    )
 
 
 def _choices(entries: list[Any]) -> tuple[Choice, ...]:

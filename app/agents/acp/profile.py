@@ -7,7 +7,7 @@ from typing import Literal
 
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, Json, action_by_convention, enveloped_mcp_action
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.permissions.actions import Action, Permission
 from app.system.sandbox.sign_in import SignInCopy
 

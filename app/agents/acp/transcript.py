@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from app.agents.acp.calls import Call, Json, as_json, list_at, text_at, value_at
 from app.agents.acp.profile import Profile
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.limits import KIB
 from app.core.permissions.actions import Action
 from app.core.runs.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus

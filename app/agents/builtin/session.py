@@ -75,7 +75,7 @@ class History:
 
 
 def _instructions(cwd: Path, *, from_workspace: bool) -> str:
-    files = read_instructions(cwd, WORKSPACE_FILES, characters_each=FILE_CHARACTERS) if from_workspace else []
+    files = read_instructions(cwd, WORKSPACE_FILES) if from_workspace else []
     return "\n\n".join([_ROLE.format(cwd=cwd), *files])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from app.agents.acp.account import Account
 from app.agents.acp.profile import Profile, Setup
 from app.agents.builtin.config import KEY_VARIABLES, provider_of
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 

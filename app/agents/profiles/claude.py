@@ -11,7 +11,7 @@ from pathlib import Path
 from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Profile, Setup, StateFolder
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind
 from app.system.sandbox.variables import matching
 

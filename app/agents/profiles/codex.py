@@ -7,7 +7,7 @@ from pathlib import Path
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
 from app.agents.acp.profile import Profile, Setup, StateFolder
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.permissions.actions import Action
 from app.system.sandbox.availability import can_nest
 

@@ -9,7 +9,7 @@ from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Profile, Setup, StateFolder
 from app.agents.customizations import stdio_command
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
 from app.system import keyring

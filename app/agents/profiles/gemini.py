@@ -13,7 +13,7 @@ from pathlib import Path
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
 from app.agents.acp.profile import Profile, Setup, StateFolder
-from app.agents.runner import Launch
+from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
 from app.system import keyring
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
 from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.launch import Launch
 from app.agents.profiles.opencode_account import CONTENT, DATA, DATABASE, SETTINGS, prepare_account
-from app.agents.runner import Launch
 from app.core.permissions.actions import Action, ActionKind
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.program_output import output_of

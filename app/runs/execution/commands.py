@@ -11,7 +11,7 @@ from app.core.text.excerpt import Excerpt
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, after_command
-from app.system.shell import run_shell
+from app.system.shell import in_shell, run_program
 
 # Of each end of the output that an agent can read in a file.
 LOG_CHARACTERS = 2_000_000
@@ -60,8 +60,8 @@ def run_step(
         turn.transcript.stream("output", text)
 
     with turn.control.step_limit(seconds) as halt:
-        shell = run_shell(
-            command,
+        shell = run_program(
+            in_shell(command),
             cwd=directory.cwd,
             environment={**_environment(turn, has_open_network=has_open_network), **(variables or {})},
             sandbox=directory.sandbox,

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.agents.catalog import AgentInfo
-from app.agents.runner import Choices
+from app.agents.launch import Choices
 from app.api.parameters import Ctx, Search
 from app.automations import forecast
 from app.automations.forecast import Explanation

@@ -6,7 +6,6 @@ import threading
 import psutil
 import pytest
 
-from app.agents.catalog import runner_for
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.limits import KIB, PROMPT_CHARACTERS
 from app.core.mcp_servers import HttpServer, Skill
@@ -16,14 +15,14 @@ from app.core.runs.statuses import CannotResume, Reason, RunFailed, UsageLimit
 from app.system.settings import Settings
 from tests.support.clock import FRIDAY_NOON, FakeClock
 from tests.support.fake_agent import COMMAND, script
-from tests.support.watcher import Watcher, launch_in
+from tests.support.watcher import Watcher, launch_in, open_agent
 
 
 @pytest.fixture
 def start(tmp_path):
     def start(watcher=None, *flaws, **launch):
         settings = Settings(home=tmp_path, agents={"fake": {"command": [*COMMAND, *flaws]}})
-        return runner_for("fake", settings).open(launch_in(tmp_path, **launch), watcher or Watcher())
+        return open_agent("fake", settings, launch_in(tmp_path, **launch), watcher or Watcher())
 
     return start
 
@@ -285,7 +284,7 @@ def test_an_error_of_the_supervisor_ends_the_turn_and_is_raised(turn, hook):
         turn({"run": "true"}, {"sleep": 600}, watcher=Watcher(**{hook: full_disk}))
 
 
-def test_the_catalog_does_not_import_the_sdk():
+def test_the_server_does_not_import_the_sdk():
     probe = "import sys, app.agents.catalog; print('acp' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"

@@ -3,10 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from app.agents.catalog import runner_for
 from app.system.settings import Settings
 from tests.support.model.server import ModelServer
-from tests.support.watcher import launch_in
+from tests.support.watcher import launch_in, open_agent
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def converse(tmp_path, model, launch, monkeypatch, forked_builtin):
 
     def converse(watcher, settings=None, **changes):
         usual = {"model": "m1", "model_url": f"{model.url}/v1", "model_key": "the-model-key"}
-        runner = runner_for("builtin", Settings(home=tmp_path, **usual | (settings or {})))
-        return runner.open(replace(launch, **changes), watcher)
+        settings = Settings(home=tmp_path, **usual | (settings or {}))
+        return open_agent("builtin", settings, replace(launch, **changes), watcher)
 
     return converse

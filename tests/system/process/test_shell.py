@@ -8,7 +8,7 @@ from app.core.problems import Invalid
 from app.core.text.excerpt import OUTPUT_CHARACTERS
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.availability import sandbox_status
-from app.system.shell import ShellResult, run_shell
+from app.system.shell import ShellResult, in_shell, run_program
 from tests.support.needs import need
 
 
@@ -16,7 +16,9 @@ from tests.support.needs import need
 def run(tmp_path):
     def run(command, **changes):
         usual = {"sandbox": None, "processes": ProcessTree(), "halt": Event(), "on_output": len}
-        return run_shell(command, cwd=tmp_path, environment={"PATH": os.defpath}, **usual | changes)
+        return run_program(
+            in_shell(command), cwd=tmp_path, environment={"PATH": os.defpath}, **usual | changes
+        )
 
     return run
 

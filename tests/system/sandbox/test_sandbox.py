@@ -13,7 +13,7 @@ from app.core.runs.statuses import RunFailed
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import availability
 from app.system.sandbox.availability import sandbox_status
-from app.system.shell import run_shell
+from app.system.shell import in_shell, run_program
 from tests.support.needs import need
 
 ENV = {"PATH": f"{os.defpath}:/usr/sbin"}
@@ -117,8 +117,8 @@ def test_the_loopback_is_its_own(inside):
 def test_a_stopped_command_may_tidy_up_inside_the_wall(sandbox, tmp_path):
     halt = Event()
 
-    result = run_shell(
-        "trap 'sleep 0.1; echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done",
+    result = run_program(
+        in_shell("trap 'sleep 0.1; echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done"),
         cwd=tmp_path,
         environment=ENV,
         sandbox=sandbox(shown=(tmp_path,)),

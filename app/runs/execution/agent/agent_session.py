@@ -1,11 +1,11 @@
 """Takes an agent's turns: starts it, sends the prompt, records what it reports, and reads its answer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
-from app.agents.catalog import runner_for
-from app.agents.runner import Conversation, Launch
+from app.agents.acp.conversation import Conversation, converse
+from app.agents.catalog import profile_for
+from app.agents.launch import Launch
+from app.agents.script import run_script
 from app.core.definition import SCRIPT_AGENT
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
 from app.core.permissions.refusals import Refusal
@@ -20,7 +20,7 @@ from app.runs.execution.working_directory import WorkingDirectory, after_command
 
 
 class AgentSession:
-    """The Supervisor that a runner reports to.
+    """The Supervisor that an agent or a script reports to.
 
     The agent's processes end with its turn, so that nothing of theirs can write while the change is
     collected and checked. A later turn loads the conversation again.
@@ -36,7 +36,6 @@ class AgentSession:
         self.call_endings: set[ToolStatus] = set()
         self.edited_paths: set[str] = set()
         self._turn, self._directory, self._launch = turn, directory, launch
-        self._is_script = turn.definition.agent == SCRIPT_AGENT
         # Its messages since it last used a tool that is not Dawnrun's own.
         self._said = ""
         # The end of what its commands printed in this turn.
@@ -48,18 +47,23 @@ class AgentSession:
         return self.authorizer.last_refusal or self._blocked
 
     def converse(self, prompt: str, context: str = "", *, resume: str | None) -> str:
-        """One turn, from the start of the agent to its end. Returns its answer."""
+        """Starts the agent, takes one turn, ends the agent, and returns its answer."""
         turn = self._turn
-        if self._is_script:
-            commands.require_policy_allows(turn, "script", prompt, self._directory)
         self.was_refused, self._said = False, ""
-        runner = runner_for(turn.definition.agent or "", turn.ctx.settings)
-        with self._noting_blocks(), runner.open(replace(self._launch, resume=resume), self) as conversation:
-            if self._is_script:
+        blocked_before = len(turn.walls.blocked)
+        try:
+            if turn.definition.agent == SCRIPT_AGENT:
+                commands.require_policy_allows(turn, "script", prompt, self._directory)
                 turn.note_action()
+                answer = run_script(prompt, self._launch, self)
             else:
-                self._note_model_and_session(conversation)
-            answer = conversation.send(prompt, context)
+                profile = profile_for(turn.definition.agent or "", turn.ctx.settings)
+                with converse(profile, replace(self._launch, resume=resume), self) as conversation:
+                    self._note_model_and_session(conversation)
+                    answer = conversation.send(prompt, context)
+        finally:
+            after_command(turn, self._directory, self.printed)
+            self._blocked = next(reversed(turn.walls.blocked[blocked_before:]), None)
         if answer:
             turn.note_action()
         # An answer still counts when the agent goes on to save its notes.
@@ -87,15 +91,6 @@ class AgentSession:
         allowed = not self.halt.is_set() and self.authorizer.permit(action)
         self.was_refused |= not allowed
         return allowed
-
-    @contextmanager
-    def _noting_blocks(self) -> Iterator[None]:
-        turn, before = self._turn, len(self._turn.walls.blocked)
-        try:
-            yield
-        finally:
-            after_command(turn, self._directory, self.printed)
-            self._blocked = next(reversed(turn.walls.blocked[before:]), None)
 
     def _note_model_and_session(self, conversation: Conversation) -> None:
         turn, definition = self._turn, self._turn.definition

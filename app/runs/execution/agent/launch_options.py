@@ -10,8 +10,8 @@ from hashlib import sha256
 
 from sqlmodel import Session
 
+from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, QUIET_FILE, run_tools_server
-from app.agents.runner import Launch
 from app.core.definition import SCRIPT_AGENT
 from app.core.limits import KIB, NOTES_BYTES
 from app.core.permissions.actions import Permission

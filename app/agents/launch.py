@@ -1,10 +1,6 @@
-"""The interface between the run pipeline and an agent or script.
-
-A run has a thread of its own, so every call here may block.
-"""
+"""What an agent or a script is started with, and the supervisor that it reports to."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -13,6 +9,7 @@ from typing import Protocol
 from app.core.mcp_servers import McpServer, Skill
 from app.core.permissions.actions import Action, Permission
 from app.core.runs.session import Report
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.clock import Clock
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
@@ -26,9 +23,9 @@ class Launch:
     # Where an agent without a store of its own keeps the conversation, for follow-ups.
     state: Path
     processes: ProcessTree
-    # The whole environment, free of Dawnrun's secrets. A runner adds what its agent needs.
+    # The whole environment, free of Dawnrun's secrets. An agent's profile adds what it needs.
     environment: Mapping[str, str] = field(default_factory=dict)
-    # None where the user has turned it off. A runner adds its agent's own state folders to what is writable.
+    # None where the user has turned it off. An agent also gets to write its own state folders.
     sandbox: Sandbox | None = None
     permission: Permission = Permission.READ_ONLY
     # The sandbox alone holds it to its level, so it need not ask about anything.
@@ -45,6 +42,10 @@ class Launch:
     clock: Clock = field(default_factory=Clock)
     # Is told of the agent's tokens, which must stay out of the record.
     mask: Callable[[Iterable[str]], None] = lambda secrets: None
+
+    def could_not_start(self, program: str, error: Exception) -> RunFailed:
+        message = f"{program} could not be started in {self.cwd} ({error}). Check that both are in place."
+        return RunFailed(Reason.AGENT_UNAVAILABLE, message)
 
 
 @dataclass(frozen=True)
@@ -69,25 +70,6 @@ class Supervisor(Protocol):
 
     def permit(self, action: Action) -> bool:
         """Decides on an action. It blocks while an approval waits, and returns soon after `halt`."""
-
-
-class Conversation(Protocol):
-    session_id: str | None
-    # The model in use, where the agent says.
-    model: str | None
-    choices: Choices
-
-    def send(self, prompt: str, context: str = "") -> str:
-        """Take one turn and return its final answer: the text after the last tool call.
-
-        The answer is empty where a refusal or `halt` cut the turn short. An agent that
-        fails raises RunFailed, even if it reports the failure as ordinary text.
-        """
-
-
-class Runner(Protocol):
-    def open(self, launch: Launch, supervisor: Supervisor) -> AbstractContextManager[Conversation]:
-        """Start the agent, or raise RunFailed. Leaving the context ends all of its processes."""
 
 
 @dataclass

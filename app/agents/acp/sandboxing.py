@@ -1,13 +1,11 @@
-"""Starts an agent that speaks the Agent Client Protocol, with the sandbox opened as far as it needs."""
+"""Opens the sandbox as far as an agent needs: for its settings, its sign-in and its model."""
 
 import json
 import os
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -17,8 +15,7 @@ import tomlkit
 from app.agents.acp.account import PLACEHOLDER, Account
 from app.agents.acp.calls import Json
 from app.agents.acp.profile import Profile, Setup, StateFolder
-from app.agents.programs import started
-from app.agents.runner import Conversation, Launch, Supervisor
+from app.agents.launch import Launch
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.secrets import secret_values
 from app.system.sandbox import toolchains
@@ -31,29 +28,6 @@ from app.system.settings import without_settings
 from app.system.untrusted_folder import UntrustedFolder
 
 _DOCUMENTS = (".json", ".jsonc", ".toml")
-
-
-@dataclass(frozen=True)
-class AcpRunner:
-    profile: Profile
-
-    @contextmanager
-    def open(self, launch: Launch, supervisor: Supervisor) -> Iterator[Conversation]:
-        with TemporaryDirectory(prefix="dawnrun-agent-") as folder:
-            setup = self.profile.set_up(launch, Path(folder))
-            launch = replace(launch, model=launch.model or setup.model)
-            argv = [*self.profile.command, *setup.arguments]
-            with (
-                sandboxed_for(self.profile, launch, setup, Path(folder), supervisor.halt) as launch,
-                started(argv, launch, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process,
-            ):
-                # The SDK takes most of a second to import, which the agent spends starting up.
-                from app.agents.acp.conversation import converse
-
-                with converse(self.profile, setup, process, launch, supervisor) as conversation:
-                    # The files may hold an MCP server's keys, which the model has no need to find.
-                    shutil.rmtree(folder)
-                    yield conversation
 
 
 @contextmanager
