@@ -166,6 +166,8 @@ class RunOut(FromRow):
     follow_up: Status | None
     check_before: CheckResult | None
     evidence: str | None = Field(description="What its latest check showed, in a sentence.")
+    measure_before: float | None
+    measure_after: float | None
     warnings: Annotated[list[RunWarning], BeforeValidator(lambda stored: stored or [])]
     waiting_for: WaitingFor | None = Field(validation_alias="waits_for")
     refusals: Annotated[list[RefusalOut], BeforeValidator(lambda stored: stored or [])]

@@ -22,6 +22,7 @@ from app.core.definition import (
     WorktreeOptions,
 )
 from app.core.differences import DEFAULTS
+from app.core.evidence.measures import LINT
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission, SandboxKind
 from app.core.problems import Invalid
@@ -78,7 +79,17 @@ SCOPES = (
         "Only an agent with a model can repair its work. Set this to 0.",
     ),
     Scope(f"agent!={_NO_MODEL}", "to agents with a model", ("model",)),
-    Scope(f"agent!={UPDATER_AGENT}", "to agents with a prompt", ("check_first", "only_if_check_fails")),
+    Scope(
+        f"{IN_WORKTREE} agent!={UPDATER_AGENT},{CLOUD_AGENT}",
+        "to agents that edit a worktree",
+        ("measure_command", "measure_goal", "attempts"),
+        "Only in a worktree can an agent's attempt be undone. Choose New Worktree and a coding agent.",
+    ),
+    Scope(
+        f"agent!={UPDATER_AGENT} measure_command=",
+        "where no attempts are made",
+        ("check_first", "only_if_check_fails", "repair_turns"),
+    ),
     Scope(
         f"agent!={_NO_MODEL},{CLOUD_AGENT}",
         "to coding agents on the host",
@@ -176,10 +187,8 @@ def require_consistent(definition: Definition) -> None:
         raise Invalid("Choose an agent.", field="agent")
     if definition.agent == SCRIPT_AGENT and definition.permission is Permission.ASK:
         raise Invalid("A script cannot ask for approval. Choose another level.", field="permission")
-    is_editing = (
-        definition.isolation is Isolation.WORKTREE and definition.permission is not Permission.READ_ONLY
-    )
-    if definition.agent == UPDATER_AGENT and not is_editing:
+    may_edit = definition.permission is not Permission.READ_ONLY
+    if definition.agent == UPDATER_AGENT and not (may_edit and definition.isolation is Isolation.WORKTREE):
         raise Invalid("The updater edits a worktree. Choose New Worktree and the level auto.", field="agent")
     _require_a_possible_sandbox(definition)
     if definition.only_if_check_fails and not definition.check:
@@ -188,6 +197,10 @@ def require_consistent(definition: Definition) -> None:
             "Give the command that runs the project's tests.",
             field="check_command",
         )
+    if definition.attempts > 1 and not definition.measure_command:
+        raise Invalid("Attempts need a measure. Give the command that prints it.", field="measure_command")
+    if definition.measure_command == LINT and not definition.lint_command:
+        raise Invalid("There are no complaints to count. Give the lint command.", field="lint_command")
     if definition.github_writes.pull_request and not (definition.in_worktree and definition.check_command):
         raise Invalid(
             "A draft pull request needs a checked change. Choose New Worktree and a check command.",

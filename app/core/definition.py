@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
@@ -181,6 +181,10 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performe
 
     approval_wait_seconds: WholeNumber = Field(900, ge=0, le=WEEK_SECONDS)
     workspace_instructions: bool = True
+
+    measure_command: Command | None = None
+    measure_goal: Literal["lower", "higher"] = "lower"
+    attempts: WholeNumber = Field(1, ge=1, le=100)
 
     only_if_new_commits: bool = False
     gate_command: Command | None = None

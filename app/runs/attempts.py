@@ -30,7 +30,7 @@ class Attempts:
 
     def check_base(self) -> Results:
         """Returns the base's results, and fails the run if no attempt could be told from it."""
-        if not self.checker.turn.definition.check:
+        if self.checker.check is NO_CHECK:
             return Results()
         base = baseline.stored(self.checker) or check.check_base(self.checker)
         if compare(base, replace(base), has_lint=False).broken_steps:
@@ -46,8 +46,10 @@ class Attempts:
         broken = {name: evidence.errors.get(name, "") for name in (*evidence.broken, *evidence.broken_steps)}
         if broken := broken or {kind.value: doubts[kind] for kind in CHEATS if kind in doubts}:
             return broken
-        self.tracker.fall_back_to(self.tracker.state.change)
+        if evidence.per_test and not evidence.passing:
+            doubts[WarningKind.CHECK_INCOMPLETE] = "No test passes, with or without it. Mend the tests."
         changes.store_for_review(turn.ctx, turn.run, self.worktree)
         if turn.definition.check:
             check.store_verdict(checker, evidence, doubts)
+        self.tracker.fall_back_to(self.tracker.state.change)
         return {}

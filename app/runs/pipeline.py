@@ -22,6 +22,7 @@ from app.runs.steps import (
     upkeep,
     workspace,
 )
+from app.runs.steps.measure import keep_what_was_won, take_attempt
 from app.runs.steps.prepare import prepare
 from app.runs.updating import updater
 from app.store.database import Fenced
@@ -64,6 +65,8 @@ def _take(turn: LiveTurn) -> None:
         elif turn.row.cause.has_agent and turn.definition.agent == UPDATER_AGENT:
             updater.Updater(turn, directory).keep_what_passes()
             other_changes.drop_if_repeated(turn, directory)
+        elif turn.definition.measure_command and turn.run.is_active:
+            take_attempt(turn, directory, briefing.in_words(turn, commits))
         elif turn.row.cause.has_agent:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
@@ -101,6 +104,7 @@ def _settle(turn: LiveTurn) -> None:
             outcome.ending.args = (turn.transcript.clean(str(outcome.ending)),)
         if turn.control.interruption:
             outcome.next_turn = None
+        keep_what_was_won(turn)
         outcome.answer = outcome.answer and turn.transcript.readable(outcome.answer)
         outcome.seconds_left = turn.control.seconds_left
         turn.transcript.flush()

@@ -70,8 +70,8 @@ def settle(tx: Session, run: Run, outcome: Outcome, *, now: datetime, zone: Zone
     turns.close(tx, run, ending, now=now)
     if outcome.next_turn and not run.stop_requested:
         cause, prompt = outcome.next_turn
-        # A fix that took all its time is still read.
-        seconds_left = None if cause.can_start_again else outcome.seconds_left
+        # Work that took all its time is still read, and delivered.
+        seconds_left = None if cause.can_start_again or not cause.has_agent else outcome.seconds_left
         turns.enqueue(tx, run, cause, now=now, prompt=prompt, seconds_left=seconds_left)
     elif run.is_active:
         conclude(tx, run, ending, now=now, zone=zone, quiet=outcome.is_quiet, did_nothing=did_nothing)

@@ -53,6 +53,8 @@ class RunSummary(NamedTuple):
     warnings: tuple[RunWarning, ...] | None
     check_before: CheckResult | None
     evidence: str | None
+    measure_before: float | None
+    measure_after: float | None
     waiting_for: WaitingFor | None
 
     @property

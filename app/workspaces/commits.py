@@ -99,9 +99,12 @@ class Committer:
 
 @contextmanager
 def committing(repository: Repository) -> Iterator[Committer]:
-    unset = [f"{key}={value}" for key, value in IDENTITY.items() if not repository.config.get(key)]
     with scratch_objects(repository) as git:
-        yield Committer(repository, git.using(*unset))
+        yield Committer(repository, with_identity(git, repository))
+
+
+def with_identity(git: Git, repository: Repository) -> Git:
+    return git.using(*(f"{key}={value}" for key, value in IDENTITY.items() if not repository.config.get(key)))
 
 
 def lacks_a_signature(repository: Repository, revision: str) -> bool:

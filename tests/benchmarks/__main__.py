@@ -19,6 +19,7 @@ from tests.benchmarks import (
     start,
     streaming,
     strict,
+    updates,
     worktree,
 )
 
@@ -38,6 +39,7 @@ BENCHMARKS = {
         large_change,
         strict,
         apply,
+        updates,
     )
 }
 

@@ -37,7 +37,7 @@ def test_each_group_sums_up_the_fields_that_apply(page, repo):
 
 def test_a_template_needs_only_a_folder(page, api, repo):
     commit(repo, "Makefile", "test:\n\ttrue\n")
-    keys = [template.key for template in templates.built_in()]
+    keys = [template.key for template in templates.built_in() if "attempts" not in template.settings]
 
     for number, key in enumerate(keys, 1):
         page.goto(f"/automations/new?template={key}")

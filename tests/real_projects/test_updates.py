@@ -82,7 +82,7 @@ def test_what_passes_is_one_checked_change_and_the_rest_are_findings(dawnrun, re
         # A pin is no range.
         **({"major": "2.0.0"} if "pinned" in tool else {}),
     }
-    assert ("could not be passed over" in run.output) == (tool in CANNOT_WAIT)
+    assert ("are not passed over" in run.output) == (tool in CANNOT_WAIT)
     assert set(dawnrun.changed_files(run)) - {"go.sum"} == {project.lock}
     assert not re.search(rb"exclude.newer|elease.?[aA]ge|upgrade", dawnrun.change(run).patch)
     found = findings(dawnrun)

@@ -124,7 +124,9 @@ class Project:
         for name, text in (self.files(names, registry.url) | ignored | (more_files or {})).items():
             (repo / name).parent.mkdir(exist_ok=True)
             (repo / name).write_text(text)
-        subprocess.run(self.locking, shell=True, cwd=repo, env=environment, check=True)
+        subprocess.run(
+            self.locking, shell=True, cwd=repo, env=environment, check=True, stdout=subprocess.DEVNULL
+        )
         git(repo, "add", "--all")
         git(repo, "commit", "--quiet", "--message", "Lock the dependencies")
 

@@ -37,13 +37,17 @@ def go(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     module = folder.nearest("go.mod")
     if module and (module == folder or any(path.endswith(".go") for path in folder.sample)):
         packages = ["./..."]
-    elif used := re.findall(r'(?m)^[ \t]*(?:use[ \t(]*)?"?(\.[^\s")]*)', folder.text("go.work")):
+    elif used := go_modules(folder):
         packages = [f"{path.rstrip('/')}/..." for path in used]
     else:
         return None
     setup = None if module and (module / "vendor").has("modules.txt") else "go mod download"
     check, lint = shlex.join(["go", "test", *packages]), _lint(linters.GO, folder, has_program)
     return DetectedCommands("Go", setup, check, lacking(has_program, "go"), lint)
+
+
+def go_modules(workspace: Folder) -> list[str]:
+    return re.findall(r'(?m)^[ \t]*(?:use[ \t(]*)?"?(\.[^\s")]*)', workspace.text("go.work"))
 
 
 def java(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:

@@ -23,6 +23,8 @@ class Cause(StrEnum):
 class TurnCause(StrEnum):
     FIRST = "first"
     REPAIR = "repair"
+    # Each one after the first, with a measure.
+    ATTEMPT = "attempt"
     FOLLOW_UP = "follow_up"
     RESUME = "resume"
     # A second session reads the change.
@@ -55,7 +57,7 @@ class TurnCause(StrEnum):
     @property
     def goes_on(self) -> bool:
         """Whether Dawnrun adds such a turn to finish the work of the one before."""
-        return self in (TurnCause.REPAIR, TurnCause.RESUME, TurnCause.REVIEW, TurnCause.UPKEEP)
+        return self in (TurnCause.REPAIR, TurnCause.ATTEMPT, TurnCause.RESUME) or self.can_start_again
 
 
 class CheckResult(StrEnum):

@@ -55,7 +55,7 @@ class Checker:
                 Path(folder), top=top, cwd=directory.cwd, environment=turn.environment, only=only
             )
             with directory.leaving_no_trace(), watch or nullcontext():
-                step = self._step(CHECK, command, collector.variables)
+                step = self.step(CHECK, command, collector.variables)
                 report = collector.read()
         if not only:
             self.steps[CHECK] = step
@@ -73,7 +73,7 @@ class Checker:
         failed = dict(results.failed_steps)
         for command in self.lint_commands:
             with self.directory.leaving_no_trace():
-                self.steps[command] = self._step("lint", command, {})
+                self.steps[command] = self.step("lint", command, {})
             failed |= _failure(command, self.steps[command])
         return replace(results, failed_steps=failed)
 
@@ -118,7 +118,7 @@ class Checker:
         self.steps[SETUP] = step
         return Results(False, failed_steps=_failure(SETUP, step))
 
-    def _step(self, name: str, command: str, variables: Mapping[str, str]) -> StepResult:
+    def step(self, name: str, command: str, variables: Mapping[str, str]) -> StepResult:
         seconds = self.check.check_timeout_seconds
         return commands.run_step(
             self.turn, name, command, self.directory, seconds=seconds, variables=variables

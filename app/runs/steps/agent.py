@@ -149,7 +149,9 @@ def _collect_edits(turn: LiveTurn, directory: WorkingDirectory, session: AgentSe
     edited = (Path(os.path.normpath(directory.cwd / path)) for path in session.edited_paths)
     known[:] = {*known, *(str(path.relative_to(top)) for path in edited if path.is_relative_to(top))}
     tracker.collect()
-    if turn.run.check_result and tracker.state.change != before and turn.row.cause is not TurnCause.UPKEEP:
+    # An attempt, or upkeep's, replaces the change only once it has passed.
+    is_provisional = tracker.state.kept or turn.row.cause is TurnCause.UPKEEP
+    if turn.run.check_result and tracker.state.change != before and not is_provisional:
         turn.run = turn.write(changes.forget_check)
 
 

@@ -12,7 +12,7 @@ from shutil import which
 from app.core.projects import locks
 from app.core.projects.commands import run_in
 from app.core.projects.files import Folder, plain
-from app.core.projects.locks import Lock, Versions, rank
+from app.core.projects.locks import WAIT_DAYS, Lock, Versions, rank
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.steps import StepResult
 from app.core.runs.warnings import WarningKind
@@ -35,6 +35,9 @@ class Update:
     # Empty for a package that is added, or removed.
     old: str
     new: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.new}"
 
     @property
     def key(self) -> str:
@@ -65,12 +68,12 @@ class Resolver:
         """Returns the updates within the declared ranges, and leaves the base's files in place."""
         for lock in self.locks:
             before = self._tracker.state.change
-            result = self._update(lock, lock.manager.update_all)
+            result = self._update(lock, lock.manager.everything.split())
             if not (result.passed or result.blocked) and self.waits[lock.path]:
                 # An index may not say when its releases were made.
                 self.waits[lock.path] = None
                 self._tracker.change_to(before)
-                result = self._update(lock, lock.manager.update_all)
+                result = self._update(lock, lock.manager.everything.split())
             if not result.passed:
                 fix = f"See that `{lock.program}` is installed, and can update {lock.path}."
                 failure = RunFailed(Reason.SETUP_FAILED, f"{result.in_words()} {fix}")
@@ -83,7 +86,7 @@ class Resolver:
         """Yields the latest release of each direct dependency whose range does not allow it."""
         for lock in (each for each in self.locks if each.manager.outdated):
             with self._tracker.undoing():
-                result = self._run(lock, f"{self._waiting(lock)}{lock.manager.outdated}")
+                result = self._run(lock, lock.manager.outdated, wait=self.waits[lock.path] or "")
             latest = locks.versions_in(terminal.plain(result.output), lock.manager.latest)
             # Some exit with 1 to say that they have found something.
             if not (result.passed or latest):
@@ -103,15 +106,14 @@ class Resolver:
         tracker.change_to(trees.edited(tracker.git, tracker.state.base, edits))
         for lock in self.locks:
             named = [lock.manager.package.format(**vars(each)) for each in updates if each.lock is lock]
-            if named and not (result := self._update(lock, lock.manager.update_some, named)).passed:
+            if named and not (result := self._update(lock, named)).passed:
                 return result
         return None
 
     def made(self) -> list[Update]:
         """Returns what the change does to each package."""
-        found = []
+        found, state = [], self._tracker.state
         for lock in self.locks:
-            state = self._tracker.state
             before, after = self._versions(lock, state.base), self._versions(lock, state.change)
             for name in sorted(before | after):
                 old, new = before.get(name, set()), after.get(name, set())
@@ -120,32 +122,30 @@ class Resolver:
                     found.append(Update(lock, name, *(max(each, key=rank, default="") for each in sides)))
         return found
 
-    def _update(self, lock: Lock, command: str, packages: Collection[str] = ()) -> StepResult:
-        result = self._run(lock, f"{self._waiting(lock)}{command}", packages)
+    def _update(self, lock: Lock, packages: Collection[str]) -> StepResult:
+        manager = lock.manager
+        result = self._run(lock, manager.update, packages, wait=self.waits[lock.path] or "")
         self._tracker.collect()
-        if result.passed and lock.manager.tidy and self.waits[lock.path]:
-            lowered = (each for each in self.made() if each.lock is lock and each.new and not each.is_step_up)
-            back = [
-                lock.manager.package.format(name=f"{each.name}<={each.old}") for each in lowered if each.old
-            ]
-            result = self._run(lock, f"{lock.manager.tidy} {{packages}}", back)
+        if result.passed and manager.needs_second_pass and self.waits[lock.path]:
+            lowered = (each for each in self.made() if each.lock is lock and not each.is_step_up)
+            back = [manager.package.format(name=f"{each.name}<={each.old}") for each in lowered if each.old]
+            result = self._run(lock, manager.update, back)
             self._tracker.collect()
         return result
 
-    def _run(self, lock: Lock, template: str, packages: Collection[str] = ()) -> StepResult:
-        command = template.format(
+    def _run(self, lock: Lock, template: str, packages: Collection[str] = (), wait: str = "") -> StepResult:
+        command = (f"export {wait} && {template}" if wait else template).format(
             program=lock.program,
             packages=shlex.join(packages),
             lock=shlex.quote(lock.name),
             update_pins=UPDATE_PINS,
-            date=f"{self._turn.run.created_at - timedelta(days=locks.WAIT_DAYS):%Y-%m-%dT%H:%M:%SZ}",
+            days=WAIT_DAYS,
+            minutes=WAIT_DAYS * 24 * 60,
+            date=f"{self._turn.run.created_at - timedelta(days=WAIT_DAYS):%Y-%m-%dT%H:%M:%SZ}",
         )
         self._tracker.may_be_behind = True
         command = run_in(self._here.way_to(lock.folder), command.strip())
         return commands.run_step(self._turn, "update", command, self._directory)
-
-    def _waiting(self, lock: Lock) -> str:
-        return f"export {wait} && " if (wait := self.waits[lock.path]) else ""
 
     def _wait_for(self, lock: Lock) -> str | None:
         manager = lock.manager
@@ -153,7 +153,7 @@ class Resolver:
             return None
         if any(map(locks.OWN_WAIT.search, [*map(lock.folder.text, SETTINGS), *package_settings.texts()])):
             return ""
-        if manager.waits_from == "0" or (manager is locks.PINS and which("uv")):
+        if not manager.waits_from or (manager is locks.PINS and which("uv")):
             return manager.wait
         version = re.search(r"\d+\.\d+", self._run(lock, "{program} --version").output)
         return manager.wait if version and rank(version[0]) >= rank(manager.waits_from) else None

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from app.core.evidence.evidence import CHECK, SETUP, Results
-from app.core.evidence.results import Outcome
 from app.core.projects.locks import WAIT_DAYS
 from app.core.runs.findings import FindingState, Mention, Report, Severity
 from app.core.runs.statuses import Reason, RunFailed
@@ -42,21 +41,13 @@ class Updater:
         self._attempts.tracker.undo_attempt()
         broken = {each: culprits[each.name] for each in self._available if each.name in culprits}
         failures.store(turn, _reports(broken, wider))
-        held = [each for each in self._available if each.key in self._dismissed]
-        gone = {each.key for each in known} - {each.key for each in (*broken, *wider, *held)}
+        held = [each for each in self._available if each in broken or each.key in self._dismissed]
         if not any_has(turn.run.warnings, Effect.RESOLVES_NOTHING):
-            failures.resolve(
-                turn, {key for key in gone if key.startswith(UPDATE)}, "It is no longer held back."
-            )
+            gone = {each.key for each in known if each.key.startswith(UPDATE)}
+            gone -= {each.key for each in (*wider, *held)}
+            failures.resolve(turn, gone, "It is no longer held back.")
         agent.begin(turn)
-        turn.outcome.is_quiet = not self._resolver.made()
-        self._answer(
-            {
-                "Held back, because they break the check": broken,
-                "Held back, because you dismissed them": held,
-                "Beyond the declared ranges": wider,
-            }
-        )
+        self._answer(held)
 
     def make_one(self, key: str) -> str | None:
         """Makes the update of a finding. Returns what to tell the agent, or None if it needs none."""
@@ -69,7 +60,7 @@ class Updater:
         if not (failed or resolver.made()):
             raise RunFailed(Reason.SETUP_FAILED, f"No update of {name} can be made on today's base.")
         broken = {UPDATE: failed.whole_output} if failed else self._attempts.keep_unless_broken()
-        self._answer({})
+        self._answer(())
         self._attempts.tracker.fall_back_to(None)
         if not broken:
             agent.begin(self._turn)
@@ -89,22 +80,16 @@ class Updater:
         tests = [name for name in broken if name in base.tests]
         only = tests if checker.can_choose_tests(base, tests) else ()
         results = checker.run(only) if tests or CHECK in broken else checker.with_lint(Results())
-        passed = set(results.report.names(Outcome.PASSED)) if results.report else set()
-        output = results.failed_steps.get(CHECK, "")
-        errors = {
-            name: results.tests[name].error if name in results.tests else output
-            for name in tests
-            if name not in passed
-        }
-        return errors or {step: error for step, error in results.failed_steps.items() if step in broken}
+        errors = {name: results.tests[name].error for name in results.failing_tests}
+        return {name: error for name, error in {**errors, **results.failed_steps}.items() if name in broken}
 
     def _make(self, names: Collection[str]) -> Failure:
         if failed := self._resolver.make([each for each in self._available if each.name in names]):
             return {UPDATE: failed.whole_output}
-        needed = [_named(each) for each in self._resolver.made() if each.key in self._dismissed]
+        needed = [str(each) for each in self._resolver.made() if each.key in self._dismissed]
         return {UPDATE: f"It needs {listed(needed)}, which you have dismissed."} if needed else {}
 
-    def _answer(self, left_out: Mapping[str, Collection[Update]]) -> None:
+    def _answer(self, held: Collection[Update]) -> None:
         """Its first line is the title of the change's commit and pull request."""
         made, turn = self._resolver.made(), self._turn
         raised = [each for each in made if each.is_step_up] or made
@@ -114,43 +99,40 @@ class Updater:
         parts = [
             f"Update {raised[0].name} to {raised[0].new}" if len(raised) == 1 else title,
             rows and "\n".join(["| Package | Old | New |", "|---|---|---|", *rows]),
-            *(f"{why}: {listed(map(_named, updates))}." for why, updates in left_out.items() if updates),
+            held and f"Held back: {listed(map(str, held))}.",
             rows and not turn.definition.check_command and "There is no check command, so no test has run.",
-            hasty
-            and f"For {listed(hasty)}, releases younger than {WAIT_DAYS} days could not be passed over.",
+            hasty and f"For {listed(hasty)}, releases younger than {WAIT_DAYS} days are not passed over.",
         ]
         turn.outcome.answer = "\n\n".join(str(part) for part in parts if part)
+        turn.outcome.is_quiet = not made
         turn.transcript.say("message", turn.outcome.answer)
 
 
 def to_fix(turn: LiveTurn) -> str | None:
     """Returns the key of the update that Fix This started the run for."""
-    fixing = turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
-    return next((each.finding.key for each in fixing if each.finding.key.startswith(f"{UPDATE}:")), None)
+    for finding, _ in turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING])):
+        # Another agent may begin a key in the same way.
+        if finding.key.startswith(f"{UPDATE}:") and FIX_THIS in finding.body:
+            return finding.key
+    return None
 
 
 def _reports(broken: Mapping[Update, Failure], wider: Collection[Update]) -> Iterator[Report]:
     for update, failure in broken.items():
         named = [f"the {name} command" if name in (UPDATE, SETUP, CHECK) else name for name in failure]
-        errors = (f"`{name}`\n\n{failures.as_code(error)}" for name, error in list(failure.items())[:20])
+        errors = (f"`{name}`\n\n{failures.as_code(error)}" for name, error in failure.items())
         yield Report(
             key=update.key,
             severity=Severity.MEDIUM,
-            title=f"{_named(update)} breaks {named[0] if len(named) == 1 else counted(len(named), 'test')}",
-            body="\n\n".join(
-                [f"It stays at {update.old}, since it breaks {listed(named)}. {FIX_THIS}", *errors]
-            ),
+            title=f"{update} breaks {named[0] if len(named) == 1 else counted(len(named), 'test')}",
+            body="\n\n".join([f"{update.old} is kept. {FIX_THIS}", *errors]),
             path=update.lock.path,
         )
     for update in wider:
         yield Report(
             key=update.key,
             severity=Severity.LOW,
-            title=f"{_named(update)} needs a wider range",
+            title=f"{update} needs a wider range",
             body=f"{update.old} is locked, and the declared ranges keep {update.new} out. {FIX_THIS}",
             path=update.lock.path,
         )
-
-
-def _named(update: Update) -> str:
-    return f"{update.name} {update.new}"

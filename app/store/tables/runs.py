@@ -11,6 +11,7 @@ from sqlmodel import Field, SQLModel, col, select
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.diffs.listing import PatchFile
 from app.core.evidence.evidence import Evidence
+from app.core.evidence.measures import Measured
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
@@ -77,6 +78,8 @@ class Run(Numbered, table=True):
     check_result: CheckResult | None = Field(default=None, sa_type=one_of(CheckResult))
     # What the latest check showed, in a sentence.
     evidence: str | None = None
+    measure_before: float | None = None
+    measure_after: float | None = None
     warnings: tuple[RunWarning, ...] | None = Field(default=None, sa_type=json_of(tuple[RunWarning, ...]))
     # Of the notes as the agent last knew them, so that a follow-up does not replace newer ones.
     notes_digest: str | None = None
@@ -89,6 +92,7 @@ class Run(Numbered, table=True):
     # What a strict run's setup command reached that the rest of the run may not.
     setup_hosts: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
     # Large, so last: lists leave these unread.
+    measured: Measured | None = Field(default=None, sa_type=json_of(Measured))
     check_output: str | None = None
     output: str | None = None
     # What its page showed when it last failed, for search.

@@ -21,7 +21,7 @@ from app.core.problems import Invalid
 from app.core.text.formatting import span, storable
 from app.core.triggers import TRIGGER_TYPES
 
-OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", *COMMAND_FIELDS)
+OPTIONAL_TEXTS = ("agent", "mode", "base_branch", "gate_command", "measure_command", *COMMAND_FIELDS)
 SWITCHES = tuple(name for name, field in Definition.model_fields.items() if field.annotation is bool)
 MINUTES = tuple(name for name in Definition.model_fields if name.endswith("_seconds"))
 # What an end date with no time means.
@@ -114,6 +114,8 @@ class DialogForm:
             "repair_turns": self.optional("repair_turns") or 0,
             "upkeep_turns": self.optional("upkeep_turns") or 0,
             "max_open_changes": self.optional("max_open_changes") or DEFAULTS.max_open_changes,
+            "measure_goal": self.optional("measure_goal") or "lower",
+            "attempts": self.optional("attempts") or 1,
             "budget": {name: self.optional(f"budget.{name}") for name in ("runs", "tokens", "usd")},
             "env": self._variables(),
             "secrets": self.secrets,

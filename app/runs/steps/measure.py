@@ -1,0 +1,167 @@
+"""Gives the agent one attempt at a measure, and keeps it only for a gain that breaks nothing."""
+
+from statistics import median
+
+from app.core.evidence import measures
+from app.core.evidence.measures import LINT, Attempt, Measured, in_figures
+from app.core.projects.files import Folder
+from app.core.runs.statuses import Reason, RunFailed, TurnCause
+from app.core.runs.warnings import listed
+from app.core.text.formatting import shorten
+from app.runs.attempts import Attempts
+from app.runs.execution import setup
+from app.runs.execution.live import LiveTurn
+from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.steps import agent, check, second_opinion
+from app.runs.steps.gate import nothing_new
+from app.workspaces import trees
+from app.workspaces.committed_files import CommittedFiles
+
+UNCHANGED = "It changes nothing."
+RULES = """Make one edit, and say what it is in your answer's first line. Dawnrun undoes it unless the \
+number improves and no test breaks, and also if it edits the measure's script or settings, or adds a \
+suppression. Your files hold the attempts that were kept, so do not commit, stash or revert. If you have no \
+idea left, call `cannot_fix`."""
+
+
+class Unreadable(RunFailed):
+    def __init__(self, cause: str) -> None:
+        super().__init__(Reason.CHECK_FAILED, f"No number could be read. {cause}")
+
+
+def take_attempt(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
+    attempts, is_last = Attempts(turn, directory), True
+    measured = (not turn.is_fresh and turn.run.measured) or _measure_base(turn, attempts)
+    # A turn with no agent follows one that the time limit or a budget has ended.
+    if turn.row.cause.has_agent:
+        number, turn.outcome.answer = len(measured.attempts) + 1, None
+        turn.environment["DAWNRUN_ATTEMPT"] = str(number)
+        session = agent.take_turn(turn, directory, f"{context}\n\n{_briefing(turn, measured)}".strip())
+        measured = _judge(turn, attempts, measured)
+        is_idle = [each.verdict for each in measured.attempts[-2:]] == [UNCHANGED] * 2
+        is_last = is_idle or number >= turn.definition.attempts or bool(agent.reason_to_give_up(turn))
+        if is_last and not measured.has_gain:
+            agent.warn_if_kept_from_its_work(turn, directory, session)
+    attempts.tracker.undo_attempt()
+    _answer(turn, measured)
+    if not is_last:
+        turn.outcome.next_turn = TurnCause.ATTEMPT, ""
+        return
+    if directory.change_id and turn.run.check_result is None:
+        # A wait in the midst of an attempt has stored that as the change for a while.
+        check.require_passing(turn, directory)
+    turn.transcript.say("message", turn.outcome.answer or "")
+    second_opinion.ask_if_due(turn, directory)
+
+
+def keep_what_was_won(turn: LiveTurn) -> None:
+    """After an early end. A limit is the natural end of a run of attempts, and so no failure."""
+    ending, measured = turn.outcome.ending, turn.run.measured
+    if not (ending and turn.run.is_active and measured and measured.attempts):
+        return
+    _answer(turn, measured)
+    is_limit = type(ending) is RunFailed and ending.reason in (Reason.TIMED_OUT, Reason.OVER_BUDGET)
+    if is_limit and turn.row.cause not in (TurnCause.CHECK, TurnCause.REVIEW):
+        turn.transcript.notice(f"No more attempts are made. {ending}")
+        turn.outcome.next_turn = TurnCause.CHECK, ""
+
+
+def _measure_base(turn: LiveTurn, attempts: Attempts) -> Measured:
+    measured = Measured(tuple(_read(attempts) for _ in range(measures.STEADY_READINGS)))
+    number = median(measured.readings)
+    turn.remember(measured=measured, measure_before=number, measure_after=number)
+    if turn.definition.measure_command == LINT and not number:
+        raise nothing_new(turn, "The lint command has no complaints.")
+    attempts.check_base()
+    return measured
+
+
+def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
+    """Keeps the attempt if it has earned that, and records how it went."""
+    summary = shorten(turn.transcript.clean(turn.outcome.answer or "").strip().partition("\n")[0], 72)
+    old, new = list[float](), list[float]()
+    try:
+        if not (why_not := _why_unmeasured(turn, attempts)):
+            is_gain, old, new = measures.weigh(
+                measured.readings,
+                lambda: _read_kept(attempts),
+                lambda: _read_attempt(attempts),
+                lower=turn.definition.measure_goal == "lower",
+            )
+            if not is_gain:
+                why_not = f"{in_figures(*new)} is no clear gain on {in_figures(*old)}."
+            elif broken := attempts.keep_unless_broken():
+                why_not = f"It breaks {listed(broken)}. {shorten(next(iter(broken.values())), 500)}"
+    except Unreadable as unreadable:
+        why_not = str(unreadable)
+    verdict = why_not or f"From {in_figures(*old)} to {in_figures(*new)}."
+    attempt = Attempt(summary, not why_not, verdict)
+    is_first_gain = attempt.kept and not measured.has_gain
+    measured = Measured(tuple(new) if attempt.kept else measured.readings, (*measured.attempts, attempt))
+    turn.remember(
+        measured=measured,
+        # With noise, only readings that were taken in turn can be compared.
+        measure_before=median(old) if is_first_gain else turn.run.measure_before,
+        measure_after=median(measured.readings),
+    )
+    turn.transcript.notice(f"The attempt is {'kept' if attempt.kept else 'undone'}. {verdict}")
+    if attempt.kept:
+        attempts.worktree.commit_change(f"{attempt.summary or turn.definition.name}\n\n{verdict}")
+    return measured
+
+
+def _why_unmeasured(turn: LiveTurn, attempts: Attempts) -> str | None:
+    definition, tracker = turn.definition, attempts.tracker
+    if tracker.state.change == tracker.state.kept:
+        return UNCHANGED
+    base, changed = (CommittedFiles(tracker.git, tree) for tree in (tracker.state.base, tracker.state.change))
+    command = definition.lint_command if definition.measure_command == LINT else definition.measure_command
+    folder = Folder(base) / str(attempts.worktree.repository.subfolder)
+    return measures.why_unfair(tracker.changed_files(), command=command or "", base=folder, changed=changed)
+
+
+def _read_attempt(attempts: Attempts) -> float:
+    step = setup.again_if_stale(attempts.checker.turn, attempts.checker.directory)
+    if step and not step.passed:
+        raise Unreadable(step.in_words())
+    return _read(attempts)
+
+
+def _read_kept(attempts: Attempts) -> float:
+    state = attempts.tracker.state
+    edited = trees.differences(attempts.tracker.git, state.kept or state.base, state.change)
+    with attempts.checker.with_files({path: sides.before for path, sides in edited.items()}) as failed_setup:
+        if not failed_setup:
+            return _read(attempts)
+    raise Unreadable("Setup failed on the files as they were before.")
+
+
+def _read(attempts: Attempts) -> float:
+    checker, total = attempts.checker, 0.0
+    measure = checker.turn.definition.measure_command or ""
+    for command in checker.lint_commands if measure == LINT else [measure]:
+        with checker.directory.leaving_no_trace():
+            step = checker.step("measure", command, {})
+        if (number := measures.complaints_in(step) if measure == LINT else measures.number_in(step)) is None:
+            raise Unreadable(f"{step.in_words()} It must pass, and print only the number on its last line.")
+        total += number
+    return total
+
+
+def _briefing(turn: LiveTurn, measured: Measured) -> str:
+    definition = turn.definition
+    measure = f"the last line of `{definition.measure_command}`"
+    if definition.measure_command == LINT:
+        measure = f"the count of the complaints of `{definition.lint_command}`"
+    facts = (
+        f"From Dawnrun: this is attempt {len(measured.attempts) + 1} of {definition.attempts}. The measure "
+        f"is {measure}, now {in_figures(*measured.readings)}, and {definition.measure_goal} is better."
+    )
+    return "\n".join([f"{facts} {RULES}", *measured.in_lines()])
+
+
+def _answer(turn: LiveTurn, measured: Measured) -> None:
+    before, after = (in_figures(each or 0) for each in (turn.run.measure_before, turn.run.measure_after))
+    title = f"{turn.definition.name}: from {before} to {after}" if measured.has_gain else "Nothing to report."
+    turn.outcome.answer = "\n\n".join([title, *measured.in_lines()])
+    turn.outcome.is_quiet = not measured.has_gain

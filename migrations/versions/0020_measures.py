@@ -1,0 +1,13 @@
+"""A run keeps its measure, and how each of its attempts went."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0018"
+down_revision = "0017"
+
+
+def upgrade() -> None:
+    op.add_column("run", sa.Column("measure_before", sa.Float(), nullable=True))
+    op.add_column("run", sa.Column("measure_after", sa.Float(), nullable=True))
+    op.add_column("run", sa.Column("measured", sa.Text(), nullable=True))

@@ -1,0 +1,154 @@
+"""Runs with a measure. The number is the count of lines in `calc.py` that say `slow`."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from app.core.problems import Invalid
+from app.runs import queue
+from app.runs.review import actions
+from app.store.tables import Turn
+from tests.support.fake_agent import script
+from tests.support.repositories import commit, git
+from tests.support.small_projects import append
+from tests.support.waiting import eventually
+
+GAIN = "sed -i '0,/slow/s//quick/' calc.py"
+RUFF = Path(sys.executable).with_name("ruff")
+
+
+def in_turn(*edits):
+    """A script that makes one edit in each attempt."""
+    cases = (f"{number}) echo Try {number}; {edit};;" for number, edit in enumerate(edits, 1))
+    return "\n".join(["case $DAWNRUN_ATTEMPT in", *cases, "esac"])
+
+
+@pytest.fixture
+def measured(repo, in_worktree):
+    commit(repo, "calc.py", "# slow\n" * 4)
+    commit(repo, "measure.sh", "echo Counting\ngrep -c slow calc.py\n")
+
+    def make(*edits, **fields):
+        settings = {
+            "measure_command": "sh measure.sh",
+            "attempts": len(edits),
+            "check_command": "test ! -e bad",
+        }
+        return in_worktree(fields.pop("prompt", in_turn(*edits)), **settings | fields)
+
+    return make
+
+
+def verdicts(run):
+    return [each.verdict for each in run.measured.attempts]
+
+
+def test_only_gains_that_break_nothing_are_kept_and_each_is_a_commit(dawnrun, repo, measured):
+    edits = {
+        GAIN: "From 4 to 3.",
+        "echo '# slow' >> calc.py; touch stray": "4 is no clear gain on 3.",
+        f"{GAIN}; touch bad": "It breaks check.",
+        "echo echo 0 > measure.sh": "It edits measure.sh",
+        "rm calc.py": "No number could be read.",
+        f"{GAIN}; echo '# noqa' >> calc.py": "a suppression is no gain",
+        f"{GAIN}; {GAIN}": "From 3 to 1.",
+    }
+
+    run = dawnrun.run_now(measured(*edits, name="Speed"))
+
+    assert (run.status, run.checked, run.warnings) == ("completed", True, None), run.message
+    assert [
+        words for words, verdict in zip(edits.values(), verdicts(run), strict=True) if words not in verdict
+    ] == []
+    assert (run.measure_before, run.measure_after, dawnrun.changed_files(run)) == (4, 1, ["calc.py"])
+    assert run.output.startswith("Speed: from 4 to 1\n")
+    log = git(repo, "log", "--format=%s: %b", f"main..{actions.keep_as_branch(dawnrun.ctx, run.id)}")
+    assert log.split("\n\n") == ["Try 7: From 3 to 1.", "Try 1: From 4 to 3."]
+
+
+def test_with_no_gain_the_run_is_quiet_and_an_idle_agent_is_not_asked_on(dawnrun, measured):
+    run = dawnrun.run_now(measured(GAIN, "true", "true", "touch never", measure_goal="higher"))
+
+    assert (run.status, run.unread_since, dawnrun.change(run)) == ("completed", None, None)
+    assert (run.measure_before, run.measure_after, len(verdicts(run))) == (4, 4, 3)
+
+
+def test_an_agent_is_told_how_each_attempt_went(dawnrun, measured):
+    prompt = script({"run": GAIN}, {"say": "Drop a loop\n\nIt was slow."})
+
+    run = dawnrun.run_now(measured(prompt=prompt, attempts=2, agent="fake", permission="auto"))
+
+    told = dawnrun.blocks(run, "context")[-1].text
+    assert "attempt 2 of 2" in told and "1. Kept: Drop a loop. From 4 to 3." in told
+    assert ([each.cause for each in dawnrun.all(Turn)], run.measure_after) == (["first", "attempt"], 2)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("stop", "cancelled"), ("time", "completed"), ("error", "failed")]
+)
+def test_an_early_end_keeps_what_was_won_and_no_more(dawnrun, measured, ending, status):
+    cut_short = f"{GAIN}; touch half; echo Halfway; {'exit 1' if ending == 'error' else 'sleep 600'}"
+    run = dawnrun.start(measured(GAIN, cut_short))
+    eventually(lambda: "Halfway" in dawnrun.text(run, "output"))
+    if ending == "stop":
+        queue.stop(dawnrun.ctx, run.id)
+    elif ending == "time":
+        dawnrun.clock.stay_awake(hours=1)
+
+    run = dawnrun.finish(run)
+
+    assert (run.status, run.checked, run.measure_after) == (status, True, 3), run.message
+    assert dawnrun.changed_files(run) == ["calc.py"] and dawnrun.change(run).patch.count(b"+# quick") == 1
+
+
+def test_a_budget_keeps_what_was_won(dawnrun, measured):
+    prompt = script({"run": GAIN}, {"tokens": 100}, {"say": "Quicker"})
+    fields = {"agent": "fake", "permission": "auto", "budget": {"tokens": 50}}
+
+    run = dawnrun.run_now(measured(prompt=prompt, attempts=3, **fields))
+
+    assert (run.status, run.checked, verdicts(run)) == ("completed", True, ["From 4 to 3."]), run.message
+
+
+def test_a_measure_that_fails_on_the_base_starts_no_agent(dawnrun, measured):
+    run = dawnrun.run_now(measured(GAIN, measure_command="echo 12 ms"))
+
+    assert (run.reason, dawnrun.all(Turn)) == ("check_failed", [])
+    assert "only the number" in run.message
+
+
+def test_a_noisy_measure_is_read_on_both_trees_in_turn(dawnrun, measured):
+    noisy = "echo $(grep -c slow calc.py).$(date +%N)"
+
+    run = dawnrun.run_now(measured(GAIN, measure_command=noisy))
+
+    assert (int(run.measure_before), int(run.measure_after), run.checked) == (4, 3, True), verdicts(run)
+    assert [each.data["step"] for each in dawnrun.blocks(run, "step")].count("measure") == 3 + 2 * 8
+
+
+def test_clean_up_counts_the_linters_complaints(dawnrun, repo):
+    commit(repo, "unused.py", "import os\nimport sys\nimport re\n")
+    drop = "sed -i 1d unused.py"
+    prompt = in_turn(append("ruff.toml", "exclude = ['unused.py']"), f"{drop}; touch bad", drop)
+    fields = {
+        "setup_command": None,
+        "lint_command": f"{RUFF} check --select F401 .",
+        "check_command": "test ! -e bad",
+    }
+
+    run = dawnrun.run_now(
+        dawnrun.from_template(
+            "clean-up", workspace=str(repo), agent="script", prompt=prompt, attempts=3, **fields
+        )
+    )
+
+    assert (run.measure_before, run.measure_after, run.checked) == (3, 2, True), run.message
+    assert "It edits ruff.toml" in verdicts(run)[0] and "It breaks check" in verdicts(run)[1]
+
+
+def test_improve_a_number_asks_for_its_command(dawnrun, repo):
+    with pytest.raises(Invalid) as refusal:
+        dawnrun.from_template("improve-a-number", workspace=str(repo))
+
+    assert refusal.value.field == "measure_command"
