@@ -1,5 +1,7 @@
 """API routes for a run's change."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
@@ -10,11 +12,13 @@ from app.api.schemas import FromRow, Kept, RunOut
 from app.core.diffs.listing import FileStatus
 from app.core.evidence.evidence import Edit, Evidence
 from app.core.fields import StorableText, StrictModel
+from app.core.problems import Problem
 from app.runs import later_turns
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import changes, diffs
-from app.runs.review.places import places_of
+from app.runs.review.places import Places, places_of
+from app.runs.review.whereabouts import whereabouts_of
 from app.store import changes as stored
 from app.store import runs
 from app.store.tables import ChangeState
@@ -33,7 +37,7 @@ class FileOut(FromRow):
     deletions: int
     is_binary: bool
     is_generated: bool = Field(description="Such as a lock file. The dashboard starts with it folded.")
-    is_applied: bool = Field(description="True for a file that was applied while others await review.")
+    is_applied: bool = Field(False, description="True if your checkout has it while others await review.")
 
 
 class ChangeOut(BaseModel):
@@ -59,13 +63,6 @@ class EvidenceOut(FromRow):
     edits: list[Edit] = Field(description="The old and new lines behind `rewritten`.")
 
 
-class PlacesOut(FromRow):
-    folder: str | None = Field(description="Where the run's files are on its host, if they are anywhere.")
-    terminal_command: str | None = Field(
-        description="Continues the conversation in the agent's own terminal."
-    )
-
-
 class FilesToApply(StrictModel):
     paths: list[StorableText] | None = Field(
         None, min_length=1, description="Only these files. By default, all."
@@ -73,18 +70,6 @@ class FilesToApply(StrictModel):
     file_ids: list[StorableText] | None = Field(
         None, min_length=1, description="In place of `paths`. It is a 409 if one of them has changed since."
     )
-
-
-class Applied(FromRow):
-    folder: str
-    branch: str | None = Field(description="Null on a detached HEAD.")
-    base_branch: str | None
-    files_left: int
-    was_there: bool = Field(
-        description="True if the workspace had the edits already, and nothing was written."
-    )
-    checked: bool = Field(description="False for a part of a change, even if the whole passed its check.")
-    rewritten: list[str] = Field(description="Files in which you have since replaced the applied lines.")
 
 
 class Refusal(StrictModel):
@@ -106,6 +91,10 @@ def get_change(ctx: Ctx, run_id: int) -> ChangeOut:
         if (change := stored.outline(tx, runs.get(tx, run_id).id)) is None:
             return ChangeOut()
         files = [FileOut.model_validate(file) for file in stored.files(tx, run_id)]
+    if change.applied_to and change.state is ChangeState.AWAITING_REVIEW:
+        with suppress(Problem):
+            applied = set(whereabouts_of(ctx, run_id).applied)
+            files = [file.model_copy(update={"is_applied": file.id in applied}) for file in files]
     facts = {name: getattr(change, name) for name in ChangeOut.model_fields.keys() - {"files"}}
     return ChangeOut(**facts, files=files)
 
@@ -118,9 +107,9 @@ def get_evidence(ctx: Ctx, run_id: int) -> EvidenceOut:
 
 
 @router.get("/runs/{run_id:int}/places")
-def get_places(ctx: Ctx, run_id: int) -> PlacesOut:
+def get_places(ctx: Ctx, run_id: int) -> Places:
     """Says where to go on with the run's work, in an editor or a terminal."""
-    return PlacesOut.model_validate(places_of(ctx, review.find(ctx, run_id), run_id))
+    return places_of(ctx, run_id)
 
 
 @router.post("/runs/{run_id:int}/check", status_code=202)
@@ -150,13 +139,13 @@ def merge_change(ctx: Ctx, page: Page, response: Response, run_id: int) -> RunOu
 
 
 @router.post("/runs/{run_id:int}/apply")
-def apply_change(ctx: Ctx, page: Page, run_id: int, body: FilesToApply | None = None) -> Applied:
+def apply_change(ctx: Ctx, page: Page, run_id: int, body: FilesToApply | None = None) -> review.Applied:
     """Writes the change to the workspace's files, and neither stages nor commits it."""
     body = body or FilesToApply()
     paths = diffs.paths_of(ctx, run_id, body.file_ids) if body.file_ids else body.paths
     applied = review.apply(ctx, run_id, paths)
     page.say(applied.in_words())
-    return Applied.model_validate(applied)
+    return applied
 
 
 @router.post("/runs/{run_id:int}/keep")

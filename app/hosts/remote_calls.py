@@ -15,7 +15,7 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, Problem, Unavailable, problem_with_status
-from app.store import workers
+from app.store import runs, workers
 from app.store.database import retry_while_away
 from app.store.signals import remote_call_topic
 from app.store.tables import RemoteCall, Run, Worker
@@ -55,6 +55,20 @@ def remote_call(
         return result
 
     return call_there
+
+
+def on_the_runs_host(
+    function: Callable[Concatenate[Context, int, Arguments], Result],
+) -> Callable[Concatenate[Context, int, Arguments], Result]:
+    """Decorates a function of a run's id, so that it runs where that run's files are."""
+    call_there = remote_call(function)
+
+    def call(ctx: Context, run_id: int, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with ctx.db.read() as tx:
+            run = runs.get(tx, run_id)
+        return call_there(ctx, LOCAL_HOST if run.executor == ctx.executor else run, run_id, *args, **kwargs)
+
+    return call
 
 
 def answer(ctx: Context, call_id: str) -> None:

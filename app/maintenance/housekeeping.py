@@ -69,7 +69,7 @@ def keep_unreviewed_work(ctx: Context, automation_id: int) -> None:
         run_ids = unreviewed_runs(tx, automation_id)
     for run_id in run_ids:
         try:
-            review.set_aside(ctx, run_id)
+            review.keep_as_branch(ctx, run_id, aside=True)
         except Problem as problem:
             raise Conflict(
                 f"The unreviewed change of run {run_id} could not be kept as a branch, "

@@ -12,6 +12,7 @@ from app.runs.review import actions, comments
 from app.store import changes, runs, turns
 from app.store.signals import run_topic
 from app.store.tables import Change, ChangeState, Run
+from app.store.tables.runs import OPEN_STATES
 
 
 def send_comments(ctx: Context, run_id: int, message: str = "") -> Run:
@@ -45,7 +46,7 @@ def refresh(ctx: Context, run_id: int) -> Run:
 
 def merge(ctx: Context, run_id: int, *, wait_seconds: float) -> str | None:
     """Commits a change to its base branch, and says so. Returns None if its check takes longer than this."""
-    if merged := actions.merge_if_current(ctx, actions.find(ctx, run_id), run_id):
+    if merged := actions.merge_if_current(ctx, run_id):
         return merged
     woken, deadline = threading.Event(), ctx.clock.awake() + wait_seconds
     with ctx.db.signals.calling(woken.set, on={run_topic(run_id)}):
@@ -85,7 +86,7 @@ def why_not(cause: TurnCause, run: Run, change: Change | None) -> str | None:
         return (
             "Only a change that awaits review or is kept can move to today's base. Run the automation again."
         )
-    if run.definition.in_worktree and state in (None, ChangeState.DISCARDED):
+    if run.definition.in_worktree and state not in (*OPEN_STATES, ChangeState.APPLIED):
         return "This run has no change to check. Run the automation again."
     if not (change or run.check_result):
         return "This run did not get as far as its check. Run the automation again."

@@ -12,8 +12,8 @@ from app.core.runs.statuses import Status, TurnCause
 from app.core.schedule.throttle import JUST_WOKE_SECONDS
 from app.hosts.remote_calls import remote_call
 from app.runs.review import fates, worktrees
-from app.store import changes, preferences, turns
-from app.store.tables import Change, ChangeState, Run, Turn
+from app.store import changes, preferences, runs, turns
+from app.store.tables import Automation, Change, Run, Turn
 from app.store.tables.runs import TURN_IS_OPEN
 from app.workspaces.base import fetch_base
 
@@ -71,7 +71,7 @@ def _compare(ctx: Context, run_ids: list[int]) -> None:
 
 
 def _next_to_refresh(tx: Session, now: datetime) -> changes.Followed | None:
-    """Upkeep takes one seat at most, and none while other work waits for one."""
+    """Returns a change that is behind. Upkeep takes one seat at most, and none while other work waits."""
     behind = changes.followed(tx, col(Change.is_behind).is_(True), changes.IS_OPEN, now=now)
     if not behind:
         return None
@@ -79,14 +79,13 @@ def _next_to_refresh(tx: Session, now: datetime) -> changes.Followed | None:
     waits = (col(Turn.status) == Status.PENDING) & col(Turn.not_before).is_(None)
     taken = set(tx.exec(select(Run.host).join(Turn).where(TURN_IS_OPEN, is_upkeep | waits)))
     free = (each for each in behind if not (each.run.is_busy or each.run.host in taken))
-    return next((each for each in free if not _has_later_part(tx, *each)), None)
+    return next(
+        (each for each in free if _is_at_rest(tx, tx.get_one(Automation, each.run.automation_id))), None
+    )
 
 
-def _has_later_part(tx: Session, run: Run, change: Change) -> bool:
-    """The newest run on a lasting branch stands for the whole of it."""
-    if not (run.definition.has_lasting_branch and change.state is ChangeState.KEPT):
-        return False
-    later = select(Run.id).outerjoin(Change).where(Run.automation_id == run.automation_id, Run.id > run.id)
-    return bool(
-        tx.exec(later.where((col(Change.branch) == change.branch) | col(Run.finished_at).is_(None))).first()
+def _is_at_rest(tx: Session, automation: Automation) -> bool:
+    """Returns False if the automation is turned off, or has a run at work, which may replace the change."""
+    return (automation.enabled or automation.trigger_kind == "manual") and not runs.active_of(
+        tx, automation.id
     )

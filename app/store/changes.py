@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, LargeBinary
-from sqlalchemy.orm import defer
+from sqlalchemy.orm import aliased, defer
 from sqlmodel import Session, col, func, select
 
 from app.core.diffs.listing import PatchFile
@@ -16,6 +16,7 @@ LARGE_COLUMNS = ("patch", "applied_patch", "kept_patch", "listing")
 SMALL_PATCH_BYTES = 8192
 # Those that may yet be merged, or taken back.
 FOLLOWED = (*OPEN_STATES, ChangeState.APPLIED, ChangeState.MERGED)
+_ON_BRANCH = (ChangeState.KEPT, ChangeState.MERGED)
 REFUSED = (ChangeState.DISCARDED, ChangeState.CLOSED)
 UPKEEP_LASTS = timedelta(days=30)
 IS_OPEN = col(Change.state).in_(OPEN_STATES)
@@ -43,7 +44,23 @@ def newest(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int | No
 
 def followed(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime) -> list[Followed]:
     """Returns the changes that upkeep still looks after, the newest first."""
-    return newest(tx, col(Change.state).in_(FOLLOWED), is_recent(now), *conditions)
+    later, its_run = aliased(Change), aliased(Run)
+    # The newest run on a lasting branch stands for the whole of it.
+    later_part = (
+        select(later.run_id).join(its_run).where(later.branch == Change.branch, later.run_id > Run.id)
+    )
+    later_part = later_part.where(
+        its_run.automation_id == Run.automation_id, col(later.state).in_(_ON_BRANCH)
+    )
+    stands_alone = (col(Change.state) == ChangeState.AWAITING_REVIEW) | ~later_part.exists()
+    return newest(tx, col(Change.state).in_(FOLLOWED), is_recent(now), stands_alone, *conditions)
+
+
+def earlier_parts(tx: Session, run: Run, change: Change) -> list[Change]:
+    """Returns the open changes that came before this one on its lasting branch."""
+    same = Run.automation_id == run.automation_id, Change.branch == change.branch
+    found = newest(tx, *same, Change.state == ChangeState.KEPT, Run.id < run.id)
+    return [each.change for each in found if change.state in _ON_BRANCH]
 
 
 def beside(tx: Session, run: Run, *, now: datetime) -> list[Followed]:

@@ -8,8 +8,9 @@ on("beforetoggle", ".menu", (menu, event) => {
 function open(menu) {
   const button = $(`[popovertarget="${menu.id}"]`).getBoundingClientRect();
   const fitsBelow = button.bottom + menu.offsetHeight < innerHeight;
+  const left = Math.min(button.left, innerWidth - menu.offsetWidth - 8);
   // A style sheet, since a live update would take an inline style away.
-  placing.replaceSync(`.menu { left: ${button.left}px; top: ${fitsBelow ? button.bottom : button.top - menu.offsetHeight}px }`);
+  placing.replaceSync(`.menu { left: ${left}px; top: ${fitsBelow ? button.bottom : button.top - menu.offsetHeight}px }`);
   $("[role=menuitem]", menu).focus();
 }
 

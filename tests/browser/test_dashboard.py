@@ -239,7 +239,7 @@ def test_an_agent_edits_in_a_worktree_asks_is_allowed_and_the_user_applies_the_d
     assert not (repo / "fix.py").exists()
 
     page.get_by_role("button", name="Apply to the Workspace").click()
-    expect(page.locator("#review")).to_contain_text("Applied to the workspace")
+    expect(page.locator("#review")).to_contain_text("Your checkout has the whole change.")
     assert (repo / "fix.py").read_text() == "FIXED = True\n"
 
 

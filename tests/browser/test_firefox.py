@@ -70,7 +70,7 @@ def test_a_change_is_read_commented_on_and_applied(page, api, repo):
     page.find("tr:has(.code.removed):has(.code.added)")
 
     page.click("Apply to the Workspace")
-    page.find("#review", "Applied to the workspace")
+    page.find("#review", "Your checkout has the whole change.")
     assert (repo / "app.py").read_text() == edited
 
 

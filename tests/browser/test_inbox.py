@@ -104,7 +104,8 @@ def test_on_a_phone_a_finding_is_fixed_and_the_fix_applied(browser, api, repo):
         page.goto("/inbox")
         expect(page.locator("#run-3")).to_contain_text("Checked")
         assert page.evaluate(FITS)
-        page.locator("#run-3").get_by_role("button", name="Apply").click()
+        page.locator("#run-3").get_by_role("button", name="More Actions").click()
+        page.get_by_role("menuitem", name="Apply").click()
         page.get_by_role("alertdialog").get_by_role("button", name="Apply").click()
         expect(page.locator("#run-3")).to_have_count(0)
     assert (repo / "fixed").read_text() == "yes"

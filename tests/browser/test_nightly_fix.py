@@ -47,9 +47,9 @@ def test_a_fix_is_tried_saved_checked_and_applied(page, repo):
     expect(page.locator(".run-facts")).to_contain_text("failed before, passes now")
     git(repo, "switch", "-c", "topic")
     page.get_by_role("link", name="Changes").click()
-    expect(page.locator("#apply-target")).to_contain_text("on the branch topic")
+    expect(page.locator("#whereabouts")).to_contain_text("on the branch topic")
     page.get_by_role("button", name="Apply to the Workspace").click()
-    expect(page.locator("#review")).to_contain_text("Applied to the workspace, on topic")
+    expect(page.locator("#review")).to_contain_text("Your checkout has the whole change.")
     assert (repo / "fix.txt").read_text() == "fixed"
 
 

@@ -79,9 +79,9 @@ def test_a_change_is_read_commented_on_checked_again_and_applied_in_parts(page, 
     commit(repo, "newer.txt")
     page.get_by_role("button", name="Refresh", exact=True).click()
     expect(page.locator("#check")).to_contain_text("Check failed")
-    page.get_by_role("button", name="Apply the Rest").click()
+    page.get_by_role("button", name="Apply to the Workspace").click()
     page.get_by_role("button", name="Apply", exact=True).click()
-    expect(page.locator("#review")).to_contain_text("Applied to the workspace")
+    expect(page.locator("#review")).to_contain_text("Your checkout has the whole change. Not Checked")
     assert "value_20 = 22" in (repo / "src/app.py").read_text()
 
 
@@ -109,7 +109,7 @@ def test_a_lasting_branch_is_chosen_in_the_dialog(page, api, repo):
 
     page.goto(f"/runs/{api.run_now(automation)['id']}/changes")
 
-    expect(page.locator("#review")).to_contain_text("Committed to dawnrun/steps")
+    expect(page.locator("#review")).to_contain_text("The branch dawnrun/steps has exactly this change.")
 
 
 def test_a_comment_that_is_not_added_yet_returns_after_a_reload(page, api, repo):

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from app.inbox import fixing, triage
-from app.store.tables import Finding, Turn
+from app.runs.review import actions
+from app.store.tables import Change, Finding, Turn
 from tests.support.dependent_projects import PROJECTS
 from tests.support.fake_agent import script
 from tests.support.registry import Registry
@@ -200,6 +201,29 @@ def test_a_check_that_fails_on_the_base_without_names_blames_no_update(dawnrun, 
     run = dawnrun.run_now(automation)
 
     assert (run.reason, dawnrun.change(run), findings(dawnrun)) == ("check_failed", None, {})
+
+
+def test_one_update_is_open_at_a_time_and_a_discarded_one_stays_away(dawnrun, registry, updates, repo):
+    def states():
+        return [change.state for change in dawnrun.all(Change)]
+
+    automation = updates(["one", "two"], PROJECTS["uv"], enabled=True)
+    registry.publish("one", "1.1.0")
+    dawnrun.run_now(automation)
+    manifest = (repo / "pyproject.toml").read_text()
+    tip = commit(repo, "pyproject.toml", f"{manifest}# Edited.\n")
+
+    dawnrun.do_upkeep()
+    assert (states(), dawnrun.runs()[-1].base_commit) == (["obsolete", "awaiting_review"], tip)
+
+    registry.publish("two", "1.1.0")
+    newest = dawnrun.run_now(automation)
+    assert states() == ["obsolete", "obsolete", "awaiting_review"]
+
+    actions.discard(dawnrun.ctx, newest.id)
+    commit(repo, "other")
+    dawnrun.run_now(automation)
+    assert states() == ["obsolete", "obsolete", "discarded"]
 
 
 def test_a_project_with_no_lock_file_is_told_so(dawnrun, repo):

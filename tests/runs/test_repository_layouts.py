@@ -101,12 +101,12 @@ def test_a_change_can_be_applied_after_its_repository_was_moved(dawnrun, in_work
 
 def test_apply_names_the_branch_when_it_is_not_the_base(dawnrun, in_worktree, repo):
     run = dawnrun.run_now(in_worktree())
-    assert whereabouts_of(dawnrun.ctx, run, run.id).note == ""
+    assert whereabouts_of(dawnrun.ctx, run.id).note == ""
     git(repo, "switch", "-c", "topic")
 
-    note = review.apply(dawnrun.ctx, run.id).note()
+    note = review.apply(dawnrun.ctx, run.id).in_words()
 
-    assert note == "The workspace is on the branch topic, and the run began on main."
+    assert note.endswith("The workspace is on the branch topic, and the run began on main.")
 
 
 def test_a_pull_request_never_publishes_the_users_unpushed_commits(dawnrun, in_worktree, repo, tmp_path):

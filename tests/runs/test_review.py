@@ -9,6 +9,7 @@ from app.runs import approvals, later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs
 from app.runs.review.places import places_of
+from app.runs.review.whereabouts import whereabouts_of
 from app.store.tables import Approval, ReviewComment, Turn
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git
@@ -37,7 +38,8 @@ class TestApply:
 
         assert (part.files_left, part.checked, dawnrun.run(run).checked) == (1, False, False)
         assert sorted(each.name for each in repo.glob("*.*")) == [".git", "README.md", "résumé 日本.md"]
-        left = [file for file in diffs.files_of(dawnrun.ctx, run.id) if not file.is_applied]
+        applied = whereabouts_of(dawnrun.ctx, run.id).applied
+        left = [file for file in diffs.files_of(dawnrun.ctx, run.id) if file.id not in applied]
         assert [line.text for line in diffs.lines_of(dawnrun.ctx, run.id, *left) if line.new] == ["b"]
         assert not check_again(dawnrun, run).checked
 
@@ -51,7 +53,7 @@ class TestApply:
         said = review.apply(dawnrun.ctx, run.id).in_words()
 
         assert said == "The workspace already has these edits, so no file was written."
-        assert (dawnrun.change(run).state, dawnrun.change(run).was_there) == ("applied", True)
+        assert (dawnrun.change(run).state, whereabouts_of(dawnrun.ctx, run.id).state) == ("applied", "merged")
 
 
 class TestCheckAgain:
@@ -229,7 +231,7 @@ def test_the_terminal_command_starts_in_the_runs_folder(dawnrun, tmp_path, field
             )
         )
 
-    places = places_of(dawnrun.ctx, run, run.id)
+    places = places_of(dawnrun.ctx, run.id)
 
     assert (places.folder, places.terminal_command) == (
         str(folder),

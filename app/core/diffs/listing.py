@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import sha256
 from itertools import pairwise
@@ -41,8 +41,6 @@ class PatchFile:
     mode: str | None = None
     is_binary: bool = False
     is_generated: bool = False
-    # Whether it is in the workspace already, while other files await review.
-    is_applied: bool = False
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -61,12 +59,6 @@ def list_files(patch: bytes, *, attributes: str = "") -> tuple[PatchFile, ...]:
     generated = GeneratedFiles(attributes)
     files = (_describe(section, start, generated) for start, section in _sections(patch))
     return tuple(sorted(files, key=lambda file: file.is_generated))
-
-
-def with_applied(files: Iterable[PatchFile], applied: bytes) -> tuple[PatchFile, ...]:
-    """Marks the files whose diff is the same in the patch `applied`."""
-    ids = {_id_of(section) for _, section in _sections(applied)}
-    return tuple(replace(file, is_applied=file.id in ids) for file in files)
 
 
 def same_edits(one: bytes, other: bytes) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import BaseModel, Field
 
 from app.context import Context
 from app.core.diffs.listing import PatchFile
@@ -12,11 +13,11 @@ from app.core.runs.statuses import CheckResult
 from app.core.runs.warnings import RunWarning, WarningKind, listed, replacing
 from app.core.text.formatting import counted
 from app.core.text.secrets import Mask
-from app.hosts.remote_calls import remote_call
+from app.hosts.remote_calls import on_the_runs_host
 from app.outbox import github_writes
 from app.runs.review import changes, fates, lasting_branches, worktrees
 from app.runs.review.titles import commit_message
-from app.runs.review.whereabouts import Checkout, checkout_for
+from app.runs.review.whereabouts import off_its_base
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
 from app.store.tables.runs import OPEN_STATES
@@ -26,28 +27,27 @@ from app.workspaces.base import fetch_base
 from app.workspaces.commits import lacks_a_signature
 from app.workspaces.merging.advancing import advance, tip_to_build_on
 from app.workspaces.merging.applying import apply_patch
-from app.workspaces.merging.catching_up import moved_branch, tip_with_remote
-from app.workspaces.repository import Repository
+from app.workspaces.merging.catching_up import has_other_work, tip_with_remote
+from app.workspaces.repository import Repository, current_branch
 from app.workspaces.worktrees import Worktree
 
 UNSIGNED = (
-    "You sign your commits, and git could not sign those on {branch} with nobody there. "
+    "You sign your commits, and git could not sign those on {} with nobody there. "
     "Unlock the key in its agent, or sign them with `git rebase --force-rebase --gpg-sign`."
 )
 
 
 _TO_REVIEW = (ChangeState.AWAITING_REVIEW,)
-MERGEABLE = (*OPEN_STATES, ChangeState.APPLIED)
 
 
-@dataclass(frozen=True)
-class Applied(Checkout):
+class Applied(BaseModel):
+    folder: str
+    branch: str | None = Field(description="Null on a detached HEAD.")
+    base_branch: str | None
     files_left: int
-    # Whether the workspace had these edits already, so that no file was written.
-    was_there: bool
-    # Whether all that the workspace has of the change by now is what passed the check.
-    checked: bool
-    rewritten: list[str]
+    was_there: bool = Field(description="True if the workspace had the edits, so that nothing was written.")
+    checked: bool = Field(description="False for a part of a change, even if the whole passed its check.")
+    rewritten: list[str] = Field(description="Files in which you have since replaced the applied lines.")
 
     def in_words(self) -> str:
         if self.was_there:
@@ -55,30 +55,8 @@ class Applied(Checkout):
         else:
             done = "Applied to the workspace. Nothing was staged or committed."
         rest = f"{counted(self.files_left, 'file')} left to review." if self.files_left else ""
-        own = (
-            f"Your own edits in {listed(self.rewritten)} stay, and are not Checked." if self.rewritten else ""
-        )
-        return " ".join(filter(None, (done, rest, own, self.note())))
-
-
-def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> Applied:
-    """With `paths`, only those files, and the rest stay to review."""
-    return _apply(ctx, find(ctx, run_id), run_id, paths)
-
-
-def keep_as_branch(ctx: Context, run_id: int) -> str:
-    """On the automation's lasting branch, if it has one."""
-    return _keep_as_branch(ctx, find(ctx, run_id), run_id, aside=False)
-
-
-def set_aside(ctx: Context, run_id: int) -> str:
-    """Keeps a change that nobody has reviewed, and so never on a lasting branch."""
-    return _keep_as_branch(ctx, find(ctx, run_id), run_id, aside=True)
-
-
-def discard(ctx: Context, run_id: int, reason: str | None = None) -> None:
-    """Refuses a change. A branch on which it was kept stays."""
-    _discard(ctx, find(ctx, run_id), run_id, Mask(ctx.secrets()).apply(reason or "").strip() or None)
+        own = f"Your own edits in {listed(self.rewritten)} stay, unchecked." if self.rewritten else ""
+        return " ".join(filter(None, (done, rest, own, off_its_base(self.branch, self.base_branch))))
 
 
 def find(ctx: Context, run_id: int) -> Run:
@@ -86,16 +64,52 @@ def find(ctx: Context, run_id: int) -> Run:
         return runs.get(tx, run_id)
 
 
-def keep_here(ctx: Context, run_id: int, *, once_ended: bool, answer: str = "", aside: bool = False) -> str:
-    """Call it on the host that has the worktree."""
+@on_the_runs_host
+def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> Applied:
+    """Writes a change to the checkout. With `paths`, only those files, and the rest stay to review."""
+    with _reviewing(ctx, run_id, states=(*_TO_REVIEW, ChangeState.APPLIED)) as (run, change):
+        worktree = _as_reviewed(ctx, run)
+        checkout = worktrees.checkout_for(run, worktree.repository)
+        branch, is_again = current_branch(checkout.top), change.state is ChangeState.APPLIED
+        _note_first(ctx, change, applied_to=branch or "a detached HEAD")
+        try:
+            outcome = apply_patch(
+                checkout,
+                worktree.base_commit,
+                change.patch,
+                applied=change.patch if is_again else change.applied_patch or b"",
+                paths=paths and _with_old_names(change.listing or (), paths),
+            )
+        except Conflict as conflict:
+            raise Conflict(f"{off_its_base(branch, run.definition.base_branch)} {conflict}".strip()) from None
+        if is_again and outcome.was_there:
+            raise Conflict("This run has no change that awaits review. It is applied already.")
+        change.is_split, change.version = bool(outcome.left), change.version + 1
+        change.state = ChangeState.AWAITING_REVIEW if change.is_split else ChangeState.APPLIED
+        change.applied_patch = outcome.applied if change.is_split else None
+    return Applied(
+        folder=str(checkout.top),
+        branch=branch,
+        base_branch=run.definition.base_branch,
+        files_left=sum(file.path in outcome.left for file in change.listing or ()),
+        was_there=outcome.was_there,
+        checked=changes.is_checked(run, change) and not outcome.rewritten,
+        rewritten=outcome.rewritten,
+    )
+
+
+@on_the_runs_host
+def keep_as_branch(
+    ctx: Context, run_id: int, *, once_ended: bool = True, answer: str = "", aside: bool = False
+) -> str:
+    """Commits a change to its automation's lasting branch, or else, or if put `aside`, to one of its own."""
     with _reviewing(ctx, run_id, once_ended=once_ended) as (run, change):
-        worktree = _as_reviewed(ctx, run) if once_ended else worktrees.worktree_of(ctx, run)
-        is_lasting = run.definition.has_lasting_branch and not aside
-        change.branch = _branch_for(ctx, run, change, worktree.repository, is_lasting=is_lasting)
-        worktree.share_large_files()
+        worktree = _as_reviewed(ctx, run)
+        branch = _branch_for(ctx, run, change, worktree.repository, aside=aside)
+        _note_first(ctx, change, branch=branch)
         branches.commit_to(
             worktree.repository,
-            change.branch,
+            branch,
             worktree.base_commit,
             change.patch,
             kept=change.kept_patch or b"",
@@ -103,109 +117,51 @@ def keep_here(ctx: Context, run_id: int, *, once_ended: bool, answer: str = "", 
             message=commit_message(ctx, run, worktree.repository, answer),
         )
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
-    is_unsigned = lacks_a_signature(worktree.repository, f"refs/heads/{change.branch}")
-    with ctx.db.write() as tx:
-        row, message = runs.get(tx, run_id), UNSIGNED.format(branch=change.branch)
-        row.warnings = replacing(
-            row.warnings, [WarningKind.UNSIGNED], [RunWarning(WarningKind.UNSIGNED, message)] * is_unsigned
-        )
-    return change.branch
+        run.warnings = replacing(run.warnings, [WarningKind.UNSIGNED])
+        if lacks_a_signature(worktree.repository, f"refs/heads/{branch}"):
+            run.warnings = (*(run.warnings or ()), RunWarning(WarningKind.UNSIGNED, UNSIGNED.format(branch)))
+    return branch
 
 
-@remote_call
-def merge_if_current(ctx: Context, run_id: int) -> str | None:
+@on_the_runs_host
+def merge_if_current(ctx: Context, run_id: int, *, once_ended: bool = True) -> str | None:
     """Merges a change that has passed on its branch's tip. Returns None if it must be checked there first."""
-    with _reviewing(ctx, run_id, states=MERGEABLE) as (run, change):
+    states = (*OPEN_STATES, ChangeState.APPLIED)
+    with _reviewing(ctx, run_id, states=states, once_ended=once_ended) as (run, change):
         if run.definition.has_lasting_branch and change.state is not ChangeState.KEPT:
             raise Conflict("Commit this change to its lasting branch first, and then merge that.")
-        repository, name = _as_reviewed(ctx, run).repository, run.definition.base_branch or ""
-        tip = tip_to_build_on(repository, name, fetch_base(repository, name).commit)
-        own_tip = (
-            tip_with_remote(repository, change.branch or "") if change.state is ChangeState.KEPT else None
-        )
-        is_on_branch = (
-            not own_tip or moved_branch(repository, own_tip, new_base=tip).patch.patch == change.patch
-        )
+        worktree, name = _as_reviewed(ctx, run), run.definition.base_branch or ""
+        repository, patch = worktree.repository, change.patch
+        base = tip_to_build_on(repository, name, fetch_base(repository, name).commit)
+        tip = tip_with_remote(repository, change.branch or "") if change.state is ChangeState.KEPT else None
         has_passed = run.check_result is CheckResult.PASSED or not run.definition.check
-        if tip == run.base_commit and is_on_branch and has_passed:
-            return _merge(ctx, run, change, own_tip)
-    return None
-
-
-def merge_here(ctx: Context, run_id: int, *, branch_tip: str | None) -> str:
-    """Merges the change that a turn has just checked on its branch's tip."""
-    with _reviewing(ctx, run_id, states=MERGEABLE, once_ended=False) as (run, change):
-        return _merge(ctx, run, change, branch_tip)
-
-
-def _merge(ctx: Context, run: Run, change: Change, branch_tip: str | None) -> str:
-    worktree, name = worktrees.worktree_of(ctx, run), run.definition.base_branch or ""
-    repository, base = worktree.repository, worktree.base_commit
-    message = commit_message(ctx, run, repository)
-    worktree.share_large_files()
-    # A branch's own history is kept where others have a part in it, or it needs no merge.
-    is_shared = change.by_hand or run.definition.has_lasting_branch
-    if branch_tip and (is_shared or repository.git.is_ancestor(base, branch_tip)):
-        commit = branches.commit_on_both(
-            repository, base, branch_tip, base=base, patch=change.patch, message=message
-        )
-    else:
-        commit = branches.commit_on_base(
-            repository, base, change.patch, _with_commits(run, worktree), message
-        )
-    advance(repository, name, commit)
-    change.state, change.is_split = ChangeState.MERGED, False
-    change.reason = f"Committed to {name} as {commit[:10]}. Nothing was pushed."
+        if base != run.base_commit or not has_passed or has_other_work(repository, tip, base, patch):
+            return None
+        message = commit_message(ctx, run, repository)
+        # A branch's own history is kept where others have a part in it, or it needs no merge.
+        if tip and (
+            change.by_hand or run.definition.has_lasting_branch or repository.git.is_ancestor(base, tip)
+        ):
+            commit = branches.commit_on_both(repository, base, tip, base=base, patch=patch, message=message)
+        else:
+            commit = branches.commit_on_base(repository, base, patch, _with_commits(run, worktree), message)
+        advance(repository, name, commit)
+        change.state, change.is_split = ChangeState.MERGED, False
+        change.reason = f"Committed to {name} as {commit[:10]}. Nothing was pushed."
     return change.reason
 
 
-@remote_call
-def _apply(ctx: Context, run_id: int, paths: list[str] | None) -> Applied:
-    with _reviewing(ctx, run_id, states=(*_TO_REVIEW, ChangeState.APPLIED)) as (run, change):
-        worktree = _as_reviewed(ctx, run)
-        checkout = checkout_for(run, worktree.repository)
-        target, is_again = Checkout.of(run, checkout), change.state is ChangeState.APPLIED
-        files = change.listing or ()
-        worktree.share_large_files()
-        try:
-            outcome = apply_patch(
-                checkout,
-                worktree.base_commit,
-                change.patch,
-                applied=change.patch if is_again else change.applied_patch or b"",
-                paths=paths and _with_old_names(files, paths),
-            )
-        except Conflict as conflict:
-            raise Conflict(f"{target.note()} {conflict}".strip()) from None
-        if is_again and outcome.was_there:
-            raise Conflict("This run has no change that awaits review. It is applied already.")
-        change.applied_to, change.is_split = target.branch or "a detached HEAD", not outcome.is_all
-        if outcome.is_all:
-            change.was_there = outcome.was_there and not change.applied_patch
-            change.state, change.applied_patch = ChangeState.APPLIED, None
-        else:
-            change.state, change.applied_patch = ChangeState.AWAITING_REVIEW, outcome.applied
-        changes.set_listing(change, files)
-    left = sum(not file.is_applied for file in change.listing or ()) if change.is_split else 0
-    checked = find(ctx, run_id).checked and not outcome.rewritten
-    return Applied(
-        **vars(target),
-        files_left=left,
-        was_there=outcome.was_there,
-        checked=checked,
-        rewritten=outcome.rewritten,
-    )
+def discard(ctx: Context, run_id: int, reason: str | None = None) -> None:
+    """Refuses a change. A branch on which it was kept stays."""
+    _discard(ctx, run_id, Mask(ctx.secrets()).apply(reason or "").strip() or None)
 
 
-@remote_call
-def _keep_as_branch(ctx: Context, run_id: int, aside: bool) -> str:
-    return keep_here(ctx, run_id, once_ended=True, aside=aside)
-
-
-@remote_call
+@on_the_runs_host
 def _discard(ctx: Context, run_id: int, reason: str | None) -> None:
     states = _TO_REVIEW if find(ctx, run_id).definition.has_lasting_branch else OPEN_STATES
-    with _reviewing(ctx, run_id, states=states) as (_, change):
+    with _reviewing(ctx, run_id, states=states) as (run, change):
+        # First, since a worktree that a kill left behind would be offered for review again.
+        worktrees.remove(ctx, run)
         change.state, change.reason = ChangeState.DISCARDED, reason
     remove_folder(ctx.folder.run(run_id).left_out)
 
@@ -214,7 +170,7 @@ def _discard(ctx: Context, run_id: int, reason: str | None) -> None:
 def _reviewing(
     ctx: Context, run_id: int, *, states: Collection[ChangeState] = _TO_REVIEW, once_ended: bool = True
 ) -> Iterator[tuple[Run, Change]]:
-    """Stores what the block did to the change. Once nothing is left to review, the worktree goes."""
+    """Stores what the block did to the change and the warnings. With nothing to review, the worktree goes."""
     with worktrees.locked(run_id):
         run, change = find(ctx, run_id), changes.find(ctx, run_id)
         if not (change and change.state in states):
@@ -229,10 +185,9 @@ def _reviewing(
         with ctx.db.write() as tx:
             tx.merge(change)
             row = runs.get(tx, run_id)
-            row.unread_since = None
+            row.unread_since, row.warnings = None, replacing(run.warnings, [WarningKind.NOT_COMMITTED])
             if change.is_split != before["is_split"]:
                 row.checked = changes.is_checked(row, change)
-            row.warnings = replacing(row.warnings, [WarningKind.NOT_COMMITTED])
             github_writes.update_pull_request(tx, row, change, now=ctx.clock.now())
             if change.state in (ChangeState.MERGED, ChangeState.DISCARDED):
                 fates.record(tx, row, change.state, change.reason, now=ctx.clock.now())
@@ -240,32 +195,35 @@ def _reviewing(
             worktrees.remove(ctx, run)
 
 
+def _note_first(ctx: Context, change: Change, **where: str) -> None:
+    """Stores where git is about to put a change, so that it is looked for there after a kill."""
+    with ctx.db.write() as tx:
+        tx.merge(change.sqlmodel_update(where))
+
+
 def _as_reviewed(ctx: Context, run: Run) -> Worktree:
-    """Work that the diff lacks, such as an edit by hand, must not go unseen with the worktree."""
-    if changes.take_in_edits(ctx, run, worktree := worktrees.worktree_of(ctx, run)):
+    """Returns the worktree, ready to be handed over, unless it has edits that the diff does not show."""
+    worktree = worktrees.worktree_of(ctx, run)
+    if not run.is_busy and changes.take_in_edits(ctx, run, worktree):
         raise Conflict("The worktree had changed since this diff was made. Review the new diff first.")
+    worktree.share_large_files()
     return worktree
 
 
 def _with_commits(run: Run, worktree: Worktree) -> Sequence[Path]:
-    """The agent's own commits might hold a secret, in a message or in a file that it later mended."""
+    """Returns where the agent's own commits are, unless their messages or files might hold a secret."""
     return () if run.definition.secrets else worktree.git_dirs
 
 
-def _branch_for(ctx: Context, run: Run, change: Change, repository: Repository, *, is_lasting: bool) -> str:
-    """Returns the change's branch. A new name is stored first, so that a kill never leads to a second."""
+def _branch_for(ctx: Context, run: Run, change: Change, repository: Repository, *, aside: bool) -> str:
     wanted, lasting = f"dawnrun/{run.definition.name.lower()}", lasting_branches.name_of(ctx, run)
-    if is_lasting:
-        name = lasting or lasting_branches.claim_name(ctx, run, repository, wanted)
-    else:
-        own = change.branch if change.branch != lasting else None
-        name = own or branches.free_name(repository, f"{wanted}-{run.id}")
-    with ctx.db.write() as tx:
-        tx.get_one(Change, run.id).branch = name
-    return name
+    if run.definition.has_lasting_branch and not aside:
+        return lasting or lasting_branches.claim_name(ctx, run, repository, wanted)
+    own = change.branch if change.branch != lasting else None
+    return own or branches.free_name(repository, f"{wanted}-{run.id}")
 
 
 def _with_old_names(files: Sequence[PatchFile], paths: list[str]) -> list[str]:
-    """A renamed file goes whole, under either of its names."""
+    """Adds the other name of each renamed file, which is applied whole."""
     chosen = set(paths)
     return [*chosen.union(*(file.paths for file in files if chosen.intersection(file.paths)))]

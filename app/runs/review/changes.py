@@ -1,12 +1,12 @@
 """Stores what a run changed. The stored patch is what is checked, reviewed, applied and kept."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.diffs.listing import PatchFile, list_files, with_applied
+from app.core.diffs.listing import PatchFile, list_files
 from app.core.limits import MIB, PATCH_BYTES
 from app.core.runs.statuses import CheckResult
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, any_has, listed, replacing
@@ -45,19 +45,9 @@ def patch_of(ctx: Context, run_id: int) -> bytes:
     return change.patch if (change := find(ctx, run_id)) else b""
 
 
-def awaits_review(ctx: Context, run_id: int) -> bool:
-    def look() -> bool:
-        with ctx.db.read() as tx:
-            change = outline(tx, run_id)
-            return change is not None and change.state is ChangeState.AWAITING_REVIEW
-
-    return retry_while_away(look)
-
-
 def starting_patch(ctx: Context, run_id: int) -> tuple[bytes, str | None]:
-    """The patch that a follow-up's new worktree starts with, and a note on where it came from."""
-    with ctx.db.read() as tx:
-        earlier = tx.get(Change, run_id)
+    """Returns the patch that a later turn's new worktree starts with, and a note on where it came from."""
+    earlier = find(ctx, run_id)
     if earlier is None or earlier.state is ChangeState.DISCARDED:
         return (earlier.applied_patch or earlier.kept_patch or b"") if earlier else b"", None
     fate = "awaits review" if earlier.state is ChangeState.AWAITING_REVIEW else f"is {earlier.state}"
@@ -81,7 +71,7 @@ def take_in_edits(ctx: Context, run: Run, worktree: Worktree) -> bool:
 
 
 def collect(worktree: Worktree) -> None:
-    """Bring the worktree's tracker up to date with its files."""
+    """Brings the worktree's tracker up to date with its files."""
     try:
         worktree.tracker.collect()
     except (GitFailed, OSError) as failure:
@@ -97,7 +87,7 @@ def collect(worktree: Worktree) -> None:
 
 
 def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
-    """Store the change as it was last collected, with its warnings. Returns whether it awaits review."""
+    """Stores the change as it was last collected, with its warnings. Returns whether it awaits review."""
     tracker = worktree.tracker
     if worktree.is_provisional or not run.definition.keep_changes:
         return False
@@ -119,15 +109,14 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
                 change and change.state is ChangeState.DISCARDED
             ):
                 forget_check(tx, row)
-                if change := _replace(tx, run.id, change, found):
-                    set_listing(change, files)
+                change = _replace(tx, run.id, change, found, files)
             return change is not None and change.state is ChangeState.AWAITING_REVIEW
 
     return retry_while_away(store)
 
 
 def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
-    """A worktree with nothing to review is removed. An attempt that was cut short is undone."""
+    """Stores the change, less an attempt that was cut short. Removes a worktree with nothing to review."""
     worktree.tracker.undo_attempt()
     worktree.tracker.fall_back_to(None)
     if not store_for_review(ctx, run, worktree):
@@ -137,7 +126,7 @@ def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
 
 
 def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
-    """Finish with a worktree whose run ended before it could: by a crash, a stop or a full disk.
+    """Finishes with a worktree whose run ended before it could: by a crash, a stop or a full disk.
 
     With `keep` it stays even if it holds no change, for a run that will go on in it.
     """
@@ -148,8 +137,6 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
         collect(worktree)
         if keep:
             store_for_review(ctx, run, worktree)
-        elif _was_discarded(ctx, run, worktree):
-            worktree.remove()
         else:
             store_and_tidy(ctx, run, worktree)
     elif path and path.parent.exists():
@@ -157,7 +144,7 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
 
 
 def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
-    """A follow-up's edits are added to the earlier ones."""
+    """Stores what a turn did in the workspace itself, after what earlier turns did there."""
     found, top = tracker.patch(), tracker.git.folder
     warnings = list(_left_out_warnings(tracker, top))
     files = (
@@ -168,28 +155,24 @@ def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
         with ctx.db.write() as tx:
             row, earlier = runs.get(tx, run.id), tx.get(Change, run.id)
             row.warnings = tuple(dict.fromkeys((*(row.warnings or ()), *warnings))) or None
-            sums = {
-                name: getattr(earlier, name) + value if earlier else value
-                for name, value in vars(found).items()
-            }
             if found:
-                change = earlier or Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **sums)
-                tx.add(change.sqlmodel_update(sums))
-                set_listing(change, files)
+                change = earlier or Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **vars(Patch()))
+                sums = {name: getattr(change, name) + value for name, value in vars(found).items()}
+                tx.add(with_patch(change, Patch(**sums), files))
 
     if found or warnings:
         retry_while_away(add)
 
 
 def list_against(git: Git, base: str, patch: bytes) -> tuple[PatchFile, ...]:
-    """The attributes are the base's, so that a change cannot name its own files as generated there."""
+    """Lists a patch's files. The base's attributes say which are generated, so that a change cannot."""
     return (
         list_files(patch, attributes=CommittedFiles(git, base).text(".gitattributes") or "") if patch else ()
     )
 
 
-def set_listing(change: Change, files: Iterable[PatchFile]) -> None:
-    change.listing, change.version = with_applied(files, change.applied_patch or b""), change.version + 1
+def with_patch(change: Change, patch: Patch, files: tuple[PatchFile, ...]) -> Change:
+    return change.sqlmodel_update(vars(patch) | {"listing": files, "version": change.version + 1})
 
 
 def forget_check(tx: Session, run: Run) -> Run:
@@ -205,26 +188,17 @@ def forget_check(tx: Session, run: Run) -> Run:
 
 
 def is_checked(run: Run, change: Change | None) -> bool:
-    """Whether the latest check passed, and vouches for what the user gets."""
+    """Returns whether the latest check passed, and vouches for what the user gets."""
     is_doubted = any_has(run.warnings, Effect.NOT_CHECKED)
     has_passed = run.check_result is CheckResult.PASSED and run.definition.check_command is not None
     return has_passed and not is_doubted and not (change and change.is_split)
 
 
-def _was_discarded(ctx: Context, run: Run, worktree: Worktree) -> bool:
-    """True when a crash came between Discard and the removal of the worktree."""
-    with ctx.db.read() as tx:
-        change = tx.get(Change, run.id)
-    if change is None or change.state is not ChangeState.DISCARDED:
-        return False
-    return change.patch == worktree.tracker.patch().patch
-
-
-def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> Change | None:
-    """The branch, the pull request and what was applied stay, so that the next review adds to them."""
-    if change is None:
-        tx.add(change := Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found)))
-        return change
+def _replace(
+    tx: Session, run_id: int, change: Change | None, found: Patch, files: tuple[PatchFile, ...]
+) -> Change | None:
+    """Stores a new patch for review. What was applied or kept of the old one stays, to be added to."""
+    change = change or Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found))
     if change.state is ChangeState.APPLIED:
         change.applied_patch = change.patch
     elif change.state is ChangeState.KEPT:
@@ -232,8 +206,9 @@ def _replace(tx: Session, run_id: int, change: Change | None, found: Patch) -> C
     if not (found or change.applied_patch or change.kept_patch):
         tx.delete(change)
         return None
-    change.state, change.was_there, change.reason = ChangeState.AWAITING_REVIEW, False, None
-    return change.sqlmodel_update(vars(found))
+    change.state, change.reason = ChangeState.AWAITING_REVIEW, None
+    tx.add(with_patch(change, found, files))
+    return change
 
 
 def _left_out_warnings(tracker: ChangeTracker, kept_in: Path) -> Iterator[RunWarning]:

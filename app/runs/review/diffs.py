@@ -5,7 +5,7 @@ from app.core.diffs.lines import Line, in_whole_file, old_blob, read_lines
 from app.core.diffs.listing import PatchFile
 from app.core.limits import MIB
 from app.core.problems import Conflict, NotFound
-from app.hosts.remote_calls import remote_call
+from app.hosts.remote_calls import on_the_runs_host
 from app.runs.review import worktrees
 from app.store import changes, runs
 
@@ -33,22 +33,22 @@ def paths_of(ctx: Context, run_id: int, file_ids: list[str]) -> list[str]:
 
 
 def lines_of(ctx: Context, run_id: int, file: PatchFile, *, whole: bool = False) -> list[Line]:
-    """With `whole`, also the unchanged lines that the patch lacks, which are read from the repository."""
+    """Returns the lines of a diff. With `whole` they include those that the patch lacks."""
     if file.is_binary:
         return []
     if file.size > SHOWN_BYTES:
         raise Conflict(_too_large("This diff"))
     with ctx.db.read() as tx:
-        run, section = runs.get(tx, run_id), changes.part_of_patch(tx, run_id, file)
+        section = changes.part_of_patch(tx, run_id, file)
     if not file.is_in(section):
         raise NotFound("The change has just been replaced. Look at it again.")
     lines = read_lines(section)
     if whole and (blob := old_blob(section)):
-        return list(in_whole_file(lines, _text_of(ctx, run, run_id, blob)))
+        return list(in_whole_file(lines, _text_of(ctx, run_id, blob)))
     return lines
 
 
-@remote_call
+@on_the_runs_host
 def _text_of(ctx: Context, run_id: int, blob: str) -> str:
     with ctx.db.read() as tx:
         run = runs.get(tx, run_id)

@@ -1,6 +1,6 @@
 """Decides what has become of open changes, and records it with all that follows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -11,14 +11,13 @@ from app.core.problems import Problem
 from app.core.runs.findings import FindingState, Mention
 from app.core.runs.statuses import Status
 from app.core.runs.warnings import WarningKind, replacing
-from app.runs.review import changes, worktrees
+from app.runs.review import changes, whereabouts, worktrees
 from app.store import changes as stored
 from app.store import findings, runs, sessions
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.base import Base
-from app.workspaces.merging.presence import Edits, Presence
+from app.workspaces.merging.presence import Presence
 from app.workspaces.repository import Repository
-from app.workspaces.trees import scratch_objects
 
 # They ask the user to act on a change that is still open.
 _WHILE_OPEN = (WarningKind.NOT_COMMITTED, WarningKind.CONFLICTS, WarningKind.UNCHECKED_FOLLOW_UP)
@@ -28,7 +27,8 @@ def record(tx: Session, run: Run, state: ChangeState, reason: str | None, *, now
     """Ends a change. The finding that it was to fix is resolved by a merge, and otherwise returns."""
     change = stored.outline(tx, run.id)
     assert change, "only a change has a fate"
-    change.state, change.reason, change.is_behind = state, reason, False
+    for each in (change, *stored.earlier_parts(tx, run, change)):
+        each.state, each.reason, each.is_behind = state, reason, False
     run.unread_since, run.unread_for, run.warnings = None, None, replacing(run.warnings, _WHILE_OPEN)
     for finding, _ in findings.of_run(tx, run.id, [Mention.FIXING]):
         if state is ChangeState.MERGED:
@@ -61,53 +61,59 @@ def end_as_obsolete(ctx: Context, run_id: int, reason: str) -> None:
 def compare_all(
     ctx: Context, repository: Repository, base: Base, followed: Sequence[stored.Followed]
 ) -> None:
-    """Compares changes with their base branch, unless no branch has moved since the last time."""
+    """Compares changes with their base branch, unless nothing has moved since the last time."""
     tips = repository.tips()
     for run, change in followed:
-        if run.executor == ctx.executor and change.compared_with != _state_of(run, change, base, tips):
-            # A worktree or a commit that has gone is told when the user next acts on the change.
-            with suppress(Problem), worktrees.locked(run.id):
-                with ctx.db.read() as tx:
-                    run = runs.get(tx, run.id)
-                if not run.is_busy:
-                    compare(ctx, run, repository, base)
+        branches = tips.get(run.definition.base_branch or ""), tips.get(change.branch or "")
+        facts = f"{change.version} {base.commit} {bool(base.stale_because)} {branches}"
+        if run.executor != ctx.executor or (change.compared_with == facts and not change.is_split):
+            continue
+        # A worktree or a commit that has gone is told when the user next acts on the change.
+        with suppress(Problem), worktrees.locked(run.id):
+            with ctx.db.read() as tx:
+                run = runs.get(tx, run.id)
+            if not run.is_busy:
+                compare(ctx, run, repository, base)
+                _note_comparison(ctx, run, repository, base, facts)
 
 
 def compare(ctx: Context, run: Run, repository: Repository, base: Base) -> None:
-    """Records whether git has merged a change, taken it back or left it behind. Call it while `locked`."""
+    """Records that git has merged a change, taken it back or lost its branch. Call it while `locked`."""
     changes.take_in_edits(ctx, run, worktrees.worktree_of(ctx, run, repository=repository))
-    if not ((change := changes.find(ctx, run.id)) and change.state in stored.FOLLOWED and change.patch):
+    if not ((change := changes.find(ctx, run.id)) and change.patch):
         return
-    tips, name = repository.tips(), run.definition.base_branch
-    with scratch_objects(repository) as git:
-        edits = Edits.of(git, run.base_commit or "", change.patch)
-        # What the user has merged counts before it is pushed.
-        state = _state_in_git(run, change, edits, {base.commit, tips.get(name or "", base.commit)})
-        on_branch = tips.get(change.branch or "") if change.state is ChangeState.KEPT else edits.after
-        has_others_work = on_branch is not None and bool(Edits(git, edits.after, on_branch).files)
+    name, commit_of = run.definition.base_branch, repository.git.commit
+    # What the user has merged counts before it is pushed.
+    tips = {base.commit, commit_of(f"refs/heads/{name}") or base.commit}
+    state = whereabouts.state_in_git(repository, run, change, tips)
     if state is ChangeState.MERGED and state is not change.state:
         end(ctx, run, state, f"{name} has it.")
-    elif state is ChangeState.CLOSED and not base.stale_because:
+    elif base.stale_because:
+        return
+    elif state is ChangeState.CLOSED and state is not change.state:
         end(ctx, run, state, f"It was taken back out of {name}.")
-    elif state is ChangeState.KEPT and on_branch is None and not base.stale_because:
+    elif state is ChangeState.KEPT and not commit_of(f"refs/heads/{change.branch}"):
         # Deleting a lasting branch is the way to start it again.
         state = ChangeState.OBSOLETE if run.definition.has_lasting_branch else ChangeState.CLOSED
         end(ctx, run, state, f"Its branch {change.branch} was deleted.")
-    needs_a_check = run.definition.check and not run.check_result and run.status is not Status.CANCELLED
-    is_behind = base.commit != run.commit_of_base_branch or has_others_work or needs_a_check
+
+
+def _note_comparison(ctx: Context, run: Run, repository: Repository, base: Base, facts: str) -> None:
+    """Stores whether a change needs a turn, and forgets an applied part that the user has undone."""
+    if not (change := changes.find(ctx, run.id)):
+        return
+    is_behind = base.commit != run.commit_of_base_branch or (
+        change.state is ChangeState.KEPT and whereabouts.on_branch(repository, run, change) != "exactly"
+    )
+    is_undone = (
+        change.is_split and Presence.THERE not in whereabouts.in_checkout(repository, run, change).values()
+    )
     with ctx.db.write() as tx:
-        if row := stored.outline(tx, run.id):
-            row.compared_with = None if base.stale_because else _state_of(run, change, base, tips)
-            row.is_behind = row.is_open and bool(is_behind) and not run.is_busy
-
-
-def _state_in_git(run: Run, change: Change, edits: Edits, tips: Collection[str]) -> ChangeState:
-    is_absent = all(edits.are_all(Presence.ABSENT, tip) for tip in tips)
-    since = run.commit_of_base_branch or ""
-    if change.state is ChangeState.MERGED or any(edits.were_taken(since=since, by=tip) for tip in tips):
-        return ChangeState.CLOSED if is_absent else ChangeState.MERGED
-    return change.state
-
-
-def _state_of(run: Run, change: Change, base: Base, tips: dict[str, str]) -> str:
-    return f"{base.commit} {tips.get(run.definition.base_branch or '')} {tips.get(change.branch or '')}"
+        run, change = runs.get(tx, run.id), tx.get_one(Change, run.id)
+        if is_undone:
+            change.is_split, run.checked = False, changes.is_checked(run, None)
+        # A kill or an edit by hand leaves it unchecked, and early releases gathered no evidence.
+        is_unchecked = run.definition.check and not (run.check_result and run.evidence)
+        if change.compared_with != facts:
+            change.is_behind = is_behind or bool(is_unchecked and run.status is not Status.CANCELLED)
+        change.compared_with = facts

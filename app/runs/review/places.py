@@ -2,13 +2,14 @@
 
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import BaseModel, Field
 
 from app.agents.catalog import resume_command
 from app.context import Context
 from app.core.problems import Problem
-from app.hosts.remote_calls import remote_call
+from app.hosts.remote_calls import on_the_runs_host
 from app.runs.review import worktrees
 from app.store import changes, runs
 from app.store.tables import ChangeState, Run
@@ -16,14 +17,12 @@ from app.workspaces.repository import find_repository
 from app.workspaces.worktrees import is_whole
 
 
-@dataclass(frozen=True)
-class Places:
-    # On the run's host. The change's paths start there.
-    folder: str | None = None
-    terminal_command: str | None = None
+class Places(BaseModel):
+    folder: str | None = Field(None, description="Where the run's files are on its host, if anywhere.")
+    terminal_command: str | None = Field(None, description="Continues the conversation in a terminal.")
 
 
-@remote_call
+@on_the_runs_host
 def places_of(ctx: Context, run_id: int) -> Places:
     with ctx.db.read() as tx:
         run, change = runs.get(tx, run_id), changes.outline(tx, run_id)
@@ -40,15 +39,18 @@ def places_of(ctx: Context, run_id: int) -> Places:
         if repository and (path := worktrees.path_of(ctx, run)) and is_whole(path):
             return _at(ctx, run, path, path / repository.subfolder)
         if repository and not repository.is_bare and change and change.state is ChangeState.APPLIED:
-            return Places(str(repository.top))
+            return Places(folder=str(repository.top))
     return Places()
 
 
 def _at(ctx: Context, run: Run, top: Path, cwd: Path) -> Places:
     if not cwd.is_dir():
         return Places()
+    places = Places(folder=str(top))
     # A strict run's conversation lies among settings that the run could write, so it stays in the sandbox.
-    if run.is_busy or run.definition.is_sandboxed or not run.session_id:
-        return Places(str(top))
-    command = resume_command(run.definition.agent or "", ctx.settings, run.session_id)
-    return Places(str(top), f"cd {shlex.quote(str(cwd))} && {shlex.join(command)}" if command else None)
+    may_go_on = run.session_id and not (run.is_busy or run.definition.is_sandboxed)
+    if may_go_on and (
+        command := resume_command(run.definition.agent or "", ctx.settings, run.session_id or "")
+    ):
+        places.terminal_command = f"cd {shlex.quote(str(cwd))} && {shlex.join(command)}"
+    return places

@@ -66,7 +66,7 @@ def open_draft(ctx: Context, github: "GitHub", run_id: int, *, body: str) -> str
 
     github.before_write()
     is_kept = change.state is ChangeState.KEPT
-    branch = (is_kept and change.branch) or actions.keep_here(ctx, run_id, once_ended=not run.is_active)
+    branch = (is_kept and change.branch) or actions.keep_as_branch(ctx, run_id, once_ended=not run.is_active)
     branches.push(repository, repository.remote_for(branch) or upstream.remote, branch)
     return issues.open_draft_pull_request(
         github,

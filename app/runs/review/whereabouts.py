@@ -1,104 +1,100 @@
-"""Asks git what the user's checkout and the change's branch hold of a change at this moment."""
+"""Asks git what the base branch, the user's checkout and the change's own branch hold of it right now."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
 
 from app.context import Context
+from app.core.diffs.listing import shown_path
 from app.core.problems import Conflict
-from app.core.text.formatting import counted
-from app.hosts.remote_calls import remote_call
+from app.hosts.remote_calls import on_the_runs_host
 from app.runs.review import changes, worktrees
 from app.store import runs
-from app.store.tables import ChangeState, Run
-from app.workspaces.merging.applying import presence_in_checkout
+from app.store.changes import FOLLOWED
+from app.store.tables import Change, ChangeState, Run
+from app.workspaces.base import upstream_of
+from app.workspaces.merging.applying import as_they_are
 from app.workspaces.merging.presence import Edits, Presence
 from app.workspaces.repository import Repository, current_branch
-from app.workspaces.trees import scratch_objects
+from app.workspaces.trees import patched, scratch_objects
+
+OnBranch = Literal["exactly", "with other work", "another version", "no branch"]
 
 
-@dataclass(frozen=True)
-class Checkout:
-    folder: str
-    # None on a detached HEAD.
-    branch: str | None
-    base_branch: str | None
-
-    @classmethod
-    def of(cls, run: Run, checkout: Repository) -> Self:
-        return cls(str(checkout.top), current_branch(checkout.top), run.definition.base_branch)
-
-    def note(self) -> str:
-        """Names the branch, unless it is the run's base."""
-        if self.branch == self.base_branch:
-            return ""
-        where = f"the branch {self.branch}" if self.branch else "a detached HEAD"
-        return f"The workspace is on {where}, and the run began on {self.base_branch}."
-
-
-@dataclass(frozen=True)
-class Holding:
-    """What one place has of a change."""
-
-    text: str
-    is_checked: bool = False
-
-
-@dataclass(frozen=True)
+@dataclass
 class Whereabouts:
-    checkout: Holding | None
-    branch: Holding | None
-    note: str
-    # Whether files that were applied have been undone since.
-    can_apply_again: bool
+    # Of the whole change, on its own base.
+    is_checked: bool
+    # What upkeep would record, and the commits that the base branch has gained, both without a fetch.
+    state: ChangeState
+    newer_commits: int
+    on_branch: OnBranch | None
+    # The ids of the files whose edits the checkout has.
+    applied: list[str] = field(default_factory=list)
+    note: str = ""
 
 
-@remote_call
+@on_the_runs_host
 def whereabouts_of(ctx: Context, run_id: int) -> Whereabouts:
     with ctx.db.read() as tx:
-        run = runs.get(tx, run_id)
-    if not ((change := changes.find(ctx, run_id)) and run.base_commit):
+        run, change = runs.get(tx, run_id), tx.get(Change, run_id)
+    if not (change and run.base_commit and (name := run.definition.base_branch)):
         raise Conflict("This run has no change.")
-    is_checked, in_checkout, on_branch, note, found = changes.is_checked(run, None), None, None, "", []
     with worktrees.for_a_page():
-        repository = worktrees.repository_of(ctx, run)
-        if change.branch:
-            on_branch = _on_branch(repository, run, change.patch, change.branch, is_checked=is_checked)
-        if change.applied_to or change.state is ChangeState.AWAITING_REVIEW:
-            note = Checkout.of(run, checkout := checkout_for(run, repository)).note()
-        if change.applied_to:
-            found = list(presence_in_checkout(checkout, run.base_commit, change.patch).values())
-            in_checkout = _in_checkout(found, is_checked=is_checked)
-    return Whereabouts(
-        in_checkout, on_branch, note, change.state is ChangeState.APPLIED and Presence.ABSENT in found
-    )
-
-
-def checkout_for(run: Run, repository: Repository) -> Repository:
-    if not repository.is_bare:
-        return repository
-    if folder := repository.checkout_of(run.definition.base_branch or ""):
-        return Repository.at(folder)
-    raise Conflict(
-        f"{repository.top} is a bare repository with no checkout of {run.definition.base_branch}. "
-        "Keep the change as a branch."
-    )
-
-
-def _in_checkout(found: list[Presence], *, is_checked: bool) -> Holding:
-    if (there := found.count(Presence.THERE)) == len(found):
-        return Holding("Your checkout has the whole change.", is_checked)
-    part = f"{there} of its {counted(len(found), 'file')}" if there else "none of its files"
-    return Holding(f"Your checkout has {part} as the diff shows them.")
-
-
-def _on_branch(repository: Repository, run: Run, patch: bytes, branch: str, *, is_checked: bool) -> Holding:
-    if not (tip := repository.git.commit(f"refs/heads/{branch}")):
-        return Holding(f"The branch {branch} is gone.")
-    with scratch_objects(repository) as git:
-        edits = Edits.of(git, run.base_commit or "", patch)
-        if not Edits(git, edits.after, tip).files:
-            return Holding(f"The branch {branch} has exactly this change.", is_checked)
-        has = (
-            "this change, among other work" if edits.are_all(Presence.THERE, tip) else "another version of it"
+        git = (repository := worktrees.repository_of(ctx, run)).git
+        refs = f"refs/heads/{name}", f"refs/remotes/{upstream_of(repository, name)}"
+        tips = set(filter(None, map(git.commit, refs)))
+        found = Whereabouts(
+            changes.is_checked(run, None),
+            state_in_git(repository, run, change, tips),
+            git.count(*tips, f"^{run.base_commit}"),
+            on_branch(repository, run, change),
         )
-        return Holding(f"The branch {branch} has {has}.")
+        if change.applied_to:
+            there = in_checkout(repository, run, change)
+            found.applied = [each.id for each in change.listing or () if there[each.path] is Presence.THERE]
+        if change.state in (ChangeState.AWAITING_REVIEW, ChangeState.APPLIED):
+            found.note = off_its_base(current_branch(worktrees.checkout_for(run, repository).top), name)
+    return found
+
+
+def state_in_git(repository: Repository, run: Run, change: Change, tips: Collection[str]) -> ChangeState:
+    """Returns `merged` if one of the base's tips has taken a change, and `closed` if all have undone that."""
+    since, is_merged = run.commit_of_base_branch or "", change.state is ChangeState.MERGED
+    if change.state not in FOLLOWED or not tips or (set(tips) == {since} and not is_merged):
+        return change.state
+    with scratch_objects(repository) as git:
+        # On a lasting branch, these include the work of the earlier runs.
+        edits = Edits(git, since, patched(git, run.base_commit or "", change.patch))
+        if is_merged or any(edits.were_taken(since=since, by=tip) for tip in tips):
+            is_undone = all(edits.are_all(Presence.ABSENT, tip) for tip in tips)
+            return ChangeState.CLOSED if is_undone else ChangeState.MERGED
+    return change.state
+
+
+def on_branch(repository: Repository, run: Run, change: Change) -> OnBranch | None:
+    if not change.branch:
+        return None
+    if not (tip := repository.git.commit(f"refs/heads/{change.branch}")):
+        return "no branch"
+    with scratch_objects(repository) as git:
+        edits = Edits.of(git, run.base_commit or "", change.patch)
+        if not Edits(git, edits.after, tip).files:
+            return "exactly"
+        return "with other work" if edits.are_all(Presence.THERE, tip) else "another version"
+
+
+def in_checkout(repository: Repository, run: Run, change: Change) -> dict[str, Presence]:
+    """Says for each file of a change whether the checkout has its edits."""
+    with scratch_objects(worktrees.checkout_for(run, repository)) as git:
+        edits = Edits.of(git, run.base_commit or "", change.patch)
+        files = as_they_are(git, edits.before, edits.files)
+        return {shown_path(path): presence for path, presence in edits.presence_in(files)}
+
+
+def off_its_base(branch: str | None, base_branch: str | None) -> str:
+    """Returns a sentence that names the checkout's branch, unless that is the run's base."""
+    where = f"the branch {branch}" if branch else "a detached HEAD"
+    return (
+        "" if branch == base_branch else f"The workspace is on {where}, and the run began on {base_branch}."
+    )

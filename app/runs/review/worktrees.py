@@ -45,7 +45,7 @@ def for_a_page() -> Iterator[None]:
 
 
 def new_path(ctx: Context, run: Run) -> str:
-    """A path that no run has had, even after a restore. It ends in the project's name, which tools read."""
+    """Returns a path that no run has had, even before a restore. Tools read its last part as a name."""
     name = re.sub(r"[^\w-]+", "-", Path(run.definition.workspace or "").name).strip("-")[:60] or "project"
     path = ctx.settings.worktrees / f"{run.id}-{secrets.token_hex(3)}" / name
     return stored_form(ctx, path)
@@ -75,7 +75,7 @@ def worktree_of(ctx: Context, run: Run, *, repository: Repository | None = None)
 
 
 def repository_of(ctx: Context, run: Run) -> Repository:
-    """The run's own workspace, or if that was moved, the one that its automation has by now."""
+    """Returns the run's own workspace, or if that was moved, the one that its automation has by now."""
     with ctx.db.read() as tx:
         automation = tx.get(Automation, run.automation_id) if run.automation_id else None
     for workspace in filter(None, (run.definition.workspace, automation.workspace if automation else None)):
@@ -88,8 +88,20 @@ def repository_of(ctx: Context, run: Run) -> Repository:
     )
 
 
+def checkout_for(run: Run, repository: Repository) -> Repository:
+    """Returns the checkout that Apply writes to. In a bare layout, it is that of the base branch."""
+    if not repository.is_bare:
+        return repository
+    if folder := repository.checkout_of(run.definition.base_branch or ""):
+        return Repository.at(folder)
+    raise Conflict(
+        f"{repository.top} is a bare repository with no checkout of {run.definition.base_branch}. "
+        "Keep the change as a branch."
+    )
+
+
 def remove(ctx: Context, run: Run) -> None:
-    """Also works when the repository has gone."""
+    """Removes the run's worktree, even if its repository has gone."""
     if path := path_of(ctx, run):
         repository = None
         with suppress(Conflict):

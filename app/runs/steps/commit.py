@@ -5,7 +5,9 @@ from app.core.runs.statuses import CheckResult, Status
 from app.core.runs.warnings import Effect, WarningKind, any_has
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.review import actions, changes, lasting_branches
+from app.runs.review import actions, lasting_branches
+from app.store.changes import outline
+from app.store.tables import ChangeState
 from app.workspaces import branches
 from app.workspaces.git import GitFailed
 
@@ -26,13 +28,14 @@ def to_lasting_branch(turn: LiveTurn, directory: WorkingDirectory) -> None:
     """Commits the stored change of a turn that has gone well. What cannot be committed awaits review."""
     if not (turn.definition.has_lasting_branch and (worktree := directory.worktree) and _is_complete(turn)):
         return
-    if not changes.awaits_review(turn.ctx, turn.run.id):
+    change = turn.read(lambda tx: outline(tx, turn.run.id))
+    if not (change and change.state is ChangeState.AWAITING_REVIEW):
         if name := lasting_branches.name_of(turn.ctx, turn.run):
             branches.fast_forward(worktree.repository, name, worktree.base_commit)
         return
     answer = turn.transcript.readable(turn.outcome.answer or "")
     try:
-        branch = actions.keep_here(turn.ctx, turn.run.id, once_ended=False, answer=answer)
+        branch = actions.keep_as_branch(turn.ctx, turn.run.id, once_ended=False, answer=answer)
     except (Conflict, GitFailed) as problem:
         turn.warn(WarningKind.NOT_COMMITTED, f"The change is not committed, and awaits review. {problem}")
     else:

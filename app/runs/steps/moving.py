@@ -15,7 +15,7 @@ from app.store.tables import Change, ChangeState, Run
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
 from app.workspaces.merging.advancing import tip_to_build_on
-from app.workspaces.merging.catching_up import moved_branch, moved_patch, tip_with_remote
+from app.workspaces.merging.catching_up import has_other_work, moved_branch, moved_patch, tip_with_remote
 from app.workspaces.repository import Repository
 from app.workspaces.trees import Patch, differences
 
@@ -75,12 +75,14 @@ def store(turn: LiveTurn, move: Move, patch: Patch) -> None:
         return found.patch.patch or None if found and not found.conflicts else None
 
     applied, kept = moved(change.applied_patch), moved(change.kept_patch)
-    # What was applied of it may be in the new base, and then the check sees it with the rest.
-    parts = {"applied_patch": applied, "kept_patch": kept, "is_split": change.is_split and bool(applied)}
-    parts["by_hand"] = change.by_hand or _has_others_work(turn, move)
+    tip = None if turn.definition.has_lasting_branch else move.branch_tip
+    by_hand = change.by_hand or has_other_work(repository, tip, old_base, change.patch)
 
     def write(tx: Session, run: Run) -> Run:
-        changes.set_listing(tx.get_one(Change, run.id).sqlmodel_update(vars(patch) | parts), files)
+        row = changes.with_patch(tx.get_one(Change, run.id), patch, files)
+        row.applied_patch, row.kept_patch, row.by_hand = applied, kept, by_hand
+        # What was applied of it may be in the new base, and then the check sees it with the rest.
+        row.is_split = change.is_split and bool(applied)
         run.base_commit, run.base_branch_commit = move.start, move.base if move.base != move.start else None
         run.warnings = replacing(run.warnings, [WarningKind.CONFLICTS])
         return changes.forget_check(tx, run)
@@ -112,15 +114,8 @@ def bring_branch_along(turn: LiveTurn, move: Move) -> None:
         )
 
 
-def _has_others_work(turn: LiveTurn, move: Move) -> bool:
-    if not move.branch_tip or turn.definition.has_lasting_branch:
-        return False
-    on_its_own_base = moved_branch(move.repository, move.branch_tip, new_base=turn.run.base_commit or "")
-    return on_its_own_base.patch.patch != move.change.patch
-
-
 def _generated_on_both_sides(turn: LiveTurn, repository: Repository, start: str, patch: Patch) -> set[str]:
-    """A lock file whose lines have merged may still be one that its tool would never write."""
+    """Returns lock files and the like that both have changed, which only their own tools can merge."""
     generated = {file.path for file in list_files(patch.patch) if file.is_generated}
     if not generated or turn.definition.has_lasting_branch:
         return set()

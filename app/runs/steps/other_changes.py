@@ -8,6 +8,7 @@ from sqlmodel import col
 
 from app.core.diffs.listing import same_edits
 from app.core.evidence.evidence import Results
+from app.core.problems import Problem
 from app.core.runs.events import untrusted_block, visible_excerpt
 from app.core.runs.statuses import Cause, CheckResult, Reason, RunSkipped
 from app.core.runs.warnings import WarningKind, listed
@@ -15,17 +16,14 @@ from app.core.text.formatting import counted
 from app.runs.checking.failures import name_of
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.review import changes, fates
+from app.runs.review import changes, fates, whereabouts
 from app.store import changes as stored
 from app.store.changes import Followed
 from app.store.tables import Change, ChangeState, Run
 from app.store.tables.runs import OPEN_STATES
 from app.workspaces.base import Base
-from app.workspaces.git import GitFailed
-from app.workspaces.merging.applying import presence_in_checkout
-from app.workspaces.merging.presence import Edits, Presence
+from app.workspaces.merging.presence import Presence
 from app.workspaces.repository import Repository
-from app.workspaces.trees import scratch_objects
 
 TOLD = 20
 
@@ -80,25 +78,23 @@ def mending(turn: LiveTurn, base: Results) -> dict[str, int]:
 def retire_needless(turn: LiveTurn, base: Results) -> None:
     """Retires the automation's fixes of failures that the base no longer has."""
     for run, change in _others(turn):
-        if run.automation_id == turn.run.automation_id and (reason := why_needless(change, base)):
+        if run.automation_id == turn.run.automation_id and (reason := _why_needless(run, change, base)):
             fates.end_as_obsolete(turn.ctx, run.id, reason)
 
 
-def why_needless(change: Change, base: Results) -> str | None:
-    if change.mends and not change.by_hand and all(map(base.rules_out, change.mends)):
-        return f"The base now passes without it: {listed(map(name_of, change.mends))}."
-    return None
-
-
 def retire_replaced(turn: LiveTurn) -> None:
-    """Retires the open changes of which this run's new one does all the work."""
-    own = turn.read(lambda tx: stored.outline(tx, turn.run.id))
-    if not (own and turn.run.is_active) or turn.definition.has_lasting_branch:
-        return
-    for run, change in _others(turn):
-        is_renewed = turn.definition.is_made_afresh and run.automation_id == turn.run.automation_id
-        if is_renewed or (turn.run.checked and change.mends and set(change.mends) <= set(own.mends or ())):
-            fates.end_as_obsolete(turn.ctx, run.id, f"The change of run {turn.run.id} replaces it.")
+    """Retires the open changes of which this run's new one does all the work, however old they are."""
+    if turn.run.is_active and (own := turn.read(lambda tx: stored.outline(tx, turn.run.id))):
+        for old in (*_others(turn), *_of_this_automation(turn, stored.IS_OPEN)):
+            if reason := _why_replaced(*old, by=Followed(turn.run, own)):
+                fates.end_as_obsolete(turn.ctx, old.run.id, reason)
+
+
+def why_obsolete(turn: LiveTurn, change: Change, base: Results | None) -> str | None:
+    """Returns why the turn's own change is no longer needed, if it is not."""
+    reasons = [_why_needless(turn.run, change, base) if base else None]
+    reasons += [_why_replaced(turn.run, change, by=each) for each in _others(turn)]
+    return None if change.by_hand else next(filter(None, reasons), None)
 
 
 def drop_if_repeated(turn: LiveTurn, directory: WorkingDirectory) -> str | None:
@@ -125,19 +121,40 @@ def drop_if_repeated(turn: LiveTurn, directory: WorkingDirectory) -> str | None:
     return None
 
 
+def _why_needless(run: Run, change: Change, base: Results) -> str | None:
+    if change.mends and all(map(base.rules_out, change.mends)):
+        return f"The base now passes without it: {listed(map(name_of, change.mends))}."
+    return (
+        "The base now passes without it."
+        if run.definition.only_if_check_fails and not base.failures
+        else None
+    )
+
+
+def _why_replaced(run: Run, change: Change, *, by: Followed) -> str | None:
+    is_renewed = by.run.definition.is_made_afresh and by.run.automation_id == run.automation_id
+    mends_as_much = by.run.checked and change.mends and set(change.mends) <= set(by.change.mends or ())
+    is_rival = by.run.id > run.id and by.change.is_open and not by.run.definition.has_lasting_branch
+    return (
+        f"The change of run {by.run.id} replaces it." if is_rival and (is_renewed or mends_as_much) else None
+    )
+
+
 def _is_on_its_way(turn: LiveTurn, run: Run, change: Change) -> bool:
     """Returns whether a change can be expected to reach the base, and has not reached it yet."""
     if change.is_open:
         conflicts = any(each.kind is WarningKind.CONFLICTS for each in run.warnings or ())
         return run.is_busy or (run.check_result is CheckResult.PASSED and not conflicts)
-    base, patch = run.base_commit or "", changes.patch_of(turn.ctx, run.id)
-    with suppress(GitFailed):
-        if turn.repository and change.state is ChangeState.APPLIED:
-            return Presence.ABSENT not in presence_in_checkout(turn.repository, base, patch).values()
-        if turn.repository and turn.run.base_commit:
-            # The user has merged it, and not pushed it yet.
-            with scratch_objects(turn.repository) as git:
-                return not Edits.of(git, base, patch).were_taken(since=base, by=turn.run.base_commit)
+    if not (turn.repository and turn.run.base_commit and (whole := changes.find(turn.ctx, run.id))):
+        return False
+    with suppress(Problem):
+        if change.state is ChangeState.APPLIED:
+            return Presence.ABSENT not in whereabouts.in_checkout(turn.repository, run, whole).values()
+        # It is merged, and yet this base lacks it: the user has not pushed it.
+        return (
+            whereabouts.state_in_git(turn.repository, run, whole, [turn.run.base_commit])
+            is ChangeState.CLOSED
+        )
     return False
 
 

@@ -6,6 +6,7 @@ from sqlmodel import Session
 
 from app.core.definition import SCRIPT_AGENT
 from app.core.evidence.evidence import Results
+from app.core.problems import Conflict
 from app.core.projects.detection import is_dependency_file
 from app.core.runs.statuses import Cause, CheckResult, Reason, RunFailed, Status, TurnCause
 from app.core.runs.warnings import Effect, WarningKind, any_has, listed
@@ -47,11 +48,13 @@ def _check(turn: LiveTurn, move: Move) -> None:
             moving.store(turn, move, move.patch)
     else:
         turn.transcript.notice(f"The base has not moved: {turn.definition.base_branch} has no newer commit.")
+        turn.warn(WarningKind.CONFLICTS, None)
     base = failure = None
+    is_a_fix = move.change.mends or turn.definition.only_if_check_fails
     with workspace.opened(turn) as directory:
         if turn.definition.check:
             checker = Checker(turn, directory, turn.definition.check)
-            base = baseline.beneath_the_change(checker) if move.change.mends else None
+            base = baseline.beneath_the_change(checker) if is_a_fix else None
             evidence = check.check_change(checker)
             if turn.run.check_result is CheckResult.FAILED:
                 failure, prompt = check.failure(checker, evidence), check.repair_prompt(checker, evidence)
@@ -66,7 +69,8 @@ def _check(turn: LiveTurn, move: Move) -> None:
     elif turn.row.cause is TurnCause.MERGE:
         if was_checked and not turn.run.checked:
             raise RunFailed(Reason.CHECK_FAILED, "Nothing was merged, since it is no longer Checked there.")
-        merged = actions.merge_here(turn.ctx, turn.run.id, branch_tip=move.branch_tip)
+        if not (merged := actions.merge_if_current(turn.ctx, turn.run.id, once_ended=False)):
+            raise Conflict("Nothing was merged, since a branch moved during the check. Try again.")
         turn.transcript.notice(merged)
     elif turn.run.checked or not turn.definition.check:
         moving.bring_branch_along(turn, move)
@@ -74,7 +78,8 @@ def _check(turn: LiveTurn, move: Move) -> None:
 
 def _stay_behind(turn: LiveTurn, move: Move) -> None:
     """Leaves a change that conflicts on its own base, unless today's has made it needless."""
-    if turn.row.cause.is_upkeep and move.change.mends and (project := turn.definition.check):
+    is_a_fix = move.change.mends or turn.definition.only_if_check_fails
+    if turn.row.cause.is_upkeep and is_a_fix and (project := turn.definition.check):
         with workspace.provisional(turn, move.base) as directory:
             checker, failed = Checker(turn, directory, project), directory.failed_setup
             base = baseline.stored(checker) or baseline.of_these_files(
@@ -85,11 +90,10 @@ def _stay_behind(turn: LiveTurn, move: Move) -> None:
     if _may_mend(turn, move):
         turn.outcome.next_turn = TurnCause.UPKEEP, "The base has moved, and your change conflicts with it."
     message = (
-        f"The change conflicts with today's {turn.definition.base_branch}, so it stays on its own base. "
-        f"Both have changed {listed(sorted(move.conflicts))}. "
-        "Keep it as a branch and merge that, or run the automation again."
+        f"The change conflicts with {turn.definition.base_branch}. "
+        f"Both have changed {listed(move.conflicts)}. Resolve that on a branch, or run the automation again."
     )
-    if turn.row.cause.is_upkeep:
+    if turn.row.cause is not TurnCause.CHECK_ON_NEW_BASE:
         turn.warn(WarningKind.CONFLICTS, message)
         turn.remember(checked=False)
     raise RunFailed(Reason.WORKSPACE_ERROR, message)
@@ -153,11 +157,15 @@ def _may_mend(turn: LiveTurn, move: Move) -> bool:
 
 def _retire_if_needless(turn: LiveTurn, base: Results | None) -> bool:
     change = changes.find(turn.ctx, turn.run.id)
-    if reason := base and change and other_changes.why_needless(change, base):
-        with worktrees.locked(turn.run.id):
-            fates.end(turn.ctx, turn.run, ChangeState.OBSOLETE, reason)
-        turn.transcript.notice(f"The change is obsolete. {reason}")
+    if reason := change and other_changes.why_obsolete(turn, change, base):
+        _retire(turn, reason)
     return bool(reason)
+
+
+def _retire(turn: LiveTurn, reason: str) -> None:
+    with worktrees.locked(turn.run.id):
+        fates.end(turn.ctx, turn.run, ChangeState.OBSOLETE, reason)
+    turn.transcript.notice(f"The change is obsolete. {reason}")
 
 
 def _is_outdated(turn: LiveTurn, move: Move) -> bool:
@@ -172,7 +180,4 @@ def _make_afresh(turn: LiveTurn) -> None:
         active = runs.active_of(tx, turn.automation.id)
         return (active or runs.add(tx, turn.automation, Cause.UPKEEP, now=turn.ctx.clock.now())).id
 
-    reason = f"Its base has moved, so run {turn.write(start)} makes it afresh."
-    with worktrees.locked(turn.run.id):
-        fates.end(turn.ctx, turn.run, ChangeState.OBSOLETE, reason)
-    turn.transcript.notice(reason)
+    _retire(turn, f"Its base has moved, so run {turn.write(start)} makes it afresh.")

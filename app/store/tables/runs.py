@@ -261,8 +261,6 @@ class Change(SQLModel, table=True):
     kept_patch: bytes | None = None
     # Whether the user applied only some of its files, which no check has seen apart from the rest.
     is_split: bool = False
-    # Whether the checkout turned out to have it already.
-    was_there: bool = False
     # Why it is merged, obsolete, discarded or closed.
     reason: str | None = None
     # Of a fix: the failures that it mends or is meant to, by the keys that they have as findings.
@@ -272,7 +270,7 @@ class Change(SQLModel, table=True):
     # The commits at which the branches were when upkeep last looked, and whether it then found work to do.
     compared_with: str | None = None
     is_behind: bool = False
-    # Grows whenever `listing` changes, so that an open page knows when to fetch it.
+    # Grows with each new patch and each Apply, so that upkeep and an open page know when to look again.
     version: int = 0
     listing: tuple[PatchFile, ...] | None = Field(default=None, sa_type=json_of(tuple[PatchFile, ...]))
 

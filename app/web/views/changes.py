@@ -10,11 +10,10 @@ from app.core.evidence.evidence import ERRORS_KEPT
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import TurnCause
 from app.runs import later_turns
-from app.runs.review import actions as review
 from app.runs.review import comments, diffs, pull_requests
 from app.runs.review.places import Places, places_of
 from app.runs.review.whereabouts import whereabouts_of
-from app.store import changes, turns
+from app.store import changes, runs, turns
 from app.web.diffs.rows import shown_lines, side_by_side
 from app.web.layout import page
 from app.web.rendering import fragment
@@ -46,7 +45,7 @@ def show_changes(request: Request, ctx: Ctx, run_id: int) -> Response:
         tests_shown=ERRORS_KEPT,
         last_turn=last_turn,
         # Another host's folders are of no use to this machine's editor.
-        places=places_of(ctx, run, run_id) if run.host == LOCAL_HOST else Places(),
+        places=places_of(ctx, run_id) if run.host == LOCAL_HOST else Places(),
         can_check=not later_turns.why_not(TurnCause.CHECK, run, change),
     )
 
@@ -79,11 +78,15 @@ def show_diff(
 @router.get("/runs/{run_id:int}/whereabouts")
 def show_whereabouts(request: Request, ctx: Ctx, run_id: int) -> Response:
     """Says what git holds of the change. It is a separate request, since it runs git, perhaps remotely."""
+    with ctx.db.read() as tx:
+        run, change = runs.get(tx, run_id), changes.outline(tx, run_id)
     try:
-        found, trouble = whereabouts_of(ctx, review.find(ctx, run_id), run_id), None
+        found, trouble = whereabouts_of(ctx, run_id), None
     except Problem as problem:
         found, trouble = None, str(problem)
-    return fragment(request, "changes/whereabouts_update.html", run_id=run_id, found=found, trouble=trouble)
+    return fragment(
+        request, "changes/whereabouts_update.html", run=run, change=change, found=found, trouble=trouble
+    )
 
 
 @router.get("/runs/{run_id:int}/pull-request")

@@ -25,7 +25,8 @@ from app.workspaces.trees import (
 class Outcome(NamedTuple):
     # What has been applied in all, as a patch against the base.
     applied: bytes
-    is_all: bool
+    # The paths that are still to be applied.
+    left: set[str]
     # Whether the checkout had these edits already, so that no file was written.
     was_there: bool
     # The files in which the user has rewritten what was applied earlier.
@@ -64,18 +65,12 @@ def apply_patch(
         except GitFailed as failure:
             raise _conflict(failure.cause) from None
         rewritten = [shown_path(path) for path in found if found[path] is Presence.REWRITTEN]
-        return Outcome(git.raw(*PATCH, base, after), len(chosen) == len(edits), result == now, rewritten)
-
-
-def presence_in_checkout(repository: Repository, base: str, patch: bytes) -> dict[str, Presence]:
-    """Says for each file of a patch whether the checkout has its edits at this moment."""
-    with scratch_objects(repository) as git:
-        edits = Edits.of(git, base, patch)
-        return dict(edits.presence_in(as_they_are(git, base, edits.files)))
+        left = set(map(shown_path, edits.keys() - chosen.keys()))
+        return Outcome(git.raw(*PATCH, base, after), left, result == now, rewritten)
 
 
 def as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:
-    """The tree with the checkout's own version of these paths. No other file is read."""
+    """Returns the tree with the checkout's own version of these paths. No other file is read."""
     present = {path for path in paths if is_file_in(git.folder, path)}
     submodules = {path for path in paths if (git.folder / path / ".git").exists()}
     with temporary_index(git, tree) as git:
@@ -85,7 +80,7 @@ def as_they_are(git: Git, tree: str, paths: Collection[str]) -> str:
 
 
 def _require_room(git: Git, before: str, after: str) -> None:
-    """`git apply` checks contents first, but meets these obstacles only when it is half way."""
+    """Refuses a file that cannot be written, which `git apply` would find only when it is half way."""
     words = git.names("diff-tree", "-r", "-z", "--name-status", before, after)
     statuses = {git.folder / name: status for status, name in zip(words[::2], words[1::2], strict=True)}
     leaving = {path for path, status in statuses.items() if status == "D"}

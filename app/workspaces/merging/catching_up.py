@@ -38,6 +38,11 @@ def moved_branch(repository: Repository, tip: str, *, new_base: str) -> Moved:
         return _moved(git, new_base, ancestor=_common_files(git, tip, new_base), theirs=tip)
 
 
+def has_other_work(repository: Repository, tip: str | None, base: str, patch: bytes) -> bool:
+    """Returns whether a branch, if there is one, would bring `base` anything but exactly this patch."""
+    return tip is not None and moved_branch(repository, tip, new_base=base).patch.patch != patch
+
+
 def tip_with_remote(repository: Repository, branch: str) -> str | None:
     """Returns a commit with all of a branch and of what others have pushed to it, or None if it has gone."""
     git = repository.git

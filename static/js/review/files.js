@@ -11,16 +11,25 @@ export function prepareList() {
     const link = row.firstElementChild;
     const [id, path] = [link.getAttribute("href").replace("#file-", ""), link.textContent];
     const status = STATUSES.find((each) => row.classList.contains(each));
-    const disabled = row.classList.contains("applied");
-    const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "file_ids[]", value: id, ariaLabel: `Choose ${path}`, disabled });
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "file_ids[]", value: id, ariaLabel: `Choose ${path}` });
     const letter = Object.assign(document.createElement("abbr"), { title: status, textContent: status[0].toUpperCase() });
     const facts = [...row.children].slice(1);
-    box.checked = !disabled && chosen.has(id);
+    box.checked = chosen.has(id);
     row.prepend(box, letter);
     return { id, path, status, row, box, facts, isGenerated: row.classList.contains("generated") };
   });
-  showChosen();
+  markApplied();
   return files;
+}
+
+/** Mark the files that git has found in the checkout, which cannot be chosen again. */
+export function markApplied() {
+  const applied = new Set($("#applied")?.value.split(" "));
+  for (const { id, row, box } of files) {
+    box.disabled = row.classList.toggle("applied", applied.has(id));
+    box.checked &&= !box.disabled;
+  }
+  showChosen();
 }
 
 export function filterFiles() {

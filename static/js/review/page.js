@@ -3,7 +3,7 @@ import { $, on, request, serialized, toast } from "../dom.js";
 import { placeComments, restoreComments } from "./comments.js";
 import { reveal, showDiffs } from "./diffs.js";
 import { linkAllToEditor } from "./editor.js";
-import { prepareList } from "./files.js";
+import { markApplied, prepareList } from "./files.js";
 
 let shownVersion = $("#change").dataset.version;
 
@@ -37,3 +37,4 @@ on("click", "[data-copies]", async (button) => {
 showFiles();
 catchUp();
 document.addEventListener("view-refreshed", catchUp);
+document.addEventListener("htmx:after:swap", ({ detail }) => detail.ctx?.request.action.endsWith("/whereabouts") && markApplied());

@@ -34,3 +34,13 @@ def refresh(dawnrun):
         return dawnrun.finish(run)
 
     return refresh
+
+
+@pytest.fixture
+def merge(dawnrun):
+    def merge(run):
+        later_turns.merge(dawnrun.ctx, run.id, wait_seconds=0)
+        dawnrun.finish(run)
+        return dawnrun.change(run).state
+
+    return merge

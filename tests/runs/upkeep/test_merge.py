@@ -6,22 +6,11 @@ from contextlib import suppress
 import pytest
 
 from app.core.problems import Conflict, Invalid
-from app.runs import later_turns
 from app.runs.review import actions
 from app.runs.review.whereabouts import whereabouts_of
 from tests.support.fake_agent import script
 from tests.support.parts_project import set_part
 from tests.support.repositories import add_remote, commit, git
-
-
-@pytest.fixture
-def merge(dawnrun):
-    def merge(run):
-        later_turns.merge(dawnrun.ctx, run.id, wait_seconds=0)
-        dawnrun.finish(run)
-        return dawnrun.change(run).state
-
-    return merge
 
 
 @pytest.mark.parametrize("before", [None, actions.apply, actions.keep_as_branch])
@@ -63,7 +52,7 @@ def test_it_stops_at_the_users_edit_of_the_same_file(dawnrun, repo, fixer, merge
     run = dawnrun.run_now(fixer())
     (repo / "parts/a").write_text("mine\n")
 
-    with pytest.raises(Conflict, match=r"(?s)Nothing was merged.*parts/a"):
+    with pytest.raises(Conflict, match=r"Nothing was merged\. You have uncommitted edits in parts/a"):
         merge(run)
 
     assert (git(repo, "rev-parse", "HEAD"), (repo / "parts/a").read_text()) == (run.base_commit, "mine\n")
@@ -130,20 +119,18 @@ def test_the_page_says_what_git_holds_after_any_order_of_actions(dawnrun, repo, 
     for step in (*chance.choices(steps, k=9), lambda: actions.discard(ctx, run.id)):
         with suppress(Conflict, Invalid):
             step()
-        said, branch = whereabouts_of(ctx, run, run.id), dawnrun.change(run).branch
+        said, branch = whereabouts_of(ctx, run.id), dawnrun.change(run).branch
         there = sum((repo / name).read_text() == wanted[name] for name in names)
-        if said.checkout:
-            assert said.checkout.is_checked == (there == 3)
-            assert ["none", "1 of", "2 of", "whole"][there] in said.checkout.text
+        assert (len(said.applied), said.is_checked) == (there, True)
         if branch:
             is_exact = all(f"{git(repo, 'show', f'{branch}:{name}')}\n" == wanted[name] for name in names)
-            assert said.branch.is_checked == ("exactly" in said.branch.text) == is_exact
+            assert (said.on_branch == "exactly") == is_exact
 
 
 def test_apply_writes_again_what_was_undone(dawnrun, repo, fixer):
     actions.apply(dawnrun.ctx, (run := dawnrun.run_now(fixer())).id)
     git(repo, "restore", ".")
-    assert whereabouts_of(dawnrun.ctx, run, run.id).can_apply_again
+    assert whereabouts_of(dawnrun.ctx, run.id).applied == []
 
     assert actions.apply(dawnrun.ctx, run.id).checked
 
