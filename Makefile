@@ -4,6 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 GITHUB_SCHEMA := .venv/octokit-openapi-24.0.0.json
 PACKAGE_MANAGERS := .venv/package-managers
 TEST_RUNNERS := .venv/test-runners
+GITEA := .venv/gitea
 
 # Otherwise each of pytest's processes compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -33,7 +34,7 @@ test-quick: .venv/.dev $(GITHUB_SCHEMA)
 test-agents: .venv/.dev .agents/extra/.installed .agents/opencode2/.installed
 	$(BIN)/pytest -m extra_agents tests/real_agents tests/browser
 
-test-long: .venv/.dev
+test-long: .venv/.dev $(GITEA)
 	$(BIN)/pytest --numprocesses 2 -m long
 
 bench: .venv/.dev browser $(PACKAGE_MANAGERS)/.installed
@@ -86,6 +87,10 @@ $(TEST_RUNNERS)/.installed: Makefile
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pytest pytest-xdist coverage==7.18.1 django==5.2.20 tox==4.71.1
 	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact jest@30.5.2 mocha@12.0.3 vitest@4.1.12
 	@touch $@
+
+# Without micromamba, the tests use a Gitea on the PATH, or else skip.
+$(GITEA):
+	! command -v micromamba >/dev/null || micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge gitea=1.25
 
 # The tests need one file of a package that unpacks to 400 MB.
 .venv/octokit-openapi-%.json: | $(BIN)/pip

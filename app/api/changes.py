@@ -81,7 +81,8 @@ class CheckAgain(StrictModel):
 
 
 class PullRequestOut(BaseModel):
-    url: str
+    url: str | None = Field(description="Null for a remote that opens none, which has only the branch.")
+    branch: str | None
 
 
 @router.get("/runs/{run_id:int}/change")
@@ -165,9 +166,10 @@ def discard_change(ctx: Ctx, run_id: int, body: Refusal | None = None) -> RunOut
 
 @router.post("/runs/{run_id:int}/pull-request")
 def open_pull_request(ctx: Ctx, page: Page, run_id: int) -> PullRequestOut:
-    """Pushes a worktree's checked change and opens a draft pull request. Idempotent."""
-    page.say("The branch is pushed, and its draft pull request is open.")
-    return PullRequestOut(url=delivery.open_pull_request(ctx, run_id))
+    """Pushes a checked change as a branch, and opens a draft pull request if the remote can. Idempotent."""
+    url, branch = delivery.open_pull_request(ctx, run_id), get_change(ctx, run_id).branch
+    page.say(f"The branch {branch} is pushed{', and its draft pull request is open' if url else ''}.")
+    return PullRequestOut(url=url, branch=branch)
 
 
 @router.get("/runs/{run_id:int}/diff", response_class=PlainTextResponse)

@@ -20,7 +20,7 @@ class WriteOut(FromRow):
     run_id: int
     kind: str = Field(
         validation_alias=AliasPath("content", "kind"),
-        description="`comment`, `labels`, `pull_request`, `push` or `hand_over`.",
+        description="`comment`, `labels`, `pull_request`, `push`, `close` or `hand_over`.",
     )
     description: str
     state: WriteState

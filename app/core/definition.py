@@ -249,6 +249,11 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performe
         return self.isolation is not Isolation.FOLDER
 
     @property
+    def makes_changes(self) -> bool:
+        """Whether its runs may leave a change to review."""
+        return self.in_worktree and self.keep_changes and self.permission is not Permission.READ_ONLY
+
+    @property
     def has_lasting_branch(self) -> bool:
         return self.isolation is Isolation.BRANCH
 

@@ -94,6 +94,27 @@ def open_draft_pull_request(
     return opened() or github.write(PullRequest, "POST", path, fields, find_result=opened)
 
 
+def close_pull_request(
+    github: GitHub, repository: str, number: int, text: str, *, remember: SaveOwnChange
+) -> str:
+    """Closes a pull request with a comment, unless it has ended already. Returns its address."""
+
+    def ended() -> PullRequest | None:
+        pull = get_pull_request(github, repository, number)
+        return None if pull.state == "open" else pull
+
+    if not (pull := ended()):
+        comment(github, repository, number, text, key="close")
+        record_own_changes(github, repository, number, "closed", [""], remember)
+        path = f"/repos/{repository}/pulls/{number}"
+        pull = github.write(PullRequest, "PATCH", path, {"state": "closed"}, find_result=ended)
+    return pull.html_url
+
+
+def get_pull_request(github: GitHub, repository: str, number: int) -> PullRequest:
+    return github.get(PullRequest, f"/repos/{repository}/pulls/{number}")
+
+
 def pull_request_from(github: GitHub, repository: str, branch: str, *, state: str) -> PullRequest | None:
     return next(_pull_requests_from(github, repository, branch, state=state), None)
 
@@ -139,7 +160,7 @@ def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRe
             found = None
         elif source and source.pull_request and source.repository_url == home:
             found = found or (source.number if is_copilot(source.user.login) else None)
-    return github.get(PullRequest, f"/repos/{repository}/pulls/{found}") if found else None
+    return get_pull_request(github, repository, found) if found else None
 
 
 def _body(github: GitHub, text: str, own: str, signature: str) -> str:

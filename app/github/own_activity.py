@@ -34,7 +34,7 @@ class OwnChange(BaseModel, frozen=True):
 
     repository: str
     number: int
-    change: Literal["labeled", "assigned"]
+    change: Literal["labeled", "assigned", "closed"]
     name: str
     after_event: int
     at: AwareDatetime
@@ -59,7 +59,7 @@ def record_own_changes(
     github: GitHub,
     repository: str,
     number: int,
-    change: Literal["labeled", "assigned"],
+    change: Literal["labeled", "assigned", "closed"],
     names: Iterable[str],
     remember: SaveOwnChange,
 ) -> None:

@@ -91,6 +91,9 @@ class Comment(Reply):
     created_at: AwareDatetime
     updated_at: AwareDatetime
     pull_request_review_id: int | None = None
+    # Of a comment on a line.
+    path: OutsideText = ""
+    line: int | None = None
     issue_url: str = ""
     pull_request_url: str = ""
 

@@ -1,6 +1,7 @@
 """Reads a repository's failed workflow runs as events, with the ends of their jobs' logs."""
 
 import re
+from collections.abc import Iterator
 from datetime import timedelta
 from itertools import islice
 from typing import Annotated
@@ -10,7 +11,7 @@ from pydantic import AwareDatetime, Field
 from app.core.github.event import FailedJob, FailedWorkflow, RepositoryEvent
 from app.core.problems import NotFound, Problem, Unavailable
 from app.core.runs.events import OutsideText
-from app.github.client import GitHub
+from app.github.client import PAGE_SIZE, GitHub
 from app.github.position import Position
 from app.github.replies import Link, Reply, User
 from app.github.repositories import get_repository
@@ -65,11 +66,13 @@ class _WorkflowRun(_Workflow):
         return f"{self.id}:{self.run_attempt}"
 
     @property
+    def is_own_code(self) -> bool:
+        return self.head_repository == self.repository
+
+    @property
     def may_start_a_run(self) -> bool:
-        is_own_code = self.head_repository == self.repository
-        return (
-            self.conclusion == "failure" and is_own_code and not self.head_branch.startswith(AGENTS_BRANCHES)
-        )
+        is_agents = self.head_branch.startswith(AGENTS_BRANCHES)
+        return self.conclusion == "failure" and self.is_own_code and not is_agents
 
 
 class _Step(Reply):
@@ -94,6 +97,22 @@ def new_failures(
     default_branch = get_repository(github, repository).default_branch if new else ""
     events = [_event(github, repository, run, default_branch) for run in reversed(new)]
     return events, (position or Position()).after({run.key: run.updated_at for run in failed}, etag)
+
+
+def failures_at(github: GitHub, repository: str, commit: str) -> Iterator[RepositoryEvent]:
+    """Yields the workflows that have failed on a commit, once all of its workflows have ended."""
+    runs = _newest(github, repository, head_sha=commit)
+    if all(run.conclusion for run in runs):
+        yield from (_event(github, repository, run, "") for run in runs if run.conclusion == "failure")
+
+
+def have_passed_since(github: GitHub, event: RepositoryEvent) -> bool:
+    """Returns whether each of an event's workflows has passed on its branch, run again or on later code."""
+    passed = _newest(github, event.repository, status="success", branch=event.workflows[0].branch)
+    return all(
+        any(run.is_own_code and run.workflow_id == it.workflow_id and run.id >= it.run_id for run in passed)
+        for it in event.workflows
+    )
 
 
 def with_failed_jobs(github: GitHub, event: RepositoryEvent) -> RepositoryEvent:
@@ -122,6 +141,11 @@ def with_failed_jobs(github: GitHub, event: RepositoryEvent) -> RepositoryEvent:
         for index, job in enumerate(failed)
     )
     return event.model_copy(update={"workflow": workflow.model_copy(update={"jobs": jobs})})
+
+
+def _newest(github: GitHub, repository: str, **filters: str) -> list[_WorkflowRun]:
+    listed = github.each(_WorkflowRun, f"/repos/{repository}/actions/runs", filters, under="workflow_runs")
+    return list(islice(listed, PAGE_SIZE))
 
 
 def _read(
@@ -161,6 +185,7 @@ def _event(github: GitHub, repository: str, run: _WorkflowRun, default_branch: s
         workflow=FailedWorkflow(
             name=workflow.name,
             path=workflow.path,
+            workflow_id=run.workflow_id,
             run_id=run.id,
             attempt=run.run_attempt,
             cause=run.event,

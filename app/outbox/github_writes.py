@@ -5,10 +5,12 @@ from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, func, select
 
-from app.core.github.writes import Comment, HandOver, PullRequest, Push, Write
+from app.core.github.remote import pull_request_at
+from app.core.github.writes import Comment, HandOver, Push, Write
 from app.core.problems import Problem
 from app.core.runs.statuses import Reason, RunFailed, WaitingFor
 from app.core.schedule.throttle import LONGEST_DELAY, seconds_until
+from app.store.changes import IS_OPEN
 from app.store.runs import IS_ACTIVE
 from app.store.tables import TURN_IS_OPEN, Change, ChangeState, QueuedWrite, Run, Turn, WriteState
 
@@ -32,7 +34,7 @@ def add(tx: Session, run: Run, repository: str, content: Write, *, now: datetime
         run_id=run.id,
         host=run.host,
         repository=repository,
-        pushed_by=run.executor if isinstance(content, PullRequest | Push) else None,
+        pushed_by=run.executor if isinstance(content, Push) else None,
         by_hand=not run.is_active,
         content=content,
         created_at=now,
@@ -43,15 +45,35 @@ def add(tx: Session, run: Run, repository: str, content: Write, *, now: datetime
     return write
 
 
-def update_pull_request(tx: Session, run: Run, change: Change, *, now: datetime) -> None:
-    """Queues a push of a change that was just kept, if it has a pull request."""
-    if not (change.state is ChangeState.KEPT and change.pull_request_url):
-        return
-    if earlier := undelivered_push_of(tx, run.id):
-        retry(tx, earlier, now=now)
-    else:
-        push = Push(change.pull_request_url)
-        add(tx, run, push.repository, push, now=now)
+def add_push(tx: Session, run: Run, on_github: str | None, push: Push, *, now: datetime) -> QueuedWrite:
+    """Queues a push, or makes the run's undelivered one due, with whichever of the two does more."""
+    write = undelivered_push_of(tx, run.id) or add(
+        tx, run, on_github or run.definition.workspace or "", push, now=now
+    )
+    if push.opens or write.content == Push("push", only_moves=True):
+        write.content = push
+    retry(tx, write, now=now)
+    return write
+
+
+def update_pull_request(
+    tx: Session, run: Run, change: Change, *, only_moves: bool = False, now: datetime
+) -> None:
+    """Queues a push of what a kept change's branch has gained, if it has been pushed."""
+    pushes = (each for each in of_run(tx, run.id) if each.pushed_by and each.state is WriteState.DELIVERED)
+    if change.state is ChangeState.KEPT and (change.pull_request_url or any(pushes)):
+        pull = pull_request_at(change.pull_request_url)
+        add_push(tx, run, pull[0] if pull else None, Push("push", only_moves=only_moves), now=now)
+
+
+def close_pull_request(tx: Session, run: Run, change: Change, why: str, *, now: datetime) -> None:
+    """Queues the closing of a change's pull request on GitHub, unless it holds another open change too."""
+    others = select(Change.run_id).where(Change.pull_request_url == change.pull_request_url, IS_OPEN)
+    if (pull := pull_request_at(change.pull_request_url)) and not tx.exec(others).first():
+        repository, number = pull
+        add(
+            tx, run, repository, Comment(number, f"Dawnrun has closed this. {why}", "close", "close"), now=now
+        )
 
 
 def of_run(tx: Session, run_id: int) -> Sequence[QueuedWrite]:

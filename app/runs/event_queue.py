@@ -7,6 +7,7 @@ from sqlmodel import Session, col, delete, select
 
 from app.context import Context
 from app.core.github.cloud import ON_GITHUB
+from app.core.github.event import RepositoryEvent
 from app.core.runs.events import Event
 from app.core.runs.statuses import Reason, Status
 from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
@@ -44,11 +45,24 @@ def start_waiting(ctx: Context) -> float:
     with ctx.db.write() as tx:
         for automation in (automations.get(tx, each) for each in _idle_with_events(tx) if each not in held):
             if automation.enabled:
-                oldest = events.waiting_for(tx, automation.id)[0]
+                oldest, *later = events.waiting_for(tx, automation.id)
+                if automation.definition.makes_changes:
+                    _join_failed_workflows(tx, oldest, later)
                 oldest.run_id = runs.add(tx, automation, oldest.event.cause, now=ctx.clock.now()).id
             else:
                 drop_waiting(tx, automation, now=ctx.clock.now())
     return HELD_SECONDS if held else IDLE_SECONDS
+
+
+def _join_failed_workflows(tx: Session, oldest: QueuedEvent, later: Sequence[QueuedEvent]) -> None:
+    """Makes one event of the workflows that have failed on one commit, so that one change fixes them."""
+    for each in later:
+        first, other = oldest.event, each.event
+        if not (isinstance(first, RepositoryEvent) and isinstance(other, RepositoryEvent)):
+            return
+        if first.is_of_one_commit_with(other):
+            oldest.event = first.model_copy(update={"also_failed": first.also_failed + other.workflows})
+            tx.delete(each)
 
 
 def _held_back(ctx: Context, tx: Session, idle: Sequence[int]) -> set[int]:

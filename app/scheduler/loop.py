@@ -42,7 +42,7 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
     tick_topics = {signals.AUTOMATIONS, signals.QUEUE, signals.PREFERENCES, SEAT_FREED}
     background: list[tuple[BackgroundTask, Set[str]]] = [
         (partial(alert_delivery.send_due, ctx), {signals.ALERTS}),
-        (partial(sender.send_due, ctx), {signals.WRITES}),
+        (partial(sender.send_due, ctx), {signals.WRITES, signals.TURN_ENDED}),
         (brief.Sender(ctx).send_when_due, {signals.PREFERENCES}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
         (

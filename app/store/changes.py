@@ -1,5 +1,6 @@
 """Reads changes. A patch can be 50 MiB, so a page loads only a small one whole."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -68,6 +69,27 @@ def beside(tx: Session, run: Run, *, now: datetime) -> list[Followed]:
     there = select(Automation.id).where(Automation.workspace == run.definition.workspace)
     found = followed(tx, col(Run.automation_id).in_(there), Run.host == run.host, Run.id != run.id, now=now)
     return [each for each in found if each.run.definition.base_branch == run.definition.base_branch]
+
+
+class Tally(NamedTuple):
+    """What has become of an automation's changes."""
+
+    # The newest first. A run's cost is None where its agent does not report one.
+    merged: Sequence[tuple[int, str, float | None]]
+    refused: int
+    # Still open when their upkeep ended.
+    ignored: int
+
+
+def tally(tx: Session, automation_id: int, *, now: datetime) -> Tally:
+    its_own = Run.automation_id == automation_id
+    merged = select(Run.id, Run.summary, Run.usd).join(Change).where(Change.state == ChangeState.MERGED)
+    counts = (
+        func.count().filter(col(Change.state).in_(REFUSED)),
+        func.count().filter(IS_OPEN & ~is_recent(now)),
+    )
+    refused, ignored = tx.exec(select(*counts).select_from(Change).join(Run).where(its_own)).one()
+    return Tally(tx.exec(merged.where(its_own).order_by(col(Run.id).desc())).all(), refused, ignored)
 
 
 def is_recent(now: datetime) -> ColumnElement[bool]:

@@ -10,6 +10,7 @@ from app.core.runs.offline import says_remote_is_away
 from app.core.text.formatting import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
 from app.workspaces.commits import committing
+from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.trees import MergeConflict, merged, patched
 
@@ -93,14 +94,23 @@ def published_base(repository: Repository, base_branch: str, base: str) -> Upstr
     raise Conflict(f"{cause}. Nothing was pushed. Push {base_branch} first, or keep the change as a branch.")
 
 
-def push(repository: Repository, remote: str, branch: str) -> None:
-    """Publishes a kept branch under its own name, never by force."""
-    options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+def push(repository: Repository, remote: str, branch: str, *options: str, to: str = "") -> str:
+    """Pushes a branch with these push options, never by force, and returns the remote's reply."""
+    flags = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
     git, ref = repository.git, f"refs/heads/{branch}"
     # Git LFS leaves this to a hook, and hooks are off.
     if git.ask("config", "filter.lfs.clean") and any(repository.common_dir.glob("lfs/objects/*")):
         git.online("lfs", "push", "--", remote, ref)
-    git.online("push", *options, "--", remote, f"{ref}:{ref}")
+    given = (f"--push-option={option}" for option in options)
+    try:
+        reply = git.online("push", *flags, *given, "--", remote, f"{ref}:{to or ref}")
+    except GitFailed as failure:
+        if "[rejected]" in failure.cause:
+            raise Unavailable(f"Someone else has just pushed to {branch}.") from None
+        raise
+    # Git does this itself, except in a clone of a single branch.
+    git("update-ref", f"refs/remotes/{remote}/{branch}", ref)
+    return reply
 
 
 def commit_on_base(

@@ -93,8 +93,8 @@ class Git:
         with file.open("wb") as output:
             self._require_success(args, self._run(args, stdin, stdout=output))
 
-    def online(self, *args: str) -> None:
-        """Talks to a remote. It runs under a keeper, because ssh and its like can hang."""
+    def online(self, *args: str) -> str:
+        """Talks to a remote, and returns what that said. It runs under a keeper, since ssh can hang."""
         fix = "Check the network, and that git can sign in to the remote without a prompt."
         processes = ProcessTree()
         connected = replace(self, settings=tuple(each for each in self.settings if each not in NO_LFS_SERVER))
@@ -113,6 +113,7 @@ class Git:
             if re.search(r"without .workflows?. (scope|permission)", cause):
                 fix = "Run `gh auth refresh -s workflow`, or let your token change workflows."
             raise GitFailed(cause, fix, transient=says_remote_is_away(cause))
+        return without_passwords(errors)
 
     def _run(
         self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE

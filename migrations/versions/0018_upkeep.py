@@ -13,3 +13,5 @@ def upgrade() -> None:
     op.add_column("change", sa.Column("compared_with", sa.String(), nullable=True))
     for name in ("by_hand", "is_behind"):
         op.add_column("change", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    # Git is now asked what the checkout has.
+    op.drop_column("change", "was_there")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from app.core.problems import Invalid
+from app.runs.review import actions as review
 from app.store.tables import QueuedEvent
 from tests.support.fake_agent import script
 from tests.support.github.driving import handle_events, on, poll, put_on_github
@@ -124,6 +125,49 @@ class TestTheTemplate:
         [run] = handle_events(dawnrun)
 
         assert (run.status, run.worktree, "no longer on main" in run.message) == ("skipped", None, True)
+
+    def test_a_commits_workflows_get_one_run_even_if_one_is_late(self, dawnrun, widgets, repo, colleague):
+        self.create(dawnrun, repo, check_command="true")
+        failing = git(repo, "rev-parse", "HEAD")
+        for name in ("CI", "Lint"):
+            widgets.fail_workflow(failing, name=name, log=f"{name} broke")
+        [run] = handle_events(dawnrun)
+        widgets.fail_workflow(failing, name="Docs")
+
+        late = handle_events(dawnrun)[-1]
+
+        assert all(f"{name} broke" in dawnrun.text(run, "context") for name in ("CI", "Lint"))
+        assert (late.status, late.message) == (
+            "skipped",
+            f"Docs failed on main. Run {run.id} was for the same commit.",
+        )
+
+    @pytest.mark.parametrize(
+        ("passed", "status"),
+        [({}, "skipped"), ({"name": "Docs"}, "completed"), ({"fork": True}, "completed")],
+    )
+    def test_a_branch_that_has_gone_green_gets_none(self, dawnrun, widgets, repo, colleague, passed, status):
+        self.create(dawnrun, repo, check_command="true")
+        widgets.pass_workflow()
+        widgets.fail_workflow(git(repo, "rev-parse", "HEAD"))
+        widgets.pass_workflow(**passed)
+
+        assert [run.status for run in handle_events(dawnrun)] == [status]
+
+    def test_a_workflow_with_an_open_fix_gets_no_other(self, dawnrun, widgets, repo, colleague):
+        def fail(name):
+            failing = commit(colleague, f"{widgets.hub.next_id()}.txt")
+            git(colleague, "push")
+            widgets.fail_workflow(failing, name=name)
+            return handle_events(dawnrun)[-1]
+
+        self.create(dawnrun, repo, check_command="true")
+        fix = fail("CI")
+
+        assert fail("CI").message == f"CI failed on main. A fix is ready in run {fix.id}."
+        assert fail("Docs").status == "completed"
+        review.discard(dawnrun.ctx, fix.id)
+        assert fail("CI").status == "completed"
 
     def test_it_cannot_be_enabled_on_a_folder_that_is_not_on_github(self, dawnrun, repo):
         automation = self.create(dawnrun, repo, enabled=False)

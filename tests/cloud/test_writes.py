@@ -3,7 +3,7 @@ import pytest
 from app.core.github.labels import picked_in
 from app.core.github.remote import repository_at
 from app.core.permissions.actions import RUN_TOOLS_SERVER
-from app.core.problems import Conflict, Invalid, Problem
+from app.core.problems import Conflict, Problem
 from app.runs.delivery import actions as delivery
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, put_on_github
@@ -93,7 +93,7 @@ def test_a_checked_change_is_pushed_and_becomes_a_draft_pull_request(dawnrun, wi
     assert (run.status, run.checked, change.state) == ("completed", True, "kept")
     assert git(origin, "show", f"{change.branch}:fix.txt") == "fixed"
     assert (pull["draft"], pull["html_url"]) == (True, change.pull_request_url)
-    assert pull["body"].startswith("Fixed it.")
+    assert pull["body"].startswith(f"**{run.evidence}**\n\nFixed it.")
 
 
 def test_opening_a_pull_request_by_hand_can_be_tried_again(dawnrun, hub, widgets, repo):
@@ -108,13 +108,13 @@ def test_opening_a_pull_request_by_hand_can_be_tried_again(dawnrun, hub, widgets
     assert urls == {pull["html_url"] for pull in widgets.issues.values()}
 
 
-def test_a_change_that_is_unchecked_or_not_on_github_stays_as_it_is(dawnrun, repo):
+def test_a_change_that_is_unchecked_or_has_no_remote_stays_as_it_is(dawnrun, repo):
     unchecked = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), **CHANGE | {"check_command": None}))
     checked = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), **CHANGE))
 
     with pytest.raises(Conflict, match="passed its check"):
         delivery.open_pull_request(dawnrun.ctx, unchecked.id)
-    with pytest.raises(Invalid, match="needs a repository on GitHub"):
+    with pytest.raises(Conflict, match="no remote"):
         delivery.open_pull_request(dawnrun.ctx, checked.id)
     assert dawnrun.change(checked).state == "awaiting_review"
 

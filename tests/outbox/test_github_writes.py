@@ -14,7 +14,6 @@ from app.outbox import overview
 from app.runs import event_queue
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
-from app.runs.review import pull_requests
 from app.store.tables import Automation, QueuedWrite
 from tests.support.fake_agent import script
 from tests.support.github.driving import deliver, handle_events, on, pointed_at, poll, put_on_github
@@ -343,11 +342,3 @@ class TestPullRequests:
         widgets.merge(1)
         assert "no longer open" in keep_after_writing("late.txt")
         assert (git(origin, "rev-list", "--count", pushed), len(outbox(dawnrun))) == ("2", 0)
-
-    def test_one_is_offered_only_with_a_remote_on_github(self, dawnrun, widgets, repo):
-        run = dawnrun.run_now(dawnrun.create(FIX, workspace=str(repo), trigger=on(), **CHANGE))
-        assert not pull_requests.can_be_offered(dawnrun.ctx, run.id)
-
-        put_on_github(repo, widgets)
-
-        assert pull_requests.can_be_offered(dawnrun.ctx, run.id)

@@ -124,8 +124,8 @@ class Client:
                 self._pipes.send(id=id, result={"halted": self._is_halted})
             case {"method": _, "id": id}:
                 self._pipes.send(id=id, error=METHOD_NOT_FOUND)
-            case {"id": self._request_id} as reply:
-                self._reply = reply
+            case {"id": self._request_id}:
+                self._reply = message or {}
 
     def _take_permission_request(self, id: object, request: Json) -> None:
         # Never an "always": the agent would remember it, and stop asking.

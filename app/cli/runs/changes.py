@@ -64,9 +64,9 @@ def refresh(run: Change, as_json: AsJson = False) -> None:
 
 @commands.command()
 def propose(run: Change, as_json: AsJson = False) -> None:
-    """Push the change as a branch, and open a draft pull request."""
+    """Push the change as a branch, and open a draft pull request if the remote can."""
     opened = _act(run, "pull-request")[1]
-    answer(opened, opened["url"], as_json=as_json)
+    answer(opened, opened["url"] or f"Pushed the branch {opened['branch']}.", as_json=as_json)
 
 
 @commands.command()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from statistics import median
 
-from app.core.evidence.judging_files import Role, judging_edits
+from app.core.evidence.judging_files import judging_edits
 from app.core.projects.files import Folder, ProjectFiles
 from app.core.projects.recipes import Recipe
 from app.core.runs.steps import StepResult
@@ -30,6 +30,7 @@ _SUPPRESSION = re.compile(
     r"|#!?\[(?:allow|expect)\(|//nolint|pragma: no \w+|no_type_check"
 )
 _MEASURING_PATH = re.compile(r"(^|[/._])(bench(es|marks?)?|perf)[/._]|(^|/)\.\w*ignore$")
+_IS_DATA = re.compile(r"(?i)fixture|snapshot|mocks|test_?data|\.(snap|ambr|golden)$")
 _HAS_A_BENCHMARK = re.compile(r"func Benchmark|\bbench(mark)?\b")
 
 
@@ -98,7 +99,7 @@ def in_figures(*readings: float) -> str:
     return f"{median(readings):,.10g}"
 
 
-def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: ProjectFiles) -> str | None:
+def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: Folder) -> str | None:
     """Returns why a change to these paths may move the number without improving the project."""
     runs_a_script = r"python[\d.]*|pytest|node|tsx|bun|deno|(ba)?sh|ruby|perl"
     steps = [step for step in Recipe(command, base).calls if re.fullmatch(runs_a_script, step.program)]
@@ -106,14 +107,14 @@ def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: P
     # Other tests may be edited, as for coverage, since the base's versions still judge the change.
     scripts |= {
         edit.path
-        for edit in judging_edits(paths, command=command, base=base, changed=changed)
-        if edit.role is not Role.TEST or _HAS_A_BENCHMARK.search(base.files.text(edit.path) or "")
+        for edit in judging_edits(paths, command, base, changed)
+        if edit.is_setting or _IS_DATA.search(edit.path) or _HAS_A_BENCHMARK.search(base.files.text(edit.path) or "")
     }
     for path in paths:
         if path in scripts or _MEASURING_PATH.search(path):
             return f"It edits {path}, and only the base's own script and settings may measure."
     old, new = (
         Counter(each for path in paths for each in _SUPPRESSION.findall(files.text(path) or ""))
-        for files in (base.files, changed)
+        for files in (base.files, changed.files)
     )
     return next((f"It adds `{each.strip()}`, and a suppression is no gain." for each in new - old), None)

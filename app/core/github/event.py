@@ -5,9 +5,11 @@ from typing import Self
 from pydantic import AwareDatetime, BaseModel
 
 from app.core.runs.events import SHOWN_CHARACTERS, Event, OutsideText, untrusted_block, visible_excerpt
+from app.core.runs.warnings import listed
 from app.core.text.secrets import Mask
 
 SHOWN_NAMES = 30
+SHOWN_WORKFLOWS = 5
 SHOWN_NAME_CHARACTERS = 60
 
 
@@ -25,6 +27,7 @@ class FailedWorkflow(BaseModel, frozen=True):
     name: OutsideText
     # Of its file in the repository.
     path: OutsideText = ""
+    workflow_id: int = 0
     run_id: int
     attempt: int
     # What GitHub started it for, such as "push".
@@ -33,6 +36,18 @@ class FailedWorkflow(BaseModel, frozen=True):
     is_default_branch: bool
     commit: str
     jobs: tuple[FailedJob, ...] = ()
+
+    def facts(self) -> dict[str, object]:
+        jobs = [
+            {
+                "name": _short_name(job.name),
+                "failed_steps": [visible_excerpt(step, 200) for step in job.failed_steps[:SHOWN_NAMES]],
+                "end_of_log": visible_excerpt(job.log, SHOWN_CHARACTERS).splitlines(),
+            }
+            for job in self.jobs
+        ]
+        names = {"workflow": _short_name(self.name), "branch": visible_excerpt(self.branch, 255)}
+        return {**names, "commit": self.commit, "failed_jobs": jobs}
 
 
 class RepositoryEvent(Event, frozen=True):
@@ -60,6 +75,16 @@ class RepositoryEvent(Event, frozen=True):
     label_added: OutsideText = ""
     assignee_added: OutsideText = ""
     workflow: FailedWorkflow | None = None
+    # The other workflows that failed on its commit, where one run is to fix them all.
+    also_failed: tuple[FailedWorkflow, ...] = ()
+
+    @property
+    def workflows(self) -> tuple[FailedWorkflow, ...]:
+        return (self.workflow, *self.also_failed) if self.workflow else ()
+
+    def is_of_one_commit_with(self, other: Self) -> bool:
+        ours, theirs = self.workflow, other.workflow
+        return bool(ours and theirs and (ours.branch, ours.commit) == (theirs.branch, theirs.commit))
 
     @property
     def is_pull_request(self) -> bool:
@@ -88,7 +113,8 @@ class RepositoryEvent(Event, frozen=True):
 
     def in_words(self) -> str:
         if self.workflow:
-            return f"{_short_name(self.workflow.name)} failed on {_short_name(self.workflow.branch)}"
+            names = listed(dict.fromkeys(_short_name(each.name) for each in self.workflows))
+            return f"{names} failed on {_short_name(self.workflow.branch)}"
         return f"{self.event.replace('_', ' ').capitalize()}: {self.repository}#{self.number}"
 
     def short_name(self) -> str:
@@ -110,21 +136,10 @@ class RepositoryEvent(Event, frozen=True):
             "title": visible_excerpt(self.title, 500),
             "body": visible_excerpt(self.body, SHOWN_CHARACTERS),
             "comment": visible_excerpt(self.comment, SHOWN_CHARACTERS),
+            **(self.workflow.facts() if self.workflow else {}),
+            "also_failed": [each.facts() for each in self.also_failed[:SHOWN_WORKFLOWS]],
         }
-        return untrusted_block("GitHub event", facts | (_facts_of(self.workflow) if self.workflow else {}))
-
-
-def _facts_of(workflow: FailedWorkflow) -> dict[str, object]:
-    jobs = [
-        {
-            "name": _short_name(job.name),
-            "failed_steps": [visible_excerpt(step, 200) for step in job.failed_steps[:SHOWN_NAMES]],
-            "end_of_log": visible_excerpt(job.log, SHOWN_CHARACTERS).splitlines(),
-        }
-        for job in workflow.jobs
-    ]
-    names = {"workflow": _short_name(workflow.name), "branch": visible_excerpt(workflow.branch, 255)}
-    return {**names, "commit": workflow.commit, "failed_jobs": jobs}
+        return untrusted_block("GitHub event", facts)
 
 
 def _short_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads a git remote's address as a repository on GitHub."""
+"""Reads the address of a git remote or of a pull request as a place on GitHub."""
 
 import re
 from collections.abc import Callable
@@ -22,3 +22,9 @@ def repository_at(remote_url: str, *, api_url: str, resolve_ssh_alias: Callable[
     if found["host"].lower() in hosts or (uses_ssh and resolve_ssh_alias(found["host"]).lower() in hosts):
         return found["repository"]
     return None
+
+
+def pull_request_at(url: str | None) -> tuple[str, int] | None:
+    """Returns the repository and the number of a pull request on GitHub, or None for another forge's."""
+    found = re.search(r"/([^/]+/[^/]+)/pull/(\d+)$", url or "")
+    return (found[1], int(found[2])) if found else None

@@ -1,8 +1,7 @@
-"""What Dawnrun writes to GitHub for a run. Each holds all that is needed to send it later."""
+"""What Dawnrun writes to GitHub or pushes for a run. Each holds all that is needed to send it later."""
 
 from dataclasses import dataclass
 from typing import Literal
-from urllib.parse import urlsplit
 
 # The executor of a run whose hand-over to the cloud agent has not been delivered. It has no thread or seat.
 IN_OUTBOX = "outbox"
@@ -14,7 +13,8 @@ class Comment:
     text: str
     # Names the occasion. The same text is posted once for it.
     key: str
-    kind: Literal["comment"] = "comment"
+    # The other kind goes on to close the pull request.
+    kind: Literal["comment", "close"] = "comment"
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,17 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class PullRequest:
-    body: str
-    kind: Literal["pull_request"] = "pull_request"
-
-
-@dataclass(frozen=True)
 class Push:
-    """Adds what a kept branch has gained to the pull request that it already has."""
+    """Pushes a change's branch, to open a pull request with this body or to add to the one that it has."""
 
-    pull_request_url: str
-    kind: Literal["push"] = "push"
+    kind: Literal["pull_request", "push"]
+    body: str = ""
+    # Whether upkeep has done no more than move the change to a newer base.
+    only_moves: bool = False
 
     @property
-    def repository(self) -> str:
-        """The pull request's repository, from its address, which ends in owner/name/pull/7."""
-        return "/".join(urlsplit(self.pull_request_url).path.split("/")[-4:-2])
+    def opens(self) -> bool:
+        return self.kind == "pull_request"
 
 
 @dataclass(frozen=True)
@@ -51,18 +46,18 @@ class HandOver:
     kind: Literal["hand_over"] = "hand_over"
 
 
-Write = Comment | Labels | PullRequest | Push | HandOver
+Write = Comment | Labels | Push | HandOver
 
 
 def describe(write: Write, repository: str) -> str:
     match write:
         case Comment():
-            return f"Comment on {repository}#{write.number}"
+            return f"{'Close' if write.kind == 'close' else 'Comment on'} {repository}#{write.number}"
         case Labels():
             return f"Label {repository}#{write.number} {', '.join(write.names)}"
-        case PullRequest():
-            return "Open a draft pull request"
+        case Push() if repository.startswith("/"):
+            return "Push the branch"
         case Push():
-            return "Add the new commit to the pull request"
+            return "Open a draft pull request" if write.opens else "Add the new commit to the pull request"
         case HandOver():
             return f"Hand the work to Copilot in {repository}"

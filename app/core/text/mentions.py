@@ -12,7 +12,8 @@ _IN_CHAT = re.compile(r"<(?=[!@])|(?<![A-Za-z\d])@(?=[\w*&])|@(?=everyone|here)"
 _AT = r"(?<![a-z\d])(@|&#0*64;|&#x0*40;|&commat;)(?=[\w&])"
 _ON_GITHUB = re.compile(rf"(?P<address>https?://[^\s<>]+)|{_AT}", re.IGNORECASE)
 _CLOSING_KEYWORD = re.compile(
-    r"(?<![a-z])[cfr](?=(lose[sd]?|ix(e[sd])?|esolve[sd]?)[\W_]{1,20}(([\w.-]+/[\w.-]+)?#\d|GH-\d|https?://))",
+    r"(?<![a-z])[cfir](?=(los|ix|esolv|mplement)(e?[sd]?|ing)[\W_]{1,20}(issues?\W+)?"
+    r"(([\w.-]+/[\w.-]+)?#\d|GH-\d|https?://))",
     re.IGNORECASE,
 )
 # GitHub takes such a backtick for part of the address, and so sees code elsewhere than CommonMark does.
@@ -31,6 +32,11 @@ def for_github(text: str, *, is_markdown: bool = True) -> str:
         position = end
     # In code too, since a description may become a commit's message.
     return _CLOSING_KEYWORD.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", "".join(pieces))
+
+
+def for_gitlab(text: str) -> str:
+    r"""Disarms quick actions such as /merge, also after a \n that a push option would make a line break."""
+    return re.sub(r"(?m)\\(?=n)|^\s*(?=/)", rf"\g<0>{ZERO_WIDTH_SPACE}", "\n".join(text.splitlines()))
 
 
 def _without_mention(found: re.Match[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlmodel import Session
 
 from app.context import Context
-from app.core.github.writes import HandOver, PullRequest
+from app.core.github.writes import HandOver, Push
 from app.core.problems import Conflict, Unavailable, problem_with_status
 from app.outbox import github_writes
 from app.runs import queue
@@ -66,32 +66,34 @@ def wait_for_push(ctx: Context, run_id: int) -> str:
     with ctx.db.read() as tx:
         write = tx.get_one(QueuedWrite, pushes[-1].id)
     if write.state is WriteState.WAITING:
-        return "It is pushed as soon as GitHub takes it."
-    return "Its pull request is up to date." if write.url else f"It was not pushed. {write.failure}"
+        return "It is pushed as soon as it can be."
+    if write.state is WriteState.DELIVERED:
+        return "Its pull request is up to date." if write.url else "It is pushed."
+    return f"It was not pushed. {write.failure}"
 
 
-def open_pull_request(ctx: Context, run_id: int) -> str:
-    """Returns its address. If GitHub is away, it raises, and the pull request stays in the outbox."""
+def open_pull_request(ctx: Context, run_id: int) -> str | None:
+    """Pushes a change, and returns its pull request's address, or None for a remote that opens none.
+
+    If the remote is away, it raises, and the push stays in the outbox.
+    """
     run = review.find(ctx, run_id)
     pull_requests.require_checked(run)
     if run.is_busy:
         raise Conflict("The agent is still at work on this change. Wait for it, or stop it.")
-    repository = pull_requests.repository_to_propose_to(ctx, run, run_id)
+    pull_requests.to_push(ctx, run_id)
+    on_github = pull_requests.repository_on_github(ctx, run, run_id)
     with ctx.db.write() as tx:
-        write = github_writes.undelivered_push_of(tx, run_id) or github_writes.add(
-            tx, run, repository, PullRequest(run.output or ""), now=ctx.clock.now()
-        )
-        if not isinstance(write.content, PullRequest):
-            write.content = PullRequest(run.output or "")
-        github_writes.retry(tx, write, now=ctx.clock.now())
+        push = Push("pull_request", run.output or "")
+        write = github_writes.add_push(tx, run, on_github, push, now=ctx.clock.now())
     sender.send_and_wait(ctx, run_id, seconds=PUSH_WAIT_SECONDS)
     with ctx.db.read() as tx:
         write = tx.get_one(QueuedWrite, write.id)
         holding_up = github_writes.first_in_queue_of(tx, write)
-    if write.url:
+    if write.state is WriteState.DELIVERED:
         return write.url
     if write.state is WriteState.WAITING:
-        cause = (holding_up and holding_up.failure) or "GitHub is slow to answer."
+        cause = (holding_up or write).failure or "The remote is slow to answer."
         raise Unavailable(f"The pull request is not open yet, and Dawnrun keeps trying. {cause}")
     raise problem_with_status(write.failure or write.note or "", write.failure_status or Conflict.http_status)
 

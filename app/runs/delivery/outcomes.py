@@ -7,7 +7,7 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.github.cloud import ON_GITHUB
-from app.core.github.writes import PullRequest
+from app.core.github.writes import Push
 from app.core.permissions.actions import ActionKind
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import Reason, RunFailed, Status, WaitingFor
@@ -40,7 +40,7 @@ def record_result(ctx: Context, attempt: QueuedWrite, result: Result) -> None:
         note = f"{write.description}: done. {result.remark or result.url or ''}".strip()
         github_writes.end(write, WriteState.DELIVERED, note)
         report(tx, run, write, now=now)
-        if isinstance(write.content, PullRequest) and (change := tx.get(Change, run.id)):
+        if isinstance(write.content, Push) and (change := tx.get(Change, run.id)):
             change.pull_request_url = result.url
             # Keeping the change has marked the run as read, though nobody has seen the pull request.
             if not (write.by_hand or run.is_active):

@@ -3,7 +3,8 @@
 from functools import partial
 
 from app.context import Context
-from app.core.github.writes import Comment, HandOver, Labels, PullRequest, Push
+from app.core.definition import LOCAL_HOST
+from app.core.github.writes import Comment, HandOver, Labels, Push
 from app.core.problems import Conflict, Problem, Unavailable
 from app.core.runs.statuses import RunFailed
 from app.github import issues, tasks
@@ -20,9 +21,10 @@ def send(ctx: Context, write: QueuedWrite) -> Result:
     """Sends the write. Raises Unavailable if a later attempt may work, and another Problem if not."""
     sent_before = write.sent_at
     try:
-        with connect_signed_in(ctx.settings) as github:
-            github.before_write = partial(_note_sending, ctx, write)
-            return _send(ctx, github, write)
+        if isinstance(write.content, Push):
+            return Result(_push(ctx, write, write.content))
+        with _connect(ctx, write) as github:
+            return _send(ctx, github, write, write.content)
     except Unconfirmed:
         raise Unavailable("GitHub did not confirm it, and it does not show there yet.") from None
     except Problem as problem:
@@ -31,6 +33,20 @@ def send(ctx: Context, write: QueuedWrite) -> Result:
         if isinstance(problem, RunFailed) and problem.transient:
             raise Unavailable(str(problem)) from None
         raise as_seen_on(write.host, problem) from None
+
+
+def _connect(ctx: Context, write: QueuedWrite) -> GitHub:
+    github = connect_signed_in(ctx.settings)
+    github.before_write = partial(_note_sending, ctx, write)
+    return github
+
+
+def _push(ctx: Context, write: QueuedWrite, push: Push) -> str | None:
+    # The remote may have been added or changed since the write was stored.
+    if not (name := pull_requests.repository_on_github(ctx, LOCAL_HOST, write.run_id)):
+        return pull_requests.push_elsewhere(ctx, write, push, partial(_note_sending, ctx, write))
+    with _connect(ctx, write) as github:
+        return pull_requests.push_to_github(ctx, write, push, github, name)
 
 
 def _note_sending(ctx: Context, write: QueuedWrite) -> None:
@@ -43,18 +59,18 @@ def _note_sending(ctx: Context, write: QueuedWrite) -> None:
         row.earlier_tasks = write.earlier_tasks
 
 
-def _send(ctx: Context, github: GitHub, write: QueuedWrite) -> Result:
-    match content := write.content:
+def _send(ctx: Context, github: GitHub, write: QueuedWrite, content: Comment | Labels | HandOver) -> Result:
+    remember = partial(own_changes.save, ctx)
+    match content:
+        case Comment(number, text, kind="close"):
+            return Result(
+                issues.close_pull_request(github, write.repository, number, text, remember=remember)
+            )
         case Comment(number, text, key):
             return Result(issues.comment(github, write.repository, number, text, key=key).html_url)
         case Labels(number, names):
-            remember = partial(own_changes.save, ctx)
             added = issues.add_labels(github, write.repository, number, names, remember=remember)
             return Result(remark="" if added or write.sent_at else "It had them already.")
-        case PullRequest(body):
-            return Result(pull_requests.open_draft(ctx, github, write.run_id, body=body))
-        case Push():
-            return Result(pull_requests.push_again(ctx, github, write.run_id, write.repository))
         case HandOver(number=int(number)):
             return _assign(ctx, github, write, content, number)
         case HandOver():

@@ -11,6 +11,7 @@ from app.core.problems import Problem
 from app.core.runs.findings import FindingState, Mention
 from app.core.runs.statuses import Status
 from app.core.runs.warnings import WarningKind, replacing
+from app.outbox import github_writes
 from app.runs.review import changes, whereabouts, worktrees
 from app.store import changes as stored
 from app.store import findings, runs, sessions
@@ -35,6 +36,10 @@ def record(tx: Session, run: Run, state: ChangeState, reason: str | None, *, now
             findings.resolve(finding, f"Its fix, from run {run.id}, is merged.", now=now)
         elif state is not ChangeState.OBSOLETE and finding.state is not FindingState.DISMISSED:
             findings.reopen(finding, now=now)
+    # Discarding a follow-up's edits leaves those that were kept. The user's reason is not for the public.
+    if state is ChangeState.OBSOLETE or (state is ChangeState.DISCARDED and not change.kept_patch):
+        why = reason if state is ChangeState.OBSOLETE else "The change was discarded."
+        github_writes.close_pull_request(tx, run, change, why or "", now=now)
     if not run.is_busy:
         sessions.append(tx, run.id, "notice", f"The change is {state}. {reason or ''}".strip(), at=now)
 

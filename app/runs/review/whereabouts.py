@@ -18,6 +18,8 @@ from app.workspaces.merging.presence import Edits, Presence
 from app.workspaces.repository import Repository, current_branch
 from app.workspaces.trees import patched, scratch_objects
 
+MERGED_ON_GITHUB = "Its pull request was merged."
+
 OnBranch = Literal["exactly", "with other work", "another version", "no branch"]
 
 
@@ -60,7 +62,9 @@ def whereabouts_of(ctx: Context, run_id: int) -> Whereabouts:
 
 def state_in_git(repository: Repository, run: Run, change: Change, tips: Collection[str]) -> ChangeState:
     """Returns `merged` if one of the base's tips has taken a change, and `closed` if all have undone that."""
-    since, is_merged = run.commit_of_base_branch or "", change.state is ChangeState.MERGED
+    since = run.commit_of_base_branch or ""
+    # A pull request may have been edited before its merge, and then git never had this patch.
+    is_merged = change.state is ChangeState.MERGED and change.reason != MERGED_ON_GITHUB
     if change.state not in FOLLOWED or not tips or (set(tips) == {since} and not is_merged):
         return change.state
     with scratch_objects(repository) as git:

@@ -52,11 +52,7 @@ def _advice(turn: LiveTurn, *, has_event: bool) -> Iterator[str]:
     yield "If your task is to look for problems, call `report_finding` for each one that you leave."
     yield "To remember something for the next run, call `save_notes`. It replaces your notes."
     yield "Make those calls first: your last message is what the user reads."
-    if (
-        definition.in_worktree
-        and definition.keep_changes
-        and definition.permission is not Permission.READ_ONLY
-    ):
+    if definition.makes_changes:
         yield "If you change files, start that message with a commit subject in this repository's style."
     if definition.permission in (Permission.ASK, Permission.EDIT):
         yield "Prefer the file tools and plain commands. Loops and substitutions need an approval."

@@ -13,7 +13,7 @@ from app.runs import budgets
 from app.runs.execution import commands
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import level_allows_edits, no_new_repository, workspace_directory
-from app.runs.steps import other_changes
+from app.runs.steps import failed_ci, other_changes
 from app.workspaces.history import Commits
 
 # Python and Node exit with 1 on an uncaught error, which is no answer.
@@ -23,6 +23,7 @@ CRASH = re.compile(r"^(Traceback \(most recent call last\):|Node\.js v\d+)", re.
 def skip_if_not_needed(turn: LiveTurn, commits: Commits | None) -> None:
     definition = turn.definition
     if turn.run.cause is not Cause.MANUAL:
+        failed_ci.skip_if_needless(turn)
         if not definition.checks_first:
             other_changes.require_room(turn)
         if definition.only_if_new_commits and commits:

@@ -8,7 +8,7 @@ from app.core.projects.files import Folder
 from app.core.runs.statuses import Reason, RunFailed, TurnCause
 from app.core.runs.warnings import listed
 from app.core.text.formatting import shorten
-from app.runs.attempts import Attempts
+from app.runs.steps.attempts import Attempts
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
@@ -114,10 +114,12 @@ def _why_unmeasured(turn: LiveTurn, attempts: Attempts) -> str | None:
     definition, tracker = turn.definition, attempts.tracker
     if tracker.state.change == tracker.state.kept:
         return UNCHANGED
-    base, changed = (CommittedFiles(tracker.git, tree) for tree in (tracker.state.base, tracker.state.change))
+    base, changed = (
+        Folder(CommittedFiles(tracker.git, tree)) / str(attempts.worktree.repository.subfolder)
+        for tree in (tracker.state.base, tracker.state.change)
+    )
     command = definition.lint_command if definition.measure_command == LINT else definition.measure_command
-    folder = Folder(base) / str(attempts.worktree.repository.subfolder)
-    return measures.why_unfair(tracker.changed_files(), command=command or "", base=folder, changed=changed)
+    return measures.why_unfair(tracker.changed_files(), command=command or "", base=base, changed=changed)
 
 
 def _read_attempt(attempts: Attempts) -> float:

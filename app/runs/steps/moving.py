@@ -1,6 +1,7 @@
 """Moves a change, and the branch on which it is kept, to today's base."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from sqlmodel import Session
 
@@ -97,6 +98,7 @@ def bring_branch_along(turn: LiveTurn, move: Move) -> None:
     change = changes.find(turn.ctx, turn.run.id)
     if not (branch and tip and change) or repository.checkout_of(branch):
         return
+    before = repository.tips().get(branch)
     is_shared = change.by_hand or turn.definition.has_lasting_branch or branches.is_pushed(repository, branch)
     if is_shared or repository.git.is_ancestor(move.start, tip):
         message = f"Bring {branch} up to date with {turn.definition.base_branch}"
@@ -108,10 +110,9 @@ def bring_branch_along(turn: LiveTurn, move: Move) -> None:
         message = commit_message(turn.ctx, turn.run, repository)
         commit = branches.commit_on_base(repository, move.start, change.patch, (), message)
         repository.git.ask("update-ref", f"refs/heads/{branch}", commit, tip)
-    if commit != tip:
-        turn.write(
-            lambda tx, run: github_writes.update_pull_request(tx, run, change, now=turn.ctx.clock.now())
-        )
+    if commit != before:
+        only_moves, now = not turn.row.cause.has_agent, turn.ctx.clock.now()
+        turn.write(partial(github_writes.update_pull_request, change=change, only_moves=only_moves, now=now))
 
 
 def _generated_on_both_sides(turn: LiveTurn, repository: Repository, start: str, patch: Patch) -> set[str]:

@@ -75,6 +75,11 @@ def mending(turn: LiveTurn, base: Results) -> dict[str, int]:
     }
 
 
+def on_their_way(turn: LiveTurn) -> list[int]:
+    """Returns the other runs whose changes can be expected to reach the base."""
+    return [run.id for run, change in _others(turn) if _is_on_its_way(turn, run, change)]
+
+
 def retire_needless(turn: LiveTurn, base: Results) -> None:
     """Retires the automation's fixes of failures that the base no longer has."""
     for run, change in _others(turn):
@@ -144,7 +149,8 @@ def _is_on_its_way(turn: LiveTurn, run: Run, change: Change) -> bool:
     """Returns whether a change can be expected to reach the base, and has not reached it yet."""
     if change.is_open:
         conflicts = any(each.kind is WarningKind.CONFLICTS for each in run.warnings or ())
-        return run.is_busy or (run.check_result is CheckResult.PASSED and not conflicts)
+        passes = run.check_result is CheckResult.PASSED or not run.definition.check
+        return run.is_busy or (passes and not conflicts)
     if not (turn.repository and turn.run.base_commit and (whole := changes.find(turn.ctx, run.id))):
         return False
     with suppress(Problem):

@@ -8,7 +8,7 @@ from sqlmodel import Session
 from app.core.definition import GitHubWrites
 from app.core.github.event import RepositoryEvent
 from app.core.github.labels import picked_in
-from app.core.github.writes import IN_OUTBOX, Comment, HandOver, Labels, PullRequest, Write
+from app.core.github.writes import IN_OUTBOX, Comment, HandOver, Labels, Push, Write
 from app.core.problems import Invalid, Problem
 from app.core.runs.statuses import RunFailed
 from app.machine import remotes
@@ -56,7 +56,7 @@ def to_github(turn: LiveTurn) -> None:
     with suppress(RunFailed):
         sender.send_and_wait(turn.ctx, turn.run.id, seconds=WAIT_SECONDS)
     for write in turn.read(lambda tx: github_writes.of_run(tx, turn.run.id)):
-        turn.transcript.notice(write.note or f"{write.description}: in the outbox until GitHub takes it.")
+        turn.transcript.notice(write.note or f"{write.description}: in the outbox until it is taken.")
 
 
 def hand_over(turn: LiveTurn) -> None:
@@ -97,7 +97,7 @@ def _writes(turn: LiveTurn, event: RepositoryEvent | None) -> Iterator[tuple[str
     with turn.ctx.db.read() as tx:
         has_changed = tx.get(Change, turn.run.id) is not None
     if ticked.pull_request and has_changed and turn.run.checked:
-        yield _pushed_to(turn), PullRequest(answer.text)
+        yield _pushed_to(turn), Push("pull_request", answer.text)
     if not (event and event.number):
         return
     if ticked.comment and answer.text and not turn.outcome.is_quiet:
@@ -109,7 +109,6 @@ def _writes(turn: LiveTurn, event: RepositoryEvent | None) -> Iterator[tuple[str
 
 
 def _pushed_to(turn: LiveTurn) -> str:
-    # Where there is no such repository, the attempt says so, and can be retried once there is.
     with suppress(Invalid):
         return remotes.repository_for(turn.ctx, turn.definition, pushing=True)
-    return ""
+    return turn.definition.workspace or ""

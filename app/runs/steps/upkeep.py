@@ -6,28 +6,73 @@ from sqlmodel import Session
 
 from app.core.definition import SCRIPT_AGENT
 from app.core.evidence.evidence import Results
-from app.core.problems import Conflict
+from app.core.problems import Conflict, Problem
 from app.core.projects.detection import is_dependency_file
-from app.core.runs.statuses import Cause, CheckResult, Reason, RunFailed, Status, TurnCause
+from app.core.runs.statuses import Cause, CheckResult, Concern, Reason, RunEnded, RunFailed, Status, TurnCause
 from app.core.runs.warnings import Effect, WarningKind, any_has, listed
 from app.runs import budgets
 from app.runs.checking import baseline, judging
 from app.runs.checking.checker import Checker
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.review import actions, changes, fates, worktrees
+from app.runs.review import actions, changes, fates, following, worktrees
+from app.runs.review.following import News
 from app.runs.steps import agent, check, moving, other_changes, workspace
 from app.runs.steps.moving import Move
 from app.store import preferences, runs, turns
-from app.store.tables import ChangeState, Run
+from app.store.changes import is_open
+from app.store.tables import Change, ChangeState, Run
 from app.workspaces.trees import differences
 
 _MARKER = re.compile(rb"^\+(<{7} today's base|>{7} the change)", re.MULTILINE)
 
 
 def take_turn(turn: LiveTurn) -> None:
+    news = _ask_github(turn) if turn.row.cause is TurnCause.REFRESH else None
     if not (move := moving.plan(turn)):
         return
+    may_answer = bool(news) and _may_mend(turn, move)
+    try:
+        _act(turn, move)
+    except RunFailed as failure:
+        # A turn that is tried again reads the news again.
+        news = None if failure.transient else news
+        raise
+    finally:
+        if news and not turn.control.interruption and turn.read(lambda tx: is_open(tx, turn.run.id)):
+            _pass_on(turn, news, to_agent=may_answer)
+
+
+def _ask_github(turn: LiveTurn) -> News | None:
+    try:
+        with turn.control.calling_a_remote():
+            return following.look(turn.ctx, turn.run.id, in_its_turn=True)
+    except RunEnded:
+        raise
+    except Problem as problem:
+        turn.transcript.notice(f"Its pull request could not be read. {problem}")
+    return None
+
+
+def _pass_on(turn: LiveTurn, news: News, *, to_agent: bool) -> None:
+    """Gives a pull request's news to the agent, in one turn with any other upkeep, or else to the Inbox."""
+    turn.transcript.notice(news.in_words)
+    if to_agent:
+        _, other_work = turn.outcome.next_turn or (None, "")
+        turn.outcome.next_turn = TurnCause.UPKEEP, f"{other_work}\n\n{news.for_agent}".strip()
+    else:
+        message = f"{news.in_words} Upkeep has no agent's turn for that, so send a follow-up."
+        turn.outcome.ending = RunFailed(Reason.OVER_BUDGET, message)
+        turn.remember(unread_since=turn.ctx.clock.now(), unread_for=Concern.FOLLOW_UP_FAILED)
+
+    def note(tx: Session, run: Run) -> None:
+        change = tx.get_one(Change, run.id)
+        change.heard = (*(change.heard or ()), *news.keys)
+
+    turn.write(note)
+
+
+def _act(turn: LiveTurn, move: Move) -> None:
     if turn.row.cause is TurnCause.UPKEEP:
         _mend(turn, move)
     elif turn.definition.is_made_afresh and not move.change.by_hand and _is_outdated(turn, move):
@@ -106,6 +151,7 @@ def _mend(turn: LiveTurn, move: Move) -> None:
         f"conflicts in {listed(move.conflicts)}, keeping what both sides meant to do, and leave no markers. "
         "Make a lock file or another generated one again with its own tool."
     )
+    was_checked = turn.run.checked
     with workspace.provisional(turn, move.start, move.patch.patch) as directory:
         agent.take_turn(turn, directory, context or "")
         try:
@@ -116,6 +162,11 @@ def _mend(turn: LiveTurn, move: Move) -> None:
                 turn.outcome.next_turn = TurnCause.UPKEEP, again
             raise
     moving.bring_branch_along(turn, move)
+    # Only a pull request's news gives a Checked change such a turn, and that must not go unanswered.
+    if was_checked and changes.patch_of(turn.ctx, turn.run.id) == move.patch.patch:
+        raise RunFailed(
+            Reason.AGENT_ERROR, "The agent changed nothing for its pull request. Read its answer."
+        )
 
 
 def _adopt(turn: LiveTurn, move: Move, directory: WorkingDirectory) -> None:

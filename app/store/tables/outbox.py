@@ -26,6 +26,7 @@ class QueuedWrite(Numbered, table=True):
     run_id: int = Field(foreign_key="run.id", ondelete="CASCADE", index=True)
     # It is sent from here, with this host's token and git.
     host: str
+    # As owner/name. For a push to a remote that is not on GitHub, the workspace's folder.
     repository: str
     # For a write that pushes: the server or worker that has the run's repository.
     pushed_by: str | None = None

@@ -270,6 +270,8 @@ class Change(SQLModel, table=True):
     # The commits at which the branches were when upkeep last looked, and whether it then found work to do.
     compared_with: str | None = None
     is_behind: bool = False
+    # The failed workflows and review comments of its pull request that the agent or the user was given.
+    heard: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
     # Grows with each new patch and each Apply, so that upkeep and an open page know when to look again.
     version: int = 0
     listing: tuple[PatchFile, ...] | None = Field(default=None, sa_type=json_of(tuple[PatchFile, ...]))

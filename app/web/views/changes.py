@@ -10,7 +10,8 @@ from app.core.evidence.evidence import ERRORS_KEPT
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import TurnCause
 from app.runs import later_turns
-from app.runs.review import comments, diffs, pull_requests
+from app.runs.review import actions as review
+from app.runs.review import comments, diffs, pull_requests, worktrees
 from app.runs.review.places import Places, places_of
 from app.runs.review.whereabouts import whereabouts_of
 from app.store import changes, runs, turns
@@ -92,9 +93,12 @@ def show_whereabouts(request: Request, ctx: Ctx, run_id: int) -> Response:
 @router.get("/runs/{run_id:int}/pull-request")
 def offer_pull_request(request: Request, ctx: Ctx, run_id: int) -> Response:
     """Renders the button, if it can work. It is a separate request, since it runs git, perhaps remotely."""
+    run = review.find(ctx, run_id)
     try:
-        is_offered = pull_requests.can_be_offered(ctx, run_id)
-    except Unavailable:
-        # The button's own request then names the host that is away.
-        is_offered = True
-    return fragment(request, "github/pull_request_update.html", run_id=run_id, is_offered=is_offered)
+        pull_requests.require_checked(run)
+        with worktrees.for_a_page():
+            offer = "pull request" if pull_requests.repository_on_github(ctx, run, run_id) else "push"
+    except Problem as problem:
+        # The button's own request names a host that is away.
+        offer = "push" if isinstance(problem, Unavailable) else ""
+    return fragment(request, "github/pull_request_update.html", run_id=run_id, offer=offer)

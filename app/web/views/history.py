@@ -12,7 +12,7 @@ from app.core.limits import NOTES_BYTES
 from app.core.runs.statuses import Status
 from app.hosts import inventory
 from app.runs import budgets
-from app.store import automations, groups, history, preferences, search
+from app.store import automations, changes, groups, history, preferences, search
 from app.store.history import RunFilter
 from app.web import charts
 from app.web.cards import cards_of, waiting_approvals, warning_of
@@ -71,6 +71,7 @@ def one_history(
             runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
+            tally=changes.tally(tx, automation_id, now=ctx.clock.now()),
             copies=plugin_copies.states(ctx, automation_id),
             warning=warning_of(ctx, automation),
             group=groups.get(tx, automation.group_id) if automation.group_id else None,

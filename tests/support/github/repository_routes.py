@@ -130,6 +130,19 @@ def pull(request, number):
     return _pull(request.repo, int(number))
 
 
+@route("PATCH", PULL)
+def close_pull(request, number):
+    assert request.body == {"state": "closed"}
+    request.repo.close(int(number))
+    return pull(request, number)
+
+
+@route("GET", PULL + "/comments")
+def review_comments_on_pull(request, number):
+    comments = request.repo.review_comments
+    return request.page_of([it for it in comments if it["pull_request_url"].endswith(f"/{number}")])
+
+
 @route("GET", PULL + "/reviews")
 def reviews(request, number):
     return request.page_of(

@@ -10,8 +10,11 @@ ACTIONS = "/repos/{owner}/{repo}/actions"
 
 @route("GET", ACTIONS + "/runs")
 def workflow_runs(request):
+    filters = {"status": "conclusion", "branch": "head_branch", "head_sha": "head_sha"}
     runs = [
-        run for run in request.repo.workflow_runs if request.query.get("status") in (None, run["conclusion"])
+        run
+        for run in request.repo.workflow_runs
+        if all(request.query.get(name) in (None, run[field]) for name, field in filters.items())
     ]
     return {"total_count": len(runs), "workflow_runs": request.listing(runs)}
 

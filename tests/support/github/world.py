@@ -181,7 +181,8 @@ class Repo:
     ):
         """Adds a run with one job that passed and one that failed."""
         now, run_id, job_id = self.hub.stamp(), self.hub.next_id(), self.hub.next_id()
-        workflow_id = self.hub.next_id()
+        known = (number for number, each in self.workflows.items() if each["name"] == name)
+        workflow_id = next(known, None) or self.hub.next_id()
         self.workflows[workflow_id] = {"name": name, "path": f".github/workflows/{name.lower()}.yml"}
         self.workflow_runs.append(
             {
@@ -212,6 +213,9 @@ class Repo:
         ]
         self.logs[job_id] = "".join(f"{now[:-1]}.1234567Z {line}\n" for line in log.splitlines())
         return self.workflow_runs[-1]
+
+    def pass_workflow(self, *arguments, **facts):
+        self.fail_workflow(*arguments, **facts)["conclusion"] = "success"
 
     def labels_of(self, number):
         return [label["name"] for label in self.issues[number]["labels"]]
