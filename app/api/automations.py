@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
-from app.api.parameters import ActorQuery, Ctx, Listing, Page, Paging
+from app.api.parameters import ActorQuery, Ctx, Page, Paging
 from app.api.runs import STARTS_A_RUN, open_run
 from app.api.schemas import (
     AutomationOut,
@@ -26,6 +26,7 @@ from app.core.fields import StorableText, StrictModel
 from app.core.triggers import Trigger
 from app.hosts import inventory
 from app.store import automations
+from app.store.pages import Listing
 from app.store.tables import Automation
 
 router = APIRouter(tags=["automations"])

@@ -3,13 +3,14 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import FromRow, RunOut
 from app.core.diffs.lines import Side
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.runs import later_turns
 from app.runs.review import comments
 from app.store import runs
+from app.store.pages import Listing
 from app.store.tables.columns import MAX_ID
 
 router = APIRouter(tags=["runs"])

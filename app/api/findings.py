@@ -6,7 +6,7 @@ from typing import Self
 from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, Field
 
-from app.api.parameters import Ctx, IdQuery, Listing, Page, Paging
+from app.api.parameters import Ctx, IdQuery, Page, Paging
 from app.api.runs import STARTS_A_RUN, open_run
 from app.api.schemas import RunOut
 from app.core.fields import StorableText, StrictModel, WholeNumber
@@ -14,8 +14,8 @@ from app.core.runs.findings import FindingState, Mention, Severity
 from app.inbox import fixing, triage
 from app.inbox.triage import Action
 from app.store import findings, runs
-from app.store.findings import FindingFilter
-from app.store.tables.findings import Finding
+from app.store.pages import Listing
+from app.store.tables import Finding
 
 router = APIRouter(tags=["findings"])
 
@@ -77,9 +77,9 @@ def list_findings(
     severity: Severity | None = None,
 ) -> Listing[FindingOut]:
     """Lists findings, each once and the most severe first. By default, those that are open."""
-    now, wanted = ctx.clock.now(), FindingFilter(state, automation_id, severity)
+    wanted = findings.is_in(state, now := ctx.clock.now(), automation_id, severity)
     with ctx.db.read() as tx:
-        page = findings.listed(tx, wanted, now=now, cursor=paging.cursor, limit=paging.limit)
+        page = findings.listed(tx, wanted, cursor=paging.cursor, limit=paging.limit)
     return Listing(items=[FindingOut.of(each, now) for each in page.items], next=page.next)
 
 

@@ -3,13 +3,14 @@
 from fastapi import APIRouter
 
 from app.agents.catalog import AgentInfo
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
 from app.hosts import inventory, overview
 from app.hosts.overview import HostInfo
 from app.machine.agents import start_installing
 from app.maintenance import workers
+from app.store.pages import Listing
 
 router = APIRouter(tags=["hosts"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from app.api.findings import Snooze, Why
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import FromRow
 from app.automations import preferences
 from app.core.fields import StorableText, StrictModel
@@ -20,6 +20,7 @@ from app.inbox.summary import Line
 from app.inbox.triage import Action, Done
 from app.inbox.unread import Group, Section
 from app.outbox import overview as outbox
+from app.store.pages import Listing
 
 router = APIRouter(prefix="/inbox", tags=["inbox"])
 
@@ -51,7 +52,7 @@ class RowOut(BaseModel):
         first = row.first
         if isinstance(first, RunEntry):
             about = {"text": shorten(first.text, 300), "at": first.run.finished_at, "run_id": first.run.id}
-            about["evidence"] = first.run.evidence if first.size else None
+            about["evidence"] = first.run.evidence if first.change else None
         else:
             about = {"text": first.title, "at": first.unread_since, "run_id": first.news_run_id}
             about |= {"finding_id": first.id, "severity": first.severity}

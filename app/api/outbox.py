@@ -5,11 +5,12 @@ from datetime import datetime
 from fastapi import APIRouter
 from pydantic import AliasPath, BaseModel, Field
 
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import FromRow, RunOut
 from app.outbox import alert_delivery, github_writes, overview
 from app.runs.delivery import actions as delivery
 from app.store import runs
+from app.store.pages import Listing
 from app.store.tables import WriteState
 
 router = APIRouter(tags=["outbox"])

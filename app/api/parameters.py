@@ -1,27 +1,22 @@
 """The parameters that routes share. A route gets one by naming its type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Depends, Path, Query, Request, Response
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BeforeValidator
 
 from app.context import Context
 from app.core.actors import Actor
 from app.core.fields import StorableText
 from app.core.text.formatting import shorten, storable
+from app.store.pages import Listing
 from app.store.tables.columns import MAX_ID
 
 # A proxy refuses long headers.
 MESSAGE_CHARACTERS = 400
-
-Item = TypeVar("Item")
-
-
-class Listing(BaseModel, Generic[Item]):
-    items: list[Item]
-    next: int | None
 
 
 @dataclass(frozen=True)
@@ -29,8 +24,8 @@ class _Paging:
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100
     cursor: Annotated[int | None, Query(ge=0, le=2**53, description="The `next` of the page before.")] = None
 
-    def listing(self, everything: list[Item]) -> Listing[Item]:
-        """Returns one page of a short list that is already in memory."""
+    def listing(self, everything: Sequence[Any]) -> Listing[Any]:
+        """Returns one page of a short list. FastAPI turns its items into those that the route declares."""
         start = self.cursor or 0
         end = start + self.limit
         return Listing(items=everything[start:end], next=end if end < len(everything) else None)

@@ -3,11 +3,12 @@
 from fastapi import APIRouter
 from pydantic import AliasPath, BaseModel, Field
 
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import FromRow
 from app.automations import plugin_copies, plugins
 from app.automations.plugins import KnownPlugin
 from app.core.fields import StorableText, StrictModel
+from app.store.pages import Listing
 
 router = APIRouter(tags=["plugins"])
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from fastapi import APIRouter
 from pydantic import Field
 
-from app.api.parameters import Ctx, IdQuery, Listing, Page, Paging, Search
+from app.api.parameters import Ctx, IdQuery, Page, Paging, Search
 from app.api.schemas import FromRow, RunOut
 from app.assistant import conversations
 from app.automations import targets
@@ -18,6 +18,7 @@ from app.runs import approvals
 from app.runs.approvals import Choice
 from app.store import history, runs, sessions, turns
 from app.store.history import RunFilter
+from app.store.pages import Listing
 from app.store.tables import Answer, Approval, Run
 
 STARTS_A_RUN: dict[str, Any] = {
@@ -99,16 +100,14 @@ def open_run(page: Page, run: Run, is_new: bool = True) -> RunOut:
     return RunOut.model_validate(run)
 
 
-@router.get("/runs")
+@router.get("/runs", response_model=Listing[RunOut])
 def list_runs(
     ctx: Ctx, paging: Paging, automation_id: IdQuery = None, status: Status | None = None, q: Search = ""
-) -> Listing[RunOut]:
+) -> Listing[Run]:
     """Lists runs, newest first. `q` finds words in names, answers, failures and findings."""
+    wanted = RunFilter(automation_id, status, text=q)
     with ctx.db.read() as tx:
-        page = history.full_runs(
-            tx, RunFilter(automation_id, status, text=q), cursor=paging.cursor, limit=paging.limit
-        )
-    return Listing(items=[RunOut.model_validate(run) for run in page.items], next=page.next)
+        return history.newest(tx, wanted, cursor=paging.cursor, limit=paging.limit, whole=True)
 
 
 @router.get("/runs/{run_id:int}")

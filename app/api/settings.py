@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, StringConstraints, create_model
 
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import given_fields
 from app.automations import alert_addresses, preferences
 from app.automations.alert_addresses import AlertAddress
@@ -16,6 +16,7 @@ from app.core.text.formatting import shorten
 from app.inbox import brief
 from app.machine.agents import try_built_in_model
 from app.outbox import alert_delivery
+from app.store.pages import Listing
 from app.system import secret_store
 
 router = APIRouter(tags=["settings"])

@@ -64,4 +64,6 @@ def coming_runs(
 def next_run_at(automation: Automation) -> datetime | None:
     """Returns the next slot. The stored time may instead be the end date, at which nothing runs."""
     due = automation.next_run_at
-    return None if due is None or due == automation.definition.ends_at else due
+    return (
+        due if due and (definition := automation.readable_definition) and due != definition.ends_at else None
+    )

@@ -29,7 +29,7 @@ def backup(
     """Write a copy of the database, also while Dawnrun runs."""
     from app.context import Context
     from app.maintenance.backup import back_up
-    from app.store.unmigrated import open_without_migrating
+    from app.store.opening import open_without_migrating
 
     settings, file = load_settings(), file.absolute()
     with closing(open_without_migrating(settings)) as db:

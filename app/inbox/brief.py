@@ -10,8 +10,8 @@ from app.core.problems import Invalid
 from app.core.runs.statuses import Cause
 from app.core.slots import LATE
 from app.core.text.formatting import counted, shorten
-from app.inbox import happenings, notices, overview, summary, unread
-from app.inbox.happenings import Moment
+from app.inbox import notices, overview, summary, unread
+from app.inbox.summary import Moment
 from app.inbox.unread import Section
 from app.outbox import alerting
 from app.outbox import overview as outbox
@@ -36,7 +36,7 @@ def choose(ctx: Context, schedule: BriefSchedule | dict[str, str] | None) -> Non
     """Sets the time, or with None turns the brief off. A time that has passed today first counts tomorrow."""
     with ctx.db.write() as tx:
         preferences.change(tx, brief=schedule)
-        happenings.remember(tx, Moment.BRIEF_CHOSEN, ctx.clock.now())
+        Moment.BRIEF_CHOSEN.write(tx, ctx.clock.now())
 
 
 def send_now(ctx: Context) -> None:
@@ -52,7 +52,7 @@ def next_due(ctx: Context, tx: Session) -> datetime | None:
     if not (brief := preferences.read(tx).brief):
         return None
     now, zone = ctx.clock.now(), ctx.clock.zone()
-    chosen, last = happenings.time_of(tx, Moment.BRIEF_CHOSEN), happenings.time_of(tx, Moment.LAST_BRIEF)
+    chosen, last = Moment.BRIEF_CHOSEN.read(tx), Moment.LAST_BRIEF.read(tx)
     # A time to come means that the clock was wrong then, and must not hold the brief back for long.
     after = min(max(filter(None, (chosen, last)), default=now), now + timedelta(days=1))
     due = brief.cron().next_after(after, zone)
@@ -83,7 +83,7 @@ class Sender:
             # Another server on the same database may have sent it meanwhile.
             if next_due(ctx, tx) == due:
                 _send(ctx, tx, now=now)
-                happenings.remember(tx, Moment.LAST_BRIEF, now)
+                Moment.LAST_BRIEF.write(tx, now)
         return 0
 
 
@@ -96,7 +96,7 @@ def _is_catching_up(tx: Session, now: datetime) -> bool:
 
 
 def _send(ctx: Context, tx: Session, *, now: datetime) -> None:
-    since = min(happenings.time_of(tx, Moment.LAST_BRIEF) or now - timedelta(days=1), now)
+    since = min(Moment.LAST_BRIEF.read(tx) or now - timedelta(days=1), now)
     standing = [notice.message for notice in notices.standing(ctx, tx)]
     if undelivered := outbox.read(tx).refused:
         standing.append(f"GitHub refused {counted(len(undelivered), 'write')}.")
@@ -132,8 +132,8 @@ def _new_changes(tx: Session, since: datetime) -> list[str]:
 
 
 def _new_findings(tx: Session, since: datetime, now: datetime) -> list[str]:
-    worst = findings.unread_between(tx, since, now, limit=LISTED_FINDINGS)
+    worst = findings.worst_first(tx, is_new := findings.became_unread(since, now), limit=LISTED_FINDINGS)
     sources = overview.sources(tx, (each.automation_id for each in worst))
-    more = sum(findings.count_unread_between(tx, since, now).values()) - len(worst)
+    more = findings.count(tx, is_new) - len(worst)
     lines = [f"- {shorten(each.in_a_line(), 200)}, from {sources[each.automation_id]}" for each in worst]
     return [*lines, *([f"and {more:,} more."] if more else [])]

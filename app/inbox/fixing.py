@@ -37,7 +37,7 @@ def start(ctx: Context, finding_id: int) -> queue.Started:
     fixer_id, now = _fixer_for(ctx, source).id, ctx.clock.now()
     with ctx.db.write() as tx:
         finding, fixer = findings.get(tx, finding_id), automations.get(tx, fixer_id)
-        earlier = findings.latest_fixes(tx, [finding_id]).get(finding_id)
+        earlier = findings.latest_fix(tx, finding_id)
         if earlier and ((run := runs.get(tx, earlier)).is_busy or changes.is_open(tx, earlier)):
             return queue.Started(run, is_new=False)
         queue.require_reviewed(fixer)

@@ -6,18 +6,16 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import NamedTuple
 
-from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, select
 
 from app.core.github.trigger import GitHubTrigger
-from app.core.problems import Problem
 from app.core.runs.statuses import Concern, Status
 from app.inbox import unread
 from app.inbox.unread import Group, Section
 from app.runs import approvals
-from app.store import findings, github, history
-from app.store.history import RunSummary
-from app.store.tables import Answer, Approval, Automation, Change, Finding, Run, Turn
+from app.store import changes, findings, history
+from app.store.github import GitHubState
+from app.store.tables import Answer, Approval, Automation, Change, CloudLink, Finding, Run, Turn
 
 FOLDED_SECTIONS = tuple(section for section in Section if section is not Section.APPROVALS)
 
@@ -37,19 +35,12 @@ class Source(NamedTuple):
         return f"{self.name} in {self.repository}" if self.repository else self.name
 
 
-class Size(NamedTuple):
-    files: int
-    insertions: int
-    deletions: int
-    is_split: bool
-
-
-class RunEntry(NamedTuple):
-    run: RunSummary
-    concern: Concern | None
+@dataclass(frozen=True)
+class RunEntry:
+    run: Run
     # What the run asks of the user or tells them, in a line.
     text: str
-    size: Size | None
+    change: Change | None
 
 
 class Asking(NamedTuple):
@@ -82,87 +73,64 @@ def asking(tx: Session) -> list[Asking]:
 
 
 def rows(tx: Session, groups: Sequence[Group]) -> list[Row]:
-    if not groups:
-        return []
     named = sources(tx, {group.automation_id for group in groups})
-    worst = {
-        each.id: each
-        for each in findings.with_ids(tx, [group.worst_id for group in groups if group.worst_id])
-    }
-    newest = {
-        each.run.id: each
-        for each in run_entries(tx, [group.newest_run_id for group in groups if not group.worst_id])
-    }
-    firsts = [
-        worst.get(each.worst_id) if each.worst_id else newest.get(each.newest_run_id) for each in groups
-    ]
+    worst = findings.worst_first(tx, col(Finding.id).in_([group.worst_id for group in groups]))
+    newest = run_entries(tx, [group.newest_run_id for group in groups if not group.worst_id])
+    finding_by_id, run_by_id = {each.id: each for each in worst}, {each.run.id: each for each in newest}
     # A read takes no lock, so an automation may have been deleted since it was counted.
     return [
-        Row(group, named[group.automation_id], first)
-        for group, first in zip(groups, firsts, strict=True)
-        if first and group.automation_id in named
+        Row(each, named[each.automation_id], first)
+        for each in groups
+        if (first := finding_by_id.get(each.worst_id) if each.worst_id else run_by_id.get(each.newest_run_id))
+        and each.automation_id in named
     ]
 
 
 def entries(tx: Session, group: Group, *, now: datetime, limit: int) -> Sequence[RunEntry | Finding]:
     """Returns the runs or findings that a row shows when it is unfolded."""
     if group.section is Section.FINDINGS:
-        return findings.unread_of(tx, group.automation_id, now=now, limit=limit)
+        return findings.worst_first(
+            tx, Finding.automation_id == group.automation_id, findings.is_unread(now), limit=limit
+        )
     return run_entries(tx, unread.run_ids(tx, group, limit=limit))
 
 
 def run_entries(tx: Session, run_ids: Collection[int]) -> list[RunEntry]:
-    if not run_ids:
-        return []
-    concerns = dict(tx.exec(select(Run.id, col(Run.unread_for)).where(col(Run.id).in_(run_ids))).all())
-    changes = select_columns(
-        col(Change.run_id),
-        col(Change.files),
-        col(Change.insertions),
-        col(Change.deletions),
-        col(Change.is_split),
-    )
-    sizes = {
-        run_id: Size._make(size)
-        for run_id, *size in tx.connection().execute(changes.where(col(Change.run_id).in_(run_ids)))
-    }
     return [
-        RunEntry(run, concerns.get(run.id), _text(tx, run, concerns.get(run.id)), sizes.get(run.id))
-        for run in history.summaries_of(tx, run_ids)
+        RunEntry(run, _text(tx, run), changes.outline(tx, run.id) if run.change_state else None)
+        for run in history.listed(tx, run_ids)
     ]
 
 
 def sources(tx: Session, automation_ids: Iterable[int]) -> dict[int, Source]:
-    if not (wanted := set(automation_ids)):
-        return {}
-    states = github.states_of(tx, wanted)
+    found = (
+        select(Automation, CloudLink).outerjoin(CloudLink).where(col(Automation.id).in_(set(automation_ids)))
+    )
     return {
         each.id: Source(
-            each.id, each.name, _repository(each), each.workspace, states[each.id].can_run_now(each)
+            each.id, each.name, _repository(each), each.workspace, GitHubState(link).can_run_now(each)
         )
-        for each in tx.exec(select(Automation).where(col(Automation.id).in_(wanted)))
+        for each, link in tx.exec(found)
     }
 
 
 def _repository(automation: Automation) -> str | None:
     if automation.workspace:
         return PurePath(automation.workspace).name or automation.workspace
-    try:
-        definition = automation.definition
-    except Problem:
+    if not (definition := automation.readable_definition):
         return None
     if definition.cloud:
         return definition.cloud.repository
     return definition.trigger.repository if isinstance(definition.trigger, GitHubTrigger) else None
 
 
-def _text(tx: Session, run: RunSummary, concern: Concern | None) -> str:
-    if concern is Concern.FOLLOW_UP_FAILED:
+def _text(tx: Session, run: Run) -> str:
+    if run.unread_for is Concern.FOLLOW_UP_FAILED:
         failed = select(Turn).where(Turn.run_id == run.id, Turn.status == Status.FAILED)
         if turn := tx.exec(failed.order_by(col(Turn.id).desc())).first():
             what = "On today's base:" if turn.cause.is_on_todays_base else "A follow-up failed."
             return f"{what} {turn.message}"
-    if concern is Concern.APPROVAL_EXPIRED:
+    if run.unread_for is Concern.APPROVAL_EXPIRED:
         expired = select(Approval).where(Approval.run_id == run.id, Approval.answer == Answer.EXPIRED)
         if approval := tx.exec(expired.order_by(col(Approval.id).desc())).first():
             return f"An approval expired, so this was refused: {approval.action.subject}"

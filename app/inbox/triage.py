@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from enum import StrEnum
 
 from sqlalchemy import ColumnElement, false
-from sqlmodel import Session, col, delete, or_, select, update
+from sqlmodel import Session, col, delete, or_, update
 
 from app.context import Context
 from app.core.problems import Invalid, NotFound
@@ -27,8 +27,6 @@ REASON_CHARACTERS = 500
 SNOOZE_DAYS = 7
 LONGEST_SNOOZE = timedelta(days=3650)
 UNDOS_KEPT = 20
-# Fewer ids than either database allows in one statement.
-BATCH = 5000
 
 _ONE = re.compile(r"(run|finding):([0-9]{1,100})")
 _ROW = re.compile(r"(changes|failures|findings|answers):([0-9]{1,10}):([0-9]{1,10})")
@@ -54,12 +52,6 @@ class Done:
         return " and ".join(parts + [counted(self.findings, "finding")] * bool(self.findings))
 
 
-@dataclass(frozen=True)
-class _Chosen:
-    runs: ColumnElement[bool]
-    findings: ColumnElement[bool]
-
-
 def act(
     ctx: Context,
     action: Action,
@@ -82,10 +74,10 @@ def act(
     if action is not Action.READ and items and not any(item.startswith("finding") for item in items):
         raise Invalid(f"Choose a finding to {action}. A run can only be marked read.", field="items")
     with ctx.db.write() as tx:
-        chosen = _choose(tx, items, now=now)
-        read = runs.mark_read(tx, chosen.runs) if action is Action.READ else {}
+        chosen_runs, chosen_findings = _choose(tx, items, now=now)
+        read = runs.mark_read(tx, chosen_runs) if action is Action.READ else {}
         change = _changes(now, reason.strip() or None, until)[action]
-        return _finish(tx, read, _edit(tx, chosen.findings, change), now=now)
+        return _finish(tx, read, _edit(tx, chosen_findings, change), now=now)
 
 
 def read_all(ctx: Context) -> Done:
@@ -111,19 +103,20 @@ def undo(ctx: Context, undo_id: int) -> None:
     with ctx.db.write() as tx:
         if not (undone := tx.get(Undo, undo_id) if undo_id <= MAX_ID else None):
             raise NotFound(f"This was undone already, or is not among the last {UNDOS_KEPT} actions.")
-        for start in range(0, len(undone.findings), BATCH):
-            edits = {edit.finding_id: edit for edit in undone.findings[start : start + BATCH]}
-            for finding in findings.with_ids(tx, edits):
-                edit = edits[finding.id]
-                if (_standing(finding), finding.news_run_id) == (edit.after, edit.news_run_id):
-                    finding.sqlmodel_update(asdict(edit.before))
-        run_ids = list(undone.runs)
-        for start in range(0, len(run_ids), BATCH):
-            still_read = col(Run.id).in_(run_ids[start : start + BATCH]), col(Run.unread_since).is_(None)
-            if found := tx.exec(select(Run.id).where(*still_read)).all():
-                tx.exec(
-                    update(Run), params=[{"id": each, "unread_since": undone.runs[each]} for each in found]
-                )
+        # A range and a statement for each run, since there may be more ids than one statement can name.
+        edits = {edit.finding_id: edit for edit in undone.findings}
+        for finding in findings.worst_first(
+            tx, col(Finding.id).between(min(edits, default=0), max(edits, default=0))
+        ):
+            edit = edits.get(finding.id)
+            if edit and (_standing(finding), finding.news_run_id) == (edit.after, edit.news_run_id):
+                finding.sqlmodel_update(asdict(edit.before))
+        if unread_again := [{"id": run_id, "unread_since": at} for run_id, at in undone.runs.items()]:
+            tx.exec(
+                update(Run).where(~runs.IS_UNREAD),
+                params=unread_again,
+                execution_options={"synchronize_session": None},
+            )
         tx.delete(undone)
         announce(tx, RUNS)
 
@@ -144,16 +137,19 @@ def _changes(
     }
 
 
-def _choose(tx: Session, items: Sequence[str], *, now: datetime) -> _Chosen:
+def _choose(
+    tx: Session, items: Sequence[str], *, now: datetime
+) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    """Returns the conditions that select the items' runs, and their findings."""
     if not 1 <= len(items) <= ITEMS_AT_ONCE:
         raise Invalid(f"Choose from 1 to {ITEMS_AT_ONCE} items.", field="items")
-    run_ids, finding_ids, of_runs, of_findings = [], [], [], []
+    of_runs, of_findings = [], []
     for item in items:
         if one := _ONE.fullmatch(item):
             if one[1] == "run":
-                run_ids.append(runs.get(tx, int(one[2])).id)
+                of_runs.append(col(Run.id) == runs.get(tx, int(one[2])).id)
             else:
-                finding_ids.append(findings.get(tx, int(one[2])).id)
+                of_findings.append(col(Finding.id) == findings.get(tx, int(one[2])).id)
         elif row := _ROW.fullmatch(item):
             section, owner, newest = Section(row[1]), min(int(row[2]), MAX_ID), min(int(row[3]), MAX_ID)
             if section is Section.FINDINGS:
@@ -167,10 +163,7 @@ def _choose(tx: Session, items: Sequence[str], *, now: datetime) -> _Chosen:
                 f"{item[:80]!r} names nothing. Give run:ID, finding:ID, or the `item` of a row.",
                 field="items",
             )
-    return _Chosen(
-        or_(col(Run.id).in_(run_ids) if run_ids else false(), *of_runs),
-        or_(col(Finding.id).in_(finding_ids) if finding_ids else false(), *of_findings),
-    )
+    return or_(false(), *of_runs), or_(false(), *of_findings)
 
 
 def _edit(
@@ -178,7 +171,7 @@ def _edit(
 ) -> dict[int, list[FindingEdit]]:
     """Changes the chosen findings, and returns the edits by automation."""
     edits: dict[int, list[FindingEdit]] = {}
-    for finding in tx.exec(select(Finding).where(chosen)).all():
+    for finding in findings.worst_first(tx, chosen):
         before = _standing(finding)
         if (after := change(before)) != before:
             finding.sqlmodel_update(asdict(after))

@@ -26,7 +26,7 @@ from app.github.repositories import check_connection
 from app.machine.agents import try_start
 from app.machine.sandbox_trial import TRIALS, failed_trials
 from app.store import schema
-from app.store.unmigrated import open_without_migrating
+from app.store.opening import open_without_migrating
 from app.system.clock import Clock, machine_zone
 from app.system.policy_files import load_policy
 from app.system.sandbox.availability import sandbox_status

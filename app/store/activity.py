@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlmodel import Session, col, or_, select
 
 from app.core.text.search import terms_in
-from app.store import full_text
-from app.store.pages import Page, page_of
+from app.store import search
+from app.store.pages import Listing, page_of
 from app.store.tables import Activity, Run
 
 
@@ -19,10 +19,10 @@ class ActivityFilter:
     text: str = ""
 
 
-def entries(tx: Session, wanted: ActivityFilter, *, cursor: int | None, limit: int) -> Page[Activity]:
+def entries(tx: Session, wanted: ActivityFilter, *, cursor: int | None, limit: int) -> Listing[Activity]:
     query = select(Activity).limit(limit + 1)
     if terms := terms_in(wanted.text):
-        query = full_text.ACTIVITY.narrow(tx, query, terms, before=cursor)
+        query = search.ACTIVITY.narrow(tx, query, terms, before=cursor)
     else:
         query = query.order_by(col(Activity.id).desc())
         if cursor is not None:

@@ -6,25 +6,7 @@ from sqlalchemy import event, orm
 from sqlmodel import Session
 
 from app.core.runs.statuses import Status
-from app.store import tables
-from app.store.signals import (
-    ALERTS,
-    AUTOMATIONS,
-    EVENTS,
-    EVERY_RUN,
-    GITHUB_TASKS,
-    PREFERENCES,
-    QUEUE,
-    RUNS,
-    STOP_REQUESTED,
-    WRITES,
-    announce,
-    control_topic,
-    remote_call_topic,
-    run_topic,
-    session_topic,
-    topics_of_automations,
-)
+from app.store import signals, tables
 
 # A change to any other column of a run concerns only that run's own page.
 LISTED_COLUMNS = (
@@ -38,21 +20,21 @@ LISTED_COLUMNS = (
     "executor",
 )
 TOPICS_OF_TABLE: dict[type, tuple[str, ...]] = {
-    tables.Run: (RUNS,),
-    tables.Change: (RUNS,),
-    tables.Approval: (RUNS,),
-    tables.CloudTask: (RUNS, GITHUB_TASKS),
-    tables.Worker: (RUNS, QUEUE),
-    tables.Automation: (AUTOMATIONS,),
-    tables.PluginSource: (AUTOMATIONS,),
-    tables.PluginCopy: (AUTOMATIONS,),
-    tables.CloudLink: (AUTOMATIONS,),
-    tables.Watch: (AUTOMATIONS,),
-    tables.QueuedEvent: (AUTOMATIONS, EVENTS),
-    tables.Alert: (ALERTS,),
-    tables.AlertDelivery: (ALERTS,),
-    tables.QueuedWrite: (RUNS, WRITES),
-    tables.Preference: (PREFERENCES,),
+    tables.Run: (signals.RUNS,),
+    tables.Change: (signals.RUNS,),
+    tables.Approval: (signals.RUNS,),
+    tables.CloudTask: (signals.RUNS, signals.GITHUB_TASKS),
+    tables.Worker: (signals.RUNS, signals.QUEUE),
+    tables.Automation: (signals.AUTOMATIONS,),
+    tables.PluginSource: (signals.AUTOMATIONS,),
+    tables.PluginCopy: (signals.AUTOMATIONS,),
+    tables.CloudLink: (signals.AUTOMATIONS,),
+    tables.Watch: (signals.AUTOMATIONS,),
+    tables.QueuedEvent: (signals.AUTOMATIONS, signals.EVENTS),
+    tables.Alert: (signals.ALERTS,),
+    tables.AlertDelivery: (signals.ALERTS,),
+    tables.QueuedWrite: (signals.RUNS, signals.WRITES),
+    tables.Preference: (signals.PREFERENCES,),
 }
 
 
@@ -63,9 +45,9 @@ class AnnouncingSession(Session):
 @event.listens_for(AnnouncingSession, "after_flush")
 def _after_flush(tx: Session, _context: object) -> None:
     for row in (*tx.new, *tx.deleted):
-        announce(tx, *_topics_of(row, is_update=False))
+        signals.announce(tx, *_topics_of(row, is_update=False))
     for row in filter(tx.is_modified, tx.dirty):
-        announce(tx, *_topics_of(row, is_update=True))
+        signals.announce(tx, *_topics_of(row, is_update=True))
 
 
 def _topics_of(row: object, *, is_update: bool) -> Iterator[str]:
@@ -74,29 +56,29 @@ def _topics_of(row: object, *, is_update: bool) -> Iterator[str]:
 
     match row:
         case tables.Run():
-            yield run_topic(row.id)
+            yield signals.run_topic(row.id)
             if is_update and changed("stop_requested"):
-                yield STOP_REQUESTED
+                yield signals.STOP_REQUESTED
             if not is_update:
-                yield QUEUE
+                yield signals.QUEUE
             if not changed(*LISTED_COLUMNS):
                 return
         case tables.Turn(status=Status.PENDING):
-            yield QUEUE
+            yield signals.QUEUE
         case tables.Approval():
-            yield control_topic(row.run_id)
+            yield signals.control_topic(row.run_id)
         case tables.SessionEvent():
-            yield session_topic(row.run_id)
+            yield signals.session_topic(row.run_id)
         case tables.RemoteCall():
-            yield remote_call_topic(row.id)
+            yield signals.remote_call_topic(row.id)
         case tables.Watch() if not changed("problem"):
             return
         case tables.Automation():
-            yield from topics_of_automations([row.id])
+            yield from signals.topics_of_automations([row.id])
     yield from TOPICS_OF_TABLE.get(type(row), ())
-    yield from topics_of_automations([getattr(row, "automation_id", None)])
+    yield from signals.topics_of_automations([getattr(row, "automation_id", None)])
     if run_id := getattr(row, "run_id", None):
-        yield run_topic(run_id)
+        yield signals.run_topic(run_id)
 
 
 @event.listens_for(AnnouncingSession, "do_orm_execute")
@@ -104,4 +86,4 @@ def _before_statement(statement: orm.ORMExecuteState) -> None:
     is_write = statement.is_update or statement.is_delete
     if is_write and statement.bind_mapper and not statement.execution_options.get("announced"):
         topics = TOPICS_OF_TABLE.get(statement.bind_mapper.class_, ())
-        announce(statement.session, *topics, *([EVERY_RUN] if RUNS in topics else []))
+        signals.announce(statement.session, *topics, *([signals.EVERY_RUN] if signals.RUNS in topics else []))

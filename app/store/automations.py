@@ -1,9 +1,8 @@
 """Reads and writes automations."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, false, true
@@ -12,11 +11,10 @@ from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
 from app.core.problems import Conflict, NotFound
-from app.core.runs.statuses import ACTIVE, Status, WaitingFor
 from app.core.slots import next_due
 from app.core.triggers import After, CronSchedule, Schedule
-from app.store.pages import Page, page_of
-from app.store.tables import Automation, Run
+from app.store.pages import Listing, page_of
+from app.store.tables import Automation
 from app.store.tables.columns import MAX_ID
 
 _other = aliased(Automation)
@@ -96,22 +94,11 @@ def listed(
     return [*enabled, *tx.exec(query.where(Automation.enabled == false()).limit(limit - len(enabled)))]
 
 
-class ActiveRun(NamedTuple):
-    id: int
-    status: Status
-    waits_for: WaitingFor | None
-
-
-def active_runs(tx: Session, automation_ids: Collection[int]) -> dict[int | None, ActiveRun]:
-    query = select(Run).where(col(Run.status).in_(ACTIVE), col(Run.automation_id).in_(automation_ids))
-    return {run.automation_id: ActiveRun(run.id, run.status, run.waits_for) for run in tx.exec(query)}
-
-
 def everything(tx: Session) -> Sequence[Automation]:
     return tx.exec(select(Automation).order_by(col(Automation.id))).all()
 
 
-def by_age(tx: Session, *, cursor: int | None, limit: int) -> Page[Automation]:
+def by_age(tx: Session, *, cursor: int | None, limit: int) -> Listing[Automation]:
     query = select(Automation).where(Automation.id > min(cursor or 0, MAX_ID)).order_by(col(Automation.id))
     return page_of(tx.exec(query.limit(limit + 1)).all(), limit, lambda automation: automation.id)
 

@@ -4,10 +4,11 @@ Writes run one at a time, so a use case can read, decide and write without a rac
 """
 
 import logging
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -58,9 +59,13 @@ def retry_while_away(transaction: Callable[[], Result]) -> Result:
 
 
 class Database(ABC):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, *, wait_seconds: float) -> None:
         self.engine = engine
         self.signals = Signals()
+        self._wait_seconds = wait_seconds
+        # A process has one writer at a time. SQLite would wait for its own lock by polling with growing
+        # sleeps, and PostgreSQL needs only one receipt for each process.
+        self._writing = threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -76,9 +81,15 @@ class Database(ABC):
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        with self.read() as tx, self._write_lock(tx):
-            yield tx
-            self._commit(tx)
+        if not self._writing.acquire(timeout=2 * self._wait_seconds):
+            raise DatabaseAway("it is locked, and other writers are waiting for it too")
+        try:
+            with self.read() as tx:
+                self._lock_writes(tx)
+                yield tx
+                self._commit(tx)
+        finally:
+            self._writing.release()
         if topics := announced(tx):
             self.signals.send(topics)
 
@@ -93,4 +104,5 @@ class Database(ABC):
         tx.commit()
 
     @abstractmethod
-    def _write_lock(self, tx: Session) -> AbstractContextManager[None]: ...
+    def _lock_writes(self, tx: Session) -> None:
+        """Keeps other processes from writing until the transaction ends."""

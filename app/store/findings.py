@@ -1,37 +1,30 @@
 """Stores the findings that runs report, and queries them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, col, delete, func, or_, select
 
 from app.core.problems import NotFound
 from app.core.runs.findings import NEWS, FindingState, Mention, Report, Reported, Severity, mention_of
 from app.core.runs.statuses import Concern
 from app.store import runs
-from app.store.pages import Page
+from app.store.pages import Listing, page_of
 from app.store.signals import RUNS, announce, run_topic
-from app.store.tables import Run
+from app.store.tables import Finding, FindingMention, Run
 from app.store.tables.columns import MAX_ID
-from app.store.tables.findings import Finding, FindingMention
 
 RANK = case(*((col(Finding.severity) == each, each.rank) for each in Severity))
 WORST_FIRST = (RANK.desc(), col(Finding.news_run_id).desc(), col(Finding.id))
+# Open, and marked read by the user.
+IS_KNOWN = (col(Finding.state) == FindingState.OPEN) & col(Finding.unread_since).is_(None)
 
 
 class Mentioned(NamedTuple):
     finding: Finding
     kind: Mention
-
-
-@dataclass(frozen=True)
-class FindingFilter:
-    state: FindingState = FindingState.OPEN
-    automation_id: int | None = None
-    severity: Severity | None = None
 
 
 def get(tx: Session, finding_id: int) -> Finding:
@@ -44,34 +37,40 @@ def is_unread(now: datetime) -> ColumnElement[bool]:
     return col(Finding.unread_since) <= now
 
 
-def is_in(state: FindingState, now: datetime) -> ColumnElement[bool]:
+def became_unread(since: datetime, now: datetime) -> ColumnElement[bool]:
+    return (col(Finding.unread_since) > since) & is_unread(now)
+
+
+def is_in(
+    state: FindingState, now: datetime, automation_id: int | None = None, severity: Severity | None = None
+) -> ColumnElement[bool]:
     stored, unread_since = col(Finding.state), col(Finding.unread_since)
     if state is FindingState.SNOOZED:
-        return (stored == FindingState.OPEN) & (unread_since > now)
-    return (stored == state) & or_(unread_since.is_(None), is_unread(now))
+        wanted = (stored == FindingState.OPEN) & (unread_since > now)
+    else:
+        wanted = (stored == state) & or_(unread_since.is_(None), is_unread(now))
+    if automation_id is not None:
+        wanted &= col(Finding.automation_id) == automation_id
+    return wanted & (col(Finding.severity) == severity) if severity else wanted
 
 
-def listed(
-    tx: Session, wanted: FindingFilter, *, now: datetime, cursor: int | None, limit: int
-) -> Page[Finding]:
+def worst_first(
+    tx: Session, *conditions: ColumnElement[bool] | bool, limit: int | None = None
+) -> Sequence[Finding]:
+    return tx.exec(select(Finding).where(*conditions).order_by(*WORST_FIRST).limit(limit)).all()
+
+
+def count(tx: Session, *conditions: ColumnElement[bool] | bool) -> int:
+    return tx.exec(select(func.count()).select_from(Finding).where(*conditions)).one()
+
+
+def listed(tx: Session, wanted: ColumnElement[bool], *, cursor: int | None, limit: int) -> Listing[Finding]:
     """Returns a page of findings: the most severe first, or of those that are closed, the latest."""
-    is_closed = wanted.state in (FindingState.DISMISSED, FindingState.RESOLVED)
-    # Only ids are sorted, since a finding's body may be long.
-    query = select(Finding.id).where(is_in(wanted.state, now))
-    if wanted.automation_id is not None:
-        query = query.where(Finding.automation_id == wanted.automation_id)
-    if wanted.severity:
-        query = query.where(Finding.severity == wanted.severity)
-    query = query.order_by(*([col(Finding.closed_at).desc()] if is_closed else []), *WORST_FIRST)
-    start = cursor or 0
-    ids = tx.exec(query.offset(start).limit(limit + 1)).all()
-    found = {finding.id: finding for finding in with_ids(tx, ids[:limit])}
-    return Page([found[each] for each in ids if each in found], start + limit if len(ids) > limit else None)
-
-
-def unread_of(tx: Session, automation_id: int, *, now: datetime, limit: int) -> Sequence[Finding]:
-    query = select(Finding).where(Finding.automation_id == automation_id, is_unread(now))
-    return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()
+    query, start = (
+        select(Finding).where(wanted).order_by(col(Finding.closed_at).desc(), *WORST_FIRST),
+        cursor or 0,
+    )
+    return page_of(tx.exec(query.offset(start).limit(limit + 1)).all(), limit, lambda _: start + limit)
 
 
 def next_unread_id(tx: Session, finding_id: int, *, now: datetime) -> int | None:
@@ -80,39 +79,10 @@ def next_unread_id(tx: Session, finding_id: int, *, now: datetime) -> int | None
     return next(iter(ids[ids.index(finding_id) + 1 :] if finding_id in ids else ids), None)
 
 
-def unread_between(tx: Session, since: datetime, now: datetime, *, limit: int) -> Sequence[Finding]:
-    query = select(Finding).where(col(Finding.unread_since) > since, is_unread(now))
-    return tx.exec(query.order_by(*WORST_FIRST).limit(limit)).all()
-
-
-def count_unread_between(tx: Session, since: datetime, now: datetime) -> dict[Severity, int]:
-    query = select(col(Finding.severity), func.count()).where(
-        col(Finding.unread_since) > since, is_unread(now)
-    )
-    return dict(tx.exec(query.group_by(Finding.severity)).all())
-
-
-def count_known(tx: Session) -> int:
-    """Counts the open findings that the user has marked read."""
-    known = Finding.state == FindingState.OPEN, col(Finding.unread_since).is_(None)
-    return tx.exec(select(func.count()).where(*known)).one()
-
-
-def count_in(tx: Session, state: FindingState, *, now: datetime, automation_id: int | None = None) -> int:
-    whose = [] if automation_id is None else [Finding.automation_id == automation_id]
-    return tx.exec(select(func.count()).where(is_in(state, now), *whose)).one()
-
-
-def with_ids(tx: Session, finding_ids: Collection[int]) -> Sequence[Finding]:
-    return tx.exec(select(Finding).where(col(Finding.id).in_(finding_ids))).all() if finding_ids else ()
-
-
-def latest_fixes(tx: Session, finding_ids: Collection[int]) -> dict[int, int]:
-    """Returns the last run that Fix This started, for each finding that has one."""
-    query = select(FindingMention.finding_id, func.max(FindingMention.run_id)).where(
-        col(FindingMention.finding_id).in_(finding_ids), FindingMention.kind == Mention.FIXING
-    )
-    return dict(tx.exec(query.group_by(col(FindingMention.finding_id))).all())
+def latest_fix(tx: Session, finding_id: int) -> int | None:
+    """Returns the last run that Fix This started for the finding."""
+    fixes = FindingMention.finding_id == finding_id, FindingMention.kind == Mention.FIXING
+    return tx.exec(select(func.max(FindingMention.run_id)).where(*fixes)).one()
 
 
 def fix_again(tx: Session, earlier_run_id: int, run_id: int) -> None:
@@ -122,10 +92,7 @@ def fix_again(tx: Session, earlier_run_id: int, run_id: int) -> None:
 
 
 def unresolved(tx: Session, automation_id: int) -> Sequence[Finding]:
-    query = select(Finding).where(
-        Finding.automation_id == automation_id, Finding.state != FindingState.RESOLVED
-    )
-    return tx.exec(query.order_by(*WORST_FIRST)).all()
+    return worst_first(tx, Finding.automation_id == automation_id, Finding.state != FindingState.RESOLVED)
 
 
 def of_run(tx: Session, run_id: int, kinds: Collection[Mention] = tuple(Mention)) -> list[Mentioned]:
@@ -150,10 +117,7 @@ def store(tx: Session, run: Run, reported: Reported, *, now: datetime) -> None:
     # A script may call thousands of keys resolved, which is more than a query can name.
     named = col(Finding.key).in_(reported.reports) | (col(Finding.state) == FindingState.OPEN)
     known = {each.key: each for each in tx.exec(select(Finding).where(its_own, named))}
-    mentions = {
-        each.finding_id: each
-        for each in tx.exec(select(FindingMention).where(FindingMention.run_id == run.id))
-    }
+    mentions = {each.finding_id: each for each in tx.exec(select(FindingMention).filter_by(run_id=run.id))}
     kinds = {}
     for key, report in reported.reports.items():
         if key in known:
@@ -180,20 +144,14 @@ def resolve(finding: Finding, reason: str | None, *, now: datetime) -> None:
 
 def reopen(finding: Finding, *, now: datetime) -> None:
     """Puts a finding back in the Inbox."""
-    finding.state, finding.reason, finding.closed_at, finding.unread_since = (
-        FindingState.OPEN,
-        None,
-        None,
-        now,
-    )
+    finding.state, finding.reason = FindingState.OPEN, None
+    finding.closed_at, finding.unread_since = None, now
 
 
 def resolve_gone(tx: Session, run_id: int, *, now: datetime) -> None:
     """Resolves the open findings that the run said were gone."""
-    gone = select(Finding, FindingMention).join(FindingMention)
-    for finding, mention in tx.exec(
-        gone.where(FindingMention.run_id == run_id, FindingMention.kind == Mention.GONE)
-    ).all():
+    gone = select(Finding, FindingMention).join(FindingMention).filter_by(run_id=run_id, kind=Mention.GONE)
+    for finding, mention in tx.exec(gone).all():
         # A follow-up on an old run looks at old code, so it cannot overrule a later run.
         if finding.state is FindingState.OPEN and finding.last_run_id <= run_id:
             resolve(finding, mention.reason, now=now)
@@ -214,10 +172,7 @@ def resolve_keys(tx: Session, run: Run, keys: Collection[str], reason: str, *, n
 
 def forget_gone(tx: Session, run_id: int) -> None:
     """Drops what a run that failed said was gone, so that a later follow-up does not make it count."""
-    for mention in tx.exec(
-        select(FindingMention).where(FindingMention.run_id == run_id, FindingMention.kind == Mention.GONE)
-    ).all():
-        tx.delete(mention)
+    tx.exec(delete(FindingMention).filter_by(run_id=run_id, kind=Mention.GONE))
 
 
 def read_finished_runs(tx: Session, automation_ids: Collection[int], *, now: datetime) -> dict[int, datetime]:
@@ -231,7 +186,7 @@ def read_finished_runs(tx: Session, automation_ids: Collection[int], *, now: dat
 
 def set_back(tx: Session, *, reached: datetime, now: datetime) -> None:
     """Keeps in the Inbox what was there by a clock that ran ahead. It would now pass for snoozed."""
-    for finding in tx.exec(select(Finding).where(col(Finding.unread_since).between(now, reached))).all():
+    for finding in worst_first(tx, col(Finding.unread_since).between(now, reached)):
         finding.unread_since = now
         announce(tx, RUNS)
 

@@ -1,77 +1,31 @@
-"""Queries lists of runs. Each uses an index, and only `full_runs` reads a run's prompt or output."""
+"""Queries lists of runs. Each uses an index."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, extract, literal
-from sqlalchemy import select as select_columns
-from sqlalchemy.orm import aliased
+from sqlalchemy import BigInteger, ColumnElement, Row, case, cast, extract, literal
+from sqlalchemy.orm import aliased, defer, undefer
 from sqlmodel import Session, col, func, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Reason, Status, WaitingFor
-from app.core.runs.warnings import RunWarning
+from app.core.runs.statuses import ACTIVE, Status
 from app.core.text.search import terms_in
-from app.store import full_text
+from app.store import search
 from app.store.automations import named_like
-from app.store.pages import Page, page_of
+from app.store.pages import Listing, page_of
 from app.store.runs import IS_ACTIVE
-from app.store.tables import Automation, Change, ChangeState, Run
+from app.store.tables import Automation, Change, ChangeState, Finding, FindingMention, Run
 from app.store.tables.columns import MAX_ID
-from app.store.tables.findings import Finding, FindingMention
 
+# Lists leave a run's large columns unread.
+AS_LISTED = (
+    *(defer(getattr(Run, name)) for name in ("check_output", "output", "failure_text", "config")),
+    *(undefer(getattr(Run, name)) for name in ("automation_name", "change_state")),
+)
 BY_IMPORTANCE = (Status.FAILED, *ACTIVE, Status.COMPLETED, Status.CANCELLED, Status.SKIPPED)
-
-
-class RunSummary(NamedTuple):
-    """The columns of a run that lists show."""
-
-    automation_name: str
-    change: ChangeState | None
-    id: int
-    automation_id: int
-    cause: Cause
-    status: Status
-    reason: Reason | None
-    created_at: datetime
-    due_at: datetime | None
-    started_at: datetime | None
-    finished_at: datetime | None
-    missed_count: int | None
-    missed_until: datetime | None
-    unread_since: datetime | None
-    checked: bool
-    tokens: int | None
-    usd: float | None
-    host: str
-    executor: str | None
-    summary: str
-    message: str | None
-    warnings: tuple[RunWarning, ...] | None
-    check_before: CheckResult | None
-    evidence: str | None
-    measure_before: float | None
-    measure_after: float | None
-    waiting_for: WaitingFor | None
-
-    @property
-    def is_active(self) -> bool:
-        return self.status in ACTIVE
-
-    @property
-    def at(self) -> datetime:
-        """When the run started, or for missed slots when the last was due."""
-        return self.started_at or self.missed_until or self.created_at
-
-
-class Outcome(NamedTuple):
-    id: int
-    status: Status
-    # Whether it has any.
-    warnings: bool
 
 
 @dataclass(frozen=True)
@@ -83,7 +37,20 @@ class RunFilter:
     text: str = ""
 
 
-def newest_ids(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[int]:
+def listed(tx: Session, run_ids: Collection[int], *, whole: bool = False) -> Sequence[Run]:
+    """Returns these runs, the newest first."""
+    query = select(Run).where(col(Run.id).in_(run_ids)).order_by(col(Run.id).desc())
+    return tx.exec(query if whole else query.options(*AS_LISTED)).all()
+
+
+def newest(
+    tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int, whole: bool = False
+) -> Listing[Run]:
+    ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
+    return Listing(items=listed(tx, ids.items, whole=whole), next=ids.next)
+
+
+def newest_ids(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Listing[int]:
     before = None if cursor is None else min(cursor, MAX_ID)
     queries = _searches(tx, wanted, before) if wanted.text.strip() else [_newest(wanted, before)]
     ids = {run_id for query in queries for run_id in tx.exec(query.limit(limit + 1))}
@@ -105,8 +72,8 @@ def _searches(tx: Session, wanted: RunFilter, before: int | None) -> Iterator[Se
     is_narrowed = wanted.name or wanted.automation_id is not None
     yield by_name.where(_matching(wanted)) if is_narrowed else by_name
     if terms := terms_in(wanted.text):
-        yield full_text.RUNS.narrow(tx, select(Run.id).where(_matching(wanted)), terms, before=before)
-        findings = full_text.FINDINGS.narrow(tx, select(Finding.id), terms)
+        yield search.RUNS.narrow(tx, select(Run.id).where(_matching(wanted)), terms, before=before)
+        findings = search.FINDINGS.narrow(tx, select(Finding.id), terms)
         mentions = select(FindingMention.run_id).where(col(FindingMention.finding_id).in_(findings))
         yield _newest(wanted, before).where(col(Run.id).in_(mentions))
 
@@ -126,25 +93,9 @@ def _matching(wanted: RunFilter) -> ColumnElement[bool]:
     return whose & (status == wanted.status) if wanted.status else whose
 
 
-def summaries(tx: Session, wanted: RunFilter, *, cursor: int | None = None, limit: int) -> Page[RunSummary]:
-    ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
-    return Page(summaries_of(tx, ids.items), ids.next)
-
-
-def full_runs(tx: Session, wanted: RunFilter, *, cursor: int | None, limit: int) -> Page[Run]:
-    ids = newest_ids(tx, wanted, cursor=cursor, limit=limit)
-    query = select(Run).where(col(Run.id).in_(ids.items)).order_by(col(Run.id).desc())
-    return Page(tx.exec(query).all(), ids.next)
-
-
-def summaries_of(tx: Session, run_ids: Collection[int]) -> list[RunSummary]:
-    rows = tx.connection().execute(_SUMMARIES.where(col(Run.id).in_(run_ids)))
-    return [RunSummary._make(row) for row in rows]
-
-
 def most_important_since(
     tx: Session, since: datetime, automation_ids: Collection[int], *, in_each: timedelta
-) -> list[RunSummary]:
+) -> Sequence[Run]:
     """Returns each automation's most important run in each stretch of time, and its missed slots there."""
     at = extract("epoch", func.coalesce(Run.started_at, Run.missed_until, Run.created_at))
     stretch = cast(at, BigInteger) // int(in_each.total_seconds())
@@ -155,7 +106,7 @@ def most_important_since(
     )
     recent = col(Run.created_at) >= since, (col(Run.automation_id) + 0).in_(automation_ids)
     ranked = select(Run.id, place.label("place")).where(*recent).subquery()
-    return summaries_of(tx, tx.exec(select(ranked.c.id).where(ranked.c.place == 1)).all())
+    return listed(tx, tx.exec(select(ranked.c.id).where(ranked.c.place == 1)).all())
 
 
 def automations_awaiting_review(tx: Session) -> Sequence[int | None]:
@@ -169,29 +120,18 @@ def count_active(tx: Session) -> int:
     return tx.exec(select(func.count()).select_from(Run).where(IS_ACTIVE)).one()
 
 
-def recent_outcomes(tx: Session, automation_ids: Sequence[int], *, each: int) -> dict[int, list[Outcome]]:
-    """Returns the last few outcomes of each automation, oldest first."""
-    latest = (
-        select(_ITS_RUN.id).where(_ITS_RUN.automation_id == Automation.id).order_by(col(_ITS_RUN.id).desc())
-    )
+def recent_outcomes(
+    tx: Session, automation_ids: Sequence[int], *, each: int
+) -> dict[int, tuple[Row[Any], ...]]:
+    """Returns the `id`, `status` and `warnings` of each automation's last few runs, oldest first."""
+    its_run = aliased(Run)
+    latest = select(its_run.id).where(its_run.automation_id == Automation.id).order_by(col(its_run.id).desc())
     query = (
-        select(Automation.id, Run.id, Run.status, col(Run.warnings).is_not(None))
-        .join(Run, col(Run.id).in_(latest.limit(each)))
+        select(Run.automation_id, Run.id, Run.status, col(Run.warnings).is_not(None).label("warnings"))
+        .join_from(Automation, Run, col(Run.id).in_(latest.limit(each)))
         .where(col(Automation.id).in_(automation_ids))
     )
-    outcomes = defaultdict(list)
-    for automation_id, *outcome in tx.connection().execute(query.order_by(col(Run.id))).all():
-        outcomes[automation_id].append(Outcome._make(outcome))
+    outcomes = defaultdict[int, tuple[Row[Any], ...]](tuple)
+    for run in tx.connection().execute(query.order_by(col(Run.id))).all():
+        outcomes[run.automation_id] += (run,)
     return outcomes
-
-
-_ITS_RUN = aliased(Run)
-_SUMMARIES: Select[Any] = (
-    select_columns(
-        col(Automation.name), col(Change.state), *(getattr(Run, name) for name in RunSummary._fields[2:])
-    )
-    .select_from(Run)
-    .join(Automation)
-    .outerjoin(Change)
-    .order_by(col(Run.id).desc())
-)

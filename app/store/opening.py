@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from sqlalchemy import inspect
 
-from app.core.problems import Invalid
+from app.core.problems import Invalid, NotFound
 from app.store import schema
 from app.store.database import Database
 from app.store.sqlite import Sqlite
@@ -80,3 +80,17 @@ def _closed_on_failure(db: Database) -> Iterator[None]:
     except BaseException:
         db.close()
         raise
+
+
+def open_without_migrating(settings: Settings) -> Database:
+    """Opens an existing database without migrating it, since an older server may still be using it."""
+    if settings.database_url:
+        require_hosts_extra()
+        from app.store.postgres.database import Postgres
+
+        return Postgres(settings.database_url.get_secret_value())
+    if not settings.folder.database.is_file():
+        raise NotFound(f"There is no database in {settings.home}. Check DAWNRUN_HOME.")
+    db = Sqlite(settings.folder.database)
+    db.require_readable()
+    return db

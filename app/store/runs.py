@@ -13,9 +13,8 @@ from app.core.problems import NotFound
 from app.core.runs.statuses import ACTIVE, REACHABLE_FROM, Cause, Status, TurnCause
 from app.store import turns
 from app.store.signals import QUEUE, RUN_ENDED, RUNS, announce, run_topic, topics_of_automations
-from app.store.tables import Automation, Run
+from app.store.tables import TURN_IS_OPEN, Automation, Run, Turn
 from app.store.tables.columns import MAX_ID
-from app.store.tables.runs import TURN_IS_OPEN, Turn
 
 IS_ACTIVE = col(Run.status).in_(ACTIVE)
 IS_UNREAD = col(Run.unread_since).is_not(None)

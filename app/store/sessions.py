@@ -10,7 +10,7 @@ from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, delete, func, select
 
 from app.core.limits import KIB, MIB, SESSION_BYTES
-from app.store.pages import Page, page_of
+from app.store.pages import Listing, page_of
 from app.store.tables import SessionEvent
 
 EVENT_CHARACTERS = 64 * KIB
@@ -50,7 +50,7 @@ def end_of(tx: Session, run_id: int, *, until: int | None = None) -> int:
     return tx.exec(last if until is None else last.where(SessionEvent.position <= until)).one() or 0
 
 
-def events(tx: Session, run_id: int, *, cursor: int | None, limit: int) -> Page[SessionEvent]:
+def events(tx: Session, run_id: int, *, cursor: int | None, limit: int) -> Listing[SessionEvent]:
     after = select(SessionEvent).where(SessionEvent.run_id == run_id, SessionEvent.position > (cursor or 0))
     rows = tx.exec(after.order_by(col(SessionEvent.position)).limit(limit + 1)).all()
     return page_of(rows, limit, lambda event: event.position)

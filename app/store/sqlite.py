@@ -1,9 +1,7 @@
 """The default database: one file in the data folder."""
 
 import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import URL, create_engine, event
@@ -24,13 +22,11 @@ class Sqlite(Database):
                 pool_size=8,
                 max_overflow=-1,
                 pool_use_lifo=True,
-            )
+            ),
+            wait_seconds=busy_seconds,
         )
         event.listen(self.engine, "connect", _configure)
         self.path = path
-        self._busy_seconds = busy_seconds
-        # SQLite waits for its lock by polling with growing sleeps; this lock wakes the next writer at once.
-        self._writing = threading.Lock()
 
     def require_readable(self) -> None:
         try:
@@ -56,16 +52,8 @@ class Sqlite(Database):
         with self.read() as tx:
             tx.connection().exec_driver_sql("VACUUM INTO ?", (str(target),))
 
-    @contextmanager
-    def _write_lock(self, tx: Session) -> Iterator[None]:
-        if not self._writing.acquire(timeout=2 * self._busy_seconds):
-            raise DatabaseAway("database is locked")
-        try:
-            tx.connection().exec_driver_sql("BEGIN IMMEDIATE")
-            yield
-        finally:
-            tx.close()
-            self._writing.release()
+    def _lock_writes(self, tx: Session) -> None:
+        tx.connection().exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:

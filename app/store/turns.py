@@ -12,8 +12,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.runs.statuses import Cause, Reason, RunEnded, Status, TurnCause
 from app.core.waits import Setback
 from app.store.signals import TURN_ENDED, announce
-from app.store.tables import Automation, Run
-from app.store.tables.runs import TURN_IS_OPEN, Turn
+from app.store.tables import TURN_IS_OPEN, Automation, Run, Turn
 
 IS_PENDING = TURN_IS_OPEN, col(Turn.status) == Status.PENDING
 

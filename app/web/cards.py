@@ -1,37 +1,34 @@
 """Gathers what the sidebar's cards show, for an automation and for a group."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlmodel import Session
+from sqlalchemy import Row
+from sqlmodel import Session, col, select
 
 from app.automations import editing, forecast
 from app.automations.validation import missing_secret
 from app.context import Context
 from app.core.definition import Definition
-from app.core.problems import Problem
 from app.runs import approvals
-from app.store import automations, github, groups, history
+from app.store import github, groups, history, preferences
 from app.store.github import GitHubState
 from app.store.groups import Group
-from app.store.history import Outcome
-from app.store.tables import Approval, Automation
+from app.store.runs import IS_ACTIVE
+from app.store.tables import Approval, Automation, Run
 
 OUTCOMES = 10
-
-Asking = Mapping[int | None, Approval]
 
 
 @dataclass(frozen=True)
 class Card:
     automation: Automation
-    next_run_at: datetime | None
-    outcomes: list[Outcome]
+    outcomes: tuple[Row[Any], ...]
     # It may be older than all of those, since each slot that it overlaps adds a skipped run.
-    active_run: automations.ActiveRun | None
+    active_run: Run | None
     approval: Approval | None
     to_review: int
     github: GitHubState
@@ -43,6 +40,10 @@ class Card:
     def definition(self) -> Definition | None:
         """The saved settings, or None if they cannot be read. The card is still there, to be deleted."""
         return self.automation.readable_definition
+
+    @property
+    def next_run_at(self) -> datetime | None:
+        return forecast.next_run_at(self.automation)
 
     @property
     def can_run_now(self) -> bool:
@@ -64,13 +65,7 @@ class GroupCard:
         return min(filter(None, (each.next_run_at for each in self.members)), default=None)
 
 
-def waiting_approvals(tx: Session) -> Asking:
-    return {each.automation_id: each.approval for each in approvals.waiting(tx)}
-
-
-def sidebar_cards(
-    ctx: Context, tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
-) -> list[Card | GroupCard]:
+def sidebar_cards(ctx: Context, tx: Session, listed: Sequence[Automation]) -> list[Card | GroupCard]:
     """Returns a card for each automation, but one for a whole group, where its first member is listed."""
     found = groups.of_each(tx, listed)
     everyone = {
@@ -79,24 +74,26 @@ def sidebar_cards(
         for member in (found[each.group_id].members if each.group_id else [each])
     }
     together: dict[str | int, list[Card]] = {}
-    for card in cards_of(ctx, tx, list(everyone.values()), asking, cloud_hidden=cloud_hidden):
+    for card in cards_of(ctx, tx, list(everyone.values())):
         together.setdefault(card.automation.group_or_id, []).append(card)
     return [
         GroupCard(found[key], cards) if isinstance(key, str) else cards[0] for key, cards in together.items()
     ]
 
 
-def cards_of(
-    ctx: Context, tx: Session, listed: Sequence[Automation], asking: Asking, *, cloud_hidden: bool
-) -> list[Card]:
+def cards_of(ctx: Context, tx: Session, listed: Sequence[Automation]) -> list[Card]:
     ids = [automation.id for automation in listed]
     outcomes, states_of = history.recent_outcomes(tx, ids, each=OUTCOMES), github.states_of(tx, ids)
-    to_review, active = Counter(history.automations_awaiting_review(tx)), automations.active_runs(tx, ids)
-    losses = editing.losses_on_delete(tx)
+    active = {
+        run.automation_id: run
+        for run in tx.exec(select(Run).where(IS_ACTIVE, col(Run.automation_id).in_(ids)))
+    }
+    asking = {each.automation_id: each.approval for each in approvals.waiting(tx)}
+    to_review, losses = Counter(history.automations_awaiting_review(tx)), editing.losses_on_delete(tx)
+    cloud_hidden = preferences.read(tx).cloud_hidden
     return [
         Card(
             each,
-            next_run_of(each),
             outcomes[each.id],
             active.get(each.id),
             asking.get(each.id),
@@ -111,12 +108,5 @@ def cards_of(
 
 
 def warning_of(ctx: Context, automation: Automation) -> str | None:
-    with suppress(Problem):
-        return missing_secret(ctx, automation.definition.host, automation.definition.secrets)
-    return None
-
-
-def next_run_of(automation: Automation) -> datetime | None:
-    with suppress(Problem):
-        return forecast.next_run_at(automation)
-    return None
+    definition = automation.readable_definition
+    return missing_secret(ctx, definition.host, definition.secrets) if definition else None

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from app.store.history import RunSummary
+from app.store.tables import Run
 
 
 @dataclass(frozen=True)
 class Bar:
-    run: RunSummary
+    run: Run
     seconds: float
     # Shares of the chart's height, from 0 to 1.
     height: float
@@ -25,7 +25,7 @@ class RunChart:
     most_spent: float
 
 
-def run_chart(newest_first: Sequence[RunSummary]) -> RunChart:
+def run_chart(newest_first: Sequence[Run]) -> RunChart:
     runs = newest_first[::-1]
     lengths = [
         (run.finished_at - run.started_at).total_seconds() if run.started_at and run.finished_at else 0

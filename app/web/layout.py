@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from app.api.parameters import Ctx, Search
-from app.automations import templates
+from app.automations import forecast, templates
 from app.context import Context
 from app.inbox import unread
 from app.runs import approvals, budgets
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
-from app.web.cards import next_run_of, sidebar_cards
+from app.web.cards import sidebar_cards
 from app.web.rendering import fragment
 
 CARDS = 50
@@ -42,10 +42,8 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
     with ctx.db.read() as tx:
         chosen, waiting = preferences.read(tx), approvals.waiting(tx)
         listed = automations.listed(tx, name=name, limit=limit + 1, one_for_each_group=not name)
-        asking = {each.automation_id: each.approval for each in waiting}
-        cards = sidebar_cards(ctx, tx, listed[:limit], asking, cloud_hidden=chosen.cloud_hidden)
         return {
-            "cards": cards,
+            "cards": sidebar_cards(ctx, tx, listed[:limit]),
             "cloud_hidden": chosen.cloud_hidden,
             "more_cards": limit + CARDS if len(listed) > limit else None,
             "filtered": bool(name),
@@ -55,7 +53,9 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
             "unread": unread.count(tx, now=ctx.clock.now()),
             "active": history.count_active(tx),
             "waiting": waiting,
-            "next": next((each for each in automations.soonest(tx, limit=3) if next_run_of(each)), None),
+            "next": next(
+                (each for each in automations.soonest(tx, limit=3) if forecast.next_run_at(each)), None
+            ),
             "paused": chosen.paused,
             "over_budget": budgets.overall_limit_reached(ctx, tx),
             "just_woke": ctx.heartbeat.just_woke,

@@ -50,7 +50,7 @@ def test_history_filters_by_status_and_by_name_without_wildcards(dawnrun, ctx):
 
     def found(**wanted):
         with ctx.db.read() as tx:
-            return [line.id for line in history.summaries(tx, RunFilter(**wanted), limit=9).items]
+            return [line.id for line in history.newest(tx, RunFilter(**wanted), limit=9).items]
 
     assert found(name="100") == [failed.id, passed.id]
     assert found(name="0% øK") == found(name="%") == [passed.id]

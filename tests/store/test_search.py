@@ -9,8 +9,8 @@ from app.core.text.search import passage
 from app.maintenance import housekeeping
 from app.store import activity, history, runs, schema, search
 from app.store.activity import ActivityFilter
-from app.store.full_text import MOST_ENDINGS
 from app.store.history import RunFilter
+from app.store.search import MOST_ENDINGS
 from app.store.sqlite import Sqlite
 from app.store.tables import Automation, Run
 from tests.support.fake_agent import script

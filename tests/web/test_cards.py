@@ -68,5 +68,8 @@ def test_a_card_has_the_last_outcomes_oldest_first(dawnrun):
 
         found = history.recent_outcomes(tx, [busy.id, idle.id], each=2)
 
-    assert found[busy.id] == [(ids[2], Status.SKIPPED, False), (ids[3], Status.PENDING, False)]
-    assert found[idle.id] == []
+    assert [run[1:] for run in found[busy.id]] == [
+        (ids[2], Status.SKIPPED, False),
+        (ids[3], Status.PENDING, False),
+    ]
+    assert found[idle.id] == ()

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, Connection, MetaData, Table, Text, cast, event, func, insert, select, text
 from sqlalchemy.types import NullType
 
-from app.store import full_text
+from app.store import search
 
 BATCH = 200
 # These tables hold a database's own bookkeeping, not the user's data.
@@ -49,7 +49,7 @@ def _tables(connection: Connection) -> list[Table]:
 
 def _is_copied(table: str) -> bool:
     # Each database fills its own full-text indexes as the rows arrive.
-    return not (table in NOT_COPIED or "procrastinate" in table or full_text.is_index(table))
+    return not (table in NOT_COPIED or "procrastinate" in table or search.is_index(table))
 
 
 def _leave_json_unparsed(_inspector: object, _table: Table, column: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """The database that several machines share."""
 
 import secrets
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -66,7 +65,8 @@ class Postgres(Database):
                 pool_timeout=WAIT_SECONDS,
                 pool_pre_ping=True,
                 pool_use_lifo=True,
-            )
+            ),
+            wait_seconds=WAIT_SECONDS,
         )
         event.listen(self.engine, "connect", _configure)
         self.conninfo = make_conninfo(**parameters)
@@ -74,8 +74,6 @@ class Postgres(Database):
         self.lease: str | None = None
         self._name = secrets.token_hex(8)
         self._relay = SignalRelay(self.conninfo, self.signals, sender=self._name)
-        # Each process has one writer at a time, so that it needs only one receipt.
-        self._writing = threading.Lock()
         self._fenced = self._has_receipt = False
 
     def listen(self) -> None:
@@ -107,20 +105,10 @@ class Postgres(Database):
                 tx.commit()
         super().close()
 
-    @contextmanager
-    def _write_lock(self, tx: Session) -> Iterator[None]:
-        if not self._writing.acquire(timeout=2 * WAIT_SECONDS):
-            raise DatabaseAway("other writers are waiting for it too")
-        try:
-            _lock_writes(tx)
-            if self.lease and not tx.exec(select(Worker.id).where(Worker.lease == self.lease)).first():
-                raise Fenced
-            yield
-        finally:
-            try:
-                tx.close()
-            finally:
-                self._writing.release()
+    def _lock_writes(self, tx: Session) -> None:
+        _take_writers_lock(tx)
+        if self.lease and not tx.exec(select(Worker.id).where(Worker.lease == self.lease)).first():
+            raise Fenced
 
     def _commit(self, tx: Session) -> None:
         """Commits with a random nonce in this process's receipt row.
@@ -142,11 +130,11 @@ class Postgres(Database):
     def _last_nonce(self) -> str | None:
         with self.read() as tx:
             # Once the lock is held, the transaction in doubt has certainly ended.
-            _lock_writes(tx)
+            _take_writers_lock(tx)
             return tx.exec(select(Receipt.mark).where(Receipt.writer == self._name)).first()
 
 
-def _lock_writes(tx: Session) -> None:
+def _take_writers_lock(tx: Session) -> None:
     try:
         tx.connection().execute(_LOCK_WRITES)
     except DBAPIError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from typing import Any
 
 from procrastinate import SyncPsycopgConnector
 from procrastinate.exceptions import ConnectorException
@@ -47,42 +48,27 @@ def without_job(tx: Session) -> list[Waiting]:
 
 
 def defer_runs(tx: Session, waiting: Sequence[Waiting]) -> None:
-    _defer(
-        tx,
-        [
-            Job(
-                task_name=RUN,
-                task_kwargs={"row_id": run_id},
-                queue=queue_of(RUN, worker_id or host),
-                # Follow-ups first, since someone is watching them.
-                priority=1 if worker_id else 0,
-                queueing_lock=f"run:{run_id}",
-                lock=None,
-            )
-            for run_id, host, worker_id in waiting
-        ],
-    )
+    # Follow-ups first, since someone is watching them.
+    jobs = [
+        _job(RUN, run_id, worker_id or host, queueing_lock=f"run:{run_id}", priority=1 if worker_id else 0)
+        for run_id, host, worker_id in waiting
+    ]
+    _defer(tx, jobs)
 
 
 def defer_remote_call(tx: Session, remote_call: RemoteCall) -> None:
-    queue = queue_of(REMOTE_CALL, remote_call.worker_id)
-    _defer(
-        tx,
-        [
-            Job(
-                task_name=REMOTE_CALL,
-                task_kwargs={"row_id": remote_call.id},
-                queue=queue,
-                queueing_lock=None,
-                lock=None,
-            )
-        ],
-    )
+    _defer(tx, [_job(REMOTE_CALL, remote_call.id, remote_call.worker_id, queueing_lock=None)])
 
 
 def remove_abandoned(tx: Session) -> None:
     """Deletes the jobs that a dead worker had fetched, which Procrastinate would keep."""
     tx.exec(delete(_JOBS).where(text("status = 'doing'"), _JOBS.c.worker_id.is_(None)))
+
+
+def _job(task: str, row_id: int | str, addressee: str, **options: Any) -> Job:
+    return Job(
+        task_name=task, task_kwargs={"row_id": row_id}, queue=queue_of(task, addressee), lock=None, **options
+    )
 
 
 def _defer(tx: Session, jobs: list[Job]) -> None:

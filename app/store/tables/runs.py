@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import JSON, BigInteger, Index, UniqueConstraint
 from sqlalchemy.orm import class_mapper, column_property
 from sqlmodel import Field, SQLModel, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.diffs.listing import PatchFile
@@ -20,7 +21,7 @@ from app.core.permissions.refusals import Refusal
 from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Concern, Reason, Status, TurnCause, WaitingFor
 from app.core.runs.warnings import RunWarning
 from app.core.waits import Wait
-from app.store.tables.automations import read_definition
+from app.store.tables.automations import Automation, read_definition
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
 
 
@@ -100,8 +101,10 @@ class Run(Numbered, table=True):
     config: str
 
     if TYPE_CHECKING:
-        # The status of the turn that has not ended, which is read with the row: see below.
+        # These come from other tables: see the end of this file. Only lists read the last two with the row.
         open_turn: Status | None = None
+        automation_name: str = ""
+        change_state: "ChangeState | None" = None
 
     @property
     def definition(self) -> Definition:
@@ -114,6 +117,11 @@ class Run(Numbered, table=True):
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def at(self) -> datetime:
+        """When the run started, or for missed slots when the last was due."""
+        return self.started_at or self.missed_until or self.created_at
 
     @property
     def is_on_github(self) -> bool:
@@ -168,18 +176,6 @@ class Turn(Numbered, table=True):
 
 
 TURN_IS_OPEN = col(Turn.finished_at).is_(None)
-
-class_mapper(Run).add_property(
-    "open_turn",
-    column_property(
-        select(Turn.status)
-        .where(Turn.run_id == Run.id, TURN_IS_OPEN)
-        .correlate_except(Turn)
-        .limit(1)
-        .scalar_subquery(),
-        expire_on_flush=False,
-    ),
-)
 
 
 class RunEvidence(SQLModel, table=True):
@@ -292,3 +288,15 @@ class OngoingOutage(SQLModel, table=True):
     held_until: datetime | None = None
     # When one of its failures last reached the Inbox.
     reported_at: datetime | None = None
+
+
+def _add_to_run(name: str, query: SelectOfScalar[Any], *, deferred: bool) -> None:
+    value = query.correlate(Run).limit(1).scalar_subquery()
+    class_mapper(Run).add_property(name, column_property(value, deferred=deferred, expire_on_flush=False))
+
+
+_add_to_run("open_turn", select(Turn.status).where(Turn.run_id == Run.id, TURN_IS_OPEN), deferred=False)
+_add_to_run(
+    "automation_name", select(Automation.name).where(Automation.id == Run.automation_id), deferred=True
+)
+_add_to_run("change_state", select(Change.state).where(Change.run_id == Run.id), deferred=True)

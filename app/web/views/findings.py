@@ -6,7 +6,6 @@ from app.api.parameters import Ctx
 from app.core.runs.findings import FindingState
 from app.inbox import fixing, overview
 from app.store import findings, history
-from app.store.findings import FindingFilter
 from app.web.layout import page
 from app.web.rendering import Cursor
 from app.web.views.runs import run_header
@@ -27,7 +26,8 @@ def show_findings(
 ) -> Response:
     now = ctx.clock.now()
     with ctx.db.read() as tx:
-        found = findings.listed(tx, FindingFilter(state, automation_id), now=now, cursor=cursor, limit=ROWS)
+        wanted = {each: findings.is_in(each, now, automation_id) for each in FindingState}
+        found = findings.listed(tx, wanted[state], cursor=cursor, limit=ROWS)
         return page(
             request,
             "findings/list.html",
@@ -36,10 +36,7 @@ def show_findings(
             automation_id=automation_id,
             found=found,
             sources=overview.sources(tx, [automation_id or 0, *(each.automation_id for each in found.items)]),
-            counts={
-                each: findings.count_in(tx, each, now=now, automation_id=automation_id)
-                for each in FindingState
-            },
+            counts={each: findings.count(tx, wanted[each]) for each in FindingState},
         )
 
 
@@ -56,7 +53,7 @@ def show_finding(request: Request, ctx: Ctx, finding_id: int, needs_check: bool 
             next_id=findings.next_unread_id(tx, finding_id, now=ctx.clock.now()),
             incomplete=needs_check and fixing.incomplete_fixer(tx, finding),
             source=overview.sources(tx, [finding.automation_id])[finding.automation_id],
-            mentions=[(run, kinds[run.id]) for run in history.summaries_of(tx, kinds)],
+            mentions=[(run, kinds[run.id]) for run in history.listed(tx, kinds)],
         )
 
 

@@ -15,7 +15,7 @@ from app.runs import budgets
 from app.store import automations, changes, groups, history, preferences, search
 from app.store.history import RunFilter
 from app.web import charts
-from app.web.cards import cards_of, waiting_approvals, warning_of
+from app.web.cards import cards_of, warning_of
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
 
@@ -38,7 +38,7 @@ def all_history(
     with ctx.db.read() as tx:
         if not automations.listed(tx, limit=1):
             return welcome(request, ctx)
-        runs = history.summaries(tx, wanted, cursor=cursor, limit=ROWS)
+        runs = history.newest(tx, wanted, cursor=cursor, limit=ROWS)
         passages = search.passages(tx, [run.id for run in runs.items], q) if q else {}
         return page(request, "history/all.html", wanted=wanted, runs=runs, passages=passages)
 
@@ -60,7 +60,7 @@ def one_history(
     wanted = RunFilter(automation_id, status)
     automation = editing.find(ctx, automation_id)
     with ctx.db.read() as tx:
-        latest = history.summaries(tx, RunFilter(automation_id), limit=ROWS)
+        latest = history.newest(tx, RunFilter(automation_id), limit=ROWS)
         return page(
             request,
             "history/one.html",
@@ -68,7 +68,7 @@ def one_history(
             next_run_at=forecast.next_run_at(automation),
             paused=preferences.read(tx).paused,
             wanted=wanted,
-            runs=history.summaries(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
+            runs=history.newest(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
             chart=charts.run_chart(latest.items),
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
             tally=changes.tally(tx, automation_id, now=ctx.clock.now()),
@@ -94,8 +94,8 @@ def show_webhook(request: Request, ctx: Ctx, automation_id: int) -> Response:
 def show_group(request: Request, ctx: Ctx, group_id: GroupId) -> Response:
     with ctx.db.read() as tx:
         group = groups.get(tx, group_id)
-        cards = cards_of(ctx, tx, group.members, waiting_approvals(tx), cloud_hidden=False)
-        shown = history.summaries_of(tx, [run.id for card in cards for run in card.outcomes])
+        cards = cards_of(ctx, tx, group.members)
+        shown = history.listed(tx, [run.id for card in cards for run in card.outcomes])
         paused = preferences.read(tx).paused
     return page(
         request,

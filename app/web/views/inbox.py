@@ -1,7 +1,6 @@
 """The Inbox view."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,10 +8,9 @@ from fastapi import APIRouter, Query, Request, Response
 from app.api.parameters import Ctx
 from app.inbox import notices, overview, summary, unread
 from app.inbox.overview import Row
-from app.inbox.unread import Part, Section
+from app.inbox.unread import Section
 from app.outbox import overview as outbox
 from app.store import findings
-from app.store.pages import Page
 from app.web.layout import page
 from app.web.rendering import Cursor
 
@@ -26,14 +24,6 @@ UNFOLDED_AT_FIRST = 12
 Keys = Annotated[list[str], Query(default_factory=list, max_length=100)]
 
 router = APIRouter()
-
-
-@dataclass(frozen=True)
-class Shown:
-    section: Section
-    count: int
-    rows: Page[Row]
-    rows_left_out: int
 
 
 @router.get("/inbox")
@@ -62,19 +52,15 @@ def show_inbox(
             notices=notices.standing(ctx, tx),
             outbox=outbox.read(tx),
             asking=overview.asking(tx),
-            sections=[_shown(each, part, rows, span) for each, part in parts.items() if part.all_items],
+            sections={each: part for each, part in parts.items() if part.all_items},
+            shown=rows,
+            last_shown=span.stop,
             unfolded={
                 row.key: overview.entries(tx, row.group, now=now, limit=ENTRIES_IN_A_ROW)
                 for row in _to_unfold(rows, unfold=unfold, fold=fold)
             },
-            known=findings.count_known(tx),
+            known=findings.count(tx, findings.IS_KNOWN),
         )
-
-
-def _shown(section: Section, part: Part, rows: Sequence[Row], span: slice) -> Shown:
-    left_out = max(part.all_groups - span.stop, 0)
-    its_rows = [row for row in rows if row.group.section is section]
-    return Shown(section, part.all_items, Page(its_rows, span.stop if left_out else None), left_out)
 
 
 def _to_unfold(rows: Sequence[Row], *, unfold: Collection[str], fold: Collection[str]) -> Iterator[Row]:

@@ -27,7 +27,7 @@ def commands(request: Request, ctx: Ctx, q: Search = "") -> Response:
         names, chosen = automations.names(tx), preferences.read(tx)
         closest = nsmallest(AUTOMATIONS, names, key=lambda each: distance(_plain(names[each])))
         listed = [automations.get(tx, each) for each in closest]
-        cards = cards_of(ctx, tx, listed, {}, cloud_hidden=chosen.cloud_hidden)
+        cards = cards_of(ctx, tx, listed)
     return fragment(
         request,
         "layout/_commands.html",
