@@ -1,5 +1,6 @@
 """API routes that list, save, run and export automations, with their notes, webhooks and templates."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import APIRouter
@@ -21,10 +22,9 @@ from app.automations import drafts, editing, groups, notes, sharing, targets, te
 from app.automations.triggers import webhook
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import LOCAL_HOST, Definition
+from app.core.definition import Definition
 from app.core.fields import StorableText, StrictModel
 from app.core.triggers import Trigger
-from app.hosts import inventory
 from app.store import automations
 from app.store.pages import Listing
 from app.store.tables import Automation
@@ -42,10 +42,6 @@ class NotesEdit(Notes):
     )
 
 
-class Starter(StrictModel):
-    workspace: StorableText
-
-
 class TemplateOut(BaseModel):
     id: str
     name: str
@@ -53,7 +49,7 @@ class TemplateOut(BaseModel):
     prompt: str
     trigger: Trigger
     plugin: str | None
-    settings: dict[str, Any] = Field(description="Fields that it sets. Only a built-in template has any.")
+    settings: Mapping[str, Any] = Field(description="Fields that it sets. Only a built-in template has any.")
 
 
 @router.get("/automations")
@@ -158,15 +154,12 @@ def replace_webhook_secret(ctx: Ctx, automation_id: int) -> webhook.Endpoint:
 
 @router.get("/templates")
 def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
-    offered, sandboxed = templates.list_all(ctx), inventory.sandbox(ctx, LOCAL_HOST).enforced
     return paging.listing(
         [
             TemplateOut(
-                **vars(each.blueprint) | {"trigger": each.trigger},
-                plugin=each.plugin,
-                settings=each.settings_for(sandboxed=sandboxed),
+                **vars(each.blueprint) | {"trigger": each.trigger}, plugin=each.plugin, settings=each.settings
             )
-            for each in offered
+            for each in templates.list_all(ctx)
         ]
     )
 
@@ -175,12 +168,6 @@ def list_templates(ctx: Ctx, paging: Paging) -> Listing[TemplateOut]:
 def record_templates_seen(ctx: Ctx) -> None:
     """Clears the sidebar's marker for new templates from plugins."""
     templates.record_as_seen(ctx)
-
-
-@router.post("/starter", status_code=201)
-def run_starter(ctx: Ctx, page: Page, body: Starter) -> RunOut:
-    """Saves the welcome page's script for a folder, disabled, and runs it once."""
-    return open_run(page, sharing.run_starter(ctx, body.workspace))
 
 
 def _automation_out(ctx: Context, automation: Automation) -> AutomationOut:

@@ -1,17 +1,20 @@
-"""API routes that detect and try a project's commands, and manage this machine's worktrees."""
+"""API routes that list and add repositories, try their commands, and manage this machine's worktrees."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.parameters import Ctx, Page
-from app.api.schemas import Kept, RunOut, Trial, given_fields
-from app.automations import trials
+from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.schemas import AutomationOut, Kept, RunOut, Trial, Workspaces, given_fields
+from app.automations import adopting, trials
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText, StrictModel
+from app.core.permissions.actions import SandboxKind
 from app.core.projects.commands import DetectedCommands
 from app.hosts import inventory
 from app.maintenance import stray_worktrees
 from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
+from app.store import repositories
+from app.store.repositories import Repository
 
 router = APIRouter(tags=["workspaces"])
 
@@ -23,6 +26,27 @@ class Worktrees(BaseModel):
 
 class WorktreePath(StrictModel):
     path: StorableText
+
+
+class NewRepositories(StrictModel):
+    workspaces: Workspaces = Field(description="Repositories, or folders of repositories.")
+    templates: list[StorableText] | None = Field(None, description="By default, those that the page ticks.")
+    sandbox: SandboxKind = SandboxKind.STRICT
+
+
+@router.get("/repositories")
+def list_repositories(ctx: Ctx, paging: Paging) -> Listing[Repository]:
+    """Returns a row for each workspace. Those where something fails come first."""
+    with ctx.db.read() as tx:
+        return paging.listing(repositories.listed(tx, now=ctx.clock.now(), zone=ctx.clock.zone()))
+
+
+@router.post("/repositories", status_code=201)
+def add_repositories(ctx: Ctx, page: Page, body: NewRepositories) -> Listing[AutomationOut]:
+    """Saves enabled automations from the templates that suit each, and runs those that need no model."""
+    added = adopting.add(ctx, body.workspaces, body.templates, sandbox=body.sandbox)
+    page.go("/repositories")
+    return Listing(items=AutomationOut.of_each(ctx, added), next=None)
 
 
 @router.get("/detected-commands")

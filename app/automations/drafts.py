@@ -11,7 +11,7 @@ from app.core.blueprints import Blueprint
 from app.core.definition import LOCAL_HOST, WITHOUT_A_MODEL, Definition, Isolation
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.groups import DETECTED
-from app.core.permissions.actions import SandboxKind
+from app.core.permissions.actions import Permission, SandboxKind
 from app.core.problems import Invalid
 from app.core.triggers import Daily
 
@@ -24,11 +24,11 @@ def from_blueprint(blueprint: Blueprint) -> Definition:
     return Definition(name=blueprint.name, prompt=blueprint.prompt, trigger=blueprint.trigger)
 
 
-def from_template(template: Template, *, sandboxed: bool) -> Definition:
+def from_template(template: Template) -> Definition:
     """Returns the template's draft, in a worktree, where its agent cannot see the user's own files."""
     plugins = [template.location] if template.location else []
     draft = from_blueprint(template.blueprint).changed(plugins=plugins, isolation=Isolation.WORKTREE)
-    return draft.changed(**template.settings_for(sandboxed=sandboxed))
+    return draft.changed(**template.settings)
 
 
 def from_fields(
@@ -64,11 +64,13 @@ def preselected_agent(agents: Iterable[AgentInfo]) -> str | None:
 
 def _with_template(lookups: Lookups, given: Mapping[str, Any], template: Template) -> Definition:
     host = given.get("host", LOCAL_HOST)
-    sandboxed = given.get("sandbox") != SandboxKind.OFF and lookups.sandbox(host).enforced
-    draft = from_template(template, sandboxed=sandboxed).changed(**given)
+    if given.get("sandbox") == SandboxKind.OFF and template.settings.get("permission") == Permission.AUTO:
+        # That level is always sandboxed.
+        given = {"permission": Permission.EDIT, **given}
+    draft = from_template(template).changed(**given)
     if draft.agent is None and not draft.cloud:
         draft = draft.changed(agent=preselected_agent(lookups.agents(host)))
-    if template.needs_worktree(sandboxed=sandboxed):
+    if template.needs_worktree:
         if not draft.workspace:
             raise Invalid("This template works on a git repository. Give its folder.", field="workspace")
     elif "isolation" not in given and not (draft.workspace and lookups.folder(host, draft.workspace).branch):

@@ -23,7 +23,7 @@ from app.core.groups import DETECTED, with_trigger
 from app.core.problems import Conflict, Invalid, Problem
 from app.core.triggers import Manual
 from app.hosts import inventory
-from app.store import groups
+from app.store import automations, groups
 from app.store.groups import Group
 from app.store.tables import Automation, GroupSettings, Run
 
@@ -53,6 +53,17 @@ def create(ctx: Context, settings: Definition, drafts: Iterable[Definition], by:
     """Saves a new group with exactly these members."""
     change = _Edit(ctx, Group(GroupSettings()), settings, {"trigger"}, by)
     return change.save([(None, change.paired(draft)) for draft in drafts])
+
+
+def join_or_create(ctx: Context, settings: Definition, drafts: Sequence[Definition]) -> list[Automation]:
+    """Adds these members to a group that has just these settings, or else to a new one."""
+    with ctx.db.read() as tx:
+        present = groups.of_each(tx, automations.everything(tx)).values()
+    for group in present:
+        if group.settings == completed(ctx, settings) and not group.members[0].file:
+            change = _Edit(ctx, group, settings, (), Actor.PROGRAM)
+            return change.save([*change.members_in(None), *((None, each) for each in drafts)])[-len(drafts) :]
+    return create(ctx, settings, drafts, Actor.PROGRAM)
 
 
 def create_like(

@@ -1,18 +1,22 @@
 """Lists the built-in templates and those of enabled plugins."""
 
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from app.automations import plugins, preferences
 from app.context import Context
-from app.core.blueprints import Blueprint
+from app.core.blueprints import SUFFIX, Blueprint, read_blueprint
 from app.core.problems import Invalid, NotFound
 from app.core.triggers import Trigger
-from app.library.templates import built_in_settings, built_in_templates
 
+# Fix This makes an automation from it, and the sidebar does not offer it.
+FINDING_FIXER = "fix-finding"
 _TRIGGER: TypeAdapter[Trigger] = TypeAdapter(Trigger, config={"defer_build": True})
 
 
@@ -33,19 +37,24 @@ class Template:
         """Its settings give a trigger that a blueprint cannot hold."""
         return _TRIGGER.validate_python(self.settings.get("trigger", self.blueprint.trigger))
 
-    def settings_for(self, *, sandboxed: bool) -> dict[str, Any]:
-        settings = dict(self.settings)
-        in_the_sandbox = settings.pop("strict", {})
-        return settings | in_the_sandbox if sandboxed else settings
+    @property
+    def needs_worktree(self) -> bool:
+        """Whether it works only in a worktree. Any other template also works in a plain folder."""
+        return "isolation" in self.settings
 
-    def needs_worktree(self, *, sandboxed: bool) -> bool:
-        """Returns whether it works only in a worktree. Any other template also works in a plain folder."""
-        return "isolation" in self.settings_for(sandboxed=sandboxed)
+
+@cache
+def packaged() -> dict[str, Template]:
+    """Returns the package's own templates by their keys, in the order of their names."""
+    folder = files("app.library") / "built_in"
+    settings = tomllib.loads((folder / "settings.toml").read_text("utf-8"))
+    found = (read_blueprint((folder / f"{key}{SUFFIX}").read_bytes(), file_name=key) for key in settings)
+    by_name = sorted(found, key=lambda each: each.name)
+    return {each.id: Template(each.id, each, settings=settings[each.id]) for each in by_name}
 
 
 def built_in() -> list[Template]:
-    settings = built_in_settings()
-    return [Template(each.id, each, settings=settings.get(each.id, {})) for each in built_in_templates()]
+    return [each for each in packaged().values() if each.key != FINDING_FIXER]
 
 
 def from_plugins(ctx: Context) -> list[Template]:

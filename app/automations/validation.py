@@ -26,7 +26,6 @@ class Lookups:
     def __init__(self, ctx: Context) -> None:
         self.agents = cache(partial(inventory.agents, ctx))
         self.folder = cache(partial(inventory.describe_folder, ctx))
-        self.sandbox = cache(partial(inventory.sandbox, ctx))
         self.commands = cache(partial(inventory.detect_commands, ctx))
         self.plugin = cache(partial(plugin_copies.copy_of, ctx))
 

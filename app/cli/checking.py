@@ -14,7 +14,7 @@ from app.core.blueprints import BlueprintRefused
 from app.core.fields import find_zone
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron
-from app.library.templates import read_blueprint_file
+from app.library.files import read_blueprint_file
 from app.system.clock import machine_zone
 
 

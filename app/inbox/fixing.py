@@ -19,7 +19,6 @@ from app.core.runs.findings import Mention
 from app.core.runs.statuses import Cause
 from app.core.text.formatting import shorten
 from app.hosts import inventory
-from app.library.templates import built_in_settings, finding_fixer
 from app.runs import budgets, queue
 from app.store import automations, changes, findings, runs
 from app.store.tables import Automation, Finding, FindingMention, Fixer
@@ -92,8 +91,7 @@ def _find_fixer(tx: Session, source: Automation) -> Automation | None:
 
 def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
     """Takes the source's agent and commands where they suit a fix, and otherwise what the dialog would."""
-    blueprint = finding_fixer()
-    template = templates.Template(blueprint.id, blueprint, settings=built_in_settings()[blueprint.id])
+    template = templates.packaged()[templates.FINDING_FIXER]
     taken = ["base_branch", *(COMMAND_FIELDS if source.in_worktree else ())]
     if source.agent not in drafts.NEVER_PRESELECTED:
         taken += ["agent", "model"]
@@ -101,7 +99,7 @@ def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
         # What it takes to reach the project's own indexes.
         taken += ["allowed_hosts", "allowed_paths", "env"]
     given = {name: value for name in taken if (value := getattr(source, name))}
-    name = shorten(f"{blueprint.name} in {PurePath(workspace).name}", NAME_CHARACTERS)
+    name = shorten(f"{template.blueprint.name} in {PurePath(workspace).name}", NAME_CHARACTERS)
     place = {"name": name, "workspace": workspace, "host": source.host}
     # On a host that has no sandbox, the user's choice for the source holds for its fixes too.
     if not inventory.sandbox(ctx, source.host).enforced:

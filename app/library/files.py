@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from app.core import limits
+from app.core.blueprints import Blueprint, read_blueprint
 from app.core.frontmatter import decoded
 from app.core.problems import Invalid
 
@@ -72,6 +73,10 @@ def read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         # One byte past the limit is enough to be refused.
         return file.read(limits.BODY_BYTES + 1)
+
+
+def read_blueprint_file(path: Path) -> Blueprint:
+    return read_blueprint(read_bytes(path), file_name=str(path))
 
 
 def read_json(path: Path) -> dict[str, Any]:

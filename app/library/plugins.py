@@ -15,9 +15,8 @@ from app.core.fields import StorableText, first_error
 from app.core.frontmatter import decoded
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Invalid
-from app.library.files import cache_key, read_bytes, require_file, require_inside
+from app.library.files import cache_key, read_blueprint_file, read_bytes, require_file, require_inside
 from app.library.manifest import BrokenFile, Layout, Manifest
-from app.library.templates import read_blueprint_file
 
 _Text = Annotated[StorableText, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 

@@ -24,12 +24,16 @@ from app.web.views import (
     history,
     inbox,
     palette,
+    repositories,
     runs,
     settings,
     timeline,
 )
 
-VIEWS = (history, runs, changes, inbox, findings, timeline, activity, settings, assistant, palette)
+VIEWS = (
+    *(history, repositories, runs, changes, inbox, findings),
+    *(timeline, activity, settings, assistant, palette),
+)
 
 router = APIRouter()
 

@@ -171,6 +171,14 @@ def branches(folder: Path) -> list[str]:
     return listing.split("\n") if listing else []
 
 
+def main_branch(folder: Path) -> str | None:
+    """The local branch that work is merged into, whichever is checked out. None where there is no commit."""
+    of_origin = Git(folder).ask("symbolic-ref", "refs/remotes/origin/HEAD") or ""
+    likely = (of_origin.removeprefix("refs/remotes/origin/"), "main", "master", current_branch(folder))
+    local = branches(folder)
+    return next((each for each in (*likely, *local) if each in local), None)
+
+
 def find_repository(folder: Path) -> Repository | None:
     """Returns a folder's repository, or None for a plain folder. One that git cannot read raises."""
     try:

@@ -4,10 +4,10 @@ import pytest
 
 from app.automations import templates
 from tests.support import defaults
-from tests.support.repositories import make_repository
+from tests.support.repositories import commit, make_repository
 
 SCRIPT = {"prompt": "true", "agent": "script"}
-READERS = [each.key for each in templates.built_in() if not each.needs_worktree(sandboxed=True)]
+READERS = [each.key for each in templates.built_in() if not each.needs_worktree]
 
 
 def test_one_workspace_or_many_get_the_same_defaults_and_a_null_command_stays_empty(api, repo, tmp_path):
@@ -45,7 +45,7 @@ def test_an_agent_cannot_leave_the_sandbox(api, repo, tmp_path, field, value):
 
     for refusal in (
         api.post("/automations?by=agent", json=SCRIPT | {field: value}),
-        api.post("/automations?by=agent", json={"template": "bug-hunt", field: value}),
+        api.post("/automations?by=agent", json={"template": "commit-digest", field: value}),
         api.post("/groups?by=agent", json=group | {"name": "More", field: value}),
         api.patch("/automations/1?by=agent", json={field: value}),
         api.patch(f"/groups/{group_id}?by=agent", json={field: value}),
@@ -82,13 +82,26 @@ def test_lowering_full_brings_the_sandbox_back_unless_it_is_turned_off_too(api):
 def test_templates_that_only_read_get_a_worktree_in_a_repository_and_no_commands(api, repo, tmp_path):
     defaults.may_edit(repo)
     (plain := tmp_path / "plain").mkdir()
-    assert "bug-hunt" in READERS
+    assert "commit-digest" in READERS
 
     for key in READERS:
         for folder, isolation in ((repo, "worktree"), (plain, "folder")):
             made = api.post("/automations", json={"template": key, "workspace": str(folder)}).json()
             assert (made["isolation"], made["permission"]) == (isolation, "read-only"), key
             assert (made["sandbox"], made["setup_command"], made["check_command"]) == ("strict", None, None)
+
+
+@pytest.mark.parametrize(("sandbox", "level"), [("strict", "auto"), ("off", "edit")])
+def test_templates_that_run_code_get_the_detected_setup(api, repo, sandbox, level):
+    commit(repo, "requirements.txt", "pytest\n")
+    commit(repo, "test_it.py", "def test_it(): pass\n")
+
+    for key in {each.key for each in templates.built_in()} - {*READERS}:
+        made = api.post(
+            "/automations", json={"template": key, "workspace": str(repo), "sandbox": sandbox}
+        ).json()
+        assert (made["sandbox"], made["permission"]) == (sandbox, level), key
+        assert made["setup_command"] and made["isolation"] == "worktree", key
 
 
 def test_with_no_sandbox_a_run_fails_with_the_install_command_and_never_runs_open(no_sandbox, api, signals):

@@ -34,16 +34,10 @@ def test_install_shows_its_progress_its_failure_and_how_to_sign_in(page, monkeyp
         expect(button).to_have_count(0)
 
 
-def test_a_newcomer_with_no_agent_gets_a_result_from_the_starter(page, repo):
+def test_the_first_page_says_how_to_ready_an_agent(page):
     expect(page.locator(".agents li", has_text="Copilot").first).to_contain_text(
         "npm install -g @github/copilot"
     )
-
-    page.get_by_label("Repository").fill(str(repo))
-    page.get_by_role("button", name="Create and Run").click()
-
-    expect(page.locator("#outcome")).to_have_text("Completed")
-    expect(page.locator(".block.output")).to_contain_text("Start the project")
 
 
 def test_the_dialog_offers_what_is_installed_and_what_the_agent_reports(page, repo):

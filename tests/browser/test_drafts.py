@@ -155,7 +155,6 @@ def test_every_box_keeps_its_text_while_the_user_looks_elsewhere(page, api):
         "/automations/1": "[name=input]",
         "/chat": "[name=prompt]",
         "/plugins": "[name=subfolder]",
-        "/welcome": "[name=workspace]",
         "/settings": "[name=model]",
     }
     for path, box in boxes.items():

@@ -1,5 +1,7 @@
 """Every view, filled with markup from users and agents: it stays text, passes axe-core, and fits."""
 
+from urllib.parse import quote
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -61,6 +63,7 @@ def views(api, repo, tmp_path):
         *(
             "/",
             "/welcome",
+            "/repositories",
             "/inbox",
             "/timeline",
             "/activity",
@@ -70,6 +73,7 @@ def views(api, repo, tmp_path):
             "/chat",
             "/automations/new",
         ),
+        *(f"/repositories/{part}?folder={quote(str(workspace))}" for part in ("one", "add")),
         *(f"/automations/{automation['id']}{part}" for part in ("", "/notes", "/edit")),
         *(f"/runs/{failed['id']}{part}" for part in ("", "/changes", "/activity")),
         f"/runs/{asking['id']}",

@@ -10,7 +10,7 @@ CHECK = '#dialog [name="check_command"]'
 
 
 def open_template(page):
-    page.get_by_role("link", name="Set Up Nightly Fix").click()
+    page.locator("#built-in-templates").get_by_role("link", name="Nightly fix").click()
     expect(page.locator(CHECK)).to_be_visible()
 
 

@@ -49,7 +49,7 @@ def test_a_template_that_only_reads_gets_a_worktree_where_its_folder_allows_one(
     (plain := tmp_path / "plain").mkdir()
 
     for folders in ([(plain, "folder")], [(plain, "folder"), (repo, "worktree")]):
-        page.goto("/automations/new?template=bug-hunt")
+        page.goto("/automations/new?template=commit-digest")
         for folder, isolation in folders:
             fill_dialog(page, workspace=folder)
             expect(page.locator(ISOLATION)).to_have_value(isolation)
@@ -75,15 +75,16 @@ def test_with_no_sandbox_the_dialog_gives_the_install_command_and_offers_off(no_
     assert (run["output"], run["sandbox"]) == ("seen\n", "off")
 
 
-def test_with_no_sandbox_the_first_pages_digest_runs_and_says_so(no_sandbox, page, repo):
-    expect(page.locator("#starter")).to_contain_text(INSTALL)
+def test_with_no_sandbox_add_repository_says_so_before_it_does_without(no_sandbox, page, api, repo):
+    commit(repo, "Makefile", "test:\n\ttrue\n")
+    page.goto(f"/repositories/add?folder={repo}")
+    expect(page.locator("#add-repositories")).to_contain_text(INSTALL)
 
-    page.get_by_label("Repository").fill(str(repo))
-    page.get_by_role("button", name="Create and Run Without the Sandbox").click()
+    page.get_by_role("checkbox", name="Nightly tests").check()
+    page.get_by_role("button", name="Create Without the Sandbox").click()
 
-    expect(page.locator("#outcome")).to_have_text("Completed")
-    expect(page.locator(".block.output")).to_contain_text("Start the project")
-    expect(page.locator(".run-facts")).to_contain_text("no sandbox")
+    expect(page.locator("#repositories")).to_contain_text("Passing")
+    assert {each["sandbox"] for each in api.read("/automations")["items"]} == {"off"}
 
 
 def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(no_sandbox, page, api):

@@ -30,9 +30,14 @@ HISTORY = {
     "git status --short && git diff && git blame index.js && grep -rn exports index.js": "1:exports.add",
 }
 FIXERS = ("nightly-fix", "fix-failed-ci")
+CHANGED = {"documentation-drift": ["README.md"], **{key: ["index.js"] for key in FIXERS}}
 # What each prompt describes without naming a command, and what that must print.
 DESCRIBED = {
     "dependency-audit": {"npm outdated; npm audit": "found 0 vulnerabilities"},
+    "bug-hunt": {
+        "echo \"console.log('shown:', require('.').add(2, 3))\" > show.js && node show.js": "shown: -1"
+    },
+    "documentation-drift": {"sed -i 's/Prints/Returns/' README.md && cat README.md": "Returns the sum"},
     "flaky-tests": {
         "for n in 1 2; do npm test; done 2>&1 | grep -c '^sum is' | sed 's/^/runs: /'": "runs: 2"
     },
@@ -72,6 +77,7 @@ def prepare(repo, hub, monkeypatch):
     commit(repo, "package.json", json.dumps(package | {"scripts": {"test": "node test.js"}}))
     commit(repo, "package-lock.json", json.dumps(package | {"lockfileVersion": 3, "packages": {"": package}}))
     commit(repo, "test.js", TEST)
+    commit(repo, "README.md", "Prints the sum.\n")
     commit(repo, "index.js", "exports.add = (a, b) => a - b\n", "Add the sum")
     put_on_github(repo, widgets := hub.repo("acme/widgets"))
     widgets.open_issue("The dial is slow")
@@ -85,4 +91,4 @@ def assert_unhindered(dawnrun, key, run):
     outcome = (run.status, run.refusals, run.warnings)
     assert outcome == ("completed", None, None), (key, outcome, run.message)
     assert run.definition.is_sandboxed, key
-    assert dawnrun.changed_files(run) == (["index.js"] if key in FIXERS else [])
+    assert dawnrun.changed_files(run) == CHANGED.get(key, [])

@@ -10,7 +10,7 @@ from app.cli.lookup import Named, WhichName, find_named
 from app.cli.terminal import AsJson, Exit, answer, remark, say
 from app.core.blueprints import SUFFIX, Blueprint
 from app.core.problems import Conflict, Invalid
-from app.library.templates import read_blueprint_file
+from app.library.files import read_blueprint_file
 from app.system.client import Client, connect, connect_to_change
 
 # Each file's text by its name, and each automation that has no file, with the cause.

@@ -1,4 +1,4 @@
-"""`dawnrun runs`, `inbox` and `findings`."""
+"""`dawnrun runs`, `status`, `inbox` and `findings`."""
 
 from itertools import groupby
 from typing import Annotated, Literal
@@ -20,6 +20,7 @@ SECTIONS = {
     "findings": "Findings (dawnrun findings)",
     "answers": "Answers (dawnrun logs RUN)",
 }
+NIGHTS = {"completed": "+", "warned": "!", "tests_failed": "x", "failed": "X", "running": ">", "skipped": "-"}
 
 
 def list_runs(
@@ -51,6 +52,15 @@ def list_runs(
         else "There is no such run."
     )
     answer(runs, words, as_json=as_json)
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show how each repository stands: its tests, what waits for you, and its last 14 nights."""
+    found = list(connect().each("/repositories"))
+    headings = ("REPOSITORY", "TESTS", "WHEN", "KNOWN", "FLAKY", "UPDATES", "HELD", "CHANGES", "FINDINGS")
+    legend = "  ".join(f"{sign} {outcome.replace('_', ' ')}" for outcome, sign in NIGHTS.items())
+    words = f"{table([(*headings, 'NIGHTS'), *map(_status_row, found)])}\n\nNights: {legend}"
+    answer(found, words if found else "There is no repository. Add one in the dashboard.", as_json=as_json)
 
 
 def inbox(as_json: AsJson = False) -> None:
@@ -96,6 +106,29 @@ def findings(
     ]
     headings = ("SEVERITY", "AUTOMATION", "RUN", "FINDING", "WHERE")
     answer(found, table([headings, *rows]) if rows else f"There is no {state} finding.", as_json=as_json)
+
+
+def _status_row(row: Json) -> tuple[str, ...]:
+    tests = row["tests"] or {"summary": "Not run", "at": None}
+    updates, changes = (
+        " ".join(f"run {each['run_id']}" for each in row[kind]) for kind in ("updates", "changes")
+    )
+    cells = (
+        row["known_failures"],
+        row["flakes"],
+        updates,
+        row["updates_held_back"],
+        changes,
+        row["findings"],
+    )
+    strip = "".join(NIGHTS.get(night["outcome"], ".") for night in row["nights"])
+    return (
+        row["name"],
+        tests["summary"],
+        local_time(tests["at"]),
+        *(str(each or "-") for each in cells),
+        strip,
+    )
 
 
 def _inbox_row(row: Json) -> tuple[str, ...]:

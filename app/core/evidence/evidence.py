@@ -118,6 +118,13 @@ class Evidence:
     def in_a_sentence(self) -> str:
         return " ".join(filter(None, [*self._of_tests(), self._of_lint()]))
 
+    def what_failed_before(self) -> str:
+        """Says in a few words what fails on a base that does not pass, such as "2 tests fail"."""
+        steps = {*self.mended_steps, *self.still_failing_steps}
+        if tests := len(self.mended) + len(self.still_failing):
+            return _tests_that(tests, "fail")
+        return "Lint or types fail" if steps and steps.isdisjoint((SETUP, CHECK)) else "Failing"
+
     def _of_tests(self) -> list[str]:
         build = "Mends the build." if SETUP in self.mended_steps else ""
         if SETUP in (*self.broken_steps, *self.still_failing_steps):

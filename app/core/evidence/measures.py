@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from app.core.evidence.judging_files import judging_edits
-from app.core.projects.files import Folder, ProjectFiles
+from app.core.projects.files import Folder
 from app.core.projects.recipes import Recipe
 from app.core.runs.steps import StepResult
 from app.core.text.terminal import plain
@@ -108,7 +108,9 @@ def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: F
     scripts |= {
         edit.path
         for edit in judging_edits(paths, command, base, changed)
-        if edit.is_setting or _IS_DATA.search(edit.path) or _HAS_A_BENCHMARK.search(base.files.text(edit.path) or "")
+        if edit.is_setting
+        or _IS_DATA.search(edit.path)
+        or _HAS_A_BENCHMARK.search(base.files.text(edit.path) or "")
     }
     for path in paths:
         if path in scripts or _MEASURING_PATH.search(path):

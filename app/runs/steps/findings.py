@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from app.agents.run_tools import FINDINGS_FILE, KNOWN_FINDINGS_FILE
+from app.agents.run_tools import CANNOT_FIX_FILE, FINDINGS_FILE, KNOWN_FINDINGS_FILE
 from app.core.limits import FINDINGS_FILE_BYTES, MIB
 from app.core.runs.events import visible_excerpt
 from app.core.runs.findings import TOO_MANY, FindingState, Mention, Reported
@@ -30,6 +30,7 @@ def collected(turn: LiveTurn) -> Iterator[None]:
         file.writelines(f"{json.dumps(_facts(each), ensure_ascii=False)}\n" for each in _unresolved(turn))
     turn.environment["DAWNRUN_KNOWN_FINDINGS_FILE"] = str(known_file)
     turn.environment["DAWNRUN_FINDINGS_FILE"] = str(_file(turn))
+    turn.environment["DAWNRUN_CANNOT_FIX_FILE"] = str(turn.folder.scratch / CANNOT_FIX_FILE)
     try:
         yield
     finally:

@@ -8,11 +8,11 @@ from app.core.projects.files import Folder
 from app.core.runs.statuses import Reason, RunFailed, TurnCause
 from app.core.runs.warnings import listed
 from app.core.text.formatting import shorten
-from app.runs.steps.attempts import Attempts
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import agent, check, second_opinion
+from app.runs.steps.attempts import Attempts
 from app.runs.steps.gate import nothing_new
 from app.workspaces import trees
 from app.workspaces.committed_files import CommittedFiles

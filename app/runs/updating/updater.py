@@ -8,12 +8,12 @@ from app.core.runs.findings import FindingState, Mention, Report, Severity
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import Effect, any_has, listed
 from app.core.text.formatting import counted
-from app.runs.steps.attempts import Attempts
 from app.runs.checking import failures
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import agent
+from app.runs.steps.attempts import Attempts
 from app.runs.updating.resolver import Resolver, Update
 from app.runs.updating.sifting import Failure, Sieve
 from app.store import findings

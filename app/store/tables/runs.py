@@ -37,6 +37,7 @@ class Run(Numbered, table=True):
             "unread_since IS NOT NULL",
             *("unread_for", "status", "automation_id", "id", "unread_since"),
         ),
+        index_where("ix_run_base_checked", "check_before IS NOT NULL", "automation_id", "id"),
         Index(None, "finished_at"),
         NEVER_REUSE_IDS,
     )

@@ -10,12 +10,11 @@ from app.automations import drafts, editing, groups, plugin_copies, plugins, pre
 from app.context import Context
 from app.core.actors import Actor
 from app.core.applicability import condition_for
-from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, Definition
+from app.core.definition import COMMAND_FIELDS, Definition
 from app.core.github.trigger import EVENT_GROUPS, EVENTS, POLLABLE
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid
 from app.core.triggers import CHAIN_CONDITIONS, DAY_NAMES, TRIGGER_TYPES, Once, Schedule
-from app.hosts import inventory
 from app.store import automations
 from app.store.groups import Group
 from app.store.tables import Automation
@@ -40,11 +39,10 @@ async def _body(request: Request) -> bytes:
 def new(request: Request, ctx: Ctx, template: str = "", duplicate: Cursor = None) -> Response:
     if template:
         found = templates.find(ctx, template)
-        sandboxed = inventory.sandbox(ctx, LOCAL_HOST).enforced
-        values = _dialog(ctx, drafts.from_template(found, sandboxed=sandboxed), f"template {template}")
+        values = _dialog(ctx, drafts.from_template(found), f"template {template}")
         values |= {"template": found, "starts_at_folder": True, "suggests_auto": False}
         values["warnings"] = found.blueprint.warnings
-        values["prefers_worktree"] = not found.needs_worktree(sandboxed=sandboxed)
+        values["prefers_worktree"] = not found.needs_worktree
     elif duplicate:
         draft, original = editing.duplicate_draft(ctx, duplicate), editing.find(ctx, duplicate)
         values = _dialog(ctx, draft, f"copy {duplicate}", original=original)

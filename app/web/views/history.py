@@ -45,12 +45,7 @@ def all_history(
 
 @router.get("/welcome")
 def welcome(request: Request, ctx: Ctx) -> Response:
-    return page(
-        request,
-        "history/welcome.html",
-        agents=inventory.agents(ctx, LOCAL_HOST),
-        sandbox=inventory.sandbox(ctx, LOCAL_HOST),
-    )
+    return page(request, "history/welcome.html", agents=inventory.agents(ctx, LOCAL_HOST))
 
 
 @router.get("/automations/{automation_id:int}")

@@ -88,6 +88,8 @@ def test_an_edit_to_what_measures_is_unfair(command, path, text, is_fair):
         "a.py": "import os  # noqa",
     }
 
-    why = why_unfair([path], command=command, base=Folder(Files(base)), changed=Folder(Files(base | {path: text})))
+    why = why_unfair(
+        [path], command=command, base=Folder(Files(base)), changed=Folder(Files(base | {path: text}))
+    )
 
     assert (why is None) == is_fair
