@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.api.parameters import Ctx, Listing, Page, Paging
+from app.api.parameters import Ctx, Page, Paging
 from app.api.schemas import AutomationOut, Kept, RunOut, Trial, Workspaces, given_fields
 from app.automations import adopting, trials
 from app.core.definition import LOCAL_HOST
@@ -14,6 +14,7 @@ from app.hosts import inventory
 from app.maintenance import stray_worktrees
 from app.maintenance.stray_worktrees import StrayWorktree, WorktreeUsage
 from app.store import repositories
+from app.store.pages import Listing
 from app.store.repositories import Repository
 
 router = APIRouter(tags=["workspaces"])

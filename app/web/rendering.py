@@ -17,11 +17,11 @@ from markupsafe import Markup
 from sqlmodel import SQLModel
 
 from app.assistant.proposals import Proposal
+from app.automations import templates
 from app.automations.forecast import trigger_in_words
 from app.context import Context
 from app.core.definition import SCRIPT_AGENT
 from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
-from app.library.templates import descriptions
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
 from app.system.clock import Clock
@@ -65,9 +65,8 @@ def create_jinja_environment(ctx: Context) -> Environment:
 
 def _gist(prompt: str, agent: str | None = None) -> str:
     """Returns a card's line for a prompt: its template's description, or else its start as plain text."""
-    return descriptions().get(prompt.strip()) or (shorten if agent == SCRIPT_AGENT else without_markup)(
-        prompt, 120
-    )
+    as_text = shorten if agent == SCRIPT_AGENT else without_markup
+    return templates.description_of(prompt) or as_text(prompt, 120)
 
 
 def _macro_cache(clock: Clock) -> Callable[..., Markup]:

@@ -122,7 +122,7 @@ class Evidence:
         """Says in a few words what fails on a base that does not pass, such as "2 tests fail"."""
         steps = {*self.mended_steps, *self.still_failing_steps}
         if tests := len(self.mended) + len(self.still_failing):
-            return _tests_that(tests, "fail")
+            return _tests_that(tests, "fails", "fail")
         return "Lint or types fail" if steps and steps.isdisjoint((SETUP, CHECK)) else "Failing"
 
     def _of_tests(self) -> list[str]:

@@ -40,9 +40,9 @@ def show_one(request: Request, ctx: Ctx, folder: Folder) -> Response:
             "repositories/one.html",
             now=now,
             row=row,
-            changes=history.summaries_of(tx, [each.run_id for each in (*row.updates, *row.changes)]),
+            changes=history.listed(tx, [each.run_id for each in (*row.updates, *row.changes)]),
             findings=repositories.findings_of(tx, folder, now=now, limit=FINDINGS),
-            cards=cards_of(ctx, tx, its_automations, {}, cloud_hidden=False),
+            cards=cards_of(ctx, tx, its_automations),
             paused=preferences.read(tx).paused,
         )
 
