@@ -18,7 +18,7 @@ from app.api.schemas import (
     RunRequest,
     given_fields,
 )
-from app.automations import drafts, editing, groups, notes, sharing, targets, templates
+from app.automations import drafts, editing, groups, sharing, targets, templates
 from app.automations.triggers import webhook
 from app.automations.validation import Lookups
 from app.context import Context
@@ -135,7 +135,7 @@ def get_notes(ctx: Ctx, automation_id: int) -> Notes:
 
 @router.put("/automations/{automation_id:int}/notes")
 def save_notes(ctx: Ctx, page: Page, automation_id: int, body: NotesEdit) -> Notes:
-    notes.save(ctx, automation_id, body.notes, replacing=body.replacing)
+    editing.save_notes(ctx, automation_id, body.notes, replacing=body.replacing)
     page.say("The next run gets these notes.")
     return Notes(notes=body.notes)
 

@@ -6,8 +6,8 @@ from app.agents.catalog import AgentInfo
 from app.api.parameters import Ctx, Page, Paging
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText
-from app.hosts import inventory, overview
-from app.hosts.overview import HostInfo
+from app.hosts import inventory
+from app.hosts.inventory import HostInfo
 from app.machine.agents import start_installing
 from app.maintenance import workers
 from app.store.pages import Listing
@@ -17,7 +17,7 @@ router = APIRouter(tags=["hosts"])
 
 @router.get("/hosts")
 def list_hosts(ctx: Ctx, paging: Paging) -> Listing[HostInfo]:
-    return paging.listing(overview.list_hosts(ctx))
+    return paging.listing(inventory.list_hosts(ctx))
 
 
 @router.get("/agents")

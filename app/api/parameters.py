@@ -8,8 +8,8 @@ from urllib.parse import quote
 from fastapi import Depends, Path, Query, Request, Response
 from pydantic import BeforeValidator
 
+from app.automations.saving import Actor
 from app.context import Context
-from app.core.actors import Actor
 from app.core.fields import StorableText
 from app.core.text.formatting import shorten, storable
 from app.store.pages import Listing

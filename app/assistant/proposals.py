@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from app.automations import drafts, editing, forecast, saving, targets
+from app.automations.saving import Actor
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.permissions.actions import Action, ActionKind
 from app.core.problems import Conflict, Invalid

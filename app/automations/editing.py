@@ -1,4 +1,4 @@
-"""Creates, edits, duplicates and deletes automations."""
+"""Creates, edits, duplicates and deletes automations, and saves the user's edits to their notes."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,12 +9,14 @@ from typing import Any
 from sqlmodel import Session, select
 
 from app.automations import saving
+from app.automations.saving import Actor
 from app.automations.triggers import chain
 from app.context import Context
-from app.core.actors import Actor
 from app.core.definition import Definition
-from app.core.limits import NAME_CHARACTERS
-from app.core.problems import Conflict, Problem
+from app.core.limits import KIB, NAME_CHARACTERS, NOTES_BYTES
+from app.core.problems import Conflict, Invalid, Problem
+from app.core.text.formatting import storable
+from app.core.text.secrets import Mask
 from app.core.triggers import After
 from app.maintenance import housekeeping
 from app.outbox.github_writes import IS_UNDELIVERED
@@ -98,6 +100,23 @@ def delete(ctx: Context, automation_id: int) -> None:
         if automation.group_id:
             groups.recount(tx, automation.group_id)
     housekeeping.remove_orphaned_folders(ctx)
+
+
+def save_notes(ctx: Context, automation_id: int, notes: str, *, replacing: str | None = None) -> None:
+    """Saves the notes. With `replacing`, it refuses if the stored notes no longer have that text."""
+    notes = Mask(ctx.secrets()).apply(storable(notes))
+    if (size := len(notes.encode())) > NOTES_BYTES:
+        raise Invalid(
+            f"The notes take {size:,} bytes, and the limit is {NOTES_BYTES // KIB} KiB. Shorten them.",
+            field="notes",
+        )
+    with ctx.db.write() as tx:
+        automation = automations.get(tx, automation_id)
+        if replacing is not None and replacing.splitlines() != automation.notes.splitlines():
+            raise Conflict(
+                "A run or another tab changed the notes while you were editing, so yours are not saved yet."
+            )
+        automation.notes = notes
 
 
 def _save(ctx: Context, save: saving.Save) -> Automation:

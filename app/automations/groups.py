@@ -11,13 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from app.automations import editing, saving, targets
-from app.automations.saving import Save
+from app.automations.saving import Actor, Save
 from app.automations.triggers.chain import followed_id, partner_in
 from app.automations.validation import Lookups, commands_as_fields, completed, validated
 from app.context import Context
-from app.core.actors import Actor
-from app.core.definition import Definition
-from app.core.differences import differing_fields
+from app.core.definition import Definition, differing_fields
 from app.core.github.trigger import GitHubTrigger
 from app.core.groups import DETECTED, with_trigger
 from app.core.problems import Conflict, Invalid, Problem

@@ -6,6 +6,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import StrEnum
 
 from sqlmodel import Session
 
@@ -13,15 +14,21 @@ from app.automations import plugin_copies
 from app.automations.triggers import chain, github, schedule, webhook
 from app.automations.validation import Lookups, validated
 from app.context import Context
-from app.core.actors import Actor
-from app.core.definition import Definition
-from app.core.differences import differing_fields
+from app.core.definition import Definition, differing_fields
 from app.core.permissions.actions import Permission
 from app.core.problems import Conflict, Invalid
 from app.runs.queue import require_reviewed
 from app.store import automations, groups
 from app.store.tables import Automation, PluginCopy
 from app.system.data_folder import set_aside
+
+
+class Actor(StrEnum):
+    """The source of a request. What an agent saves stays disabled until it is reviewed in the dashboard."""
+
+    DASHBOARD = "dashboard"
+    PROGRAM = "program"
+    AGENT = "agent"
 
 
 @dataclass(frozen=True)

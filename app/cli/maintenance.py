@@ -28,7 +28,7 @@ def backup(
 ) -> None:
     """Write a copy of the database, also while Dawnrun runs."""
     from app.context import Context
-    from app.maintenance.backup import back_up
+    from app.maintenance.database import back_up
     from app.store.opening import open_without_migrating
 
     settings, file = load_settings(), file.absolute()
@@ -43,7 +43,7 @@ def move_to_postgres(
     ] = None,
 ) -> None:
     """Copy the database into PostgreSQL, and use that."""
-    from app.maintenance.move_database import move_sqlite_to_postgres
+    from app.maintenance.database import move_sqlite_to_postgres
     from app.server import server_lock
 
     settings = load_settings()

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.core.definition import (
+    DEFAULTS,
     SCRIPT_AGENT,
     UPDATER_AGENT,
     WITHOUT_A_MODEL,
@@ -21,7 +22,6 @@ from app.core.definition import (
     Isolation,
     WorktreeOptions,
 )
-from app.core.differences import DEFAULTS
 from app.core.evidence.measures import LINT
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission, SandboxKind

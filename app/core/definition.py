@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, cast
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from app.core.budgets import Budget
-from app.core.fields import Moment, StorableText, StrictModel, WholeNumber, first_error
+from app.core.fields import Moment, StorableText, StrictModel, VariableName, WholeNumber, first_error
 from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
@@ -15,7 +15,6 @@ from app.core.permissions.actions import Permission, SandboxKind
 from app.core.permissions.grants import Grant
 from app.core.text.formatting import shorten
 from app.core.triggers import Manual, Trigger
-from app.core.variables import VariableName
 
 LOCAL_HOST = "local"
 SCRIPT_AGENT = "script"
@@ -292,6 +291,19 @@ class Definition(CheckOptions, WorktreeOptions, InPlaceOptions, Rights, Performe
         if self.enabled and not self.cloud and isinstance(self.trigger, GitHubTrigger):
             return self.trigger.repository.lower()
         return None
+
+
+DEFAULTS = Definition.model_construct(prompt="")
+
+
+def differing_fields(one: Definition, other: Definition) -> list[str]:
+    return [name for name, value in vars(one).items() if value != getattr(other, name)]
+
+
+def chosen_fields(definition: Definition) -> dict[str, Any]:
+    """Returns the fields that do not have their default value, as JSON."""
+    implied = {"sandbox"} if definition.permission is Permission.FULL else set()
+    return definition.model_dump(mode="json", include=set(differing_fields(definition, DEFAULTS)) - implied)
 
 
 def _lesser(one: Any, other: Any) -> Any:

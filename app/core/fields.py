@@ -63,6 +63,18 @@ def find_zone(name: str) -> ZoneInfo:
         ) from None
 
 
+def variable_name(name: str) -> str:
+    """Returns the name if an automation may give it to a variable or a secret, and raises if not."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", name):
+        raise ValueError(
+            "A variable's name has up to 100 letters, digits and underscores, and starts with no digit. "
+            "Write one such as API_TOKEN."
+        )
+    if name.upper().startswith("DAWNRUN_"):
+        raise ValueError("Names that start with DAWNRUN_ are Dawnrun's own. Choose another.")
+    return name
+
+
 def _zone_name(name: str) -> str:
     with as_value_error():
         return find_zone(name.strip()).key
@@ -92,17 +104,16 @@ def _repository(name: str) -> str:
     raise ValueError(f"{name[:80]!r} is not a repository. Write it as owner/name.")
 
 
-ZoneName = Annotated[str, AfterValidator(_zone_name)]
-ClockTime = Annotated[str, AfterValidator(_clock_time)]
-StorableText = Annotated[str, AfterValidator(_storable)]
-WholeNumber = Annotated[int, BeforeValidator(_reject_bool)]
-Repository = Annotated[str, AfterValidator(_repository)]
-
-
 def _within_the_calendar(moment: datetime) -> datetime:
     if not 2000 <= moment.year < 3000:
         raise ValueError("Give a date between the years 2000 and 2999.")
     return moment.astimezone(UTC)
 
 
+VariableName = Annotated[str, AfterValidator(variable_name)]
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
+ClockTime = Annotated[str, AfterValidator(_clock_time)]
+StorableText = Annotated[str, AfterValidator(_storable)]
+WholeNumber = Annotated[int, BeforeValidator(_reject_bool)]
+Repository = Annotated[str, AfterValidator(_repository)]
 Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]

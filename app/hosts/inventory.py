@@ -1,4 +1,12 @@
-"""Looks up a host's agents, sandbox and folders, asking its worker if it is not this machine."""
+"""Lists the hosts, and looks up a host's agents, sandbox and folders, through its worker if need be."""
+
+import os
+import socket
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import func, select
 
 from app.agents.catalog import AgentInfo
 from app.agents.launch import Choices
@@ -6,13 +14,65 @@ from app.context import Context
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.permissions.actions import Permission
 from app.core.projects.commands import DetectedCommands
+from app.core.runs.statuses import Status
 from app.hosts.remote_calls import remote_call
 from app.machine import agents as local_agents
 from app.machine import folders, remotes
 from app.machine.folders import Folder
-from app.store import workers
+from app.store import runs, workers
+from app.store.tables import Run, Worker
 from app.system.sandbox.availability import SandboxStatus, sandbox_status
 from app.workspaces import folders as paths
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: str
+    machine: str
+    online: bool
+    seen_at: datetime
+    running: int
+    # Its number of seats.
+    slots: int
+    # The load average of the last minute, for each processor.
+    load: float
+
+
+@dataclass(frozen=True)
+class HostInfo:
+    name: str
+    online: bool
+    waiting: int
+    agents: list[AgentInfo]
+    sandbox: SandboxStatus
+    workers: list[WorkerInfo]
+
+
+def list_hosts(ctx: Context) -> list[HostInfo]:
+    """Returns this machine, then the other hosts by name."""
+    with ctx.db.read() as tx:
+        pending = select(Run.host, func.count()).where(Run.status == Status.PENDING).group_by(Run.host)
+        waiting = dict(tx.exec(pending).all())
+        running = Counter(run.executor for run in runs.running(tx))
+        known = sorted(workers.list_all(tx), key=lambda worker: (worker.host, worker.machine, worker.id))
+    workers_by_host = {LOCAL_HOST: [_this_server(ctx, running[ctx.executor])]}
+    for worker in known:
+        workers_by_host.setdefault(worker.host, []).append(_worker_info(worker, running[worker.id]))
+    return [
+        HostInfo(
+            name,
+            online=any(worker.online for worker in its_workers),
+            waiting=waiting.get(name, 0),
+            agents=agents(ctx, name),
+            sandbox=sandbox(ctx, name),
+            workers=its_workers,
+        )
+        for name, its_workers in workers_by_host.items()
+    ]
+
+
+def machine_load() -> float:
+    return os.getloadavg()[0] / (os.cpu_count() or 1)
 
 
 def agents(ctx: Context, host: str) -> list[AgentInfo]:
@@ -53,3 +113,16 @@ def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
 @remote_call
 def github_repository(ctx: Context, definition: Definition) -> str:
     return remotes.repository_for(ctx, definition)
+
+
+def _this_server(ctx: Context, running: int) -> WorkerInfo:
+    seats = ctx.settings.max_parallel_runs
+    return WorkerInfo(
+        ctx.executor, socket.gethostname(), True, ctx.clock.now(), running, seats, machine_load()
+    )
+
+
+def _worker_info(worker: Worker, running: int) -> WorkerInfo:
+    return WorkerInfo(
+        worker.id, worker.machine, worker.online, worker.seen_at, running, worker.slots, worker.load
+    )

@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from app.core.blueprints import SUFFIX, Blueprint
-from app.core.blueprints.dialect import read_frontmatter
 from app.core.fields import StorableText, first_error
 from app.core.frontmatter import decoded
 from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Invalid
+from app.core.vscode_frontmatter import read_frontmatter
 from app.library.files import cache_key, read_blueprint_file, read_bytes, require_file, require_inside
 from app.library.manifest import BrokenFile, Layout, Manifest
 

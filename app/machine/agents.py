@@ -1,5 +1,6 @@
 """Lists and installs this machine's agents, and starts one briefly to read its models or to test it."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,6 @@ from app.core.permissions.actions import Permission
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import RunFailed
 from app.core.text.secrets import Mask
-from app.machine import cloud_agent
 from app.machine.sandbox_trial import trial_sandbox
 from app.store import signals
 from app.system.process.tree import ProcessTree
@@ -31,10 +31,12 @@ Stage = Literal["installing", "done", "failed"]
 
 _installs: dict[tuple[Context, str], tuple[Stage, str]] = {}
 
+SIGN_IN_KEPT_SECONDS = 60
+
 
 def available(ctx: Context) -> list[AgentInfo]:
     agents = (_with_install_news(ctx, agent) for agent in catalog.list_agents(ctx.settings))
-    return [*agents, cloud_agent.describe(ctx)]
+    return [*agents, _cloud_agent(ctx)]
 
 
 def start_installing(ctx: Context, agent: str) -> None:
@@ -54,6 +56,13 @@ def start_installing(ctx: Context, agent: str) -> None:
     if not any(each.installing for each in available(ctx) if each.id == agent):
         tell("installing", "Installing.")
         Thread(target=install, name="install", daemon=True).start()
+
+
+def _cloud_agent(ctx: Context) -> AgentInfo:
+    period = ctx.clock.awake() // SIGN_IN_KEPT_SECONDS
+    ready = bool(ctx.settings.github_token or (shutil.which("gh") and _gh_has_a_token(ctx, period=period)))
+    next_step = None if ready else "Run `gh auth login`, or set `github_token`."
+    return AgentInfo(CLOUD_AGENT, "Copilot cloud agent", ready, next_step, asks=False)
 
 
 def _with_install_news(ctx: Context, agent: AgentInfo) -> AgentInfo:
@@ -111,3 +120,14 @@ def _trial_launch(
         except RunFailed as failure:
             # A wrong name or key is not mended by trying again.
             raise (Unavailable if failure.transient else Problem)(Mask(secrets).apply(str(failure))) from None
+
+
+@lru_cache(maxsize=1)
+def _gh_has_a_token(ctx: Context, *, period: float) -> bool:
+    from app.github.client import connect
+
+    try:
+        with connect(ctx.settings) as github:
+            return github.signed_in
+    except Problem:
+        return False

@@ -11,8 +11,8 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT, TimeoutExpired
 from tempfile import TemporaryDirectory
 
+from app.core.permissions.actions import Decision, Verdict
 from app.core.permissions.network import EVERY_LOCAL_PORT
-from app.core.permissions.verdicts import Decision, Verdict
 from app.core.text.formatting import summary_line
 from app.system.process.tree import ProcessTree
 from app.system.sandbox import private_home, toolchains

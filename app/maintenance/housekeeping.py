@@ -1,18 +1,20 @@
-"""Deletes old runs and leftover folders. It never removes an unread run or unreviewed work."""
+"""Deletes old runs, leftover folders and setup caches. It never removes an unread run or unreviewed work."""
 
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
+from filelock import Timeout
 from sqlalchemy import ColumnElement
 from sqlalchemy.orm import Mapped
 from sqlmodel import Session, col, delete, select
 
 from app.context import Context
+from app.core.limits import MIB
 from app.core.problems import Conflict, Problem
 from app.core.runs.statuses import Cause
-from app.maintenance import setup_caches
 from app.maintenance.stray_worktrees import worktrees_on_disk
 from app.outbox.github_writes import IS_UNDELIVERED
 from app.runs.review import actions as review
@@ -23,8 +25,10 @@ from app.store.runs import IS_UNREAD
 from app.store.tables import Alert, Automation, Change, ChangeState, QueuedWrite, Run, Spending
 from app.store.tables.runs import TURN_IS_OPEN, Turn
 from app.system.cancellation import give_up_after
-from app.system.folders import remove_folder
+from app.system.data_folder import DataFolder
+from app.system.folders import bytes_in, remove_folder
 from app.workspaces import upgrading
+from app.workspaces.folders import folder_lock
 
 EVERY_SECONDS = 300.0
 COLLECT_SECONDS = 120.0
@@ -34,6 +38,9 @@ LEDGERS_KEPT = timedelta(days=31)
 TRIALS_KEPT = timedelta(days=1)
 
 _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
+
+CACHES_BYTES = 10 * 1024 * MIB
+CACHES_KEPT = timedelta(days=30)
 
 
 def clean_up(ctx: Context) -> float:
@@ -55,7 +62,7 @@ def clean_up(ctx: Context) -> float:
 def clean_up_files(ctx: Context, *, remove_orphans: bool) -> None:
     """Cleans up this machine's worktrees and folders. Workers call it too."""
     _collect_abandoned_worktrees(ctx)
-    setup_caches.trim(ctx.folder, now=time.time())
+    trim_setup_caches(ctx.folder, now=time.time())
     if remove_orphans:
         remove_orphaned_folders(ctx)
 
@@ -82,6 +89,20 @@ def remove_orphaned_folders(ctx: Context) -> None:
     """Removes the folders of runs and automations that no longer exist."""
     _remove_orphans(ctx, ctx.folder.runs, col(Run.id))
     _remove_orphans(ctx, ctx.folder.plugin_data, col(Automation.id))
+
+
+def trim_setup_caches(folder: DataFolder, *, now: float, most_bytes: int = CACHES_BYTES) -> None:
+    """Keeps the most recently used setup caches that fit, and empties the rest."""
+    used_at = {cache: cache.stat().st_mtime for cache in folder.setup_caches.glob("*")}
+    room = most_bytes
+    for cache in sorted(used_at, key=used_at.__getitem__, reverse=True):
+        with suppress(Timeout), folder_lock(folder.locks, cache).acquire(timeout=0):
+            if now - used_at[cache] < CACHES_KEPT.total_seconds() and _size(cache, used_at[cache]) <= room:
+                room -= _size(cache, used_at[cache])
+            else:
+                # The folder itself stays, since an active run has its home folder mounted there.
+                for entry in cache.glob("home/*"):
+                    (remove_folder if entry.is_dir() and not entry.is_symlink() else Path.unlink)(entry)
 
 
 def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime, kept: timedelta) -> int:
@@ -128,3 +149,8 @@ def _remove_orphans(ctx: Context, parent: Path, owner_id: Mapped[int]) -> None:
             # After a backup is restored, a worktree may be work that the database never heard of.
             if not (orphan / "worktree").exists():
                 remove_folder(orphan)
+
+
+@lru_cache(maxsize=1024)
+def _size(cache: Path, used_at: float) -> int:
+    return bytes_in(cache)

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 
 from app.core.fields import StorableText, WholeNumber
 from app.core.runs.statuses import Status
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.mcp.tools import OUTPUT_CHARACTERS, PAGE_SIZE, Id, Tool
 from app.system.client import Client, Json
 

@@ -4,12 +4,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
 
-from app.core.definition import Definition, Isolation
-from app.core.differences import DEFAULTS
+from app.core.definition import DEFAULTS, Definition, Isolation
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.permissions.actions import Permission
 from app.core.problems import Invalid, NotFound
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.core.triggers import Trigger
 from app.system.client import Client, Json
 

@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 from sqlmodel import Session, col, delete, select
 
 from app.core.preferences import AlertKind
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import shorten
+from app.core.text.formatting import head_and_tail, shorten
 from app.store import automations, preferences
 from app.store.tables import Alert, Run
 

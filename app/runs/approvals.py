@@ -10,8 +10,7 @@ from sqlmodel import Session, col, select
 from app.context import Context
 from app.core.definition import Definition
 from app.core.permissions.actions import Action, Permission
-from app.core.permissions.grants import Grant
-from app.core.permissions.refusals import Refusal, once_allowed
+from app.core.permissions.grants import Grant, Refusal, once_allowed
 from app.core.preferences import AlertKind
 from app.core.problems import Conflict, NotFound
 from app.core.runs.statuses import Concern

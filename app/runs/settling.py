@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from app.core.definition import InPlace
 from app.core.permissions.actions import Permission
-from app.core.permissions.refusals import Refusal, merged
+from app.core.permissions.grants import Refusal, merged
 from app.core.runs.statuses import (
     CheckResult,
     CutOff,

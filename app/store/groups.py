@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from sqlmodel import Session, col, or_, select
 
-from app.core.definition import COMMAND_FIELDS, Definition
-from app.core.differences import differing_fields
+from app.core.definition import COMMAND_FIELDS, Definition, differing_fields
 from app.core.github.trigger import GitHubTrigger
 from app.core.groups import DETECTED, folder_labels, with_trigger
 from app.core.problems import Conflict, NotFound

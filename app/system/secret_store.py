@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from app.core.fields import variable_name
 from app.core.problems import Invalid, NotFound
 from app.core.text.formatting import storable
 from app.core.text.secrets import SHORTEST
-from app.core.variables import variable_name
 from app.system.data_folder import DataFolder, write_private
 
 LONGEST = 65_536

@@ -12,7 +12,7 @@ from threading import Event
 
 from app.core.limits import KIB
 from app.core.problems import Invalid
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
 

@@ -10,7 +10,7 @@ from typing import Any
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem
-from app.hosts import inventory, overview
+from app.hosts import inventory
 from app.maintenance.workers import end_lease, start_lease
 from app.store import workers
 from app.store.database import DatabaseAway
@@ -79,4 +79,4 @@ class Lease:
 
     def _report(self) -> dict[str, Any]:
         agents = [asdict(agent) for agent in inventory.agents(self._ctx, LOCAL_HOST)]
-        return {"agents": agents, "load": overview.machine_load()}
+        return {"agents": agents, "load": inventory.machine_load()}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from app.core.problems import Conflict, Unavailable
-from app.core.runs.offline import says_remote_is_away
+from app.core.runs.steps import says_remote_is_away
 from app.core.text.formatting import counted
 from app.workspaces.base import Upstream, fetch, upstream_of
 from app.workspaces.commits import committing

@@ -8,7 +8,7 @@ from base64 import b64encode
 from typing import NamedTuple
 
 from app.core.problems import Conflict
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.core.text.mentions import for_github, for_gitlab
 from app.workspaces import branches
 from app.workspaces.base import Upstream

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from app.core.runs.offline import says_remote_is_away
 from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.steps import says_remote_is_away
 from app.system.cancellation import POLL_SECONDS, checkpoint
 from app.system.git import NO_PROGRAMS, as_options, unattended_environment, without_passwords
 from app.system.process.tree import ProcessTree

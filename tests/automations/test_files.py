@@ -4,11 +4,11 @@ from functools import partial
 
 import pytest
 
-from app.automations import editing, groups, notes, plugins, sharing, templates
+from app.automations import editing, groups, plugins, sharing, templates
 from app.automations.files import applying, exporting
+from app.automations.saving import Actor
 from app.automations.triggers.chain import followed_id
 from app.context import open_context
-from app.core.actors import Actor
 from app.core.automation_files.mistakes import FilesRefused
 from app.core.problems import Invalid
 from app.store.tables import Automation
@@ -84,7 +84,7 @@ def test_history_notes_and_the_mark_survive_an_edit(ctx, dawnrun, write, apply, 
     apply()
     (saved,) = dawnrun.all(Automation)
     dawnrun.run_now(saved)
-    notes.save(ctx, saved.id, "Remember.")
+    editing.save_notes(ctx, saved.id, "Remember.")
     write("digest", "echo other", workspace=str(repo), name="Digest")
 
     (outcome,) = applying.apply(ctx, str(saved.file))

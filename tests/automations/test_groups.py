@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from app.automations import editing, groups, plugin_copies, plugins
-from app.core.actors import Actor
+from app.automations.saving import Actor
 from app.core.definition import Definition
 from app.core.groups import folder_labels
 from app.core.problems import Conflict, Invalid

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from app.automations import editing, preferences, targets
+from app.automations.saving import Actor
 from app.cloud import mirror
-from app.core.actors import Actor
 from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid, Problem
 from app.maintenance import housekeeping

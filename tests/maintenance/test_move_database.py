@@ -7,7 +7,7 @@ from sqlmodel import SQLModel, select
 from app.automations import editing, preferences
 from app.cli.terminal import Exit
 from app.context import open_context
-from app.maintenance.backup import back_up
+from app.maintenance.database import back_up
 from app.server import server_lock
 from app.system.settings import Settings, load_settings
 from tests.support import forks

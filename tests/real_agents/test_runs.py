@@ -20,8 +20,7 @@ from app.agents.catalog import ask_choices
 from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
-from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Permission
-from app.core.permissions.verdicts import Decision, Verdict
+from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Decision, Permission, Verdict
 from app.core.runs.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
 from app.system.sandbox.network.rules import NetworkRules
 from app.system.settings import Settings

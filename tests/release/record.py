@@ -10,9 +10,9 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from app.automations import notes, preferences, targets
+from app.automations import editing, preferences, targets
 from app.context import open_context
-from app.maintenance.backup import back_up
+from app.maintenance.database import back_up
 from app.system.settings import load_settings
 from tests.release.promises import RELEASES, api_names, command_line, everything_stored, setting_names
 from tests.support import fake_agent
@@ -35,7 +35,7 @@ def live_a_little(dawnrun, repo):
     daily = dawnrun.create(
         "echo A finding", name="Digest", enabled=True, trigger={"kind": "daily"}, budget={"runs": 9}
     )
-    notes.save(dawnrun.ctx, daily.id, "Saw #4 – nothing else")
+    editing.save_notes(dawnrun.ctx, daily.id, "Saw #4 – nothing else")
     dawnrun.clock.sleep(days=3)
     dawnrun.run_until_idle()
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from app.automations import notes, preferences
+from app.automations import editing, preferences
 from app.core.permissions.actions import RUN_TOOLS_SERVER
 from app.core.problems import Conflict, Invalid
 from app.inbox import triage, unread
@@ -148,7 +148,7 @@ class TestNotes:
         dawnrun.run_now(keeper)
         assert dawnrun.automation(keeper).notes == "Saw #4"
 
-        notes.save(dawnrun.ctx, keeper.id, "Ignore #4", replacing="Saw #4")
+        editing.save_notes(dawnrun.ctx, keeper.id, "Ignore #4", replacing="Saw #4")
         dawnrun.edit(keeper, prompt=script({"tell": "prompt"}))
 
         assert "Ignore #4" in dawnrun.run_now(keeper).output
@@ -159,20 +159,20 @@ class TestNotes:
         automation = dawnrun.create(prompt, workspace=str(tmp_path))
         run = dawnrun.start(automation)
 
-        notes.save(dawnrun.ctx, automation.id, "mine")
+        editing.save_notes(dawnrun.ctx, automation.id, "mine")
         (tmp_path / "go").touch()
 
         assert "theirs" in dawnrun.text(dawnrun.finish(run), "notice")
         assert dawnrun.automation(automation).notes == "mine"
         with pytest.raises(Conflict, match="changed the notes"):
-            notes.save(dawnrun.ctx, automation.id, "later", replacing="what I opened")
+            editing.save_notes(dawnrun.ctx, automation.id, "later", replacing="what I opened")
 
     def test_notes_past_the_limit_are_refused_from_both_sides(self, dawnrun):
         automation = dawnrun.create('seq 9000 > "$DAWNRUN_NOTES_FILE"')
 
         assert "16 KiB" in dawnrun.text(dawnrun.run_now(automation), "notice")
         with pytest.raises(Invalid, match="16 KiB"):
-            notes.save(dawnrun.ctx, automation.id, "é" * 8193)
+            editing.save_notes(dawnrun.ctx, automation.id, "é" * 8193)
 
 
 @pytest.mark.both_databases

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.automations import editing, notes
+from app.automations import editing
 from app.core.diffs.lines import Side
 from app.core.problems import Conflict, Invalid
 from app.runs import approvals, later_turns
@@ -195,7 +195,7 @@ class TestAFollowUpIsAWholeTurn:
         automation = dawnrun.create(save("The agent's"), agent="fake")
         run = dawnrun.run_now(automation)
         assert dawnrun.automation(automation).notes == "The agent's"
-        notes.save(dawnrun.ctx, automation.id, "Mine")
+        editing.save_notes(dawnrun.ctx, automation.id, "Mine")
 
         dawnrun.follow_up(run, save("Stale"))
 

@@ -1,8 +1,8 @@
 import platformdirs
 import pytest
 
+from app.core.permissions.actions import Verdict
 from app.core.permissions.policy import Policy
-from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid
 from app.system.policy_files import load_policy
 

@@ -16,7 +16,7 @@ from app.core.runs.statuses import (
     UnpaidAccount,
     UsageLimit,
 )
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 
 AUTHENTICATION_REQUIRED = -32000
 RESOURCE_NOT_FOUND = -32002

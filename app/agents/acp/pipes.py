@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from app.agents.acp.calls import Json
 from app.core.limits import KIB, MIB
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 
 LONGEST_LINE = 32 * MIB
 KEPT_AT_EACH_END = 64 * KIB

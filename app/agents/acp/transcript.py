@@ -12,7 +12,7 @@ from app.agents.launch import Launch
 from app.core.limits import KIB
 from app.core.permissions.actions import Action
 from app.core.runs.session import Plan, PlanStep, Report, Spend, Text, ToolCall, ToolStatus
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 from app.system.untrusted_folder import UntrustedFolder
 
 COST_FILE = "reported-cost"

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
 from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 
 COMMAND_SECONDS = 600
 # Leaves room for the marker and the exit code.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 
 # The rest of the window is left for the answer.
 USABLE_SHARE = 0.8

@@ -13,8 +13,7 @@ from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
 from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
 from app.agents.builtin.model_errors import TurnFailed
 from app.agents.builtin.reporter import Reporter
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import storable
+from app.core.text.formatting import head_and_tail, storable
 
 REFUSED = "Permission for this call was refused. Don't try it another way. Go on without it, and say so."
 

@@ -15,8 +15,7 @@ from app.automations.triggers.chain import followed_id
 from app.automations.validation import missing_secret
 from app.context import Context
 from app.core.automation_files.mistakes import Mistakes
-from app.core.definition import Definition
-from app.core.differences import chosen_fields
+from app.core.definition import Definition, chosen_fields
 from app.core.groups import with_trigger
 from app.core.problems import Conflict
 from app.store import automations

@@ -10,7 +10,7 @@ from app.automations.triggers.chain import followed_id
 from app.context import Context
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.writing import Described, write_file
-from app.core.blueprints.writing import id_from
+from app.core.blueprints import id_from
 from app.core.definition import Definition
 from app.core.groups import title
 from app.core.problems import Conflict, Problem

@@ -12,14 +12,12 @@ from typing import Any
 from app.automations import drafts, saving, templates
 from app.automations.files.folder import name_of
 from app.automations.files.matching import Match, applied_draft
-from app.automations.saving import Save
+from app.automations.saving import Actor, Save
 from app.automations.templates import Template
 from app.automations.validation import Lookups, completed
 from app.context import Context
-from app.core.actors import Actor
 from app.core.automation_files.reading import Entry
-from app.core.definition import Definition
-from app.core.differences import differing_fields
+from app.core.definition import Definition, differing_fields
 from app.core.groups import with_trigger
 from app.store.tables import Automation
 

@@ -16,8 +16,7 @@ from app.cli.terminal import remark
 from app.core.automation_files import SUFFIX
 from app.core.automation_files.reading import read_entries
 from app.core.automation_files.writing import Described, write_file
-from app.core.definition import Definition
-from app.core.differences import differing_fields
+from app.core.definition import Definition, differing_fields
 from app.core.problems import Invalid, Problem
 from app.system.client import Json
 

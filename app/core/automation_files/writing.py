@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from app.core.definition import Definition
-from app.core.differences import chosen_fields
+from app.core.definition import Definition, chosen_fields
 from app.core.frontmatter import as_body
 
 

@@ -1,7 +1,8 @@
-"""What an agent does or asks to do, in terms that are the same for every agent."""
+"""What an agent asks to do and the answer that it gets, in terms that are the same for every agent."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 # The MCP server that Dawnrun gives each run, for its notes and "nothing to report".
 RUN_TOOLS_SERVER = "dawnrun-run"
@@ -51,3 +52,21 @@ class Action:
         if self.kind is ActionKind.MCP and self.server and self.tool:
             return f"{self.server}/{self.tool}"
         return self.command or self.url or ", ".join(self.paths) or self.tool or self.title
+
+
+class Verdict(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    REFUSE = "refuse"
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    by: Literal["level", "allow-list", "policy", "sandbox"]
+    why: str
+
+
+def strictest(*decisions: Decision) -> Decision:
+    """Returns the strictest decision, or the first of several that are equally strict."""
+    return max(decisions, key=lambda decision: list(Verdict).index(decision.verdict))

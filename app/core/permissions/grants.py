@@ -1,4 +1,4 @@
-"""Turns an action into allow-list patterns, which "Always for this automation" then saves."""
+"""Records what a run was refused, and finds the patterns that "Always for this automation" saves."""
 
 import re
 import shlex
@@ -8,14 +8,19 @@ from glob import escape
 from pathlib import Path
 from typing import Literal, get_args
 
-from app.core.permissions.actions import Action, ActionKind
+from app.core.permissions.actions import Action, ActionKind, Permission
 from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.shell import parse
 from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, expand_home, host_of, normalize, resolve_path
+from app.core.text.formatting import shorten
 
 AllowList = Literal["allowed_commands", "allowed_tools", "allowed_paths", "allowed_hosts"]
 ALLOW_LISTS: tuple[AllowList, ...] = get_args(AllowList)
+
+MOST_KEPT = 50
+ALLOW_IT = "Allow it for later runs, or change the prompt."
+IS_ALLOWED = "Later runs may do it, so run it again."
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,15 @@ def grant_for(
             return _grant("allowed_tools", [tool_name(action)])
 
 
+def patterns_to_run(command: str) -> tuple[str, ...]:
+    """Returns patterns that allow each part of a command, also with more arguments."""
+    try:
+        sources = [escape(part.source) for part in parse(command)]
+    except Unparsable:
+        return ()
+    return tuple(pattern for source in sources for pattern in (source, f"{source} *"))
+
+
 def tool_name(action: Action) -> str | None:
     if action.kind is ActionKind.MCP and action.server and action.tool:
         return f"{action.server}/{action.tool}"
@@ -90,6 +104,35 @@ def parts_of(action: Action, workspace: Path) -> list[Part]:
     return [*parse(f"cd {shlex.quote(str(workspace / action.cwd))} && true")[:1], *parts]
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Something that a run was not allowed to do, and what would allow it in later runs."""
+
+    subject: str
+    why: str
+    # None where no allow-list can help: the policy said no, or the command can't be judged.
+    grant: Grant | None
+    # The level to raise the automation to, since a read-only run's sandbox stops an edit whatever the lists
+    # say.
+    needs_level: Permission | None = None
+
+    def explained(self, fix: str = ALLOW_IT) -> str:
+        fix = fix if self.grant else "Change the prompt or the permissions."
+        return f"`{shorten(self.subject, 300)}` was refused. {self.why} {fix}"
+
+
+def once_allowed(message: str, allowed: Iterable[Refusal]) -> str:
+    """The message, which no longer asks the user to allow what has been allowed."""
+    for refusal in allowed:
+        message = message.replace(refusal.explained(), refusal.explained(IS_ALLOWED))
+    return message
+
+
+def merged(*lists: Iterable[Refusal] | None) -> tuple[Refusal, ...]:
+    """One for each subject, in the order in which they first came."""
+    return tuple({each.subject: each for refusals in lists for each in refusals or ()}.values())[:MOST_KEPT]
+
+
 def _is_cd_into_workspace(part: Part, workspace: Path) -> bool:
     """Returns whether the part is a `cd` to a folder of the workspace.
 
@@ -103,12 +146,3 @@ def _is_cd_into_workspace(part: Part, workspace: Path) -> bool:
 def _grant(field: AllowList, names: Iterable[str | None]) -> Grant | None:
     patterns = tuple(dict.fromkeys(escape(name) for name in names if name))
     return Grant(field, patterns) if patterns else None
-
-
-def patterns_to_run(command: str) -> tuple[str, ...]:
-    """Patterns that allow each part of a command, also with more arguments."""
-    try:
-        sources = [escape(part.source) for part in parse(command)]
-    except Unparsable:
-        return ()
-    return tuple(pattern for source in sources for pattern in (source, f"{source} *"))

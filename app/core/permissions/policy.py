@@ -10,10 +10,9 @@ from typing import Annotated, Literal
 from pydantic import StringConstraints, ValidationError
 
 from app.core.fields import StrictModel, first_error
-from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Decision, Verdict, strictest
 from app.core.permissions.commands.parts import matches_pattern
 from app.core.permissions.paths import ResolvedPath
-from app.core.permissions.verdicts import Decision, Verdict, strictest
 from app.core.problems import Invalid
 
 Topic = Literal["agents", "models", "tools", "commands", "paths", "hosts", "mcp_servers"]

@@ -6,7 +6,15 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 
-from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
+from app.core.permissions.actions import (
+    RUN_TOOLS_SERVER,
+    Action,
+    ActionKind,
+    Decision,
+    Permission,
+    Verdict,
+    strictest,
+)
 from app.core.permissions.commands.dangerous_options import pattern_allows
 from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.steps import Expand, Step, steps_of
@@ -14,7 +22,6 @@ from app.core.permissions.grants import Grant, grant_for, parts_of, paths_of, to
 from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, ResolvedPath, host_of, resolve_path
 from app.core.permissions.policy import Policy
-from app.core.permissions.verdicts import Decision, Verdict, strictest
 
 __all__ = ["Decision", "Grant", "Rules", "Verdict", "decide", "grant_for"]
 

@@ -11,8 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from app.core.fields import WholeNumber, first_error
 from app.core.limits import FINDINGS_A_RUN
 from app.core.problems import Invalid
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import shorten, storable
+from app.core.text.formatting import head_and_tail, shorten, storable
 
 KEY_CHARACTERS = 500
 TITLE_CHARACTERS = 300

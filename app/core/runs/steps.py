@@ -1,4 +1,4 @@
-"""How a gate, setup, check or lint command ended."""
+"""How a gate, setup, check or lint command ended, and whether its output says that the network is away."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,17 @@ from app.core.text.formatting import describe_exit, shorten, span, summary_line
 
 # make reports a missing program in its own way.
 _MAKE_FOUND_NO_PROGRAM = re.compile(r"\] Error 12[67]\s*$")
+
+_NO_NETWORK = (
+    r"could not resolve host|temporary failure in name resolution|nodename nor servname provided"
+    r"|network is (?:unreachable|down)|\bEAI_AGAIN\b|\bENETUNREACH\b"
+)
+_NO_SERVER = (
+    r"failed to connect to|connection (?:refused|timed out|reset)|operation timed out|no route to host"
+    r"|(?:returned error:|http) (?:50[0234]|429)|empty reply from server|did not finish in \d+ seconds"
+)
+# A test's own output may quote such words; the error that ended a program stands at the end.
+TAIL_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -47,3 +58,12 @@ class StepResult:
             + (f": {last_line.rstrip('.')}." if last_line else ".")
             + (f" The sandbox blocked {listed(self.blocked)}." if self.blocked else "")
         )
+
+
+def says_offline(output: str) -> bool:
+    """For any command. A refused connection does not count, since it may be to the project's own database."""
+    return bool(re.search(_NO_NETWORK, output[-TAIL_CHARACTERS:], re.IGNORECASE))
+
+
+def says_remote_is_away(git_error: str) -> bool:
+    return bool(re.search(f"{_NO_NETWORK}|{_NO_SERVER}", git_error, re.IGNORECASE))

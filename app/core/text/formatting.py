@@ -1,11 +1,16 @@
-"""Helpers that clean, shorten and format text."""
+"""Cleans, shortens and formats text."""
 
 import re
+from io import SEEK_END, StringIO
 
+from app.core.limits import KIB
 from app.core.text.terminal import plain
 
 _COUNTS_FAILURES = re.compile(r"(?i)\b[1-9]\d* (tests? )?fail(ed|ing|ures?)\b|\bfail(ed|ures)?[:= ]+[1-9]")
 _NAMES_AN_ERROR = re.compile(r"\b[A-Z]\w*Error: |\berror( TS\d+|\[E\d+\]):")
+
+OUTPUT_CHARACTERS = 128 * KIB
+_HALF_WORD = re.compile(r"\A\S{1,256}(?=\s)")
 
 
 def storable(text: str) -> str:
@@ -62,3 +67,34 @@ def summary_line(output: str) -> str:
 
 def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.01 or not usd else "<$0.01"
+
+
+class Excerpt:
+    """Collects streamed text, keeping only its start and its end."""
+
+    def __init__(self, text: str = "", *, each_end: int = OUTPUT_CHARACTERS // 2) -> None:
+        self._each_end = each_end
+        self._start, self._end = StringIO(), StringIO()
+        self._length = 0
+        self.add(text)
+
+    def add(self, text: str) -> None:
+        room = self._each_end - self._start.tell()
+        self._start.write(text[:room])
+        self._end.write(text[room:][-self._each_end :])
+        self._length += len(text)
+        if self._end.tell() > 2 * self._each_end:
+            self._end = StringIO(self._end.getvalue()[-self._each_end :])
+            self._end.seek(0, SEEK_END)
+
+    def __str__(self) -> str:
+        start, end = self._start.getvalue(), self._end.getvalue()[-self._each_end :]
+        if self._length == len(start) + len(end):
+            return start + end
+        # Half a word may be half a secret, which no mask would know.
+        start, end = _HALF_WORD.sub("", start[::-1])[::-1], _HALF_WORD.sub("", end)
+        return f"{start}\n[… {self._length - len(start) - len(end):,} characters cut …]\n{end}"
+
+
+def head_and_tail(text: str, length: int) -> str:
+    return str(Excerpt(text, each_end=length // 2))

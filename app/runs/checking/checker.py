@@ -12,8 +12,7 @@ from app.core.evidence.evidence import CHECK, SETUP, Results
 from app.core.evidence.results import NoReport, Outcome
 from app.core.projects.detection import is_dependency_file
 from app.core.runs.steps import StepResult
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import counted
+from app.core.text.formatting import counted, head_and_tail
 from app.runs.execution import commands, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory

@@ -7,8 +7,7 @@ from app.core.evidence.evidence import CHECK, SETUP, Evidence, Results, key_of
 from app.core.limits import FINDINGS_A_RUN
 from app.core.runs.findings import Report, Reported, Severity
 from app.core.runs.warnings import listed
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import counted
+from app.core.text.formatting import counted, head_and_tail
 from app.runs.checking.checker import Checker
 from app.runs.execution.live import LiveTurn
 from app.store import findings

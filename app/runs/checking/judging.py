@@ -17,7 +17,7 @@ from app.core.evidence.later_steps import may_hide_later_steps
 from app.core.evidence.results import Report, Result
 from app.core.projects.files import Folder, plain
 from app.core.runs.warnings import WarningKind, listed
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.runs.checking import baseline, failures
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup

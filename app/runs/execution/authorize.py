@@ -5,12 +5,10 @@ import os
 from datetime import timedelta
 from pathlib import Path
 
-from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
-from app.core.permissions.grants import Grant, for_this_run, grant_for, patterns_to_run
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Decision, Permission, Verdict
+from app.core.permissions.grants import Grant, Refusal, for_this_run, grant_for, patterns_to_run
 from app.core.permissions.network import Destination
-from app.core.permissions.refusals import Refusal
 from app.core.permissions.rules import Rules, decide
-from app.core.permissions.verdicts import Decision, Verdict
 from app.core.runs.statuses import Reason, RunFailed, WaitingFor
 from app.core.text.formatting import span
 from app.runs import approvals

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 
 from app.core.permissions.actions import Action, ActionKind
-from app.core.runs.offline import says_offline
 from app.core.runs.statuses import Outage, Reason, RunFailed
-from app.core.runs.steps import StepResult
+from app.core.runs.steps import StepResult, says_offline
 from app.core.runs.warnings import listed
-from app.core.text.excerpt import Excerpt
+from app.core.text.formatting import Excerpt
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, after_command

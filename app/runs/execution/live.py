@@ -10,9 +10,8 @@ from sqlmodel import Session
 
 from app.context import Context
 from app.core.definition import Definition
-from app.core.permissions.grants import Grant
+from app.core.permissions.grants import Grant, Refusal
 from app.core.permissions.policy import Policy
-from app.core.permissions.refusals import Refusal
 from app.core.runs.statuses import RunEnded, TurnCause
 from app.core.runs.warnings import RunWarning, WarningKind, replacing
 from app.runs import settling

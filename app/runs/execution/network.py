@@ -3,11 +3,9 @@
 from functools import partial
 from glob import escape
 
-from app.core.permissions.actions import ActionKind
-from app.core.permissions.grants import Grant
+from app.core.permissions.actions import ActionKind, Decision, Verdict
+from app.core.permissions.grants import Grant, Refusal
 from app.core.permissions.network import Destination
-from app.core.permissions.refusals import Refusal
-from app.core.permissions.verdicts import Decision, Verdict
 from app.runs.execution.live import LiveTurn
 from app.system.sandbox.blocked import hidden_paths_in, hidden_services_in
 from app.system.sandbox.network import registries

@@ -11,8 +11,7 @@ from pydantic import TypeAdapter
 from app.context import Context
 from app.core.permissions.actions import Action
 from app.core.runs.session import Plan, ToolCall
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import storable
+from app.core.text.formatting import head_and_tail, storable
 from app.core.text.secrets import Mask
 from app.core.text.terminal import plain
 from app.store.journal import Row

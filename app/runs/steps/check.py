@@ -6,7 +6,7 @@ from app.core.evidence.evidence import CHECK, Evidence, Results, key_of, of_base
 from app.core.runs.findings import Mention
 from app.core.runs.statuses import CheckResult, Reason, RunFailed, TurnCause
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, listed, replacing
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.runs.checking import baseline, failures, judging
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup

@@ -6,8 +6,8 @@ Run now is skipped only for a used-up budget.
 import re
 from contextlib import nullcontext
 
-from app.core.runs.offline import says_remote_is_away
 from app.core.runs.statuses import Cause, Outage, Reason, RunEnded, RunFailed, RunSkipped
+from app.core.runs.steps import says_remote_is_away
 from app.core.runs.warnings import WarningKind
 from app.runs import budgets
 from app.runs.execution import commands

@@ -10,8 +10,8 @@ from app.core.github.cloud import CLOUD_AGENT
 from app.core.github.event import FailedWorkflow
 from app.core.problems import Invalid
 from app.core.runs.events import RunInput
-from app.core.runs.offline import says_remote_is_away
 from app.core.runs.statuses import Cause, Outage, Reason, RunFailed, RunSkipped, TurnCause
+from app.core.runs.steps import says_remote_is_away
 from app.core.runs.warnings import WarningKind
 from app.core.triggers import Schedule
 from app.machine import remotes

@@ -10,8 +10,7 @@ from app.core.limits import MIB
 from app.core.problems import Problem
 from app.core.runs.statuses import RunFailed, TurnCause
 from app.core.runs.warnings import WarningKind, listed
-from app.core.text.excerpt import head_and_tail
-from app.core.text.formatting import shorten
+from app.core.text.formatting import head_and_tail, shorten
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import changes, comments

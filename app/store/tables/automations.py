@@ -9,8 +9,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
-from app.core.definition import Definition
-from app.core.differences import differing_fields
+from app.core.definition import Definition, differing_fields
 from app.core.groups import title
 from app.core.problems import Conflict
 from app.store.tables.columns import NEVER_REUSE_IDS, Numbered

@@ -16,8 +16,7 @@ from app.core.evidence.measures import Measured
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
-from app.core.permissions.grants import Grant
-from app.core.permissions.refusals import Refusal
+from app.core.permissions.grants import Grant, Refusal
 from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Concern, Reason, Status, TurnCause, WaitingFor
 from app.core.runs.warnings import RunWarning
 from app.core.waits import Wait

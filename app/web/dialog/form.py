@@ -12,8 +12,7 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 
 from app.core.applicability import applying_only
-from app.core.definition import COMMAND_FIELDS, LOCAL_HOST, UPDATER_AGENT, Definition
-from app.core.differences import DEFAULTS
+from app.core.definition import COMMAND_FIELDS, DEFAULTS, LOCAL_HOST, UPDATER_AGENT, Definition
 from app.core.github.trigger import CHOICES, EVENTS, TYPED_LISTS
 from app.core.permissions.actions import SandboxKind
 from app.core.permissions.grants import ALLOW_LISTS

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from app.api.parameters import Ctx, GroupId, Page, Search
 from app.automations import drafts, editing, groups, plugin_copies, plugins, preferences, sharing, templates
+from app.automations.saving import Actor
 from app.context import Context
-from app.core.actors import Actor
 from app.core.applicability import condition_for
 from app.core.definition import COMMAND_FIELDS, Definition
 from app.core.github.trigger import EVENT_GROUPS, EVENTS, POLLABLE

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from sqlmodel import Session
 
 from app.api.parameters import Ctx
-from app.core.permissions.refusals import once_allowed
+from app.core.permissions.grants import once_allowed
 from app.outbox import overview
 from app.runs import approvals
 from app.store import activity, automations, changes, events, findings, runs, sessions

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from app.api.parameters import Ctx, Search
 from app.automations import alert_addresses, plugins, preferences
 from app.core.definition import LOCAL_HOST
-from app.hosts import inventory, overview
+from app.hosts import inventory
 from app.maintenance import stray_worktrees
 from app.outbox import alerting
 from app.runs import budgets
@@ -64,14 +64,14 @@ def show_plugins(request: Request, ctx: Ctx) -> Response:
 @router.get("/hosts")
 def show_hosts(request: Request, ctx: Ctx) -> Response:
     shared = ctx.settings.database_url is not None
-    return page(request, "hosts/hosts.html", hosts=overview.list_hosts(ctx), shared=shared)
+    return page(request, "hosts/hosts.html", hosts=inventory.list_hosts(ctx), shared=shared)
 
 
 @router.get("/hosts/choice")
 def offer_hosts(request: Request, ctx: Ctx, chosen: Search = LOCAL_HOST, host: Search = "") -> Response:
     """Renders the dialog's choice of host, if there is more than one."""
     chosen = host or chosen
-    online = {chosen: False} | {each.name: each.online for each in overview.list_hosts(ctx)}
+    online = {chosen: False} | {each.name: each.online for each in inventory.list_hosts(ctx)}
     if len(online) == 1:
         return Response(status_code=204)
     return fragment(request, "hosts/_choice.html", online=online, chosen=chosen)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from app.core.permissions.actions import Verdict
 from app.core.permissions.policy import Policy
-from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid
 
 ALLOW, ASK, REFUSE = Verdict

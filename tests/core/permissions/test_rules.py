@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission
+from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission, Verdict
 from app.core.permissions.commands.parts import Unparsable
 from app.core.permissions.commands.shell import parse
 from app.core.permissions.grants import Grant, grant_for
 from app.core.permissions.policy import Policy
 from app.core.permissions.rules import Rules, decide
-from app.core.permissions.verdicts import Verdict
 
 ALLOW, ASK, REFUSE = Verdict
 READ_ONLY, ASKING, EDIT, AUTO, FULL = Permission

@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from app.core.text.excerpt import head_and_tail
+from app.core.text.formatting import head_and_tail
 from app.core.text.secrets import MASK, Mask, secret_values
 
 

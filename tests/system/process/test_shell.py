@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from app.core.problems import Invalid
-from app.core.text.excerpt import OUTPUT_CHARACTERS
+from app.core.text.formatting import OUTPUT_CHARACTERS
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.availability import sandbox_status
 from app.system.shell import ShellResult, in_shell, run_program

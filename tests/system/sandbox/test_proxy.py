@@ -14,8 +14,8 @@ from ipaddress import ip_address
 
 import pytest
 
+from app.core.permissions.actions import Decision, Verdict
 from app.core.permissions.network import Destination
-from app.core.permissions.verdicts import Decision, Verdict
 from app.system.sandbox.network import outbound, proxy
 from app.system.sandbox.network.gateway import Gateway, free_port
 from app.system.sandbox.network.rules import ModelKey, NetworkRules

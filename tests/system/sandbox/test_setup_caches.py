@@ -1,7 +1,7 @@
 import os
 import time
 
-from app.maintenance import setup_caches
+from app.maintenance import housekeeping
 from app.system.data_folder import DataFolder
 
 
@@ -12,6 +12,6 @@ def test_the_least_recently_used_setup_caches_go_first(tmp_path):
         (home / ".file").write_bytes(os.urandom(1 if name == "forgotten" else 100_000))
         os.utime(home.parent, (0, now - days * 86_400))
 
-    setup_caches.trim(folder, now=now, most_bytes=150_000)
+    housekeeping.trim_setup_caches(folder, now=now, most_bytes=150_000)
 
     assert [file.parts[-3] for file in folder.setup_caches.glob("*/home/.file")] == ["new"]

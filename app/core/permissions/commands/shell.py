@@ -5,10 +5,11 @@ parser would accept loops, functions and here-documents, whose effects can't be 
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from app.core.permissions.commands.parts import Expansion, Part, Redirection, Unparsable, Word
-from app.core.permissions.commands.words import Scanner
 
 MAX_CHARACTERS = 20_000
 MAX_PARTS = 100
@@ -21,6 +22,8 @@ _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _KEYWORD = r"if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function|coproc|[!{}]|\[\["
 # These change how a program words its output, and nothing else.
 _HARMLESS_ASSIGNMENT = r"(LANG|LC_[A-Z]+|TZ|NO_COLOR|COLUMNS)=\w[\w/+-]*(\.UTF-8)?|(GIT_|GH_)?PAGER=(cat)?"
+
+_RUN_VARIABLES = ("DAWNRUN_COMMIT_RANGE", "DAWNRUN_DUE_AT", "DAWNRUN_LAST_SUCCESS_AT", "?")
 
 
 def parse(line: str, depth: int = 0) -> list[Part]:
@@ -38,11 +41,29 @@ def parse(line: str, depth: int = 0) -> list[Part]:
     return parser.parts
 
 
-class _Parser(Scanner):
+class _Piece(NamedTuple):
+    text: str
+    expansion: Expansion = Expansion.NONE
+    bare: bool = False
+
+
+class _Parser:
     def __init__(self, line: str, depth: int) -> None:
-        super().__init__(line)
-        self.depth = depth
+        self.line, self.position, self.depth = line, 0, depth
         self.parts: list[Part] = []
+
+    @property
+    def done(self) -> bool:
+        return self.position == len(self.line)
+
+    def peek(self, pattern: str) -> str:
+        found = re.compile(pattern).match(self.line, self.position)
+        return found[0] if found else ""
+
+    def take(self, pattern: str) -> str:
+        text = self.peek(pattern)
+        self.position += len(text)
+        return text
 
     def commands(self) -> None:
         if self.depth > MAX_DEPTH:
@@ -63,6 +84,7 @@ class _Parser(Scanner):
             raise Unparsable(f"nothing follows {separator}")
 
     def nested(self) -> None:
+        """Reads the commands after an opening parenthesis, and the closing parenthesis."""
         if self.peek(r"\("):
             raise Unparsable("it uses arithmetic")
         self.depth += 1
@@ -111,6 +133,55 @@ class _Parser(Scanner):
         if len(self.parts) > MAX_PARTS:
             raise Unparsable(f"it has more than {MAX_PARTS} parts")
 
+    def word(self) -> Word | None:
+        start = self.position
+        pieces = list(self._pieces())
+        return _word(self.line[start : self.position], pieces) if self.position > start else None
+
+    def _pieces(self) -> Iterator[_Piece]:
+        while True:
+            if text := self.take(r"""[^ \t\n;&|()<>'"\\$`]+"""):
+                yield _Piece(text, bare=True)
+            elif text := self.take(r"'[^']*'"):
+                yield _Piece(text[1:-1])
+            elif text := self.take(r"(?s)\\."):
+                yield _Piece(text[1].strip("\n"))
+            elif self.take('"'):
+                yield from self._double_quoted()
+            elif self.peek(r"""\$['"]"""):
+                raise Unparsable("it uses $'…' quoting")
+            elif self.peek("[$`]"):
+                yield self._expansion(Expansion.ANYTHING)
+            elif self.peek(r"['\\]"):
+                raise Unparsable("a quote is never closed")
+            else:
+                return
+
+    def _double_quoted(self) -> Iterator[_Piece]:
+        while not self.take('"'):
+            if text := self.take(r'\\[$`"\\\n]'):
+                yield _Piece(text[1].strip("\n"))
+            elif text := self.take(r'[^"\\$`]+|\\'):
+                yield _Piece(text)
+            elif self.done:
+                raise Unparsable("a quote is never closed")
+            else:
+                yield self._expansion(Expansion.QUOTED_SUBSTITUTION)
+
+    def _expansion(self, substitution: Expansion) -> _Piece:
+        start = self.position
+        if self.take(r"\$\("):
+            self.nested()
+            return _Piece(self.line[start : self.position], substitution)
+        # After a bare name, zsh reads `[` as a subscript, which can run commands.
+        if text := self.take(r"\$(?:\{\w+\}|(?:\w++|[?$!#@*-])(?![\[\\]))"):
+            return _Piece(
+                text, Expansion.RUN_VARIABLE if text.strip("${}") in _RUN_VARIABLES else Expansion.VARIABLE
+            )
+        if self.take(r"""\$(?=[\s"/|).,]|\\[|)]|\Z)"""):
+            return _Piece("$")
+        raise Unparsable("it uses backticks, or an expansion other than $NAME and $(…)")
+
 
 def _part(words: list[Word], redirections: list[Redirection]) -> Part:
     assignments = []
@@ -139,3 +210,36 @@ def _script_of(part: Part) -> str | None:
     ):
         return script.text
     return None
+
+
+def _word(source: str, pieces: list[_Piece]) -> Word:
+    text = "".join(piece.text for piece in pieces)
+    # The word with all that is quoted blanked out, since only the rest is special.
+    bare = "".join(piece.text if piece.bare else " " * len(piece.text) for piece in pieces)
+    expansions, offset = [], 0
+    for piece in pieces:
+        if piece.expansion:
+            expansions.append((offset, piece.expansion))
+        offset += len(piece.text)
+    if wildcard := re.search(r"[*?\[]", bare):
+        expansions.append(
+            (wildcard.start(), Expansion.ANYTHING if expansions else _wildcard_expansion(text, bare))
+        )
+    if braces := re.match(r"[^{]*+(\{)(?>.*?(?:,|\.\.)).*\}", bare):
+        expansions.append((braces.start(1), Expansion.ANYTHING))
+    # These expand to a home folder or, in zsh, to the path of a program.
+    if re.match(r"~|=\w", bare):
+        expansions.append((0, Expansion.ANYTHING))
+    if not expansions:
+        return Word(source, text, text)
+    return Word(source, text, text[: min(expansions)[0]], max(expansion for _, expansion in expansions))
+
+
+def _wildcard_expansion(text: str, bare: str) -> Expansion:
+    """Returns WILDCARD only where `glob` and all shells agree on the matches.
+
+    They differ on brackets, on `**`, and on whether `.*` matches `..`.
+    """
+    partly_quoted = re.findall(r"[*?]", text) != re.findall(r"[*?]", bare)
+    unusual = re.search(r"\[|\*\*|(^|/)\.\.?[*?]", text)
+    return Expansion.ANYTHING if partly_quoted or unusual else Expansion.WILDCARD

@@ -8,10 +8,10 @@ from app.agents.launch import Launch
 from app.agents.script import run_script
 from app.core.definition import SCRIPT_AGENT
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind
-from app.core.permissions.refusals import Refusal
+from app.core.permissions.grants import Refusal
 from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatus
 from app.core.runs.statuses import RunFailed, TurnCause
-from app.core.text.excerpt import OUTPUT_CHARACTERS
+from app.core.text.formatting import OUTPUT_CHARACTERS
 from app.runs import budgets
 from app.runs.execution import authorize, commands
 from app.runs.execution.authorize import Authorizer

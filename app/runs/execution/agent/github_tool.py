@@ -9,9 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.core.limits import KIB
-from app.core.permissions.actions import ActionKind
+from app.core.permissions.actions import ActionKind, Verdict
 from app.core.permissions.paths import host_of
-from app.core.permissions.verdicts import Verdict
 from app.core.problems import Invalid, NotFound, Problem
 from app.core.runs.warnings import WarningKind
 from app.github.client import connect

@@ -14,8 +14,8 @@ import psutil
 from python_socks import ProxyError
 from python_socks.async_.asyncio import Proxy
 
+from app.core.permissions.actions import Decision, Verdict
 from app.core.permissions.network import Address, Destination, is_this_machine, why_never
-from app.core.permissions.verdicts import Decision, Verdict
 from app.system.sandbox.network.rules import NetworkRules
 
 CONNECT_SECONDS = 30

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from app.core.permissions.actions import Decision, Verdict
 from app.core.permissions.network import Destination
-from app.core.permissions.verdicts import Decision, Verdict
 
 
 def _refuse(destination: Destination) -> Decision:

@@ -1,18 +1,37 @@
-"""Reads a blueprint with VS Code's checks, in VS Code's order."""
+"""Reads and writes the portable part of an automation: VS Code's `.automation.md` file."""
 
+import json
 import re
+import unicodedata
 from codecs import BOM_UTF8
+from dataclasses import dataclass
+from typing import Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter, ValidationError
 
 from app.core import limits
-from app.core.blueprints.blueprint import ID_CHARACTERS, Blueprint, BlueprintRefused
-from app.core.blueprints.dialect import read_frontmatter
 from app.core.fields import StorableText, first_error
 from app.core.frontmatter import CUT_BY_COMMENT
 from app.core.problems import Invalid
 from app.core.schedule.cron import Cron
-from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Trigger, Weekdays, Weekly
+from app.core.triggers import DAYS, CronSchedule, Daily, Hourly, Manual, Schedule, Trigger, Weekdays, Weekly
+from app.core.vscode_frontmatter import read_frontmatter
+
+SUFFIX = ".automation.md"
+ID_CHARACTERS = 64
+
+# VS Code's own names for the same refusals.
+RefusalCode = Literal[
+    "invalidFrontmatter",
+    "unknownProperty",
+    "invalidField",
+    "unsupportedVersion",
+    "invalidId",
+    "unsupportedTimeZone",
+    "unsupportedSchedule",
+    "missingPrompt",
+]
 
 _KEYS = ("version", "id", "name", "description", "schedule")
 _CRON_KEYS = ("kind", "expression", "timeZone")
@@ -23,7 +42,31 @@ _STORABLE_TEXT = TypeAdapter(StorableText)
 Keys = dict[str, object]
 
 
+@dataclass(frozen=True)
+class Blueprint:
+    id: str
+    name: str
+    description: str | None
+    prompt: str
+    trigger: Trigger
+    # One for each thing in the file that VS Code would refuse, and each value that a comment cuts short.
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BlueprintFile:
+    file_name: str
+    text: str
+
+
+class BlueprintRefused(Invalid):
+    def __init__(self, code: RefusalCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 def read_blueprint(data: bytes, *, file_name: str) -> Blueprint:
+    """Reads a blueprint with VS Code's checks, in VS Code's order."""
     try:
         return _Reader().blueprint(data)
     except Invalid as mistake:
@@ -184,3 +227,57 @@ def _checked_length(limit: int, name: str, text: str) -> str:
 
 def _quoted(text: str) -> str:
     return repr(text[:80])
+
+
+def write_blueprint(name: str, prompt: str, trigger: Trigger, *, machine_zone: ZoneInfo) -> BlueprintFile:
+    """Writes a blueprint in the layout that VS Code exports."""
+    name, prompt = name.strip(), re.sub("\r\n?", "\n", prompt.strip())
+    if not name or not prompt:
+        raise Invalid("A blueprint needs a name and a prompt. Fill in both, then export it.")
+    blueprint_id = id_from(name)
+    lines = [
+        "---",
+        "version: 1",
+        f"id: {_as_yaml(blueprint_id)}",
+        f"name: {_as_yaml(name)}",
+        "schedule:",
+        *(f"  {line}" for line in _schedule(trigger, machine_zone)),
+        "---",
+        "",
+        prompt,
+    ]
+    return BlueprintFile(blueprint_id + SUFFIX, "\n".join(lines) + "\n")
+
+
+def id_from(name: str) -> str:
+    letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    # This replaces in one pass, because VS Code's two passes turn "Wait... done" into the invalid
+    # "wait--done".
+    slug = re.sub(r"(?:[^a-z0-9.]|\.{2,})+", "-", letters.lower())
+    return slug.strip(".-")[:ID_CHARACTERS].strip(".-") or "automation"
+
+
+def _schedule(trigger: Trigger, machine_zone: ZoneInfo) -> list[str]:
+    if isinstance(trigger, Manual):
+        return ["kind: manual"]
+    if not isinstance(trigger, Schedule):
+        raise Invalid(
+            "A blueprint can't hold a repository event, or any trigger but a schedule or Manual. "
+            "To export it, choose one of those.",
+            field="trigger",
+        )
+    # The format's hourly kind has no minute, so any minute other than 0 is written as cron.
+    if trigger == Hourly(minute=0):
+        return ["kind: hourly"]
+    zone = trigger.zone_on(machine_zone)
+    if str(zone).removeprefix("Etc/") != str(machine_zone).removeprefix("Etc/"):
+        raise Invalid(
+            f"A blueprint runs in local time, and this schedule is tied to {zone}. "
+            f"To export it, change its zone to this machine's, {machine_zone}.",
+            field="trigger",
+        )
+    return ["kind: cron", f"expression: {_as_yaml(trigger.as_expression())}", "timeZone: local"]
+
+
+def _as_yaml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

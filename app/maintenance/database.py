@@ -1,15 +1,32 @@
-"""Moves a data folder from SQLite to PostgreSQL."""
+"""Backs up the database, and moves it from SQLite to PostgreSQL."""
 
+import os
 from contextlib import closing
+from pathlib import Path
 
 from sqlalchemy.exc import DataError
 
+from app.context import Context
 from app.core.problems import Conflict, Invalid
 from app.store.database import Database
 from app.store.opening import open_postgres, open_sqlite
 from app.store.postgres import copying
 from app.system.clock import Clock
 from app.system.settings import Settings, save_settings
+
+
+def back_up(ctx: Context, target: Path) -> None:
+    if os.path.lexists(target):
+        raise Invalid(f"{target} exists, and is never overwritten. Choose another name.")
+    try:
+        target.touch(mode=0o600)
+    except OSError as error:
+        raise Invalid(f"{target} cannot be written: {error.strerror}. Choose another place.") from None
+    try:
+        ctx.db.back_up(target)
+    except BaseException:
+        target.unlink()
+        raise
 
 
 def move_sqlite_to_postgres(settings: Settings, url: str | None) -> int:
