@@ -1,4 +1,4 @@
-"""The guides' three repositories, their issues on the fake GitHub, and an agent that is scripted for them."""
+"""The guides' repositories, their issues on the fake GitHub, and an agent that is scripted for them."""
 
 import json
 import os
@@ -6,13 +6,16 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from app.system.settings import Settings
 from tests.support import fake_agent
+from tests.support.dependent_projects import PROJECTS
 from tests.support.findings import tool
 from tests.support.github import FakeGitHub
 from tests.support.github.driving import pointed_at, put_on_github
 from tests.support.needs import need
+from tests.support.registry import Registry
 from tests.support.repositories import commit, git, make_repository
 from tests.support.servers import TOKEN
 
@@ -50,6 +53,8 @@ DIGEST = """Orders can now be exported, and a change to paging needs a second lo
 "Simplify the page count" changes behaviour: 41 orders now make two pages of 20, so the last order is on none.
 """
 FIX = "`page_count` rounded down, which lost a partial last page. It rounds up again (`paging.py:3`)."
+STYLES = "td { padding: 4px }\n"
+SHRINK = "uniq site.css > smaller && mv smaller site.css"
 ISSUES = {
     "Page 0 shows no orders and no error": (
         "medium",
@@ -73,6 +78,7 @@ FINDINGS = [
 JOBS = {
     "Summarise the new commits": [{"run": "git log -p -3", "title": "git log -p -3"}, {"say": DIGEST}],
     "This project's check fails": [{"write": "paging.py", "text": PAGING.format(RIGHT)}, {"say": FIX}],
+    "Improve the number": [{"run": SHRINK}, {"say": "Drop a repeated rule"}],
     "Triage this repository's": [*FINDINGS, {"say": "Two issues need you. The export's is the more urgent."}],
     "Choose the label": [{"say": "The reporter asks how to do something.\n\nLabels: question"}],
 }
@@ -84,6 +90,7 @@ def make_project(name):
         "Makefile": MAKEFILE,
         "paging.py": PAGING.format(RIGHT),
         "test_paging.py": TESTS,
+        "site.css": STYLES * 2,
     }.items():
         commit(folder, file, text)
     return folder
@@ -98,6 +105,17 @@ def add_the_export(folder, *, at=None):
         folder, "export.py", 'def row(order):\n    return ",".join(order)\n', "Export orders as CSV", at=at
     )
     git(folder, "push", "--quiet")
+
+
+@contextmanager
+def outdated_shop():
+    """A repository with three updates, of which `tax` breaks a test."""
+    with Registry() as registry, patch.dict(os.environ, registry.variables):
+        folder = make_repository(Path.home() / "code/shop")
+        PROJECTS["npm"].commit_to(folder, registry, ["cart", "money", "tax"])
+        for name, word in {"cart": "good", "money": "good", "tax": "bad"}.items():
+            registry.publish(name, "1.1.0", word)
+        yield folder
 
 
 @contextmanager

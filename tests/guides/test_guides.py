@@ -1,25 +1,29 @@
 """One reader follows every command of the guides, on one server."""
 
-import os
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
 from app.context import open_context
 from app.system.clock import Clock
-from tests.guides.demonstration import RIGHT, add_the_export, break_a_test, demonstration
+from tests.guides.demonstration import (
+    RIGHT,
+    STYLES,
+    add_the_export,
+    break_a_test,
+    demonstration,
+    outdated_shop,
+)
 from tests.guides.reading import Reader
-from tests.support.dependent_projects import PROJECTS
 from tests.support.environment import SYSTEMCTL, install_program
-from tests.support.registry import Registry
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import git
 from tests.support.servers import serving
 from tests.support.terminal import found_by_clients
 from tests.support.waiting import eventually
 
 
+@pytest.mark.timeout(400)
 @pytest.mark.skipif(sys.platform != "linux", reason="The stand-in is for systemd")
 def test_the_guides_commands_do_what_the_guides_say(settings, migrated):
     reader = Reader(settings.home)
@@ -34,7 +38,7 @@ def test_the_guides_commands_do_what_the_guides_say(settings, migrated):
     ):
         api.ctx = ctx
         with found_by_clients(api):
-            for guide in (digest, nightly_fix, triage, many_repositories, coming_back, updates):
+            for guide in (digest, nightly_fix, triage, many_repositories, coming_back, updates, measure):
                 guide(reader, demo, api)
 
     assert {guide: blocks for guide, blocks in reader.blocks_left.items() if blocks} == {}
@@ -59,7 +63,7 @@ def nightly_fix(reader, demo, api):
 
     assert f"+    return {RIGHT}" in reader.follow("nightly-fix")
     assert RIGHT in (demo.api / "paging.py").read_text()
-    git(demo.api, "commit", "--all", "--message", "Count a partial last page")
+    assert git(demo.api, "status", "--short") == ""
 
 
 def triage(reader, demo, api):
@@ -91,7 +95,23 @@ def coming_back(reader, demo, api):
 
 
 def updates(reader, demo, api):
-    with Registry() as registry, patch.dict(os.environ, registry.variables):
-        PROJECTS["npm"].commit_to(make_repository(Path.home() / "code/shop"), registry, ["cart"])
-        registry.publish("cart", "1.1.0")
+    with outdated_shop() as shop:
         assert "| `cart` | 1.0.0 | 1.1.0 |" in reader.follow("dependency-updates")
+        assert "tax 1.1.0 breaks" in reader.follow("dependency-updates")
+
+    locked = git(shop, "show", "HEAD:package-lock.json")
+    assert all(each in locked for each in ("cart-1.1.0", "money-1.1.0", "tax-1.0.0"))
+
+
+def measure(reader, demo, api):
+    # The base's failing test is a known failure, and no reason to undo a gain.
+    assert "Improve a number: from 40 to 20" in reader.follow("measured-improvement")
+
+    reader.follow("measured-improvement")
+    run = api.read("/runs")["items"][0]
+    branch = api.read(f"/runs/{run['id']}/change")["branch"]
+    assert (run["measure_before"], run["measure_after"], run["checked"]) == (40, 20, True)
+    assert git(demo.web, "show", f"{branch}:site.css") == STYLES.strip()
+    assert git(demo.web, "log", "-1", "--format=%B", branch).startswith(
+        "Drop a repeated rule\n\nFrom 40 to 20."
+    )

@@ -78,7 +78,7 @@ def test_a_mistake_is_refused_by_name(text, cause):
 
 
 def test_the_example_in_the_manual_is_a_working_policy():
-    page = (Path(__file__).parents[3] / "docs/policy.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/permissions.md").read_text()
 
     policy = Policy.parse(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
 
