@@ -37,4 +37,4 @@ on("click", "[data-copies]", async (button) => {
 showFiles();
 catchUp();
 document.addEventListener("view-refreshed", catchUp);
-document.addEventListener("htmx:after:swap", ({ detail }) => detail.ctx?.request.action.endsWith("/whereabouts") && markApplied());
+document.addEventListener("htmx:after:swap", ({ detail }) => detail.ctx?.request?.action.endsWith("/whereabouts") && markApplied());
