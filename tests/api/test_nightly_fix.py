@@ -78,6 +78,14 @@ def test_a_fix_is_checked_has_its_turn_and_can_be_applied_in_parts(api, repo):
     assert {api.post(f"{url}/{action}").status_code for action in ("apply", "keep", "discard")} == {409}
 
 
+def test_a_trial_names_each_known_failure_once(api, repo):
+    body = {"workspace": str(repo), "check_command": "true", "lint_command": "ls a && true && ls b"}
+
+    trial = api.finish(api.post("/trials", json=body).json())
+
+    assert trial["message"].startswith("Failing today: `ls a`, `ls b`. A known failure")
+
+
 @pytest.mark.parametrize(("check", "status"), [("cat made", "completed"), ("cat missing", "failed")])
 def test_a_trial_runs_both_commands_and_leaves_nothing(api, repo, check, status):
     body = {

@@ -220,6 +220,8 @@ def compare(
             names["rewritten" if edited_files and not exited_early else unedited].append(name)
         if base and edited_files and not (was or name in (as_written or ())):
             names["added"] += [name] * (now[name].file is None or now[name].file in edited_files)
+    # A file that no longer loads explains why its tests are missing, so it comes before them.
+    names["broken"].sort(key=lambda name: name not in after.failing_tests)
     steps, earlier = _compare_steps(base, after), base.failed_steps if base else {}
     errors = {
         name: each[name].error

@@ -205,11 +205,14 @@ def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[lis
     named += [
         each for lists in (project.other_lists, project.poetry_groups) for each in _under(lists, list(lists))
     ]
+    usual = {}
     for hook in items(from_yaml(project.folder.text(".pre-commit-config.yaml")), "repos"):
         if found := re.fullmatch(
             r".*/ruff-pre-commit v?(\d[\d.]*)", f"{string(hook, 'repo')} {string(hook, 'rev')}"
         ):
             named.append(f"ruff=={found[1]}")
+            # The hook gives ruff only source files, so nobody has seen what it says of the settings.
+            usual["ruff check"] = "--extend-exclude pyproject.toml ."
     # The shortest list that has a linter is the one that is meant for it. A marker may leave it out.
     places = [(len(kind[name]), index, name, kind[name]) for index, kind in enumerate(kinds) for name in kind]
     holders: dict[str, tuple[int, str]] = {}
@@ -218,7 +221,7 @@ def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[lis
     places_for_mypy = (("pyproject.toml", "tool.mypy"), ("mypy.ini", "mypy"), ("setup.cfg", "mypy"))
     has_files = any({"files", "packages"} & set(table(project.setting(*each))) for each in places_for_mypy)
     known = [linter for linter in linters.PYTHON if linter.package in holders]
-    commands = linters.lint_commands(known, project.jobs, mypy="" if has_files else ".")
+    commands = linters.lint_commands(known, project.jobs, mypy="" if has_files else ".", **usual)
     needed = dict.fromkeys(holders[linter.package] for linter in commands.values())
     *lists, by_name = ([name for at, name in needed if at == index] for index in (*range(len(kinds)), -1))
     return list(commands), lists, by_name

@@ -141,7 +141,9 @@ class _Comparison:
         source |= {e.path: self._version(e) for e in judging_edits(mixed, "", self._new, self._old, mixed)}
         if not (added and source):
             return ()
-        self._checker.turn.transcript.notice("Running the new tests on the old source.")
+        self._checker.turn.transcript.notice(
+            "Running the new tests on the old source, where they should fail."
+        )
         with self._checker.with_files(source) as failed_setup:
             results = failed_setup or self._checker.run(added).named_like(after)
         failing, ran = results.failing_tests, results.tests

@@ -54,11 +54,13 @@ def try_on_base(turn: LiveTurn, directory: WorkingDirectory) -> None:
     setup.require_passed(turn, directory.failed_setup)
     if check := turn.definition.check:
         base = check_base(checker := Checker(turn, directory, check))
-        if base.failures:
-            failing = listed(map(failures.name_of, base.failures))
-            steps = " ".join(checker.steps[name].in_words() for name in base.unexplained_steps)
-            more = steps or "A known failure does not count against a change."
-            raise RunFailed(Reason.CHECK_FAILED, f"The check runs, and fails here: {failing}. {more}")
+        if CHECK in base.unexplained_steps:
+            raise RunFailed(
+                Reason.CHECK_FAILED, f"The check runs, and fails. {checker.steps[CHECK].in_words()}"
+            )
+        if failing := listed(f"`{failures.name_of(key)}`" for key in base.failures):
+            message = f"Failing today: {failing}. A known failure does not count against a change."
+            raise RunFailed(Reason.CHECK_FAILED, message)
 
 
 def after_agent(
@@ -101,7 +103,11 @@ def check_change(checker: Checker) -> Evidence:
     turn, directory = checker.turn, checker.directory
     if directory.worktree:
         changes.store_for_review(turn.ctx, turn.run, directory.worktree)
-    return store_verdict(checker, *judging.judge(checker))
+    evidence = store_verdict(checker, *judging.judge(checker))
+    if evidence.per_test:
+        # The last command may have failed by design, so the session does not end on it.
+        turn.transcript.notice(evidence.in_a_sentence())
+    return evidence
 
 
 def passes(checker: Checker, evidence: Evidence) -> bool:
@@ -161,7 +167,9 @@ def check_base(checker: Checker) -> Results:
 
 def _store_evidence(tx: Session, run: Run, checker: Checker, evidence: Evidence) -> Run:
     tx.merge(RunEvidence(run_id=run.id, evidence=checker.turn.transcript.without_secrets(evidence)))
-    shown = [step for name, step in checker.steps.items() if name == CHECK or not step.passed]
+    # Under "Check passed", the output of a linter that failed before would read as the tests'.
+    known = evidence.still_failing_steps if evidence.is_of_a_change else ()
+    shown = [s for name, s in checker.steps.items() if name == CHECK or not (s.passed or name in known)]
     run.check_output = head_and_tail("\n".join(step.output for step in shown), KEPT_CHARACTERS)
     run.evidence = evidence.in_a_sentence()
     return run

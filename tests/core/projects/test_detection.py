@@ -540,7 +540,11 @@ RUFF_HOOK = "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev
             "mypy==1.9",
             "mypy --strict src",
         ),
-        (UV | {".pre-commit-config.yaml": RUFF_HOOK}, "ruff==0.9.1", "ruff check --no-fix ."),
+        (
+            UV | {".pre-commit-config.yaml": RUFF_HOOK},
+            "ruff==0.9.1",
+            "ruff check --no-fix --extend-exclude pyproject.toml .",
+        ),
         (UV | workflow("ruff check ."), "", None),
         (
             UV | {"pyproject.toml": PACKAGE + GROUPS + """lint = ["mypy; python_version > '3.13'"]"""},

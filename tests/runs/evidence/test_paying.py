@@ -3,6 +3,7 @@
 import pytest
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER
+from app.runs.checking.failures import TOLD_FAILURES
 from app.store.tables import Finding, Turn
 from tests.support.fake_agent import script
 from tests.support.repositories import commit
@@ -95,6 +96,15 @@ def test_a_repair_is_told_only_what_the_change_broke(dawnrun, repo, fixer, tmp_p
     assert "test_service" not in repair
     # The repair changed nothing, so there is no second one.
     assert causes(dawnrun) == ["first", "repair"]
+
+
+def test_a_repair_is_told_first_why_the_tests_are_missing(dawnrun, repo, fixer, evidence):
+    PYTHON.commit_to(repo, **{f"n{number}": "True" for number in range(TOLD_FAILURES)})
+
+    run = dawnrun.run_now(fixer(script({"run": "echo '(' >> calc.py"}, DONE), agent="fake", repair_turns=1))
+
+    assert "SyntaxError" in dawnrun.blocks(run, "prompt")[-1].text.split("### ")[1]
+    assert evidence(run).broken[0] == "tests/test_calc.py"
 
 
 @pytest.mark.parametrize(("error", "is_work"), [("calc.py:2: bad type", True), ("no such package", False)])

@@ -120,13 +120,15 @@ def test_the_bases_tests_judge_a_change_with_only_an_exit_code(dawnrun, repo, in
 
 def test_lint_that_failed_before_is_not_held_against_a_fix_but_new_lint_is(dawnrun, repo, fixer):
     PYTHON.commit_to(repo)
-    lint = "false && ! grep -q TODO calc.py"
+    lint = "ls untidy && ! grep -q TODO calc.py"
 
     clean = dawnrun.run_now(fixer(FIX, lint_command=lint))
     actions.discard(dawnrun.ctx, clean.id)
     untidy = dawnrun.run_now(fixer(f"{FIX}; echo '# TODO' >> calc.py", lint_command=lint))
 
     assert (clean.checked, clean.evidence) == (True, "Mends 1, breaks 0. Lint or types failed before.")
+    assert "untidy" not in clean.check_output
+    assert dawnrun.blocks(clean, "notice")[-2].text == clean.evidence
     assert (untidy.checked, untidy.evidence) == (False, "Mends 1, breaks 0. Lint or types fail.")
 
 
