@@ -6,12 +6,9 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Timer
 
-from app.agents.acp.conversation import converse
 from app.agents.acp.profile import Profile
 from app.agents.installing import TESTED, install, installed_version, tested_package, version_warning
-from app.agents.launch import Choices, Launch, PassiveSupervisor
 from app.agents.profiles.builtin import builtin_profile, model_to_correct
 from app.agents.profiles.claude import CLAUDE
 from app.agents.profiles.codex import CODEX
@@ -24,7 +21,6 @@ from app.core.problems import Conflict
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings
 
-CHOICES_SECONDS = 30
 KNOWN_PROFILES = {profile.id: profile for profile in (COPILOT, CLAUDE, CODEX, GEMINI, OPENCODE)}
 
 
@@ -86,22 +82,6 @@ def install_agent(agent_id: str, settings: Settings, *, progress: Callable[[str]
     install(settings.folder, agent_id, progress)
     profile = _profiles(settings)[agent_id]
     return f"{profile.name} is installed. {profile.sign_in} Skip that if you are signed in already."
-
-
-def ask_choices(agent_id: str, settings: Settings, launch: Launch) -> Choices:
-    """Opens a session only to read its models, and those of its modes that suit the launch's level."""
-    if agent_id in WITHOUT_A_MODEL:
-        return Choices()
-    supervisor = PassiveSupervisor()
-    limit = Timer(CHOICES_SECONDS, supervisor.halt.set)
-    limit.start()
-    try:
-        with converse(
-            profile_for(agent_id, settings), replace(launch, mode=None), supervisor
-        ) as conversation:
-            return conversation.choices
-    finally:
-        limit.cancel()
 
 
 def _profiles(settings: Settings) -> dict[str, Profile]:

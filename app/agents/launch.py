@@ -70,16 +70,3 @@ class Supervisor(Protocol):
 
     def permit(self, action: Action) -> bool:
         """Decides on an action. It blocks while an approval waits, and returns soon after `halt`."""
-
-
-@dataclass
-class PassiveSupervisor:
-    """Records nothing and refuses everything, for a session that is opened only to ask or test the agent."""
-
-    halt: Event = field(default_factory=Event)
-
-    def record(self, report: Report) -> None:
-        pass
-
-    def permit(self, action: Action) -> bool:
-        return False

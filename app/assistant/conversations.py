@@ -15,7 +15,7 @@ from app.hosts import inventory
 from app.runs.queue import add_turn, require_not_paused
 from app.store import runs
 from app.store.tables import Run
-from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
+from app.system.client import ASSISTANT_TOOLS_SERVER
 
 RECENT = 20
 

@@ -18,7 +18,7 @@ from app.runs import queue
 from app.runs.execution.agent.assistant_tools import AssistantTurn
 from app.store import runs
 from app.store.tables import Automation
-from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
+from app.system.client import ASSISTANT_TOOLS_SERVER
 
 Verb = Literal["Create", "Change", "Run", "Delete"]
 

@@ -12,7 +12,7 @@ from app.cli.runs import changes, control, history
 from app.cli.serving import DEFAULT_PORT, NoBrowser, Port, serve
 from app.cli.terminal import Exit, remark
 from app.core.problems import Conflict, NotFound, Problem
-from app.system.server_address import NoServer
+from app.system.client import NoServer
 
 EXIT_CODES = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 

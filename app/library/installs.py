@@ -4,12 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from app.core.problems import Conflict, Invalid, Unavailable
+from app.core.problems import Conflict, Invalid
 from app.library.files import is_inside, replacing
-from app.system.git import git
+from app.system.git import Git, GitFailed
 
 _SUBFOLDER_BYTES = 255
 _SUBFOLDER_KEY = "dawnrun.subfolder"
+# Leaves out ext:: and the other transports that run a command named in the address.
+_PLAIN_TRANSPORTS = "https:http:ssh:git:file"
 
 
 def address_of(url: str, subfolder: str) -> str:
@@ -54,10 +56,10 @@ def origin_of(checkout: Path) -> tuple[str, str]:
     config = checkout.absolute() / ".git" / "config"
     try:
         url, subfolder = (
-            git("config", "--file", str(config), "--get", key, cwd=Path("/"))
+            Git(Path("/"))("config", "--file", str(config), "--get", key)
             for key in ("remote.origin.url", _SUBFOLDER_KEY)
         )
-    except Unavailable:
+    except GitFailed:
         raise Invalid(
             f"No plugin was installed from git at {checkout}. Remove it and install it again."
         ) from None
@@ -68,9 +70,9 @@ def _check_out(url: str, subfolder: str, into: Path) -> None:
     with replacing(into) as staged:
         try:
             _clone(url, subfolder, staged)
-        except Unavailable as failure:
+        except GitFailed as failure:
             raise Invalid(
-                f"{failure} Check the URL, that the repository has a commit, "
+                f"{failure.cause} Check the URL, that the repository has a commit, "
                 "and that git can reach it without a prompt.",
                 field="url",
             ) from None
@@ -83,9 +85,10 @@ def _check_out(url: str, subfolder: str, into: Path) -> None:
 
 def _clone(url: str, subfolder: str, folder: Path) -> None:
     options = ["--quiet", "--depth=1", "--no-local", "--no-checkout", "--template=", "--origin=origin"]
-    git("clone", *options, f"--config={_SUBFOLDER_KEY}={subfolder}", "--", url, ".", cwd=folder)
+    git = Git(folder.absolute()).using(GIT_ALLOW_PROTOCOL=_PLAIN_TRANSPORTS)
+    git.online("clone", *options, f"--config={_SUBFOLDER_KEY}={subfolder}", "--", url, ".")
     # This file outranks the repository's .gitattributes, which could pick a filter to run on checkout.
     attributes = folder / ".git" / "info" / "attributes"
     attributes.parent.mkdir(exist_ok=True)
     attributes.write_text("* -filter\n")
-    git("reset", "--quiet", "--hard", "--no-recurse-submodules", "HEAD", "--", cwd=folder)
+    git("reset", "--quiet", "--hard", "--no-recurse-submodules", "HEAD", "--")

@@ -12,7 +12,7 @@ from app.agents import catalog
 from app.agents.catalog import AgentInfo
 from app.agents.installing import tested_package
 from app.agents.launch import Choices, Launch
-from app.agents.model_check import check_model
+from app.agents.trials import ask_choices, check_model
 from app.context import Context
 from app.core.github.cloud import CLOUD_AGENT
 from app.core.permissions.actions import Permission
@@ -82,13 +82,13 @@ def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
 @lru_cache(maxsize=32)
 def _ask_choices(ctx: Context, agent: str, permission: Permission, *, period: float) -> Choices:
     with _trial_launch(ctx, permission) as launch:
-        return catalog.ask_choices(agent, ctx.settings, launch)
+        return ask_choices(agent, ctx.settings, launch)
 
 
 def try_start(ctx: Context, agent: str, *, sandboxed: bool) -> Choices:
     """Opens a session and sends no prompt. Raises if that fails."""
     with _trial_launch(ctx, sandboxed=sandboxed) as launch:
-        return catalog.ask_choices(agent, ctx.settings, launch)
+        return ask_choices(agent, ctx.settings, launch)
 
 
 def try_built_in_model(ctx: Context) -> str:

@@ -7,7 +7,7 @@ from app.core.definition import Definition
 from app.core.github.remote import repository_at
 from app.core.github.trigger import GitHubTrigger
 from app.core.problems import Invalid
-from app.system import ssh
+from app.system.user_programs import ssh_host_name
 from app.workspaces.base import upstream_of
 from app.workspaces.repository import Repository, is_repository
 
@@ -45,4 +45,4 @@ def _of_workspace(ctx: Context, workspace: str) -> str | None:
     url = remote and repository.git.ask("config", "--get", f"remote.{remote}.url")
     if not url:
         return None
-    return repository_at(url, api_url=ctx.settings.github_url, resolve_ssh_alias=ssh.resolve_alias)
+    return repository_at(url, api_url=ctx.settings.github_url, resolve_ssh_alias=ssh_host_name)

@@ -27,10 +27,10 @@ from app.machine.agents import try_start
 from app.machine.sandbox_trial import TRIALS, failed_trials
 from app.store import schema
 from app.store.opening import open_without_migrating
+from app.system.client import running_at
 from app.system.clock import Clock, machine_zone
 from app.system.policy_files import load_policy
 from app.system.sandbox.availability import sandbox_status
-from app.system.server_address import running_at
 from app.system.settings import Settings, load_settings
 from app.system.stay_awake import staying_awake
 

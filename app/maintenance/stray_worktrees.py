@@ -15,8 +15,8 @@ from app.runs.review import worktrees
 from app.store.tables import Run
 from app.system.data_folder import RunFolder
 from app.system.folders import bytes_in
+from app.system.git import GitFailed
 from app.workspaces import branches, upgrading
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away, remove_worktree
 

@@ -8,8 +8,7 @@ import sys
 
 from app.mcp.server import serve
 from app.mcp.tools import TOOLS
-from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER, AssistantEndpoint
-from app.system.client import Client
+from app.system.client import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER, AssistantEndpoint, Client
 
 if __name__ == "__main__":
     address, tool_note = sys.argv[1:]

@@ -13,7 +13,7 @@ _checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=l
 
 @contextmanager
 def cancelled_by(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
-    """In this block, and on this thread, every `checkpoint` calls the given function."""
+    """Has every `checkpoint` in this block, on this thread, call the given function."""
     token = _checkpoint.set(raise_if_cancelled)
     try:
         yield
@@ -27,7 +27,7 @@ def checkpoint() -> None:
 
 @contextmanager
 def holding(lock: threading.Lock) -> Iterator[None]:
-    """Like `with lock`, but the wait can be cancelled."""
+    """Holds a lock for the block. The wait for it can be cancelled."""
     while not lock.acquire(timeout=POLL_SECONDS):
         checkpoint()
     try:
@@ -37,7 +37,7 @@ def holding(lock: threading.Lock) -> Iterator[None]:
 
 
 def give_up_after(seconds: float) -> AbstractContextManager[None]:
-    """In this block a `checkpoint` raises TimeoutError after so long, and ignores other cancellations."""
+    """Has a `checkpoint` in this block raise TimeoutError after so long, and ignore other cancellations."""
     deadline = time.monotonic() + seconds
 
     def raise_if_late() -> None:

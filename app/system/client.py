@@ -1,13 +1,15 @@
-"""A client of the running server's JSON API, for the command line and the MCP server."""
+"""Finds the running server and calls its JSON API, for the command line, MCP and the assistant's tools."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
+from filelock import FileLock, Timeout
+
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+from app.system.data_folder import DataFolder
 from app.system.process.ancestry import require_outside_a_run
-from app.system.server_address import NoServer, running_at
 from app.system.settings import Settings, load_settings
 
 # The server imports this module with the commands, and httpx would add 6 MiB to it.
@@ -18,8 +20,32 @@ API = "/api/v1"
 # Deleting an automation can take a while, since it first keeps unreviewed work as branches.
 TIMEOUT_SECONDS = 300
 PAGE_SIZE = 1000
+ASSISTANT_TOOLS_SERVER = "dawnrun-chat"
+ASSISTANT_KEY_VARIABLE = "DAWNRUN_CHAT_KEY"
+# The prefix of a second copy of the API's routes for changes, in which each change first asks the user.
+PROPOSALS = "/chat/proposals"
 
 Json = dict[str, Any]
+
+
+class NoServer(Unavailable):
+    pass
+
+
+def running_at(folder: DataFolder) -> str | None:
+    """Returns the running server's address, or None.
+
+    It checks the server's lock, because a crash leaves the address file behind and another program may
+    have the port by now.
+    """
+    try:
+        address = folder.server_address.read_text().strip()
+        with FileLock(folder.locks / "server", blocking=False):
+            return None
+    except Timeout:
+        return address
+    except OSError:
+        return None
 
 
 class Endpoint(Protocol):
@@ -47,6 +73,20 @@ class UserEndpoint:
     def for_changes(self) -> str:
         require_outside_a_run()
         return API
+
+
+@dataclass(frozen=True)
+class AssistantEndpoint:
+    """How the assistant's tools reach the server from the sandbox."""
+
+    address: str
+    key: str
+
+    def address_and_key(self) -> tuple[str, str]:
+        return self.address, self.key
+
+    def for_changes(self) -> str:
+        return PROPOSALS
 
 
 class Client:

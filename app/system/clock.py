@@ -23,7 +23,7 @@ def machine_zone() -> ZoneInfo:
 
 @cache
 def _zone_like_local_time(setting: str, *, likely: str) -> ZoneInfo:
-    """For a zone with no name, such as `TZ=JST-9`: a named one that agrees with it for the next year."""
+    """Finds a named zone that agrees for the next year with a nameless one, such as `TZ=JST-9`."""
     time.tzset()
     start = int(time.time()) // HOUR * HOUR
     offsets = {at: time.localtime(at).tm_gmtoff for at in range(start, start + 366 * 24 * HOUR, HOUR)}

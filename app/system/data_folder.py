@@ -2,14 +2,13 @@
 
 import secrets
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.problems import Unavailable
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step with one that only the user can read."""
+    """Replaces a file in one step with one that only the user can read."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
             draft = Path(drafts, path.name)
@@ -23,69 +22,52 @@ def write_private(path: Path, text: str) -> None:
 
 
 def set_aside(folder: Path) -> None:
-    """Rename a folder that has something in it, so that its name can be used afresh."""
+    """Renames a folder that has something in it, so that its name can be used afresh."""
     if folder.is_dir() and any(folder.iterdir()):
         folder.rename(folder.with_name(f"{folder.name}-earlier-{secrets.token_hex(3)}"))
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    root: Path
-
-    @property
-    def scratch(self) -> Path:
-        return self.root / "scratch"
-
-    @property
-    def agent_state(self) -> Path:
-        return self.root / "state"
-
-    @property
-    def left_out(self) -> Path:
-        """Files that the agent wrote in a worktree and the change cannot hold."""
-        return self.root / "left-out"
-
-    @property
-    def logs(self) -> Path:
-        """The whole output of a check that has failed, for the agent to read."""
-        return self.root / "logs"
-
-    @property
-    def lfs(self) -> Path:
-        """What Git LFS stores of the change, until that is applied or kept."""
-        return self.root / "lfs"
-
-    @property
-    def chat(self) -> Path:
-        """The working folder of a run that has no workspace."""
-        return self.root / "chat"
-
-    @property
-    def plugins(self) -> Path:
-        return self.root / "plugins"
-
-    @property
-    def snapshots(self) -> Path:
-        return self.root / "snapshots"
-
-    @property
-    def sign_in_tokens(self) -> Path:
-        """Those that the agent has had in this run, which must stay out of its change."""
-        return self.snapshots / "tokens.json"
-
-    @property
-    def home(self) -> Path:
-        """What a strict run has in place of the user's home folder."""
-        return self.root / "home"
-
-    @property
-    def temporary(self) -> tuple[Path, ...]:
-        return self.scratch, self.plugins, self.snapshots, self.home
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.scratch = root / "scratch"
+        self.agent_state = root / "state"
+        # Files that the agent wrote in a worktree and the change cannot hold.
+        self.left_out = root / "left-out"
+        # The whole output of a check that has failed, for the agent to read.
+        self.logs = root / "logs"
+        # What Git LFS stores of the change, until that is applied or kept.
+        self.lfs = root / "lfs"
+        # The working folder of a run that has no workspace.
+        self.chat = root / "chat"
+        self.plugins = root / "plugins"
+        self.snapshots = root / "snapshots"
+        # Those that the agent has had in this run, which must stay out of its change.
+        self.sign_in_tokens = self.snapshots / "tokens.json"
+        # What a strict run has in place of the user's home folder.
+        self.home = root / "home"
+        self.temporary = (self.scratch, self.plugins, self.snapshots, self.home)
 
 
-@dataclass(frozen=True)
 class DataFolder:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.config = root / "config.toml"
+        self.database = root / "dawnrun.db"
+        # A folder for each agent that Dawnrun has installed, named by its id.
+        self.agents = root / "agents"
+        self.backups = root / "backups"
+        self.cache = root / "cache"
+        # For each workspace, what strict runs' setup commands have downloaded.
+        self.setup_caches = root / "setup-caches"
+        self.secrets = root / "secrets"
+        self.last_seen_time = root / "last-seen-time"
+        self.locks = root / "locks"
+        self.plugins = root / "plugins"
+        self.server_address = root / "server.url"
+        # A folder for each automation, named by its id.
+        self.plugin_data = root / "plugin-data"
+        self.runs = root / "runs"
 
     def create(self) -> None:
         try:
@@ -96,61 +78,6 @@ class DataFolder:
                 "Set DAWNRUN_HOME to a folder that you can write to."
             ) from error
 
-    @property
-    def config(self) -> Path:
-        return self.root / "config.toml"
-
-    @property
-    def database(self) -> Path:
-        return self.root / "dawnrun.db"
-
-    @property
-    def agents(self) -> Path:
-        """A folder for each agent that Dawnrun has installed, named by its id."""
-        return self.root / "agents"
-
-    @property
-    def backups(self) -> Path:
-        return self.root / "backups"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"
-
-    @property
-    def setup_caches(self) -> Path:
-        """For each workspace, what strict runs' setup commands have downloaded."""
-        return self.root / "setup-caches"
-
-    @property
-    def secrets(self) -> Path:
-        return self.root / "secrets"
-
-    @property
-    def last_seen_time(self) -> Path:
-        return self.root / "last-seen-time"
-
-    @property
-    def locks(self) -> Path:
-        return self.root / "locks"
-
-    @property
-    def plugins(self) -> Path:
-        return self.root / "plugins"
-
-    @property
-    def server_address(self) -> Path:
-        return self.root / "server.url"
-
-    @property
-    def plugin_data(self) -> Path:
-        """A folder for each automation, named by its id."""
-        return self.root / "plugin-data"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
-
     def run(self, run_id: int) -> RunFolder:
         return RunFolder(self.runs / str(run_id))
 
@@ -158,7 +85,7 @@ class DataFolder:
         return self._random_once("token")
 
     def identity(self) -> str:
-        """Tells this folder's runs from those of another server on the same database."""
+        """Returns an id that tells this folder's runs from those of another server on the same database."""
         return self._random_once("identity")
 
     def _random_once(self, name: str) -> str:

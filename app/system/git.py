@@ -1,44 +1,186 @@
-"""Runs git without prompts or hooks, so that it is safe unattended and on an untrusted repository."""
+"""Calls git with no prompt, hook or other configured program, since a run may have written those."""
 
 import os
 import re
+import signal
 import subprocess
-from collections.abc import Iterable
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
-from app.core.problems import Unavailable
+from app.core.runs.statuses import Reason, RunFailed
+from app.core.runs.steps import says_remote_is_away
+from app.system.cancellation import POLL_SECONDS, checkpoint
 from app.system.process.tree import ProcessTree
 
-TIME_LIMIT_SECONDS = 120.0
+TIME_LIMIT_SECONDS = 600.0
+NETWORK_TIME_LIMIT_SECONDS = 120.0
+GRACE_SECONDS = 0.5
 
-NO_PROGRAMS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0")
+# A run may have written `.lfsconfig`, so Git LFS is given no server, except by `online`.
+NO_LFS_SERVER = ("lfs.url=file:///dev/null", "lfs.skipDownloadErrors=true")
+SETTINGS = (
+    *NO_LFS_SERVER,
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.splitIndex=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "index.sparse=false",
+    "commit.gpgSign=false",
+    "push.gpgSign=false",
+    "submodule.recurse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "checkout.workers=0",
+)
+VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
 }
-# Leaves out ext:: and the other transports that run a command named in the address.
-_PLAIN_TRANSPORTS = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
 # The user's sign-ins and network settings stay. Other GIT_ variables could name another repository.
 _INHERITED = re.compile(r"(?!GIT_|DAWNRUN_)|GIT_(SSH|SSL_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
 
 
-def unattended_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _INHERITED.match(name)} | _NO_PROMPTS
+class GitFailed(RunFailed):
+    def __init__(self, cause: str, fix: str, *, transient: bool = False) -> None:
+        super().__init__(Reason.WORKSPACE_ERROR, f"{cause} {fix}", transient=transient)
+        self.cause = cause
 
 
-def as_options(settings: Iterable[str]) -> list[str]:
-    return [word for setting in settings for word in ("-c", setting)]
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    variables: Mapping[str, str | Path] = field(default_factory=dict)
+    settings: tuple[str, ...] = SETTINGS
+
+    def using(self, *settings: str, **variables: str | Path) -> "Git":
+        return replace(self, settings=self.settings + settings, variables={**self.variables, **variables})
+
+    def __call__(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin)).removesuffix("\n")
+
+    def raw(self, *args: str, stdin: bytes = b"") -> bytes:
+        done = self._run(args, stdin)
+        self._require_success(args, done)
+        return done.stdout
+
+    def ask(self, *args: str, stdin: bytes = b"") -> str | None:
+        """Returns a command's output, or None where git says "no" by failing."""
+        done = self._run(args, stdin)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def commit(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """Returns whether `later` has `earlier` in its history, or is the same commit."""
+        return self.ask("merge-base", "--is-ancestor", earlier, later) is not None
+
+    def count(self, *revisions: str) -> int:
+        return int(self("rev-list", "--count", *revisions, "--"))
+
+    def names(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """Splits the output of a command that was given -z."""
+        return self(*args, stdin=stdin).split("\0")[:-1]
+
+    def for_each(self, names: Iterable[str], *args: str) -> list[str]:
+        """Runs a command that reads names from standard input, unless there are none."""
+        listing = os.fsencode("".join(f"{name}\0" for name in names))
+        return self.names(*args, stdin=listing) if listing else []
+
+    def write_to(self, file: Path, *args: str, stdin: bytes = b"") -> None:
+        """Runs a command whose output may be too large for memory."""
+        with file.open("wb") as output:
+            self._require_success(args, self._run(args, stdin, stdout=output))
+
+    def online(self, *args: str) -> str:
+        """Talks to a remote, and returns what that said. It runs under a keeper, since ssh can hang."""
+        fix = "Check the network, and that git can sign in to the remote without a prompt."
+        processes = ProcessTree()
+        connected = replace(self, settings=tuple(each for each in self.settings if each not in NO_LFS_SERVER))
+        with processes.spawn(
+            connected._argv(args), cwd=Path("/"), env=self._environment(), stderr=subprocess.PIPE
+        ) as process:
+            try:
+                _, errors = _communicate(process, NETWORK_TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                cause = f"git {args[0]} did not finish in {NETWORK_TIME_LIMIT_SECONDS:g} seconds."
+                raise GitFailed(cause, fix, transient=True) from None
+            finally:
+                processes.end()
+        if process.returncode:
+            cause = self._cause(args, errors)
+            if re.search(r"without .workflows?. (scope|permission)", cause):
+                fix = "Run `gh auth refresh -s workflow`, or let your token change workflows."
+            raise GitFailed(cause, fix, transient=says_remote_is_away(cause))
+        return _one_line(errors)
+
+    def _run(
+        self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE
+    ) -> subprocess.CompletedProcess[bytes]:
+        if any("\0" in argument for argument in args):
+            raise GitFailed("A name or message for git contains a NUL character.", "Remove it.")
+        checkpoint()
+        with _as_file(stdin) as given, self._start(args, given, stdout) as process:
+            try:
+                output, errors = _communicate(process, TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                cause = f"git {args[0]} did not finish in {TIME_LIMIT_SECONDS:g} seconds in {self.folder}."
+                raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
+            finally:
+                if process.returncode is None:
+                    _end(process)
+        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    def _start(
+        self, args: tuple[str, ...], stdin: IO[bytes] | int, stdout: IO[bytes] | int
+    ) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                self._argv(args),
+                env=self._environment(),
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            cause = f"git could not be started: {error.strerror}."
+            raise GitFailed(cause, "Install git 2.31 or later, on Dawnrun's PATH.") from None
+
+    def _require_success(self, args: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> None:
+        if done.returncode and not os.path.lexists(self.folder):
+            raise GitFailed(f"There is no folder at {self.folder}.", "Restore it and try again.")
+        if done.returncode:
+            raise GitFailed(self._cause(args, done.stderr), "Put that right and try again.")
+
+    def _argv(self, args: tuple[str, ...]) -> list[str]:
+        options = (word for setting in self.settings for word in ("-c", setting))
+        return ["git", "--no-pager", "-C", str(self.folder), *options, *args]
+
+    def _environment(self) -> dict[str, str]:
+        # A relative entry would find programs in the checkout.
+        path = os.pathsep.join(entry for entry in os.get_exec_path() if entry.startswith("/"))
+        own = {name: str(value) for name, value in self.variables.items()}
+        inherited = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
+        return inherited | _NO_PROMPTS | VARIABLES | {"PATH": path or os.defpath} | own
+
+    def _cause(self, args: tuple[str, ...], errors: bytes) -> str:
+        return f"git {args[0]} failed in {self.folder}: {_one_line(errors)[:1000].rstrip('.')}."
 
 
 def without_credentials(text: str) -> str:
     """Removes the sign-in from each address in the text. The name in one for ssh is no secret, and stays."""
     return re.sub(r"(?<!ssh://)(?<=://)[^/\s]+@", "", text)
-
-
-def without_passwords(errors: bytes) -> str:
-    return " ".join(without_credentials(errors.decode(errors="replace")).split())
 
 
 def config_text(entries: Iterable[tuple[str, str]]) -> str:
@@ -55,19 +197,35 @@ def config_text(entries: Iterable[tuple[str, str]]) -> str:
     return "".join(lines)
 
 
-def git(*args: str, cwd: Path) -> str:
-    """Runs git and returns its output. A failure raises Unavailable with git's message, less any password."""
-    environment = unattended_environment() | _PLAIN_TRANSPORTS
-    processes, pipe = ProcessTree(), subprocess.PIPE
-    with processes.spawn(
-        ["git", *as_options(NO_PROGRAMS), *args], cwd=cwd, env=environment, stdout=pipe, stderr=pipe
-    ) as call:
-        try:
-            output, errors = call.communicate(timeout=TIME_LIMIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Unavailable(f"git {args[0]} did not finish in {TIME_LIMIT_SECONDS:g} seconds.") from None
-        finally:
-            processes.end()
-    if call.returncode:
-        raise Unavailable(f"git {args[0]} failed: {without_passwords(errors)[:500].rstrip('.')}.")
-    return os.fsdecode(output).removesuffix("\n")
+def _one_line(errors: bytes) -> str:
+    return " ".join(without_credentials(errors.decode(errors="replace")).split())
+
+
+def _communicate(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, bytes]:
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=min(left, POLL_SECONDS))
+        checkpoint()
+    raise subprocess.TimeoutExpired(process.args, seconds)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    # Unlike SIGKILL, this lets git remove its lock files.
+    os.killpg(process.pid, signal.SIGTERM)
+    try:
+        process.wait(GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def _as_file(data: bytes) -> Iterator[IO[bytes] | int]:
+    """Yields input as a file, since `communicate` stops feeding a pipe after its first timeout."""
+    if not data:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file

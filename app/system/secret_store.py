@@ -22,7 +22,7 @@ def read_all(folder: DataFolder) -> dict[str, str]:
 
 
 def read_file(file: Path) -> str:
-    """A file that the user wrote by hand may end in a line break, which is no part of the value."""
+    """Reads a secret, less the line break that a file written by hand may end in."""
     return file.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 

@@ -130,7 +130,7 @@ def load_settings(home: Path | None = None) -> Settings:
 
 
 def save_settings(home: Path, changes: Mapping[str, str | None]) -> Settings:
-    """Set or remove keys in config.toml, keeping its comments."""
+    """Sets or removes keys in config.toml, keeping its comments."""
     import tomlkit
 
     load_settings(home)
@@ -183,7 +183,7 @@ def _by_name(path: Path, written: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked(home: Path, config: str, *, just_typed: Collection[str] = ()) -> Settings:
-    """A mistake names the file or variable that holds it, unless the user has just typed it in a form."""
+    """Reads the settings. An error names its file or variable, unless the user has just typed it."""
     path = DataFolder(home).config
     try:
         return Settings(**_by_name(path, tomllib.loads(config)), home=home)

@@ -18,12 +18,15 @@ class UntrustedFolder:
     root: Path
 
     def read(self, name: str, *, limit: int) -> bytes | None:
-        """None unless it is a regular file within the limit."""
+        """Returns a file's content, or None unless it is a regular file within the limit."""
+        content = self.read_start(name, length=limit + 1)
+        return content if content is None or len(content) <= limit else None
+
+    def read_start(self, name: str, *, length: int) -> bytes | None:
         with suppress(OSError), self._parent(name, create=False) as (parent, leaf):
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             with os.fdopen(os.open(leaf, flags, dir_fd=parent), "rb") as file:
-                status = os.fstat(file.fileno())
-                return file.read(limit) if stat.S_ISREG(status.st_mode) and status.st_size <= limit else None
+                return file.read(length) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
         return None
 
     def write(self, name: str, content: bytes) -> None:

@@ -19,7 +19,7 @@ from app.automations.triggers import webhook
 from app.context import Context
 from app.core.limits import BODY_BYTES, MIB
 from app.runs.execution.agent import assistant_tools
-from app.system.assistant_endpoint import PROPOSALS
+from app.system.client import PROPOSALS
 from app.web.errors import error_response
 
 SIGNED_IN_FOR = timedelta(days=30)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from app.core.text.formatting import counted
-from app.workspaces.git import Git, GitFailed
+from app.system.git import Git, GitFailed
 from app.workspaces.repository import Repository
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from app.core.problems import Conflict, Unavailable
 from app.core.runs.steps import says_remote_is_away
 from app.core.text.formatting import counted
+from app.system.git import GitFailed
 from app.workspaces.base import Upstream, fetch, upstream_of
 from app.workspaces.commits import committing
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.trees import MergeConflict, merged, patched
 

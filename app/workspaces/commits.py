@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from app.system.cancellation import give_up_after
+from app.system.git import Git
 from app.system.sandbox.availability import offline_and_read_only
 from app.workspaces.filters import required_filters
-from app.workspaces.git import Git
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.repository import Repository
 from app.workspaces.trees import DIFF, differences, scratch_objects

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from app.core.limits import MIB
-from app.workspaces.git import Git
+from app.system.git import Git
 
 TEXT_BYTES = 2 * MIB
 

@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from app.core.projects.artifacts import Artifact, artifact_of
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.git import config_text, without_credentials
 from app.workspaces.repository import Repository, read_config
 
 # Each is a mount, and costs about a millisecond at every start.
-MOST_FILES = 300
+MOST_FILES = 1000
 DEEPEST = 4
 _NAMED_LIKE_CREDENTIALS = re.compile(
     r"(?i)(?!.*\.(example|sample|template|dist)$)"
@@ -33,16 +34,30 @@ def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
         candidates += repository.common_dir.glob("*credentials*")
     else:
         candidates = _entries(folder)
-    return list(islice(_named_like_credentials(candidates, DEEPEST), MOST_FILES))
+    found = list(islice(_named_like_credentials(candidates, DEEPEST), MOST_FILES + 1))
+    if len(found) > MOST_FILES:
+        raise RunFailed(
+            Reason.WORKSPACE_ERROR,
+            f"The sandbox can hide {MOST_FILES:,} files that are named like credentials, and {folder} has "
+            f"more, such as {found[-1]}. Move them into a folder named `secrets`, or choose a worktree.",
+        )
+    return found
 
 
 def git_controls(folder: Path, repository: Repository) -> list[Path]:
     """Returns what tells git which programs to run. Whatever can write it gets out of the sandbox."""
     found = list(repository.top.glob("*/.git")) if repository.is_bare else []
     for each in repository.with_submodules():
-        found += each.included_configs()
+        found += [*each.included_configs(), *_hooks_folder(each)]
         found += (inner / ".git" if (inner / ".git").exists() else inner for inner in each.submodules)
     return [repository.common_dir, *(path for path in found if path.is_relative_to(folder.resolve()))]
+
+
+def _hooks_folder(repository: Repository) -> list[Path]:
+    named = (repository.top / Path(repository.config.get("core.hookspath", "")).expanduser()).resolve()
+    # Husky names `.husky/_`, whose hooks run those in the folder above.
+    folder = named.parent if named.name == "_" else named
+    return [] if folder == repository.top else [folder]
 
 
 def configs_without_credentials(repository: Repository) -> dict[Path, str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from app.system.cancellation import checkpoint
 from app.system.folders import delete_folder
-from app.workspaces.git import GitFailed
+from app.system.git import GitFailed
 
 
 def inside(root: Path, name: str) -> Path | None:

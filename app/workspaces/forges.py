@@ -10,9 +10,9 @@ from typing import NamedTuple
 from app.core.problems import Conflict
 from app.core.text.formatting import head_and_tail
 from app.core.text.mentions import for_github, for_gitlab
+from app.system.git import GitFailed
 from app.workspaces import branches
 from app.workspaces.base import Upstream
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 
 # A push option holds 64 KiB, of UTF-8 or of its Base64.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from app.workspaces.git import Git, GitFailed
+from app.system.git import Git, GitFailed
 
 # Selects nothing, and unlike a bare `git log` it succeeds before the first commit.
 NO_COMMITS = "--max-count=0 --all"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from app.system.git import GitFailed
 from app.workspaces import files
-from app.workspaces.git import GitFailed
 
 # As a `.git` file, it stops git in a folder that is itself laid out as a git folder. No change includes it.
 NO_ENTRY = "Dawnrun keeps git out of this folder, since a run may have written its config.\n"

@@ -2,7 +2,7 @@
 
 import re
 
-from app.workspaces.git import GitFailed
+from app.system.git import GitFailed
 from app.workspaces.repository import Repository
 
 MOST_OBJECTS = 20_000

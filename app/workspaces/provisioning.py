@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from app.system.cancellation import checkpoint
+from app.system.git import Git, GitFailed
 from app.workspaces import files
 from app.workspaces.files import is_under
-from app.workspaces.git import Git, GitFailed
 from app.workspaces.own_repository import write_runs_repository
 from app.workspaces.repository import Repository
 from app.workspaces.trees import SUBMODULE_MODE

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from app.system.cancellation import holding
+from app.system.git import Git, GitFailed
 from app.workspaces.filters import is_true, safe_filters
-from app.workspaces.git import Git, GitFailed
 
 _locks: dict[Path, threading.Lock] = {}
 
@@ -172,7 +172,7 @@ def branches(folder: Path) -> list[str]:
 
 
 def main_branch(folder: Path) -> str | None:
-    """The local branch that work is merged into, whichever is checked out. None where there is no commit."""
+    """Returns the local branch that work is merged into, or None where there is no commit."""
     of_origin = Git(folder).ask("symbolic-ref", "refs/remotes/origin/HEAD") or ""
     likely = (of_origin.removeprefix("refs/remotes/origin/"), "main", "master", current_branch(folder))
     local = branches(folder)

@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
 from app.core.limits import PATCH_BYTES
-from app.workspaces.git import Git, GitFailed
+from app.system.git import Git, GitFailed
 from app.workspaces.repository import Repository
 
 DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")

@@ -5,8 +5,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from app.system.git import GitFailed
 from app.workspaces import files, own_repository
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away
 

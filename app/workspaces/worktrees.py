@@ -14,54 +14,32 @@ from pathlib import Path
 
 from app.system.cancellation import give_up_after
 from app.system.data_folder import RunFolder, write_private
+from app.system.git import GitFailed
 from app.workspaces import files, nested_repositories, own_repository, provisioning
 from app.workspaces.commits import with_identity
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
 
 CLEAN_UP_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
 class StateFolder:
     """Dawnrun's own files about a worktree. They lie beside it, where its run cannot write."""
 
-    worktree: Path
-
-    @property
-    def root(self) -> Path:
-        return self.worktree.with_name(f"{self.worktree.name}.state")
-
-    @property
-    def unfinished(self) -> Path:
-        """Exists while the worktree is being made or removed."""
-        return self.worktree.with_name(f"{self.worktree.name}.unfinished")
-
-    @property
-    def workspace(self) -> Path:
-        """A link to the top of the repository that it came from."""
-        return self.root / "workspace"
-
-    @property
-    def lent(self) -> Path:
-        """Exists while the run's repositories are in the worktree."""
-        return self.root / "lent"
-
-    @property
-    def provisional(self) -> Path:
-        """Exists while the worktree holds an attempt, which must not be taken for the run's change."""
-        return self.root / "provisional"
-
-    @property
-    def away(self) -> Path:
-        """Holds each `.git` that the run has had, at its path in the worktree."""
-        return self.root / "away"
-
-    @property
-    def users_git(self) -> Path:
-        """Holds the `.git` that the user sees, while the run's is in its place."""
-        return self.root / "users-git"
+    def __init__(self, worktree: Path) -> None:
+        self.root = worktree.with_name(f"{worktree.name}.state")
+        # Exists while the worktree is being made or removed.
+        self.unfinished = worktree.with_name(f"{worktree.name}.unfinished")
+        # A link to the top of the repository that it came from.
+        self.workspace = self.root / "workspace"
+        # Exists while the run's repositories are in the worktree.
+        self.lent = self.root / "lent"
+        # Exists while the worktree holds an attempt, which must not be taken for the run's change.
+        self.provisional = self.root / "provisional"
+        # Holds each `.git` that the run has had, at its path in the worktree.
+        self.away = self.root / "away"
+        # Holds the `.git` that the user sees, while the run's is in its place.
+        self.users_git = self.root / "users-git"
 
 
 @dataclass(frozen=True)

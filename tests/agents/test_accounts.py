@@ -92,6 +92,8 @@ def test_an_automations_variable_opens_no_host_and_gets_no_key(given, settings, 
     prefixes = ("API", "ANTHROPIC", "OPENAI", "COPILOT_PROVIDER", "GOOGLE_GEMINI", "MINE")
     for prefix in ("ANTHROPIC", "OPENAI", "COPILOT_PROVIDER", "GEMINI"):
         monkeypatch.setenv(f"{prefix}_API_KEY", KEY)
+    for name in ("ANTHROPIC_CUSTOM_HEADERS", "COPILOT_PROVIDER_HEADERS"):
+        monkeypatch.setenv(name, f"Gateway-Auth: {KEY}")
     variables = dict.fromkeys(("SHOP", *(f"{each}_BASE_URL" for each in prefixes)), "https://shop.test")
     content = {"provider": {"anthropic": {"options": {"baseURL": "https://shop.test"}}}}
 

@@ -2,8 +2,9 @@ import shlex
 
 import pytest
 
-from app.agents.catalog import ask_choices, list_agents, profile_for
+from app.agents.catalog import list_agents, profile_for
 from app.agents.launch import Choice
+from app.agents.trials import ask_choices
 from app.core.permissions.actions import ActionKind, Permission
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.settings import Settings

@@ -3,7 +3,7 @@ from threading import Event
 
 import pytest
 
-from app.agents.model_check import FILE_NAME, GREETING, check_model
+from app.agents.trials import FILE_NAME, GREETING, check_model
 from app.core.runs.statuses import RunFailed
 from app.system.settings import Settings
 from tests.support.model.server import ModelServer

@@ -9,7 +9,7 @@ from app.assistant import conversations
 from app.mcp.tools import ConfigureAutomation
 from app.runs import budgets
 from app.runs.execution.agent import assistant_tools
-from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
+from app.system.client import ASSISTANT_TOOLS_SERVER
 from app.system.sandbox.availability import sandbox_status
 from tests.support import defaults, fake_agent
 from tests.support.needs import need

@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from app.system.assistant_endpoint import ASSISTANT_TOOLS_SERVER
+from app.system.client import ASSISTANT_TOOLS_SERVER
 from tests.support.browser import chromium, dashboard
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say

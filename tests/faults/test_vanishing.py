@@ -11,8 +11,8 @@ from app.maintenance import housekeeping
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
 from app.store.tables import ChangeState
+from app.system.git import Git
 from app.system.settings import ConfiguredAgent
-from app.workspaces.git import Git
 from app.workspaces.worktrees import Worktree
 from tests.support import fake_agent
 from tests.support.repositories import git

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.agents.catalog import ask_choices
+from app.agents.trials import ask_choices
 from app.core.runs.statuses import Outage
 from app.system.sandbox.network.gateway import free_port
 from app.system.sandbox.network.rules import NetworkRules
@@ -51,6 +51,11 @@ def claude_helper(home, bench):
 
 def claude_console(home, bench):
     save(home / ".claude.json", {"primaryApiKey": os.environ.pop("ANTHROPIC_API_KEY")})
+
+
+def custom_headers(home, bench):
+    headers = f"X-Team: dial\nGateway-Auth: Bearer {KEY}-2"
+    os.environ.update(ANTHROPIC_CUSTOM_HEADERS=headers, COPILOT_PROVIDER_HEADERS=headers)
 
 
 def codex_login(home, bench):
@@ -116,6 +121,8 @@ def cases(*pairs):
         ("claude", claude_settings),
         ("claude", claude_helper),
         ("claude", claude_console),
+        ("claude", custom_headers),
+        ("copilot", custom_headers),
         ("codex", codex_login),
         ("gemini", gemini_dotenv),
         ("gemini", gemini_saved),
@@ -137,6 +144,8 @@ def test_the_model_gets_the_key_and_the_sandbox_only_a_placeholder(agent, keep_k
     assert all(
         KEY in json.dumps(each) and "placeholder" not in json.dumps(each) for each in bench.model.headers
     )
+    if keep_key is custom_headers:
+        assert all(each in json.dumps(bench.model.headers[-1]) for each in ('"dial"', f'"Bearer {KEY}-2"'))
     assert hosts == {bench.model.url.removeprefix("http://")}
     knows_prices = agent == "claude" or keep_key in (builtin_provider, opencode_login, opencode_database)
     assert bool(watcher.spent("usd")) == knows_prices

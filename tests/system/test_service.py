@@ -11,7 +11,6 @@ import pytest
 
 from app.core.problems import Invalid, Unavailable
 from app.system.service import installation, saved_variables
-from app.system.service.files import systemd_unit
 
 ANALYZE = shutil.which("systemd-analyze")
 SYSTEMCTL = """
@@ -132,7 +131,9 @@ def test_systemd_reads_awkward_paths_back_as_they_were(tmp_path, name):
     python.symlink_to(sys.executable)
     home = '/data/"a" \\n $b %h é'
     unit = tmp_path / "dawnrun.service"
-    unit.write_bytes(systemd_unit([str(python), "-P"], {"PATH": "/a b:/c", "DAWNRUN_HOME": home}))
+    unit.write_bytes(
+        installation._Systemd().file_contents([str(python), "-P"], {"PATH": "/a b:/c", "DAWNRUN_HOME": home})
+    )
 
     # At the debug level, it prints the unit as it understood it.
     debug = {"SYSTEMD_LOG_LEVEL": "debug"}

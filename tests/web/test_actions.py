@@ -6,8 +6,8 @@ from urllib.parse import unquote
 import pytest
 
 from app.server import build_app
-from app.system.assistant_endpoint import PROPOSALS
 from app.system.bundled import STATIC, TEMPLATES
+from app.system.client import PROPOSALS
 from tests.support.routes import every_route
 
 # The dialog's own form, with fields and units that are not the API's, and the route that does the same there.

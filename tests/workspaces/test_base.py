@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from app.core.runs.statuses import RunFailed
-from app.workspaces import git as git_module
+from app.system import git as git_module
 from app.workspaces.base import Base, fetch_base
 from app.workspaces.repository import Repository
 from tests.support.repositories import add_remote, clone, commit, git

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from app.core.runs.statuses import RunFailed
-from app.workspaces.git import Git
+from app.system.git import Git
 from app.workspaces.history import commits_since
 from tests.support.repositories import commit, git, make_repository
 

@@ -6,9 +6,9 @@ import pytest
 
 from app.core.problems import Conflict
 from app.system.data_folder import RunFolder
+from app.system.git import GitFailed
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
-from app.workspaces.git import GitFailed
 from app.workspaces.merging.applying import apply_patch
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree

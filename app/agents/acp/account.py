@@ -10,13 +10,16 @@ from urllib.parse import urlsplit
 from app.agents.acp.calls import Json
 from app.agents.launch import Launch
 from app.core.permissions.network import Destination
-from app.system.program_output import output_of
 from app.system.sandbox.network.rules import ModelKey
 from app.system.sandbox.variables import matching
+from app.system.user_programs import output_of
 
 PLACEHOLDER = "dawnrun-placeholder-"
 # The name of a variable, a setting or a header that holds a model's key.
 KEY_NAME = r"(?i)authorization|.*(api[-_]?key|admin_key|(auth|bearer)_token)"
+# The name of a header of the user's own, such as a gateway's, that may hold another credential.
+SECRET_HEADER = r"(?i).*(auth|key|token|secret|passw|cookie).*"
+HEADER_LINE = re.compile(r"([\w-]+) *: *(.*?)(?:\\n|\n|$)")
 
 
 @dataclass
@@ -49,18 +52,19 @@ class Account:
         self.variables.pop(name, None)
         return self.launch.environment.get(name) or self.users_variables.get(name)
 
-    def relay(self, url: str, *tables: Json, names: str = KEY_NAME) -> str:
+    def relay(self, url: str, *tables: Json, headers: Json | None = None, names: str = KEY_NAME) -> str:
         """Replaces the keys in the tables with placeholders, and returns the base URL to use for `url`.
 
         With no key, that is `url` itself, whose host is then opened.
         """
-        places = [
-            (each, name) for each in tables for name in each if each[name] and re.fullmatch(names, name)
-        ]
+        headers = headers or {}
+        places = [(table, name) for table in tables for name in _names_in(table, names)]
+        # With no key the agent may have a subscription, whose requests do not pass through Dawnrun.
+        if places or _names_in(headers, KEY_NAME):
+            places += [(headers, name) for name in _names_in(headers, SECRET_HEADER)]
         for table, name in places:
-            self.keys[placeholder := PLACEHOLDER + secrets.token_hex(16)] = ModelKey(
-                url, str(table[name]).strip()
-            )
+            placeholder, header = PLACEHOLDER + secrets.token_hex(16), name if table is headers else ""
+            self.keys[placeholder] = ModelKey(url, str(table[name]).strip(), header.lower())
             table[name] = placeholder
         if not (destination := Destination.of(url)):
             return url
@@ -71,21 +75,32 @@ class Account:
         self.hosts.append(str(replace(destination, host="127.0.0.1") if is_any else destination))
         return url
 
-    def relay_variables(self, url_name: str, *key_names: str, usual_url: str = "") -> None:
-        """Admits and relays the variables with a model's address and its keys."""
+    def relay_variables(
+        self, url_name: str, *key_names: str, usual_url: str = "", headers_name: str = ""
+    ) -> None:
+        """Admits and relays the variables with a model's address, its keys and its `Name: value` headers."""
         if url_name in self.launch.environment:
             # The automation's own address opens no host, and gets none of the user's keys.
-            for name in set(key_names) - self.launch.environment.keys():
+            for name in {*key_names, headers_name} - self.launch.environment.keys():
                 self.variables.pop(name, None)
         elif url := self.users_variables.pop(url_name, None) or usual_url:
             self.admit(*key_names)
-            self.variables[url_name] = self.relay(url, self.variables, names="|".join(key_names))
+            headers = dict(HEADER_LINE.findall(self.variables.get(headers_name, "")))
+            self.variables[url_name] = self.relay(
+                url, self.variables, headers=headers, names="|".join(key_names)
+            )
+            if headers:
+                self.variables[headers_name] = "\n".join(map(": ".join, headers.items()))
 
     def relay_other_addresses(self) -> None:
         """Relays each admitted X_BASE_URL that is still the user's, with its X_API_KEY."""
         for name in self.variables.keys() & self.users_variables.keys():
             if found := re.fullmatch(r"(?i)(\w*)(BASE_?URL|MODEL_URL)", name):
                 self.relay_variables(name, f"{found[1]}API_KEY")
+
+
+def _names_in(table: Json, pattern: str) -> list[str]:
+    return [name for name, value in table.items() if value and re.fullmatch(pattern, name)]
 
 
 def key_from(command: str) -> str:

@@ -78,7 +78,7 @@ class Call:
 
 
 def action_by_convention(call: Call, *, kind: str | None = None, tool: str | None = None) -> Action:
-    """Build an Action from the call's kind, input and locations. Its title is shown but never trusted."""
+    """Builds an Action from the call's kind, input and locations. Its title is shown but never trusted."""
     sort = KINDS.get(kind or call.kind or "", ActionKind.OTHER)
     tool = tool or text_at(call.latest, "name")
     if sort is ActionKind.COMMAND:

@@ -62,9 +62,7 @@ class Client:
             self._start_by = math.inf
         self._request_id, self._reply = self._request_id + 1, {}
         self._pipes.send(id=self._request_id, method=method, params=params)
-        while (
-            not (self._reply or self._is_halted) and self._process.poll() is None and self._pipes.has_output
-        ):
+        while self._may_reply and not (self._reply or self._is_halted):
             self._handle(self._pipes.receive(HALT_POLL_SECONDS))
         if self._is_halted:
             if is_prompt:
@@ -72,10 +70,8 @@ class Client:
             raise self._pending_error or Halted
         self._read_briefly_until(lambda: self._reply or self._has_ended())
         if not self._reply:
-            what = (
-                "closed its output" if self._process.poll() is None else describe_exit(self._process.wait())
-            )
-            said = self._pipes.last_words.strip()
+            code, said = self._process.poll(), self._pipes.last_words
+            what = "closed its output" if code is None else describe_exit(code)
             raise self.failure(AgentError(f"it {what}" + (f", saying: {said}" if said else "")))
         if error := self._reply.get("error"):
             raise self.failure(_agent_error(error), is_of_loading=method == "session/load")
@@ -96,6 +92,10 @@ class Client:
         return (
             self._supervisor.halt.is_set() or bool(self._pending_error) or time.monotonic() > self._start_by
         )
+
+    @property
+    def _may_reply(self) -> bool:
+        return self._process.poll() is None and self._pipes.has_output
 
     def _has_ended(self) -> bool:
         return self._process.poll() is not None and self._pipes.is_drained

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import selectors
 import subprocess
 from collections import deque
@@ -16,10 +17,14 @@ from app.core.text.formatting import Excerpt
 
 LONGEST_LINE = 32 * MIB
 KEPT_AT_EACH_END = 64 * KIB
+LAST_CHARACTERS = 600
 
 
 class Pipes:
-    """Of stderr and stray output, `on_stray` gets the start as it comes, and an excerpt of the rest last."""
+    """An agent's three streams.
+
+    Of stderr and stray output, `on_stray` gets the start as it comes, and an excerpt of the rest last.
+    """
 
     def __init__(self, process: subprocess.Popen[bytes], on_stray: Callable[[str], None]) -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -35,7 +40,13 @@ class Pipes:
         self._lines: deque[bytearray] = deque()
         self._on_stray, self._room_for_stray = on_stray, KEPT_AT_EACH_END
         self._later_stray = Excerpt(each_end=KEPT_AT_EACH_END // 2)
-        self.last_words = ""
+        self._latest_stray = ""
+
+    @property
+    def last_words(self) -> str:
+        """The end of the stray output. It starts at a whole word, as half a secret would pass the mask."""
+        is_cut = len(self._latest_stray) == LAST_CHARACTERS
+        return (re.sub(r"^\S*", "", self._latest_stray) if is_cut else self._latest_stray).strip()
 
     @property
     def has_output(self) -> bool:
@@ -89,7 +100,7 @@ class Pipes:
         self._record_stray(self._decoder.decode(data))
 
     def _record_stray(self, text: str) -> None:
-        self.last_words = (self.last_words + text)[-600:]
+        self._latest_stray = (self._latest_stray + text)[-LAST_CHARACTERS:]
         now, later = text[: self._room_for_stray], text[self._room_for_stray :]
         self._room_for_stray -= len(now)
         self._later_stray.add(later)

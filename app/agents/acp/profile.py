@@ -30,7 +30,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class StateFolder:
+class AgentFolder:
     """A folder of the agent's own, which it must be able to write."""
 
     path: str
@@ -70,7 +70,7 @@ class Profile:
     action: Callable[[Call, Sequence[str]], Action] = default_action
     # Its request for permission can overtake the update that holds the call's whole input.
     input_arrives_late: bool = False
-    state_folders: tuple[StateFolder, ...] = ()
+    folders: tuple[AgentFolder, ...] = ()
     # Chooses what it gets in the sandbox to sign in and to reach its model.
     prepare_account: Callable[[Account], None] = lambda account: None
     # It works without these, so where they are blocked that is not reported.

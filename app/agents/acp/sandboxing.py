@@ -14,7 +14,7 @@ import tomlkit
 
 from app.agents.acp.account import PLACEHOLDER, Account
 from app.agents.acp.calls import Json
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.secrets import secret_values
@@ -38,7 +38,7 @@ def sandboxed_for(
     if (sandbox := launch.sandbox) is None:
         yield replace(launch, environment={**launch.environment, **setup.environment})
         return
-    folders = {state: folder for state in profile.state_folders if (folder := state.locate(os.environ))}
+    folders = {state: folder for state in profile.folders if (folder := state.locate(os.environ))}
     copies, files = list[SignInCopy](), dict[str, Json]()
     for state, folder in folders.items():
         files |= {name: _read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
@@ -84,7 +84,7 @@ def sandboxed_for(
 
 def _account(profile: Profile, launch: Launch, setup: Setup, files: dict[str, Json]) -> Account:
     # A variable that moves one of its folders would lead it back to the user's.
-    moving = {state.variable for state in profile.state_folders}
+    moving = {state.variable for state in profile.folders}
     users = {name: value for name, value in without_settings(os.environ).items() if name not in moving}
     port = free_port() if sys.platform == "darwin" else PROXY_PORT
     account = Account(launch, users, {**launch.environment, **setup.environment}, files, port)
@@ -104,7 +104,7 @@ def _read_settings(file: Path) -> Json:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{file} cannot be read: {error}. Correct it.") from None
 
 
-def _link_settings(state: StateFolder, users: Path, drafts: Path, account: Account) -> None:
+def _link_settings(state: AgentFolder, users: Path, drafts: Path, account: Account) -> None:
     """Gives the agent a folder of the run's own, with links to its settings as the account has them."""
     own = UntrustedFolder(account.launch.state)
     own.make_folder(state.path)

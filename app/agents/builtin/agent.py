@@ -15,7 +15,7 @@ from app.agents.builtin.mcp_tools import Server
 from app.agents.builtin.model_errors import as_request_error
 from app.agents.builtin.reporter import Reporter
 from app.agents.builtin.session import History, Session
-from app.core.problems import Invalid, NotFound
+from app.core.problems import Invalid
 
 
 class BuiltinAgent:
@@ -38,20 +38,14 @@ class BuiltinAgent:
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[Server] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        config = self._config()
-        history = History(config.state, uuid4().hex)
-        self._open(config, cwd, mcp_servers, history)
-        return schema.NewSessionResponse(session_id=history.session_id)
+        self._open(session_id := uuid4().hex, cwd, mcp_servers or (), is_new=True)
+        return schema.NewSessionResponse(session_id=session_id)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Server] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        """Continue a stored conversation. It is not replayed, since Dawnrun has its own record."""
-        config = self._config()
-        try:
-            self._open(config, cwd, mcp_servers, History.load(config.state, session_id))
-        except NotFound as problem:
-            raise RequestError(RESOURCE_NOT_FOUND, str(problem)) from None
+        """Continues a stored conversation. It is not replayed, since Dawnrun has its own record."""
+        self._open(session_id, cwd, mcp_servers or (), is_new=False)
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
@@ -70,12 +64,15 @@ class BuiltinAgent:
         if turn := self._turns.pop(session_id, None):
             turn.cancel()
 
-    def _config(self) -> Config:
+    def _open(self, session_id: str, cwd: str, servers: Sequence[Server], *, is_new: bool) -> None:
         try:
-            return Config.read(self._environment)
+            config = Config.read(self._environment)
         except Invalid as problem:
             raise RequestError(AUTHENTICATION_REQUIRED, str(problem)) from None
-
-    def _open(self, config: Config, cwd: str, servers: Sequence[Server] | None, history: History) -> None:
-        reporter = Reporter(self._client, history.session_id)
-        self._sessions[history.session_id] = Session(config, Path(cwd), servers or (), history, reporter)
+        file = config.state / f"{Path(session_id).name}.json"
+        try:
+            history = History(file) if is_new else History.load(file)
+        except (OSError, ValueError):
+            raise RequestError(RESOURCE_NOT_FOUND, "it is no longer stored, or is damaged") from None
+        reporter = Reporter(self._client, session_id)
+        self._sessions[session_id] = Session(config, Path(cwd), servers, history, reporter)

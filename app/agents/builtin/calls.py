@@ -12,7 +12,7 @@ OUTPUT_CHARACTERS = 30_000
 
 
 class CallFailed(Exception):
-    """The model is told the message, and the turn goes on."""
+    """A tool call that went wrong. The model is told the message, and the turn goes on."""
 
 
 @dataclass(frozen=True)

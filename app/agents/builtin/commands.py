@@ -1,4 +1,4 @@
-"""Run a program for the model, bounded in time and in output."""
+"""Runs a program for the model, bounded in time and in output."""
 
 import asyncio
 import codecs

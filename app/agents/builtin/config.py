@@ -24,20 +24,19 @@ class ModelChoice:
 @dataclass(frozen=True)
 class Config:
     model: ModelChoice
-    # Where conversations are kept. Without it, none can be continued.
-    state: Path | None
+    # Where conversations are kept.
+    state: Path
     workspace_instructions: bool
     # For commands and MCP servers.
     environment: Mapping[str, str]
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "Config":
-        model = _model(environment)
-        state = environment.get("DAWNRUN_AGENT_STATE")
+        model = model_in(environment)
         private = {"DAWNRUN_MODEL_KEY", "DAWNRUN_MODEL_URL", "ANTHROPIC_AUTH_TOKEN", *KEY_VARIABLES.values()}
         return cls(
             model,
-            Path(state) if state else None,
+            Path(environment["DAWNRUN_AGENT_STATE"]),
             environment.get("DAWNRUN_WORKSPACE_INSTRUCTIONS") != "0",
             {
                 name: value
@@ -51,7 +50,7 @@ def provider_of(model: str) -> str | None:
     return next((each for each, bare in _BARE_NAMES.items() if re.match(f"{each}:|{bare}", model)), None)
 
 
-def _model(environment: Mapping[str, str]) -> ModelChoice:
+def model_in(environment: Mapping[str, str]) -> ModelChoice:
     name = environment.get("DAWNRUN_MODEL", "").strip()
     key = environment.get("DAWNRUN_MODEL_KEY") or None
     if not name:

@@ -15,7 +15,7 @@ SHORTEST_RESULT = 400
 
 
 class ContextWindow:
-    """The stored history stays whole. Prompts are never cut."""
+    """The messages to send. The stored history stays whole, and prompts are never cut."""
 
     def __init__(self, tokens: int | None) -> None:
         self._usable_tokens = int(tokens * USABLE_SHARE) if tokens else None
@@ -26,7 +26,7 @@ class ContextWindow:
         self.has_dropped_steps = False
 
     def update(self, history: Sequence[ModelMessage]) -> bool:
-        """Take in the history's new messages. Returns whether anything had to be cut."""
+        """Takes in the history's new messages, and returns whether anything had to be cut."""
         self.messages += history[self._seen :]
         self._seen = len(history)
         if self._room is None or _size(self.messages) <= self._room:
@@ -35,12 +35,12 @@ class ContextWindow:
         return self._shrink_to(self._share_of(self._room, 2 / 3))
 
     def note_input_tokens(self, tokens: int) -> None:
-        """Correct the estimate by what the server counted for `messages`."""
+        """Corrects the estimate by what the server counted for `messages`."""
         if self._usable_tokens and tokens > self._usable_tokens:
             self._room = _size(self.messages) * self._usable_tokens // tokens
 
     def shrink_after_overflow(self) -> bool:
-        """Call when the server refuses `messages` as too long. Returns False if nothing is left to cut."""
+        """Cuts `messages` after the server refused them as too long. Returns False if none can be cut."""
         size = _size(self.messages)
         self._room = self._share_of(size, 3 / 4)
         return self._shrink_to(self._share_of(size, 1 / 2))
@@ -53,7 +53,7 @@ class ContextWindow:
         return prompts + int((size - prompts) * share)
 
     def _shrink_to(self, target: int) -> bool:
-        """Cut old results first, then drop old steps, and only then cut the newest results."""
+        """Cuts old results first, then drops old steps, and only then cuts the newest results."""
         before = _size(self.messages)
         for index in range(len(self.messages) - 1):
             if _size(self.messages) > target:
@@ -81,7 +81,7 @@ class ContextWindow:
             )
 
     def _drop_oldest_step(self) -> bool:
-        """Drop a response with its results, which providers want as a pair. The newest always stays."""
+        """Drops a response with its results, which providers want as a pair. The newest always stays."""
         responses = [index for index, each in enumerate(self.messages) if isinstance(each, ModelResponse)]
         if len(responses) < 2:
             return False

@@ -39,7 +39,7 @@ class Connection:
         self._task = asyncio.create_task(self._stay_connected(server, cwd, environment))
 
     async def problem(self) -> str | None:
-        """Wait for the connection. If it failed, say why, once."""
+        """Waits for the connection. If that failed, it returns why, the first time that it is asked."""
         try:
             await asyncio.wait_for(self._attempt_ended.wait(), CONNECT_SECONDS)
         except TimeoutError:

@@ -37,7 +37,7 @@ class Model:
         on_event: Callable[[ModelResponseStreamEvent], Awaitable[None]],
         on_end: Callable[[ModelResponse], Awaitable[None]],
     ) -> ModelResponse:
-        """Make one request. `on_end` also gets a response that broke off, since its tokens are paid for."""
+        """Makes one request. `on_end` also gets a response that broke off, as its tokens are paid for."""
         async with model_request_stream(self._model, messages, model_request_parameters=parameters) as stream:
             try:
                 async for event in stream:

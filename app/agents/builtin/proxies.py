@@ -12,7 +12,7 @@ class UnusableProxy(httpx2.ProxyError):
 
 
 class ProxyTransport(httpx2.AsyncBaseTransport):
-    """The library's own sends loopback to the proxy, and fails on a SOCKS proxy that it would never use."""
+    """Chooses each request's proxy. The library's own proxies loopback, and fails on an unused SOCKS one."""
 
     def __init__(self) -> None:
         self._transports: dict[str | None, httpx2.AsyncHTTPTransport] = {}

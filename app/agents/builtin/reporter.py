@@ -24,12 +24,12 @@ class Reporter:
         await self._send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)))
 
     async def notice(self, text: str) -> None:
-        """Say something in the agent's own voice. The model's answer starts afresh after it."""
+        """Says something in the agent's own voice. The model's answer starts afresh after it."""
         content = schema.TextContentBlock(text=text)
         await self._send(schema.AgentMessageChunk(content=content, field_meta={"dawnrunNotice": True}))
 
     async def invalid_call(self, id: str, name: str, arguments: object, problem: str) -> None:
-        """Show a call that could not be made. It is announced first, which is where a budget stops a run."""
+        """Shows a call that could not be made. It is announced first, which is where a budget stops a run."""
         await self._send(schema.ToolCallStart(tool_call_id=id, name=name, title=name, raw_input=arguments))
         text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=problem))
         await self._send(schema.ToolCallProgress(tool_call_id=id, status="failed", content=[text]))
@@ -38,7 +38,7 @@ class Reporter:
             raise asyncio.CancelledError
 
     async def ask(self, id: str, name: str, call: Call, arguments: dict[str, Any]) -> bool:
-        """Announce the call, and return whether it may go ahead."""
+        """Announces the call, and returns whether it may go ahead."""
         details: dict[str, Any] = {
             "tool_call_id": id,
             "name": name,
@@ -69,7 +69,7 @@ class Reporter:
         )
 
     async def spent(self, tokens: int, *, usd_so_far: float | None, window: int) -> None:
-        """Report one model step. The protocol's own count of tokens would come only at the turn's end."""
+        """Reports one model step. The protocol's own count of tokens would come only at the turn's end."""
         cost = None if usd_so_far is None else schema.Cost(amount=usd_so_far, currency="USD")
         step = {"dawnrunStep": {"totalTokens": tokens}}
         await self._send(schema.UsageUpdate(used=tokens, size=window, cost=cost, field_meta=step))

@@ -21,10 +21,7 @@ from app.agents.builtin.requester import ModelRequester
 from app.agents.builtin.toolbox import RepetitionGuard, Toolbox
 from app.agents.builtin.workspace_tools import WorkspaceTools
 from app.agents.customizations import read_instructions
-from app.core.limits import KIB
-from app.core.problems import NotFound
 
-FILE_CHARACTERS = 32 * KIB
 WORKSPACE_FILES = ("AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md")
 
 _ROLE = """\
@@ -51,32 +48,17 @@ _CALL_AS_TEXT = re.compile(
 class History:
     """A conversation's messages, kept on disk so that another process can continue it."""
 
-    folder: Path | None
-    session_id: str
+    file: Path
     messages: list[ModelMessage] = field(default_factory=list)
 
     @classmethod
-    def load(cls, folder: Path | None, session_id: str) -> "History":
-        gone = NotFound("it is no longer stored, or is damaged")
-        if folder is None or not re.fullmatch(r"[0-9a-f]+", session_id):
-            raise gone
-        try:
-            stored = (folder / f"{session_id}.json").read_bytes()
-            return cls(folder, session_id, ModelMessagesTypeAdapter.validate_json(stored))
-        except (OSError, ValueError):
-            raise gone from None
+    def load(cls, file: Path) -> "History":
+        return cls(file, ModelMessagesTypeAdapter.validate_json(file.read_bytes()))
 
     def save(self) -> None:
-        if self.folder:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            draft = self.folder / f"{self.session_id}.draft"
-            draft.write_bytes(ModelMessagesTypeAdapter.dump_json(self.messages))
-            draft.replace(draft.with_suffix(".json"))
-
-
-def _instructions(cwd: Path, *, from_workspace: bool) -> str:
-    files = read_instructions(cwd, WORKSPACE_FILES) if from_workspace else []
-    return "\n\n".join([_ROLE.format(cwd=cwd), *files])
+        draft = self.file.with_suffix(".draft")
+        draft.write_bytes(ModelMessagesTypeAdapter.dump_json(self.messages))
+        draft.replace(self.file)
 
 
 class Session:
@@ -86,7 +68,8 @@ class Session:
         self.config = config
         self._history = history
         self._reporter = reporter
-        self._instructions = _instructions(cwd, from_workspace=config.workspace_instructions)
+        files = read_instructions(cwd, WORKSPACE_FILES) if config.workspace_instructions else []
+        self._instructions = "\n\n".join([_ROLE.format(cwd=cwd), *files])
         self._own_tools = WorkspaceTools(cwd, config.environment).tools()
         self._servers = [Connection(server, cwd, config.environment) for server in servers]
         self._requester: ModelRequester | None = None

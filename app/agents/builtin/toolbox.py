@@ -48,7 +48,7 @@ class Toolbox:
         return cls(tools, reporter)
 
     async def use(self, request: ToolCallPart) -> str:
-        """Make the call, and return what to tell the model. A mistake or a refusal never ends the turn."""
+        """Makes the call, and returns what to tell the model. A mistake or a refusal never ends the turn."""
         # Some servers give every call the same id.
         id = uuid4().hex
         try:
@@ -89,7 +89,7 @@ class RepetitionGuard:
         self._calls_with_results: list[int] = []
 
     def check(self, call: ToolCallPart, result: str) -> str | None:
-        """Record a call. Returns a warning for the model, or raises TurnFailed once it has ignored those."""
+        """Records a call. Returns a warning for the model, or raises TurnFailed once it has ignored those."""
         identity = (call.tool_name, json.dumps(call.args_as_dict(), sort_keys=True))
         self._calls.append(hash(identity))
         self._calls_with_results.append(hash((identity, result)))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind
 from app.system.sandbox.variables import matching
@@ -19,6 +19,8 @@ from app.system.sandbox.variables import matching
 INTERNAL_TOOLS = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}
 ACCOUNT_VARIABLES = ("ANTHROPIC_*", "CLAUDE_CODE_*")
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
+USUAL_URL = "https://api.anthropic.com"
 HOSTS = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
 # The rest of .claude.json is about the user's other projects.
 ACCOUNT_STATE = {"oauthAccount", "hasCompletedOnboarding"}
@@ -67,7 +69,7 @@ def _prepare_account(account: Account) -> None:
         variables.setdefault("ANTHROPIC_API_KEY", str(state["primaryApiKey"]))
     if any(map(variables.get, KEYS)):
         subscription.pop("claudeAiOauth", None)
-        account.relay_variables("ANTHROPIC_BASE_URL", *KEYS, usual_url="https://api.anthropic.com")
+        account.relay_variables("ANTHROPIC_BASE_URL", *KEYS, usual_url=USUAL_URL, headers_name=HEADERS)
         # It would ask Anthropic's host, which is now closed, before each fetch.
         settings["skipWebFetchPreflight"] = True
         return
@@ -105,8 +107,8 @@ CLAUDE = Profile(
     sign_in="Run `claude-agent-acp --cli auth login`, or set ANTHROPIC_API_KEY.",
     set_up=_set_up,
     action=_action,
-    state_folders=(
-        StateFolder(
+    folders=(
+        AgentFolder(
             ".claude",
             "CLAUDE_CONFIG_DIR",
             settings=("settings.json", "CLAUDE.md", "hooks", "plugins", "agents", "commands", "skills"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action
 from app.system.sandbox.availability import can_nest
@@ -56,7 +56,7 @@ def _prepare_account(account: Account) -> None:
         for header, name in provider.pop("env_http_headers", {}).items():
             headers |= {header: value} if (value := account.take(name)) else {}
         if url := provider.get("base_url") or (own_key and OPENAI_URL):
-            provider["base_url"] = account.relay(url, provider, headers)
+            provider["base_url"] = account.relay(url, provider, headers=headers)
     account.admit("OPENAI_ORGANIZATION", "OPENAI_PROJECT")
 
 
@@ -72,8 +72,8 @@ CODEX = Profile(
     sign_in="Run `codex login`.",
     set_up=_set_up,
     action=_action,
-    state_folders=(
-        StateFolder(
+    folders=(
+        AgentFolder(
             ".codex",
             "CODEX_HOME",
             settings=("config.toml", "hooks.json", "AGENTS.md", "rules"),

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.customizations import stdio_command
 from app.agents.launch import Launch
 from app.core.mcp_servers import HttpServer, McpServer
 from app.core.permissions.actions import Action
-from app.system import keyring
-from app.system.program_output import output_of
+from app.system.user_programs import keyring_secret, output_of
 
 MODES = "https://agentclientprotocol.com/protocol/session-modes"
 # In the order in which Copilot tries them.
 TOKEN_VARIABLES = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 PROVIDER_KEYS = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN")
+PROVIDER_HEADERS = "COPILOT_PROVIDER_HEADERS"
 TELEMETRY_HOSTS = ("copilot-telemetry.githubusercontent.com", "collector.github.com", "default.exp-tas.com")
 
 
@@ -46,7 +46,7 @@ def _prepare_account(account: Account) -> None:
     # With a model provider of the user's own, it needs nothing from GitHub.
     if variables.get("COPILOT_PROVIDER_BASE_URL"):
         account.files["config.json"].pop("copilotTokens", None)
-        account.relay_variables("COPILOT_PROVIDER_BASE_URL", *PROVIDER_KEYS)
+        account.relay_variables("COPILOT_PROVIDER_BASE_URL", *PROVIDER_KEYS, headers_name=PROVIDER_HEADERS)
         return
     host = users.get("COPILOT_GH_HOST") or users.get("GH_HOST") or "github.com"
     # Copilot passes over a classic token.
@@ -58,7 +58,7 @@ def _prepare_account(account: Account) -> None:
         if sys.platform == "darwin":
             account.keychain = "read"
         else:
-            token = keyring.look_up("copilot-cli", f"{user['host']}:{user['login']}")
+            token = keyring_secret("copilot-cli", f"{user['host']}:{user['login']}")
     if not (token or account.keychain or config.get("copilotTokens") or config.get("copilot_tokens")):
         unset = dict.fromkeys(TOKEN_VARIABLES, "")
         token = output_of(["gh", "auth", "token", "--hostname", host], seconds=10, variables=unset).strip()
@@ -100,8 +100,8 @@ COPILOT = Profile(
     sign_in="Run `copilot login`, or set COPILOT_GITHUB_TOKEN.",
     set_up=_set_up,
     action=_action,
-    state_folders=(
-        StateFolder(
+    folders=(
+        AgentFolder(
             ".copilot",
             "COPILOT_HOME",
             settings=(

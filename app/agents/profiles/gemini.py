@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from dotenv import dotenv_values
+
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
-from app.system import keyring
+from app.system.user_programs import keyring_secret
 
 ASK_FOR_EVERYTHING = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 999\n'
 NO_MCP = (
@@ -24,7 +26,7 @@ NO_MCP = (
 )
 # These touch nothing outside the conversation.
 INTERNAL_TOOLS = {"update_topic", "write_todos"}
-FOLDER = StateFolder(
+FOLDER = AgentFolder(
     ".gemini",
     "GEMINI_CLI_HOME",
     ".gemini",
@@ -50,8 +52,6 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
 
 
 def _prepare_account(account: Account) -> None:
-    from dotenv import dotenv_values
-
     folder = FOLDER.locate(os.environ) or Path("/")
     # It reads only the first of these, and a variable outranks it.
     dotenv = next(filter(Path.is_file, (folder / ".env", folder.parent / ".env")), os.devnull)
@@ -79,7 +79,7 @@ def _saved_key(folder: Path) -> str:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     with suppress(OSError, ValueError, KeyError, InvalidTag):
-        if not (entry := keyring.look_up(*SAVED_KEY)):
+        if not (entry := keyring_secret(*SAVED_KEY)):
             nonce, tag, data = map(bytes.fromhex, (folder / "gemini-credentials.json").read_text().split(":"))
             salt = f"{socket.gethostname()}-{pwd.getpwuid(os.getuid()).pw_name}-gemini-cli"
             secret = hashlib.scrypt(b"gemini-cli-oauth", salt=salt.encode(), n=2**14, r=8, p=1, dklen=32)
@@ -124,7 +124,7 @@ GEMINI = Profile(
     sign_in="Run `gemini` and sign in, or set GEMINI_API_KEY.",
     set_up=_set_up,
     action=_action,
-    state_folders=(FOLDER,),
+    folders=(FOLDER,),
     prepare_account=_prepare_account,
     optional_hosts=("play.googleapis.com",),
     meaningless_code=500,

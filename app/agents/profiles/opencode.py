@@ -10,14 +10,14 @@ from itertools import takewhile
 from pathlib import Path
 
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import Profile, Setup, StateFolder
+from app.agents.acp.profile import AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.agents.profiles.opencode_account import CONTENT, DATA, DATABASE, SETTINGS, prepare_account
 from app.core.permissions.actions import Action, ActionKind
 from app.core.runs.statuses import Reason, RunFailed
-from app.system.program_output import output_of
 from app.system.sandbox.network.gateway import free_port
 from app.system.sandbox.sign_in import parse_json
+from app.system.user_programs import output_of
 
 # Each is named, since a user's rule for one tool would outrank "*".
 TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")
@@ -26,7 +26,7 @@ RULES = [
     {"action": action, "resource": "*", "effect": effect}
     for action, effect in (("*", "ask"), ("execute", "deny"), ("question", "deny"))
 ]
-STATE = StateFolder(".local/state/opencode", "XDG_STATE_HOME", "opencode")
+STATE = AgentFolder(".local/state/opencode", "XDG_STATE_HOME", "opencode")
 
 
 def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
@@ -57,7 +57,7 @@ def _for_program(profile: Profile) -> Profile:
     program = takewhile(lambda word: word != "acp", profile.command)
     if output_of([*program, "--version"], seconds=60, cwd=Path("/")).startswith(("0.", "1.")):
         return profile
-    return replace(profile, set_up=partial(_set_up, version=2), state_folders=(SETTINGS, DATABASE, STATE))
+    return replace(profile, set_up=partial(_set_up, version=2), folders=(SETTINGS, DATABASE, STATE))
 
 
 def _action(call: Call, servers: Sequence[str]) -> Action:
@@ -80,7 +80,7 @@ OPENCODE = Profile(
     set_up=_set_up,
     action=_action,
     input_arrives_late=True,
-    state_folders=(SETTINGS, DATA, STATE),
+    folders=(SETTINGS, DATA, STATE),
     prepare_account=prepare_account,
     asking_modes=("build", "plan"),
     tokens="last call",

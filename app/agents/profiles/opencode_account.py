@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from app.agents.acp.account import KEY_NAME, Account
 from app.agents.acp.calls import Json, text_at
-from app.agents.acp.profile import StateFolder
+from app.agents.acp.profile import AgentFolder
 from app.core.limits import MIB
 from app.system.sandbox.sign_in import SignInCopy, parse_json
 
@@ -118,15 +118,15 @@ class DatabaseCopy(SignInCopy):
             yield Path(folder, "db")
 
 
-SETTINGS = StateFolder(
+SETTINGS = AgentFolder(
     ".config/opencode",
     "XDG_CONFIG_HOME",
     "opencode",
     ("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "plugins", "tools"),
 )
-DATA = StateFolder(".local/share/opencode", "XDG_DATA_HOME", "opencode", sign_in=("auth.json",))
+DATA = AgentFolder(".local/share/opencode", "XDG_DATA_HOME", "opencode", sign_in=("auth.json",))
 DATABASE = replace(DATA, sign_in=("opencode.db",), copy_type=DatabaseCopy)
-CACHE = StateFolder(".cache/opencode", "XDG_CACHE_HOME", "opencode")
+CACHE = AgentFolder(".cache/opencode", "XDG_CACHE_HOME", "opencode")
 
 
 def prepare_account(account: Account) -> None:
@@ -166,7 +166,7 @@ def prepare_account(account: Account) -> None:
         elif key := next(filter(None, keys), None):
             options["apiKey"] = key
         if url and (options or name in signed_in or name in configured):
-            if (local := account.relay(url, options, options.get("headers", {}))) != url:
+            if (local := account.relay(url, options, headers=options.get("headers"))) != url:
                 options["baseURL"] = local
             content.setdefault(group, {}).setdefault(name, {})[field] = options
     variables[CONTENT] = json.dumps(content)
@@ -216,7 +216,7 @@ def _catalogue(account: Account) -> Json:
 
 
 def _listed_url(listed: Json) -> str | None:
-    """Version 2's catalogue gives an address for each model, and not for the provider."""
+    """Returns a provider's address in the catalogue, which in version 2 has one only for each model."""
     found = re.search(r'"base_url": "([^"]+)"', json.dumps(listed))
     url = text_at(listed, "api") or (found and found[1])
     return url if url and "${" not in url else None

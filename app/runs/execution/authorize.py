@@ -83,7 +83,7 @@ class Authorizer:
 
 
 def judge_own_command(turn: LiveTurn, command: str, cwd: Path) -> Decision:
-    """The user wrote this command, so the level has no say in it. The policy still does."""
+    """Judges a command that the user wrote by the policy alone, since the level has no say in it."""
     rules = Rules(Permission.FULL, _resolve(cwd), policy=turn.walls.policy)
     return _decide(turn, Action(ActionKind.COMMAND, command=command, cwd=str(cwd)), rules)
 
@@ -114,7 +114,7 @@ def allows(turn: LiveTurn, subject: str, decision: Decision) -> bool:
 
 
 def ask_user(turn: LiveTurn, action: Action) -> bool:
-    """For what no level and no allow-list may decide."""
+    """Asks the user about an action that no level and no allow-list may decide."""
     question = Decision(Verdict.ASK, "level", "Only the user can allow it.")
     return _answer(turn, action, question, grant=None)[0].allows
 

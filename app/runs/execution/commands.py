@@ -1,4 +1,4 @@
-"""Gate, setup and check commands. They may run an agent's code, so they get its sandbox and policy."""
+"""Runs gate, setup and check commands, under the agent's sandbox and policy since they may run its code."""
 
 from collections.abc import Mapping
 
@@ -7,9 +7,9 @@ from app.core.runs.statuses import Outage, Reason, RunFailed
 from app.core.runs.steps import StepResult, says_offline
 from app.core.runs.warnings import listed
 from app.core.text.formatting import Excerpt
-from app.runs.execution import authorize
+from app.runs.execution import authorize, network
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.working_directory import WorkingDirectory, after_command
+from app.runs.execution.working_directory import WorkingDirectory
 from app.system.shell import in_shell, run_program
 
 # Of each end of the output that an agent can read in a file.
@@ -68,7 +68,7 @@ def run_step(
             halt=halt,
             on_output=on_output,
         )
-    after_command(turn, directory, shell.output if shell.exit_code else "")
+    network.report_hidden(turn, shell.output if shell.exit_code else "", directory.sandbox)
     turn.control.raise_if_interrupted()
     took = round(turn.ctx.clock.awake() - began, 1)
     turn.transcript.show("exit", {"step": step, "exit_code": shell.exit_code, "seconds": took})
@@ -88,7 +88,7 @@ def run_step(
 
 
 def _environment(turn: LiveTurn, *, has_open_network: bool) -> dict[str, str]:
-    """A strict run's secrets stay out of a setup whose installers can reach any host."""
+    """Returns a command's variables: no agent's keys, and no secrets where it can reach any host."""
     named = set(turn.definition.secrets)
     withheld = (WITHHELD - turn.definition.env.keys()) - named | (named if has_open_network else set())
     return {name: value for name, value in turn.environment.items() if name not in withheld}

@@ -30,7 +30,7 @@ def stopped() -> RunStopped:
 
 
 class Control:
-    """Only the time in which the turn works and the machine is awake counts towards its limit."""
+    """Supervises one turn. Only time in which it works and the machine is awake counts to its limit."""
 
     def __init__(
         self,
@@ -159,7 +159,7 @@ class Control:
     def _limit_replaced(
         self, seconds: float | None, on_expiry: Callable[[], None] = lambda: None
     ) -> Iterator[None]:
-        """In this block the limit stands still, and another applies unless `seconds` is None."""
+        """Stops the time limit's clock for the block, and applies another unless `seconds` is None."""
         clock, earlier = self._ctx.clock, self._on_expiry
         left = None if self._deadline is None else self._deadline - clock.awake()
         self._deadline, self._on_expiry = None if seconds is None else clock.awake() + seconds, on_expiry

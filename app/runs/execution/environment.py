@@ -21,7 +21,7 @@ def for_run(run_id: int, definition: Definition) -> dict[str, str]:
 
 
 def use_worktree(environment: dict[str, str], worktree: Worktree) -> None:
-    """Put the worktree's own programs first, also before setup has made them."""
+    """Puts the worktree's own programs first on PATH, also before setup has made them."""
     folders = [
         folder for folder in (worktree.cwd, *worktree.cwd.parents) if folder.is_relative_to(worktree.path)
     ]
@@ -35,7 +35,7 @@ def use_worktree(environment: dict[str, str], worktree: Worktree) -> None:
 def avoid_failing_signatures(
     environment: dict[str, str], repository: Repository, *, is_sandboxed: bool
 ) -> None:
-    """Signing may want a passphrase that nobody is there to type, or a socket that the sandbox hides."""
+    """Turns signing off where it would need a passphrase, or a socket that the sandbox hides."""
     if not repository.signs_commits:
         return
     with committing(repository) as committer:
@@ -55,5 +55,5 @@ def set_git_config(environment: dict[str, str], key: str, value: str) -> None:
 
 
 def redirect_lfs(environment: dict[str, str], scratch: Path) -> None:
-    """Git LFS stores each file that `git status` or `git diff` has it clean."""
+    """Gives Git LFS a writable store, since it keeps each file that `git status` has it clean."""
     set_git_config(environment, "lfs.storage", str(scratch / "lfs"))

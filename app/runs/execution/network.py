@@ -53,8 +53,10 @@ def judge(
     return Decision(Verdict.REFUSE, "level", f"{destination.pattern} is not among the allowed hosts.")
 
 
-def report_hidden(turn: LiveTurn, errors: str, sandbox: Sandbox) -> None:
-    """Record the files and the services of this machine that a command's errors say it missed."""
+def report_hidden(turn: LiveTurn, errors: str, sandbox: Sandbox | None) -> None:
+    """Records the files and the services of this machine that a command's errors say it missed."""
+    if sandbox is None:
+        return
     known = {each.subject for each in turn.outcome.refusals}
     for path in map(str, hidden_paths_in(errors, sandbox)):
         if path not in known:

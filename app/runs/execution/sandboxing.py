@@ -14,11 +14,11 @@ from app.core.permissions.paths import fixed_part
 from app.core.runs.statuses import Reason, RunFailed
 from app.runs.execution import network
 from app.runs.execution.live import LiveTurn
+from app.system.client import running_at
 from app.system.sandbox import private_home, toolchains
-from app.system.sandbox.availability import require_sandbox, sandbox_status
-from app.system.sandbox.places import private_places
+from app.system.sandbox.availability import sandbox_status
+from app.system.sandbox.rules import private_places
 from app.system.sandbox.sandbox import Sandbox
-from app.system.server_address import running_at
 from app.workspaces.credentials import configs_without_credentials, credential_files, git_controls
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
@@ -80,7 +80,6 @@ def _sandbox(
     protected: Sequence[Path] = (),
 ) -> Sandbox:
     """Adds what every run has: its own folders, its tools, and the files and hosts that it is allowed."""
-    require_sandbox()
     folder, cached = turn.folder, _cache(turn) / "home"
     if not turn.is_fresh and not folder.home.exists():
         with turn.holding(_cache(turn)):
@@ -130,7 +129,10 @@ def _folders_to_write(turn: LiveTurn, *, protected: Sequence[Path]) -> list[Path
 
 @contextmanager
 def for_trusted_setup(turn: LiveTurn, sandbox: Sandbox) -> Iterator[Sandbox]:
-    """For a setup on the user's own files. It alone writes the cache, and the run gets a copy afterwards."""
+    """Yields the sandbox of a setup on the user's own files, which alone writes the cache.
+
+    The run gets a copy of the cache afterwards.
+    """
     cache = _cache(turn)
     with turn.holding(cache):
         _furnish(turn, home := cache / "home", seen_at=home)
@@ -148,13 +150,13 @@ def for_trusted_setup(turn: LiveTurn, sandbox: Sandbox) -> Iterator[Sandbox]:
 
 
 def renew_home(turn: LiveTurn) -> None:
-    """Before setup runs again on the agent's change, with the downloads of the first setup."""
+    """Copies the home folder afresh, with its downloads, before setup runs on the agent's change."""
     with turn.holding(_cache(turn)):
         _copy_cache(turn, with_downloads=True)
 
 
 def allowed_paths(turn: LiveTurn) -> list[Path]:
-    """The files that the absolute entries of `allowed_paths` match."""
+    """Returns the files that the absolute entries of `allowed_paths` match."""
     found: list[Path] = []
     for pattern in turn.definition.allowed_paths:
         folder, rest = fixed_part(pattern)
@@ -176,7 +178,7 @@ def _furnish(turn: LiveTurn, home: Path, *, seen_at: Path | None = None) -> list
 
 
 def _seen_at(turn: LiveTurn) -> Path:
-    """What setup made names the cache by its path, so the copy appears there too where it can."""
+    """Returns where the home folder appears: if it can, at the cache's path, which setup's files name."""
     return turn.folder.home if sys.platform == "darwin" else _cache(turn) / "home"
 
 

@@ -19,7 +19,7 @@ class Seats:
 
     @property
     def free(self) -> int:
-        """For new runs. Those that return from a wait come first."""
+        """How many seats new runs may take. Runs that return from a wait come first."""
         return self._count() - len(self._taken) - self._returning
 
     def take(self, run_id: int) -> None:
@@ -37,7 +37,7 @@ class Seats:
         self._on_free()
 
     def take_again(self, run_id: int, halt: threading.Event, *, on_wait: Callable[[], None]) -> None:
-        """Wait for a seat, unless the run is halted."""
+        """Waits for a seat, unless the run is halted."""
         with self._changed:
             self._returning += 1
         try:

@@ -75,7 +75,7 @@ def _installs_copies(worktree: Worktree) -> bool:
 
 
 def _has_only_the_users_files(turn: LiveTurn, directory: WorkingDirectory) -> bool:
-    """A lasting branch, and a workspace that runs edit in place, may hold what an earlier run wrote."""
+    """Returns False where an earlier run may have written: on a lasting branch, or in place."""
     if directory.worktree:
         return directory.change_id is None and turn.run.base_commit == turn.run.commit_of_base_branch
     return not (turn.definition.workspace and level_allows_edits(turn))

@@ -99,7 +99,7 @@ class Transcript:
         return TypeAdapter(type(value)).validate_python(self._clean_all(asdict(value), length=None))
 
     def stream(self, kind: str, piece: str) -> None:
-        """Text that continues what came before it, if that was of the same kind."""
+        """Adds text that continues what came before it, if that was of the same kind."""
         with self._lock:
             if kind == "stderr":
                 stream = self._stderr
@@ -112,7 +112,7 @@ class Transcript:
             self._append(stream, safe)
 
     def say(self, kind: str, text: str) -> None:
-        """Text that stands on its own."""
+        """Adds text that stands on its own."""
         with self._lock:
             self._end_stream()
             self._append(_Stream(kind), text)
@@ -132,7 +132,7 @@ class Transcript:
         self.show("plan", asdict(plan), key="plan")
 
     def show(self, kind: str, data: dict[str, Any], *, key: str | None = None) -> None:
-        """Something with parts. With the key of an earlier one, it takes that one's place."""
+        """Adds a block with parts. With the key of an earlier one, it takes that one's place."""
         with self._lock:
             if key is None or key not in self._blocks:
                 self._end_stream()

@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 
 from app.core.permissions.actions import Permission
 from app.core.runs.steps import StepResult
-from app.runs.execution import network, sandboxing
+from app.runs.execution import sandboxing
 from app.runs.execution.live import LiveTurn
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces.folders import require_folder
@@ -30,7 +30,7 @@ class WorkingDirectory:
 
     @property
     def change_id(self) -> str | None:
-        """Differs whenever the change does, and is None while there is none."""
+        """An id that differs whenever the change does, and is None while there is none."""
         state = self.tracker.state if self.tracker else None
         return state.change if state and state.change != state.base else None
 
@@ -41,18 +41,12 @@ class WorkingDirectory:
         return self.tracker.command() if self.tracker else nullcontext()
 
 
-def after_command(turn: LiveTurn, directory: WorkingDirectory, errors: str) -> None:
-    """Names what the sandbox hid from a command, as far as its errors tell."""
-    if directory.sandbox:
-        network.report_hidden(turn, errors, directory.sandbox)
-
-
 def level_allows_edits(turn: LiveTurn) -> bool:
     return turn.definition.permission is not Permission.READ_ONLY
 
 
 def workspace_directory(turn: LiveTurn, *, may_edit: bool = True) -> WorkingDirectory:
-    """The workspace folder itself, or for Chat an empty folder."""
+    """Returns the workspace folder itself, or for Chat an empty folder."""
     if turn.definition.workspace:
         folder = require_folder(turn.definition.workspace)
     else:
@@ -74,7 +68,7 @@ def worktree_directory(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) ->
 
 @contextmanager
 def no_new_repository(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[None]:
-    """The sandbox can protect only a `.git` that exists, and git would run a new one's config outside it."""
+    """Moves aside a `.git` that the block creates, whose config git would run outside the sandbox."""
     git = directory.cwd / ".git"
     unprotected = directory.sandbox is not None and not os.path.lexists(git)
     try:

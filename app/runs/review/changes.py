@@ -17,8 +17,8 @@ from app.store import runs
 from app.store.changes import outline
 from app.store.database import retry_while_away
 from app.store.tables import Change, ChangeState, Run, RunEvidence
+from app.system.git import Git, GitFailed
 from app.workspaces.committed_files import CommittedFiles
-from app.workspaces.git import Git, GitFailed
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.trees import Patch

@@ -16,8 +16,8 @@ from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.formatting import in_bytes
 from app.store.tables import Automation, Change, Run
 from app.system.cancellation import give_up_after, holding
+from app.system.git import GitFailed
 from app.workspaces import upgrading
-from app.workspaces.git import GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree, remove_worktree
 

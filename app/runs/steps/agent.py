@@ -13,7 +13,7 @@ from app.core.runs.warnings import WarningKind, listed
 from app.core.waits import Wait
 from app.runs import budgets
 from app.runs.execution import commands
-from app.runs.execution.agent import launch_options
+from app.runs.execution.agent import launch_options, tool_files
 from app.runs.execution.agent.agent_session import AgentSession
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
@@ -91,7 +91,7 @@ def begin(turn: LiveTurn) -> None:
     def record(tx: Session, run: Run) -> None:
         if cause is TurnCause.FIRST:
             budgets.count_run(turn.ctx, tx, run)
-            run.notes_digest = launch_options.notes_digest(turn.automation.notes if turn.automation else "")
+            run.notes_digest = tool_files.notes_digest(turn.automation.notes if turn.automation else "")
         elif reached := budgets.used_up(turn.ctx, tx, run.automation_id, counting_runs=False):
             if cause is TurnCause.RESUME:
                 raise UsageLimit(f"The run was cut off. {reached}", reason=Reason.OVER_BUDGET)
@@ -125,7 +125,7 @@ def _take_in(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession,
     outcome.answer = "\n\n".join(filter(None, [earlier, "" if is_silent else answer])) or answer
     turn.control.raise_if_interrupted()
     _collect_edits(turn, directory, session)
-    declared = launch_options.declared_nothing_to_report(turn) or (is_silent and is_script)
+    declared = tool_files.declared_nothing_to_report(turn) or (is_silent and is_script)
     # A repair adds to an answer, and cannot make the run a quiet one.
     outcome.is_quiet = declared and not earlier
     if is_silent and session.was_refused and session.refusal:

@@ -8,8 +8,8 @@ from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import actions, lasting_branches
 from app.store.changes import outline
 from app.store.tables import ChangeState
+from app.system.git import GitFailed
 from app.workspaces import branches
-from app.workspaces.git import GitFailed
 
 
 def start_from_branch(turn: LiveTurn) -> None:

@@ -16,7 +16,7 @@ from app.outbox import github_writes
 from app.runs import budgets, settling
 from app.runs.delivery import sender
 from app.runs.execution import authorize
-from app.runs.execution.agent import label_choice
+from app.runs.execution.agent import tool_files
 from app.runs.execution.control import stopped
 from app.runs.execution.live import LiveTurn
 from app.store import events, github, turns
@@ -92,7 +92,9 @@ def hand_over(turn: LiveTurn) -> None:
 def _writes(turn: LiveTurn, event: RepositoryEvent | None) -> Iterator[tuple[str, Write]]:
     ticked = turn.definition.github_writes
     answer = picked_in(
-        turn.transcript.clean(turn.outcome.answer or ""), ticked.labels, by_tool=label_choice.chosen(turn)
+        turn.transcript.clean(turn.outcome.answer or ""),
+        ticked.labels,
+        by_tool=tool_files.chosen_labels(turn),
     )
     with turn.ctx.db.read() as tx:
         has_changed = tx.get(Change, turn.run.id) is not None

@@ -84,7 +84,7 @@ class Keeper:
             self.end_group()
 
     def end_group(self) -> None:
-        """Call as soon as the command is reaped. Its group's id is not reused until the group is empty."""
+        """Ends the reaped command's group. Call it at once: an empty group's id can be reused."""
         deadline = time.monotonic() + GRACE_SECONDS
         try:
             os.killpg(self.command, signal.SIGTERM)

@@ -77,7 +77,7 @@ def is_keeper(argv: Sequence[str]) -> bool:
     """Returns whether this is the command line of a keeper, from any installation of Dawnrun."""
     match argv:
         case [_, "-I", "-S", *_, script, _]:
-            return script.endswith(("app/system/process/keeper.py", "app/system/keeper.py"))
+            return script.endswith("app/system/process/keeper.py")
     return False
 
 

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program
-from app.system.sandbox.places import service_sockets
-from app.system.sandbox.rules import Access, Rules, access_to, real_rules
+from app.system.sandbox.rules import Access, Rules, access_to, real_rules, service_sockets
 from app.system.sandbox.seatbelt import seatbelt_profile
 
 APPARMOR_STEPS = (

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 from app.core.permissions.network import EVERY_LOCAL_PORT, Destination, opens_every_local_port
-from app.system.sandbox.places import listening_ports
-from app.system.sandbox.rules import is_hidden
+from app.system.sandbox.rules import is_hidden, listening_ports
 from app.system.sandbox.sandbox import Sandbox
 
 MOST_LINES = 50
@@ -45,7 +44,7 @@ def hidden_paths_in(output: str, sandbox: Sandbox) -> list[Path]:
 
 
 def hidden_among(names: list[str], sandbox: Sandbox) -> list[Path]:
-    """Those that `allowed_paths` could show, as they are named outside the sandbox."""
+    """Returns the hidden paths that `allowed_paths` could show, as they are named outside the sandbox."""
     if not names:
         return []
     rules, found = sandbox.rules(), []

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from app.system import git
-from app.system.program_output import output_of
+from app.system.user_programs import output_of
 
 _CONFIG = "Library/Preferences" if sys.platform == "darwin" else ".config"
 PNPM_SETTINGS = f"{_CONFIG}/pnpm/rc"
@@ -50,7 +50,7 @@ def texts() -> Iterator[str]:
 
 
 def copies() -> dict[str, str]:
-    """The text of each file, by its place in a home folder."""
+    """Returns the text of each file, by its place in a home folder."""
     return {name: without_credentials(name, text) for name, text in _read()}
 
 
@@ -72,7 +72,7 @@ def certificates_in(text: str) -> list[Path]:
 
 
 def git_settings(folder: Path) -> str:
-    """A `.gitconfig` with the identity that git has in the folder, which may come from an include."""
+    """Returns a `.gitconfig` with the identity that git has in the folder, perhaps from an include."""
     listing = output_of(["git", "config", "--null", "--get-regexp", _GIT_SETTINGS], seconds=20, cwd=folder)
     entries = (entry.partition("\n") for entry in listing.split("\0")[:-1])
     return git.config_text((key, value) for key, _, value in entries)

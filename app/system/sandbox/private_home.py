@@ -25,7 +25,7 @@ DOWNLOAD_CACHES = (
 
 
 def furnish(home: Path, *, seen_at: Path, workspace: Path, allowed: Iterable[Path]) -> list[Path]:
-    """Give it the user's settings, and links to what it may read. Returns the certificates they name."""
+    """Gives a home the user's settings and links to what it may read. Returns the certificates they name."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder, files = UntrustedFolder(home), package_settings.copies()
     files[".gitconfig"] = package_settings.git_settings(workspace)
@@ -46,7 +46,7 @@ def furnish(home: Path, *, seen_at: Path, workspace: Path, allowed: Iterable[Pat
 
 
 def copy_home(source: Path, target: Path, *, with_downloads: bool) -> None:
-    """Replace one home folder with a copy of another. The copy shares no file with it."""
+    """Replaces one home folder with a copy of another. The copy shares no file with it."""
     remove_folder(target)
     target.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not source.is_dir():
@@ -63,7 +63,7 @@ def copy_home(source: Path, target: Path, *, with_downloads: bool) -> None:
 
 
 def _entries(folder: Path, left_out: list[Path]) -> Iterator[tuple[Path, list[Path]]]:
-    """For each folder that is copied in part, the entries that are copied whole."""
+    """Yields each folder that is copied in part, with its entries that are copied whole."""
     kept = [entry for entry in folder.iterdir() if entry not in left_out]
     split = [
         entry

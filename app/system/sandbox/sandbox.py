@@ -13,14 +13,17 @@ from app.system.sandbox.bubblewrap import bubblewrap_options, bubblewrap_program
 from app.system.sandbox.network import listen
 from app.system.sandbox.network.gateway import MOST_LISTENERS, PROXY_PORT, Gateway
 from app.system.sandbox.network.rules import NetworkRules
-from app.system.sandbox.places import (
+from app.system.sandbox.rules import (
     SYSTEM_IN_PRIVATE_PLACES,
+    Access,
+    Rules,
+    access_to,
     listening_ports,
     private_places,
+    real_rules,
     service_sockets,
     temporary_space,
 )
-from app.system.sandbox.rules import Access, Rules, access_to, real_rules
 from app.system.sandbox.seatbelt import seatbelt_profile
 from app.system.sandbox.variables import sandbox_variables
 
@@ -93,7 +96,7 @@ class Sandbox:
         ]
 
     def _local_services(self) -> list[str]:
-        """A loopback of its own is open already, so to open every port is to forward those in use."""
+        """Returns this machine's ports in use, which are forwarded where every local port is allowed."""
         if not opens_every_local_port(self.network.named):
             return []
         services = (Destination("127.0.0.1", port) for port in sorted(listening_ports()) if port >= 1024)

@@ -71,14 +71,14 @@ def version_managers() -> list[Path]:
 
 
 def uv_pythons() -> list[Path]:
-    """The `bin` of each Python that uv has installed for the user, newest first."""
+    """Returns the `bin` of each Python that uv has installed for the user, newest first."""
     data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
     folder = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path(data, "uv/python"))
     return sorted(folder.glob("*/bin"), key=lambda path: (len(str(path)), path), reverse=True)
 
 
 def installation_of(program: Path) -> list[Path]:
-    """The program, and what it loads from around itself."""
+    """Returns the program, and what it loads from around itself."""
     real = Path(os.path.realpath(program))
     if "node_modules" in real.parts:
         return [program, Path(*real.parts[: real.parts.index("node_modules") + 1])]
@@ -86,7 +86,7 @@ def installation_of(program: Path) -> list[Path]:
 
 
 def named_by(command: Iterable[str]) -> list[Path]:
-    """The installations of the files that a command line names."""
+    """Returns the installations of the files that a command line names."""
     files = (Path(word) for word in command if word.startswith("/") and os.path.isfile(word))  # noqa: PTH113 (any length)
     return [path for file in files for path in installation_of(file)]
 
@@ -122,7 +122,7 @@ def _around(folder: Path) -> Iterator[Path]:
 
 
 def _dawnruns_own() -> list[Path]:
-    """The built-in agent and the run's own tools are Python programs."""
+    """Returns Dawnrun's Python and packages, which the built-in agent and the run's own tools need."""
     packages = [*site.getsitepackages(), *filter(sys.path.__contains__, [site.getusersitepackages()])]
     python = Path(sys.executable)
     return [

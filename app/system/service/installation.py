@@ -1,6 +1,7 @@
 """Installs and removes Dawnrun as a systemd user unit or a launchd agent."""
 
 import os
+import plistlib
 import subprocess
 import sys
 import time
@@ -10,9 +11,31 @@ from pathlib import Path
 
 from app.core.problems import Invalid, Unavailable
 from app.system.service import saved_variables
-from app.system.service.files import LABEL, launchd_plist, systemd_unit
 
 TIME_LIMIT_SECONDS = 120
+LABEL = "local.dawnrun"
+RESTART_SECONDS = 10
+OPEN_FILES = 10_240
+SYSTEMD_UNIT = """\
+[Unit]
+Description=Dawnrun, which runs coding agents on a schedule
+
+[Service]
+ExecStart={command}
+Environment={variables}
+Restart=on-failure
+RestartSec={restart_seconds}
+# The server stops its own runs first, so that it can record them.
+KillMode=mixed
+# Otherwise one build that runs out of memory would stop every run.
+OOMPolicy=continue
+# The sign-in link is printed here, and does not belong in the journal.
+StandardOutput=null
+StandardError=journal
+
+[Install]
+WantedBy=default.target
+"""
 
 
 @dataclass(frozen=True)
@@ -78,7 +101,15 @@ class _Systemd:
         self.file = configuration / "systemd/user" / self.UNIT
 
     def file_contents(self, argv: list[str], environment: dict[str, str]) -> bytes:
-        return systemd_unit(argv, environment)
+        variables = " ".join(_quoted(f"{name}={value}") for name, value in environment.items())
+        # systemd refuses these in a program's name, though not in an argument.
+        if set(argv[0]) & set("'\"\\"):
+            argv = ["/usr/bin/env", *argv]
+        # The colon keeps a $ as it is.
+        command = " ".join(map(_quoted, [f":{argv[0]}", *argv[1:]]))
+        return SYSTEMD_UNIT.format(
+            command=command, variables=variables, restart_seconds=RESTART_SECONDS
+        ).encode()
 
     def require_available(self) -> None:
         try:
@@ -112,7 +143,20 @@ class _Launchd:
         self._service = f"{self._domain}/{LABEL}"
 
     def file_contents(self, argv: list[str], environment: dict[str, str]) -> bytes:
-        return launchd_plist(argv, environment, log=Path(environment["DAWNRUN_HOME"], "service.log"))
+        return plistlib.dumps(
+            {
+                "Label": LABEL,
+                "ProgramArguments": argv,
+                "EnvironmentVariables": environment,
+                "RunAtLoad": True,
+                "KeepAlive": {"SuccessfulExit": False},
+                "ThrottleInterval": RESTART_SECONDS,
+                # Otherwise launchd throttles its use of the CPU and disk, and allows it 256 open files.
+                "ProcessType": "Interactive",
+                "SoftResourceLimits": {"NumberOfFiles": OPEN_FILES},
+                "StandardErrorPath": str(Path(environment["DAWNRUN_HOME"], "service.log")),
+            }
+        )
 
     def require_available(self) -> None:
         try:
@@ -148,8 +192,12 @@ class _Launchd:
             time.sleep(0.2)
 
 
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
 def _lasting(folder: str) -> str:
-    """fnm puts a link on PATH that lasts only as long as one shell or login."""
+    """Returns a folder of PATH, resolved if it is a link of fnm's, which lasts for only one login."""
     return os.path.realpath(folder) if "fnm_multishells" in folder else folder
 
 

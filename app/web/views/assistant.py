@@ -11,7 +11,7 @@ from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict
 from app.hosts import inventory
 from app.runs.execution.agent.assistant_tools import AssistantTurn
-from app.system.assistant_endpoint import PROPOSALS
+from app.system.client import PROPOSALS
 from app.web.layout import page
 
 

@@ -2,7 +2,7 @@
 
 from app.core.problems import Conflict
 from app.core.runs.warnings import listed
-from app.workspaces.git import GitFailed
+from app.system.git import GitFailed
 from app.workspaces.merging.applying import as_they_are
 from app.workspaces.repository import Repository
 from app.workspaces.trees import differences, scratch_objects

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from app.core.diffs.listing import shown_path
 from app.core.problems import Conflict, Invalid
+from app.system.git import Git, GitFailed
 from app.workspaces.files import is_file_in
-from app.workspaces.git import Git, GitFailed
 from app.workspaces.merging.presence import Edits, Presence
 from app.workspaces.repository import Repository
 from app.workspaces.trees import (

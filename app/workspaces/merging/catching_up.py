@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from app.system.git import Git, GitFailed
 from app.workspaces.base import fetch, upstream_of
 from app.workspaces.commits import committing
-from app.workspaces.git import Git, GitFailed
 from app.workspaces.merging.presence import Edits
 from app.workspaces.repository import Repository
 from app.workspaces.trees import (

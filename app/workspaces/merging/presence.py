@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Self
 
-from app.workspaces.git import Git
+from app.system.git import Git
 from app.workspaces.trees import Difference, differences, merged_file, patched
 
 # A branch's history is searched for so many commits that touch so many of the files.

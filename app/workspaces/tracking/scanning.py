@@ -13,8 +13,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from app.core.limits import PATCH_BYTES
+from app.system.git import Git
 from app.workspaces.files import status_of
-from app.workspaces.git import Git
 from app.workspaces.trees import SUBMODULE_MODE, temporary_index
 
 

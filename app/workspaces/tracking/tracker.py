@@ -18,9 +18,9 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.text.secrets import Mask
 from app.system import secret_store
 from app.system.data_folder import write_private
+from app.system.git import Git
 from app.workspaces import trees
 from app.workspaces.files import is_under, next_file_time, written_since
-from app.workspaces.git import Git
 from app.workspaces.repository import Repository
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission

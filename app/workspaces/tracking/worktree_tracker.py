@@ -10,9 +10,9 @@ from pathlib import Path
 from app.core.limits import MIB
 from app.core.projects.artifacts import Artifact, artifact_of, is_built_from_source
 from app.core.projects.detection import is_dependency_file
+from app.system.git import Git
 from app.workspaces import files, trees
 from app.workspaces.files import is_under
-from app.workspaces.git import Git
 from app.workspaces.repository import Repository
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission

@@ -227,6 +227,13 @@ def test_stderr_and_stray_output_are_truncated_and_do_not_block(turn):
     assert len(watcher.text("stderr")) < 130 * KIB
 
 
+def test_the_last_words_of_an_agent_that_dies_do_not_begin_inside_a_secret(turn):
+    with pytest.raises(RunFailed, match=r"code 3, saying: was refused") as caught:
+        turn({"stderr": f"The key {'s3cret' * 8} was refused{'!' * 560}"}, {"exit": 3})
+
+    assert "s3cret" not in str(caught.value)
+
+
 def test_malformed_lines_and_updates_are_skipped(turn):
     odd = [
         {"sessionUpdate": "tool_call", "content": 3, "locations": [4], "status": []},

@@ -1,6 +1,6 @@
 import pytest
 
-from app.agents.builtin.config import Config, ModelChoice
+from app.agents.builtin.config import ModelChoice, model_in
 from app.core.problems import Invalid
 
 KEYS = {"OPENAI_API_KEY": "for-openai", "ANTHROPIC_API_KEY": "for-anthropic"}
@@ -15,7 +15,7 @@ KEYS = {"OPENAI_API_KEY": "for-openai", "ANTHROPIC_API_KEY": "for-anthropic"}
     ],
 )
 def test_a_models_name_chooses_its_provider_and_key(name, choice):
-    assert Config.read({"DAWNRUN_MODEL": name, **KEYS}).model == choice
+    assert model_in({"DAWNRUN_MODEL": name, **KEYS}) == choice
 
 
 @pytest.mark.parametrize(
@@ -23,4 +23,4 @@ def test_a_models_name_chooses_its_provider_and_key(name, choice):
 )
 def test_a_model_that_cannot_be_used_names_the_fix(name, fix):
     with pytest.raises(Invalid, match=fix):
-        Config.read({"DAWNRUN_MODEL": name})
+        model_in({"DAWNRUN_MODEL": name})

@@ -3,6 +3,7 @@
 import pytest
 
 from app.runs import approvals
+from app.workspaces import credentials
 from tests.support.repositories import commit, git, make_repository
 
 
@@ -68,3 +69,15 @@ def test_a_submodules_ignored_credentials_are_hidden(dawnrun, repo, home):
     )
 
     assert run.output == "tracked\n"
+
+
+def test_more_credentials_than_can_be_hidden_start_nothing(dawnrun, repo, monkeypatch):
+    monkeypatch.setattr(credentials, "MOST_FILES", 2)
+    commit(repo, ".gitignore", "*.pem\n")
+    for name in "abc":
+        (repo / f"{name}.pem").write_text("PASSWORD\n")
+
+    run = dawnrun.run_now(dawnrun.create("cat *.pem", workspace=str(repo)))
+
+    assert (run.reason, run.output) == ("workspace_error", None)
+    assert "choose a worktree" in run.message

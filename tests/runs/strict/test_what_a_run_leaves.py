@@ -88,6 +88,16 @@ def test_a_run_in_place_cannot_write_a_config_that_git_includes(dawnrun, repo, r
     assert (dawnrun.changed_files(run), ran.exists()) == ([".gitattributes"], False)
 
 
+@pytest.mark.parametrize(("named", "hook"), [(".husky/_", ".husky/pre-commit"), ("hooks", "hooks/pre-push")])
+def test_a_run_in_place_cannot_write_the_users_hooks(dawnrun, repo, named, hook):
+    (repo / named).mkdir(parents=True)
+    git(repo, "config", "core.hooksPath", named)
+
+    run = dawnrun.run_now(dawnrun.create(f"touch {hook}; touch a", workspace=str(repo), permission="edit"))
+
+    assert (dawnrun.changed_files(run), (repo / hook).exists()) == (["a"], False)
+
+
 def test_a_folder_that_is_itself_a_git_folder_runs_nothing_and_is_whole_in_a_later_turn(
     dawnrun, auto, plant, ran
 ):

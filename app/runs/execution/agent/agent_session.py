@@ -13,10 +13,10 @@ from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatu
 from app.core.runs.statuses import RunFailed, TurnCause
 from app.core.text.formatting import OUTPUT_CHARACTERS
 from app.runs import budgets
-from app.runs.execution import authorize, commands
+from app.runs.execution import authorize, commands, network
 from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.working_directory import WorkingDirectory, after_command
+from app.runs.execution.working_directory import WorkingDirectory
 
 
 class AgentSession:
@@ -62,7 +62,7 @@ class AgentSession:
                     self._note_model_and_session(conversation)
                     answer = conversation.send(prompt, context)
         finally:
-            after_command(turn, self._directory, self.printed)
+            network.report_hidden(turn, self.printed, self._directory.sandbox)
             self._blocked = next(reversed(turn.walls.blocked[blocked_before:]), None)
         if answer:
             turn.note_action()
@@ -122,7 +122,7 @@ class AgentSession:
             turn.control.interrupt(self._over_budget)
 
     def _keep(self, kind: str, text: str) -> None:
-        """A script that fails gives no answer, yet the last of what it printed is its output."""
+        """Keeps the end of what was printed or said. For a script that fails, that is its only answer."""
         if kind == "output":
             self.printed = (self.printed + text)[-OUTPUT_CHARACTERS:]
             self._turn.outcome.answer = ((self._turn.outcome.answer or "") + text)[-OUTPUT_CHARACTERS:]

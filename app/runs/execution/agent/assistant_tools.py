@@ -14,7 +14,7 @@ from app.core.permissions.actions import Action
 from app.core.problems import Conflict
 from app.runs.execution import authorize
 from app.runs.execution.live import LiveTurn
-from app.system.assistant_endpoint import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER
+from app.system.client import ASSISTANT_KEY_VARIABLE, ASSISTANT_TOOLS_SERVER
 
 # Agents give up on a tool after a minute, and a person may take much longer.
 TOOL_WAIT_SECONDS = 45.0
@@ -36,7 +36,7 @@ class AssistantTurn:
         self._lock = threading.Lock()
 
     def once_allowed(self, card: Action, change: Callable[[], Result]) -> Result:
-        """Make the change if the user allows the card, also if the agent has stopped waiting by then."""
+        """Makes the change if the user allows the card, also if the agent has stopped waiting by then."""
         with self._lock:
             if self._card and not self._card.done():
                 raise Conflict("Another approval card is still waiting for the user. End your turn.")
@@ -66,7 +66,7 @@ def with_key(ctx: Context, key: str) -> AssistantTurn | None:
 
 @contextmanager
 def tools_for(turn: LiveTurn) -> Iterator[StdioServer]:
-    """The key works only for this turn, and the turn lasts until its card is answered."""
+    """Yields the assistant's MCP server, with a key for this turn. Leaving waits for any open card."""
     authorize.require(
         turn,
         f"MCP server {ASSISTANT_TOOLS_SERVER}",

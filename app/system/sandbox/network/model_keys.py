@@ -39,6 +39,8 @@ def with_key(request: h11.Request, keys: Mapping[str, ModelKey]) -> tuple[h11.Re
             for placeholder, key in found.items():
                 if placeholder.encode() in value:
                     headers.append((name, value.replace(placeholder.encode(), key.key.encode())))
+        elif (own := keys.get(value.decode("latin-1"))) and own.header == name.decode().lower():
+            headers += [(name, own.key.encode())] if own.url == model.url else []
         # Uncompressed, an error that repeats the key can be masked.
         elif name.lower() != b"accept-encoding":
             headers.append((name, value))

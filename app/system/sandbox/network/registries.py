@@ -15,9 +15,9 @@ from urllib.parse import urljoin
 
 from app.core.limits import MIB
 from app.core.permissions.network import Destination
-from app.system.program_output import output_of
 from app.system.sandbox import package_settings
 from app.system.sandbox.variables import is_package_setting
+from app.system.user_programs import output_of
 
 KEPT_SECONDS = 3600
 ASK_SECONDS = 15

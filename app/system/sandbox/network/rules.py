@@ -17,6 +17,8 @@ class ModelKey:
 
     url: str
     key: str = field(repr=False)
+    # Where the user sends it in a header of their own, that header's name in lower case.
+    header: str = ""
 
 
 @dataclass(frozen=True)
