@@ -15,7 +15,7 @@ from app.agents.profiles.codex import CODEX
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
-from app.agents.programs import ProgramMissing, resolve_command
+from app.agents.programs import resolve_command
 from app.core.definition import UPDATER_AGENT, WITHOUT_A_MODEL
 from app.core.problems import Conflict
 from app.core.runs.statuses import Reason, RunFailed
@@ -87,9 +87,8 @@ def install_agent(agent_id: str, settings: Settings, *, progress: Callable[[str]
 def _profiles(settings: Settings) -> dict[str, Profile]:
     profiles = {"builtin": builtin_profile(settings)}
     for agent_id, profile in KNOWN_PROFILES.items():
-        is_installed = (
-            folder := settings.folder.agents / agent_id
-        ).is_dir() and agent_id not in settings.agents
+        folder = settings.folder.agents / agent_id
+        is_installed = folder.is_dir() and agent_id not in settings.agents
         profiles[agent_id] = _installed_in(folder.resolve(), profile) if is_installed else profile
     for agent_id, agent in settings.agents.items():
         if agent_id not in ("builtin", *WITHOUT_A_MODEL):
@@ -150,8 +149,9 @@ def _describe(profile: Profile, settings: Settings) -> AgentInfo:
 def _missing_requirement(profile: Profile, settings: Settings) -> str | None:
     try:
         resolve_command(profile.command)
-    except ProgramMissing as missing:
-        if missing.name == "node":
+    except FileNotFoundError as error:
+        missing = f"`{error.filename}` was not found."
+        if error.filename == "node":
             return f"{missing} Install Node.js 22 or later."
         if profile.id in settings.agents or profile.id not in TESTED:
             return f"{missing} Install it, or correct `command` under [agents.{profile.id}] in config.toml."

@@ -1,5 +1,6 @@
 """Finds the program of an agent, and the interpreter of a script."""
 
+import errno
 import os
 import re
 import shlex
@@ -15,12 +16,6 @@ SHEBANG = re.compile(r"\ufeff?\s*(?P<script>#!(?P<line>[^\n]*).*)", re.DOTALL)
 DEFAULT_INTERPRETER = ("/bin/sh",)
 
 
-class ProgramMissing(Exception):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"`{name}` was not found.")
-        self.name = name
-
-
 def resolve_command(command: Sequence[str]) -> tuple[str, ...]:
     """Finds the program and its interpreter on the server's PATH: a run's own starts in its worktree."""
     program = _find(command[0])
@@ -34,7 +29,7 @@ def resolve_command(command: Sequence[str]) -> tuple[str, ...]:
 
 def _find(name: str) -> str:
     if (found := shutil.which(name)) is None:
-        raise ProgramMissing(name)
+        raise FileNotFoundError(errno.ENOENT, "Not on PATH", name)
     # Links stay as they are: a virtual environment's Python is known by the place of its link.
     return str(Path(found).absolute())
 

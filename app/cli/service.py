@@ -10,7 +10,7 @@ from app.cli.serving import DEFAULT_PORT
 from app.cli.terminal import AsJson, Exit, answer, remark
 from app.core.problems import Conflict
 from app.system.client import running_at
-from app.system.process.ancestry import require_outside_a_run
+from app.system.process.tree import require_outside_a_run
 from app.system.service import installation, saved_variables
 from app.system.settings import PREFIX, load_settings
 from app.workspaces.folders import MACOS_PRIVACY_ADVICE

@@ -12,7 +12,7 @@ from app.core.projects.commands import DetectedCommands
 from app.core.projects.files import Folder as ProjectFolder
 from app.core.projects.locks import locks_for
 from app.workspaces import repository
-from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.trees import CommittedFiles
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
 from app.system.data_folder import DataFolder
-from app.system.process.ancestry import require_outside_a_run
+from app.system.process.tree import require_outside_a_run
 from app.system.settings import Settings, load_settings
 
 # The server imports this module with the commands, and httpx would add 6 MiB to it.

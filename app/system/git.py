@@ -97,6 +97,10 @@ class Git:
         listing = os.fsencode("".join(f"{name}\0" for name in names))
         return self.names(*args, stdin=listing) if listing else []
 
+    def ignored(self) -> list[str]:
+        """Lists the outermost files and folders that are ignored. A folder's name ends in a slash."""
+        return self.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
     def write_to(self, file: Path, *args: str, stdin: bytes = b"") -> None:
         """Runs a command whose output may be too large for memory."""
         with file.open("wb") as output:

@@ -13,12 +13,9 @@ from threading import Event
 from app.core.limits import KIB
 from app.core.problems import Invalid
 from app.core.text.formatting import Excerpt
+from app.system.cancellation import POLL_SECONDS
 from app.system.process.tree import ProcessTree
 from app.system.sandbox.sandbox import Sandbox
-
-# Linux takes 128 KiB in one argument, and a character is up to four bytes.
-ARGUMENT_CHARACTERS = 32_000
-POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,14 +51,10 @@ def run_program(
 
 
 def in_shell(command: str) -> list[str]:
-    """Returns the arguments that run a command of any length with /bin/sh."""
+    """Returns the arguments that run a command with /bin/sh."""
     if "\0" in command:
         raise Invalid("The command contains a NUL character, which no shell accepts. Remove it.")
-    if len(command) <= ARGUMENT_CHARACTERS:
-        return ["/bin/sh", "-c", "--", command]
-    pieces = [command[at : at + ARGUMENT_CHARACTERS] for at in range(0, len(command), ARGUMENT_CHARACTERS)]
-    joined = "".join(f"${{{number}}}" for number in range(1, len(pieces) + 1))
-    return ["/bin/sh", "-c", f'eval "set --; {joined}"', "/bin/sh", *pieces]
+    return ["/bin/sh", "-c", "--", command]
 
 
 def _output(process: Popen[bytes], processes: ProcessTree, halt: Event) -> Iterator[bytes]:

@@ -27,10 +27,7 @@ _SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|to
 def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
     """Returns the ignored files and folders that are named like credentials. With no repository, any."""
     if repository and not repository.is_bare:
-        ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        candidates = [
-            each.top / name for each in repository.with_submodules() for name in each.git.names(*ignored)
-        ]
+        candidates = [each.top / name for each in repository.with_submodules() for name in each.git.ignored()]
         candidates += repository.common_dir.glob("*credentials*")
     else:
         candidates = _entries(folder)

@@ -56,7 +56,7 @@ def _leads_to_checkout(worktree: Worktree, command: str, environment: Mapping[st
     return is_linked or CHECKOUT_VARIABLE in command or any(str(top) in text for text in texts)
 
 
-class Watch:
+class OtherCopyWatch:
     """Tells, after a check, whether it could reach another copy of the changed files and read none here."""
 
     def __init__(self, worktree: Worktree | None, command: str, environment: Mapping[str, str]) -> None:

@@ -85,7 +85,7 @@ def _write(
         "objects/info/alternates": bytes(source.objects),
         "packed-refs": source.refs,
         "shallow": _content(source.common_dir / "shallow"),
-        "info/exclude": _rules(source, "exclude", "core.excludesfile", "ignore"),
+        "info/exclude": _ignore_rules(source),
         "info/attributes": _content(source.common_dir / "info/attributes"),
         f"refs/heads/{branch}": f"{commit}\n".encode() if branch else b"",
         "HEAD": f"{commit}\n".encode(),
@@ -95,11 +95,11 @@ def _write(
             UntrustedFolder(git_dir).write(name, content)
 
 
-def _rules(source: Repository, name: str, key: str, default: str) -> bytes:
+def _ignore_rules(source: Repository) -> bytes:
     """Joins the user's own file of rules and the repository's, which outranks it."""
     settings = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
-    users = source.top / Path(source.config.get(key) or settings / "git" / default).expanduser()
-    return b"\n".join([_content(users), _content(source.common_dir / "info" / name)])
+    users = source.top / Path(source.config.get("core.excludesfile") or settings / "git/ignore").expanduser()
+    return b"\n".join([_content(users), _content(source.common_dir / "info/exclude")])
 
 
 def _content(file: Path) -> bytes:

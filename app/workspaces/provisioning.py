@@ -33,10 +33,7 @@ def included_files(repository: Repository) -> list[str]:
         return []
     git = repository.git
     named = git.names("ls-files", "-z", "--others", "--ignored", f"--exclude-from={include}")
-    ignored = {
-        name.rstrip("/")
-        for name in git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    }
+    ignored = {name.rstrip("/") for name in git.ignored()}
     return [name for name in named if is_under(name, ignored) and not name.endswith("/")]
 
 

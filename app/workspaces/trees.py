@@ -1,14 +1,14 @@
-"""Compares, edits and merges git trees, without touching any checkout or its index."""
+"""Reads, compares, edits and merges git trees, without touching any checkout or its index."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
-from app.core.limits import PATCH_BYTES
+from app.core.limits import MIB, PATCH_BYTES
 from app.system.git import Git, GitFailed
 from app.workspaces.repository import Repository
 
@@ -16,6 +16,7 @@ DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodule
 PATCH = (*DIFF, "--find-renames", "--patch", "--binary", "--full-index")
 APPLY = ("apply", "--whitespace=nowarn", "--no-ignore-whitespace")
 SUBMODULE_MODE = "160000"
+TEXT_BYTES = 2 * MIB
 
 
 class Entry(NamedTuple):
@@ -39,6 +40,42 @@ class Patch:
 
     def __bool__(self) -> bool:
         return bool(self.patch)
+
+
+@dataclass(frozen=True)
+class CommittedFiles:
+    """The files of a commit or a tree, read as they are asked for."""
+
+    git: Git
+    tree: str
+    _folders: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def names(self, folder: str) -> Collection[str]:
+        return self._sizes(folder).keys()
+
+    def text(self, path: str) -> str | None:
+        """Returns a file's text: None if there is no such file, and empty for a very large one."""
+        folder, _, name = path.rpartition("/")
+        if (size := self._sizes(folder).get(name, -1)) < 0:
+            return None
+        return (
+            ""
+            if size > TEXT_BYTES
+            else self.git.raw("cat-file", "blob", f"{self.tree}:{path}").decode(errors="replace")
+        )
+
+    def _sizes(self, folder: str) -> dict[str, int]:
+        """Returns each entry's size, or -1 for what is not a file."""
+        if folder not in self._folders:
+            listing = "\0" not in folder and self.git.ask(
+                "ls-tree", "-z", "--long", "--full-tree", f"{self.tree}:{folder}"
+            )
+            entries = (entry.partition("\t") for entry in (listing or "").split("\0")[:-1])
+            self._folders[folder] = {
+                name: int(size) if (size := facts.split()[3]).isdecimal() else -1
+                for facts, _, name in entries
+            }
+        return self._folders[folder]
 
 
 def differences(git: Git, before: str, after: str) -> dict[str, Difference]:

@@ -1,10 +1,11 @@
 """The built-in agent's model: connects to it, streams one response, and prices it."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import httpx2
+from pydantic_ai import messages
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent
 from pydantic_ai.models import ModelRequestParameters, create_async_httpx2_client
@@ -12,6 +13,7 @@ from pydantic_ai.models import ModelRequestParameters, create_async_httpx2_clien
 from app.agents.builtin.config import ModelChoice
 from app.agents.builtin.model_errors import StreamCutOff
 from app.agents.builtin.proxies import ProxyTransport
+from app.agents.builtin.reporter import Reporter
 
 if TYPE_CHECKING:
     from pydantic_ai.models.anthropic import AnthropicModel
@@ -19,8 +21,10 @@ if TYPE_CHECKING:
 
 
 class Model:
-    def __init__(self, choice: ModelChoice) -> None:
-        self.choice = choice
+    def __init__(self, choice: ModelChoice, reporter: Reporter) -> None:
+        self.choice, self._reporter = choice, reporter
+        # Since this process started.
+        self._usd = 0.0
         self._body: _WatchedBody | None = None
         http = create_async_httpx2_client(transport=ProxyTransport())
         http.event_hooks["response"].append(self._watch_body)
@@ -30,25 +34,38 @@ class Model:
         self.context_window = self._model.context_window
 
     async def respond(
-        self,
-        messages: Sequence[ModelMessage],
-        parameters: ModelRequestParameters,
-        *,
-        on_event: Callable[[ModelResponseStreamEvent], Awaitable[None]],
-        on_end: Callable[[ModelResponse], Awaitable[None]],
+        self, conversation: Sequence[ModelMessage], parameters: ModelRequestParameters
     ) -> ModelResponse:
-        """Makes one request. `on_end` also gets a response that broke off, as its tokens are paid for."""
-        async with model_request_stream(self._model, messages, model_request_parameters=parameters) as stream:
+        """Makes one request, and reports the response as it comes."""
+        async with model_request_stream(
+            self._model, conversation, model_request_parameters=parameters
+        ) as stream:
             try:
                 async for event in stream:
-                    await on_event(event)
+                    await self._report_text(event)
             finally:
-                await on_end(response := stream.get())
+                # A response that broke off is paid for too.
+                await self._report_usage(response := stream.get())
         if not self._is_whole(response):
             raise StreamCutOff(self.choice.name, "the stream ended early")
         return response
 
-    def price(self, response: ModelResponse) -> float | None:
+    async def _report_text(self, event: ModelResponseStreamEvent) -> None:
+        match getattr(event, "delta", None) or (isinstance(event, messages.PartStartEvent) and event.part):
+            case messages.TextPart(content=text) | messages.TextPartDelta(content_delta=text) if text:
+                await self._reporter.say(text)
+            case messages.ThinkingPart(content=idea) | messages.ThinkingPartDelta(content_delta=idea) if idea:
+                await self._reporter.think(idea)
+
+    async def _report_usage(self, response: ModelResponse) -> None:
+        # A server that counts no tokens leaves them unknown, which is not zero.
+        if tokens := response.usage.total_tokens:
+            usd = self._price(response)
+            self._usd += usd or 0
+            so_far = None if usd is None else self._usd
+            await self._reporter.spent(tokens, usd_so_far=so_far, window=self.context_window or 0)
+
+    def _price(self, response: ModelResponse) -> float | None:
         # Another server may charge anything, or nothing, for a model of the same name.
         if self.choice.provider is None:
             return None

@@ -31,8 +31,7 @@ class Reporter:
     async def invalid_call(self, id: str, name: str, arguments: object, problem: str) -> None:
         """Shows a call that could not be made. It is announced first, which is where a budget stops a run."""
         await self._send(schema.ToolCallStart(tool_call_id=id, name=name, title=name, raw_input=arguments))
-        text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=problem))
-        await self._send(schema.ToolCallProgress(tool_call_id=id, status="failed", content=[text]))
+        await self.finished(id, problem, failed=True)
         # No permission is asked for it, so nothing else would tell of a halt before the next step.
         if (await self.client.ext_method("dawnrun/halted", {})).get("halted"):
             raise asyncio.CancelledError
@@ -58,14 +57,14 @@ class Reporter:
             raise asyncio.CancelledError
         return answer.outcome.option_id == "allow"
 
-    async def finished(self, id: str, call: Call, output: str, *, failed: bool) -> None:
+    async def finished(
+        self, id: str, output: str, *, failed: bool, diff: schema.FileEditToolCallContent | None = None
+    ) -> None:
         text = schema.ContentToolCallContent(content=schema.TextContentBlock(text=output))
         status: schema.ToolCallStatus = "failed" if failed else "completed"
         # New content replaces the old, so the diff is sent again.
         await self._send(
-            schema.ToolCallProgress(
-                tool_call_id=id, status=status, content=[call.diff, text] if call.diff else [text]
-            )
+            schema.ToolCallProgress(tool_call_id=id, status=status, content=[diff, text] if diff else [text])
         )
 
     async def spent(self, tokens: int, *, usd_so_far: float | None, window: int) -> None:

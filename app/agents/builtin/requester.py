@@ -1,4 +1,4 @@
-"""Gets the model's next response: fits the conversation, streams it, reports its cost and retries."""
+"""Gets the model's next response: fits the conversation to its context, and retries what may pass."""
 
 import asyncio
 
@@ -28,8 +28,6 @@ class ModelRequester:
         self._instructions = instructions
         self._reporter = reporter
         self._window = ContextWindow(model.context_window)
-        # Since this process started.
-        self._usd = 0.0
 
     async def next_response(
         self, history: list[messages.ModelMessage], tools: list[ToolDefinition]
@@ -55,9 +53,7 @@ class ModelRequester:
         # One part, since many chat templates allow only one system message.
         instructions = messages.InstructionPart("\n\n".join(texts))
         parameters = ModelRequestParameters(function_tools=tools, instruction_parts=[instructions])
-        response = await self._model.respond(
-            self._window.messages, parameters, on_event=self._relay, on_end=self._report_usage
-        )
+        response = await self._model.respond(self._window.messages, parameters)
         self._window.note_input_tokens(response.usage.input_tokens)
         return response
 
@@ -74,19 +70,3 @@ class ModelRequester:
         cause = describe(error, self._model.choice)
         await self._reporter.notice(f"A request failed: {cause} Trying again in {seconds:g} s.")
         await asyncio.sleep(seconds)
-
-    async def _relay(self, event: messages.ModelResponseStreamEvent) -> None:
-        match getattr(event, "delta", None) or (isinstance(event, messages.PartStartEvent) and event.part):
-            case messages.TextPart(content=text) | messages.TextPartDelta(content_delta=text) if text:
-                await self._reporter.say(text)
-            case messages.ThinkingPart(content=idea) | messages.ThinkingPartDelta(content_delta=idea) if idea:
-                await self._reporter.think(idea)
-
-    async def _report_usage(self, response: messages.ModelResponse) -> None:
-        # A server that counts no tokens leaves them unknown, which is not zero.
-        if tokens := response.usage.total_tokens:
-            usd = self._model.price(response)
-            self._usd += usd or 0
-            await self._reporter.spent(
-                tokens, usd_so_far=None if usd is None else self._usd, window=self._model.context_window or 0
-            )

@@ -80,7 +80,7 @@ class Session:
     async def turn(self, prompt: str) -> StopReason:
         if self._requester is None:
             # The MCP servers start up while the provider's library is imported.
-            model = await asyncio.to_thread(Model, self.config.model)
+            model = await asyncio.to_thread(Model, self.config.model, self._reporter)
             self._requester = ModelRequester(model, self._instructions, self._reporter)
         toolbox = await Toolbox.gather(self._own_tools, self._servers, self._reporter)
         tools, guard = [tool.definition for tool in toolbox.tools.values()], RepetitionGuard()

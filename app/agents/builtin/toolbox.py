@@ -63,7 +63,7 @@ class Toolbox:
         except (CallFailed, OSError, ValueError) as error:
             output, failed = str(error), True
         output = head_and_tail(storable(output), OUTPUT_CHARACTERS)
-        await self.reporter.finished(id, call, output, failed=failed)
+        await self.reporter.finished(id, output, failed=failed, diff=call.diff)
         return output
 
     def _prepare(self, request: ToolCallPart) -> tuple[Call, dict[str, Any]]:

@@ -12,7 +12,7 @@ from app.core.definition import Definition
 from app.core.triggers import After
 from app.system.client import Client, Json, connect
 from app.system.clock import machine_zone
-from app.system.process.ancestry import is_inside_a_run
+from app.system.process.tree import is_inside_a_run
 
 HEADINGS = ("ID", "NAME", "STATE", "SCHEDULE", "NEXT RUN", "AGENT")
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from app.core.evidence.evidence import CHECK, Results
 from app.core.runs.steps import StepResult
 from app.runs.checking.checker import Checker
-from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.trees import CommittedFiles
 
 _AS_JSON = TypeAdapter(Results)
 # As compilers and interpreters name a place: `src/a.ts(3,4)`, `src/lib.rs:3`, `"setup.py", line 3`.

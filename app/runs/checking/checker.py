@@ -17,7 +17,7 @@ from app.runs.execution import commands, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.test_runners.collector import Collector
-from app.workspaces.other_copies import Watch
+from app.workspaces.other_copies import OtherCopyWatch
 from app.workspaces.trees import Entry
 
 KEPT_CHARACTERS = 12_000
@@ -43,7 +43,7 @@ class Checker:
         parts = [command] if _DEPENDENT_PARTS.search(command) else command.split("&&")
         return [part.strip() for part in parts if part.strip()]
 
-    def run(self, only: Collection[str] = (), *, watch: Watch | None = None) -> Results:
+    def run(self, only: Collection[str] = (), *, watch: OtherCopyWatch | None = None) -> Results:
         """Runs the check command. With `only`, just those tests run if that can be done."""
         turn, directory = self.turn, self.directory
         if not (command := self.check.check_command):

@@ -22,10 +22,9 @@ from app.runs.checking import baseline, failures
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.workspaces import trees
-from app.workspaces.committed_files import CommittedFiles
-from app.workspaces.other_copies import Watch
+from app.workspaces.other_copies import OtherCopyWatch
 from app.workspaces.tracking.tracker import ChangeTracker
-from app.workspaces.trees import Entry
+from app.workspaces.trees import CommittedFiles, Entry
 
 EDITS_SHOWN = 20
 EDIT_CHARACTERS = 2000
@@ -39,7 +38,7 @@ def judge(checker: Checker) -> tuple[Evidence, Doubts]:
     directory, has_lint = checker.directory, bool(checker.lint_commands)
     if (step := setup.again_if_stale(checker.turn, directory)) and not step.passed:
         return compare(None, checker.of_setup(step), has_lint=False), {}
-    watch = Watch(directory.worktree, checker.check.check_command or "", checker.turn.environment)
+    watch = OtherCopyWatch(directory.worktree, checker.check.check_command or "", checker.turn.environment)
     if directory.change_id:
         checker.turn.transcript.notice("Checking the change.")
     after = checker.run(watch=watch)

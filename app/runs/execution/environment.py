@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from app.core.definition import Definition
-from app.system.process.ancestry import RUN_ID_VARIABLE
+from app.system.process.tree import RUN_ID_VARIABLE
 from app.system.sandbox.toolchains import inherited_environment
 from app.workspaces.commits import committing
 from app.workspaces.repository import Repository

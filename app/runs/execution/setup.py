@@ -12,8 +12,8 @@ from app.runs.execution import commands, sandboxing
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory, level_allows_edits, worktree_directory
 from app.system.sandbox.sandbox import Sandbox
-from app.workspaces.committed_files import CommittedFiles
 from app.workspaces.other_copies import CHECKOUT_VARIABLE, installed_copies
+from app.workspaces.trees import CommittedFiles
 from app.workspaces.worktrees import Worktree
 
 SCRIPT = re.compile(r"(?<![\w$/.-])[\w.-]+(?:[/.][\w.-]+)+")

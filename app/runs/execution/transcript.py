@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from app.context import Context
 from app.core.permissions.actions import Action
-from app.core.runs.session import Plan, ToolCall
+from app.core.runs.session import ToolCall
 from app.core.text.formatting import head_and_tail, storable
 from app.core.text.secrets import Mask
 from app.core.text.terminal import plain
@@ -127,9 +127,6 @@ class Transcript:
         data = {"subject": subject, "action": call.action.kind, "status": call.status}
         detail = {"title": call.action.title, "input": call.input, "output": call.output}
         self.show("tool", data | detail, key=f"tool:{call.id}")
-
-    def plan(self, plan: Plan) -> None:
-        self.show("plan", asdict(plan), key="plan")
 
     def show(self, kind: str, data: dict[str, Any], *, key: str | None = None) -> None:
         """Adds a block with parts. With the key of an earlier one, it takes that one's place."""

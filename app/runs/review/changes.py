@@ -18,10 +18,9 @@ from app.store.changes import outline
 from app.store.database import retry_while_away
 from app.store.tables import Change, ChangeState, Run, RunEvidence
 from app.system.git import Git, GitFailed
-from app.workspaces.committed_files import CommittedFiles
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import ChangeTracker
-from app.workspaces.trees import Patch
+from app.workspaces.trees import CommittedFiles, Patch
 from app.workspaces.worktrees import Worktree, is_whole, put_away
 
 WHY_OMITTED = {

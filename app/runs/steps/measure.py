@@ -15,7 +15,7 @@ from app.runs.steps import agent, check, second_opinion
 from app.runs.steps.attempts import Attempts
 from app.runs.steps.gate import nothing_new
 from app.workspaces import trees
-from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.trees import CommittedFiles
 
 UNCHANGED = "It changes nothing."
 RULES = """Make one edit, and say what it is in your answer's first line. Dawnrun undoes it unless the \

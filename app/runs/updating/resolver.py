@@ -22,7 +22,7 @@ from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.system.sandbox import package_settings
 from app.workspaces import trees
-from app.workspaces.committed_files import CommittedFiles
+from app.workspaces.trees import CommittedFiles
 
 SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", ".npmrc", "pnpm-workspace.yaml", ".yarnrc.yml")
 UPDATE_PINS = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("update_pins.py"))])

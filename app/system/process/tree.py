@@ -1,4 +1,4 @@
-"""Starts a run's processes so that every one of them can be ended, and no other."""
+"""Starts a run's processes so that every one of them can be ended, and no other, and recognises them."""
 
 import marshal
 import os
@@ -12,10 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
+from app.core.problems import Conflict
 from app.system.process import keeper, sweeper
 
 Stream = int | IO[Any] | None
 
+RUN_ID_VARIABLE = "DAWNRUN_RUN_ID"
 ADOPTS_ORPHANS = sys.platform == "linux"
 # The keeper is imported, because a script is compiled at every start, which would add a quarter to its start.
 RUN_KEEPER = "import os, sys; sys.path.append(os.path.dirname(sys.argv.pop(1))); import keeper; keeper.main()"
@@ -71,6 +75,29 @@ def end_leftovers(tags: Iterable[str]) -> None:
     """Ends the processes with these tags, which outlived a crash that killed their keepers too."""
     if wanted := set(filter(None, tags)):
         sweeper.sweep(wanted)
+
+
+def is_inside_a_run() -> bool:
+    """Returns whether a run started this process.
+
+    The ancestors are checked too, since some agents empty the environment of their MCP servers.
+    """
+    return RUN_ID_VARIABLE in os.environ or any(map(_belongs_to_a_run, psutil.Process().parents()))
+
+
+def require_outside_a_run() -> None:
+    if is_inside_a_run():
+        raise Conflict(
+            "Nothing in Dawnrun can be changed from inside one of its runs. "
+            "Do this in the dashboard, or in a terminal of your own."
+        )
+
+
+def _belongs_to_a_run(process: psutil.Process) -> bool:
+    with suppress(psutil.Error, OSError):
+        # Inside the sandbox the keeper is not visible, but the agent and its environment are.
+        return is_keeper(process.cmdline()) or RUN_ID_VARIABLE in process.environ()
+    return False
 
 
 def is_keeper(argv: Sequence[str]) -> bool:

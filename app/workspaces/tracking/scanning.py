@@ -82,8 +82,7 @@ def unrecorded_paths(git: Git, under: str) -> list[str]:
 
 
 def ignored_folders(git: Git) -> set[str]:
-    found = git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return {name.rstrip("/") for name in found if name.endswith("/")}
+    return {name.rstrip("/") for name in git.ignored() if name.endswith("/")}
 
 
 def record(git: Git, *, modified: Sequence[str], new: Sequence[str]) -> dict[str, Omission]:

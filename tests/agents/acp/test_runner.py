@@ -274,6 +274,13 @@ def test_a_halt_ends_a_start_that_hangs(start):
         pass
 
 
+def test_a_start_that_hangs_is_given_up(start, monkeypatch):
+    monkeypatch.setattr("app.agents.acp.client.START_SECONDS", 0.2)
+
+    with pytest.raises(RunFailed, match="did not finish starting"), start(None, "--mute"):
+        pass
+
+
 def test_a_halt_during_an_approval_runs_nothing(turn, tmp_path):
     watcher = Watcher(allows=lambda action: watcher.halt.set() or True)
 

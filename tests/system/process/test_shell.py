@@ -35,9 +35,9 @@ def test_both_streams_arrive_merged_and_bad_bytes_are_replaced(run):
 @pytest.mark.parametrize("sandboxed", [False, True])
 def test_a_command_of_the_greatest_length_runs(run, sandbox, tmp_path, sandboxed):
     need(not sandboxed or sandbox_status().enforced, "a sandbox")
-    text, wall = "🌅" * 199_950, sandbox(writable=(tmp_path,)) if sandboxed else None
+    text, wall = "🌅" * 19_950, sandbox(writable=(tmp_path,)) if sandboxed else None
 
-    assert run(f"printf %s '{text}' | wc -c; echo $#", sandbox=wall).output.split() == ["799800", "0"]
+    assert run(f"printf %s '{text}' | wc -c; echo $#", sandbox=wall).output.split() == ["79800", "0"]
 
 
 def test_a_background_child_neither_delays_the_result_nor_survives(run):

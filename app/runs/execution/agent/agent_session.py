@@ -1,6 +1,6 @@
 """Takes an agent's turns: starts it, sends the prompt, records what it reports, and reads its answer."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from app.agents.acp.conversation import Conversation, converse
 from app.agents.catalog import profile_for
@@ -80,7 +80,7 @@ class AgentSession:
             case ToolCall():
                 self._record_tool_call(report)
             case Plan():
-                transcript.plan(report)
+                transcript.show("plan", asdict(report), key="plan")
             case Spend():
                 self._over_budget = self._turn.write(
                     lambda tx, run: budgets.spend(self._turn.ctx, tx, run, report)
