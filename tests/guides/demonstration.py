@@ -52,7 +52,11 @@ DIGEST = """Orders can now be exported, and a change to paging needs a second lo
 
 "Simplify the page count" changes behaviour: 41 orders now make two pages of 20, so the last order is on none.
 """
-FIX = "`page_count` rounded down, which lost a partial last page. It rounds up again (`paging.py:3`)."
+NEW_TEST = """
+    def test_a_single_order(self):
+        self.assertEqual(page_count(1, 20), 1)
+"""
+FIX = "Count a partial last page\n\n`page_count` rounded down, and now rounds up again (`paging.py:3`)."
 STYLES = "td { padding: 4px }\n"
 SHRINK = "uniq site.css > smaller && mv smaller site.css"
 ISSUES = {
@@ -76,8 +80,14 @@ FINDINGS = [
     for n, (title, (severity, path, body)) in enumerate(ISSUES.items(), 1)
 ]
 JOBS = {
+    # First, since a review is told the task too.
+    "Review another agent's change": [{"say": "I have no objection."}],
     "Summarise the new commits": [{"run": "git log -p -3", "title": "git log -p -3"}, {"say": DIGEST}],
-    "This project's check fails": [{"write": "paging.py", "text": PAGING.format(RIGHT)}, {"say": FIX}],
+    "This project's check fails": [
+        {"write": "paging.py", "text": PAGING.format(RIGHT)},
+        {"write": "test_paging.py", "text": TESTS + NEW_TEST},
+        {"say": FIX},
+    ],
     "Improve the number": [{"run": SHRINK}, {"say": "Drop a repeated rule"}],
     "Triage this repository's": [*FINDINGS, {"say": "Two issues need you. The export's is the more urgent."}],
     "Choose the label": [{"say": "The reporter asks how to do something.\n\nLabels: question"}],

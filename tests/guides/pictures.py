@@ -13,7 +13,7 @@ from unittest.mock import patch
 from app.context import open_context
 from app.store.signals import AUTOMATIONS
 from app.system.clock import Clock
-from tests.guides.demonstration import add_the_export, break_a_test, demonstration
+from tests.guides.demonstration import add_the_export, break_a_test, demonstration, outdated_shop
 from tests.guides.reading import GUIDES, Reader
 from tests.support.browser import chromium, dashboard
 from tests.support.environment import clean_environment
@@ -79,20 +79,23 @@ def live_through_a_week(api, demo, reader):
     clock.move_to(monday + timedelta(days=7, hours=8, minutes=41), asleep=True)
     wait_for_runs(api)
     reader.follow("triage")
+    with outdated_shop():
+        reader.follow("dependency-updates")
 
 
 def take_pictures(browser, api):
     completed = api.read("/runs", status="completed")["items"]
-    fix = next(run for run in completed if run["checked"])
+    fix = next(run for run in completed if run["checked"] and run["check_before"] == "failed")
     digest = next(run for run in completed if run["automation_id"] == 1)
     group = api.read(f"/automations/{fix['automation_id']}")["group_id"]
-    finding = api.read("/findings")["items"][0]
+    finding = api.read("/findings", severity="high")["items"][0]
     views = [
-        ("digest", f"/runs/{digest['id']}", 420),
-        ("nightly-fix", f"/runs/{fix['id']}/changes", 687),
-        ("triage", f"/findings/{finding['id']}", 410),
-        ("many-repositories", f"/groups/{group}", 285),
-        ("leaving-it-running", "/timeline", 360),
+        ("repositories", "/repositories", 430),
+        ("guides/digest", f"/runs/{digest['id']}", 420),
+        ("guides/nightly-fix", "/inbox", 655),
+        ("guides/triage", f"/findings/{finding['id']}", 405),
+        ("guides/many-repositories", f"/groups/{group}", 278),
+        ("guides/leaving-it-running", "/timeline", 415),
     ]
     with dashboard(browser, api, **SCREEN) as page:
 
@@ -102,10 +105,10 @@ def take_pictures(browser, api):
             page.screenshot(path=file, clip=clip)
 
         page.clock.set_fixed_time(api.ctx.clock.now())
-        photograph("/inbox", GUIDES.parent / "dashboard.png")
+        photograph(f"/runs/{fix['id']}/changes", GUIDES.parent / "dashboard.png")
         view = page.locator("#view").bounding_box()
         for name, path, height in views:
-            photograph(path, GUIDES / f"{name}.png", view | {"y": 0, "height": height})
+            photograph(path, GUIDES.parent / f"{name}.png", view | {"y": 0, "height": height})
 
 
 def main():

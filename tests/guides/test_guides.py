@@ -60,6 +60,7 @@ def nightly_fix(reader, demo, api):
     reader.follow("nightly-fix")
     (run,) = api.read("/runs", automation_id=2)["items"]
     assert (run["check_before"], run["checked"], git(demo.api, "status", "--short")) == ("failed", True, "")
+    assert run["evidence"] == "Mends 1, breaks 0. 1 new test fails without the fix."
 
     assert f"+    return {RIGHT}" in reader.follow("nightly-fix")
     assert RIGHT in (demo.api / "paging.py").read_text()
