@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
-from app.core.schedule.heartbeat import Heartbeat
 from app.core.text.secrets import secret_values
 from app.store.database import Database
 from app.store.journal import Journal
@@ -13,6 +13,25 @@ from app.system import secret_store
 from app.system.clock import Clock
 from app.system.data_folder import DataFolder
 from app.system.settings import Settings
+
+STALLED_AFTER_SECONDS = 45
+
+
+@dataclass
+class Heartbeat:
+    """Whether the scheduler is alive, for the status bar and /healthz."""
+
+    last_beat: float
+    failure: str | None = None
+    just_woke: bool = False
+
+    def trouble(self, *, awake: float) -> str | None:
+        """Returns why the scheduler is not working, or None if it is."""
+        if self.failure:
+            return self.failure
+        if awake - self.last_beat > STALLED_AFTER_SECONDS:
+            return "The scheduler has stalled. Restart Dawnrun; missed slots are then accounted for."
+        return None
 
 
 class Context:

@@ -4,7 +4,7 @@ import gc
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager, nullcontext
+from contextlib import asynccontextmanager, closing, contextmanager
 from importlib.metadata import version
 from threading import Thread
 from urllib.parse import urlencode
@@ -29,8 +29,7 @@ def build_app(ctx: Context) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         async with scheduler_running(ctx):
-            with _dispatcher_if_postgres(ctx):
-                yield
+            yield
 
     app = FastAPI(
         title="Dawnrun", version=version("dawnrun"), lifespan=lifespan, docs_url=None, redoc_url=None
@@ -92,14 +91,6 @@ def server_lock(folder: DataFolder) -> Iterator[None]:
             yield
         finally:
             folder.server_address.unlink(missing_ok=True)
-
-
-def _dispatcher_if_postgres(ctx: Context) -> AbstractContextManager[None]:
-    if not ctx.settings.database_url:
-        return nullcontext()
-    from app.scheduler.dispatcher import dispatcher_running
-
-    return dispatcher_running(ctx)
 
 
 def _listen(port: int) -> socket.socket:

@@ -10,7 +10,7 @@ from app.automations import drafts, editing, forecast, saving, targets
 from app.automations.saving import Actor
 from app.automations.validation import Lookups
 from app.context import Context
-from app.core.definition import Definition
+from app.core.definition import DEFAULTS, Definition
 from app.core.permissions.actions import Action, ActionKind
 from app.core.problems import Conflict, Invalid
 from app.core.triggers import Schedule
@@ -39,7 +39,7 @@ class Proposal(BaseModel):
 
     def settings_besides(self, *shown: str) -> dict[str, Any]:
         """Returns the other settings that are not defaults or are changing, so that the card hides none."""
-        defaults = Definition.model_construct(prompt="").model_dump(mode="json")
+        defaults = DEFAULTS.model_dump(mode="json")
         return {
             field: value
             for field, value in self.definition.model_dump(mode="json", exclude=set(shown)).items()
@@ -49,10 +49,8 @@ class Proposal(BaseModel):
 
 def create(turn: AssistantTurn, fields: Mapping[str, Any]) -> Automation:
     ctx, conversation = turn.live.ctx, turn.live.definition
-    lookups, given = (
-        Lookups(ctx),
-        {"agent": conversation.agent, "workspace": conversation.workspace, **fields},
-    )
+    lookups = Lookups(ctx)
+    given = {"agent": conversation.agent, "workspace": conversation.workspace, **fields}
     draft = drafts.from_fields(lookups, given)
     definition = saving.prepare(ctx, draft, seen=None, by=Actor.AGENT, lookups=lookups).definition
     return turn.once_allowed(

@@ -21,20 +21,12 @@ class AlertAddress:
     removed: bool
 
 
-@dataclass(frozen=True)
-class _Removal:
-    address: str
-    # Its place in the list that the user saw, which holds the earlier removals too.
-    place: int
-    at: float
-
-
-# In memory only, so that a removed secret leaves the database at once.
-_removals = WeakKeyDictionary[Context, list[_Removal]]()
+# When each address was last seen saved. In memory only, so that a removed secret leaves the database at once.
+_last_saved = WeakKeyDictionary[Context, dict[str, float]]()
 
 
 def listed(ctx: Context) -> list[AlertAddress]:
-    """One that was just removed keeps its place in the list, so no other slides under the pointer."""
+    """Returns the addresses. One that was just removed keeps its place, so none slides under the pointer."""
     with ctx.db.read() as tx:
         saved = preferences.read(tx).alert_addresses
     return [
@@ -55,14 +47,11 @@ def add(ctx: Context, address: str) -> None:
 
 
 def remove(ctx: Context, key: str) -> None:
-    """Removing one that is already gone does nothing."""
+    """Removes an address. One that is already gone is no error."""
     with ctx.db.write() as tx:
         saved = preferences.read(tx).alert_addresses
-        for place, address in enumerate(_with_removed(ctx, saved)):
-            if address in saved and key_of(ctx, address) == key:
-                preferences.change(tx, alert_addresses=[each for each in saved if each != address])
-                others = [each for each in _undoable(ctx) if each.address != address]
-                _removals[ctx] = [*others, _Removal(address, place, ctx.clock.awake())]
+        kept = [each for each in _with_removed(ctx, saved) if each in saved and key_of(ctx, each) != key]
+        preferences.change(tx, alert_addresses=kept)
 
 
 def restore(ctx: Context, key: str) -> None:
@@ -74,13 +63,9 @@ def restore(ctx: Context, key: str) -> None:
         preferences.change(tx, alert_addresses=kept)
 
 
-def _undoable(ctx: Context) -> list[_Removal]:
-    return [each for each in _removals.get(ctx, ()) if ctx.clock.awake() - each.at < UNDO_SECONDS]
-
-
 def _with_removed(ctx: Context, saved: tuple[str, ...]) -> list[str]:
-    addresses = list(saved)
-    for removal in sorted(_undoable(ctx), key=lambda each: each.place):
-        if removal.address not in saved:
-            addresses.insert(removal.place, removal.address)
-    return addresses
+    """Notes these addresses as saved, and returns them with those that were just removed in their places."""
+    now = ctx.clock.awake()
+    seen = _last_saved.get(ctx, {}) | dict.fromkeys(saved, now)
+    _last_saved[ctx] = {address: at for address, at in seen.items() if now - at < UNDO_SECONDS}
+    return list(_last_saved[ctx])

@@ -38,13 +38,12 @@ def from_fields(
 
     Commands are detected on the base branch, or without one on `branch`.
     """
-    return _suited(
-        lookups.with_detected(_undetected(lookups, given, template), branch=branch), given, template
-    )
+    draft = lookups.with_detected(_undetected(lookups, given, template), branch=branch)
+    return _suited(draft, given, template)
 
 
 def for_group(lookups: Lookups, given: Mapping[str, Any], template: Template | None) -> Definition:
-    """Like `from_fields`, but returns a group's settings. The given workspace is only an example."""
+    """Returns a group's settings, as `from_fields` would. The given workspace is only an example."""
     return _suited(_undetected(lookups, given, template), given, template).changed(workspace=None)
 
 

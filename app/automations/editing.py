@@ -32,11 +32,10 @@ def find(ctx: Context, automation_id: int) -> Automation:
 def create(
     ctx: Context, draft: Definition, *, by: Actor = Actor.PROGRAM, copy_of: Automation | None = None
 ) -> Automation:
-    """A duplicate has the copies of plugins that `copy_of` has, and needs a review if that does."""
+    """Saves a new automation. A duplicate has `copy_of`'s copies of plugins, and its need of a review."""
     copies_of, unreviewed = (copy_of.id, copy_of.needs_review) if copy_of else (None, False)
-    return _save(
-        ctx, saving.prepare(ctx, draft, seen=None, by=by, copies_of=copies_of, unreviewed=unreviewed)
-    )
+    save = saving.prepare(ctx, draft, seen=None, by=by, copies_of=copies_of, unreviewed=unreviewed)
+    return _save(ctx, save)
 
 
 def edit(

@@ -31,7 +31,7 @@ def explain(ctx: Context, schedule: Schedule, ends_at: datetime | None, *, count
 
 
 def trigger_in_words(ctx: Context, trigger: Trigger, *, of_group: bool = False) -> str:
-    """Unlike the trigger's own words, these name the automation that it follows, and give local time.
+    """Describes a trigger with the name of the automation that it follows, and in local time.
 
     `of_group` is for a group that follows another as a whole.
     """
@@ -64,6 +64,5 @@ def coming_runs(
 def next_run_at(automation: Automation) -> datetime | None:
     """Returns the next slot. The stored time may instead be the end date, at which nothing runs."""
     due = automation.next_run_at
-    return (
-        due if due and (definition := automation.readable_definition) and due != definition.ends_at else None
-    )
+    definition = automation.readable_definition if due else None
+    return due if definition and due != definition.ends_at else None

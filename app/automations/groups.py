@@ -183,9 +183,8 @@ def _for_any_folder(ctx: Context, draft: Definition) -> Definition:
         draft = draft.changed(**{name: DETECTED for name in asked if getattr(draft, name) == found[name]})
     if isinstance(trigger := draft.trigger, GitHubTrigger):
         with suppress(Invalid):
-            its_own = inventory.github_repository(
-                ctx, draft.host, draft.changed(workspace=folder, trigger=Manual())
-            )
+            untriggered = draft.changed(workspace=folder, trigger=Manual())
+            its_own = inventory.github_repository(ctx, draft.host, untriggered)
             if its_own.lower() == trigger.repository.lower():
                 return with_trigger(draft, repository="")
     return draft

@@ -28,14 +28,12 @@ class CopyState:
 def copy_of(ctx: Context, location: str, owner: str | int | None = None) -> PluginCopy:
     """Returns the copy that `owner`, a group or an automation, has of a plugin, or else a new one."""
     if owner:
+        owned = select(PluginCopy).where(_of(owner), PluginCopy.location == location)
         with ctx.db.read() as tx:
-            if stored := tx.exec(
-                select(PluginCopy).where(_of(owner), PluginCopy.location == location).limit(1)
-            ).first():
+            if stored := tx.exec(owned.limit(1)).first():
                 return stored
-    if not (
-        plugin := next((each for each in plugins.enabled(ctx) if each.source.location == location), None)
-    ):
+    plugin = next((each for each in plugins.enabled(ctx) if each.source.location == location), None)
+    if not plugin:
         raise Invalid(
             f"There is no enabled plugin at {location}. Add or enable it in Plugins.", field="plugins"
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlmodel import select
 
 from app.context import Context
-from app.core.problems import Conflict, Invalid, NotFound
+from app.core.problems import Conflict, NotFound
 from app.core.text.formatting import counted
 from app.library.files import real
 from app.library.installs import address_of, install_from_git, origin_of, update_from_git
@@ -20,7 +20,7 @@ from app.library.marketplaces import Marketplace, Offer, read_marketplace
 from app.library.plugins import Plugin, misplaced_files, read_plugin
 from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource
-from app.system.folders import remove_folder
+from app.system.folders import existing_folder, remove_folder, typed_path
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,7 @@ def locations_of(ctx: Context, named: Sequence[str]) -> list[str]:
 
 
 def add_folder(ctx: Context, typed: str) -> KnownPlugin:
-    if not typed.strip().startswith(("/", "~/")):
-        raise Invalid(f"{typed!r} is not a full path. Start it with / or ~/.", field="folder")
-    if not (folder := Path(typed.strip()).expanduser()).is_dir():
-        raise Invalid(f"There is no folder at {folder}. Check the path.", field="folder")
+    folder = existing_folder(typed_path(typed.strip(), field="folder"), field="folder")
     location = str(real(folder))
     _require_new(ctx, location)
     _store(ctx, PluginSource(location=location, folder=location))

@@ -22,7 +22,7 @@ class Target(Protocol):
 
 
 def run_now(ctx: Context, automation_id: int, *, given: str | None = None) -> queue.Started:
-    """`given` is the run's input."""
+    """Starts a run, with `given` as its input."""
     with ctx.db.read() as tx:
         automation = automations.get(tx, automation_id)
     if given is None:

@@ -153,7 +153,7 @@ SCOPES = (
 
 
 def condition_for(field: str) -> str:
-    """The one condition under which the field applies."""
+    """Returns the one condition under which the field applies."""
     sides = product(*(scope.condition.split(" | ") for scope in _scopes_of(field)))
     return " | ".join(" ".join(side) for side in sides)
 
@@ -164,7 +164,7 @@ def describe(field: str) -> str | None:
 
 
 def applying_only(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A definition's fields, with the default in each one that does not apply."""
+    """Returns a definition's fields, with the default in each one that does not apply."""
     kept = dict(fields)
     for scope in SCOPES:
         if not _holds(scope.condition, kept):
@@ -177,7 +177,7 @@ def applying_only(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_consistent(definition: Definition) -> None:
-    """Refuse choices that are each valid but cannot work together."""
+    """Refuses choices that are each valid but cannot work together."""
     for scope in SCOPES:
         if scope.refusal and not _holds(scope.condition, dict(definition)):
             for field in scope.fields:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -35,7 +35,7 @@ def next_due(definition: Definition, *, after: datetime, machine_zone: ZoneInfo)
     if not definition.enabled or definition.cloud:
         return None
     trigger = definition.trigger
-    slot = _next_slot(trigger, after, machine_zone) if isinstance(trigger, Schedule) else None
+    slot = _next_slot(trigger, after.astimezone(UTC), machine_zone) if isinstance(trigger, Schedule) else None
     if isinstance(trigger, Once) and trigger.at > after:
         slot = trigger.at
     return min(filter(None, (slot, definition.ends_at)), default=None)
@@ -92,7 +92,10 @@ def due_in_new_zone(
 def due_after_clock_was_set_back(
     definition: Definition, due_at: datetime, *, now: datetime, machine_zone: ZoneInfo
 ) -> datetime:
-    """The slots before `due_at` are on record already. A few are waited out; many would stop the schedule."""
+    """Returns the next due time once the clock has been set back.
+
+    The slots before `due_at` are on record already. A few are waited out; many would stop the schedule.
+    """
     trigger, first = definition.trigger, next_due(definition, after=now, machine_zone=machine_zone)
     if not isinstance(trigger, Schedule) or first is None or first >= due_at:
         return due_at
@@ -113,14 +116,9 @@ def missed_remainders(
 
 # Hundreds of automations that are due together mostly share one schedule.
 @lru_cache(maxsize=64)
-def _cached_slot(trigger: Schedule, after: float, machine_zone: ZoneInfo) -> datetime:
-    zone = trigger.zone_on(machine_zone)
-    return trigger.cron().next_after(datetime.fromtimestamp(after, zone), zone)
-
-
 def _next_slot(trigger: Schedule, after: datetime, machine_zone: ZoneInfo) -> datetime:
-    # A timestamp is the key since datetimes in a repeated hour compare equal.
-    return _cached_slot(trigger, after.timestamp(), machine_zone)
+    """Returns the slot after a time in UTC. Local times in a repeated hour would share a key of the cache."""
+    return trigger.cron().next_after(after, trigger.zone_on(machine_zone))
 
 
 def _why_no_catch_up(definition: Definition, slot: datetime, now: datetime) -> str | None:

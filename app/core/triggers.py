@@ -8,12 +8,11 @@ from pydantic import Field, field_validator
 from app.core.fields import ClockTime, Moment, StrictModel, WholeNumber, ZoneName, as_value_error
 from app.core.github.trigger import GitHubTrigger
 from app.core.schedule.cron import Cron
+from app.core.schedule.cron_fields import WEEKDAY_NAMES
 
 Day = Literal["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 DAYS: tuple[Day, ...] = get_args(Day)
-DAY_NAMES = dict(
-    zip(DAYS, ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"), strict=True)
-)
+DAY_NAMES = dict(zip(DAYS, WEEKDAY_NAMES, strict=True))
 ChainCondition = Literal["completed", "failed", "finding"]
 CHAIN_CONDITIONS: dict[ChainCondition, str] = {
     "completed": "completes",

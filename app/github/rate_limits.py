@@ -8,7 +8,7 @@ from time import sleep, time
 
 import httpx
 
-from app.core.schedule.throttle import back_off
+from app.core.schedule.delays import back_off
 from app.github.errors import error_message
 
 FIRST_BACK_OFF_SECONDS = 60

@@ -9,18 +9,14 @@ from datetime import datetime
 from sqlmodel import func, select
 
 from app.agents.catalog import AgentInfo
-from app.agents.launch import Choices
 from app.context import Context
-from app.core.definition import LOCAL_HOST, Definition
-from app.core.permissions.actions import Permission
-from app.core.projects.commands import DetectedCommands
+from app.core.definition import LOCAL_HOST
 from app.core.runs.statuses import Status
 from app.hosts.remote_calls import remote_call
 from app.machine import agents as local_agents
 from app.machine import folders, remotes
-from app.machine.folders import Folder
 from app.store import runs, workers
-from app.store.tables import Run, Worker
+from app.store.tables import Run
 from app.system.sandbox.availability import SandboxStatus, sandbox_status
 from app.workspaces import folders as paths
 
@@ -55,9 +51,12 @@ def list_hosts(ctx: Context) -> list[HostInfo]:
         waiting = dict(tx.exec(pending).all())
         running = Counter(run.executor for run in runs.running(tx))
         known = sorted(workers.list_all(tx), key=lambda worker: (worker.host, worker.machine, worker.id))
-    workers_by_host = {LOCAL_HOST: [_this_server(ctx, running[ctx.executor])]}
-    for worker in known:
-        workers_by_host.setdefault(worker.host, []).append(_worker_info(worker, running[worker.id]))
+    busy, seats, now = running[ctx.executor], ctx.settings.max_parallel_runs, ctx.clock.now()
+    this_server = WorkerInfo(ctx.executor, socket.gethostname(), True, now, busy, seats, machine_load())
+    workers_by_host = {LOCAL_HOST: [this_server]}
+    for row in known:
+        info = WorkerInfo(row.id, row.machine, row.online, row.seen_at, running[row.id], row.slots, row.load)
+        workers_by_host.setdefault(row.host, []).append(info)
     return [
         HostInfo(
             name,
@@ -95,34 +94,8 @@ def complete_path(ctx: Context, prefix: str) -> list[str]:
     return paths.complete_path(prefix)
 
 
-@remote_call
-def describe_folder(ctx: Context, typed: str) -> Folder:
-    return folders.describe(ctx, typed)
-
-
-@remote_call
-def detect_commands(ctx: Context, typed: str, branch: str | None) -> DetectedCommands:
-    return folders.detect_commands(ctx, typed, branch)
-
-
-@remote_call
-def choices(ctx: Context, agent: str, permission: Permission) -> Choices:
-    return local_agents.choices(ctx, agent, permission)
-
-
-@remote_call
-def github_repository(ctx: Context, definition: Definition) -> str:
-    return remotes.repository_for(ctx, definition)
-
-
-def _this_server(ctx: Context, running: int) -> WorkerInfo:
-    seats = ctx.settings.max_parallel_runs
-    return WorkerInfo(
-        ctx.executor, socket.gethostname(), True, ctx.clock.now(), running, seats, machine_load()
-    )
-
-
-def _worker_info(worker: Worker, running: int) -> WorkerInfo:
-    return WorkerInfo(
-        worker.id, worker.machine, worker.online, worker.seen_at, running, worker.slots, worker.load
-    )
+# Each takes a host after its context. A worker answers them too, since its lease imports this module.
+describe_folder = remote_call(folders.describe)
+detect_commands = remote_call(folders.detect_commands)
+choices = remote_call(local_agents.choices)
+github_repository = remote_call(remotes.repository_for)

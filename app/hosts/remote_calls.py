@@ -1,15 +1,16 @@
 """Calls a function on the host that has the files, and waits for its result."""
 
-import inspect
 import json
 import logging
 import secrets
 import threading
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, validate_call
+from pydantic_core import to_jsonable_python
 from sqlmodel import Session
 
 from app.context import Context
@@ -26,6 +27,7 @@ ANSWER_SECONDS = 120.0
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_as_json = partial(json.dumps, default=to_jsonable_python)
 _functions: dict[str, Callable[..., Any]] = {}
 
 
@@ -44,14 +46,10 @@ def remote_call(
     ) -> Result:
         if (destination if isinstance(destination, str) else destination.host) == LOCAL_HOST:
             return function(ctx, *args, **kwargs)
-        _, *given = inspect.signature(function).bind(ctx, *args, **kwargs).arguments.items()
-        arguments = {
-            key: _type_adapter(function, key).dump_python(value, mode="json") for key, value in given
-        }
-        answer = json.loads(_call_worker(ctx, destination, name, json.dumps(arguments)))
+        answer = json.loads(_call_worker(ctx, destination, name, _as_json([args, kwargs])))
         if "problem" in answer:
             raise problem_with_status(answer["problem"], answer["status"], answer.get("field"))
-        result: Result = _type_adapter(function, "return").validate_python(answer["result"])
+        result: Result = TypeAdapter(get_type_hints(function)["return"]).validate_python(answer["result"])
         return result
 
     return call_there
@@ -81,29 +79,23 @@ def answer(ctx: Context, call_id: str) -> None:
             return call
 
     if call := note(taken=True):
-        answer = json.dumps(_execute(ctx, call))
+        answer = _as_json(_execute(ctx, call))
         retry_while_away(lambda: note(answer=answer))
 
 
 def _execute(ctx: Context, call: RemoteCall) -> dict[str, Any]:
     try:
         import_module(call.name.partition(":")[0])
-        function = _functions[call.name]
-        given = json.loads(call.arguments).items()
-        result = function(
-            ctx, **{key: _type_adapter(function, key).validate_python(value) for key, value in given}
-        )
-        return {"result": _type_adapter(function, "return").dump_python(result, mode="json")}
+        # Validation turns the JSON back into the types that the function declares.
+        function = validate_call(config={"arbitrary_types_allowed": True})(_functions[call.name])
+        args, kwargs = json.loads(call.arguments)
+        return {"result": function(ctx, *args, **kwargs)}
     except Problem as problem:
         field = problem.field if isinstance(problem, Invalid) else None
         return {"problem": str(problem), "status": problem.http_status, "field": field}
     except Exception as error:
         log.exception("The remote call %s failed.", call.name)
         return {"problem": f"The worker met a fault: {error!r}. Its log has more.", "status": 503}
-
-
-def _type_adapter(function: Callable[..., Any], name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(function)[name])
 
 
 def _call_worker(ctx: Context, destination: str | Run, name: str, arguments: str) -> str:

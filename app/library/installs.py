@@ -21,9 +21,8 @@ def address_of(url: str, subfolder: str) -> str:
     """
     address = re.sub(r"^(\w+://)?([^/]*@)?", "", url.strip()).rstrip("/").removesuffix(".git")
     host, slash, path = re.sub(r"^([^/:]+):(?!\d+/)/?", r"\1/", address).partition("/")
-    return f"git:{host.lower()}{slash}{path}#{os.path.normpath(subfolder.strip().strip('/'))}".removesuffix(
-        "#."
-    )
+    subfolder = os.path.normpath(subfolder.strip().strip("/"))
+    return f"git:{host.lower()}{slash}{path}#{subfolder}".removesuffix("#.")
 
 
 def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:

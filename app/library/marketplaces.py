@@ -33,7 +33,7 @@ class Marketplace:
 
 
 def read_marketplace(folder: Path) -> Marketplace:
-    """Never raises. An ordinary plugin's folder offers nothing."""
+    """Reads what a folder offers, and never raises. An ordinary plugin's folder offers nothing."""
     manifest = Manifest(folder)
     earlier = len(manifest.problems)
     offers: dict[str, Offer] = {}

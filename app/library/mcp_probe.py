@@ -1,4 +1,4 @@
-"""Checks that an MCP server works, so that an agent does not wait for a broken one."""
+"""Checks that an MCP server works, so that an agent does not wait for a broken one. It is slow to import."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,9 +6,15 @@ from contextlib import asynccontextmanager
 from tempfile import TemporaryFile
 from typing import Any, TextIO
 
+import anyio
+import httpx2
+from mcp import ClientSession
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
 from app.core.mcp_servers import HttpServer, McpServer, StdioServer
 
-_Streams = tuple[Any, Any]
 _SHOWN_CHARACTERS = 300
 
 
@@ -27,32 +33,17 @@ def probe(server: McpServer, *, timeout: float) -> str | None:
 
 
 async def _initialize(server: McpServer, timeout: float, stderr: TextIO, statuses: list[int]) -> None:
-    import anyio
-    from mcp import ClientSession
-
-    connection = _spawn(server, stderr) if isinstance(server, StdioServer) else _connect(server, statuses)
+    if isinstance(server, StdioServer):
+        connection = stdio_client(StdioServerParameters.model_validate(server, from_attributes=True), stderr)
+    else:
+        connection = _connect(server, statuses)
     with anyio.fail_after(timeout):
         async with connection as streams, ClientSession(*streams) as session:
             await session.initialize()
 
 
 @asynccontextmanager
-async def _spawn(server: StdioServer, stderr: TextIO) -> AsyncIterator[_Streams]:
-    from mcp.client.stdio import StdioServerParameters, stdio_client
-
-    parameters = StdioServerParameters(
-        command=server.command, args=list(server.args), env=dict(server.env), cwd=server.cwd
-    )
-    async with stdio_client(parameters, stderr) as streams:
-        yield streams
-
-
-@asynccontextmanager
-async def _connect(server: HttpServer, statuses: list[int]) -> AsyncIterator[_Streams]:
-    import httpx2
-    from mcp.client.sse import sse_client
-    from mcp.client.streamable_http import streamable_http_client
-
+async def _connect(server: HttpServer, statuses: list[int]) -> AsyncIterator[tuple[Any, Any]]:
     # The client's own errors don't say which status caused them.
     async def note(response: httpx2.Response) -> None:
         statuses.append(response.status_code)

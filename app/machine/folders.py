@@ -11,6 +11,7 @@ from app.core.projects import detection
 from app.core.projects.commands import DetectedCommands
 from app.core.projects.files import Folder as ProjectFolder
 from app.core.projects.locks import locks_for
+from app.system.folders import existing_folder, typed_path
 from app.workspaces import repository
 from app.workspaces.trees import CommittedFiles
 
@@ -37,11 +38,7 @@ class Project:
 
 
 def describe(ctx: Context, typed: str) -> Folder:
-    path = Path(os.path.normpath(os.path.expanduser(typed)))  # noqa: PTH111 (Path's raises on an unknown ~user)
-    if not path.is_absolute():
-        raise Invalid(f"{typed!r} is not a full path. Start it with / or ~.", field="workspace")
-    if not os.path.isdir(path):  # noqa: PTH112 (Path's raises on a name that is too long)
-        raise Invalid(f"There is no folder at {path}. Choose one that exists.", field="workspace")
+    path = existing_folder(Path(os.path.normpath(typed_path(typed, field="workspace"))), field="workspace")
     if path.resolve().is_relative_to(ctx.folder.root):
         raise Invalid("That is inside Dawnrun's own data folder. Choose another.", field="workspace")
     if not repository.is_repository(path):

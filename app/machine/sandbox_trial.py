@@ -69,9 +69,8 @@ def failed_trials() -> Iterator[str]:
         environment = toolchains.inherited_environment(sandboxed=True) | {"LISTENER": address}
         environment["PATH"] += os.pathsep + os.defpath
         for name, (command, fix) in TRIALS.items():
-            if cause := _why_it_fails(
-                sandbox.wrap(["/bin/sh", "-c", command], cwd=folder), folder, environment
-            ):
+            argv = sandbox.wrap(["/bin/sh", "-c", command], cwd=folder)
+            if cause := _why_it_fails(argv, folder, environment):
                 yield f"The trial of {name} failed: {cause.rstrip('.')}. {fix}"
 
 

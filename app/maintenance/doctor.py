@@ -42,13 +42,13 @@ class Health(StrEnum):
     PROBLEM = "problem"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     subject: str
     health: Health
     message: str
 
 
-def examine() -> list[Finding]:
+def examine() -> list[Diagnosis]:
     tools = [
         _program("git", (2, 31), Health.PROBLEM, "Install git 2.31 or later."),
         _program("node", (22, 0), Health.NOTE, "Most agents need it. Install Node.js 22 or later."),
@@ -60,14 +60,14 @@ def examine() -> list[Finding]:
     try:
         settings = load_settings()
     except Problem as problem:
-        return [*tools, Finding("settings", Health.PROBLEM, str(problem))]
+        return [*tools, Diagnosis("settings", Health.PROBLEM, str(problem))]
     data = [_server(settings), _database(settings), _policy(settings)]
     return [*tools, *data, *_agents(settings), *_github(settings)]
 
 
-def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) -> Finding:
+def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) -> Diagnosis:
     if not (path := shutil.which(name)):
-        return Finding(name, otherwise, f"It is not on PATH. {fix}")
+        return Diagnosis(name, otherwise, f"It is not on PATH. {fix}")
     try:
         said = subprocess.check_output(
             [path, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=20
@@ -75,15 +75,15 @@ def _program(name: str, oldest: tuple[int, int], otherwise: Health, fix: str) ->
     except (OSError, subprocess.SubprocessError):
         said = b""
     if not (version := re.search(rb"(\d+)\.(\d+)[.\d]*", said)):
-        return Finding(name, otherwise, f"{path} does not tell its version. {fix}")
+        return Diagnosis(name, otherwise, f"{path} does not tell its version. {fix}")
     found = f"{path} is version {version[0].decode()}."
     if (int(version[1]), int(version[2])) < oldest:
-        return Finding(name, otherwise, f"{found} {fix}")
-    return Finding(name, Health.OK, found)
+        return Diagnosis(name, otherwise, f"{found} {fix}")
+    return Diagnosis(name, Health.OK, found)
 
 
-def _sandbox() -> Iterator[Finding]:
-    found = partial(Finding, "sandbox")
+def _sandbox() -> Iterator[Diagnosis]:
+    found = partial(Diagnosis, "sandbox")
     if not (wall := sandbox_status()).enforced:
         yield found(Health.NOTE, f"Only automations with the sandbox off can run. {wall.fix}")
         return
@@ -95,30 +95,32 @@ def _sandbox() -> Iterator[Finding]:
         yield found(Health.NOTE, f"Dawnrun's sandbox is untested on macOS. {fix}")
 
 
-def _zone() -> Finding:
+def _zone() -> Diagnosis:
     try:
-        return Finding("zone", Health.OK, f"Schedules follow {machine_zone().key}.")
+        return Diagnosis("zone", Health.OK, f"Schedules follow {machine_zone().key}.")
     except (KeyError, ValueError, OSError) as error:
         fix = "Set the machine's zone, or TZ, to an IANA name such as Europe/Oslo."
-        return Finding("zone", Health.PROBLEM, f"The time zone cannot be told: {error}. {fix}")
+        return Diagnosis("zone", Health.PROBLEM, f"The time zone cannot be told: {error}. {fix}")
 
 
-def _sleep() -> Finding:
+def _sleep() -> Diagnosis:
     with staying_awake() as works:
         if works:
-            return Finding("sleep", Health.OK, "Idle sleep can be held off while a run works.")
+            return Diagnosis("sleep", Health.OK, "Idle sleep can be held off while a run works.")
     fix = "If this machine sleeps when idle, turn that off in its power settings."
-    return Finding("sleep", Health.NOTE, f"Neither a desktop nor systemd-inhibit holds off idle sleep. {fix}")
+    return Diagnosis(
+        "sleep", Health.NOTE, f"Neither a desktop nor systemd-inhibit holds off idle sleep. {fix}"
+    )
 
 
-def _server(settings: Settings) -> Finding:
+def _server(settings: Settings) -> Diagnosis:
     if address := running_at(settings.folder):
-        return Finding("server", Health.OK, f"Running at {address}.")
-    return Finding("server", Health.NOTE, "Not running. Run `dawnrun`, or `dawnrun service install`.")
+        return Diagnosis("server", Health.OK, f"Running at {address}.")
+    return Diagnosis("server", Health.NOTE, "Not running. Run `dawnrun`, or `dawnrun service install`.")
 
 
-def _database(settings: Settings) -> Finding:
-    found = partial(Finding, "database")
+def _database(settings: Settings) -> Diagnosis:
+    found = partial(Diagnosis, "database")
     name = "The PostgreSQL database" if settings.database_url else settings.folder.database
     try:
         with closing(open_without_migrating(settings)) as db, db.read() as tx:
@@ -137,15 +139,15 @@ def _database(settings: Settings) -> Finding:
     return found(Health.OK, f"{name} is sound.")
 
 
-def _policy(settings: Settings) -> Finding:
+def _policy(settings: Settings) -> Diagnosis:
     try:
         files = load_policy(settings.home).files
     except Problem as problem:
-        return Finding("policy", Health.PROBLEM, str(problem))
-    return Finding("policy", Health.OK, "It can be read, and applies." if files else "There is none.")
+        return Diagnosis("policy", Health.PROBLEM, str(problem))
+    return Diagnosis("policy", Health.OK, "It can be read, and applies." if files else "There is none.")
 
 
-def _agents(settings: Settings) -> list[Finding]:
+def _agents(settings: Settings) -> list[Diagnosis]:
     agents = [agent for agent in list_agents(settings) if agent.id not in WITHOUT_A_MODEL]
     # Starting an agent takes a context, and opening the real one could create or migrate a database.
     with TemporaryDirectory(prefix="dawnrun-doctor-") as folder:
@@ -155,33 +157,33 @@ def _agents(settings: Settings) -> list[Finding]:
             return list(starting.map(partial(_agent, ctx), agents))
 
 
-def _agent(ctx: Context, agent: AgentInfo) -> Finding:
+def _agent(ctx: Context, agent: AgentInfo) -> Diagnosis:
     if not agent.ready:
         is_wanted = agent.id in ctx.settings.agents
-        return Finding(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
+        return Diagnosis(agent.id, Health.PROBLEM if is_wanted else Health.NOTE, agent.next_step or "")
     try:
         warning = try_start(ctx, agent.id, sandboxed=False).warning or agent.warning
     except Problem as problem:
-        return Finding(agent.id, Health.PROBLEM, str(problem))
+        return Diagnosis(agent.id, Health.PROBLEM, str(problem))
     try:
         if sandbox_status().enforced:
             try_start(ctx, agent.id, sandboxed=True)
     except Problem as problem:
         fix = f"Name any variables and hosts that it needs under [agents.{agent.id}] in config.toml."
-        return Finding(agent.id, Health.PROBLEM, f"It fails in the sandbox only. {problem} {fix}")
+        return Diagnosis(agent.id, Health.PROBLEM, f"It fails in the sandbox only. {problem} {fix}")
     if warning:
-        return Finding(agent.id, Health.NOTE, f"It starts. {warning}")
-    return Finding(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
+        return Diagnosis(agent.id, Health.NOTE, f"It starts. {warning}")
+    return Diagnosis(agent.id, Health.OK, "It starts, and asks for no sign-in. No prompt was sent.")
 
 
-def _github(settings: Settings) -> Iterator[Finding]:
+def _github(settings: Settings) -> Iterator[Diagnosis]:
     try:
         with connect(settings) as github:
-            findings = check_connection(github)
+            checks = check_connection(github)
     except Problem as problem:
-        yield Finding("github", Health.PROBLEM, str(problem))
+        yield Diagnosis("github", Health.PROBLEM, str(problem))
         return
     # A token that fails is a problem. To have none, or no cloud, may be the user's choice.
-    is_broken = github.signed_in and not findings[0].ok
+    is_broken = github.signed_in and not checks[0].ok
     otherwise = Health.PROBLEM if is_broken else Health.NOTE
-    yield from (Finding("github", Health.OK if ok else otherwise, message) for ok, message in findings)
+    yield from (Diagnosis("github", Health.OK if ok else otherwise, message) for ok, message in checks)

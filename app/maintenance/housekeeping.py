@@ -1,6 +1,7 @@
 """Deletes old runs, leftover folders and setup caches. It never removes an unread run or unreviewed work."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -37,6 +38,7 @@ BATCH = 200
 LEDGERS_KEPT = timedelta(days=31)
 TRIALS_KEPT = timedelta(days=1)
 
+_IS_TRIAL = col(Run.automation_id).is_(None), Run.cause == Cause.TRIAL
 _UNREVIEWED = select(Change.run_id).where(Change.state == ChangeState.AWAITING_REVIEW)
 
 CACHES_BYTES = 10 * 1024 * MIB
@@ -49,12 +51,12 @@ def clean_up(ctx: Context) -> float:
     with ctx.db.write() as tx:
         tx.exec(delete(Spending).where(col(Spending.at) < now - LEDGERS_KEPT))
         tx.exec(delete(Alert).where(col(Alert.sent_at) < now - LEDGERS_KEPT))
-        _remove_runs(
-            tx, col(Run.automation_id).is_(None), Run.cause == Cause.TRIAL, now=now, kept=TRIALS_KEPT
-        )
+        trials = _remove_runs(tx, *_IS_TRIAL, now=now, kept=TRIALS_KEPT)
         days = preferences.read(tx).retention_days
-        if days is not None and _remove_runs(tx, now=now, kept=timedelta(days=days)) == BATCH:
+        if days is not None and len(_remove_runs(tx, now=now, kept=timedelta(days=days))) == BATCH:
             return 0.05
+    for run_id in trials:
+        remove_folder(ctx.folder.run(run_id).root)
     clean_up_files(ctx, remove_orphans=days is not None)
     return EVERY_SECONDS
 
@@ -105,7 +107,9 @@ def trim_setup_caches(folder: DataFolder, *, now: float, most_bytes: int = CACHE
                     (remove_folder if entry.is_dir() and not entry.is_symlink() else Path.unlink)(entry)
 
 
-def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime, kept: timedelta) -> int:
+def _remove_runs(
+    tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime, kept: timedelta
+) -> Sequence[int]:
     before = now - kept
     old = select(Run.id).where(Run.created_at < before, col(Run.finished_at) < before)
     done_with = (
@@ -117,7 +121,7 @@ def _remove_runs(tx: Session, *conditions: ColumnElement[bool] | bool, now: date
     )
     if removable := tx.exec(old.where(*done_with, *conditions).limit(BATCH)).all():
         tx.exec(delete(Run).where(col(Run.id).in_(removable)))
-    return len(removable)
+    return removable
 
 
 def _collect_abandoned_worktrees(ctx: Context) -> None:

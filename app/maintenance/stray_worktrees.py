@@ -49,11 +49,7 @@ def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
     found |= {each.parent / "worktree" for each in ctx.folder.runs.glob("[0-9]*/worktree*")}
     ids = {path: int(path.parent.name.partition("-")[0]) for path in found}
     with ctx.db.read() as tx:
-        known = (
-            dict(tx.exec(select(Run.worktree, Run.id).where(col(Run.id).in_(ids.values()))).all())
-            if ids
-            else {}
-        )
+        known = dict(tx.exec(select(Run.worktree, Run.id).where(col(Run.id).in_(ids.values()))).all())
     return {path: known.get(worktrees.stored_form(ctx, path)) for path in sorted(found)}
 
 

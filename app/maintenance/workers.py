@@ -9,7 +9,6 @@ from app.outbox import github_writes
 from app.runs import settling
 from app.store import runs, workers
 from app.store.tables import Change, ChangeState, Run, Worker
-from app.store.workers import expired
 
 
 def host_lost_failure() -> CutOff:
@@ -28,13 +27,8 @@ def start_lease(ctx: Context, tx: Session, worker: Worker, *, seconds: float) ->
     tx.merge(worker)
     tx.exec(update(Worker).where(col(Worker.id) == worker.id).values(**workers.lease_times(seconds)))
     # Their message said that the host was offline.
-    tx.exec(
-        update(Run)
-        .where(
-            col(Run.host) == worker.host, col(Run.status) == Status.PENDING, col(Run.waiting_for).is_(None)
-        )
-        .values(message=None)
-    )
+    waiting = update(Run).filter_by(host=worker.host, status=Status.PENDING, waiting_for=None)
+    tx.exec(waiting.values(message=None))
 
 
 def end_lease(ctx: Context, tx: Session, worker: Worker) -> None:
@@ -57,13 +51,3 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
         unreviewed = update(Change).where(col(Change.state) == ChangeState.AWAITING_REVIEW, its_runs)
         tx.exec(unreviewed.values(state=ChangeState.DISCARDED))
         tx.delete(worker)
-
-
-def end_expired_leases(ctx: Context) -> None:
-    # There are usually none, so check before taking the write lock.
-    with ctx.db.read() as tx:
-        if not expired(tx):
-            return
-    with ctx.db.write() as tx:
-        for worker in expired(tx):
-            end_lease(ctx, tx, worker)

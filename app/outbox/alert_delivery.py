@@ -10,7 +10,7 @@ from sqlmodel import Session, col, func, select, update
 
 from app.context import Context
 from app.core.problems import Invalid, Problem, Unavailable
-from app.core.schedule.throttle import back_off, seconds_until
+from app.core.schedule.delays import back_off, seconds_until
 from app.core.text.formatting import span
 from app.store import preferences
 from app.store.database import retry_while_away

@@ -9,7 +9,7 @@ from app.core.github.remote import pull_request_at
 from app.core.github.writes import Comment, HandOver, Push, Write
 from app.core.problems import Problem
 from app.core.runs.statuses import Reason, RunFailed, WaitingFor
-from app.core.schedule.throttle import LONGEST_DELAY, seconds_until
+from app.core.schedule.delays import LONGEST_DELAY, seconds_until
 from app.store.changes import IS_OPEN
 from app.store.runs import IS_ACTIVE
 from app.store.tables import TURN_IS_OPEN, Change, ChangeState, QueuedWrite, Run, Turn, WriteState

@@ -10,7 +10,7 @@ from app.core.github.cloud import ON_GITHUB
 from app.core.github.event import RepositoryEvent
 from app.core.runs.events import Event
 from app.core.runs.statuses import Reason, Status
-from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS
+from app.core.schedule.delays import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.text.formatting import counted
 from app.runs import budgets
 from app.store import automations, events, outages, preferences, runs

@@ -3,7 +3,6 @@
 import threading
 
 from app.context import Context
-from app.core.diffs.comments import as_prompt
 from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Conflict, Invalid
 from app.core.runs.statuses import TurnCause
@@ -19,7 +18,7 @@ def send_comments(ctx: Context, run_id: int, message: str = "") -> Run:
     """Sends the waiting comments as one follow-up. If that is refused, they stay."""
     with ctx.db.write() as tx:
         run, waiting = runs.get(tx, run_id), comments.of_run(tx, run_id)
-        if not (prompt := as_prompt(waiting, message)):
+        if not (prompt := comments.as_prompt(waiting, message)):
             raise Invalid("There is nothing to send. Comment on a line, or write a message.", field="prompt")
         if len(prompt) > PROMPT_CHARACTERS:
             raise Invalid(

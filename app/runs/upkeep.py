@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 from app.context import Context
 from app.core.problems import Problem
 from app.core.runs.statuses import Status, TurnCause
-from app.core.schedule.throttle import JUST_WOKE_SECONDS
+from app.core.schedule.delays import JUST_WOKE_SECONDS
 from app.hosts.remote_calls import remote_call
 from app.runs.review import fates, following, worktrees
 from app.store import changes, preferences, runs, turns

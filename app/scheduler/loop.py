@@ -7,10 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from app.automations.triggers import github
-from app.cloud import polling
 from app.context import Context
-from app.core.schedule.throttle import Throttle
 from app.inbox import brief
 from app.maintenance import housekeeping, recovery
 from app.outbox import alert_delivery
@@ -18,6 +15,7 @@ from app.runs import event_queue
 from app.runs.delivery import sender
 from app.runs.executor import Executor
 from app.runs.upkeep import Upkeep
+from app.scheduler.poller import Poller
 from app.scheduler.tick import Ticker
 from app.store import signals
 from app.system.sandbox.availability import sandbox_status
@@ -45,16 +43,13 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         (partial(sender.send_due, ctx), {signals.WRITES, signals.TURN_ENDED}),
         (brief.Sender(ctx).send_when_due, {signals.PREFERENCES}),
         (partial(housekeeping.clean_up, ctx), {signals.PREFERENCES}),
-        (
-            partial(github.poll_when_due, ctx, Throttle(ctx.clock.awake)),
-            {signals.AUTOMATIONS, signals.PREFERENCES},
-        ),
+        (Poller(ctx).poll_events, {signals.AUTOMATIONS, signals.PREFERENCES}),
         (
             partial(event_queue.start_waiting, ctx),
             {signals.EVENTS, signals.RUN_ENDED, signals.AUTOMATIONS, signals.PREFERENCES},
         ),
         (Upkeep(ctx).tend, {signals.TURN_ENDED, signals.PREFERENCES}),
-        (partial(polling.poll_when_due, ctx, Throttle(ctx.clock.awake)), {signals.GITHUB_TASKS}),
+        (Poller(ctx).poll_tasks, {signals.GITHUB_TASKS}),
     ]
     tasks = [
         asyncio.create_task(_repeat(ctx, Ticker(ctx, executor).tick, tick_topics, delay=0)),
@@ -62,6 +57,12 @@ async def scheduler_running(ctx: Context) -> AsyncIterator[None]:
         # Tried now, so that the first run need not wait for it.
         asyncio.create_task(asyncio.to_thread(sandbox_status)),
     ]
+    if ctx.settings.database_url:
+        # It needs the `hosts` extra.
+        from app.scheduler.dispatcher import dispatch
+
+        topics = {signals.QUEUE, signals.PREFERENCES}
+        tasks.append(asyncio.create_task(_repeat(ctx, partial(dispatch, ctx), topics, delay=0)))
     try:
         yield
     finally:

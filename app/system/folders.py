@@ -1,4 +1,4 @@
-"""Removes and measures Dawnrun's own folders."""
+"""Reads the paths that users type, and removes and measures Dawnrun's own folders."""
 
 import logging
 import os
@@ -6,7 +6,22 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from app.core.problems import Invalid
+
 log = logging.getLogger(__name__)
+
+
+def typed_path(typed: str, *, field: str) -> Path:
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises on an unknown ~user)
+    if not path.is_absolute():
+        raise Invalid(f"{typed!r} is not a full path. Start it with / or ~.", field=field)
+    return path
+
+
+def existing_folder(path: Path, *, field: str) -> Path:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path's raises on a name that is too long)
+        raise Invalid(f"There is no folder at {path}. Choose one that exists.", field=field)
+    return path
 
 
 def delete_folder(folder: Path) -> None:

@@ -70,10 +70,8 @@ def _work_until_lost(ctx: Context, host: str, lease_seconds: float) -> None:
     try:
         recovery.clean_up_lost_runs(ctx)
         # A worker that takes no jobs must not look as if it did.
-        jobs, ending = (
-            WorkerLoop(ctx, host, db.conninfo, on_exit=lease.stop_renewing),
-            recovery.interrupted_failure(),
-        )
+        jobs = WorkerLoop(ctx, host, db.conninfo, on_exit=lease.stop_renewing)
+        ending = recovery.interrupted_failure()
         jobs.start()
         try:
             print(

@@ -1,7 +1,10 @@
 """The Nightly fix template through the API."""
 
+from datetime import timedelta
+
 import pytest
 
+from app.maintenance import housekeeping
 from tests.support.repositories import commit, git
 
 MAKEFILE = "test:\n\tcat fix.txt\n"
@@ -87,7 +90,7 @@ def test_a_trial_names_each_known_failure_once(api, repo):
 
 
 @pytest.mark.parametrize(("check", "status"), [("cat made", "completed"), ("cat missing", "failed")])
-def test_a_trial_runs_both_commands_and_leaves_nothing(api, repo, check, status):
+def test_a_trial_runs_both_commands_and_leaves_nothing(api, repo, monkeypatch, check, status):
     body = {
         "workspace": str(repo),
         "setup_command": "echo installed > made; cat made",
@@ -98,3 +101,6 @@ def test_a_trial_runs_both_commands_and_leaves_nothing(api, repo, check, status)
 
     assert (trial["status"], "installed" in api.session(trial), trial["unread_since"]) == (status, True, None)
     assert (api.read("/runs")["items"], api.read("/worktrees")["usage"]["count"]) == ([], 0)
+    monkeypatch.setattr(housekeeping, "TRIALS_KEPT", timedelta())
+    housekeeping.clean_up(api.ctx)
+    assert list(api.ctx.folder.runs.glob("*")) == []

@@ -160,3 +160,9 @@ def test_one_copy_is_refreshed_alone_and_a_disabled_plugin_blocks_none(dawnrun, 
     plugin_copies.refresh(ctx, automation.id)
     plugins.set_enabled(ctx, third, on=True)
     assert outdated() == ["c"]
+
+
+@pytest.mark.parametrize(("typed", "cause"), [("plugin", "not a full path"), ("/" + "n" * 300, "no folder")])
+def test_a_folder_that_cannot_be_is_refused_with_the_cause(ctx, typed, cause):
+    with pytest.raises(Invalid, match=cause):
+        plugins.add_folder(ctx, typed)

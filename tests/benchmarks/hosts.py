@@ -7,10 +7,11 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from anyio.from_thread import start_blocking_portal
 from sqlmodel import select
 
 from app.context import open_context
-from app.scheduler.dispatcher import dispatcher_running
+from app.scheduler.loop import scheduler_running
 from app.store.tables import Run
 from app.system.clock import Clock
 from app.system.settings import Settings
@@ -32,7 +33,8 @@ def stage():
         os.environ.update(environment)
         with (
             open_context(Settings(home=folder / "server", database_url=url), Clock()) as ctx,
-            dispatcher_running(ctx),
+            start_blocking_portal() as portal,
+            portal.wrap_async_context_manager(scheduler_running(ctx)),
             Workers(folder, url) as workers,
         ):
             yield ctx, workers

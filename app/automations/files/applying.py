@@ -93,7 +93,7 @@ def _managed_elsewhere(everything: Sequence[Automation], found: Matching) -> dic
 
 
 def _require_no_twin(match: Match, new: Definition, others: Mapping[object, Automation]) -> None:
-    """An export of automations that have files already would otherwise make each run twice."""
+    """Refuses the twin of an automation that another file manages, as an export would make one."""
     twin = others.get((new.name, new.workspace))
     if twin and twin.definition.prompt.strip() == new.prompt.strip():
         raise match.entry.refusal(

@@ -13,6 +13,7 @@ from app.core.problems import Invalid
 from app.core.text.formatting import storable
 from app.library.files import read_bytes, real
 from app.library.installs import address_of
+from app.system.folders import typed_path
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,7 @@ def read_folder(typed: str) -> Folder:
 
     Subfolders are left out, since one may hold someone else's project, and a file grants permissions.
     """
-    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises on an unknown ~user)
-    if not path.is_absolute():
-        raise Invalid(f"{typed!r} is not a full path. Start it with / or ~.", field="path")
+    path = typed_path(typed, field="path")
     try:
         is_whole = path.is_dir() or not path.name.endswith(SUFFIX)
         folder = real(path if is_whole else path.parent)
@@ -91,7 +90,7 @@ def _bytes_of(path: Path) -> bytes:
 
 
 def _location(plugin: str, folder: Path) -> str:
-    """A file names a plugin by its git URL, by its address, or by its folder."""
+    """Returns the location of a plugin that a file names by its git URL, its address or its folder."""
     if re.match(r"\w+://|\w+@[\w.-]+:", plugin):
         url, _, subfolder = plugin.partition("#")
         return address_of(url, subfolder)

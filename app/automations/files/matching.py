@@ -127,7 +127,7 @@ def _sorted(chains: Chains) -> list[Match]:
 
 
 def applied_draft(automation: Automation) -> Definition:
-    """What its file said when it was last applied."""
+    """Returns what the automation's file said when it was last applied."""
     return read_definition(automation.file_draft or automation.config)
 
 

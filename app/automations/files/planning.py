@@ -70,7 +70,7 @@ class Planner:
         return completed(self._ctx, drafts.for_group(self._lookups, *self._given(group)))
 
     def disabling(self, saved: Automation, *, group_id: str | None) -> Step:
-        """It is recorded as what the file says, so that the file's return enables the automation again."""
+        """Disables an automation as if its file said so, so that the file's return enables it again."""
         applied = saved.applied_definition
         kept = {name: getattr(applied, name) for name in saved.edited_fields if name != "enabled"}
         save = Save(saved, saved.definition.changed(enabled=False), [], saved.needs_review, group_id)
@@ -112,7 +112,7 @@ class Planner:
 
 
 def _branch_filled_in(match: Match) -> str | None:
-    """The base branch that an earlier apply chose. Commands are detected there, whatever is checked out."""
+    """Returns the base branch that an earlier apply chose, on which commands go on being detected."""
     if match.saved is None or applied_draft(match.saved).base_branch:
         return None
     applied = match.saved.applied_definition

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 
 from sqlmodel import Session, col, delete
 
@@ -12,10 +11,8 @@ from app.core.definition import Definition
 from app.core.github.trigger import GitHubTrigger
 from app.core.groups import with_trigger
 from app.core.problems import Invalid
-from app.core.schedule.throttle import IDLE_SECONDS, JUST_WOKE_SECONDS, Throttle
 from app.hosts import inventory
 from app.runs.event_queue import drop_waiting
-from app.store import github, preferences
 from app.store.tables import Automation, Watch
 
 
@@ -50,16 +47,6 @@ def with_repository(ctx: Context, definition: Definition) -> Definition:
         "Name the repository to watch, as owner/name, or choose a workspace whose remote is on GitHub.",
         field="trigger.repository",
     )
-
-
-def poll_when_due(ctx: Context, throttle: Throttle) -> float:
-    with ctx.db.read() as tx:
-        if not (watching := github.watching(tx)) or preferences.read(tx).paused:
-            return IDLE_SECONDS
-    if ctx.heartbeat.just_woke:
-        return JUST_WOKE_SECONDS
-    every = ctx.settings.github_poll_seconds
-    return throttle.keep(partial(poll_now, ctx, watching), every=every, settings=ctx.settings)
 
 
 def poll_now(ctx: Context, automation_ids: Sequence[int]) -> float:

@@ -33,9 +33,8 @@ def on_save(automation: Automation, before: Definition | None, *, now: datetime)
 def next_due_time(ctx: Context) -> datetime | None:
     """Returns the earliest due time, or None if nothing is scheduled or everything is paused."""
     with ctx.db.read() as tx:
-        return (
-            None if preferences.read(tx).paused else tx.exec(select(func.min(Automation.next_run_at))).one()
-        )
+        earliest = select(func.min(Automation.next_run_at))
+        return None if preferences.read(tx).paused else tx.exec(earliest).one()
 
 
 def claim_due(ctx: Context) -> None:

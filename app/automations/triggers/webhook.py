@@ -116,10 +116,8 @@ def receive(ctx: Context, automation_id: int, delivery: Delivery) -> bool:
     text = Mask({*ctx.secrets(), stored.secret}).apply(delivery.text)
     now = ctx.clock.now()
     with ctx.db.write() as tx:
-        automation, its = (
-            automations.get(tx, automation_id),
-            col(WebhookDelivery.automation_id) == automation_id,
-        )
+        automation = automations.get(tx, automation_id)
+        its = col(WebhookDelivery.automation_id) == automation_id
         tx.exec(delete(WebhookDelivery).where(its, col(WebhookDelivery.at) < now - REPEATS_KNOWN_FOR))
         same_id = select(WebhookDelivery.id).where(its, WebhookDelivery.delivery_id == delivery.id)
         if delivery.id and tx.exec(same_id).first():

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple
 
-from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
+from app.core.definition import DEFAULTS
 from app.core.fields import as_invalid
 from app.core.problems import Invalid
+from app.core.triggers import TRIGGER_TYPES
 
 MISTAKES_SHOWN = 30
 # What other formats call these fields.
@@ -76,11 +77,11 @@ def did_you_mean(typed: str, names: Iterable[str]) -> str | None:
     return f"Did you mean `{nearest[0]}`?" if nearest else None
 
 
-def in_words(error: ErrorDetails, model: type[BaseModel], *, other_fields: Sequence[str]) -> str:
-    """Explains an error of `model` to someone who writes YAML. `other_fields` are valid beside its own."""
+def in_words(error: ErrorDetails, *, top_fields: Sequence[str]) -> str:
+    """Explains an error to someone who writes YAML. `top_fields` are those that a file can have."""
     kind, (*parents, name), context = error["type"], error["loc"], error.get("ctx", {})
     if kind == "extra_forbidden":
-        known = [*_fields_at(model, parents), *(() if parents else other_fields)]
+        known = _fields_within(str(parents[-1])) if parents else top_fields
         return f"Unknown field. {did_you_mean(str(name), known) or 'Remove it.'}"
     if error["input"] is None:
         return "This has no value. Give one, or remove the line."
@@ -96,19 +97,6 @@ def in_words(error: ErrorDetails, model: type[BaseModel], *, other_fields: Seque
     return _WORDS.get(kind) or str(as_invalid(error))
 
 
-def _fields_at(model: type[BaseModel], path: Sequence[str | int]) -> list[str]:
-    models = [model]
-    for part in path:
-        if len(models) > 1:
-            # In a union, pydantic's path names the chosen kind next.
-            models = [each for each in models if each.model_fields["kind"].default == part]
-        elif models and (field := models[0].model_fields.get(str(part))):
-            models = list(_models_in(field.annotation))
-    return [name for each in models for name in each.model_fields]
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    for inner in get_args(annotation):
-        yield from _models_in(inner)
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
+def _fields_within(parent: str) -> list[str]:
+    """Returns the fields of a nested model, which pydantic's path names by its field or its kind."""
+    return list((TRIGGER_TYPES.get(parent) or type(getattr(DEFAULTS, parent))).model_fields)

@@ -163,7 +163,7 @@ def _without_name(entry: Entry, trigger: dict[str, Any]) -> tuple[str | None, di
 
 def _mistakes_of(error: ValidationError, entry: Entry) -> Iterator[Mistake]:
     for each in error.errors():
-        words = in_words(each, FileFields, other_fields=OWN_FIELDS)
+        words = in_words(each, top_fields=(*FileFields.model_fields, *OWN_FIELDS))
         mistake = entry.document.mistake(words, each["loc"], within=entry.place)
         is_absent = each["type"] == "missing" and len(each["loc"]) > 1
         yield mistake._replace(field=f"{mistake.field}.{each['loc'][-1]}") if is_absent else mistake

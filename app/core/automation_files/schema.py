@@ -35,7 +35,7 @@ def file_schema() -> dict[str, Any]:
 
 
 def _require_kind(model: dict[str, Any]) -> None:
-    """A trigger's kind has a default in its model, but nothing else tells which model is meant."""
+    """Makes a trigger's kind required. It has a default, but nothing else tells which model is meant."""
     if "kind" in model.get("properties", ()):
         model["required"] = ["kind", *model.get("required", ())]
 

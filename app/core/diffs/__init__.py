@@ -1,1 +1,1 @@
-"""Reads a git patch for review: its files, their lines, and the user's comments on them."""
+"""Reads a git patch for review: its files and their lines."""

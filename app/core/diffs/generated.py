@@ -24,7 +24,7 @@ _SAYS_SO = re.compile(
 
 class GeneratedFiles:
     def __init__(self, attributes: str) -> None:
-        """A repository's own `linguist-generated` attributes outrank the names."""
+        """Reads a repository's own `linguist-generated` attributes, which outrank the names."""
         self._rules: list[tuple[GitIgnoreSpec, bool]] = []
         for pattern, unset, is_false in _ATTRIBUTE.findall(attributes):
             # Git passes over a pattern that it cannot read, too.

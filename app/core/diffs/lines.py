@@ -43,7 +43,7 @@ KINDS = {" ": LineKind.CONTEXT, "+": LineKind.ADDED, "-": LineKind.REMOVED}
 
 
 def read_lines(section: bytes) -> list[Line]:
-    """Empty for a file that is binary, or whose content has not changed."""
+    """Returns the lines of a file's diff. A file that is binary, or whose content is the same, has none."""
     from unidiff.patch import PatchSet
 
     if not (body := body_of(section)).startswith(b"@@ "):
@@ -64,13 +64,13 @@ def read_lines(section: bytes) -> list[Line]:
 
 
 def old_blob(section: bytes) -> str | None:
-    """The id that git has for the file as it was."""
+    """Returns the id that git has for the file as it was."""
     found = _OLD_BLOB.search(section)
     return found[1].decode() if found and found[1].strip(b"0") else None
 
 
 def in_whole_file(lines: Iterable[Line], old_text: str) -> Iterator[Line]:
-    """The diff's lines, with the unchanged ones around them in place of the headings."""
+    """Yields the diff's lines, with the unchanged ones around them in place of the headings."""
     old_lines = old_text.removesuffix("\n").split("\n") if old_text else []
     old = new = 0
 

@@ -55,7 +55,7 @@ class PatchFile:
 
 
 def list_files(patch: bytes, *, attributes: str = "") -> tuple[PatchFile, ...]:
-    """Generated files come last. `attributes` is the text of the repository's .gitattributes."""
+    """Returns a patch's files, the generated ones last. `attributes` is the text of .gitattributes."""
     generated = GeneratedFiles(attributes)
     files = (_describe(section, start, generated) for start, section in _sections(patch))
     return tuple(sorted(files, key=lambda file: file.is_generated))
@@ -67,12 +67,12 @@ def same_edits(one: bytes, other: bytes) -> bool:
 
 
 def body_of(section: bytes) -> bytes:
-    """One file's diff without its header."""
+    """Returns one file's diff without its header."""
     return section[found.start() :] if (found := _BODY.search(section)) else b""
 
 
 def shown_path(path: str | bytes) -> str:
-    """A file's name as text. Only bytes that are not UTF-8 are escaped."""
+    """Returns a file's name as text. Only bytes that are not UTF-8 are escaped."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -116,7 +116,7 @@ def _describe(section: bytes, start: int, generated: GeneratedFiles) -> PatchFil
 
 
 def _unquoted(name: bytes) -> str:
-    """Git writes an unusual name as a C string, with its bytes in octal."""
+    """Reads a file's name. Git writes an unusual one as a C string, with its bytes in octal."""
     if name.startswith(b'"'):
         name = name[1:-1].decode("unicode_escape").encode("latin-1")
     return shown_path(name)

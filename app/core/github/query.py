@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
 
 from app.core.github.event import RepositoryEvent
 from app.core.problems import Invalid
@@ -33,18 +32,11 @@ class Term:
         return found != self.negated
 
 
-@dataclass(frozen=True)
-class Query:
-    terms: tuple[Term, ...]
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        if text.count('"') % 2:
-            raise Invalid("The query has a quotation mark that is never closed. Close it.", field="query")
-        return cls(tuple(map(_term, _TOKEN.findall(text))))
-
-    def matches(self, event: RepositoryEvent) -> bool:
-        return all(term.matches(event) for term in self.terms)
+def parse_query(text: str | None) -> list[Term]:
+    """Returns the query's terms, all of which an event must match."""
+    if text and text.count('"') % 2:
+        raise Invalid("The query has a quotation mark that is never closed. Close it.", field="query")
+    return [_term(token) for token in _TOKEN.findall(text or "")]
 
 
 def _term(token: str) -> Term:

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, WrapValidator, field_validator
 
 from app.core.fields import Repository, StorableText, StrictModel
 from app.core.github.event import FailedWorkflow, RepositoryEvent
-from app.core.github.query import Query
+from app.core.github.query import parse_query
 from app.core.problems import Invalid
 
 _ISSUE_FILTERS = ("query",)
@@ -134,7 +134,7 @@ class GitHubTrigger(StrictModel):
                 field="trigger.events",
             )
         try:
-            Query.parse(self.query or "")
+            parse_query(self.query)
             GitIgnoreSpec.from_lines(self.paths)
         except Invalid as problem:
             raise Invalid(str(problem), field="trigger.query") from None
@@ -151,7 +151,7 @@ class GitHubTrigger(StrictModel):
         if event.workflow:
             return self._wants(event.workflow)
         tests: dict[str, Callable[[], bool]] = {
-            "query": lambda: Query.parse(self.query or "").matches(event),
+            "query": lambda: all(term.matches(event) for term in parse_query(self.query)),
             "body_substring": lambda: (self.body_substring or "").casefold() in event.comment.casefold(),
             "labels": lambda: _is_among(event.label_added, self.labels),
             "assignees": lambda: _is_among(event.assignee_added, self.assignees),

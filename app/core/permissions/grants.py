@@ -29,7 +29,7 @@ class Grant:
     patterns: tuple[str, ...]
 
     def for_any_run(self, folders: Mapping[str, Path]) -> "Grant":
-        """With a name such as `<plugins>` in place of each folder that only this run has."""
+        """Puts a name such as `<plugins>` in place of each folder that only this run has."""
         patterns = self.patterns
         for name, folder in folders.items():
             own = re.compile(re.escape(escape(str(folder))) + r"(?![\w.-])")
@@ -122,14 +122,14 @@ class Refusal:
 
 
 def once_allowed(message: str, allowed: Iterable[Refusal]) -> str:
-    """The message, which no longer asks the user to allow what has been allowed."""
+    """Returns the message without its request to allow what has since been allowed."""
     for refusal in allowed:
         message = message.replace(refusal.explained(), refusal.explained(IS_ALLOWED))
     return message
 
 
 def merged(*lists: Iterable[Refusal] | None) -> tuple[Refusal, ...]:
-    """One for each subject, in the order in which they first came."""
+    """Returns one refusal for each subject, in the order in which they first came."""
     return tuple({each.subject: each for refusals in lists for each in refusals or ()}.values())[:MOST_KEPT]
 
 

@@ -47,7 +47,7 @@ class Destination:
         return self.host if self.port in (80, 443) else str(self)
 
     def matching(self, patterns: Iterable[str]) -> str | None:
-        """The first pattern that allows it. One without a port allows every port, except on loopback."""
+        """Returns the first pattern that allows it. One with no port allows any, except on loopback."""
         return next((each for each in patterns if self._matches(each.strip().lower())), None)
 
     def is_named_in(self, patterns: Iterable[str]) -> bool:
@@ -71,13 +71,13 @@ def opens_every_local_port(patterns: Iterable[str]) -> bool:
 
 
 def loopback_ports(patterns: Iterable[str]) -> list[int]:
-    """The ports of this machine that the patterns name."""
+    """Returns the ports of this machine that the patterns name."""
     named = filter(None, (Destination.of(f"//{each}") for each in patterns))
     return sorted({each.port for each in named if each.is_loopback})
 
 
 def why_never(address: Address) -> str | None:
-    """Why no allow-list can open the address, if none can."""
+    """Returns why no allow-list can open the address, or None if one can."""
     address = _unmapped(address)
     if address.is_link_local or address in _METADATA_ADDRESSES:
         return f"{address} is a link-local or metadata address, which no run may reach."

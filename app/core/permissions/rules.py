@@ -18,12 +18,10 @@ from app.core.permissions.actions import (
 from app.core.permissions.commands.dangerous_options import pattern_allows
 from app.core.permissions.commands.parts import Part, Unparsable
 from app.core.permissions.commands.steps import Expand, Step, steps_of
-from app.core.permissions.grants import Grant, grant_for, parts_of, paths_of, tool_name
+from app.core.permissions.grants import parts_of, paths_of, tool_name
 from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, ResolvedPath, host_of, resolve_path
 from app.core.permissions.policy import Policy
-
-__all__ = ["Decision", "Grant", "Rules", "Verdict", "decide", "grant_for"]
 
 _LOOK_ONLY = Decision(Verdict.ALLOW, "level", "It only looks at the workspace.")
 _IN_THE_SANDBOX = Decision(Verdict.ALLOW, "level", "The strict sandbox holds it to the level.")
@@ -140,9 +138,8 @@ class _Judge:
     def step_by_level(self, step: Step) -> Iterator[Decision]:
         part, patterns = step.part, self.rules.allowed_commands
         if part.redirections:
-            if whole := next(
-                (each for each in patterns if pattern_allows(each, part, with_redirections=True)), None
-            ):
+            allowing = (each for each in patterns if pattern_allows(each, part, with_redirections=True))
+            if whole := next(allowing, None):
                 yield _allowed_by(whole)
                 return
             yield from map(self.reading, self.resolved(step.redirection_targets(writes=False)))
@@ -157,7 +154,7 @@ class _Judge:
         yield from looking
 
     def without_git_folder(self, step: Step) -> Iterator[Part]:
-        """`git -C FOLDER …` as plain `git …`, if the folder is in the workspace."""
+        """Yields `git -C FOLDER …` as plain `git …`, if the folder is in the workspace."""
         words = step.part.words
         if step.part.program == "git" and len(words) > 3 and words[1].text == "-C" and not words[2].expansion:
             folders = self.resolved([folder / words[2].text for folder in step.folders])
@@ -199,9 +196,8 @@ class _Judge:
             return Decision(Verdict.ALLOW, "level", f"It edits {path.real}, in the workspace.")
         where = "in the workspace" if path.inside else "outside the workspace"
         where = "which controls git or an agent" if protected else where
-        return self.listed_path(path, naming=protected or "") or self.fallback(
-            f"It edits {path.real}, {where}"
-        )
+        listed = self.listed_path(path, naming=protected or "")
+        return listed or self.fallback(f"It edits {path.real}, {where}")
 
     def fallback(self, what: str) -> Decision:
         """Returns the level's answer to an action that neither it nor an allow-list allows outright."""

@@ -61,7 +61,10 @@ class StepResult:
 
 
 def says_offline(output: str) -> bool:
-    """For any command. A refused connection does not count, since it may be to the project's own database."""
+    """Returns whether a command's output ends by saying that there is no network.
+
+    A refused connection does not count, since it may be to the project's own database.
+    """
     return bool(re.search(_NO_NETWORK, output[-TAIL_CHARACTERS:], re.IGNORECASE))
 
 

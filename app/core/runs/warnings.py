@@ -67,7 +67,7 @@ def any_has(warnings: Iterable[RunWarning] | None, effect: Effect) -> bool:
 def replacing(
     warnings: Iterable[RunWarning] | None, kinds: Container[WarningKind], new: Iterable[RunWarning] = ()
 ) -> tuple[RunWarning, ...] | None:
-    """The warnings with those of some kinds replaced. None stands for no warnings, as in the database."""
+    """Replaces the warnings of some kinds. None stands for no warnings, as in the database."""
     return (*(each for each in warnings or () if each.kind not in kinds), *new) or None
 
 

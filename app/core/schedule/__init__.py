@@ -1,1 +1,1 @@
-"""Cron expressions, and the pacing of background work."""
+"""Cron expressions, and the delays of background work."""

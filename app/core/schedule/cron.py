@@ -95,19 +95,14 @@ class Cron:
 
     @cached_property
     def _times_of_day(self) -> Sequence[timedelta]:
-        return [_time_of_day(hour, minute) for hour in self.fields.hours for minute in self.fields.minutes]
+        hours, minutes = self.fields.hours, self.fields.minutes
+        return [timedelta(hours=hour, minutes=minute) for hour in hours for minute in minutes]
 
     @cached_property
     def _days_expression(self) -> str:
         # Values are written as lists, because croniter reads the range 9-9 as the whole cycle.
         months = self.fields.months if len(self.fields.months) < 12 else None
         return "0 0 " + " ".join(map(_as_cron_list, (self.fields.days, months, self.fields.weekdays)))
-
-
-@lru_cache(maxsize=24 * 60)
-def _time_of_day(hour: int, minute: int) -> timedelta:
-    """Returns a cached offset from midnight, so that thousands of schedules share the same objects."""
-    return timedelta(hours=hour, minutes=minute)
 
 
 def _as_cron_list(values: Values | None) -> str:

@@ -14,12 +14,12 @@ _HALF_WORD = re.compile(r"\A\S{1,256}(?=\s)")
 
 
 def storable(text: str) -> str:
-    """Replace what a database cannot hold: NULs and halves of surrogate pairs."""
+    """Replaces what a database cannot hold: NULs and halves of surrogate pairs."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
 def shorten(text: str, width: int, *, ellipsis: str = "…") -> str:
-    """The start of the text on one line, cut at a word break where there is one."""
+    """Returns the start of the text on one line, cut at a word break where there is one."""
     words = " ".join(plain(text.lstrip()[: width * 4]).split())
     if len(words) <= width:
         return words

@@ -192,9 +192,8 @@ def _encodings(part: str) -> Iterator[str]:
     in_base64 = [b64encode(data).decode()]
     for before in range(3):
         # Inside other data, a character at each end also depends on its neighbour.
-        inner = b64encode(bytes(before) + data).decode()[
-            (before * 4 + 2) // 3 : (before + len(data)) * 4 // 3
-        ]
+        start, end = (before * 4 + 2) // 3, (before + len(data)) * 4 // 3
+        inner = b64encode(bytes(before) + data).decode()[start:end]
         # A stream lets the start through if a line is wrapped just after it.
         in_base64 += [inner, inner[_GROUP - 1 :]]
     for form in in_base64:

@@ -11,7 +11,7 @@ from app.core.github.writes import Push
 from app.core.permissions.actions import ActionKind
 from app.core.problems import Problem, Unavailable
 from app.core.runs.statuses import Reason, RunFailed, Status, WaitingFor
-from app.core.schedule.throttle import back_off
+from app.core.schedule.delays import back_off
 from app.core.text.formatting import storable
 from app.outbox import github_writes
 from app.runs import settling

@@ -10,7 +10,7 @@ from sqlmodel import Session
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Problem
-from app.core.schedule.throttle import seconds_until
+from app.core.schedule.delays import seconds_until
 from app.hosts.remote_calls import remote_call
 from app.outbox import github_writes
 from app.runs.delivery import outcomes

@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.automations import preferences
-from app.automations.triggers import github as github_trigger
 from app.core.problems import Invalid
-from app.core.schedule.throttle import Throttle
 from app.inbox import notices
 from app.runs import event_queue
+from app.scheduler.poller import Poller
 from app.store.tables import Alert, QueuedEvent
 from tests.support import fake_agent
 from tests.support.github.driving import handle_events, on, pointed_at, poll, standing
@@ -208,13 +207,13 @@ def test_a_missing_repository_holds_up_no_other(dawnrun, widgets):
 def test_a_rate_limit_is_waited_out_however_often_the_poller_is_woken(dawnrun, hub, widgets):
     dawnrun.create(enabled=True, trigger=on())
     dawnrun.create(enabled=True, trigger=on())
-    throttle = Throttle(dawnrun.clock.awake)
+    poller = Poller(dawnrun.ctx)
     hub.requests.clear()
     hub.rate_limit(seconds=120)
 
-    assert github_trigger.poll_when_due(dawnrun.ctx, throttle) == 120
+    assert poller.poll_events() == 120
     dawnrun.clock.stay_awake(seconds=100)
-    assert (github_trigger.poll_when_due(dawnrun.ctx, throttle), len(hub.requests)) == (20, 1)
+    assert (poller.poll_events(), len(hub.requests)) == (20, 1)
 
 
 def test_saving_warns_where_write_access_cannot_be_looked_up(dawnrun, hub):

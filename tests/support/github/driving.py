@@ -2,12 +2,10 @@
 
 from pydantic import SecretStr
 
-from app.automations.triggers import github as github_trigger
-from app.cloud import polling
-from app.core.schedule.throttle import Throttle
 from app.outbox import github_writes
 from app.runs import event_queue
 from app.runs.delivery import sender
+from app.scheduler.poller import Poller
 from app.store import github
 from tests.support.repositories import add_remote, git
 from tests.support.waiting import eventually
@@ -23,7 +21,7 @@ def on(*names, **filters):
 
 
 def poll(dawnrun):
-    return github_trigger.poll_when_due(dawnrun.ctx, Throttle(dawnrun.clock.awake))
+    return Poller(dawnrun.ctx).poll_events()
 
 
 def handle_events(dawnrun):
@@ -68,7 +66,7 @@ def put_on_github(checkout, repo):
 
 
 def look_at_tasks(dawnrun):
-    return polling.poll_when_due(dawnrun.ctx, Throttle(dawnrun.clock.awake))
+    return Poller(dawnrun.ctx).poll_tasks()
 
 
 def follow(dawnrun, run):

@@ -63,9 +63,8 @@ def _subcommand(words: list[Word]) -> list[str]:
         if found.operands and not found.values("l", "list"):
             raise NotLookOnly
         return []
-    if re.fullmatch(_READING_SUBCOMMANDS, name) or re.match(
-        r"stash (list|show)( |$)|reflog( show( |$)| -|$)", line
-    ):
+    shows_a_log = re.match(r"stash (list|show)( |$)|reflog( show( |$)| -|$)", line)
+    if shows_a_log or re.fullmatch(_READING_SUBCOMMANDS, name):
         return _possible_files(name, words[1:])
     raise NotLookOnly
 

@@ -102,12 +102,8 @@ def _scripted(options: Options, script: str, words: Sequence[Word]) -> list[str]
 
 def _echo(words: Sequence[Word]) -> list[str]:
     # A wildcard would list a folder, and a variable may hold a secret.
-    _require(
-        all(
-            word.expansion in (Expansion.NONE, Expansion.RUN_VARIABLE, Expansion.QUOTED_SUBSTITUTION)
-            for word in words
-        )
-    )
+    harmless = Expansion.NONE, Expansion.RUN_VARIABLE, Expansion.QUOTED_SUBSTITUTION
+    _require(all(word.expansion in harmless for word in words))
     return []
 
 

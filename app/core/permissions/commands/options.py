@@ -85,8 +85,5 @@ def _value(rest: Iterator[Word]) -> str:
     if word is None:
         raise NotLookOnly
     # Unquoted, an empty variable vanishes and the option takes the next word.
-    quoted = word.expansion in (
-        Expansion.RUN_VARIABLE,
-        Expansion.QUOTED_SUBSTITUTION,
-    ) and word.source.startswith('"')
-    return word.text if quoted else literal_text(word)
+    stays_one_word = word.expansion in (Expansion.RUN_VARIABLE, Expansion.QUOTED_SUBSTITUTION)
+    return word.text if stays_one_word and word.source.startswith('"') else literal_text(word)

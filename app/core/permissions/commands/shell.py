@@ -202,14 +202,8 @@ def _script_of(part: Part) -> str | None:
         return None
     *options, script = part.words[1:]
     plain = all(re.fullmatch(r"-[celu]+", option.source) for option in options)
-    if (
-        plain
-        and "c" in options[-1].text
-        and script.expansion is Expansion.NONE
-        and script.text[:1] not in "-+"
-    ):
-        return script.text
-    return None
+    is_literal = script.expansion is Expansion.NONE and script.text[:1] not in "-+"
+    return script.text if plain and "c" in options[-1].text and is_literal else None
 
 
 def _word(source: str, pieces: list[_Piece]) -> Word:
