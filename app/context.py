@@ -58,7 +58,7 @@ class Context:
         return {*self.settings.secret_values(), *stored, *secret_values(os.environ)}
 
     def link(self, path: str) -> str:
-        """The full address of a page, for a message that may be read on another device. It has no token."""
+        """Returns a page's full address, with no token, for a message that may be read elsewhere."""
         return f"{self.settings.public_url or self.url}{path}"
 
 

@@ -1,59 +1,74 @@
 """The `dawnrun` command."""
 
 import sys
-from importlib.metadata import version
-from typing import Annotated
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
-from app.cli import agents, checking, maintenance, secrets, service, serving
-from app.cli.automations import editing, files, listing, sharing
-from app.cli.runs import changes, control, history
-from app.cli.serving import DEFAULT_PORT, NoBrowser, Port, serve
-from app.cli.terminal import Exit, remark
+from app.cli.terminal import DEFAULT_PORT, Exit, NoBrowser, Port, importing, remark
 from app.core.problems import Conflict, NotFound, Problem
 from app.system.client import NoServer
 
 EXIT_CODES = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 
-cli = typer.Typer(name="dawnrun", pretty_exceptions_enable=False, rich_markup_mode=None)
-cli.command()(serve)
-cli.command("open")(listing.open_dashboard)
-cli.command("list")(listing.list_automations)
-cli.command()(listing.show)
-cli.command()(editing.create)
-cli.command()(editing.edit)
-cli.command()(editing.enable)
-cli.command()(editing.disable)
-cli.command("run")(control.run_now)
-cli.command()(control.logs)
-cli.command()(control.stop)
-cli.command("follow-up")(control.follow_up)
-cli.command("runs")(history.list_runs)
-cli.command()(history.status)
-cli.command()(history.inbox)
-cli.command()(history.findings)
-cli.command()(control.approve)
-cli.command()(control.deny)
-cli.command()(changes.diff)
-cli.add_typer(changes.commands, name="change")
-cli.command()(files.apply)
-cli.command()(files.schema)
-cli.command("import")(sharing.import_files)
-cli.command()(sharing.export)
-cli.command()(checking.check)
-cli.command("next")(checking.next_times)
-cli.command()(serving.mcp)
-cli.command()(maintenance.doctor)
-cli.command()(maintenance.backup)
-cli.command()(serving.worker)
-cli.command("move-to-postgres")(maintenance.move_to_postgres)
-cli.add_typer(agents.commands, name="agents")
-cli.add_typer(secrets.commands, name="secret")
-cli.add_typer(service.commands, name="service")
+# Where each is in this package. Only the one that is run is imported, which halves its time.
+COMMANDS = {
+    "serve": "serving:serve",
+    "open": "automations.listing:open_dashboard",
+    "list": "automations.listing:list_automations",
+    "show": "automations.listing:show",
+    "create": "automations.editing:create",
+    "edit": "automations.editing:edit",
+    "enable": "automations.editing:enable",
+    "disable": "automations.editing:disable",
+    "run": "runs.control:run_now",
+    "logs": "runs.control:logs",
+    "stop": "runs.control:stop",
+    "follow-up": "runs.control:follow_up",
+    "runs": "runs.history:list_runs",
+    "status": "runs.history:status",
+    "inbox": "runs.history:inbox",
+    "findings": "runs.history:findings",
+    "approve": "runs.control:approve",
+    "deny": "runs.control:deny",
+    "diff": "runs.changes:diff",
+    "change": "runs.changes:commands",
+    "apply": "automations.files:apply",
+    "schema": "automations.files:schema",
+    "import": "automations.sharing:import_files",
+    "export": "automations.sharing:export",
+    "check": "checking:check",
+    "next": "checking:next_times",
+    "mcp": "serving:mcp",
+    "doctor": "maintenance:doctor",
+    "backup": "maintenance:backup",
+    "worker": "serving:worker",
+    "move-to-postgres": "maintenance:move_to_postgres",
+    "agents": "agents:commands",
+    "secret": "secrets:commands",
+    "service": "service:commands",
+}
 
 
-@cli.callback(invoke_without_command=True)
+def command_line(only: str | None = None) -> typer.Typer:
+    """Builds the command line with one command, or with all if `only` names none."""
+    cli = typer.Typer(name="dawnrun", pretty_exceptions_enable=False, rich_markup_mode=None)
+    cli.callback(invoke_without_command=True)(dawnrun)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        command = _load(name)
+        if isinstance(command, typer.Typer):
+            cli.add_typer(command, name=name)
+        else:
+            cli.command(name)(command)
+    return cli
+
+
+def _load(name: str) -> Any:
+    with importing():
+        return resolve_name(f"{__package__}.{COMMANDS[name]}")
+
+
 def dawnrun(
     context: typer.Context,
     port: Port = DEFAULT_PORT,
@@ -62,15 +77,17 @@ def dawnrun(
 ) -> None:
     """Run coding agents on a schedule. With no command, the same as `serve`."""
     if show_version:
-        typer.echo(f"dawnrun {version('dawnrun')}")
+        from importlib import metadata
+
+        typer.echo(f"dawnrun {metadata.version('dawnrun')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        serve(port, no_browser)
+        _load("serve")(port, no_browser)
 
 
 def main() -> None:
     try:
-        cli(prog_name="dawnrun")
+        command_line(*sys.argv[1:2])(prog_name="dawnrun")
     except Problem as problem:
         remark(str(problem))
         sys.exit(EXIT_CODES.get(type(problem), Exit.FAILED))

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.serving import DEFAULT_PORT
-from app.cli.terminal import AsJson, Exit, answer, remark
+from app.cli.terminal import DEFAULT_PORT, AsJson, Exit, answer, remark
 from app.core.problems import Conflict
 from app.system.client import running_at
 from app.system.process.tree import require_outside_a_run

@@ -1,9 +1,11 @@
 """Reads the commands' input, prints their output, and defines their exit codes."""
 
+import gc
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from enum import IntEnum
 from typing import Annotated
@@ -13,6 +15,9 @@ import typer
 from app.core.problems import Invalid
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 picks a free one.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the link without opening it.")]
+DEFAULT_PORT = 7878
 
 # Control characters except tab and line feed, characters that reverse the text's direction, and surrogates.
 _CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,6 +33,15 @@ class Exit(IntEnum):
     STOPPED = 6
     SKIPPED = 7
     INTERRUPTED = 130
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Pauses the garbage collector, since importing makes many objects and little garbage."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def escape_controls(text: str) -> str:
@@ -46,7 +60,7 @@ def remark(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    """A remark that a terminal shows in amber."""
+    """Prints a warning to standard error, in amber on a terminal."""
     typer.secho(f"Warning: {escape_controls(text)}", err=True, fg="yellow")
 
 

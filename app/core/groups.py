@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Set
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from app.core.definition import Definition
+# The terminal finds members by their titles, and should not wait for these models.
+if TYPE_CHECKING:
+    from app.core.definition import Definition
 
 MOST_MEMBERS = 1000
 # As a command, it stands for the one that is detected in the workspace. A group keeps it for new folders.
@@ -26,7 +29,7 @@ def possible_titles(name: str, folder: str) -> list[str]:
     return [title(name, ending) for ending in _endings(folder)]
 
 
-def with_trigger(definition: Definition, **parts: object) -> Definition:
+def with_trigger(definition: "Definition", **parts: object) -> "Definition":
     """Returns it with these parts of its trigger replaced, if its kind of trigger has them."""
     parts = {
         name: value for name, value in parts.items() if value is not None and name in vars(definition.trigger)

@@ -40,7 +40,7 @@ class RunOutbox:
     was_spared_an_alert: bool
 
     def explains(self, message: str) -> bool:
-        """Whether a refused write already says what the run's message does."""
+        """Returns whether a refused write already says what the run's message does."""
         refusals = (each.failure for each in self.writes if each.state is WriteState.REFUSED)
         return any(refusal in message for refusal in refusals if refusal)
 

@@ -45,7 +45,7 @@ def waiting(tx: Session) -> Sequence[Waiting]:
 
 
 def granted_for_good(tx: Session, run_id: int) -> list[Grant]:
-    """What the user answered "Always" to in this run."""
+    """Returns what the user answered "Always" to in this run."""
     always = select(Approval).where(Approval.run_id == run_id, Approval.answer == Answer.ALWAYS)
     return [approval.grant for approval in tx.exec(always) if approval.grant]
 
@@ -84,7 +84,7 @@ def offers(tx: Session, run: Run) -> list[Offer]:
 
 
 def allow_refused(ctx: Context, run_id: int, subjects: Collection[str] | None = None) -> Automation:
-    """Let later runs do what this one was refused, or only some of it.
+    """Lets later runs do what this one was refused, or only some of it.
 
     A host that the setup command used is allowed only if `subjects` names it.
     """
@@ -130,7 +130,7 @@ def answer_to(ctx: Context, approval_id: int) -> Answer:
 
 
 def expire(ctx: Context, approval_id: int) -> Answer:
-    """An answer that came at the last moment stands."""
+    """Ends an unanswered approval. An answer that came at the last moment stands."""
     with ctx.db.write() as tx:
         approval = tx.get_one(Approval, approval_id)
         if approval.answer is Answer.WAITING:

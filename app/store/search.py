@@ -108,7 +108,7 @@ class WordIndex:
         return f'"{" ".join(words)}"*'
 
     def _words_in_postgres(self) -> str:
-        """The index is used only where this is the very expression that it was made from."""
+        """Returns the very expression that the index was made from, since no other uses it."""
         text = " || ' ' || ".join(f"coalesce({self.model.__tablename__}.{name}, '')" for name in self.columns)
         spaced = f"regexp_replace(left({text}, {POSTGRES_CHARACTERS}), '{SEPARATORS}', ' ', 'g')"
         return f"to_tsvector('simple', {spaced})"
@@ -120,5 +120,5 @@ ACTIVITY = WordIndex(Activity, ("subject", "automation_name"))
 
 
 def is_index(name: str) -> bool:
-    """Whether this is one of the indexes, or a table that SQLite keeps one in."""
+    """Returns whether this is one of the indexes, or a table that SQLite keeps one in."""
     return bool(re.fullmatch(r"(run|finding|activity)_words(_\w+)?", name))

@@ -100,7 +100,7 @@ class Signals:
                         del self._by_topic[topic]
 
     def calling(self, wake: Callable[[], object], *, on: Set[str]) -> AbstractContextManager[None]:
-        """Like `subscribed`, for a callback that takes no arguments."""
+        """Subscribes a callback that takes no arguments."""
 
         def listener(_topics: Set[str]) -> None:
             wake()

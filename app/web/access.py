@@ -105,7 +105,7 @@ class AccessMiddleware:
         return bool(public := self._public.netloc) and host in (public, public + usual_port)
 
     def _came_by_https(self, request: Request) -> bool:
-        """Whether the browser used HTTPS. A proxy may replace the `Host`, so two more headers are asked."""
+        """Returns whether the browser used HTTPS, also behind a proxy that replaces the `Host`."""
         return self._public.scheme == "https" and (
             self._has_public_host(request)
             or request.headers.get("origin") == self._public.geturl()

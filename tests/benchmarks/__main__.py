@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.benchmarks import (
     apply,
     burst,
+    commands,
     evidence,
     inbox,
     large_change,
@@ -33,6 +34,7 @@ BENCHMARKS = {
         search,
         inbox,
         repositories,
+        commands,
         streaming,
         start,
         memory,

@@ -5,6 +5,9 @@ import time
 from statistics import median
 from typing import NamedTuple
 
+import psutil
+
+from app.core.limits import MIB
 from tests.support.environment import clean_environment
 from tests.support.servers import COMMAND, server_process
 
@@ -44,3 +47,18 @@ def percentile(samples, percent):
 
 def ms(seconds):
     return f"{seconds * 1000:,.{1 if seconds < 0.01 else 0}f} ms"
+
+
+def ratio(work, ours, baseline, its_figure, *, within, shown=ms):
+    """Returns the row for a figure that may be so many times its baseline's."""
+    measured = f"{shown(ours)} ({ours / its_figure:.1f}×)"
+    met = ours <= within * its_figure
+    return Row(work, f"within {within}×", measured, f"{baseline}: {shown(its_figure)}", met)
+
+
+def resident(api):
+    return psutil.Process(api.process.pid).memory_info().rss
+
+
+def mib(size):
+    return f"{size / MIB:.0f} MiB"

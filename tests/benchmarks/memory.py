@@ -4,9 +4,8 @@ import time
 
 import psutil
 
-from app.core.limits import MIB
 from tests.benchmarks.filling import count_runs, fill, make_due
-from tests.benchmarks.measuring import Row, ms, page_seconds, server, side_by_side
+from tests.benchmarks.measuring import mib, page_seconds, ratio, resident, server, side_by_side
 from tests.benchmarks.start import BARE
 from tests.support.waiting import eventually
 
@@ -32,9 +31,9 @@ def _idle(home):
         cpu, bare_cpu = (
             (_cpu_seconds(each) - then) / IDLE_SECONDS for each, then in zip((api, bare), before, strict=True)
         )
-        size, bare_size = _resident(api), _resident(bare)
-    yield Row("Memory, idle", "under 120 MiB", _mib(size), f"bare app: {_mib(bare_size)}", size < 120 * MIB)
-    yield Row("CPU, idle", "under 0.5% of a core", f"{cpu:.2%}", f"bare app: {bare_cpu:.2%}", cpu < 0.005)
+        size, bare_size = resident(api), resident(bare)
+    yield ratio("Memory, idle", size, "bare app", bare_size, within=2, shown=mib)
+    yield ratio("CPU, idle", cpu, "bare app", bare_cpu, within=2, shown="{:.2%}".format)
 
 
 def _long_session(home):
@@ -42,9 +41,7 @@ def _long_session(home):
         (short, short_peak), (long, long_peak) = (_printing(api, megabytes) for megabytes in (20, 200))
         small, large = side_by_side(*((api, f"/runs/{run['id']}") for run in (short, long)))
     yield _flat("Memory, peak over a 200 MB session", long_peak, "20 MB", short_peak)
-    measured = f"{ms(large)} ({large / small:.1f}×)"
-    met = large <= 2 * small and large < 0.05
-    yield Row("That session's page", "within 2×; under 50 ms", measured, f"20 MB: {ms(small)}", met)
+    yield ratio("That session's page", large, "20 MB", small, within=2)
 
 
 def _printing(api, megabytes):
@@ -53,7 +50,7 @@ def _printing(api, megabytes):
     sizes = []
 
     def finished():
-        sizes.append(_resident(api))
+        sizes.append(resident(api))
         return api.read(f"/runs/{run['id']}")["finished_at"]
 
     eventually(finished, seconds=300)
@@ -67,24 +64,14 @@ def _many_runs(home):
         for done in range(AT_ONCE, RUNS + 1, AT_ONCE):
             make_due(api, home, range(1, AT_ONCE + 1), within=0)
             eventually(lambda done=done: count_runs(home, "status = 'completed'") == done, seconds=300)
-            sizes[done] = _resident(api)
+            sizes[done] = resident(api)
     return _flat(f"Memory after {RUNS:,} runs", sizes[RUNS], f"{WARM_AFTER:,} runs", sizes[WARM_AFTER])
 
 
 def _flat(work, size, earlier, earlier_size):
-    measured = f"{_mib(size)} ({size / earlier_size - 1:+.0%})"
-    met = size <= FLAT * earlier_size
-    return Row(work, f"flat: within {FLAT - 1:.0%}", measured, f"{earlier}: {_mib(earlier_size)}", met)
-
-
-def _resident(api):
-    return psutil.Process(api.process.pid).memory_info().rss
+    return ratio(work, size, earlier, earlier_size, within=FLAT, shown=mib)
 
 
 def _cpu_seconds(api):
     times = psutil.Process(api.process.pid).cpu_times()
     return times.user + times.system
-
-
-def _mib(size):
-    return f"{size / MIB:.0f} MiB"

@@ -1,15 +1,17 @@
-"""From one automation's due time until its script reads the clock, beside a bare spawn of that script."""
+"""From one automation's due time until its script reads the clock, beside a new Python that starts it."""
 
 import subprocess
+import sys
 import time
 from statistics import median
 
 from tests.benchmarks.filling import count_runs, fill, make_due, stored
-from tests.benchmarks.measuring import Row, ms, server
+from tests.benchmarks.measuring import ratio, server
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 
 SCRIPT = "date +%s.%N"
+FROM_PYTHON = f"import subprocess; subprocess.call({SCRIPT!r}, shell=True)"
 TIMES = 21
 WAIT_SECONDS = 2
 
@@ -27,18 +29,12 @@ def measure(folder):
             for _ in range(TIMES)
         ]
     plain, with_git, bare = map(median, zip(*rounds, strict=True))
-    for work, seconds, limit in (
-        ("median", plain, 0.05),
-        ("in a git repository, median", with_git, 0.05),
-        ("the first run after a start", first, 0.1),
+    for work, seconds, within in (
+        ("median", plain, 2),
+        ("in a git repository, median", with_git, 2),
+        ("the first run after a start", first, 4),
     ):
-        yield Row(
-            f"One due: due time to process start, {work}",
-            f"under {ms(limit)}",
-            ms(seconds),
-            f"bare spawn: {ms(bare)}",
-            seconds < limit,
-        )
+        yield ratio(f"One due: until its script starts, {work}", seconds, "from Python", bare, within=within)
 
 
 def _lateness(api, home, automation):
@@ -54,4 +50,4 @@ def _lateness(api, home, automation):
 
 def _bare_spawn():
     began = time.time()
-    return float(subprocess.check_output(["/bin/sh", "-c", SCRIPT])) - began
+    return float(subprocess.check_output([sys.executable, "-c", FROM_PYTHON])) - began

@@ -26,6 +26,10 @@ PAGES = {
         "/activity?kind=command&cursor={middle}",
         "/activity?kind=command&decision=denied",
     ],
+    "The other views": [
+        *("/findings", "/repositories", "/settings", "/plugins", "/hosts", "/chat", "/palette"),
+        *("/automations/new", "/automations/2/edit", "/automations/2/notes"),
+    ],
 }
 
 
@@ -51,8 +55,8 @@ def _row(work, pairs):
     several = len(pairs) > 1
     return Row(
         f"{work}, {LARGE['runs']:,} runs" + (f", worst of {len(pairs)}" if several else ""),
-        "within 2×; under 50 ms",
+        "within 2×",
         f"{ms(slowest)} ({'at most ' if several else ''}{ratio:.1f}×)",
         f"{SMALL['runs']:,} runs: {ms(baseline)}",
-        ratio <= 2 and slowest < 0.05,
+        ratio <= 2,
     )

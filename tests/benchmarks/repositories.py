@@ -17,8 +17,8 @@ UPDATE run SET check_before = IIF(id % 7, 'passed', 'failed') WHERE automation_i
 UPDATE run SET config = json_set(config, '$.name', 'Run ' || id, '$.agent', IIF(id % 2, 'updater', 'script'))
     WHERE id > {RUNS - 2 * REPOSITORIES};
 INSERT INTO run_evidence SELECT id, '{json.dumps(EVIDENCE)}' FROM run WHERE check_before IS NOT NULL;
-INSERT INTO change (run_id, state, files, insertions, deletions, patch, is_split, was_there, version)
-    SELECT id, 'awaiting_review', 1, 1, 1, x'', 0, 0, 0 FROM run WHERE id > {RUNS - 2 * REPOSITORIES};
+INSERT INTO change (run_id, state, files, insertions, deletions, patch, is_split, version)
+    SELECT id, 'awaiting_review', 1, 1, 1, x'', 0, 0 FROM run WHERE id > {RUNS - 2 * REPOSITORIES};
 UPDATE finding SET unread_since = NULL, key = CASE id % 7
     WHEN 0 THEN 'test:' WHEN 1 THEN 'flaky:' WHEN 2 THEN 'update:' ELSE '' END || key;
 """

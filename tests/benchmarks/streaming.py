@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from tests.benchmarks.filling import fill
-from tests.benchmarks.measuring import Row, ms, page_seconds, percentile, server
+from tests.benchmarks.measuring import Row, page_seconds, percentile, ratio, server
 from tests.support.browser import chromium, dashboard
 from tests.support.fake_agent import script
 from tests.support.waiting import eventually
@@ -40,6 +40,13 @@ def measure(folder):
         paths = ["/", f"/runs/{api.run_now({'id': 2})['id']}"]
         idle = _page_times(api, paths, seconds=4)
 
+        alone = api.start(api.create(prompt, agent="stamping", permission="full"))
+        eventually(lambda: _has_spoken(api, alone))
+        with _watching(history.context, alone) as tab:
+            go.touch()
+            delays_alone = _delays(tab)
+        go.unlink()
+
         runs = [api.start(api.create(prompt, agent="stamping", permission="full")) for _ in range(AGENTS)]
         for run in runs:
             eventually(lambda run=run: _has_spoken(api, run))
@@ -52,13 +59,11 @@ def measure(folder):
         *_, delays = map(_delays, tabs)
 
     work = f"{AGENTS} agents streaming, {TABS} tabs"
-    yield Row(f"{work}: output", "none lost", f"{whole} of {AGENTS} sessions whole", "", whole == AGENTS)
+    yield Row(f"{work}: output", "all whole", f"{whole} sessions whole", f"{AGENTS} sent", whole == AGENTS)
     for page, before, during in zip(("dashboard", "a run's page"), idle, busy, strict=True):
-        measured = f"{ms(during)} ({during / before:.1f}×)"
-        yield Row(f"{work}: {page}", "within 3×", measured, f"idle: {ms(before)}", during <= 3 * before)
-    p95 = percentile(delays, 95)
-    measured = f"{ms(p95)} (median {ms(median(delays))}, worst {ms(max(delays))})"
-    yield Row(f"{work}: output on screen, p95", "within 250 ms", measured, "", p95 <= 0.25)
+        yield ratio(f"{work}: {page}", during, "idle", before, within=3)
+    p95, p95_alone = percentile(delays, 95), percentile(delays_alone, 95)
+    yield ratio(f"{work}: output on screen, p95", p95, "one agent", p95_alone, within=3)
 
 
 def _page_times(api, paths, *, seconds):

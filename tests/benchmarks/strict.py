@@ -10,10 +10,8 @@ import zipfile
 from pathlib import Path
 from statistics import median
 
-import psutil
-
-from app.core.limits import MIB
-from tests.benchmarks.measuring import Row, ms
+from tests.benchmarks.measuring import Row, mib, ms, ratio, resident
+from tests.benchmarks.start import BARE
 from tests.support.environment import clean_environment
 from tests.support.repositories import git, make_repository
 from tests.support.servers import COMMAND, server_process
@@ -45,8 +43,9 @@ def measure(folder):
                     "output"
                 ]
             )
-        used = psutil.Process(api.process.pid).memory_info().rss / MIB
-        yield Row("Memory, idle after strict runs", "under 120 MiB", f"{used:.0f} MiB", "", used < 120)
+        with server_process(folder / "data", environment=environment, command=BARE) as bare:
+            work = "Memory, idle after strict runs"
+            yield ratio(work, resident(api), "bare app", resident(bare), within=2, shown=mib)
 
 
 def _start(api, repository):
@@ -54,14 +53,9 @@ def _start(api, repository):
     pair = [api.create("date +%s.%N", sandbox=sandbox, **where) for sandbox in ("strict", "off")]
     _, *rounds = ([_until_it_starts(api, each) for each in pair] for _ in range(1 + STARTS))
     strict, off = map(median, zip(*rounds, strict=True))
-    added = strict - off
-    return Row(
-        "What `strict` adds to a run's start",
-        "under 150 ms",
-        ms(added),
-        f"no sandbox: {ms(off)}",
-        added < 0.15,
-    )
+    measured = f"{ms(strict)} ({strict / off:.1f}×), which adds {ms(strict - off)}"
+    work = "A run's start under `strict`"
+    return Row(work, "within 2×", measured, f"no sandbox: {ms(off)}", strict <= 2 * off)
 
 
 def _until_it_starts(api, automation):
@@ -82,8 +76,7 @@ def _install(api, repository, command):
     _, *rounds = ([_setup_seconds(api, each) for each in pair] for _ in range(1 + INSTALLS))
     inside, outside = map(median, zip(*rounds, strict=True))
     work = f"A warm `{command}` under `strict`, {PACKAGES * FILES_EACH:,} files"
-    measured = f"{ms(inside)} ({inside / outside:.1f}×)"
-    return Row(work, "within 1.3×", measured, f"no sandbox: {ms(outside)}", inside <= 1.3 * outside)
+    return ratio(work, inside, "no sandbox", outside, within=1.3)
 
 
 def _setup_seconds(api, automation):

@@ -147,6 +147,7 @@ def test_control_characters_are_spelled_out_and_other_text_is_kept():
 
 
 def test_help_loads_no_heavy_library():
-    check = "import sys, app.cli.main; print({'httpx', 'sqlalchemy', 'fastapi', 'mcp'} & set(sys.modules))"
+    heavy = {"httpx", "sqlalchemy", "fastapi", "mcp"}
+    check = f"import sys, app.cli.main; app.cli.main.command_line(); print({heavy} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

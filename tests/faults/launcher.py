@@ -10,7 +10,7 @@ import time
 from datetime import datetime, timedelta
 
 from app import server
-from app.cli.main import cli
+from app.cli.main import command_line
 from app.system.clock import Clock
 
 
@@ -25,7 +25,7 @@ class SetClock(Clock):
 def serve(start):
     print(os.getpid(), flush=True)
     server.Clock = lambda: SetClock(start)
-    cli(["serve", "--port", "0", "--no-browser"])
+    command_line()(["serve", "--port", "0", "--no-browser"])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer.main
 
-from app.cli.main import cli
+from app.cli import main
 from app.system.settings import Settings
 
 RELEASES = Path(__file__).parent
@@ -14,7 +14,7 @@ GIVEN_UP = (".sandbox=writes",)
 
 def command_line(command=None, name="dawnrun"):
     """Each command's options, and its arguments by position, with whether they are required."""
-    command = command or typer.main.get_command(cli)
+    command = command or typer.main.get_command(main.command_line())
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     options = {flag: each.required for each in command.params if each not in arguments for flag in each.opts}
     found = {

@@ -81,7 +81,7 @@ def _unlike(first: Json, other: Json) -> Json:
 
 
 def _shown(name: str, value: object) -> str:
-    """Only the prompt is cut, since any other field may grant something."""
+    """Returns a value as JSON. Only the prompt is cut, since any other field may grant something."""
     if value is DEFAULT:
         return "the default"
     return json.dumps(shorten(str(value), 70) if name == "prompt" else value, ensure_ascii=False)

@@ -5,8 +5,7 @@ from urllib.parse import urlencode
 
 from app.cli.lookup import Name, find_named
 from app.cli.runs.session import outcome_of
-from app.cli.serving import NoBrowser
-from app.cli.terminal import AsJson, answer, local_time, table
+from app.cli.terminal import AsJson, NoBrowser, answer, local_time, table
 from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition
 from app.core.triggers import After
@@ -59,7 +58,7 @@ def open_dashboard(no_browser: NoBrowser = False, as_json: AsJson = False) -> No
 
 
 def one_or_all(found: list[Json]) -> object:
-    """With `--json`, a command prints one object for an automation, and a list for a group."""
+    """Returns what `--json` prints: one object for an automation, and a list for a group."""
     return found if len(found) > 1 else found[0]
 
 

@@ -54,7 +54,7 @@ def given_fields(
 
 
 def full_paths(workspaces: Sequence[Path], *, host: str | None) -> list[str]:
-    """Another host's paths stay as they are typed."""
+    """Makes the paths absolute, unless they are another host's."""
     is_here = host in (None, "local")
     return [
         str(each.absolute() if is_here and not str(each).startswith("~") else each) for each in workspaces

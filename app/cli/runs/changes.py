@@ -128,7 +128,7 @@ def _report_turn(run: Json, *, as_json: bool) -> None:
 
 
 def _run_to_review(client: Client, typed: str | None) -> Json:
-    """A name means the run whose change waits for review, and only failing that the latest."""
+    """Finds a run by its number, or else the one whose change waits for review, or else the latest."""
     if typed is not None and is_number(typed):
         return find_run(client, typed)
     ids, rows = automation_ids(client, typed), client.each("/inbox", section="changes")

@@ -31,7 +31,7 @@ def outcome_of(run: Json) -> str:
 def read_session(
     client: Client, run_id: int, show: Callable[[Json], None], *, follow: bool, position: int = 0
 ) -> Json:
-    """Hand over each event after `position`, and return the run as it then stands."""
+    """Shows each event after `position`, and returns the run as it then stands."""
     mentioned, run = set[int](), Json()
     try:
         while True:

@@ -28,7 +28,7 @@ def one_of(words: type[StrEnum]) -> Any:
 
 
 def index_where(name: str, condition: str, *columns: str) -> Index:
-    """The migration gives PostgreSQL the condition too. Saying so here would load its dialect each time."""
+    """Returns a partial index. Only the migration tells PostgreSQL, since that loads its dialect."""
     return Index(name, *columns, sqlite_where=text(condition))
 
 
