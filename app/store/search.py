@@ -36,7 +36,8 @@ def index_failure(tx: Session, run: Run) -> None:
         # What Dawnrun adds to a prompt is much the same in every run.
         if block.kind != "context":
             shown += [block.text, *map(block.data.get, SHOWN_PARTS)]
-    run.failure_text = "\n".join(map(plain, filter(None, shown)))
+    lines = (line for text in shown if text for line in plain(text).splitlines())
+    run.failure_text = "\n".join(dict.fromkeys(lines))
 
 
 def passages(tx: Session, run_ids: Collection[int], typed: str) -> dict[int, Passage]:

@@ -39,7 +39,8 @@ def _both_ends(db: sa.Connection, run_id: int) -> str:
     for event in db.execute(events.order_by(EVENT.c.position <= tail, EVENT.c.position)):
         parts = filter(None, map((event.data or {}).get, SHOWN_PARTS))
         blocks[event.block] = "\n".join(parts) or blocks.get(event.block, "") + event.text
-    return TERMINAL_CODE.sub("", "\n".join(blocks.values()))
+    lines = TERMINAL_CODE.sub("", "\n".join(blocks.values())).splitlines()
+    return "\n".join(dict.fromkeys(lines))
 
 
 def _index_in_sqlite() -> None:

@@ -29,7 +29,7 @@ def test_the_template_gives_its_settings_and_the_detected_commands(api, repo):
     expected |= {
         "check_command": "make test",
         "only_if_check_fails": True,
-        "skip_while_awaiting_review": True,
+        "upkeep_turns": 2,
     }
     assert made | expected | {"agent_may_run_check": True, "repair_turns": 3} == made
     assert api.read("/detected-commands", workspace=str(repo))["check"] == "make test"

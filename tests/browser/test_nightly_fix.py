@@ -44,7 +44,7 @@ def test_a_fix_is_tried_saved_checked_and_applied(page, repo):
     create_and_arrive(page)
     card(page, "Nightly fix").get_by_role("button", name="Run now").click()
 
-    expect(page.locator(".run-facts")).to_contain_text("failed before, passes now")
+    expect(page.locator(".run-facts")).to_contain_text("The check now passes")
     git(repo, "switch", "-c", "topic")
     page.get_by_role("link", name="Changes").click()
     expect(page.locator("#whereabouts")).to_contain_text("on the branch topic")

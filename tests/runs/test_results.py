@@ -200,7 +200,8 @@ class TestInbox:
 
         triage.set_read(dawnrun.ctx, run.id, read=True)
 
-        assert inbox_of(dawnrun) == ([run.id], 0)
+        # The badge counts a change that waits.
+        assert inbox_of(dawnrun) == ([run.id], 1)
 
     def test_retention_removes_old_runs_but_never_unread_ones(self, dawnrun, clock):
         automation = dawnrun.create()
