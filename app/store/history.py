@@ -123,11 +123,13 @@ def count_active(tx: Session) -> int:
 def recent_outcomes(
     tx: Session, automation_ids: Sequence[int], *, each: int
 ) -> dict[int, tuple[Row[Any], ...]]:
-    """Returns the `id`, `status` and `warnings` of each automation's last few runs, oldest first."""
+    """Returns the columns that decide the colour of each automation's last few runs, oldest first."""
     its_run = aliased(Run)
     latest = select(its_run.id).where(its_run.automation_id == Automation.id).order_by(col(its_run.id).desc())
+    has_warnings = col(Run.warnings).is_not(None).label("warnings")
+    shown: tuple[Any, ...] = Run.automation_id, Run.id, Run.status, Run.reason, Run.check_before, has_warnings
     query = (
-        select(Run.automation_id, Run.id, Run.status, col(Run.warnings).is_not(None).label("warnings"))
+        select(*shown)
         .join_from(Automation, Run, col(Run.id).in_(latest.limit(each)))
         .where(col(Automation.id).in_(automation_ids))
     )

@@ -18,9 +18,7 @@ def save(page, button="Save"):
 def test_each_group_sums_up_the_fields_that_apply(page, repo):
     page.goto("/automations/new?template=nightly-fix")
     expect(page.locator(".group[open]")).to_have_count(0)
-    expect(summary(page, "when")).to_contain_text(
-        "only if the check fails · catches up after sleep"
-    )
+    expect(summary(page, "when")).to_contain_text("only if the check fails · catches up after sleep")
 
     fill_dialog(page, check_command="make test", allowed_hosts="a.test\nb.test\nc.test", **{"budget.runs": 1})
     expect(summary(page, "check")).to_contain_text(

@@ -73,3 +73,12 @@ def test_a_card_has_the_last_outcomes_oldest_first(dawnrun):
         (ids[3], Status.PENDING, False),
     ]
     assert found[idle.id] == ()
+
+
+def test_a_night_on_which_the_check_passes_is_green(api, repo):
+    run = api.run_now(api.create(template="nightly-fix", workspace=str(repo), check_command="true"))
+
+    assert run["status"] == "skipped"
+    assert '<b class="is-completed">' in sidebar(api)
+    assert '<rect class="is-completed"' in api.get(f"{api.url}/timeline").text
+    assert api.read("/inbox")["summary"][0]["text"] == "1 run: 1 found the check passing."

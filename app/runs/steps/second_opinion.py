@@ -66,6 +66,9 @@ def take_turn(turn: LiveTurn, directory: WorkingDirectory) -> None:
         if turn.control.interruption or turn.goes_on_after(failure):
             raise
         turn.warn(WarningKind.NOT_REVIEWED, f"No second session has read this change. {failure}")
+    finally:
+        # No grant would let a reviewer do more, so none is offered.
+        turn.outcome.refusals.clear()
     lines = (UntrustedFolder(turn.folder.scratch).read(OBJECTIONS_FILE, limit=MIB) or b"").splitlines()
     objections = list(filter(None, (_as_comment(turn, line) for line in lines[:MOST_OBJECTIONS])))
     if objections:

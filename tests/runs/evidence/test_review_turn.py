@@ -3,7 +3,7 @@
 import pytest
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER
-from app.store.tables import ReviewComment, Turn
+from app.store.tables import Activity, ReviewComment, Turn
 from tests.support.fake_agent import script
 from tests.support.repositories import commit
 
@@ -43,6 +43,13 @@ def test_the_reviewer_is_fresh_and_can_neither_edit_nor_object_in_words(dawnrun,
     assert '"loaded": false' in dawnrun.text(run)
     assert (dawnrun.worktree(run) / "answer").read_text() == "42\n"
     assert all(each in dawnrun.blocks(run, "context")[-1].text for each in ("Fix it.", "+42", run.evidence))
+
+
+def test_what_the_reviewer_was_refused_is_not_offered_for_later_runs(dawnrun, reviewed):
+    run = reviewed({"write": "answer", "text": "0"}, {"say": "Fine."})
+
+    assert "denied" in [each.decision for each in dawnrun.all(Activity)]
+    assert run.refusals is None
 
 
 def test_a_review_that_fails_is_told(dawnrun, reviewed):
