@@ -48,7 +48,7 @@ def test_the_reviewer_is_fresh_and_can_neither_edit_nor_object_in_words(dawnrun,
 def test_what_the_reviewer_was_refused_is_not_offered_for_later_runs(dawnrun, reviewed):
     run = reviewed({"write": "answer", "text": "0"}, {"say": "Fine."})
 
-    assert "denied" in [each.decision for each in dawnrun.all(Activity)]
+    assert "refused" in [each.decision for each in dawnrun.all(Activity)]
     assert run.refusals is None
 
 
