@@ -95,6 +95,9 @@ class Setback:
 
     def _limit(self, ending: RunEnded, start: datetime) -> datetime | None:
         definition, is_outage = self.definition, isinstance(ending, Outage)
+        if isinstance(ending, CutOff) and definition.is_made_afresh:
+            # No agent has acted, so the updater can simply start again.
+            return start + OLDEST_RESUMPTION
         if self.has_work or isinstance(ending, CutOff):
             may_resume = definition.may_resume and self.resumptions + self.has_acted <= MOST_RESUMPTIONS
             return start + OLDEST_RESUMPTION if may_resume else None

@@ -72,8 +72,9 @@ def _fixer_for(ctx: Context, source: Automation) -> Automation:
         raise Conflict(f"{source.name!r} has no workspace, so there is nothing to change. Give it a folder.")
     with _making_a_fixer:
         with ctx.db.read() as tx:
-            if fixer := _find_fixer(tx, source):
-                return fixer
+            fixer = _find_fixer(tx, source)
+        if fixer:
+            return _with_a_ready_agent(ctx, fixer)
         try:
             fixer = editing.create(ctx, _draft(ctx, source.definition, source.workspace))
         except Invalid as cause:
@@ -81,6 +82,15 @@ def _fixer_for(ctx: Context, source: Automation) -> Automation:
         with ctx.db.write() as tx:
             tx.add(Fixer(automation_id=fixer.id))
         return fixer
+
+
+def _with_a_ready_agent(ctx: Context, fixer: Automation) -> Automation:
+    """Replaces the built-in agent, which stands in while none is ready, once another is."""
+    if fixer.definition.agent != "builtin":
+        return fixer
+    ready = [each for each in Lookups(ctx).agents(fixer.definition.host) if each.ready]
+    other = all(each.id != "builtin" for each in ready) and drafts.preselected_agent(ready)
+    return editing.edit(ctx, fixer.id, {"agent": other, "model": None}) if other else fixer
 
 
 def _find_fixer(tx: Session, source: Automation) -> Automation | None:
@@ -106,7 +116,7 @@ def _draft(ctx: Context, source: Definition, workspace: str) -> Definition:
         given["sandbox"] = source.sandbox
     draft = drafts.from_fields(Lookups(ctx), given | place, template)
     if draft.agent is None and source.agent == UPDATER_AGENT:
-        # An update that passes needs no agent, and one that fails says how to ready this one.
+        # An update that passes needs no agent, and one that fails says that it does.
         return draft.changed(agent="builtin")
     if draft.agent is None:
         raise Invalid("No coding agent is ready. Settings says what each one needs.")

@@ -16,13 +16,13 @@ from app.runs.steps import (
     commit,
     findings,
     gate,
+    measure,
     other_changes,
     publish,
     second_opinion,
     upkeep,
     workspace,
 )
-from app.runs.steps.measure import keep_what_was_won, take_attempt
 from app.runs.steps.prepare import prepare
 from app.runs.updating import updater
 from app.store.database import Fenced
@@ -64,9 +64,9 @@ def _take(turn: LiveTurn) -> None:
             second_opinion.take_turn(turn, directory)
         elif turn.row.cause.has_agent and turn.definition.agent == UPDATER_AGENT:
             updater.Updater(turn, directory).keep_what_passes()
-            other_changes.drop_if_repeated(turn, directory)
+            turn.transcript.notice(other_changes.drop_if_repeated(turn, directory))
         elif turn.definition.measure_command and turn.run.is_active:
-            take_attempt(turn, directory, briefing.in_words(turn, commits))
+            measure.take_attempt(turn, directory, briefing.in_words(turn, commits))
         elif turn.row.cause.has_agent:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
@@ -88,6 +88,8 @@ def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
         context = "\n\n".join(filter(None, [context, check.before_agent(turn, directory)]))
     session = agent.take_turn(turn, directory, context)
     gave_up = other_changes.drop_if_repeated(turn, directory) or agent.reason_to_give_up(turn)
+    if directory.change_id != before:
+        measure.read_again(turn, directory)
     # A mere question leaves the change, and so its check, as they were.
     if cause is not TurnCause.FOLLOW_UP or directory.tracker is None or directory.change_id != before:
         has_edited = directory.tracker is None or directory.change_id != before or cause is TurnCause.RESUME
@@ -104,7 +106,7 @@ def _settle(turn: LiveTurn) -> None:
             outcome.ending.args = (turn.transcript.clean(str(outcome.ending)),)
         if turn.control.interruption:
             outcome.next_turn = None
-        keep_what_was_won(turn)
+        measure.keep_what_was_won(turn)
         outcome.answer = outcome.answer and turn.transcript.readable(outcome.answer)
         outcome.seconds_left = turn.control.seconds_left
         turn.transcript.flush()

@@ -48,6 +48,10 @@ class RunFolder:
         self.home = root / "home"
         self.temporary = (self.scratch, self.plugins, self.snapshots, self.home)
 
+    def kept_attempt(self, number: int) -> Path:
+        """The whole patch as it was when that attempt was kept, from which its commit is made."""
+        return self.root / f"attempt-{number}.patch"
+
 
 class DataFolder:
     def __init__(self, root: Path) -> None:

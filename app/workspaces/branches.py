@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from app.core.problems import Conflict, Unavailable
 from app.core.runs.steps import says_remote_is_away
@@ -17,6 +18,13 @@ from app.workspaces.trees import MergeConflict, merged, patched
 BRANCH_CHARACTERS = 100
 
 
+class Stage(NamedTuple):
+    """A change as it was on its way, which gets a commit of its own."""
+
+    patch: bytes
+    message: str
+
+
 def commit_to(
     repository: Repository,
     branch: str,
@@ -26,6 +34,7 @@ def commit_to(
     kept: bytes = b"",
     git_dirs: Sequence[Path],
     message: str,
+    stages: Sequence[Stage] = (),
 ) -> None:
     """Commits to a branch what the patch has beyond the one that was `kept` there, unless it has that.
 
@@ -35,7 +44,7 @@ def commit_to(
     if folder := repository.checkout_of(branch):
         raise Conflict(f"The branch {branch} is checked out in {folder}. Switch away from it, or use Apply.")
     if not (tip := git.commit(ref)) or git.is_ancestor(tip, base):
-        git("update-ref", ref, commit_on_base(repository, base, patch, git_dirs, message), tip or "")
+        git("update-ref", ref, commit_on_base(repository, base, patch, git_dirs, message, stages), tip or "")
         return
     with committing(repository) as committer:
         ancestor, theirs = (patched(committer.git, base, each) for each in (kept, patch))
@@ -114,13 +123,20 @@ def push(repository: Repository, remote: str, branch: str, *options: str, to: st
 
 
 def commit_on_base(
-    repository: Repository, base: str, patch: bytes, git_dirs: Sequence[Path], message: str
+    repository: Repository,
+    base: str,
+    patch: bytes,
+    git_dirs: Sequence[Path],
+    message: str,
+    stages: Sequence[Stage] = (),
 ) -> str:
-    """Returns a commit of the patch, after any that were made in `git_dirs` and hold only its files."""
+    """Returns a commit of the patch, after those of its stages or else any that were made in `git_dirs`."""
     with committing(repository) as committer:
         tree = patched(committer.git, base, patch)
-        commit = committer.on_top(committer.made_in(git_dirs, base, tree), tree, message)
-        return committer.hand_over(commit, having=[base])
+        head = base if stages else committer.made_in(git_dirs, base, tree)
+        for stage in stages:
+            head = committer.on_top(head, patched(committer.git, base, stage.patch), stage.message)
+        return committer.hand_over(committer.on_top(head, tree, message), having=[base])
 
 
 def free_name(repository: Repository, wanted: str, reserved: Collection[str] = ()) -> str:

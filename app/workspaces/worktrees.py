@@ -13,10 +13,9 @@ from functools import cached_property
 from pathlib import Path
 
 from app.system.cancellation import give_up_after
-from app.system.data_folder import RunFolder, write_private
+from app.system.data_folder import RunFolder
 from app.system.git import GitFailed
 from app.workspaces import files, nested_repositories, own_repository, provisioning
-from app.workspaces.commits import with_identity
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
 
@@ -69,8 +68,8 @@ class Worktree:
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
-        """Where commits may have been made: by hand, for the attempts that were kept, or by the run."""
-        return (self.path / ".git", self.state.root, self.runs_git) if is_whole(self.path) else ()
+        """Where commits may have been made: by hand, or by the run."""
+        return (self.path / ".git", self.runs_git) if is_whole(self.path) else ()
 
     @property
     def borrowed(self) -> list[Path]:
@@ -161,14 +160,6 @@ class Worktree:
             yield
         finally:
             put_away(self.path)
-
-    def commit_change(self, message: str) -> None:
-        """Commits among the tracker's objects, whose folder a `HEAD` and `refs` make into a repository."""
-        head, git = self.state.root / "HEAD", with_identity(self.tracker.git, self.repository)
-        parent = head.read_text() if head.exists() else self.base_commit
-        options = ("--no-gpg-sign", "-p", parent, self.tracker.state.change)
-        (self.state.root / "refs").mkdir(exist_ok=True)
-        write_private(head, git("commit-tree", *options, stdin=f"{message}\n".encode(errors="replace")))
 
     def share_large_files(self) -> None:
         """Gives the user's repository the change's files in Git LFS, to which its patch only points."""

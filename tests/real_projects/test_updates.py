@@ -6,12 +6,15 @@ import shutil
 import pytest
 
 from app.inbox import fixing, triage
+from app.maintenance import recovery
+from app.runs import queue
 from app.runs.review import actions
 from app.store.tables import Change, Finding, Turn
 from tests.support.dependent_projects import PROJECTS
 from tests.support.fake_agent import script
 from tests.support.registry import Registry
 from tests.support.repositories import commit, git
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -113,7 +116,7 @@ def test_with_nothing_broken_the_check_runs_twice_and_with_nothing_new_never(daw
         "Update 2 dependencies",
         ["npm test"] * 2,
     )
-    assert run.definition.is_made_afresh
+    assert sum("npm update" in each for each in steps(dawnrun, run, "update")) == 1
 
 
 def test_a_dismissed_version_is_held_back_and_a_newer_one_is_news(dawnrun, registry, updates, repo):
@@ -145,15 +148,45 @@ def test_fix_this_starts_an_agent_for_an_update_that_fails(dawnrun, registry, up
     registry.publish("breaks", "1.1.0", "new")
     dawnrun.run_now(automation)
     finding = findings(dawnrun)["breaks@1.1.0"]
-    without_an_agent = fix(dawnrun, finding)
-    fixer = type("Fixer", (), {"id": without_an_agent.automation_id})
-    dawnrun.edit(fixer, agent="fake", env={"FAKE_AGENT_STEPS": "steps"}, review_turn=False)
+    agents = dawnrun.ctx.settings.agents
+    fake = agents.pop("fake")
+    alone = fix(dawnrun, finding)
+    assert "breaks all.test.js > word, and no agent is ready" in alone.message and not dawnrun.change(alone)
+    fixer = type("Fixer", (), {"id": alone.automation_id})
+    dawnrun.edit(fixer, env={"FAKE_AGENT_STEPS": "steps"}, review_turn=False)
+    agents["fake"] = fake
 
     run = fix(dawnrun, finding)
 
     assert (run.checked, dawnrun.changed_files(run)) == (True, ["package-lock.json", "word.js"]), run.message
     assert "'new' == 'good'" in dawnrun.text(run, "context")
     assert [each.cause for each in dawnrun.all(Turn, Turn.run_id == run.id)] == ["first"]
+
+
+def test_an_update_whose_agent_fails_shows_what_it_breaks(dawnrun, registry, updates):
+    steps = {"env": {"FAKE_AGENT_STEPS": "steps"}, "more_files": {"steps": script({"exit": 1})}}
+    automation = updates(["breaks"], PROJECTS["uv"], **steps)
+    registry.publish("breaks", "1.1.0", "bad")
+    dawnrun.run_now(automation)
+
+    run = fix(dawnrun, findings(dawnrun)["breaks@1.1.0"])
+
+    assert (run.status, run.checked, run.evidence) == ("failed", False, "Mends 0, breaks 1.")
+
+
+def test_the_update_of_fix_this_is_made_afresh_when_the_lock_file_moves(dawnrun, registry, updates):
+    automation = updates(["one", "major"], PROJECTS["uv"])
+    registry.publish("one", "1.1.0")
+    registry.publish("major", "2.0.0")
+    weekly = dawnrun.run_now(automation)
+    first = fix(dawnrun, findings(dawnrun)["major@2.0.0"])
+    actions.merge_if_current(dawnrun.ctx, weekly.id)
+
+    dawnrun.do_upkeep()
+
+    afresh = dawnrun.runs()[-1]
+    assert (dawnrun.change(first).state, afresh.checked, afresh.session_id) == ("obsolete", True, None)
+    assert actions.merge_if_current(dawnrun.ctx, afresh.id) and not findings(dawnrun)
 
 
 def test_a_project_with_no_tests_gets_its_updates_but_is_not_checked(dawnrun, registry, updates):
@@ -224,6 +257,27 @@ def test_one_update_is_open_at_a_time_and_a_discarded_one_stays_away(dawnrun, re
     commit(repo, "other")
     dawnrun.run_now(automation)
     assert states() == ["obsolete", "obsolete", "discarded"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "restart"])
+def test_an_update_that_is_cut_short_is_undone_and_a_restart_tries_again(
+    dawnrun, registry, updates, signals, ending
+):
+    hangs = f"if grep -q 1.1.0 uv.lock && mkdir {signals}/once; then sleep 600; fi"
+    automation = updates(["one"], PROJECTS["uv"], check_command=hangs, allowed_paths=[str(signals)])
+    registry.publish("one", "1.1.0")
+    run = dawnrun.start(automation)
+    eventually((signals / "once").exists, seconds=300)
+
+    if ending == "stop":
+        queue.stop(dawnrun.ctx, run.id)
+    else:
+        dawnrun.host.close(recovery.interrupted_failure())
+        dawnrun.restart()
+
+    run = dawnrun.finish(run)
+    expected = ("cancelled", False) if ending == "stop" else ("completed", True)
+    assert (run.status, bool(dawnrun.change(run))) == expected, run.message
 
 
 def test_a_project_with_no_lock_file_is_told_so(dawnrun, repo):

@@ -45,6 +45,8 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Measured:
+    # The commit on which the attempts were made.
+    base: str
     # Of the files that were last kept, which at first are the base's.
     readings: tuple[float, ...]
     attempts: tuple[Attempt, ...] = ()

@@ -59,13 +59,12 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
 
 def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
     tracker = worktree.tracker
-    if tracker.state.needs_setup:
-        return "It holds files that are neither the change's nor those of a finished setup"
-    if not turn.definition.setup_command or not (changed := tracker.changed_files()):
-        return None
+    changed = tracker.changed_files() if turn.definition.setup_command else {}
     if any(map(is_dependency_file, changed)):
         return "The change edits the project's dependencies"
-    builds = tracker.state.setup_builds or _installs_copies(worktree)
+    if tracker.state.needs_setup:
+        return "It holds files that are neither the change's nor those of a finished setup"
+    builds = changed and (tracker.state.setup_builds or _installs_copies(worktree))
     return "Setup builds from the project's files" if builds else None
 
 

@@ -16,7 +16,7 @@ from app.core.text.secrets import Mask
 from app.hosts.remote_calls import on_the_runs_host
 from app.outbox import github_writes
 from app.runs.review import changes, fates, lasting_branches, worktrees
-from app.runs.review.titles import commit_message
+from app.runs.review.titles import commit_message, kept_attempts
 from app.runs.review.whereabouts import off_its_base
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
@@ -115,6 +115,7 @@ def keep_as_branch(
             kept=change.kept_patch or b"",
             git_dirs=_with_commits(run, worktree),
             message=commit_message(ctx, run, worktree.repository, answer),
+            stages=list(kept_attempts(ctx, run, worktree.repository)),
         )
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
         run.warnings = replacing(run.warnings, [WarningKind.UNSIGNED])
@@ -144,7 +145,8 @@ def merge_if_current(ctx: Context, run_id: int, *, once_ended: bool = True) -> s
         ):
             commit = branches.commit_on_both(repository, base, tip, base=base, patch=patch, message=message)
         else:
-            commit = branches.commit_on_base(repository, base, patch, _with_commits(run, worktree), message)
+            git_dirs, stages = _with_commits(run, worktree), list(kept_attempts(ctx, run, repository))
+            commit = branches.commit_on_base(repository, base, patch, git_dirs, message, stages)
         advance(repository, name, commit)
         change.state, change.is_split = ChangeState.MERGED, False
         change.reason = f"Committed to {name} as {commit[:10]}. Nothing was pushed."

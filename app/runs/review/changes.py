@@ -86,8 +86,9 @@ def collect(worktree: Worktree) -> None:
 
 
 def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
-    """Stores the change as it was last collected, with its warnings. Returns whether it awaits review."""
+    """Stores the change as last collected, less an unfinished attempt. Returns whether it awaits review."""
     tracker = worktree.tracker
+    tracker.end_attempts()
     if worktree.is_provisional or not run.definition.keep_changes:
         return False
     found = tracker.patch()
@@ -115,9 +116,7 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
 
 
 def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
-    """Stores the change, less an attempt that was cut short. Removes a worktree with nothing to review."""
-    worktree.tracker.undo_attempt()
-    worktree.tracker.fall_back_to(None)
+    """Stores the change, and removes a worktree that has nothing to review."""
     if not store_for_review(ctx, run, worktree):
         worktree.remove()
     else:
@@ -182,7 +181,8 @@ def forget_check(tx: Session, run: Run) -> Run:
     )
     if (stored := tx.get(RunEvidence, run.id)) and stored.evidence.is_of_a_change:
         tx.delete(stored)
-        run.evidence = None
+    # Beside a change, even what is said of the base would be read as said of the change.
+    run.evidence = None
     return run
 
 

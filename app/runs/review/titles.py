@@ -1,12 +1,17 @@
-"""Writes the title and the commit message of a run's change."""
+"""Writes the title and the commit messages of a run's change."""
+
+from collections.abc import Iterator
 
 from app.context import Context
 from app.core.definition import SCRIPT_AGENT
+from app.core.diffs.listing import list_files
 from app.core.runs.findings import Mention
 from app.core.text import titles
 from app.core.text.mentions import for_github
 from app.store import changes, findings
 from app.store.tables import Run
+from app.workspaces.branches import Stage
+from app.workspaces.merging.catching_up import moved_patch
 from app.workspaces.repository import Repository
 
 MESSAGE_CHARACTERS = 2000
@@ -25,9 +30,7 @@ def title_of(ctx: Context, run: Run, repository: Repository, answer: str) -> str
         or (fixing and f"Fix: {fixing[0]}")
         or titles.from_names("Update", [each.path for each in files] or ["files"], "file")
     )
-    log = ("log", "--no-merges", "--no-show-signature", "--format=%s", f"-{RECENT_COMMITS}")
-    subjects = repository.git(*log, run.commit_of_base_branch or "HEAD", "--").splitlines()
-    return titles.in_style(title, subjects, is_fix=bool(mended or fixing))
+    return titles.in_style(title, _recent_subjects(run, repository), is_fix=bool(mended or fixing))
 
 
 def commit_message(ctx: Context, run: Run, repository: Repository, answer: str = "") -> str:
@@ -36,5 +39,30 @@ def commit_message(ctx: Context, run: Run, repository: Repository, answer: str =
     if run.definition.agent != SCRIPT_AGENT and titles.from_answer(answer):
         body = answer.partition("\n")[2].strip()
     source = f"Made by Dawnrun's run {run.id} of {run.definition.name}."
-    parts = (title_of(ctx, run, repository, answer), body[:MESSAGE_CHARACTERS], run.evidence, source)
+    if len(body) > MESSAGE_CHARACTERS:
+        body = body[:MESSAGE_CHARACTERS].rsplit("\n", 1)[0] + "\n…"
+    parts = (title_of(ctx, run, repository, answer), body, run.evidence, source)
     return for_github("\n\n".join(filter(None, parts)), is_markdown=False)
+
+
+def kept_attempts(ctx: Context, run: Run, repository: Repository) -> Iterator[Stage]:
+    """Yields each kept attempt on the run's present base, unless it edits a file that the change does not."""
+    if not (measured := run.measured):
+        return
+    with ctx.db.read() as tx:
+        paths = {each.path for each in changes.files(tx, run.id)}
+    subjects, bases = (
+        _recent_subjects(run, repository),
+        {"old_base": measured.base, "new_base": run.base_commit or ""},
+    )
+    for number, attempt in enumerate(measured.attempts, 1):
+        if attempt.kept and (file := ctx.folder.run(run.id).kept_attempt(number)).exists():
+            moved = moved_patch(repository, file.read_bytes(), **bases)
+            if not moved.conflicts and all(each.path in paths for each in list_files(moved.patch.patch)):
+                title = titles.in_style(attempt.summary or run.definition.name, subjects, is_fix=False)
+                yield Stage(moved.patch.patch, for_github(f"{title}\n\n{attempt.verdict}", is_markdown=False))
+
+
+def _recent_subjects(run: Run, repository: Repository) -> list[str]:
+    log = ("log", "--no-merges", "--no-show-signature", "--format=%s", f"-{RECENT_COMMITS}")
+    return repository.git(*log, run.commit_of_base_branch or "HEAD", "--").splitlines()

@@ -26,7 +26,7 @@ class Attempts:
         self.worktree, self.tracker = directory.worktree, directory.worktree.tracker
         self.checker = Checker(turn, directory, turn.definition.check or NO_CHECK)
         setup.require_passed(turn, directory.failed_setup)
-        self.tracker.fall_back_to(self.tracker.state.kept or self.tracker.state.change)
+        self.tracker.fall_back_to(self.tracker.state.change)
 
     def check_base(self) -> Results:
         """Returns the base's results, and fails the run if no attempt could be told from it."""
@@ -39,17 +39,19 @@ class Attempts:
             raise RunFailed(Reason.CHECK_FAILED, f"{cause} {steps} Mend it, or choose another check command.")
         return base
 
-    def keep_unless_broken(self) -> dict[str, str]:
+    def keep_unless_broken(self, *, or_to_mend: bool = False) -> dict[str, str]:
         """Checks the files as they are. Returns the error of each test or step that they break."""
         checker, turn = self.checker, self.checker.turn
         evidence, doubts = judging.judge(checker)
         broken = {name: evidence.errors.get(name, "") for name in (*evidence.broken, *evidence.broken_steps)}
-        if broken := broken or {kind.value: doubts[kind] for kind in CHEATS if kind in doubts}:
+        broken = broken or {kind.value: doubts[kind] for kind in CHEATS if kind in doubts}
+        if broken and not or_to_mend:
             return broken
         if evidence.per_test and not evidence.passing:
             doubts[WarningKind.CHECK_INCOMPLETE] = "No test passes, with or without it. Mend the tests."
+        self.tracker.fall_back_to(self.tracker.state.change)
         changes.store_for_review(turn.ctx, turn.run, self.worktree)
         if turn.definition.check:
             check.store_verdict(checker, evidence, doubts)
         self.tracker.fall_back_to(self.tracker.state.change)
-        return {}
+        return broken

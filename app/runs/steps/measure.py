@@ -1,5 +1,6 @@
 """Gives the agent one attempt at a measure, and keeps it only for a gain that breaks nothing."""
 
+from dataclasses import replace
 from statistics import median
 
 from app.core.evidence import measures
@@ -8,14 +9,17 @@ from app.core.projects.files import Folder
 from app.core.runs.statuses import Reason, RunFailed, TurnCause
 from app.core.runs.warnings import listed
 from app.core.text.formatting import shorten
+from app.runs import settling
+from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
-from app.runs.steps import agent, check, second_opinion
-from app.runs.steps.attempts import Attempts
+from app.runs.steps import agent, other_changes, second_opinion
+from app.runs.steps.attempts import NO_CHECK, Attempts
 from app.runs.steps.gate import nothing_new
 from app.workspaces import trees
 from app.workspaces.trees import CommittedFiles
+from app.workspaces.worktrees import Worktree
 
 UNCHANGED = "It changes nothing."
 RULES = """Make one edit, and say what it is in your answer's first line. Dawnrun undoes it unless the \
@@ -39,19 +43,40 @@ def take_attempt(turn: LiveTurn, directory: WorkingDirectory, context: str) -> N
         session = agent.take_turn(turn, directory, f"{context}\n\n{_briefing(turn, measured)}".strip())
         measured = _judge(turn, attempts, measured)
         is_idle = [each.verdict for each in measured.attempts[-2:]] == [UNCHANGED] * 2
-        is_last = is_idle or number >= turn.definition.attempts or bool(agent.reason_to_give_up(turn))
+        is_done = number >= turn.definition.attempts or _is_spotless(turn, measured)
+        is_last = is_idle or is_done or bool(agent.reason_to_give_up(turn))
         if is_last and not measured.has_gain:
             agent.warn_if_kept_from_its_work(turn, directory, session)
-    attempts.tracker.undo_attempt()
+    attempts.tracker.end_attempts()
     _answer(turn, measured)
     if not is_last:
         turn.outcome.next_turn = TurnCause.ATTEMPT, ""
         return
-    if directory.change_id and turn.run.check_result is None:
-        # A wait in the midst of an attempt has stored that as the change for a while.
-        check.require_passing(turn, directory)
+    if repeated := other_changes.drop_if_repeated(turn, directory):
+        undone = (
+            replace(each, kept=False, verdict=repeated) if each.kept else each for each in measured.attempts
+        )
+        turn.remember(
+            measured=replace(measured, attempts=tuple(undone)), measure_after=turn.run.measure_before
+        )
     turn.transcript.say("message", turn.outcome.answer or "")
     second_opinion.ask_if_due(turn, directory)
+
+
+def read_again(turn: LiveTurn, directory: WorkingDirectory) -> None:
+    """Measures a change that a follow-up has edited. One that cannot be measured fairly claims no gain."""
+    if not (turn.run.measured and directory.worktree):
+        return
+    checker, number = Checker(turn, directory, turn.definition.check or NO_CHECK), turn.run.measure_before
+    try:
+        if not (why_not := _why_unfair(turn, directory.worktree)):
+            number = median(_read_attempt(checker) for _ in turn.run.measured.readings)
+    except Unreadable as unreadable:
+        why_not = str(unreadable)
+    turn.remember(measure_after=number)
+    turn.transcript.notice(why_not or f"The measure is now {in_figures(number or 0)}.")
+    outcome = settling.Outcome(answer=_in_words(turn, turn.run.measured))
+    turn.write(lambda tx, run: settling.store_answer(run, outcome))
 
 
 def keep_what_was_won(turn: LiveTurn) -> None:
@@ -67,25 +92,30 @@ def keep_what_was_won(turn: LiveTurn) -> None:
 
 
 def _measure_base(turn: LiveTurn, attempts: Attempts) -> Measured:
-    measured = Measured(tuple(_read(attempts) for _ in range(measures.STEADY_READINGS)))
-    number = median(measured.readings)
+    readings = tuple(_read(attempts.checker) for _ in range(measures.STEADY_READINGS))
+    measured, number = Measured(attempts.worktree.base_commit, readings), median(readings)
     turn.remember(measured=measured, measure_before=number, measure_after=number)
-    if turn.definition.measure_command == LINT and not number:
+    if _is_spotless(turn, measured):
         raise nothing_new(turn, "The lint command has no complaints.")
     attempts.check_base()
     return measured
 
 
+def _is_spotless(turn: LiveTurn, measured: Measured) -> bool:
+    return turn.definition.measure_command == LINT and not any(measured.readings)
+
+
 def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     """Keeps the attempt if it has earned that, and records how it went."""
     summary = shorten(turn.transcript.clean(turn.outcome.answer or "").strip().partition("\n")[0], 72)
-    old, new = list[float](), list[float]()
+    old, new, tracker = list[float](), list[float](), attempts.tracker
     try:
-        if not (why_not := _why_unmeasured(turn, attempts)):
+        is_unchanged = tracker.state.change == tracker.state.kept
+        if not (why_not := UNCHANGED if is_unchanged else _why_unfair(turn, attempts.worktree)):
             is_gain, old, new = measures.weigh(
                 measured.readings,
                 lambda: _read_kept(attempts),
-                lambda: _read_attempt(attempts),
+                lambda: _read_attempt(attempts.checker),
                 lower=turn.definition.measure_goal == "lower",
             )
             if not is_gain:
@@ -97,7 +127,10 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     verdict = why_not or f"From {in_figures(*old)} to {in_figures(*new)}."
     attempt = Attempt(summary, not why_not, verdict)
     is_first_gain = attempt.kept and not measured.has_gain
-    measured = Measured(tuple(new) if attempt.kept else measured.readings, (*measured.attempts, attempt))
+    measured = replace(measured, attempts=(*measured.attempts, attempt))
+    if attempt.kept:
+        measured = replace(measured, readings=tuple(new))
+        turn.folder.kept_attempt(len(measured.attempts)).write_bytes(tracker.patch().patch)
     turn.remember(
         measured=measured,
         # With noise, only readings that were taken in turn can be compared.
@@ -105,28 +138,24 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
         measure_after=median(measured.readings),
     )
     turn.transcript.notice(f"The attempt is {'kept' if attempt.kept else 'undone'}. {verdict}")
-    if attempt.kept:
-        attempts.worktree.commit_change(f"{attempt.summary or turn.definition.name}\n\n{verdict}")
     return measured
 
 
-def _why_unmeasured(turn: LiveTurn, attempts: Attempts) -> str | None:
-    definition, tracker = turn.definition, attempts.tracker
-    if tracker.state.change == tracker.state.kept:
-        return UNCHANGED
+def _why_unfair(turn: LiveTurn, worktree: Worktree) -> str | None:
+    definition, tracker = turn.definition, worktree.tracker
     base, changed = (
-        Folder(CommittedFiles(tracker.git, tree)) / str(attempts.worktree.repository.subfolder)
+        Folder(CommittedFiles(tracker.git, tree)) / str(worktree.repository.subfolder)
         for tree in (tracker.state.base, tracker.state.change)
     )
     command = definition.lint_command if definition.measure_command == LINT else definition.measure_command
     return measures.why_unfair(tracker.changed_files(), command=command or "", base=base, changed=changed)
 
 
-def _read_attempt(attempts: Attempts) -> float:
-    step = setup.again_if_stale(attempts.checker.turn, attempts.checker.directory)
+def _read_attempt(checker: Checker) -> float:
+    step = setup.again_if_stale(checker.turn, checker.directory)
     if step and not step.passed:
         raise Unreadable(step.in_words())
-    return _read(attempts)
+    return _read(checker)
 
 
 def _read_kept(attempts: Attempts) -> float:
@@ -134,13 +163,12 @@ def _read_kept(attempts: Attempts) -> float:
     edited = trees.differences(attempts.tracker.git, state.kept or state.base, state.change)
     with attempts.checker.with_files({path: sides.before for path, sides in edited.items()}) as failed_setup:
         if not failed_setup:
-            return _read(attempts)
+            return _read(attempts.checker)
     raise Unreadable("Setup failed on the files as they were before.")
 
 
-def _read(attempts: Attempts) -> float:
-    checker, total = attempts.checker, 0.0
-    measure = checker.turn.definition.measure_command or ""
+def _read(checker: Checker) -> float:
+    measure, total = checker.turn.definition.measure_command or "", 0.0
     for command in checker.lint_commands if measure == LINT else [measure]:
         with checker.directory.leaving_no_trace():
             step = checker.step("measure", command, {})
@@ -159,11 +187,15 @@ def _briefing(turn: LiveTurn, measured: Measured) -> str:
         f"From Dawnrun: this is attempt {len(measured.attempts) + 1} of {definition.attempts}. The measure "
         f"is {measure}, now {in_figures(*measured.readings)}, and {definition.measure_goal} is better."
     )
-    return "\n".join([f"{facts} {RULES}", *measured.in_lines()])
+    cut_off = " What you had edited when you were cut off is undone." * (turn.row.cause is TurnCause.RESUME)
+    return "\n".join([f"{facts}{cut_off} {RULES}", *measured.in_lines()])
 
 
 def _answer(turn: LiveTurn, measured: Measured) -> None:
+    turn.outcome.answer, turn.outcome.is_quiet = _in_words(turn, measured), not measured.has_gain
+
+
+def _in_words(turn: LiveTurn, measured: Measured) -> str:
     before, after = (in_figures(each or 0) for each in (turn.run.measure_before, turn.run.measure_after))
     title = f"{turn.definition.name}: from {before} to {after}" if measured.has_gain else "Nothing to report."
-    turn.outcome.answer = "\n\n".join([title, *measured.in_lines()])
-    turn.outcome.is_quiet = not measured.has_gain
+    return "\n\n".join([title, *measured.in_lines()])

@@ -11,7 +11,7 @@ from app.core.runs.warnings import WarningKind, replacing
 from app.outbox import github_writes
 from app.runs.execution.live import LiveTurn
 from app.runs.review import changes, fates, lasting_branches, worktrees
-from app.runs.review.titles import commit_message
+from app.runs.review.titles import commit_message, kept_attempts
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
@@ -108,7 +108,8 @@ def bring_branch_along(turn: LiveTurn, move: Move) -> None:
         branches.fast_forward(repository, branch, commit)
     else:
         message = commit_message(turn.ctx, turn.run, repository)
-        commit = branches.commit_on_base(repository, move.start, change.patch, (), message)
+        stages = list(kept_attempts(turn.ctx, turn.run, repository))
+        commit = branches.commit_on_base(repository, move.start, change.patch, (), message, stages)
         repository.git.ask("update-ref", f"refs/heads/{branch}", commit, tip)
     if commit != before:
         only_moves, now = not turn.row.cause.has_agent, turn.ctx.clock.now()

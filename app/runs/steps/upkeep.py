@@ -8,6 +8,7 @@ from app.core.definition import SCRIPT_AGENT
 from app.core.evidence.evidence import Results
 from app.core.problems import Conflict, Problem
 from app.core.projects.detection import is_dependency_file
+from app.core.runs.findings import Mention
 from app.core.runs.statuses import Cause, CheckResult, Concern, Reason, RunEnded, RunFailed, Status, TurnCause
 from app.core.runs.warnings import Effect, WarningKind, any_has, listed
 from app.runs import budgets
@@ -19,7 +20,7 @@ from app.runs.review import actions, changes, fates, following, worktrees
 from app.runs.review.following import News
 from app.runs.steps import agent, check, moving, other_changes, workspace
 from app.runs.steps.moving import Move
-from app.store import preferences, runs, turns
+from app.store import findings, preferences, runs, turns
 from app.store.changes import is_open
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces.trees import differences
@@ -75,7 +76,7 @@ def _pass_on(turn: LiveTurn, news: News, *, to_agent: bool) -> None:
 def _act(turn: LiveTurn, move: Move) -> None:
     if turn.row.cause is TurnCause.UPKEEP:
         _mend(turn, move)
-    elif turn.definition.is_made_afresh and not move.change.by_hand and _is_outdated(turn, move):
+    elif _is_made_afresh(turn, move) and _is_outdated(turn, move):
         _make_afresh(turn)
     elif move.conflicts:
         _stay_behind(turn, move)
@@ -105,7 +106,7 @@ def _check(turn: LiveTurn, move: Move) -> None:
                 failure, prompt = check.failure(checker, evidence), check.repair_prompt(checker, evidence)
     if _retire_if_needless(turn, base):
         return
-    if failure and turn.definition.is_made_afresh and not move.change.by_hand:
+    if failure and _is_made_afresh(turn, move):
         _make_afresh(turn)
     elif failure:
         if may_mend:
@@ -219,6 +220,13 @@ def _retire(turn: LiveTurn, reason: str) -> None:
     turn.transcript.notice(f"The change is obsolete. {reason}")
 
 
+def _is_made_afresh(turn: LiveTurn, move: Move) -> bool:
+    """Returns whether only package managers have made the change: for the updater, or for Fix This."""
+    fixing = turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
+    is_one_update = not turn.run.session_id and any(each.finding.key.startswith("update:") for each in fixing)
+    return (turn.definition.is_made_afresh or is_one_update) and not move.change.by_hand
+
+
 def _is_outdated(turn: LiveTurn, move: Move) -> bool:
     """Returns whether the base has changed a file that decides what is installed."""
     changed = differences(move.repository.git, turn.run.base_commit or "", move.start)
@@ -228,7 +236,11 @@ def _is_outdated(turn: LiveTurn, move: Move) -> bool:
 def _make_afresh(turn: LiveTurn) -> None:
     def start(tx: Session, run: Run) -> int:
         assert turn.automation
-        active = runs.active_of(tx, turn.automation.id)
-        return (active or runs.add(tx, turn.automation, Cause.UPKEEP, now=turn.ctx.clock.now())).id
+        if turn.definition.is_made_afresh and (active := runs.active_of(tx, turn.automation.id)):
+            return active.id
+        config = turn.automation.definition.changed(name=run.definition.name).model_dump_json()
+        new = runs.add(tx, turn.automation, Cause.UPKEEP, now=turn.ctx.clock.now(), config=config)
+        findings.fix_again(tx, run.id, new.id)
+        return new.id
 
     _retire(turn, f"Its base has moved, so run {turn.write(start)} makes it afresh.")

@@ -47,6 +47,10 @@ class Update:
     def is_step_up(self) -> bool:
         return bool(self.old and self.new) and rank(self.new) > rank(self.old)
 
+    @property
+    def is_step_down(self) -> bool:
+        return bool(self.old and self.new) and not self.is_step_up
+
 
 class Resolver:
     def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
@@ -63,6 +67,11 @@ class Resolver:
             )
         # By the lock file's path: the variables that pass over young releases, or None where none can.
         self.waits = {lock.path: self._wait_for(lock) for lock in self.locks}
+        self._manifests = {
+            lock: {path: self._base.text(path) or "" for path in lock.manifests} for lock in self.locks
+        }
+        # The files that each set of updates came to, so that no set is resolved twice.
+        self._trees: dict[frozenset[Update], str] = {}
 
     def available(self) -> list[Update]:
         """Returns the updates within the declared ranges, and leaves the base's files in place."""
@@ -78,7 +87,10 @@ class Resolver:
                 fix = f"See that `{lock.program}` is installed, and can update {lock.path}."
                 failure = RunFailed(Reason.SETUP_FAILED, f"{result.in_words()} {fix}")
                 raise commands.as_outage_if_offline(self._turn, failure, result.output)
-        found = [update for update in self.made() if update.is_step_up]
+        made = self.made()
+        found = [update for update in made if update.is_step_up]
+        if not any(update.is_step_down for update in made):
+            self._trees[frozenset(found)] = self._tracker.state.change
         self._tracker.change_to(self._tracker.state.base)
         return found
 
@@ -102,12 +114,16 @@ class Resolver:
     def make(self, updates: Collection[Update], *, widening: bool = False) -> StepResult | None:
         """Replaces the change with these updates. Returns the result of a command that has failed."""
         tracker = self._tracker
+        if tree := self._trees.get(frozenset(updates)) if updates else None:
+            tracker.change_to(tree)
+            return None
         edits = {path: new for each in updates if widening for path, new in self._widened(each).items()}
         tracker.change_to(trees.edited(tracker.git, tracker.state.base, edits))
         for lock in self.locks:
             named = [lock.manager.package.format(**vars(each)) for each in updates if each.lock is lock]
             if named and not (result := self._update(lock, named)).passed:
                 return result
+        self._trees[frozenset(updates)] = tracker.state.change
         return None
 
     def made(self) -> list[Update]:
@@ -122,13 +138,18 @@ class Resolver:
                     found.append(Update(lock, name, *(max(each, key=rank, default="") for each in sides)))
         return found
 
+    def is_direct(self, update: Update) -> bool:
+        """Returns whether a manifest names the package."""
+        named = re.compile(rf"(?im)(^|[\"']){re.escape(update.name)}(?![\w./-])")
+        return any(map(named.search, self._manifests[update.lock].values()))
+
     def _update(self, lock: Lock, packages: Collection[str]) -> StepResult:
         manager = lock.manager
         result = self._run(lock, manager.update, packages, wait=self.waits[lock.path] or "")
         self._tracker.collect()
         if result.passed and manager.needs_second_pass and self.waits[lock.path]:
-            lowered = (each for each in self.made() if each.lock is lock and not each.is_step_up)
-            back = [manager.package.format(name=f"{each.name}<={each.old}") for each in lowered if each.old]
+            lowered = (each for each in self.made() if each.lock is lock and each.is_step_down)
+            back = [manager.package.format(name=f"{each.name}<={each.old}") for each in lowered]
             result = self._run(lock, manager.update, back)
             self._tracker.collect()
         return result
@@ -165,9 +186,8 @@ class Resolver:
 
     def _widened(self, update: Update) -> dict[str, trees.Entry]:
         """Returns each manifest that has a range for the package, with one that allows the update."""
-        texts = {path: self._base.text(path) or "" for path in update.lock.manifests}
         return {
             path: trees.with_text(self._tracker.git, trees.Entry("100644", ""), new)
-            for path, text in texts.items()
+            for path, text in self._manifests[update.lock].items()
             if (new := locks.widened(text, update.name, update.new)) != text
         }

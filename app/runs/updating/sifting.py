@@ -1,5 +1,6 @@
 """Keeps as many updates as pass together, and finds the others by halving."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,9 +29,12 @@ class Sieve:
                 fails = self.attempt
                 if not fails([*kept, *left]):
                     break
+            # An error often names its culprit, so the first split is between those named and the rest.
+            named = _named_in(failure, left)
+            left.sort(key=lambda each: each not in named)
             passing, failing = 0, len(left)
             while failing - passing > 1:
-                half = (passing + failing) // 2
+                half = len(named) if passing < len(named) < failing else (passing + failing) // 2
                 if found := fails([*kept, *left[:half]]):
                     failing, failure = half, found
                 else:
@@ -42,6 +46,11 @@ class Sieve:
             return culprits
         certain = {each: failure for each, failure in culprits.items() if each not in doubtful}
         return certain | self.sift(doubtful, [*kept, *left])
+
+
+def _named_in(failure: Failure, candidates: Sequence[str]) -> set[str]:
+    said = " ".join([*failure, *failure.values()])
+    return {each for each in candidates if re.search(rf"(?<![\w-]){re.escape(each)}(?![\w-])", said)}
 
 
 def _symptoms(failure: Failure) -> set[str]:

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from app.core.evidence.evidence import CHECK, SETUP, Results
-from app.core.projects.locks import WAIT_DAYS
+from app.core.projects.locks import WAIT_DAYS, rank
 from app.core.runs.findings import FindingState, Mention, Report, Severity
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import Effect, any_has, listed
 from app.core.text.formatting import counted
+from app.machine import agents
 from app.runs.checking import failures
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
@@ -38,7 +39,7 @@ class Updater:
         if names:
             self._base = self._attempts.check_base()
         culprits = Sieve(self._attempt, self._probe).sift(names)
-        self._attempts.tracker.undo_attempt()
+        self._attempts.tracker.end_attempts()
         broken = {each: culprits[each.name] for each in self._available if each.name in culprits}
         failures.store(turn, _reports(broken, wider))
         held = [each for each in self._available if each in broken or each.key in self._dismissed]
@@ -51,21 +52,35 @@ class Updater:
 
     def make_one(self, key: str) -> str | None:
         """Makes the update of a finding. Returns what to tell the agent, or None if it needs none."""
-        name, resolver = key.removeprefix(f"{UPDATE}:").rpartition("@")[0], self._resolver
-        in_range = [each for each in self._available if each.name == name]
-        wider = [each for each in resolver.beyond_the_ranges(self._available) if each.name == name]
-        wanted = [each for each in (*in_range, *wider) if each.key == key] or wider or in_range
-        self._attempts.check_base()
-        failed = resolver.make(wanted, widening=wanted[:1] == wider[:1])
+        turn, resolver, attempts = self._turn, self._resolver, self._attempts
+        name, _, version = key.removeprefix(f"{UPDATE}:").rpartition("@")
+        # A later release stands in for the finding's, but the range is widened only if it must be.
+        in_range = [each for each in self._available if each.name == name and rank(each.new) >= rank(version)]
+        wanted = in_range or [
+            each for each in resolver.beyond_the_ranges(self._available) if each.name == name
+        ]
+        attempts.check_base()
+        failed = resolver.make(wanted, widening=not in_range)
         if not (failed or resolver.made()):
             raise RunFailed(Reason.SETUP_FAILED, f"No update of {name} can be made on today's base.")
-        broken = {UPDATE: failed.whole_output} if failed else self._attempts.keep_unless_broken()
+        has_agent = any(
+            each.ready and each.id == turn.definition.agent for each in agents.available(turn.ctx)
+        )
+        broken = (
+            {UPDATE: failed.whole_output} if failed else attempts.keep_unless_broken(or_to_mend=has_agent)
+        )
+        if broken and not has_agent:
+            raise RunFailed(
+                Reason.AGENT_UNAVAILABLE,
+                f"{wanted[0]} breaks {listed(_named(broken))}, and no agent is ready to mend that. "
+                "Settings says what each one needs. Then choose Fix This again.",
+            )
         self._answer(())
-        self._attempts.tracker.fall_back_to(None)
+        attempts.tracker.fall_back_to(None)
         if not broken:
-            agent.begin(self._turn)
+            agent.begin(turn)
             return None
-        told = failures.for_agent(self._attempts.checker, broken)
+        told = failures.for_agent(attempts.checker, broken)
         return f"Dawnrun has updated {name} in your files. Keep that, and make the project pass. {told}"
 
     def _attempt(self, names: list[str]) -> Failure:
@@ -73,9 +88,13 @@ class Updater:
 
     def _probe(self, broken: Collection[str], names: list[str]) -> Failure:
         checker, base = self._attempts.checker, self._base
+        installed = None if {SETUP, UPDATE} & {*broken} else checker.directory.change_id
         if failure := self._make(names):
             return failure
-        if (step := setup.on_other_files(self._turn, checker.directory)) and not step.passed:
+        is_installed = installed and installed == checker.directory.change_id
+        if (
+            step := not is_installed and setup.on_other_files(self._turn, checker.directory)
+        ) and not step.passed:
             return checker.of_setup(step).failed_steps
         tests = [name for name in broken if name in base.tests]
         only = tests if checker.can_choose_tests(base, tests) else ()
@@ -84,6 +103,7 @@ class Updater:
         return {name: error for name, error in {**errors, **results.failed_steps}.items() if name in broken}
 
     def _make(self, names: Collection[str]) -> Failure:
+        self._turn.transcript.notice(f"Trying the update of {listed(names)}.")
         if failed := self._resolver.make([each for each in self._available if each.name in names]):
             return {UPDATE: failed.whole_output}
         needed = [str(each) for each in self._resolver.made() if each.key in self._dismissed]
@@ -91,17 +111,17 @@ class Updater:
 
     def _answer(self, held: Collection[Update]) -> None:
         """Its first line is the title of the change's commit and pull request."""
-        made, turn = self._resolver.made(), self._turn
+        made, turn = sorted(self._resolver.made(), key=self._resolver.is_direct, reverse=True), self._turn
         raised = [each for each in made if each.is_step_up] or made
         title = f"Update {len(raised):,} dependencies" if raised else "Nothing to report: no update was made."
         rows = [f"| `{each.name}` | {each.old or 'added'} | {each.new or 'removed'} |" for each in made]
         hasty = [path for path, wait in self._resolver.waits.items() if wait is None]
         parts = [
             f"Update {raised[0].name} to {raised[0].new}" if len(raised) == 1 else title,
-            rows and "\n".join(["| Package | Old | New |", "|---|---|---|", *rows]),
             held and f"Held back: {listed(map(str, held))}.",
             rows and not turn.definition.check_command and "There is no check command, so no test has run.",
             hasty and f"For {listed(hasty)}, releases younger than {WAIT_DAYS} days are not passed over.",
+            rows and "\n".join(["| Package | Old | New |", "|---|---|---|", *rows]),
         ]
         turn.outcome.answer = "\n\n".join(str(part) for part in parts if part)
         turn.outcome.is_quiet = not made
@@ -117,9 +137,13 @@ def to_fix(turn: LiveTurn) -> str | None:
     return None
 
 
+def _named(failure: Failure) -> list[str]:
+    return [f"the {name} command" if name in (UPDATE, SETUP, CHECK) else name for name in failure]
+
+
 def _reports(broken: Mapping[Update, Failure], wider: Collection[Update]) -> Iterator[Report]:
     for update, failure in broken.items():
-        named = [f"the {name} command" if name in (UPDATE, SETUP, CHECK) else name for name in failure]
+        named = _named(failure)
         errors = (f"`{name}`\n\n{failures.as_code(error)}" for name, error in failure.items())
         yield Report(
             key=update.key,

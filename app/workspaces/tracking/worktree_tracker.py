@@ -118,11 +118,13 @@ class WorktreeTracker(ChangeTracker):
         self.state.kept = tree
         self.save_state()
 
-    def undo_attempt(self) -> None:
+    def end_attempts(self) -> None:
         """Goes back to the change that was last kept, if attempts are being made."""
         if (state := self.state).kept not in (None, state.change):
             state.needs_setup, state.omitted = True, {}
             self.change_to(state.kept or state.base)
+        if state.kept:
+            self.fall_back_to(None)
 
     def _put_back_replaced(self) -> None:
         self._switch_to(self.state.replaced or self.state.seen)

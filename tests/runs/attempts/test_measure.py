@@ -1,14 +1,15 @@
 """Runs with a measure. The number is the count of lines in `calc.py` that say `slow`."""
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
 from app.core.problems import Invalid
-from app.runs import queue
+from app.runs import later_turns, queue
 from app.runs.review import actions
-from app.store.tables import Turn
+from app.store.tables import Change, Turn
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git
 from tests.support.small_projects import append
@@ -65,6 +66,57 @@ def test_only_gains_that_break_nothing_are_kept_and_each_is_a_commit(dawnrun, re
     assert run.output.startswith("Speed: from 4 to 1\n")
     log = git(repo, "log", "--format=%s: %b", f"main..{actions.keep_as_branch(dawnrun.ctx, run.id)}")
     assert log.split("\n\n") == ["Try 7: From 3 to 1.", "Try 1: From 4 to 3."]
+
+
+@pytest.mark.parametrize("is_kept_first", [False, True])
+def test_each_attempt_is_still_a_commit_when_merged_on_a_base_that_has_moved(
+    dawnrun, repo, measured, is_kept_first
+):
+    run = dawnrun.run_now(measured(GAIN, "true", GAIN))
+    if is_kept_first:
+        actions.keep_as_branch(dawnrun.ctx, run.id)
+    tip = commit(repo, "other")
+
+    dawnrun.do_upkeep()
+    later_turns.merge(dawnrun.ctx, run.id, wait_seconds=0)
+
+    log = git(repo, "log", "--format=%s: %b", f"{tip}..main")
+    assert log.split("\n\n") == ["Try 3: From 3 to 2.", "Try 1: From 4 to 3."]
+    assert (repo / "calc.py").read_text().count("slow") == 2
+
+
+def test_a_refused_patch_is_not_offered_again(dawnrun, measured):
+    automation = measured(GAIN, GAIN)
+    actions.discard(dawnrun.ctx, dawnrun.run_now(automation).id, "Unreadable.")
+
+    run = dawnrun.run_now(automation)
+
+    assert [each.state for each in dawnrun.all(Change)] == ["discarded"]
+    assert (run.status, run.unread_since, run.measure_after) == ("completed", None, 4)
+    assert "was refused. Unreadable." in run.output and not run.measured.has_gain
+
+
+@pytest.mark.parametrize(("edit", "after"), [(GAIN, 2), ("echo echo 0 > measure.sh", 4)])
+def test_a_follow_up_is_measured_too(dawnrun, measured, edit, after):
+    prompt = script({"run": GAIN}, {"say": "Drop a loop"})
+    run = dawnrun.run_now(measured(prompt=prompt, attempts=1, agent="fake", permission="auto", name="Speed"))
+
+    run = dawnrun.follow_up(run, script({"run": edit}, {"say": "Done."}))
+
+    assert run.measure_after == after and run.output.startswith(f"Speed: from 4 to {after}\n")
+
+
+def test_an_attempt_that_has_to_wait_is_never_the_change(dawnrun, measured):
+    limited = [{"run": "touch half"}, {"error": "You have hit your usage limit."}]
+    steps = {"attempt 1 of": [{"run": GAIN}, {"say": "Drop a loop"}], "attempt 2 of": limited}
+    dawnrun.ctx.settings.agents["fake"].command.append(f"--jobs={json.dumps(steps)}")
+    run = dawnrun.start(measured(prompt="Go.", attempts=2, agent="fake", permission="auto"))
+    eventually(lambda: dawnrun.host.start_waiting() is None and dawnrun.run(run).waiting_for)
+
+    queue.stop(dawnrun.ctx, run.id)
+
+    assert (dawnrun.run(run).checked, dawnrun.changed_files(run)) == (True, ["calc.py"])
+    assert not (dawnrun.worktree(run) / "half").exists()
 
 
 def test_with_no_gain_the_run_is_quiet_and_an_idle_agent_is_not_asked_on(dawnrun, measured):
@@ -145,6 +197,17 @@ def test_clean_up_counts_the_linters_complaints(dawnrun, repo):
 
     assert (run.measure_before, run.measure_after, run.checked) == (3, 2, True), run.message
     assert "It edits ruff.toml" in verdicts(run)[0] and "It breaks check" in verdicts(run)[1]
+
+
+def test_clean_up_ends_when_no_complaint_is_left(dawnrun, repo):
+    commit(repo, "unused.py", "import os\n")
+    fields = {"setup_command": None, "lint_command": f"{RUFF} check --select F401 .", "agent": "script"}
+
+    run = dawnrun.run_now(
+        dawnrun.from_template("clean-up", workspace=str(repo), prompt="rm unused.py", **fields)
+    )
+
+    assert (run.status, verdicts(run)) == ("completed", ["From 1 to 0."])
 
 
 def test_improve_a_number_asks_for_its_command(dawnrun, repo):

@@ -11,17 +11,18 @@ def sifted(candidates, check):
     """Returns the culprits, what was last kept, and how many checks that took."""
     kept, calls = [[]], []
 
-    def attempt(chosen):
-        calls.append(chosen)
+    def attempt(names):
+        calls.append(chosen := [int(each) for each in names])
         failure = check(set(chosen))
         kept.extend([chosen] * (not failure))
         return failure
 
     def probe(names, chosen):
         calls.append(chosen)
-        return {name: error for name, error in check(set(chosen)).items() if name in names}
+        return {name: error for name, error in check({*map(int, chosen)}).items() if name in names}
 
-    return Sieve(attempt, probe).sift(candidates), sorted(kept[-1]), len(calls)
+    culprits = Sieve(attempt, probe).sift([str(each) for each in candidates])
+    return {int(each): failure for each, failure in culprits.items()}, sorted(kept[-1]), len(calls)
 
 
 @pytest.mark.parametrize("names_its_tests", [True, False])
@@ -46,6 +47,13 @@ def test_one_culprit_in_a_thousand_takes_thirteen_checks():
     culprits, kept, checks = sifted(range(1000), lambda chosen: {"test": "no"} if 617 in chosen else {})
 
     assert (culprits, len(kept), checks) == ({617: {"test": "no"}}, 999, 13)
+
+
+@pytest.mark.parametrize(("error", "most"), [("in lib/617/index.js", 4), ("in lib/5/index.js", 14)])
+def test_a_package_that_the_error_names_is_tried_first_and_not_blamed_for_that(error, most):
+    culprits, _, checks = sifted(range(1000), lambda chosen: {"test": error} if 617 in chosen else {})
+
+    assert list(culprits) == [617] and checks <= most
 
 
 def test_a_failure_by_chance_blames_nobody():
