@@ -80,13 +80,16 @@ def _take(turn: LiveTurn) -> None:
 
 def _work(turn: LiveTurn, directory: WorkingDirectory, context: str) -> None:
     before, cause = directory.change_id, turn.row.cause
-    if cause is TurnCause.FIRST and (update := updater.to_fix(turn)):
+    update = updater.to_fix(turn) if turn.run.is_active else None
+    if update and cause is TurnCause.FIRST:
         if not (broken := updater.Updater(turn, directory).make_one(update)):
             return
         context = f"{context}\n\n{broken}"
     elif cause is TurnCause.FIRST:
         context = "\n\n".join(filter(None, [context, check.before_agent(turn, directory)]))
     session = agent.take_turn(turn, directory, context)
+    if update:
+        updater.require_kept(turn, directory, update)
     gave_up = other_changes.drop_if_repeated(turn, directory) or agent.reason_to_give_up(turn)
     if directory.change_id != before:
         measure.read_again(turn, directory)

@@ -163,15 +163,41 @@ def test_fix_this_starts_an_agent_for_an_update_that_fails(dawnrun, registry, up
     assert [each.cause for each in dawnrun.all(Turn, Turn.run_id == run.id)] == ["first"]
 
 
-def test_an_update_whose_agent_fails_shows_what_it_breaks(dawnrun, registry, updates):
-    steps = {"env": {"FAKE_AGENT_STEPS": "steps"}, "more_files": {"steps": script({"exit": 1})}}
-    automation = updates(["breaks"], PROJECTS["uv"], **steps)
-    registry.publish("breaks", "1.1.0", "bad")
-    dawnrun.run_now(automation)
+@pytest.fixture
+def breaking(dawnrun, registry, updates):
+    """Returns the finding of an update that breaks a test, whose fixer takes these steps."""
 
-    run = fix(dawnrun, findings(dawnrun)["breaks@1.1.0"])
+    def make(*steps):
+        files = {"steps": script(*steps)}
+        automation = updates(["breaks"], PROJECTS["uv"], files, env={"FAKE_AGENT_STEPS": "steps"})
+        registry.publish("breaks", "1.1.0", "bad")
+        dawnrun.run_now(automation)
+        return findings(dawnrun)["breaks@1.1.0"]
+
+    return make
+
+
+def test_an_update_whose_agent_fails_shows_what_it_breaks(dawnrun, breaking):
+    run = fix(dawnrun, breaking({"exit": 1}))
 
     assert (run.status, run.checked, run.evidence) == ("failed", False, "Mends 0, breaks 1.")
+
+
+def test_going_back_to_the_old_version_is_no_fix(dawnrun, breaking):
+    run = fix(dawnrun, breaking({"run": "git checkout uv.lock; touch note"}, {"say": "Stay behind."}))
+
+    assert (run.status, run.checked, run.evidence) == ("failed", False, None)
+    assert "no longer updates breaks to 1.1.0" in run.message
+
+
+def test_the_base_is_not_blamed_for_an_update_that_was_refused(dawnrun, breaking):
+    finding = breaking({"say": "I cannot mend it."})
+    actions.discard(dawnrun.ctx, fix(dawnrun, finding).id)
+
+    run = fix(dawnrun, finding)
+
+    assert (run.status, dawnrun.change(run)) == ("completed", None), run.message
+    assert "was refused" in run.output
 
 
 def test_the_update_of_fix_this_is_made_afresh_when_the_lock_file_moves(dawnrun, registry, updates):

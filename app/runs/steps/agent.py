@@ -38,7 +38,9 @@ def converse(turn: LiveTurn, directory: WorkingDirectory, context: str) -> tuple
     """Starts the agent, sends it the turn's prompt, and returns its answer once it has ended."""
     is_script, wait = turn.definition.agent == SCRIPT_AGENT, turn.row.wait
     is_resumption = turn.row.cause is TurnCause.RESUME
-    prompt = _resume_prompt(wait) if wait and is_resumption else turn.row.prompt or turn.definition.prompt
+    prompt = (
+        _resume_prompt(turn, wait) if wait and is_resumption else turn.row.prompt or turn.definition.prompt
+    )
     context = "" if is_script else context
     turn.before_a_process()
     if turn.row.started_at is None:
@@ -155,11 +157,13 @@ def _collect_edits(turn: LiveTurn, directory: WorkingDirectory, session: AgentSe
         turn.run = turn.write(changes.forget_check)
 
 
-def _resume_prompt(wait: Wait) -> str:
+def _resume_prompt(turn: LiveTurn, wait: Wait) -> str:
+    is_an_attempt = turn.definition.measure_command and turn.run.is_active
+    files = "That attempt's edits are undone" if is_an_attempt else "Your files are as you left them"
     causes = {WaitingFor.NETWORK: "a lost connection", WaitingFor.LIMIT: "a usage limit", None: "a restart"}
     return (
         f"From Dawnrun: your work was cut off by {causes[wait.waiting_for]} at "
-        f"{wait.since.isoformat(timespec='seconds')}. Your files are as you left them, and the processes "
+        f"{wait.since.isoformat(timespec='seconds')}. {files}, and the processes "
         "that you started have ended. Nothing was run again, and your last call may or may not have taken "
         "effect, so look before you repeat it. Go on with the task, and end with your whole answer."
     )

@@ -187,8 +187,7 @@ def _briefing(turn: LiveTurn, measured: Measured) -> str:
         f"From Dawnrun: this is attempt {len(measured.attempts) + 1} of {definition.attempts}. The measure "
         f"is {measure}, now {in_figures(*measured.readings)}, and {definition.measure_goal} is better."
     )
-    cut_off = " What you had edited when you were cut off is undone." * (turn.row.cause is TurnCause.RESUME)
-    return "\n".join([f"{facts}{cut_off} {RULES}", *measured.in_lines()])
+    return "\n".join([f"{facts} {RULES}", *measured.in_lines()])
 
 
 def _answer(turn: LiveTurn, measured: Measured) -> None:

@@ -119,6 +119,8 @@ def drop_if_repeated(turn: LiveTurn, directory: WorkingDirectory) -> str | None:
     for run, change in _of_this_automation(turn, col(Change.state).in_(states), *alike, limit=TOLD):
         if same_edits(made.patch, changes.patch_of(turn.ctx, run.id)):
             worktree.rebuild(patch=b"", keep_dependencies=True)
+            # What is installed may be the dropped patch's.
+            worktree.tracker.state.needs_setup = bool(definition.setup_command)
             fate = "is still open." if change.is_open else f"was refused. {change.reason or ''}"
             turn.outcome.answer = f"It made the same change as run {run.id}, which {fate}".strip()
             turn.outcome.is_quiet = True

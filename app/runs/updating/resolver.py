@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from shutil import which
 
@@ -65,13 +66,16 @@ class Resolver:
                 "The setup command installs from no lock file of uv, Poetry, npm, pnpm, Yarn, Cargo or Go, "
                 "and from no pinned requirements. Commit one, install its tool, and have setup call that.",
             )
-        # By the lock file's path: the variables that pass over young releases, or None where none can.
-        self.waits = {lock.path: self._wait_for(lock) for lock in self.locks}
         self._manifests = {
             lock: {path: self._base.text(path) or "" for path in lock.manifests} for lock in self.locks
         }
         # The files that each set of updates came to, so that no set is resolved twice.
         self._trees: dict[frozenset[Update], str] = {}
+
+    @cached_property
+    def waits(self) -> dict[str, str | None]:
+        """By the lock file's path: the variables that pass over young releases, or None where none can."""
+        return {lock.path: self._wait_for(lock) for lock in self.locks}
 
     def available(self) -> list[Update]:
         """Returns the updates within the declared ranges, and leaves the base's files in place."""

@@ -53,7 +53,7 @@ class Updater:
     def make_one(self, key: str) -> str | None:
         """Makes the update of a finding. Returns what to tell the agent, or None if it needs none."""
         turn, resolver, attempts = self._turn, self._resolver, self._attempts
-        name, _, version = key.removeprefix(f"{UPDATE}:").rpartition("@")
+        name, version = _release(key)
         # A later release stands in for the finding's, but the range is widened only if it must be.
         in_range = [each for each in self._available if each.name == name and rank(each.new) >= rank(version)]
         wanted = in_range or [
@@ -135,6 +135,20 @@ def to_fix(turn: LiveTurn) -> str | None:
         if finding.key.startswith(f"{UPDATE}:") and FIX_THIS in finding.body:
             return finding.key
     return None
+
+
+def require_kept(turn: LiveTurn, directory: WorkingDirectory, key: str) -> None:
+    """Fails a fix whose agent has gone back to an older version, with which any check would pass."""
+    name, version = _release(key)
+    made = Resolver(turn, directory).made()
+    if not any(each.name == name and (not each.new or rank(each.new) >= rank(version)) for each in made):
+        cause = f"The change no longer updates {name} to {version}, so it fixes nothing."
+        raise RunFailed(Reason.CHECK_FAILED, f"{cause} Read the agent's answer, or dismiss the finding.")
+
+
+def _release(key: str) -> tuple[str, str]:
+    name, _, version = key.removeprefix(f"{UPDATE}:").rpartition("@")
+    return name, version
 
 
 def _named(failure: Failure) -> list[str]:
