@@ -13,6 +13,7 @@ from app.core.runs.statuses import (
     CheckResult,
     CutOff,
     Outage,
+    Reason,
     RunEnded,
     RunFailed,
     Status,
@@ -64,6 +65,8 @@ def settle(tx: Session, run: Run, outcome: Outcome, *, now: datetime, zone: Zone
         # Once its writes are stored its work is done, and they decide.
         if ending is None or (isinstance(ending, CutOff) and _only_writes_are_left(tx, run)):
             ending = github_writes.failure_of(tx, run.id)
+    elif ending and ending.reason is Reason.INTERRUPTED and turn and not turn.cause.has_agent:
+        ending = CutOff(ending.reason, "Dawnrun ended during this check, so it must be run again.")
     did_nothing = bool(turn and turn.cause is TurnCause.FIRST and not outcome.has_acted)
     if isinstance(ending, Outage) and did_nothing and turn and turn.wait:
         event_queue.put_back(tx, run)

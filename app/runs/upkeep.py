@@ -1,6 +1,7 @@
 """Looks after open changes in the background: compares them with their bases, and queues their turns."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -20,6 +21,8 @@ from app.workspaces.base import fetch_base
 EVERY = timedelta(minutes=30)
 # Sleep wakes no timer, so the clock is read at least this often.
 LONGEST_WAIT_SECONDS = 60.0
+# So that one slow remote does not hold up the others.
+FETCHES_AT_ONCE = 4
 
 
 class Upkeep:
@@ -55,10 +58,14 @@ def compare_with_bases(ctx: Context) -> None:
     with ctx.db.read() as tx:
         for run, _ in changes.followed(tx, now=ctx.clock.now()):
             groups[run.executor, run.definition.workspace, run.definition.base_branch].append(run)
-    for group in groups.values():
+
+    def compare(group: list[Run]) -> None:
         # A worker or a repository that is away is asked again next time.
         with suppress(Problem):
             _compare(ctx, group[0], [run.id for run in group])
+
+    with ThreadPoolExecutor(FETCHES_AT_ONCE) as threads:
+        list(threads.map(compare, groups.values()))
 
 
 @remote_call

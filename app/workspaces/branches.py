@@ -79,10 +79,6 @@ def commit_on_both(repository: Repository, *parents: str, base: str, patch: byte
         return committer.hand_over(commit, having=parents)
 
 
-def is_pushed(repository: Repository, branch: str) -> bool:
-    return any(repository.git.commit(f"refs/remotes/{remote}/{branch}") for remote in repository.remotes)
-
-
 def published_base(repository: Repository, base_branch: str, base: str) -> Upstream:
     """Returns the remote branch for a pull request to be against. It must have the run's base."""
     if not (upstream := upstream_of(repository, base_branch)):

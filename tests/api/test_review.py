@@ -45,7 +45,7 @@ def test_a_comment_mends_a_failed_check_and_the_pull_request_is_offered(api, rep
     commit(repo, "fix.txt", "theirs\n")
     api.post(f"{url}/check", json={"on_new_base": True})
     assert api.finish(run)["checked"]
-    assert "The same lines have changed in fix.txt" in api.get(f"{api.url}{url}/changes").text
+    assert "Both have changed fix.txt" in api.get(f"{api.url}{url}/changes").text
 
     git(repo, "reset", "--quiet", "--hard", "HEAD^")
     assert api.post(f"{url}/apply", json={"paths": ["no such file"]}).json()["field"] == "paths"

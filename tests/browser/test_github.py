@@ -189,5 +189,5 @@ def test_a_checked_change_becomes_a_draft_pull_request_from_its_tab(page, api, w
     page.get_by_role("button", name="Open Draft Pull Request").click()
     page.get_by_role("button", name="Push and Open").click()
 
-    link = page.get_by_role("link", name="Draft pull request")
+    link = page.get_by_role("link", name="Pull request", exact=True)
     expect(link).to_have_attribute("href", "https://github.example/acme/widgets/pull/1")

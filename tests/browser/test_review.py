@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, PHONE, dashboard, fill_dialog
 from tests.support.fake_agent import script
-from tests.support.repositories import commit, git
+from tests.support.repositories import add_remote, commit, git
 from tests.support.waiting import eventually
 
 CODE = "".join(f"value_{number} = {number}\n" for number in range(1, 31))
@@ -155,3 +155,21 @@ def test_a_change_is_merged_or_refused_with_a_reason(page, api, repo):
 
     assert eventually(lambda: api.read(f"/runs/{refused['id']}/change")["reason"]) == "Not <needed>."
     assert git(repo, "log", "-1", "--format=%s") == f"Update {merged['id']}"
+
+
+def test_a_pushed_branch_says_so_and_its_merge_is_counted(page, api, repo, tmp_path):
+    add_remote(repo, tmp_path / "origin.git")
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit"}
+    run = api.run_now(automation := api.create("touch new", check_command="true", **fields))
+    page.goto(f"/runs/{run['id']}/changes")
+    page.get_by_role("button", name="Keep as a Branch").click()
+    expect(page.locator("#whereabouts")).to_contain_text("has exactly this change")
+
+    page.get_by_role("button", name="Push Branch").click()
+    page.get_by_role("button", name="Push", exact=True).click()
+
+    expect(page.locator("#whereabouts")).to_contain_text("It is pushed.")
+    expect(page.get_by_role("button", name="Push Branch")).to_be_hidden()
+    api.post(f"/runs/{run['id']}/merge").raise_for_status()
+    page.goto(f"/automations/{automation['id']}")
+    expect(page.locator("#tally")).to_contain_text("1 merged, 0 refused, 0 ignored. Their cost is unknown.")

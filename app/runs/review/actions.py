@@ -17,7 +17,7 @@ from app.hosts.remote_calls import on_the_runs_host
 from app.outbox import github_writes
 from app.runs.review import changes, fates, lasting_branches, worktrees
 from app.runs.review.titles import commit_message, kept_attempts
-from app.runs.review.whereabouts import off_its_base
+from app.runs.review.whereabouts import is_shared, off_its_base
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
 from app.store.tables.runs import OPEN_STATES
@@ -139,10 +139,8 @@ def merge_if_current(ctx: Context, run_id: int, *, once_ended: bool = True) -> s
         if base != run.base_commit or not has_passed or has_other_work(repository, tip, base, patch):
             return None
         message = commit_message(ctx, run, repository)
-        # A branch's own history is kept where others have a part in it, or it needs no merge.
-        if tip and (
-            change.by_hand or run.definition.has_lasting_branch or repository.git.is_ancestor(base, tip)
-        ):
+        # With the branch's own commits in the base, a forge sees that its pull request is merged.
+        if tip and (is_shared(repository, run, change) or repository.git.is_ancestor(base, tip)):
             commit = branches.commit_on_both(repository, base, tip, base=base, patch=patch, message=message)
         else:
             git_dirs, stages = _with_commits(run, worktree), list(kept_attempts(ctx, run, repository))

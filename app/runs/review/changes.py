@@ -196,11 +196,11 @@ def is_checked(run: Run, change: Change | None) -> bool:
 def _replace(
     tx: Session, run_id: int, change: Change | None, found: Patch, files: tuple[PatchFile, ...]
 ) -> Change | None:
-    """Stores a new patch for review. What was applied or kept of the old one stays, to be added to."""
+    """Stores a new patch for review. What was taken of the old one stays on record, to be added to."""
     change = change or Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found))
-    if change.state is ChangeState.APPLIED:
+    if change.state in (ChangeState.APPLIED, ChangeState.MERGED):
         change.applied_patch = change.patch
-    elif change.state is ChangeState.KEPT:
+    if change.state in (ChangeState.KEPT, ChangeState.MERGED):
         change.kept_patch = change.patch
     if not (found or change.applied_patch or change.kept_patch):
         tx.delete(change)

@@ -79,7 +79,7 @@ def push_to_github(ctx: Context, write: QueuedWrite, push: Push, github: "GitHub
         title=title_of(ctx, run, repository, push.body),
         body=_description(run, push.body),
         own=event.link_from(name) if event else "",
-        key=write.created_at.isoformat(),
+        key=f"{write.id} {write.created_at.isoformat()}",
     ).html_url
 
 

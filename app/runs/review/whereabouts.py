@@ -31,6 +31,8 @@ class Whereabouts:
     state: ChangeState
     newer_commits: int
     on_branch: OnBranch | None
+    # Whether a remote had all of its branch when git last heard.
+    is_pushed: bool
     # The ids of the files whose edits the checkout has.
     applied: list[str] = field(default_factory=list)
     note: str = ""
@@ -51,6 +53,10 @@ def whereabouts_of(ctx: Context, run_id: int) -> Whereabouts:
             state_in_git(repository, run, change, tips),
             git.count(*tips, f"^{run.base_commit}"),
             on_branch(repository, run, change),
+            bool(
+                change.branch
+                and git.commit(f"refs/heads/{change.branch}") in _pushed_tips(repository, change)
+            ),
         )
         if change.applied_to:
             there = in_checkout(repository, run, change)
@@ -61,7 +67,7 @@ def whereabouts_of(ctx: Context, run_id: int) -> Whereabouts:
 
 
 def state_in_git(repository: Repository, run: Run, change: Change, tips: Collection[str]) -> ChangeState:
-    """Returns `merged` if one of the base's tips has taken a change, and `closed` if all have undone that."""
+    """Returns `merged` if one of the base's tips has taken a change, and `closed` if that was undone."""
     since = run.commit_of_base_branch or ""
     # A pull request may have been edited before its merge, and then git never had this patch.
     is_merged = change.state is ChangeState.MERGED and change.reason != MERGED_ON_GITHUB
@@ -70,10 +76,15 @@ def state_in_git(repository: Repository, run: Run, change: Change, tips: Collect
     with scratch_objects(repository) as git:
         # On a lasting branch, these include the work of the earlier runs.
         edits = Edits(git, since, patched(git, run.base_commit or "", change.patch))
-        if is_merged or any(edits.were_taken(since=since, by=tip) for tip in tips):
+        # A branch that is only behind the other has no say.
+        tips = git("merge-base", "--independent", *tips).split()
+        if takers := [tip for tip in tips if edits.were_taken(since=since, by=tip)]:
+            is_undone = any(edits.are_all(Presence.ABSENT, tip) for tip in takers)
+        elif is_merged:
             is_undone = all(edits.are_all(Presence.ABSENT, tip) for tip in tips)
-            return ChangeState.CLOSED if is_undone else ChangeState.MERGED
-    return change.state
+        else:
+            return change.state
+    return ChangeState.CLOSED if is_undone else ChangeState.MERGED
 
 
 def on_branch(repository: Repository, run: Run, change: Change) -> OnBranch | None:
@@ -86,6 +97,16 @@ def on_branch(repository: Repository, run: Run, change: Change) -> OnBranch | No
         if not Edits(git, edits.after, tip).files:
             return "exactly"
         return "with other work" if edits.are_all(Presence.THERE, tip) else "another version"
+
+
+def is_shared(repository: Repository, run: Run, change: Change) -> bool:
+    """Returns whether others may have built on a kept change's branch, so that its history must stay."""
+    return change.by_hand or run.definition.has_lasting_branch or bool(_pushed_tips(repository, change))
+
+
+def _pushed_tips(repository: Repository, change: Change) -> list[str]:
+    refs = (f"refs/remotes/{remote}/{change.branch}" for remote in repository.remotes)
+    return list(filter(None, map(repository.git.commit, refs)))
 
 
 def in_checkout(repository: Repository, run: Run, change: Change) -> dict[str, Presence]:

@@ -12,6 +12,7 @@ from app.outbox import github_writes
 from app.runs.execution.live import LiveTurn
 from app.runs.review import changes, fates, lasting_branches, worktrees
 from app.runs.review.titles import commit_message, kept_attempts
+from app.runs.review.whereabouts import is_shared
 from app.store.tables import Change, ChangeState, Run
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
@@ -54,7 +55,8 @@ def plan(turn: LiveTurn) -> Move | None:
             start, moved = base, moved_branch(repository, tip, new_base=base)
         else:
             start = lasting_branches.starting_commit(ctx, turn.run, repository, base)
-            moved = moved_patch(repository, change.patch, old_base=turn.run.base_commit or "", new_base=start)
+            old_base, earlier = turn.run.base_commit or "", (change.applied_patch, change.kept_patch)
+            moved = moved_patch(repository, change.patch, old_base=old_base, new_base=start, earlier=earlier)
         if not (moved.patch or moved.conflicts):
             fates.end(ctx, turn.run, ChangeState.MERGED, f"{name} has it.")
             turn.transcript.notice(f"Today's {name} has this change already, so nothing is left to review.")
@@ -99,8 +101,7 @@ def bring_branch_along(turn: LiveTurn, move: Move) -> None:
     if not (branch and tip and change) or repository.checkout_of(branch):
         return
     before = repository.tips().get(branch)
-    is_shared = change.by_hand or turn.definition.has_lasting_branch or branches.is_pushed(repository, branch)
-    if is_shared or repository.git.is_ancestor(move.start, tip):
+    if is_shared(repository, turn.run, change) or repository.git.is_ancestor(move.start, tip):
         message = f"Bring {branch} up to date with {turn.definition.base_branch}"
         commit = branches.commit_on_both(
             repository, tip, move.start, base=move.start, patch=change.patch, message=message

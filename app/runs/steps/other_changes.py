@@ -10,7 +10,7 @@ from app.core.diffs.listing import same_edits
 from app.core.evidence.evidence import Results
 from app.core.problems import Problem
 from app.core.runs.events import untrusted_block, visible_excerpt
-from app.core.runs.statuses import Cause, CheckResult, Reason, RunSkipped
+from app.core.runs.statuses import Cause, CheckResult, Reason, RunSkipped, Status
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import counted
 from app.runs.checking.failures import name_of
@@ -151,7 +151,9 @@ def _is_on_its_way(turn: LiveTurn, run: Run, change: Change) -> bool:
     """Returns whether a change can be expected to reach the base, and has not reached it yet."""
     if change.is_open:
         conflicts = any(each.kind is WarningKind.CONFLICTS for each in run.warnings or ())
-        passes = run.check_result is CheckResult.PASSED or not run.definition.check
+        # After a kill in its check, or an edit by hand, upkeep is about to check it again.
+        awaits_check = run.check_result is None and run.status is Status.COMPLETED
+        passes = run.check_result is CheckResult.PASSED or awaits_check or not run.definition.check
         return run.is_busy or (passes and not conflicts)
     if not (turn.repository and turn.run.base_commit and (whole := changes.find(turn.ctx, run.id))):
         return False

@@ -1,11 +1,12 @@
 """Brings a patch or a branch up to date with a newer base, without moving a branch or touching a checkout."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from app.system.git import Git, GitFailed
 from app.workspaces.base import fetch, upstream_of
 from app.workspaces.commits import committing
-from app.workspaces.merging.presence import Edits
+from app.workspaces.merging.presence import Edits, Presence
 from app.workspaces.repository import Repository
 from app.workspaces.trees import (
     PATCH,
@@ -28,9 +29,19 @@ class Moved(NamedTuple):
     conflicts: list[str]
 
 
-def moved_patch(repository: Repository, patch: bytes, *, old_base: str, new_base: str) -> Moved:
+def moved_patch(
+    repository: Repository,
+    patch: bytes,
+    *,
+    old_base: str,
+    new_base: str,
+    earlier: Iterable[bytes | None] = (),
+) -> Moved:
+    """Of a patch that goes on from an `earlier` one which the new base has, only what it adds is moved."""
     with scratch_objects(repository) as git:
-        return _moved(git, new_base, ancestor=old_base, theirs=patched(git, old_base, patch))
+        versions = (Edits.of(git, old_base, each) for each in earlier if each)
+        ancestor = next((each.after for each in versions if each.are_all(Presence.THERE, new_base)), old_base)
+        return _moved(git, new_base, ancestor=ancestor, theirs=patched(git, old_base, patch))
 
 
 def moved_branch(repository: Repository, tip: str, *, new_base: str) -> Moved:

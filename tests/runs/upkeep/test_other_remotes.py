@@ -96,3 +96,13 @@ def test_gitea_gets_one_draft_and_git_tells_when_it_is_merged(dawnrun, repo, run
         dawnrun.do_upkeep()
 
     assert dawnrun.change(run).state == "merged"
+
+
+def test_merge_keeps_a_pushed_branchs_commits_so_that_a_forge_sees_it(dawnrun, repo, run, merge, tmp_path):
+    add_remote(repo, tmp_path / "origin")
+    delivery.open_pull_request(dawnrun.ctx, run.id)
+    commit(repo, "other")
+
+    assert merge(run) == "merged"
+
+    assert git(repo, "log", f"main..origin/{dawnrun.change(run).branch}") == ""

@@ -1,10 +1,13 @@
 """The same work is never paid for or offered twice."""
 
+from datetime import timedelta
+
 import pytest
 
 from app.inbox import fixing
 from app.runs import later_turns
 from app.runs.review import actions
+from app.store.changes import tally
 from app.store.tables import Finding
 from tests.support.fake_agent import script
 from tests.support.parts_project import mend, set_part
@@ -94,3 +97,20 @@ def test_a_finding_follows_its_fix(dawnrun, fixer, fate):
     assert (finding.state, bool(finding.unread_since)) == (
         ("resolved", False) if fate == "merged" else ("open", True)
     )
+
+
+def test_an_automation_counts_what_became_of_its_changes(dawnrun, in_worktree, merge):
+    automation = in_worktree(
+        script({"run": "touch $DAWNRUN_RUN_ID"}, {"usd": 0.5}, {"say": "Done."}),
+        agent="fake",
+        permission="auto",
+    )
+    merged, refused, _ = (dawnrun.run_now(automation) for _ in range(3))
+    merge(merged)
+    actions.discard(dawnrun.ctx, refused.id)
+
+    with dawnrun.ctx.db.read() as tx:
+        now, later = (tally(tx, automation.id, now=dawnrun.clock.now() + timedelta(days)) for days in (0, 31))
+
+    assert [(run_id, usd) for run_id, _, usd in now.merged] == [(merged.id, 0.5)]
+    assert (now.refused, now.ignored, later.ignored) == (1, 0, 1)

@@ -235,3 +235,19 @@ def test_a_lock_file_is_never_merged(dawnrun, repo, in_worktree, refresh):
     commit(repo, "uv.lock", "a 1\n\n\n\nb 2\n")
 
     assert (refresh(run).base_commit, list(dawnrun.warnings(run))) == (run.base_commit, ["conflicts"])
+
+
+@pytest.mark.parametrize("local", ["is behind", "has diverged"])
+def test_a_revert_on_the_remote_closes_it_whatever_the_local_branch_has(
+    dawnrun, repo, fixer, merge, tmp_path, local
+):
+    merge(run := dawnrun.run_now(fixer()))
+    theirs = clone(add_remote(repo, tmp_path / "remote"), tmp_path / "theirs")
+    git(theirs, "revert", "--no-edit", "HEAD")
+    git(theirs, "push")
+    if local == "has diverged":
+        commit(repo, "mine")
+
+    dawnrun.do_upkeep()
+
+    assert dawnrun.change(run).state == "closed"
