@@ -1,6 +1,7 @@
 """Checks what must hold after any number of crashes. Each check yields a message for each violation."""
 
 import sqlite3
+import subprocess
 from collections import Counter
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
@@ -9,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from app.core.waits import MOST_RESUMPTIONS
-from tests.faults.load import RESULT
-from tests.support.repositories import git
+from tests.faults.load import CHECK, SETUP, is_idle
+from tests.support.repositories import clone, git
 
 MINUTE = timedelta(minutes=1)
 
@@ -24,6 +25,7 @@ class Audit:
         self.changes = {run_id: rest for run_id, *rest in self.ask("SELECT run_id, state, patch FROM change")}
         self.resumed = {run_id for (run_id,) in self.ask("SELECT run_id FROM turn WHERE cause = 'resume'")}
         self.told_to_stop = {run_id for (run_id,) in self.ask("SELECT id FROM run WHERE stop_requested")}
+        self.checked = dict(self.ask("SELECT id, base_commit FROM run WHERE checked"))
 
     def ask(self, query):
         with closing(sqlite3.connect(self.home / "dawnrun.db")) as db:
@@ -31,7 +33,8 @@ class Audit:
 
     def faults(self):
         checks = (self.database, self.acknowledged, self.slots, self.starts, self.endings, self.worktrees)
-        return [fault for check in checks for fault in check()]
+        checks += (self.verdicts, self.checkout, self.branches)
+        return self.load.faults + [fault for check in checks for fault in check()]
 
     def database(self):
         if (said := self.ask("PRAGMA integrity_check") + self.ask("PRAGMA foreign_key_check")) != [("ok",)]:
@@ -49,9 +52,11 @@ class Audit:
                 yield f"Run {number} was lost."
             elif promised["finished_at"] and found["status"] != promised["status"]:
                 yield f"Run {number} was {promised['status']}, and is now {found['status']}."
-        for number in self.load.discarded:
-            if self.changes[number][0] != "discarded":
-                yield f"The discarded change of run {number} is back."
+        for route, state in {"discard": "discarded", "apply": "applied", "keep": "kept"}.items():
+            for number in self.load.done[route]:
+                found = self.changes[number][0]
+                if found != state and not (found == "discarded" and number in self.load.asked["discard"]):
+                    yield f"The change of run {number} was {state}, and is now {found}."
 
     def slots(self):
         for number, first in self.load.first_slots.items():
@@ -81,8 +86,10 @@ class Audit:
 
     def endings(self):
         for number, run in self.runs.items():
-            if not run["finished_at"]:
+            if not is_idle(run):
                 yield f"Run {number} is stuck as {run['status']}."
+            elif run["reason"] == "check_failed" and b"+wrong" in self.changes[number][1]:
+                continue
             elif run["status"] == "failed" and run["reason"] != "interrupted":
                 yield f"Run {number} failed: {run['message']}"
             elif run["status"] == "failed" and self.automations[run["automation_id"]]["agent"] != "script":
@@ -101,8 +108,40 @@ class Audit:
             if odd := {int(path.name.partition("-")[0]) for path in paths} ^ to_review:
                 yield f"The worktrees in {where} and the changes to review differ in the runs {sorted(odd)}."
         for number, (_, patch) in self.changes.items():
-            if (files := patch.count(b"diff --git")) != 1 or RESULT.encode() not in patch:
+            if (files := patch.count(b"diff --git")) != 1 or f"result-{number}.txt".encode() not in patch:
                 yield f"Run {number} offers a change to {files} files that it did not make."
+
+    def verdicts(self):
+        """Checks each Checked patch afresh, with git and a shell alone."""
+        fresh = clone(self.load.repo, self.home.parent / "fresh")
+        script = f"git apply; {SETUP}; {CHECK}".format(pause=":")
+        for number, base in self.checked.items():
+            git(fresh, "clean", "-dfx")
+            git(fresh, "checkout", "--detach", base)
+            if subprocess.run(["sh", "-ec", script], input=self.changes[number][1], cwd=fresh).returncode:
+                yield f"Run {number} is Checked, and its patch fails the check."
+        for number, (state, patch) in self.changes.items():
+            was_asked = number in self.load.done["check"] and state == "awaiting_review"
+            if was_asked and b"+wrong" not in patch and number not in self.checked.keys() | self.told_to_stop:
+                yield f"Run {number} has a good patch, and Check Again left it unchecked."
+
+    def checkout(self):
+        found = set(git(self.load.repo, "status", "--porcelain").splitlines())
+        if odd := found ^ {f"?? result-{number}.txt" for number in self._in_state("applied")}:
+            yield f"The checkout and the applied changes differ in {sorted(odd)}."
+        if locks := list(self.load.repo.glob(".git/**/*.lock")):
+            yield f"Git's locks were left: {locks}"
+
+    def branches(self):
+        names = git(self.load.repo, "branch", "--list", "--format=%(refname:short)", "dawnrun/*").split()
+        # With one file in one commit, each names one.
+        found = [git(self.load.repo, "log", "--format=", "--name-only", f"main..{name}") for name in names]
+        kept = self._in_state("kept") | self.load.done["keep"]
+        if sorted(found) != sorted(f"result-{number}.txt" for number in kept):
+            yield f"The branches hold {sorted(found)}, and the kept changes are those of {sorted(kept)}."
+
+    def _in_state(self, wanted):
+        return {number for number, (state, _) in self.changes.items() if state == wanted}
 
 
 def moment(text):

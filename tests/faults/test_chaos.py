@@ -1,9 +1,6 @@
 """SIGKILL at random moments under load. CHAOS_KILLS and CHAOS_SEED choose how often, and when."""
 
-import json
 import os
-import subprocess
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +12,11 @@ import psutil
 import pytest
 
 from app.system.process import keeper
-from tests.faults import launcher
 from tests.faults.audit import MINUTE, Audit, moment, processes_in
-from tests.faults.load import Load
-from tests.support import fake_agent
+from tests.faults.launcher import launching
+from tests.faults.load import STEPS, Load, is_idle
 from tests.support.repositories import git
-from tests.support.servers import TOKEN, Api, server_process
+from tests.support.servers import server_process
 from tests.support.waiting import eventually
 
 # Read at import, before a test empties the environment.
@@ -53,8 +49,7 @@ class Chaos:
 
     def kill_under_load(self):
         with ThreadPoolExecutor() as users, self.doomed_server():
-            api = Api(self.launcher.stdout.readline().split()[-1].partition("/?")[0])
-            api.get(f"{api.url}/healthz")
+            api = self.launcher.connect()
             busy = users.submit(self.load.keep_busy, api, Random(self.random.random()))
             # Counted in answers first, so that a slow machine gets as much done.
             enough = self.load.acknowledged + self.random.randrange(12)
@@ -64,17 +59,22 @@ class Chaos:
         busy.result()
         self.tally["kills under load"] += 1
 
+    def kill_in(self, step):
+        with ThreadPoolExecutor() as users, self.doomed_server():
+            api = self.launcher.connect()
+            is_under_way, seconds = self.load.begin(step, api, self.random, users)
+            time.sleep(self.random.uniform(0, seconds))
+        api.close()
+        self.tally[f"kills {'in' if is_under_way() else 'just after'} {step}"] += 1
+
     @contextmanager
     def doomed_server(self):
         self.pass_time()
         began = time.monotonic()
-        print(self.now.isoformat(), file=self.launcher.stdin, flush=True)
-        server = psutil.Process(int(self.launcher.stdout.readline()))
-        try:
+        with self.launcher.server_at(self.now) as server:
             yield server
-        finally:
-            self.kill(server, with_keepers=self.random.random() < 0.25)
-        assert next(line for line in self.launcher.stdout if line.startswith("exit")) == "exit -9\n"
+            if self.random.random() < 0.25:
+                self.kill_keepers(server)
         self.now += timedelta(seconds=time.monotonic() - began)
 
     def pass_time(self):
@@ -83,27 +83,14 @@ class Chaos:
             slot = self.now.replace(second=0, microsecond=0) + minutes * MINUTE
             self.now = max(self.now, slot - timedelta(seconds=self.random.uniform(0, 1.5)))
 
-    def kill(self, server, *, with_keepers):
+    def kill_keepers(self, server):
         """Without its keeper, a run's processes live until the next server finds them."""
         server.suspend()
-        for child in server.children() if with_keepers else []:
+        for child in server.children():
             with suppress(psutil.Error):
                 if keeper.__file__ in child.cmdline():
                     child.kill()
                     self.tally["keepers killed too"] += 1
-        server.kill()
-
-
-@contextmanager
-def launching(home, log):
-    environment = os.environ | {"DAWNRUN_HOME": str(home), "DAWNRUN_TOKEN": TOKEN}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    argv = [sys.executable, "-P", launcher.__file__]
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(argv, env=environment, cwd=home.parent, stderr=errors, **pipes) as process,
-    ):
-        yield process
 
 
 def wait_until_idle(api):
@@ -125,7 +112,7 @@ def wait_until_idle(api):
             api.patch(f"/automations/{each['id']}", json={"enabled": False})
     # The audit names those that are stuck.
     with suppress(AssertionError):
-        eventually(lambda: all(run["finished_at"] for run in everything("/runs")), seconds=30)
+        eventually(lambda: all(map(is_idle, everything("/runs"))), seconds=60)
     return automations, everything("/runs")
 
 
@@ -136,8 +123,7 @@ def load(repo, tmp_path, signals):
         (repo / f"{number}.txt").write_text(f"{number}\n")
     git(repo, "add", ".")
     git(repo, "commit", "--message", "Add files")
-    (signals / "ledger").touch()
-    yield Load(repo, signals / "ledger")
+    yield Load(repo, signals)
     for process in processes_in(tmp_path):
         with suppress(psutil.Error):
             process.kill()
@@ -149,25 +135,29 @@ def test_random_kills_lose_no_work_repeat_no_run_and_leave_no_process(
     clean_machine, tmp_path, load, number, kills
 ):
     home, log, random = tmp_path / "data", tmp_path / "log", Random(f"{SEED}/{number}")
-    home.mkdir()
-    (home / "config.toml").write_text(f"[agents.fake]\ncommand = {json.dumps(fake_agent.COMMAND)}\n")
-    with launching(home, log) as process:
-        chaos = Chaos(process, home, load, random)
+    with launching(home, log) as launcher:
+        chaos = Chaos(launcher, home, load, random)
         chaos.kill_in_the_first_migration()
-        for _ in range(kills - 1):
-            chaos.kill_at_start_up() if random.random() < 0.2 else chaos.kill_under_load()
+        # Half of the kills are aimed.
+        aims = [STEPS[each // 2 % len(STEPS)] if each % 2 == 0 else None for each in range(kills - 1)]
+        for step in random.sample(aims, len(aims)):
+            if step:
+                chaos.kill_in(step)
+            else:
+                chaos.kill_at_start_up() if random.random() < 0.25 else chaos.kill_under_load()
 
     with server_process(home) as api:
+        load.try_again(api)
         automations, runs = wait_until_idle(api)
     left = psutil.wait_procs(processes_in(tmp_path), timeout=5)[1]
 
     audit = Audit(home, load, automations, runs)
     faults = audit.faults()
-    chaos.tally.update(resumed=len(audit.resumed))
+    chaos.tally.update(resumed=len(audit.resumed), checked=len(audit.checked))
     faults += [f"{process.cmdline()} was left running." for process in left]
     chaos.tally.update(run["reason"] or run["status"] for run in runs)
     chaos.tally.update(acknowledged=load.acknowledged, slots=sum(bool(run["due_at"]) for run in runs))
     print(f"\nSeed {SEED}, round {number}: {dict(chaos.tally)}")
     assert not faults, "\n".join(faults)
     assert "Traceback" not in log.read_text()
-    assert chaos.tally["interrupted"] and chaos.tally["slots"], "The kills met no work. Ask for more of them."
+    assert all(chaos.tally[each] for each in ("interrupted", "slots", "checked")), "The kills met no work."
