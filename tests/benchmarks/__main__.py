@@ -22,6 +22,7 @@ from tests.benchmarks import (
     streaming,
     strict,
     updates,
+    upkeep,
     worktree,
 )
 
@@ -44,6 +45,7 @@ BENCHMARKS = {
         strict,
         apply,
         updates,
+        upkeep,
     )
 }
 
