@@ -202,6 +202,8 @@ def _replace(
         change.applied_patch = change.patch
     if change.state in (ChangeState.KEPT, ChangeState.MERGED):
         change.kept_patch = change.patch
+    # The failure is mended by now, which must not make this obsolete.
+    change.by_hand |= change.state is ChangeState.MERGED
     if not (found or change.applied_patch or change.kept_patch):
         tx.delete(change)
         return None

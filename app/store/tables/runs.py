@@ -261,7 +261,7 @@ class Change(SQLModel, table=True):
     reason: str | None = None
     # Of a fix: the failures that it mends or is meant to, by the keys that they have as findings.
     mends: tuple[str, ...] | None = Field(default=None, sa_type=json_of(tuple[str, ...]))
-    # Whether it holds edits that no run has made.
+    # Whether it holds edits that no run has made, or that the user asked for after its merge.
     by_hand: bool = False
     # The commits at which the branches were when upkeep last looked, and whether it then found work to do.
     compared_with: str | None = None
