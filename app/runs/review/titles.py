@@ -51,13 +51,10 @@ def kept_attempts(ctx: Context, run: Run, repository: Repository) -> Iterator[St
         return
     with ctx.db.read() as tx:
         paths = {each.path for each in changes.files(tx, run.id)}
-    subjects, bases = (
-        _recent_subjects(run, repository),
-        {"old_base": measured.base, "new_base": run.base_commit or ""},
-    )
+    subjects, base = _recent_subjects(run, repository), run.base_commit or ""
     for number, attempt in enumerate(measured.attempts, 1):
         if attempt.kept and (file := ctx.folder.run(run.id).kept_attempt(number)).exists():
-            moved = moved_patch(repository, file.read_bytes(), **bases)
+            moved = moved_patch(repository, file.read_bytes(), old_base=measured.base, new_base=base)
             if not moved.conflicts and all(each.path in paths for each in list_files(moved.patch.patch)):
                 title = titles.in_style(attempt.summary or run.definition.name, subjects, is_fix=False)
                 yield Stage(moved.patch.patch, for_github(f"{title}\n\n{attempt.verdict}", is_markdown=False))
