@@ -40,7 +40,7 @@ def test_a_newcomer_with_no_key_gets_tested_updates(registry, page, api, repo):
     row.get_by_role("link", name="held back").click()
     expect(page.locator("#updates_held_back")).to_contain_text("breaks 1.1.0 breaks")
     page.locator("#changes").get_by_role("link").click()
-    expect(page.get_by_role("region", name="Updates")).to_contain_text(re.compile(r"fine\s+1.0.0\s+1.1.0"))
+    expect(page.get_by_role("row", name="fine 1.0.0 1.1.0")).to_be_visible()
     page.get_by_role("button", name="Merge into main").click()
     expect(page.locator("#view")).to_contain_text("Merged.")
     assert "fine-1.1.0" in (repo / "package-lock.json").read_text()

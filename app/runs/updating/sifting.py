@@ -23,29 +23,37 @@ class Sieve:
         left, culprits, together = list(candidates), dict[str, Failure](), set[str]()
         while left and (failure := self.attempt([*kept, *left])):
             together = together or _symptoms(failure)
-            fails: Callable[[list[str]], Failure] = partial(self.probe, failure)
-            if not fails([*kept, *left]):
-                # It was chance, or it shows only in the whole check.
-                fails = self.attempt
-                if not fails([*kept, *left]):
-                    break
             # An error often names its culprit, so the first split is between those named and the rest.
             named = _named_in(failure, left)
             left.sort(key=lambda each: each not in named)
-            passing, failing = 0, len(left)
-            while failing - passing > 1:
-                half = len(named) if passing < len(named) < failing else (passing + failing) // 2
-                if found := fails([*kept, *left[:half]]):
-                    failing, failure = half, found
-                else:
-                    passing = half
-            culprits[left.pop(passing)] = failure
+            index, found = _first_to_fail(partial(self.probe, failure), kept, left, split=len(named))
+            if not (found or self.probe(failure, [*kept, *left])):
+                # It was chance, or it shows only in the whole check.
+                if not self.attempt([*kept, *left]):
+                    break
+                index, found = _first_to_fail(self.attempt, kept, left, split=len(named))
+            culprits[left.pop(index)] = found or failure
         # One whose errors did not show when all moved together may only have lacked a partner.
         doubtful = [each for each, failure in culprits.items() if not _symptoms(failure) <= together]
         if not 0 < len(doubtful) < len(candidates):
             return culprits
         certain = {each: failure for each, failure in culprits.items() if each not in doubtful}
         return certain | self.sift(doubtful, [*kept, *left])
+
+
+def _first_to_fail(
+    check: Callable[[list[str]], Failure], kept: Sequence[str], left: Sequence[str], *, split: int
+) -> tuple[int, Failure]:
+    """Returns where `left` starts to fail, and how. If all before its last pass, that one is not tried."""
+    passing, failing = 0, len(left)
+    failure: Failure = {}
+    while failing - passing > 1:
+        half = split if passing < split < failing else (passing + failing) // 2
+        if found := check([*kept, *left[:half]]):
+            failing, failure = half, found
+        else:
+            passing = half
+    return passing, failure
 
 
 def _named_in(failure: Failure, candidates: Sequence[str]) -> set[str]:

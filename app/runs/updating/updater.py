@@ -88,13 +88,9 @@ class Updater:
 
     def _probe(self, broken: Collection[str], names: list[str]) -> Failure:
         checker, base = self._attempts.checker, self._base
-        installed = None if {SETUP, UPDATE} & {*broken} else checker.directory.change_id
         if failure := self._make(names):
             return failure
-        is_installed = installed and installed == checker.directory.change_id
-        if (
-            step := not is_installed and setup.on_other_files(self._turn, checker.directory)
-        ) and not step.passed:
+        if (step := setup.on_other_files(self._turn, checker.directory)) and not step.passed:
             return checker.of_setup(step).failed_steps
         tests = [name for name in broken if name in base.tests]
         only = tests if checker.can_choose_tests(base, tests) else ()

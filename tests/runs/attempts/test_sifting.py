@@ -43,17 +43,24 @@ def test_only_the_culprits_are_left_out_though_some_can_move_only_together(names
         assert (sorted(culprits), kept) == (sorted(bad), sorted(set(range(20)) - set(bad))), seed
 
 
-def test_one_culprit_in_a_thousand_takes_thirteen_checks():
+def test_one_culprit_in_a_thousand_takes_twelve_checks():
     culprits, kept, checks = sifted(range(1000), lambda chosen: {"test": "no"} if 617 in chosen else {})
 
-    assert (culprits, len(kept), checks) == ({617: {"test": "no"}}, 999, 13)
+    assert (culprits, len(kept), checks) == ({617: {"test": "no"}}, 999, 12)
 
 
-@pytest.mark.parametrize(("error", "most"), [("in lib/617/index.js", 4), ("in lib/5/index.js", 14)])
+@pytest.mark.parametrize(("error", "most"), [("in lib/617/index.js", 3), ("in lib/5/index.js", 13)])
 def test_a_package_that_the_error_names_is_tried_first_and_not_blamed_for_that(error, most):
     culprits, _, checks = sifted(range(1000), lambda chosen: {"test": error} if 617 in chosen else {})
 
     assert list(culprits) == [617] and checks <= most
+
+
+@pytest.mark.parametrize("culprit", "abc")
+def test_a_culprit_that_only_the_whole_check_shows_is_found(culprit):
+    sieve = Sieve(lambda names: {"test": "no"} if culprit in names else {}, lambda *_: {})
+
+    assert list(sieve.sift("abc")) == [culprit]
 
 
 def test_a_failure_by_chance_blames_nobody():
