@@ -7,6 +7,7 @@ from tests.support import defaults
 from tests.support.repositories import commit, make_repository
 
 SCRIPT = {"prompt": "true", "agent": "script"}
+NEEDED = {"clean-up": {"lint_command": "true"}, "improve-a-number": {"measure_command": "echo 1"}}
 READERS = [each.key for each in templates.built_in() if not each.needs_worktree]
 
 
@@ -97,9 +98,8 @@ def test_templates_that_run_code_get_the_detected_setup(api, repo, sandbox, leve
     commit(repo, "test_it.py", "def test_it(): pass\n")
 
     for key in {each.key for each in templates.built_in()} - {*READERS}:
-        made = api.post(
-            "/automations", json={"template": key, "workspace": str(repo), "sandbox": sandbox}
-        ).json()
+        given = {"template": key, "workspace": str(repo), "sandbox": sandbox} | NEEDED.get(key, {})
+        made = api.post("/automations", json=given).raise_for_status().json()
         assert (made["sandbox"], made["permission"]) == (sandbox, level), key
         assert made["setup_command"] and made["isolation"] == "worktree", key
 

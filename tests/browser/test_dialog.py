@@ -22,7 +22,7 @@ def test_each_group_sums_up_the_fields_that_apply(page, repo):
 
     fill_dialog(page, check_command="make test", allowed_hosts="a.test\nb.test\nc.test", **{"budget.runs": 1})
     expect(summary(page, "check")).to_contain_text(
-        "check: make test · the agent may run it · 1 repair turn ·"
+        "check: make test · the agent may run it · a second session reads it · 1 repair turn ·"
     )
     expect(summary(page, "permissions")).to_contain_text("reaches a.test, b.test and 1 more")
     expect(summary(page, "cost")).to_have_text("30 min a run · 1 run a day")

@@ -123,11 +123,11 @@ def test_a_worktree_that_outlives_its_review_is_removed_later(dawnrun, repo, mon
     run = dawnrun.run_now(dawnrun.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
     with monkeypatch.context() as patched, pytest.raises(Crash):
         patched.setattr(worktrees, "remove_worktree", crash)
-        review.discard(dawnrun.ctx, run.id)
+        review.keep_as_branch(dawnrun.ctx, run.id)
 
     housekeeping.clean_up(dawnrun.ctx)
 
-    assert dawnrun.change(run).state is ChangeState.DISCARDED
+    assert dawnrun.change(run).state is ChangeState.KEPT
     assert not dawnrun.worktree(run).exists()
 
 

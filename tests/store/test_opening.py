@@ -9,7 +9,7 @@ from sqlmodel import SQLModel
 
 from app.context import open_context
 from app.core.problems import Invalid
-from app.store import full_text, schema
+from app.store import schema, search
 from tests.support.harness import Harness
 
 NEXT_MIGRATION = """
@@ -47,7 +47,7 @@ def next_release(database, tmp_path, monkeypatch):
 
 
 def is_described(name, _kind, _parents):
-    return not (name and (name.startswith("procrastinate") or full_text.is_index(name)))
+    return not (name and (name.startswith("procrastinate") or search.is_index(name)))
 
 
 @pytest.mark.both_databases
