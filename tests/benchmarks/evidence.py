@@ -65,6 +65,9 @@ def _plain(checkout, environment):
 
 def _fix(api, repository, edit, **fields):
     """Returns the seconds that a Nightly fix takes, and its run."""
+    # No agent is started for a fix that is open already.
+    for earlier in api.read("/runs", limit=1)["items"]:
+        api.post(f"/runs/{earlier['id']}/discard").raise_for_status()
     automation = api.create(edit, template="nightly-fix", workspace=str(repository), **fields)
     began, run = time.perf_counter(), api.start(automation)
     # Asking more often would take a share of the two cores.
