@@ -1,5 +1,9 @@
 """The sandbox in the dashboard: choosing it, allowing what it blocked, and a machine that has none."""
 
+import os
+import shutil
+from pathlib import Path
+
 from playwright.sync_api import expect
 
 from app.automations import preferences
@@ -10,6 +14,7 @@ from tests.support.site import Site, fetch
 
 LEVEL = '#dialog [name="permission"]'
 ISOLATION = '#dialog [name="isolation"]'
+MAKE = shutil.which("make")
 INSTALL = "sudo apt-get install bubblewrap"
 
 
@@ -77,6 +82,7 @@ def test_with_no_sandbox_the_dialog_gives_the_install_command_and_offers_off(no_
 
 def test_with_no_sandbox_add_repository_says_so_before_it_does_without(no_sandbox, page, api, repo):
     commit(repo, "Makefile", "test:\n\ttrue\n")
+    Path(os.environ["PATH"], "make").symlink_to(MAKE)
     page.goto(f"/repositories/add?folder={repo}")
     expect(page.locator("#add-repositories")).to_contain_text(INSTALL)
 

@@ -160,8 +160,11 @@ def allowed_paths(turn: LiveTurn) -> list[Path]:
     found: list[Path] = []
     for pattern in turn.definition.allowed_paths:
         folder, rest = fixed_part(pattern)
-        if folder:
-            found += folder.glob(rest) if rest else [folder]
+        if not folder:
+            continue
+        # Each match takes a mount, and one serves for a whole tree. A private place is never shown whole.
+        is_whole = not rest or (rest == "**" and folder not in private_places())
+        found += [folder] if is_whole else folder.glob(rest)
     return found
 
 

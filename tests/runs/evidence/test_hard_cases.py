@@ -192,6 +192,6 @@ def test_a_version_from_git_and_huskys_hooks_call_for_no_second_setup(dawnrun, r
 def test_in_place_only_new_tests_leave_no_doubt(dawnrun, repo, fixer, edit, is_checked):
     PYTHON.commit_to(repo)
 
-    run = dawnrun.run_now(fixer(edit, isolation="folder"))
+    run = dawnrun.run_now(fixer(edit, isolation="folder", permission="edit"))
 
     assert (run.status, run.checked) == ("completed", is_checked)

@@ -41,6 +41,14 @@ def test_the_home_folder_is_hidden_but_for_the_allowed_paths(inside, home, tmp_p
     assert seen.split("\n")[-3:] == ["the guide", "docs", ""]
 
 
+def test_a_whole_tree_is_shown_with_one_mount(dawnrun, auto, home):
+    for name in "abc":
+        put(home / f"docs/{name}/guide.md", name)
+    command = f"cat ~/docs/*/guide.md; grep -c {home}/docs /proc/self/mountinfo"
+
+    assert dawnrun.run_now(auto(command, allowed_paths=["~/docs/**"])).output == "abc1\n"
+
+
 def test_only_listed_variables_pass(inside, monkeypatch):
     passing = {"LC_TIME": "C", "SSL_CERT_FILE": "/etc/ca.pem", "PIP_TIMEOUT": "7", "npm_config_fund": "false"}
     held = ("DEPLOY_TARGET", "OPENAI_API_KEY", "UV_PUBLISH_TOKEN", "npm_config__authToken", "SSH_AUTH_SOCK")
