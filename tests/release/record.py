@@ -13,13 +13,14 @@ from pathlib import Path
 from app.automations import editing, preferences, targets
 from app.context import open_context
 from app.maintenance.database import back_up
+from app.runs.review import actions
 from app.system.settings import load_settings
 from tests.release.promises import RELEASES, api_names, command_line, everything_stored, setting_names
 from tests.support import fake_agent
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment
 from tests.support.harness import Harness
-from tests.support.repositories import make_repository
+from tests.support.repositories import commit, make_repository
 from tests.support.servers import TOKEN, serving
 
 CONFIG = f"""token = "{TOKEN}"
@@ -56,6 +57,11 @@ def live_a_little(dawnrun, repo):
     after_audit = {"kind": "after", "automation_id": audit.id, "when": "finding"}
     dawnrun.create(name="Mend", trigger=after_audit, env={"LEVEL": "high"}, secrets=["DEPLOY"], resume=True)
     dawnrun.finish(targets.run_now(dawnrun.ctx, audit.id, given="Look at zlib").run)
+
+    commit(repo, "count", "3\n")
+    measure = {"measure_command": "cat count", "check_command": "test -s count", "upkeep_turns": 2}
+    refused = dawnrun.run_now(dawnrun.create("echo 2 > count", name="Lower", **measure, **target))
+    actions.discard(dawnrun.ctx, refused.id, "Two is too few.")
     preferences.change(dawnrun.ctx, retention_days=30, budget={"usd": 5})
 
 
