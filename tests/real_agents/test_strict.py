@@ -66,12 +66,14 @@ def test_every_template_does_what_its_prompt_names_with_no_refusal(
                 *(shell(agent, command) for command in work.commands),
                 *(mcp(agent, RUN_TOOLS_SERVER, tool, arguments) for tool, arguments in work.tools.items()),
                 Say("Done."),
+                *([Say("No objection.")] if TEMPLATES[key].settings.get("review_turn") else []),
             )
+            earlier = len(model.requests)
 
             run = run_template(dawnrun, key, repo, agent=agent)
 
             assert_unhindered(dawnrun, key, run)
-            seen = json.dumps(model.requests[-1])
+            seen = json.dumps(model.requests[earlier:])
             assert [text for text in work.expected if text not in seen] == [], key
 
 

@@ -68,7 +68,7 @@ def test_a_card_has_the_last_outcomes_oldest_first(dawnrun):
 
         found = history.recent_outcomes(tx, [busy.id, idle.id], each=2)
 
-    assert [run[1:] for run in found[busy.id]] == [
+    assert [(run.id, run.status, run.warnings) for run in found[busy.id]] == [
         (ids[2], Status.SKIPPED, False),
         (ids[3], Status.PENDING, False),
     ]
