@@ -5,12 +5,16 @@ import shutil
 import stat
 import time
 from collections.abc import Container, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from app.system.cancellation import checkpoint
 from app.system.folders import delete_folder
 from app.system.git import GitFailed
+
+DELETIONS_AT_ONCE = 8
 
 
 def inside(root: Path, name: str) -> Path | None:
@@ -108,15 +112,19 @@ def delete(path: Path) -> None:
         raise GitFailed(f"{path} could not be removed: {error}.", "Delete it by hand.") from None
 
 
-def delete_in_steps(path: Path, *, depth: int = 3) -> None:
+def delete_in_steps(path: Path) -> None:
     """Deletes so that a stop can end it, since installed dependencies take seconds to remove."""
-    folders: list[Path] = []
+    # Much of that is waiting for the disk, so several folders go at once. The last step reports a failure.
+    with ThreadPoolExecutor(DELETIONS_AT_ONCE) as threads:
+        for _ in threads.map(partial(shutil.rmtree, ignore_errors=True), _folders_in(path, depth=3)):
+            checkpoint()
+    delete(path)
+
+
+def _folders_in(path: Path, *, depth: int) -> list[Path]:
+    """Returns the folders so far down, and those above them that hold none. No link is followed."""
+    inner: list[Path] = []
     with suppress(OSError):
         if depth and not path.is_symlink():
-            folders = [Path(entry) for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
-    for folder in folders:
-        checkpoint()
-        # A folder that is read-only keeps its children, until `delete` has opened it.
-        with suppress(GitFailed):
-            delete_in_steps(folder, depth=depth - 1)
-    delete(path)
+            inner = [Path(entry) for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
+    return [each for folder in inner for each in _folders_in(folder, depth=depth - 1) or [folder]]

@@ -20,8 +20,9 @@ def measure(folder):
     git(repository, "-c", "gc.auto=0", "commit", "--message", "Add the files")
     git(repository, "gc", "--quiet")
     # The commands take next to no time, so all of the run counts as Dawnrun's.
+    # Each fix differs, since a discarded patch is not offered again.
     commands = {
-        "prompt": "echo fixed >> README.md",
+        "prompt": "echo fixed in $DAWNRUN_RUN_ID >> README.md",
         "setup_command": "true",
         "check_command": "grep fixed README.md",
     }
