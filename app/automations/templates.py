@@ -57,10 +57,10 @@ def built_in() -> list[Template]:
     return [each for each in packaged().values() if each.key != FINDING_FIXER]
 
 
-def description_of(prompt: str) -> str | None:
-    """Returns the description of the package's own template that has this prompt."""
-    blueprints = (each.blueprint for each in packaged().values())
-    return next((each.description for each in blueprints if each.prompt.strip() == prompt.strip()), None)
+@cache
+def descriptions() -> dict[str, str | None]:
+    """Returns the description of each of the package's own templates, by its prompt."""
+    return {each.blueprint.prompt.strip(): each.blueprint.description for each in packaged().values()}
 
 
 def from_plugins(ctx: Context) -> list[Template]:

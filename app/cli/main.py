@@ -7,12 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.terminal import DEFAULT_PORT, Exit, NoBrowser, Port, importing, remark
-from app.core.problems import Conflict, NotFound, Problem
-from app.system.client import NoServer
+from app.core.problems import Conflict, NoServer, NotFound, Problem
 
 EXIT_CODES = {NoServer: Exit.NO_SERVER, NotFound: Exit.NOT_FOUND, Conflict: Exit.NOT_ALLOWED}
 
-# Where each is in this package. Only the one that is run is imported, which halves its time.
+# Where each is in this package. Only the one that is run is imported, since imports are most of its time.
 COMMANDS = {
     "serve": "serving:serve",
     "open": "automations.listing:open_dashboard",

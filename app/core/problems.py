@@ -46,3 +46,7 @@ def problem_with_status(message: str, status: int, field: str | None = None) -> 
     """Rebuilds a problem that was stored, or sent by another process."""
     kinds = {kind.http_status: kind for kind in (NotFound, Conflict, Unavailable)}
     return kinds[status](message) if status in kinds else Invalid(message, field=field)
+
+
+class NoServer(Unavailable):
+    """No server is running for a command to call."""

@@ -88,7 +88,7 @@ class Repository:
         return next((each for each in reversed(self.nights) if each.outcome), self.nights[-1])
 
     def place_in_list(self) -> tuple[bool, bool, str]:
-        """Those where something fails come first, and then those with something to merge."""
+        """Returns its sort key: failing ones come first, and then those with something to merge."""
         fails = (self.tests and not self.tests.passed) or self.last_night.outcome == "failed"
         return not fails, not (self.updates or self.changes), self.name.casefold()
 
@@ -125,7 +125,7 @@ def _counts(now: datetime) -> ColumnElement[bool]:
 
 
 def _finding_counts(now: datetime) -> Select[str, str, int]:
-    """Two automations that report one key count once."""
+    """Counts each workspace's findings by kind. A key that two automations report counts once."""
     query = select(Automation.workspace, _KIND.label("kind"), Finding.key).join(Finding)
     keys = query.where(col(Automation.workspace).is_not(None), _counts(now)).distinct().subquery()
     return select(keys.c.workspace, keys.c.kind, func.count()).group_by(keys.c.workspace, keys.c.kind)

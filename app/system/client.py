@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from filelock import FileLock, Timeout
 
-from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
+from app.core.problems import Conflict, Invalid, NoServer, NotFound, Problem, Unavailable
 from app.system.data_folder import DataFolder
 from app.system.process.tree import require_outside_a_run
 from app.system.settings import Settings, load_settings
@@ -26,10 +26,6 @@ ASSISTANT_KEY_VARIABLE = "DAWNRUN_CHAT_KEY"
 PROPOSALS = "/chat/proposals"
 
 Json = dict[str, Any]
-
-
-class NoServer(Unavailable):
-    pass
 
 
 def running_at(folder: DataFolder) -> str | None:

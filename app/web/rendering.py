@@ -66,7 +66,7 @@ def create_jinja_environment(ctx: Context) -> Environment:
 def _gist(prompt: str, agent: str | None = None) -> str:
     """Returns a card's line for a prompt: its template's description, or else its start as plain text."""
     as_text = shorten if agent == SCRIPT_AGENT else without_markup
-    return templates.description_of(prompt) or as_text(prompt, 120)
+    return templates.descriptions().get(prompt.strip()) or as_text(prompt, 120)
 
 
 def _macro_cache(clock: Clock) -> Callable[..., Markup]:

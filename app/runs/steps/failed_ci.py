@@ -56,7 +56,7 @@ def _open_fix(turn: LiveTurn, event: RepositoryEvent) -> int | None:
 
 
 def _run_for_its_commit(tx: Session, run: Run, event: RepositoryEvent) -> int | None:
-    """A workflow that was run again and has failed again is news."""
+    """Returns a recent run for the same commit, unless a workflow was run again and has failed again."""
     recent = select(Run.id).where(
         Run.automation_id == run.automation_id,
         Run.id != run.id,
