@@ -1,10 +1,14 @@
 """The settings, database and clock that every use case receives."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from sqlmodel import Session
+
+from app.core.definition import LOCAL_HOST
 from app.core.text.secrets import secret_values
 from app.store.database import Database
 from app.store.journal import Journal
@@ -41,6 +45,7 @@ class Context:
         self.clock = clock
         self.journal = Journal(db)
         self.heartbeat = Heartbeat(clock.awake())
+        self.host = LOCAL_HOST
         # Identifies this process on the runs that it takes.
         self.executor = settings.folder.identity()
         # Where the dashboard listens. Empty until it does.
@@ -56,6 +61,18 @@ class Context:
         """Returns the secrets in the settings, the secret store and the environment, for a `Mask`."""
         stored = secret_store.read_all(self.folder).values()
         return {*self.settings.secret_values(), *stored, *secret_values(os.environ)}
+
+    def wait_until(self, is_done: Callable[[Session], object], topic: str, *, seconds: float) -> bool:
+        """Reads the database whenever the topic is signalled. Returns False if the time runs out first."""
+        woken, deadline = threading.Event(), self.clock.awake() + seconds
+        with self.db.signals.calling(woken.set, on={topic}):
+            while (left := deadline - self.clock.awake()) > 0:
+                with self.db.read() as tx:
+                    if is_done(tx):
+                        return True
+                self.clock.wait(woken, left)
+                woken.clear()
+        return False
 
     def link(self, path: str) -> str:
         """Returns a page's full address, with no token, for a message that may be read elsewhere."""

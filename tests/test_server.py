@@ -70,7 +70,6 @@ def test_an_idle_server_imports_no_model_library_and_nothing_optional(tmp_path):
         "httpx",
         "mcp",
         "openai",
-        "procrastinate",
         "psycopg",
         "pydantic_ai",
     }

@@ -9,10 +9,12 @@ from app.automations.validation import validated
 from app.context import Context
 from app.core.definition import LOCAL_HOST, SCRIPT_AGENT, Definition
 from app.core.permissions.actions import SandboxKind
-from app.core.problems import Invalid
-from app.core.runs.statuses import Cause, Status, TurnCause
+from app.core.problems import Conflict, Invalid
+from app.core.runs.statuses import Cause
+from app.core.text.secrets import Mask
 from app.hosts import inventory
-from app.runs.queue import add_turn, require_not_paused
+from app.runs import budgets
+from app.runs.queue import require_not_paused
 from app.store import runs
 from app.store.tables import Run
 from app.system.client import ASSISTANT_TOOLS_SERVER
@@ -31,24 +33,15 @@ def start(
     if agent not in {each.id for each in agents(ctx) if each.ready}:
         raise Invalid("That agent is not ready to chat. Choose one from the list.", field="agent")
     # Calling a tool needs no approval, since each change gets a card of its own.
-    chosen = {"prompt": prompt, "agent": agent, "workspace": workspace, "sandbox": sandbox}
-    definition = validated(
-        ctx, Definition.read(chosen | {"allowed_tools": [f"{ASSISTANT_TOOLS_SERVER}/*"]}), before=None
-    )
-    now = ctx.clock.now()
-    # The run itself has nothing to do: it gets no briefing, and is not counted against a budget of runs.
-    conversation = Run(
-        automation_id=None,
-        cause=Cause.MANUAL,
-        status=Status.COMPLETED,
-        created_at=now,
-        finished_at=now,
-        config=definition.model_dump_json(),
-    )
+    chosen = {"agent": agent, "workspace": workspace, "allowed_tools": [f"{ASSISTANT_TOOLS_SERVER}/*"]}
+    draft = Definition.read(chosen | {"prompt": Mask(ctx.secrets()).apply(prompt), "sandbox": sandbox})
+    config = validated(ctx, draft, before=None).model_dump_json()
     with ctx.db.write() as tx:
         require_not_paused(tx)
-        add_turn(ctx, tx, runs.insert(tx, conversation), TurnCause.FIRST, prompt)
-    return conversation
+        if reached := budgets.used_up(ctx, tx, None, counting_runs=False):
+            raise Conflict(reached)
+        chat = Run(automation_id=None, cause=Cause.MANUAL, created_at=ctx.clock.now(), config=config)
+        return runs.insert(tx, chat)
 
 
 def recent(tx: Session) -> Sequence[Run]:

@@ -29,7 +29,7 @@ _PLAIN_WORDS = {
 class StrictModel(BaseModel):
     """A value that users write: an unknown field is a mistake, not something to drop."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 @contextmanager

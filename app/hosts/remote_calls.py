@@ -5,20 +5,21 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, validate_call
 from pydantic_core import to_jsonable_python
-from sqlmodel import Session
+from sqlmodel import Session, select, update
 
 from app.context import Context
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, Problem, Unavailable, problem_with_status
 from app.store import runs, workers
-from app.store.database import retry_while_away
-from app.store.signals import remote_call_topic
+from app.store.database import Fenced, retry_while_away
+from app.store.signals import REMOTE_CALLS
 from app.store.tables import RemoteCall, Run, Worker
 
 PICK_UP_SECONDS = 5.0
@@ -69,18 +70,29 @@ def on_the_runs_host(
     return call
 
 
-def answer(ctx: Context, call_id: str) -> None:
-    """Executes a call on the worker and stores the result. It skips a call whose caller has given up."""
+def answer_waiting(ctx: Context) -> None:
+    """Executes the calls that wait for this worker, each on a thread, and stores their results."""
+    waiting = select(RemoteCall).filter_by(worker_id=ctx.executor, taken=False)
+    # There are usually none, so check before taking the write lock.
+    with ctx.db.read() as tx:
+        if not tx.exec(waiting).first():
+            return
+    with ctx.db.write() as tx:
+        for call in (calls := tx.exec(waiting).all()):
+            call.taken = True
+    for call in calls:
+        threading.Thread(target=_answer, args=(ctx, call), daemon=True).start()
 
-    def note(**progress: object) -> RemoteCall | None:
+
+def _answer(ctx: Context, call: RemoteCall) -> None:
+    answer = _as_json(_execute(ctx, call))
+
+    def store() -> None:
         with ctx.db.write() as tx:
-            if call := tx.get(RemoteCall, call_id):
-                call.sqlmodel_update(progress)
-            return call
+            tx.exec(update(RemoteCall).filter_by(id=call.id).values(answer=answer))
 
-    if call := note(taken=True):
-        answer = _as_json(_execute(ctx, call))
-        retry_while_away(lambda: note(answer=answer))
+    with suppress(Fenced):
+        retry_while_away(store)
 
 
 def _execute(ctx: Context, call: RemoteCall) -> dict[str, Any]:
@@ -99,16 +111,17 @@ def _execute(ctx: Context, call: RemoteCall) -> dict[str, Any]:
 
 
 def _call_worker(ctx: Context, destination: str | Run, name: str, arguments: str) -> str:
-    with ctx.db.read() as tx:
-        worker = _worker_for(tx, destination)
-    from app.store.postgres import jobs
-
-    call = RemoteCall(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
     with ctx.db.write() as tx:
-        tx.add(call)
-        jobs.defer_remote_call(tx, call)
-    if _wait_until(ctx, call, lambda seen: seen.taken, PICK_UP_SECONDS):
-        _wait_until(ctx, call, lambda seen: seen.answer is not None, ANSWER_SECONDS)
+        worker = _worker_for(tx, destination)
+        tx.add(
+            call := RemoteCall(id=secrets.token_hex(16), worker_id=worker.id, name=name, arguments=arguments)
+        )
+
+    def has_left(**state: object) -> Callable[[Session], bool]:
+        return lambda tx: not tx.exec(select(RemoteCall.id).filter_by(id=call.id, **state)).first()
+
+    if ctx.wait_until(has_left(taken=False), REMOTE_CALLS, seconds=PICK_UP_SECONDS):
+        ctx.wait_until(has_left(answer=None), REMOTE_CALLS, seconds=ANSWER_SECONDS)
     with ctx.db.write() as tx:
         if last := tx.get(RemoteCall, call.id):
             tx.delete(last)
@@ -131,17 +144,3 @@ def _worker_for(tx: Session, destination: str | Run) -> Worker:
             f"Start `dawnrun worker --host {worker.host}` there, then try again."
         )
     return worker
-
-
-def _wait_until(
-    ctx: Context, call: RemoteCall, reached: Callable[[RemoteCall], bool], seconds: float
-) -> bool:
-    woken, deadline = threading.Event(), ctx.clock.awake() + seconds
-    with ctx.db.signals.calling(woken.set, on={remote_call_topic(call.id)}):
-        while (left := deadline - ctx.clock.awake()) > 0:
-            with ctx.db.read() as tx:
-                if (seen := tx.get(RemoteCall, call.id)) is None or reached(seen):
-                    return seen is not None
-            ctx.clock.wait(woken, left)
-            woken.clear()
-    return False

@@ -1,14 +1,23 @@
-"""Registers workers as they join and leave, and ends the runs of one that was lost."""
+"""Registers workers as they join and leave, ends the runs of one that was lost, and notes what waits."""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlmodel import Session, col, select, update
 
 from app.context import Context
+from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, NotFound
 from app.core.runs.statuses import CutOff, Reason, Status
 from app.outbox import github_writes
 from app.runs import settling
-from app.store import runs, workers
+from app.store import runs, sessions, turns, workers
+from app.store.database import DatabaseAway
 from app.store.tables import Change, ChangeState, Run, Worker
+
+FOLLOW_UP_WAITS = "The worker that had this run is offline. The follow-up waits until it is back."
+# A lease that runs out sends no signal.
+POLL_SECONDS = 2.0
 
 
 def host_lost_failure() -> CutOff:
@@ -51,3 +60,38 @@ def remove_worker(ctx: Context, worker_id: str) -> None:
         unreviewed = update(Change).where(col(Change.state) == ChangeState.AWAITING_REVIEW, its_runs)
         tx.exec(unreviewed.values(state=ChangeState.DISCARDED))
         tx.delete(worker)
+
+
+def watch(ctx: Context) -> float:
+    """Ends expired leases, and notes on a run that its host is offline. Any number of servers may do this."""
+    # The scheduler already shows that the database is away.
+    with suppress(DatabaseAway):
+        # There is usually nothing to do, so check before taking the write lock.
+        with ctx.db.read() as tx:
+            if not (workers.expired(tx) or _runs_of_offline_hosts(tx) or _follow_ups_of_offline_workers(tx)):
+                return POLL_SECONDS
+        with ctx.db.write() as tx:
+            for worker in workers.expired(tx):
+                end_lease(ctx, tx, worker)
+            for run in _runs_of_offline_hosts(tx):
+                run.message = (
+                    f"Waiting for the host {run.host!r}, which is offline. "
+                    f"Start `dawnrun worker --host {run.host}` there, or stop this run."
+                )
+            # The message of a run that has ended is its outcome, so this goes in the session.
+            for run_id in _follow_ups_of_offline_workers(tx):
+                sessions.append(tx, run_id, "notice", FOLLOW_UP_WAITS, at=ctx.clock.now())
+    return POLL_SECONDS
+
+
+def _runs_of_offline_hosts(tx: Session) -> Sequence[Run]:
+    offline = Run.host != LOCAL_HOST, col(Run.host).not_in(select(Worker.host).where(workers.IS_ONLINE))
+    return tx.exec(
+        select(Run).where(Run.status == Status.PENDING, col(Run.message).is_(None), *offline)
+    ).all()
+
+
+def _follow_ups_of_offline_workers(tx: Session) -> Sequence[int]:
+    offline = Run.host != LOCAL_HOST, col(Run.executor).not_in(select(Worker.id).where(workers.IS_ONLINE))
+    waiting = tx.exec(select(Run.id).where(turns.runs_with(Status.PENDING), ~runs.IS_ACTIVE, *offline)).all()
+    return [each for each in waiting if not (last := sessions.last(tx, each)) or last.text != FOLLOW_UP_WAITS]

@@ -21,8 +21,9 @@ OVERALL = "The overall"
 
 def count_run(ctx: Context, tx: Session, run: Run) -> None:
     """Counts a run whose agent starts, or skips it. Runs that start together can't both be the last."""
-    require_room(ctx, tx, run)
-    tx.add(Spending(at=ctx.clock.now(), automation_id=run.automation_id, runs=1))
+    if not run.is_assistant:
+        require_room(ctx, tx, run)
+        tx.add(Spending(at=ctx.clock.now(), automation_id=run.automation_id, runs=1))
 
 
 def require_room(ctx: Context, tx: Session, run: Run) -> None:

@@ -1,7 +1,5 @@
 """Queues the turns that the user asks for after a run has ended: comments, Check Again, Refresh and Merge."""
 
-import threading
-
 from app.context import Context
 from app.core.limits import PROMPT_CHARACTERS
 from app.core.problems import Conflict, Invalid
@@ -47,13 +45,11 @@ def merge(ctx: Context, run_id: int, *, wait_seconds: float) -> str | None:
     """Commits a change to its base branch, and says so. Returns None if its check takes longer than this."""
     if merged := actions.merge_if_current(ctx, run_id):
         return merged
-    woken, deadline = threading.Event(), ctx.clock.awake() + wait_seconds
-    with ctx.db.signals.calling(woken.set, on={run_topic(run_id)}):
-        _queue(ctx, run_id, TurnCause.MERGE)
-        while actions.find(ctx, run_id).is_busy:
-            if not woken.wait(deadline - ctx.clock.awake()):
-                return None
-            woken.clear()
+    _queue(ctx, run_id, TurnCause.MERGE)
+    if not ctx.wait_until(
+        lambda tx: not runs.get(tx, run_id).is_busy, run_topic(run_id), seconds=wait_seconds
+    ):
+        return None
     with ctx.db.read() as tx:
         change, turn = changes.outline(tx, run_id), turns.of_run(tx, run_id)[-1]
     if change and change.state is ChangeState.MERGED:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlmodel import Session, col, or_
 
 from app.context import Context
-from app.core.definition import LOCAL_HOST, Definition
+from app.core.definition import Definition
 from app.core.github.writes import IN_OUTBOX
 from app.core.problems import Conflict
 from app.core.runs.events import Event, RunInput
@@ -114,14 +114,11 @@ def add_follow_up(ctx: Context, tx: Session, run: Run, prompt: str) -> None:
         raise Conflict("The agent is still at work. Wait for its answer, or stop it.")
     if run.session_id is None:
         raise Conflict("This run has no conversation to continue. Use Run now to start a new one.")
-    add_turn(ctx, tx, run, TurnCause.FOLLOW_UP, prompt)
-
-
-def add_turn(ctx: Context, tx: Session, run: Run, cause: TurnCause, prompt: str) -> None:
     if reached := budgets.used_up(ctx, tx, run.automation_id, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
-    turns.enqueue(tx, run, cause, now=ctx.clock.now(), prompt=Mask(ctx.secrets()).apply(storable(prompt)))
+    prompt = Mask(ctx.secrets()).apply(storable(prompt))
+    turns.enqueue(tx, run, TurnCause.FOLLOW_UP, now=ctx.clock.now(), prompt=prompt)
 
 
 def stop(ctx: Context, run_id: int) -> Run:
@@ -175,12 +172,12 @@ def _overdue(tx: Session, *, now: datetime) -> Iterator[tuple[Run, RunEnded]]:
 def waiting(ctx: Context, *, limit: int, attended_only: bool = False) -> list[int]:
     """Returns the runs whose turn this machine can take next."""
     # A later turn needs the files and the agent's memory of the machine that had the run.
-    here = [col(Run.host) == LOCAL_HOST, or_(col(Run.executor).is_(None), Run.executor == ctx.executor)]
+    here = [col(Run.host) == ctx.host, or_(col(Run.executor).is_(None), Run.executor == ctx.executor)]
     if attended_only:
         here.append(or_(col(Run.cause).in_((Cause.MANUAL, Cause.TRIAL)), col(Run.status) != Status.PENDING))
     with ctx.db.read() as tx:
         found = turns.due(tx, *here, now=ctx.clock.now(), limit=limit)
-        return [] if found and preferences.read(tx).paused else [run.id for run in found]
+        return [] if found and preferences.read(tx).paused else found
 
 
 def take(ctx: Context, run_id: int, seats: Seats) -> LiveTurn | None:

@@ -26,7 +26,7 @@ from app.core.waits import Wait
 from app.outbox import github_writes
 from app.runs import approvals, chains, event_queue, notifying
 from app.store import changes, outages, runs, search, sessions, turns
-from app.store.tables import Automation, ChangeState, Run, SessionEvent, Turn
+from app.store.tables import Automation, ChangeState, Run, Turn
 
 SUMMARY_CHARACTERS = 160
 
@@ -121,7 +121,7 @@ def wait_after(tx: Session, run: Run, outcome: Outcome, *, now: datetime) -> Wai
 
 def after_crash(tx: Session, run: Run, ending: CutOff, *, now: datetime) -> Outcome:
     """Returns the outcome of a turn whose thread is gone, so that only its rows tell how far it came."""
-    turn, last_event = turns.open_of(tx, run.id), tx.get(SessionEvent, (run.id, sessions.end_of(tx, run.id)))
+    turn, last_event = turns.open_of(tx, run.id), sessions.last(tx, run.id)
     has_acted = bool(run.session_id and turn and turn.started_at and not turn.cause.can_start_again)
     return Outcome(ending, has_acted=has_acted, ended_at=min(now, last_event.at if last_event else now))
 

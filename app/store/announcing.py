@@ -34,6 +34,7 @@ TOPICS_OF_TABLE: dict[type, tuple[str, ...]] = {
     tables.Alert: (signals.ALERTS,),
     tables.AlertDelivery: (signals.ALERTS,),
     tables.QueuedWrite: (signals.RUNS, signals.WRITES),
+    tables.RemoteCall: (signals.REMOTE_CALLS,),
     tables.Preference: (signals.PREFERENCES,),
 }
 
@@ -69,8 +70,6 @@ def _topics_of(row: object, *, is_update: bool) -> Iterator[str]:
             yield signals.control_topic(row.run_id)
         case tables.SessionEvent():
             yield signals.session_topic(row.run_id)
-        case tables.RemoteCall():
-            yield signals.remote_call_topic(row.id)
         case tables.Watch() if not changed("problem"):
             return
         case tables.Automation():

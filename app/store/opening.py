@@ -31,18 +31,16 @@ def open_sqlite(folder: DataFolder, *, now: datetime) -> Database:
 
 def open_postgres(url: str, folder: DataFolder, *, now: datetime) -> Database:
     require_hosts_extra()
-    from app.store.postgres import jobs
     from app.store.postgres.database import Postgres
 
     with _closed_on_failure(db := Postgres(url)):
         migrate(db, folder, now=now)
-        jobs.install(db)
     db.listen()
     return db
 
 
 def require_hosts_extra() -> None:
-    if not (find_spec("psycopg") and find_spec("procrastinate")):
+    if not find_spec("psycopg"):
         raise Invalid(
             "PostgreSQL needs packages that are not installed. "
             "Install Dawnrun with its extra, as `dawnrun[hosts]`, or remove the setting `database_url`."

@@ -50,6 +50,10 @@ def end_of(tx: Session, run_id: int, *, until: int | None = None) -> int:
     return tx.exec(last if until is None else last.where(SessionEvent.position <= until)).one() or 0
 
 
+def last(tx: Session, run_id: int) -> SessionEvent | None:
+    return tx.get(SessionEvent, (run_id, end_of(tx, run_id)))
+
+
 def events(tx: Session, run_id: int, *, cursor: int | None, limit: int) -> Listing[SessionEvent]:
     after = select(SessionEvent).where(SessionEvent.run_id == run_id, SessionEvent.position > (cursor or 0))
     rows = tx.exec(after.order_by(col(SessionEvent.position)).limit(limit + 1)).all()

@@ -23,6 +23,7 @@ GITHUB_TASKS = "github-tasks"
 ALERTS = "alerts"
 # A write to GitHub was stored, or has moved on.
 WRITES = "writes"
+REMOTE_CALLS = "remote-calls"
 PREFERENCES = "preferences"
 # The install of an agent has moved on.
 AGENTS = "agents"
@@ -47,10 +48,6 @@ def session_topic(run_id: int) -> str:
 def control_topic(run_id: int) -> str:
     """Returns the topic that wakes a waiting run, as when an approval is answered."""
     return f"control:{run_id}"
-
-
-def remote_call_topic(call_id: str) -> str:
-    return f"remote_call:{call_id}"
 
 
 # Wakes every listener, for when signals may have been missed.

@@ -60,13 +60,11 @@ def runs_with(status: Status) -> ColumnElement[bool]:
     return col(Run.id).in_(select(Turn.run_id).where(TURN_IS_OPEN, Turn.status == status))
 
 
-def due(
-    tx: Session, *conditions: ColumnElement[bool] | bool, now: Any, limit: int | None = None
-) -> Sequence[Run]:
+def due(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime, limit: int) -> list[int]:
     """Returns the runs whose turn can start: those that have begun first, and then the others by age."""
     is_due = or_(col(Turn.not_before).is_(None), col(Turn.not_before) <= now)
-    query = select(Run).join(Turn).where(*IS_PENDING, is_due, *conditions)
-    return tx.exec(query.order_by(col(Run.status) == Status.PENDING, col(Run.id)).limit(limit)).all()
+    query = select(Run.id).join(Turn).where(*IS_PENDING, is_due, *conditions)
+    return list(tx.exec(query.order_by(col(Run.status) == Status.PENDING, col(Run.id)).limit(limit)))
 
 
 def postponed(tx: Session) -> Sequence[Turn]:

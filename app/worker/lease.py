@@ -21,17 +21,15 @@ MAX_RENEWAL_SECONDS = 5.0
 
 
 class Lease:
-    def __init__(self, ctx: Context, db: Postgres, *, seconds: float) -> None:
-        self._ctx, self._db, self._seconds = ctx, db, seconds
+    def __init__(self, ctx: Context, *, seconds: float) -> None:
+        """Takes a new lease, which ends any that this worker had before."""
+        assert isinstance(ctx.db, Postgres)
+        self._ctx, self._db, self._seconds = ctx, ctx.db, seconds
         self._token = secrets.token_hex(16)
         self._ended = threading.Event()
-        self._renewed_at = 0.0
-
-    def acquire(self, host: str) -> None:
-        ctx = self._ctx
         worker = Worker(
             id=ctx.executor,
-            host=host,
+            host=ctx.host,
             machine=socket.gethostname(),
             slots=ctx.settings.max_parallel_runs,
             sandbox=inventory.sandbox(ctx, LOCAL_HOST),
@@ -40,23 +38,19 @@ class Lease:
         )
         with self._db.write() as tx:
             self._renewed_at = ctx.clock.awake()
-            start_lease(ctx, tx, worker, seconds=self._seconds)
+            start_lease(ctx, tx, worker, seconds=seconds)
         self._db.lease = self._token
         threading.Thread(target=self._keep_renewing, daemon=True).start()
 
     def wait_until_lost(self) -> None:
         """Blocks until the lease ends. Expiry is timed here too, since a cut-off worker cannot be told."""
-        while (
-            not self._ended.is_set()
-            and (left := self._renewed_at + self._seconds - self._ctx.clock.awake()) > 0
-        ):
-            self._ended.wait(left)
+        while (left := self._renewed_at + self._seconds - self._ctx.clock.awake()) > 0:
+            if self._ended.wait(left):
+                break
+        self._db.fence()
 
-    def stop_renewing(self) -> None:
+    def close(self) -> None:
         self._ended.set()
-
-    def release(self) -> None:
-        self.stop_renewing()
         # If this fails, the lease runs out instead.
         with suppress(Problem), self._db.write() as tx:
             end_lease(self._ctx, tx, tx.get_one(Worker, self._ctx.executor))
@@ -75,7 +69,7 @@ class Lease:
             if renewed:
                 self._renewed_at = asked_at
             else:
-                self.stop_renewing()
+                self._ended.set()
 
     def _report(self) -> dict[str, Any]:
         agents = [asdict(agent) for agent in inventory.agents(self._ctx, LOCAL_HOST)]

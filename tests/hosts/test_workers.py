@@ -10,7 +10,6 @@ from app.core.problems import Conflict, Unavailable
 from app.hosts import inventory
 from app.maintenance.workers import remove_worker
 from app.runs.review import actions as review
-from app.store.postgres import jobs
 from tests.hosts.workers import stop
 from tests.support import plugins
 from tests.support.fake_agent import script
@@ -113,12 +112,8 @@ def test_a_run_for_an_offline_host_waits_visibly_and_through_a_pause(api, worker
 
     preferences.change(api.ctx, paused=True)
     workers.start()
-
-    def job_was_turned_down():
-        with api.ctx.db.read() as tx:
-            return jobs.without_job(tx)
-
-    eventually(job_was_turned_down)
+    # By the time that it answers a call, it has looked at the queue too.
+    inventory.complete_path(api.ctx, "box", "/")
     assert (look(api, run)["status"], look(api, run)["message"]) == ("pending", None)
     preferences.change(api.ctx, paused=False)
 

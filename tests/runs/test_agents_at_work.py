@@ -119,7 +119,7 @@ def test_a_run_that_is_stopped_before_it_starts_never_does(dawnrun, tmp_path):
     run = queue.run_now(dawnrun.ctx, dawnrun.create(f"touch {tmp_path}/ran").id).run
 
     assert targets.stop(dawnrun.ctx, run.id).status == "cancelled"
-    assert not dawnrun.host.start(run.id)
+    assert queue.take(dawnrun.ctx, run.id, dawnrun.host.seats) is None
 
 
 def test_an_agent_that_vanishes_fails_with_its_diagnostics_kept(dawnrun):
@@ -178,7 +178,7 @@ class TestRetries:
             clock.stay_awake(seconds=wait - 1)
             assert queue.waiting(dawnrun.ctx, limit=1) == []
             clock.stay_awake(seconds=1)
-            eventually(lambda: dawnrun.host.start(run.id))
+            eventually(lambda: dawnrun.host.start_waiting() or not queue.waiting(dawnrun.ctx, limit=1))
 
         assert dawnrun.finish(run).reason in ("agent_error", "agent_unavailable")
         assert dawnrun.text(run, "notice").count("Trying again") == 2

@@ -47,7 +47,7 @@ def next_release(database, tmp_path, monkeypatch):
 
 
 def is_described(name, _kind, _parents):
-    return not (name and (name.startswith("procrastinate") or search.is_index(name)))
+    return not (name and search.is_index(name))
 
 
 @pytest.mark.both_databases

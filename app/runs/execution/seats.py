@@ -51,10 +51,6 @@ class Seats:
                 self._parked.discard(run_id)
             self._on_free()
 
-    def wait_until_left(self, run_id: int) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: run_id not in self._taken)
-
     def _try_to_take(self, run_id: int, halt: threading.Event, *, seconds: float) -> bool:
         with self._changed:
             has_room = self._changed.wait_for(

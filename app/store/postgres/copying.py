@@ -49,7 +49,7 @@ def _tables(connection: Connection) -> list[Table]:
 
 def _is_copied(table: str) -> bool:
     # Each database fills its own full-text indexes as the rows arrive.
-    return not (table in NOT_COPIED or "procrastinate" in table or search.is_index(table))
+    return not (table in NOT_COPIED or search.is_index(table))
 
 
 def _leave_json_unparsed(_inspector: object, _table: Table, column: dict[str, Any]) -> None:

@@ -69,11 +69,10 @@ class Postgres(Database):
             wait_seconds=WAIT_SECONDS,
         )
         event.listen(self.engine, "connect", _configure)
-        self.conninfo = make_conninfo(**parameters)
         # Once set, every write requires a worker to hold this lease.
         self.lease: str | None = None
         self._name = secrets.token_hex(8)
-        self._relay = SignalRelay(self.conninfo, self.signals, sender=self._name)
+        self._relay = SignalRelay(make_conninfo(**parameters), self.signals, sender=self._name)
         self._fenced = self._has_receipt = False
 
     def listen(self) -> None:

@@ -59,7 +59,7 @@ def test_two_servers_never_start_a_slot_twice(dawnrun, other, clock, signals):
 
 def test_servers_that_start_together_on_an_empty_database_all_come_up(settings, clock):
     opening = (
-        "import sys; from app.store.opening import *; import app.store.postgres.jobs; "
+        "import sys; from app.store.opening import *; import app.store.postgres.database; "
         "print(flush=True); input(); open_postgres(sys.argv[1], None, now=None).close()"
     )
     argv = [sys.executable, "-c", opening, settings.database_url.get_secret_value()]
@@ -85,6 +85,23 @@ def test_an_older_database_is_backed_up_before_it_is_migrated(settings, clock):
     [backup] = settings.folder.backups.glob("format-0001-*")
     with closing(store.Sqlite(backup)) as copy, copy.read() as tx:
         assert (schema.format_of(tx.connection()), tx.exec(select(Spending.runs)).all()) == ("0001", [7])
+
+
+def test_an_upgrade_removes_the_job_queue_that_earlier_releases_installed(settings, clock):
+    leftovers = text(
+        "SELECT proname FROM pg_proc WHERE proname ^@ 'procr' "
+        "UNION SELECT typname FROM pg_type WHERE typname ^@ 'procr'"
+    )
+    settings.folder.create()
+    with closing(store.Postgres(settings.database_url.get_secret_value())) as db, db.engine.begin() as old:
+        schema.upgrade(old, "0012")
+        old.execute(text("CREATE TYPE procrastinate_job_status AS ENUM ('todo')"))
+        old.execute(text("CREATE TABLE procrastinate_jobs (status procrastinate_job_status)"))
+        old.execute(text("CREATE FUNCTION procrastinate_f(procrastinate_jobs) RETURNS int RETURN 1"))
+        assert len(old.execute(leftovers).all()) == 3
+
+    with closing(open_database(settings, now=clock.now())) as db, db.read() as tx:
+        assert tx.connection().execute(leftovers).all() == []
 
 
 def test_signals_reach_other_servers_and_an_outage_wakes_every_listener(ctx, other, postgres):
@@ -156,7 +173,7 @@ def test_an_unreadable_address_is_refused_without_repeating_it(settings, clock):
 
 def test_without_the_extra_sqlite_works_and_postgres_says_what_to_install(settings):
     without = (
-        "import sys; sys.modules.update(psycopg=None, procrastinate=None); from app.server import *\n"
+        "import sys; sys.modules.update(psycopg=None); from app.server import *\n"
         "with open_context(Settings(home=sys.argv[1]), Clock()) as ctx: print(build_app(ctx).title)\n"
         "open_context(Settings(home=sys.argv[1], database_url='postgresql:///x'), Clock()).__enter__()"
     )
