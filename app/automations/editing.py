@@ -84,11 +84,11 @@ def delete(ctx: Context, automation_id: int) -> None:
     """Deletes an automation and its history. Unreviewed changes are first kept as branches."""
     with ctx.db.read() as tx:
         require_idle(tx, automations.get(tx, automation_id))
-        is_in_the_cloud = tx.get(CloudLink, automation_id) is not None
-    if is_in_the_cloud:
-        from app.cloud import saving as on_github
+        link = tx.get(CloudLink, automation_id)
+    if link:
+        from app.cloud import mirror
 
-        on_github.delete(ctx, automation_id)
+        mirror.delete(ctx, link)
         return
     housekeeping.keep_unreviewed_work(ctx, automation_id)
     with ctx.db.write() as tx:
@@ -120,11 +120,9 @@ def save_notes(ctx: Context, automation_id: int, notes: str, *, replacing: str |
 
 def _save(ctx: Context, save: saving.Save) -> Automation:
     if save.definition.cloud:
-        from app.cloud import saving as on_github
+        from app.cloud import mirror
 
-        if save.seen:
-            return on_github.edit(ctx, save.seen, save.definition, needs_review=save.needs_review)
-        return on_github.create(ctx, save.definition, needs_review=save.needs_review)
+        return mirror.save(ctx, save.seen, save.definition, needs_review=save.needs_review)
     with saving.writing(ctx) as writer:
         return writer.write(save)
 

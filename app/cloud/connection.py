@@ -1,13 +1,13 @@
-"""Connects Dawnrun to GitHub, and tells which account it acts as."""
+"""Connects Dawnrun to GitHub, and tells which account it acts as and what that may use."""
 
 from pydantic import SecretStr
 
 from app.context import Context
 from app.core.github.account import Account, TokenSource
 from app.core.problems import Conflict, Invalid, Problem, Unavailable
-from app.github.client import connect
+from app.github import repositories
+from app.github.client import connect, connect_signed_in
 from app.github.errors import SignedOut
-from app.github.replies import User
 from app.store.signals import GITHUB_TASKS, PREFERENCES
 from app.system.settings import Settings, save_settings, set_by_environment
 
@@ -43,9 +43,19 @@ def forget_token(ctx: Context) -> None:
     _save(ctx, {"github_token": ""})
 
 
+def my_repositories(ctx: Context) -> list[repositories.RepositoryInfo]:
+    with connect_signed_in(ctx.settings) as github:
+        return repositories.list_repositories(github)
+
+
+def catalog_of(ctx: Context, repository: str) -> repositories.Catalog:
+    with connect_signed_in(ctx.settings) as github:
+        return repositories.catalog_of(github, repository)
+
+
 def _login(settings: Settings) -> str | None:
     with connect(settings) as github:
-        return github.get(User, "/user").login if github.signed_in else None
+        return github.get(str, "/user", under="login") if github.signed_in else None
 
 
 def _source(settings: Settings) -> TokenSource:

@@ -1,8 +1,8 @@
-"""Keeps the database's copy of cloud automations and their runs, and refreshes it from GitHub."""
+"""Saves cloud automations on GitHub, and keeps the database's copy of them and their runs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlmodel import Session, col, select, update
 
@@ -10,20 +10,19 @@ from app.cloud import progress
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.cloud import CloudTarget
+from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS
 from app.core.problems import Conflict, Problem
 from app.core.runs.statuses import Cause
 from app.core.triggers import Schedule
-from app.github.automations import CloudAutomation, get, history, list_in, repositories_in_use
+from app.github import automations as originals
+from app.github.automations import CloudAutomation
 from app.github.client import GitHub, connect_signed_in
 from app.github.errors import RateLimited
-from app.github.trigger_map import from_trigger_map
+from app.github.repositories import require_eligible
+from app.github.trigger_map import TriggerMap, from_trigger_map, to_trigger_map
 from app.store import automations, preferences, runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
-
-
-def local_now(ctx: Context) -> datetime:
-    return ctx.clock.now().astimezone(ctx.clock.zone())
 
 
 def link_of(tx: Session, automation_id: int) -> CloudLink:
@@ -33,27 +32,158 @@ def link_of(tx: Session, automation_id: int) -> CloudLink:
     raise Conflict(f"{name!r} is a local automation, so GitHub has nothing of it.")
 
 
-def save_automation(
+def save(ctx: Context, seen: Automation | None, definition: Definition, *, needs_review: bool) -> Automation:
+    """Creates or edits an automation, first on GitHub and then in the database."""
+    assert definition.cloud
+    repository = definition.cloud.repository
+    with connect_signed_in(ctx.settings) as github:
+        if seen:
+            original = _edit(ctx, github, seen, definition, needs_review=needs_review)
+        else:
+            fields = _fields(definition) | _trigger_fields(ctx, definition, repository, saved=None)
+            require_eligible(github, repository)
+            original = originals.create(github, repository, fields)
+    with ctx.db.write() as tx:
+        automation = _save_copy(ctx, tx, github, repository, original)
+        automation.needs_review = needs_review
+    return automation
+
+
+def delete(ctx: Context, link: CloudLink) -> None:
+    with connect_signed_in(ctx.settings) as github:
+        originals.delete(github, link.repository, link.github_id)
+    _remove_copy(ctx, link)
+
+
+def refresh_all(ctx: Context, *, also: str | None = None) -> int:
+    """Refreshes every cloud automation, and returns how many there are.
+
+    Those that other people share are found only in a repository that is known already, or named in `also`.
+    """
+    # Read before GitHub's lists, so that one created meanwhile is not taken for deleted.
+    with ctx.db.read() as tx:
+        links = tx.exec(select(CloudLink)).all()
+    found, failures = 0, []
+    with connect_signed_in(ctx.settings) as github:
+        names = [also, *(link.repository for link in links), *originals.own_automations(github).values()]
+        for repository in sorted({name.lower() for name in names if name}):
+            try:
+                theirs = [link for link in links if link.repository == repository]
+                found += _refresh(ctx, github, repository, theirs, with_others=True)
+            except RateLimited:
+                raise
+            except Problem as problem:
+                failures.append(f"{repository} could not be refreshed. {problem}")
+    if failures:
+        raise Conflict(" ".join(failures))
+    return found
+
+
+def refresh_one(ctx: Context, automation_id: int) -> bool:
+    """Refreshes one cloud automation. If GitHub no longer has it, deletes the copy and returns False."""
+    with ctx.db.read() as tx:
+        link = link_of(tx, automation_id)
+    with connect_signed_in(ctx.settings) as github:
+        return bool(_refresh(ctx, github, link.repository, [link], with_others=False))
+
+
+def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
+    query = select(Run).join(CloudTask).where(Run.automation_id == automation_id)
+    return tx.exec(query.where(col(CloudTask.task_id) == task_id)).first()
+
+
+def _edit(
+    ctx: Context, github: GitHub, seen: Automation, definition: Definition, *, needs_review: bool
+) -> CloudAutomation:
+    """Sends only the fields that the user changed, so that edits made on GitHub meanwhile are kept."""
+    before = _fields(seen.definition)
+    changes = {name: value for name, value in _fields(definition).items() if value != before[name]}
+    if needs_review:
+        changes["enabled"] = False
+    with ctx.db.read() as tx:
+        link = link_of(tx, seen.id)
+    saved = originals.get(github, link.repository, link.github_id)
+    # An untouched schedule keeps its time in UTC, also after the clocks have changed.
+    if definition.trigger != seen.definition.trigger:
+        changes |= _trigger_fields(ctx, definition, link.repository, saved=saved.triggers)
+    return originals.edit(github, link.repository, saved, changes)
+
+
+def _fields(definition: Definition) -> dict[str, Any]:
+    assert definition.cloud
+    same = definition.model_dump(include={"name", "prompt", "enabled"})
+    cloud = {"type": definition.cloud.owner, "tools": list(definition.cloud.tools)}
+    return same | cloud | {"model": definition.model or ""}
+
+
+def _trigger_fields(
+    ctx: Context, definition: Definition, repository: str, *, saved: TriggerMap | None
+) -> dict[str, Any]:
+    trigger = definition.trigger
+    triggers = to_trigger_map(trigger, repository=repository, local_now=_local_now(ctx), saved=saved)
+    if isinstance(trigger, GitHubTrigger):
+        return {"triggers": triggers, "require_actor_write_permission": not trigger.include_non_writers}
+    return {"triggers": triggers}
+
+
+def _save_copy(
     ctx: Context, tx: Session, github: GitHub, repository: str, original: CloudAutomation
 ) -> Automation:
     """Adds or updates the local copy. Its revision increases only if something changed."""
-    now = ctx.clock.now()
-    key = {"repository": repository.lower(), "github_id": original.id}
-    link = tx.exec(select(CloudLink).filter_by(**key)).first()
-    automation = (
-        automations.get(tx, link.automation_id) if link else Automation(created_at=now, updated_at=now)
-    )
+    now, key = ctx.clock.now(), {"repository": repository.lower(), "github_id": original.id}
+    automation = tx.exec(select(Automation).join(CloudLink).filter_by(**key)).first()
     # GitHub ignores the case of a name, so the spelling that was saved first stays.
-    if link and automation.definition.cloud:
+    if automation and automation.definition.cloud:
         repository = automation.definition.cloud.repository
-    definition, other_triggers = _to_definition(ctx, repository, original)
+    trigger, others = from_trigger_map(
+        original.triggers,
+        repository=repository,
+        include_non_writers=not original.require_actor_write_permission,
+        local_now=_local_now(ctx),
+    )
+    fields = {
+        "name": original.name[:NAME_CHARACTERS],
+        "prompt": original.prompt,
+        "enabled": original.enabled,
+        "trigger": trigger,
+        "model": original.model or None,
+        "cloud": CloudTarget(repository=repository, owner=original.type, tools=original.tools),
+    }
+    automation, definition = automation or Automation(created_at=now, updated_at=now), Definition.read(fields)
     if automation.config != definition.model_dump_json():
         automations.define(tx, automation, definition, now=now, zone=ctx.clock.zone())
     url = f"{github.web_url}/{repository}"
-    tx.merge(
-        CloudLink(automation_id=automation.id, url=url, other_triggers=other_triggers, problem=None, **key)
-    )
+    tx.merge(CloudLink(automation_id=automation.id, url=url, other_triggers=[*others], problem=None, **key))
     return automation
+
+
+def _remove_copy(ctx: Context, link: CloudLink) -> None:
+    with ctx.db.write() as tx:
+        if automation := tx.get(Automation, link.automation_id):
+            tx.delete(automation)
+
+
+def _refresh(
+    ctx: Context, github: GitHub, repository: str, links: Sequence[CloudLink], *, with_others: bool
+) -> int:
+    """Refreshes these automations, and perhaps the repository's others. Returns how many GitHub has."""
+    known = {link.github_id: link for link in links}
+    try:
+        # Only the list tells an automation that has gone from a repository that the token can't see.
+        listed = [each for each in originals.ids_in(github, repository) if with_others or each in known]
+        for gone in known.keys() - listed:
+            _remove_copy(ctx, known[gone])
+        for github_id in listed:
+            original = originals.get(github, repository, github_id)
+            with ctx.db.write() as tx:
+                automation = _save_copy(ctx, tx, github, repository, original)
+            _sync_runs(ctx, github, automation.id)
+    except Problem as problem:
+        theirs = col(CloudLink.automation_id).in_([link.automation_id for link in links])
+        with ctx.db.write() as tx:
+            tx.exec(update(CloudLink).where(theirs).values(problem=f"This may be out of date. {problem}"))
+        raise
+    return len(listed)
 
 
 def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
@@ -64,7 +194,7 @@ def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
         ended_task_ids = set(tx.exec(ended))
     seen = [
         (task, progress.of_task(github, link.repository, task))
-        for task in reversed(history(github, link.repository, link.github_id))
+        for task in reversed(originals.history(github, link.repository, link.github_id))
         # What retention has removed must not come back.
         if task.id not in ended_task_ids
         and not (days and task.created_at < ctx.clock.now() - timedelta(days=days))
@@ -79,35 +209,6 @@ def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
             progress.save_status(ctx, tx, run.id, latest)
 
 
-def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
-    query = select(Run).join(CloudTask).where(Run.automation_id == automation_id)
-    return tx.exec(query.where(col(CloudTask.task_id) == task_id)).first()
-
-
-def remove(ctx: Context, automation_id: int) -> None:
-    with ctx.db.write() as tx:
-        if automation := tx.get(Automation, automation_id):
-            tx.delete(automation)
-
-
-def _to_definition(ctx: Context, repository: str, original: CloudAutomation) -> tuple[Definition, list[str]]:
-    trigger, read_only = from_trigger_map(
-        original.triggers,
-        repository=repository,
-        include_non_writers=original.include_non_writers,
-        local_now=local_now(ctx),
-    )
-    fields = {
-        "name": original.name[:NAME_CHARACTERS],
-        "prompt": original.prompt,
-        "enabled": original.enabled,
-        "trigger": trigger,
-        "model": original.model or None,
-        "cloud": CloudTarget(repository=repository, owner=original.owner, tools=original.tools),
-    }
-    return Definition.read(fields), list(read_only)
-
-
 def _cause(definition: Definition, link: CloudLink) -> Cause:
     """Infers a run's cause from the trigger, since GitHub does not say what started a task."""
     if link.answers_events(definition):
@@ -115,67 +216,5 @@ def _cause(definition: Definition, link: CloudLink) -> Cause:
     return Cause.SCHEDULE if isinstance(definition.trigger, Schedule) or link.other_triggers else Cause.MANUAL
 
 
-def refresh_all(ctx: Context, *, also: str | None = None) -> int:
-    """Refreshes every cloud automation, and returns how many there are.
-
-    Those that other people share are found only in a repository that is known already, or named in `also`.
-    """
-    with ctx.db.read() as tx:
-        known = tx.exec(select(CloudLink.repository)).all()
-    found, failures = 0, []
-    with connect_signed_in(ctx.settings) as github:
-        names = filter(None, [also, *known, *repositories_in_use(github)])
-        for repository in sorted({name.lower() for name in names}):
-            try:
-                found += _refresh_repository(ctx, github, repository)
-            except RateLimited:
-                raise
-            except Problem as problem:
-                failures.append(f"{repository} could not be refreshed. {problem}")
-    if failures:
-        raise Conflict(" ".join(failures))
-    return found
-
-
-def refresh_one(ctx: Context, automation_id: int) -> bool:
-    """Refreshes one cloud automation. If GitHub no longer has it, deletes the copy and returns False."""
-    with ctx.db.read() as tx:
-        link = link_of(tx, automation_id)
-    with _recording_problems(ctx, [link]), connect_signed_in(ctx.settings) as github:
-        # Only the list tells an automation that has gone from a repository that the token can't see.
-        if link.github_id not in (each.id for each in list_in(github, link.repository)):
-            remove(ctx, automation_id)
-            return False
-        _sync(ctx, github, link.repository, link.github_id)
-    return True
-
-
-def _refresh_repository(ctx: Context, github: GitHub, repository: str) -> int:
-    # Read before GitHub's list, so that one created meanwhile is not taken for deleted.
-    with ctx.db.read() as tx:
-        links = tx.exec(select(CloudLink).where(CloudLink.repository == repository)).all()
-    with _recording_problems(ctx, links):
-        listed = [each.id for each in list_in(github, repository)]
-        for gone in (link for link in links if link.github_id not in listed):
-            remove(ctx, gone.automation_id)
-        for github_id in listed:
-            _sync(ctx, github, repository, github_id)
-    return len(listed)
-
-
-def _sync(ctx: Context, github: GitHub, repository: str, github_id: str) -> None:
-    original = get(github, repository, github_id)
-    with ctx.db.write() as tx:
-        automation = save_automation(ctx, tx, github, repository, original)
-    _sync_runs(ctx, github, automation.id)
-
-
-@contextmanager
-def _recording_problems(ctx: Context, links: Sequence[CloudLink]) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        theirs = col(CloudLink.automation_id).in_([link.automation_id for link in links])
-        with ctx.db.write() as tx:
-            tx.exec(update(CloudLink).where(theirs).values(problem=f"This may be out of date. {problem}"))
-        raise
+def _local_now(ctx: Context) -> datetime:
+    return ctx.clock.now().astimezone(ctx.clock.zone())

@@ -1,7 +1,6 @@
 """Follows runs that GitHub executes: fetches each one's status, and updates its row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
@@ -19,25 +18,12 @@ from app.github.errors import RateLimited
 from app.github.replies import PullRequest
 from app.outbox import alerting
 from app.runs import notifying, settling
-from app.store import automations, runs
+from app.store import runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
 
 TASK_START_TIMEOUT = timedelta(minutes=10)
 # Nothing here can stop such a run, so one that can't be read must not hold its automation for ever.
 UNREADABLE_TIMEOUT = timedelta(days=1)
-
-
-@dataclass(frozen=True)
-class RemoteStatus:
-    progress: Progress
-    # Fields of the run's CloudTask.
-    links: dict[str, object] = field(default_factory=dict)
-    # When GitHub last changed it, which may be long ago if this machine slept.
-    at: datetime | None = None
-
-    def differs_from(self, run: Run, task: CloudTask) -> bool:
-        moved = self.progress.status not in (run.status, Status.PENDING)
-        return moved or self.progress.message != run.message or not self.links.items() <= dict(task).items()
 
 
 def add_run(
@@ -48,12 +34,12 @@ def add_run(
     return run
 
 
-def save_status(ctx: Context, tx: Session, run_id: int, latest: RemoteStatus) -> None:
-    run, task, progress = tx.get(Run, run_id), tx.get(CloudTask, run_id), latest.progress
+def save_status(ctx: Context, tx: Session, run_id: int, progress: Progress) -> None:
+    run, task = tx.get(Run, run_id), tx.get(CloudTask, run_id)
     # Another server, or Refresh, may have been quicker.
     if not (run and task and run.is_active):
         return
-    task.sqlmodel_update(latest.links)
+    task.sqlmodel_update(dict(progress.links))
     run.message = progress.message
     if progress.status is not Status.PENDING:
         runs.move(tx, run.id, Status.RUNNING, now=run.created_at)
@@ -61,11 +47,13 @@ def save_status(ctx: Context, tx: Session, run_id: int, latest: RemoteStatus) ->
         return
     if progress.status is Status.COMPLETED:
         run.summary, run.output = _result(task)
-    ended_at = max(latest.at or ctx.clock.now(), run.started_at or run.created_at)
+    ended_at = max(progress.at or ctx.clock.now(), run.started_at or run.created_at)
     if run.definition.cloud:
         _end_cloud_run(ctx, tx, run, progress, at=ended_at)
     else:
-        _end_handed_over_run(ctx, tx, run, progress, at=ended_at)
+        kind = RunStopped if progress.reason is Reason.STOPPED else RunFailed
+        ending = kind(progress.reason, progress.message or "") if progress.reason else None
+        settling.conclude(tx, run, ending, now=ended_at, zone=ctx.clock.zone())
 
 
 def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime) -> None:
@@ -75,7 +63,7 @@ def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, a
     """
     runs.move(tx, run.id, progress.status, now=at, reason=progress.reason)
     notifying.read_cured_failures(tx, run)
-    is_old = run.created_at < _automation_of(tx, run).created_at
+    is_old = run.created_at < tx.get_one(Automation, run.automation_id).created_at
     if is_old or progress.status is Status.CANCELLED:
         return
     run.unread_since = now = ctx.clock.now()
@@ -83,17 +71,6 @@ def _end_cloud_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, a
         alerting.raise_alert(tx, AlertKind.FINDING, run, run.output or "", now=now)
     elif run.cause is not Cause.MANUAL:
         alerting.raise_alert(tx, AlertKind.FAILURE, run, run.message or "", now=now)
-
-
-def _end_handed_over_run(ctx: Context, tx: Session, run: Run, progress: Progress, *, at: datetime) -> None:
-    kind = RunStopped if progress.reason is Reason.STOPPED else RunFailed
-    ending = kind(progress.reason, progress.message or "") if progress.reason else None
-    settling.conclude(tx, run, ending, now=at, zone=ctx.clock.zone())
-
-
-def _automation_of(tx: Session, run: Run) -> Automation:
-    assert run.automation_id, "only an automation runs on GitHub"
-    return automations.get(tx, run.automation_id)
 
 
 def _result(task: CloudTask) -> tuple[str, str]:
@@ -117,7 +94,8 @@ def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
         except Problem as problem:
             latest = _status_when_unreadable(run, problem, age=now - (task.handed_over_at or run.created_at))
             wait = problem.wait_seconds if isinstance(problem, RateLimited) else 0
-        if latest.differs_from(run, task):
+        has_moved = latest.status not in (run.status, Status.PENDING)
+        if has_moved or latest.message != run.message or not latest.links.items() <= dict(task).items():
             with ctx.db.write() as tx:
                 save_status(ctx, tx, run.id, latest)
         if wait:
@@ -125,43 +103,41 @@ def refresh_each(ctx: Context, under_way: Sequence[tuple[Run, CloudTask]]) -> fl
     return 0
 
 
-def of_task(github: GitHub, repository: str, task: tasks.Task) -> RemoteStatus:
+def of_task(github: GitHub, repository: str, task: tasks.Task) -> Progress:
     if task.progress.status is Status.FAILED and not task.sessions:
         # A list of tasks does not say why one failed.
         task = tasks.find_task(github, repository, task.id) or task
     pull = tasks.pull_request_of(github, repository, task)
     links = _links(github, repository, task.branch, pull) | {"url": tasks.page_of(github, repository, task)}
-    return RemoteStatus(task.progress, links, task.updated_at)
+    return task.progress._replace(links=links, at=task.updated_at)
 
 
-def _fetch_status(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> RemoteStatus:
+def _fetch_status(github: GitHub, run: Run, task: CloudTask, *, now: datetime) -> Progress:
     age = now - (task.handed_over_at or run.started_at or run.created_at)
     if task.issue_number:
         return _of_issue(github, task.repository, task.issue_number, age, run.definition.timeout_seconds)
     if task.task_id and (found := tasks.find_task(github, task.repository, task.task_id)):
         return of_task(github, task.repository, found)
     if age < TASK_START_TIMEOUT:
-        return RemoteStatus(Progress(Status.PENDING, message="Waiting for the task to appear on GitHub."))
+        return Progress(Status.PENDING, message="Waiting for the task to appear on GitHub.")
     gone = "GitHub shows no task for this run: it never began, or was removed. Look there, then run it again."
-    return RemoteStatus(Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, gone))
+    return Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, gone)
 
 
-def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limit: int) -> RemoteStatus:
+def _of_issue(github: GitHub, repository: str, number: int, age: timedelta, limit: int) -> Progress:
     """Infers the status from Copilot's pull request, since an assigned issue has no task to ask about."""
     if pull := issues.copilot_pull_request(github, repository, number):
-        return RemoteStatus(Progress(Status.COMPLETED), _links(github, repository, pull.head.ref, pull))
+        return Progress(Status.COMPLETED, links=_links(github, repository, pull.branch, pull))
     if age.total_seconds() < limit:
-        return RemoteStatus(Progress(Status.RUNNING, message="Waiting for Copilot's draft pull request."))
+        return Progress(Status.RUNNING, message="Waiting for Copilot's draft pull request.")
     late = f"Copilot opened no pull request in {span(limit)}, and may still be at work. Look on GitHub."
-    return RemoteStatus(Progress(Status.FAILED, Reason.TIMED_OUT, late))
+    return Progress(Status.FAILED, Reason.TIMED_OUT, late)
 
 
-def _status_when_unreadable(run: Run, problem: Problem, *, age: timedelta) -> RemoteStatus:
+def _status_when_unreadable(run: Run, problem: Problem, *, age: timedelta) -> Progress:
     if isinstance(problem, Unavailable) or age < UNREADABLE_TIMEOUT:
-        return RemoteStatus(Progress(run.status, message=f"Its progress cannot be read just now. {problem}"))
-    return RemoteStatus(
-        Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}")
-    )
+        return Progress(run.status, message=f"Its progress cannot be read just now. {problem}")
+    return Progress(Status.FAILED, Reason.AGENT_UNAVAILABLE, f"Its outcome is unknown. {problem}")
 
 
 def _links(

@@ -3,6 +3,8 @@
 It sends the token to one address only, follows pages, uses ETags, and sends each write at most once.
 """
 
+import re
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -17,16 +19,9 @@ from pydantic import TypeAdapter
 
 from app.core.limits import KIB
 from app.core.problems import Invalid, Problem, Unavailable
-from app.github.errors import (
-    SIGN_IN,
-    Hidden,
-    RateLimited,
-    SignedOut,
-    Unconfirmed,
-    problem_from,
-)
+from app.github.errors import SIGN_IN, Hidden, RateLimited, SignedOut, Unconfirmed, problem_from
 from app.github.rate_limits import is_rate_limit, pace_of, seconds_per_request
-from app.github.token import find_token, web_host
+from app.system.cancellation import POLL_SECONDS, checkpoint
 from app.system.settings import Settings
 
 T = TypeVar("T")
@@ -34,6 +29,7 @@ Params = Mapping[str, str | int]
 
 PAGE_SIZE = 100
 MAX_PAGES = 30
+GH_SECONDS = 10
 DOWNLOAD_BYTES = 256 * KIB
 # Between the looks for a write whose reply was lost.
 PAUSE_SECONDS = 2
@@ -52,13 +48,18 @@ class Page(NamedTuple, Generic[T]):
 
 def connect(settings: Settings) -> "GitHub":
     """Returns a client without sending anything. With no token, it can still read public repositories."""
-    return GitHub(settings.github_url, find_token(settings, _api_root(settings.github_url)))
+    configured, host = settings.github_token, _web_host(_api_root(settings.github_url))
+    token = (configured.get_secret_value() if configured else _ask_gh(host)).strip()
+    # Checked here because httpx would quote a malformed header, token and all, in its error.
+    if not re.fullmatch("[!-~]*", token):
+        raise SignedOut(f"The GitHub token holds a space or another character that no token has. {SIGN_IN}")
+    return GitHub(settings.github_url, token or None)
 
 
 def connect_signed_in(settings: Settings) -> "GitHub":
     """Returns a client that has a token, or raises without asking GitHub."""
-    if token := find_token(settings, _api_root(settings.github_url)):
-        return GitHub(settings.github_url, token)
+    if (github := connect(settings)).signed_in:
+        return github
     raise SignedOut(f"This needs a GitHub token, and there is none. {SIGN_IN}")
 
 
@@ -82,7 +83,7 @@ class GitHub:
         self.cooldown_seconds = 0.0
         # Runs mask these. The token may have come from `gh`, and is then in no setting.
         self.secrets = {token} if token else set()
-        self.web_url = f"{self._root.scheme}://{web_host(self._root)}"
+        self.web_url = f"{self._root.scheme}://{_web_host(self._root)}"
         # GitHub's clock at its last reply, which this machine's may not agree with.
         self.server_time = datetime.now(UTC)
 
@@ -95,8 +96,9 @@ class GitHub:
         if self._replies and not self._rate_limits:
             self.pace.unnamed_limits = 0
 
-    def get(self, shape: type[T], path: str, params: Params | None = None) -> T:
-        return _parse(shape, self._send(self._http.build_request("GET", path, params=params)))
+    def get(self, shape: type[T], path: str, params: Params | None = None, *, under: str | None = None) -> T:
+        """Returns the reply, or its value `under` one key, as the given type."""
+        return _parse(shape, self._send(self._http.build_request("GET", path, params=params)), under)
 
     def pages(
         self,
@@ -160,6 +162,7 @@ class GitHub:
         body: Mapping[str, object] | None,
         *,
         find_result: Callable[[], T | None],
+        under: str | None = None,
     ) -> T:
         """Sends a write once, and never repeats it.
 
@@ -170,7 +173,7 @@ class GitHub:
         with suppress(Unconfirmed):
             response = self._send(self._http.build_request(method, path, json=body))
             with suppress(Unavailable):
-                return _parse(shape, response)
+                return _parse(shape, response, under)
         for attempt in range(_CHECKS_AFTER_A_LOST_REPLY):
             time.sleep(attempt * PAUSE_SECONDS)
             try:
@@ -240,6 +243,35 @@ def _api_root(url: str) -> httpx.URL:
         "Set it to the API's root, such as https://api.github.com.",
         field="github_url",
     )
+
+
+def _web_host(api: httpx.URL) -> str:
+    """Returns the web site's host for an API address.
+
+    The API is on a subdomain for github.com and *.ghe.com, and on a path for Enterprise Server.
+    """
+    host = api.netloc.decode()
+    return host.removeprefix("api.") if host == "api.github.com" or host.endswith(".ghe.com") else host
+
+
+def _ask_gh(host: str) -> str:
+    command = ["gh", "auth", "token", "--hostname", host]
+    silent = subprocess.DEVNULL
+    try:
+        gh = subprocess.Popen(command, stdin=silent, stdout=subprocess.PIPE, stderr=silent, text=True)
+    except OSError:
+        return ""
+    with gh:
+        try:
+            # It may wait for a locked keychain, and must not hold up a stop.
+            for _ in range(round(GH_SECONDS / POLL_SECONDS)):
+                with suppress(subprocess.TimeoutExpired):
+                    token, _ = gh.communicate(timeout=POLL_SECONDS)
+                    return "" if gh.returncode else token
+                checkpoint()
+            return ""
+        finally:
+            gh.kill()
 
 
 def _headers(root: httpx.URL, token: str | None) -> dict[str, str]:

@@ -20,7 +20,7 @@ Feedback = dict[str, dict[str, object]]
 
 
 def failed_ci(github: GitHub, repository: str, pull: PullRequest, *, known: Container[str]) -> Feedback:
-    new = (each for each in workflows.failures_at(github, repository, pull.head.sha) if each.key not in known)
+    new = (each for each in workflows.failures_at(github, repository, pull.commit) if each.key not in known)
     events = (workflows.with_failed_jobs(github, each) for each in islice(new, WORKFLOWS_AT_ONCE))
     return {event.key: event.workflow.facts() for event in events if event.workflow}
 
@@ -39,14 +39,12 @@ def review_comments(github: GitHub, repository: str, pull: PullRequest, *, known
         ),
     ]
     is_writer = cache(partial(can_write, github, repository))
-    new = (
-        each for each in written if each.body and each.html_url not in known and is_writer(each.user.login)
-    )
+    new = (each for each in written if each.body and each.html_url not in known and is_writer(each.user))
     return {each.html_url: _facts(each) for each in islice(new, COMMENTS_AT_ONCE)}
 
 
 def _facts(written: Review | Comment) -> dict[str, object]:
-    facts: dict[str, object] = {"by": visible_excerpt(written.user.login, 60)}
+    facts: dict[str, object] = {"by": visible_excerpt(written.user, 60)}
     if isinstance(written, Comment):
         facts |= {"path": visible_excerpt(written.path, 500), "line": written.line}
     return facts | {"text": visible_excerpt(written.body, COMMENT_CHARACTERS)}

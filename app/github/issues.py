@@ -9,19 +9,15 @@ from app.core.text.secrets import Mask
 from app.github.client import GitHub
 from app.github.errors import NEEDS_COPILOT, Refused
 from app.github.own_activity import SaveOwnChange, record_own_changes, signature_for
-from app.github.replies import COPILOT, Comment, Issue, PullRequest, Reply, User, is_copilot
+from app.github.replies import COPILOT, Comment, Issue, Login, PullRequest, Reply, is_copilot, nested
 
 _CUT = "\n\n… (cut to fit GitHub's limit)"
 
 
-class _Source(Reply):
-    issue: Issue | None = None
-
-
 class _TimelineEntry(Reply):
     event: str = ""
-    assignee: User = User()
-    source: _Source = _Source()
+    assignee: Login = ""
+    source: Issue | None = nested("source", "issue", default=None)
 
 
 def get_issue(github: GitHub, repository: str, number: int) -> Issue:
@@ -51,7 +47,7 @@ def add_labels(
     wanted = {label.casefold(): label for label in labels}
 
     def missing() -> list[str]:
-        present = {name.casefold() for name in get_issue(github, repository, number).label_names}
+        present = {name.casefold() for name in get_issue(github, repository, number).labels}
         return [label for folded, label in wanted.items() if folded not in present]
 
     if new := missing():
@@ -136,7 +132,7 @@ def assign_to_copilot(
 
     def assigned() -> Issue | None:
         issue = get_issue(github, repository, number)
-        return issue if _has_copilot(issue) else None
+        return issue if any(map(is_copilot, issue.assignees)) else None
 
     if assigned():
         return False
@@ -145,7 +141,7 @@ def assign_to_copilot(
     fields = {"assignees": [COPILOT], "agent_assignment": {k: v for k, v in options.items() if v}}
     path = f"/repos/{repository}/issues/{number}/assignees"
     # GitHub answers 201 even when it ignores an assignee.
-    if not _has_copilot(github.write(Issue, "POST", path, fields, find_result=assigned)):
+    if not any(map(is_copilot, github.write(Issue, "POST", path, fields, find_result=assigned).assignees)):
         raise Refused(f"GitHub didn't assign {repository}#{number} to Copilot. {NEEDS_COPILOT}")
     return True
 
@@ -155,11 +151,11 @@ def copilot_pull_request(github: GitHub, repository: str, number: int) -> PullRe
     home = get_issue(github, repository, number).repository_url
     found = None
     for entry in github.each(_TimelineEntry, f"/repos/{repository}/issues/{number}/timeline"):
-        source = entry.source.issue
-        if entry.event == "assigned" and is_copilot(entry.assignee.login):
+        source = entry.source
+        if entry.event == "assigned" and is_copilot(entry.assignee):
             found = None
-        elif source and source.pull_request and source.repository_url == home:
-            found = found or (source.number if is_copilot(source.user.login) else None)
+        elif source and source.is_pull_request and source.repository_url == home:
+            found = found or (source.number if is_copilot(source.user) else None)
     return get_pull_request(github, repository, found) if found else None
 
 
@@ -175,7 +171,3 @@ def _body(github: GitHub, text: str, own: str, signature: str) -> str:
 def _pull_requests_from(github: GitHub, repository: str, branch: str, *, state: str) -> Iterator[PullRequest]:
     params = {"head": f"{repository.partition('/')[0]}:{branch}", "state": state}
     return github.each(PullRequest, f"/repos/{repository}/pulls", params)
-
-
-def _has_copilot(issue: Issue) -> bool:
-    return any(is_copilot(assignee.login) for assignee in issue.assignees)

@@ -40,8 +40,7 @@ class OwnChange(BaseModel, frozen=True):
     at: AwareDatetime
 
     def could_be(self, event: IssueEvent) -> bool:
-        login = event.assignee.login
-        name = event.label.name or (COPILOT if is_copilot(login) else login)
+        name = event.label or (COPILOT if is_copilot(event.assignee) else event.assignee)
         return (
             (event.event, name.casefold()) == (self.change, self.name.casefold())
             and event.id > self.after_event

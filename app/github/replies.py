@@ -2,16 +2,43 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasPath,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    model_validator,
+)
 
 from app.core.runs.events import OutsideText
 
 COPILOT = "copilot-swe-agent[bot]"
 
+
+def only(key: str) -> BeforeValidator:
+    """Reads an object as just one of its values."""
+    return BeforeValidator(lambda value: value.get(key) if isinstance(value, dict) else value)
+
+
+def nested(*path: str, default: object = "") -> Any:
+    """Declares a field whose value is inside another object of the reply."""
+    return Field(default, validation_alias=AliasPath(*path))
+
+
+# Empty for a deleted account.
+Login = Annotated[OutsideText, only("login")]
+Label = Annotated[OutsideText, only("name")]
 # The dashboard links to these, so anything but a web address is dropped.
 Link = Annotated[
     OutsideText, AfterValidator(lambda url: url if url.startswith(("https://", "http://")) else "")
 ]
+
+
+def is_copilot(login: str) -> bool:
+    # Copilot is assigned under one login, and GitHub reports it under another.
+    return login.lower() in (COPILOT, "copilot")
 
 
 class Reply(BaseModel, frozen=True):
@@ -25,104 +52,61 @@ class Reply(BaseModel, frozen=True):
         return fields
 
 
-class User(Reply):
-    # Empty for a deleted account.
-    login: OutsideText = ""
+class Post(Reply):
+    """Anything that a user has written."""
 
-
-def is_copilot(login: str) -> bool:
-    # Copilot is assigned under one login, and GitHub reports it under another.
-    return login.lower() in (COPILOT, "copilot")
-
-
-class Label(Reply):
-    name: OutsideText = ""
-
-
-class _Subject(Reply):
     id: int
-    number: int
-    title: OutsideText = ""
     body: OutsideText = ""
     html_url: Link = ""
-    state: str = "open"
-    draft: bool = False
-    user: User = User()
-    labels: tuple[Label | OutsideText, ...] = ()
-    assignees: tuple[User, ...] = ()
-    created_at: AwareDatetime
-    updated_at: AwareDatetime
-
-    @property
-    def label_names(self) -> tuple[str, ...]:
-        return tuple(label if isinstance(label, str) else label.name for label in self.labels)
+    user: Login = ""
 
 
-class _Merge(Reply):
-    merged_at: AwareDatetime | None = None
-
-
-class Issue(_Subject):
+class Issue(Post):
     """An issue, or a pull request as GitHub lists it among the issues."""
 
-    pull_request: _Merge | None = None
-    repository_url: str = ""
-
-    @property
-    def merged_at(self) -> AwareDatetime | None:
-        return self.pull_request.merged_at if self.pull_request else None
-
-
-class Head(Reply):
-    ref: OutsideText = ""
-    sha: str = ""
-
-
-class PullRequest(_Subject):
-    head: Head = Head()
-    merged_at: AwareDatetime | None = None
-
-
-class Comment(Reply):
-    id: int
-    body: OutsideText = ""
-    html_url: Link = ""
-    user: User = User()
+    number: int
+    title: OutsideText = ""
+    state: str = "open"
+    draft: bool = False
+    labels: tuple[Label, ...] = ()
+    assignees: tuple[Login, ...] = ()
     created_at: AwareDatetime
     updated_at: AwareDatetime
-    pull_request_review_id: int | None = None
+    repository_url: str = ""
+    is_pull_request: Annotated[bool, BeforeValidator(bool)] = nested("pull_request", default=False)
+    merged_at: AwareDatetime | None = nested("pull_request", "merged_at", default=None)
+
+
+class PullRequest(Issue):
+    is_pull_request: bool = True
+    merged_at: AwareDatetime | None = None
+    # Its own branch, with the last commit there. The repository is empty once a fork has been deleted.
+    source_repository: OutsideText = nested("head", "repo", "full_name")
+    branch: OutsideText = nested("head", "ref")
+    commit: str = nested("head", "sha")
+
+
+class Comment(Post):
+    created_at: AwareDatetime
+    issue_url: str = ""
     # Of a comment on a line.
+    pull_request_review_id: int | None = None
     path: OutsideText = ""
     line: int | None = None
-    issue_url: str = ""
-    pull_request_url: str = ""
 
-    @property
-    def number(self) -> int:
-        return int((self.issue_url or self.pull_request_url).rpartition("/")[2])
+
+class Review(Post):
+    state: str
+    # None while it is a draft.
+    submitted_at: AwareDatetime | None = None
 
 
 class IssueEvent(Reply):
     id: int
     event: str
     created_at: AwareDatetime
-    actor: User = User()
+    actor: Login = ""
     issue: Issue | None = None
-    label: Label = Label()
-    assignee: User = User()
-    assigner: User | None = None
-
-
-class Review(Reply):
-    id: int
-    state: str
-    body: OutsideText = ""
-    html_url: Link = ""
-    user: User = User()
-    # None while it is a draft.
-    submitted_at: AwareDatetime | None = None
-
-
-class ChangedFile(Reply):
-    filename: OutsideText
-    previous_filename: OutsideText = ""
+    label: Label = ""
+    assignee: Login = ""
+    assigner: Login = ""

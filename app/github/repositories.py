@@ -1,32 +1,29 @@
-"""Reads which repositories can hold cloud automations, and who may write to them."""
+"""Reads who may write to a repository, and what it allows a cloud automation."""
 
 import logging
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, NamedTuple
 from urllib.parse import quote
 
-from pydantic import Field
-
+from app.core.github.trigger import CLOUD_EVENTS
 from app.core.problems import Invalid, NotFound, Problem
-from app.github.automations import repositories_in_use
+from app.core.runs.events import OutsideText
+from app.github.automations import own_automations
 from app.github.client import GitHub
 from app.github.errors import SIGN_IN, Refused
-from app.github.replies import Link, Reply, User
+from app.github.replies import Reply, nested, only
 
 log = logging.getLogger(__name__)
 
 
-class _Permissions(Reply):
-    push: bool = False
-
-
 class RepositoryInfo(Reply):
     full_name: str
-    html_url: Link = ""
     default_branch: str = ""
     # Internal repositories count as private.
     private: bool
     archived: bool = False
-    permissions: _Permissions = _Permissions()
+    may_push: bool = nested("permissions", "push", default=False)
 
     @property
     def why_ineligible(self) -> str | None:
@@ -35,25 +32,46 @@ class RepositoryInfo(Reply):
             return "It is public, and the cloud needs a private or internal repository. Run locally instead."
         if self.archived:
             return "It is archived. Unarchive it on GitHub."
-        if not self.permissions.push:
+        if not self.may_push:
             return "You don't have write access to it. Ask one of its administrators."
         return None
 
 
 class CloudSettings(Reply):
-    """A repository's cloud settings. None means unknown: GitHub may show them to administrators only."""
+    """A repository's settings for automations. GitHub may show them to administrators only."""
 
-    automations_enabled: bool | None = Field(None, alias="is_automations_enabled")
-    writers_only: bool | None = Field(None, alias="require_write_access_for_automation_triggers")
-
-
-class _Access(Reply):
-    permission: str
+    is_automations_enabled: bool = True
+    require_write_access_for_automation_triggers: bool = False
 
 
-class ConnectionCheck(NamedTuple):
-    ok: bool
-    message: str
+class _Trigger(Reply):
+    id: str
+    fields: tuple[Annotated[str, only("id")], ...] = ()
+
+
+class Tool(Reply):
+    id: str
+    title: OutsideText = ""
+    description: OutsideText = ""
+    # "read", "write" or unstated.
+    scope: str | None = None
+
+
+class ToolGroup(Reply):
+    title: OutsideText = ""
+    tools: tuple[Tool, ...] = ()
+
+
+class Catalog(NamedTuple):
+    """What the dialog offers for a cloud automation in one repository."""
+
+    # The events that both GitHub and Dawnrun know, each with its filters.
+    events: dict[str, list[str]]
+    tool_groups: list[ToolGroup]
+    writers_only: bool
+
+    def lacks(self, tool_id: str) -> bool:
+        return all(tool.id != tool_id for group in self.tool_groups for tool in group.tools)
 
 
 def list_repositories(github: GitHub) -> list[RepositoryInfo]:
@@ -65,24 +83,27 @@ def get_repository(github: GitHub, repository: str) -> RepositoryInfo:
     return github.get(RepositoryInfo, f"/repos/{repository}")
 
 
-def cloud_settings(github: GitHub, repository: str) -> CloudSettings:
-    try:
-        return github.get(CloudSettings, f"/repos/{repository}/copilot/cloud-agent/configuration")
-    except Problem:
-        return CloudSettings()
-
-
-def why_ineligible(github: GitHub, repository: str) -> str | None:
-    if reason := get_repository(github, repository).why_ineligible:
-        return reason
-    if cloud_settings(github, repository).automations_enabled is False:
-        return "Its settings turn automations off. Ask one of its administrators to allow them."
-    return None
-
-
-def require_eligible(github: GitHub, repository: str) -> None:
-    if why := why_ineligible(github, repository):
+def require_eligible(github: GitHub, repository: str) -> CloudSettings:
+    """Raises unless the repository can hold cloud automations, and returns its settings for them."""
+    why, settings = get_repository(github, repository).why_ineligible, CloudSettings()
+    with suppress(Problem):
+        settings = github.get(CloudSettings, f"/repos/{repository}/copilot/cloud-agent/configuration")
+    if not (why or settings.is_automations_enabled):
+        why = "Its settings turn automations off. Ask one of its administrators to allow them."
+    if why:
         raise Invalid(f"{repository} cannot hold cloud automations. {why}", field="cloud.repository")
+    return settings
+
+
+def catalog_of(github: GitHub, repository: str) -> Catalog:
+    settings, path = require_eligible(github, repository), f"/agents/repos/{repository}/automations"
+    events = {
+        trigger.id: [name for name in trigger.fields if name in CLOUD_EVENTS[trigger.id]]
+        for trigger in github.get(list[_Trigger], f"{path}/available-triggers")
+        if trigger.id in CLOUD_EVENTS
+    }
+    tool_groups = github.get(list[ToolGroup], f"{path}/available-tools", under="tool_groups")
+    return Catalog(events, tool_groups, settings.require_write_access_for_automation_triggers)
 
 
 def can_write(github: GitHub, repository: str, login: str) -> bool:
@@ -92,7 +113,7 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
     """
     path = f"/repos/{repository}/collaborators/{quote(login, safe='')}/permission"
     try:
-        return bool(login) and github.get(_Access, path).permission in ("admin", "write")
+        return bool(login) and github.get(str, path, under="permission") in ("admin", "write")
     except (Refused, NotFound) as refusal:
         log.warning("Can't tell whether %s may write to %s, so no run starts. %s", login, repository, refusal)
         return False
@@ -100,7 +121,7 @@ def can_write(github: GitHub, repository: str, login: str) -> bool:
 
 def why_writers_are_unknown(github: GitHub, repository: str) -> str | None:
     """Returns a warning if write access can't be looked up, which GitHub allows only to those who have it."""
-    if github.signed_in and get_repository(github, repository).permissions.push:
+    if github.signed_in and get_repository(github, repository).may_push:
         return None
     fix = "Ask for write access" if github.signed_in else SIGN_IN.removesuffix(".")
     return (
@@ -109,19 +130,14 @@ def why_writers_are_unknown(github: GitHub, repository: str) -> str | None:
     )
 
 
-def check_connection(github: GitHub) -> list[ConnectionCheck]:
-    """Checks the token and the access to cloud automations. It only reads, and never raises."""
+def check_connection(github: GitHub) -> Iterator[tuple[bool, str]]:
+    """Tries the token and then cloud automations, and yields whether each works, with a sentence."""
     if not github.signed_in:
-        return [
-            ConnectionCheck(False, f"There is no token, so only public repositories can be read. {SIGN_IN}")
-        ]
-    checks = []
+        yield False, f"There is no token, so only public repositories can be read. {SIGN_IN}"
+        return
     try:
-        checks.append(
-            ConnectionCheck(True, f"Signed in to {github.web_url} as {github.get(User, '/user').login}.")
-        )
-        repositories_in_use(github)
-        checks.append(ConnectionCheck(True, "Cloud automations can be listed."))
+        yield True, f"Signed in to {github.web_url} as {github.get(str, '/user', under='login')}."
+        own_automations(github)
+        yield True, "Cloud automations can be listed."
     except Problem as problem:
-        checks.append(ConnectionCheck(False, str(problem)))
-    return checks
+        yield False, str(problem)

@@ -13,29 +13,21 @@ from app.core.runs.events import OutsideText
 from app.core.runs.statuses import Status
 from app.github.client import PAGE_SIZE, GitHub
 from app.github.issues import pull_request_from
-from app.github.replies import Link, PullRequest, Reply
+from app.github.replies import Link, PullRequest, Reply, nested
 
 HISTORY_LENGTH = 50
 
 
-class _ArtifactData(Reply):
-    # For a pull request: its database id, not its number.
-    id: int | str | None = None
-    head_ref: OutsideText = ""
-
-
 class _Artifact(Reply):
     type: str = ""
-    data: _ArtifactData = _ArtifactData()
-
-
-class _Error(Reply):
-    message: OutsideText = ""
+    # For a pull request: its database id, not its number.
+    id: int | str | None = nested("data", "id", default=None)
+    branch: OutsideText = nested("data", "head_ref")
 
 
 class _Session(Reply):
     prompt: str = ""
-    error: _Error = _Error()
+    error: OutsideText = nested("error", "message")
 
 
 class Task(Reply):
@@ -43,7 +35,6 @@ class Task(Reply):
     state: str
     created_at: AwareDatetime
     updated_at: AwareDatetime | None = None
-    name: OutsideText = ""
     html_url: Link = ""
     artifacts: tuple[_Artifact, ...] = ()
     # Only `find_task` fills these.
@@ -52,14 +43,14 @@ class Task(Reply):
     @property
     def progress(self) -> Progress:
         progress = progress_of(self.state)
-        errors = [session.error.message for session in self.sessions if session.error.message]
+        errors = [session.error for session in self.sessions if session.error]
         if errors and progress.status is Status.FAILED:
             return progress._replace(message=f"{progress.message} GitHub says: {errors[-1][:400]}")
         return progress
 
     @property
     def branch(self) -> str | None:
-        return next((each.data.head_ref for each in self.artifacts if each.type == "branch"), None) or None
+        return next((each.branch for each in self.artifacts if each.type == "branch"), None) or None
 
 
 def start_task(
@@ -114,7 +105,7 @@ def find_task(github: GitHub, repository: str, task_id: str) -> Task | None:
     That is usual just after Run now: GitHub reserves the id first, and the task may never appear.
     """
     try:
-        return github.get(Task, f"/agents/repos/{repository}/tasks/{quote(task_id, safe='')}")
+        return github.get(Task, f"{_tasks_of(repository)}/{quote(task_id, safe='')}")
     except NotFound:
         return None
 
@@ -122,7 +113,7 @@ def find_task(github: GitHub, repository: str, task_id: str) -> Task | None:
 def pull_request_of(github: GitHub, repository: str, task: Task) -> PullRequest | None:
     if task.branch:
         return pull_request_from(github, repository, task.branch, state="all")
-    if ids := [artifact.data.id for artifact in task.artifacts if artifact.type == "pull"]:
+    if ids := [artifact.id for artifact in task.artifacts if artifact.type == "pull"]:
         newest = islice(github.each(PullRequest, f"/repos/{repository}/pulls", {"state": "all"}), PAGE_SIZE)
         return next((pull for pull in newest if pull.id in ids), None)
     return None

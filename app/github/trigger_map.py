@@ -1,7 +1,7 @@
 """Converts between Dawnrun's triggers, in local time, and a cloud automation's trigger map, in UTC."""
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -15,26 +15,16 @@ _INTERVAL_KEYS = ("cadence", "hour_utc", "minute_utc", "day_of_week")
 _QUARTERS = (0, 15, 30, 45)
 
 
-class ParsedTriggers(NamedTuple):
-    trigger: Manual | Daily | Weekly | GitHubTrigger
-    # The ids of the entries that `trigger` can't express. Show them; `to_trigger_map` keeps them.
-    read_only: tuple[str, ...]
-
-
 def from_trigger_map(
     triggers: TriggerMap, *, repository: str, include_non_writers: bool, local_now: datetime
-) -> ParsedTriggers:
-    """Reads GitHub's map as one trigger.
+) -> tuple[Trigger, tuple[str, ...]]:
+    """Reads GitHub's map as one trigger, and the ids of the entries which that can't express.
 
     `local_now` is the present in the user's zone, whose offset converts the times.
     """
-    trigger: Manual | Daily | Weekly | GitHubTrigger = (
-        _read_events(triggers, repository, include_non_writers)
-        or _read_interval(triggers.get("interval"), _offset(local_now))
-        or Manual()
-    )
-    understood = _entries(trigger, _offset(local_now))
-    return ParsedTriggers(trigger, tuple(name for name in triggers if name not in understood))
+    offset, events = _offset(local_now), _read_events(triggers, repository, include_non_writers)
+    trigger = events or _read_interval(triggers.get("interval"), offset) or Manual()
+    return trigger, tuple(name for name in triggers if name not in _entries(trigger, offset))
 
 
 def to_trigger_map(
@@ -51,18 +41,20 @@ def to_trigger_map(
             f"The cloud has no {min(local)} event. Remove it, or run locally.", field="trigger.events"
         )
     saved, offset = saved or {}, _offset(local_now)
-    before = from_trigger_map(saved, repository=repository, include_non_writers=False, local_now=local_now)
+    before, read_only = from_trigger_map(
+        saved, repository=repository, include_non_writers=False, local_now=local_now
+    )
     entries = _entries(trigger, offset)
-    if entries == _entries(before.trigger, offset):
+    if entries == _entries(before, offset):
         return saved
-    if taken := [name for name in entries if name in before.read_only]:
+    if taken := [name for name in entries if name in read_only]:
         what = "schedule" if taken[0] == "interval" else f"trigger “{taken[0].replace('_', ' ')}”"
         raise Invalid(
             f"This would overwrite the {what}, which Dawnrun can't edit. Change it on GitHub.",
             field="trigger",
         )
     edited = {name: _unknown_keys(name, saved.get(name, {})) | entry for name, entry in entries.items()}
-    return {name: saved[name] for name in before.read_only} | edited
+    return {name: saved[name] for name in read_only} | edited
 
 
 def was_saved(sent: TriggerMap, saved: TriggerMap) -> bool:

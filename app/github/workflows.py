@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from itertools import islice
 from typing import Annotated
 
@@ -12,12 +14,13 @@ from app.core.github.event import FailedJob, FailedWorkflow, RepositoryEvent
 from app.core.problems import NotFound, Problem, Unavailable
 from app.core.runs.events import OutsideText
 from app.github.client import PAGE_SIZE, GitHub
-from app.github.position import Position
-from app.github.replies import Link, Reply, User
+from app.github.errors import Refused
+from app.github.feeds import OVERLAP, Feed
+from app.github.replies import Link, Login, Reply, only
 from app.github.repositories import get_repository
 
-# GitHub lists runs by their start, and this is how long before its failure one is still found.
-LONGEST_RUN = timedelta(days=3)
+# GitHub lists runs by their start, and ends each within this time.
+LONGEST_RUN = timedelta(days=35)
 JOBS_WITH_LOGS = 5
 NAMED_JOBS = 30
 LOG_CHARACTERS = 6000
@@ -27,14 +30,6 @@ AGENTS_BRANCHES = ("dawnrun/", "copilot/")
 WRITERS_CAUSES = ("push", "schedule", "merge_group", "workflow_dispatch")
 
 _DECORATION = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]", re.MULTILINE)
-
-
-class _Repository(Reply):
-    id: int
-
-
-class _Pull(Reply):
-    number: int
 
 
 class _Workflow(Reply):
@@ -52,13 +47,12 @@ class _WorkflowRun(_Workflow):
     head_branch: OutsideText = ""
     head_sha: Annotated[str, Field(pattern="^[0-9a-f]{40,64}$")]
     html_url: Link = ""
-    actor: User = User()
-    repository: _Repository
+    actor: Login = ""
+    repository: Annotated[int, only("id")]
     # None once a fork has been deleted.
-    head_repository: _Repository | None = None
-    pull_requests: tuple[_Pull, ...] = ()
+    head_repository: Annotated[int | None, only("id")] = None
+    pull_requests: tuple[Annotated[int, only("number")], ...] = ()
     created_at: AwareDatetime
-    run_started_at: AwareDatetime | None = None
     updated_at: AwareDatetime
 
     @property
@@ -69,11 +63,6 @@ class _WorkflowRun(_Workflow):
     def is_own_code(self) -> bool:
         return self.head_repository == self.repository
 
-    @property
-    def may_start_a_run(self) -> bool:
-        is_agents = self.head_branch.startswith(AGENTS_BRANCHES)
-        return self.conclusion == "failure" and self.is_own_code and not is_agents
-
 
 class _Step(Reply):
     name: OutsideText = ""
@@ -83,20 +72,30 @@ class _Step(Reply):
 class _Job(_Step):
     id: int
     html_url: Link = ""
+    completed_at: AwareDatetime | None = None
     steps: tuple[_Step, ...] = ()
 
 
-def new_failures(
-    github: GitHub, repository: str, position: Position | None
-) -> tuple[list[RepositoryEvent], Position]:
-    """Returns the failures since the position, and the new position. A first reading finds none."""
-    failed, etag = _read(github, repository, position)
-    new = [
-        run for run in failed if position and position.is_new(run.key, run.updated_at) and run.may_start_a_run
-    ]
-    default_branch = get_repository(github, repository).default_branch if new else ""
-    events = [_event(github, repository, run, default_branch) for run in reversed(new)]
-    return events, (position or Position()).after({run.key: run.updated_at for run in failed}, etag)
+def new_failures(feed: Feed) -> Iterator[RepositoryEvent]:
+    github, repository = feed.github, feed.repository
+    failed = feed.read(
+        _WorkflowRun,
+        "actions/runs",
+        {"status": "failure"},
+        lambda run: run.created_at,
+        look_back=timedelta() if feed.is_first else LONGEST_RUN,
+        under="workflow_runs",
+    )
+    default_branch = cache(lambda: get_repository(github, repository).default_branch)
+    for run in failed:
+        is_wanted = run.is_own_code and not run.head_branch.startswith(AGENTS_BRANCHES)
+        is_new = run.conclusion == "failure" and feed.take(run.key, run.updated_at)
+        if is_new and is_wanted and not _ended_earlier(feed, run):
+            yield _event(github, repository, run, default_branch())
+
+
+def only_writers_cause(event: RepositoryEvent) -> bool:
+    return event.workflow is not None and event.workflow.cause in WRITERS_CAUSES
 
 
 def failures_at(github: GitHub, repository: str, commit: str) -> Iterator[RepositoryEvent]:
@@ -119,14 +118,9 @@ def with_failed_jobs(github: GitHub, event: RepositoryEvent) -> RepositoryEvent:
     """Adds the failed jobs and their logs to a workflow's event, which takes several requests."""
     if not (workflow := event.workflow):
         return event
-    actions = f"/repos/{event.repository}/actions"
     try:
-        listed = github.each(
-            _Job, f"{actions}/runs/{workflow.run_id}/attempts/{workflow.attempt}/jobs", under="jobs"
-        )
-        failed = list(
-            islice((job for job in listed if job.conclusion in ("failure", "timed_out")), NAMED_JOBS)
-        )
+        listed = _jobs(github, event.repository, workflow.run_id, workflow.attempt)
+        failed = [job for job in listed if job.conclusion in ("failure", "timed_out")][:NAMED_JOBS]
     except Unavailable:
         raise
     except Problem as problem:
@@ -136,7 +130,7 @@ def with_failed_jobs(github: GitHub, event: RepositoryEvent) -> RepositoryEvent:
             name=job.name,
             url=job.html_url,
             failed_steps=tuple(step.name for step in job.steps if step.conclusion == "failure"),
-            log=_log(github, f"{actions}/jobs/{job.id}/logs") if index < JOBS_WITH_LOGS else "",
+            log=_log(github, event.repository, job) if index < JOBS_WITH_LOGS else "",
         )
         for index, job in enumerate(failed)
     )
@@ -148,22 +142,21 @@ def _newest(github: GitHub, repository: str, **filters: str) -> list[_WorkflowRu
     return list(islice(listed, PAGE_SIZE))
 
 
-def _read(
-    github: GitHub, repository: str, position: Position | None
-) -> tuple[list[_WorkflowRun], str | None]:
-    """Returns the failed runs that may have ended since the position, newest first, and the list's ETag."""
-    earliest, etag = (position.since - LONGEST_RUN, position.etag) if position else (None, None)
-    path, found = f"/repos/{repository}/actions/runs", dict[str, _WorkflowRun]()
-    for page in github.pages(_WorkflowRun, path, {"status": "failure"}, under="workflow_runs", etag=etag):
-        etag = etag if found else page.etag
-        found |= {run.key: run for run in page.items}
-        if not (earliest and page.items) or page.items[-1].created_at < earliest:
-            break
-    # GitHub may touch a run long after it has ended.
-    recent = [
-        run for run in found.values() if not earliest or (run.run_started_at or run.created_at) >= earliest
-    ]
-    return recent, etag
+def _jobs(github: GitHub, repository: str, run_id: int, attempt: int) -> Iterator[_Job]:
+    return github.each(
+        _Job, f"/repos/{repository}/actions/runs/{run_id}/attempts/{attempt}/jobs", under="jobs"
+    )
+
+
+def _ended_earlier(feed: Feed, run: _WorkflowRun) -> bool:
+    """Returns whether a run ended before the position, since GitHub may touch one long after its end."""
+    if run.created_at >= feed.position.since:
+        return False
+    with suppress(NotFound, Refused):
+        jobs = _jobs(feed.github, feed.repository, run.id, run.run_attempt)
+        ended_at = max(filter(None, (job.completed_at for job in jobs)), default=run.updated_at)
+        return ended_at < feed.position.since - OVERLAP
+    return False
 
 
 def _event(github: GitHub, repository: str, run: _WorkflowRun, default_branch: str) -> RepositoryEvent:
@@ -177,9 +170,9 @@ def _event(github: GitHub, repository: str, run: _WorkflowRun, default_branch: s
         event="workflow_failed",
         repository=repository,
         at=run.updated_at,
-        actor=run.actor.login,
+        actor=run.actor,
         # For a push, GitHub also lists other people's pull requests from their copies of the branch.
-        number=run.pull_requests[0].number if run.pull_requests and run.event == "pull_request" else 0,
+        number=run.pull_requests[0] if run.pull_requests and run.event == "pull_request" else 0,
         title=run.display_title,
         url=run.html_url,
         workflow=FailedWorkflow(
@@ -196,9 +189,9 @@ def _event(github: GitHub, repository: str, run: _WorkflowRun, default_branch: s
     )
 
 
-def _log(github: GitHub, path: str) -> str:
+def _log(github: GitHub, repository: str, job: _Job) -> str:
     try:
-        log = _DECORATION.sub("", github.end_of_download(path))
+        log = _DECORATION.sub("", github.end_of_download(f"/repos/{repository}/actions/jobs/{job.id}/logs"))
     except Unavailable:
         raise
     except Problem as problem:

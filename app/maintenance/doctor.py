@@ -179,11 +179,11 @@ def _agent(ctx: Context, agent: AgentInfo) -> Diagnosis:
 def _github(settings: Settings) -> Iterator[Diagnosis]:
     try:
         with connect(settings) as github:
-            checks = check_connection(github)
+            checks = list(check_connection(github))
     except Problem as problem:
         yield Diagnosis("github", Health.PROBLEM, str(problem))
         return
     # A token that fails is a problem. To have none, or no cloud, may be the user's choice.
-    is_broken = github.signed_in and not checks[0].ok
+    is_broken = github.signed_in and not any(ok for ok, _ in checks)
     otherwise = Health.PROBLEM if is_broken else Health.NOTE
     yield from (Diagnosis("github", Health.OK if ok else otherwise, message) for ok, message in checks)

@@ -7,6 +7,7 @@ import pytest
 from app.core.problems import Invalid
 from app.runs.review import actions as review
 from app.store.tables import QueuedEvent
+from app.workspaces.repository import Repository
 from tests.support.fake_agent import script
 from tests.support.github.driving import handle_events, on, poll, put_on_github
 from tests.support.github.workflow_routes import Storage
@@ -75,6 +76,18 @@ def test_a_long_run_and_a_second_attempt_are_found_behind_newer_failures(dawnrun
     assert found == [("Quick", 1), ("Slow", 1), ("Quick", 2)]
 
 
+def test_a_run_that_fails_after_weeks_is_found_and_an_old_one_that_github_touches_is_not(
+    dawnrun, hub, widgets
+):
+    old = widgets.fail_workflow(name="Old")
+    hub.wait(days=20)
+    dawnrun.create(enabled=True, trigger=on("workflow_failed"))
+    widgets.fail_workflow(name="Approved at last", began=old["created_at"])
+    old["updated_at"] = hub.stamp()
+
+    assert [event.workflow.name for event in queued(dawnrun)] == ["Approved at last"]
+
+
 def test_an_outage_delays_the_event_and_an_expired_log_does_not(dawnrun, hub, widgets):
     dawnrun.create(enabled=True, trigger=on("workflow_failed"))
     widgets.fail_workflow()
@@ -114,6 +127,14 @@ class TestTheTemplate:
         assert "FAILED test_dial" in dawnrun.text(run, "context")
         assert widgets.pulls[1]["base"]["ref"] == "release/2"
         assert workflow["html_url"] in widgets.issues[1]["body"]
+
+    def test_its_branch_is_fetched_once(self, dawnrun, widgets, repo, colleague, monkeypatch):
+        fetches, fetching = [], Repository.fetching
+        monkeypatch.setattr(Repository, "fetching", lambda self: fetches.append(self) or fetching(self))
+        self.create(dawnrun, repo, check_command="true")
+        widgets.fail_workflow(git(repo, "rev-parse", "HEAD"))
+
+        assert ([run.status for run in handle_events(dawnrun)], len(fetches)) == (["completed"], 1)
 
     def test_a_commit_that_is_not_on_the_branch_is_never_checked_out(self, dawnrun, widgets, repo, colleague):
         from_a_fork = commit(colleague, "theirs.txt")

@@ -8,11 +8,10 @@ from app.core.problems import Conflict, Invalid, NotFound
 from app.core.runs.statuses import Status
 from app.core.triggers import Daily, Weekly
 from app.github import automations, repositories, tasks
-from app.github.automations import Draft
 from app.github.errors import Refused, Unconfirmed
 from app.github.trigger_map import from_trigger_map, to_trigger_map
 
-DIGEST = Draft(name="Digest", prompt="Summarise new issues.", enabled=False, tools=("github/issue_read",))
+DIGEST = {"name": "Digest", "prompt": "Summarise new issues.", "tools": ["github/issue_read"]}
 HERE = {"repository": "acme/widgets", "local_now": datetime(2026, 1, 5, tzinfo=ZoneInfo("Europe/Oslo"))}
 EVERY_EVENT = GitHubTrigger(
     repository="acme/widgets",
@@ -33,19 +32,19 @@ def test_an_automation_is_created_disabled_and_for_writers_only_despite_githubs_
 
     created = automations.create(github, repo.name, DIGEST)
 
-    assert automations.get(github, repo.name, created.id).as_draft() == DIGEST
+    assert automations.get(github, repo.name, created.id).model_dump(mode="json").items() >= DIGEST.items()
     assert repo.automations[created.id]["enabled"] is False
     assert repo.automations[created.id]["require_actor_write_permission"] is True
 
 
 @pytest.mark.parametrize("trigger", [Daily(time="00:15"), Weekly(day="mon", time="00:30"), EVERY_EVENT])
 def test_triggers_pass_githubs_schema_and_come_back_the_same(repo, github, trigger):
-    draft = DIGEST.model_copy(update={"triggers": to_trigger_map(trigger, **HERE), "owner": "shared"})
+    draft = DIGEST | {"triggers": to_trigger_map(trigger, **HERE), "type": "shared"}
 
     saved = automations.create(github, repo.name, draft)
 
     assert from_trigger_map(saved.triggers, include_non_writers=False, **HERE) == (trigger, ())
-    assert saved.owner == "shared"
+    assert saved.type == "shared"
 
 
 def test_the_earlier_spelling_of_the_owner_is_read_too(hub, repo, github):
@@ -54,15 +53,15 @@ def test_the_earlier_spelling_of_the_owner_is_read_too(hub, repo, github):
         {k: v for k, v in body.items() if k != "type"} | {"owner_type": "repository"}
     )
 
-    assert automations.get(github, repo.name, made).owner == "shared"
+    assert automations.get(github, repo.name, made).type == "shared"
 
 
 def test_lists_are_read_to_their_end(hub, repo, github):
     made = [repo.add_automation() for _ in range(130)]
     hub.repo("acme/unused")
 
-    assert [each.id for each in automations.list_in(github, repo.name)] == made
-    assert automations.repositories_in_use(github) == {repo.name}
+    assert automations.ids_in(github, repo.name) == made
+    assert set(automations.own_automations(github).values()) == {repo.name}
 
 
 def test_refresh_finds_a_repository_past_the_first_hundred_automations(hub, repo, github):
@@ -70,13 +69,18 @@ def test_refresh_finds_a_repository_past_the_first_hundred_automations(hub, repo
         repo.add_automation()
     hub.repo("acme/last").add_automation()
 
-    assert automations.repositories_in_use(github) == {repo.name, "acme/last"}
+    assert set(automations.own_automations(github).values()) == {repo.name, "acme/last"}
 
 
 def test_an_edit_sends_what_changed_and_the_two_flags(hub, repo, github):
     saved = automations.get(github, repo.name, repo.add_automation(triggers={"discussion_opened": {}}))
 
-    edited = automations.edit(github, repo.name, saved, saved.as_draft(name="New", include_non_writers=False))
+    edited = automations.edit(
+        github,
+        repo.name,
+        saved,
+        {"name": "New", "prompt": saved.prompt, "require_actor_write_permission": True},
+    )
 
     assert hub.asked("PATCH")[0].body == {
         "name": "New",
@@ -91,16 +95,16 @@ def test_a_removed_trigger_that_lingers_on_github_is_reported(hub, repo, github)
     saved = automations.get(github, repo.name, repo.add_automation(triggers={"issue_opened": {}}))
 
     with pytest.raises(Conflict, match="triggers differ"):
-        automations.edit(github, repo.name, saved, saved.as_draft(triggers={"issue_comment": {}}))
+        automations.edit(github, repo.name, saved, {"triggers": {"issue_comment": {}}})
 
 
 def test_a_new_owner_and_a_long_prompt_are_refused_before_anything_is_sent(hub, repo, github):
     saved = automations.get(github, repo.name, repo.add_automation())
 
     with pytest.raises(Invalid, match="owner"):
-        automations.edit(github, repo.name, saved, saved.as_draft(owner="shared"))
+        automations.edit(github, repo.name, saved, {"type": "shared"})
     with pytest.raises(Invalid, match="10,000"):
-        automations.create(github, repo.name, saved.as_draft(prompt="x" * 10_001))
+        automations.create(github, repo.name, DIGEST | {"prompt": "x" * 10_001})
 
     assert len(hub.requests) == 1
 
@@ -108,7 +112,7 @@ def test_a_new_owner_and_a_long_prompt_are_refused_before_anything_is_sent(hub, 
 def test_refusals_explain_policy_and_eligibility(hub, repo, github):
     repo.writers_only = True
     with pytest.raises(Invalid, match="policy requires write access"):
-        automations.create(github, repo.name, DIGEST.model_copy(update={"include_non_writers": True}))
+        automations.create(github, repo.name, DIGEST | {"require_actor_write_permission": False})
 
     repo.automations_enabled = False
     with pytest.raises(Refused, match="Copilot plan"):
@@ -120,7 +124,7 @@ def test_refusals_explain_policy_and_eligibility(hub, repo, github):
 
 @lost_replies
 def test_a_lost_reply_neither_creates_twice_nor_returns_an_identical_older_automation(hub, repo, github, how):
-    twin = repo.add_automation(DIGEST.name, DIGEST.prompt)
+    twin = repo.add_automation(DIGEST["name"], DIGEST["prompt"])
     hub.lose_reply("POST", how=how)
 
     created = automations.create(github, repo.name, DIGEST)
@@ -135,8 +139,8 @@ def test_an_edit_a_run_and_a_deletion_survive_a_lost_reply(hub, repo, github, ho
     for method in ("PATCH", "POST", "DELETE"):
         hub.lose_reply(method, how=how)
 
-    draft = saved.as_draft(enabled=False, triggers={"issue_opened": {}})
-    assert automations.edit(github, repo.name, saved, draft).as_draft() == draft
+    draft = {"enabled": False, "triggers": {"issue_opened": {}}}
+    assert automations.edit(github, repo.name, saved, draft) == saved.model_copy(update=draft)
     started = automations.run_now(github, repo.name, saved.id)
     automations.delete(github, repo.name, saved.id)
 
@@ -150,9 +154,9 @@ def test_writes_that_did_not_happen_are_not_reported_as_done(hub, repo, github):
     repo.add_task(automation=saved.id)
 
     for method, write in {
-        "PATCH": lambda: automations.edit(github, repo.name, saved, saved.as_draft(enabled=False)),
+        "PATCH": lambda: automations.edit(github, repo.name, saved, {"enabled": False}),
         "POST /tasks": lambda: automations.run_now(github, repo.name, saved.id),
-        "POST": lambda: automations.create(github, repo.name, saved.as_draft()),
+        "POST": lambda: automations.create(github, repo.name, {"name": saved.name, "prompt": saved.prompt}),
         "DELETE": lambda: automations.delete(github, repo.name, saved.id),
     }.items():
         hub.fail(500, method)
@@ -201,14 +205,10 @@ def test_history_is_the_newest_fifty_runs(hub, repo, github):
 def test_the_catalogs_give_fields_and_tools(hub, repo, github):
     hub.send_unknown_fields()
 
-    labeled = {each.id: each for each in automations.available_triggers(github, repo.name)}["issue_labeled"]
-    tool = automations.available_tools(github, repo.name)[0].tools[0]
+    catalog = repositories.catalog_of(github, repo.name)
+    tool = catalog.tool_groups[0].tools[0]
 
-    assert not labeled.supports_run_now
-    assert [(it.id, it.json_schema["type"]) for it in labeled.fields] == [
-        ("query", "string"),
-        ("labels", "array"),
-    ]
+    assert catalog.events["issue_labeled"] == ["query", "labels"]
     assert (tool.id, tool.scope) == ("github/issue_read", "read")
 
 
@@ -227,18 +227,19 @@ def test_an_ineligible_repository_says_why(hub, repo, github, traits, reason):
 
     assert eligible.why_ineligible is None
     assert reason in other.why_ineligible
-    assert reason in repositories.why_ineligible(github, "acme/other")
+    with pytest.raises(Invalid, match=reason):
+        repositories.require_eligible(github, "acme/other")
 
 
 def test_cloud_settings_are_used_if_readable_and_are_otherwise_unknown(repo, github):
-    repo.automations_enabled, repo.writers_only = False, True
-    assert repositories.cloud_settings(github, repo.name).writers_only is True
-    assert "turn automations off" in repositories.why_ineligible(github, repo.name)
+    repo.writers_only = True
+    assert repositories.catalog_of(github, repo.name).writers_only is True
+    repo.automations_enabled = False
+    with pytest.raises(Invalid, match="turn automations off"):
+        repositories.require_eligible(github, repo.name)
 
     repo.access["octo"] = "write"
-
-    assert repositories.cloud_settings(github, repo.name).writers_only is None
-    assert repositories.why_ineligible(github, repo.name) is None
+    assert repositories.require_eligible(github, repo.name) == repositories.CloudSettings()
 
 
 def test_the_connection_check_only_reads_and_reports_each_step(hub, github):
@@ -248,6 +249,6 @@ def test_the_connection_check_only_reads_and_reports_each_step(hub, github):
     with hub.client("expired") as stale:
         [rejected] = repositories.check_connection(stale)
 
-    assert (signed_in.ok, cloud.ok, rejected.ok) == (True, False, False)
-    assert "Bad credentials" in rejected.message
+    assert (signed_in[0], cloud[0], rejected[0]) == (True, False, False)
+    assert "Bad credentials" in rejected[1]
     assert {request.method for request in hub.requests} == {"GET"}

@@ -46,14 +46,14 @@ def test_the_token_from_gh_signs_in(gh, hub, tmp_path):
     gh(f"echo {hub.token}")
 
     with connect(Settings(home=tmp_path, github_url=hub.url)) as github:
-        assert [check.ok for check in repositories.check_connection(github)] == [True, True]
+        assert [ok for ok, _ in repositories.check_connection(github)] == [True, True]
 
 
 def test_gh_is_not_asked_when_the_settings_have_a_token(gh, hub, tmp_path):
     gh("echo from-gh")
 
     with connect(hub.settings(tmp_path)) as github:
-        assert "as octo" in repositories.check_connection(github)[0].message
+        assert "as octo" in next(repositories.check_connection(github))[1]
 
     assert not (tmp_path / "asked").exists()
 
@@ -64,10 +64,10 @@ def test_without_a_working_gh_there_is_no_token(gh, hub, tmp_path, script):
         gh(script)
 
     with connect(Settings(home=tmp_path, github_url=hub.url)) as github:
-        [check] = repositories.check_connection(github)
+        [(ok, message)] = repositories.check_connection(github)
 
-    assert not check.ok
-    assert "gh auth login" in check.message
+    assert not ok
+    assert "gh auth login" in message
 
 
 def test_a_malformed_token_is_refused_without_being_shown(hub, tmp_path):

@@ -60,7 +60,7 @@ def test_a_branch_gets_one_draft_pull_request(hub, repo, github, lost):
     again = issues.open_draft_pull_request(github, repo.name, **CHANGE)
 
     assert first == again
-    assert (first.draft, first.head.ref, len(hub.asked("POST"))) == (True, CHANGE["branch"], 1)
+    assert (first.draft, first.branch, len(hub.asked("POST"))) == (True, CHANGE["branch"], 1)
 
 
 def test_a_refused_pull_request_gives_githubs_detail(repo, github):

@@ -9,8 +9,8 @@ from app.core.github.trigger import POLLABLE, GitHubTrigger
 from app.core.problems import Unavailable
 from app.github import issues
 from app.github.errors import SignedOut, Unconfirmed
+from app.github.feeds import MAX_SEEN, Position, Positions
 from app.github.polling import poll
-from app.github.position import MAX_SEEN, Position, Positions
 from tests.support.github import COPILOT
 
 POSITIONS = TypeAdapter(Positions)
@@ -26,7 +26,7 @@ class Watcher:
 
     def poll(self):
         positions = POSITIONS.validate_json(self.stored)
-        events, positions = poll(self.github, self.trigger, positions, load_own_changes=lambda: self.notes)
+        events, positions, _ = poll(self.github, self.trigger, positions, load_own_changes=lambda: self.notes)
         self.stored = POSITIONS.dump_json(positions)
         return [RepositoryEvent.model_validate_json(event.model_dump_json()) for event in events]
 
@@ -129,10 +129,11 @@ def test_each_event_comes_once_whatever_the_timing_edits_and_outages(hub, repo, 
     assert len({event.key for event in found}) == len(found)
 
 
-def test_an_item_that_shows_up_after_a_newer_one_is_not_lost(hub, repo, github):
+@pytest.mark.parametrize("minutes", [5, 11, 3 * 24 * 60])
+def test_an_item_that_shows_up_after_a_newer_one_is_not_lost(hub, repo, github, minutes):
     watcher = Watcher(github, repo, "issue_opened")
     late = repo.open_issue()
-    hub.wait(minutes=5)
+    hub.wait(minutes=minutes)
     prompt = repo.open_issue()
     held_back = repo.issues.pop(late)
     assert watcher.numbers() == [prompt]
@@ -180,7 +181,7 @@ def test_a_quiet_repository_costs_only_304s(hub, repo, github):
     [
         ("issue_opened", {}, "issues"),
         ("issue_labeled", {}, "issues/events"),
-        ("pull_request_comment", {"comment_types": ["review_comment"]}, "pulls/comments"),
+        ("pull_request_comment", {"comment_types": ["review_comment"]}, "pulls"),
         ("pull_request_synchronize", {}, "pulls"),
     ],
 )
@@ -210,6 +211,38 @@ def test_a_push_to_a_long_idle_pull_request_counts_and_a_comment_does_not(hub, r
     assert [watcher.numbers(), watcher.numbers()] == [[pulls[0]], []]
 
 
+def test_a_push_counts_as_its_pushers_and_as_the_authors_only_if_github_does_not_say(hub, repo, github):
+    ours, theirs = repo.open_pull(by="ada"), repo.open_pull(by="stranger")
+    watcher = Watcher(github, repo, "pull_request_synchronize")
+    repo.push(ours, by="stranger")
+    repo.push(theirs, by="ada")
+    assert [(event.number, event.actor) for event in watcher.poll()] == [(theirs, "ada")]
+
+    hub.fail(404, "/activity")
+    repo.push(ours)
+    assert [(event.number, event.actor) for event in watcher.poll()] == [(ours, "ada")]
+
+
+def test_a_push_before_its_pull_request_is_first_seen_counts_and_one_to_dawnruns_own_does_not(repo, github):
+    watcher = Watcher(github, repo, "pull_request_synchronize")
+    pushed, _untouched = repo.open_pull(), repo.open_pull()
+    own = issues.open_draft_pull_request(github, repo.name, branch="fix", base="main", title="Fix", body="")
+    repo.push(pushed)
+    assert watcher.numbers() == [pushed]
+
+    repo.push(own.number)
+    assert watcher.poll() == []
+
+
+def test_a_poll_of_a_busy_repository_still_reads_one_page(hub, repo, github):
+    watcher, hub.tick = Watcher(github, repo, "issue_opened", include_non_writers=True), timedelta(hours=1)
+    opened = [repo.open_issue() for _ in range(150)]
+    assert watcher.numbers() == opened
+    hub.requests.clear()
+
+    assert ([repo.open_issue()], 1) == (watcher.numbers(), len(hub.requests))
+
+
 def test_old_and_draft_reviews_start_nothing(hub, repo, github):
     pull = repo.open_pull()
     repo.review(pull, body="Old")
@@ -231,6 +264,7 @@ def test_a_comment_drafted_long_before_its_review_comes_once_however_it_is_edite
     assert watcher.poll() == []
 
     comment = repo.review_with_comment(pull, "Drafted", drafted_at=drafted_at)
+    comment["updated_at"] = drafted_at
     assert [event.comment for event in watcher.poll()] == ["Drafted"]
 
     for minutes in (1, 60, 60):
@@ -242,12 +276,12 @@ def test_a_comment_drafted_long_before_its_review_comes_once_however_it_is_edite
 def test_a_comment_in_a_pending_review_waits_for_the_review(hub, repo, github):
     pull = repo.open_pull()
     watcher = Watcher(github, repo, "pull_request_comment")
-    comment = repo.review_with_comment(pull, "Drafted", drafted_at=hub.stamp())
+    repo.review_with_comment(pull, "Drafted", drafted_at=hub.stamp())
     del repo.reviews[-1]["submitted_at"]
     assert watcher.poll() == []
 
     hub.wait(hours=1)
-    repo.reviews[-1]["submitted_at"] = comment["updated_at"] = hub.stamp()
+    repo.reviews[-1]["submitted_at"] = repo.edit(pull)
 
     assert watcher.numbers() == [pull]
 
@@ -375,7 +409,8 @@ def test_a_public_repository_needs_a_token_only_to_check_write_access(hub):
 def test_a_position_stays_bounded_and_never_reports_a_handled_item_as_new(hub):
     items = {str(n): hub.now + timedelta(seconds=n // 10) for n in range(3 * MAX_SEEN)}
 
-    position = Position().after(items, None)
+    position = Position(seen=items)
+    position.forget_oldest()
 
     assert len(position.seen) <= MAX_SEEN
     assert not any(position.is_new(item, at) for item, at in items.items())

@@ -41,12 +41,12 @@ def test_every_weekly_time_converts_to_utc_and_back(zone, month):
 
 
 def test_a_saved_time_shifts_when_the_clocks_change():
-    assert read(write(Daily(time="09:00")), WINTER.replace(month=7)).trigger == Daily(time="10:00")
+    assert read(write(Daily(time="09:00")), WINTER.replace(month=7))[0] == Daily(time="10:00")
 
 
 def test_githubs_defaults_are_read():
     assert read({}) == (Manual(), ())
-    assert read({"interval": {"cadence": ["weekly"]}}).trigger == Weekly(day="mon", time="01:00")
+    assert read({"interval": {"cadence": ["weekly"]}})[0] == Weekly(day="mon", time="01:00")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_what_one_trigger_cannot_express_is_read_only_and_survives_edits(foreign
     saved = {"issue_opened": {"query": "crash", "write_scope": "trigger"}} | foreign
 
     assert read(saved) == (on("issue_opened", query="crash"), tuple(foreign))
-    assert write(read(saved).trigger, saved) == saved
+    assert write(read(saved)[0], saved) == saved
     assert write(on("issue_opened"), saved) == {"issue_opened": {"write_scope": "trigger"}} | foreign
     assert write(Manual(), saved) == foreign
 

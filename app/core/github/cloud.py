@@ -1,5 +1,7 @@
 """Automations that GitHub's cloud agent runs."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from app.core.fields import Repository, StorableText, StrictModel
@@ -7,7 +9,6 @@ from app.core.runs.statuses import Reason, Status
 
 Owner = Literal["personal", "shared"]
 
-CLOUD_PROMPT_CHARACTERS = 10_000
 CLOUD_AGENT = "copilot-cloud"
 # The executor of a run whose work GitHub does. No host claims such a run, and crash recovery skips it.
 ON_GITHUB = "github"
@@ -27,6 +28,10 @@ class Progress(NamedTuple):
     status: Status
     reason: Reason | None = None
     message: str | None = None
+    # Fields of the run's CloudTask.
+    links: Mapping[str, object] = {}
+    # When GitHub last changed it, which may be long ago if this machine slept.
+    at: datetime | None = None
 
 
 _PROGRESS = {

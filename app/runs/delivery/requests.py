@@ -71,41 +71,26 @@ def _send(ctx: Context, github: GitHub, write: QueuedWrite, content: Comment | L
         case Labels(number, names):
             added = issues.add_labels(github, write.repository, number, names, remember=remember)
             return Result(remark="" if added or write.sent_at else "It had them already.")
-        case HandOver(number=int(number)):
-            return _assign(ctx, github, write, content, number)
         case HandOver():
-            return _start(ctx, github, write, content)
+            return _hand_over(ctx, github, write, content)
 
 
-def _start(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver) -> Result:
-    definition, repository, task = actions.find(ctx, write.run_id).definition, write.repository, None
-    if write.sent_at:
-        task = tasks.find_started(github, repository, content.prompt, earlier=write.earlier_tasks or ())
-    else:
-        write.earlier_tasks = tasks.newest_ids(github, repository)
-    task = task or tasks.start_task(
-        github,
-        repository,
-        content.prompt,
-        base_branch=remotes.base_branch_for(definition),
-        model=definition.model,
-        earlier=write.earlier_tasks,
+def _hand_over(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver) -> Result:
+    definition, repository, number = (
+        actions.find(ctx, write.run_id).definition,
+        write.repository,
+        content.number,
     )
-    url = tasks.page_of(github, repository, task)
-    link = CloudTask(run_id=write.run_id, repository=repository, task_id=task.id, url=url)
-    return Result(url, f"Started a task in {repository}.", link)
-
-
-def _assign(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver, number: int) -> Result:
-    definition, repository = actions.find(ctx, write.run_id).definition, write.repository
+    options = {"base_branch": remotes.base_branch_for(definition), "model": definition.model}
+    if number is None:
+        task = _start_once(github, write, content.prompt, options)
+        url, remark = tasks.page_of(github, repository, task), f"Started a task in {repository}."
+        return Result(
+            url, remark, CloudTask(run_id=write.run_id, repository=repository, task_id=task.id, url=url)
+        )
+    remember = partial(own_changes.save, ctx)
     is_new = issues.assign_to_copilot(
-        github,
-        repository,
-        number,
-        instructions=content.prompt,
-        remember=partial(own_changes.save, ctx),
-        base_branch=remotes.base_branch_for(definition),
-        model=definition.model,
+        github, repository, number, instructions=content.prompt, remember=remember, **options
     )
     remark = (
         f"Assigned {repository}#{number} to Copilot."
@@ -113,5 +98,16 @@ def _assign(ctx: Context, github: GitHub, write: QueuedWrite, content: HandOver,
         else f"Copilot had {repository}#{number} already, so no prompt was sent. This run follows its work."
     )
     url = f"{github.web_url}/{repository}/issues/{number}"
-    link = CloudTask(run_id=write.run_id, repository=repository, issue_number=number, url=url)
-    return Result(url, remark, link)
+    return Result(
+        url, remark, CloudTask(run_id=write.run_id, repository=repository, issue_number=number, url=url)
+    )
+
+
+def _start_once(
+    github: GitHub, write: QueuedWrite, prompt: str, options: dict[str, str | None]
+) -> tasks.Task:
+    if not write.sent_at:
+        write.earlier_tasks = tasks.newest_ids(github, write.repository)
+    elif task := tasks.find_started(github, write.repository, prompt, earlier=write.earlier_tasks or ()):
+        return task
+    return tasks.start_task(github, write.repository, prompt, earlier=write.earlier_tasks, **options)

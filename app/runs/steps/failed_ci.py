@@ -12,7 +12,6 @@ from app.runs.execution.live import LiveTurn
 from app.runs.steps import other_changes
 from app.store import github
 from app.store.tables import Run
-from app.workspaces.base import fetch_base
 
 # A commit that fails later than this, as in a nightly workflow, fails for a new cause.
 ONE_COMMITS_CI = timedelta(hours=6)
@@ -25,9 +24,6 @@ def skip_if_needless(turn: LiveTurn) -> None:
     with turn.control.calling_a_remote():
         if _has_gone_green(turn, event):
             raise RunSkipped(Reason.NOTHING_NEW, f"{event.in_words()}, and has passed there since.")
-        other_changes.compare_with(
-            turn, turn.repository, fetch_base(turn.repository, turn.definition.base_branch)
-        )
     if run_id := _open_fix(turn, event):
         raise RunSkipped(Reason.NOTHING_NEW, f"{event.in_words()}. A fix is ready in run {run_id}.")
     if run_id := turn.read(lambda tx: _run_for_its_commit(tx, turn.run, event)):

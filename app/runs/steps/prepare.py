@@ -164,23 +164,24 @@ def _failing_commit(turn: LiveTurn, repository: Repository, target: InWorktree) 
             f"The workflow failed in {event.repository}, and the workspace's remote is {own}. "
             "Choose a checkout of the repository that is watched.",
         )
-    _require_on_its_branch(repository, workflow)
+    tip = _tip_with_commit(repository, workflow)
     # A pull request must be against the branch that failed.
     if not ((chosen := upstream_of(repository, target.base_branch)) and chosen.branch == workflow.branch):
         turn.definition = turn.definition.changed(base_branch=workflow.branch)
         turn.remember(config=turn.run.definition.changed(base_branch=workflow.branch).model_dump_json())
+    other_changes.compare_with(turn, repository, tip)
     return Base(workflow.commit, f"The base is {workflow.commit[:10]} on {workflow.branch}, where CI failed.")
 
 
-def _require_on_its_branch(repository: Repository, workflow: FailedWorkflow) -> None:
-    """Ends the run unless its branch has the failing commit, which might otherwise be a fork's."""
+def _tip_with_commit(repository: Repository, workflow: FailedWorkflow) -> Base:
+    """Fetches the workflow's branch. Ends the run unless that has the commit, which might be a fork's."""
     git, branch = repository.git, workflow.branch
     remote = repository.remote_for(branch)
     fetched = (
         fetch(repository, Upstream(remote, branch)) if remote else Fetched(git.commit(f"refs/heads/{branch}"))
     )
     if fetched.commit and git.is_ancestor(workflow.commit, fetched.commit):
-        return
+        return Base(fetched.commit, stale_because=fetched.failure)
     if fetched.failure:
         message = f"The failing commit is not here. {fetched.failure} Check the network and git's sign-in."
         if says_remote_is_away(fetched.failure):

@@ -156,10 +156,10 @@ def complete_folder(
 @router.get("/repositories")
 def offer_repositories(request: Request, ctx: Ctx) -> Response:
     """Renders the user's repositories, after the dialog has opened, so that it never waits for GitHub."""
-    from app.cloud import catalog as offers
+    from app.cloud import connection
 
     try:
-        repositories, problem = offers.my_repositories(ctx), None
+        repositories, problem = connection.my_repositories(ctx), None
     except Problem as unanswered:
         repositories, problem = [], str(unanswered)
     return fragment(request, "github/repositories.html", repositories=repositories, problem=problem)
@@ -168,14 +168,14 @@ def offer_repositories(request: Request, ctx: Ctx) -> Response:
 @router.post("/catalog")
 def offer_catalog(request: Request, ctx: Ctx, form: SubmittedForm) -> Response:
     """Renders the models, tools and events that GitHub offers for the chosen repository."""
-    from app.cloud import catalog as offers
+    from app.cloud import connection
 
     catalog, problem = None, None
     try:
         if form.optional("cloud.repository") and (
             target := Definition.read({"prompt": "-", "cloud": form.cloud()}).cloud
         ):
-            catalog = offers.catalog_of(ctx, target.repository)
+            catalog = connection.catalog_of(ctx, target.repository)
     except Problem as unanswered:
         problem = str(unanswered)
     chosen = form.get_all("cloud.tools")

@@ -6,6 +6,7 @@ import pytest
 
 from app.automations import preferences
 from app.core.problems import Invalid
+from app.github import client, feeds
 from app.inbox import notices
 from app.runs import event_queue
 from app.scheduler.poller import Poller
@@ -86,6 +87,19 @@ def test_events_past_the_queues_limit_are_recorded_as_skipped(dawnrun, widgets, 
     assert numbers(ran) == [1, 2]
     assert (skipped.status, skipped.reason) == ("skipped", "overlap")
     assert skipped.message.startswith("2 events (#3, #4) started no run")
+
+
+def test_history_says_so_when_more_has_happened_than_a_poll_reads(dawnrun, hub, widgets, monkeypatch):
+    monkeypatch.setattr(client, "MAX_PAGES", 2)
+    monkeypatch.setattr(feeds, "MOST_ITEMS", 2)
+    hub.page_size = 1
+    dawnrun.create(SHOW_EVENT, enabled=True, trigger=on())
+    for _ in range(3):
+        widgets.open_issue()
+
+    skipped, *ran = handle_events(dawnrun)
+
+    assert (skipped.reason, "were not read" in skipped.message, numbers(ran)) == ("missed", True, [2, 3])
 
 
 def test_events_from_before_an_automation_is_enabled_again_start_no_run(dawnrun, widgets):

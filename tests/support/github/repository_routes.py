@@ -42,6 +42,11 @@ def configuration(request):
     }
 
 
+@route("GET", R + "/activity")
+def activity(request):
+    return request.page_of([it for it in request.repo.activity[::-1] if it["ref"] == request.query["ref"]])
+
+
 @route("GET", R + "/issues")
 def issues(request):
     return request.listing(_in_state(request, request.repo.issues.values()))

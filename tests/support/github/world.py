@@ -25,6 +25,7 @@ class Repo:
         self.tasks_are_late = False
         self.issues, self.pulls, self.files, self.automations, self.tasks = {}, {}, {}, {}, {}
         self.events, self.comments, self.review_comments, self.reviews, self.mentions = [], [], [], [], []
+        self.activity = []
         self.assignments, self.workflow_runs, self.workflows, self.jobs, self.logs = [], [], {}, {}, {}
 
     @property
@@ -55,7 +56,7 @@ class Repo:
 
     def open_pull(self, title="Fix it", body=None, *, by=ME, files=(), branch=None, base="main", draft=False):
         number = max(self.issues, default=0) + 1
-        head = {"ref": branch or f"branch-{number}", "sha": self._sha()}
+        head = {"ref": branch or f"branch-{number}", "sha": self._sha(), "repo": {"full_name": self.name}}
         self.pulls[number] = {"id": self.hub.next_id(), "head": head, "base": {"ref": base}}
         self.files[number] = [{"filename": name} for name in files]
         self.open_issue(title, body, by=by, is_pull=True)
@@ -109,8 +110,11 @@ class Repo:
         self.events.append(entry | details | {"issue": self.issues[number]})
         return now
 
-    def push(self, number, *, files=()):
-        self.pulls[number]["head"]["sha"] = self._sha()
+    def push(self, number, *, files=(), by=ME):
+        head = self.pulls[number]["head"]
+        head["sha"] = self._sha()
+        push = {"ref": f"refs/heads/{head['ref']}", "after": head["sha"], "timestamp": self.hub.stamp()}
+        self.activity.append(push | {"actor": user(by)})
         self.files[number] += [{"filename": name} for name in files]
         self.edit(number)
 
@@ -209,7 +213,7 @@ class Repo:
         ]
         self.jobs[run_id] = [
             {"id": self.hub.next_id(), "name": "lint", "conclusion": "success"},
-            {"id": job_id, "name": "test", "conclusion": "failure", "steps": steps},
+            {"id": job_id, "name": "test", "conclusion": "failure", "steps": steps, "completed_at": now},
         ]
         self.logs[job_id] = "".join(f"{now[:-1]}.1234567Z {line}\n" for line in log.splitlines())
         return self.workflow_runs[-1]
