@@ -16,7 +16,7 @@ from app.context import Context
 from app.core.limits import MIB
 from app.core.problems import Conflict, Problem
 from app.core.runs.statuses import Cause
-from app.maintenance.stray_worktrees import worktrees_on_disk
+from app.maintenance import old_worktrees, stray_worktrees
 from app.outbox.github_writes import IS_UNDELIVERED
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
@@ -28,7 +28,7 @@ from app.store.tables.runs import TURN_IS_OPEN, Turn
 from app.system.cancellation import give_up_after
 from app.system.data_folder import DataFolder
 from app.system.folders import bytes_in, remove_folder
-from app.workspaces import upgrading
+from app.workspaces.files import empty_trash
 from app.workspaces.folders import folder_lock
 
 EVERY_SECONDS = 300.0
@@ -64,6 +64,8 @@ def clean_up(ctx: Context) -> float:
 def clean_up_files(ctx: Context, *, remove_orphans: bool) -> None:
     """Cleans up this machine's worktrees and folders. Workers call it too."""
     _collect_abandoned_worktrees(ctx)
+    for root in (*stray_worktrees.roots(ctx), ctx.folder.runs):
+        empty_trash(root)
     trim_setup_caches(ctx.folder, now=time.time())
     if remove_orphans:
         remove_orphaned_folders(ctx)
@@ -125,8 +127,9 @@ def _remove_runs(
 
 
 def _collect_abandoned_worktrees(ctx: Context) -> None:
-    for path, run_id in worktrees_on_disk(ctx).items():
+    for path, run_id in stray_worktrees.worktrees_on_disk(ctx).items():
         if run_id is None:
+            old_worktrees.convert(ctx, path, None)
             continue
         # The run's record already says what is in the way.
         with suppress(Problem, TimeoutError), give_up_after(COLLECT_SECONDS), worktrees.locked(run_id):
@@ -135,10 +138,9 @@ def _collect_abandoned_worktrees(ctx: Context) -> None:
                 is_in_review = tx.exec(_UNREVIEWED.where(Change.run_id == run_id)).first()
             if run is None or run.is_busy or run.executor != ctx.executor:
                 continue
+            old_worktrees.convert(ctx, path, run)
             if not is_in_review:
                 changes.collect_abandoned(ctx, run)
-            elif upgrading.is_old(path):
-                worktrees.worktree_of(ctx, run)
 
 
 def _remove_orphans(ctx: Context, parent: Path, owner_id: Mapped[int]) -> None:

@@ -8,6 +8,7 @@ from sqlmodel import and_, col, or_, select
 from app.context import Context
 from app.core.problems import Problem
 from app.core.runs.statuses import CutOff, Reason, Status
+from app.maintenance import old_worktrees
 from app.outbox import github_writes
 from app.runs import settling
 from app.runs.review import changes
@@ -60,13 +61,14 @@ def clean_up_lost_runs(ctx: Context) -> None:
 
 def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
     end_leftovers(run.process_mark for run in orphans if run.process_mark)
+    old_worktrees.convert_at_start(ctx, *orphans)
     for orphan in orphans:
         goes_on, folder = _will_go_on(ctx, orphan), ctx.folder.run(orphan.id)
         try:
             with give_up_after(COLLECT_SECONDS):
                 changes.collect_abandoned(ctx, orphan, keep=goes_on)
         except (Problem, TimeoutError) as problem:
-            log.warning("The worktree of run %s is left as it is. %s", orphan.id, problem)
+            log.warning("The files of run %s are left as they are. %s", orphan.id, problem)
         # The findings and notes of the attempt that was killed are still in its scratch folder.
         for leftover in set(folder.temporary) - ({folder.scratch} if goes_on else set()):
             remove_folder(leftover)

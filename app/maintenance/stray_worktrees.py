@@ -16,7 +16,7 @@ from app.store.tables import Run
 from app.system.data_folder import RunFolder
 from app.system.folders import bytes_in
 from app.system.git import GitFailed
-from app.workspaces import branches, upgrading
+from app.workspaces import branches
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away, remove_worktree
 
@@ -37,13 +37,20 @@ class WorktreeUsage:
     free_bytes: int
 
 
+def roots(ctx: Context) -> set[Path]:
+    """Returns where worktrees are made, and where they were before `worktree_root` was set."""
+    return {ctx.settings.worktrees, ctx.folder.root / "worktrees"}
+
+
 def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
     """Maps each worktree's path to the id of its run, or to None if no run owns it."""
     # Release 0.1.0 made them in the runs' own folders. They are listed before the database is asked,
     # so that one made meanwhile is not taken for a stray.
-    roots = {ctx.settings.worktrees, ctx.folder.root / "worktrees"}
     folders = [
-        each for root in roots for each in root.glob("*") if re.fullmatch(r"\d{1,9}-[0-9a-f]{6}", each.name)
+        each
+        for root in roots(ctx)
+        for each in root.glob("*")
+        if re.fullmatch(r"\d{1,9}-[0-9a-f]{6}", each.name)
     ]
     found = {each.with_suffix("") for folder in folders for each in folder.glob("*")}
     found |= {each.parent / "worktree" for each in ctx.folder.runs.glob("[0-9]*/worktree*")}
@@ -74,11 +81,12 @@ def strays(ctx: Context) -> list[StrayWorktree]:
 
 def keep_as_branch(ctx: Context, name: str) -> str:
     path = _require_stray(ctx, name)
-    if not (worktree := _worktree_at(path)):
+    if not (repository := _repository(path)):
         raise Conflict(
             f"The repository of {path} has gone. Copy what you need from that folder, then discard it."
         )
     put_away(path)
+    worktree = Worktree(repository, path, "", RunFolder(StateFolder(path).root))
     worktree.tracker.collect()
     worktree.share_large_files()
     branch = branches.free_name(worktree.repository, f"dawnrun/recovered-{path.parent.name}")
@@ -96,8 +104,7 @@ def keep_as_branch(ctx: Context, name: str) -> str:
 
 def discard(ctx: Context, name: str) -> None:
     path = _require_stray(ctx, name)
-    worktree = _worktree_at(path)
-    remove_worktree(path, worktree.repository if worktree else None)
+    remove_worktree(path, _repository(path))
 
 
 def _require_stray(ctx: Context, name: str) -> Path:
@@ -108,15 +115,6 @@ def _require_stray(ctx: Context, name: str) -> Path:
 
 def _repository(path: Path) -> Repository | None:
     """Finds a worktree's repository without the database, since no run records it."""
-    if upgrading.is_old(path):
-        return (upgrading.origin_of(path) or (None,))[0]
     with suppress(OSError, GitFailed):
         return Repository.at(StateFolder(path).workspace.readlink())
     return None
-
-
-def _worktree_at(path: Path) -> Worktree | None:
-    folder = RunFolder(StateFolder(path).root)
-    if upgrading.is_old(path) and (origin := upgrading.origin_of(path)):
-        upgrading.upgrade(Worktree(origin[0], path, origin[1], folder), b"")
-    return Worktree(repository, path, "", folder) if (repository := _repository(path)) else None

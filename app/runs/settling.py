@@ -6,8 +6,6 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
-from app.core.definition import InPlace
-from app.core.permissions.actions import Permission
 from app.core.permissions.grants import Refusal, merged
 from app.core.runs.statuses import (
     CheckResult,
@@ -158,8 +156,6 @@ def _postpone(
     if outcome.has_acted:
         turns.close(tx, run, RunFailed(wait.reason, message), now=now)
         turn = turns.enqueue(tx, run, TurnCause.RESUME, now=now)
-        if outcome.seconds_left is None:
-            _warn_of_unrecorded_edits(run)
     elif turn.cause is TurnCause.FIRST:
         run.session_id = None
         if turn.started_at is None:
@@ -213,15 +209,6 @@ def _unless_checked(run: Run) -> list[RunWarning]:
     verdict = "fails the check" if run.check_result else "has not been checked"
     fix = "Have it mended, or discard it." if run.check_result else "Use Check Again."
     return [RunWarning(WarningKind.UNCHECKED_FOLLOW_UP, f"As it is now, the change {verdict}. {fix}")]
-
-
-def _warn_of_unrecorded_edits(run: Run) -> None:
-    """Warns that after a crash the agent's edits in place cannot be told from the user's own."""
-    if isinstance(run.definition.target, InPlace) and run.definition.permission is not Permission.READ_ONLY:
-        message = "The diff lacks any edit from before Dawnrun was killed. See those with `git diff`."
-        run.warnings = tuple(
-            dict.fromkeys((*(run.warnings or ()), RunWarning(WarningKind.FILES_LEFT_OUT, message)))
-        )
 
 
 def _quiet_summary(answer: str) -> str:

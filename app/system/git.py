@@ -15,11 +15,13 @@ from typing import IO
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.steps import says_remote_is_away
 from app.system.cancellation import POLL_SECONDS, checkpoint
-from app.system.process.tree import ProcessTree
+from app.system.process.last_will import run_if_killed
 
 TIME_LIMIT_SECONDS = 600.0
 NETWORK_TIME_LIMIT_SECONDS = 120.0
 GRACE_SECONDS = 0.5
+
+Stream = IO[bytes] | int
 
 # A run may have written `.lfsconfig`, so Git LFS is given no server, except by `online`.
 NO_LFS_SERVER = ("lfs.url=file:///dev/null", "lfs.skipDownloadErrors=true")
@@ -107,20 +109,21 @@ class Git:
             self._require_success(args, self._run(args, stdin, stdout=output))
 
     def online(self, *args: str) -> str:
-        """Talks to a remote, and returns what that said. It runs under a keeper, since ssh can hang."""
+        """Talks to a remote, and returns what that said."""
         fix = "Check the network, and that git can sign in to the remote without a prompt."
-        processes = ProcessTree()
         connected = replace(self, settings=tuple(each for each in self.settings if each not in NO_LFS_SERVER))
-        with processes.spawn(
-            connected._argv(args), cwd=Path("/"), env=self._environment(), stderr=subprocess.PIPE
-        ) as process:
-            try:
-                _, errors = _communicate(process, NETWORK_TIME_LIMIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                cause = f"git {args[0]} did not finish in {NETWORK_TIME_LIMIT_SECONDS:g} seconds."
-                raise GitFailed(cause, fix, transient=True) from None
-            finally:
-                processes.end()
+        # Not a pipe, which a shared connection of ssh's would keep open after git has ended.
+        with tempfile.TemporaryFile() as said:
+            with connected._started(args, subprocess.DEVNULL, subprocess.PIPE, said) as process:
+                try:
+                    # Nothing else would ever end an ssh that hangs.
+                    with run_if_killed(f"kill -s TERM -- -{process.pid}"):
+                        _communicate(process, NETWORK_TIME_LIMIT_SECONDS)
+                except subprocess.TimeoutExpired:
+                    cause = f"git {args[0]} did not finish in {NETWORK_TIME_LIMIT_SECONDS:g} seconds."
+                    raise GitFailed(cause, fix, transient=True) from None
+            said.seek(0)
+            errors = said.read()
         if process.returncode:
             cause = self._cause(args, errors)
             if re.search(r"without .workflows?. (scope|permission)", cause):
@@ -129,37 +132,38 @@ class Git:
         return _one_line(errors)
 
     def _run(
-        self, args: tuple[str, ...], stdin: bytes, *, stdout: IO[bytes] | int = subprocess.PIPE
+        self, args: tuple[str, ...], stdin: bytes, *, stdout: Stream = subprocess.PIPE
     ) -> subprocess.CompletedProcess[bytes]:
         if any("\0" in argument for argument in args):
             raise GitFailed("A name or message for git contains a NUL character.", "Remove it.")
         checkpoint()
-        with _as_file(stdin) as given, self._start(args, given, stdout) as process:
+        with _as_file(stdin) as given, self._started(args, given, stdout, subprocess.PIPE) as process:
             try:
                 output, errors = _communicate(process, TIME_LIMIT_SECONDS)
             except subprocess.TimeoutExpired:
                 cause = f"git {args[0]} did not finish in {TIME_LIMIT_SECONDS:g} seconds in {self.folder}."
                 raise GitFailed(cause, "Check that its disk responds, and ignore very large files.") from None
-            finally:
-                if process.returncode is None:
-                    _end(process)
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 
-    def _start(
-        self, args: tuple[str, ...], stdin: IO[bytes] | int, stdout: IO[bytes] | int
-    ) -> subprocess.Popen[bytes]:
+    @contextmanager
+    def _started(
+        self, args: tuple[str, ...], stdin: Stream, stdout: Stream, stderr: Stream
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        """Starts git, and ends it with all that it has started if the block leaves it running."""
+        argv, environment = self._argv(args), self._environment()
         try:
-            return subprocess.Popen(
-                self._argv(args),
-                env=self._environment(),
-                stdin=stdin,
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
+            process = subprocess.Popen(
+                argv, env=environment, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
             )
         except OSError as error:
             cause = f"git could not be started: {error.strerror}."
             raise GitFailed(cause, "Install git 2.31 or later, on Dawnrun's PATH.") from None
+        with process:
+            try:
+                yield process
+            finally:
+                if process.returncode is None:
+                    _end(process)
 
     def _require_success(self, args: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> None:
         if done.returncode and not os.path.lexists(self.folder):
@@ -217,14 +221,15 @@ def _communicate(process: subprocess.Popen[bytes], seconds: float) -> tuple[byte
 def _end(process: subprocess.Popen[bytes]) -> None:
     # Unlike SIGKILL, this lets git remove its lock files.
     os.killpg(process.pid, signal.SIGTERM)
-    try:
+    with suppress(subprocess.TimeoutExpired):
         process.wait(GRACE_SECONDS)
-    except subprocess.TimeoutExpired:
+    # Also what git has started, if any of that is left.
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager
-def _as_file(data: bytes) -> Iterator[IO[bytes] | int]:
+def _as_file(data: bytes) -> Iterator[Stream]:
     """Yields input as a file, since `communicate` stops feeding a pipe after its first timeout."""
     if not data:
         yield subprocess.DEVNULL

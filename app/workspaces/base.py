@@ -87,12 +87,11 @@ def fetch(repository: Repository, upstream: Upstream) -> Fetched:
     # An empty refmap keeps a configured refspec from moving the user's own branches.
     options = ("--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head")
     refspec = f"+refs/heads/{upstream.branch}:{tracking}"
-    # A remote on this disk starts no ssh, and the keeper would take longer than its fetch.
-    is_a_folder = repository.config.get(f"remote.{upstream.remote}.url", "").startswith("/")
-    git = repository.git if is_a_folder else repository.git.online
     try:
         with repository.fetching():
-            git("fetch", *options, "--no-recurse-submodules", "--", upstream.remote, refspec)
+            repository.git.online(
+                "fetch", *options, "--no-recurse-submodules", "--", upstream.remote, refspec
+            )
     except GitFailed as failure:
         if "couldn't find remote ref" in failure.cause:
             return Fetched()

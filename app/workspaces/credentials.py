@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import Reason, RunFailed
+from app.system.cancellation import checkpoint
 from app.system.git import config_text, without_credentials
 from app.workspaces.repository import Repository, read_config
 
@@ -43,11 +44,24 @@ def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
 
 def git_controls(folder: Path, repository: Repository) -> list[Path]:
     """Returns what tells git which programs to run. Whatever can write it gets out of the sandbox."""
-    found = list(repository.top.glob("*/.git")) if repository.is_bare else []
+    found: list[Path] = []
     for each in repository.with_submodules():
         found += [*each.included_configs(), *_hooks_folder(each)]
         found += (inner / ".git" if (inner / ".git").exists() else inner for inner in each.submodules)
     return [repository.common_dir, *(path for path in found if path.is_relative_to(folder.resolve()))]
+
+
+def git_folders_in(folder: Path) -> Iterator[Path]:
+    """Yields the `.git` of each repository in a folder, at any depth, except among what tools install."""
+    for parent, folders, names in os.walk(folder):
+        checkpoint()
+        if ".git" in (*folders, *names):
+            yield Path(os.path.realpath(f"{parent}/.git"))
+        folders[:] = [name for name in folders if not _is_a_tools(name)]
+
+
+def _is_a_tools(name: str) -> bool:
+    return name == ".git" or artifact_of(name) in (Artifact.DEPENDENCY, Artifact.CACHE)
 
 
 def _hooks_folder(repository: Repository) -> list[Path]:
@@ -76,7 +90,7 @@ def configs_without_credentials(repository: Repository) -> dict[Path, str]:
 
 def _named_like_credentials(paths: list[Path], depth: int) -> Iterator[Path]:
     for path in paths:
-        if artifact_of(path.name) in (Artifact.DEPENDENCY, Artifact.CACHE) or path.name == ".git":
+        if _is_a_tools(path.name):
             continue
         # An environment may well be called `.env`.
         if _NAMED_LIKE_CREDENTIALS.fullmatch(path.name) and not os.path.lexists(path / "pyvenv.cfg"):

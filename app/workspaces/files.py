@@ -1,20 +1,24 @@
 """Handles files in a checkout that a run may have written, and so never follows a link out of it."""
 
+import logging
 import os
+import secrets
 import shutil
 import stat
+import threading
 import time
 from collections.abc import Container, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from app.system.cancellation import checkpoint
 from app.system.folders import delete_folder
 from app.system.git import GitFailed
 
-DELETIONS_AT_ONCE = 8
+TRASH = ".trash-"
+
+log = logging.getLogger(__name__)
+_emptying = threading.Lock()
 
 
 def inside(root: Path, name: str) -> Path | None:
@@ -112,19 +116,21 @@ def delete(path: Path) -> None:
         raise GitFailed(f"{path} could not be removed: {error}.", "Delete it by hand.") from None
 
 
-def delete_in_steps(path: Path) -> None:
-    """Deletes so that a stop can end it, since installed dependencies take seconds to remove."""
-    # Much of that is waiting for the disk, so several folders go at once. The last step reports a failure.
-    with ThreadPoolExecutor(DELETIONS_AT_ONCE) as threads:
-        for _ in threads.map(partial(shutil.rmtree, ignore_errors=True), _folders_in(path, depth=3)):
-            checkpoint()
-    delete(path)
+def throw_away(path: Path, *, into: Path) -> None:
+    """Takes a folder away at once, and deletes it in the background, since that can take many seconds."""
+    try:
+        path.rename(into / f"{TRASH}{secrets.token_hex(8)}")
+    except OSError:
+        delete(path)
+    else:
+        threading.Thread(target=empty_trash, args=[into], daemon=True).start()
 
 
-def _folders_in(path: Path, *, depth: int) -> list[Path]:
-    """Returns the folders so far down, and those above them that hold none. No link is followed."""
-    inner: list[Path] = []
-    with suppress(OSError):
-        if depth and not path.is_symlink():
-            inner = [Path(entry) for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
-    return [each for folder in inner for each in _folders_in(folder, depth=depth - 1) or [folder]]
+def empty_trash(folder: Path) -> None:
+    """Deletes all that was thrown into a folder, also by a process that has since been killed."""
+    with _emptying:
+        for each in folder.glob(f"{TRASH}*"):
+            try:
+                delete(each)
+            except GitFailed as failure:
+                log.warning("%s", failure)

@@ -16,8 +16,8 @@ NO_ENTRY = "Dawnrun keeps git out of this folder, since a run may have written i
 def put_away(worktree: Path, away: Path) -> None:
     closed = []
     for folder, entries in _folders_in(worktree):
-        _move_repository(folder, entries, source=worktree, target=away)
-        names = set(map(str.casefold, entries))
+        if ".git" in (names := set(map(str.casefold, entries))):
+            _move_repository(folder, entries, source=worktree, target=away)
         if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
             _open_up(folder)
             (folder / ".git").write_text(NO_ENTRY)

@@ -106,7 +106,7 @@ class Repository:
     def submodules(self) -> list[Path]:
         """Their folders, whether or not they are checked out."""
         listing = "" if self.is_bare else self.git("ls-files", "-z", "--stage")
-        folders = (self.top / name for name in re.findall(r"\x00160000 [^\t]*\t([^\0]*)", f"\0{listing}"))
+        folders = (self.top / name for name in submodules_in(listing))
         return [folder for folder in folders if os.path.realpath(folder) == str(folder)]
 
     def with_submodules(self) -> Iterator["Repository"]:
@@ -148,6 +148,11 @@ def read_config(git: Git, *options: str) -> list[tuple[str, str]]:
     """Returns the keys and values in their order. A key with no value is true."""
     entries = (entry.partition("\n") for entry in git.names("config", "--null", "--list", *options))
     return [(key, value if has_value else "true") for key, has_value, value in entries]
+
+
+def submodules_in(listing: str) -> list[str]:
+    """Returns the paths of the submodules in the output of `ls-files -z --stage`."""
+    return re.findall(r"\x00160000 [^\t]*\t([^\0]*)", f"\0{listing}")
 
 
 def is_repository(folder: Path) -> bool:

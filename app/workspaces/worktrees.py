@@ -15,6 +15,7 @@ from pathlib import Path
 from app.system.cancellation import give_up_after
 from app.system.data_folder import RunFolder
 from app.system.git import GitFailed
+from app.system.process.last_will import call_if_killed
 from app.workspaces import files, nested_repositories, own_repository, provisioning
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
@@ -138,10 +139,11 @@ class Worktree:
         return self._provision()
 
     @contextmanager
-    def lent(self, *, by_mount: bool) -> Iterator[None]:
+    def lent(self, *, by_mount: bool, tag: str) -> Iterator[None]:
         """Puts the run's repositories in place for the block, at whose end no process of it may be left.
 
         With `by_mount`, the sandbox shows `runs_git` at the top, and nobody else ever sees it.
+        `tag` is that of the run's processes.
         """
         put_away(self.path)
         if self.runs_git.is_symlink() or not (self.runs_git / "HEAD").is_file():
@@ -152,14 +154,15 @@ class Worktree:
         for git_dir in filter(Path.is_dir, (self.runs_git, self.path / ".git")):
             own_repository.repair(self.repository, git_dir)
         self.state.lent.touch()
-        try:
-            nested_repositories.bring_back(self.path, self.state.away)
-            if not by_mount:
-                files.replace(self.path / ".git", self.state.users_git)
-                self.runs_git.rename(self.path / ".git")
-            yield
-        finally:
-            put_away(self.path)
+        with call_if_killed(put_away, self.path, tag=tag):
+            try:
+                nested_repositories.bring_back(self.path, self.state.away)
+                if not by_mount:
+                    files.replace(self.path / ".git", self.state.users_git)
+                    self.runs_git.rename(self.path / ".git")
+                yield
+            finally:
+                put_away(self.path)
 
     def share_large_files(self) -> None:
         """Gives the user's repository the change's files in Git LFS, to which its patch only points."""
@@ -213,8 +216,9 @@ def remove_worktree(path: Path, repository: Repository | None) -> None:
         state.unfinished.touch()
     if repository:
         repository.git.ask("update-ref", "-d", _ref_for(path))
-    for each in (path, state.root, state.unfinished):
-        files.delete_in_steps(each)
+    for each in (path, state.root):
+        files.throw_away(each, into=path.parents[1])
+    files.delete(state.unfinished)
     with suppress(OSError):
         path.parent.rmdir()
 

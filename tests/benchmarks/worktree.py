@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from tests.benchmarks.measuring import Row, ms, server
+from tests.benchmarks.measuring import ratio, server
 from tests.support.repositories import git, make_repository
 
 FILES = 50_000
@@ -28,15 +28,17 @@ def measure(folder):
     }
     with server(folder / "data") as api:
         automation = api.create(template="nightly-fix", workspace=str(repository), **commands)
-        rounds = [(_run(api, automation), _bare_git(repository, folder / "bare")) for _ in range(ROUNDS)]
-    ours, bare = map(median, zip(*rounds, strict=True))
-    work = f"A checked fix and its Discard, {FILES:,} files"
-    yield Row(
-        work, "within 2×", f"{ms(ours)} ({ours / bare:.1f}×)", f"git alone: {ms(bare)}", ours <= 2 * bare
-    )
+        rounds = [
+            (*_run(api, automation, folder / "data/worktrees"), _bare_git(repository, folder / "bare"))
+            for _ in range(ROUNDS)
+        ]
+    answered, deleted, bare = map(median, zip(*rounds, strict=True))
+    yield ratio(f"A checked fix and its Discard, {FILES:,} files", answered, "git alone", bare, within=2)
+    yield ratio("The same, until its files are deleted too", deleted, "git alone", bare, within=2)
 
 
-def _run(api, automation):
+def _run(api, automation, worktrees):
+    """Returns the seconds until Discard has answered, and until the deletion behind it has ended."""
     began = time.perf_counter()
     run = api.start(automation)
     # Asking more often would take a share of the two cores.
@@ -44,7 +46,11 @@ def _run(api, automation):
         time.sleep(0.1)
     assert run["checked"], run["message"]
     api.post(f"/runs/{run['id']}/discard").raise_for_status()
-    return time.perf_counter() - began
+    answered = time.perf_counter() - began
+    # Git's turn must not share the disk with it.
+    while any(worktrees.iterdir()):
+        time.sleep(0.02)
+    return answered, time.perf_counter() - began
 
 
 def _bare_git(repository, worktree):

@@ -1,21 +1,24 @@
 """A workspace, a worktree or an agent that goes away, and comes back."""
 
+import json
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 
-from app.maintenance import housekeeping
+from app.maintenance import housekeeping, stray_worktrees
 from app.runs.review import actions as review
 from app.runs.review import changes, worktrees
 from app.store.tables import ChangeState
 from app.system.git import Git
 from app.system.settings import ConfiguredAgent
+from app.workspaces import files
 from app.workspaces.worktrees import Worktree
 from tests.support import fake_agent
 from tests.support.repositories import git
+from tests.support.servers import kill, server_process
 from tests.support.waiting import eventually
 
 IN_A_WORKTREE = {"isolation": "worktree", "permission": "auto"}
@@ -172,3 +175,60 @@ def test_a_killed_agent_leaves_its_output_and_its_change_but_no_process(api, rep
     assert not orphan.is_running()
     (tmp_path / "go").touch()
     assert api.run_now(automation)["status"] == "completed"
+
+
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_the_diff_of_a_run_in_place_has_its_edits_from_before_a_kill(settings, migrated, repo, power_cut):
+    (repo / "draft").write_text("the user's, from before\n")
+    with server_process(settings.home) as api:
+        run = api.start(api.create("echo work >new; sleep 60", workspace=str(repo), permission="edit"))
+        eventually(lambda: (repo / "new").exists() and (repo / "new").read_text(), seconds=60)
+        kill(api, power_cut=power_cut)
+    if not power_cut:
+        state = settings.folder.run(run["id"]).snapshots / "state.json"
+        eventually(lambda: json.loads(state.read_text())["is_final"])
+        (repo / "later").write_text("the user's, from after\n")
+
+    with server_process(settings.home) as api:
+        run, diff = api.finish(run), api.get(f"/runs/{run['id']}/diff").text
+
+    assert (run["reason"], run["warnings"]) == ("interrupted", [])
+    assert (diff.count("+work"), "the user's" in diff) == (1, False)
+
+
+def test_discard_does_not_wait_for_the_deletion_and_a_kill_strands_no_file(dawnrun, repo, monkeypatch):
+    run = dawnrun.run_now(dawnrun.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
+    root = dawnrun.ctx.settings.worktrees
+    with monkeypatch.context() as patched:
+        patched.setattr(files, "empty_trash", lambda folder: None)
+        review.discard(dawnrun.ctx, run.id)
+    assert (dawnrun.worktree(run).parent.exists(), len(list(root.glob("*/new")))) == (False, 1)
+    assert stray_worktrees.strays(dawnrun.ctx) == []
+
+    housekeeping.clean_up(dawnrun.ctx)
+
+    assert list(root.iterdir()) == []
+
+
+def test_a_removed_worktrees_files_go_in_the_background(dawnrun, repo):
+    dawnrun.run_now(dawnrun.create(workspace=str(repo), **IN_A_WORKTREE))
+
+    eventually(lambda: not any(dawnrun.ctx.settings.worktrees.iterdir()))
+
+
+def test_a_kill_ends_a_fetch_that_hangs(settings, migrated, repo, tmp_path):
+    git(repo, "remote", "add", "origin", "ssh://example.invalid/a.git")
+    git(repo, "config", "core.sshCommand", f"echo $$ > {tmp_path}/pid; exec sleep 60 #")
+    git(repo, "config", "ssh.variant", "simple")
+    with server_process(settings.home) as api:
+        api.start(api.create(workspace=str(repo), **IN_A_WORKTREE))
+        pid = eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        ssh = psutil.Process(int(pid))
+        kill(api)
+
+    eventually(lambda: not is_alive(ssh))
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

@@ -15,6 +15,8 @@ from app.maintenance import recovery
 from app.runs import event_queue
 from app.store import runs, turns
 from app.store.tables import Alert, Turn
+from app.workspaces.repository import Repository
+from app.workspaces.tracking.tracker import ChangeTracker
 from tests.support.fake_agent import COMMAND, script
 from tests.support.repositories import add_remote, commit, git
 from tests.support.waiting import eventually
@@ -190,7 +192,7 @@ class TestResume:
         assert "cut off by a restart" in dawnrun.text(run, "prompt")
         assert dawnrun.automation(automation).last_commit == before.base_commit
 
-    def test_after_a_kill_in_the_workspace_itself_the_run_says_what_its_diff_lacks(
+    def test_after_a_kill_in_the_workspace_itself_the_diff_has_the_earlier_edits(
         self, dawnrun, ctx, agent, repo
     ):
         automation = agent(workspace=str(repo), resume=True)
@@ -202,10 +204,13 @@ class TestResume:
                 {"status": Status.RUNNING, "started_at": ctx.clock.now()}
             )
 
+        ChangeTracker.in_place(Repository.at(repo), ctx.folder.run(run.id).snapshots).start()
+        (repo / "earlier").write_text("from before the kill\n")
+
         dawnrun.restart()
 
         assert dawnrun.finish(run).status == "completed"
-        assert "git diff" in dawnrun.warnings(run)["files_left_out"]
+        assert ("earlier" in dawnrun.changed_files(run), dawnrun.warnings(run)) == (True, {})
 
     def test_after_a_limit_it_waits_for_the_reset_time(self, dawnrun, agent, plan):
         plan({"run": "true"}, {"error": "You've hit your limit · resets 5pm (UTC)"})

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 
 from app import server
 from tests.support import forks
@@ -101,3 +102,11 @@ def server_process(home, *, environment=None, command=None, cwd=None):
                 process.wait(30)
             finally:
                 process.kill()
+
+
+def kill(api, *, power_cut=False):
+    """Kills a server's process. A power cut also takes the shells that wait to tidy up after it."""
+    for child in psutil.Process(api.process.pid).children() if power_cut else ():
+        if "last_will" in " ".join(child.cmdline()):
+            child.kill()
+    api.process.kill()

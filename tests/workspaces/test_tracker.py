@@ -6,9 +6,7 @@ from tests.support.repositories import commit, git, make_repository
 
 
 def started(workspace, folder):
-    repository = Repository.at(workspace)
-    index = repository.git_dir / "index"
-    tracker = ChangeTracker(repository.git, repository, folder, indexes=[index], under=repository.subfolder)
+    tracker = ChangeTracker.in_place(Repository.at(workspace), folder)
     tracker.start()
     return tracker
 

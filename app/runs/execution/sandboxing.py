@@ -17,9 +17,14 @@ from app.runs.execution.live import LiveTurn
 from app.system.client import running_at
 from app.system.sandbox import private_home, toolchains
 from app.system.sandbox.availability import sandbox_status
-from app.system.sandbox.rules import private_places
+from app.system.sandbox.rules import Access, access_to, private_places
 from app.system.sandbox.sandbox import Sandbox
-from app.workspaces.credentials import configs_without_credentials, credential_files, git_controls
+from app.workspaces.credentials import (
+    configs_without_credentials,
+    credential_files,
+    git_controls,
+    git_folders_in,
+)
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
 
@@ -41,7 +46,7 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
     allowed = {*allowed_paths(turn), *(folder / name for name in turn.definition.allowed_paths)}
     mounts = {file: copy for file, copy in mounts.items() if file not in allowed}
     secrets = [*credential_files(folder, repository), *(() if sandbox_status().can_mount else mounts)]
-    return _sandbox(
+    sandbox = _sandbox(
         turn,
         writable=[folder] if may_edit else [],
         read_only=git_folders if may_edit else [folder, *git_folders],
@@ -49,6 +54,10 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
         shown=shown,
         mounts=mounts,
     )
+    rules, nested = sandbox.rules(), git_folders_in(folder) if may_edit else ()
+    # A rule for one in a hidden place would uncover it.
+    in_reach = (path for path in nested if access_to(path, rules) is Access.WRITE)
+    return replace(sandbox, read_only=(*sandbox.read_only, *in_reach))
 
 
 def for_worktree(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) -> Sandbox:

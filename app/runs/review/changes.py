@@ -18,8 +18,9 @@ from app.store.changes import outline
 from app.store.database import retry_while_away
 from app.store.tables import Change, ChangeState, Run, RunEvidence
 from app.system.git import Git, GitFailed
+from app.workspaces.repository import Repository
 from app.workspaces.tracking.scanning import Omission
-from app.workspaces.tracking.tracker import ChangeTracker
+from app.workspaces.tracking.tracker import STATE_FILE, ChangeTracker
 from app.workspaces.trees import CommittedFiles, Patch
 from app.workspaces.worktrees import Worktree, is_whole, put_away
 
@@ -124,9 +125,9 @@ def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
 
 
 def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
-    """Finishes with a worktree whose run ended before it could: by a crash, a stop or a full disk.
+    """Stores the change of a run that ended before it could: by a crash, a stop or a full disk.
 
-    With `keep` it stays even if it holds no change, for a run that will go on in it.
+    With `keep` its worktree stays even if it holds no change, for a run that will go on in it.
     """
     path = worktrees.path_of(ctx, run)
     if path and is_whole(path):
@@ -139,15 +140,20 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
             store_and_tidy(ctx, run, worktree)
     elif path and path.parent.exists():
         worktrees.remove(ctx, run)
+    elif run.definition.workspace and ((snapshots := ctx.folder.run(run.id).snapshots) / STATE_FILE).exists():
+        repository = Repository.at(Path(run.definition.workspace))
+        store_made_in_place(ctx, run, ChangeTracker.in_place(repository, snapshots))
 
 
 def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
     """Stores what a turn did in the workspace itself, after what earlier turns did there."""
-    found, top = tracker.patch(), tracker.git.folder
-    warnings = list(_left_out_warnings(tracker, top))
-    files = (
-        list_against(tracker.git, tracker.state.base, patch_of(ctx, run.id) + found.patch) if found else ()
-    )
+    tracker.finish()
+    found, before = tracker.patch(), patch_of(ctx, run.id)
+    if before.endswith(found.patch):
+        # It was stored just before a kill.
+        found = Patch()
+    warnings = list(_left_out_warnings(tracker, tracker.git.folder))
+    files = list_against(tracker.git, tracker.state.base, before + found.patch) if found else ()
 
     def add() -> None:
         with ctx.db.write() as tx:

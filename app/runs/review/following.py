@@ -14,9 +14,12 @@ from app.core.text.formatting import counted
 from app.core.text.secrets import Mask
 from app.outbox import github_writes
 from app.runs.review import fates, worktrees
-from app.runs.review.whereabouts import MERGED_ON_GITHUB
+from app.runs.review.whereabouts import MERGED_ON_GITHUB, is_in_remote_base
 from app.store import changes, runs
 from app.store.tables import Change, ChangeState
+
+# Among what has been heard of a pull request: that it is no longer open.
+ENDED = "ended"
 
 
 class News(NamedTuple):
@@ -41,9 +44,7 @@ def look(ctx: Context, run_id: int, *, in_its_turn: bool) -> News | None:
     """Records that the run's pull request has ended, or else returns its news, if it has any."""
     with ctx.db.read() as tx:
         change = changes.outline(tx, run_id)
-        if not (
-            change and change.state is ChangeState.KEPT and (at := pull_request_at(change.pull_request_url))
-        ):
+        if not (change and _is_followed(change) and (at := pull_request_at(change.pull_request_url))):
             return None
         # The runs on a lasting branch share theirs.
         heard = tx.exec(select(Change.heard).where(Change.pull_request_url == change.pull_request_url))
@@ -53,6 +54,9 @@ def look(ctx: Context, run_id: int, *, in_its_turn: bool) -> News | None:
 
     with client.connect_signed_in(ctx.settings) as github:
         pull = issues.get_pull_request(github, *at)
+        if change.state is ChangeState.MERGED:
+            _close_if_passed_by(ctx, run_id, is_open=pull.state == "open")
+            return None
         if pull.state != "open":
             _end(ctx, run_id, is_merged=pull.merged_at is not None, in_its_turn=in_its_turn)
             return None
@@ -66,6 +70,24 @@ def look(ctx: Context, run_id: int, *, in_its_turn: bool) -> News | None:
     task = f"{has} Edit your change as far as they call for that, and say what you left as it was."
     block = Mask(ctx.secrets() | github.secrets).apply(untrusted_block("feedback", facts, opening=task))
     return News((*failed, *comments), has, block)
+
+
+def _is_followed(change: Change) -> bool:
+    is_merged_by_git = change.state is ChangeState.MERGED and change.reason != MERGED_ON_GITHUB
+    return change.state is ChangeState.KEPT or (is_merged_by_git and ENDED not in (change.heard or ()))
+
+
+def _close_if_passed_by(ctx: Context, run_id: int, *, is_open: bool) -> None:
+    """Closes a merged change's pull request once the remote's base has it too, as by a cherry-pick."""
+    with ctx.db.read() as tx:
+        run, change = runs.get(tx, run_id), tx.get_one(Change, run_id)
+    if is_open and not is_in_remote_base(worktrees.repository_of(ctx, run), run, change):
+        return
+    with ctx.db.write() as tx:
+        tx.get_one(Change, run_id).heard = (*(change.heard or ()), ENDED)
+        if is_open:
+            why = f"{run.definition.base_branch} has its change already."
+            github_writes.close_pull_request(tx, run, change, why, now=ctx.clock.now())
 
 
 def _end(ctx: Context, run_id: int, *, is_merged: bool, in_its_turn: bool) -> None:

@@ -14,7 +14,7 @@ from app.runs.review import worktrees
 from app.store import changes, runs
 from app.store.tables import ChangeState, Run
 from app.workspaces.repository import find_repository
-from app.workspaces.worktrees import is_whole
+from app.workspaces.worktrees import StateFolder, is_whole
 
 
 class Places(BaseModel):
@@ -37,7 +37,9 @@ def places_of(ctx: Context, run_id: int) -> Places:
         if not run.definition.in_worktree:
             return _at(ctx, run, repository.top if repository else workspace, workspace)
         if repository and (path := worktrees.path_of(ctx, run)) and is_whole(path):
-            return _at(ctx, run, path, path / repository.subfolder)
+            # An editor runs git in each repository that it finds, and the run's are there while it works.
+            is_lent = StateFolder(path).lent.exists()
+            return Places() if is_lent else _at(ctx, run, path, path / repository.subfolder)
         if repository and not repository.is_bare and change and change.state is ChangeState.APPLIED:
             return Places(folder=str(repository.top))
     return Places()

@@ -87,6 +87,16 @@ def state_in_git(repository: Repository, run: Run, change: Change, tips: Collect
     return ChangeState.CLOSED if is_undone else ChangeState.MERGED
 
 
+def is_in_remote_base(repository: Repository, run: Run, change: Change) -> bool:
+    upstream, since = (
+        upstream_of(repository, run.definition.base_branch or ""),
+        run.commit_of_base_branch or "",
+    )
+    with scratch_objects(repository) as git:
+        edits = Edits(git, since, patched(git, run.base_commit or "", change.patch))
+        return edits.were_taken(since=since, by=f"refs/remotes/{upstream}")
+
+
 def on_branch(repository: Repository, run: Run, change: Change) -> OnBranch | None:
     if not change.branch:
         return None

@@ -14,12 +14,12 @@ from app.core.limits import MIB
 from app.core.problems import Conflict, Unavailable
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.formatting import in_bytes
-from app.store.tables import Automation, Change, Run
+from app.store.tables import Automation, Run
 from app.system.cancellation import give_up_after, holding
 from app.system.git import GitFailed
-from app.workspaces import upgrading
+from app.workspaces import files
 from app.workspaces.repository import Repository
-from app.workspaces.worktrees import Worktree, remove_worktree
+from app.workspaces.worktrees import Worktree, is_whole, remove_worktree
 
 GIB = 1024 * MIB
 PAGE_SECONDS = 3.0
@@ -67,10 +67,8 @@ def worktree_of(ctx: Context, run: Run, *, repository: Repository | None = None)
     if not ((path := path_of(ctx, run)) and run.base_commit):
         raise Conflict("This run had no worktree.")
     worktree = Worktree(repository or repository_of(ctx, run), path, run.base_commit, ctx.folder.run(run.id))
-    if upgrading.is_old(path):
-        with ctx.db.read() as tx:
-            change = tx.get(Change, run.id)
-        upgrading.upgrade(worktree, change.patch if change else b"")
+    if is_whole(path) and not worktree.state.away.exists():
+        raise Conflict(f"Dawnrun has yet to convert the worktree at {path}. Try again in five minutes.")
     return worktree
 
 
@@ -110,8 +108,11 @@ def remove(ctx: Context, run: Run) -> None:
 
 
 def require_room(ctx: Context, path: Path) -> None:
-    disk = shutil.disk_usage(next(folder for folder in path.parents if folder.exists()))
+    folder = next(each for each in path.parents if each.exists())
+    disk = shutil.disk_usage(folder)
     if disk.free < (needed := max(100 * MIB, min(GIB, disk.total // 20))):
+        files.empty_trash(path.parents[1])
+    if (disk := shutil.disk_usage(folder)).free < needed:
         raise RunFailed(
             Reason.WORKSPACE_ERROR,
             f"The disk of {ctx.settings.worktrees} is nearly full, with {in_bytes(disk.free)} free "

@@ -21,11 +21,12 @@ from app.runs.execution.working_directory import (
 from app.runs.review import changes, worktrees
 from app.runs.steps import commit
 from app.system.cancellation import give_up_after
+from app.system.process.last_will import call_if_killed
 from app.system.sandbox.availability import sandbox_status
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
 from app.workspaces.partial_clones import fetch_missing_files
 from app.workspaces.repository import Repository
-from app.workspaces.tracking.tracker import ChangeTracker
+from app.workspaces.tracking.tracker import ChangeTracker, finish_in_place
 from app.workspaces.worktrees import Worktree, is_whole
 
 # After a stop, the change gets this long to be collected. A worktree's is collected later otherwise.
@@ -72,7 +73,8 @@ def _lent(turn: LiveTurn, worktree: Worktree, *, is_new: bool) -> Iterator[Worki
     environment.use_worktree(turn.environment, worktree)
     _use_repository(turn, worktree.repository)
     by_mount = turn.definition.is_sandboxed and sandbox_status().can_mount
-    with worktree.lent(by_mount=by_mount), _finally(turn, partial(_finish_worktree, turn, worktree)):
+    lent = worktree.lent(by_mount=by_mount, tag=turn.control.processes.tag)
+    with lent, _finally(turn, partial(_finish_worktree, turn, worktree)):
         directory = worktree_directory(turn, worktree, may_edit=level_allows_edits(turn))
         yield replace(directory, failed_setup=setup.set_up(turn, directory)) if is_new else directory
 
@@ -121,23 +123,16 @@ def _in_place(turn: LiveTurn) -> Iterator[WorkingDirectory]:
             with no_new_repository(turn, directory) if may_edit else nullcontext():
                 setup.require_passed(turn, setup.set_up(turn, directory))
         if may_edit and repository and not repository.is_bare:
-            git = repository.with_lfs_storage(repository.git, turn.folder.snapshots / "lfs")
-            indexes = [repository.git_dir / "index"]
-            tracker = ChangeTracker(
-                git, repository, turn.folder.snapshots, indexes=indexes, under=repository.subfolder
-            )
+            tracker = ChangeTracker.in_place(repository, snapshots := turn.folder.snapshots)
             tracker.start()
-            directory = replace(directory, tracker=tracker)
-            stack.enter_context(_finally(turn, partial(_finish_in_place, turn, tracker)))
+            directory, tag = replace(directory, tracker=tracker), turn.control.processes.tag
+            stack.enter_context(call_if_killed(finish_in_place, directory.cwd, snapshots, tag=tag))
+            stack.enter_context(
+                _finally(turn, partial(changes.store_made_in_place, turn.ctx, turn.run, tracker))
+            )
         if may_edit:
             stack.enter_context(no_new_repository(turn, directory))
         yield directory
-
-
-def _finish_in_place(turn: LiveTurn, tracker: ChangeTracker) -> None:
-    if tracker.may_be_behind:
-        tracker.collect()
-    changes.store_made_in_place(turn.ctx, turn.run, tracker)
 
 
 def _use_repository(turn: LiveTurn, repository: Repository) -> None:

@@ -6,7 +6,6 @@ the files on both sides of each such command, and carries only the other edits o
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -21,13 +20,14 @@ from app.system.data_folder import write_private
 from app.system.git import Git
 from app.workspaces import trees
 from app.workspaces.files import is_under, next_file_time, written_since
-from app.workspaces.repository import Repository
+from app.workspaces.repository import Repository, submodules_in
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.trees import Difference, Patch
 
 # About what a patch says of a file besides its lines.
 HEADER_BYTES = 200
+STATE_FILE = "state.json"
 
 
 @dataclass
@@ -64,6 +64,8 @@ class TrackerState:
     edited_by_hand: list[str] = field(default_factory=list)
     # The files of the run's secrets, whose values must not be stored in a patch.
     secret_files: list[str] = field(default_factory=list)
+    # In place: whether the turn is over, so that any further edit is the user's.
+    is_final: bool = False
 
 
 class ChangeTracker:
@@ -80,16 +82,21 @@ class ChangeTracker:
         # False while nothing can have written since the last scan, which spares another.
         self.may_be_behind = True
 
+    @staticmethod
+    def in_place(repository: Repository, folder: Path) -> "ChangeTracker":
+        git, index = repository.with_lfs_storage(repository.git, folder / "lfs"), repository.git_dir / "index"
+        return ChangeTracker(git, repository, folder, indexes=[index], under=repository.subfolder)
+
     @cached_property
     def state(self) -> TrackerState:
-        saved = json.loads((self._folder / "state.json").read_bytes())
+        saved = json.loads((self._folder / STATE_FILE).read_bytes())
         return TrackerState(
             **saved | {"omitted": {name: Omission(why) for name, why in saved["omitted"].items()}}
         )
 
     @property
     def is_started(self) -> bool:
-        return (self._folder / "state.json").exists()
+        return (self._folder / STATE_FILE).exists()
 
     def start(self) -> None:
         """Takes the files as they are, the user's own uncommitted edits included, for the base."""
@@ -113,6 +120,13 @@ class ChangeTracker:
             del self.state
             raise
         self.may_be_behind = False
+
+    def finish(self) -> None:
+        """Collects the last edits of a turn in place, once."""
+        if self.may_be_behind and not self.state.is_final:
+            self.collect()
+        self.state.is_final = True
+        self.save_state()
 
     @contextmanager
     def command(self) -> Iterator[None]:
@@ -160,11 +174,11 @@ class ChangeTracker:
         self.save_state()
 
     def save_state(self) -> None:
-        write_private(self._folder / "state.json", json.dumps(asdict(self.state)))
+        write_private(self._folder / STATE_FILE, json.dumps(asdict(self.state)))
 
     def _start_at(self, tree: str) -> None:
         listing = self.git("ls-files", "-z", "--stage")
-        submodules = re.findall(rf"(?:^|\0){trees.SUBMODULE_MODE} [^\t]*\t([^\0]*)", listing)
+        submodules = submodules_in(listing)
         # A project that commits its dependencies wants new ones in its change too.
         names = (*Artifact.CACHE.names, *Artifact.DEPENDENCY.names)
         excluded = [name for name in names if f"{name.lstrip('*')}/" not in listing]
@@ -172,11 +186,7 @@ class ChangeTracker:
 
     def _scan(self, *, admit: Callable[[str], bool]) -> dict[str, Omission]:
         git, state, under = self.git, self.state, self._under
-        began = next_file_time(self._folder)
-        modified = scanning.modified_files(git, under)
-        if not modified and under == ".":
-            # Git reads again, at every scan, each file that is no older than its index.
-            os.utime(self._folder / "index", ns=(began, began))
+        modified = self._modified_files()
         new = {name for name in scanning.new_files(git, under, excluding=state.excluded) if admit(name)}
         for index in self._indexes if state.seen else ():
             staged = scanning.staged_additions(git, index, since=state.seen, after=state.seen_at, under=under)
@@ -186,6 +196,14 @@ class ChangeTracker:
         state.seen = git("write-tree", "--missing-ok")
         state.unrecorded = scanning.unrecorded_paths(git, under)
         return omitted
+
+    def _modified_files(self) -> list[str]:
+        began = next_file_time(self._folder)
+        modified = scanning.modified_files(self.git, self._under)
+        if not modified and self._under == ".":
+            # Git reads again, at every scan, each file that is no older than its index.
+            os.utime(self._folder / "index", ns=(began, began))
+        return modified
 
     def _add_edits(self) -> None:
         state = self.state
@@ -271,3 +289,8 @@ class ChangeTracker:
 
     def _handle_omitted(self, omitted: dict[str, Omission], before: TrackerState) -> None:
         self.state.omitted |= omitted
+
+
+def finish_in_place(workspace: Path, folder: Path) -> None:
+    """Collects what a turn has written right after a kill, before the user edits anything."""
+    ChangeTracker.in_place(Repository.at(workspace), folder).finish()

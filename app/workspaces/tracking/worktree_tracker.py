@@ -73,7 +73,8 @@ class WorktreeTracker(ChangeTracker):
         state.in_command = self.may_be_behind = True
         self.save_state()
         yield
-        self.git("read-tree", "--reset", "-u", state.seen)
+        if self._modified_files():
+            self.git("read-tree", "--reset", "-u", state.seen)
         known, found = set(state.unrecorded), scanning.unrecorded_paths(self.git, ".")
         strays = {name for name in found if not (artifact_of(name) or is_under(name, known))}
         strays -= scanning.ignored_folders(self.git) if strays else set()

@@ -81,3 +81,14 @@ def test_more_credentials_than_can_be_hidden_start_nothing(dawnrun, repo, monkey
 
     assert (run.reason, run.output) == ("workspace_error", None)
     assert "choose a worktree" in run.message
+
+
+def test_guarding_a_nested_clone_uncovers_nothing(dawnrun, repo, home):
+    commit(repo, ".gitignore", "secrets/\n")
+    (make_repository(repo / "secrets") / ".git/description").write_text("PASSWORD\n")
+    (make_repository(home / "private") / ".git/description").write_text("PASSWORD\n")
+    (repo / "link").mkdir()
+    (repo / "link/.git").symlink_to(home / "private/.git")
+    look = "cat secrets/.git/description link/.git/description 2>/dev/null; echo end"
+
+    assert dawnrun.run_now(dawnrun.create(look, workspace=str(repo), permission="edit")).output == "end\n"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from app.core.problems import Conflict
 from app.maintenance import housekeeping, stray_worktrees
 from app.runs import later_turns
 from app.runs.review import actions
@@ -280,7 +281,7 @@ def test_a_change_that_waits_from_an_earlier_release_keeps_its_commits_and_edits
     )
     as_an_earlier_release_left_it(dawnrun, run, repo, tracked=release == "0.2.0")
 
-    housekeeping.clean_up(dawnrun.ctx)
+    dawnrun.restart()
     assert len(git(repo, "worktree", "list").splitlines()) == 1
     git(repo, "gc", "--prune=now")
     later_turns.check_again(dawnrun.ctx, run.id)
@@ -292,12 +293,29 @@ def test_a_change_that_waits_from_an_earlier_release_keeps_its_commits_and_edits
     )
 
 
+def test_an_earlier_releases_worktree_waits_untouched_for_a_repository_that_is_away(dawnrun, auto, repo):
+    run = dawnrun.run_now(auto("echo fixed > fix.txt"))
+    as_an_earlier_release_left_it(dawnrun, run, repo, tracked=False)
+    elsewhere = repo.rename(repo.with_name("elsewhere"))
+    dawnrun.restart()
+    elsewhere.rename(repo)
+
+    with pytest.raises(Conflict, match="yet to convert"):
+        actions.apply(dawnrun.ctx, run.id)
+    housekeeping.clean_up(dawnrun.ctx)
+
+    with pytest.raises(Conflict, match="Review the new diff"):
+        actions.apply(dawnrun.ctx, run.id)
+    assert dawnrun.changed_files(run) == ["by-hand.txt", "fix.txt"]
+
+
 def test_an_earlier_releases_worktree_that_no_run_owns_can_be_kept(dawnrun, auto, repo):
     run = dawnrun.run_now(auto("echo fixed > fix.txt"))
     path = as_an_earlier_release_left_it(dawnrun, run, repo, tracked=True)
     with dawnrun.ctx.db.write() as tx:
         tx.delete(tx.merge(run))
 
+    housekeeping.clean_up(dawnrun.ctx)
     branch = stray_worktrees.keep_as_branch(dawnrun.ctx, str(path))
 
     assert git(repo, "diff", "--name-only", "main", branch).split() == ["by-hand.txt", "fix.txt"]

@@ -7,9 +7,10 @@ import pytest
 
 from app.runs import later_turns
 from app.runs.review import actions
+from app.workspaces.worktrees import StateFolder
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git, make_repository
-from tests.support.servers import server_process
+from tests.support.servers import kill, server_process
 from tests.support.waiting import eventually
 
 
@@ -74,6 +75,19 @@ def test_a_run_in_place_cannot_replace_a_submodule(dawnrun, repo, plant, ran, re
 
     subprocess.run(["git", "status"], cwd=repo, capture_output=True)
     assert ((repo / "a").exists(), ran.exists()) == (True, False)
+
+
+@pytest.mark.parametrize("workspace", ["a repository", "a folder of clones"])
+def test_a_run_in_place_cannot_write_the_config_of_a_nested_clone(dawnrun, repo, home, plant, ran, workspace):
+    commit(repo, ".gitignore", "third-party/\n")
+    folder = repo if workspace == "a repository" else home / "code"
+    nested = make_repository(folder / "third-party/library")
+    work = f"{plant}plant third-party/library; mv third-party old; touch third-party/library/a"
+
+    dawnrun.run_now(dawnrun.create(work, workspace=str(folder), permission="edit"))
+
+    look_around(folder)
+    assert ((nested / "a").exists(), ran.exists()) == (True, False)
 
 
 def test_a_run_in_place_cannot_write_a_config_that_git_includes(dawnrun, repo, ran):
@@ -169,16 +183,27 @@ def test_links_lead_dawnrun_to_write_and_delete_nothing_outside(dawnrun, auto, r
 
 
 @pytest.mark.usefixtures("with_submodule")
-def test_a_kill_in_mid_run_leaves_a_folder_that_is_safe_to_open(settings, migrated, repo, plant, ran):
+@pytest.mark.parametrize("permission", ["auto", "full"])
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_a_kill_in_mid_run_leaves_a_folder_that_is_safe_to_open(
+    settings, migrated, repo, plant, ran, permission, power_cut
+):
     work = f"{plant}plant .; plant vendor/library; plant tools; touch .git/index.lock ready; sleep 60"
     with server_process(settings.home) as api:
-        run = api.start(api.create(work, workspace=str(repo), isolation="worktree", permission="auto"))
+        run = api.start(api.create(work, workspace=str(repo), isolation="worktree", permission=permission))
         folder = eventually(lambda: next(settings.worktrees.glob("*/*/ready"), None), seconds=60).parent
-        api.process.kill()
+        # An editor would run git in the nested repositories.
+        assert api.read(f"/runs/{run['id']}/places")["folder"] is None
+        kill(api, power_cut=power_cut)
 
-    assert "?? ready" in git(folder, "status", "--short")
+    if not power_cut:
+        eventually(lambda: not StateFolder(folder).lent.exists())
+        look_around(folder)
+    if permission == "auto" or not power_cut:
+        assert "?? ready" in git(folder, "status", "--short")
     assert not ran.exists()
     with server_process(settings.home) as api:
         assert api.finish(run)["reason"] == "interrupted"
+        assert api.read(f"/runs/{run['id']}/places")["folder"] == str(folder)
     look_around(folder)
     assert not ran.exists()

@@ -94,6 +94,22 @@ def test_a_needless_one_is_closed_with_one_comment(dawnrun, hub, widgets, repo, 
     assert watcher.id not in [each.automation_id for each in handle_events(dawnrun)]
 
 
+def test_it_is_closed_once_a_cherry_pick_of_its_change_is_pushed(dawnrun, widgets, repo, proposed):
+    run = proposed()
+    commit(repo, "other")
+    git(repo, "cherry-pick", dawnrun.change(run).branch)
+
+    tend(dawnrun)
+    assert (dawnrun.change(run).state, widgets.issues[1]["state"]) == ("merged", "open")
+
+    git(repo, "push")
+    tend(dawnrun), tend(dawnrun)
+
+    [comment] = widgets.comments
+    assert (dawnrun.change(run).state, widgets.issues[1]["state"]) == ("merged", "closed")
+    assert "main has its change already" in comment["body"]
+
+
 def test_discarding_a_follow_up_leaves_it_open(dawnrun, widgets, proposed):
     dawnrun.follow_up(run := proposed(), script({"run": "touch more"}, {"say": "Done."}))
 

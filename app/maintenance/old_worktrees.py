@@ -1,31 +1,62 @@
-"""Converts, once, a worktree that an earlier release made with `git worktree add`."""
+"""Migrates the worktrees that releases before 0.3.0 made with `git worktree add`.
+
+Nothing else reads one. Each is converted at the first start, or as soon as its repository is back.
+"""
 
 import json
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from app.system.git import GitFailed
+from sqlmodel import select
+
+from app.context import Context
+from app.core.problems import Problem
+from app.runs.review import changes, worktrees
+from app.store.tables import Change, ChangeState, Run
+from app.system.data_folder import RunFolder
 from app.workspaces import files, own_repository
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away
 
-
-def is_old(path: Path) -> bool:
-    return is_whole(path) and not StateFolder(path).away.exists()
+log = logging.getLogger(__name__)
 
 
-def origin_of(path: Path) -> tuple[Repository, str] | None:
-    """Finds an old worktree's repository and last commit from its `.git` file, where no run records them."""
-    with suppress(OSError, GitFailed, IndexError):
-        metadata = Path((path / ".git").read_text(errors="replace").removeprefix("gitdir:").strip())
-        if not (common := metadata.parents[1]).is_relative_to(path):
-            repository = Repository.at(common.parent if common.name == ".git" else common)
-            return repository, repository.git.commit(f"worktrees/{metadata.name}/HEAD") or ""
-    return None
+def convert_at_start(ctx: Context, *cut_off: Run) -> None:
+    """Converts the worktrees that await review, and those of these runs. Housekeeping finds any other."""
+    in_review = Change.state == ChangeState.AWAITING_REVIEW, Run.executor == ctx.executor
+    with ctx.db.read() as tx:
+        waiting = tx.exec(select(Run).join(Change).where(*in_review)).all()
+    for run in (*cut_off, *waiting):
+        if path := worktrees.path_of(ctx, run):
+            convert(ctx, path, run)
 
 
-def upgrade(worktree: Worktree, patch: bytes) -> None:
+def convert(ctx: Context, path: Path, run: Run | None) -> None:
+    """Converts a worktree, if it is an old one. After a restore, it may have no run."""
+    if not is_whole(path) or StateFolder(path).away.exists():
+        return
+    try:
+        if run:
+            repository, folder = worktrees.repository_of(ctx, run), ctx.folder.run(run.id)
+            _convert(Worktree(repository, path, run.base_commit or "", folder), changes.patch_of(ctx, run.id))
+        elif stray := _from_its_git_file(path):
+            _convert(stray, b"")
+    except (Problem, OSError) as problem:
+        log.info("The worktree at %s cannot be converted yet. %s", path, problem)
+
+
+def _from_its_git_file(path: Path) -> Worktree | None:
+    metadata = Path((path / ".git").read_text(errors="replace").removeprefix("gitdir:").strip())
+    if (common := metadata.parent.parent).is_relative_to(path) or not common.is_absolute():
+        return None
+    repository = Repository.at(common.parent if common.name == ".git" else common)
+    head = repository.git.commit(f"worktrees/{metadata.name}/HEAD") or ""
+    return Worktree(repository, path, head, RunFolder(StateFolder(path).root))
+
+
+def _convert(worktree: Worktree, patch: bytes) -> None:
     """Gives it repositories of its own. Its files, with any edits by hand, and its commits stay."""
     tracker, state, base = worktree.tracker, worktree.state, worktree.base_commit
     if not tracker.is_started:
