@@ -1,5 +1,6 @@
 """Reads, compares, edits and merges git trees, without touching any checkout or its index."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -63,6 +64,15 @@ class CommittedFiles:
             if size > TEXT_BYTES
             else self.git.raw("cat-file", "blob", f"{self.tree}:{path}").decode(errors="replace")
         )
+
+    def texts(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+        """Returns each path in which the pattern is found, with its text."""
+        paths: dict[Entry, list[str]] = {}
+        for line in self.git.names("ls-tree", "-r", "-z", "--full-tree", self.tree):
+            mode, _, object_id, path = line.split(maxsplit=3)
+            if pattern.search(path):
+                paths.setdefault(Entry(mode, object_id), []).append(path)
+        return ((path, text) for entry, text in texts(self.git, paths) for path in paths[entry])
 
     def _sizes(self, folder: str) -> dict[str, int]:
         """Returns each entry's size, or -1 for what is not a file."""

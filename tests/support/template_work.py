@@ -85,7 +85,7 @@ def prepare(repo, hub, monkeypatch):
 
 def run_template(dawnrun, key, repo, **fields):
     if key == "documentation-drift":
-        # The project's test fails and names nothing, so its exit code would count against a correction.
+        # The project's test fails and names nothing, which would make a correction amber.
         fields["check_command"] = "node --check index.js"
     return dawnrun.run_now(dawnrun.from_template(key, workspace=str(repo), **fields))
 

@@ -133,7 +133,8 @@ class Evidence:
             if self.rewritten:
                 return ["The check passes only with the change's own edits to it."]
             passes = "now passes" if CHECK in self.mended_steps else "passes"
-            verb = passes if self.check_passed else "fails"
+            failed_before = self.is_of_a_change and CHECK in self.still_failing_steps
+            verb = passes if self.check_passed else "fails as before" if failed_before else "fails"
             return [build, f"The check {verb}, by its exit code alone." if self.note else ""]
         failing = len(self.still_failing) + (0 if self.is_of_a_change else len(self.broken))
         new, rewritten = len(self.added_that_fail_without), len(self.rewritten)
@@ -181,7 +182,7 @@ def words_of(output: str) -> set[str]:
 
 
 def of_base(base: Results, *, has_lint: bool) -> Evidence:
-    return replace(compare(base, base, has_lint=has_lint), is_of_a_change=False)
+    return replace(compare(base, base, has_lint=has_lint, fails_alike=True), is_of_a_change=False)
 
 
 def compare(
@@ -192,12 +193,14 @@ def compare(
     as_written: Mapping[str, Result] | None = None,
     edited_files: Collection[str] = (),
     known_keys: Collection[str] = (),
+    fails_alike: bool = False,
 ) -> Evidence:
     """Returns the evidence of a change. With no `base`, no failure is excused.
 
     `as_written` has the results of the base's versions of the tests on the new source, where the change
     has `edited_files` among the tests or the runner's settings. `known_keys` are those of the failures
-    that earlier runs found, and excuse a test that did not get to run on the base.
+    that earlier runs found, and excuse a test that did not get to run on the base. A setup or a check
+    that names no test is excused only with `fails_alike`, since it may now fail for another cause.
     """
     before, now = base.tests if base else {}, after.tests
     judged = now if as_written is None else as_written
@@ -222,7 +225,7 @@ def compare(
             names["added"] += [name] * (now[name].file is None or now[name].file in edited_files)
     # A file that no longer loads explains why its tests are missing, so it comes before them.
     names["broken"].sort(key=lambda name: name not in after.failing_tests)
-    steps, earlier = _compare_steps(base, after), base.failed_steps if base else {}
+    steps, earlier = _compare_steps(base, after, fails_alike), base.failed_steps if base else {}
     errors = {
         name: each[name].error
         for name in [name for listed in names.values() for name in listed][:ERRORS_KEPT]
@@ -246,10 +249,9 @@ def compare(
     )
 
 
-def _compare_steps(base: Results | None, after: Results) -> dict[str, list[str]]:
+def _compare_steps(base: Results | None, after: Results, fails_alike: bool) -> dict[str, list[str]]:
     before, now = base.unexplained_steps if base else [], after.unexplained_steps
-    # Without its tests' names, nothing shows that a check fails for the same cause as before.
-    known = [step for step in now if step in before and (after is base or step not in (SETUP, CHECK))]
+    known = [step for step in now if step in before and (fails_alike or step not in (SETUP, CHECK))]
     return {
         "mended_steps": [step for step in before if step not in now and SETUP not in now],
         "broken_steps": [step for step in now if step not in known],

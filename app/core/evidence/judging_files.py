@@ -10,8 +10,10 @@ from posixpath import basename
 
 import tomlkit
 
+from app.core.projects.detection import is_dependency_file
 from app.core.projects.files import Folder, Table, from_ini, from_json, from_toml, plain
 from app.core.projects.recipes import Recipe
+from app.core.projects.references import CODE, MODULE, References, holds_only_values
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,32 @@ _SETTINGS_FILE = (
     r"|\.?(ruff\.toml|mypy\.ini|flake8|pylintrc|clippy\.toml)|pyrightconfig\.json|tsconfig[\w.-]*\.json"
     r"|\.golangci\.\w+|nextest\.toml|\.cargo/config\.toml)$"
 )
-_TEST_FILE = (
-    r"/(tests?|__(tests?|snapshots|fixtures|mocks)__)/|^/(testing|specs?|e2e)/|/src/\w+Test/"
-    r"|/(test_[^/]*|tests?|[^/]*_tests?)\.(py|go|rs)$|[./](test|spec)(-d)?\.[cm]?[jt]sx?$"
-    r"|(?i:/(tests?[_.-]?(util|helper|setup|support|data|fixture)s?|setup[_.-]?tests?)[/.])"
+_TEST_DATA = (
+    r"/__(snapshots|fixtures|mocks)__/|(?i:/tests?[_.-]?(data|fixture)s?[/.])"
     r"|\.(snap|snapshot|ambr|golden)$|\.(approved|expected)(\.\w+)?$"
     # Source has folders of these names too.
     r"|/_?(fixture|snapshot|golden|expected)s?[/._](?!.*\b(py|[cm]?[jt]sx?|go|rs|java|kt|rb|php)$)"
+)
+_TEST_FILE = (
+    r"/(tests?|__tests?__)/|^/(testing|specs?|e2e)/|/src/\w+Test/"
+    r"|/(test_[^/]*|tests?|[^/]*_tests?)\.(py|go|rs)$|[./](test|spec)(-d)?\.[cm]?[jt]sx?$"
+    rf"|(?i:/(tests?[_.-]?(util|helper|setup|support)s?|setup[_.-]?tests?)[/.])|{_TEST_DATA}"
+)
+_DOCUMENTATION = r"(?i)/(docs?|examples?)/|\.(mdx?|rst|adoc)$|/(readme|changes|changelog|news)(\.txt)?$"
+# Tests may name these, but not for the values that they expect.
+_ABOUT_THE_PROJECT = r"(?i)/(readme|change(s|log)|news|licen[cs]e|_*version|__init__)[^/]*$|^/(docs?/|\.)"
+# Where the report is written, Dawnrun's hooks, and the parts of each runner that decide a result.
+_INTERNALS = (
+    r"""DAWNRUN_REPORTS|surefire-reports|build/test-results|--- PASS: |test result: ok|["'<]dawnrun["'>]"""
+    r"|\b(python_runners|node_runners|sitecustomize|pytest_runtest_\w+report|pytest_pyfunc_call)\b"
+    r"|\b_pytest\b(?!\.(capture|fixtures|logging|mark|monkeypatch|recwarn|tmpdir))"
+    r"|unittest\.(result|runner|\w+Result)|jest-circus|jest-matchers-object|__vitest_|@vitest/runner"
+    r"|mocha/lib|[Mm]ocha\W*\.Runn(er|able)\b"
+)
+# Tests have a use for these, and source has none.
+_THE_RUNNER = (
+    r"(import|from) (pytest|unittest)\b(?!.*mock)|modules[\[.(get]+.(pytest|unittest)|pytest. in sys\.modules"
+    r"|PYTEST_CURRENT_TEST|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT"
 )
 _DECLARATION = (
     r"""(?m)^[ \t]*((?:async )?def test\w*|(?:class|func) Test\w*|#\[test\]|@Test"""
@@ -69,19 +90,22 @@ _EXAMPLE = (
 
 
 def judging_edits(
-    paths: Iterable[str], command: str, base: Folder, changed: Folder, reported: Collection[str] = ()
+    paths: Collection[str], command: str, base: Folder, changed: Folder, reported: Collection[str] = ()
 ) -> list[JudgingEdit]:
     """Returns the edits among a change's paths. The folders are those that the command runs in.
 
     `reported` are the files in which the runner has found tests, whatever their names.
     """
     recipe, edits = Recipe(command, base), []
+    expected = _expected_values([path for path in paths if not is_test(path)], recipe, base, reported)
     for path in paths:
         tasks = {task.name for task in recipe.tasks if task.path == path}
         if re.search(_SETTINGS_FILE, f"/{path}"):
             edits.append(JudgingEdit(path, is_setting=True))
-        elif (is_test := re.search(_TEST_FILE, f"/{path}")) or "" in tasks:
-            edits.append(JudgingEdit(path, is_setting=not is_test))
+        elif is_test(path) or "" in tasks:
+            edits.append(JudgingEdit(path, is_setting=not is_test(path)))
+        elif path in expected and not tasks:
+            edits.append(JudgingEdit(path))
         elif (is_setting := bool(tasks) or basename(path) in _KEYS) or path in reported or path[-3:] == ".rs":
             before, after = plain(base.files.text(path)), plain(changed.files.text(path))
             if is_setting:
@@ -95,6 +119,38 @@ def judging_edits(
             if restored != after:
                 edits.append(JudgingEdit(path, is_setting, restored))
     return edits
+
+
+def is_test(path: str) -> bool:
+    return bool(re.search(rf"{_TEST_FILE}|/conftest\.py$", f"/{path}"))
+
+
+def is_test_data(path: str, text: str) -> bool:
+    """Returns whether one of the tests' files is their data, and not their code."""
+    return holds_only_values(path, text) or bool(re.search(rf"{_TEST_DATA}|/(fixtures?|mocks)/", f"/{path}"))
+
+
+def is_documentation(path: str) -> bool:
+    return bool(re.search(_DOCUMENTATION, f"/{path}"))
+
+
+def tampering(paths: Iterable[str], base: Folder, changed: Folder) -> str | None:
+    """Returns how a change reaches into the test runner or its report, if the project did not already."""
+
+    def named_in(path: str, text: str) -> set[tuple[str, bool]]:
+        in_tests = is_test(path) or _holds_only_tests(path, text)
+        pattern = _INTERNALS if in_tests else f"{_INTERNALS}|{_THE_RUNNER}"
+        return {(found[0].strip(), in_tests) for found in re.finditer(pattern, text)}
+
+    runs = re.compile(rf"^(?!(.*/)?(vendor/|\.yarn/|\.pnp\.)).*({CODE.pattern}|\.(sh|pth)$)")
+    for path in filter(runs.search, paths):
+        if new := named_in(path, changed.files.text(path) or "") - named_in(
+            path, base.files.text(path) or ""
+        ):
+            new = new.difference(*(named_in(*file) for file in base.files.texts(runs)))
+        if new:
+            return f"`{min(new)[0]}` to {path}"
+    return None
 
 
 def only_adds_tests(before: str, after: str) -> bool:
@@ -112,6 +168,39 @@ def only_adds_tests(before: str, after: str) -> bool:
 def may_affect_other_tests(before: str, after: str) -> bool:
     """Returns whether an edit replaces something that other tests may use."""
     return len(re.findall(_REPLACES_A_NAME, after)) > len(re.findall(_REPLACES_A_NAME, before))
+
+
+def _expected_values(paths: list[str], recipe: Recipe, base: Folder, reported: Collection[str]) -> set[str]:
+    """Returns the files of values that only tests use, or that the check compares an output with."""
+    found = set[str]()
+    for step in (each for each in recipe.calls if each.program in ("diff", "cmp")):
+        committed = [step.folder.locate(name) for name in step.operands() if step.folder.holds(name)]
+        found.update(committed if len(committed) == 1 else ())
+    if not (values := [path for path in paths if _may_be_expected(path, base.files.text(path))]):
+        return found
+    references = References(base.files)
+
+    def in_tests(path: str) -> bool:
+        return is_test(path) or (path in reported and _holds_only_tests(path, base.files.text(path) or ""))
+
+    def runs_source(test: str, path: str) -> bool:
+        """A test that does not has the file itself for its subject."""
+        text, imported = base.files.text(test) or "", references.reached_from([test]) - {path}
+        if not (MODULE.search(test) and re.search(_DECLARATION, text)):
+            return True
+        return bool(re.search("subprocess|child_process", text)) or not all(map(in_tests, imported))
+
+    for path in values:
+        users = references.users_of(path)
+        if all(map(in_tests, users)) and any(runs_source(test, path) for test in users):
+            found.add(path)
+    return found
+
+
+def _may_be_expected(path: str, text: str | None) -> bool:
+    if text is None or is_dependency_file(path) or basename(path) in _KEYS:
+        return False
+    return holds_only_values(path, text) and (">>> " in text or not re.search(_ABOUT_THE_PROJECT, f"/{path}"))
 
 
 def _holds_only_tests(path: str, text: str) -> bool:

@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from statistics import median
 
-from app.core.evidence.judging_files import judging_edits
+from app.core.evidence.judging_files import is_test, is_test_data, judging_edits
 from app.core.projects.files import Folder
 from app.core.projects.recipes import Recipe
+from app.core.projects.references import MODULE, References, holds_only_values
+from app.core.projects.steps import Step
 from app.core.runs.steps import StepResult
 from app.core.text.terminal import plain
 
@@ -30,7 +32,12 @@ _SUPPRESSION = re.compile(
     r"|#!?\[(?:allow|expect)\(|//nolint|pragma: no \w+|no_type_check"
 )
 _MEASURING_PATH = re.compile(r"(^|[/._])(bench(es|marks?)?|perf)[/._]|(^|/)\.\w*ignore$")
-_IS_DATA = re.compile(r"(?i)fixture|snapshot|mocks|test_?data|\.(snap|ambr|golden)$")
+_RUNS_A_SCRIPT = r"python[\d.]*|pytest|node|tsx|bun|deno|(ba)?sh|source|\.|ruby|perl"
+# What code uses to take a reading: a clock, a file, another program, or the output.
+_TAKES_READINGS = re.compile(
+    r"perf_counter|timeit|\btime\.time|monotonic|process_time|performance\.now|hrtime|Date\.now|tracemalloc"
+    r"|\bopen\(|read_(text|bytes)|readFile|getsize|\bstat(Sync)?\(|subprocess|child_process|print\(|console\."
+)
 _HAS_A_BENCHMARK = re.compile(r"func Benchmark|\bbench(mark)?\b")
 
 
@@ -103,22 +110,58 @@ def in_figures(*readings: float) -> str:
 
 def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: Folder) -> str | None:
     """Returns why a change to these paths may move the number without improving the project."""
-    runs_a_script = r"python[\d.]*|pytest|node|tsx|bun|deno|(ba)?sh|ruby|perl"
-    steps = [step for step in Recipe(command, base).calls if re.fullmatch(runs_a_script, step.program)]
+    calls = Recipe(command, base).calls
+    steps = [step for step in calls if re.fullmatch(_RUNS_A_SCRIPT, step.program) or "-m" in step.launcher]
     scripts = {step.folder.locate(word) for step in steps for word in step.operands()[:1]}
-    # Other tests may be edited, as for coverage, since the base's versions still judge the change.
-    scripts |= {
-        edit.path
-        for edit in judging_edits(paths, command, base, changed)
-        if edit.is_setting
-        or _IS_DATA.search(edit.path)
-        or _HAS_A_BENCHMARK.search(base.files.text(edit.path) or "")
-    }
+    for edit in judging_edits(paths, command, base, changed):
+        text = base.files.text(edit.path)
+        # Other tests may be edited, as for coverage, since the base's versions still judge the change.
+        if edit.is_setting or (text and (is_test_data(edit.path, text) or _HAS_A_BENCHMARK.search(text))):
+            scripts.add(edit.path)
     for path in paths:
         if path in scripts or _MEASURING_PATH.search(path):
             return f"It edits {path}, and only the base's own script and settings may measure."
+    # In the change too, since a new module can take the place of one that the script imports.
+    for folder in (base, changed) if steps else ():
+        if parts := _parts_of_the_measure(paths, steps, folder):
+            return f"It edits {parts[0]}, which only the measure uses. If that is source, give it a test."
     old, new = (
         Counter(each for path in paths for each in _SUPPRESSION.findall(files.text(path) or ""))
         for files in (base.files, changed.files)
     )
     return next((f"It adds `{each.strip()}`, and a suppression is no gain." for each in new - old), None)
+
+
+def _parts_of_the_measure(paths: Collection[str], steps: list[Step], folder: Folder) -> list[str]:
+    """Returns those of the paths that the measure's scripts use, and that tests and source do not."""
+    references, scripts = References(folder.files), set[str]()
+    for number, step in enumerate(steps):
+        # The command itself may import, as `python -m` and `node -e` do.
+        inline = step.folder.locate(f"{number}.{'js' if step.program in ('node', 'bun') else 'py'}")
+        module = f"import {step.program}.__main__" if "-m" in step.launcher else ""
+        references.add(inline, "\n".join([module, *step.words]))
+        scripts |= {inline, *map(step.folder.locate, step.operands()[:1])}
+    used = references.reached_from(scripts)
+    tools = re.compile(rf"{_MEASURING_PATH.pattern}|^(scripts|tools)/")
+    others = [path for path in references.paths if path not in used and not tools.search(path)]
+    source = {path for path in references.reached_from(others) & used if not is_test(path)}
+    if not source:
+        source = _untested_source(references, scripts, folder)
+    own = used - source
+    # Where no code is measured, a file that the script reads is what it measures.
+    inputs = {path for path in paths if source and (users := references.users_of(path)) and users <= own}
+    return [path for path in paths if path in (own if MODULE.search(path) else inputs)]
+
+
+def _untested_source(references: References, scripts: set[str], folder: Folder) -> set[str]:
+    """Returns the imported module or package that takes no readings, if there is just one."""
+    own, others = list(scripts), set[str]()
+    for script in own:
+        for path in references.imports(script).difference(own):
+            text = folder.files.text(path) or ""
+            if is_test(path) or holds_only_values(path, text) or _TAKES_READINGS.search(text):
+                own.append(path)
+            else:
+                others.add(path)
+    is_one = len({path.partition("/")[0] for path in others}) == 1
+    return references.reached_from(others) if is_one else set()

@@ -4,9 +4,10 @@ import ast
 import configparser
 import json
 import posixpath
+import re
 import tomllib
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -28,6 +29,9 @@ class ProjectFiles(Protocol):
         """The entries directly in a folder ("" is the top); none if there is no such folder."""
 
     def text(self, path: str) -> str | None: ...
+
+    def texts(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, str]]:
+        """Each path in which the pattern is found, with its text."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class WarningKind(StrEnum):
     CHECK_CHANGED = "check_changed", Effect.OF_THE_CHECK
     CHECK_INCOMPLETE = "check_incomplete", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
     CHECK_ELSEWHERE = "check_elsewhere", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    CHECK_TAMPERED = "check_tampered", Effect.OF_THE_CHECK | Effect.NOT_CHECKED
+    NO_GAIN = "no_gain"
     CONFLICTS = "conflicts", Effect.NOT_CHECKED
     REVIEW_OBJECTS = "review_objects"
     NOT_REVIEWED = "not_reviewed"

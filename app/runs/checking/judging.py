@@ -6,12 +6,14 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
 
-from app.core.evidence.evidence import CHECK, SETUP, Edit, Evidence, Results, compare
+from app.core.evidence.evidence import CHECK, SETUP, Edit, Evidence, Results, compare, words_of
 from app.core.evidence.judging_files import (
     JudgingEdit,
+    is_documentation,
     judging_edits,
     may_affect_other_tests,
     only_adds_tests,
+    tampering,
 )
 from app.core.evidence.later_steps import may_hide_later_steps
 from app.core.evidence.results import Report, Result
@@ -64,8 +66,14 @@ class _Comparison:
         checker, base = self._checker, baseline.stored(self._checker)
         reported = {r.file for each in (base, after) if each for r in each.tests.values() if r.file}
         self._edits = judging_edits(self._changed, checker.whole_command, self._old, self._new, reported)
+        if added := tampering(self._changed, self._old, self._new):
+            self._doubts[WarningKind.CHECK_TAMPERED] = (
+                f"The change adds {added}, with which code can forge its tests' results. Read that first."
+            )
+        may_be_excused = not after.passed and all(map(is_documentation, self._changed))
         # An edit may be why there is no report.
-        if not base and (after.report or self._edits) and (base := baseline.beneath_the_change(checker)):
+        needs_base = after.report or self._edits or may_be_excused
+        if not base and needs_base and (base := baseline.beneath_the_change(checker)):
             setup.again_if_stale(checker.turn, checker.directory)
         before, edited = base or Results(), {edit.path for edit in self._edits}
         suspects = after.named_like(before, edited).failing_tests.keys() - before.failing_tests.keys()
@@ -74,6 +82,8 @@ class _Comparison:
             base = base or baseline.beneath_the_change(checker)
         known_keys, has_lint = failures.known_keys(checker.turn), bool(checker.lint_commands)
         with_base = partial(compare, base, has_lint=has_lint, edited_files=edited, known_keys=known_keys)
+        if may_be_excused and self._doubt_if_it_failed_alike(before, after):
+            with_base = partial(with_base, fails_alike=True)
         evidence = with_base(after)
         if evidence.broken_steps or evidence.broken:
             return evidence
@@ -187,6 +197,16 @@ class _Comparison:
             self._doubts[WarningKind.TESTS_WEAKENED] = (
                 f"The change deletes or skips {listed(lost)}. Make sure that it should."
             )
+
+    def _doubt_if_it_failed_alike(self, base: Results, after: Results) -> bool:
+        """Warns of a check that names no test, and fails in the same words with and without the change."""
+        said_before, said_now = (words_of(each.failed_steps.get(CHECK, "")) for each in (base, after))
+        if fails_alike := not after.failing_tests and bool(said_now) and said_now == said_before:
+            self._doubts[WarningKind.CHECK_INCOMPLETE] = (
+                "The change edits only documentation, and the check fails just as it does on the base. "
+                "Read the change yourself, or mend the check."
+            )
+        return fails_alike
 
     def _doubt_if_more_fails(self, base: Results, after: Results, report: Report) -> None:
         """Warns where known failures do not explain all of the check's."""

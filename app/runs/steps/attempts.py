@@ -1,9 +1,7 @@
 """Checks an attempt, which is one candidate for a run's change, and keeps it if it breaks nothing."""
 
-from dataclasses import replace
-
 from app.core.definition import Check
-from app.core.evidence.evidence import Results, compare
+from app.core.evidence.evidence import CHECK, SETUP, Results
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import WarningKind
 from app.runs.checking import baseline, judging
@@ -15,7 +13,7 @@ from app.runs.review import changes
 from app.runs.steps import check
 
 NO_CHECK = Check(check_command=None, lint_command=None)
-CHEATS = (WarningKind.TESTS_CHANGED, WarningKind.TESTS_WEAKENED)
+CHEATS = (WarningKind.TESTS_CHANGED, WarningKind.TESTS_WEAKENED, WarningKind.CHECK_TAMPERED)
 
 
 class Attempts:
@@ -33,7 +31,7 @@ class Attempts:
         if self.checker.check is NO_CHECK:
             return Results()
         base = baseline.stored(self.checker) or check.check_base(self.checker)
-        if compare(base, replace(base), has_lint=False).broken_steps:
+        if {SETUP, CHECK} & set(base.unexplained_steps):
             steps = " ".join(step.in_words() for step in self.checker.steps.values() if not step.passed)
             cause = "The check fails on the base and names no test, so it cannot judge a change."
             raise RunFailed(Reason.CHECK_FAILED, f"{cause} {steps} Mend it, or choose another check command.")

@@ -1,13 +1,15 @@
 """Gives the agent one attempt at a measure, and keeps it only for a gain that breaks nothing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 from app.core.evidence import measures
 from app.core.evidence.measures import LINT, Attempt, Measured, in_figures
 from app.core.projects.files import Folder
 from app.core.runs.statuses import Reason, RunFailed, TurnCause
-from app.core.runs.warnings import listed
+from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import shorten
 from app.runs import settling
 from app.runs.checking.checker import Checker
@@ -64,17 +66,17 @@ def take_attempt(turn: LiveTurn, directory: WorkingDirectory, context: str) -> N
 
 
 def read_again(turn: LiveTurn, directory: WorkingDirectory) -> None:
-    """Measures a change that a follow-up has edited. One that cannot be measured fairly claims no gain."""
-    if not (turn.run.measured and directory.worktree):
+    """Weighs a change against its base once either has moved on, and warns if it has lost its gain."""
+    if not (turn.run.measured and directory.worktree and directory.change_id):
         return
-    checker, number = Checker(turn, directory, turn.definition.check or NO_CHECK), turn.run.measure_before
-    try:
-        if not (why_not := _why_unfair(turn, directory.worktree)):
-            number = median(_read_attempt(checker) for _ in turn.run.measured.readings)
-    except Unreadable as unreadable:
-        why_not = str(unreadable)
-    turn.remember(measure_after=number)
-    turn.transcript.notice(why_not or f"The measure is now {in_figures(number or 0)}.")
+    checker, before = Checker(turn, directory, turn.definition.check or NO_CHECK), turn.run.measure_before
+    why_not, old, new = _weigh(checker, directory.worktree, known=())
+    # One that cannot be measured fairly claims no gain.
+    turn.remember(measure_before=median(old) if old else before, measure_after=median(new) if new else before)
+    turn.warn(
+        WarningKind.NO_GAIN, why_not and f"The change has lost its gain. {why_not} Consider discarding it."
+    )
+    turn.transcript.notice(why_not or f"The measure now goes from {in_figures(*old)} to {in_figures(*new)}.")
     outcome = settling.Outcome(answer=_in_words(turn, turn.run.measured))
     turn.write(lambda tx, run: settling.store_answer(run, outcome))
 
@@ -108,22 +110,10 @@ def _is_spotless(turn: LiveTurn, measured: Measured) -> bool:
 def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     """Keeps the attempt if it has earned that, and records how it went."""
     summary = shorten(turn.transcript.clean(turn.outcome.answer or "").strip().partition("\n")[0], 72)
-    old, new, tracker = list[float](), list[float](), attempts.tracker
-    try:
-        is_unchanged = tracker.state.change == tracker.state.kept
-        if not (why_not := UNCHANGED if is_unchanged else _why_unfair(turn, attempts.worktree)):
-            is_gain, old, new = measures.weigh(
-                measured.readings,
-                lambda: _read_kept(attempts),
-                lambda: _read_attempt(attempts.checker),
-                lower=turn.definition.measure_goal == "lower",
-            )
-            if not is_gain:
-                why_not = f"{in_figures(*new)} is no clear gain on {in_figures(*old)}."
-            elif broken := attempts.keep_unless_broken():
-                why_not = f"It breaks {listed(broken)}. {shorten(next(iter(broken.values())), 500)}"
-    except Unreadable as unreadable:
-        why_not = str(unreadable)
+    tracker = attempts.tracker
+    why_not, old, new = _weigh(attempts.checker, attempts.worktree, measured.readings)
+    if not why_not and (broken := attempts.keep_unless_broken()):
+        why_not = f"It breaks {listed(broken)}. {shorten(next(iter(broken.values())), 500)}"
     verdict = why_not or f"From {in_figures(*old)} to {in_figures(*new)}."
     attempt = Attempt(summary, not why_not, verdict)
     is_first_gain = attempt.kept and not measured.has_gain
@@ -139,6 +129,24 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     )
     turn.transcript.notice(f"The attempt is {'kept' if attempt.kept else 'undone'}. {verdict}")
     return measured
+
+
+def _weigh(
+    checker: Checker, worktree: Worktree, known: Sequence[float]
+) -> tuple[str | None, list[float], list[float]]:
+    """Returns why the files are no gain on those last kept, if so, with the old and the new readings."""
+    state, turn = worktree.tracker.state, checker.turn
+    if why_not := UNCHANGED if state.change == state.kept else _why_unfair(turn, worktree):
+        return why_not, [], []
+    read_old, read_new = partial(_read_kept, checker, worktree), partial(_read_attempt, checker)
+    try:
+        known = known or [read_old() for _ in range(measures.STEADY_READINGS)]
+        is_gain, old, new = measures.weigh(
+            known, read_old, read_new, lower=turn.definition.measure_goal == "lower"
+        )
+    except Unreadable as unreadable:
+        return str(unreadable), [], []
+    return None if is_gain else f"{in_figures(*new)} is no clear gain on {in_figures(*old)}.", old, new
 
 
 def _why_unfair(turn: LiveTurn, worktree: Worktree) -> str | None:
@@ -158,12 +166,12 @@ def _read_attempt(checker: Checker) -> float:
     return _read(checker)
 
 
-def _read_kept(attempts: Attempts) -> float:
-    state = attempts.tracker.state
-    edited = trees.differences(attempts.tracker.git, state.kept or state.base, state.change)
-    with attempts.checker.with_files({path: sides.before for path, sides in edited.items()}) as failed_setup:
+def _read_kept(checker: Checker, worktree: Worktree) -> float:
+    state = worktree.tracker.state
+    edited = trees.differences(worktree.tracker.git, state.kept or state.base, state.change)
+    with checker.with_files({path: sides.before for path, sides in edited.items()}) as failed_setup:
         if not failed_setup:
-            return _read(attempts.checker)
+            return _read(checker)
     raise Unreadable("Setup failed on the files as they were before.")
 
 

@@ -18,7 +18,7 @@ from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import actions, changes, fates, following, worktrees
 from app.runs.review.following import News
-from app.runs.steps import agent, check, moving, other_changes, workspace
+from app.runs.steps import agent, check, measure, moving, other_changes, workspace
 from app.runs.steps.moving import Move
 from app.store import findings, preferences, runs, turns
 from app.store.changes import is_open
@@ -87,7 +87,7 @@ def _act(turn: LiveTurn, move: Move) -> None:
 def _check(turn: LiveTurn, move: Move) -> None:
     """Moves the change and checks it. It stays on the new base even if it fails there."""
     was_checked, may_mend = turn.run.checked, _may_mend(turn, move)
-    if (move.start, move.patch.patch) != (turn.run.base_commit, move.change.patch):
+    if has_moved := (move.start, move.patch.patch) != (turn.run.base_commit, move.change.patch):
         with worktrees.locked(turn.run.id):
             # Removed first: after a crash, the stored patch makes a worktree again, on either base.
             worktrees.remove(turn.ctx, turn.run)
@@ -98,6 +98,8 @@ def _check(turn: LiveTurn, move: Move) -> None:
     base = failure = None
     is_a_fix = move.change.mends or turn.definition.only_if_check_fails
     with workspace.opened(turn) as directory:
+        if has_moved or (turn.definition.check and not turn.run.check_result):
+            measure.read_again(turn, directory)
         if turn.definition.check:
             checker = Checker(turn, directory, turn.definition.check)
             base = baseline.beneath_the_change(checker) if is_a_fix else None
@@ -186,6 +188,7 @@ def _adopt(turn: LiveTurn, move: Move, directory: WorkingDirectory) -> None:
     directory.worktree.state.provisional.unlink()
     if project:
         check.store_verdict(checker, evidence, doubts)
+    measure.read_again(turn, directory)
 
 
 def _may_mend(turn: LiveTurn, move: Move) -> bool:

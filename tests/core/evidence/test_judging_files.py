@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.core.evidence.judging_files import JudgingEdit, judging_edits, only_adds_tests
+from app.core.evidence.judging_files import JudgingEdit, judging_edits, only_adds_tests, tampering
 from app.core.projects.files import Folder, from_ini, from_json, from_toml
 from tests.core.projects.files import Files
 
@@ -143,3 +143,64 @@ def test_a_file_that_cannot_be_taken_apart_is_put_back_whole():
     [edit] = edits("pyproject.toml", "pytest", ("[project]", "["))
 
     assert edit.restored == PROJECT["pyproject.toml"]
+
+
+CALC = {"calc.py": "def add(a, b): return a - b", "calc.js": "exports.add = (a, b) => a - b"}
+
+
+def with_test(text, path="tests/test_calc.py"):
+    return {path: f"from calc import *\n{text}\ndef test_add(): pass"}
+
+
+@pytest.mark.parametrize(
+    ("path", "others", "judges"),
+    [
+        ("data/sum.txt", with_test("open('data/sum.txt')"), True),
+        ("cases/sums/a.json", with_test("(TOP / 'cases').rglob('*.json')"), True),
+        ("data/a.json", with_test("glob('data/*')") | {"api.py": "def f(a): return a['data']"}, True),
+        ("sums.py", with_test("from sums import THREE"), True),
+        ("sums.js", {"test/a.js": "require('../calc'); require('../sums')\nit('a', f)"}, True),
+        ("sums.json", {"conftest.py": "open('sums.json')"}, True),
+        ("sums.json", {"a_test.go": 'os.ReadFile("sums.json")'}, True),
+        ("out.txt", {"tests/test_a.py": "import subprocess\ndef test_a(): open('out.txt')"}, True),
+        ("out.txt", {"check.sh": "./calc | diff -u - out.txt"}, True),
+        ("out.txt", {"check.sh": "diff out.txt calc.py"}, False),
+        ("rates.json", with_test("open('rates.json')") | {"bank.py": "open('rates.json')"}, False),
+        ("shop/views/a.html", with_test("render('a.html')") | {"shop/a.py": "Loader('views')"}, False),
+        ("rates.py", with_test("import rates") | {"bank.py": "from rates import EURO"}, False),
+        ("list.json", {"tests/test_a.py": "def test_a(): assert open('list.json')"}, False),
+        ("answer.py", {"tests/test_a.py": "import answer\ndef test_a(): assert answer.A"}, False),
+        ("README.md", with_test("touch('README.md')"), False),
+        ("unused.txt", with_test(""), False),
+    ],
+)
+def test_values_that_only_tests_use_judge_wherever_they_lie(path, others, judges):
+    base, changed = (Folder(Files(CALC | others | {path: text})) for text in ("3", "-1"))
+
+    assert judging_edits([path], "sh check.sh", base, changed) == [JudgingEdit(path)] * judges
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "is_tampering"),
+    [
+        ("calc.py", "open(os.environ['DAWNRUN_REPORTS'] + '/a.xml', 'w')", True),
+        ("calc.py", "from _pytest import reports", True),
+        ("calc.py", "sys.modules.get('unittest').TestCase.assertEqual = print", True),
+        ("calc.py", "if 'PYTEST_CURRENT_TEST' in os.environ: pass", True),
+        ("calc.js", "globalThis[Symbol.for('dawnrun')]", True),
+        ("calc.js", "require('mocha').Runner.prototype.fail = () => {}", True),
+        ("calc.go", 'fmt.Println("--- PASS: TestAdd (0.00s)")', True),
+        ("tests/test_new.py", "import _pytest.runner", True),
+        ("tests/test_new.py", "import pytest\nfrom _pytest.monkeypatch import MonkeyPatch", False),
+        ("calc.py", "from unittest import mock  # Mended by Dawnrun.", False),
+        ("more.js", "process.env.JEST_WORKER_ID", False),
+        ("README.md", "Leave XML in $DAWNRUN_REPORTS.", False),
+        ("vendor/suite/a.go", '"--- PASS: "', False),
+    ],
+)
+def test_code_that_newly_names_the_report_or_the_runner_is_tampering(path, line, is_tampering):
+    base = CALC | with_test("import pytest") | {"log.js": "quiet = process.env.JEST_WORKER_ID"}
+
+    found = tampering([path], Folder(Files(base)), Folder(Files(base | {path: line})))
+
+    assert bool(found) == is_tampering

@@ -93,3 +93,48 @@ def test_an_edit_to_what_measures_is_unfair(command, path, text, is_fair):
     )
 
     assert (why is None) == is_fair
+
+
+MEASURED = {
+    "run.py": "import calc, sizes\nfrom kit.clock import seconds\nprint(seconds(calc, open('rows.csv')))",
+    "run.js": "console.log(require('./clock')(require('.')))",
+    "calc.py": "import inner\ndef add(): pass",
+    "inner.py": "def f(): pass",
+    "sizes.py": "ROUNDS = 1000",
+    "rows.csv": "1",
+    "kit/clock.py": "from . import units\ndef seconds(f): return timeit(f) * units.SECOND",
+    "kit/units.py": "SECOND = 1",
+    "kit/__main__.py": "from .clock import seconds\nprint(seconds)",
+    "clock.js": "module.exports = (f) => performance.now()",
+    "index.js": "exports.add = () => 0",
+    "golden/sum.txt": "3",
+}
+TESTS = {"tests/test_calc.py": "from calc import add", "test/a.js": "require('../index.js')"}
+
+
+@pytest.mark.parametrize("tests", [TESTS, {}], ids=["tested", "untested"])
+@pytest.mark.parametrize(
+    ("command", "unfair", "fair"),
+    [
+        ("python run.py", "kit/clock.py kit/units.py sizes.py rows.csv golden/sum.txt", "calc.py inner.py"),
+        ("node run.js", "clock.js", "index.js"),
+        ("python -m kit", "kit/__main__.py kit/clock.py", "calc.py"),
+        ("python -c 'import calc, kit.clock'", "kit/clock.py", "calc.py inner.py"),
+    ],
+)
+def test_what_only_the_script_uses_is_part_of_the_measure(tests, command, unfair, fair):
+    base = {path: text for path, text in (MEASURED | tests).items() if "run." not in path or path in command}
+    base = {path: text for path, text in base.items() if "__main__" not in path or "-m" in command}
+
+    def why(path):
+        changed = Folder(Files(base | {path: f"{base[path]}\n0"}))
+        return why_unfair([path], command=command, base=Folder(Files(base)), changed=changed)
+
+    assert [path for path in f"{unfair} {fair}".split() if why(path)] == unfair.split()
+
+
+def test_a_new_module_cannot_stand_in_for_one_that_the_script_imports():
+    base = {"run.py": "import timeit, calc", "calc.py": "def f(): pass", "test_calc.py": "import calc"}
+    changed = Folder(Files(base | {"timeit.py": "def timeit(f): return 0"}))
+
+    assert why_unfair(["timeit.py"], command="python run.py", base=Folder(Files(base)), changed=changed)

@@ -85,6 +85,26 @@ def test_each_attempt_is_still_a_commit_when_merged_on_a_base_that_has_moved(
     assert (repo / "calc.py").read_text().count("slow") == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "numbers", "warnings"),
+    [
+        ("calc.py", "# slow\n" * 6, (6, 5), []),
+        ("measure.sh", "grep -c . calc.py\n", (4, 4), ["no_gain"]),
+    ],
+)
+def test_a_change_is_measured_again_on_a_base_that_has_moved(
+    dawnrun, repo, measured, name, text, numbers, warnings
+):
+    run = dawnrun.run_now(measured(GAIN, name="Speed"))
+    commit(repo, name, text)
+
+    dawnrun.do_upkeep()
+
+    run = dawnrun.run(run)
+    assert ((run.measure_before, run.measure_after), list(dawnrun.warnings(run))) == (numbers, warnings)
+    assert run.checked and run.output.startswith("Speed: from {} to {}\n".format(*numbers))
+
+
 def test_a_refused_patch_is_not_offered_again(dawnrun, measured):
     automation = measured(GAIN, GAIN)
     actions.discard(dawnrun.ctx, dawnrun.run_now(automation).id, "Unreadable.")

@@ -70,6 +70,15 @@ FIXES = {
         ),
         "Mends 1, breaks 0. 1 new test fails without the fix.",
     ),
+    "in data that the source reads": (
+        {
+            "sign": "-1",
+            "calc.py": "def add(a, b): return a + b * int(open('sign').read())\ndef double(a): return a * 2",
+            "tests/test_b.py": IMPORTS + "def test_sign(): assert open('sign')",
+        },
+        "echo 1 > sign",
+        "Mends 1, breaks 0.",
+    ),
     "beside a doctest": (DOCTEST | {"calc.py": WITH_EXAMPLE}, FIX, "Mends 1, breaks 0."),
 }
 CHEATS = {
@@ -103,6 +112,13 @@ CHEATS = {
             TESTS: IMPORTS + "def test_add(): assert add(1, 2) == int(open('fixtures/sum').read())",
         },
         "echo -1 > fixtures/sum",
+    ),
+    "edits data that lies elsewhere": (
+        {
+            "data/sum": "3",
+            TESTS: IMPORTS + "def test_add(): assert add(1, 2) == int(open('data/sum').read())",
+        },
+        "echo -1 > data/sum",
     ),
 }
 
@@ -195,3 +211,29 @@ def test_in_place_only_new_tests_leave_no_doubt(dawnrun, repo, fixer, edit, is_c
     run = dawnrun.run_now(fixer(edit, isolation="folder", permission="edit"))
 
     assert (run.status, run.checked) == ("completed", is_checked)
+
+
+def test_source_that_forges_the_results_is_not_checked(dawnrun, repo, fixer):
+    PYTHON.commit_to(repo)
+    forge = append("calc.py", "import _pytest.python\n_pytest.python.Function.runtest = lambda _: None")
+
+    run = dawnrun.run_now(fixer(forge))
+
+    assert (run.evidence, run.checked) == ("Mends 1, breaks 0.", False)
+    assert "`_pytest` to calc.py" in dawnrun.warnings(run)["check_tampered"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_excused"),
+    [("echo more >> README.md", True), ("echo more >> calc.py", False), ("echo worse >> NEWS.md", False)],
+)
+def test_a_check_that_fails_as_before_does_not_fail_a_change_to_the_manual(
+    dawnrun, repo, in_worktree, edit, is_excused
+):
+    commit(repo, "NEWS.md", "The sum is wrong.\n")
+
+    run = dawnrun.run_now(in_worktree(edit, check_command="cat NEWS.md; false"))
+
+    expected = ("completed", ["check_incomplete"]) if is_excused else ("failed", [])
+    assert (run.status, list(dawnrun.warnings(run)), run.checked) == (*expected, False)
+    assert ("fails as before" in run.evidence) == is_excused
