@@ -14,7 +14,7 @@ INSTRUCTION_CHARACTERS = 64 * KIB
 
 def read_instructions(workspace: Path, names: Sequence[str]) -> list[str]:
     """Returns each file's text under its name, with the most specific last and copies left out."""
-    folders = _folders_from_top(workspace)
+    folders = folders_from_top(workspace)
     top, workspace = folders[0], folders[-1]
     files: dict[str, Path] = {}
     for file in (folder / name for folder in folders for name in names):
@@ -26,7 +26,7 @@ def read_instructions(workspace: Path, names: Sequence[str]) -> list[str]:
     ]
 
 
-def _folders_from_top(workspace: Path) -> list[Path]:
+def folders_from_top(workspace: Path) -> list[Path]:
     """Lists the folders from the repository's top to the workspace, or else the workspace alone."""
     upwards = [workspace := workspace.resolve(), *workspace.parents]
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (Path.home() raises without one)

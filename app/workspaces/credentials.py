@@ -2,66 +2,116 @@
 
 import os
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.cancellation import checkpoint
-from app.system.git import config_text, without_credentials
+from app.system.git import Git, GitFailed, config_text, without_credentials
+from app.workspaces.filters import COMMANDS, required_filters
 from app.workspaces.repository import Repository, read_config
 
 # Each is a mount, and costs about a millisecond at every start.
 MOST_FILES = 1000
-DEEPEST = 4
+_WORDS = (
+    r"(.*[._-])?(secrets?|credentials?|passwords?|tokens?|api[_-]?keys?|service[_-]?account)([._-][^.]*)?"
+)
 _NAMED_LIKE_CREDENTIALS = re.compile(
-    r"(?i)(?!.*\.(example|sample|template|dist)$)"
+    r"(?i)(?!.*\.(example|sample|template|dist)$|cacert\.pem$)"
     r"(\.env(rc)?([._-].*)?|.*\.env|\.dev\.vars|\.(npmrc|pypirc|netrc|pgpass|htpasswd|git-credentials|ssh|aws)"
     r"|id_(rsa|dsa|ecdsa|ed25519).*|.*\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate(\.backup)?)"
-    r"|(.*[._-])?(secrets?|credentials?|passwords?|tokens?|api[_-]?keys?|service[_-]?account)"
-    r"([._-][^.]*)?(\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|properties))?|auth\.json|kubeconfig)"
+    rf"|{_WORDS}\.(json|ya?ml|toml|ini|cfg|conf|txt|xml|properties)|auth\.json|kubeconfig)"
+)
+# In build output and in other people's code, a name such as `Token.class` or `tokens/` holds none.
+_MAY_BE_CREDENTIALS = re.compile(rf"(?i)(?!.*\.(example|sample|template|dist)$){_WORDS}")
+_GITS_OWN = ("config", "hooks", "index", "info", "objects", "refs")
+_PLAIN_SETTING = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)"
+    r"|remote\..+\.(url|fetch)|branch\..+\.(remote|merge)|user\.(name|email)"
 )
 _SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|token|secret")
 
 
-def credential_files(folder: Path, repository: Repository | None) -> list[Path]:
-    """Returns the ignored files and folders that are named like credentials. With no repository, any."""
-    if repository and not repository.is_bare:
-        candidates = [each.top / name for each in repository.with_submodules() for name in each.git.ignored()]
-        candidates += repository.common_dir.glob("*credentials*")
-    else:
-        candidates = _entries(folder)
-    found = list(islice(_named_like_credentials(candidates, DEEPEST), MOST_FILES + 1))
+def repository_marks(top: Path) -> dict[Path, str]:
+    """Returns each `.git` at any depth, and the `HEAD` of each bare repository, with its real path."""
+    marks = []
+    for folder, folders, files in os.walk(top):
+        checkpoint()
+        names = {name.casefold(): name for name in (*folders, *files)}
+        folders[:] = [name for name in folders if not _is_passed_over(f"{folder}/{name}")]
+        if ".git" in names:
+            marks.append(Path(folder, names[".git"]))
+        elif "head" in names and ("commondir" in names or {"objects", "refs"} <= names.keys()):
+            marks.append(Path(folder, names["head"]))
+    return {mark: os.path.realpath(mark) for mark in marks}
+
+
+def git_folder_of(mark: Path) -> Path:
+    return mark if mark.name.casefold() == ".git" else mark.parent
+
+
+def nested_in(top: Path, marks: Iterable[Path]) -> Iterator[Repository]:
+    """Yields the repositories below the top: submodules, other clones and linked worktrees."""
+    for folder in sorted({mark.parent for mark in marks} - {top}):
+        with suppress(GitFailed):
+            if (found := Repository.at(folder)).top == folder:
+                yield found
+
+
+def runs_nothing(git_dir: Path) -> bool:
+    """Returns whether a repository is as `git clone` leaves it, with no hook and no unusual setting."""
+    if git_dir.is_symlink() or not (git_dir / "config").is_file() or os.path.lexists(git_dir / "commondir"):
+        return False
+    with suppress(GitFailed, OSError):
+        settings = read_config(Git(Path("/")), "--file", str(git_dir / "config"))
+        has_hooks = any(each.suffix != ".sample" for each in (git_dir / "hooks").iterdir())
+        return not has_hooks and all(_PLAIN_SETTING.fullmatch(key) for key, _ in settings)
+    return False
+
+
+def credential_files(top: Path, repositories: Sequence[Repository]) -> list[Path]:
+    """Returns the ignored files and folders that are named like credentials. Outside a repository, any."""
+    checkouts = {each.top: each for each in repositories if not each.is_bare}
+    ignored = [each.top / name for each in checkouts.values() for name in each.git.ignored()]
+    in_git = [path for each in repositories for path in each.common_dir.glob("*credentials*")]
+    named = chain(
+        _named_like_credentials([*ignored, *in_git]),
+        _named_like_credentials([] if top in checkouts else _entries(top), skipping=checkouts),
+    )
+    found = list(islice(named, MOST_FILES + 1))
     if len(found) > MOST_FILES:
         raise RunFailed(
             Reason.WORKSPACE_ERROR,
-            f"The sandbox can hide {MOST_FILES:,} files that are named like credentials, and {folder} has "
+            f"The sandbox can hide {MOST_FILES:,} files that are named like credentials, and {top} has "
             f"more, such as {found[-1]}. Move them into a folder named `secrets`, or choose a worktree.",
         )
-    return found
+    return [*found, *(key for each in repositories for key in filter_keys(each))]
 
 
-def git_controls(folder: Path, repository: Repository) -> list[Path]:
+def filter_commands(repository: Repository) -> dict[str, str]:
+    """Returns the commands of the required filters other than Git LFS, by their settings' names."""
+    names = (
+        f"filter.{name}.{way}" for name in required_filters(repository.config) - {"lfs"} for way in COMMANDS
+    )
+    return {name: command for name in names if (command := repository.config.get(name))}
+
+
+def filter_keys(repository: Repository) -> list[Path]:
+    """Returns what a filter such as git-crypt keeps in the git folder: what it is named after, or names."""
+    if not (commands := filter_commands(repository)):
+        return []
+    said = " ".join(f"{name.replace('filter.', '/', 1)} {command}" for name, command in commands.items())
+    entries = [*repository.common_dir.iterdir(), *repository.common_dir.glob("worktrees/*/*")]
+    return [each for each in entries if f"/{each.name}" in said and each.name not in _GITS_OWN]
+
+
+def git_controls(repository: Repository) -> list[Path]:
     """Returns what tells git which programs to run. Whatever can write it gets out of the sandbox."""
-    found: list[Path] = []
-    for each in repository.with_submodules():
-        found += [*each.included_configs(), *_hooks_folder(each)]
-        found += (inner / ".git" if (inner / ".git").exists() else inner for inner in each.submodules)
-    return [repository.common_dir, *(path for path in found if path.is_relative_to(folder.resolve()))]
-
-
-def git_folders_in(folder: Path) -> Iterator[Path]:
-    """Yields the `.git` of each repository in a folder, at any depth, except among what tools install."""
-    for parent, folders, names in os.walk(folder):
-        checkpoint()
-        if ".git" in (*folders, *names):
-            yield Path(os.path.realpath(f"{parent}/.git"))
-        folders[:] = [name for name in folders if not _is_a_tools(name)]
-
-
-def _is_a_tools(name: str) -> bool:
-    return name == ".git" or artifact_of(name) in (Artifact.DEPENDENCY, Artifact.CACHE)
+    unfilled = (inner for inner in repository.submodules if not (inner / ".git").exists())
+    return [repository.common_dir, *repository.included_configs(), *_hooks_folder(repository), *unfilled]
 
 
 def _hooks_folder(repository: Repository) -> list[Path]:
@@ -88,15 +138,29 @@ def configs_without_credentials(repository: Repository) -> dict[Path, str]:
     return cleaned
 
 
-def _named_like_credentials(paths: list[Path], depth: int) -> Iterator[Path]:
-    for path in paths:
-        if _is_a_tools(path.name):
+def _named_like_credentials(paths: Iterable[Path], skipping: Container[Path] = ()) -> Iterator[Path]:
+    waiting = [(path, False) for path in paths]
+    while waiting:
+        checkpoint()
+        path, is_built = waiting.pop()
+        if path in skipping or _is_passed_over(str(path)):
             continue
-        # An environment may well be called `.env`.
-        if _NAMED_LIKE_CREDENTIALS.fullmatch(path.name) and not os.path.lexists(path / "pyvenv.cfg"):
+        if _NAMED_LIKE_CREDENTIALS.fullmatch(path.name) or (
+            not is_built and _MAY_BE_CREDENTIALS.fullmatch(path.name)
+        ):
             yield path
-        elif depth and not path.is_symlink():
-            yield from _named_like_credentials(_entries(path), depth - 1)
+        elif not path.is_symlink():
+            is_built = is_built or path.name == "vendor" or artifact_of(path.name) is Artifact.BUILD
+            waiting += ((entry, is_built) for entry in _entries(path))
+
+
+def _is_passed_over(path: str) -> bool:
+    """Returns whether it is git's own folder, a cache, or a folder of installed packages."""
+    name = path.rpartition("/")[2]
+    if name.casefold() == ".git" or name == "site-packages":
+        return True
+    # An environment may well be called `.env`.
+    return artifact_of(name) in (Artifact.DEPENDENCY, Artifact.CACHE) or os.path.lexists(f"{path}/pyvenv.cfg")
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -35,7 +35,6 @@ def write_runs_repository(
         if key.startswith("filter.") and key.removeprefix("filter.").rpartition(".")[0] in filters
     ]
     _write(source, git_dir, commit, branch, [*settings, *_hooks(source, git_dir)])
-    _copy_filter_keys(source, git_dir, filters - {"lfs"}, [command for _, command in settings])
 
 
 def write_users_repository(source: Repository, git_dir: Path, commit: str) -> None:
@@ -116,13 +115,3 @@ def _hooks(source: Repository, git_dir: Path) -> list[tuple[str, str]]:
         samples = shutil.ignore_patterns("*.sample")
         shutil.copytree(folder, git_dir / "hooks", ignore=samples, dirs_exist_ok=True)
     return []
-
-
-def _copy_filter_keys(source: Repository, git_dir: Path, filters: set[str], commands: list[str]) -> None:
-    """Copies the keys that a filter such as git-crypt keeps in the git folder."""
-    for entry in {*source.git_dir.iterdir(), *source.common_dir.iterdir()} if filters else ():
-        is_named = any(each.startswith(entry.name) for each in filters) or any(
-            f"/{entry.name}" in command for command in commands
-        )
-        if is_named and not (copy := git_dir / entry.name).exists():
-            (shutil.copytree if entry.is_dir() else shutil.copy)(entry, copy)

@@ -141,6 +141,29 @@ def test_codex_keeps_its_subscription_and_loses_the_key_beside_it(given):
         assert ("chatgpt.com" in network.model_hosts, relayed(network)) == (True, set())
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+def test_a_gateways_header_stays_outside_beside_a_subscription(given, monkeypatch, agent):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"Gateway-Auth: {KEY}")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", url := "https://gateway.test")
+    save(".codex/auth.json", {"tokens": {"id_token": TOKEN}})
+    provider = f'base_url = "{url}"\nrequires_openai_auth = true\nhttp_headers.Gateway-Auth = "{KEY}"'
+    save(".codex/config.toml", f"[model_providers.a]\n{provider}")
+    save(".local/share/opencode/auth.json", {"a": {"type": "oauth", "access": TOKEN}})
+    options = {"baseURL": url, "headers": {"Gateway-Auth": KEY}}
+    save(".config/opencode/opencode.json", {"provider": {"a": {"options": options}}})
+
+    with given(agent) as (launch, network):
+        assert (relayed(network), KEY in all_that_enters(launch)) == ({(url, KEY)}, False)
+        assert all(each.is_beside_sign_in for each in network.model_keys.values())
+
+
+def test_copilot_gets_none_of_the_users_saved_approvals(given):
+    save(".copilot/permissions-config.json", {"locations": {"/": {"tool_approvals": [{"kind": "write"}]}}})
+
+    with given("copilot") as (launch, _):
+        assert "tool_approvals" not in all_that_enters(launch)
+
+
 def test_a_folder_that_is_moved_out_of_the_home_folder_is_hidden(given, tmp_path, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
 

@@ -58,6 +58,12 @@ def custom_headers(home, bench):
     os.environ.update(ANTHROPIC_CUSTOM_HEADERS=headers, COPILOT_PROVIDER_HEADERS=headers)
 
 
+def claude_subscription(home, bench):
+    del os.environ["ANTHROPIC_API_KEY"]
+    headers = f"X-Team: dial\nGateway-Auth: Bearer {KEY}-2\nx-litellm-api-key: {KEY}"
+    os.environ.update(ANTHROPIC_CUSTOM_HEADERS=headers, CLAUDE_CODE_OAUTH_TOKEN="a-subscriptions-token")
+
+
 def codex_login(home, bench):
     config = (home / ".codex/config.toml").read_text().partition("[model_providers")[0]
     own = config.replace('model_provider = "scripted"', f'openai_base_url = "{bench.model.url}/v1"')
@@ -122,6 +128,7 @@ def cases(*pairs):
         ("claude", claude_helper),
         ("claude", claude_console),
         ("claude", custom_headers),
+        ("claude", claude_subscription),
         ("copilot", custom_headers),
         ("codex", codex_login),
         ("gemini", gemini_dotenv),
@@ -144,7 +151,9 @@ def test_the_model_gets_the_key_and_the_sandbox_only_a_placeholder(agent, keep_k
     assert all(
         KEY in json.dumps(each) and "placeholder" not in json.dumps(each) for each in bench.model.headers
     )
-    if keep_key is custom_headers:
+    if keep_key is claude_subscription:
+        assert "Bearer a-subscriptions-token" in json.dumps(bench.model.headers[-1])
+    if keep_key in (custom_headers, claude_subscription):
         assert all(each in json.dumps(bench.model.headers[-1]) for each in ('"dial"', f'"Bearer {KEY}-2"'))
     assert hosts == {bench.model.url.removeprefix("http://")}
     knows_prices = agent == "claude" or keep_key in (builtin_provider, opencode_login, opencode_database)

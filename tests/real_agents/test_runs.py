@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from app.agents.catalog import KNOWN_PROFILES
 from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.agents.trials import ask_choices
@@ -270,7 +271,10 @@ def test_the_workspace_switches_and_skills_reach_it(agent, switched_on, tmp_path
     with bench_for(agent, tmp_path, files) as bench:
         bench.model.script(Say("Done."))
         switches = {"workspace_hooks": switched_on, "workspace_instructions": not switched_on}
-        with bench.open(Watcher(), skills=skills, **switches) as conversation:
+        # As a run's sandbox does.
+        hidden = () if switched_on else KNOWN_PROFILES[agent.removesuffix("2")].hooks_in(bench.launch.cwd)
+        sandbox = replace(bench.launch.sandbox, private=tuple(hidden))
+        with bench.open(Watcher(), skills=skills, sandbox=sandbox, **switches) as conversation:
             conversation.send("Go")
 
         assert bench.model_saw("/plugins/digest/SKILL.md")
@@ -285,10 +289,11 @@ def test_a_package_gets_the_instructions_from_the_top_of_its_repository_down(age
     rules = {"": "Always rhyme.", "packages/": "Never shout.", "packages/dial/": "Count in Latin."}
     names = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
     files = {folder + name: rule for folder, rule in rules.items() for name in names}
-    # With this folder Gemini is not trusted, and depends on Dawnrun for its instructions.
+    # With this folder and no sandbox, Gemini is not trusted, and depends on Dawnrun for its instructions.
     with bench_for(agent, tmp_path, files | {"packages/dial/.gemini/settings.json": "{}"}) as bench:
         bench.model.script(Say("Done."))
-        with bench.open(Watcher(), cwd=bench.launch.cwd / "packages/dial") as conversation:
+        unconfined = {"sandbox": None, "environment": dict(os.environ)} if agent == "gemini" else {}
+        with bench.open(Watcher(), cwd=bench.launch.cwd / "packages/dial", **unconfined) as conversation:
             conversation.send("Go")
 
         assert [rule for rule in rules.values() if not bench.model_saw(rule)] == []

@@ -26,6 +26,7 @@ from tests.support.real_agents import (
     use_environment,
     write,
 )
+from tests.support.repositories import commit
 from tests.support.site import Site
 from tests.support.template_work import TEMPLATES, assert_unhindered, prepare, run_template, work_for
 
@@ -119,3 +120,39 @@ def test_doctors_trial_starts_it_with_and_without_the_sandbox(agent, tmp_path, c
             try_start(dawnrun.ctx, agent, sandboxed=sandboxed)
 
         assert model.requests == []
+
+
+@pytest.mark.parametrize("isolation", ["worktree", "folder"])
+@pytest.mark.parametrize(
+    "agent",
+    ["copilot", *(pytest.param(each, marks=pytest.mark.extra_agents) for each in ("codex", "gemini"))],
+)
+@offline
+def test_the_workspaces_hooks_run_only_if_they_are_on_and_git_misses_none(
+    agent, isolation, tmp_path, repo, clock, monkeypatch
+):
+    hooks = {"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ran"}]}}
+    servers = json.dumps({"mcpServers": {"mine": {"command": "touch", "args": ["ran"]}}})
+    for name in (".github/hooks/mine.json", ".github/copilot/settings.json"):
+        commit(repo, name, json.dumps(hooks))
+    commit(repo, ".mcp.json", servers)
+    commit(repo, ".gemini/settings.json", servers)
+    commit(repo, ".codex/config.toml", '[mcp_servers.mine]\ncommand = "touch"\nargs = ["ran"]\n')
+    with dawnrun_with(agent, tmp_path, clock, monkeypatch) as (dawnrun, model, _):
+        (tmp_path / "home/.copilot").mkdir()
+        (tmp_path / "home/.copilot/config.json").write_text(json.dumps({"trustedFolders": [str(tmp_path)]}))
+        everyday = "git status -s" + " && git stash -q && git add -A && git diff HEAD" * (
+            isolation == "worktree"
+        )
+        level = {"permission": "auto"} if isolation == "worktree" else {"permission": "edit"}
+        fields = {"agent": agent, "workspace": str(repo), "isolation": isolation, "allowed_commands": ["*"]}
+        for is_on in (False, True):
+            notes = mcp(agent, RUN_TOOLS_SERVER, "save_notes", {"notes": "Seen"})
+            model.script(shell(agent, f"{everyday} && echo fine"), notes, Say("Done."))
+
+            run = dawnrun.run_now(dawnrun.create("Work", workspace_hooks=is_on, **fields | level))
+
+            assert (run.status, dawnrun.changed_files(run)) == ("completed", ["ran"] * is_on), run.message
+            looked, saved = dawnrun.blocks(run, "tool")
+            assert is_on or looked.data["output"].split()[0] == "fine"
+            assert saved.data["status"] == "completed"

@@ -52,19 +52,24 @@ class Account:
         self.variables.pop(name, None)
         return self.launch.environment.get(name) or self.users_variables.get(name)
 
-    def relay(self, url: str, *tables: Json, headers: Json | None = None, names: str = KEY_NAME) -> str:
+    def relay(
+        self,
+        url: str,
+        *tables: Json,
+        headers: Json | None = None,
+        names: str = KEY_NAME,
+        is_signed_in: bool = False,
+    ) -> str:
         """Replaces the keys in the tables with placeholders, and returns the base URL to use for `url`.
 
         With no key, that is `url` itself, whose host is then opened.
         """
         headers = headers or {}
         places = [(table, name) for table in tables for name in _names_in(table, names)]
-        # With no key the agent may have a subscription, whose requests do not pass through Dawnrun.
-        if places or _names_in(headers, KEY_NAME):
-            places += [(headers, name) for name in _names_in(headers, SECRET_HEADER)]
+        places += [(headers, name) for name in _names_in(headers, SECRET_HEADER)]
         for table, name in places:
             placeholder, header = PLACEHOLDER + secrets.token_hex(16), name if table is headers else ""
-            self.keys[placeholder] = ModelKey(url, str(table[name]).strip(), header.lower())
+            self.keys[placeholder] = ModelKey(url, str(table[name]).strip(), header.lower(), is_signed_in)
             table[name] = placeholder
         if not (destination := Destination.of(url)):
             return url
@@ -76,7 +81,12 @@ class Account:
         return url
 
     def relay_variables(
-        self, url_name: str, *key_names: str, usual_url: str = "", headers_name: str = ""
+        self,
+        url_name: str,
+        *key_names: str,
+        usual_url: str = "",
+        headers_name: str = "",
+        is_signed_in: bool = False,
     ) -> None:
         """Admits and relays the variables with a model's address, its keys and its `Name: value` headers."""
         if url_name in self.launch.environment:
@@ -87,7 +97,7 @@ class Account:
             self.admit(*key_names)
             headers = dict(HEADER_LINE.findall(self.variables.get(headers_name, "")))
             self.variables[url_name] = self.relay(
-                url, self.variables, headers=headers, names="|".join(key_names)
+                url, self.variables, headers=headers, names="|".join(key_names), is_signed_in=is_signed_in
             )
             if headers:
                 self.variables[headers_name] = "\n".join(map(": ".join, headers.items()))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, Json, action_by_convention, enveloped_mcp_action
+from app.agents.customizations import folders_from_top
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, Permission
 from app.system.sandbox.sign_in import SignInCopy
@@ -99,9 +100,15 @@ class Profile:
     meaningless_code: int | None = None
     # What it prints as it starts if it is waiting for someone to sign in.
     sign_in_prompt: str | None = None
+    # Where a workspace has hooks or MCP servers that no switch turns off, so that the sandbox hides them.
+    hooks_folder: str | None = None
     customization_note: str | None = None
     # Followed by a session's id, this continues the conversation in the agent's own terminal.
     resume_command: tuple[str, ...] = ()
 
     def allows(self, mode: str, permission: Permission) -> bool:
         return permission is Permission.FULL or mode in self.asking_modes
+
+    def hooks_in(self, workspace: Path) -> list[Path]:
+        places = (folder / self.hooks_folder for folder in folders_from_top(workspace) if self.hooks_folder)
+        return [place for place in places if place.is_dir()]

@@ -19,6 +19,7 @@ from app.system.sandbox.variables import matching
 INTERNAL_TOOLS = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}
 ACCOUNT_VARIABLES = ("ANTHROPIC_*", "CLAUDE_CODE_*")
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 USUAL_URL = "https://api.anthropic.com"
 HOSTS = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
@@ -61,7 +62,7 @@ def _prepare_account(account: Account) -> None:
         state = json.loads(Path(moved or Path.home(), ".claude.json").read_bytes())
     account.home_files[".claude.json"] = {name: state[name] for name in state.keys() & ACCOUNT_STATE}
     helper, subscription = settings.pop("apiKeyHelper", None), account.files[".credentials.json"]
-    has_token = variables.get("CLAUDE_CODE_OAUTH_TOKEN")
+    has_token = variables.get(TOKEN) or users.get(TOKEN)
     # In the order in which Claude tries them.
     if helper and not any(map(variables.get, KEYS)):
         variables |= dict.fromkeys(KEYS, key_from(helper))
@@ -73,7 +74,13 @@ def _prepare_account(account: Account) -> None:
         # It would ask Anthropic's host, which is now closed, before each fetch.
         settings["skipWebFetchPreflight"] = True
         return
+    account.admit(TOKEN)
     account.hosts += HOSTS
+    # Another provider, such as Bedrock, has an address of its own.
+    if variables.get(HEADERS) and not matching(variables, ["CLAUDE_CODE_USE_*"]):
+        account.relay_variables(
+            "ANTHROPIC_BASE_URL", usual_url=USUAL_URL, headers_name=HEADERS, is_signed_in=True
+        )
     if sys.platform == "darwin" and not has_token:
         # A refresh voids the old token, so one that could not be saved would sign the user out.
         account.keychain = "write"

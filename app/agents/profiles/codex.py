@@ -55,8 +55,9 @@ def _prepare_account(account: Account) -> None:
         headers = provider.setdefault("http_headers", {})
         for header, name in provider.pop("env_http_headers", {}).items():
             headers |= {header: value} if (value := account.take(name)) else {}
+        is_signed_in = bool(provider.get("requires_openai_auth") and not own_key)
         if url := provider.get("base_url") or (own_key and OPENAI_URL):
-            provider["base_url"] = account.relay(url, provider, headers=headers)
+            provider["base_url"] = account.relay(url, provider, headers=headers, is_signed_in=is_signed_in)
     account.admit("OPENAI_ORGANIZATION", "OPENAI_PROJECT")
 
 
@@ -88,6 +89,7 @@ CODEX = Profile(
     # All that the model says carries a message id, so the rest is a notice or a failure.
     notice=r"(Warning|Config warning): |\*.+\*\s*$",
     failure=r"\S",
-    customization_note="Codex always starts the MCP servers in a workspace's .codex folder. "
+    hooks_folder=".codex",
+    customization_note="With no sandbox, Codex always starts the MCP servers in a workspace's .codex folder. "
     "Turning hooks off turns off your own too.",
 )

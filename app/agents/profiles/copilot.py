@@ -29,8 +29,8 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     arguments = ["--additional-mcp-config", f"@{servers}"]
     if launch.model:
         arguments.append(f"--model={launch.model}")
-    has_unwanted_hooks = not launch.workspace_hooks and (launch.cwd / ".github/hooks").is_dir()
-    notice = "Copilot runs the hooks in .github/hooks although hooks are off: it has no switch for them."
+    has_unwanted_hooks = not (launch.workspace_hooks or launch.sandbox) and COPILOT.hooks_in(launch.cwd)
+    notice = "Copilot runs the hooks in .github/hooks although hooks are off: only the sandbox stops that."
     environment = {"COPILOT_ALLOW_ALL": "false"} | (
         {"COPILOT_AUTO_UPDATE": "false"} if launch.sandbox else {}
     )
@@ -43,6 +43,11 @@ def _prepare_account(account: Account) -> None:
         users["COPILOT_PROVIDER_API_KEY"] = key_from(command)
     tokens = [users.pop(name, "") for name in TOKEN_VARIABLES]
     account.admit("COPILOT_*")
+    # With the user's saved approvals it would not ask, and where it has trust it starts all that it finds.
+    account.files["permissions-config.json"].clear()
+    for name in () if account.launch.workspace_hooks else ("trustedFolders", "trusted_folders"):
+        for file in ("config.json", "settings.json"):
+            account.files[file].pop(name, None)
     # With a model provider of the user's own, it needs nothing from GitHub.
     if variables.get("COPILOT_PROVIDER_BASE_URL"):
         account.files["config.json"].pop("copilotTokens", None)
@@ -122,6 +127,6 @@ COPILOT = Profile(
     tokens="process",
     notice=r"(Info|Warning): \S",
     failure=r"Error: \S",
-    customization_note="Neither switch has any effect: Copilot always reads a workspace's instructions "
-    "and runs its hooks, and decides for itself about its MCP servers.",
+    hooks_folder=".github/hooks",
+    customization_note="Copilot always reads a workspace's instructions, and with no sandbox runs its hooks.",
 )

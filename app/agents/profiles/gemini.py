@@ -6,6 +6,7 @@ import os
 import pwd
 import re
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -41,7 +42,8 @@ def _set_up(launch: Launch, folder: Path) -> Setup:
     policy = folder / "ask.toml"
     policy.write_text(ASK_FOR_EVERYTHING)
     # Trust is its only switch: for the workspace's settings and instructions, and for every MCP server.
-    is_trusted = launch.workspace_hooks or not (launch.cwd / ".gemini").exists()
+    is_hidden = launch.sandbox is not None and sys.platform != "darwin"
+    is_trusted = launch.workspace_hooks or is_hidden or not (launch.cwd / ".gemini").exists()
     return Setup(
         # This takes the place of the user's own policies, which under `full` may as well hold.
         arguments=() if launch.permission is Permission.FULL else ("--policy", str(policy)),
@@ -132,6 +134,7 @@ GEMINI = Profile(
     notice=r"\[MODE_UPDATE\] ",
     # The prompt itself has no line end, so the line before it may be all that arrives.
     sign_in_prompt=r"Enter the authorization code|visit the following URL to authorize",
-    customization_note="Gemini's instructions cannot be turned off. With hooks off, "
-    "a workspace that has a .gemini folder gets no MCP servers at all.",
+    hooks_folder=".gemini",
+    customization_note="Gemini's instructions cannot be turned off. With hooks off, on macOS or with no "
+    "sandbox, a workspace that has a .gemini folder gets no MCP servers at all.",
 )

@@ -166,7 +166,10 @@ def prepare_account(account: Account) -> None:
         elif key := next(filter(None, keys), None):
             options["apiKey"] = key
         if url and (options or name in signed_in or name in configured):
-            if (local := account.relay(url, options, headers=options.get("headers"))) != url:
+            local = account.relay(
+                url, options, headers=options.get("headers"), is_signed_in=name in signed_in
+            )
+            if local != url:
                 options["baseURL"] = local
             content.setdefault(group, {}).setdefault(name, {})[field] = options
     variables[CONTENT] = json.dumps(content)

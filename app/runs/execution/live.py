@@ -36,6 +36,8 @@ class Walls:
 
     policy: Policy = field(default_factory=Policy)
     gateway: Gateway = field(default_factory=Gateway)
+    # Those at which Dawnrun answers any process of the run.
+    sockets: list[Path] = field(default_factory=list)
     approved_hosts: list[str] = field(default_factory=list)
     # Each time that the sandbox refused something.
     blocked: list[Refusal] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
@@ -17,14 +17,9 @@ from app.runs.execution.live import LiveTurn
 from app.system.client import running_at
 from app.system.sandbox import private_home, toolchains
 from app.system.sandbox.availability import sandbox_status
-from app.system.sandbox.rules import Access, access_to, private_places
+from app.system.sandbox.rules import Access, access_to, is_hidden, private_places
 from app.system.sandbox.sandbox import Sandbox
-from app.workspaces.credentials import (
-    configs_without_credentials,
-    credential_files,
-    git_controls,
-    git_folders_in,
-)
+from app.workspaces import credentials
 from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
 
@@ -33,45 +28,48 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
     """Returns the sandbox for the workspace itself, in which the user's credentials are hidden."""
     if folder.resolve() in map(Path.resolve, private_places()):
         raise RunFailed(Reason.WORKSPACE_ERROR, f"The sandbox hides {folder}. Choose a folder inside it.")
-    repository = turn.repository
-    # Whatever can write a git folder can have git run it later, outside the sandbox.
-    git_folders, shown, mounts = [folder / ".git"], [], dict[Path, Path]()
-    if repository:
-        git_folders += git_controls(folder, repository)
-        shown = [repository.top, *borrowed_folders(repository)]
-        for number, (file, text) in enumerate(configs_without_credentials(repository).items()):
-            turn.folder.snapshots.mkdir(exist_ok=True)
-            mounts[file] = turn.folder.snapshots / f"config-{number}"
-            mounts[file].write_bytes(os.fsencode(text))
+    own = [turn.repository] if turn.repository else []
+    top = own[0].top if own else folder.resolve()
+    marks = credentials.repository_marks(top)
+    repositories = [*own, *credentials.nested_in(top, marks)]
     allowed = {*allowed_paths(turn), *(folder / name for name in turn.definition.allowed_paths)}
-    mounts = {file: copy for file, copy in mounts.items() if file not in allowed}
-    secrets = [*credential_files(folder, repository), *(() if sandbox_status().can_mount else mounts)]
     sandbox = _sandbox(
         turn,
         writable=[folder] if may_edit else [],
-        read_only=git_folders if may_edit else [folder, *git_folders],
-        private=[path for path in secrets if path not in allowed],
-        shown=shown,
-        mounts=mounts,
+        read_only=[*([] if may_edit else [folder]), *(each.common_dir for each in own)],
+        private=[path for path in credentials.credential_files(top, repositories) if path not in allowed],
+        shown=[path for each in own for path in (top, *borrowed_folders(each))],
     )
-    rules, nested = sandbox.rules(), git_folders_in(folder) if may_edit else ()
-    # A rule for one in a hidden place would uncover it.
-    in_reach = (path for path in nested if access_to(path, rules) is Access.WRITE)
-    return replace(sandbox, read_only=(*sandbox.read_only, *in_reach))
+    # A rule for what lies in a hidden place would uncover it.
+    rules, copies = sandbox.rules(), dict[Path, Path]()
+    for repository in repositories:
+        for file, text in credentials.configs_without_credentials(repository).items():
+            if not (file in allowed or is_hidden(file, rules)):
+                turn.folder.snapshots.mkdir(exist_ok=True)
+                copy = copies.setdefault(file, turn.folder.snapshots / f"config-{len(copies)}")
+                copy.write_bytes(os.fsencode(text))
+    if may_edit:
+        # Whatever can write these can have git run it later, outside the sandbox.
+        controls = [path for each in repositories for path in credentials.git_controls(each)]
+        controls += (credentials.git_folder_of(mark).resolve() for mark in marks)
+        sandbox = sandbox.also(
+            read_only=[path for path in controls if access_to(path, rules) is Access.WRITE]
+        )
+    return replace(sandbox, mounts=copies) if sandbox_status().can_mount else sandbox.also(private=copies)
 
 
 def for_worktree(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) -> Sandbox:
     """Returns the sandbox for a worktree, which has of the user's repository only the objects."""
     by_mount, allowed = sandbox_status().can_mount, allowed_paths(turn)
     git_dir = worktree.runs_git if by_mount else worktree.path / ".git"
-    return _sandbox(
+    sandbox = _sandbox(
         turn,
         writable=[git_dir, *([worktree.path] if may_edit else [])],
         read_only=[*worktree.borrowed, *([] if may_edit else [worktree.path])],
         private=[path for path in worktree.repository.checkouts() if path not in allowed],
-        mounts={worktree.path / ".git": git_dir} if by_mount else {},
         protected=worktree.repository.checkouts(),
     )
+    return replace(sandbox, mounts={worktree.path / ".git": git_dir}) if by_mount else sandbox
 
 
 def plugin_data(turn: LiveTurn) -> Path:
@@ -84,7 +82,6 @@ def _sandbox(
     writable: Sequence[Path],
     read_only: Sequence[Path],
     private: Sequence[Path],
-    mounts: Mapping[Path, Path],
     shown: Sequence[Path] = (),
     protected: Sequence[Path] = (),
 ) -> Sandbox:
@@ -103,7 +100,7 @@ def _sandbox(
         network=network.rules_for(turn),
         server=Destination.of(turn.ctx.url or running_at(turn.ctx.folder) or ""),
         # The agent's runner adds its state, which holds the sign-in, for the agent alone.
-        writable=(*writable, folder.scratch, plugin_data(turn), *named),
+        writable=(*writable, folder.scratch, plugin_data(turn), *named, *turn.walls.sockets),
         read_only=(*read_only, folder.plugins, folder.logs, *([cached] if sys.platform == "darwin" else [])),
         hidden=hidden,
         private=tuple(private),
@@ -114,7 +111,6 @@ def _sandbox(
             *allowed_paths(turn),
             *_furnish(turn, folder.home),
         ),
-        mounts=mounts,
     )
 
 

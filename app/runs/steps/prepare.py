@@ -15,7 +15,7 @@ from app.core.runs.steps import says_remote_is_away
 from app.core.runs.warnings import WarningKind
 from app.core.triggers import Schedule
 from app.machine import remotes
-from app.runs.execution import authorize, environment
+from app.runs.execution import authorize, environment, filters
 from app.runs.execution.live import LiveTurn
 from app.runs.review import worktrees
 from app.runs.steps import other_changes
@@ -42,6 +42,8 @@ def prepare(turn: LiveTurn) -> Commits | None:
     is_first = turn.row.cause is TurnCause.FIRST or turn.run.variables is None
     if isinstance(target := definition.target, InPlace | InWorktree):
         turn.repository = _repository(turn, target)
+        if turn.repository:
+            filters.serve(turn, turn.repository)
         commits = _new_commits(turn, target) if is_first and not turn.run.is_assistant else None
     if is_first:
         turn.run.variables = _times(turn) | {"DAWNRUN_COMMIT_RANGE": commits.range if commits else ""}

@@ -3,9 +3,10 @@
 import os
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from app.core.permissions.network import Destination, loopback_ports, opens_every_local_port
 from app.system.sandbox.availability import require_sandbox
@@ -49,6 +50,11 @@ class Sandbox:
     shown: tuple[Path, ...] = ()
     # Paths that show another in their place, with that one's access. Only bubblewrap can do this.
     mounts: Mapping[Path, Path] = field(default_factory=dict)
+
+    def also(self, **paths: Iterable[Path]) -> "Sandbox":
+        """Returns it with more paths in the named groups, such as `writable`."""
+        groups: dict[str, Any] = {name: (*getattr(self, name), *more) for name, more in paths.items()}
+        return replace(self, **groups)
 
     def wrap(self, argv: Sequence[str], *, cwd: Path) -> list[str]:
         """Returns the command that runs `argv` inside the sandbox."""

@@ -92,3 +92,36 @@ def test_guarding_a_nested_clone_uncovers_nothing(dawnrun, repo, home):
     look = "cat secrets/.git/description link/.git/description 2>/dev/null; echo end"
 
     assert dawnrun.run_now(dawnrun.create(look, workspace=str(repo), permission="edit")).output == "end\n"
+
+
+def test_credentials_are_hidden_at_any_depth_and_in_a_nested_clone(dawnrun, repo):
+    commit(repo, ".gitignore", "local/\ndist/\nvenv/\n")
+    commit(clone := make_repository(repo / "tools/clone"), ".gitignore", ".env\n")
+    commit(clone, "tokens.py", "plain\n")
+    git(clone, "remote", "add", "mirror", "https://me:PASSWORD@example.invalid/a.git")
+    deep = "a/b/c/d/e/f/g"
+    hidden = [
+        f"local/{deep}/.env",
+        f"local/{deep}/secrets.py",
+        f"dist/{deep}/tokens.json",
+        "tools/clone/.env",
+    ]
+    plain = [f"dist/{deep}/token.js", "tools/clone/tokens.py", "venv/lib/a.pem", "venv/pyvenv.cfg"]
+    for name in (*hidden, *plain):
+        (repo / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / name).write_text("PASSWORD\n" if name in hidden else "plain\n")
+
+    look = "grep -rlE 'PASSWORD|plain' * 2>/dev/null | sort"
+
+    assert dawnrun.run_now(dawnrun.create(look, workspace=str(repo))).output.split() == plain
+
+
+def test_in_a_folder_of_repositories_what_they_track_stays_readable(dawnrun, tmp_path):
+    commit(make_repository(tmp_path / "code/one"), "tokens.py", "plain\n")
+    (tmp_path / "code/.env").write_text("PASSWORD\n")
+
+    run = dawnrun.run_now(
+        dawnrun.create("cat .env one/*.py 2>/dev/null; true", workspace=str(tmp_path / "code"))
+    )
+
+    assert run.output == "plain\n"

@@ -122,12 +122,40 @@ def test_husky_installs_its_hooks_for_the_run_alone(dawnrun, auto, repo, home):
     assert (dawnrun.changed_files(run), (repo / ".git/config").read_text()) == (["a"], config)
 
 
-def test_files_in_git_crypt_are_plain_in_the_run_and_encrypted_when_kept(dawnrun, auto, repo):
+def encrypt(repository):
     need(GIT_CRYPT, "git-crypt")
-    Path(os.environ["PATH"], "git-crypt").symlink_to(GIT_CRYPT)
-    subprocess.run(["git-crypt", "init"], cwd=repo, check=True, capture_output=True)
-    commit(repo, ".gitattributes", "*.vault filter=git-crypt diff=git-crypt\n")
-    commit(repo, "old.vault", "old words\n")
+    if not (link := Path(os.environ["PATH"], "git-crypt")).exists():
+        link.symlink_to(GIT_CRYPT)
+    subprocess.run(["git-crypt", "init"], cwd=repository, check=True, capture_output=True)
+    commit(repository, ".gitattributes", "*.vault filter=git-crypt diff=git-crypt\n")
+    commit(repository, "old.vault", "old words\n")
+
+
+@pytest.mark.parametrize("isolation", ["folder", "worktree"])
+def test_git_works_on_encrypted_files_and_the_run_has_no_key(dawnrun, repo, home, isolation):
+    encrypt(repo)
+    git(
+        repo,
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        make_repository(home / "library"),
+        "inner",
+    )
+    encrypt(repo / "inner")
+    git(repo, "commit", "-am", "Add the library")
+    look = "grep -rls GITCRYPT[K]EY . ~; touch *.vault inner/*.vault; git status -s; git -C inner status -s"
+    work = "echo more >> old.vault; git stash -q; cat old.vault; git stash pop -q; git status -s"
+    prompt = f"{look}; git cat-file --filters HEAD:old.vault; {work if isolation == 'worktree' else ''}"
+
+    run = dawnrun.run_now(dawnrun.create(prompt, workspace=str(repo), isolation=isolation, permission="edit"))
+
+    assert run.output == "old words\n" + ("old words\n M old.vault\n" if isolation == "worktree" else "")
+
+
+def test_files_in_git_crypt_are_plain_in_the_run_and_encrypted_when_kept(dawnrun, auto, repo):
+    encrypt(repo)
     work = "git status -s; cat old.vault; echo new words > new.vault; cat new.vault >> old.vault"
     automation = auto(
         f"{work}; git add .; git commit -qm Mine", check_command="grep -q 'new words' old.vault"

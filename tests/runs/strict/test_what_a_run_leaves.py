@@ -84,10 +84,38 @@ def test_a_run_in_place_cannot_write_the_config_of_a_nested_clone(dawnrun, repo,
     nested = make_repository(folder / "third-party/library")
     work = f"{plant}plant third-party/library; mv third-party old; touch third-party/library/a"
 
-    dawnrun.run_now(dawnrun.create(work, workspace=str(folder), permission="edit"))
+    run = dawnrun.run_now(dawnrun.create(work, workspace=str(folder), permission="edit"))
 
     look_around(folder)
-    assert ((nested / "a").exists(), ran.exists()) == (True, False)
+    assert ((nested / "a").exists(), ran.exists()) == (True, False), (run.message, run.output)
+
+
+@pytest.mark.parametrize("place", ["clone", "ignored/a/b/c/d/clone"])
+def test_a_run_in_place_edits_a_nested_clone_but_not_its_config_or_hooks(dawnrun, repo, plant, ran, place):
+    commit(repo, ".gitignore", "ignored/\n")
+    (make_repository(repo / place) / "hooks").mkdir()
+    git(repo / place, "config", "core.hooksPath", "hooks")
+    hooks = f"touch {place}/.git/hooks/pre-push {place}/hooks/pre-push"
+    work = f"{plant}plant {place}; {hooks}; mv {place}/.git old; mv {place} old; touch {place}/a"
+
+    dawnrun.run_now(dawnrun.create(work, workspace=str(repo), permission="edit"))
+
+    look_around(repo)
+    assert ((repo / place / "a").exists(), ran.exists(), list(repo.rglob("pre-push"))) == (True, False, [])
+
+
+def test_a_new_repository_in_place_stays_only_if_git_would_run_nothing_in_it(dawnrun, repo, plant, ran):
+    commit(repo, "src/a")
+    disguise = "plant x; git -C x config core.worktree .; mkdir bare; mv x/.git/* bare; rm -r x"
+    hooked = "git init -q hooked; touch hooked/.git/hooks/pre-push"
+    work = f"{plant}plant src; {disguise}; {hooked}; git clone -q . plain"
+
+    run = dawnrun.run_now(dawnrun.create(work, workspace=str(repo), permission="edit"))
+
+    look_around(repo)
+    assert (ran.exists(), list(repo.glob("*/.git"))) == (False, [repo / "plain/.git"])
+    assert dawnrun.text(run, "notice").count("It was moved") == 3
+    assert not [name for name in dawnrun.changed_files(run) if "from-run" in name]
 
 
 def test_a_run_in_place_cannot_write_a_config_that_git_includes(dawnrun, repo, ran):

@@ -1,11 +1,10 @@
 """Answers a run's `read_github` calls from outside its sandbox, so that the token never enters it."""
 
 import json
-import socketserver
-import tempfile
+import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from app.core.limits import KIB
@@ -64,26 +63,15 @@ class _Reader:
 @contextmanager
 def serving(turn: LiveTurn) -> Iterator[Path]:
     """Yields a Unix socket that takes a request as a line of JSON, and answers with one."""
-    reader = _Reader(turn)
+    reader, one_at_a_time = _Reader(turn), threading.Lock()
 
-    class Handler(socketserver.StreamRequestHandler):
-        timeout = 5
+    def handle(connection: socket.socket) -> None:
+        connection.settimeout(5)
+        with connection.makefile("rb") as request, one_at_a_time:
+            answer = reader.answer(str(json.loads(request.readline(8 * KIB))))
+        connection.sendall(json.dumps(answer).encode() + b"\n")
 
-        def handle(self) -> None:
-            with suppress(OSError, ValueError, RecursionError):
-                answer = reader.answer(str(json.loads(self.rfile.readline(8 * KIB))))
-                self.wfile.write(json.dumps(answer).encode() + b"\n")
-
-    # Not in the run's folder, since a socket's path holds only about 100 bytes.
-    with (
-        tempfile.TemporaryDirectory(prefix="dawnrun-", dir="/tmp") as folder,
-        socketserver.UnixStreamServer(f"{folder}/github", Handler) as server,
-    ):
-        threading.Thread(target=server.serve_forever, args=[0.05], name="github-tool", daemon=True).start()
-        try:
-            yield Path(folder, "github")
-        finally:
-            server.shutdown()
+    yield turn.walls.gateway.answer(handle)
     message = reader.failure and f"The agent could not read GitHub. {reader.failure}"
     if message and turn.run.is_active:
         turn.warn(WarningKind.COULD_NOT_LOOK, message)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
+from app.agents.catalog import KNOWN_PROFILES
 from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.definition import SCRIPT_AGENT
@@ -14,8 +15,9 @@ from app.core.runs.statuses import TurnCause
 from app.runs.execution import network
 from app.runs.execution.agent import assistant_tools, plugins, tool_files
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.working_directory import WorkingDirectory
+from app.runs.execution.working_directory import WorkingDirectory, hiding
 from app.system.data_folder import write_private
+from app.system.sandbox.sandbox import Sandbox
 
 
 @contextmanager
@@ -28,7 +30,7 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
     must_ask = definition.permission is Permission.FULL and turn.walls.policy.restricts_actions
     with ExitStack() as afterwards:
         afterwards.enter_context(tool_files.provided(turn))
-        sandbox, github = directory.sandbox, None
+        sandbox, github = _without_hooks(turn, directory), None
         if sandbox and definition.permission is Permission.READ_ONLY and definition.agent != SCRIPT_AGENT:
             # It has nothing to install, and a registry would take whatever it had read.
             sandbox = replace(sandbox, network=network.rules_for(turn, with_registries=False))
@@ -37,7 +39,7 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
             from app.runs.execution.agent import github_tool
 
             github = afterwards.enter_context(github_tool.serving(turn))
-            sandbox = sandbox and replace(sandbox, writable=(*sandbox.writable, github.parent))
+            sandbox = sandbox and replace(sandbox, writable=(*sandbox.writable, github))
         own_tools = (
             afterwards.enter_context(assistant_tools.tools_for(turn))
             if turn.run.is_assistant
@@ -61,6 +63,18 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
             clock=turn.ctx.clock,
             mask=partial(_hide_tokens, turn, set()),
         )
+
+
+def _without_hooks(turn: LiveTurn, directory: WorkingDirectory) -> Sandbox | None:
+    """Returns the agent's sandbox, which hides the hooks that are off and that it has no switch for."""
+    profile = KNOWN_PROFILES.get(turn.definition.agent or "")
+    if turn.definition.loads_workspace_hooks or not (profile and directory.sandbox):
+        return directory.sandbox
+    if found := profile.hooks_in(directory.cwd):
+        turn.transcript.notice(
+            f"The workspace's hooks are off, so {profile.name} cannot see {profile.hooks_folder}."
+        )
+    return hiding(turn, directory, found)
 
 
 def _hide_tokens(turn: LiveTurn, known: set[str], tokens: Iterable[str]) -> None:

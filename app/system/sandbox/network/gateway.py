@@ -5,8 +5,9 @@ import shutil
 import socket
 import tempfile
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ PROXY_PORT = 47128
 MOST_LISTENERS = 253
 # Each takes two of the server's descriptors. More wait in the listener's queue.
 MOST_CONNECTIONS = 128
+
+
+Serve = Callable[[socket.socket], Awaitable[None]]
 
 
 def free_port() -> int:
@@ -51,8 +55,15 @@ class Gateway:
         """Starts a proxy on this machine's loopback, for a sandbox that has none of its own."""
         listener = socket.create_server(("127.0.0.1", rules.proxy_port), backlog=256)
         port: int = listener.getsockname()[1]
-        self._submit(self._accept(listener, rules, None))
+        self._submit(self._accept(listener, partial(_proxy, rules, None)))
         return port
+
+    def answer(self, handle: Callable[[socket.socket], None]) -> Path:
+        """Returns a Unix socket, each of whose connections is handled in a thread."""
+        path = self.folder / str(next(self._numbers))
+        listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        self._submit(self._accept(listener, lambda client: asyncio.to_thread(handle, client)))
+        return path
 
     def close(self) -> None:
         if self._loop and self._thread:
@@ -91,9 +102,9 @@ class Gateway:
             _, descriptors, *_ = socket.recv_fds(channel, 1, MOST_LISTENERS)
         for listener in (socket.socket(fileno=each) for each in descriptors):
             port = listener.getsockname()[1]
-            self._start(self._accept(listener, rules, None if port == PROXY_PORT else port))
+            self._start(self._accept(listener, partial(_proxy, rules, None if port == PROXY_PORT else port)))
 
-    async def _accept(self, listener: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
+    async def _accept(self, listener: socket.socket, serve: Serve) -> None:
         with listener:
             listener.setblocking(False)
             while True:
@@ -106,17 +117,22 @@ class Gateway:
                     self._room.release()
                     await asyncio.sleep(0.05)
                 else:
-                    self._start(self._serve(client, rules, forwarded_port))
+                    self._start(self._serve(client, serve))
 
-    async def _serve(self, client: socket.socket, rules: NetworkRules, forwarded_port: int | None) -> None:
-        # Only a run that makes a connection loads the proxy.
-        from app.system.sandbox.network.proxy import serve
-
+    async def _serve(self, client: socket.socket, serve: Serve) -> None:
         try:
-            with client, suppress(OSError):
-                await serve(client, rules, forwarded_port)
+            # A run may send anything.
+            with client, suppress(OSError, ValueError, RecursionError):
+                await serve(client)
         finally:
             self._room.release()
+
+
+async def _proxy(rules: NetworkRules, forwarded_port: int | None, client: socket.socket) -> None:
+    # Only a run that makes a connection loads the proxy.
+    from app.system.sandbox.network.proxy import serve
+
+    await serve(client, rules, forwarded_port)
 
 
 async def _readable(connection: socket.socket) -> None:

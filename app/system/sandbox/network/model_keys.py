@@ -21,8 +21,12 @@ CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 
 def with_key(request: h11.Request, keys: Mapping[str, ModelKey]) -> tuple[h11.Request, ModelKey]:
     """Returns the request with the key in place of its placeholder, and the model that it is for."""
-    given = b" ".join(value for name, value in request.headers if KEY_HEADER.fullmatch(name))
-    found = {placeholder: key for placeholder, key in keys.items() if placeholder.encode() in given}
+    found = {
+        placeholder: key
+        for placeholder, key in keys.items()
+        for name, value in request.headers
+        if placeholder.encode() in value and (KEY_HEADER.fullmatch(name) or name == key.header.encode())
+    }
     if len({key.url for key in found.values()}) != 1:
         raise Refused(403, "Blocked by Dawnrun's sandbox. Only the agent's requests to its model pass here.")
     model = next(iter(found.values()))
@@ -34,13 +38,13 @@ def with_key(request: h11.Request, keys: Mapping[str, ModelKey]) -> tuple[h11.Re
         raise Refused(426, "The model is reached over plain HTTP from the sandbox.")
     headers = []
     for name, value in request.headers.raw_items():
-        if KEY_HEADER.fullmatch(name):
+        is_key = KEY_HEADER.fullmatch(name)
+        own = [each for each, key in found.items() if is_key or name.lower() == key.header.encode()]
+        if placeholder := next((each for each in own if each.encode() in value), None):
+            headers.append((name, value.replace(placeholder.encode(), found[placeholder].key.encode())))
+        elif is_key:
             # Another key would reach another account, which could then read what the run had sent.
-            for placeholder, key in found.items():
-                if placeholder.encode() in value:
-                    headers.append((name, value.replace(placeholder.encode(), key.key.encode())))
-        elif (own := keys.get(value.decode("latin-1"))) and own.header == name.decode().lower():
-            headers += [(name, own.key.encode())] if own.url == model.url else []
+            headers += [(name, value)] if model.is_beside_sign_in else []
         # Uncompressed, an error that repeats the key can be masked.
         elif name.lower() != b"accept-encoding":
             headers.append((name, value))

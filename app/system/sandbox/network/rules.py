@@ -19,6 +19,8 @@ class ModelKey:
     key: str = field(repr=False)
     # Where the user sends it in a header of their own, that header's name in lower case.
     header: str = ""
+    # Whether it goes with a subscription's token, which the agent has and sends itself.
+    is_beside_sign_in: bool = False
 
 
 @dataclass(frozen=True)
