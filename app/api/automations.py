@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.parameters import ActorQuery, Ctx, Page, Paging
 from app.api.runs import STARTS_A_RUN, open_run
@@ -14,6 +14,7 @@ from app.api.schemas import (
     AutomationPatch,
     Mistake,
     NewAutomation,
+    Reply,
     RunOut,
     RunRequest,
     given_fields,
@@ -42,7 +43,7 @@ class NotesEdit(Notes):
     )
 
 
-class TemplateOut(BaseModel):
+class TemplateOut(Reply):
     id: str
     name: str
     description: str | None

@@ -1,34 +1,38 @@
-"""API routes for a run's change."""
+"""API routes for a run's change, and for comments on its lines."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from app.api.parameters import Ctx, Page
+from app.api.parameters import Ctx, Page, Paging
 from app.api.runs import get_run
-from app.api.schemas import FromRow, Kept, RunOut
+from app.api.schemas import Kept, Reply, RunOut
+from app.core.diffs.lines import Side
 from app.core.diffs.listing import FileStatus
 from app.core.evidence.evidence import Edit, Evidence
-from app.core.fields import StorableText, StrictModel
+from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.problems import Problem
 from app.runs import later_turns
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
-from app.runs.review import changes, diffs
+from app.runs.review import changes, comments, diffs
 from app.runs.review.places import Places, places_of
 from app.runs.review.whereabouts import whereabouts_of
 from app.store import changes as stored
 from app.store import runs
+from app.store.pages import Listing
 from app.store.tables import ChangeState
+from app.store.tables.columns import MAX_ID
 
 MERGE_SECONDS = 20
 
 router = APIRouter(tags=["runs"])
 
 
-class FileOut(FromRow):
+class FileOut(Reply):
     id: str = Field(description="Changes whenever the file's diff does.")
     path: str
     status: FileStatus
@@ -40,15 +44,15 @@ class FileOut(FromRow):
     is_applied: bool = Field(False, description="True if your checkout has it while others await review.")
 
 
-class ChangeOut(BaseModel):
+class ChangeOut(Reply):
     state: ChangeState | None = Field(None, description="Null if the run changed nothing.")
     branch: str | None = None
     pull_request_url: str | None = None
     reason: str | None = Field(None, description="Why it is merged, obsolete, discarded or closed.")
-    files: list[FileOut] = []
+    files: Sequence[FileOut] = ()
 
 
-class EvidenceOut(FromRow):
+class EvidenceOut(Reply):
     per_test: bool = Field(description="False where the exit code decided, or nothing was checked.")
     mended: list[str]
     broken: list[str]
@@ -80,7 +84,7 @@ class CheckAgain(StrictModel):
     on_new_base: bool = Field(False, description="First move the change to the base branch as it is today.")
 
 
-class PullRequestOut(BaseModel):
+class PullRequestOut(Reply):
     url: str | None = Field(description="Null for a remote that opens none, which has only the branch.")
     branch: str | None
 
@@ -177,3 +181,62 @@ def get_diff(ctx: Ctx, run_id: int) -> Response:
     """Returns the change as a patch for `git apply`, which is empty if nothing changed."""
     saved_as = f'attachment; filename="run-{run_id}.patch"'
     return PlainTextResponse(changes.patch_of(ctx, run_id), headers={"Content-Disposition": saved_as})
+
+
+class CommentText(StrictModel):
+    text: StorableText
+
+
+class NewComment(CommentText):
+    path: StorableText = Field(description="The file's path, or its `id` in the change.")
+    line: WholeNumber = Field(ge=1, le=MAX_ID)
+    start_line: WholeNumber | None = Field(None, ge=1, le=MAX_ID, description="For a range, its first line.")
+    side: Side = Field(Side.NEW, description="With `old`, the numbers are those before the change.")
+
+
+class CommentOut(Reply):
+    id: int
+    path: str
+    side: Side
+    start_line: int
+    line: int
+    quote: str
+    text: str
+
+
+class ReviewToSend(StrictModel):
+    prompt: StorableText = Field("", description="A message to go before the comments.")
+
+
+@router.get("/runs/{run_id:int}/comments")
+def list_comments(ctx: Ctx, run_id: int, paging: Paging) -> Listing[CommentOut]:
+    """Lists the comments on the run's change that are not sent yet."""
+    with ctx.db.read() as tx:
+        waiting = comments.of_run(tx, runs.get(tx, run_id).id)
+        return paging.listing([CommentOut.model_validate(comment) for comment in waiting])
+
+
+@router.post("/runs/{run_id:int}/comments", status_code=201)
+def add_comment(ctx: Ctx, run_id: int, body: NewComment) -> CommentOut:
+    return CommentOut.model_validate(
+        comments.add(
+            ctx, run_id, body.path, body.text, side=body.side, line=body.line, start_line=body.start_line
+        )
+    )
+
+
+@router.post("/runs/{run_id:int}/comments/send", status_code=202)
+def send_comments(ctx: Ctx, page: Page, run_id: int, body: ReviewToSend | None = None) -> RunOut:
+    """Sends all waiting comments to the agent, as one follow-up."""
+    page.say("Sent as a follow-up. The agent answers in the session.")
+    return RunOut.model_validate(later_turns.send_comments(ctx, run_id, body.prompt if body else ""))
+
+
+@router.patch("/runs/{run_id:int}/comments/{comment_id:int}")
+def edit_comment(ctx: Ctx, run_id: int, comment_id: int, body: CommentText) -> CommentOut:
+    return CommentOut.model_validate(comments.edit(ctx, run_id, comment_id, body.text))
+
+
+@router.delete("/runs/{run_id:int}/comments/{comment_id:int}", status_code=204)
+def delete_comment(ctx: Ctx, run_id: int, comment_id: int) -> None:
+    comments.delete(ctx, run_id, comment_id)

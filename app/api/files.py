@@ -3,9 +3,10 @@
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.parameters import Ctx
+from app.api.schemas import Reply
 from app.automations.files import applying, exporting
 from app.core.automation_files.schema import file_schema
 from app.core.fields import StorableText, StrictModel
@@ -20,7 +21,7 @@ class FilesToRead(StrictModel):
     force: bool = Field(False, description="Overwrite edits that were made in the dashboard or the API.")
 
 
-class AppliedFiles(BaseModel):
+class AppliedFiles(Reply):
     automations: list[applying.Outcome]
 
 

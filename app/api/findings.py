@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Self
 
 from fastapi import APIRouter
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, Field
 
 from app.api.parameters import Ctx, IdQuery, Page, Paging
 from app.api.runs import STARTS_A_RUN, open_run
-from app.api.schemas import RunOut
+from app.api.schemas import Reply, RunOut
 from app.core.fields import StorableText, StrictModel, WholeNumber
 from app.core.runs.findings import FindingState, Mention, Severity
 from app.inbox import fixing, triage
@@ -20,7 +20,7 @@ from app.store.tables import Finding
 router = APIRouter(tags=["findings"])
 
 
-class FindingOut(BaseModel):
+class FindingOut(Reply):
     id: int
     automation_id: int
     key: str
@@ -63,7 +63,7 @@ class Snooze(StrictModel):
     )
 
 
-class MentionOut(BaseModel):
+class MentionOut(Reply):
     kind: Mention
     finding: FindingOut
 

@@ -6,10 +6,10 @@
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.parameters import BlankIsNone, Ctx, Page
-from app.api.schemas import FromRow
+from app.api.schemas import Reply
 from app.core.fields import Repository, StorableText, StrictModel
 from app.core.github.account import Account
 from app.core.github.event import RepositoryEvent
@@ -25,11 +25,11 @@ class Connection(StrictModel):
     url: StorableText = Field("", description="The API's root. Left out, it stays as it is.")
 
 
-class Refreshed(BaseModel):
+class Refreshed(Reply):
     found: int
 
 
-class CloudTaskOut(FromRow):
+class CloudTaskOut(Reply):
     repository: str
     task_id: str | None
     issue_number: int | None
@@ -39,7 +39,7 @@ class CloudTaskOut(FromRow):
     pull_url: str | None
 
 
-class GitHubWork(BaseModel):
+class GitHubWork(Reply):
     event: RepositoryEvent | None
     task: CloudTaskOut | None
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from pydantic import AliasPath, BaseModel, Field, create_model
+from pydantic import AliasPath, Field, create_model
 
 from app.api.automations import download_blueprint
 from app.api.parameters import ActorQuery, Ctx, GroupId, Page
 from app.api.schemas import (
     AutomationOut,
-    FromRow,
+    Reply,
     RunOut,
     RunRequest,
     Workspaces,
@@ -45,7 +45,7 @@ GroupPatch = create_model(
 )
 
 
-class GroupOut(BaseModel):
+class GroupOut(Reply):
     id: str
     revision: int
     needs_review: bool
@@ -53,7 +53,7 @@ class GroupOut(BaseModel):
     members: list[AutomationOut]
 
 
-class StartOut(FromRow):
+class StartOut(Reply):
     automation_id: int = Field(validation_alias=AliasPath("automation", "id"))
     name: str = Field(validation_alias=AliasPath("automation", "name"))
     run: RunOut | None
@@ -61,7 +61,7 @@ class StartOut(FromRow):
     refusal: str | None = Field(description="Why it has no run.")
 
 
-class RunAll(BaseModel):
+class RunAll(Reply):
     members: list[StartOut]
 
 

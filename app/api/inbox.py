@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Self
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.findings import Snooze, Why
 from app.api.parameters import Ctx, Page, Paging
-from app.api.schemas import FromRow
+from app.api.schemas import Reply
 from app.automations import preferences
 from app.core.fields import StorableText, StrictModel
 from app.core.runs.findings import Severity
@@ -25,7 +25,7 @@ from app.store.pages import Listing
 router = APIRouter(prefix="/inbox", tags=["inbox"])
 
 
-class RowOut(BaseModel):
+class RowOut(Reply):
     section: Section
     item: str | None = Field(description="Names all that the row holds, for an action. An approval has none.")
     count: int
@@ -80,7 +80,7 @@ class ItemsAndWhy(Items, Why):
     pass
 
 
-class DoneOut(FromRow):
+class DoneOut(Reply):
     runs: int
     findings: int
     undo_id: int | None = Field(description="Null if nothing was changed.")

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from fastapi import APIRouter
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasPath, Field
 
 from app.api.parameters import Ctx, Page, Paging
-from app.api.schemas import FromRow, RunOut
+from app.api.schemas import Reply, RunOut
 from app.outbox import alert_delivery, github_writes, overview
 from app.runs.delivery import actions as delivery
 from app.store import runs
@@ -16,7 +16,7 @@ from app.store.tables import WriteState
 router = APIRouter(tags=["outbox"])
 
 
-class WriteOut(FromRow):
+class WriteOut(Reply):
     id: int
     run_id: int
     kind: str = Field(
@@ -31,13 +31,13 @@ class WriteOut(FromRow):
     url: str | None
 
 
-class AlertOut(FromRow):
+class AlertOut(Reply):
     title: str
     run_id: int | None
     failure: str | None = Field(description="Null while it waits behind an earlier alert.")
 
 
-class OutboxOut(BaseModel):
+class OutboxOut(Reply):
     refused: list[WriteOut]
     held_up: list[WriteOut]
     alerts: list[AlertOut]

@@ -1,10 +1,10 @@
 """API routes that add and manage plugins, and refresh an automation's copies of them."""
 
 from fastapi import APIRouter
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasPath, Field
 
 from app.api.parameters import Ctx, Page, Paging
-from app.api.schemas import FromRow
+from app.api.schemas import Reply
 from app.automations import plugin_copies, plugins
 from app.automations.plugins import KnownPlugin
 from app.core.fields import StorableText, StrictModel
@@ -32,14 +32,14 @@ class Switch(AtLocation):
     enabled: bool
 
 
-class AddedPlugin(BaseModel):
+class AddedPlugin(Reply):
     location: str
     name: str
     summary: str = Field(description="What was found in it, and what of that is not used.")
     offers: list[str] = Field(description="The names of its plugins, if it is a marketplace.")
 
 
-class PluginOut(FromRow):
+class PluginOut(Reply):
     location: str = Field(
         validation_alias=AliasPath("source", "location"), description="What an automation's `plugins` lists."
     )

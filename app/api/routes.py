@@ -1,12 +1,14 @@
 """Puts the API's routes under /api/v1, and lists the refusals that any of them may answer with."""
 
+import warnings
+
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from app.api import (
     automations,
     changes,
-    comments,
     files,
     findings,
     github,
@@ -21,7 +23,7 @@ from app.api import (
 )
 
 SUBJECTS = (
-    *(automations, groups, files, runs, changes, comments, findings, inbox),
+    *(automations, groups, files, runs, changes, findings, inbox),
     *(outbox, github, plugins, workspaces, hosts, settings),
 )
 REFUSALS = {
@@ -39,6 +41,8 @@ _MISTAKE = {"application/json": {"schema": {"$ref": "#/components/schemas/Mistak
 
 
 def add_api(app: FastAPI) -> None:
+    # FastAPI's own wrapping of a body draws this. It hides it only for validators that are built at once.
+    warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     for subject in SUBJECTS:
         app.include_router(
             subject.router,

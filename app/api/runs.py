@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from app.api.parameters import Ctx, IdQuery, Page, Paging, Search
-from app.api.schemas import FromRow, RunOut
+from app.api.schemas import Reply, RunOut
 from app.assistant import conversations
 from app.automations import targets
 from app.core.fields import StorableText, StrictModel
@@ -39,7 +39,7 @@ class NewChat(FollowUp):
     sandbox: SandboxKind = SandboxKind.STRICT
 
 
-class EventOut(FromRow):
+class EventOut(Reply):
     position: int = Field(description="Pass it as `cursor` to get what came later.")
     block: int = Field(description="Text with the same block is one message; later data replaces earlier.")
     at: datetime
@@ -48,7 +48,7 @@ class EventOut(FromRow):
     data: dict[str, Any] | None
 
 
-class TurnOut(FromRow):
+class TurnOut(Reply):
     id: int
     cause: TurnCause
     status: Status
@@ -67,7 +67,7 @@ class ToAllow(StrictModel):
     )
 
 
-class AllowLists(FromRow):
+class AllowLists(Reply):
     permission: Permission
     allowed_commands: list[str]
     allowed_tools: list[str]
@@ -75,7 +75,7 @@ class AllowLists(FromRow):
     allowed_hosts: list[str]
 
 
-class ApprovalOut(FromRow):
+class ApprovalOut(Reply):
     id: int
     run_id: int
     answer: Answer

@@ -24,17 +24,18 @@ from app.store.tables import Automation
 Workspaces = Annotated[list[Line], Field(min_length=1, max_length=MOST_MEMBERS)]
 
 
-class FromRow(BaseModel):
-    model_config = ConfigDict(from_attributes=True, validate_by_name=True)
+class Reply(BaseModel):
+    # Its validator is built when it is first used, since building them all would slow the start.
+    model_config = ConfigDict(from_attributes=True, validate_by_name=True, defer_build=True)
 
 
-class Mistake(BaseModel):
+class Mistake(Reply):
     message: str = Field(description="The cause and the fix.")
     field: str | None = None
     page: str | None = Field(None, description="The dashboard's page on which to mend it, if there is one.")
 
 
-class GitHubStanding(BaseModel):
+class GitHubStanding(Reply):
     url: str | None = Field(description="A cloud automation's repository.")
     other_triggers: list[str] = Field(description="Its triggers that only GitHub can edit.")
     problem: str | None = Field(description="Why polling or Refresh does not work, and the fix.")
@@ -135,13 +136,13 @@ class RunRequest(StrictModel):
     input: StorableText | None = Field(None, description="Data for this one run.")
 
 
-class RefusalOut(FromRow):
+class RefusalOut(Reply):
     subject: str
     why: str
     grant: Grant | None = Field(description="What would allow it in later runs, if an allow-list can.")
 
 
-class RunOut(FromRow):
+class RunOut(Reply):
     id: int
     automation_id: int | None
     cause: Cause
@@ -174,5 +175,5 @@ class RunOut(FromRow):
     setup_hosts: Annotated[list[str], BeforeValidator(lambda stored: stored or [])]
 
 
-class Kept(BaseModel):
+class Kept(Reply):
     branch: str

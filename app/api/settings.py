@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import AfterValidator, BaseModel, Field, SecretStr, StringConstraints, create_model
+from pydantic import AfterValidator, Field, SecretStr, StringConstraints, create_model
 
 from app.api.parameters import Ctx, Page, Paging
-from app.api.schemas import given_fields
+from app.api.schemas import Reply, given_fields
 from app.automations import alert_addresses, preferences
 from app.automations.alert_addresses import AlertAddress
 from app.core.fields import StorableText, StrictModel
@@ -40,7 +40,7 @@ class ModelChoice(StrictModel):
     test: bool = Field(False, description="After saving, ask the model for an answer.")
 
 
-class ModelTest(BaseModel):
+class ModelTest(Reply):
     answer: str | None = Field(description="Null without `test`.")
 
 
@@ -54,7 +54,7 @@ class SecretValue(StrictModel):
     replace: bool = Field(True, description="If false, a secret that has a value is a 422.")
 
 
-class SecretOut(BaseModel):
+class SecretOut(Reply):
     name: str
 
 
@@ -66,7 +66,7 @@ class BriefChoice(StrictModel):
     schedule: BriefSchedule | None = Field(description="In the machine's zone. Null turns the brief off.")
 
 
-class BriefOut(BaseModel):
+class BriefOut(Reply):
     schedule: BriefSchedule | None
     next_at: datetime | None
 

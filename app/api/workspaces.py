@@ -1,10 +1,10 @@
 """API routes that list and add repositories, try their commands, and manage this machine's worktrees."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.parameters import Ctx, Page, Paging
-from app.api.schemas import AutomationOut, Kept, RunOut, Trial, Workspaces, given_fields
+from app.api.schemas import AutomationOut, Kept, Reply, RunOut, Trial, Workspaces, given_fields
 from app.automations import adopting, trials
 from app.core.definition import LOCAL_HOST
 from app.core.fields import StorableText, StrictModel
@@ -20,7 +20,7 @@ from app.store.repositories import Repository
 router = APIRouter(tags=["workspaces"])
 
 
-class Worktrees(BaseModel):
+class Worktrees(Reply):
     usage: WorktreeUsage
     unknown: list[StrayWorktree] = Field(description="Those that no run owns, as after a restore.")
 

@@ -23,7 +23,7 @@ from app.system.client import ASSISTANT_TOOLS_SERVER
 Verb = Literal["Create", "Change", "Run", "Delete"]
 
 
-class Proposal(BaseModel):
+class Proposal(BaseModel, defer_build=True):
     verb: Verb
     definition: Definition
     # What a change replaces.

@@ -44,7 +44,7 @@ COMMANDS = {
     "backup": "maintenance:backup",
     "worker": "serving:worker",
     "move-to-postgres": "maintenance:move_to_postgres",
-    "agents": "agents:commands",
+    "agents": "maintenance:agent_commands",
     "secret": "secrets:commands",
     "service": "service:commands",
 }

@@ -1,14 +1,17 @@
-"""`dawnrun doctor`, `backup` and `move-to-postgres`, which need no running server."""
+"""`dawnrun doctor`, `agents`, `backup` and `move-to-postgres`, which need no running server."""
 
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from app.cli.terminal import AsJson, Exit, answer, table
+from app.cli.terminal import AsJson, Exit, answer, remark, table
 from app.system.clock import Clock
 from app.system.settings import load_settings
+
+agent_commands = typer.Typer()
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -50,3 +53,26 @@ def move_to_postgres(
     with server_lock(settings.folder):
         rows = move_sqlite_to_postgres(settings, url)
     typer.echo(f"Moved {rows:,} rows. {settings.folder.database} is kept, and no longer used.")
+
+
+@agent_commands.callback(invoke_without_command=True)
+def list_agents(context: typer.Context, as_json: AsJson = False) -> None:
+    """List this machine's agents, or install one."""
+    from app.agents import catalog
+
+    if context.invoked_subcommand is None:
+        agents = catalog.list_agents(load_settings())
+        rows = [(agent.id, agent.next_step or agent.warning or "Found") for agent in agents]
+        answer(list(map(asdict, agents)), table(rows), as_json=as_json)
+
+
+@agent_commands.command()
+def install(
+    name: Annotated[str, typer.Argument(help="copilot, claude, codex, gemini or opencode.")],
+    as_json: AsJson = False,
+) -> None:
+    """Install an agent's tested version into the data folder, with npm."""
+    from app.agents import catalog
+
+    message = catalog.install_agent(name, load_settings(), progress=remark)
+    answer({"id": name, "message": message}, message, as_json=as_json)

@@ -34,8 +34,7 @@ def worker(
 
 def mcp() -> None:
     """Serve automations and results to an MCP client. It uses standard input and output."""
-    from app.mcp.results import RESULT_TOOLS
     from app.mcp.server import serve
-    from app.mcp.tools import TOOLS
+    from app.mcp.tools import RESULT_TOOLS, TOOLS
 
     serve("dawnrun", connect(), TOOLS | RESULT_TOOLS)

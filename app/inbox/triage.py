@@ -20,7 +20,7 @@ from app.store import findings, runs
 from app.store.signals import RUNS, announce
 from app.store.tables import Finding, Run, Undo
 from app.store.tables.columns import MAX_ID
-from app.store.tables.inbox import FindingEdit, Standing
+from app.store.tables.findings import FindingEdit, Standing
 
 ITEMS_AT_ONCE = 500
 REASON_CHARACTERS = 500

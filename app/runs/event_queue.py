@@ -1,4 +1,4 @@
-"""Queues the events of any kind of trigger, and starts a run for each, one at a time."""
+"""Queues the events of any kind of trigger, chains included, and starts a run for each in turn."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,13 +8,15 @@ from sqlmodel import Session, col, delete, select
 from app.context import Context
 from app.core.github.cloud import ON_GITHUB
 from app.core.github.event import RepositoryEvent
-from app.core.runs.events import Event
-from app.core.runs.statuses import Reason, Status
+from app.core.runs.events import Event, RunInput
+from app.core.runs.findings import NEWS
+from app.core.runs.statuses import Cause, Reason, Status
 from app.core.schedule.delays import IDLE_SECONDS, JUST_WOKE_SECONDS
 from app.core.text.formatting import counted
+from app.core.triggers import ChainCondition
 from app.runs import budgets
-from app.store import automations, events, outages, preferences, runs
-from app.store.tables import Automation, QueuedEvent, Run
+from app.store import automations, events, findings, outages, preferences, runs
+from app.store.tables import Automation, Finding, QueuedEvent, Run
 
 MAX_WAITING = 100
 HELD_SECONDS = 10
@@ -125,3 +127,33 @@ def _record_skipped(
         reason=reason,
         message=message,
     )
+
+
+def start_followers(tx: Session, run: Run, *, now: datetime, is_correction: bool) -> None:
+    """Queues them in the transaction that ends the run, so that a kill neither loses nor repeats a start."""
+    if run.automation_id is None:
+        return
+    for follower, trigger in automations.followers(tx, run.automation_id):
+        has_had_it = is_correction and trigger.when == "finding"
+        if follower.enabled and not has_had_it and (text := _input_from(tx, run, trigger.when)) is not None:
+            title = f"After {run.definition.name}, run {run.id}"
+            given = RunInput(source=Cause.CHAIN, title=title, url=f"/runs/{run.id}", text=text)
+            enqueue(tx, follower, [given], now=now)
+
+
+def _input_from(tx: Session, run: Run, when: ChainCondition) -> str | None:
+    """Returns None if the run is not one that the follower waits for."""
+    answer = run.output or ""
+    if when == "completed" and run.status is Status.COMPLETED:
+        return answer
+    if when == "failed" and run.status is Status.FAILED:
+        return f"{answer}\n\n{run.message}".strip()
+    if when == "finding" and (news := findings.of_run(tx, run.id, NEWS)):
+        lines = (_as_json(each.finding) for each in news)
+        return "\n".join([answer.rstrip(), "", "New findings:", *lines]).lstrip()
+    return None
+
+
+def _as_json(finding: Finding) -> str:
+    fields = {"key", "severity", "title", "body", "path", "line", "url"}
+    return finding.model_dump_json(include=fields, exclude_none=True)

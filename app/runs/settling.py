@@ -22,7 +22,7 @@ from app.core.runs.warnings import Effect, RunWarning, WarningKind, any_has, rep
 from app.core.text.formatting import shorten
 from app.core.waits import Wait
 from app.outbox import github_writes
-from app.runs import approvals, chains, event_queue, notifying
+from app.runs import approvals, event_queue, notifying
 from app.store import changes, outages, runs, search, sessions, turns
 from app.store.tables import Automation, ChangeState, Run, Turn
 
@@ -103,7 +103,7 @@ def conclude(
     elif status is Status.FAILED:
         search.index_failure(tx, run)
     notifying.of_outcome(tx, run, ending, quiet=quiet, did_nothing=did_nothing, now=now, zone=zone)
-    chains.start_followers(tx, run, now=now, is_correction=earlier is not None)
+    event_queue.start_followers(tx, run, now=now, is_correction=earlier is not None)
     if ending is None:
         _advance_mark(tx, run)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, LargeBinary
@@ -45,16 +46,17 @@ def newest(tx: Session, *conditions: ColumnElement[bool] | bool, limit: int | No
 
 def followed(tx: Session, *conditions: ColumnElement[bool] | bool, now: datetime) -> list[Followed]:
     """Returns the changes that upkeep still looks after, the newest first."""
+    return newest(tx, col(Change.state).in_(FOLLOWED), is_recent(now), _stands_alone(), *conditions)
+
+
+@cache
+def _stands_alone() -> ColumnElement[bool]:
+    """Leaves out the earlier parts of a lasting branch, since its newest run stands for the whole."""
     later, its_run = aliased(Change), aliased(Run)
-    # The newest run on a lasting branch stands for the whole of it.
-    later_part = (
-        select(later.run_id).join(its_run).where(later.branch == Change.branch, later.run_id > Run.id)
-    )
-    later_part = later_part.where(
-        its_run.automation_id == Run.automation_id, col(later.state).in_(_ON_BRANCH)
-    )
-    stands_alone = (col(Change.state) == ChangeState.AWAITING_REVIEW) | ~later_part.exists()
-    return newest(tx, col(Change.state).in_(FOLLOWED), is_recent(now), stands_alone, *conditions)
+    same_branch = later.branch == Change.branch, its_run.automation_id == Run.automation_id
+    later_part = select(later.run_id).join(its_run).where(*same_branch, later.run_id > Run.id)
+    has_later_part = later_part.where(col(later.state).in_(_ON_BRANCH)).exists()
+    return (col(Change.state) == ChangeState.AWAITING_REVIEW) | ~has_later_part
 
 
 def earlier_parts(tx: Session, run: Run, change: Change) -> list[Change]:

@@ -18,8 +18,7 @@ from sqlalchemy.exc import TimeoutError as NoConnectionFree
 from sqlmodel import Session
 
 from app.core.problems import Problem, Unavailable
-from app.store.announcing import AnnouncingSession
-from app.store.signals import Signals, announced
+from app.store.signals import AnnouncingSession, Signals, announced
 
 RETRY_SECONDS = 0.5
 

@@ -25,6 +25,7 @@ AS_LISTED = (
     *(defer(getattr(Run, name)) for name in ("check_output", "output", "failure_text", "config")),
     *(undefer(getattr(Run, name)) for name in ("automation_name", "change_state")),
 )
+_its_run = aliased(Run)
 BY_IMPORTANCE = (Status.FAILED, *ACTIVE, Status.COMPLETED, Status.CANCELLED, Status.SKIPPED)
 
 
@@ -124,8 +125,9 @@ def recent_outcomes(
     tx: Session, automation_ids: Sequence[int], *, each: int
 ) -> dict[int, tuple[Row[Any], ...]]:
     """Returns the columns that decide the colour of each automation's last few runs, oldest first."""
-    its_run = aliased(Run)
-    latest = select(its_run.id).where(its_run.automation_id == Automation.id).order_by(col(its_run.id).desc())
+    latest = (
+        select(_its_run.id).where(_its_run.automation_id == Automation.id).order_by(col(_its_run.id).desc())
+    )
     has_warnings = col(Run.warnings).is_not(None).label("warnings")
     shown: tuple[Any, ...] = Run.automation_id, Run.id, Run.status, Run.reason, Run.check_before, has_warnings
     query = (

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 Item = TypeVar("Item")
 
 
-class Listing(BaseModel, Generic[Item]):
+class Listing(BaseModel, Generic[Item], defer_build=True):
     """One page of a list. `next` is the cursor of the page after it."""
 
     items: Sequence[Item]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, case
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 from sqlmodel.sql.expression import Select
 
@@ -21,8 +22,15 @@ from app.store.changes import IS_OPEN
 from app.store.tables import Automation, Change, Finding, Run, RunEvidence
 
 NIGHTS = 14
+_later = aliased(Run)
 # A run for an event may start at another branch's commit, which says nothing of the base.
 _IS_ON_THE_BASE = col(Run.cause) != Cause.EVENT
+
+
+def _went_well(run: type[Run]) -> ColumnElement[bool]:
+    found_nothing_to_fix = (col(run.status) == Status.SKIPPED) & (col(run.check_before) == CheckResult.PASSED)
+    return (col(run.status) == Status.COMPLETED) | found_nothing_to_fix
+
 
 Outcome = Literal["running", "failed", "tests_failed", "warned", "completed", "skipped"]
 # A run has the first outcome that fits it, and a night the first that any of its runs has.
@@ -31,7 +39,7 @@ _OUTCOMES: dict[Outcome, ColumnElement[bool]] = {
     "failed": col(Run.status) == Status.FAILED,
     "tests_failed": (col(Run.check_before) == CheckResult.FAILED) & _IS_ON_THE_BASE,
     "warned": col(Run.warnings).is_not(None),
-    "completed": (col(Run.status) == Status.COMPLETED) | (col(Run.check_before) == CheckResult.PASSED),
+    "completed": _went_well(Run),
     "skipped": col(Run.id).is_not(None),
 }
 # The count of a repository that a finding adds to, by the start of its key.
@@ -156,11 +164,20 @@ def _open_changes(tx: Session) -> Iterator[tuple[str, str | None, OpenChange]]:
 
 
 def _nights(tx: Session, folders: Iterable[str], *, now: datetime, zone: ZoneInfo) -> dict[str, list[Night]]:
+    """Returns each night's worst run, leaving out a failure that its automation made good that night."""
     empty = [Night(now.astimezone(zone).date() - timedelta(days=ago)) for ago in reversed(range(NIGHTS))]
-    since = [col(Run.created_at) >= datetime.combine(each.day, time.min, zone) for each in empty]
-    day = case(*reversed([(has_begun, index) for index, has_begun in enumerate(since)]))
+    midnights = [datetime.combine(each.day, time.min, zone) for each in empty]
+
+    def day_of(run: type[Run]) -> ColumnElement[int]:
+        return case(*reversed([(col(run.created_at) >= at, index) for index, at in enumerate(midnights)]))
+
+    same_night = _later.automation_id == Run.automation_id, _later.id > Run.id, day_of(_later) == day_of(Run)
+    stands = (col(Run.status) != Status.FAILED) | ~select(_later.id).where(
+        *same_night, _went_well(_later)
+    ).exists()
     rank = case(*((fits, index) for index, fits in enumerate(_OUTCOMES.values())))
-    runs = _of_runs(day.label("day"), rank.label("rank")).where(since[0]).subquery()
+    recent = col(Run.created_at) >= midnights[0]
+    runs = _of_runs(day_of(Run).label("day"), rank.label("rank")).where(recent, stands).subquery()
     alike = runs.c.workspace, runs.c.day, runs.c.rank
     latest = select(*alike, func.max(runs.c.id)).group_by(*alike).order_by(runs.c.rank)
     nights, outcomes = {folder: [*empty] for folder in folders}, list(_OUTCOMES)

@@ -1,11 +1,18 @@
-"""Notifies listeners after a commit. A signal carries only its topic, so listeners read the data again."""
+"""Notifies listeners after a commit, of topics that are derived from the rows that it wrote.
+
+A signal carries only its topic, so listeners read the data again.
+"""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager
 
-from sqlalchemy.orm import Session
+from sqlalchemy import event, orm
+from sqlmodel import Session
+
+from app.core.runs.statuses import Status
+from app.store import tables
 
 # Any automation changed, or something that lists of runs show.
 AUTOMATIONS = "automations"
@@ -29,6 +36,35 @@ PREFERENCES = "preferences"
 AGENTS = "agents"
 
 Listener = Callable[[Set[str]], None]
+# A change to any other column of a run concerns only that run's own page.
+LISTED_COLUMNS = (
+    "unread_since",
+    "checked",
+    "evidence",
+    "message",
+    "summary",
+    "warnings",
+    "waiting_for",
+    "executor",
+)
+TOPICS_OF_TABLE: dict[type, tuple[str, ...]] = {
+    tables.Run: (RUNS,),
+    tables.Change: (RUNS,),
+    tables.Approval: (RUNS,),
+    tables.CloudTask: (RUNS, GITHUB_TASKS),
+    tables.Worker: (RUNS, QUEUE),
+    tables.Automation: (AUTOMATIONS,),
+    tables.PluginSource: (AUTOMATIONS,),
+    tables.PluginCopy: (AUTOMATIONS,),
+    tables.CloudLink: (AUTOMATIONS,),
+    tables.Watch: (AUTOMATIONS,),
+    tables.QueuedEvent: (AUTOMATIONS, EVENTS),
+    tables.Alert: (ALERTS,),
+    tables.AlertDelivery: (ALERTS,),
+    tables.QueuedWrite: (RUNS, WRITES),
+    tables.RemoteCall: (REMOTE_CALLS,),
+    tables.Preference: (PREFERENCES,),
+}
 
 
 def run_topic(run_id: int) -> str:
@@ -54,12 +90,12 @@ def control_topic(run_id: int) -> str:
 EVERYTHING = frozenset({"*"})
 
 
-def announce(tx: Session, *topics: str) -> None:
+def announce(tx: orm.Session, *topics: str) -> None:
     """Has these topics signalled once the transaction has committed."""
     announced(tx).update(topics)
 
 
-def announced(tx: Session) -> set[str]:
+def announced(tx: orm.Session) -> set[str]:
     topics: set[str] = tx.info.setdefault("topics", set())
     return topics
 
@@ -103,3 +139,52 @@ class Signals:
             wake()
 
         return self.subscribed(listener, on=on)
+
+
+class AnnouncingSession(Session):
+    pass
+
+
+@event.listens_for(AnnouncingSession, "after_flush")
+def _after_flush(tx: Session, _context: object) -> None:
+    for row in (*tx.new, *tx.deleted):
+        announce(tx, *_topics_of(row, is_update=False))
+    for row in filter(tx.is_modified, tx.dirty):
+        announce(tx, *_topics_of(row, is_update=True))
+
+
+def _topics_of(row: object, *, is_update: bool) -> Iterator[str]:
+    def changed(*columns: str) -> bool:
+        return not is_update or any(orm.attributes.get_history(row, name).has_changes() for name in columns)
+
+    match row:
+        case tables.Run():
+            yield run_topic(row.id)
+            if is_update and changed("stop_requested"):
+                yield STOP_REQUESTED
+            if not is_update:
+                yield QUEUE
+            if not changed(*LISTED_COLUMNS):
+                return
+        case tables.Turn(status=Status.PENDING):
+            yield QUEUE
+        case tables.Approval():
+            yield control_topic(row.run_id)
+        case tables.SessionEvent():
+            yield session_topic(row.run_id)
+        case tables.Watch() if not changed("problem"):
+            return
+        case tables.Automation():
+            yield from topics_of_automations([row.id])
+    yield from TOPICS_OF_TABLE.get(type(row), ())
+    yield from topics_of_automations([getattr(row, "automation_id", None)])
+    if run_id := getattr(row, "run_id", None):
+        yield run_topic(run_id)
+
+
+@event.listens_for(AnnouncingSession, "do_orm_execute")
+def _before_statement(statement: orm.ORMExecuteState) -> None:
+    is_write = statement.is_update or statement.is_delete
+    if is_write and statement.bind_mapper and not statement.execution_options.get("announced"):
+        topics = TOPICS_OF_TABLE.get(statement.bind_mapper.class_, ())
+        announce(statement.session, *topics, *([EVERY_RUN] if RUNS in topics else []))

@@ -1,6 +1,7 @@
-"""Renders the frame around every view: the sidebar, the inbox's badge and the status bar."""
+"""Renders the frame around every view: the sidebar, the Inbox's badge, the status bar and the palette."""
 
 from functools import partial
+from heapq import nsmallest
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,12 +13,13 @@ from app.inbox import unread
 from app.runs import approvals, budgets
 from app.store import automations, github, history, preferences
 from app.store.github import GitHubState
-from app.web.cards import sidebar_cards
+from app.web.cards import cards_of, sidebar_cards
 from app.web.rendering import fragment
 
 CARDS = 50
 
 router = APIRouter()
+NAMES_IN_PALETTE = 20
 
 
 def page(request: Request, template: str, /, **values: Any) -> Response:
@@ -66,3 +68,29 @@ def _frame(ctx: Context, name: str = "", limit: int = CARDS) -> dict[str, Any]:
 def _github_state(ctx: Context, automation_id: int) -> GitHubState:
     with ctx.db.read() as tx:
         return github.state_of(tx, automation_id)
+
+
+@router.get("/palette")
+def show_palette(request: Request, ctx: Ctx, q: Search = "") -> Response:
+    typed = _plain(q)
+
+    def distance(name: str) -> tuple[bool, int]:
+        return not typed.endswith(name), -sum(len(word) for word in typed.split() if word in name)
+
+    # The page's script keeps those commands of the closest names that have every word.
+    with ctx.db.read() as tx:
+        names, chosen = automations.names(tx), preferences.read(tx)
+        closest = nsmallest(NAMES_IN_PALETTE, names, key=lambda each: distance(_plain(names[each])))
+        listed = [automations.get(tx, each) for each in closest]
+        cards = cards_of(ctx, tx, listed)
+    return fragment(
+        request,
+        "layout/_commands.html",
+        cards=cards,
+        templates=templates.list_all(ctx),
+        paused=chosen.paused,
+    )
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace(":", " ").split())

@@ -1,4 +1,4 @@
-"""Sets up Jinja, and renders templates."""
+"""Sets up Jinja with the formats that templates use, and renders them."""
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path, PurePath
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from fastapi import Query, Request
 from fastapi.responses import HTMLResponse, Response
@@ -27,10 +28,10 @@ from app.system.bundled import TEMPLATES
 from app.system.clock import Clock
 from app.web import markup
 from app.web.markdown import markdown, without_markup
-from app.web.times import Times
 
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_ID)]
 Position = Annotated[int | None, Query(ge=0, le=2**53)]
+NEAR_DAYS = {-1: "yesterday", 0: "today", 1: "tomorrow"}
 
 
 def create_jinja_environment(ctx: Context) -> Environment:
@@ -122,3 +123,34 @@ class _CompiledTemplates(FileSystemBytecodeCache):
         with suppress(OSError):
             Path(self.directory).mkdir(exist_ok=True)
             super().dump_bytecode(bucket)
+
+
+class Times:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self._clock.zone()
+
+    def clock(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone):%H:%M}"
+
+    def day(self, moment: datetime) -> str:
+        day, today = moment.astimezone(self.zone).date(), self._clock.now().astimezone(self.zone).date()
+        year = "" if day.year == today.year else f" {day.year}"
+        return NEAR_DAYS.get((day - today).days) or f"{day:%a} {day.day} {day:%b}{year}"
+
+    def when(self, moment: datetime) -> str:
+        return f"{self.day(moment)} {self.clock(moment)}"
+
+    def until(self, moment: datetime) -> str:
+        seconds = (moment - self._clock.now()).total_seconds()
+        if seconds < 60:
+            return "in under a minute" if seconds > 0 else "now"
+        unit = 60 if seconds < 3600 else 3600 if seconds < 2 * 86_400 else 86_400
+        return f"in {span(round(seconds / unit) * unit)}"
+
+    def in_own_zone(self, moment: datetime) -> str:
+        year = "" if moment.year == self._clock.now().year else f" {moment.year}"
+        return f"{moment:%a} {moment.day} {moment:%b}{year} {moment:%H:%M}"

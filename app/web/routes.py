@@ -12,7 +12,7 @@ from app.core.problems import Problem, TooManyRequests
 from app.system.bundled import STATIC
 from app.web import layout, stream
 from app.web.access import AccessMiddleware
-from app.web.dialog import commands, hints
+from app.web.dialog import hints
 from app.web.dialog import routes as dialog
 from app.web.errors import add_error_handlers
 from app.web.rendering import create_jinja_environment
@@ -23,7 +23,6 @@ from app.web.views import (
     findings,
     history,
     inbox,
-    palette,
     repositories,
     runs,
     settings,
@@ -32,7 +31,7 @@ from app.web.views import (
 
 VIEWS = (
     *(history, repositories, runs, changes, inbox, findings),
-    *(timeline, activity, settings, assistant, palette),
+    *(timeline, activity, settings, assistant),
 )
 
 router = APIRouter()
@@ -63,5 +62,5 @@ def add_dashboard(app: FastAPI, ctx: Context) -> None:
     add_error_handlers(app)
     app.mount("/static", StaticFiles(directory=STATIC))
     app.include_router(router, include_in_schema=False)
-    for part in (layout, stream, *VIEWS, dialog, hints, commands):
+    for part in (layout, stream, *VIEWS, dialog, hints):
         app.include_router(part.router, include_in_schema=False)

@@ -122,6 +122,18 @@ def test_a_night_has_its_worst_run_and_chat_has_no_row(dawnrun, repo):
 
 
 @pytest.mark.both_databases
+def test_a_failure_that_its_automation_made_good_that_night_no_longer_stands(dawnrun, repo):
+    automation = dawnrun.create("test -e ready", workspace=str(repo))
+    assert dawnrun.run_now(automation).status == "failed"
+    (repo / "ready").touch()
+
+    cured = dawnrun.run_now(automation)
+
+    night = rows(dawnrun)[0].last_night
+    assert (night.outcome, night.run_id) == ("completed", cured.id)
+
+
+@pytest.mark.both_databases
 def test_findings_count_by_kind_and_once_and_a_dismissed_failure_is_still_known(dawnrun, repo):
     keys = ("test:a", "lint:b", "flaky:c", "update:d@2", "testing", "other")
     for _ in range(2):

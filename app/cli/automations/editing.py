@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.automations import options
-from app.cli.automations.editor import changes_by_editor
 from app.cli.automations.listing import next_run_of, one_or_all, state_of
+from app.cli.automations.options import changes_by_editor
 from app.cli.completion import complete_template
 from app.cli.lookup import Name, Named, find_named
 from app.cli.terminal import AsJson, answer, remark

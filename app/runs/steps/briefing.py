@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from app.core.definition import SCRIPT_AGENT
 from app.core.github.labels import how_to_pick
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Permission
 from app.core.runs.statuses import TurnCause
@@ -14,7 +15,11 @@ from app.workspaces.history import Commits
 
 def in_words(turn: LiveTurn, commits: Commits | None) -> str:
     """Returns the block that is added to a run's first prompt."""
-    if turn.row.cause is not TurnCause.FIRST or turn.automation is None:
+    if (
+        turn.row.cause is not TurnCause.FIRST
+        or turn.automation is None
+        or turn.definition.agent == SCRIPT_AGENT
+    ):
         return ""
     event, notes = turn.read(lambda tx: events.event_of(tx, turn.run.id)), turn.automation.notes
     facts = (f"- {line}" for line in (*_facts(turn, commits), *_advice(turn, has_event=event is not None)))

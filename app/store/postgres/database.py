@@ -1,7 +1,8 @@
-"""The database that several machines share."""
+"""The database that several machines share, which also carries signals between them."""
 
 import secrets
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Set
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,13 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import LockNotAvailable
 from sqlalchemy import create_engine, event, text
 from sqlalchemy.exc import DBAPIError
-from sqlmodel import Session, select
+from sqlmodel import Session, func, select
 
 from app.core.problems import Invalid
 from app.store import schema
-from app.store.database import Database, DatabaseAway, Fenced, retry_while_away
+from app.store.database import RETRY_SECONDS, Database, DatabaseAway, Fenced, retry_while_away
 from app.store.postgres import copying
-from app.store.postgres.notifications import SignalRelay
-from app.store.signals import announced
+from app.store.signals import EVERYTHING, Signals, announced
 from app.store.sqlite import Sqlite
 from app.store.tables import Receipt, Worker
 
@@ -51,6 +51,9 @@ _EVICT_FROZEN_WRITER = text(
 _WRITE_RECEIPT = text(
     "INSERT INTO receipt VALUES (:writer, :nonce) ON CONFLICT (writer) DO UPDATE SET mark = :nonce"
 )
+CHANNEL = "dawnrun"
+# A notification holds 8,000 bytes.
+TOPICS_AT_ONCE = 100
 
 
 class Postgres(Database):
@@ -158,3 +161,39 @@ def _configure(connection: psycopg.Connection, _record: object) -> None:
     connection.execute("SET TIME ZONE 'UTC'")
     connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
     connection.commit()
+
+
+class SignalRelay:
+    def __init__(self, conninfo: str, signals: Signals, *, sender: str) -> None:
+        self._conninfo = conninfo
+        self._signals = signals
+        self._sender = sender
+        self._stopped = threading.Event()
+
+    def send(self, tx: Session, topics: Set[str]) -> None:
+        """Sends the topics to the other processes, which get them when the transaction commits."""
+        listed = list(topics)
+        for start in range(0, len(listed), TOPICS_AT_ONCE):
+            words = " ".join([self._sender, *listed[start : start + TOPICS_AT_ONCE]])
+            tx.exec(select(func.pg_notify(CHANNEL, words)))
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_listening, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _keep_listening(self) -> None:
+        while not self._stopped.is_set():
+            with suppress(psycopg.Error), psycopg.connect(self._conninfo, autocommit=True) as connection:
+                self._listen(connection)
+            self._stopped.wait(RETRY_SECONDS)
+
+    def _listen(self, connection: psycopg.Connection) -> None:
+        connection.execute(f"LISTEN {CHANNEL}")
+        self._signals.send(EVERYTHING)
+        while not self._stopped.is_set():
+            for notification in connection.notifies(timeout=1):
+                sender, *topics = notification.payload.split(" ")
+                if sender != self._sender:
+                    self._signals.send(set(topics))

@@ -9,10 +9,9 @@ from app.store.tables.automations import (
     read_definition,
 )
 from app.store.tables.events import QueuedEvent, WebhookDelivery, WebhookSecret
-from app.store.tables.findings import Finding, FindingMention, Fixer
+from app.store.tables.findings import Bookmark, Finding, FindingMention, Fixer, Undo
 from app.store.tables.github import CloudLink, CloudTask, OwnChangeNote, Watch
 from app.store.tables.hosts import Receipt, RemoteCall, Worker
-from app.store.tables.inbox import Bookmark, Undo
 from app.store.tables.ledgers import Activity, Alert, Spending
 from app.store.tables.outbox import AlertDelivery, QueuedWrite, WriteState
 from app.store.tables.review import LastingBranch, ReviewComment

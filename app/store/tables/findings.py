@@ -1,12 +1,13 @@
-"""Findings, the runs that mention them, and the automations that fix them."""
+"""Findings, the runs that mention or fix them, and what the Inbox remembers of the user's visits."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from app.core.runs.findings import FindingState, Mention, Severity
-from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, one_of
+from app.store.tables.columns import NEVER_REUSE_IDS, Numbered, index_where, json_of, one_of
 
 
 class Finding(Numbered, table=True):
@@ -77,3 +78,36 @@ class Fixer(SQLModel, table=True):
     """Marks the automation that Fix This uses for its workspace."""
 
     automation_id: int = Field(primary_key=True, foreign_key="automation.id", ondelete="CASCADE")
+
+
+class Bookmark(SQLModel, table=True):
+    name: str = Field(primary_key=True)
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The columns of a finding that the user's actions change."""
+
+    state: FindingState
+    unread_since: datetime | None
+    closed_at: datetime | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class FindingEdit:
+    finding_id: int
+    news_run_id: int
+    before: Standing
+    after: Standing
+
+
+class Undo(Numbered, table=True):
+    """What one action in the Inbox changed."""
+
+    __table_args__ = NEVER_REUSE_IDS
+
+    # Each run that it marked read, and since when that had been unread.
+    runs: dict[int, datetime] = Field(sa_type=json_of(dict[int, datetime]))
+    findings: list[FindingEdit] = Field(sa_type=json_of(list[FindingEdit]))

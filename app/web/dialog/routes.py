@@ -18,9 +18,8 @@ from app.core.triggers import CHAIN_CONDITIONS, DAY_NAMES, TRIGGER_TYPES, Once, 
 from app.store import automations
 from app.store.groups import Group
 from app.store.tables import Automation
-from app.web.dialog.commands import fields_of
 from app.web.dialog.form import END_OF_DAY, DialogForm, SubmittedForm, in_the_forms_units, variables_as_text
-from app.web.dialog.hints import hints_for
+from app.web.dialog.hints import Hints, fields_of
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
 
@@ -137,8 +136,7 @@ def _dialog(
     source = automation or original or (group.members[0] if group else None)
     its_group = group or (groups.find(ctx, source.group_id) if source and source.group_id else None)
     as_saved = source is not None
-    hints = hints_for(
-        ctx,
+    hints = Hints(
         host=draft.host,
         workspace=draft.workspace,
         agent=draft.agent,
@@ -147,7 +145,7 @@ def _dialog(
         trigger=dict(draft.trigger),
         ends_at=draft.ends_at,
         in_cloud=draft.cloud is not None,
-    )
+    ).look_up(ctx)
     hints.agent = draft.agent or drafts.preselected_agent(hints.agents)
     copies = plugin_copies.states(ctx, source.id) if source else []
     offered = {each.source.location: each.contents for each in plugins.enabled(ctx) if each.equips_runs}

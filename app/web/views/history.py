@@ -1,5 +1,7 @@
 """History for all automations, the pages of one automation and of a group, and the welcome page."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -14,7 +16,7 @@ from app.hosts import inventory
 from app.runs import budgets
 from app.store import automations, changes, groups, history, preferences, search
 from app.store.history import RunFilter
-from app.web import charts
+from app.store.tables import Run
 from app.web.cards import cards_of, warning_of
 from app.web.layout import page
 from app.web.rendering import Cursor, fragment
@@ -64,7 +66,7 @@ def one_history(
             paused=preferences.read(tx).paused,
             wanted=wanted,
             runs=history.newest(tx, wanted, cursor=cursor, limit=ROWS) if status or cursor else latest,
-            chart=charts.run_chart(latest.items),
+            chart=run_chart(latest.items),
             used=budgets.used_today(ctx, tx, automation_id=automation_id),
             tally=changes.tally(tx, automation_id, now=ctx.clock.now()),
             copies=plugin_copies.states(ctx, automation_id),
@@ -102,3 +104,37 @@ def show_group(request: Request, ctx: Ctx, group_id: GroupId) -> Response:
         copies=plugin_copies.states(ctx, group.members[0].id),
         hooks=ctx.link(webhook.ADDRESS),
     )
+
+
+@dataclass(frozen=True)
+class Bar:
+    run: Run
+    seconds: float
+    # Shares of the chart's height, from 0 to 1.
+    height: float
+    spend: float | None
+
+
+@dataclass(frozen=True)
+class RunChart:
+    bars: list[Bar]
+    longest: float
+    # Money where any run reports it, otherwise tokens; None where neither is known.
+    spend_unit: str | None
+    most_spent: float
+
+
+def run_chart(newest_first: Sequence[Run]) -> RunChart:
+    runs = newest_first[::-1]
+    lengths = [
+        (run.finished_at - run.started_at).total_seconds() if run.started_at and run.finished_at else 0
+        for run in runs
+    ]
+    unit = next((unit for unit in ("usd", "tokens") if any(getattr(run, unit) for run in runs)), None)
+    spends = [getattr(run, unit) if unit else None for run in runs]
+    longest, most = max([*lengths, 1]), max(filter(None, spends), default=0)
+    bars = [
+        Bar(run, max(seconds, 0), max(seconds, 0) / longest, None if spend is None else spend / most)
+        for run, seconds, spend in zip(runs, lengths, spends, strict=True)
+    ]
+    return RunChart(bars, longest, unit, most)

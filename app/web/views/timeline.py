@@ -1,6 +1,7 @@
 """The Timeline view: a week of runs, starting three days back so that Monday shows the weekend."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from functools import partial
 
@@ -9,12 +10,33 @@ from fastapi import APIRouter, Request, Response
 from app.api.parameters import Ctx, Search
 from app.automations import forecast
 from app.store import automations, history, preferences
-from app.web.charts import Week
 from app.web.layout import page
 
 ROWS = 40
 
 router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Week:
+    midnights: list[datetime]
+
+    # Runs that are closer than this would be drawn over each other.
+    RESOLUTION = timedelta(minutes=55)
+
+    @property
+    def start(self) -> datetime:
+        return self.midnights[0]
+
+    @property
+    def end(self) -> datetime:
+        return self.midnights[-1]
+
+    def percent(self, moment: datetime) -> str:
+        share = (moment.timestamp() - self.start.timestamp()) / (
+            self.end.timestamp() - self.start.timestamp()
+        )
+        return f"{100 * min(max(share, 0), 1):.2f}%"
 
 
 @router.get("/timeline")

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 IMPORTS = {
     "app": """
-        app.cli.main app.server app.system.client app.mcp.server app.mcp.results app.worker.main
+        app.cli.main app.server app.system.client app.mcp.server app.mcp.tools app.worker.main
         app.cli.automations.editing app.cli.automations.files app.cli.automations.sharing
         app.agents.acp.conversation alembic.command app.store.postgres.database app.github.client
     """,
