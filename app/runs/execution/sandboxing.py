@@ -30,7 +30,8 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
         raise RunFailed(Reason.WORKSPACE_ERROR, f"The sandbox hides {folder}. Choose a folder inside it.")
     own = [turn.repository] if turn.repository else []
     top = own[0].top if own else folder.resolve()
-    marks = credentials.repository_marks(top)
+    # The workspace may lie in a folder that a walk from the top passes over.
+    marks = [mark for start in {top, folder.resolve()} for mark in credentials.repository_marks(start)]
     repositories = [*own, *credentials.nested_in(top, marks)]
     allowed = {*allowed_paths(turn), *(folder / name for name in turn.definition.allowed_paths)}
     sandbox = _sandbox(
