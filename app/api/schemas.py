@@ -80,7 +80,7 @@ class AutomationOut(Definition):
         own_fields = dict(ChainMap(*(group.own_fields() for group in found.values())))
         return [
             cls(
-                **each.model_dump(exclude={"next_run_at"}) | dict(each.definition),
+                **each.model_dump(exclude={"next_run_at"}) | vars(each.definition),
                 title=each.name,
                 next_run_at=forecast.next_run_at(each),
                 all_paused=paused,

@@ -108,16 +108,16 @@ def sources(tx: Session, automation_ids: Iterable[int]) -> dict[int, Source]:
     )
     return {
         each.id: Source(
-            each.id, each.name, _repository(each), each.workspace, GitHubState(link).can_run_now(each)
+            each.id, each.name, _repository(each, link), each.workspace, GitHubState(link).can_run_now(each)
         )
         for each, link in tx.exec(found)
     }
 
 
-def _repository(automation: Automation) -> str | None:
+def _repository(automation: Automation, link: CloudLink | None) -> str | None:
     if automation.workspace:
         return PurePath(automation.workspace).name or automation.workspace
-    if not (definition := automation.readable_definition):
+    if not ((link or automation.trigger_kind == "github") and (definition := automation.readable_definition)):
         return None
     if definition.cloud:
         return definition.cloud.repository

@@ -93,7 +93,10 @@ def _notes(automation: Json) -> list[str | None]:
 
 
 def _trigger(automation: Json, titles: dict[int, str]) -> str:
-    trigger, zone = definition_of(automation).trigger, automation["trigger"].get("zone")
+    trigger, zone = (
+        Definition.read({"prompt": "-", "trigger": automation["trigger"]}).trigger,
+        automation["trigger"].get("zone"),
+    )
     if isinstance(trigger, After):
         return trigger.in_words(titles.get(trigger.automation_id))
     return trigger.in_words() + ("" if zone is None or zone == machine_zone().key else f" ({zone})")
