@@ -69,7 +69,7 @@ def add_offered_plugin(ctx: Ctx, page: Page, body: FromMarketplace) -> AddedPlug
 
 @router.post("/plugins/update", status_code=204)
 def update_plugin(ctx: Ctx, page: Page, body: AtLocation) -> None:
-    """Fetches a plugin's latest commit. Automations keep their copies until those are refreshed."""
+    """Fetches a plugin again. Automations keep their copies until those are refreshed."""
     plugins.update(ctx, body.location)
     page.say("Up to date. Automations keep their copies until you refresh them.")
 

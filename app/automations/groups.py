@@ -265,7 +265,7 @@ class _Edit:
                 saving.require_revision(self._settings.name, stored.revision, self._row.revision)
             writer.tx.merge(self._row).revision += 1
             for each in leaving:
-                writer.write(Save(each, each.definition.changed(enabled=False), [], each.needs_review, None))
+                writer.write(Save(each, each.definition.changed(enabled=False), each.needs_review, None))
             return [writer.write(save) for save in saves]
 
     def prepared(self, seen: Automation | None, draft: Definition, *, unreviewed: bool) -> Save:
@@ -273,13 +273,7 @@ class _Edit:
         try:
             by = Actor.PROGRAM if seen and self._hides_an_edit(seen, draft) else self._by
             save = saving.prepare(
-                self._ctx,
-                draft,
-                seen=seen,
-                by=by,
-                lookups=self._lookups,
-                copies_of=owner,
-                unreviewed=unreviewed,
+                self._ctx, draft, seen, by, self._lookups, copies_of=owner, unreviewed=unreviewed
             )
         except Invalid as mistake:
             if str(draft.workspace) in str(mistake):

@@ -3,6 +3,7 @@
 The members of a group have the same copies, and are refreshed together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -47,7 +48,7 @@ def copy_of(ctx: Context, location: str, owner: str | int | None = None) -> Plug
     )
 
 
-def save(tx: Session, automation: Automation, new_copies: list[PluginCopy]) -> None:
+def save(tx: Session, automation: Automation, new_copies: Sequence[PluginCopy]) -> None:
     """Stores the new copies, and deletes those of plugins that the automation no longer uses."""
     dropped = col(PluginCopy.location).not_in(automation.definition.plugins)
     tx.exec(delete(PluginCopy).where(_of(automation.id), dropped))

@@ -17,7 +17,7 @@ from app.library.files import real
 from app.library.installs import address_of, install_from_git, origin_of, update_from_git
 from app.library.manifest import BrokenFile
 from app.library.marketplaces import Marketplace, Offer, read_marketplace
-from app.library.plugins import Plugin, misplaced_files, read_plugin
+from app.library.plugins import Plugin, misplaced_files
 from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource
 from app.system.folders import existing_folder, remove_folder, typed_path
@@ -87,7 +87,7 @@ def known(ctx: Context) -> list[KnownPlugin]:
         location: PluginSource(location=location, folder=location, added=False) for location in listed
     } | stored
     plugins = [
-        KnownPlugin(source, read_plugin(Path(source.folder)), from_settings=location in listed)
+        KnownPlugin(source, Plugin(Path(source.folder)), from_settings=location in listed)
         for location, source in sources.items()
         if source.added or location in listed
     ]
@@ -120,12 +120,12 @@ def add_folder(ctx: Context, typed: str) -> KnownPlugin:
     return find(ctx, location)
 
 
-def install(ctx: Context, url: str, *, subfolder: str | None = None) -> KnownPlugin:
+def install(ctx: Context, url: str, *, subfolder: str | None = None, version: str = "") -> KnownPlugin:
     shown, location = re.sub(r"://[^/]*@", "://", url.strip()), address_of(url, subfolder or "")
     _require_new(ctx, location)
     checkout = ctx.folder.plugins / secrets.token_hex(4) / _repository_name(url)
     try:
-        folder = str(real(install_from_git(url, subfolder=subfolder, into=checkout)))
+        folder = str(real(install_from_git(url, subfolder=subfolder, into=checkout, version=version)))
         # Cloning takes a while, in which another tab may have done the same.
         _require_new(ctx, location)
         _store(ctx, PluginSource(location=location, folder=folder, git_url=shown, checkout=str(checkout)))
@@ -142,9 +142,10 @@ def add_offered(ctx: Context, location: str, name: str) -> KnownPlugin:
         raise NotFound(
             f"{market.contents.name} offers no plugin named {name[:80]!r}. Choose one that it lists."
         )
-    checkout, folder = market.source.checkout, market.folder_of(offer)
-    url = offer.url or (checkout and origin_of(Path(checkout))[0])
-    return install(ctx, url, subfolder=folder) if url else add_folder(ctx, folder)
+    url, folder, version = offer.url, market.folder_of(offer), offer.version
+    if not url and market.source.checkout:
+        url, _, version = origin_of(Path(market.source.checkout))
+    return install(ctx, url, subfolder=folder, version=version) if url else add_folder(ctx, folder)
 
 
 def update(ctx: Context, location: str) -> None:

@@ -3,7 +3,7 @@
 `prepare` looks at disks and hosts, outside any transaction. `Writer.write` then stores the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -36,18 +36,19 @@ class Save:
     # The automation as it was when the definition was checked. None for a new one.
     seen: Automation | None
     definition: Definition
-    copies: list[PluginCopy]
     needs_review: bool
     group_id: str | None
+    # Of the plugins that it gains.
+    copies: Sequence[PluginCopy] = ()
 
 
 def prepare(
     ctx: Context,
     draft: Definition,
-    *,
     seen: Automation | None,
     by: Actor,
     lookups: Lookups | None = None,
+    *,
     copies_of: str | int | None = None,
     unreviewed: bool = False,
 ) -> Save:
@@ -68,7 +69,7 @@ def prepare(
     group_id = seen.group_id if seen and definition.workspace else None
     added = set(definition.plugins).difference(before.plugins if before else ())
     copies = [lookups.plugin(location, copies_of or group_id) for location in sorted(added)]
-    return Save(seen, definition, copies, needs_review, group_id)
+    return Save(seen, definition, needs_review, group_id, copies)
 
 
 class Writer:
@@ -109,8 +110,11 @@ class Writer:
 
     def _place_in_group(self, automation: Automation, save: Save) -> None:
         changed = set(differing_fields(automation.definition, save.definition) if save.seen else ())
-        if save.group_id and "workspace" in changed:
-            _require_free_folder(self.tx, save.group_id, save.definition.workspace)
+        folder = save.definition.workspace
+        if "workspace" in changed and folder in groups.ids_by_folder(self.tx, save.group_id):
+            raise Invalid(
+                f"Its group has a member in {folder} already. Choose another one.", field="workspace"
+            )
         if automation.group_id != save.group_id or "workspace" in changed:
             self._to_recount |= {automation.group_id, save.group_id}
         automation.former_group_id = automation.group_id or automation.former_group_id
@@ -141,13 +145,6 @@ def require_revision(name: str, present: int, seen: int | None) -> None:
         raise Conflict(
             f"{name!r} was changed elsewhere after you opened it, so this edit was not saved. "
             "Open it again and repeat your change."
-        )
-
-
-def _require_free_folder(tx: Session, group_id: str, workspace: str | None) -> None:
-    if workspace in groups.ids_by_folder(tx, group_id):
-        raise Invalid(
-            f"Its group has a member in {workspace} already. Choose another folder.", field="workspace"
         )
 
 

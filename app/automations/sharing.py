@@ -1,5 +1,6 @@
 """Imports and exports blueprints, which hold only the name, the prompt and the schedule."""
 
+from collections.abc import Iterable
 import re
 
 from app.context import Context
@@ -7,6 +8,7 @@ from app.core import automation_files
 from app.core.blueprints import SUFFIX, Blueprint, BlueprintFile, read_blueprint, write_blueprint
 from app.core.definition import Definition
 from app.core.problems import Conflict, Invalid
+from app.core.text.secrets import Mask
 
 # Browsers name a second download `x.automation (1).md`, `x.automation(1).md` or `x.automation-2.md`.
 _FILE_NAME = re.compile(r"\.automation([ (_-][^.]*)?\.md$", re.IGNORECASE)
@@ -22,10 +24,7 @@ def read_file(data: bytes, *, file_name: str) -> Blueprint:
 
 def export(ctx: Context, definition: Definition, *, needs_review: bool) -> tuple[BlueprintFile, str | None]:
     """Returns the blueprint, and a notice of any end date that it cannot carry."""
-    if definition.cloud:
-        raise Conflict(
-            "A cloud automation lives on GitHub and cannot be exported. Duplicate it as a local one."
-        )
+    require_exportable(definition, [definition.name, definition.prompt], Mask(ctx.secrets()))
     if needs_review:
         raise Conflict(
             "An agent wrote it, which a blueprint cannot say. Review it in the dashboard, and save it."
@@ -34,3 +33,11 @@ def export(ctx: Context, definition: Definition, *, needs_review: bool) -> tuple
     file = write_blueprint(definition.name, definition.prompt, definition.trigger, machine_zone=zone)
     fix = "a blueprint cannot hold one. Set it again after importing."
     return file, f"The end date, {end.astimezone(zone):%Y-%m-%d}, stays behind: {fix}" if end else None
+
+
+def require_exportable(definition: Definition, texts: Iterable[str], mask: Mask) -> None:
+    """Refuses a cloud automation, and a known secret in the texts that would be written."""
+    if definition.cloud:
+        raise Conflict("A cloud automation lives on GitHub and cannot be exported. Duplicate it as a local one.")
+    if any(map(mask.finds, texts)):
+        raise Conflict("It holds the value of a secret. Take that out, and name the secret under `secrets`.")

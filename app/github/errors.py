@@ -2,9 +2,10 @@
 
 import math
 import re
+from typing import Annotated
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Conflict, Invalid, NotFound, Problem, Unavailable
@@ -49,19 +50,16 @@ class Unconfirmed(Problem):
         )
 
 
-class _Detail(BaseModel):
-    message: str = ""
-    field: str = ""
-    code: str = ""
-
-    def __str__(self) -> str:
-        return self.message or f"{self.field} {self.code}".strip()
+def _in_words(detail: object) -> object:
+    if not isinstance(detail, dict):
+        return detail
+    return detail.get("message") or f"{detail.get('field', '')} {detail.get('code', '')}".strip()
 
 
 class _ErrorBody(BaseModel):
     message: str = ""
     # Some endpoints give one bare string, not a list.
-    errors: list[_Detail | str] | str | None = None
+    errors: list[Annotated[str, BeforeValidator(_in_words)]] | str | None = None
 
 
 _CORRECT_IT = (Invalid, "GitHub rejected the request", "Correct that and try again.")
@@ -119,4 +117,4 @@ def error_message(response: httpx.Response) -> str:
     except ValidationError:
         return ""
     details = body.errors if isinstance(body.errors, list) else [body.errors]
-    return "; ".join(str(part).rstrip(".") for part in (body.message, *details) if part)[:400]
+    return "; ".join(part.rstrip(".") for part in (body.message, *details) if part)[:400]

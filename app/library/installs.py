@@ -2,7 +2,9 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from app.core.problems import Conflict, Invalid
 from app.library.files import is_inside, replacing
@@ -10,8 +12,18 @@ from app.system.git import Git, GitFailed
 
 _SUBFOLDER_BYTES = 255
 _SUBFOLDER_KEY = "dawnrun.subfolder"
+_VERSION_KEY = "dawnrun.version"
+_VERSION = re.compile(r"\w[\w./@+-]{0,254}")
 # Leaves out ext:: and the other transports that run a command named in the address.
 _PLAIN_TRANSPORTS = "https:http:ssh:git:file"
+
+
+class Origin(NamedTuple):
+    """Where a plugin was installed from. The URL keeps any credentials."""
+
+    url: str
+    subfolder: str
+    version: str
 
 
 def address_of(url: str, subfolder: str) -> str:
@@ -25,8 +37,11 @@ def address_of(url: str, subfolder: str) -> str:
     return f"git:{host.lower()}{slash}{path}#{subfolder}".removesuffix("#.")
 
 
-def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:
-    """Clones `url` into `into`, and returns the plugin's folder within it."""
+def install_from_git(url: str, *, subfolder: str | None, into: Path, version: str = "") -> Path:
+    """Clones `url` into `into`, and returns the plugin's folder within it.
+
+    `version` is a commit, a tag or a branch. Without one, it takes the default branch.
+    """
     url, subfolder = url.strip(), (subfolder or "").strip().strip("/")
     if not url or url.startswith("-") or not url.isprintable():
         raise Invalid("That is not a git URL. Give one such as https://host/team/plugin.git.", field="url")
@@ -36,58 +51,60 @@ def install_from_git(url: str, *, subfolder: str | None, into: Path) -> Path:
             "The subfolder must be a short path inside the repository. Write it like plugins/review.",
             field="subfolder",
         )
+    if version and not _VERSION.fullmatch(version):
+        raise Invalid(
+            f"{version[:80]!r} is not a commit, a tag or a branch. Correct the marketplace's entry."
+        )
     if into.exists() and any(into.iterdir()):
         raise Conflict(f"Something is already installed at {into}. Update it, or remove it first.")
-    _check_out(url, subfolder, into)
+    _check_out(Origin(url, subfolder, version), into)
     return into / subfolder
 
 
 def update_from_git(checkout: Path) -> None:
-    """Updates the folder that `install_from_git` cloned into.
-
-    It clones afresh, which follows rewritten history and can't half succeed.
-    """
-    _check_out(*origin_of(checkout), checkout)
+    """Clones an installed plugin afresh, which follows rewritten history and can't half succeed."""
+    _check_out(origin_of(checkout), checkout)
 
 
-def origin_of(checkout: Path) -> tuple[str, str]:
-    """Returns the URL, with any credentials in it, and the subfolder that a plugin was installed from."""
-    config = checkout.absolute() / ".git" / "config"
+def origin_of(checkout: Path) -> Origin:
+    read = partial(Git(Path("/")), "config", "--file", str(checkout.absolute() / ".git" / "config"), "--get")
     try:
-        url, subfolder = (
-            Git(Path("/"))("config", "--file", str(config), "--get", key)
-            for key in ("remote.origin.url", _SUBFOLDER_KEY)
-        )
+        return Origin(read("remote.origin.url"), read(_SUBFOLDER_KEY), read("--default=", _VERSION_KEY))
     except GitFailed:
-        raise Invalid(
-            f"No plugin was installed from git at {checkout}. Remove it and install it again."
-        ) from None
-    return url, subfolder
+        fix = "Remove it and install it again."
+        raise Invalid(f"No plugin was installed from git at {checkout}. {fix}") from None
 
 
-def _check_out(url: str, subfolder: str, into: Path) -> None:
+def _check_out(origin: Origin, into: Path) -> None:
     with replacing(into) as staged:
         try:
-            _clone(url, subfolder, staged)
+            _clone(origin, staged)
         except GitFailed as failure:
-            raise Invalid(
-                f"{failure.cause} Check the URL, that the repository has a commit, "
-                "and that git can reach it without a prompt.",
-                field="url",
-            ) from None
-        if not (is_inside(staged, staged / subfolder) and (staged / subfolder).is_dir()):
-            raise Invalid(
-                f"The repository has no folder {subfolder[:80]!r} of its own. Correct the subfolder.",
-                field="subfolder",
+            fix = (
+                "Check the URL, that the repository has a commit, and that git can reach it without a prompt."
             )
+            raise Invalid(f"{failure.cause} {fix}", field="url") from None
+        if not (is_inside(staged, folder := staged / origin.subfolder) and folder.is_dir()):
+            cause = f"The repository has no folder {origin.subfolder[:80]!r} of its own."
+            raise Invalid(f"{cause} Correct the subfolder.", field="subfolder")
 
 
-def _clone(url: str, subfolder: str, folder: Path) -> None:
+def _clone(origin: Origin, folder: Path) -> None:
     options = ["--quiet", "--depth=1", "--no-local", "--no-checkout", "--template=", "--origin=origin"]
+    options += [f"--config={_SUBFOLDER_KEY}={origin.subfolder}", f"--config={_VERSION_KEY}={origin.version}"]
     git = Git(folder.absolute()).using(GIT_ALLOW_PROTOCOL=_PLAIN_TRANSPORTS)
-    git.online("clone", *options, f"--config={_SUBFOLDER_KEY}={subfolder}", "--", url, ".")
+    git.online("clone", *options, "--", origin.url, ".")
+    if origin.version:
+        git.online("fetch", "--quiet", "--depth=1", "--no-recurse-submodules", "--", "origin", origin.version)
     # This file outranks the repository's .gitattributes, which could pick a filter to run on checkout.
     attributes = folder / ".git" / "info" / "attributes"
     attributes.parent.mkdir(exist_ok=True)
     attributes.write_text("* -filter\n")
-    git("reset", "--quiet", "--hard", "--no-recurse-submodules", "HEAD", "--")
+    git(
+        "reset",
+        "--quiet",
+        "--hard",
+        "--no-recurse-submodules",
+        "FETCH_HEAD" if origin.version else "HEAD",
+        "--",
+    )

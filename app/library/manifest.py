@@ -45,12 +45,6 @@ class Manifest:
         value = self.keys.get(key)
         return value.strip() if isinstance(value, str) else ""
 
-    def template_paths(self) -> list[Path]:
-        return self._paths_for("automations")
-
-    def skill_paths(self) -> list[Path]:
-        return self._paths_for("skills")
-
     def mcp_declarations(self) -> list[tuple[Path, dict[str, Any]]]:
         """Returns each JSON object that declares MCP servers, with the file that holds it."""
         if self.layout == "Agent Plugins":
@@ -58,7 +52,7 @@ class Manifest:
         elif isinstance(inline := self.keys.get("mcpServers"), dict) and not _is_path_list(inline):
             return [(self.file, inline), (self.root / ".mcp.json", self.json(self.root / ".mcp.json"))]
         else:
-            files = self._paths_for("mcpServers", default=".mcp.json")
+            files = self.paths_for("mcpServers", default=".mcp.json")
         return [(file, self.json(file)) for file in files]
 
     def left_out(self) -> tuple[str, ...]:
@@ -88,15 +82,13 @@ class Manifest:
         try:
             yield
         except Invalid as mistake:
-            self._record_problem(path, str(mistake).removeprefix(f"{path}: "))
+            self.problems.append(self.broken(path, str(mistake).removeprefix(f"{path}: ")))
         except OSError as error:
-            self._record_problem(
-                path, f"It can't be read ({error.strerror}). Check its path and permissions."
-            )
+            cause = f"It can't be read ({error.strerror}). Check its path and permissions."
+            self.problems.append(self.broken(path, cause))
 
-    def _record_problem(self, path: Path, message: str) -> None:
-        shown = os.fsencode(os.path.relpath(path, self.root)).decode(errors="replace")
-        self.problems.append(BrokenFile(shown, message))
+    def broken(self, path: Path, message: str) -> BrokenFile:
+        return BrokenFile(os.fsencode(os.path.relpath(path, self.root)).decode(errors="replace"), message)
 
     def _detect(self) -> tuple[Layout, Path, dict[str, Any]]:
         at_root = self.root / "plugin.json"
@@ -117,7 +109,7 @@ class Manifest:
         keys = extensions.get(_NAMESPACE) if isinstance(extensions, dict) else None
         return self.root / _NAMESPACE, keys if isinstance(keys, dict) else {}
 
-    def _paths_for(self, key: str, default: str | None = None) -> list[Path]:
+    def paths_for(self, key: str, default: str | None = None) -> list[Path]:
         """Returns the default path for `key`, unless the manifest excludes it, then the manifest's paths."""
         base, keys = self._client_section()
         setting, exclusive = keys.get(key, []), False

@@ -22,8 +22,8 @@ class Offer:
     # The plugin's folder: within the repository at `url`, or without one within the marketplace.
     subfolder: str
     url: str | None = None
-    # Dawnrun installs a repository's default branch, whatever version the entry names.
-    names_a_version: bool = False
+    # The commit, tag or branch that the entry names.
+    version: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,7 @@ def _offer(root: Path, entry: Any, plugin_root: str) -> Offer:
         raise Invalid(
             f"{name[:80]!r} is not in a remote git repository. Get it yourself, and add its folder."
         )
-    return Offer(
-        name, description, _text(source, "path"), url, bool(_text(source, "ref") or _text(source, "sha"))
-    )
+    return Offer(name, description, _text(source, "path"), url, _text(source, "sha") or _text(source, "ref"))
 
 
 def _text(keys: object, name: str) -> str:

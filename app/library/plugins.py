@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,7 +15,7 @@ from app.core.mcp_servers import HttpServer, McpServer, Skill, StdioServer
 from app.core.problems import Invalid
 from app.core.vscode_frontmatter import read_frontmatter
 from app.library.files import cache_key, read_blueprint_file, read_bytes, require_file, require_inside
-from app.library.manifest import BrokenFile, Layout, Manifest
+from app.library.manifest import BrokenFile, Manifest
 
 _Text = Annotated[StorableText, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
@@ -33,39 +32,25 @@ class _ServerEntry(BaseModel):
     headers: dict[StorableText, _Text] = {}
 
 
-@dataclass(frozen=True)
 class Plugin:
-    folder: Path
-    name: str
-    description: str
-    layout: Layout
-    templates: tuple[Blueprint, ...]
-    skills: tuple[Skill, ...]
-    mcp_server_names: tuple[str, ...]
-    # Which of hooks, agents, commands and rules it has. None of them is passed on to a run.
-    left_out: tuple[str, ...]
-    problems: tuple[BrokenFile, ...]
+    """Reading one never raises. Each broken file is listed in `problems`, and the others are still read."""
 
-
-def read_plugin(folder: Path) -> Plugin:
-    """Reads a plugin and never raises. Each broken file is listed, and the others are still read."""
-    manifest = Manifest(folder)
-    return Plugin(
-        folder=folder,
-        name=manifest.text("name") or manifest.root.name,
-        description=manifest.text("description"),
-        layout=manifest.layout,
-        templates=_templates(manifest),
-        skills=read_skills(manifest),
-        mcp_server_names=tuple(server.name for server in declared_servers(manifest)),
-        left_out=manifest.left_out(),
-        problems=tuple(dict.fromkeys(manifest.problems)),
-    )
+    def __init__(self, folder: Path) -> None:
+        manifest = Manifest(folder)
+        self.folder, self.layout = folder, manifest.layout
+        self.name = manifest.text("name") or manifest.root.name
+        self.description = manifest.text("description")
+        self.templates = _templates(manifest)
+        self.skills = read_skills(manifest)
+        self.mcp_server_names = tuple(server.name for server in declared_servers(manifest))
+        # Which of hooks, agents, commands and rules it has. None of them is passed on to a run.
+        self.left_out = manifest.left_out()
+        self.problems = tuple(dict.fromkeys(manifest.problems))
 
 
 def read_skills(manifest: Manifest) -> tuple[Skill, ...]:
     skills: dict[str, Skill] = {}
-    for place in manifest.skill_paths():
+    for place in manifest.paths_for("skills"):
         for folder in [place] if os.path.lexists(place / "SKILL.md") else manifest.children(place):
             with manifest.recording_problems(file := folder / "SKILL.md"):
                 if os.path.lexists(require_inside(manifest.root, file)):
@@ -78,19 +63,15 @@ def declared_servers(manifest: Manifest) -> tuple[McpServer, ...]:
     """Returns its MCP servers, with their placeholders still in them."""
     servers: dict[str, McpServer] = {}
     for file, declaration in manifest.mcp_declarations():
-        with manifest.recording_problems(file):
-            for name, entry in _server_entries(declaration).items():
-                with manifest.recording_problems(file):
-                    servers.setdefault(name, _server(name, entry))
+        # Claude's plugins often leave out the enclosing `mcpServers` key.
+        if not isinstance(entries := declaration.get("mcpServers", declaration), dict):
+            fix = "Give each server under its name."
+            manifest.problems.append(manifest.broken(file, f"mcpServers must be an object. {fix}"))
+            continue
+        for name in (name for name in entries if name != "$schema"):
+            with manifest.recording_problems(file):
+                servers.setdefault(name, _server(name, entries[name]))
     return tuple(servers.values())
-
-
-def _server_entries(declaration: dict[str, object]) -> dict[str, object]:
-    # Claude's plugins often leave out the enclosing `mcpServers` key.
-    entries = declaration.get("mcpServers", declaration)
-    if not isinstance(entries, dict):
-        raise Invalid("mcpServers must be an object. Give each server under its name.")
-    return {name: entry for name, entry in entries.items() if name != "$schema"}
 
 
 def _server(name: str, written: object) -> McpServer:
@@ -120,14 +101,11 @@ def misplaced_files(folder: Path) -> list[BrokenFile]:
         for name in ("mcp.json", ".mcp.json")
         if name != expected and os.path.lexists(root / name) and root / name not in read
     ]
-    if os.path.lexists(root / "SKILL.md") and root not in manifest.skill_paths():
+    if os.path.lexists(root / "SKILL.md") and root not in manifest.paths_for("skills"):
         found.append(BrokenFile("SKILL.md", "A skill goes in skills/<name>/SKILL.md."))
-    places = manifest.template_paths()
+    places = manifest.paths_for("automations")
     found += [
-        BrokenFile(
-            os.fsencode(file.relative_to(root)).decode(errors="replace"),
-            "A template goes directly in automations/.",
-        )
+        manifest.broken(file, "A template goes directly in automations/.")
         for place in (root, *manifest.children(root / "automations"))
         if place not in places
         for file in manifest.children(place)
@@ -137,25 +115,20 @@ def misplaced_files(folder: Path) -> list[BrokenFile]:
 
 
 def _templates(manifest: Manifest) -> tuple[Blueprint, ...]:
+    files: dict[str, Path] = {}
+    for place in manifest.paths_for("automations"):
+        with manifest.recording_problems(place):
+            for file in [place] if place.is_file() else manifest.children(place):
+                # Of two with one name, the earlier folder's wins.
+                files.setdefault(file.name, file)
     templates: dict[str, Blueprint] = {}
-    for file in _template_files(manifest):
+    for file in (files[name] for name in sorted(files) if name.lower().endswith(SUFFIX)):
         with manifest.recording_problems(file):
             template = _template(file, cache_key(require_file(manifest.root, file)))
             if template.id in templates:
                 raise Invalid(f"Another template has the id {template.id!r}. Give this one its own.")
             templates[template.id] = template
     return tuple(sorted(templates.values(), key=lambda template: template.name.casefold()))
-
-
-def _template_files(manifest: Manifest) -> list[Path]:
-    """Returns the template files in order of name. Of two with one name, the earlier folder's wins."""
-    files: dict[str, Path] = {}
-    for place in manifest.template_paths():
-        with manifest.recording_problems(place):
-            for file in [place] if place.is_file() else manifest.children(place):
-                if file.name.lower().endswith(SUFFIX):
-                    files.setdefault(file.name, file)
-    return [files[name] for name in sorted(files)]
 
 
 @lru_cache(maxsize=1024)

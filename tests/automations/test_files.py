@@ -10,7 +10,7 @@ from app.automations.saving import Actor
 from app.automations.triggers.chain import followed_id
 from app.context import open_context
 from app.core.automation_files.mistakes import FilesRefused
-from app.core.problems import Invalid
+from app.core.problems import Conflict, Invalid
 from app.store.tables import Automation
 from app.system import secret_store
 from tests.support.automation_files import write_automation
@@ -310,6 +310,13 @@ def test_exported_files_give_the_same_automations_in_an_empty_data_folder(
     assert [each.name for each in exporting.export_all(ctx).left_out] == ["Leaky", "Second", "Third"]
     originals = dawnrun.all(Automation)[:-3]
     assert {(each.name, each.config) for each in copies} == {(each.name, each.config) for each in originals}
+
+
+def test_a_blueprint_that_holds_a_secrets_value_is_not_exported(ctx, dawnrun):
+    secret_store.save(ctx.folder, "KEY", "a-secret-value")
+
+    with pytest.raises(Conflict, match="value of a secret"):
+        sharing.export(ctx, dawnrun.create("echo a-secret-value").definition, needs_review=False)
 
 
 def test_a_file_takes_over_the_automation_that_it_was_exported_from(ctx, dawnrun, write, apply):

@@ -1,13 +1,15 @@
 """What the Plugins view says of a folder, and adding the plugins that a marketplace lists."""
 
 import json
+import re
 
 import pytest
 
 from app.automations import plugins
 from app.core.problems import Conflict
+from app.library import marketplaces
 from tests.support.plugins import add_template, make_plugin, write
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import commit, git, make_repository
 
 
 def make_marketplace(folder, *entries, place=".claude-plugin", **keys):
@@ -48,10 +50,10 @@ def test_a_marketplace_offers_what_can_be_added_and_names_the_rest(ctx, tmp_path
 
     market = plugins.add_folder(ctx, str(folder)).marketplace
 
-    assert [(each.url, each.subfolder, each.names_a_version) for each in market.offers] == [
-        (None, "plugins/cup", False),
-        ("https://github.com/acme/pot.git", "", True),
-        ("https://git.test/all.git", "lid", False),
+    assert [(each.url, each.subfolder, each.version) for each in market.offers] == [
+        (None, "plugins/cup", ""),
+        ("https://github.com/acme/pot.git", "", "v1"),
+        ("https://git.test/all.git", "lid", ""),
     ]
     for problem, named in zip(market.problems, ("outside", "local", "packaged", "no name"), strict=True):
         assert named in problem.message
@@ -72,6 +74,28 @@ def test_a_plugin_from_a_marketplace_in_git_is_installed_once_and_outlives_it(ct
     plugins.remove(ctx, market.source.location)
     plugins.update(ctx, cup.source.location)
     assert [each.summary() for each in plugins.known(ctx)] == ["It has 1 template, 1 skill, 1 MCP server."]
+
+
+@pytest.mark.parametrize("key", ["ref", "sha"])
+def test_the_version_that_a_marketplace_names_is_installed_and_kept(ctx, tmp_path, monkeypatch, key):
+    monkeypatch.setattr(marketplaces, "_REMOTE", re.compile("file://.*"))
+    pot = make_repository(tmp_path / "pot")
+    listed = commit(pot, "plugin.json", '{"description": "Listed"}')
+    git(pot, "tag", "--annotate", "--message=One", "v1")
+    commit(pot, "plugin.json", '{"description": "Later"}')
+    source = {"source": "url", "url": pot.as_uri(), key: listed if key == "sha" else "v1"}
+    market = plugins.add_folder(
+        ctx, str(make_marketplace(tmp_path / "shelf", {"name": "pot", "source": source}))
+    )
+
+    added = plugins.add_offered(ctx, market.source.location, "pot")
+    plugins.update(ctx, added.source.location)
+
+    assert (
+        added.contents.description
+        == plugins.find(ctx, added.source.location).contents.description
+        == "Listed"
+    )
 
 
 def test_the_api_adds_a_marketplace_and_manages_its_plugin(api, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 from app.core.problems import Conflict, Invalid
 from app.library.installs import install_from_git, update_from_git
-from app.library.plugins import read_plugin
+from app.library.plugins import Plugin
 from tests.support.plugins import TEMPLATE_NAME, add_template, make_plugin, write
 from tests.support.repositories import git, make_repository
 
@@ -34,7 +34,7 @@ def publish(repo, *options):
 
 
 def names(folder):
-    return [template.name for template in read_plugin(folder).templates]
+    return [template.name for template in Plugin(folder).templates]
 
 
 @pytest.mark.parametrize("subfolder", ["plugins/team/", None])

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from app.library import files
-from app.library.plugins import read_plugin
+from app.library.plugins import Plugin
 from tests.support.plugins import MANIFESTS, SKILL_NAME, TEMPLATE_NAME, add_template, make_plugin, write
 
 
@@ -26,7 +26,7 @@ def extension(automations):
 def test_each_layout_gives_its_templates_skills_and_servers(tmp_path, layout, hooks):
     write(make_plugin(tmp_path, layout=layout) / f"{hooks}hooks.json", "{}")
 
-    plugin = read_plugin(tmp_path)
+    plugin = Plugin(tmp_path)
 
     assert (plugin.name, plugin.layout, plugin.problems) == ("team-tools", layout, ())
     assert (names(plugin), plugin.mcp_server_names) == ([TEMPLATE_NAME], ("almanac",))
@@ -42,7 +42,7 @@ def test_a_manifest_may_hold_comments_and_its_servers(tmp_path):
         '\ufeff// ours\n{"name": "a//b,}", /* x\n */ "mcpServers": {"web": {"url": "http://127.0.0.1/"},},}',
     )
 
-    plugin = read_plugin(tmp_path)
+    plugin = Plugin(tmp_path)
 
     assert (plugin.name, plugin.mcp_server_names, plugin.problems) == ("a//b,}", ("web",), ())
 
@@ -60,7 +60,7 @@ def test_the_manifest_can_add_or_replace_template_folders(tmp_path, setting, exp
     make_plugin(tmp_path, manifest=extension(setting))
     add_template(tmp_path / "com.github.copilot" / "extra", "extra", "Extra")
 
-    assert names(read_plugin(tmp_path)) == expected
+    assert names(Plugin(tmp_path)) == expected
 
 
 def test_clashes_go_to_the_earlier_folder_and_then_the_first_file_name(tmp_path):
@@ -70,7 +70,7 @@ def test_clashes_go_to_the_earlier_folder_and_then_the_first_file_name(tmp_path)
     add_template(tmp_path / "automations", "twin", "Second")
     add_template(tmp_path / "automations" / "nested", "nested", "Nested")
 
-    plugin = read_plugin(tmp_path)
+    plugin = Plugin(tmp_path)
 
     assert names(plugin) == ["First", TEMPLATE_NAME]
     assert list(problems(plugin)) == ["automations/twin.automation.md"]
@@ -89,7 +89,7 @@ def test_no_path_or_symlink_leaves_the_plugin(tmp_path):
     (folder / "mcp.json").unlink()
     (folder / "mcp.json").symlink_to(outside / "mcp.json")
 
-    plugin = read_plugin(folder)
+    plugin = Plugin(folder)
 
     assert (names(plugin), plugin.mcp_server_names) == ([TEMPLATE_NAME], ())
     assert ["leads outside" in broken.message for broken in plugin.problems] == [True] * 7
@@ -103,7 +103,7 @@ def test_broken_files_are_listed_and_the_rest_is_still_read(tmp_path):
     os.mkfifo(tmp_path / "automations" / "pipe.automation.md")
     (tmp_path / "automations" / "loop.automation.md").symlink_to("loop.automation.md")
 
-    plugin = read_plugin(tmp_path)
+    plugin = Plugin(tmp_path)
 
     assert (names(plugin), plugin.mcp_server_names, len(plugin.skills)) == ([TEMPLATE_NAME], ("almanac",), 1)
     assert (plugin.name, len(plugin.problems)) == (tmp_path.name, 8)
@@ -112,17 +112,17 @@ def test_broken_files_are_listed_and_the_rest_is_still_read(tmp_path):
 
 @pytest.mark.parametrize("name", ["gone", "long" * 100])
 def test_a_missing_folder_is_listed_as_a_problem_and_does_not_raise(tmp_path, name):
-    plugin = read_plugin(tmp_path / name)
+    plugin = Plugin(tmp_path / name)
 
     assert (plugin.name, plugin.problems[0].path) == (name, ".")
 
 
 def test_an_edit_shows_at_once_and_an_untouched_file_is_not_read_again(tmp_path, monkeypatch):
-    read_plugin(make_plugin(tmp_path))
+    Plugin(make_plugin(tmp_path))
     add_template(tmp_path / "automations", "morning-report", "Evening report")
-    assert names(read_plugin(tmp_path)) == ["Evening report"]
+    assert names(Plugin(tmp_path)) == ["Evening report"]
 
     monkeypatch.setattr(files, "_STABLE_AFTER_NS", 0)
-    assert read_plugin(tmp_path).templates[0] is read_plugin(tmp_path).templates[0]
+    assert Plugin(tmp_path).templates[0] is Plugin(tmp_path).templates[0]
     add_template(tmp_path / "automations", "morning-report", "Night report")
-    assert names(read_plugin(tmp_path)) == ["Night report"]
+    assert names(Plugin(tmp_path)) == ["Night report"]

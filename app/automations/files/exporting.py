@@ -1,5 +1,6 @@
 """Writes every automation as a file that `apply` reads, with one file for each group."""
 
+from app.automations.sharing import require_exportable
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -85,27 +86,18 @@ def _free(stem: str, taken: set[str]) -> str:
 
 
 def _text_of(group: Group | None, members: Sequence[Automation], files: Files, mask: Mask) -> str:
-    if members[0].is_on_github:
-        raise Conflict("A cloud automation lives on GitHub. Duplicate it as a local one to export it.")
-    if mask.finds(group.row.config if group else "") or any(mask.finds(each.config) for each in members):
-        raise Conflict("It holds the value of a secret. Take that out, and name the secret under `secrets`.")
-    # One that has had its only run is done, and nothing can be enabled for a time that has passed.
-    described = [
-        Described(
-            each.definition.changed(enabled=each.enabled and not _is_done(each)),
-            _followed_by(each.definition, files),
-            each.needs_review,
-        )
-        for each in members
-    ]
+    configs = [group.row.config if group else "", *(each.config for each in members)]
+    require_exportable(members[0].definition, configs, mask)
+    described = []
+    for each in members:
+        # One that has had its only run is done, and nothing can be enabled for a time that has passed.
+        is_done = isinstance(each.definition.trigger, Once) and each.next_run_at is None
+        definition = each.definition.changed(enabled=each.enabled and not is_done)
+        described.append(Described(definition, _followed_by(definition, files), each.needs_review))
     if not group:
         return write_file(described[0])
     follows = _followed_by(group.settings, files, whole_group=bool(group.partners))
     return write_file(Described(group.settings, follows, group.row.needs_review), described)
-
-
-def _is_done(automation: Automation) -> bool:
-    return isinstance(automation.definition.trigger, Once) and automation.next_run_at is None
 
 
 def _followed_by(follower: Definition, files: Files, *, whole_group: bool = False) -> str | None:

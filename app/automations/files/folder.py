@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes
+from app.core.automation_files.mistakes import FilesRefused, Mistake, for_each
 from app.core.automation_files.reading import Entry, read_entries
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
@@ -48,12 +48,8 @@ def read_folder(typed: str) -> Folder:
     except OSError as error:
         fix = f"Give a folder, or a file whose name ends in {SUFFIX}."
         raise Invalid(f"{path} cannot be read: {error.strerror}. {fix}") from None
-    files, mistakes = {}, Mistakes()
-    for name in names if is_whole else [path.name]:
-        with mistakes.collecting():
-            files[str(folder / name)] = _read(folder / name)
-    mistakes.raise_any()
-    return Folder(folder, files, is_whole)
+    read = for_each(names if is_whole else [path.name], lambda name: _read(folder / name))
+    return Folder(folder, {entries[0].document.file: entries for entries in read}, is_whole)
 
 
 def _is_automation_file(name: str) -> bool:

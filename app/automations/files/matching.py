@@ -3,29 +3,36 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from app.automations import templates
 from app.automations.files.folder import Folder, name_of
 from app.automations.triggers.chain import partner_in
 from app.context import Context
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import Mistakes, did_you_mean
+from app.core.automation_files.mistakes import did_you_mean, for_each
 from app.core.automation_files.reading import Entry
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.groups import possible_titles
-from app.core.problems import Invalid, Problem
+from app.core.problems import Invalid, NotFound
 from app.store.tables import Automation, GroupSettings, read_definition
 
 
 @dataclass(eq=False)
 class Match:
-    file: str
     entry: Entry
     # None for an automation that is new.
-    saved: Automation | None
+    saved: Automation | None = None
     group_id: str | None = None
+    # What it follows: another entry, or an automation that an earlier apply saved.
+    source: "Match | Automation | None" = None
+
+    @property
+    def file(self) -> str:
+        return self.entry.document.file
 
     @property
     def place(self) -> tuple[str, str | None]:
@@ -36,12 +43,16 @@ class Match:
         return str(self.entry.fields.get("name") or name_of(self.file))
 
 
-@dataclass
-class Matching:
-    matches: list[Match] = field(default_factory=list)
+class Matching(NamedTuple):
+    # Each comes after its source.
+    matches: list[Match]
     # Automations whose workspace their file no longer lists, and those whose file has gone.
-    unlisted: list[Automation] = field(default_factory=list)
-    without_file: list[Automation] = field(default_factory=list)
+    unlisted: list[Automation]
+    without_file: list[Automation]
+
+
+# The automations of one file, by their workspaces.
+Members = dict[str | None, Match | Automation]
 
 
 def match_all(ctx: Context, folder: Folder, everything: Sequence[Automation]) -> Matching:
@@ -49,81 +60,26 @@ def match_all(ctx: Context, folder: Folder, everything: Sequence[Automation]) ->
     for each in everything:
         if each.file:
             by_file[each.file].append(each)
-        elif definition := _readable(each):
+        elif (definition := each.readable_definition) and not definition.cloud:
             unmanaged[definition.name, definition.host, definition.workspace].append(each)
-    lost = _LostFiles(ctx, folder, by_file)
-
-    found, group_ids = Matching(), set[str]()
+    lost = [file for file in by_file if file not in folder.files and not os.path.lexists(file)]
+    found, unlisted, group_ids = list[Match](), list[Automation](), set[str]()
     for file, entries in folder.files.items():
-        matches = [Match(file, entry, None) for entry in entries]
-        own = by_file.pop(file, None) or by_file.pop(lost.take_former_path(matches[0]), [])
-        found.unlisted += _assign(matches, own)
+        matches = [Match(entry) for entry in entries]
+        if file not in by_file:
+            former = (each for each in lost if _was_in(ctx, matches[0], each, by_file.get(each, ())))
+            file = next(former, file)
+        unlisted += _assign(matches, by_file.pop(file, []))
         for match in matches:
             # Such as one that was exported to this file, and would otherwise run twice.
             if not match.saved and (twins := unmanaged[match.name, *match.place]):
                 match.saved = twins.pop(0)
         if entries[0].group:
             _join_group(matches, taken=group_ids)
-        found.matches += matches
-    found.without_file = [each for file, own in by_file.items() if folder.has_lost(file) for each in own]
-    return found
-
-
-# What an entry can follow: another entry, or an automation that an earlier apply saved.
-Source = Match | Automation
-# The automations of one file, by their workspaces.
-Members = dict[str | None, Source]
-Chains = dict[Match, Source | None]
-
-
-def in_order(folder: Folder, matches: Sequence[Match], everything: Sequence[Automation]) -> Chains:
-    """Resolves each `automation: NAME`, and orders the entries so that each comes after its source."""
-    files = defaultdict[str, Members](dict)
-    for match in matches:
-        files[match.file][match.place[1]] = match
-    for each in everything:
-        if each.file and each.file not in folder.files and not folder.has_lost(each.file):
-            files[each.file][each.workspace] = each
-
-    chains, mistakes = dict[Match, Source | None].fromkeys(matches), Mistakes()
-    for match in matches:
-        if match.entry.follows is not None:
-            with mistakes.collecting(), match.entry.placing_mistakes():
-                chains[match] = _source_of(match, match.entry.follows, folder, files)
-    mistakes.raise_any()
-    return {match: chains[match] for match in _sorted(chains)}
-
-
-def _source_of(match: Match, name: str, folder: Folder, files: Mapping[str, Members]) -> Source:
-    if members := files.get(folder.file_named(name)):
-        first, *others = members.values()
-        return partner_in(members, match.place[1], name) if others or first.group_id else first
-    # `audit (api)` names one member of a group, whatever the follower's own workspace is.
-    stem = name.rpartition(" (")[0]
-    members = files.get(folder.file_named(stem), {})
-    titled = [each for workspace, each in members.items() if name in possible_titles(stem, str(workspace))]
-    if len(titled) == 1:
-        return titled[0]
-    if members:
-        raise Invalid(
-            f"{len(titled)} members fit {name!r}. Name exactly one, with more of its path if need be.",
-            field="trigger.automation",
-        )
-    fix = did_you_mean(name, map(name_of, files)) or "Add it, or name another."
-    raise Invalid(f"There is no file {name}{SUFFIX}. {fix}", field="trigger.automation")
-
-
-def _sorted(chains: Chains) -> list[Match]:
-    graph = {match: [before] if isinstance(before, Match) else [] for match, before in chains.items()}
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        circle: list[Match] = error.args[1]
-        names = " → ".join(name_of(each.file) for each in circle)
-        raise circle[0].entry.refusal(
-            f"These would start each other in a circle: {names}. Give one another trigger.",
-            "trigger.automation",
-        ) from None
+        found += matches
+    without_file = [each for file, own in by_file.items() if folder.has_lost(file) for each in own]
+    _find_sources(folder, found, everything)
+    return Matching(_sources_first(found), unlisted, without_file)
 
 
 def applied_draft(automation: Automation) -> Definition:
@@ -131,31 +87,19 @@ def applied_draft(automation: Automation) -> Definition:
     return read_definition(automation.file_draft or automation.config)
 
 
-class _LostFiles:
-    """Files that manage automations and no longer exist. A new file may be one of them under another path."""
-
-    def __init__(self, ctx: Context, folder: Folder, by_file: Mapping[str, list[Automation]]) -> None:
-        self._drafts = {
-            file: [*map(applied_draft, own)]
-            for file, own in by_file.items()
-            if file not in folder.files and not os.path.lexists(file)
-        }
-        self._templates = (
-            {each.key: each.blueprint for each in templates.list_all(ctx)} if self._drafts else {}
-        )
-
-    def take_former_path(self, match: Match) -> str:
-        """Returns where the file was, if it kept its name in another folder, or was only renamed."""
-        template = self._templates.get(match.entry.template or "")
-        given = ({"name": template.name, "prompt": template.prompt} if template else {}) | match.entry.fields
-        for file, drafts in self._drafts.items():
-            for draft in drafts:
-                likeness = draft.prompt == given.get("prompt"), (draft.host, draft.workspace) == match.place
-                was_moved = any(likeness) and name_of(file) == name_of(match.file)
-                if was_moved or (all(likeness) and draft.name == given.get("name", name_of(file))):
-                    del self._drafts[file]
-                    return file
-        return ""
+def _was_in(ctx: Context, match: Match, file: str, own: Sequence[Automation]) -> bool:
+    """Returns whether a new file is a lost one that kept its name in another folder, or was only renamed."""
+    given = match.entry.fields
+    if own and match.entry.template:
+        with suppress(NotFound):
+            template = templates.find(ctx, match.entry.template).blueprint
+            given = {"name": template.name, "prompt": template.prompt} | given
+    for draft in map(applied_draft, own):
+        likeness = draft.prompt == given.get("prompt"), (draft.host, draft.workspace) == match.place
+        was_moved = any(likeness) and name_of(file) == name_of(match.file)
+        if was_moved or (all(likeness) and draft.name == given.get("name", name_of(file))):
+            return True
+    return False
 
 
 def _assign(matches: list[Match], own: list[Automation]) -> list[Automation]:
@@ -180,8 +124,48 @@ def _join_group(matches: list[Match], *, taken: set[str]) -> None:
         match.group_id = group_id
 
 
-def _readable(automation: Automation) -> Definition | None:
+def _find_sources(folder: Folder, matches: Sequence[Match], everything: Sequence[Automation]) -> None:
+    """Resolves each `automation: NAME`."""
+    files = defaultdict[str, Members](dict)
+    for match in matches:
+        files[match.file][match.place[1]] = match
+    for each in everything:
+        if each.file and each.file not in folder.files and not folder.has_lost(each.file):
+            files[each.file][each.workspace] = each
+
+    def resolve(match: Match) -> None:
+        if match.entry.follows is not None:
+            with match.entry.placing_mistakes():
+                match.source = _source_of(match, match.entry.follows, folder, files)
+
+    for_each(matches, resolve)
+
+
+def _source_of(match: Match, name: str, folder: Folder, files: Mapping[str, Members]) -> Match | Automation:
+    if members := files.get(folder.file_named(name)):
+        first, *others = members.values()
+        return partner_in(members, match.place[1], name) if others or first.group_id else first
+    # `audit (api)` names one member of a group, whatever the follower's own workspace is.
+    stem = name.rpartition(" (")[0]
+    members = files.get(folder.file_named(stem), {})
+    titled = [each for workspace, each in members.items() if name in possible_titles(stem, str(workspace))]
+    if len(titled) == 1:
+        return titled[0]
+    if members:
+        raise Invalid(
+            f"{len(titled)} members fit {name!r}. Name exactly one, with more of its path if need be.",
+            field="trigger.automation",
+        )
+    fix = did_you_mean(name, map(name_of, files)) or "Add it, or name another."
+    raise Invalid(f"There is no file {name}{SUFFIX}. {fix}", field="trigger.automation")
+
+
+def _sources_first(matches: Sequence[Match]) -> list[Match]:
+    graph = {match: [match.source] if isinstance(match.source, Match) else [] for match in matches}
     try:
-        return None if automation.is_on_github else automation.definition
-    except Problem:
-        return None
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        circle: list[Match] = error.args[1]
+        names = " → ".join(name_of(each.file) for each in circle)
+        message = f"These would start each other in a circle: {names}. Give one another trigger."
+        raise circle[0].entry.refusal(message, "trigger.automation") from None

@@ -1,10 +1,9 @@
 """Reports what is wrong in automation files, each mistake with its file, line and field."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pydantic_core import ErrorDetails
 
@@ -13,6 +12,8 @@ from app.core.fields import as_invalid
 from app.core.problems import Invalid
 from app.core.triggers import TRIGGER_TYPES
 
+T = TypeVar("T")
+R = TypeVar("R")
 MISTAKES_SHOWN = 30
 # What other formats call these fields.
 _OTHER_NAMES = {"schedule": "trigger", "on": "trigger", "cron": "expression", "timeZone": "zone"}
@@ -51,22 +52,17 @@ class FilesRefused(Invalid):
         super().__init__("\n".join([*lines, "Nothing was applied."]))
 
 
-class Mistakes:
-    """Collects the mistakes of several steps, so that the user sees them all at once."""
-
-    def __init__(self) -> None:
-        self._found: list[Mistake] = []
-
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
+def for_each(items: Iterable[T], step: Callable[[T], R]) -> list[R]:
+    """Returns each item's result, or raises the mistakes of all, so that the user sees them at once."""
+    results, mistakes = [], []
+    for item in items:
         try:
-            yield
+            results.append(step(item))
         except FilesRefused as refusal:
-            self._found += refusal.mistakes
-
-    def raise_any(self) -> None:
-        if self._found:
-            raise FilesRefused(*self._found)
+            mistakes += refusal.mistakes
+    if mistakes:
+        raise FilesRefused(*mistakes)
+    return results
 
 
 def did_you_mean(typed: str, names: Iterable[str]) -> str | None:
@@ -88,12 +84,10 @@ def in_words(error: ErrorDetails, *, top_fields: Sequence[str]) -> str:
     if kind in ("enum", "literal_error", "union_tag_invalid"):
         choices = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
         typed = str(context.get("tag", error["input"]))
-        words = (
-            f"{typed[:60]!r} is unknown.",
-            did_you_mean(typed, choices),
-            f"Choose from {', '.join(choices)}.",
+        hint = did_you_mean(typed, choices)
+        return " ".join(
+            filter(None, (f"{typed[:60]!r} is unknown.", hint, f"Choose from {', '.join(choices)}."))
         )
-        return " ".join(filter(None, words))
     return _WORDS.get(kind) or str(as_invalid(error))
 
 

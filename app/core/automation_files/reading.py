@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import FilesRefused, Mistake, Mistakes, in_words
+from app.core.automation_files.mistakes import FilesRefused, Mistake, for_each, in_words
 from app.core.definition import Definition
 from app.core.frontmatter import Frontmatter, Place, Unreadable, decoded, name_of, split
 from app.core.groups import MOST_MEMBERS
-from app.core.problems import Invalid, Problem, Unavailable
+from app.core.problems import Problem, Unavailable
 
 # What a file has besides the fields of a definition.
 OWN_FIELDS = ("workspaces", "template")
@@ -74,18 +74,12 @@ class Entry:
         except (FilesRefused, Unavailable):
             raise
         except Problem as problem:
-            raise self.refusal(
-                str(problem), problem.field if isinstance(problem, Invalid) else None
-            ) from None
+            raise self.refusal(str(problem), getattr(problem, "field", None)) from None
 
 
 def read_entries(data: bytes, *, file: str) -> list[Entry]:
     document = _document(data, file)
-    entries, mistakes = [], Mistakes()
-    for place, values in _members(document):
-        with mistakes.collecting():
-            entries.append(_entry(document, place, values))
-    mistakes.raise_any()
+    entries = for_each(_members(document), lambda member: _entry(document, *member))
     if entries[0].place:
         shared = {name: value for name, value in document.values.items() if name != "workspaces"}
         # A group cannot be without these, even if each member has its own.

@@ -15,9 +15,14 @@ def file_schema() -> dict[str, Any]:
         if words := describe(name):
             field.setdefault("description", words)
     fields["template"] = {"type": "string", "description": "Start from this template, as the dialog would."}
-    for kind in kinds.values():
-        _require_kind(kind)
-        _allow_file_name(kind)
+    for model in kinds.values():
+        # A trigger's kind has a default, but nothing else tells which model is meant.
+        if "kind" in model.get("properties", ()):
+            model["required"] = ["kind", *model.get("required", ())]
+    chain = kinds["After"]
+    chain["properties"]["automation"] = {"type": "string", "description": f"NAME, for NAME{SUFFIX}."}
+    chain["required"].remove("automation_id")
+    chain["oneOf"] = [{"required": ["automation"]}, {"required": ["automation_id"]}]
     own = {name: {"$ref": f"#/properties/{name}"} for name in fields}
     member = {"type": "object", "properties": own, "required": ["workspace"], "additionalProperties": False}
     fields["workspaces"] = {
@@ -32,16 +37,3 @@ def file_schema() -> dict[str, Any]:
         "title": f"The frontmatter of NAME{SUFFIX}",
         "not": {"required": ["workspace", "workspaces"]},
     }
-
-
-def _require_kind(model: dict[str, Any]) -> None:
-    """Makes a trigger's kind required. It has a default, but nothing else tells which model is meant."""
-    if "kind" in model.get("properties", ()):
-        model["required"] = ["kind", *model.get("required", ())]
-
-
-def _allow_file_name(model: dict[str, Any]) -> None:
-    if "automation_id" in model.get("required", ()):
-        model["properties"]["automation"] = {"type": "string", "description": f"NAME, for NAME{SUFFIX}."}
-        model["required"].remove("automation_id")
-        model["oneOf"] = [{"required": ["automation"]}, {"required": ["automation_id"]}]

@@ -1,20 +1,15 @@
-"""The times at which a cron expression fires.
-
-croniter finds the days. The times within a day are placed here, because croniter runs a fixed
-time twice in a repeated hour, and because whole days can then be counted without visiting each slot.
-"""
+"""The times at which a cron expression fires. Whole days are counted without visiting each slot."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property, lru_cache
+from itertools import count
 from zoneinfo import ZoneInfo
 
-from croniter import croniter
-
 from app.core.schedule.cron_description import describe
-from app.core.schedule.cron_fields import Fields, Values, read_fields
+from app.core.schedule.cron_fields import Fields, read_fields
 
 _MINUTE = timedelta(minutes=1)
 _LAST_MINUTE = timedelta(hours=23, minutes=59)
@@ -55,23 +50,22 @@ class Cron:
         first = first.astimezone(UTC)
         if now < first.replace(second=0, microsecond=0) + _MINUTE:
             return Backlog(1, first, None)
-        count, latest, previous = 1, first, None
+        slots, latest, previous = 1, first, None
         for start, offsets in self._days(first, zone):
             due = bisect_right(offsets, now - start)
-            count += due
+            slots += due
             for offset in offsets[max(due - 2, 0) : due]:
                 previous, latest = latest, start + offset
             if due < len(offsets):
                 break
-        return Backlog(count, latest, previous)
+        return Backlog(slots, latest, previous)
 
     def _days(self, after: datetime, zone: ZoneInfo) -> Iterator[tuple[datetime, Sequence[timedelta]]]:
         """Yields each matching day's start in UTC, with the offsets from it of its slots after `after`."""
         after = after.astimezone(UTC)
-        today = after.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0, tzinfo=None)
-        midnights = croniter(self._days_expression, today - _MINUTE)
-        while True:
-            midnight = midnights.get_next(datetime).replace(tzinfo=zone)
+        today = after.astimezone(zone).date()
+        for day in filter(self.fields.allow, (today + timedelta(days) for days in count())):
+            midnight = datetime.combine(day, time(), zone)
             start, offsets = midnight.astimezone(UTC), self._offsets_from(midnight)
             if remaining := offsets[bisect_right(offsets, after - start) :]:
                 yield start, remaining
@@ -83,7 +77,7 @@ class Cron:
         if midnight.utcoffset() == (midnight + _LAST_MINUTE).replace(fold=1).utcoffset():
             return self._times_of_day
         start = midnight.astimezone(UTC)
-        slots = {slot for time in self._times_of_day for slot in self._instants(midnight + time)}
+        slots = {slot for offset in self._times_of_day for slot in self._instants(midnight + offset)}
         return sorted(slot - start for slot in slots)
 
     def _instants(self, local_time: datetime) -> tuple[datetime, ...]:
@@ -91,22 +85,15 @@ class Cron:
         first_pass, second_pass = _utc_readings(local_time)
         if first_pass <= second_pass:
             return (first_pass,) if self.fields.fixed_time else (first_pass, second_pass)
-        return (_end_of_gap(local_time),) if self.fields.fixed_time else ()
+        # It is in the gap, where a fixed time moves to the gap's end.
+        while first_pass > second_pass:
+            first_pass, second_pass = _utc_readings(local_time := local_time + _MINUTE)
+        return (first_pass,) if self.fields.fixed_time else ()
 
     @cached_property
     def _times_of_day(self) -> Sequence[timedelta]:
         hours, minutes = self.fields.hours, self.fields.minutes
         return [timedelta(hours=hour, minutes=minute) for hour in hours for minute in minutes]
-
-    @cached_property
-    def _days_expression(self) -> str:
-        # Values are written as lists, because croniter reads the range 9-9 as the whole cycle.
-        months = self.fields.months if len(self.fields.months) < 12 else None
-        return "0 0 " + " ".join(map(_as_cron_list, (self.fields.days, months, self.fields.weekdays)))
-
-
-def _as_cron_list(values: Values | None) -> str:
-    return ",".join(map(str, values)) if values else "*"
 
 
 def _utc_readings(local_time: datetime) -> tuple[datetime, datetime]:
@@ -115,9 +102,3 @@ def _utc_readings(local_time: datetime) -> tuple[datetime, datetime]:
     The two are equal for an ordinary time, in order for a repeated one, and reversed for one in a gap.
     """
     return local_time.astimezone(UTC), local_time.replace(fold=1).astimezone(UTC)
-
-
-def _end_of_gap(local_time: datetime) -> datetime:
-    while (passes := _utc_readings(local_time))[0] > passes[1]:
-        local_time += _MINUTE
-    return passes[0]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 
 from app.core.problems import Invalid
 
@@ -22,12 +23,16 @@ _ITEM = re.compile(rf"(?:\*|(?P<first>{_VALUE})(?:-(?P<last>{_VALUE}))?)(?:/(?P<
 class Fields:
     minutes: Values
     hours: Values
-    # A day field is None when it restricts nothing. When both restrict, either may match.
-    days: Values | None
+    # A day field is empty when it restricts nothing. When both restrict, either may match.
+    days: Values
     months: Values
-    weekdays: Values | None
+    weekdays: Values
     # A fixed time runs once a day when the clocks change; a wildcard follows real time.
     fixed_time: bool
+
+    def allow(self, day: date) -> bool:
+        is_named = day.day in self.days or day.isoweekday() % 7 in self.weekdays
+        return day.month in self.months and (is_named or not (self.days or self.weekdays))
 
 
 @dataclass(frozen=True)
@@ -43,20 +48,20 @@ class _Field:
 
     def _range(self, item: str) -> range:
         if not item:
-            raise self._error("has an empty item. Remove the extra comma.")
+            raise self.error("has an empty item. Remove the extra comma.")
         if not (match := _ITEM.fullmatch(item)):
-            raise self._error(f"can't hold {item[:20]!r}. Use *, a value, a-b, */step or a-b/step.")
+            raise self.error(f"can't hold {item[:20]!r}. Use *, a value, a-b, */step or a-b/step.")
         first, last, step = match["first"], match["last"], _number(match["step"] or "1")
         if step == 0:
-            raise self._error("has a step of 0. Use a step of 1 or more.")
+            raise self.error("has a step of 0. Use a step of 1 or more.")
         if first is None:
             return range(self.low, self.high + 1, step)
         start, end = self._value(first), self._value(last or first)
         if match["step"] and last is None:
-            raise self._error(f"has a step after a single value. Write {start}-{self.high}/{step}.")
+            raise self.error(f"has a step after a single value. Write {start}-{self.high}/{step}.")
         if start > end:
             split = f"{start}-{self.high}" + (f",{self.low}-{end}" if end or not self.names else "")
-            raise self._error(f"has a range that runs backwards, {item[:20]}. Write {split}.")
+            raise self.error(f"has a range that runs backwards, {item[:20]}. Write {split}.")
         return range(start, end + 1, step)
 
     def _value(self, text: str) -> int:
@@ -66,9 +71,9 @@ class _Field:
         if text.upper() in short_names:
             return self.low + short_names.index(text.upper())
         or_names = f", or {short_names[0]} to {short_names[-1]}" if short_names else ""
-        raise self._error(f"can't hold {text[:20]!r}. Use {self.low} to {self.high}{or_names}.")
+        raise self.error(f"can't hold {text[:20]!r}. Use {self.low} to {self.high}{or_names}.")
 
-    def _error(self, cause_and_fix: str) -> Invalid:
+    def error(self, cause_and_fix: str) -> Invalid:
         return Invalid(f"The {self.label} field {cause_and_fix}", field="expression")
 
 
@@ -82,39 +87,26 @@ _FIELDS = (
 
 
 def read_fields(expression: str) -> Fields:
-    texts = _split_fields(expression)
-    minutes, hours, days, months, weekdays = map(_Field.read, _FIELDS, texts)
-    weekdays = tuple(sorted({weekday % 7 for weekday in weekdays}))
-    by_date, by_weekday = texts[2] != "*", texts[4] != "*"
-    if days[0] > max(_LONGEST_MONTHS[month - 1] for month in months):
-        if not by_weekday:
-            raise Invalid(
-                f"The day of month field asks for day {days[0]}, which none of the chosen months has. "
-                "Choose an earlier day or another month.",
-                field="expression",
-            )
-        by_date = False
-    if (by_date and len(days) == 31) or (by_weekday and len(weekdays) == 7):
-        by_date = by_weekday = False
-    return Fields(
-        minutes=minutes,
-        hours=hours,
-        days=days if by_date else None,
-        months=months,
-        weekdays=weekdays if by_weekday else None,
-        fixed_time=not texts[0].startswith("*") and not texts[1].startswith("*"),
-    )
-
-
-def _split_fields(expression: str) -> list[str]:
-    texts = expression.split()
-    if len(texts) != len(_FIELDS):
+    if len(texts := expression.split()) != len(_FIELDS):
         raise Invalid(
             f"A cron expression has five fields, and this has {len(texts)}. "
             "Write minute, hour, day of month, month and day of week, such as 0 9 * * MON-FRI.",
             field="expression",
         )
-    return texts
+    minutes, hours, days, months, weekdays = map(_Field.read, _FIELDS, texts)
+    days = () if texts[2] == "*" else days
+    weekdays = () if texts[4] == "*" else tuple(sorted({weekday % 7 for weekday in weekdays}))
+    if days and days[0] > max(_LONGEST_MONTHS[month - 1] for month in months):
+        if not weekdays:
+            raise _FIELDS[2].error(
+                f"asks for day {days[0]}, which none of the chosen months has. "
+                "Choose an earlier day or another month."
+            )
+        days = ()
+    if len(days) == 31 or len(weekdays) == 7:
+        days = weekdays = ()
+    fixed_time = not texts[0].startswith("*") and not texts[1].startswith("*")
+    return Fields(minutes, hours, days, months, weekdays, fixed_time)
 
 
 def _number(digits: str) -> int:
