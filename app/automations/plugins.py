@@ -15,8 +15,7 @@ from app.core.problems import Conflict, NotFound
 from app.core.text.formatting import counted
 from app.library.files import real
 from app.library.installs import address_of, install_from_git, origin_of, update_from_git
-from app.library.manifest import BrokenFile
-from app.library.marketplaces import Marketplace, Offer, read_marketplace
+from app.library.manifest import BrokenFile, Marketplace, Offer, read_marketplace
 from app.library.plugins import Plugin, misplaced_files
 from app.store.signals import AUTOMATIONS
 from app.store.tables import PluginSource

@@ -1,7 +1,7 @@
 """Imports and exports blueprints, which hold only the name, the prompt and the schedule."""
 
-from collections.abc import Iterable
 import re
+from collections.abc import Iterable
 
 from app.context import Context
 from app.core import automation_files
@@ -38,6 +38,8 @@ def export(ctx: Context, definition: Definition, *, needs_review: bool) -> tuple
 def require_exportable(definition: Definition, texts: Iterable[str], mask: Mask) -> None:
     """Refuses a cloud automation, and a known secret in the texts that would be written."""
     if definition.cloud:
-        raise Conflict("A cloud automation lives on GitHub and cannot be exported. Duplicate it as a local one.")
+        raise Conflict(
+            "A cloud automation lives on GitHub and cannot be exported. Duplicate it as a local one."
+        )
     if any(map(mask.finds, texts)):
         raise Conflict("It holds the value of a secret. Take that out, and name the secret under `secrets`.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import Session, col, select, update
 
-from app.cloud import progress
+from app.cloud.target import add_run, link_of, of_task, run_of, save_status
 from app.context import Context
 from app.core.definition import Definition
 from app.core.github.cloud import CloudTarget
@@ -23,13 +23,6 @@ from app.github.repositories import require_eligible
 from app.github.trigger_map import TriggerMap, from_trigger_map, to_trigger_map
 from app.store import automations, preferences, runs
 from app.store.tables import Automation, CloudLink, CloudTask, Run
-
-
-def link_of(tx: Session, automation_id: int) -> CloudLink:
-    name = automations.get(tx, automation_id).name
-    if link := tx.get(CloudLink, automation_id):
-        return link
-    raise Conflict(f"{name!r} is a local automation, so GitHub has nothing of it.")
 
 
 def save(ctx: Context, seen: Automation | None, definition: Definition, *, needs_review: bool) -> Automation:
@@ -85,11 +78,6 @@ def refresh_one(ctx: Context, automation_id: int) -> bool:
         link = link_of(tx, automation_id)
     with connect_signed_in(ctx.settings) as github:
         return bool(_refresh(ctx, github, link.repository, [link], with_others=False))
-
-
-def run_of(tx: Session, automation_id: int, task_id: str) -> Run | None:
-    query = select(Run).join(CloudTask).where(Run.automation_id == automation_id)
-    return tx.exec(query.where(col(CloudTask.task_id) == task_id)).first()
 
 
 def _edit(
@@ -193,7 +181,7 @@ def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
         ended = select(CloudTask.task_id).join(Run).where(Run.automation_id == automation_id, ~runs.IS_ACTIVE)
         ended_task_ids = set(tx.exec(ended))
     seen = [
-        (task, progress.of_task(github, link.repository, task))
+        (task, of_task(github, link.repository, task))
         for task in reversed(originals.history(github, link.repository, link.github_id))
         # What retention has removed must not come back.
         if task.id not in ended_task_ids
@@ -203,10 +191,10 @@ def _sync_runs(ctx: Context, github: GitHub, automation_id: int) -> None:
         automation = automations.get(tx, automation_id)
         cause = _cause(automation.definition, link)
         for task, latest in seen:
-            run = run_of(tx, automation_id, task.id) or progress.add_run(
+            run = run_of(tx, automation_id, task.id) or add_run(
                 tx, automation, link, cause, at=task.created_at, task_id=task.id
             )
-            progress.save_status(ctx, tx, run.id, latest)
+            save_status(ctx, tx, run.id, latest)
 
 
 def _cause(definition: Definition, link: CloudLink) -> Cause:

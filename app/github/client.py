@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import islice
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import httpx
 from pydantic import TypeAdapter
@@ -39,11 +39,6 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _API_VERSION = "2026-03-10"
 # Enterprise Server knows the version above only from 3.21, and this one in earlier releases too.
 _ENTERPRISE_SERVER_API_VERSION = "2022-11-28"
-
-
-class Page(NamedTuple, Generic[T]):
-    items: list[T]
-    etag: str | None
 
 
 def connect(settings: Settings) -> "GitHub":
@@ -108,8 +103,8 @@ class GitHub:
         *,
         under: str | None = None,
         etag: str | None = None,
-    ) -> Iterator[Page[T]]:
-        """Fetches each page when it is asked for. Yields nothing if the first page still has this `etag`."""
+    ) -> Iterator[tuple[list[T], str | None]]:
+        """Yields each page with its ETag, as it is asked for, or none if the first still has this `etag`."""
         query = {"per_page": PAGE_SIZE, **(params or {})}
         unless = {"If-None-Match": etag} if etag else {}
         request = self._http.build_request("GET", path, params=query, headers=unless)
@@ -118,7 +113,7 @@ class GitHub:
             if response.status_code == 304:
                 return
             items = _parse(list[shape], response, under)  # type: ignore[valid-type]
-            yield Page(items, response.headers.get("etag"))
+            yield items, response.headers.get("etag")
             if following := response.links.get("next"):
                 request = self._http.build_request("GET", response.url.join(following["url"]))
             elif path.startswith("/agents/") and "link" not in response.headers and len(items) == PAGE_SIZE:
@@ -130,8 +125,8 @@ class GitHub:
     def each(
         self, shape: type[T], path: str, params: Params | None = None, *, under: str | None = None
     ) -> Iterator[T]:
-        for page in self.pages(shape, path, params, under=under):
-            yield from page.items
+        for items, _ in self.pages(shape, path, params, under=under):
+            yield from items
 
     def newest(self, shape: type[T], path: str, count: int, *, under: str) -> list[T]:
         params: Params = {"sort": "created_at", "direction": "desc", "per_page": min(count, PAGE_SIZE)}

@@ -69,12 +69,12 @@ class Feed:
         It returns nothing if the list's first page is as it was.
         """
         position, items, path = self.position, list[T](), f"/repos/{self.repository}/{path}"
-        for page in self.github.pages(shape, path, params, under=under, etag=position.etag):
+        for page, etag in self.github.pages(shape, path, params, under=under, etag=position.etag):
             if not items:
-                position.etag = page.etag
+                position.etag = etag
             if self.is_first:
                 position.since = self.github.server_time - OVERLAP
-            items += page.items
+            items += page
             if items and time_of(items[-1]) < position.since - look_back:
                 break
         else:

@@ -14,6 +14,7 @@ from app.github.replies import COPILOT, IssueEvent, is_copilot
 # The signature must be a whole line, so that a person's quotation of Dawnrun's comment doesn't count.
 _SIGNATURE = re.compile(r"^<!-- dawnrun:[0-9a-f]{16} -->\r?$", re.MULTILINE)
 _TIME_TO_TAKE_EFFECT = timedelta(minutes=2)
+Kind = Literal["labeled", "assigned", "closed"]
 
 
 def signature_for(text: str, key: str) -> str:
@@ -34,7 +35,7 @@ class OwnChange(BaseModel, frozen=True):
 
     repository: str
     number: int
-    change: Literal["labeled", "assigned", "closed"]
+    change: Kind
     name: str
     after_event: int
     at: AwareDatetime
@@ -55,19 +56,12 @@ LoadOwnChanges = Callable[[], Iterable[OwnChange]]
 
 
 def record_own_changes(
-    github: GitHub,
-    repository: str,
-    number: int,
-    change: Literal["labeled", "assigned", "closed"],
-    names: Iterable[str],
-    remember: SaveOwnChange,
+    github: GitHub, repository: str, number: int, change: Kind, names: Iterable[str], remember: SaveOwnChange
 ) -> None:
     last = max((event.id for event in _events_of(github, repository, number)), default=0)
-    at = github.server_time
+    facts = {"repository": repository, "number": number, "after_event": last, "at": github.server_time}
     for name in names:
-        remember(
-            OwnChange(repository=repository, number=number, change=change, name=name, after_event=last, at=at)
-        )
+        remember(OwnChange(change=change, name=name, **facts))
 
 
 def is_own_change(

@@ -47,11 +47,8 @@ class Pace:
 
     def seconds_left(self) -> int:
         """Returns how long the token stays limited. A clock that is set back does not prolong that."""
-        return (
-            math.ceil(self._limited_until - now)
-            if self._limited_at <= (now := time()) < self._limited_until
-            else 0
-        )
+        now = time()
+        return math.ceil(self._limited_until - now) if self._limited_at <= now < self._limited_until else 0
 
     def note_limit(self, headers: httpx.Headers, *, server_time: datetime) -> int:
         """Starts the wait that GitHub names, or else one that doubles each time, and returns its seconds."""

@@ -78,9 +78,9 @@ def newest_ids(github: GitHub, repository: str) -> tuple[str, ...]:
 def find_started(github: GitHub, repository: str, prompt: str, *, earlier: Collection[str]) -> Task | None:
     """Returns a task with this prompt that is newer than the `earlier` ones, if there is one."""
     newest_first, is_unsure = {"sort": "created_at", "direction": "desc"}, False
-    for page in github.pages(Task, _tasks_of(repository), newest_first, under="tasks"):
-        known = [listed.created_at for listed in page.items if listed.id in earlier]
-        for listed in page.items:
+    for page, _ in github.pages(Task, _tasks_of(repository), newest_first, under="tasks"):
+        known = [listed.created_at for listed in page if listed.id in earlier]
+        for listed in page:
             if listed.id in earlier or (known and listed.created_at < max(known)):
                 continue
             # Others start tasks too, and only a task's detail shows its prompt.

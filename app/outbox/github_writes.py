@@ -71,9 +71,8 @@ def close_pull_request(tx: Session, run: Run, change: Change, why: str, *, now: 
     others = select(Change.run_id).where(Change.pull_request_url == change.pull_request_url, IS_OPEN)
     if (pull := pull_request_at(change.pull_request_url)) and not tx.exec(others).first():
         repository, number = pull
-        add(
-            tx, run, repository, Comment(number, f"Dawnrun has closed this. {why}", "close", "close"), now=now
-        )
+        closing = Comment(number, f"Dawnrun has closed this. {why}", key="close", kind="close")
+        add(tx, run, repository, closing, now=now)
 
 
 def of_run(tx: Session, run_id: int) -> Sequence[QueuedWrite]:

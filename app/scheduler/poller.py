@@ -29,10 +29,10 @@ class Poller:
         with ctx.db.read() as tx:
             if not (under_way := github.tasks_under_way(tx)):
                 return IDLE_SECONDS
-        from app.cloud import progress
+        from app.cloud import target
 
         every = min(TASKS_EVERY_SECONDS, ctx.settings.github_poll_seconds)
-        return self._when_due(partial(progress.refresh_each, ctx, under_way), every=every)
+        return self._when_due(partial(target.refresh_each, ctx, under_way), every=every)
 
     def _when_due(self, poll: Callable[[], float], *, every: float) -> float:
         """Calls `poll` once `every` or the longer wait that it returned has passed, or settings change."""

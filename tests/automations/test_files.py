@@ -9,7 +9,7 @@ from app.automations.files import applying, exporting
 from app.automations.saving import Actor
 from app.automations.triggers.chain import followed_id
 from app.context import open_context
-from app.core.automation_files.mistakes import FilesRefused
+from app.core.automation_files.reading import FilesRefused
 from app.core.problems import Conflict, Invalid
 from app.store.tables import Automation
 from app.system import secret_store

@@ -7,7 +7,7 @@ import pytest
 
 from app.automations import plugins
 from app.core.problems import Conflict
-from app.library import marketplaces
+from app.library import manifest
 from tests.support.plugins import add_template, make_plugin, write
 from tests.support.repositories import commit, git, make_repository
 
@@ -78,7 +78,7 @@ def test_a_plugin_from_a_marketplace_in_git_is_installed_once_and_outlives_it(ct
 
 @pytest.mark.parametrize("key", ["ref", "sha"])
 def test_the_version_that_a_marketplace_names_is_installed_and_kept(ctx, tmp_path, monkeypatch, key):
-    monkeypatch.setattr(marketplaces, "_REMOTE", re.compile("file://.*"))
+    monkeypatch.setattr(manifest, "_REMOTE", re.compile("file://.*"))
     pot = make_repository(tmp_path / "pot")
     listed = commit(pot, "plugin.json", '{"description": "Listed"}')
     git(pot, "tag", "--annotate", "--message=One", "v1")

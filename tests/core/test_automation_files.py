@@ -2,8 +2,7 @@ import jsonschema
 import pytest
 import yaml
 
-from app.core.automation_files.mistakes import FilesRefused
-from app.core.automation_files.reading import read_entries
+from app.core.automation_files.reading import FilesRefused, read_entries
 from app.core.automation_files.schema import file_schema
 from app.core.automation_files.writing import Described, write_file
 from app.core.definition import Definition

@@ -20,8 +20,7 @@ from app.automations.templates import Template
 from app.automations.triggers.chain import followed_id
 from app.automations.validation import Lookups, completed, missing_secret
 from app.context import Context
-from app.core.automation_files.mistakes import for_each
-from app.core.automation_files.reading import Entry
+from app.core.automation_files.reading import Entry, for_each
 from app.core.definition import Definition, chosen_fields, differing_fields
 from app.core.groups import with_trigger
 from app.core.problems import Conflict, Invalid

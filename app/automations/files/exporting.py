@@ -1,12 +1,12 @@
 """Writes every automation as a file that `apply` reads, with one file for each group."""
 
-from app.automations.sharing import require_exportable
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
 from app.automations.files.folder import name_of
+from app.automations.sharing import require_exportable
 from app.automations.triggers.chain import followed_id
 from app.context import Context
 from app.core.automation_files import SUFFIX

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import FilesRefused, Mistake, for_each
-from app.core.automation_files.reading import Entry, read_entries
+from app.core.automation_files.reading import Entry, FilesRefused, Mistake, for_each, read_entries
 from app.core.definition import LOCAL_HOST
 from app.core.problems import Invalid
 from app.core.text.formatting import storable

@@ -13,8 +13,7 @@ from app.automations.files.folder import Folder, name_of
 from app.automations.triggers.chain import partner_in
 from app.context import Context
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import did_you_mean, for_each
-from app.core.automation_files.reading import Entry
+from app.core.automation_files.reading import Entry, did_you_mean, for_each
 from app.core.definition import LOCAL_HOST, Definition
 from app.core.groups import possible_titles
 from app.core.problems import Invalid, NotFound

@@ -1,21 +1,63 @@
-"""Reads a file into the automations that it describes: one, or one for each of its `workspaces`."""
+"""Reads a file into the automations that it describes, and names each mistake by its line and field."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from difflib import get_close_matches
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from app.core.automation_files import SUFFIX
-from app.core.automation_files.mistakes import FilesRefused, Mistake, for_each, in_words
-from app.core.definition import Definition
+from app.core.definition import DEFAULTS, Definition
+from app.core.fields import as_invalid
 from app.core.frontmatter import Frontmatter, Place, Unreadable, decoded, name_of, split
 from app.core.groups import MOST_MEMBERS
-from app.core.problems import Problem, Unavailable
+from app.core.problems import Invalid, Problem, Unavailable
+from app.core.triggers import TRIGGER_TYPES
 
+T = TypeVar("T")
+R = TypeVar("R")
+MISTAKES_SHOWN = 30
+# What other formats call these fields.
+_OTHER_NAMES = {"schedule": "trigger", "on": "trigger", "cron": "expression", "timeZone": "zone"}
+_MAPPING = "Write its fields below it, indented, each as `name: value`."
+_LIST = "Write a list, such as [one, two], or each item on a line of its own after `- `."
+_WORDS = {
+    "missing": "This is missing. Add it.",
+    "union_tag_not_found": "Its `kind` is missing. Add one, such as `kind: daily`.",
+    "timezone_aware": "Add the offset from UTC, as in 2030-01-31T09:00+01:00, or Z for UTC.",
+    "bool_parsing": "Write true or false.",
+    "int_parsing": "Write a whole number, with no unit or separator.",
+    "float_parsing": "Write a number, such as 2.5, with no unit.",
+    "string_type": "Write one value. If it starts with [ or {, or holds `: `, put it in quotes.",
+    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), _MAPPING),
+    **dict.fromkeys(("tuple_type", "list_type"), _LIST),
+}
 # What a file has besides the fields of a definition.
 OWN_FIELDS = ("workspaces", "template")
+
+
+class Mistake(NamedTuple):
+    file: str
+    line: int
+    field: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (f"{self.file}:{self.line}", self.field, self.message)))
+
+
+class FilesRefused(Invalid):
+    def __init__(self, *mistakes: Mistake) -> None:
+        # The members of a group repeat the mistakes of their file.
+        self.mistakes = sorted(set(mistakes), key=lambda each: (each.file, each.line, str(each)))
+        lines = [str(each) for each in self.mistakes[:MISTAKES_SHOWN]]
+        if more := len(self.mistakes) - len(lines):
+            lines.append(f"There are {more:,} more.")
+        super().__init__("\n".join([*lines, "Nothing was applied."]))
 
 
 class FileFields(Definition):
@@ -75,6 +117,27 @@ class Entry:
             raise
         except Problem as problem:
             raise self.refusal(str(problem), getattr(problem, "field", None)) from None
+
+
+def for_each(items: Iterable[T], step: Callable[[T], R]) -> list[R]:
+    """Returns each item's result, or raises the mistakes of all, so that the user sees them at once."""
+    results, mistakes = [], []
+    for item in items:
+        try:
+            results.append(step(item))
+        except FilesRefused as refusal:
+            mistakes += refusal.mistakes
+    if mistakes:
+        raise FilesRefused(*mistakes)
+    return results
+
+
+def did_you_mean(typed: str, names: Iterable[str]) -> str | None:
+    known = list(names)
+    if _OTHER_NAMES.get(typed) in known:
+        return f"Did you mean `{_OTHER_NAMES[typed]}`?"
+    nearest = get_close_matches(typed[:100].lower(), known, n=1, cutoff=0.5)
+    return f"Did you mean `{nearest[0]}`?" if nearest else None
 
 
 def read_entries(data: bytes, *, file: str) -> list[Entry]:
@@ -157,7 +220,29 @@ def _without_name(entry: Entry, trigger: dict[str, Any]) -> tuple[str | None, di
 
 def _mistakes_of(error: ValidationError, entry: Entry) -> Iterator[Mistake]:
     for each in error.errors():
-        words = in_words(each, top_fields=(*FileFields.model_fields, *OWN_FIELDS))
-        mistake = entry.document.mistake(words, each["loc"], within=entry.place)
+        mistake = entry.document.mistake(_in_words(each), each["loc"], within=entry.place)
         is_absent = each["type"] == "missing" and len(each["loc"]) > 1
         yield mistake._replace(field=f"{mistake.field}.{each['loc'][-1]}") if is_absent else mistake
+
+
+def _in_words(error: ErrorDetails) -> str:
+    """Explains an error to someone who writes YAML."""
+    kind, (*parents, name), context = error["type"], error["loc"], error.get("ctx", {})
+    if kind == "extra_forbidden":
+        known = _fields_within(str(parents[-1])) if parents else (*FileFields.model_fields, *OWN_FIELDS)
+        return f"Unknown field. {did_you_mean(str(name), known) or 'Remove it.'}"
+    if error["input"] is None:
+        return "This has no value. Give one, or remove the line."
+    if kind in ("enum", "literal_error", "union_tag_invalid"):
+        choices = re.findall(r"'([^']*)'", context.get("expected") or context["expected_tags"])
+        typed = str(context.get("tag", error["input"]))
+        hint = did_you_mean(typed, choices)
+        return " ".join(
+            filter(None, (f"{typed[:60]!r} is unknown.", hint, f"Choose from {', '.join(choices)}."))
+        )
+    return _WORDS.get(kind) or str(as_invalid(error))
+
+
+def _fields_within(parent: str) -> list[str]:
+    """Returns the fields of a nested model, which pydantic's path names by its field or its kind."""
+    return list((TRIGGER_TYPES.get(parent) or type(getattr(DEFAULTS, parent))).model_fields)
