@@ -19,8 +19,7 @@ from app.runs import later_turns
 from app.runs.delivery import actions as delivery
 from app.runs.review import actions as review
 from app.runs.review import changes, comments, diffs
-from app.runs.review.places import Places, places_of
-from app.runs.review.whereabouts import whereabouts_of
+from app.runs.review.whereabouts import Places, places_of, whereabouts_of
 from app.store import changes as stored
 from app.store import runs
 from app.store.pages import Listing

@@ -16,8 +16,9 @@ from app.core.problems import Problem
 from app.runs.review import changes, worktrees
 from app.store.tables import Change, ChangeState, Run
 from app.system.data_folder import RunFolder
-from app.workspaces import files, own_repository
+from app.workspaces import files, provisioning
 from app.workspaces.repository import Repository
+from app.workspaces.tracking.tracker import STATE_FILE
 from app.workspaces.worktrees import StateFolder, Worktree, is_whole, put_away
 
 log = logging.getLogger(__name__)
@@ -59,13 +60,13 @@ def _from_its_git_file(path: Path) -> Worktree | None:
 def _convert(worktree: Worktree, patch: bytes) -> None:
     """Gives it repositories of its own. Its files, with any edits by hand, and its commits stay."""
     tracker, state, base = worktree.tracker, worktree.state, worktree.base_commit
-    if not tracker.is_started:
+    if not (state.root / STATE_FILE).exists():
         _start_tracking(worktree, patch)
     metadata = _metadata_of(worktree)
     git = tracker.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=state.root / "own-objects")
     head = (metadata and git.commit(f"worktrees/{metadata.name}/HEAD")) or base
     files.delete(draft := state.root / "draft")
-    own_repository.write_runs_repository(worktree.repository, draft / ".git", head)
+    provisioning.write_runs_repository(worktree.repository, draft / ".git", head)
     pack = str(draft / ".git/objects/pack/pack")
     git("pack-objects", "--quiet", "--revs", pack, stdin=f"{head}\n^{base}\n".encode())
     for index, commit in ((draft / ".git/index", head), (draft / "index", base)):

@@ -46,12 +46,8 @@ def worktrees_on_disk(ctx: Context) -> dict[Path, int | None]:
     """Maps each worktree's path to the id of its run, or to None if no run owns it."""
     # Release 0.1.0 made them in the runs' own folders. They are listed before the database is asked,
     # so that one made meanwhile is not taken for a stray.
-    folders = [
-        each
-        for root in roots(ctx)
-        for each in root.glob("*")
-        if re.fullmatch(r"\d{1,9}-[0-9a-f]{6}", each.name)
-    ]
+    entries = (each for root in roots(ctx) for each in root.glob("*"))
+    folders = [each for each in entries if re.fullmatch(r"\d{1,9}-[0-9a-f]{6}", each.name)]
     found = {each.with_suffix("") for folder in folders for each in folder.glob("*")}
     found |= {each.parent / "worktree" for each in ctx.folder.runs.glob("[0-9]*/worktree*")}
     ids = {path: int(path.parent.name.partition("-")[0]) for path in found}
@@ -89,15 +85,10 @@ def keep_as_branch(ctx: Context, name: str) -> str:
     worktree = Worktree(repository, path, "", RunFolder(StateFolder(path).root))
     worktree.tracker.collect()
     worktree.share_large_files()
-    branch = branches.free_name(worktree.repository, f"dawnrun/recovered-{path.parent.name}")
-    branches.commit_to(
-        worktree.repository,
-        branch,
-        worktree.tracker.state.base_commit or "",
-        worktree.tracker.patch().patch,
-        git_dirs=worktree.git_dirs,
-        message="Work recovered from a worktree of Dawnrun's",
-    )
+    branch = branches.free_name(repository, f"dawnrun/recovered-{path.parent.name}")
+    stage = branches.Stage(worktree.tracker.patch(), "Work recovered from a worktree of Dawnrun's")
+    base = worktree.tracker.state.base_commit or ""
+    branches.commit_to(repository, branch, base, [stage], worktree.git_dirs)
     worktree.remove()
     return branch
 

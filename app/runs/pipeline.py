@@ -13,7 +13,6 @@ from app.runs.steps import (
     agent,
     briefing,
     check,
-    commit,
     findings,
     gate,
     measure,
@@ -74,7 +73,7 @@ def _take(turn: LiveTurn) -> None:
             check.require_passing(turn, directory)
     if not turn.outcome.next_turn:
         other_changes.retire_replaced(turn)
-        commit.to_lasting_branch(turn, directory)
+        workspace.commit_to_lasting_branch(turn, directory)
         publish.to_github(turn)
 
 

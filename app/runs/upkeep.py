@@ -12,7 +12,7 @@ from app.core.problems import Problem
 from app.core.runs.statuses import Status, TurnCause
 from app.core.schedule.delays import JUST_WOKE_SECONDS
 from app.hosts.remote_calls import remote_call
-from app.runs.review import fates, following, worktrees
+from app.runs.review import fates, worktrees
 from app.store import changes, preferences, runs, turns
 from app.store.tables import Automation, Change, Run, Turn
 from app.store.tables.runs import TURN_IS_OPEN
@@ -75,7 +75,7 @@ def _compare(ctx: Context, run_ids: list[int]) -> None:
     if followed and (run := followed[0].run).executor == ctx.executor:
         repository = worktrees.repository_of(ctx, run)
         fates.compare_all(ctx, repository, fetch_base(repository, run.definition.base_branch), followed)
-        following.look_at_each(ctx, followed)
+        fates.follow_pull_requests(ctx, followed)
 
 
 def _next_to_refresh(tx: Session, now: datetime) -> changes.Followed | None:

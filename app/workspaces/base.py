@@ -40,7 +40,7 @@ def fetch_base(repository: Repository, base_branch: str | None) -> Base:
     """Fetches a branch and returns the remote's tip, unless the local branch has all of it and more."""
     git = repository.git
     branch = base_branch or git("branch", "--show-current")
-    local = git.commit(f"refs/heads/{branch}" if branch else "HEAD")
+    local = repository.tip(branch) if branch else git.commit("HEAD")
     upstream = upstream_of(repository, branch)
     fetched = fetch(repository, upstream) if upstream else Fetched()
     if local and fetched.commit:
@@ -61,12 +61,8 @@ def fetch_upstream_tip(repository: Repository) -> Base:
     upstream = upstream_of(repository, repository.git("branch", "--show-current"))
     fetched = fetch(repository, upstream) if upstream else Fetched()
     behind = fetched.commit and repository.git.ask("rev-list", "-1", f"HEAD..{fetched.commit}", "--")
-    note = (
-        f"They are from {upstream}, which the checkout is behind: read files with `git show`."
-        if behind
-        else None
-    )
-    return Base(fetched.commit or "HEAD", note, fetched.failure)
+    note = f"They are from {upstream}, which the checkout is behind: read files with `git show`."
+    return Base(fetched.commit or "HEAD", note if behind else None, fetched.failure)
 
 
 def upstream_of(repository: Repository, branch: str) -> Upstream | None:
@@ -77,21 +73,15 @@ def upstream_of(repository: Repository, branch: str) -> Upstream | None:
     if not repository.remotes or git.ask("check-ref-format", f"refs/heads/{branch}") is None:
         return None
     named_remote, _, rest = branch.partition("/")
-    if rest and named_remote in repository.remotes and not git.commit(f"refs/heads/{branch}"):
+    if rest and named_remote in repository.remotes and not repository.tip(branch):
         return Upstream(named_remote, rest)
     return Upstream(remote, branch) if remote else None
 
 
 def fetch(repository: Repository, upstream: Upstream) -> Fetched:
     tracking = f"refs/remotes/{upstream}"
-    # An empty refmap keeps a configured refspec from moving the user's own branches.
-    options = ("--quiet", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head")
-    refspec = f"+refs/heads/{upstream.branch}:{tracking}"
     try:
-        with repository.fetching():
-            repository.git.online(
-                "fetch", *options, "--no-recurse-submodules", "--", upstream.remote, refspec
-            )
+        repository.fetch(upstream.remote, f"+refs/heads/{upstream.branch}:{tracking}")
     except GitFailed as failure:
         if "couldn't find remote ref" in failure.cause:
             return Fetched()

@@ -11,8 +11,7 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.cancellation import checkpoint
 from app.system.git import Git, GitFailed, config_text, without_credentials
-from app.workspaces.filters import COMMANDS, required_filters
-from app.workspaces.repository import Repository, read_config
+from app.workspaces.repository import COMMANDS, Repository, read_config, required_filters
 
 # Each is a mount, and costs about a millisecond at every start.
 MOST_FILES = 1000

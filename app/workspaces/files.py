@@ -34,10 +34,13 @@ def status_of(root: Path, name: str) -> os.stat_result | None:
     return None
 
 
-def is_file_in(root: Path, name: str) -> bool:
+def is_recordable(status: os.stat_result | None) -> bool:
     """Returns whether it is what git can record: a regular file or a link."""
-    status = status_of(root, name)
-    return status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
+    return status is not None and stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK)
+
+
+def is_file_in(root: Path, name: str) -> bool:
+    return is_recordable(status_of(root, name))
 
 
 def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterator[str]:
@@ -51,12 +54,9 @@ def written_since(root: Path, names: Iterable[str], nanoseconds: int) -> Iterato
         if children:
             # Outside the `try`: running out of time is an OSError too, and must not pass for an empty folder.
             checkpoint()
-            yield from written_since(
-                root, (f"{name}/{each}" for each in children if each != ".git"), nanoseconds
-            )
-        elif status.st_ctime_ns >= nanoseconds and (
-            stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-        ):
+            inner = (f"{name}/{each}" for each in children if each != ".git")
+            yield from written_since(root, inner, nanoseconds)
+        elif status.st_ctime_ns >= nanoseconds and is_recordable(status):
             yield name
 
 

@@ -20,18 +20,14 @@ MACOS_PRIVACY_ADVICE = (
 def require_folder(path: str | Path) -> Path:
     folder = Path(path)
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        raise RunFailed(
-            Reason.WORKSPACE_ERROR,
-            f"There is no folder at {folder}. Restore it, or edit the automation and choose another folder.",
-        )
-    if sys.platform == "darwin" and _is_kept_private(folder):
-        raise RunFailed(Reason.WORKSPACE_ERROR, f"Dawnrun may not read {folder}. {MACOS_PRIVACY_ADVICE}")
-    if not os.access(folder, os.R_OK | os.X_OK):
-        raise RunFailed(
-            Reason.WORKSPACE_ERROR,
-            f"Dawnrun may not read {folder}. Change its permissions, or choose another folder.",
-        )
-    return folder
+        why = f"There is no folder at {folder}. Restore it, or edit the automation and choose another folder."
+    elif sys.platform == "darwin" and _is_kept_private(folder):
+        why = f"Dawnrun may not read {folder}. {MACOS_PRIVACY_ADVICE}"
+    elif not os.access(folder, os.R_OK | os.X_OK):
+        why = f"Dawnrun may not read {folder}. Change its permissions, or choose another folder."
+    else:
+        return folder
+    raise RunFailed(Reason.WORKSPACE_ERROR, why)
 
 
 def _is_kept_private(folder: Path) -> bool:

@@ -1,12 +1,17 @@
-"""The commits that a run has not seen yet."""
+"""Finds the commits that a run has not seen yet, and fetches what a partial clone lacks of them."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from app.system.git import Git, GitFailed
+from app.workspaces.repository import Repository, is_true
 
 # Selects nothing, and unlike a bare `git log` it succeeds before the first commit.
 NO_COMMITS = "--max-count=0 --all"
+MOST_OBJECTS = 20_000
+AT_ONCE = 2_000
+FIX = "`git log -p` and `git blame` may fail on older commits. `git fetch --refetch --no-filter` ends that."
 
 
 @dataclass(frozen=True)
@@ -61,3 +66,40 @@ def _after_time(git: Git, tip: str, since: datetime) -> Commits:
 
 def _counted(git: Git, tip: str, revisions: str) -> Commits:
     return Commits(tip, revisions, git.count(*revisions.split()))
+
+
+def fetch_missing_files(repository: Repository, commit_range: str) -> str | None:
+    """Fetches both sides of each change in the range, which git cannot do on demand inside a sandbox.
+
+    Returns a note on what may still be missing.
+    """
+    config = repository.config
+    promisors = (each for each in repository.remotes if is_true(config.get(f"remote.{each}.promisor")))
+    if not (remote := next(promisors, None)):
+        return None
+    try:
+        missing = _missing_objects(repository, commit_range.split())
+        fetching = repository.git.using("fetch.negotiationAlgorithm=noop")
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--", remote)
+        with repository.fetching():
+            for start in range(0, min(len(missing), MOST_OBJECTS), AT_ONCE):
+                fetching.online("fetch", *options, *missing[start : start + AT_ONCE])
+    except GitFailed as failure:
+        return f"This is a partial clone, and its missing files could not be fetched. {failure.cause} {FIX}"
+    return f"This is a partial clone, and the sandbox keeps git from fetching more of it. {FIX}"
+
+
+def _missing_objects(repository: Repository, revisions: list[str]) -> list[str]:
+    git = repository.git
+    if not (commits := git("rev-list", *revisions, "--") if revisions else ""):
+        return []
+    # This needs only trees, which a treeless clone fetches as it goes.
+    options = ("--stdin", "-r", "-m", "--root", "--raw", "--no-renames", "--no-abbrev", "--no-commit-id")
+    changes = git("diff-tree", *options, stdin=f"{commits}\n".encode())
+    wanted = {blob for pair in re.findall(r"(?m)^:\d+ \d+ (\w+) (\w+) ", changes) for blob in pair}
+    # Unlike any question about one object, this lists what is missing without fetching it.
+    ends = git("rev-list", "--parents", *revisions, "--").split()
+    listing = git(
+        "rev-list", "--objects", "--missing=print", "--no-walk", "--stdin", stdin="\n".join(ends).encode()
+    )
+    return [line[1:] for line in listing.splitlines() if line.startswith("?") and line[1:] in wanted]

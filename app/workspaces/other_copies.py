@@ -80,16 +80,14 @@ class OtherCopyWatch:
             name, copy = min(self._copies.items())
             self.doubt = (
                 f"The check passed without reading {name} in the worktree, "
-                f"and can reach another copy at {copy}, "
-                "so the change is not Checked. "
+                f"and can reach another copy at {copy}, so the change is not Checked. "
                 "Give the automation a setup command that installs the project in the worktree."
             )
 
 
 def _module_path(root: Path, name: str) -> Path:
-    top = next(
-        folder
-        for folder in Path(name).parents
-        if folder == Path() or not (root / folder / "__init__.py").exists()
-    )
+    """Returns a module's path from the folder above its outermost package."""
+    top = Path(name).parent
+    while top.name and (root / top / "__init__.py").exists():
+        top = top.parent
     return Path(name).relative_to(top)

@@ -1,10 +1,11 @@
-"""Where a workspace's repository is, and what it holds."""
+"""Where a workspace's repository is, what it holds, and how Dawnrun's own git runs in it."""
 
 import json
 import os
 import re
+import shlex
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,9 +13,11 @@ from pathlib import Path
 
 from app.system.cancellation import holding
 from app.system.git import Git, GitFailed
-from app.workspaces.filters import is_true, safe_filters
+from app.system.sandbox.availability import offline_and_read_only
 
 _locks: dict[Path, threading.Lock] = {}
+COMMANDS = ("clean", "smudge", "process")
+LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( --)?( %f)?")
 
 
 class NotARepository(GitFailed):
@@ -69,6 +72,10 @@ class Repository:
     def remotes(self) -> list[str]:
         return [found[1] for key in self.config if (found := re.fullmatch(r"remote\.(.+)\.url", key))]
 
+    def tip(self, branch: str | None) -> str | None:
+        """Returns the commit of a local branch, if there is one."""
+        return self.git.commit(f"refs/heads/{branch}") if branch else None
+
     def tips(self) -> dict[str, str]:
         """Returns the commit of each local branch."""
         listing = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
@@ -82,7 +89,7 @@ class Repository:
     def git(self) -> Git:
         work_tree = {} if self.is_bare else {"GIT_WORK_TREE": self.top}
         git = Git(self.top, {"GIT_DIR": self.git_dir, **work_tree})
-        return git.using(*safe_filters(self.config, checkout=self.top, git_dir=self.git_dir))
+        return git.using(*_safe_filters(self.config, checkout=self.top, git_dir=self.git_dir))
 
     def git_in(self, worktree: Path, *, lfs_storage: Path | None = None) -> Git:
         """Returns a git that reads a worktree's files through this repository, whatever its `.git` holds."""
@@ -94,6 +101,16 @@ class Repository:
         """Has Git LFS store files elsewhere. It finds the user's own beside an alternate object store."""
         quoted = json.dumps(str(self.objects), ensure_ascii=False)
         return git.using(f"lfs.storage={storage}", GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted)
+
+    def borrowed_folders(self) -> Iterator[Path]:
+        """Yields the folders that a borrowing repository reads, such as those of `git clone --reference`."""
+        stores = [self.objects]
+        for store in stores:
+            yield from (store, store.parent / "lfs/objects")
+            with suppress(OSError):
+                lines = os.fsdecode((store / "info/alternates").read_bytes()).splitlines()
+                others = ((store / line).resolve() for line in lines if line and not line.startswith("#"))
+                stores += [each for each in others if each not in stores]
 
     def checkouts(self) -> list[Path]:
         """Returns all of the user's folders that belong to it: each checkout, and the git folder."""
@@ -129,6 +146,12 @@ class Repository:
         """Lets threads take turns to fetch, since git trips over two updates of one ref."""
         return holding(_locks.setdefault(self.common_dir, threading.Lock()))
 
+    def fetch(self, remote: str, *wanted: str) -> None:
+        # An empty refmap keeps a configured refspec from moving the user's own branches.
+        only = ("--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+        with self.fetching():
+            self.git.online("fetch", "--quiet", *only, "--", remote, *wanted)
+
     def remote_for(self, branch: str) -> str | None:
         if len(self.remotes) < 2:
             return next(iter(self.remotes), None)
@@ -156,11 +179,9 @@ def submodules_in(listing: str) -> list[str]:
 
 
 def is_repository(folder: Path) -> bool:
-    try:
-        Repository.at(folder)
-    except GitFailed:
-        return False
-    return True
+    with suppress(GitFailed):
+        return bool(Repository.at(folder))
+    return False
 
 
 def current_branch(folder: Path) -> str | None:
@@ -170,10 +191,8 @@ def current_branch(folder: Path) -> str | None:
 
 def branches(folder: Path) -> list[str]:
     """Returns the local branches, the most recently committed to first."""
-    listing = Git(folder).ask(
-        "for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2)", "refs/heads"
-    )
-    return listing.split("\n") if listing else []
+    options = ("--sort=-committerdate", "--format=%(refname:lstrip=2)", "refs/heads")
+    return listing.split("\n") if (listing := Git(folder).ask("for-each-ref", *options)) else []
 
 
 def main_branch(folder: Path) -> str | None:
@@ -190,3 +209,39 @@ def find_repository(folder: Path) -> Repository | None:
         return Repository.at(folder)
     except NotARepository:
         return None
+
+
+def _safe_filters(config: Mapping[str, str], *, checkout: Path, git_dir: Path) -> Iterator[str]:
+    """Yields the settings that turn off or confine the configured filters, and the configured hooks.
+
+    An attribute can pick a filter that runs a script of the project, which a run may have changed. So
+    filters are off, except Git LFS and those marked as required, without which files would be wrong.
+    """
+    required = required_filters(config)
+    for key, command in config.items():
+        section, _, kind = key.rpartition(".")
+        is_a_filter = section.startswith("filter.") and kind in COMMANDS
+        if section.startswith("hook."):
+            yield f"{section}.enabled=false"
+        elif is_a_filter and command and not LFS_FILTER.fullmatch(command):
+            is_required = section.removeprefix("filter.") in required
+            yield f"{key}={_confined(command, kind, checkout, git_dir) if is_required else ''}"
+
+
+def required_filters(config: Mapping[str, str]) -> set[str]:
+    flags = (re.fullmatch(r"filter\.(.+)\.required", key) for key, value in config.items() if is_true(value))
+    return {flag[1] for flag in flags if flag}
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("true", "yes", "on", "1")
+
+
+def _confined(command: str, kind: str, checkout: Path, git_dir: Path) -> str:
+    """Returns the filter, confined, and run from the user's checkout, where its scripts and keys are."""
+    script = command if kind == "process" else command.replace("%f", '"$1"').replace("%%", "%")
+    unset = ("-u", "GIT_INDEX_FILE", "-u", "GIT_OBJECT_DIRECTORY")
+    env = ("/usr/bin/env", *unset, f"GIT_DIR={git_dir}", f"GIT_WORK_TREE={checkout}")
+    argv = offline_and_read_only([*env, "/bin/sh", "-c", script, "sh"], reading=(checkout, git_dir))
+    line = f"cd {shlex.quote(str(checkout))} && {shlex.join(argv)}"
+    return line if kind == "process" else f"{line.replace('%', '%%')} %f"

@@ -32,18 +32,6 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Patch:
-    # For `git apply` at the top of the repository. Bytes, because files need not be UTF-8.
-    patch: bytes = b""
-    files: int = 0
-    insertions: int = 0
-    deletions: int = 0
-
-    def __bool__(self) -> bool:
-        return bool(self.patch)
-
-
-@dataclass(frozen=True)
 class CommittedFiles:
     """The files of a commit or a tree, read as they are asked for."""
 
@@ -59,11 +47,8 @@ class CommittedFiles:
         folder, _, name = path.rpartition("/")
         if (size := self._sizes(folder).get(name, -1)) < 0:
             return None
-        return (
-            ""
-            if size > TEXT_BYTES
-            else self.git.raw("cat-file", "blob", f"{self.tree}:{path}").decode(errors="replace")
-        )
+        content = b"" if size > TEXT_BYTES else self.git.raw("cat-file", "blob", f"{self.tree}:{path}")
+        return content.decode(errors="replace")
 
     def texts(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
         """Returns each path in which the pattern is found, with its text."""
@@ -77,9 +62,8 @@ class CommittedFiles:
     def _sizes(self, folder: str) -> dict[str, int]:
         """Returns each entry's size, or -1 for what is not a file."""
         if folder not in self._folders:
-            listing = "\0" not in folder and self.git.ask(
-                "ls-tree", "-z", "--long", "--full-tree", f"{self.tree}:{folder}"
-            )
+            command = ("ls-tree", "-z", "--long", "--full-tree", f"{self.tree}:{folder}")
+            listing = "\0" not in folder and self.git.ask(*command)
             entries = (entry.partition("\t") for entry in (listing or "").split("\0")[:-1])
             self._folders[folder] = {
                 name: int(size) if (size := facts.split()[3]).isdecimal() else -1
@@ -97,22 +81,23 @@ def differences(git: Git, before: str, after: str) -> dict[str, Difference]:
     return found
 
 
-def count_lines(git: Git, before: str, after: str, patch: bytes) -> Patch:
-    rows = [
-        line.split(b"\t")
-        for line in git.raw(*DIFF, "--find-renames", "--numstat", before, after).splitlines()
-    ]
-    # A binary file has dashes for its counts.
-    insertions, deletions = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
-    return Patch(patch, len(rows), insertions, deletions)
-
-
 def sizes(git: Git, entries: Iterable[Entry]) -> dict[Entry, int]:
     """Returns each file's size in bytes. Submodules are left out."""
     blobs = [entry for entry in entries if entry.mode != SUBMODULE_MODE]
     listing = "".join(f"{entry.id}\n" for entry in blobs).encode()
     answers = git("cat-file", "--batch-check=%(objectsize)", stdin=listing).splitlines() if blobs else []
     return {entry: int(size) for entry, size in zip(blobs, answers, strict=True) if size.isdecimal()}
+
+
+def texts(git: Git, entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+    """Yields each file's text, one at a time. Those too large for a patch are left out."""
+    wanted = {entry: size for entry, size in sizes(git, entries).items() if size <= PATCH_BYTES}
+    with NamedTemporaryFile(prefix="dawnrun-texts-") as file:
+        listing = "".join(f"{entry.id}\n" for entry in wanted).encode()
+        git.write_to(Path(file.name), "cat-file", "--batch", stdin=listing)
+        for entry, size in wanted.items():
+            file.readline()
+            yield entry, file.read(size + 1).decode(errors="replace")
 
 
 def edited(git: Git, tree: str, entries: Mapping[str, Entry | None]) -> str:
@@ -214,14 +199,3 @@ def scratch_objects(repository: Repository) -> Iterator[Git]:
 
 def _entry(mode: str, object_id: str) -> Entry | None:
     return Entry(mode, object_id) if int(mode) else None
-
-
-def texts(git: Git, entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
-    """Yields each file's text, one at a time. Those too large for a patch are left out."""
-    wanted = {entry: size for entry, size in sizes(git, entries).items() if size <= PATCH_BYTES}
-    with NamedTemporaryFile(prefix="dawnrun-texts-") as file:
-        listing = "".join(f"{entry.id}\n" for entry in wanted).encode()
-        git.write_to(Path(file.name), "cat-file", "--batch", stdin=listing)
-        for entry, size in wanted.items():
-            file.readline()
-            yield entry, file.read(size + 1).decode(errors="replace")

@@ -1,9 +1,11 @@
 """Creates a run's own checkout, lends it to the run, and removes it.
 
 Once a run has had it, nothing in it is trusted: Dawnrun's git goes through the user's repository, and
-only reads the worktree's files.
+only reads the worktree's files. Since git would run their config, the run's repositories are in it only
+while it is lent.
 """
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,11 +18,13 @@ from app.system.cancellation import give_up_after
 from app.system.data_folder import RunFolder
 from app.system.git import GitFailed
 from app.system.process.last_will import call_if_killed
-from app.workspaces import files, nested_repositories, own_repository, provisioning
+from app.workspaces import files, provisioning
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.worktree_tracker import WorktreeTracker
 
 CLEAN_UP_SECONDS = 1.0
+# As a `.git` file, it stops git in a folder that is itself laid out as a git folder. No change includes it.
+NO_ENTRY = "Dawnrun keeps git out of this folder, since a run may have written its config.\n"
 
 
 class StateFolder:
@@ -38,6 +42,8 @@ class StateFolder:
         self.provisional = self.root / "provisional"
         # Holds each `.git` that the run has had, at its path in the worktree.
         self.away = self.root / "away"
+        # Lists the `.git` files that say `NO_ENTRY`.
+        self.closed = self.root / "closed"
         # Holds the `.git` that the user sees, while the run's is in its place.
         self.users_git = self.root / "users-git"
 
@@ -75,7 +81,7 @@ class Worktree:
     @property
     def borrowed(self) -> list[Path]:
         """The folders of the user's repository and its submodules that the run's git reads."""
-        return [*own_repository.borrowed_folders(self.repository), *map(Path, self.tracker.state.borrowed)]
+        return [*self.repository.borrowed_folders(), *map(Path, self.tracker.state.borrowed)]
 
     @cached_property
     def tracker(self) -> WorktreeTracker:
@@ -83,8 +89,7 @@ class Worktree:
             raise GitFailed(f"The worktree at {self.path} has gone.", "Run the automation again.")
         git = self.repository.git_in(self.path, lfs_storage=self.run_folder.lfs)
         indexes = (self.path / ".git/index", self.runs_git / "index")
-        left_out = self.run_folder.left_out
-        return WorktreeTracker(git, self.repository, self.state.root, indexes=indexes, left_out=left_out)
+        return WorktreeTracker(git, self.repository, self.state.root, indexes, self.run_folder.left_out)
 
     def create(
         self, patch: bytes = b"", *, branch: str | None = None, provisional: bool = False
@@ -101,7 +106,6 @@ class Worktree:
             self.tracker.start_at(self.base_commit)
             if provisional:
                 self.state.provisional.touch()
-            self.tracker.note_left_out()
             self.runs_git.parent.mkdir()
             (self.path / ".git").rename(self.runs_git)
             self.connect(index=self.runs_git / "index")
@@ -112,10 +116,8 @@ class Worktree:
                 self.remove()
             if not isinstance(failure, GitFailed | OSError):
                 raise
-            cause = failure.cause if isinstance(failure, GitFailed) else f"{failure}."
-            raise GitFailed(
-                f"The worktree could not be made. {cause}", "Put that right and try again."
-            ) from None
+            cause = f"The worktree could not be made. {cause_of(failure)}"
+            raise GitFailed(cause, "Put that right and try again.") from None
         self.state.unfinished.unlink()
         return notes
 
@@ -124,7 +126,7 @@ class Worktree:
         self.repository.git("update-ref", _ref_for(self.path), self.base_commit)
         self.state.workspace.unlink(missing_ok=True)
         self.state.workspace.symlink_to(self.repository.top)
-        own_repository.write_users_repository(self.repository, self.path / ".git", self.base_commit)
+        provisioning.write_users_repository(self.repository, self.path / ".git", self.base_commit)
         copy = shutil.copy2(index, self.path / ".git/index")
         # `git status` would run git in each submodule, under the config that a run at work has there.
         git = self.tracker.git.using(GIT_INDEX_FILE=copy)
@@ -148,15 +150,15 @@ class Worktree:
         put_away(self.path)
         if self.runs_git.is_symlink() or not (self.runs_git / "HEAD").is_file():
             files.delete(self.runs_git)
-            own_repository.write_runs_repository(self.repository, self.runs_git, self.base_commit)
+            provisioning.write_runs_repository(self.repository, self.runs_git, self.base_commit)
             self.tracker.git.using(GIT_INDEX_FILE=self.runs_git / "index")("read-tree", self.base_commit)
         # The user's checkout may have been moved.
         for git_dir in filter(Path.is_dir, (self.runs_git, self.path / ".git")):
-            own_repository.repair(self.repository, git_dir)
+            provisioning.repair(self.repository, git_dir)
         self.state.lent.touch()
         with call_if_killed(put_away, self.path, tag=tag):
             try:
-                nested_repositories.bring_back(self.path, self.state.away)
+                _bring_back(self.path)
                 if not by_mount:
                     files.replace(self.path / ".git", self.state.users_git)
                     self.runs_git.rename(self.path / ".git")
@@ -186,8 +188,12 @@ class Worktree:
                 *provisioning.copy_files(state.private, source=top, target=self.path),
                 *provisioning.fill_submodules(tracker.git, state.change, checkout=top, used=sources),
             ]
-            state.borrowed = [str(path) for each in sources for path in own_repository.borrowed_folders(each)]
+            state.borrowed = [str(path) for each in sources for path in each.borrowed_folders()]
         return notes
+
+
+def cause_of(failure: GitFailed | OSError) -> str:
+    return failure.cause if isinstance(failure, GitFailed) else f"{failure}."
 
 
 def is_whole(path: Path) -> bool:
@@ -203,7 +209,16 @@ def put_away(path: Path) -> None:
     if state.users_git.exists():
         files.replace(path / ".git", state.away / ".git")
         state.users_git.rename(path / ".git")
-    nested_repositories.put_away(path, state.away)
+    closed = []
+    for folder, entries in _folders_in(path):
+        if ".git" in (names := set(map(str.casefold, entries))):
+            _move_repository(folder, entries, source=path, target=state.away)
+        if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
+            _open_up(folder)
+            (folder / ".git").write_text(NO_ENTRY)
+            closed.append(str(folder.relative_to(path) / ".git"))
+    if closed:
+        state.closed.write_text(json.dumps(closed))
     state.lent.unlink()
 
 
@@ -225,3 +240,41 @@ def remove_worktree(path: Path, repository: Repository | None) -> None:
 
 def _ref_for(path: Path) -> str:
     return f"refs/dawnrun/bases/{path.parent.name}"
+
+
+def _bring_back(path: Path) -> None:
+    """Undoes `put_away` for the repositories below the top."""
+    state = StateFolder(path)
+    for name in json.loads(state.closed.read_text()) if state.closed.exists() else ():
+        if files.is_file_in(path, name):
+            (path / name).unlink()
+    state.closed.unlink(missing_ok=True)
+    for folder, entries in _folders_in(state.away):
+        # The user may have put a file in the folder's place.
+        with suppress(GitFailed):
+            _move_repository(folder, entries, source=state.away, target=path)
+
+
+def _folders_in(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each folder below the top and outside a `.git`, with the names in it."""
+    for folder, folders, names in os.walk(top):
+        if folder != str(top):
+            yield Path(folder), [*folders, *names]
+        folders[:] = [name for name in folders if name.casefold() != ".git"]
+        for name in folders:
+            if not os.access(f"{folder}/{name}", os.R_OK | os.X_OK):
+                _open_up(Path(folder, name))
+
+
+def _move_repository(folder: Path, entries: list[str], *, source: Path, target: Path) -> None:
+    for entry in (folder / name for name in entries if name.casefold() == ".git"):
+        if moved := files.inside(target, str(entry.relative_to(source))):
+            _open_up(folder)
+            _open_up(entry)
+            files.replace(entry, moved)
+
+
+def _open_up(path: Path) -> None:
+    """Restores the owner's permissions, by whose removal a run could keep a repository in place."""
+    if not path.is_symlink():
+        path.chmod(path.stat().st_mode | 0o700)

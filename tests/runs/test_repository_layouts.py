@@ -10,7 +10,7 @@ from app.maintenance import housekeeping, stray_worktrees
 from app.runs.review import actions as review
 from app.runs.review.whereabouts import whereabouts_of
 from app.store.tables import Run
-from app.workspaces import branches
+from app.workspaces import pushing
 from app.workspaces.repository import Repository
 from tests.support.repositories import add_remote, commit, git, make_repository
 
@@ -115,7 +115,7 @@ def test_a_pull_request_never_publishes_the_users_unpushed_commits(dawnrun, in_w
     run = dawnrun.run_now(in_worktree(check_command="true"))
 
     with pytest.raises(Conflict, match="1 commit of main that origin/main lacks"):
-        branches.published_base(Repository.at(repo), "main", run.base_commit)
+        pushing.published_base(Repository.at(repo), "main", run.base_commit)
 
 
 def test_after_a_restore_no_run_adopts_an_old_worktree_and_its_work_is_offered(dawnrun, in_worktree, repo):

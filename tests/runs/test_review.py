@@ -8,8 +8,7 @@ from app.core.problems import Conflict, Invalid
 from app.runs import approvals, later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs
-from app.runs.review.places import places_of
-from app.runs.review.whereabouts import whereabouts_of
+from app.runs.review.whereabouts import places_of, whereabouts_of
 from app.store.tables import Approval, ReviewComment, Turn
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git

@@ -4,11 +4,10 @@ import os
 
 import pytest
 
-from app.core.diffs.generated import GeneratedFiles
 from app.core.diffs.lines import Side, in_whole_file, read_lines
-from app.core.diffs.listing import list_files
+from app.core.diffs.listing import GeneratedFiles, list_files
 from app.system.git import Git
-from app.web.diffs.rows import shown_lines, side_by_side
+from app.web.diffs import shown_lines, side_by_side
 from app.workspaces.trees import PATCH
 from tests.support.repositories import git
 

@@ -1,5 +1,6 @@
 import pytest
 
+from app.core.diffs.listing import list_files
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.tracker import ChangeTracker
 from tests.support.repositories import commit, git, make_repository
@@ -24,10 +25,10 @@ def test_only_what_changed_since_is_reported_and_the_repository_is_not_written(r
     assert not patch_of(tracker)
 
     (repo / "draft").write_text("the user's file\nthe agent's line\n")
-    changes = patch_of(tracker)
+    [file] = list_files(patch := patch_of(tracker))
 
-    assert (changes.files, changes.insertions, changes.deletions) == (1, 1, 0)
-    assert b"+the agent's line" in changes.patch
+    assert (file.insertions, file.deletions) == (1, 0)
+    assert b"+the agent's line" in patch
     assert {file: file.read_bytes() for file in (repo / ".git").rglob("*") if file.is_file()} == stored
 
 
@@ -39,8 +40,8 @@ def test_commits_count_and_only_inside_the_workspace(tmp_path):
     commit(repo, "site/page")
     commit(repo, "elsewhere")
 
-    assert patch_of(tracker).files == 1
-    assert b"b/site/page" in patch_of(tracker).patch
+    assert len(list_files(patch_of(tracker))) == 1
+    assert b"b/site/page" in patch_of(tracker)
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree", "--split-index"])
@@ -50,4 +51,4 @@ def test_a_flag_in_the_index_hides_no_change(repo, tmp_path, flag):
 
     (repo / "README.md").write_text("changed\n")
 
-    assert b"+changed" in patch_of(tracker).patch
+    assert b"+changed" in patch_of(tracker)

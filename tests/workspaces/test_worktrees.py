@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.core.diffs.listing import list_files
 from app.core.problems import Conflict
+from app.runs.review.changes import counts_of
 from app.system.data_folder import RunFolder
 from app.system.git import GitFailed
-from app.workspaces import branches
-from app.workspaces.base import fetch_base
-from app.workspaces.merging.applying import apply_patch
+from app.workspaces import branches, pushing
+from app.workspaces.base import Upstream, fetch_base
+from app.workspaces.checkout import apply_patch
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree
 from tests.support.repositories import add_remote, commit, git, make_repository
@@ -37,22 +39,22 @@ def change_of(worktree):
 
 
 def apply(worktree):
-    patch = change_of(worktree).patch
+    patch = change_of(worktree)
     worktree.share_large_files()
     apply_patch(worktree.repository, worktree.base_commit, patch)
 
 
 def keep(worktree, name, message):
-    repository, base, patch = worktree.repository, worktree.base_commit, change_of(worktree).patch
+    repository, base, patch = worktree.repository, worktree.base_commit, change_of(worktree)
     worktree.share_large_files()
     branch = branches.free_name(repository, name)
-    branches.commit_to(repository, branch, base, patch, git_dirs=worktree.git_dirs, message=message)
+    branches.commit_to(repository, branch, base, [branches.Stage(patch, message)], worktree.git_dirs)
     return branch
 
 
 def push(worktree, branch):
-    upstream = branches.published_base(worktree.repository, "main", worktree.base_commit)
-    branches.push(worktree.repository, upstream.remote, branch)
+    upstream = pushing.published_base(worktree.repository, "main", worktree.base_commit)
+    pushing.push(worktree.repository, Upstream(upstream.remote, branch))
 
 
 def contents(folder):
@@ -107,9 +109,9 @@ def test_changes_are_counted(start):
     (worktree.path / "README.md").write_text("one\ntwo\n")
     (worktree.path / "image").write_bytes(b"\0\1")
 
-    changes = change_of(worktree)
+    counts = counts_of(list_files(change_of(worktree)))
 
-    assert (changes.files, changes.insertions, changes.deletions) == (2, 2, 1)
+    assert counts == {"files": 2, "insertions": 2, "deletions": 1}
 
 
 def test_applying_merges_with_the_users_nearby_edit(repo, start):

@@ -1,14 +1,18 @@
 """Lists the files of a git patch, without reading their lines one by one."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import sha256
 from itertools import pairwise
 
-from app.core.diffs.generated import GeneratedFiles
+from pathspec import GitIgnoreSpec
+
+from app.core.projects.artifacts import Artifact, artifact_of
 
 # A file's own lines all have a prefix, so none of them can pass for one of these.
 _SECTION = re.compile(rb"^diff --git ", re.MULTILINE)
@@ -16,6 +20,18 @@ _BODY = re.compile(rb"^(?:@@ |GIT binary patch$|Binary files )", re.MULTILINE)
 _FACT = re.compile(rb"^(new file mode|deleted file mode|new mode|rename from|rename to) (.*)", re.MULTILINE)
 _AROUND_EDITS = re.compile(rb"^(?: |@@ |index ).*\n", re.MULTILINE)
 _MODES = {b"100755": "executable", b"120000": "link", b"160000": "submodule"}
+GENERATED_NAMES = (
+    "*.lock *.lockb *.lockfile *.lock.hcl *.lock.json *-lock.json *-lock.yaml npm-shrinkwrap.json "
+    "pylock*.toml go.sum go.work.sum Package.resolved .pnp.* "
+    "*.min.js *.min.css *.js.map *.css.map *_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go *.pb.cc *.pb.h "
+    "*.g.dart *.Designer.cs *.generated.*"
+)
+_GENERATED_NAME = re.compile("|".join(map(fnmatch.translate, GENERATED_NAMES.split())))
+_ATTRIBUTE = re.compile(r"^([^#\s]\S*)[ \t].*?(?<!\S)([-!]?)linguist-generated(=false)?", re.MULTILINE)
+# A comment in the first lines of a diff that starts at the top of the file.
+_SAYS_GENERATED = re.compile(
+    rb"@@ -\S+ \+1\b.*\n(?:.*\n){0,4}?[ +][^\w\n]+(?:@generated|Code generated .*DO NOT EDIT)"
+)
 
 
 class FileStatus(StrEnum):
@@ -52,6 +68,28 @@ class PatchFile:
 
     def is_in(self, section: bytes) -> bool:
         return _id_of(section) == self.id
+
+
+class GeneratedFiles:
+    """Tells the files that a tool writes, which a review starts with folded, from those that people read."""
+
+    def __init__(self, attributes: str) -> None:
+        """Reads a repository's own `linguist-generated` attributes, which outrank the names."""
+        self._rules: list[tuple[GitIgnoreSpec, bool]] = []
+        for pattern, unset, is_false in _ATTRIBUTE.findall(attributes):
+            # Git passes over a pattern that it cannot read, too.
+            with suppress(ValueError):
+                self._rules.insert(0, (GitIgnoreSpec.from_lines([pattern]), not (unset or is_false)))
+
+    def includes(self, path: str, diff: bytes) -> bool:
+        for pattern, is_generated in self._rules:
+            if pattern.match_file(path):
+                return is_generated
+        return bool(
+            _GENERATED_NAME.match(path.rpartition("/")[2])
+            or artifact_of(path) in (Artifact.CACHE, Artifact.DEPENDENCY)
+            or _SAYS_GENERATED.match(diff[:1000])
+        )
 
 
 def list_files(patch: bytes, *, attributes: str = "") -> tuple[PatchFile, ...]:

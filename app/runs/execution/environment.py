@@ -6,7 +6,7 @@ from pathlib import Path
 from app.core.definition import Definition
 from app.system.process.tree import RUN_ID_VARIABLE
 from app.system.sandbox.toolchains import inherited_environment
-from app.workspaces.commits import committing
+from app.workspaces.branches import committing
 from app.workspaces.repository import Repository
 from app.workspaces.worktrees import Worktree
 

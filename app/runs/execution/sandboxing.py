@@ -20,7 +20,6 @@ from app.system.sandbox.availability import sandbox_status
 from app.system.sandbox.rules import Access, access_to, is_hidden, private_places
 from app.system.sandbox.sandbox import Sandbox
 from app.workspaces import credentials
-from app.workspaces.own_repository import borrowed_folders
 from app.workspaces.worktrees import Worktree
 
 
@@ -39,7 +38,7 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
         writable=[folder] if may_edit else [],
         read_only=[*([] if may_edit else [folder]), *(each.common_dir for each in own)],
         private=[path for path in credentials.credential_files(top, repositories) if path not in allowed],
-        shown=[path for each in own for path in (top, *borrowed_folders(each))],
+        shown=[path for each in own for path in (top, *each.borrowed_folders())],
     )
     # A rule for what lies in a hidden place would uncover it.
     rules, copies = sandbox.rules(), dict[Path, Path]()

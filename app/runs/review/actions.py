@@ -15,20 +15,17 @@ from app.core.text.formatting import counted
 from app.core.text.secrets import Mask
 from app.hosts.remote_calls import on_the_runs_host
 from app.outbox import github_writes
-from app.runs.review import changes, fates, lasting_branches, worktrees
-from app.runs.review.titles import commit_message, kept_attempts
-from app.runs.review.whereabouts import is_shared, off_its_base
+from app.runs.review import changes, committing, fates, worktrees
+from app.runs.review.whereabouts import keeps_its_history, off_its_base
 from app.store import runs
 from app.store.tables import Change, ChangeState, Run
 from app.store.tables.runs import OPEN_STATES
 from app.system.folders import remove_folder
 from app.workspaces import branches
 from app.workspaces.base import fetch_base
-from app.workspaces.commits import lacks_a_signature
-from app.workspaces.merging.advancing import advance, tip_to_build_on
-from app.workspaces.merging.applying import apply_patch
-from app.workspaces.merging.catching_up import has_other_work, tip_with_remote
-from app.workspaces.repository import Repository, current_branch
+from app.workspaces.checkout import advance, apply_patch, tip_to_build_on
+from app.workspaces.merging import has_other_work
+from app.workspaces.repository import current_branch
 from app.workspaces.worktrees import Worktree
 
 UNSIGNED = (
@@ -72,14 +69,10 @@ def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> Applied:
         checkout = worktrees.checkout_for(run, worktree.repository)
         branch, is_again = current_branch(checkout.top), change.state is ChangeState.APPLIED
         _note_first(ctx, change, applied_to=branch or "a detached HEAD")
+        earlier = change.patch if is_again else change.applied_patch or b""
+        chosen = paths and _with_old_names(change.listing or (), paths)
         try:
-            outcome = apply_patch(
-                checkout,
-                worktree.base_commit,
-                change.patch,
-                applied=change.patch if is_again else change.applied_patch or b"",
-                paths=paths and _with_old_names(change.listing or (), paths),
-            )
+            outcome = apply_patch(checkout, worktree.base_commit, change.patch, earlier, chosen)
         except Conflict as conflict:
             raise Conflict(f"{off_its_base(branch, run.definition.base_branch)} {conflict}".strip()) from None
         if is_again and outcome.was_there:
@@ -102,24 +95,17 @@ def apply(ctx: Context, run_id: int, paths: list[str] | None = None) -> Applied:
 def keep_as_branch(
     ctx: Context, run_id: int, *, once_ended: bool = True, answer: str = "", aside: bool = False
 ) -> str:
-    """Commits a change to its automation's lasting branch, or else, or if put `aside`, to one of its own."""
+    """Commits a change to its branch. Put `aside`, it gets one of its own in place of a lasting one."""
     with _reviewing(ctx, run_id, once_ended=once_ended) as (run, change):
         worktree = _as_reviewed(ctx, run)
-        branch = _branch_for(ctx, run, change, worktree.repository, aside=aside)
+        repository, base = worktree.repository, worktree.base_commit
+        branch = committing.branch_for(ctx, run, change, repository, aside=aside)
         _note_first(ctx, change, branch=branch)
-        branches.commit_to(
-            worktree.repository,
-            branch,
-            worktree.base_commit,
-            change.patch,
-            kept=change.kept_patch or b"",
-            git_dirs=_with_commits(run, worktree),
-            message=commit_message(ctx, run, worktree.repository, answer),
-            stages=list(kept_attempts(ctx, run, worktree.repository)),
-        )
+        stages = committing.stages_of(ctx, run, repository, change.patch, answer)
+        branches.commit_to(repository, branch, base, stages, _with_commits(run, worktree), change.kept_patch)
         change.state, change.kept_patch, change.is_split = ChangeState.KEPT, None, False
         run.warnings = replacing(run.warnings, [WarningKind.UNSIGNED])
-        if lacks_a_signature(worktree.repository, f"refs/heads/{branch}"):
+        if branches.lacks_a_signature(repository, f"refs/heads/{branch}"):
             run.warnings = (*(run.warnings or ()), RunWarning(WarningKind.UNSIGNED, UNSIGNED.format(branch)))
     return branch
 
@@ -134,17 +120,16 @@ def merge_if_current(ctx: Context, run_id: int, *, once_ended: bool = True) -> s
         worktree, name = _as_reviewed(ctx, run), run.definition.base_branch or ""
         repository, patch = worktree.repository, change.patch
         base = tip_to_build_on(repository, name, fetch_base(repository, name).commit)
-        tip = tip_with_remote(repository, change.branch or "") if change.state is ChangeState.KEPT else None
+        tip = committing.kept_tip(repository, change)
         has_passed = run.check_result is CheckResult.PASSED or not run.definition.check
         if base != run.base_commit or not has_passed or has_other_work(repository, tip, base, patch):
             return None
-        message = commit_message(ctx, run, repository)
+        stages = committing.stages_of(ctx, run, repository, patch)
         # With the branch's own commits in the base, a forge sees that its pull request is merged.
-        if tip and (is_shared(repository, run, change) or repository.git.is_ancestor(base, tip)):
-            commit = branches.commit_on_both(repository, base, tip, base=base, patch=patch, message=message)
+        if tip and keeps_its_history(repository, run, change, base=base, tip=tip):
+            commit = branches.commit_on_both(repository, base, stages[-1], (base, tip))
         else:
-            git_dirs, stages = _with_commits(run, worktree), list(kept_attempts(ctx, run, repository))
-            commit = branches.commit_on_base(repository, base, patch, git_dirs, message, stages)
+            commit = branches.commit_on_base(repository, base, stages, _with_commits(run, worktree))
         advance(repository, name, commit)
         change.state, change.is_split = ChangeState.MERGED, False
         change.reason = f"Committed to {name} as {commit[:10]}. Nothing was pushed."
@@ -172,7 +157,7 @@ def _reviewing(
 ) -> Iterator[tuple[Run, Change]]:
     """Stores what the block did to the change and the warnings. With nothing to review, the worktree goes."""
     with worktrees.locked(run_id):
-        run, change = find(ctx, run_id), changes.find(ctx, run_id)
+        run, change = changes.with_run(ctx, run_id)
         if not (change and change.state in states):
             fate = f" It is {change.state}. {change.reason or ''}".rstrip() if change else ""
             raise Conflict(f"This run has no change that awaits review.{fate}")
@@ -213,14 +198,6 @@ def _as_reviewed(ctx: Context, run: Run) -> Worktree:
 def _with_commits(run: Run, worktree: Worktree) -> Sequence[Path]:
     """Returns where the agent's own commits are, unless their messages or files might hold a secret."""
     return () if run.definition.secrets else worktree.git_dirs
-
-
-def _branch_for(ctx: Context, run: Run, change: Change, repository: Repository, *, aside: bool) -> str:
-    wanted, lasting = f"dawnrun/{run.definition.name.lower()}", lasting_branches.name_of(ctx, run)
-    if run.definition.has_lasting_branch and not aside:
-        return lasting or lasting_branches.claim_name(ctx, run, repository, wanted)
-    own = change.branch if change.branch != lasting else None
-    return own or branches.free_name(repository, f"{wanted}-{run.id}")
 
 
 def _with_old_names(files: Sequence[PatchFile], paths: list[str]) -> list[str]:

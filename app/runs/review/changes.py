@@ -1,6 +1,6 @@
 """Stores what a run changed. The stored patch is what is checked, reviewed, applied and kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sqlmodel import Session
@@ -21,8 +21,8 @@ from app.system.git import Git, GitFailed
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import STATE_FILE, ChangeTracker
-from app.workspaces.trees import CommittedFiles, Patch
-from app.workspaces.worktrees import Worktree, is_whole, put_away
+from app.workspaces.trees import CommittedFiles
+from app.workspaces.worktrees import Worktree, cause_of, is_whole, put_away
 
 WHY_OMITTED = {
     Omission.IGNORED: ("which git ignores", "If the change needs them, un-ignore them and run it again."),
@@ -36,9 +36,13 @@ WHY_OMITTED = {
 }
 
 
-def find(ctx: Context, run_id: int) -> Change | None:
+def with_run(ctx: Context, run_id: int) -> tuple[Run, Change | None]:
     with ctx.db.read() as tx:
-        return tx.get(Change, runs.get(tx, run_id).id)
+        return runs.get(tx, run_id), tx.get(Change, run_id)
+
+
+def find(ctx: Context, run_id: int) -> Change | None:
+    return with_run(ctx, run_id)[1]
 
 
 def patch_of(ctx: Context, run_id: int) -> bytes:
@@ -61,7 +65,7 @@ def take_in_edits(ctx: Context, run: Run, worktree: Worktree) -> bool:
         return False
     before = patch_of(ctx, run.id)
     collect(worktree)
-    if worktree.is_provisional or worktree.tracker.patch().patch == before:
+    if worktree.is_provisional or worktree.tracker.patch() == before:
         return False
     store_for_review(ctx, run, worktree)
     with ctx.db.write() as tx:
@@ -74,12 +78,11 @@ def collect(worktree: Worktree) -> None:
     """Brings the worktree's tracker up to date with its files."""
     try:
         worktree.tracker.collect()
+    except TimeoutError:
+        raise
     except (GitFailed, OSError) as failure:
-        if isinstance(failure, TimeoutError):
-            raise
-        cause = failure.cause if isinstance(failure, GitFailed) else f"{failure}."
-        if not worktree.repository.top.exists():
-            cause = f"There is no folder at {worktree.repository.top}."
+        top = worktree.repository.top
+        cause = cause_of(failure) if top.exists() else f"There is no folder at {top}."
         raise GitFailed(
             f"The run's change could not be recorded. {cause}",
             f"Its files are kept in {worktree.path}. Put that right, and it is soon offered for review.",
@@ -92,52 +95,41 @@ def store_for_review(ctx: Context, run: Run, worktree: Worktree) -> bool:
     tracker.end_attempts()
     if worktree.is_provisional or not run.definition.keep_changes:
         return False
-    found = tracker.patch()
-    files = list_against(tracker.git, tracker.state.base, found.patch)
+    patch = tracker.patch()
+    files = list_against(tracker.git, tracker.state.base, patch)
     warnings = list(_left_out_warnings(tracker, worktree.run_folder.left_out))
 
     def store() -> bool:
         with ctx.db.write() as tx:
-            row, change = runs.get(tx, run.id), tx.get(Change, run.id)
+            # With no change yet, it is as if an empty one had been discarded.
+            row, change = runs.get(tx, run.id), _stored_or_empty(tx, run, ChangeState.DISCARDED)
             row.warnings = replacing(row.warnings, [WarningKind.FILES_LEFT_OUT], warnings)
-            if (
-                change
-                and change.state is ChangeState.DISCARDED
-                and found.patch in (b"", change.applied_patch, change.kept_patch)
-            ):
-                return False
-            if found.patch != (change.patch if change else b"") or (
-                change and change.state is ChangeState.DISCARDED
-            ):
-                forget_check(tx, row)
-                change = _replace(tx, run.id, change, found, files)
-            return change is not None and change.state is ChangeState.AWAITING_REVIEW
+            is_discarded = change.state is ChangeState.DISCARDED
+            known = (b"", change.applied_patch, change.kept_patch) if is_discarded else (change.patch,)
+            if patch in known:
+                return change.state is ChangeState.AWAITING_REVIEW
+            forget_check(tx, row)
+            return _replace(tx, change, patch, files)
 
     return retry_while_away(store)
 
 
-def store_and_tidy(ctx: Context, run: Run, worktree: Worktree) -> None:
-    """Stores the change, and removes a worktree that has nothing to review."""
-    if not store_for_review(ctx, run, worktree):
-        worktree.remove()
-    else:
+def store_and_tidy(ctx: Context, run: Run, worktree: Worktree, *, keep: bool) -> None:
+    """Stores the change, and removes a worktree that has nothing to review, unless told to `keep` it."""
+    if store_for_review(ctx, run, worktree):
         worktree.tracker.own_its_objects()
+    elif not keep:
+        worktree.remove()
 
 
 def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
-    """Stores the change of a run that ended before it could: by a crash, a stop or a full disk.
-
-    With `keep` its worktree stays even if it holds no change, for a run that will go on in it.
-    """
+    """Stores the change of a run that ended before it could: by a crash, a stop or a full disk."""
     path = worktrees.path_of(ctx, run)
     if path and is_whole(path):
         put_away(path)
         worktree = worktrees.worktree_of(ctx, run)
         collect(worktree)
-        if keep:
-            store_for_review(ctx, run, worktree)
-        else:
-            store_and_tidy(ctx, run, worktree)
+        store_and_tidy(ctx, run, worktree, keep=keep)
     elif path and path.parent.exists():
         worktrees.remove(ctx, run)
     elif run.definition.workspace and ((snapshots := ctx.folder.run(run.id).snapshots) / STATE_FILE).exists():
@@ -148,35 +140,37 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
 def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:
     """Stores what a turn did in the workspace itself, after what earlier turns did there."""
     tracker.finish()
-    found, before = tracker.patch(), patch_of(ctx, run.id)
-    if before.endswith(found.patch):
-        # It was stored just before a kill.
-        found = Patch()
-    warnings = list(_left_out_warnings(tracker, tracker.git.folder))
-    files = list_against(tracker.git, tracker.state.base, before + found.patch) if found else ()
+    before, warnings = patch_of(ctx, run.id), list(_left_out_warnings(tracker, tracker.git.folder))
+    # It may have been stored just before a kill.
+    patch = b"" if before.endswith(tracker.patch()) else before + tracker.patch()
+    files = list_against(tracker.git, tracker.state.base, patch)
 
     def add() -> None:
         with ctx.db.write() as tx:
-            row, earlier = runs.get(tx, run.id), tx.get(Change, run.id)
+            row = runs.get(tx, run.id)
             row.warnings = tuple(dict.fromkeys((*(row.warnings or ()), *warnings))) or None
-            if found:
-                change = earlier or Change(run_id=run.id, state=ChangeState.MADE_IN_PLACE, **vars(Patch()))
-                sums = {name: getattr(change, name) + value for name, value in vars(found).items()}
-                tx.add(with_patch(change, Patch(**sums), files))
+            if patch:
+                tx.add(with_patch(_stored_or_empty(tx, run, ChangeState.MADE_IN_PLACE), patch, files))
 
-    if found or warnings:
+    if patch or warnings:
         retry_while_away(add)
 
 
 def list_against(git: Git, base: str, patch: bytes) -> tuple[PatchFile, ...]:
     """Lists a patch's files. The base's attributes say which are generated, so that a change cannot."""
-    return (
-        list_files(patch, attributes=CommittedFiles(git, base).text(".gitattributes") or "") if patch else ()
-    )
+    attributes = CommittedFiles(git, base).text(".gitattributes") if patch else None
+    return list_files(patch, attributes=attributes or "")
 
 
-def with_patch(change: Change, patch: Patch, files: tuple[PatchFile, ...]) -> Change:
-    return change.sqlmodel_update(vars(patch) | {"listing": files, "version": change.version + 1})
+def counts_of(files: Sequence[PatchFile]) -> dict[str, int]:
+    """Returns the columns of `Change` that sum up its files."""
+    insertions, deletions = sum(each.insertions for each in files), sum(each.deletions for each in files)
+    return {"files": len(files), "insertions": insertions, "deletions": deletions}
+
+
+def with_patch(change: Change, patch: bytes, files: tuple[PatchFile, ...]) -> Change:
+    change.patch, change.listing, change.version = patch, files, change.version + 1
+    return change.sqlmodel_update(counts_of(files))
 
 
 def forget_check(tx: Session, run: Run) -> Run:
@@ -199,30 +193,30 @@ def is_checked(run: Run, change: Change | None) -> bool:
     return has_passed and not is_doubted and not (change and change.is_split)
 
 
-def _replace(
-    tx: Session, run_id: int, change: Change | None, found: Patch, files: tuple[PatchFile, ...]
-) -> Change | None:
-    """Stores a new patch for review. What was taken of the old one stays on record, to be added to."""
-    change = change or Change(run_id=run_id, state=ChangeState.AWAITING_REVIEW, **vars(found))
+def _stored_or_empty(tx: Session, run: Run, state: ChangeState) -> Change:
+    empty = Change(run_id=run.id, state=state, patch=b"", files=0, insertions=0, deletions=0)
+    return tx.get(Change, run.id) or empty
+
+
+def _replace(tx: Session, change: Change, patch: bytes, files: tuple[PatchFile, ...]) -> bool:
+    """Stores a new patch for review, if any is left. What was taken of the old one stays on record."""
     if change.state in (ChangeState.APPLIED, ChangeState.MERGED):
         change.applied_patch = change.patch
     if change.state in (ChangeState.KEPT, ChangeState.MERGED):
         change.kept_patch = change.patch
     # The failure is mended by now, which must not make this obsolete.
     change.by_hand |= change.state is ChangeState.MERGED
-    if not (found or change.applied_patch or change.kept_patch):
+    if not (patch or change.applied_patch or change.kept_patch):
         tx.delete(change)
-        return None
+        return False
     change.state, change.reason = ChangeState.AWAITING_REVIEW, None
-    tx.add(with_patch(change, found, files))
-    return change
+    tx.add(with_patch(change, patch, files))
+    return True
 
 
 def _left_out_warnings(tracker: ChangeTracker, kept_in: Path) -> Iterator[RunWarning]:
-    omitted = tracker.omitted_work()
+    omitted, mask = tracker.omitted_work(), Mask(tracker.secret_values())
     for omission, (why, fix) in WHY_OMITTED.items():
         if names := sorted(name for name in omitted if omitted[name] is omission):
             message = f"The change lacks {listed(names)}, {why}. They are in {kept_in}. {fix}"
-            yield RunWarning(
-                WarningKind.FILES_LEFT_OUT, storable(Mask(tracker.secret_values()).apply(message))
-            )
+            yield RunWarning(WarningKind.FILES_LEFT_OUT, storable(mask.apply(message)))

@@ -11,17 +11,16 @@ from app.core.runs.statuses import TurnCause
 from app.core.runs.warnings import after_warnings
 from app.hosts.remote_calls import remote_call
 from app.machine import remotes
-from app.runs.review import actions, worktrees
-from app.runs.review.titles import title_of
+from app.runs.review import actions, changes, worktrees
+from app.runs.review.committing import title_of
+from app.runs.review.whereabouts import on_branch
 from app.store import github as stored
 from app.store import runs, turns
 from app.store.tables import Change, ChangeState, QueuedWrite, Run
-from app.workspaces import branches, forges
+from app.workspaces import pushing
 from app.workspaces.base import Upstream, fetch
-from app.workspaces.merging.catching_up import tip_with_remote
-from app.workspaces.merging.presence import Edits
+from app.workspaces.branches import tip_with_remote
 from app.workspaces.repository import Repository
-from app.workspaces.trees import scratch_objects
 
 if TYPE_CHECKING:
     from app.github.client import GitHub
@@ -45,10 +44,9 @@ def repository_on_github(ctx: Context, run_id: int) -> str | None:
     repository = worktrees.repository_of(ctx, run)
     if not repository.remote_for(run.definition.base_branch or "HEAD"):
         raise Conflict(f"{repository.top} has no remote to push to. Add one named origin.")
+    definition = run.definition.changed(workspace=str(repository.top))
     with suppress(Invalid):
-        return remotes.repository_for(
-            ctx, run.definition.changed(workspace=str(repository.top)), pushing=True
-        )
+        return remotes.repository_for(ctx, definition, pushing=True)
     return None
 
 
@@ -66,7 +64,7 @@ def push_to_github(ctx: Context, write: QueuedWrite, push: Push, github: "GitHub
                 tx.get_one(Change, run.id).pull_request_url = None
         raise NothingToPush(f"The pull request is no longer open, so the commit is only on {change.branch}.")
     repository, target, base = _prepare(ctx, write, push, github.before_write)
-    branches.push(repository, target.remote, target.branch)
+    pushing.push(repository, target)
     if pull:
         return pull.html_url
     with ctx.db.read() as tx:
@@ -89,17 +87,16 @@ def push_elsewhere(ctx: Context, write: QueuedWrite, push: Push, before: Callabl
     run, change = to_push(ctx, write.run_id)
     if push.only_moves:
         # Git cannot tell that a request on Gitea was closed, and a push to it would open it again.
-        branches.push(repository, target.remote, target.branch)
+        pushing.push(repository, target)
         return change.pull_request_url
     answer = push.body or run.output or ""
-    request = forges.Request(base, title_of(ctx, run, repository, answer), _description(run, answer))
-    url = forges.push(repository, target, request, is_open=bool(change.pull_request_url))
-    return url or change.pull_request_url
+    title, text = title_of(ctx, run, repository, answer), _description(run, answer)
+    url = change.pull_request_url
+    return pushing.push_with_request(repository, target, base, title, text, is_open=bool(url)) or url
 
 
 def to_push(ctx: Context, run_id: int) -> tuple[Run, Change]:
-    with ctx.db.read() as tx:
-        run, change = runs.get(tx, run_id), tx.get(Change, run_id)
+    run, change = changes.with_run(ctx, run_id)
     if not (change and change.is_open and run.base_commit):
         raise NothingToPush("This run has no change that awaits review or is kept as a branch.")
     if run.follow_up:
@@ -116,10 +113,9 @@ def _prepare(
     # These come first, so that a refusal leaves the change as it is.
     if push.opens:
         require_checked(run)
+    name = run.definition.base_branch or ""
     try:
-        base = branches.published_base(
-            repository, run.definition.base_branch or "", run.commit_of_base_branch or ""
-        )
+        base = pushing.published_base(repository, name, run.commit_of_base_branch or "")
     except Conflict as refusal:
         raise NothingToPush(refusal) if push.only_moves else refusal from None
     before()
@@ -139,12 +135,8 @@ def _has_others_work(repository: Repository, run: Run, change: Change, branch: s
     """Returns whether the branch, here or on the remote, has commits that the run's check has not seen."""
     if not (tip := tip_with_remote(repository, branch)):
         raise NothingToPush(f"The branch {branch} was deleted.")
-    if tip != repository.tips()[branch]:
-        return True
-    if not (run.checked and change.state is ChangeState.KEPT) or run.definition.has_lasting_branch:
-        return False
-    with scratch_objects(repository) as git:
-        return bool(Edits(git, Edits.of(git, run.base_commit or "", change.patch).after, tip).files)
+    is_all_of_it = run.checked and change.state is ChangeState.KEPT and not run.definition.has_lasting_branch
+    return tip != repository.tip(branch) or (is_all_of_it and on_branch(repository, run, change) != "exactly")
 
 
 def _check_first(ctx: Context, write: QueuedWrite, run: Run, branch: str) -> None:

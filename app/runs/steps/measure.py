@@ -120,7 +120,7 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     measured = replace(measured, attempts=(*measured.attempts, attempt))
     if attempt.kept:
         measured = replace(measured, readings=tuple(new))
-        turn.folder.kept_attempt(len(measured.attempts)).write_bytes(tracker.patch().patch)
+        turn.folder.kept_attempt(len(measured.attempts)).write_bytes(tracker.patch())
     turn.remember(
         measured=measured,
         # With noise, only readings that were taken in turn can be compared.

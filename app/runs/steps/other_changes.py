@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement
 from sqlmodel import col
 
-from app.core.diffs.listing import same_edits
+from app.core.diffs.listing import list_files, same_edits
 from app.core.evidence.evidence import Results
 from app.core.problems import Problem
 from app.core.runs.events import untrusted_block, visible_excerpt
@@ -22,7 +22,7 @@ from app.store.changes import Followed
 from app.store.tables import Change, ChangeState, Run
 from app.store.tables.runs import OPEN_STATES
 from app.workspaces.base import Base
-from app.workspaces.merging.presence import Presence
+from app.workspaces.merging import Presence
 from app.workspaces.repository import Repository
 
 TOLD = 20
@@ -58,9 +58,8 @@ def require_room(turn: LiveTurn) -> None:
         raise RunSkipped(Reason.AWAITING_REVIEW, message)
     recent = turn.ctx.clock.now() - stored.UPKEEP_LASTS
     count = sum(run.id in waiting or run.created_at > recent for run, _ in found)
-    if count >= definition.max_open_changes and not (
-        definition.has_lasting_branch or definition.is_made_afresh
-    ):
+    has_a_limit = not (definition.has_lasting_branch or definition.is_made_afresh)
+    if has_a_limit and count >= definition.max_open_changes:
         message = f"It has {counted(count, 'open change')}, which is its limit. Merge or discard one."
         raise RunSkipped(Reason.AWAITING_REVIEW, " ".join(filter(None, [turn.run.evidence, message])))
 
@@ -111,13 +110,9 @@ def drop_if_repeated(turn: LiveTurn, directory: WorkingDirectory) -> str | None:
     if not definition.has_lasting_branch and (turn.run.cause is not Cause.MANUAL or definition.checks_first):
         states = (*states, *OPEN_STATES)
     made = worktree.tracker.patch()
-    alike = (
-        Change.insertions == made.insertions,
-        Change.deletions == made.deletions,
-        Change.files == made.files,
-    )
+    alike = [getattr(Change, name) == count for name, count in changes.counts_of(list_files(made)).items()]
     for run, change in _of_this_automation(turn, col(Change.state).in_(states), *alike, limit=TOLD):
-        if same_edits(made.patch, changes.patch_of(turn.ctx, run.id)):
+        if same_edits(made, changes.patch_of(turn.ctx, run.id)):
             worktree.rebuild(patch=b"", keep_dependencies=True)
             # What is installed may be the dropped patch's.
             worktree.tracker.state.needs_setup = bool(definition.setup_command)
@@ -131,20 +126,16 @@ def drop_if_repeated(turn: LiveTurn, directory: WorkingDirectory) -> str | None:
 def _why_needless(run: Run, change: Change, base: Results) -> str | None:
     if change.mends and all(map(base.rules_out, change.mends)):
         return f"The base now passes without it: {listed(map(name_of, change.mends))}."
-    return (
-        "The base now passes without it."
-        if run.definition.only_if_check_fails and not base.failures
-        else None
-    )
+    is_needless = run.definition.only_if_check_fails and not base.failures
+    return "The base now passes without it." if is_needless else None
 
 
 def _why_replaced(run: Run, change: Change, *, by: Followed) -> str | None:
     is_renewed = by.run.definition.is_made_afresh and by.run.automation_id == run.automation_id
     mends_as_much = by.run.checked and change.mends and set(change.mends) <= set(by.change.mends or ())
     is_rival = by.run.id > run.id and by.change.is_open and not by.run.definition.has_lasting_branch
-    return (
-        f"The change of run {by.run.id} replaces it." if is_rival and (is_renewed or mends_as_much) else None
-    )
+    is_replaced = is_rival and (is_renewed or mends_as_much)
+    return f"The change of run {by.run.id} replaces it." if is_replaced else None
 
 
 def _is_on_its_way(turn: LiveTurn, run: Run, change: Change) -> bool:
@@ -161,10 +152,8 @@ def _is_on_its_way(turn: LiveTurn, run: Run, change: Change) -> bool:
         if change.state is ChangeState.APPLIED:
             return Presence.ABSENT not in whereabouts.in_checkout(turn.repository, run, whole).values()
         # It is merged, and yet this base lacks it: the user has not pushed it.
-        return (
-            whereabouts.state_in_git(turn.repository, run, whole, [turn.run.base_commit])
-            is ChangeState.CLOSED
-        )
+        state = whereabouts.state_in_git(turn.repository, run, whole, [turn.run.base_commit])
+        return state is ChangeState.CLOSED
     return False
 
 

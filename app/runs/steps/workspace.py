@@ -1,4 +1,4 @@
-"""Prepares the directory that a run works in, and afterwards stores its change, however it ended."""
+"""Prepares the directory that a run works in. Afterwards it stores the change, and may commit it."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from functools import partial
 
+from app.core.problems import Conflict
 from app.core.projects.artifacts import Artifact, artifact_of
-from app.core.runs.statuses import RunEnded
-from app.core.runs.warnings import listed
+from app.core.runs.statuses import CheckResult, RunEnded, Status
+from app.core.runs.warnings import Effect, WarningKind, any_has, listed
 from app.runs.execution import environment, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import (
@@ -18,13 +19,16 @@ from app.runs.execution.working_directory import (
     workspace_directory,
     worktree_directory,
 )
-from app.runs.review import changes, worktrees
-from app.runs.steps import commit
+from app.runs.review import actions, changes, committing, worktrees
+from app.store.changes import outline
+from app.store.tables import ChangeState
 from app.system.cancellation import give_up_after
+from app.system.git import GitFailed
 from app.system.process.last_will import call_if_killed
 from app.system.sandbox.availability import sandbox_status
+from app.workspaces import branches
+from app.workspaces.history import fetch_missing_files
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
-from app.workspaces.partial_clones import fetch_missing_files
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.tracker import ChangeTracker, finish_in_place
 from app.workspaces.worktrees import Worktree, is_whole
@@ -52,7 +56,7 @@ def _in_worktree(turn: LiveTurn) -> AbstractContextManager[WorkingDirectory]:
     if turn.is_fresh:
         turn.remember(worktree=worktrees.new_path(turn.ctx, turn.run), base_commit=turn.run.base_commit)
         if turn.definition.has_lasting_branch:
-            commit.start_from_branch(turn)
+            _start_from_branch(turn)
     with worktrees.locked(turn.run.id):
         worktree = worktrees.worktree_of(turn.ctx, turn.run, repository=turn.repository)
         if worktree.is_provisional:
@@ -87,25 +91,18 @@ def _create(turn: LiveTurn, worktree: Worktree, patch: bytes, *, provisional: bo
 
 
 def _finish_worktree(turn: LiveTurn, worktree: Worktree) -> None:
-    tracker = worktree.tracker
+    tracker, notice = worktree.tracker, turn.transcript.notice
     if tracker.may_be_behind:
         changes.collect(worktree)
     if by_tools := tracker.state.omitted.keys() - tracker.omitted_work().keys():
-        turn.transcript.notice(
-            f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.run_folder.left_out}."
-        )
+        notice(f"Git ignores {listed(sorted(by_tools))}, now kept in {worktree.run_folder.left_out}.")
     if built := {name.partition("/")[0] for name in tracker.dropped if artifact_of(name) is Artifact.BUILD}:
-        turn.transcript.notice(f"Build output in {listed(sorted(built))} is not kept.")
+        notice(f"Build output in {listed(sorted(built))} is not kept.")
     if tracker.state.change != tracker.state.base and not turn.definition.keep_changes:
-        turn.transcript.notice(
-            f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded."
-        )
+        notice(f"This automation keeps no changes, so {listed(tracker.changed_files())} is discarded.")
     # The error that is on its way out may only postpone the run.
     goes_on = not turn.is_fresh and turn.goes_on_after(turn.control.interruption or sys.exception())
-    if goes_on and not worktree.is_provisional:
-        changes.store_for_review(turn.ctx, turn.run, worktree)
-    else:
-        changes.store_and_tidy(turn.ctx, turn.run, worktree)
+    changes.store_and_tidy(turn.ctx, turn.run, worktree, keep=goes_on and not worktree.is_provisional)
 
 
 @contextmanager
@@ -127,32 +124,25 @@ def _in_place(turn: LiveTurn) -> Iterator[WorkingDirectory]:
             tracker.start()
             directory, tag = replace(directory, tracker=tracker), turn.control.processes.tag
             stack.enter_context(call_if_killed(finish_in_place, directory.cwd, snapshots, tag=tag))
-            stack.enter_context(
-                _finally(turn, partial(changes.store_made_in_place, turn.ctx, turn.run, tracker))
-            )
+            store = partial(changes.store_made_in_place, turn.ctx, turn.run, tracker)
+            stack.enter_context(_finally(turn, store))
         if may_edit:
             stack.enter_context(no_new_repository(turn, directory))
         yield directory
 
 
 def _use_repository(turn: LiveTurn, repository: Repository) -> None:
-    turn.environment[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
-    if turn.definition.is_sandboxed:
-        _prepare_for_sandbox(turn, repository)
+    variables, is_sandboxed = turn.environment, turn.definition.is_sandboxed
+    variables[CHECKOUT_VARIABLE] = str(repository.top / repository.subfolder)
     if level_allows_edits(turn):
-        environment.avoid_failing_signatures(
-            turn.environment, repository, is_sandboxed=turn.definition.is_sandboxed
-        )
-
-
-def _prepare_for_sandbox(turn: LiveTurn, repository: Repository) -> None:
-    """Provides for the reads at which git writes to the repository, which the sandbox would stop."""
+        environment.avoid_failing_signatures(variables, repository, is_sandboxed=is_sandboxed)
+    if not is_sandboxed:
+        return
+    # At some reads git writes to the repository, which the sandbox would stop.
     if (repository.common_dir / "lfs").is_dir() and not turn.definition.in_worktree:
-        environment.redirect_lfs(turn.environment, turn.folder.scratch)
+        environment.redirect_lfs(variables, turn.folder.scratch)
     with turn.control.calling_a_remote():
-        turn.transcript.notice(
-            fetch_missing_files(repository, turn.environment.get("DAWNRUN_COMMIT_RANGE", ""))
-        )
+        turn.transcript.notice(fetch_missing_files(repository, variables.get("DAWNRUN_COMMIT_RANGE", "")))
 
 
 @contextmanager
@@ -169,3 +159,41 @@ def _finally(turn: LiveTurn, finish: Callable[[], None]) -> Iterator[None]:
                 raise
             with suppress(TimeoutError), give_up_after(COLLECT_AFTER_STOP_SECONDS):
                 finish()
+
+
+def _start_from_branch(turn: LiveTurn) -> None:
+    """Replaces the base that was fetched with the lasting branch, brought up to date with it."""
+    base = turn.run.base_commit
+    assert turn.repository and base, "the briefing has fetched the base"
+    with turn.control.calling_a_remote():
+        start = committing.starting_commit(turn.ctx, turn.run, turn.repository, base)
+    turn.remember(base_commit=start, base_branch_commit=base)
+    if start != base:
+        name = committing.lasting_branch(turn.ctx, turn.run)
+        turn.transcript.notice(f"Going on from {name}, up to date with {turn.definition.base_branch}.")
+
+
+def commit_to_lasting_branch(turn: LiveTurn, directory: WorkingDirectory) -> None:
+    """Commits the stored change of a turn that has gone well. What cannot be committed awaits review."""
+    if not (turn.definition.has_lasting_branch and (worktree := directory.worktree) and _is_complete(turn)):
+        return
+    change = turn.read(lambda tx: outline(tx, turn.run.id))
+    if not (change and change.state is ChangeState.AWAITING_REVIEW):
+        if name := committing.lasting_branch(turn.ctx, turn.run):
+            branches.move(worktree.repository, name, worktree.base_commit, replacing=worktree.base_commit)
+        return
+    answer = turn.transcript.readable(turn.outcome.answer or "")
+    try:
+        branch = actions.keep_as_branch(turn.ctx, turn.run.id, once_ended=False, answer=answer)
+    except (Conflict, GitFailed) as problem:
+        turn.warn(WarningKind.NOT_COMMITTED, f"The change is not committed, and awaits review. {problem}")
+    else:
+        turn.transcript.notice(f"Committed to {branch}.")
+
+
+def _is_complete(turn: LiveTurn) -> bool:
+    """Returns whether the turn commits. A follow-up does where the run did, and Check Again never."""
+    if not (turn.run.is_active or (turn.row.cause.has_agent and turn.run.status is Status.COMPLETED)):
+        return False
+    is_doubted = any_has(turn.run.warnings, Effect.NOT_CHECKED)
+    return not turn.definition.check or (turn.run.check_result is CheckResult.PASSED and not is_doubted)

@@ -12,10 +12,9 @@ from app.core.runs.statuses import TurnCause
 from app.runs import later_turns
 from app.runs.review import actions as review
 from app.runs.review import comments, diffs, pull_requests, worktrees
-from app.runs.review.places import Places, places_of
-from app.runs.review.whereabouts import whereabouts_of
+from app.runs.review.whereabouts import Places, places_of, whereabouts_of
 from app.store import changes, runs, turns
-from app.web.diffs.rows import shown_lines, side_by_side
+from app.web.diffs import shown_lines, side_by_side
 from app.web.layout import page
 from app.web.rendering import fragment
 from app.web.views.runs import run_header

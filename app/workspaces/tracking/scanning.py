@@ -14,8 +14,9 @@ from pathlib import Path
 
 from app.core.limits import PATCH_BYTES
 from app.system.git import Git
-from app.workspaces.files import status_of
-from app.workspaces.trees import SUBMODULE_MODE, temporary_index
+from app.workspaces.files import is_recordable, status_of
+from app.workspaces.repository import submodules_in
+from app.workspaces.trees import temporary_index
 
 
 class Omission(StrEnum):
@@ -49,9 +50,8 @@ def unhide_files(git: Git) -> None:
 
 
 def modified_files(git: Git, under: str) -> list[str]:
-    return list(
-        dict.fromkeys(git.names("diff-files", "-z", "--name-only", "--ignore-submodules=dirty", "--", under))
-    )
+    names = git.names("diff-files", "-z", "--name-only", "--ignore-submodules=dirty", "--", under)
+    return list(dict.fromkeys(names))
 
 
 def new_files(git: Git, under: str, *, excluding: Sequence[str]) -> Iterator[str]:
@@ -96,9 +96,9 @@ def record(git: Git, *, modified: Sequence[str], new: Sequence[str]) -> dict[str
             continue
         if status and stat.S_ISREG(status.st_mode) and not os.access(git.folder / name, os.R_OK):
             omitted[name] = Omission.UNREADABLE
-        elif status and stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK):
+        elif status and is_recordable(status):
             sized[name] = status.st_size
-        elif status and stat.S_ISDIR(status.st_mode) and name in _submodules(git, name):
+        elif status and stat.S_ISDIR(status.st_mode) and _is_a_submodule(git, name):
             sized[name] = 0
         else:
             gone.append(name)
@@ -108,9 +108,8 @@ def record(git: Git, *, modified: Sequence[str], new: Sequence[str]) -> dict[str
     return omitted
 
 
-def _submodules(git: Git, name: str) -> list[str]:
-    entries = git.names("ls-files", "-z", "--stage", "--", name)
-    return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE_MODE)]
+def _is_a_submodule(git: Git, name: str) -> bool:
+    return name in submodules_in(git("ls-files", "-z", "--stage", "--", name))
 
 
 def _too_large(git: Git, sized: Mapping[str, int], new: Container[str]) -> Iterator[str]:

@@ -23,7 +23,7 @@ from app.workspaces.files import is_under, next_file_time, written_since
 from app.workspaces.repository import Repository, submodules_in
 from app.workspaces.tracking import scanning
 from app.workspaces.tracking.scanning import Omission
-from app.workspaces.trees import Difference, Patch
+from app.workspaces.trees import Difference
 
 # About what a patch says of a file besides its lines.
 HEADER_BYTES = 200
@@ -71,38 +71,28 @@ class TrackerState:
 class ChangeTracker:
     """Tracks a run in the workspace itself, whose files it only reads."""
 
-    def __init__(
-        self, git: Git, repository: Repository, folder: Path, *, indexes: Sequence[Path], under: Path = Path()
-    ) -> None:
+    def __init__(self, git: Git, repository: Repository, folder: Path, indexes: Sequence[Path], under: str):
         """`folder` holds the tracker's own files, and `indexes` are those in which files are staged."""
-        self.git = trees.with_own_objects(git, folder / "objects", repository).using(
-            GIT_INDEX_FILE=folder / "index"
-        )
-        self._folder, self._indexes, self._under = folder, indexes, str(under)
+        git = git.using(GIT_INDEX_FILE=folder / "index")
+        self.git = trees.with_own_objects(git, folder / "objects", repository)
+        self._folder, self._indexes, self._under = folder, indexes, under
         # False while nothing can have written since the last scan, which spares another.
         self.may_be_behind = True
 
     @staticmethod
     def in_place(repository: Repository, folder: Path) -> "ChangeTracker":
         git, index = repository.with_lfs_storage(repository.git, folder / "lfs"), repository.git_dir / "index"
-        return ChangeTracker(git, repository, folder, indexes=[index], under=repository.subfolder)
+        return ChangeTracker(git, repository, folder, [index], str(repository.subfolder))
 
     @cached_property
     def state(self) -> TrackerState:
-        saved = json.loads((self._folder / STATE_FILE).read_bytes())
-        return TrackerState(
-            **saved | {"omitted": {name: Omission(why) for name, why in saved["omitted"].items()}}
-        )
-
-    @property
-    def is_started(self) -> bool:
-        return (self._folder / STATE_FILE).exists()
+        state = TrackerState(**json.loads((self._folder / STATE_FILE).read_bytes()))
+        return replace(state, omitted={name: Omission(why) for name, why in state.omitted.items()})
 
     def start(self) -> None:
         """Takes the files as they are, the user's own uncommitted edits included, for the base."""
-        scanning.seed_index(self.git, index=self._indexes[0], head=self.git.commit("HEAD"))
-        scanning.unhide_files(self.git)
         self._start_at("")
+        scanning.unhide_files(self.git)
         self._scan(admit=lambda name: True)
         self.state.base = self.state.change = self.state.seen
         self.save()
@@ -136,13 +126,10 @@ class ChangeTracker:
         yield
         self.collect(command_has_ended=True)
 
-    def patch(self) -> Patch:
+    def patch(self) -> bytes:
+        """Returns the change for `git apply` at the top of the repository. Files need not be UTF-8."""
         state = self.state
-        if state.change == state.base:
-            return Patch()
-        return trees.count_lines(
-            self.git, state.base, state.change, self._patch_file(state.change).read_bytes()
-        )
+        return b"" if state.change == state.base else self._patch_file(state.change).read_bytes()
 
     def changed_files(self) -> dict[str, Difference]:
         return trees.differences(self.git, self.state.base, self.state.change)
@@ -177,12 +164,12 @@ class ChangeTracker:
         write_private(self._folder / STATE_FILE, json.dumps(asdict(self.state)))
 
     def _start_at(self, tree: str) -> None:
+        scanning.seed_index(self.git, index=self._indexes[0], head=tree or self.git.commit("HEAD"))
         listing = self.git("ls-files", "-z", "--stage")
-        submodules = submodules_in(listing)
         # A project that commits its dependencies wants new ones in its change too.
         names = (*Artifact.CACHE.names, *Artifact.DEPENDENCY.names)
         excluded = [name for name in names if f"{name.lstrip('*')}/" not in listing]
-        self.state = TrackerState(tree, tree, tree, excluded=excluded, submodules=submodules)
+        self.state = TrackerState(tree, tree, tree, excluded=excluded, submodules=submodules_in(listing))
 
     def _scan(self, *, admit: Callable[[str], bool]) -> dict[str, Omission]:
         git, state, under = self.git, self.state, self._under
@@ -226,11 +213,14 @@ class ChangeTracker:
         self.save()
 
     def _leave_out_command(self) -> None:
-        state = self.state
-        known = set(state.unrecorded)
+        known = set(self.state.unrecorded)
         self._scan(admit=lambda name: not (artifact_of(name) or is_under(name, known)))
-        state.made_by_commands = sorted({*state.made_by_commands, *set(state.unrecorded) - known})
-        state.in_command = False
+        self._end_command(known)
+
+    def _end_command(self, unrecorded_before: set[str]) -> None:
+        state = self.state
+        state.made_by_commands = sorted({*state.made_by_commands, *set(state.unrecorded) - unrecorded_before})
+        state.in_command = self.may_be_behind = False
         self.save()
 
     def _carry_over(self, before: str) -> None:
@@ -272,9 +262,8 @@ class ChangeTracker:
         dropped = [path for path in changed if max(weights[path]) > PATCH_BYTES]
         kept = sorted(changed.keys() - set(dropped), key=lambda path: sum(weights[path]))
         while True:
-            state.change = trees.edited(
-                self.git, state.change, {path: changed[path].before for path in dropped}
-            )
+            undone = {path: changed[path].before for path in dropped}
+            state.change = trees.edited(self.git, state.change, undone)
             file = self._patch_file(state.change)
             self.git.write_to(file, *trees.PATCH, state.base, state.change)
             if (excess := file.stat().st_size - PATCH_BYTES) <= 0:

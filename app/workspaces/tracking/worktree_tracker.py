@@ -4,7 +4,6 @@ import glob
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 from app.core.limits import MIB
@@ -27,18 +26,21 @@ class WorktreeTracker(ChangeTracker):
     """After each turn, what the agent wrote and the change cannot hold is moved to the folder `left_out`."""
 
     def __init__(
-        self, git: Git, repository: Repository, folder: Path, *, indexes: Sequence[Path], left_out: Path
-    ) -> None:
-        super().__init__(git, repository, folder, indexes=indexes)
+        self, git: Git, repository: Repository, folder: Path, indexes: Sequence[Path], left_out: Path
+    ):
+        super().__init__(git, repository, folder, indexes, ".")
         self._left_out = left_out
         # What the last scan found that tools wrote for the agent, and that is not kept.
         self.dropped: list[str] = []
 
     def start_at(self, commit: str) -> None:
         """Starts tracking a worktree that was just checked out, which needs no scan."""
-        scanning.seed_index(self.git, index=self._indexes[0], head=commit)
         self._start_at(self.git("rev-parse", f"{commit}^{{tree}}"))
         self.state.base_commit = commit
+        # The change still lacks what an earlier worktree of the run left out.
+        for folder, _, names in os.walk(self._left_out):
+            for name in names:
+                self.state.omitted[str(Path(folder, name).relative_to(self._left_out))] = Omission.IGNORED
         self.save()
 
     def set_change(self, patch: bytes) -> None:
@@ -48,11 +50,9 @@ class WorktreeTracker(ChangeTracker):
 
     def reset(self, *, keep_dependencies: bool) -> None:
         """Removes all but the base and the change."""
-        root = self.git.folder
-        for name in (*scanning.unrecorded_paths(self.git, "."), *self.state.submodules):
-            spared = keep_dependencies and artifact_of(name) is Artifact.DEPENDENCY
-            if not spared and (path := files.inside(root, name)):
-                files.delete(path)
+        spared = [Artifact.DEPENDENCY] if keep_dependencies else []
+        found = (*scanning.unrecorded_paths(self.git, "."), *self.state.submodules)
+        self._delete(name for name in found if artifact_of(name) not in spared)
         self.git("read-tree", "--reset", "-u", self.state.change)
         self.state.seen, self.state.unrecorded, self.state.needs_setup = self.state.change, [], False
 
@@ -69,7 +69,7 @@ class WorktreeTracker(ChangeTracker):
     @contextmanager
     def undoing(self) -> Iterator[None]:
         """Undoes what a command writes in the block, except tools' caches and ignored folders."""
-        state, root = self.state, self.git.folder
+        state = self.state
         state.in_command = self.may_be_behind = True
         self.save_state()
         yield
@@ -78,12 +78,9 @@ class WorktreeTracker(ChangeTracker):
         known, found = set(state.unrecorded), scanning.unrecorded_paths(self.git, ".")
         strays = {name for name in found if not (artifact_of(name) or is_under(name, known))}
         strays -= scanning.ignored_folders(self.git) if strays else set()
-        for path in filter(None, (files.inside(root, name) for name in strays)):
-            files.delete(path)
+        self._delete(strays)
         state.unrecorded = [name for name in found if name not in strays]
-        state.made_by_commands = sorted({*state.made_by_commands, *set(state.unrecorded) - known})
-        state.in_command = self.may_be_behind = False
-        self.save()
+        self._end_command(known)
 
     @contextmanager
     def with_files(self, entries: Mapping[str, Entry | None], *, outdates_setup: bool) -> Iterator[None]:
@@ -92,10 +89,10 @@ class WorktreeTracker(ChangeTracker):
         state.replaced, state.needs_setup = state.seen, True
         try:
             self._switch_to(trees.edited(self.git, state.seen, entries))
-            # Setup may fail where it has run before. Node's installers never do, and are slow.
-            for name in filter(artifact_of, {*state.unrecorded} - {*state.private}) if outdates_setup else ():
-                if "node_modules" not in name and (path := files.inside(self.git.folder, name)):
-                    files.delete(path)
+            if outdates_setup:
+                # Setup may fail where it has run before. Node's installers never do, and are slow.
+                made = filter(artifact_of, {*state.unrecorded} - {*state.private})
+                self._delete(name for name in made if "node_modules" not in name)
             yield
         except BaseException:
             self.may_be_behind = True
@@ -107,9 +104,8 @@ class WorktreeTracker(ChangeTracker):
     def change_to(self, tree: str) -> None:
         """Replaces the change, and the files with it."""
         state = self.state
-        if entries := {
-            path: new for path, (_, new) in trees.differences(self.git, state.change, tree).items()
-        }:
+        if changed := trees.differences(self.git, state.change, tree):
+            entries = {path: sides.after for path, sides in changed.items()}
             self.git.write_to(self._patch_file(tree), *trees.PATCH, state.base, tree)
             self._switch_to(trees.edited(self.git, state.seen, entries))
             state.change = tree
@@ -141,6 +137,10 @@ class WorktreeTracker(ChangeTracker):
         state.seen, state.in_command = tree, False
         self.save()
 
+    def _delete(self, names: Iterable[str]) -> None:
+        for path in filter(None, (files.inside(self.git.folder, name) for name in names)):
+            files.delete(path)
+
     def _delete_bytecode(self, edited: Iterable[str]) -> None:
         """Deletes bytecode, which Python would trust for a same-sized edit within the second."""
         for source in (Path(name) for name in edited if name.endswith(".py")):
@@ -153,12 +153,6 @@ class WorktreeTracker(ChangeTracker):
         for name in list(self.state.omitted):
             if files.move(name, source=self._left_out, target=self.git.folder):
                 del self.state.omitted[name]
-
-    def note_left_out(self) -> None:
-        """Takes over the files that an earlier worktree of the run left out, which the change still lacks."""
-        found = (Path(folder, name) for folder, _, names in os.walk(self._left_out) for name in names)
-        names = [str(path.relative_to(self._left_out)) for path in found]
-        self.state.omitted |= dict.fromkeys(names, Omission.IGNORED)
 
     def note_setup(self, *, passed: bool) -> None:
         """Notes how setup went, and whether it has built anything."""
@@ -184,15 +178,12 @@ class WorktreeTracker(ChangeTracker):
         state.omitted |= to_keep
         self._restore([name for name, why in omitted.items() if why is not Omission.IN_SUBMODULE])
 
-        lost = (
-            name
-            for name in existed
-            if artifact_of(name) is not Artifact.CACHE and not os.path.lexists(root / name)
-        )
-        overwritten = (
-            name for name, why in to_keep.items() if why is Omission.IN_SUBMODULE or is_under(name, existed)
-        )
-        state.needs_setup |= any(chain(self.dropped, lost, overwritten))
+        installed = (name for name in existed if artifact_of(name) is not Artifact.CACHE)
+        is_lost = any(not os.path.lexists(root / name) for name in installed)
+        edited = [
+            name for name in to_keep if to_keep[name] is Omission.IN_SUBMODULE or is_under(name, existed)
+        ]
+        state.needs_setup |= bool(self.dropped or is_lost or edited)
         if to_keep:
             state.unrecorded = scanning.unrecorded_paths(self.git, ".")
 
@@ -200,12 +191,8 @@ class WorktreeTracker(ChangeTracker):
         """Deletes caches, notes what else tools wrote in `dropped`, and returns the files to keep."""
         root, to_keep, built, self.dropped = self.git.folder, {}, {}, []
         for name, why in written.items():
-            kind = (
-                None
-                if why is not Omission.IGNORED or name in self.state.edited_by_hand
-                else artifact_of(name)
-            )
-            if kind is None:
+            kind = artifact_of(name)
+            if kind is None or why is not Omission.IGNORED or name in self.state.edited_by_hand:
                 to_keep[name] = why
             elif kind is Artifact.CACHE:
                 files.delete(root / name)
@@ -227,10 +214,8 @@ class WorktreeTracker(ChangeTracker):
         entries = {name: differing[name].after for name in names if name in differing}
         trees.set_in_index(self.git, entries, id_length=len(state.seen))
         state.seen = self.git("write-tree", "--missing-ok")
-        self._check_out(set(names).intersection(scanning.modified_files(self.git, ".")))
-
-    def _check_out(self, names: Iterable[str]) -> None:
-        self.git.for_each(names, "checkout-index", "--force", "--index", "-z", "--stdin")
+        stale = set(names).intersection(self._modified_files())
+        self.git.for_each(stale, "checkout-index", "--force", "--index", "-z", "--stdin")
 
 
 def _is_empty_folder(path: Path) -> bool:

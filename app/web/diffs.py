@@ -1,16 +1,20 @@
-"""Colours the lines of a diff by their language, and marks the words that changed."""
+"""Renders a file's diff as the rows of a table, coloured by language and with the changed words marked."""
 
 import re
 import time
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise, zip_longest
+from typing import NamedTuple
 
 from markupsafe import Markup, escape
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 
+from app.core.diffs.lines import Line, LineKind, Side
+
+SHOWN_CHARACTERS = 5000
 # Past these, lines are shown without colours or marks, since both can take very long on odd input.
 COLOURING_SECONDS = 1.0
 LONG_LINE = 500
@@ -34,7 +38,58 @@ Span = tuple[int, int]
 Colours = list[tuple[int, str]]
 
 
-class Colourer:
+class Shown(NamedTuple):
+    line: Line
+    html: Markup
+    # How many characters of a very long line are left off.
+    cut: int
+
+
+def shown_lines(path: str, lines: Sequence[Line]) -> list[Shown]:
+    # A carriage return matters only where some lines lack it.
+    is_crlf = all(line.text.endswith("\r") or line.lacks_line_end for line in lines if line.old or line.new)
+    texts = [line.text.removesuffix("\r") if is_crlf else line.text for line in lines]
+    clipped = [text[:SHOWN_CHARACTERS] for text in texts]
+    colours, marks = _colours(path, lines, clipped), dict[int, list[Span]]()
+    for old, new in _pairs(lines):
+        if old is not None and new is not None and old != new:
+            marks[old], marks[new] = _changed_words(clipped[old], clipped[new])
+    shown = []
+    for at, line in enumerate(lines):
+        html = Markup("".join(_pieces(clipped[at], colours.get(at, []), marks.get(at, []))))
+        shown.append(Shown(line, html, len(texts[at]) - len(clipped[at])))
+    return shown
+
+
+def side_by_side(shown: Sequence[Shown]) -> list[tuple[Shown | None, Shown | None]]:
+    return [
+        (None if old is None else shown[old], None if new is None else shown[new])
+        for old, new in _pairs([each.line for each in shown])
+    ]
+
+
+def _pairs(lines: Sequence[Line]) -> Iterator[tuple[int | None, int | None]]:
+    """Pairs each line's place with that of the line that replaces it. An unchanged line is its own pair."""
+    for is_changed, group in groupby(range(len(lines)), lambda at: lines[at].is_changed):
+        places = list(group)
+        if is_changed:
+            yield from zip_longest(*([at for at in places if lines[at].number(side)] for side in Side))
+        else:
+            yield from zip(places, places, strict=True)
+
+
+def _colours(path: str, lines: Sequence[Line], texts: Sequence[str]) -> dict[int, Colours]:
+    """Colours the lines, reading each side of each hunk on its own."""
+    colourer, found = _Colourer(path), dict[int, Colours]()
+    for _, group in groupby(range(len(lines)), lambda at: lines[at].kind is LineKind.HUNK):
+        hunk = list(group)
+        for side in Side:
+            places = [at for at in hunk if lines[at].number(side)]
+            found.update(zip(places, colourer.colours([texts[at] for at in places]), strict=True))
+    return found
+
+
+class _Colourer:
     def __init__(self, path: str) -> None:
         self._lexer = _lexer_for(path.rpartition("/")[2])
         self._deadline = time.monotonic() + COLOURING_SECONDS
@@ -55,7 +110,7 @@ class Colourer:
         return found
 
 
-def changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
+def _changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
     """Returns where two versions of a line differ, or nothing if they have little in common."""
     if max(len(old), len(new)) > LONG_LINE:
         return [], []
@@ -67,10 +122,6 @@ def changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
     differing = sum(end - start for start, end in (*removed, *added))
     is_similar = differing <= (1 - SIMILAR_ENOUGH) * (len(old.lstrip()) + len(new.lstrip()))
     return (removed, added) if is_similar else ([], [])
-
-
-def as_html(line: str, colours: Colours, marks: Sequence[Span]) -> Markup:
-    return Markup("".join(_pieces(line, colours, marks)))
 
 
 def _pieces(line: str, colours: Colours, marks: Sequence[Span]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Applies a run's change to the files of the user's checkout."""
+"""Brings a run's change into the user's checkout: as edits to its files, or as a commit on its branch."""
 
 import os
 from collections.abc import Collection
@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from app.core.diffs.listing import shown_path
 from app.core.problems import Conflict, Invalid
+from app.core.runs.warnings import listed
 from app.system.git import Git, GitFailed
 from app.workspaces.files import is_file_in
-from app.workspaces.merging.presence import Edits, Presence
+from app.workspaces.merging import Edits, Presence
 from app.workspaces.repository import Repository
 from app.workspaces.trees import (
     APPLY,
@@ -20,6 +21,8 @@ from app.workspaces.trees import (
     scratch_objects,
     temporary_index,
 )
+
+_ONLY_FORWARD = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
 
 
 class Outcome(NamedTuple):
@@ -34,12 +37,7 @@ class Outcome(NamedTuple):
 
 
 def apply_patch(
-    repository: Repository,
-    base: str,
-    patch: bytes,
-    *,
-    applied: bytes = b"",
-    paths: Collection[str] | None = None,
+    repository: Repository, base: str, patch: bytes, applied: bytes = b"", paths: list[str] | None = None
 ) -> Outcome:
     """Merges a patch against `base` into the checkout, all of it or none. The index stays as it is.
 
@@ -88,11 +86,8 @@ def _require_room(git: Git, before: str, after: str) -> None:
         holder = next(up for up in path.parents if os.path.lexists(up) and up not in leaving)
         if not (holder.is_dir() and os.access(holder, os.W_OK)):
             raise _conflict(f"{holder} is not a folder that can be written.")
-        if (
-            status == "A"
-            and path.is_dir()
-            and any(file not in leaving and not file.is_dir() for file in path.rglob("*"))
-        ):
+        inside = path.rglob("*") if status == "A" and path.is_dir() else ()
+        if any(file not in leaving and not file.is_dir() for file in inside):
             raise _conflict(f"The folder {path} is where a new file would go.")
 
 
@@ -101,3 +96,40 @@ def _conflict(cause: str) -> Conflict:
         f"The changes do not fit the workspace as it is now, so nothing was applied. {cause} "
         "Keep them as a branch and merge that, or download the patch."
     )
+
+
+def tip_to_build_on(repository: Repository, branch: str, fetched: str) -> str:
+    """Returns the fetched commit if the local branch can move forward to it, and otherwise that one's tip."""
+    if not (local := repository.tip(branch)):
+        raise Conflict(
+            f"{repository.top} has no local branch {branch}. Make it, or keep the change as a branch."
+        )
+    return fetched if repository.git.is_ancestor(local, fetched) else local
+
+
+def advance(repository: Repository, branch: str, commit: str) -> None:
+    """Moves a branch forward, or else changes nothing. The user's other edits stay as they are."""
+    if not repository.git.is_ancestor(f"refs/heads/{branch}", commit):
+        raise Conflict(f"{branch} has just moved, so nothing was merged. Try again.")
+    if folder := repository.checkout_of(branch):
+        _advance_checkout(Repository.at(folder), commit)
+    else:
+        # Unlike update-ref, this refuses a branch that is being rebased or bisected.
+        repository.git("branch", "--force", "--no-track", "--", branch, commit)
+
+
+def _advance_checkout(checkout: Repository, commit: str) -> None:
+    with scratch_objects(checkout) as git:
+        files = as_they_are(git, "HEAD", differences(git, "HEAD", commit))
+        dirty = differences(git, "HEAD", files).keys()
+        in_the_way = dirty & differences(git, commit, files).keys()
+    git = checkout.git
+    # Until they are staged, git takes the files that Apply has written for edits in its way.
+    applied = dirty - in_the_way - set(git.names("diff-index", "--cached", "-z", "--name-only", "HEAD"))
+    git.for_each(applied, "update-index", "--add", "--remove", "-z", "--stdin")
+    try:
+        git("merge", *_ONLY_FORWARD, commit)
+    except GitFailed as failure:
+        git.for_each(applied, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
+        cause = f"You have uncommitted edits in {listed(sorted(in_the_way))}. Commit or stash them first."
+        raise Conflict(f"Nothing was merged. {cause if in_the_way else failure}") from None

@@ -1,1 +1,0 @@
-"""Renders a file's diff as the rows of a table."""
