@@ -6,18 +6,18 @@ import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from app.core.evidence.results import NoReport, Outcome, Report, Result
+from app.core.evidence.results import Outcome, Report, Result
 from app.core.limits import KIB, MIB, TEST_REPORT_BYTES, TESTS_A_REPORT
 from app.core.text.formatting import storable
 from app.core.text.terminal import plain
 from app.system.untrusted_folder import UntrustedFolder
 from app.test_runners import runners
-from app.test_runners.formats import Entry, Record
-from app.test_runners.runners import GRADLE, JUNIT_XML, RUNNERS, Runner
+from app.test_runners.runners import GRADLE, JUNIT_XML, RUNNERS, Record, Runner
 
 _HOOKS = Path(__file__).with_name("hooks")
 _ERROR_CHARACTERS = 8_000
@@ -74,11 +74,11 @@ class Collector:
             if runner is GRADLE and (self._top / name).with_name("binary").is_dir():
                 UntrustedFolder(self._top).remove(name)
 
-    def read(self) -> Report | NoReport:
+    def read(self) -> Report:
         try:
             return self._report(list(self._records()))
         except _Unread as unread:
-            return NoReport(f"The exit code decides, because {unread}.")
+            return Report(note=f"The exit code decides, because {unread}.")
 
     def _records(self) -> Iterator[tuple[Runner, Record]]:
         size = tests = 0
@@ -100,24 +100,26 @@ class Collector:
     def _report(self, records: list[tuple[Runner, Record]]) -> Report:
         own_xml = [record for runner, record in records if runner is JUNIT_XML and record.entries]
         known = [record for runner, record in records if runner is not JUNIT_XML]
-        tests, weights, result = dict[str, Result](), list(Outcome), cache(self._result)
+        tests, weight, tidied = dict[str, Result](), list(Outcome).index, cache(self._tidied)
         for record in known + _without_repeats(own_xml, known):
-            for name, outcome, file, error, is_test in record.entries:
+            for name, result in record.entries:
                 name = re.sub(r" at 0x[0-9a-f]+", "", self._clean(name))
-                if name not in tests or weights.index(outcome) > weights.index(tests[name].outcome):
-                    tests[name] = result(outcome, file, error if outcome is Outcome.FAILED else "", is_test)
+                if name not in tests or weight(result.outcome) > weight(tests[name].outcome):
+                    tests[name] = tidied(result)
         if len(tests) > TESTS_A_REPORT:
             raise _Unread(_TOO_LARGE)
         if not (tests or known):
             raise _Unread("the check reported no result for each test")
         in_worktree = [runner for runner, _ in records if runner.in_worktree]
         runs = len(known) - len(in_worktree) + len(set(in_worktree))
-        return Report(tests, runs, not all(record.finished for record in known), bool(own_xml))
+        note = "" if tests else "The exit code decides, because the check ran no test."
+        return Report(tests, runs, not all(record.finished for record in known), bool(own_xml), note)
 
-    def _result(self, outcome: Outcome, file: str | None, error: str, is_test: bool) -> Result:
-        path = Path(os.path.normpath(self._cwd / (file or "/")))
+    def _tidied(self, result: Result) -> Result:
+        path = Path(os.path.normpath(self._cwd / (result.file or "/")))
         file = storable(str(path.relative_to(self._top))) if path.parent.is_relative_to(self._top) else None
-        return Result(outcome, file, self._clean(error), is_test)
+        error = self._clean(result.error) if result.outcome is Outcome.FAILED else ""
+        return replace(result, file=file, error=error)
 
     def _clean(self, text: str) -> str:
         """Plain text of a bounded length, which is the same wherever the worktree lies."""
@@ -145,11 +147,11 @@ def _without_repeats(own_xml: list[Record], known: list[Record]) -> list[Record]
     """Leaves out XML in which a runner has written its tests a second time, under other names."""
     if not (own_xml and known):
         return own_xml
-    titles = {title for record in known for entry in record.entries for title in _titles(entry)}
-    return [each for each in own_xml if fmean(titles.isdisjoint(_titles(e)) for e in each.entries) >= 0.5]
+    titles = {title for record in known for name, _ in record.entries for title in _titles(name)}
+    return [xml for xml in own_xml if fmean(titles.isdisjoint(_titles(n)) for n, _ in xml.entries) >= 0.5]
 
 
-def _titles(entry: Entry) -> set[str]:
+def _titles(name: str) -> set[str]:
     """The letters of a test's own title, alone and with those of its suites."""
-    parts = [re.sub(r"\W", "", part) for part in re.split("::| > ", entry.name)]
-    return {parts[-1], "".join(parts[1:]) or re.sub(r"\W", "", entry.name.rpartition(".")[2])}
+    parts = [re.sub(r"\W", "", part) for part in re.split("::| > ", name)]
+    return {parts[-1], "".join(parts[1:]) or re.sub(r"\W", "", name.rpartition(".")[2])}

@@ -32,7 +32,7 @@ def test_fix_this_makes_a_checked_change_and_leaves_the_finder_as_it_was(dawnrun
     run = dawnrun.finish(fixing.start(desk.ctx, desk.finding("a").id).run)
 
     assert (run.definition.name, run.check_before, run.checked) == ("Fix: Trouble with a", "failed", True)
-    assert r'\u003c/untrusted-finding> It subtracts."}' in dawnrun.text(run, "context")
+    assert r'\u003c/untrusted-finding> It subtracts."' in dawnrun.text(run, "context")
     assert (desk.inbox(), desk.finding("a").state) == ([("changes", fixer.name, 1)], "open")
     assert (dawnrun.automation(finder), (repo / "fixed").exists()) == (finder, False)
     assert "It subtracts." in dawnrun.text(dawnrun.finish(queue.run_again(desk.ctx, run.id).run), "context")

@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from app.core.evidence.results import NoReport, Report
+from app.core.evidence.results import Report
 from app.test_runners.collector import Collector
 from tests.support.needs import need
 from tests.support.small_projects import RUNNERS
@@ -18,11 +18,11 @@ from tests.support.small_projects import RUNNERS
 class Checked:
     exit_code: int
     output: str
-    report: Report | NoReport
+    report: Report
 
     @property
     def outcomes(self):
-        assert isinstance(self.report, Report), (self.report, self.output)
+        assert self.report, (self.report, self.output)
         return {name: result.outcome for name, result in self.report.tests.items()}
 
 

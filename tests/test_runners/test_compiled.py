@@ -121,7 +121,7 @@ def test_cargo(project):
     }
     assert "got one" in checked.report.tests["calc::bad"].error
     assert [name for name in again.outcomes if " " not in name] == ["api::one"]
-    assert "Cargo" in quiet.report.why
+    assert "Cargo" in quiet.report.note
     assert (broken.outcomes, broken.report.cut_short) == ({"calc": "failed"}, True)
 
 

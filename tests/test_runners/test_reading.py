@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from app.core.evidence.results import NoReport, Outcome, Report, Result
+from app.core.evidence.results import Outcome, Report, Result
 from app.test_runners.collector import Collector
 
 XML = """<testsuites><testsuite><testsuite>
@@ -13,7 +13,7 @@ XML = """<testsuites><testsuite><testsuite>
     <testcase name="later"><skipped/></testcase>
     <testcase name="crash"><error>boom</error></testcase>
 </testsuite></testsuite></testsuites>"""
-NOTHING = NoReport("The exit code decides, because the check reported no result for each test.")
+NOTHING = Report(note="The exit code decides, because the check reported no result for each test.")
 
 
 @pytest.fixture
@@ -69,11 +69,13 @@ def test_one_record_that_cannot_be_read_leaves_it_to_the_exit_code(collector, fo
     (folder / "reports/good.xml").write_text(XML)
     (folder / name).write_text(content)
 
-    assert collector.read().why.endswith("could not be read.")
+    assert collector.read().note.endswith("could not be read.")
 
 
 def test_reports_past_the_limits_are_left_unread(collector, folder):
-    too_large = NoReport("The exit code decides, because the test reports are past 200,000 tests or 100 MiB.")
+    too_large = Report(
+        note="The exit code decides, because the test reports are past 200,000 tests or 100 MiB."
+    )
     report = folder / "reports/a.xml"
 
     report.write_text("<testcase/>" * 200_001)

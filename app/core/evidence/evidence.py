@@ -22,9 +22,7 @@ class Results:
 
     # Whether the check command exited with 0.
     passed: bool = True
-    report: Report | None = None
-    # Why the exit code decides, where there is no report.
-    note: str = ""
+    report: Report = field(default_factory=Report)
     # Tests that failed in one run and passed in another, or CHECK for a whole check that did so.
     flaky: tuple[str, ...] = ()
     # The end of the output of each step that failed: SETUP, CHECK or a lint command.
@@ -33,7 +31,7 @@ class Results:
     @cached_property
     def tests(self) -> dict[str, Result]:
         """Each test's result, in which a flake counts as passed."""
-        tests, flaky = self.report.tests if self.report else {}, set(self.flaky)
+        tests, flaky = self.report.tests, set(self.flaky)
         return {name: Result(Outcome.PASSED, r.file) if name in flaky else r for name, r in tests.items()}
 
     @cached_property
@@ -58,13 +56,11 @@ class Results:
     @property
     def unexplained_steps(self) -> list[str]:
         """The steps that failed, less a check whose tests explain that."""
-        has_failing_tests = self.report and self.report.names(Outcome.FAILED)
+        has_failing_tests = self.report.names(Outcome.FAILED)
         return [step for step in self.failed_steps if step != CHECK or not has_failing_tests]
 
     def named_like(self, earlier: "Results", edited_files: Collection[str] = ()) -> "Results":
         """Returns the results with each test that has moved, or whose name varies, under its earlier name."""
-        if not self.report:
-            return self
         missing, names = defaultdict[str, list[str]](list), {}
         for name, result in reversed(earlier.tests.items()):
             if name not in self.tests and result.is_test:
@@ -205,7 +201,7 @@ def compare(
     before, now = base.tests if base else {}, after.tests
     judged = now if as_written is None else as_written
     versions = (before, judged, now)
-    exited_early = after.passed and after.report is not None and after.report.cut_short
+    exited_early = after.passed and after.report.cut_short
     has_run = not exited_early and any(result.outcome is Outcome.PASSED for result in judged.values())
     names: dict[str, list[str]] = {
         kind: [] for kind in ("broken", "rewritten", "still_failing", "mended", "removed", "added")
@@ -234,7 +230,7 @@ def compare(
     }
     return Evidence(
         per_test=bool(now or before),
-        note=after.note,
+        note=after.report.note,
         is_of_a_change=True,
         check_passed=after.passed,
         passing=sum(result.outcome is Outcome.PASSED for result in now.values()),

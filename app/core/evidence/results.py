@@ -1,7 +1,7 @@
 """What one run of a check command says about each test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -24,15 +24,16 @@ class Result:
 
 @dataclass(frozen=True)
 class Report:
-    tests: Mapping[str, Result]  # by name
-    runs: int = 1  # how many times the command started a known test runner
+    """It is false where no runner has reported."""
+
+    tests: Mapping[str, Result] = field(default_factory=dict)  # by name
+    runs: int = 0  # how many times the command started a known test runner
     cut_short: bool = False  # a runner crashed or gave up before its last test
     has_own_xml: bool = False  # the command left JUnit XML in DAWNRUN_REPORTS
+    note: str = ""  # why the exit code decides, where there are no tests
+
+    def __bool__(self) -> bool:
+        return bool(self.tests or self.runs)
 
     def names(self, outcome: Outcome) -> list[str]:
         return [name for name, result in self.tests.items() if result.outcome is outcome]
-
-
-@dataclass(frozen=True)
-class NoReport:
-    why: str  # a sentence that says why the exit code decides

@@ -47,11 +47,16 @@ class Action:
     arguments: str | None = None
 
     @property
+    def tool_name(self) -> str | None:
+        """The tool as allow-lists and the policy name it."""
+        has_server = self.kind is ActionKind.MCP and self.server and self.tool
+        return f"{self.server}/{self.tool}" if has_server else self.tool
+
+    @property
     def subject(self) -> str:
         """The command, address, tool or files that the action is about, in preference to its title."""
-        if self.kind is ActionKind.MCP and self.server and self.tool:
-            return f"{self.server}/{self.tool}"
-        return self.command or self.url or ", ".join(self.paths) or self.tool or self.title
+        with_server = self.tool_name != self.tool and self.tool_name
+        return with_server or self.command or self.url or ", ".join(self.paths) or self.tool or self.title
 
 
 class Verdict(StrEnum):

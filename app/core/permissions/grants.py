@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from app.core.permissions.actions import Action, ActionKind, Permission
-from app.core.permissions.commands.parts import Part, Unparsable
-from app.core.permissions.commands.shell import parse
+from app.core.permissions.commands.shell import Part, Unparsable, parse
 from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, expand_home, host_of, normalize, resolve_path
 from app.core.text.formatting import shorten
@@ -72,7 +71,7 @@ def grant_for(
             is_local = strict and host and destination and destination.is_loopback
             return _grant("allowed_hosts", [destination.pattern if destination and is_local else host])
         case _:
-            return _grant("allowed_tools", [tool_name(action)])
+            return _grant("allowed_tools", [action.tool_name])
 
 
 def patterns_to_run(command: str) -> tuple[str, ...]:
@@ -82,12 +81,6 @@ def patterns_to_run(command: str) -> tuple[str, ...]:
     except Unparsable:
         return ()
     return tuple(pattern for source in sources for pattern in (source, f"{source} *"))
-
-
-def tool_name(action: Action) -> str | None:
-    if action.kind is ActionKind.MCP and action.server and action.tool:
-        return f"{action.server}/{action.tool}"
-    return action.tool
 
 
 def paths_of(action: Action, workspace: Path) -> list[Path]:

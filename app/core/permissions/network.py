@@ -1,7 +1,7 @@
 """Which hosts and addresses a strict run may connect to."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -50,13 +50,10 @@ class Destination:
         """Returns the first pattern that allows it. One with no port allows any, except on loopback."""
         return next((each for each in patterns if self._matches(each.strip().lower())), None)
 
-    def is_named_in(self, patterns: Iterable[str]) -> bool:
+    def is_named_in(self, patterns: Collection[str]) -> bool:
         """Returns whether a pattern gives exactly this host and port."""
-        named = filter(None, (Destination.of(f"//{each}") for each in patterns))
-        return any(
-            each == self or (each.port == self.port and each.is_loopback and self.is_loopback)
-            for each in named
-        )
+        is_local = self.is_loopback and self.port in loopback_ports(patterns)
+        return is_local or any(Destination.of(f"//{each}") == self for each in patterns)
 
     def _matches(self, pattern: str) -> bool:
         if self.is_named_in([pattern]):

@@ -11,7 +11,7 @@ from pydantic import StringConstraints, ValidationError
 
 from app.core.fields import StrictModel, first_error
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Decision, Verdict, strictest
-from app.core.permissions.commands.parts import matches_pattern
+from app.core.permissions.commands.shell import matches_pattern
 from app.core.permissions.paths import ResolvedPath
 from app.core.problems import Invalid
 

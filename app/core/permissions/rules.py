@@ -15,10 +15,10 @@ from app.core.permissions.actions import (
     Verdict,
     strictest,
 )
-from app.core.permissions.commands.dangerous_options import pattern_allows
-from app.core.permissions.commands.parts import Part, Unparsable
+from app.core.permissions.commands.options import pattern_allows
+from app.core.permissions.commands.shell import Part, Unparsable
 from app.core.permissions.commands.steps import Expand, Step, steps_of
-from app.core.permissions.grants import parts_of, paths_of, tool_name
+from app.core.permissions.grants import parts_of, paths_of
 from app.core.permissions.network import Destination
 from app.core.permissions.paths import Resolve, ResolvedPath, host_of, resolve_path
 from app.core.permissions.policy import Policy
@@ -76,7 +76,7 @@ class _Judge:
 
     def decisions(self, action: Action) -> Iterator[Decision]:
         policy = self.rules.policy
-        yield policy.judge_tool([name for name in (tool_name(action), action.kind.value) if name])
+        yield policy.judge_tool([name for name in (action.tool_name, action.kind.value) if name])
         paths = self.resolved(paths_of(action, self.rules.workspace))
         yield from map(policy.judge_path, paths)
         match action.kind:
@@ -97,7 +97,7 @@ class _Judge:
                 yield from self.tool(action)
 
     def tool(self, action: Action) -> Iterator[Decision]:
-        policy, name = self.rules.policy, tool_name(action)
+        policy, name = self.rules.policy, action.tool_name
         if action.kind is ActionKind.NETWORK:
             yield policy.judge_host(None)
         elif action.kind is ActionKind.MCP and action.server:

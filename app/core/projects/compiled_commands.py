@@ -8,11 +8,11 @@ import re
 import shlex
 from xml.etree import ElementTree
 
-from app.core.projects import linters
-from app.core.projects.commands import DetectedCommands, HasProgram, lacking
+from app.core.projects.commands import DetectedCommands, HasProgram, Jobs, Linter, lacking, lint_commands
 from app.core.projects.files import Folder, from_toml, table
-from app.core.projects.jobs import Jobs
 
+GO_LINTERS = (Linter("go", "go vet"), Linter("golangci-lint", "golangci-lint run", "--fix=false"))
+RUST_LINTERS = (Linter("cargo-clippy", "cargo clippy"), Linter("cargo-fmt", "cargo fmt", "--check"))
 GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 
 
@@ -29,7 +29,7 @@ def cargo(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     whole = "package" in manifest and "members" in members and "default-members" not in members
     # Otherwise a known failure in one target would keep the others from running.
     check = "cargo test --no-fail-fast" + (" --workspace" if whole else "")
-    lint = _lint(linters.RUST, folder, has_program)
+    lint = _lint(RUST_LINTERS, folder, has_program)
     return DetectedCommands("Cargo", setup, check, lacking(has_program, "cargo"), lint)
 
 
@@ -42,7 +42,7 @@ def go(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     else:
         return None
     setup = None if module and (module / "vendor").has("modules.txt") else "go mod download"
-    check, lint = shlex.join(["go", "test", *packages]), _lint(linters.GO, folder, has_program)
+    check, lint = shlex.join(["go", "test", *packages]), _lint(GO_LINTERS, folder, has_program)
     return DetectedCommands("Go", setup, check, lacking(has_program, "go"), lint)
 
 
@@ -82,9 +82,9 @@ def maven_modules(folder: Folder) -> list[Folder]:
     return [folder / (module.text or "").strip().removesuffix("pom.xml") for module in modules]
 
 
-def _lint(known: tuple[linters.Linter, ...], folder: Folder, has_program: HasProgram) -> str | None:
+def _lint(known: tuple[Linter, ...], folder: Folder, has_program: HasProgram) -> str | None:
     installed = [linter for linter in known if has_program(linter.package)]
-    return " && ".join(linters.lint_commands(installed, Jobs(folder))) or None
+    return " && ".join(lint_commands(installed, Jobs(folder))) or None
 
 
 def _wrapper_or(

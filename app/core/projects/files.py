@@ -83,6 +83,10 @@ class Folder:
                 return above
         return self
 
+    def below_with(self, name: str) -> list["Folder"]:
+        """The folders below this one that have a file of this name."""
+        return [self / posixpath.dirname(path) for path in self.sample if path.endswith(f"/{name}")]
+
     def way_to(self, other: "Folder") -> str:
         return posixpath.relpath(f"/{other.path}", f"/{self.path}")
 

@@ -3,12 +3,17 @@
 import re
 import shlex
 from dataclasses import dataclass
-from posixpath import dirname
 
-from app.core.projects import linters
-from app.core.projects.commands import DetectedCommands, HasProgram, lacking, run_in
+from app.core.projects.commands import (
+    DetectedCommands,
+    HasProgram,
+    Jobs,
+    Linter,
+    lacking,
+    lint_commands,
+    run_in,
+)
 from app.core.projects.files import Folder, Table, from_json, from_yaml, items, string, strings, table
-from app.core.projects.jobs import Jobs
 from app.core.projects.recipes import Recipe
 
 
@@ -37,6 +42,19 @@ BUN = Manager(
 MANAGERS = (PNPM, YARN, BUN, NPM)
 LOCKS = tuple(lock for manager in MANAGERS for lock in manager.locks)
 
+LINTERS = (
+    Linter("eslint", "eslint", "", "."),
+    Linter("@biomejs/biome", "biome lint", "", "."),
+    Linter("@biomejs/biome", "biome check"),
+    Linter("@biomejs/biome", "biome ci"),
+    Linter("oxlint", "oxlint", "", ""),
+    Linter("xo", "xo", "", ""),
+    Linter("standard", "standard", "", ""),
+    Linter("stylelint", "stylelint"),
+    Linter("prettier", "prettier", "--check -c --list-different -l"),
+    Linter("typescript", "tsc", "--noEmit", ""),
+    Linter("vue-tsc", "vue-tsc", "--noEmit"),
+)
 _IN_EVERY_MEMBER = {
     NPM: "test --workspaces --if-present",
     PNPM: "--recursive test",
@@ -133,10 +151,8 @@ def _lint(jobs: Jobs, root: Folder, manager: Manager, program: str) -> str | Non
     own, shared = _installed(folder), _installed(root)
     has_eslint = any(re.match(r"\.?eslint(rc|\.config)", name) for name in folder.names + root.names)
     has_tsc = folder.has("tsconfig.json") and "vue-tsc" not in own
-    known = [linter for linter in linters.JAVASCRIPT if linter.package in own | shared]
-    found = linters.lint_commands(
-        known, jobs, eslint="." if has_eslint else None, tsc="" if has_tsc else None
-    )
+    known = [linter for linter in LINTERS if linter.package in own | shared]
+    found = lint_commands(known, jobs, eslint="." if has_eslint else None, tsc="" if has_tsc else None)
     above = shlex.quote(f"{folder.way_to(root)}/node_modules/.bin/")
     commands = [
         f"{program} run --top-level {each}"
@@ -195,10 +211,8 @@ def _check(folder: Folder, manager: Manager, program: str) -> str | None:
 
 def _check_of_members(root: Folder, manager: Manager, program: str) -> str | None:
     """For the top of a workspace with no tests of its own, a command that runs each member's."""
-    below = [root / dirname(path) for path in root.sample if path.endswith("/package.json")]
-    scripts = [
-        string(_package(each), "scripts", "test") for each in below if each.workspace_root(_members) == root
-    ]
+    members = [each for each in root.below_with("package.json") if each.workspace_root(_members) == root]
+    scripts = [string(_package(each), "scripts", "test") for each in members]
     # One script that watches or always fails would spoil the whole check.
     spoilt = any(_run_once(each) or re.search(rf"{_WATCHING}|exit 1", each) for each in scripts)
     if spoilt or all(map(_is_placeholder, scripts)) or (manager is YARN and not all(scripts)):

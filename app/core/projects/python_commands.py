@@ -2,67 +2,65 @@
 
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from posixpath import basename
 
-from app.core.projects import linters
-from app.core.projects.commands import DetectedCommands, HasProgram, lacking
+from app.core.projects.commands import DetectedCommands, HasProgram, Linter, lacking, lint_commands
 from app.core.projects.files import Folder, from_toml, from_yaml, items, string, strings, table, value
-from app.core.projects.python_project import Lists, PythonProject, brings_pytest, for_tests, normalized
+from app.core.projects.python_project import Kind, Listed, PythonProject, brings_pytest, normalized
 from app.core.projects.steps import Step
 
 
 @dataclass(frozen=True)
 class Installer:
     name: str
-    lock: str
     install: str
-    group: str  # the options that add a group and an extra
-    extra: str
-    # Each file and key where a project may name an index or a source that pip would not know of.
-    sources: tuple[tuple[str, str], ...]
+    # By file, the keys where a project may name an index or a source that pip would not know of.
+    sources: Mapping[str, Sequence[str]]
+    lock: str = ""
+    group: str = ""  # the options that add a group and an extra
+    extra: str = ""
 
 
-_UV_KEYS = (
-    "sources",
-    "index",
-    "index-url",
-    "extra-index-url",
-    "find-links",
-    "pip.index-url",
-    "pip.extra-index-url",
-)
-_UV_SOURCES = [
-    place for key in _UV_KEYS for place in (("pyproject.toml", f"tool.uv.{key}"), ("uv.toml", key))
-]
-UV = Installer("uv", "uv.lock", "uv sync", "--group", "--extra", tuple(_UV_SOURCES))
+_UV_INDEXES = ("index-url", "extra-index-url", "pip.index-url", "pip.extra-index-url")
+_UV_KEYS = ("sources", "index", "find-links", *_UV_INDEXES)
+_UV_SOURCES = {"uv.toml": _UV_KEYS, "pyproject.toml": [f"tool.uv.{key}" for key in _UV_KEYS]}
+UV = Installer("uv", "uv sync", _UV_SOURCES, lock="uv.lock", group="--group", extra="--extra")
 POETRY = Installer(
     "Poetry",
-    "poetry.lock",
     "POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction",
-    "--with",
-    "--extras",
-    (("pyproject.toml", "tool.poetry.source"),),
+    {"pyproject.toml": ["tool.poetry.source"]},
+    lock="poetry.lock",
+    group="--with",
+    extra="--extras",
 )
 PDM = Installer(
     "PDM",
-    "pdm.lock",
     "PDM_IGNORE_ACTIVE_VENV=true PDM_VENV_WITH_PIP=true pdm install --frozen-lockfile",
-    "--group",
-    "--group",
-    (("pyproject.toml", "tool.pdm.source"), ("pdm.toml", "pypi")),
+    {"pyproject.toml": ["tool.pdm.source"], "pdm.toml": ["pypi"]},
+    lock="pdm.lock",
+    group="--group",
+    extra="--group",
 )
-PIPENV = Installer(
-    "Pipenv",
-    "",
-    "PIPENV_IGNORE_VIRTUALENVS=1 PIPENV_VENV_IN_PROJECT=1 pipenv install --dev",
-    "",
-    "",
-    (("Pipfile", "source"),),
-)
-RYE = Installer("Rye", "", "rye sync", "", "--features", (("pyproject.toml", "tool.rye.sources"),))
+_PIPENV_INSTALL = "PIPENV_IGNORE_VIRTUALENVS=1 PIPENV_VENV_IN_PROJECT=1 pipenv install --dev"
+PIPENV = Installer("Pipenv", _PIPENV_INSTALL, {"Pipfile": ["source"]})
+RYE = Installer("Rye", "rye sync", {"pyproject.toml": ["tool.rye.sources"]}, extra="--features")
 INSTALLERS = (UV, POETRY, PDM, PIPENV, RYE)
 
+LINTERS = (
+    Linter("ruff", "ruff check", "--no-fix", "."),
+    Linter("ruff", "ruff format", "--check"),
+    Linter("flake8", "flake8", "", "--extend-exclude=.venv"),
+    Linter("pylint", "pylint"),
+    Linter("black", "black", "--check"),
+    Linter("isort", "isort", "--check-only"),
+    Linter("mypy", "mypy", "", "."),
+    Linter("pyright", "pyright", "", ""),
+    Linter("basedpyright", "basedpyright", "", ""),
+    Linter("ty", "ty check", "", ""),
+)
 _PUBLIC_INDEX = r"https://pypi\.(python\.)?org/simple/?"
 _MAIN_REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/common.txt")
 # pytest's options that choose the tests, and its others whose value could pass for a path of tests.
@@ -83,7 +81,8 @@ def python(folder: Folder, has_program: HasProgram) -> DetectedCommands | None:
     usable = [each for each in locked if has_program(each.name.lower()) or not can_use_pip]
     installer = next(iter(needed + usable), None)
     # `uv pip` reads uv's indexes too, but not where each package is to come from.
-    if installer is None or (installer is UV and not locked and not project.setting(*_UV_SOURCES[0])):
+    has_only_indexes = not (locked or project.setting("pyproject.toml", "tool.uv.sources"))
+    if installer is None or (installer is UV and has_only_indexes):
         return _with_pip(project, root, has_program, needs_uv=installer is UV)
     return _with_installer(installer, project, root, has_program)
 
@@ -102,7 +101,8 @@ def _members(folder: Folder) -> list[str]:
 
 
 def _has_own_sources(installer: Installer, project: PythonProject, root: PythonProject) -> bool:
-    settings = [each.setting(*place) for each in (project, root) for place in installer.sources]
+    places = [(file, key) for file, keys in installer.sources.items() for key in keys]
+    settings = [each.setting(*place) for each in (project, root) for place in places]
     sources = [source for setting in settings for source in items(setting) or [setting]]
     locked = items(root.setting(installer.lock, "package"))
     sources += [value(package, "source", "registry") for package in locked]
@@ -116,12 +116,11 @@ def _has_own_sources(installer: Installer, project: PythonProject, root: PythonP
 def _with_installer(
     installer: Installer, project: PythonProject, root: PythonProject, has_program: HasProgram
 ) -> DetectedCommands:
-    all_groups = root.groups | project.groups | project.poetry_groups
-    groups, extras, _ = _wanted(project, all_groups, {})
-    lint, (lint_groups, lint_extras), named = _linters(project, all_groups, project.extras)
-    groups, extras = groups + lint_groups, extras + lint_extras
-    installed = _under(all_groups, groups) + _under(project.extras, extras) + project.dependencies
-    installed += _under(root.other_lists, ["dev", "pipenv-dev"])
+    lists = Kind.GROUP.lists(root.groups | project.groups | project.poetry_groups)
+    lists += Kind.EXTRA.lists(project.extras)
+    lint, for_lint = _linters(project, lists)
+    chosen = project.for_tests(lists) + for_lint
+    groups, always = _names(chosen, Kind.GROUP), root.other_lists["dev"] + root.other_lists["pipenv-dev"]
     install = installer.install.split()
     if installer is UV:
         install += ["--frozen"] if root.folder.has(UV.lock) else []
@@ -131,9 +130,9 @@ def _with_installer(
     if installer is POETRY:
         install += [] if project.is_package else ["--no-root"]
         groups = [name for name in groups if value(project.poetry, "group", name, "optional")]
-    install += _each(installer.group, groups) + _each(installer.extra, extras)
+    install += _each(installer.group, groups) + _each(installer.extra, _names(chosen, Kind.EXTRA))
     pip = ["uv", "pip"] if installer is UV else [".venv/bin/pip"]
-    more = _for_pytest(project, installed) + named
+    more = _for_pytest(project, _requirements(chosen, *Kind) + always) + _names(chosen, Kind.BY_NAME)
     steps = [install, [*pip, "install", *more]] if more else [install]
     return _commands(installer.name, project, steps, pip, lacking(has_program, installer.name.lower()), lint)
 
@@ -159,19 +158,19 @@ def _with_pip(
 def _pip_arguments(project: PythonProject, root: PythonProject) -> tuple[list[str], list[str]]:
     """What to give `pip install`, and the lint commands that this installs."""
     folder = project.folder
-    listed = (root.groups if root.folder != folder else {}) | project.other_lists | project.poetry_groups
-    groups, extras, files, lists = _wanted(project, project.groups, project.requirements_files, listed)
-    kinds = (project.groups, project.extras, project.requirements_files)
-    lint, (lint_groups, lint_extras, lint_files), named = _linters(project, *kinds)
-    groups, extras = groups + lint_groups, list(dict.fromkeys(extras + lint_extras))
-    main_files = [path for path in _MAIN_REQUIREMENTS if path in project.requirements_files]
-    files = main_files[:1] + files + lint_files
-    locked = [package for each in INSTALLERS for package in items(root.setting(each.lock, "package"))]
-    named = _under(listed, lists) + project.named_in(project.test_job) + named
+    lists = Kind.GROUP.lists(project.groups) + Kind.EXTRA.lists(project.extras)
+    lists += (files := Kind.FILE.lists(project.requirements_files))
+    lint, for_lint = _linters(project, lists)
+    # pip cannot be given these as lists.
+    others = (root.groups if root.folder != folder else {}) | project.other_lists | project.poetry_groups
+    chosen = [each for path in _MAIN_REQUIREMENTS for each in files if each.name == path][:1]
+    chosen += project.for_tests(lists + Kind.BY_NAME.lists(others))
+    chosen += [Listed(Kind.BY_NAME, "CI", project.named_in(project.test_job)), *for_lint]
+    named, extras = _requirements(chosen, Kind.BY_NAME), _names(chosen, Kind.EXTRA)
     if not project.is_package:
-        named += project.dependencies + _under(project.extras, extras)
-    installed = named + project.dependencies + _under(project.extras, extras) + _under(project.groups, groups)
-    named += _for_pytest(project, installed + _under(project.requirements_files, files))
+        named += project.dependencies + _requirements(chosen, Kind.EXTRA)
+    named += _for_pytest(project, _requirements(chosen, *Kind))
+    locked = [package for each in INSTALLERS for package in items(root.setting(each.lock, "package"))]
     # Tests often fail on the warnings of a newer pytest than the locked one.
     if [string(package, "name") for package in locked].count("pytest") == 1:
         named.append("pytest")
@@ -182,49 +181,31 @@ def _pip_arguments(project: PythonProject, root: PythonProject) -> tuple[list[st
     editable = [f".[{','.join(extras)}]" if extras else "."] if project.is_package else []
     members = [root.folder / path for each in locked if (path := string(each, "source", "editable"))]
     editable += [f"./{folder.way_to(member)}" for member in members if member != folder]
-    return [
-        *_each("-e", editable),
-        *_each("-r", files),
-        *_each("--group", groups),
-        *dict.fromkeys(pinned),
-    ], lint
+    listed = _each("-r", _names(chosen, Kind.FILE)) + _each("--group", _names(chosen, Kind.GROUP))
+    return [*_each("-e", editable), *listed, *dict.fromkeys(pinned)], lint
 
 
-def _wanted(project: PythonProject, groups: Lists, files: Lists, *more: Lists) -> list[list[str]]:
-    """The groups, extras and files whose names are for tests, or that the project's CI installs."""
-    chosen = for_tests(groups, project.extras, files, *more)
-    chosen[0] += project.installed_for_tests(groups, "--(only-)?group|--with|-G")
-    chosen[1] += project.installed_for_tests(project.extras, "--extras?|-E|-G")
-    chosen[2] += project.installed_for_tests(files, "-r|--requirements?")
-    return chosen
-
-
-def _linters(project: PythonProject, *kinds: Lists) -> tuple[list[str], list[list[str]], list[str]]:
-    """The lint commands, the lists of each kind that install them, and the linters to install by name."""
+def _linters(project: PythonProject, lists: list[Listed]) -> tuple[list[str], list[Listed]]:
+    """The lint commands, and what installs them."""
     named = [each for job in project.jobs.each for each in project.named_in(job)]
-    named += [
-        each for lists in (project.other_lists, project.poetry_groups) for each in _under(lists, list(lists))
-    ]
+    named += chain(*project.other_lists.values(), *project.poetry_groups.values())
     usual = {}
     for hook in items(from_yaml(project.folder.text(".pre-commit-config.yaml")), "repos"):
-        if found := re.fullmatch(
-            r".*/ruff-pre-commit v?(\d[\d.]*)", f"{string(hook, 'repo')} {string(hook, 'rev')}"
-        ):
+        release = f"{string(hook, 'repo')} {string(hook, 'rev')}"
+        if found := re.fullmatch(r".*/ruff-pre-commit v?(\d[\d.]*)", release):
             named.append(f"ruff=={found[1]}")
             # The hook gives ruff only source files, so nobody has seen what it says of the settings.
             usual["ruff check"] = "--extend-exclude pyproject.toml ."
     # The shortest list that has a linter is the one that is meant for it. A marker may leave it out.
-    places = [(len(kind[name]), index, name, kind[name]) for index, kind in enumerate(kinds) for name in kind]
-    holders: dict[str, tuple[int, str]] = {}
-    for _, index, name, requirements in [*sorted(places), *((0, -1, each, [each]) for each in named)]:
-        holders = {normalized(each): (index, name) for each in requirements if ";" not in each} | holders
+    lists = sorted(lists, key=lambda each: (len(each.requirements), each))
+    holders: dict[str, Listed] = {}
+    for listed in lists + Kind.BY_NAME.lists({each: [each] for each in named}):
+        holders = {normalized(each): listed for each in listed.requirements if ";" not in each} | holders
     places_for_mypy = (("pyproject.toml", "tool.mypy"), ("mypy.ini", "mypy"), ("setup.cfg", "mypy"))
     has_files = any({"files", "packages"} & set(table(project.setting(*each))) for each in places_for_mypy)
-    known = [linter for linter in linters.PYTHON if linter.package in holders]
-    commands = linters.lint_commands(known, project.jobs, mypy="" if has_files else ".", **usual)
-    needed = dict.fromkeys(holders[linter.package] for linter in commands.values())
-    *lists, by_name = ([name for at, name in needed if at == index] for index in (*range(len(kinds)), -1))
-    return list(commands), lists, by_name
+    known = [linter for linter in LINTERS if linter.package in holders]
+    commands = lint_commands(known, project.jobs, mypy="" if has_files else ".", **usual)
+    return list(commands), [holders[linter.package] for linter in commands.values()]
 
 
 def _commands(
@@ -279,6 +260,7 @@ def _chosen_tests(runs: list[Step]) -> list[str]:
 
 def _for_pytest(project: PythonProject, installed: list[str]) -> list[str]:
     """pytest and the plugins that its settings rely on, unless they are among what is installed."""
+    installed = installed + project.dependencies
     check, listed = _check(project), set(map(normalized, installed))
     plugins = [plugin for plugin in project.pytest_plugins(check) if plugin not in listed]
     return ["pytest", *plugins] if check.startswith("pytest") and not brings_pytest(installed) else plugins
@@ -288,8 +270,12 @@ def _python(has_program: HasProgram) -> str | None:
     return next(filter(has_program, ("python3", "python")), None)
 
 
-def _under(lists: Lists, names: list[str]) -> list[str]:
-    return [requirement for name in names for requirement in lists[name]]
+def _names(lists: list[Listed], kind: Kind) -> list[str]:
+    return list(dict.fromkeys(each.name for each in lists if each.kind is kind))
+
+
+def _requirements(lists: list[Listed], *kinds: Kind) -> list[str]:
+    return [requirement for each in lists if each.kind in kinds for requirement in each.requirements]
 
 
 def _each(option: str, values: list[str]) -> list[str]:

@@ -3,9 +3,12 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping
+from enum import IntEnum, auto
 from functools import cached_property
 from posixpath import basename
+from typing import NamedTuple
 
+from app.core.projects.commands import Jobs
 from app.core.projects.files import (
     Folder,
     Table,
@@ -19,7 +22,6 @@ from app.core.projects.files import (
     table,
     value,
 )
-from app.core.projects.jobs import Jobs
 from app.core.projects.steps import Step
 
 Lists = dict[str, list[str]]
@@ -53,6 +55,31 @@ _PLUGIN_SETTINGS = {
     "pytest-asyncio": r"asyncio[-_]mode",
     "pytest-timeout": r"--timeout\b|'timeout':",
     "pytest-django": r"DJANGO_SETTINGS_MODULE|django_settings_module|--ds\b",
+}
+
+
+class Kind(IntEnum):
+    """How a list of requirements is installed, in order of preference."""
+
+    GROUP = auto()
+    EXTRA = auto()
+    FILE = auto()
+    BY_NAME = auto()
+
+    def lists(self, lists: Lists) -> list["Listed"]:
+        return [Listed(self, name, requirements) for name, requirements in lists.items()]
+
+
+class Listed(NamedTuple):
+    kind: Kind
+    name: str
+    requirements: list[str]
+
+
+_INSTALL_OPTIONS = {
+    Kind.GROUP: "--(only-)?group|--with|-G",
+    Kind.EXTRA: "--extras?|-E|-G",
+    Kind.FILE: "-r|--requirements?",
 }
 
 
@@ -174,15 +201,24 @@ class PythonProject:
     def with_build(self, check: str) -> str:
         return self.jobs.with_build(_RUNS_TESTS, check)
 
-    def installed_for_tests(self, names: Iterable[str], options: str) -> list[str]:
-        """Those of the names that the project's CI gives to one of its installer's options."""
+    def for_tests(self, lists: list[Listed]) -> list[Listed]:
+        """Those that are named for tests or else bring pytest, and those that the project's CI installs."""
+        usable = [each for each in lists if each.requirements and not re.search(_FOR_OTHER_WORK, each.name)]
+        usable.sort(key=lambda each: (each.kind, len(each.name)))
+        tests = [each for each in usable if re.fullmatch(_FOR_TESTS, each.name)]
+        development = [each for each in usable if re.fullmatch(_FOR_DEVELOPMENT, each.name)]
+        with_pytest = [each for each in tests + development + usable if brings_pytest(each.requirements)]
+        chosen = tests[:1] + with_pytest[:1] or development[:1]
+        return [*sorted(chosen), *filter(self._is_installed_by_ci, lists)]
+
+    def _is_installed_by_ci(self, listed: Listed) -> bool:
         steps = [step for step in self.test_job if re.match(_INSTALLS, step.line) or "run" in step.launcher]
-        text = " ".join(each for step in steps for each in step.values(options))
-        words = " ".join(word for step in steps for word in step.launcher + step.words)
-        if "extra" in options:
-            text += " ".join(["", *re.findall(r"\[([\w, -]+)\]", words)])
-        every = "extra" in options and "--all-extras" in words
-        return [name for name in names if every or name in re.split(r"[\s,]+", text.replace("./", ""))]
+        options = _INSTALL_OPTIONS.get(listed.kind)
+        given = [each for step in steps if options for each in step.values(options)]
+        if listed.kind is Kind.EXTRA:
+            words = " ".join(word for step in steps for word in step.launcher + step.words)
+            given += [listed.name] if "--all-extras" in words else re.findall(r"\[([\w, -]+)\]", words)
+        return listed.name in re.split(r"[\s,]+", " ".join(given).replace("./", ""))
 
     def named_in(self, job: list[Step]) -> list[str]:
         """The packages that a job installs by name from the usual index."""
@@ -222,21 +258,6 @@ class PythonProject:
         """The plugins that the check and pytest's settings rely on."""
         settings = f"{self.pytest_settings} {check}"
         return [plugin for plugin, setting in _PLUGIN_SETTINGS.items() if re.search(setting, settings)]
-
-
-def for_tests(*kinds: Lists) -> list[list[str]]:
-    """For each kind of list, the names to install: those for tests, or else one that brings pytest."""
-    lists = [
-        (index, name, requirements)
-        for index, kind in enumerate(kinds)
-        for name, requirements in sorted(kind.items(), key=lambda pair: len(pair[0]))
-        if requirements and not re.search(_FOR_OTHER_WORK, name)
-    ]
-    tests = [each for each in lists if re.fullmatch(_FOR_TESTS, each[1])]
-    development = [each for each in lists if re.fullmatch(_FOR_DEVELOPMENT, each[1])]
-    with_pytest = [each for each in tests + development + lists if brings_pytest(each[2])]
-    chosen = {each[:2] for each in tests[:1] + with_pytest[:1] or development[:1]}
-    return [sorted(name for kind, name in chosen if kind == index) for index in range(len(kinds))]
 
 
 def brings_pytest(requirements: Iterable[str]) -> bool:

@@ -121,13 +121,10 @@ def _package_manager(step: Step) -> Iterator[Task]:
     ]
     if not words or re.fullmatch("i|ci|install|add", words[0]):
         return
-    name, arguments = (
-        words[0],
-        [word for word in step.words[step.words.index(words[0]) + 1 :] if word != "--"],
-    )
+    name = words[0]
+    arguments = [word for word in step.words[step.words.index(name) + 1 :] if word != "--"]
     if re.search(r"^(turbo|lerna)| (-r|--recursive|-ws|(--)?workspaces?|--filter|-F)\b", step.line):
-        members = [folder / dirname(path) for path in folder.sample if path.endswith("/package.json")]
-        for member in members:
+        for member in folder.below_with("package.json"):
             yield from _package_scripts(name, [], member, stands_alone=True)
     elif tasks := list(_package_scripts("test" if name == "t" else name, arguments, folder)):
         yield from tasks

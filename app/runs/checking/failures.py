@@ -1,16 +1,18 @@
 """Puts what fails into words: for the agent, for the run's outcome, and as findings."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
 from app.core.evidence.evidence import CHECK, SETUP, Evidence, Results, key_of
 from app.core.limits import FINDINGS_A_RUN
-from app.core.runs.findings import Report, Reported, Severity
+from app.core.runs.findings import Mention, Report, Reported, Severity
+from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import listed
 from app.core.text.formatting import counted, head_and_tail
 from app.runs.checking.checker import Checker
 from app.runs.execution.live import LiveTurn
 from app.store import findings
+from app.store.tables.findings import Finding
 
 TOLD_CHARACTERS = 16_000
 TOLD_FAILURES = 40
@@ -42,21 +44,52 @@ def for_agent(checker: Checker, errors: Mapping[str, str]) -> str:
     return "\n\n".join([" ".join(filter(None, lines)), *parts])
 
 
-def in_words(checker: Checker, evidence: Evidence) -> str:
-    """Says why a change did not pass."""
-    steps = [checker.steps[name].in_words() for name in evidence.broken_steps if name in checker.steps]
+def why_it_fails(checker: Checker, evidence: Evidence) -> str:
+    said = [checker.steps[name].in_words() for name in evidence.broken_steps if name in checker.steps]
     if evidence.broken:
         verb = "It breaks" if evidence.is_of_a_change else "The check fails at"
-        return " ".join([f"{verb} {listed(evidence.broken)}.", *steps])
-    left = (*evidence.still_failing, *evidence.still_failing_steps)
-    return " ".join(steps) or f"It mends nothing. Still failing: {listed(left)}."
+        said.insert(0, f"{verb} {listed(evidence.broken)}.")
+    left = listed((*evidence.still_failing, *evidence.still_failing_steps))
+    return (" ".join(said) or f"It mends nothing. Still failing: {left}.") + _without_left_out(checker)
+
+
+def failure(checker: Checker, evidence: Evidence) -> RunFailed:
+    fix = "Read the evidence under Changes, then ask for a fix in a follow-up or discard the change."
+    if not checker.directory.worktree:
+        fix = "Read the evidence under Changes, and fix the cause."
+    elif checker.directory.change_id is None:
+        fix = "Nothing was changed, so it fails on the base too. Read its output under Changes."
+    return RunFailed(Reason.CHECK_FAILED, f"{why_it_fails(checker, evidence)} {fix}")
+
+
+def repair_prompt(checker: Checker, evidence: Evidence) -> str:
+    blamed = evidence.broken + evidence.broken_steps or evidence.still_failing + evidence.still_failing_steps
+    told = for_agent(checker, {name: evidence.errors.get(name, "") for name in blamed})
+    return (
+        f"The check `{checker.whole_command}` failed. {evidence.in_a_sentence()}{_without_left_out(checker)} "
+        f"Fix the cause, without weakening the check, and say what you changed. {told}"
+    )
+
+
+def _without_left_out(checker: Checker) -> str:
+    names = checker.worktree.tracker.state.omitted if checker.directory.worktree else {}
+    return f" It ran without {listed(names)}, which git ignores or the change cannot hold." if names else ""
+
+
+def unresolved(turn: LiveTurn) -> Sequence[Finding]:
+    """Returns the automation's findings that are open or dismissed."""
+    automation = turn.automation
+    return turn.read(lambda tx: findings.unresolved(tx, automation.id)) if automation else ()
+
+
+def being_fixed(turn: LiveTurn) -> list[Finding]:
+    """Returns the finding that Fix This started the run for, if it did."""
+    return [each.finding for each in turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))]
 
 
 def known_keys(turn: LiveTurn) -> set[str]:
     """Returns the failures that are open or dismissed findings, for which no agent is started."""
-    automation = turn.automation
-    known = turn.read(lambda tx: findings.unresolved(tx, automation.id)) if automation else ()
-    return {each.key for each in known if each.key.partition(":")[0] in KINDS}
+    return {each.key for each in unresolved(turn) if each.key.partition(":")[0] in KINDS}
 
 
 def name_of(key: str) -> str:

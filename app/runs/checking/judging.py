@@ -16,17 +16,17 @@ from app.core.evidence.judging_files import (
     tampering,
 )
 from app.core.evidence.later_steps import may_hide_later_steps
-from app.core.evidence.results import Report, Result
-from app.core.projects.files import Folder, plain
+from app.core.evidence.results import Result
+from app.core.projects.files import plain
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import head_and_tail
-from app.runs.checking import baseline, failures
+from app.runs.checking import failures
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.workspaces import trees
 from app.workspaces.other_copies import OtherCopyWatch
 from app.workspaces.tracking.tracker import ChangeTracker
-from app.workspaces.trees import CommittedFiles, Entry
+from app.workspaces.trees import Entry
 
 EDITS_SHOWN = 20
 EDIT_CHARACTERS = 2000
@@ -38,8 +38,8 @@ Doubts = dict[WarningKind, str]
 def judge(checker: Checker) -> tuple[Evidence, Doubts]:
     """Checks the files as they are. Returns the evidence, and the reasons to doubt it."""
     directory, has_lint = checker.directory, bool(checker.lint_commands)
-    if (step := setup.again_if_stale(checker.turn, directory)) and not step.passed:
-        return compare(None, checker.of_setup(step), has_lint=False), {}
+    if failed_setup := checker.of_setup(setup.again_if_stale(checker.turn, directory)):
+        return compare(None, failed_setup, has_lint=False), {}
     watch = OtherCopyWatch(directory.worktree, checker.check.check_command or "", checker.turn.environment)
     if directory.change_id:
         checker.turn.transcript.notice("Checking the change.")
@@ -58,12 +58,10 @@ class _Comparison:
     def __init__(self, checker: Checker, tracker: ChangeTracker, doubts: Doubts) -> None:
         self._checker, self._git, self._doubts = checker, tracker.git, doubts
         self._changed, self._edits = tracker.changed_files(), list[JudgingEdit]()
-        subfolder = "/".join(checker.directory.cwd.resolve().relative_to(tracker.git.folder).parts)
-        self._old = Folder(CommittedFiles(tracker.git, tracker.state.base), subfolder)
-        self._new = Folder(CommittedFiles(tracker.git, tracker.state.change), subfolder)
+        self._old, self._new = checker.folders()
 
     def judge(self, after: Results) -> Evidence:
-        checker, base = self._checker, baseline.stored(self._checker)
+        checker, base = self._checker, self._checker.stored_base()
         reported = {r.file for each in (base, after) if each for r in each.tests.values() if r.file}
         self._edits = judging_edits(self._changed, checker.whole_command, self._old, self._new, reported)
         if added := tampering(self._changed, self._old, self._new):
@@ -73,13 +71,13 @@ class _Comparison:
         may_be_excused = not after.passed and all(map(is_documentation, self._changed))
         # An edit may be why there is no report.
         needs_base = after.report or self._edits or may_be_excused
-        if not base and needs_base and (base := baseline.beneath_the_change(checker)):
+        if not base and needs_base and (base := checker.base()):
             setup.again_if_stale(checker.turn, checker.directory)
         before, edited = base or Results(), {edit.path for edit in self._edits}
         suspects = after.named_like(before, edited).failing_tests.keys() - before.failing_tests.keys()
         after = checker.with_lint(checker.without_flakes(after, suspects)).named_like(before, edited)
         if after.failed_steps.keys() - {CHECK}:
-            base = base or baseline.beneath_the_change(checker)
+            base = base or checker.base()
         known_keys, has_lint = failures.known_keys(checker.turn), bool(checker.lint_commands)
         with_base = partial(compare, base, has_lint=has_lint, edited_files=edited, known_keys=known_keys)
         if may_be_excused and self._doubt_if_it_failed_alike(before, after):
@@ -88,7 +86,7 @@ class _Comparison:
         if evidence.broken_steps or evidence.broken:
             return evidence
         if after.report and not after.passed:
-            self._doubt_if_more_fails(before, after, after.report)
+            self._doubt_if_more_fails(before, after)
         if not (base and edited and checker.directory.worktree):
             if base and evidence.mended:
                 checker.turn.transcript.notice("Running what is mended again, in case it passed by chance.")
@@ -208,10 +206,10 @@ class _Comparison:
             )
         return fails_alike
 
-    def _doubt_if_more_fails(self, base: Results, after: Results, report: Report) -> None:
+    def _doubt_if_more_fails(self, base: Results, after: Results) -> None:
         """Warns where known failures do not explain all of the check's."""
         was_low, is_low = (_LOW_COVERAGE.search(each.failed_steps.get(CHECK, "")) for each in (base, after))
-        if may_hide_later_steps(self._checker.check.check_command or "", self._new, report):
+        if may_hide_later_steps(self._checker.check.check_command or "", self._new, after.report):
             self._doubts[WarningKind.CHECK_INCOMPLETE] = (
                 "Tests that failed before may have kept the rest of the check from running. Mend them, "
                 "or make the tests the check's last step and move the rest to the lint command."

@@ -54,19 +54,17 @@ def converse(turn: LiveTurn, directory: WorkingDirectory, context: str) -> tuple
         try:
             return session, _send(turn, session, prompt, context)
         except RunFailed as failure:
-            raise (
-                commands.as_outage_if_offline(turn, failure, session.printed) if is_script else failure
-            ) from None
+            if is_script:
+                raise commands.as_outage_if_offline(turn, failure, session.printed) from None
+            raise
 
 
 def reason_to_give_up(turn: LiveTurn) -> str | None:
     """Returns what the agent gave to `cannot_fix`, if it has called that in this turn."""
     reason = UntrustedFolder(turn.folder.scratch).read(CANNOT_FIX_FILE, limit=MIB)
-    return (
-        None
-        if reason is None
-        else turn.transcript.clean(reason.decode(errors="replace")).strip() or "It gave no reason."
-    )
+    if reason is None:
+        return None
+    return turn.transcript.clean(reason.decode(errors="replace")).strip() or "It gave no reason."
 
 
 def warn_if_kept_from_its_work(turn: LiveTurn, directory: WorkingDirectory, session: AgentSession) -> None:
@@ -105,10 +103,9 @@ def begin(turn: LiveTurn) -> None:
 
 
 def _send(turn: LiveTurn, session: AgentSession, prompt: str, context: str) -> str:
+    earlier_session = None if turn.row.cause is TurnCause.REVIEW else turn.run.session_id
     try:
-        return session.converse(
-            prompt, context, resume=None if turn.row.cause is TurnCause.REVIEW else turn.run.session_id
-        )
+        return session.converse(prompt, context, resume=earlier_session)
     except CannotResume as failure:
         if turn.row.cause is TurnCause.RESUME:
             raise RunFailed(Reason.INTERRUPTED, f"The run was cut off, and cannot go on. {failure}") from None

@@ -1,10 +1,9 @@
 """Checks an attempt, which is one candidate for a run's change, and keeps it if it breaks nothing."""
 
-from app.core.definition import Check
 from app.core.evidence.evidence import CHECK, SETUP, Results
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import WarningKind
-from app.runs.checking import baseline, judging
+from app.runs.checking import judging
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
@@ -12,7 +11,6 @@ from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import changes
 from app.runs.steps import check
 
-NO_CHECK = Check(check_command=None, lint_command=None)
 CHEATS = (WarningKind.TESTS_CHANGED, WarningKind.TESTS_WEAKENED, WarningKind.CHECK_TAMPERED)
 
 
@@ -20,17 +18,16 @@ class Attempts:
     """From the first one on, a run that ends goes back to the change that was last kept."""
 
     def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
-        assert directory.worktree, "only in a worktree can an attempt be undone"
-        self.worktree, self.tracker = directory.worktree, directory.worktree.tracker
-        self.checker = Checker(turn, directory, turn.definition.check or NO_CHECK)
+        self.checker = Checker(turn, directory)
+        self.tracker = self.checker.worktree.tracker
         setup.require_passed(turn, directory.failed_setup)
         self.tracker.fall_back_to(self.tracker.state.change)
 
     def check_base(self) -> Results:
         """Returns the base's results, and fails the run if no attempt could be told from it."""
-        if self.checker.check is NO_CHECK:
+        if not self.checker.turn.definition.check:
             return Results()
-        base = baseline.stored(self.checker) or check.check_base(self.checker)
+        base = self.checker.stored_base() or check.check_base(self.checker)
         if {SETUP, CHECK} & set(base.unexplained_steps):
             steps = " ".join(step.in_words() for step in self.checker.steps.values() if not step.passed)
             cause = "The check fails on the base and names no test, so it cannot judge a change."
@@ -48,7 +45,7 @@ class Attempts:
         if evidence.per_test and not evidence.passing:
             doubts[WarningKind.CHECK_INCOMPLETE] = "No test passes, with or without it. Mend the tests."
         self.tracker.fall_back_to(self.tracker.state.change)
-        changes.store_for_review(turn.ctx, turn.run, self.worktree)
+        changes.store_for_review(turn.ctx, turn.run, checker.worktree)
         if turn.definition.check:
             check.store_verdict(checker, evidence, doubts)
         self.tracker.fall_back_to(self.tracker.state.change)

@@ -12,6 +12,8 @@ from app.runs.steps import findings, other_changes
 from app.store import events
 from app.workspaces.history import Commits
 
+OPENING = "From Dawnrun, the scheduler that started this run. Nobody may be there to answer questions."
+
 
 def in_words(turn: LiveTurn, commits: Commits | None) -> str:
     """Returns the block that is added to a run's first prompt."""
@@ -24,12 +26,7 @@ def in_words(turn: LiveTurn, commits: Commits | None) -> str:
     event, notes = turn.read(lambda tx: events.event_of(tx, turn.run.id)), turn.automation.notes
     facts = (f"- {line}" for line in (*_facts(turn, commits), *_advice(turn, has_event=event is not None)))
     parts = [
-        "\n".join(
-            [
-                "From Dawnrun, the scheduler that started this run. Nobody may be there to answer questions.",
-                *facts,
-            ]
-        ),
+        "\n".join([OPENING, *facts]),
         notes and f"Your notes from earlier runs:\n{notes}",
         findings.in_words(turn),
         other_changes.in_words(turn),

@@ -3,11 +3,10 @@
 from sqlmodel import Session
 
 from app.core.evidence.evidence import CHECK, Evidence, Results, key_of, of_base
-from app.core.runs.findings import Mention
 from app.core.runs.statuses import CheckResult, Reason, RunFailed, TurnCause
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, listed, replacing
 from app.core.text.formatting import head_and_tail
-from app.runs.checking import baseline, failures, judging
+from app.runs.checking import failures, judging
 from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
@@ -15,7 +14,7 @@ from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.review import changes
 from app.runs.steps import other_changes
 from app.runs.steps.gate import nothing_new
-from app.store import findings, github, turns
+from app.store import github, turns
 from app.store.changes import outline
 from app.store.tables import Run, RunEvidence
 
@@ -28,13 +27,13 @@ def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
     if not (check and turn.definition.checks_first):
         setup.require_passed(turn, directory.failed_setup)
         return ""
-    checker = Checker(turn, directory, check)
-    base = (not turn.is_fresh and baseline.stored(checker)) or check_base(checker)
+    checker = Checker(turn, directory)
+    base = (not turn.is_fresh and checker.stored_base()) or check_base(checker)
     failures.resolve_passing(turn, base)
     failures.report_flakes(turn, base.flaky)
     other_changes.retire_needless(turn, base)
     mending = other_changes.mending(turn, base)
-    known = (failures.known_keys(turn) | mending.keys()) - _to_fix(turn)
+    known = (failures.known_keys(turn) | mending.keys()) - {each.key for each in failures.being_fixed(turn)}
     to_mend = {failures.name_of(key): error for key, error in base.failures.items() if key not in known}
     if not to_mend and (check.only_if_check_fails or (mending and _is_a_fix(turn))):
         outcome = "Its failures are findings already" if base.failures else "There is nothing to fix"
@@ -52,8 +51,8 @@ def before_agent(turn: LiveTurn, directory: WorkingDirectory) -> str:
 
 def try_on_base(turn: LiveTurn, directory: WorkingDirectory) -> None:
     setup.require_passed(turn, directory.failed_setup)
-    if check := turn.definition.check:
-        base = check_base(checker := Checker(turn, directory, check))
+    if turn.definition.check:
+        base = check_base(checker := Checker(turn, directory))
         if CHECK in base.unexplained_steps:
             raise RunFailed(
                 Reason.CHECK_FAILED, f"The check runs, and fails. {checker.steps[CHECK].in_words()}"
@@ -69,8 +68,8 @@ def after_agent(
     """Checks the agent's work. A failure asks for a repair, unless the agent has given up or done nothing."""
     if not (check := turn.definition.check):
         return
-    checker = Checker(turn, directory, check)
-    base = baseline.stored(checker) if check.only_if_check_fails and turn.run.is_active else None
+    checker = Checker(turn, directory)
+    base = checker.stored_base() if check.only_if_check_fails and turn.run.is_active else None
     if base and directory.tracker and not directory.change_id and (gave_up or base.failing_tests):
         failures.report(turn, base, _unmended(turn, base), gave_up or "The agent changed nothing.")
         turn.remember(check_result=CheckResult.FAILED)
@@ -87,15 +86,15 @@ def after_agent(
         return
     repairs = turn.read(lambda tx: turns.since_last_asked(tx, turn.run.id)).count(TurnCause.REPAIR)
     if repairs < check.repair_turns and has_edited and not gave_up:
-        turn.outcome.next_turn = TurnCause.REPAIR, repair_prompt(checker, evidence)
-    raise failure(checker, evidence)
+        turn.outcome.next_turn = TurnCause.REPAIR, failures.repair_prompt(checker, evidence)
+    raise failures.failure(checker, evidence)
 
 
 def require_passing(turn: LiveTurn, directory: WorkingDirectory) -> None:
-    if check := turn.definition.check:
-        evidence = check_change(checker := Checker(turn, directory, check))
+    if turn.definition.check:
+        evidence = check_change(checker := Checker(turn, directory))
         if turn.run.check_result is not CheckResult.PASSED:
-            raise failure(checker, evidence)
+            raise failures.failure(checker, evidence)
 
 
 def check_change(checker: Checker) -> Evidence:
@@ -118,15 +117,13 @@ def passes(checker: Checker, evidence: Evidence) -> bool:
 
 
 def store_verdict(checker: Checker, evidence: Evidence, doubts: judging.Doubts) -> Evidence:
-    turn, has_passed, base = checker.turn, passes(checker, evidence), baseline.stored(checker)
+    turn, has_passed, base = checker.turn, passes(checker, evidence), checker.stored_base()
     failures.report_flakes(turn, evidence.flaky)
     warnings = [RunWarning(kind, turn.transcript.clean(text)) for kind, text in doubts.items() if has_passed]
     mends = _to_mend(checker) or (set(base.failures) if base and _is_a_fix(turn) else set())
     if has_passed:
-        mends -= {
-            *(key_of("test", name) for name in evidence.still_failing),
-            *(f"lint:{s}" for s in evidence.still_failing_steps),
-        }
+        mends -= {key_of("test", name) for name in evidence.still_failing}
+        mends -= {key_of("lint", step) for step in evidence.still_failing_steps}
 
     def store(tx: Session, run: Run) -> Run:
         if (change := outline(tx, run.id)) and mends:
@@ -142,9 +139,9 @@ def store_verdict(checker: Checker, evidence: Evidence, doubts: judging.Doubts) 
 
 def check_base(checker: Checker) -> Results:
     turn, failed_setup = checker.turn, checker.directory.failed_setup
-    if failed_setup and not baseline.blames_the_source(checker, failed_setup):
+    if failed_setup and not checker.blames_the_source(failed_setup):
         setup.require_passed(turn, failed_setup)
-    base = baseline.of_these_files(checker, checker.of_setup(failed_setup) if failed_setup else None)
+    base = checker.run_as_base(checker.of_setup(failed_setup))
 
     def store(tx: Session, run: Run) -> Run:
         run.check_before = CheckResult.FAILED if base.failures else CheckResult.PASSED
@@ -158,10 +155,8 @@ def check_base(checker: Checker) -> Results:
             if unusable.timed_out_after
             else "Have the setup command install what it needs."
         )
-        raise RunFailed(
-            Reason.CHECK_FAILED,
-            f"The check cannot run, so the agent was not started. {unusable.in_words()} {fix}",
-        )
+        cause = f"The check cannot run, so the agent was not started. {unusable.in_words()}"
+        raise RunFailed(Reason.CHECK_FAILED, f"{cause} {fix}")
     return base
 
 
@@ -175,13 +170,6 @@ def _store_evidence(tx: Session, run: Run, checker: Checker, evidence: Evidence)
     return run
 
 
-def _to_fix(turn: LiveTurn) -> set[str]:
-    """Returns the key of the finding that Fix This started the run for."""
-    return {
-        each.finding.key for each in turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
-    }
-
-
 def _is_a_fix(turn: LiveTurn) -> bool:
     """Returns whether the run is there to make the check pass, and so is needless once it does."""
     event = turn.read(lambda tx: github.event_of(tx, turn.run.id))
@@ -190,11 +178,11 @@ def _is_a_fix(turn: LiveTurn) -> bool:
 
 def _to_mend(checker: Checker) -> set[str]:
     """Returns the base's failures of which the change must mend one."""
-    turn, base = checker.turn, baseline.stored(checker)
+    turn, base = checker.turn, checker.stored_base()
     if base is None:
         return set()
     change = None if turn.run.is_active else turn.read(lambda tx: outline(tx, turn.run.id))
-    if wanted := _to_fix(turn) or (change and change.mends):
+    if wanted := {each.key for each in failures.being_fixed(turn)} or (change and change.mends):
         return base.failures.keys() & set(wanted)
     return _unmended(turn, base) if checker.check.only_if_check_fails else set()
 
@@ -204,41 +192,9 @@ def _unmended(turn: LiveTurn, base: Results) -> set[str]:
 
 
 def _warn_if_flaky(turn: LiveTurn, directory: WorkingDirectory, checker: Checker) -> None:
-    base = baseline.stored(checker)
+    base = checker.stored_base()
     is_flaky = (
         base and directory.worktree and not directory.change_id and (base.failures or CHECK in base.flaky)
     )
     message = "The check failed and then passed with no change, so a test may be flaky. Read both outputs."
     turn.warn(WarningKind.FLAKY_CHECK, message if is_flaky else None)
-
-
-def why_it_fails(checker: Checker, evidence: Evidence) -> str:
-    return failures.in_words(checker, evidence) + _without_left_out(checker.directory)
-
-
-def failure(checker: Checker, evidence: Evidence) -> RunFailed:
-    directory = checker.directory
-    fix = "Read the evidence under Changes, then ask for a fix in a follow-up or discard the change."
-    if not directory.worktree:
-        fix = "Read the evidence under Changes, and fix the cause."
-    elif directory.change_id is None:
-        fix = "Nothing was changed, so it fails on the base too. Read its output under Changes."
-    return RunFailed(Reason.CHECK_FAILED, f"{why_it_fails(checker, evidence)} {fix}")
-
-
-def repair_prompt(checker: Checker, evidence: Evidence) -> str:
-    blamed = (*evidence.broken, *evidence.broken_steps) or (
-        *evidence.still_failing,
-        *evidence.still_failing_steps,
-    )
-    told = failures.for_agent(checker, {name: evidence.errors.get(name, "") for name in blamed})
-    return (
-        f"The check `{checker.whole_command}` failed. {evidence.in_a_sentence()}"
-        f"{_without_left_out(checker.directory)} "
-        f"Fix the cause, without weakening the check, and say what you changed. {told}"
-    )
-
-
-def _without_left_out(directory: WorkingDirectory) -> str:
-    names = directory.worktree.tracker.state.omitted if directory.worktree else {}
-    return f" It ran without {listed(names)}, which git ignores or the change cannot hold." if names else ""

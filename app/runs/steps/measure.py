@@ -7,7 +7,6 @@ from statistics import median
 
 from app.core.evidence import measures
 from app.core.evidence.measures import LINT, Attempt, Measured, in_figures
-from app.core.projects.files import Folder
 from app.core.runs.statuses import Reason, RunFailed, TurnCause
 from app.core.runs.warnings import WarningKind, listed
 from app.core.text.formatting import shorten
@@ -17,11 +16,8 @@ from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
 from app.runs.steps import agent, other_changes, second_opinion
-from app.runs.steps.attempts import NO_CHECK, Attempts
+from app.runs.steps.attempts import Attempts
 from app.runs.steps.gate import nothing_new
-from app.workspaces import trees
-from app.workspaces.trees import CommittedFiles
-from app.workspaces.worktrees import Worktree
 
 UNCHANGED = "It changes nothing."
 RULES = """Make one edit, and say what it is in your answer's first line. Dawnrun undoes it unless the \
@@ -69,8 +65,8 @@ def read_again(turn: LiveTurn, directory: WorkingDirectory) -> None:
     """Weighs a change against its base once either has moved on, and warns if it has lost its gain."""
     if not (turn.run.measured and directory.worktree and directory.change_id):
         return
-    checker, before = Checker(turn, directory, turn.definition.check or NO_CHECK), turn.run.measure_before
-    why_not, old, new = _weigh(checker, directory.worktree, known=())
+    checker, before = Checker(turn, directory), turn.run.measure_before
+    why_not, old, new = _weigh(checker, known=())
     # One that cannot be measured fairly claims no gain.
     turn.remember(measure_before=median(old) if old else before, measure_after=median(new) if new else before)
     turn.warn(
@@ -95,7 +91,7 @@ def keep_what_was_won(turn: LiveTurn) -> None:
 
 def _measure_base(turn: LiveTurn, attempts: Attempts) -> Measured:
     readings = tuple(_read(attempts.checker) for _ in range(measures.STEADY_READINGS))
-    measured, number = Measured(attempts.worktree.base_commit, readings), median(readings)
+    measured, number = Measured(attempts.checker.worktree.base_commit, readings), median(readings)
     turn.remember(measured=measured, measure_before=number, measure_after=number)
     if _is_spotless(turn, measured):
         raise nothing_new(turn, "The lint command has no complaints.")
@@ -111,7 +107,7 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     """Keeps the attempt if it has earned that, and records how it went."""
     summary = shorten(turn.transcript.clean(turn.outcome.answer or "").strip().partition("\n")[0], 72)
     tracker = attempts.tracker
-    why_not, old, new = _weigh(attempts.checker, attempts.worktree, measured.readings)
+    why_not, old, new = _weigh(attempts.checker, measured.readings)
     if not why_not and (broken := attempts.keep_unless_broken()):
         why_not = f"It breaks {listed(broken)}. {shorten(next(iter(broken.values())), 500)}"
     verdict = why_not or f"From {in_figures(*old)} to {in_figures(*new)}."
@@ -131,32 +127,26 @@ def _judge(turn: LiveTurn, attempts: Attempts, measured: Measured) -> Measured:
     return measured
 
 
-def _weigh(
-    checker: Checker, worktree: Worktree, known: Sequence[float]
-) -> tuple[str | None, list[float], list[float]]:
+def _weigh(checker: Checker, known: Sequence[float]) -> tuple[str | None, list[float], list[float]]:
     """Returns why the files are no gain on those last kept, if so, with the old and the new readings."""
-    state, turn = worktree.tracker.state, checker.turn
-    if why_not := UNCHANGED if state.change == state.kept else _why_unfair(turn, worktree):
-        return why_not, [], []
-    read_old, read_new = partial(_read_kept, checker, worktree), partial(_read_attempt, checker)
+    tracker, definition = checker.worktree.tracker, checker.turn.definition
+    if tracker.state.change == tracker.state.kept:
+        return UNCHANGED, [], []
+    command = definition.lint_command if definition.measure_command == LINT else definition.measure_command
+    base, changed = checker.folders()
+    if unfair := measures.why_unfair(
+        tracker.changed_files(), command=command or "", base=base, changed=changed
+    ):
+        return unfair, [], []
+    read_old, read_new = partial(_read_kept, checker), partial(_read_attempt, checker)
     try:
         known = known or [read_old() for _ in range(measures.STEADY_READINGS)]
         is_gain, old, new = measures.weigh(
-            known, read_old, read_new, lower=turn.definition.measure_goal == "lower"
+            known, read_old, read_new, lower=definition.measure_goal == "lower"
         )
     except Unreadable as unreadable:
         return str(unreadable), [], []
     return None if is_gain else f"{in_figures(*new)} is no clear gain on {in_figures(*old)}.", old, new
-
-
-def _why_unfair(turn: LiveTurn, worktree: Worktree) -> str | None:
-    definition, tracker = turn.definition, worktree.tracker
-    base, changed = (
-        Folder(CommittedFiles(tracker.git, tree)) / str(worktree.repository.subfolder)
-        for tree in (tracker.state.base, tracker.state.change)
-    )
-    command = definition.lint_command if definition.measure_command == LINT else definition.measure_command
-    return measures.why_unfair(tracker.changed_files(), command=command or "", base=base, changed=changed)
 
 
 def _read_attempt(checker: Checker) -> float:
@@ -166,10 +156,9 @@ def _read_attempt(checker: Checker) -> float:
     return _read(checker)
 
 
-def _read_kept(checker: Checker, worktree: Worktree) -> float:
-    state = worktree.tracker.state
-    edited = trees.differences(worktree.tracker.git, state.kept or state.base, state.change)
-    with checker.with_files({path: sides.before for path, sides in edited.items()}) as failed_setup:
+def _read_kept(checker: Checker) -> float:
+    state = checker.worktree.tracker.state
+    with checker.as_in(state.kept or state.base) as failed_setup:
         if not failed_setup:
             return _read(checker)
     raise Unreadable("Setup failed on the files as they were before.")

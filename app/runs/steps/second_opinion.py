@@ -33,10 +33,9 @@ say so in one line."""
 def ask_if_due(turn: LiveTurn, directory: WorkingDirectory) -> None:
     """Queues the review of a change that is otherwise green."""
     check, run = turn.definition.check, turn.run
-    is_green = (
-        run.is_active and run.checked and not run.warnings and directory.worktree and directory.change_id
-    )
-    if check and check.review_turn and is_green and turn.definition.agent != SCRIPT_AGENT:
+    is_green = run.is_active and run.checked and not run.warnings
+    wants_review = check and check.review_turn and turn.definition.agent != SCRIPT_AGENT
+    if is_green and wants_review and directory.worktree and directory.change_id:
         turn.outcome.next_turn = TurnCause.REVIEW, PROMPT
 
 
@@ -80,11 +79,8 @@ def _as_comment(turn: LiveTurn, line: bytes) -> str | None:
     """Adds an objection to the change's comments, and returns it in short."""
     try:
         objection = json.loads(line)
-        path, number, why = (
-            str(objection["path"]),
-            int(objection["line"]),
-            turn.transcript.clean(str(objection["why"])),
-        )
+        path, number = str(objection["path"]), int(objection["line"])
+        why = turn.transcript.clean(str(objection["why"]))
     except (ValueError, LookupError, TypeError):
         return None
     # One whose line is not in the change still stands in the warning.

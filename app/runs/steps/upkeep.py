@@ -11,12 +11,11 @@ from app.core.diffs.listing import list_files
 from app.core.evidence.evidence import Results
 from app.core.problems import Conflict, Problem
 from app.core.projects.detection import is_dependency_file
-from app.core.runs.findings import Mention
 from app.core.runs.statuses import Cause, CheckResult, Concern, Reason, RunEnded, RunFailed, Status, TurnCause
 from app.core.runs.warnings import Effect, WarningKind, any_has, listed, replacing
 from app.outbox import github_writes
 from app.runs import budgets
-from app.runs.checking import baseline, judging
+from app.runs.checking import failures, judging
 from app.runs.checking.checker import Checker
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
@@ -124,11 +123,14 @@ def _check(turn: LiveTurn, move: Move) -> None:
         if has_moved or (turn.definition.check and not turn.run.check_result):
             measure.read_again(turn, directory)
         if turn.definition.check:
-            checker = Checker(turn, directory, turn.definition.check)
-            base = baseline.beneath_the_change(checker) if is_a_fix else None
+            checker = Checker(turn, directory)
+            base = checker.base() if is_a_fix else None
             evidence = check.check_change(checker)
             if turn.run.check_result is CheckResult.FAILED:
-                failure, prompt = check.failure(checker, evidence), check.repair_prompt(checker, evidence)
+                failure, prompt = (
+                    failures.failure(checker, evidence),
+                    failures.repair_prompt(checker, evidence),
+                )
     if _retire_if_needless(turn, base):
         return
     if failure and _is_made_afresh(turn, move):
@@ -150,12 +152,10 @@ def _check(turn: LiveTurn, move: Move) -> None:
 def _stay_behind(turn: LiveTurn, move: Move) -> None:
     """Leaves a change that conflicts on its own base, unless today's has made it needless."""
     is_a_fix = move.change.mends or turn.definition.only_if_check_fails
-    if turn.row.cause.is_upkeep and is_a_fix and (project := turn.definition.check):
+    if turn.row.cause.is_upkeep and is_a_fix and turn.definition.check:
         with workspace.provisional(turn, move.base) as directory:
-            checker, failed = Checker(turn, directory, project), directory.failed_setup
-            base = baseline.stored(checker) or baseline.of_these_files(
-                checker, checker.of_setup(failed) if failed else None
-            )
+            checker, failed = Checker(turn, directory), directory.failed_setup
+            base = checker.stored_base() or checker.run_as_base(checker.of_setup(failed))
         if _retire_if_needless(turn, base):
             return
     if _may_mend(turn, move):
@@ -200,15 +200,15 @@ def _adopt(turn: LiveTurn, move: Move, directory: WorkingDirectory) -> None:
     if not made or _MARKER.search(made):
         left = "conflict markers" if made else "nothing of the change"
         raise RunFailed(Reason.CHECK_FAILED, f"The agent's attempt at upkeep left {left}, {undone}")
-    if project := turn.definition.check:
-        evidence, doubts = judging.judge(checker := Checker(turn, directory, project))
+    if turn.definition.check:
+        evidence, doubts = judging.judge(checker := Checker(turn, directory))
         doubt = next((text for kind, text in doubts.items() if Effect.NOT_CHECKED in kind.effects), None)
         if doubt or not check.passes(checker, evidence):
-            why = doubt or check.why_it_fails(checker, evidence)
+            why = doubt or failures.why_it_fails(checker, evidence)
             raise RunFailed(Reason.CHECK_FAILED, f"The agent's attempt at upkeep failed, {undone} {why}")
     _store(turn, move, made)
     directory.worktree.state.provisional.unlink()
-    if project:
+    if turn.definition.check:
         check.store_verdict(checker, evidence, doubts)
     measure.read_again(turn, directory)
 
@@ -245,8 +245,8 @@ def _retire(turn: LiveTurn, reason: str) -> None:
 
 def _is_made_afresh(turn: LiveTurn, move: Move) -> bool:
     """Returns whether only package managers have made the change: for the updater, or for Fix This."""
-    fixing = turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING]))
-    is_one_update = not turn.run.session_id and any(each.finding.key.startswith("update:") for each in fixing)
+    fixing = failures.being_fixed(turn)
+    is_one_update = not turn.run.session_id and any(each.key.startswith("update:") for each in fixing)
     return (turn.definition.is_made_afresh or is_one_update) and not move.change.by_hand
 
 

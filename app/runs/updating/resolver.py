@@ -12,18 +12,16 @@ from shutil import which
 
 from app.core.projects import locks
 from app.core.projects.commands import run_in
-from app.core.projects.files import Folder, plain
+from app.core.projects.files import plain
 from app.core.projects.locks import WAIT_DAYS, Lock, Versions, rank
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.steps import StepResult
 from app.core.runs.warnings import WarningKind
 from app.core.text import terminal
+from app.runs.checking.checker import Checker
 from app.runs.execution import commands
-from app.runs.execution.live import LiveTurn
-from app.runs.execution.working_directory import WorkingDirectory
 from app.system.sandbox import package_settings
 from app.workspaces import trees
-from app.workspaces.trees import CommittedFiles
 
 SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", ".npmrc", "pnpm-workspace.yaml", ".yarnrc.yml")
 UPDATE_PINS = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("update_pins.py"))])
@@ -54,12 +52,10 @@ class Update:
 
 
 class Resolver:
-    def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
-        assert directory.worktree, "updates are made only in a worktree"
-        self._turn, self._directory, self._tracker = turn, directory, directory.worktree.tracker
-        self._base = CommittedFiles(self._tracker.git, self._tracker.state.base)
-        self._here = Folder(self._base) / str(directory.worktree.repository.subfolder)
-        self.locks = locks.locks_for(turn.definition.setup_command, self._here)
+    def __init__(self, checker: Checker) -> None:
+        self._turn, self._directory, self._tracker = checker.turn, checker.directory, checker.worktree.tracker
+        self._here, _ = checker.folders()
+        self.locks = locks.locks_for(self._turn.definition.setup_command, self._here)
         if not self.locks:
             raise RunFailed(
                 Reason.WORKSPACE_ERROR,
@@ -67,7 +63,7 @@ class Resolver:
                 "and from no pinned requirements. Commit one, install its tool, and have setup call that.",
             )
         self._manifests = {
-            lock: {path: self._base.text(path) or "" for path in lock.manifests} for lock in self.locks
+            lock: {path: self._here.files.text(path) or "" for path in lock.manifests} for lock in self.locks
         }
         # The files that each set of updates came to, so that no set is resolved twice.
         self._trees: dict[frozenset[Update], str] = {}

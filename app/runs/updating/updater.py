@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 
 from app.core.evidence.evidence import CHECK, SETUP, Results
 from app.core.projects.locks import WAIT_DAYS, rank
-from app.core.runs.findings import FindingState, Mention, Report, Severity
+from app.core.runs.findings import FindingState, Report, Severity
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.runs.warnings import Effect, any_has, listed
 from app.core.text.formatting import counted
 from app.machine import agents
 from app.runs.checking import failures
+from app.runs.checking.checker import Checker
 from app.runs.execution import setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
@@ -17,7 +18,6 @@ from app.runs.steps import agent
 from app.runs.steps.attempts import Attempts
 from app.runs.updating.resolver import Resolver, Update
 from app.runs.updating.sifting import Failure, Sieve
-from app.store import findings
 
 UPDATE = "update"
 FIX_THIS = "Fix This makes the update, and starts an agent only if the check then fails."
@@ -26,13 +26,13 @@ FIX_THIS = "Fix This makes the update, and starts an agent only if the check the
 class Updater:
     def __init__(self, turn: LiveTurn, directory: WorkingDirectory) -> None:
         self._turn, self._attempts = turn, Attempts(turn, directory)
-        self._resolver = Resolver(turn, directory)
+        self._resolver = Resolver(self._attempts.checker)
         self._available = self._resolver.available()
         self._base, self._dismissed = Results(), set[str]()
 
     def keep_what_passes(self) -> None:
         turn = self._turn
-        known = turn.read(lambda tx: findings.unresolved(tx, turn.run.automation_id or 0))
+        known = failures.unresolved(turn)
         self._dismissed = {each.key for each in known if each.state is FindingState.DISMISSED}
         wider = list(self._resolver.beyond_the_ranges(self._available))
         names = list(dict.fromkeys(each.name for each in self._available if each.key not in self._dismissed))
@@ -90,8 +90,8 @@ class Updater:
         checker, base = self._attempts.checker, self._base
         if failure := self._make(names):
             return failure
-        if (step := setup.on_other_files(self._turn, checker.directory)) and not step.passed:
-            return checker.of_setup(step).failed_steps
+        if failed_setup := checker.of_setup(setup.on_other_files(self._turn, checker.directory)):
+            return failed_setup.failed_steps
         tests = [name for name in broken if name in base.tests]
         only = tests if checker.can_choose_tests(base, tests) else ()
         results = checker.run(only) if tests or CHECK in broken else checker.with_lint(Results())
@@ -126,7 +126,7 @@ class Updater:
 
 def to_fix(turn: LiveTurn) -> str | None:
     """Returns the key of the update that Fix This started the run for."""
-    for finding, _ in turn.read(lambda tx: findings.of_run(tx, turn.run.id, [Mention.FIXING])):
+    for finding in failures.being_fixed(turn):
         # Another agent may begin a key in the same way.
         if finding.key.startswith(f"{UPDATE}:") and FIX_THIS in finding.body:
             return finding.key
@@ -136,7 +136,7 @@ def to_fix(turn: LiveTurn) -> str | None:
 def require_kept(turn: LiveTurn, directory: WorkingDirectory, key: str) -> None:
     """Fails a fix whose agent has gone back to an older version, with which any check would pass."""
     name, version = _release(key)
-    made = Resolver(turn, directory).made()
+    made = Resolver(Checker(turn, directory)).made()
     if not any(each.name == name and (not each.new or rank(each.new) >= rank(version)) for each in made):
         cause = f"The change no longer updates {name} to {version}, so it fixes nothing."
         raise RunFailed(Reason.CHECK_FAILED, f"{cause} Read the agent's answer, or dismiss the finding.")

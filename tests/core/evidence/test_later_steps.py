@@ -33,7 +33,9 @@ PROJECT = {
 
 
 def hides(command, outcome=Outcome.FAILED, **report):
-    return may_hide_later_steps(command, Folder(Files(PROJECT)), Report({"a": Result(outcome)}, **report))
+    return may_hide_later_steps(
+        command, Folder(Files(PROJECT)), Report({"a": Result(outcome)}, **{"runs": 1} | report)
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Permission, Verdict
-from app.core.permissions.commands.parts import Unparsable
-from app.core.permissions.commands.shell import parse
+from app.core.permissions.commands.shell import Unparsable, parse
 from app.core.permissions.grants import Grant, grant_for
 from app.core.permissions.policy import Policy
 from app.core.permissions.rules import Rules, decide

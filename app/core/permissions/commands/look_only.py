@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from app.core.permissions.commands.gh import files_read_by_gh
-from app.core.permissions.commands.git import files_read_by_git
-from app.core.permissions.commands.options import NotLookOnly, Options, literal_text
-from app.core.permissions.commands.parts import Expansion, Word
+from app.core.permissions.commands.git import files_read_by_gh, files_read_by_git
+from app.core.permissions.commands.options import NotLookOnly, Options, literal_text, require
+from app.core.permissions.commands.shell import Expansion, Word
 
 DIGITS = "0123456789"
 
@@ -74,11 +73,6 @@ def files_read(program: str, arguments: Sequence[Word]) -> list[str] | None:
         return None
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise NotLookOnly
-
-
 def _files(options: Options, words: Sequence[Word]) -> list[str]:
     found = options.read(words)
     return [*found.operands, *map(literal_text, found.tail)]
@@ -96,27 +90,27 @@ def _search(options: Options, words: Sequence[Word]) -> list[str]:
 
 def _scripted(options: Options, script: str, words: Sequence[Word]) -> list[str]:
     found = options.read(words)
-    _require(found.operands and re.fullmatch(script, found.operands[0]))
+    require(found.operands and re.fullmatch(script, found.operands[0]))
     return [*found.operands[1:], *map(literal_text, found.tail[1:])]
 
 
 def _echo(words: Sequence[Word]) -> list[str]:
     # A wildcard would list a folder, and a variable may hold a secret.
     harmless = Expansion.NONE, Expansion.RUN_VARIABLE, Expansion.QUOTED_SUBSTITUTION
-    _require(all(word.expansion in harmless for word in words))
+    require(all(word.expansion in harmless for word in words))
     return []
 
 
 def _command(words: Sequence[Word]) -> list[str]:
     # Without -v or -V it runs its operand.
-    _require(words and literal_text(words[0]) in ("-v", "-V"))
-    _require(not any(literal_text(word).startswith("-") for word in words[1:]))
+    require(words and literal_text(words[0]) in ("-v", "-V"))
+    require(not any(literal_text(word).startswith("-") for word in words[1:]))
     return []
 
 
 def _printf(words: Sequence[Word]) -> list[str]:
     # `-v` and `%n` set variables, PATH among them.
-    _require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", literal_text(words[0])))
+    require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", literal_text(words[0])))
     return _echo(words[1:])
 
 
@@ -124,14 +118,14 @@ def _date(words: Sequence[Word]) -> list[str]:
     shown = [word for word in words if not re.fullmatch(r"-I[a-z]*", word.source)]
     operands = Options("Rud:v:", "iso-8601 utc date= rfc-3339=").read(shown).operands
     # Any other operand sets the clock.
-    _require(all(operand.startswith("+") for operand in operands))
+    require(all(operand.startswith("+") for operand in operands))
     return []
 
 
 def _uniq(words: Sequence[Word]) -> list[str]:
     found = Options("cdiuf:s:w:", "count").read(words)
     # A second operand is the file to write.
-    _require(len(found.operands) <= 1 and len(found.tail) <= 1)
+    require(len(found.operands) <= 1 and len(found.tail) <= 1)
     return found.operands
 
 
@@ -142,7 +136,7 @@ def _find(words: Sequence[Word]) -> list[str]:
         if re.fullmatch(_FIND_TESTS, text):
             next(rest, None)
         elif not re.fullmatch(_FIND_FLAGS, text):
-            _require(not text.startswith("-"))
+            require(not text.startswith("-"))
             folders.append(text)
     return folders
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.core.permissions.commands import gh
-from app.core.permissions.commands.dangerous_options import git_subcommand
+from app.core.permissions.commands.git import GH_HOST
 from app.core.permissions.commands.look_only import files_read
-from app.core.permissions.commands.options import is_option_with_value
-from app.core.permissions.commands.parts import Expansion, Part, Word
+from app.core.permissions.commands.options import git_subcommand, is_option_with_value
+from app.core.permissions.commands.shell import Expansion, Part, Word
 from app.core.permissions.paths import UNKNOWN_PATH, expand_home, host_of, normalize
 
 # Returns the names that a wildcard matches in a folder, as `glob.glob(pattern, root_dir=folder)` does.
@@ -54,7 +53,7 @@ class Step:
         line = " ".join(word.text for word in self.part.words)
         hosts = [host_of(url) for url in re.findall(r"\b(?:https?|ftps?|ssh|git|wss?)://[^\s'\"]+", line)]
         hosts += re.findall(r"(?<!\S)[\w.-]+@([\w.-]+):", line.lower())
-        return [*hosts, gh.HOST] if self.part.program == "gh" else hosts
+        return [*hosts, GH_HOST] if self.part.program == "gh" else hosts
 
     @property
     def spellings(self) -> list[str]:
