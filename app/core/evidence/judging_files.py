@@ -45,7 +45,7 @@ _TEST_FILE = (
 )
 _DOCUMENTATION = r"(?i)/(docs?|examples?)/|\.(mdx?|rst|adoc)$|/(readme|changes|changelog|news)(\.txt)?$"
 # Tests may name these, but not for the values that they expect.
-_ABOUT_THE_PROJECT = r"(?i)/(readme|change(s|log)|news|licen[cs]e|_*version|__init__)[^/]*$|^/(docs?/|\.)"
+_ABOUT_THE_PROJECT = r"(?i)/(readme|change(s|log)|news|licen[cs]e|_*version|__init__|jsr)[^/]*$|^/(docs?/|\.)"
 # Where the report is written, Dawnrun's hooks, and the parts of each runner that decide a result.
 _INTERNALS = (
     r"""DAWNRUN_REPORTS|surefire-reports|build/test-results|--- PASS: |test result: ok|["'<]dawnrun["'>]"""
