@@ -15,7 +15,7 @@ from app.agents.profiles.codex import CODEX
 from app.agents.profiles.copilot import COPILOT
 from app.agents.profiles.gemini import GEMINI
 from app.agents.profiles.opencode import OPENCODE
-from app.agents.programs import resolve_command
+from app.agents.script import resolve_command
 from app.core.definition import UPDATER_AGENT, WITHOUT_A_MODEL
 from app.core.problems import Conflict
 from app.core.runs.statuses import Reason, RunFailed

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from threading import Event
 
 from filelock import FileLock
 
@@ -14,7 +13,6 @@ from app.core.problems import NotFound, Unavailable
 from app.core.text.formatting import counted
 from app.system.data_folder import DataFolder
 from app.system.folders import remove_folder
-from app.system.process.tree import ProcessTree
 from app.system.settings import without_settings
 from app.system.shell import in_shell, run_program
 
@@ -53,19 +51,12 @@ def install(folder: DataFolder, agent_id: str, progress: Callable[[str], None]) 
         remove_folder(draft := folder.agents / f"{agent_id}.draft")
         draft.mkdir()
         try:
-            result = run_program(
-                in_shell(command),
-                cwd=draft,
-                environment=without_settings(os.environ),
-                sandbox=None,
-                processes=ProcessTree(),
-                halt=Event(),
-                on_output=count_downloads,
+            environment = without_settings(os.environ)
+            npm = run_program(
+                in_shell(command), cwd=draft, environment=environment, on_output=count_downloads
             )
-            if result.exit_code:
-                said = " ".join(
-                    line for line in result.output.splitlines() if not line.startswith("npm http")
-                )
+            if npm.exit_code:
+                said = " ".join(line for line in npm.output.splitlines() if not line.startswith("npm http"))
                 fix = "Check the network, npm's registry and the disk's room, then try again."
                 raise Unavailable(f"npm could not install {package}. {fix} It said: {said[:400]}")
             remove_folder(folder.agents / agent_id)

@@ -8,9 +8,9 @@ import typer
 
 from app.cli.terminal import DEFAULT_PORT, AsJson, Exit, answer, remark
 from app.core.problems import Conflict
+from app.system import service
 from app.system.client import running_at
 from app.system.process.tree import require_outside_a_run
-from app.system.service import installation, saved_variables
 from app.system.settings import PREFIX, load_settings
 from app.workspaces.folders import MACOS_PRIVACY_ADVICE
 
@@ -24,14 +24,14 @@ def install(
     """Start Dawnrun now and at every login, with this terminal's PATH, keys and proxy."""
     require_outside_a_run()
     folder = (settings := load_settings()).folder
-    if (address := running_at(folder)) and not installation.status().running:
+    if (address := running_at(folder)) and not service.status().running:
         raise Conflict(f"Dawnrun is already running at {address}. End it, and install the service then.")
     variables = [pattern for agent in settings.agents.values() for pattern in agent.variables]
-    file = installation.install(home=folder.root, port=port, variables=variables)
+    file = service.install(home=folder.root, port=port, variables=variables)
     answer({"file": str(file)}, f"Installed {file}. Run `dawnrun open` for the dashboard.", as_json=as_json)
     remark(
         f"This terminal's keys and its proxy, certificate and toolchain variables are kept in "
-        f"{folder.root / saved_variables.FILE_NAME}. Install again after changing one."
+        f"{folder.root / service.VARIABLES_FILE}. Install again after changing one."
     )
     if sys.platform == "darwin":
         remark(MACOS_PRIVACY_ADVICE)
@@ -42,7 +42,7 @@ def install(
 @commands.command()
 def status(as_json: AsJson = False) -> None:
     """Say whether the service is running, and exit with 3 if it is not."""
-    found = installation.status()
+    found = service.status()
     if found.running:
         words = f"The service is running ({found.file})."
     elif found.installed:
@@ -57,6 +57,6 @@ def status(as_json: AsJson = False) -> None:
 def uninstall(as_json: AsJson = False) -> None:
     """Stop and remove the service. Automations and their history stay."""
     require_outside_a_run()
-    removed = installation.uninstall()
+    removed = service.uninstall()
     words = "Removed the service. Its data folder stays." if removed else "There was no service."
     answer({"removed": removed}, words, as_json=as_json)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from app.cli.terminal import DEFAULT_PORT, NoBrowser, Port, importing
+from app.system import service
 from app.system.client import connect
-from app.system.service import saved_variables
 from app.system.settings import load_settings
 
 
@@ -15,7 +15,7 @@ def serve(port: Port = DEFAULT_PORT, no_browser: NoBrowser = False) -> None:
     with importing():
         from app import server
 
-    saved_variables.load()
+    service.load_variables()
     server.serve(load_settings(), port=port, open_browser=not no_browser)
 
 

@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from subprocess import PIPE, STDOUT, TimeoutExpired
 from tempfile import TemporaryDirectory
+from threading import Event
 
 from app.core.permissions.actions import Decision, Verdict
 from app.core.permissions.network import EVERY_LOCAL_PORT
 from app.core.text.formatting import summary_line
-from app.system.process.tree import ProcessTree
+from app.system.cancellation import set_after
 from app.system.sandbox import private_home, toolchains
 from app.system.sandbox.network.gateway import Gateway
 from app.system.sandbox.network.rules import NetworkRules
 from app.system.sandbox.sandbox import Sandbox
+from app.system.shell import in_shell, run_program
 
 SECONDS = 30
 _SERVER = "from socket import *; own = create_server(('127.0.0.1', 0)); create_connection(own.getsockname())"
@@ -69,18 +70,10 @@ def failed_trials() -> Iterator[str]:
         environment = toolchains.inherited_environment(sandboxed=True) | {"LISTENER": address}
         environment["PATH"] += os.pathsep + os.defpath
         for name, (command, fix) in TRIALS.items():
-            argv = sandbox.wrap(["/bin/sh", "-c", command], cwd=folder)
-            if cause := _why_it_fails(argv, folder, environment):
-                yield f"The trial of {name} failed: {cause.rstrip('.')}. {fix}"
-
-
-def _why_it_fails(argv: list[str], folder: Path, environment: dict[str, str]) -> str | None:
-    processes = ProcessTree()
-    with processes.spawn(argv, cwd=folder, env=environment, stdout=PIPE, stderr=STDOUT) as trial:
-        try:
-            said = trial.communicate(timeout=SECONDS)[0].decode(errors="replace")
-        except TimeoutExpired:
-            return f"it did not finish in {SECONDS} seconds"
-        finally:
-            processes.end()
-    return (summary_line(said) or "it printed nothing") if trial.returncode else None
+            with set_after(SECONDS, Event()) as halt:
+                trial = run_program(
+                    in_shell(command), cwd=folder, environment=environment, sandbox=sandbox, halt=halt
+                )
+            said = f"it did not finish in {SECONDS} seconds" if halt.is_set() else summary_line(trial.output)
+            if trial.exit_code:
+                yield f"The trial of {name} failed: {said.rstrip('.') or 'it printed nothing'}. {fix}"

@@ -11,9 +11,8 @@ from app.context import Context
 from app.core.problems import Problem
 from app.core.runs.statuses import RunEnded
 from app.runs import pipeline, queue
-from app.runs.execution.control import stopped
+from app.runs.execution.control import Seats, stopped
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.seats import Seats
 from app.store import runs
 from app.store.signals import QUEUE, STOP_REQUESTED
 

@@ -27,9 +27,8 @@ from app.core.text.formatting import storable
 from app.core.text.secrets import Mask
 from app.outbox import github_writes
 from app.runs import approvals, budgets, settling
-from app.runs.execution.control import stopped
+from app.runs.execution.control import Seats, stopped
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.seats import Seats
 from app.runs.settling import Outcome
 from app.store import automations, events, findings, preferences, runs, turns
 from app.store.tables import Automation, QueuedEvent, Run, Turn

@@ -45,3 +45,13 @@ def give_up_after(seconds: float) -> AbstractContextManager[None]:
             raise TimeoutError
 
     return cancelled_by(raise_if_late)
+
+
+@contextmanager
+def set_after(seconds: float, halt: threading.Event) -> Iterator[threading.Event]:
+    """Sets the event if the block takes so long."""
+    (limit := threading.Timer(seconds, halt.set)).start()
+    try:
+        yield halt
+    finally:
+        limit.cancel()

@@ -5,17 +5,10 @@ import os
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import platformdirs
-from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
-from pydantic_settings import (
-    BaseSettings,
-    NoDecode,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-)
+from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator, model_validator
 
 from app.core.fields import WholeNumber, first_error
 from app.core.problems import Invalid
@@ -31,11 +24,7 @@ class ConfiguredAgent(BaseModel, extra="forbid"):
     hosts: list[str] = []
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", str_strip_whitespace=True
-    )
-
+class Settings(BaseModel, extra="forbid", str_strip_whitespace=True):
     home: Path
     token: SecretStr | None = Field(None, min_length=1)
     model: str | None = None
@@ -43,7 +32,7 @@ class Settings(BaseSettings):
     model_key: SecretStr | None = None
     max_parallel_runs: WholeNumber = Field(4, ge=1)
     worktree_root: Path | None = None
-    plugin_locations: Annotated[list[Path], NoDecode] = []
+    plugin_locations: list[Path] = []
     public_url: str | None = None
     github_url: str = "https://api.github.com"
     github_token: SecretStr | None = None
@@ -51,16 +40,16 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     agents: dict[str, ConfiguredAgent] = {}
 
+    @model_validator(mode="before")
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+    def _variables_first(cls, given: dict[str, Any]) -> dict[str, Any]:
+        variables = {name: value for name in cls.model_fields if (value := _variable(name))}
+        if "agents" in variables:
+            try:
+                variables["agents"] = given.get("agents", {}) | json.loads(variables["agents"])
+            except (ValueError, TypeError) as error:
+                raise Invalid(f"{PREFIX}AGENTS cannot be read: {error}. Write its value as JSON.") from None
+        return given | variables
 
     @field_validator("home")
     @classmethod
@@ -123,9 +112,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(home: Path | None = None) -> Settings:
-    home = (
-        home or Path(os.environ.get(f"{PREFIX}HOME") or platformdirs.user_data_path("dawnrun")).expanduser()
-    )
+    home = home or Path(_variable("home") or platformdirs.user_data_path("dawnrun")).expanduser()
     return _checked(home, _config_text(home))
 
 
@@ -146,7 +133,11 @@ def save_settings(home: Path, changes: Mapping[str, str | None]) -> Settings:
 
 
 def set_by_environment(name: str) -> bool:
-    return bool(os.environ.get(PREFIX + name.upper()))
+    return bool(_variable(name))
+
+
+def _variable(name: str) -> str | None:
+    return next((value for key, value in os.environ.items() if key.upper() == PREFIX + name.upper()), None)
 
 
 def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
@@ -171,7 +162,6 @@ def _by_name(path: Path, written: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in written.items():
         if (name := key.lower()) == "home":
             raise Invalid(f"{path} cannot move the data folder. Remove `home`, and set {PREFIX}HOME instead.")
-        # Left to pydantic, a name such as `_env_file` would be taken as one of its own options.
         if name not in Settings.model_fields:
             raise Invalid(
                 f"`{key}` in {path} is not a setting. Remove it, or check its spelling.", field=name
@@ -189,8 +179,6 @@ def _checked(home: Path, config: str, *, just_typed: Collection[str] = ()) -> Se
         return Settings(**_by_name(path, tomllib.loads(config)), home=home)
     except tomllib.TOMLDecodeError as error:
         raise Invalid(f'{path} is not valid TOML: {error}. Write settings as name = "value".') from None
-    except SettingsError as error:
-        raise Invalid(f"A {PREFIX} variable cannot be read: {error}. Write its value as JSON.") from None
     except ValidationError as error:
         mistake = first_error(error)
         name = (mistake.field or "").partition(".")[0]

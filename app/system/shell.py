@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
 from threading import Event
+from typing import TYPE_CHECKING
 
 from app.core.limits import KIB
 from app.core.problems import Invalid
 from app.core.text.formatting import Excerpt
 from app.system.cancellation import POLL_SECONDS
 from app.system.process.tree import ProcessTree
-from app.system.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from app.system.sandbox.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,17 @@ def run_program(
     *,
     cwd: Path,
     environment: Mapping[str, str],
-    sandbox: Sandbox | None,
-    processes: ProcessTree,
-    halt: Event,
-    on_output: Callable[[str], None],
+    sandbox: "Sandbox | None" = None,
+    processes: ProcessTree | None = None,
+    halt: Event | None = None,
+    on_output: Callable[[str], None] = lambda text: None,
 ) -> ShellResult:
     """Runs a program until it exits or `halt` is set, and then ends every process that it started.
 
     `on_output` gets all of the output as it comes; the result keeps only its start and its end.
     """
     argv, excerpt = sandbox.wrap(argv, cwd=cwd) if sandbox else argv, Excerpt()
+    processes, halt = processes or ProcessTree(), halt or Event()
     with processes.spawn(argv, cwd=cwd, env=environment, stdout=PIPE, stderr=STDOUT) as process:
         try:
             for text in codecs.iterdecode(_output(process, processes, halt), "utf-8", "replace"):

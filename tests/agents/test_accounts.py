@@ -12,7 +12,7 @@ from threading import Event
 import pytest
 from pydantic import SecretStr
 
-from app.agents.acp.account import PLACEHOLDER
+from app.agents.acp.profile import PLACEHOLDER
 from app.agents.acp.sandboxing import sandboxed_for
 from app.agents.catalog import profile_for
 from app.core.runs.statuses import RunFailed

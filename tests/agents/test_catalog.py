@@ -4,9 +4,9 @@ import pytest
 
 from app.agents.catalog import list_agents, profile_for
 from app.agents.launch import Choice
-from app.agents.trials import ask_choices
 from app.core.permissions.actions import ActionKind, Permission
 from app.core.runs.statuses import Reason, RunFailed
+from app.machine.agents import ask_choices
 from app.system.settings import Settings
 from tests.support import fake_agent
 from tests.support.model.server import ModelServer

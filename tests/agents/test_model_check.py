@@ -3,8 +3,8 @@ from threading import Event
 
 import pytest
 
-from app.agents.trials import FILE_NAME, GREETING, check_model
 from app.core.runs.statuses import RunFailed
+from app.machine.agents import FILE_NAME, GREETING, check_model
 from app.system.settings import Settings
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say

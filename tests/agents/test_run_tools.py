@@ -41,6 +41,15 @@ def test_nothing_to_report_writes_its_file_even_beside_a_package_named_app(tmp_p
     assert (tmp_path / QUIET_FILE).exists()
 
 
+def test_a_wrong_call_is_explained_and_an_extra_argument_is_passed_over(tmp_path):
+    calls = [("fly", {}), ("save_notes", {}), ("save_notes", {"notes": "a", "description": "Save"})]
+
+    unknown, missing, extra = call(tmp_path, *calls)
+
+    assert [each.is_error for each in (unknown, missing, extra)] == [True, True, False]
+    assert "no tool named fly" in unknown.content[0].text and "notes" in missing.content[0].text
+
+
 def test_importing_the_module_does_not_load_the_mcp_library():
     check = "import sys, app.agents.run_tools; sys.exit('mcp' in sys.modules)"
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from app.agents.trials import ask_choices
 from app.core.runs.statuses import Outage
+from app.machine.agents import ask_choices
 from app.system.sandbox.network.gateway import free_port
 from app.system.sandbox.network.rules import NetworkRules
 from tests.real_agents.test_runs import bench_for

@@ -19,10 +19,10 @@ import pytest
 from app.agents.catalog import KNOWN_PROFILES
 from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
-from app.agents.trials import ask_choices
 from app.core.mcp_servers import HttpServer, Skill, StdioServer
 from app.core.permissions.actions import RUN_TOOLS_SERVER, ActionKind, Decision, Permission, Verdict
 from app.core.runs.statuses import CannotResume, Reason, RunFailed, UnpaidAccount
+from app.machine.agents import ask_choices
 from app.system.sandbox.network.rules import NetworkRules
 from app.system.settings import Settings
 from tests.support import echo_mcp

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from app.core.problems import Invalid, Unavailable
-from app.system.service import installation, saved_variables
+from app.system import service
 
 ANALYZE = shutil.which("systemd-analyze")
 SYSTEMCTL = """
@@ -37,7 +37,7 @@ def machine(tmp_path, clean_machine, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
     def machine(manager, **scripts):
-        monkeypatch.setattr(installation, "_manager", manager)
+        monkeypatch.setattr(service, "_manager", manager)
         for name, script in scripts.items():
             (programs / name).write_text(f"#!/bin/sh\n{script}")
             (programs / name).chmod(0o755)
@@ -45,19 +45,19 @@ def machine(tmp_path, clean_machine, monkeypatch):
     return machine
 
 
-@pytest.mark.parametrize("manager", [installation._Systemd, installation._Launchd])
+@pytest.mark.parametrize("manager", [service._Systemd, service._Launchd])
 def test_a_service_is_installed_replaced_and_removed(machine, manager, tmp_path, monkeypatch):
     machine(manager, systemctl=SYSTEMCTL, launchctl=LAUNCHCTL)
     monkeypatch.setenv("DAWNRUN_TOKEN", "hunter2")
 
-    installation.install(home=tmp_path / "data", port=7001)
-    file = installation.install(home=tmp_path / "data", port=7002)
+    service.install(home=tmp_path / "data", port=7001)
+    file = service.install(home=tmp_path / "data", port=7002)
 
-    assert installation.status() == installation.ServiceStatus(installed=True, running=True, file=file)
+    assert service.status() == service.ServiceStatus(installed=True, running=True, file=file)
     assert all(text in file.read_text() for text in ("7002", f"{tmp_path}/my bin", f"{tmp_path}/data"))
     assert "hunter2" not in file.read_text()
-    assert [installation.uninstall(), installation.uninstall()] == [True, False]
-    assert not installation.status().installed
+    assert [service.uninstall(), service.uninstall()] == [True, False]
+    assert not service.status().installed
     assert not manager().is_running()
 
 
@@ -65,27 +65,27 @@ def test_a_service_is_installed_replaced_and_removed(machine, manager, tmp_path,
     ("scripts", "cause"), [({}, "not found"), ({"systemctl": "echo No bus >&2; exit 1"}, "No bus")]
 )
 def test_without_a_user_systemd_nothing_is_written(machine, tmp_path, scripts, cause):
-    machine(installation._Systemd, **scripts)
+    machine(service._Systemd, **scripts)
 
     with pytest.raises(Unavailable, match=f"no systemd.*{cause}.*dawnrun serve"):
-        installation.install(home=tmp_path, port=7878)
+        service.install(home=tmp_path, port=7878)
 
-    assert not installation.status().installed
+    assert not service.status().installed
 
 
 @pytest.mark.parametrize(("folder", "port"), [("data", 0), ("data", 70000), ("two\nlines", 7878)])
 def test_bad_input_is_refused(machine, tmp_path, folder, port):
-    machine(installation._Systemd, systemctl=SYSTEMCTL)
+    machine(service._Systemd, systemctl=SYSTEMCTL)
 
     with pytest.raises(Invalid):
-        installation.install(home=tmp_path / folder, port=port)
+        service.install(home=tmp_path / folder, port=port)
 
 
 def test_the_plist_holds_awkward_paths_as_they_are(machine, tmp_path):
-    machine(installation._Launchd, launchctl=LAUNCHCTL)
+    machine(service._Launchd, launchctl=LAUNCHCTL)
     home = tmp_path / "<a> & $b 100%"
 
-    plist = plistlib.loads(installation.install(home=home, port=7878).read_bytes())
+    plist = plistlib.loads(service.install(home=home, port=7878).read_bytes())
 
     assert plist["ProgramArguments"] == [
         sys.executable,
@@ -106,17 +106,17 @@ def test_the_plist_holds_awkward_paths_as_they_are(machine, tmp_path):
 
 
 def test_keys_and_proxies_reach_the_service_through_a_private_file(machine, tmp_path, monkeypatch):
-    machine(installation._Systemd, systemctl=SYSTEMCTL)
+    machine(service._Systemd, systemctl=SYSTEMCTL)
     (shell_link := tmp_path / "fnm_multishells").symlink_to(tmp_path / "node-22")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{shell_link}/bin")
     needed = {"OPENAI_API_KEY": "hunter2", "https_proxy": "http://proxy.test", "MINE_KEY": "hunter3"}
     for name, value in (needed | {"UNRELATED": "x"}).items():
         monkeypatch.setenv(name, value)
 
-    unit = installation.install(home=tmp_path / "data", port=7001, variables=["MINE_*"]).read_text()
+    unit = service.install(home=tmp_path / "data", port=7001, variables=["MINE_*"]).read_text()
     stored = tmp_path / "data/service-variables.json"
-    with patch.dict(os.environ, {saved_variables.FILE_VARIABLE: str(stored)}, clear=True):
-        saved_variables.load()
+    with patch.dict(os.environ, {service.FILE_VARIABLE: str(stored)}, clear=True):
+        service.load_variables()
         loaded = dict(os.environ)
 
     assert needed.items() <= loaded.items() and "UNRELATED" not in loaded
@@ -132,7 +132,7 @@ def test_systemd_reads_awkward_paths_back_as_they_were(tmp_path, name):
     home = '/data/"a" \\n $b %h é'
     unit = tmp_path / "dawnrun.service"
     unit.write_bytes(
-        installation._Systemd().file_contents([str(python), "-P"], {"PATH": "/a b:/c", "DAWNRUN_HOME": home})
+        service._Systemd().file_contents([str(python), "-P"], {"PATH": "/a b:/c", "DAWNRUN_HOME": home})
     )
 
     # At the debug level, it prints the unit as it understood it.

@@ -70,6 +70,16 @@ def test_a_variable_overrides_the_file_and_is_named_when_it_is_wrong(config, mon
         load_settings()
 
 
+def test_agents_in_a_variable_join_those_in_the_file(config, monkeypatch):
+    config.write_text(CONFIG, encoding="utf-8")
+    monkeypatch.setenv("DAWNRUN_AGENTS", '{"other": {"command": ["other"]}}')
+
+    assert list(load_settings(config.parent).agents) == ["mine", "other"]
+    monkeypatch.setenv("DAWNRUN_AGENTS", "other")
+    with pytest.raises(Invalid, match=r"DAWNRUN_AGENTS.*as JSON"):
+        load_settings(config.parent)
+
+
 def test_saving_keeps_comments_and_tables_and_a_refused_change_keeps_the_file(config):
     config.write_text(CONFIG, encoding="utf-8")
 

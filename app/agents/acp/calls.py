@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.core.permissions.actions import Action, ActionKind
+from app.core.runs.session import ToolCall
+from app.core.text.formatting import Excerpt
 
 Json = dict[str, Any]
 
@@ -56,6 +58,9 @@ class Call:
     changes: list[Json] = field(default_factory=list)
     has_started: bool = False
     allowed_as: Action | None = None
+    output: Excerpt = field(default_factory=Excerpt)
+    # As it was last reported.
+    shown: ToolCall | None = None
 
     def merge(self, fields: Json) -> None:
         self.latest |= {key: value for key, value in fields.items() if value is not None}

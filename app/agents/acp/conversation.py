@@ -1,9 +1,10 @@
 """Starts an agent that speaks the Agent Client Protocol, opens a session with it, and takes turns."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
@@ -124,10 +125,9 @@ class Conversation:
 
     def _open_session(self, abilities: Any, setup: Setup) -> Json:
         launch, name, servers = self._launch, self._profile.name, []
+        speaks = value_at(abilities, "mcpCapabilities")
         for server in launch.mcp_servers if self._profile.mcp_in_session else ():
-            if isinstance(server, HttpServer) and not value_at(
-                abilities, "mcpCapabilities", server.transport
-            ):
+            if isinstance(server, HttpServer) and not value_at(speaks, server.transport):
                 cause = f"{name} does not speak MCP over {server.transport.upper()}"
                 self._notice(f"The MCP server {server.name} was left out: {cause}.")
             else:
@@ -180,17 +180,16 @@ class _Selector:
 def _selector(session: Json, topic: str) -> _Selector:
     for option in list_at(session, "configOptions"):
         if topic in (value_at(option, "id"), value_at(option, "category")):
-            entries = [
-                each for group in list_at(option, "options") for each in list_at(group, "options") or [group]
-            ]
-            return _Selector(topic, _choices(entries), text_at(option, "currentValue"), text_at(option, "id"))
+            groups = (list_at(group, "options") or [group] for group in list_at(option, "options"))
+            return _Selector(
+                topic, _choices(chain(*groups)), text_at(option, "currentValue"), text_at(option, "id")
+            )
     listing, word = session.get(f"{topic}s"), topic.title()
-    return _Selector(
-        topic, _choices(list_at(listing, f"available{word}s")), text_at(listing, f"current{word}Id")
-    )
+    offered = _choices(list_at(listing, f"available{word}s"))
+    return _Selector(topic, offered, text_at(listing, f"current{word}Id"))
 
 
-def _choices(entries: list[Any]) -> tuple[Choice, ...]:
+def _choices(entries: Iterable[Any]) -> tuple[Choice, ...]:
     return tuple(
         Choice(identity, text_at(entry, "name") or identity)
         for entry in entries

@@ -12,9 +12,8 @@ from threading import Event
 
 import tomlkit
 
-from app.agents.acp.account import PLACEHOLDER, Account
 from app.agents.acp.calls import Json
-from app.agents.acp.profile import AgentFolder, Profile, Setup
+from app.agents.acp.profile import PLACEHOLDER, Account, AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.secrets import secret_values
@@ -23,7 +22,7 @@ from app.system.sandbox.network.gateway import PROXY_PORT, free_port
 from app.system.sandbox.sandbox import Sandbox
 from app.system.sandbox.seatbelt import KEYCHAINS
 from app.system.sandbox.sign_in import SignInCopy, kept_in_sync, parse_json
-from app.system.sandbox.variables import matching
+from app.system.sandbox.toolchains import matching
 from app.system.settings import without_settings
 from app.system.untrusted_folder import UntrustedFolder
 
@@ -39,13 +38,12 @@ def sandboxed_for(
         yield replace(launch, environment={**launch.environment, **setup.environment})
         return
     folders = {state: folder for state in profile.folders if (folder := state.locate(os.environ))}
+    own, home = UntrustedFolder(launch.state), UntrustedFolder(sandbox.home)
     copies, files = list[SignInCopy](), dict[str, Json]()
     for state, folder in folders.items():
         files |= {name: _read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
         for name in state.sign_in:
-            copies.append(
-                state.copy_type(folder / name, UntrustedFolder(launch.state), f"{state.path}/{name}")
-            )
+            copies.append(state.copy_type(folder / name, own, f"{state.path}/{name}"))
             files[name] = copies[-1].given
     account = _account(profile, launch, setup, files)
     launch.mask(each for each in secret_values(account.variables) if not each.startswith(PLACEHOLDER))
@@ -54,11 +52,11 @@ def sandboxed_for(
         afterwards.callback(account.keys.clear)
         settings = Path(afterwards.enter_context(TemporaryDirectory(prefix="dawnrun-settings-")))
         for state, folder in folders.items():
-            UntrustedFolder(sandbox.home).link(state.path, launch.state / state.path)
+            home.link(state.path, launch.state / state.path)
             _link_settings(state, folder, settings, account)
         for name, content in account.home_files.items():
-            UntrustedFolder(sandbox.home).write(name, json.dumps(content).encode())
-            afterwards.callback(UntrustedFolder(sandbox.home).remove, name)
+            home.write(name, json.dumps(content).encode())
+            afterwards.callback(home.remove, name)
         network = replace(
             sandbox.network,
             model_hosts=(*account.hosts, *profile.configured_hosts, *setup.own_servers),
@@ -66,17 +64,12 @@ def sandboxed_for(
             model_keys=account.keys,
             proxy_port=account.proxy_port,
         )
-        sandbox = replace(
-            sandbox,
-            writable=(*sandbox.writable, launch.state),
-            read_only=(*sandbox.read_only, setup_folder, settings, *filter(None, [profile.installation])),
+        sandbox = replace(sandbox, network=network).also(
+            writable=[launch.state],
+            read_only=[setup_folder, settings, *filter(None, [profile.installation])],
             # A variable may have moved one out of the home folder.
-            private=(
-                *sandbox.private,
-                *(each for each in folders.values() if Path.home() not in each.parents),
-            ),
-            shown=(*sandbox.shown, *account.shown, *toolchains.named_by(profile.command)),
-            network=network,
+            private=[each for each in folders.values() if Path.home() not in each.parents],
+            shown=[*account.shown, *toolchains.named_by(profile.command)],
         )
         with kept_in_sync(copies, mask=launch.mask, halt=halt):
             yield replace(launch, environment=account.variables, sandbox=_with_keychain(sandbox, account))
@@ -124,6 +117,8 @@ def _with_keychain(sandbox: Sandbox, account: Account) -> Sandbox:
         return sandbox
     keychains = Path.home() / KEYCHAINS
     UntrustedFolder(sandbox.home).link(KEYCHAINS, keychains)
-    if account.keychain == "write":
-        return replace(sandbox, writable=(*sandbox.writable, keychains))
-    return replace(sandbox, read_only=(*sandbox.read_only, keychains))
+    return (
+        sandbox.also(writable=[keychains])
+        if account.keychain == "write"
+        else sandbox.also(read_only=[keychains])
+    )

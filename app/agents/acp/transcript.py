@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from app.agents.acp.calls import Call, Json, as_json, list_at, text_at, value_at
 from app.agents.acp.profile import Profile
@@ -17,8 +17,6 @@ from app.system.untrusted_folder import UntrustedFolder
 
 COST_FILE = "reported-cost"
 ENDINGS: dict[str | None, ToolStatus] = {"completed": "completed", "failed": "failed"}
-
-Number = TypeVar("Number", int, float)
 
 
 @dataclass
@@ -33,20 +31,18 @@ class Turn:
         self.answer, self.error_text, self.used_tools = Turn().answer, None, True
 
 
-@dataclass
-class _TrackedCall:
-    call: Call
-    output: Excerpt = field(default_factory=Excerpt)
-    shown: ToolCall | None = None
-
-
 class Transcript:
     def __init__(self, profile: Profile, launch: Launch, record: Callable[[Report], None]) -> None:
         self._profile = profile
         self._servers = [server.name for server in launch.mcp_servers]
-        self._meter = _UsageMeter(profile, launch)
+        # Where its running cost goes on in the next process, what was reported must be remembered.
+        self._state = UntrustedFolder(launch.state) if profile.cost == "session" else None
+        self._usd = 0.0
+        if self._state and launch.resume:
+            with suppress(ValueError):
+                self._usd = float(self._state.read(COST_FILE, limit=32) or 0)
         self._record = record
-        self._calls: dict[str, _TrackedCall] = {}
+        self._calls: dict[str, Call] = {}
         # None between turns, when all that comes is the replay of a loaded session.
         self.turn: Turn | None = None
 
@@ -55,16 +51,18 @@ class Transcript:
         return self.turn
 
     def end_turn(self) -> None:
-        for tracked in self._calls.values():
-            if tracked.shown and tracked.shown.status == "running":
-                self._show(tracked, "failed")
+        for call in self._calls.values():
+            if call.shown and call.shown.status == "running":
+                self._show(call, "failed")
         self._calls.clear()
         self.turn = None
 
     def record_update(self, update: Json) -> None:
         kind = update.get("sessionUpdate")
         if kind == "usage_update":
-            self._record_usage(update)
+            usd = self._added_cost(update.get("cost"))
+            if self.turn:
+                self.count_tokens(value_at(update, "_meta", "dawnrunStep"), usd=usd)
         elif self.turn is None:
             return
         elif kind == "agent_message_chunk" and (text := text_at(update, "content", "text")):
@@ -83,13 +81,12 @@ class Transcript:
 
     def merge_permission_request(self, fields: Json) -> Call:
         call_id = str(fields.get("toolCallId"))
-        known = self._calls.get(call_id)
         # An agent may use one id for all of its requests, so only an announced call keeps earlier details.
-        call = known.call if known else Call(call_id)
+        call = self._calls.get(call_id) or Call(call_id)
         call.asked = fields
         call.merge(fields)
-        if known:
-            self._show(known, "running")
+        if call.shown:
+            self._show(call, "running")
         if self.turn:
             self.turn.note_tool_call()
         return call
@@ -97,17 +94,25 @@ class Transcript:
     def action_of(self, call: Call) -> Action:
         return self._profile.action(call, self._servers)
 
-    def count_tokens(self, usage: Any) -> int | None:
-        if tokens := self._meter.tokens(usage):
-            self._record(Spend(tokens=tokens))
+    def count_tokens(self, usage: Any, *, usd: float = 0) -> int:
+        """Reports what was spent, and returns the tokens, or 0 if they are unknown."""
+        total = value_at(usage, "totalTokens")
+        tokens = total if isinstance(total, int) and self._profile.counts_tokens else 0
+        if tokens or usd:
+            self._record(Spend(tokens or None, usd or None))
         return tokens
 
-    def _record_usage(self, update: Json) -> None:
-        usd = self._meter.usd(update.get("cost")) or None
-        step = value_at(update, "_meta", "dawnrunStep")
-        tokens = self._meter.tokens(step) or None
-        if self.turn and (usd or tokens):
-            self._record(Spend(tokens, usd))
+    def _added_cost(self, cost: Any) -> float:
+        """Converts the agent's running total into the amount since its last report."""
+        total = value_at(cost, "amount")
+        if not isinstance(total, int | float) or value_at(cost, "currency") != "USD":
+            return 0
+        before, self._usd = self._usd, total
+        if self._state:
+            with suppress(OSError):
+                self._state.write(COST_FILE, repr(total).encode())
+        # A total that falls has been started afresh.
+        return total - before if total >= before else total
 
     def _record_message(self, turn: Turn, text: str, *, is_from_model: bool) -> None:
         def begins_like(pattern: str | None) -> bool:
@@ -124,22 +129,21 @@ class Transcript:
     def _record_call_update(self, turn: Turn, update: Json) -> None:
         call_id = str(update.get("toolCallId"))
         is_announcement = update["sessionUpdate"] == "tool_call"
-        tracked = self._calls.get(call_id)
-        if tracked is None or (is_announcement and tracked.call.latest.get("status") in ENDINGS):
-            tracked = self._calls[call_id] = _TrackedCall(Call(call_id, update if is_announcement else {}))
+        call = self._calls.get(call_id)
+        if call is None or (is_announcement and call.latest.get("status") in ENDINGS):
+            call = self._calls[call_id] = Call(call_id, update if is_announcement else {})
             turn.note_tool_call()
-        tracked.call.merge(update)
+        call.merge(update)
         if whole := _output_in(update):
-            tracked.output = Excerpt(whole)
-        tracked.output.add(text_at(update, "_meta", "terminal_output_delta", "data") or "")
-        self._show(tracked, ENDINGS.get(text_at(tracked.call.latest, "status"), "running"))
+            call.output = Excerpt(whole)
+        call.output.add(text_at(update, "_meta", "terminal_output_delta", "data") or "")
+        self._show(call, ENDINGS.get(text_at(call.latest, "status"), "running"))
 
-    def _show(self, tracked: _TrackedCall, status: ToolStatus) -> None:
-        call = tracked.call
+    def _show(self, call: Call, status: ToolStatus) -> None:
         given = str(Excerpt(as_json(call.input)))
-        report = ToolCall(call.id, self.action_of(call), status, given, str(tracked.output))
-        if report != tracked.shown:
-            tracked.shown = report
+        report = ToolCall(call.id, self.action_of(call), status, given, str(call.output))
+        if report != call.shown:
+            call.shown = report
             self._record(report)
 
 
@@ -155,43 +159,3 @@ def _output_in(update: Json) -> str:
     ]
     shown = "\n".join(filter(None, (text_at(block, "text") for block in blocks)))
     return text_at(raw) or shown or text_at(raw, "content") or text_at(raw, "message") or ""
-
-
-class _UsageMeter:
-    """Converts an agent's running totals of tokens and cost into the amounts since its last report."""
-
-    def __init__(self, profile: Profile, launch: Launch) -> None:
-        self._counting = profile.tokens
-        # Where the total goes on in the next process, what was already reported must be remembered.
-        self._remembers_cost = profile.cost == "session"
-        self._state = UntrustedFolder(launch.state)
-        self._tokens = 0
-        self._usd = self._load_cost() if launch.resume and self._remembers_cost else 0.0
-
-    def tokens(self, usage: Any) -> int | None:
-        total = value_at(usage, "totalTokens")
-        # The last call alone would pass for the whole turn, so it counts as unknown.
-        if not isinstance(total, int) or self._counting == "last call":
-            return None
-        before, self._tokens = self._tokens, total
-        return _increase(before, total) if self._counting == "process" else total
-
-    def usd(self, cost: Any) -> float | None:
-        total = value_at(cost, "amount")
-        if not isinstance(total, int | float) or value_at(cost, "currency") != "USD":
-            return None
-        before, self._usd = self._usd, total
-        if self._remembers_cost:
-            with suppress(OSError):
-                self._state.write(COST_FILE, repr(total).encode())
-        return _increase(before, total)
-
-    def _load_cost(self) -> float:
-        with suppress(ValueError):
-            return float(self._state.read(COST_FILE, limit=32) or 0)
-        return 0.0
-
-
-def _increase(before: Number, total: Number) -> Number:
-    # A total that falls has been started afresh.
-    return total - before if total >= before else total

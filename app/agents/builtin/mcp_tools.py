@@ -10,29 +10,23 @@ from typing import Any
 
 import httpx2
 import mcp
-from acp.schema import HttpMcpServer, McpServerStdio, SseMcpServer
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import TextContent
-from pydantic_ai.tools import ToolDefinition
 
-from app.agents.builtin.calls import Call, CallFailed, Tool
-from app.agents.builtin.commands import COMMAND_SECONDS
+from app.agents.acp.calls import Json
 from app.agents.builtin.proxies import ProxyTransport
+from app.agents.builtin.toolbox import COMMAND_SECONDS, Call, CallFailed, Tool
 from app.core.text.formatting import shorten
 
 CONNECT_SECONDS = 20
-# The longest name that model providers accept for a tool.
-NAME_CHARACTERS = 64
-
-Server = HttpMcpServer | SseMcpServer | McpServerStdio
 
 
 class Connection:
     """Connects in the background, in a task of its own, so that a failure takes nothing else along."""
 
-    def __init__(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
-        self.name = server.name
+    def __init__(self, server: Json, cwd: Path, environment: Mapping[str, str]) -> None:
+        self.name = server["name"]
         self.tools: list[Tool] = []
         self._attempt_ended = asyncio.Event()
         self._problem: str | None = None
@@ -53,7 +47,7 @@ class Connection:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    async def _stay_connected(self, server: Server, cwd: Path, environment: Mapping[str, str]) -> None:
+    async def _stay_connected(self, server: Json, cwd: Path, environment: Mapping[str, str]) -> None:
         try:
             async with _client(server, cwd, environment) as client:
                 self.tools = [self._tool(client, listed) async for listed in _listed_tools(client)]
@@ -64,35 +58,28 @@ class Connection:
             self._attempt_ended.set()
 
     def _tool(self, client: mcp.Client, listed: mcp.Tool) -> Tool:
-        def prepare(arguments: dict[str, Any]) -> Call:
+        def prepare(arguments: Json) -> Call:
             shown = {"server": self.name, "tool": listed.name, "arguments": arguments}
             perform = partial(_call, client, listed.name, arguments)
             return Call("other", f"{self.name}/{listed.name}", perform, input=shown)
 
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.name}__{listed.name}")[-NAME_CHARACTERS:]
-        definition = ToolDefinition(
-            name=name,
-            description=listed.description,
-            parameters_json_schema=listed.input_schema,
-            strict=False,
-        )
-        return Tool(definition, prepare)
+        return Tool(f"{self.name}__{listed.name}", listed.description, listed.input_schema, prepare)
 
 
 @asynccontextmanager
-async def _client(server: Server, cwd: Path, environment: Mapping[str, str]) -> AsyncIterator[mcp.Client]:
+async def _client(server: Json, cwd: Path, environment: Mapping[str, str]) -> AsyncIterator[mcp.Client]:
+    # Its variables, or its headers.
+    given = {each["name"]: each["value"] for each in server.get("env") or server.get("headers", ())}
     async with AsyncExitStack() as stack:
-        if isinstance(server, McpServerStdio):
-            env = {**environment, **{each.name: each.value for each in server.env}}
-            program = mcp.StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
-            transport = mcp.stdio_client(program)
-        elif isinstance(server, SseMcpServer):
-            headers = {each.name: each.value for each in server.headers}
-            transport = sse_client(server.url, headers, httpx_client_factory=_http_client)
+        if "command" in server:
+            program = server | {"env": {**environment, **given}, "cwd": cwd}
+            transport = mcp.stdio_client(mcp.StdioServerParameters.model_validate(program))
+        elif server["type"] == "sse":
+            transport = sse_client(server["url"], given, httpx_client_factory=_http_client)
         else:
-            http = _http_client({each.name: each.value for each in server.headers})
+            http = await stack.enter_async_context(_http_client(given))
             http.event_hooks["response"].append(_raise_on_401)
-            transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
+            transport = streamable_http_client(server["url"], http_client=http)
         yield await stack.enter_async_context(mcp.Client(transport, read_timeout_seconds=COMMAND_SECONDS))
 
 
@@ -121,7 +108,7 @@ async def _listed_tools(client: mcp.Client) -> AsyncIterator[mcp.Tool]:
             return
 
 
-async def _call(client: mcp.Client, name: str, arguments: dict[str, Any]) -> str:
+async def _call(client: mcp.Client, name: str, arguments: Json) -> str:
     try:
         result = await client.call_tool(name, arguments)
     except Exception as error:

@@ -2,16 +2,13 @@
 
 import re
 
-from acp import RequestError
 from pydantic_ai import exceptions
 from pydantic_ai.exceptions import AgentRunError, ModelAPIError, ModelConnectionError, ModelHTTPError
 
-from app.agents.acp.failures import AUTHENTICATION_REQUIRED, USE_A_TOOL_MODEL
+from app.agents.acp.failures import USE_A_TOOL_MODEL
 from app.agents.builtin.config import ModelChoice
 from app.agents.builtin.proxies import UnusableProxy
 from app.core.text.formatting import shorten
-
-INTERNAL_ERROR = -32603
 
 # As Ollama, llama.cpp, vLLM and OpenRouter word it.
 _NO_TOOLS = re.compile(r"does not support tools|requires --jinja|enable-auto-tool-choice|support tool use")
@@ -19,6 +16,13 @@ _NO_TOOLS = re.compile(r"does not support tools|requires --jinja|enable-auto-too
 _TOO_LONG = re.compile(
     r"exceed\w*.{0,30}context|context (?:size|length|window).{0,30}(?:exceeded|of only)", re.I
 )
+
+
+class RequestError(Exception):
+    """What a request of Dawnrun's is answered with if it fails."""
+
+    def __init__(self, message: str, code: int = -32603, **data: object) -> None:
+        self.reply = {"code": code, "message": message, "data": data}
 
 
 class StreamCutOff(ModelAPIError):
@@ -47,10 +51,7 @@ def is_transient(error: AgentRunError) -> bool:
 
 def as_request_error(error: AgentRunError, choice: ModelChoice) -> RequestError:
     """Converts a model's error for the runner, which adds the usual fix unless one is given here."""
-    kind = _kind_of(error)
-    code = AUTHENTICATION_REQUIRED if kind == "authentication_failed" else INTERNAL_ERROR
-    data = {"errorKind": kind, "dawnrunFix": _fix(error)}
-    return RequestError(code, describe(error, choice), data)
+    return RequestError(describe(error, choice), errorKind=_kind_of(error), dawnrunFix=_fix(error))
 
 
 def _kind_of(error: AgentRunError) -> str | None:
@@ -81,11 +82,8 @@ def describe(error: AgentRunError, choice: ModelChoice) -> str:
         return str(error)
     if isinstance(error, ModelHTTPError):
         message = f"{choice.name} answered with HTTP {error.status_code}: {_cause(error)}."
-        if (
-            error.status_code == 404
-            and not choice.provider
-            and not (choice.url or "").rstrip("/").endswith("/v1")
-        ):
+        is_usual = choice.provider or (choice.url or "").rstrip("/").endswith("/v1")
+        if error.status_code == 404 and not is_usual:
             message += " The address of a model server usually ends in /v1."
         return message
     if isinstance(error, StreamCutOff):

@@ -1,20 +1,27 @@
 """Holds a session's tools, and runs each call after asking for permission."""
 
+import asyncio
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 from uuid import uuid4
 
 from pydantic import ValidationError
 from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.tools import ToolDefinition
 
-from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
-from app.agents.builtin.mcp_tools import NAME_CHARACTERS, Connection
+from app.agents.acp.calls import Json
 from app.agents.builtin.model_errors import TurnFailed
 from app.agents.builtin.reporter import Reporter
 from app.core.text.formatting import head_and_tail, storable
 
+OUTPUT_CHARACTERS = 30_000
+COMMAND_SECONDS = 600
+# The longest name that model providers accept for a tool.
+NAME_CHARACTERS = 64
 REFUSED = "Permission for this call was refused. Don't try it another way. Go on without it, and say so."
 
 LONGEST_CYCLE = 6
@@ -29,44 +36,87 @@ WARNING = (
 )
 
 
-@dataclass(frozen=True)
-class Toolbox:
-    tools: dict[str, Tool]
-    reporter: Reporter
+class CallFailed(Exception):
+    """A tool call that went wrong. The model is told the message, and the turn goes on."""
 
-    @classmethod
-    async def gather(cls, own: list[Tool], servers: Sequence[Connection], reporter: Reporter) -> "Toolbox":
-        for server in servers:
-            if problem := await server.problem():
-                await reporter.think(f"The MCP server {server.name} was left out: {problem}.\n")
-        tools: dict[str, Tool] = {}
-        for tool in [*own, *(tool for server in servers for tool in server.tools)]:
-            name = tool.definition.name
+
+@dataclass(frozen=True)
+class Call:
+    """A call that is ready to be shown and asked about. Nothing has happened until `perform`."""
+
+    kind: Literal["read", "edit", "execute", "other"]
+    title: str
+    perform: Callable[[], Awaitable[str]]
+    path: Path | None = None
+    # The text before and after an edit.
+    diff: tuple[str | None, str] | None = None
+    # Shown in place of the model's arguments.
+    input: Json | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str | None
+    schema: Json
+    prepare: Callable[[Json], Call]
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool], reporter: Reporter) -> None:
+        self._reporter = reporter
+        self.tools: dict[str, Tool] = {}
+        for tool in tools:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[-NAME_CHARACTERS:]
             # Two names may be the same once they are fit for a model.
-            name = f"{name}_{len(tools)}"[-NAME_CHARACTERS:] if name in tools else name
-            tools[name] = replace(tool, definition=replace(tool.definition, name=name))
-        return cls(tools, reporter)
+            self.tools[f"{name}_{len(self.tools)}"[-NAME_CHARACTERS:] if name in self.tools else name] = tool
+        self.definitions = [
+            ToolDefinition(
+                name=name, description=each.description, parameters_json_schema=each.schema, strict=False
+            )
+            for name, each in self.tools.items()
+        ]
 
     async def use(self, request: ToolCallPart) -> str:
         """Makes the call, and returns what to tell the model. A mistake or a refusal never ends the turn."""
         # Some servers give every call the same id.
-        id = uuid4().hex
+        shown: Json = {"toolCallId": uuid4().hex, "name": request.tool_name, "title": request.tool_name}
         try:
             call, arguments = self._prepare(request)
         except CallFailed as mistake:
-            await self.reporter.invalid_call(id, request.tool_name, request.args_as_dict(), str(mistake))
+            # It is announced first, which is where a budget stops a run.
+            self._reporter.update("tool_call", **shown, rawInput=request.args_as_dict())
+            self._report_end(shown, "failed", str(mistake))
+            # No permission is asked for it, so nothing else would tell of a halt before the next step.
+            if (await self._reporter.request("_dawnrun/halted"))["halted"]:
+                raise asyncio.CancelledError from None
             return str(mistake)
         try:
-            if not await self.reporter.ask(id, request.tool_name, call, arguments):
-                raise CallFailed(REFUSED)
-            output, failed = await call.perform(), False
+            await self._ask(shown | _details(call, arguments))
+            status, output = "completed", await call.perform()
         except (CallFailed, OSError, ValueError) as error:
-            output, failed = str(error), True
+            status, output = "failed", str(error)
         output = head_and_tail(storable(output), OUTPUT_CHARACTERS)
-        await self.reporter.finished(id, output, failed=failed, diff=call.diff)
+        self._report_end(shown, status, output)
         return output
 
-    def _prepare(self, request: ToolCallPart) -> tuple[Call, dict[str, Any]]:
+    async def _ask(self, details: Json) -> None:
+        """Announces the call, and raises unless it may go ahead."""
+        self._reporter.update("tool_call", **details)
+        options = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
+        answer = await self._reporter.request("session/request_permission", toolCall=details, options=options)
+        if answer["outcome"]["outcome"] != "selected":
+            # The run was halted. Waiting for its cancel would leave time to pay for another step.
+            raise asyncio.CancelledError
+        if answer["outcome"]["optionId"] != "allow_once":
+            raise CallFailed(REFUSED)
+
+    def _report_end(self, shown: Json, status: str, output: str) -> None:
+        self._reporter.update(
+            "tool_call_update", toolCallId=shown["toolCallId"], status=status, rawOutput=output
+        )
+
+    def _prepare(self, request: ToolCallPart) -> tuple[Call, Json]:
         if request.tool_name not in self.tools:
             raise CallFailed(
                 f"There is no tool named {request.tool_name}. The tools are {', '.join(self.tools)}."
@@ -79,6 +129,16 @@ class Toolbox:
             raise CallFailed(f"The arguments are wrong. {'; '.join(mistakes)}.") from None
         except (AssertionError, OSError, RuntimeError, ValueError) as error:
             raise CallFailed(f"The arguments can't be used: {error}") from None
+
+
+def _details(call: Call, arguments: Json) -> Json:
+    details: Json = {"kind": call.kind, "title": call.title, "rawInput": call.input or arguments}
+    if call.path:
+        details["locations"] = [{"path": str(call.path)}]
+    if call.diff:
+        old, new = call.diff
+        details["content"] = [{"type": "diff", "path": str(call.path), "oldText": old, "newText": new}]
+    return details
 
 
 class RepetitionGuard:

@@ -1,23 +1,24 @@
 """The built-in agent's own tools. The model reads each method's docstring as its description."""
 
+import asyncio
 import os
 import re
 import shutil
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
-from acp.schema import FileEditToolCallContent
 from pydantic import PositiveInt, TypeAdapter
-from pydantic_ai.tools import ToolDefinition
 
-from app.agents.builtin import commands
-from app.agents.builtin.calls import OUTPUT_CHARACTERS, Call, CallFailed, Tool
+from app.agents.builtin.toolbox import COMMAND_SECONDS, OUTPUT_CHARACTERS, Call, CallFailed, Tool
 from app.core.limits import MIB
+from app.core.text.formatting import Excerpt
+from app.system.shell import run_program
 
 EDITABLE_BYTES = 5 * MIB
 _NOT_SEARCHED = (".git", ".venv", "node_modules")
@@ -57,7 +58,7 @@ class WorkspaceTools:
             # A search is allowed as a read, so it must not run a `grep` that the workspace put on PATH.
             grep = shutil.which("grep", path=os.defpath) or "grep"
             argv = [grep, "-rnIE", *skipped, "-e", pattern, "--", str(shown)]
-            code, output = await commands.run(argv, self.cwd, self.environment)
+            code, output = await run(argv, self.cwd, self.environment)
             if code not in (0, 1):
                 raise CallFailed(output)
             return output or "Nothing matches."
@@ -73,19 +74,19 @@ class WorkspaceTools:
             file.write_bytes(_in_format_of(file, content.encode()))
             return f"Wrote {path}."
 
-        return Call("edit", f"Write {path}", perform, file, _diff(file, self._preview(file), content))
+        return Call("edit", f"Write {path}", perform, file, (self._preview(file), content))
 
     def edit_file(self, path: str, old_text: str, new_text: str) -> Call:
         """Replace old_text, which must occur exactly once in the file, with new_text. Line ends are kept."""
         file = self._locate(path)
         perform = partial(_replace, file, old_text, new_text)
-        return Call("edit", f"Edit {path}", perform, file, _diff(file, old_text, new_text))
+        return Call("edit", f"Edit {path}", perform, file, (old_text, new_text))
 
     def run_command(self, command: str) -> Call:
         """Run a command with /bin/sh in the workspace. It gets no input, and ten minutes at most."""
 
         async def perform() -> str:
-            code, output = await commands.run(["/bin/sh", "-c", "--", command], self.cwd, self.environment)
+            code, output = await run(["/bin/sh", "-c", "--", command], self.cwd, self.environment)
             if code:
                 raise CallFailed(f"{output}\n[Exit code {code}]")
             return output or "[No output]"
@@ -106,15 +107,25 @@ class WorkspaceTools:
 def _tool(method: Callable[..., Call]) -> Tool:
     # Given a function, pydantic describes its parameters, and calls it with those that pass.
     adapter: TypeAdapter[Call] = TypeAdapter(method)  # type: ignore[arg-type]
-    schema = adapter.json_schema()
-    definition = ToolDefinition(
-        name=method.__name__, description=method.__doc__, parameters_json_schema=schema, strict=False
-    )
-    return Tool(definition, adapter.validate_python)
+    return Tool(method.__name__, method.__doc__, adapter.json_schema(), adapter.validate_python)
 
 
-def _diff(file: Path, old: str | None, new: str) -> FileEditToolCallContent:
-    return FileEditToolCallContent(path=str(file), old_text=old, new_text=new)
+async def run(
+    argv: Sequence[str], cwd: Path, environment: Mapping[str, str], seconds: float = COMMAND_SECONDS
+) -> tuple[int, str]:
+    """Runs a program, ends all that it has started, and returns its exit code and merged output."""
+    # It leaves room for the marker and the exit code.
+    halt, kept = Event(), Excerpt(each_end=OUTPUT_CHARACTERS // 2 - 100)
+    program = partial(run_program, argv, cwd=cwd, environment=environment, halt=halt, on_output=kept.add)
+    running = asyncio.create_task(asyncio.to_thread(program))
+    try:
+        is_in_time, _ = await asyncio.wait([running], timeout=seconds)
+    finally:
+        halt.set()
+        result = await running
+    if not is_in_time:
+        raise CallFailed(f"{kept}\n[Stopped at the limit of {seconds:g} seconds]")
+    return result.exit_code, str(kept)
 
 
 def _require_file(file: Path) -> None:

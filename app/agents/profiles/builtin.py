@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from app.agents.acp.account import Account
-from app.agents.acp.profile import Profile, Setup
+from app.agents.acp.profile import Account, Profile, Setup
 from app.agents.builtin.config import KEY_VARIABLES, provider_of
 from app.agents.launch import Launch
 from app.core.runs.statuses import Reason, RunFailed

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import AgentFolder, Profile, Setup
+from app.agents.acp.profile import Account, AgentFolder, Profile, Setup, key_from
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind
-from app.system.sandbox.variables import matching
+from app.system.sandbox.toolchains import matching
 
 # These touch nothing outside the conversation. A subagent asks for each of its own calls.
 INTERNAL_TOOLS = {"Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"}

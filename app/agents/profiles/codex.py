@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, enveloped_mcp_action
-from app.agents.acp.profile import AgentFolder, Profile, Setup
+from app.agents.acp.profile import Account, AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action
 from app.system.sandbox.availability import can_nest

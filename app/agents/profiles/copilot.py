@@ -5,9 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.agents.acp.account import Account, key_from
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import AgentFolder, Profile, Setup
+from app.agents.acp.profile import Account, AgentFolder, Profile, Setup, key_from
 from app.agents.customizations import stdio_command
 from app.agents.launch import Launch
 from app.core.mcp_servers import HttpServer, McpServer
@@ -124,7 +123,6 @@ COPILOT = Profile(
     asking_modes=(f"{MODES}#agent", f"{MODES}#plan"),
     model_in_session=False,
     mcp_in_session=False,
-    tokens="process",
     notice=r"(Info|Warning): \S",
     failure=r"Error: \S",
     hooks_folder=".github/hooks",

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from app.agents.acp.account import Account
 from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import AgentFolder, Profile, Setup
+from app.agents.acp.profile import Account, AgentFolder, Profile, Setup
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
 from app.system.user_programs import keyring_secret

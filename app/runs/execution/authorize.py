@@ -13,13 +13,18 @@ from app.core.runs.statuses import Reason, RunFailed, WaitingFor
 from app.core.text.formatting import span
 from app.runs import approvals
 from app.runs.execution.live import LiveTurn
+from app.runs.execution.network import hidden_among
 from app.runs.execution.working_directory import WorkingDirectory
 from app.store.database import retry_while_away
 from app.store.tables import Answer
-from app.system.sandbox.blocked import hidden_among
 
 # An answer is signalled. Looking now and then covers a signal that was lost between machines.
 LOOK_SECONDS = 5.0
+USERS_ANSWERS = {
+    Answer.ALLOWED: "You allowed it once.",
+    Answer.ALWAYS: "You allowed it always for this automation.",
+    Answer.DENIED: "You denied it.",
+}
 
 
 class Authorizer:
@@ -65,11 +70,8 @@ class Authorizer:
         answer, why = _answer(turn, action, decision, grant)
         if answer is Answer.ALWAYS and grant:
             turn.definition = turn.definition.with_grant(grant)
-        if (
-            answer.allows
-            and decision.verdict is Verdict.ASK
-            and (reached := Destination.of(action.url or ""))
-        ):
+        reached = Destination.of(action.url or "")
+        if reached and answer.allows and decision.verdict is Verdict.ASK:
             turn.walls.approved_hosts.append(reached.pattern)
         if not answer.allows:
             needs_level = rules.permission is Permission.READ_ONLY and action.kind is ActionKind.EDIT
@@ -82,35 +84,33 @@ class Authorizer:
         return answer.allows
 
 
-def judge_own_command(turn: LiveTurn, command: str, cwd: Path) -> Decision:
+def require_command(turn: LiveTurn, step: str, command: str, cwd: Path) -> None:
     """Judges a command that the user wrote by the policy alone, since the level has no say in it."""
-    rules = Rules(Permission.FULL, _resolve(cwd), policy=turn.walls.policy)
-    return _decide(turn, Action(ActionKind.COMMAND, command=command, cwd=str(cwd)), rules)
-
-
-def resolve_by_policy(turn: LiveTurn, action: Action, decision: Decision) -> bool:
-    if decision.verdict is Verdict.ASK and not turn.attended:
-        decision = Decision(Verdict.REFUSE, "policy", f"{decision.why} Nobody is present to approve it.")
-    allowed = decision.verdict is Verdict.ALLOW or _answer(turn, action, decision, grant=None)[0].allows
     turn.control.raise_if_interrupted()
-    return allowed
+    action = Action(ActionKind.COMMAND, command=command, cwd=str(cwd))
+    decision = _decide(turn, action, Rules(Permission.FULL, _resolve(cwd), policy=turn.walls.policy))
+    require(turn, f"{step} command", decision, action)
+    turn.transcript.activity(ActionKind.COMMAND, command, detail=f"The automation's {step} command.")
 
 
 def require_model(turn: LiveTurn, model: str | None) -> None:
     require(turn, f"model {model or 'of unknown name'}", turn.walls.policy.judge_model(model))
 
 
-def require(turn: LiveTurn, subject: str, decision: Decision) -> None:
-    if not allows(turn, subject, decision):
-        raise RunFailed(
-            Reason.POLICY,
-            f"The policy does not allow the {subject}. {decision.why} "
-            "Edit the automation, or ask whoever keeps policy.toml.",
-        )
+def require(turn: LiveTurn, subject: str, decision: Decision, action: Action | None = None) -> None:
+    if not allows(turn, subject, decision, action):
+        fix = "Edit the automation, or ask whoever keeps policy.toml."
+        raise RunFailed(Reason.POLICY, f"The policy does not allow the {subject}. {decision.why} {fix}")
 
 
-def allows(turn: LiveTurn, subject: str, decision: Decision) -> bool:
-    return resolve_by_policy(turn, Action(ActionKind.OTHER, tool=f"Use the {subject}"), decision)
+def allows(turn: LiveTurn, subject: str, decision: Decision, action: Action | None = None) -> bool:
+    """Returns whether the policy's decision allows it, or else the user, if the policy asks them."""
+    if decision.verdict is Verdict.ASK and not turn.attended:
+        decision = Decision(Verdict.REFUSE, "policy", f"{decision.why} Nobody is present to approve it.")
+    action = action or Action(ActionKind.OTHER, tool=f"Use the {subject}")
+    allowed = decision.verdict is Verdict.ALLOW or _answer(turn, action, decision, grant=None)[0].allows
+    turn.control.raise_if_interrupted()
+    return allowed
 
 
 def ask_user(turn: LiveTurn, action: Action) -> bool:
@@ -144,11 +144,8 @@ def _ask(turn: LiveTurn, action: Action, grant: Grant | None) -> Answer:
     turn.transcript.flush()
     with turn.control.wakeups() as woken, turn.control.waiting_for(WaitingFor.APPROVAL):
         deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
-        asked = retry_while_away(
-            lambda: approvals.ask(
-                ctx, turn.run.id, turn.transcript.without_secrets(action), grant, expires_at
-            )
-        )
+        shown = turn.transcript.without_secrets(action)
+        asked = retry_while_away(lambda: approvals.ask(ctx, turn.run.id, shown, grant, expires_at))
         while (left := deadline - ctx.clock.awake()) > 0 and not turn.control.halt.is_set():
             if (answer := retry_while_away(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
                 return answer
@@ -158,22 +155,13 @@ def _ask(turn: LiveTurn, action: Action, grant: Grant | None) -> Answer:
 
 
 def _who_and_why(turn: LiveTurn, answer: Answer) -> tuple[str, str]:
-    wait = turn.definition.approval_wait_seconds
-    match answer:
-        case Answer.ALLOWED:
-            return "user", "You allowed it once."
-        case Answer.ALWAYS:
-            return "user", "You allowed it always for this automation."
-        case Answer.DENIED:
-            return "user", "You denied it."
+    if answer in USERS_ANSWERS:
+        return "user", USERS_ANSWERS[answer]
     if turn.control.halt.is_set():
         return "timeout", "The run ended before anyone answered."
-    return (
-        "timeout",
-        f"Nobody answered within {span(wait)}."
-        if wait
-        else "It needs approval, and this automation never waits.",
-    )
+    if wait := turn.definition.approval_wait_seconds:
+        return "timeout", f"Nobody answered within {span(wait)}."
+    return "timeout", "It needs approval, and this automation never waits."
 
 
 def _resolve(path: Path) -> Path:

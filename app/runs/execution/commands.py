@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from app.core.permissions.actions import Action, ActionKind
 from app.core.runs.statuses import Outage, Reason, RunFailed
 from app.core.runs.steps import StepResult, says_offline
 from app.core.runs.warnings import listed
@@ -45,14 +44,11 @@ def run_step(
 
     One that fails while a host that it may reach is down raises an Outage.
     """
-    require_policy_allows(turn, step, command, directory)
+    authorize.require_command(turn, step, command, directory.cwd)
     turn.before_a_process()
     turn.transcript.show("step", {"step": step, "command": command})
-    began, blocked_before, whole = (
-        turn.ctx.clock.awake(),
-        len(turn.walls.blocked),
-        Excerpt(each_end=LOG_CHARACTERS),
-    )
+    began, blocked_before = turn.ctx.clock.awake(), len(turn.walls.blocked)
+    whole = Excerpt(each_end=LOG_CHARACTERS)
 
     def on_output(text: str) -> None:
         whole.add(text)
@@ -105,15 +101,3 @@ def as_outage_if_offline(turn: LiveTurn, failure: RunFailed, output: str) -> Run
         )
     is_offline = not turn.definition.is_sandboxed and says_offline(output)
     return Outage(str(failure), failure.reason) if is_offline else failure
-
-
-def require_policy_allows(turn: LiveTurn, step: str, command: str, directory: WorkingDirectory) -> None:
-    turn.control.raise_if_interrupted()
-    decision = authorize.judge_own_command(turn, command, directory.cwd)
-    if not authorize.resolve_by_policy(turn, Action(ActionKind.COMMAND, command=command), decision):
-        raise RunFailed(
-            Reason.POLICY,
-            f"The policy does not allow the {step} command. {decision.why} "
-            "Change it, or ask whoever keeps policy.toml.",
-        )
-    turn.transcript.activity(ActionKind.COMMAND, command, detail=f"The automation's {step} command.")

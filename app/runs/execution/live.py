@@ -15,8 +15,7 @@ from app.core.permissions.policy import Policy
 from app.core.runs.statuses import RunEnded, TurnCause
 from app.core.runs.warnings import RunWarning, WarningKind, replacing
 from app.runs import settling
-from app.runs.execution.control import Control
-from app.runs.execution.seats import Seats
+from app.runs.execution.control import Control, Seats
 from app.runs.execution.transcript import Transcript
 from app.runs.settling import Outcome
 from app.store import outages, preferences, runs, sessions, turns

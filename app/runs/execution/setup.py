@@ -123,6 +123,6 @@ def _with_checkout(sandbox: Sandbox, command: str, worktree: Worktree, is_truste
     named = {name.strip("/.") and name for name in FROM_CHECKOUT.findall(text)}
     if "" in named and is_trusted:
         private = tuple(path for path in sandbox.private if path != repository.top)
-        return replace(sandbox, private=private, shown=(*sandbox.shown, repository.top))
+        return replace(sandbox, private=private).also(shown=[repository.top])
     found = (checkout / path for name in named - {""} for path in glob(name.lstrip("/"), root_dir=checkout))  # noqa: PTH207
-    return replace(sandbox, shown=(*sandbox.shown, *found))
+    return sandbox.also(shown=found)

@@ -106,7 +106,7 @@ def hiding(turn: LiveTurn, directory: WorkingDirectory, folders: Sequence[Path])
     sandbox, repository, worktree = directory.sandbox, turn.repository, directory.worktree
     if not (sandbox and folders):
         return sandbox
-    sandbox = replace(sandbox, private=(*sandbox.private, *folders))
+    sandbox = sandbox.also(private=folders)
     # On macOS git still sees a hidden file's size and time, and so finds no change.
     if not (repository and sandbox_status().can_mount):
         return sandbox

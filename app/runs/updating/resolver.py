@@ -20,7 +20,7 @@ from app.core.runs.warnings import WarningKind
 from app.core.text import terminal
 from app.runs.checking.checker import Checker
 from app.runs.execution import commands
-from app.system.sandbox import package_settings
+from app.system.sandbox import private_home
 from app.workspaces import trees
 
 SETTINGS = ("pyproject.toml", "uv.toml", "poetry.toml", ".npmrc", "pnpm-workspace.yaml", ".yarnrc.yml")
@@ -172,7 +172,9 @@ class Resolver:
         manager = lock.manager
         if not manager.wait:
             return None
-        if any(map(locks.OWN_WAIT.search, [*map(lock.folder.text, SETTINGS), *package_settings.texts()])):
+        if any(
+            map(locks.OWN_WAIT.search, [*map(lock.folder.text, SETTINGS), *private_home.users_settings()])
+        ):
             return ""
         if not manager.waits_from or (manager is locks.PINS and which("uv")):
             return manager.wait

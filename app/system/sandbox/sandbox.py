@@ -26,7 +26,7 @@ from app.system.sandbox.rules import (
     temporary_space,
 )
 from app.system.sandbox.seatbelt import seatbelt_profile
-from app.system.sandbox.variables import sandbox_variables
+from app.system.sandbox.toolchains import sandbox_variables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +115,7 @@ class Sandbox:
         temporary = Path(tempfile.mkdtemp(dir=self.gateway.folder)).resolve()
         variables = sandbox_variables(home=str(self.home), temporary=str(temporary), proxy_port=proxy_port)
         profile = seatbelt_profile(
-            replace(self, writable=(*self.writable, temporary)).rules(),
+            self.also(writable=[temporary]).rules(),
             [proxy_port, *loopback_ports(self.network.all_named)],
             every_port=opens_every_local_port(self.network.named),
             closed=[self.server.port] if self.server else [],

@@ -298,7 +298,7 @@ def test_an_error_of_the_supervisor_ends_the_turn_and_is_raised(turn, hook):
         turn({"run": "true"}, {"sleep": 600}, watcher=Watcher(**{hook: full_disk}))
 
 
-def test_the_server_does_not_import_the_sdk():
-    probe = "import sys, app.agents.catalog; print('acp' in sys.modules)"
+def test_the_server_imports_no_model_library():
+    probe = "import sys, app.agents.catalog; print('pydantic_ai' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"

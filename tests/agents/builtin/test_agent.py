@@ -63,7 +63,7 @@ def test_invalid_and_failed_calls_are_explained_to_the_model(converse, model):
         "content: Missing required": Call("write_file", {"path": "a"}),
         "cwd: Unexpected": Call("run_command", {"command": "ls", "cwd": "/"}),
         "There is no file at": Call("read_file", {"path": "missing"}),
-        "null byte": run("echo \0"),
+        "NUL character": run("echo \0"),
         "oops\n\n[Exit code 3]": run("echo oops >&2; exit 3"),
     }
     model.script(*mistakes.values(), Say("Done."))

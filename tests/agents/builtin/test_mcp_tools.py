@@ -7,7 +7,6 @@ from threading import Thread
 
 import pytest
 import uvicorn
-from acp.schema import McpServerStdio
 from mcp.server import MCPServer
 from starlette.responses import Response
 
@@ -88,7 +87,7 @@ def test_a_server_gets_its_token_and_one_that_wants_a_sign_in_is_left_out(conver
 
 def test_a_server_that_never_answers_is_given_up_on(tmp_path, monkeypatch):
     monkeypatch.setattr(mcp_tools, "CONNECT_SECONDS", 0.2)
-    silent = McpServerStdio(name="silent", command="/bin/sh", args=["-c", "cat >/dev/null"], env=[])
+    silent = {"name": "silent", "command": "/bin/sh", "args": ["-c", "cat >/dev/null"], "env": []}
 
     async def connect():
         connection = mcp_tools.Connection(silent, tmp_path, {})

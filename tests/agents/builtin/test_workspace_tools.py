@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from app.agents.builtin import commands
-from app.agents.builtin.calls import OUTPUT_CHARACTERS, CallFailed
-from app.agents.builtin.workspace_tools import WorkspaceTools
+from app.agents.builtin.toolbox import OUTPUT_CHARACTERS, CallFailed
+from app.agents.builtin.workspace_tools import WorkspaceTools, run
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def test_nothing_outside_is_read_by_a_search_or_for_a_diff(tools, tmp_path):
     (tools.cwd / "link").symlink_to(tmp_path / "private")
 
     assert do(tools.search("secret")) == "Nothing matches."
-    assert tools.write_file("link", "new").diff.old_text is None
+    assert tools.write_file("link", "new").diff[0] is None
 
 
 def test_an_edit_leaves_every_other_byte_alone(tools):
@@ -132,7 +131,7 @@ def test_a_command_is_not_held_up_by_what_it_leaves_in_the_background(tools):
 
 def test_a_command_is_stopped_at_its_time_limit(tools):
     with pytest.raises(CallFailed, match="Stopped at the limit"):
-        asyncio.run(commands.run(["sleep", "3000"], tools.cwd, tools.environment, seconds=0.1))
+        asyncio.run(run(["sleep", "3000"], tools.cwd, tools.environment, seconds=0.1))
 
 
 def test_a_search_does_not_run_the_workspaces_own_grep(tmp_path):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from app.core.permissions.network import Destination
+from app.runs.execution.network import hidden_services_in
 from app.system.sandbox import sandbox as sandbox_module
-from app.system.sandbox.blocked import hidden_services_in
 from app.system.sandbox.network.rules import NetworkRules
 from app.system.sandbox.seatbelt import seatbelt_profile
 from app.system.sandbox.toolchains import MACOS_PROGRAMS, inherited_environment

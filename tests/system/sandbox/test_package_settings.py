@@ -3,7 +3,7 @@ import tomllib
 import pytest
 import yaml
 
-from app.system.sandbox.package_settings import without_credentials
+from app.system.sandbox.private_home import without_credentials
 
 
 @pytest.mark.parametrize(

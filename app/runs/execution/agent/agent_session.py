@@ -13,7 +13,7 @@ from app.core.runs.session import Plan, Report, Spend, Text, ToolCall, ToolStatu
 from app.core.runs.statuses import RunFailed, TurnCause
 from app.core.text.formatting import OUTPUT_CHARACTERS
 from app.runs import budgets
-from app.runs.execution import authorize, commands, network
+from app.runs.execution import authorize, network
 from app.runs.execution.authorize import Authorizer
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import WorkingDirectory
@@ -53,7 +53,7 @@ class AgentSession:
         blocked_before = len(turn.walls.blocked)
         try:
             if turn.definition.agent == SCRIPT_AGENT:
-                commands.require_policy_allows(turn, "script", prompt, self._directory)
+                authorize.require_command(turn, "script", prompt, self._directory.cwd)
                 turn.note_action()
                 answer = run_script(prompt, self._launch, self)
             else:

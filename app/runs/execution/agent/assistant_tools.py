@@ -67,11 +67,8 @@ def with_key(ctx: Context, key: str) -> AssistantTurn | None:
 @contextmanager
 def tools_for(turn: LiveTurn) -> Iterator[StdioServer]:
     """Yields the assistant's MCP server, with a key for this turn. Leaving waits for any open card."""
-    authorize.require(
-        turn,
-        f"MCP server {ASSISTANT_TOOLS_SERVER}",
-        turn.walls.policy.judge_mcp_server(ASSISTANT_TOOLS_SERVER),
-    )
+    decision = turn.walls.policy.judge_mcp_server(ASSISTANT_TOOLS_SERVER)
+    authorize.require(turn, f"MCP server {ASSISTANT_TOOLS_SERVER}", decision)
     key, asking = secrets.token_urlsafe(32), ThreadPoolExecutor(1, "proposal")
     turn.transcript.also_mask([key])
     _by_key[key] = AssistantTurn(turn, asking)

@@ -5,19 +5,30 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+from sqlmodel import col, select
 
 from app.agents.catalog import KNOWN_PROFILES
 from app.agents.launch import Launch
 from app.agents.run_tools import NOTES_FILE, run_tools_server
 from app.core.definition import SCRIPT_AGENT
+from app.core.mcp_servers import HttpServer, McpServer, Skill
 from app.core.permissions.actions import Permission
 from app.core.runs.statuses import TurnCause
-from app.runs.execution import network
-from app.runs.execution.agent import assistant_tools, plugins, tool_files
+from app.core.text.secrets import secret_values
+from app.library.contributions import contributions_of
+from app.library.copies import unpack
+from app.runs.execution import authorize, network
+from app.runs.execution.agent import assistant_tools, tool_files
 from app.runs.execution.live import LiveTurn
+from app.runs.execution.sandboxing import plugin_data
 from app.runs.execution.working_directory import WorkingDirectory, hiding
+from app.store.tables import PluginCopy
 from app.system.data_folder import write_private
 from app.system.sandbox.sandbox import Sandbox
+
+PROBE_SECONDS = 20.0
 
 
 @contextmanager
@@ -25,7 +36,7 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
     """Yields what the turn's agent is started with, and serves its tools during the block."""
     definition, folder = turn.definition, turn.folder
     folder.agent_state.mkdir(exist_ok=True)
-    servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else plugins.load_for_run(turn, directory)
+    servers, skills = ((), ()) if definition.agent == SCRIPT_AGENT else _load_plugins(turn, directory)
     # Under `full` an agent would not ask, and the policy would never hear of its actions.
     must_ask = definition.permission is Permission.FULL and turn.walls.policy.restricts_actions
     with ExitStack() as afterwards:
@@ -39,7 +50,7 @@ def launch_for(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[Launch]:
             from app.runs.execution.agent import github_tool
 
             github = afterwards.enter_context(github_tool.serving(turn))
-            sandbox = sandbox and replace(sandbox, writable=(*sandbox.writable, github))
+            sandbox = sandbox and sandbox.also(writable=[github])
         own_tools = (
             afterwards.enter_context(assistant_tools.tools_for(turn))
             if turn.run.is_assistant
@@ -91,3 +102,57 @@ def _needs_no_judging(turn: LiveTurn, *, has_mcp_servers: bool) -> bool:
     level = turn.definition.permission
     is_contained = level is Permission.AUTO or (level is Permission.READ_ONLY and not has_mcp_servers)
     return turn.definition.is_sandboxed and is_contained and not turn.walls.policy.restricts_actions
+
+
+def _load_plugins(
+    turn: LiveTurn, directory: WorkingDirectory
+) -> tuple[tuple[McpServer, ...], tuple[Skill, ...]]:
+    servers: dict[str, McpServer] = {}
+    skills: list[Skill] = []
+    for copy in _plugin_copies(turn):
+        unpack(copy.archive, folder := turn.folder.plugins / copy.key)
+        equipment = contributions_of(folder, data=plugin_data(turn) / copy.key, environment=turn.environment)
+        for note in equipment.notes:
+            turn.transcript.notice(f"{copy.name}: {note}")
+        skills += equipment.skills
+        for server in equipment.mcp_servers:
+            turn.transcript.also_mask(
+                secret_values(server.headers if isinstance(server, HttpServer) else server.env)
+            )
+            if why_not := _why_not(turn, server, directory, taken=server.name in servers):
+                turn.transcript.notice(f"{copy.name}: the MCP server {server.name} is left out. {why_not}")
+                turn.walls.missing_servers.append(server.name)
+            else:
+                servers[server.name] = server
+                turn.transcript.activity("server", server.name, detail=f"From the plugin {copy.name}.")
+    return tuple(servers.values()), tuple(skills)
+
+
+def _plugin_copies(turn: LiveTurn) -> list[PluginCopy]:
+    if not turn.definition.plugins:
+        return []
+    chosen = (
+        PluginCopy.automation_id == turn.run.automation_id,
+        col(PluginCopy.location).in_(turn.definition.plugins),
+    )
+    with turn.ctx.db.read() as tx:
+        return list(tx.exec(select(PluginCopy).where(*chosen).order_by(PluginCopy.name)))
+
+
+def _why_not(turn: LiveTurn, server: McpServer, directory: WorkingDirectory, *, taken: bool) -> str | None:
+    from app.library.mcp_probe import probe
+
+    if taken or server.name.startswith("dawnrun"):
+        return "Another server has that name."
+    decision = turn.walls.policy.judge_mcp_server(server.name)
+    if not authorize.allows(turn, f"MCP server {server.name}", decision):
+        return decision.why
+    if isinstance(server, HttpServer):
+        return probe(server, timeout=PROBE_SECONDS)
+    # Trying it runs the plugin's code, so it gets the same sandbox as in the run.
+    argv, cwd = [server.command, *server.args], Path(server.cwd or directory.cwd)
+    command, *args = directory.sandbox.wrap(argv, cwd=cwd) if directory.sandbox else argv
+    trial = replace(
+        server, command=command, args=tuple(args), cwd=str(cwd), env={**turn.environment, **server.env}
+    )
+    return probe(trial, timeout=PROBE_SECONDS)

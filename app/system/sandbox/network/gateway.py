@@ -12,6 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from anyio import wait_readable
+
 from app.system.sandbox.network.rules import NetworkRules
 
 # The proxy's port on a sandbox's own loopback.
@@ -94,11 +96,11 @@ class Gateway:
 
     async def _take_listeners(self, server: socket.socket, rules: NetworkRules) -> None:
         with server:
-            await _readable(server)
+            await wait_readable(server)
             channel, _ = server.accept()
             Path(server.getsockname()).unlink(missing_ok=True)
         with channel:
-            await _readable(channel)
+            await wait_readable(channel)
             _, descriptors, *_ = socket.recv_fds(channel, 1, MOST_LISTENERS)
         for listener in (socket.socket(fileno=each) for each in descriptors):
             port = listener.getsockname()[1]
@@ -108,7 +110,7 @@ class Gateway:
         with listener:
             listener.setblocking(False)
             while True:
-                await _readable(listener)
+                await wait_readable(listener)
                 await self._room.acquire()
                 try:
                     client, _ = listener.accept()
@@ -133,12 +135,3 @@ async def _proxy(rules: NetworkRules, forwarded_port: int | None, client: socket
     from app.system.sandbox.network.proxy import serve
 
     await serve(client, rules, forwarded_port)
-
-
-async def _readable(connection: socket.socket) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(connection, ready.set)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(connection)

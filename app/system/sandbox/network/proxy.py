@@ -1,26 +1,33 @@
-"""Serves one connection from a sandbox: a forwarded port, a tunnel, or a single HTTP request."""
+"""Serves one connection from a sandbox: a forwarded port, a tunnel, or a request that may need a key."""
 
 import asyncio
 import base64
+import os
+import re
 import socket
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 import h11
+import truststore
 
 from app.core.limits import KIB
 from app.core.permissions.network import Destination
-from app.system.sandbox.network.model_keys import tls_context, with_key
 from app.system.sandbox.network.outbound import Refused, Route, route_to
-from app.system.sandbox.network.rules import NetworkRules
+from app.system.sandbox.network.rules import ModelKey, NetworkRules
 
 # Longer than a model thinks before its first word. Each connection takes one of the gateway's places.
 IDLE_SECONDS = 900
 LONGEST_HEAD = 64 * KIB
 _ONE_HOP = (b"host", b"connection", b"keep-alive", b"upgrade", b"proxy-connection", b"proxy-authorization")
 _CLOSE = (b"Connection", b"close")
+# A server might repeat any other header in its reply.
+KEY_HEADER = re.compile(rb"(?i)authorization|[\w-]*api-?key")
+# Those that agents read, besides the SSL_CERT_FILE and SSL_CERT_DIR that OpenSSL does.
+CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
 
 
 @dataclass
@@ -88,7 +95,7 @@ async def _answer(client: _Peer, rules: NetworkRules) -> None:
     target, is_tunnel = request.target.decode(), request.method == b"CONNECT"
     key = ""
     if target.startswith("/"):
-        request, model = with_key(request, rules.model_keys)
+        request, model = _with_key(request, rules.model_keys)
         target, key = model.url, model.key
     destination = Destination.of(f"//{target}" if is_tunnel else target)
     if destination is None or not (is_tunnel or key or target.startswith("http://")):
@@ -134,7 +141,7 @@ async def _forward(client: _Peer, request: h11.Request, route: Route, *, tls: bo
     async with _peer(await route.connect(to_proxy=to_proxy), client.idle, h11.CLIENT) as remote:
         with route.reporting_failure():
             if tls:
-                await remote.writer.start_tls(tls_context(), server_hostname=route.destination.host)
+                await remote.writer.start_tls(_tls_context(), server_hostname=route.destination.host)
             await remote.send(_onward(request, route, default_port=443 if tls else 80, to_proxy=to_proxy))
         upload = asyncio.create_task(_upload(client, remote))
         try:
@@ -185,3 +192,44 @@ async def _pass_body(source: _Peer, target: _Peer, *, hiding: bytes = b"") -> No
     while isinstance(event := await source.receive(), h11.Data):
         await target.send(h11.Data(event.data.replace(hiding, b"*" * len(hiding))))
     await target.send(h11.EndOfMessage())
+
+
+def _with_key(request: h11.Request, keys: Mapping[str, ModelKey]) -> tuple[h11.Request, ModelKey]:
+    """Returns the request with the key in place of its placeholder, and the model that it is for."""
+    found = {
+        placeholder: key
+        for placeholder, key in keys.items()
+        for name, value in request.headers
+        if placeholder.encode() in value and (KEY_HEADER.fullmatch(name) or name == key.header.encode())
+    }
+    if len({key.url for key in found.values()}) != 1:
+        raise Refused(403, "Blocked by Dawnrun's sandbox. Only the agent's requests to its model pass here.")
+    model = next(iter(found.values()))
+    path = unquote(request.target.decode().partition("?")[0])
+    is_below = f"{path}/".startswith(unquote(urlsplit(model.url).path).rstrip("/") + "/")
+    if not is_below or re.search(r"^//|\.\.|[\\%#]", path) or request.method not in (b"GET", b"POST"):
+        raise Refused(403, "Blocked by Dawnrun's sandbox. The key is only for the model's own address.")
+    if b"upgrade" in dict(request.headers):
+        raise Refused(426, "The model is reached over plain HTTP from the sandbox.")
+    headers = []
+    for name, value in request.headers.raw_items():
+        is_key = KEY_HEADER.fullmatch(name)
+        own = [each for each, key in found.items() if is_key or name.lower() == key.header.encode()]
+        if placeholder := next((each for each in own if each.encode() in value), None):
+            headers.append((name, value.replace(placeholder.encode(), found[placeholder].key.encode())))
+        elif is_key:
+            # Another key would reach another account, which could then read what the run had sent.
+            headers += [(name, value)] if model.is_beside_sign_in else []
+        # Uncompressed, an error that repeats the key can be masked.
+        elif name.lower() != b"accept-encoding":
+            headers.append((name, value))
+    return h11.Request(method=request.method, target=request.target, headers=headers), model
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the system's certificates, and those that the user has named for their agents."""
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for file in filter(None, map(os.environ.get, ("SSL_CERT_FILE", *CERTIFICATE_VARIABLES))):
+        with suppress(OSError):
+            context.load_verify_locations(file)
+    return context

@@ -15,8 +15,8 @@ from urllib.parse import urljoin
 
 from app.core.limits import MIB
 from app.core.permissions.network import Destination
-from app.system.sandbox import package_settings
-from app.system.sandbox.variables import is_package_setting
+from app.system.sandbox import private_home
+from app.system.sandbox.toolchains import is_package_setting
 from app.system.user_programs import output_of
 
 KEPT_SECONDS = 3600
@@ -75,7 +75,7 @@ def is_registry(destination: Destination) -> bool:
 
 def _configured_urls() -> Iterator[str]:
     lines = [f"{name}={value}" for name, value in os.environ.items() if is_package_setting(name)]
-    lines += [line for text in package_settings.texts() for line in text.splitlines()]
+    lines += [line for text in private_home.users_settings() for line in text.splitlines()]
     for line in lines:
         if _NAMES_A_REGISTRY.search(line) and not re.match(r"(?i)\s*[#;]|.*(xmlns|publish)", line):
             yield from re.findall(URL, line)

@@ -1,16 +1,20 @@
-"""Installs and removes Dawnrun as a systemd user unit or a launchd agent."""
+"""Keeps Dawnrun running as a systemd user unit or a launchd agent, with the variables that it needs."""
 
+import json
 import os
 import plistlib
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.core.problems import Invalid, Unavailable
-from app.system.service import saved_variables
+from app.system.data_folder import write_private
+from app.system.sandbox.toolchains import matching, names_a_tool_file
 
 TIME_LIMIT_SECONDS = 120
 LABEL = "local.dawnrun"
@@ -36,6 +40,17 @@ StandardError=journal
 [Install]
 WantedBy=default.target
 """
+VARIABLES_FILE = "service-variables.json"
+# Set by the service's own file, so that a server in a terminal keeps that terminal's variables.
+FILE_VARIABLE = "DAWNRUN_VARIABLES_FILE"
+_NEEDED = re.compile(
+    r"(?i:(https?|all|no)_proxy)|LANG|LC_\w+|(ANTHROPIC|OPENAI|GEMINI|OPENCODE|OPENROUTER)_\w+"
+    r"|CLAUDE_(CONFIG_DIR|CODE_OAUTH_TOKEN|CODE_USE_\w+)|CODEX_(HOME|API_KEY)"
+    r"|COPILOT_(HOME|MODEL|OFFLINE|GITHUB_TOKEN|GH_HOST|PROVIDER_\w+)|GOOGLE_(\w*API_KEY|CLOUD_\w+|GEMINI_BASE_URL)"
+    r"|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GH_HOST"
+)
+# These belong to whichever project the terminal was last used for.
+_LEFT_OUT = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 @dataclass(frozen=True)
@@ -58,7 +73,7 @@ def install(*, home: Path, port: int, variables: Iterable[str] = ()) -> Path:
     environment = {
         "PATH": path,
         "DAWNRUN_HOME": str(home.absolute()),
-        saved_variables.FILE_VARIABLE: str(home.absolute() / saved_variables.FILE_NAME),
+        FILE_VARIABLE: str(home.absolute() / VARIABLES_FILE),
     }
     for name, value in environment.items():
         if not value.isprintable():
@@ -72,7 +87,7 @@ def install(*, home: Path, port: int, variables: Iterable[str] = ()) -> Path:
     except OSError as error:
         cause = f"{error.filename} could not be written: {error.strerror}."
         raise Unavailable(f"{cause} Check the folder and its permissions.") from None
-    saved_variables.save(home, also=variables)
+    _save_variables(home, also=variables)
     manager.start()
     return manager.file
 
@@ -217,3 +232,24 @@ def _call(*argv: str) -> str:
     if done.returncode:
         raise Unavailable(f"`{' '.join(argv)}` failed: {done.stderr.strip().rstrip('.')}.")
     return done.stdout.strip()
+
+
+def _save_variables(home: Path, *, also: Iterable[str] = ()) -> None:
+    """Stores the terminal's keys and network and toolchain settings. Others can read a service's own file."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if (_NEEDED.fullmatch(name) or names_a_tool_file(name)) and name not in _LEFT_OUT
+    } | matching(os.environ, also)
+    write_private(home / VARIABLES_FILE, json.dumps(kept, indent=2, sort_keys=True))
+
+
+def load_variables() -> None:
+    """In a service, adds the stored variables to this process's environment."""
+    if not (file := os.environ.pop(FILE_VARIABLE, None)):
+        return
+    try:
+        with suppress(FileNotFoundError):
+            os.environ.update(json.loads(Path(file).read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError) as error:
+        raise Invalid(f"{file} cannot be read: {error}. Run `dawnrun service install` again.") from None

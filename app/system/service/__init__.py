@@ -1,1 +1,0 @@
-"""Keeps Dawnrun running as a service of the user's."""
