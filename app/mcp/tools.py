@@ -3,15 +3,13 @@
 from itertools import takewhile
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AwareDatetime, Field, TypeAdapter, model_validator
+from pydantic import AwareDatetime, Field, TypeAdapter, create_model, model_validator
 
-from app.core.definition import DEFAULTS, Definition, Isolation
+from app.core.definition import DEFAULTS, Definition, Rights
 from app.core.fields import StorableText, StrictModel, WholeNumber
-from app.core.permissions.actions import Permission
 from app.core.problems import Invalid, NotFound
 from app.core.runs.statuses import Status
 from app.core.text.formatting import head_and_tail
-from app.core.triggers import Trigger
 from app.system.client import Client, Json
 
 PAGE_SIZE = 50
@@ -19,6 +17,25 @@ LISTED_PROMPT_CHARACTERS = 500
 OUTPUT_CHARACTERS = 50_000
 ALWAYS_SHOWN = {"enabled", "trigger", "workspace", "permission"}
 CLEARABLE = tuple(name for name, field in Definition.model_fields.items() if field.default is None)
+TEXT_FIELDS = {"name", "prompt", *(name for name in CLEARABLE if not name.endswith("_seconds"))}
+ONLY_THE_USERS = {"enabled", "host", "cloud", "mode", "budget", *Rights.model_fields} - {
+    "permission",
+    "allowed_commands",
+}
+ADVICE = {
+    "prompt": "Needed to create one. Make it stand alone. Each run is also told its due time "
+    "and which commits are new since the last success.",
+    "trigger": "Manual by default. Times are local, as HH:MM.",
+    "agent": "builtin, copilot, claude, codex, gemini or opencode; or script, for a shell script.",
+    "workspace": "The full path of its folder, or empty for none.",
+    "isolation": "With `worktree`, edits wait for review. With `branch`, they build up on a branch.",
+    "permission": "read-only by default. Ask for no more than needed.",
+    "allowed_commands": "Patterns such as `pytest *`.",
+    "gate_command": "Runs first: exit 0 goes on, and 1 skips the run.",
+    "check_command": "Runs last, and decides whether the run succeeded.",
+    "lint_command": "Linters and type checkers.",
+    "measure_command": "Prints a number that the agent is to improve.",
+}
 STATE_FIELDS = (
     "id",
     "revision",
@@ -94,7 +111,17 @@ class ListAutomations(Tool):
         return {"automations": listed, "next": page["next"]}
 
 
-class ConfigureAutomation(Tool):
+def _optional_fields() -> dict[str, Any]:
+    """Returns the fields that an agent may set. The server checks their values, so here any text passes."""
+    found = {}
+    for name, field in Definition.model_fields.items():
+        if name not in ONLY_THE_USERS:
+            kind: Any = StorableText if name in TEXT_FIELDS else field.rebuild_annotation()
+            found[name] = kind | None, Field(None, description=ADVICE.get(name))
+    return found
+
+
+class _Configure(Tool):
     """Create an automation: a prompt that a coding agent carries out on a schedule. With `automation_id`,
     change only the given fields of that one, never its group. Empty text clears a field. It is saved
     disabled, and cannot run until the user has reviewed it in Dawnrun's dashboard."""
@@ -103,39 +130,6 @@ class ConfigureAutomation(Tool):
 
     automation_id: Id | None = Field(None, description="Leave it out to create one.")
     revision: Id | None = Field(None, description="As listed. The edit fails if it has changed since.")
-    name: StorableText | None = None
-    prompt: StorableText | None = Field(
-        None,
-        description="Needed to create one. Make it stand alone. Each run is also told its due time "
-        "and which commits are new since the last success.",
-    )
-    trigger: Trigger | None = Field(None, description="Manual by default. Times are local, as HH:MM.")
-    agent: StorableText | None = Field(
-        None,
-        description="builtin, copilot, claude, codex, gemini or opencode; or script, for a shell script.",
-    )
-    model: StorableText | None = None
-    workspace: StorableText | None = Field(
-        None, description="The full path of its folder, or empty for none."
-    )
-    isolation: Isolation | None = Field(
-        None, description="With `worktree`, edits wait for review. With `branch`, they build up on a branch."
-    )
-    base_branch: StorableText | None = None
-    permission: Permission | None = Field(
-        None, description="read-only by default. Ask for no more than needed."
-    )
-    allowed_commands: list[StorableText] | None = Field(None, description="Patterns such as `pytest *`.")
-    only_if_new_commits: bool | None = None
-    gate_command: StorableText | None = Field(
-        None, description="Runs first: exit 0 goes on, and 1 skips the run."
-    )
-    setup_command: StorableText | None = None
-    check_command: StorableText | None = Field(
-        None, description="Runs last, and decides whether the run succeeded."
-    )
-    lint_command: StorableText | None = Field(None, description="Linters and type checkers.")
-    timeout_seconds: WholeNumber | None = None
 
     def call(self, client: Client) -> Json:
         fields = self.model_dump(mode="json", include=self.model_fields_set - {"automation_id", "revision"})
@@ -153,6 +147,11 @@ class ConfigureAutomation(Tool):
             "automation": _summary(saved),
             "review_at": f"{client.endpoint.address_and_key()[0]}/automations/{saved['id']}/edit",
         }
+
+
+ConfigureAutomation = create_model(
+    "ConfigureAutomation", __base__=_Configure, __doc__=_Configure.__doc__, **_optional_fields()
+)
 
 
 class RunAutomation(Tool):
