@@ -63,6 +63,8 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta",
 _WHOLE_INSTALLATION = ("pkg/tool", "lib/modules", "bin/m2.conf")
 # Homebrew's programs load libraries and certificates from these, in a prefix that has the first.
 _HOMEBREW = ("Cellar", "opt", "etc/ca-certificates", "etc/openssl*/cert*", "etc/openssl*/openssl.cnf")
+# These hold thousands of links, and none that leads to a hidden place.
+_SYSTEM_PROGRAMS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 # Stand-ins for programs of macOS that fail in the sandbox.
 MACOS_PROGRAMS = Path(__file__).with_name("macos")
 
@@ -192,10 +194,10 @@ def named_by(command: Iterable[str]) -> list[Path]:
 @lru_cache(maxsize=128)
 def _behind(folder: Path, modified: int) -> tuple[Path, ...]:
     found = [folder, *_around(Path(os.path.realpath(folder)))]
-    # The system's folders hold thousands of links, and none that leads to a hidden place.
-    if os.path.realpath(folder) not in ("/usr/bin", "/usr/sbin", "/bin", "/sbin"):
+    if os.path.realpath(folder) not in _SYSTEM_PROGRAMS:
         with os.scandir(folder) as entries:
             links = [Path(entry.path) for entry in entries if entry.is_symlink() and entry.is_file()]
+        links = [link for link in links if str(link.readlink().parent) not in _SYSTEM_PROGRAMS]
         found += (path for link in links if os.access(link, os.X_OK) for path in installation_of(link))
     return tuple(dict.fromkeys(found))
 
