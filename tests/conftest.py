@@ -56,6 +56,8 @@ START_WHOLE_PROGRAMS = (
 
 
 def pytest_configure(config):
+    # Collecting the tests makes many objects and little garbage.
+    gc.disable()
     config.addinivalue_line("markers", "both_databases: runs on SQLite, and again on PostgreSQL")
     config.addinivalue_line("markers", "quick: run by `make test-quick`")
 
@@ -79,6 +81,7 @@ def pytest_collection_finish():
     # Otherwise each full collection of garbage searches all the libraries that any test imports.
     gc.freeze()
     gc.set_threshold(10_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

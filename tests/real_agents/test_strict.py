@@ -85,6 +85,8 @@ def test_under_auto_it_works_unasked_inside_the_walls(agent, tmp_path, repo, clo
     home = tmp_path / "home"
     with dawnrun_with(agent, tmp_path, clock, monkeypatch) as (dawnrun, model, _), Site() as service:
         monkeypatch.setenv("DEPLOY_TARGET", "made-up-1")
+        # Here Copilot unpacks itself inside the sandbox, as it does for a user.
+        monkeypatch.delenv("COPILOT_PKG_CACHE_HOME", raising=False)
         (home / "key").write_text("made-up-2")
         # Asked for its version, OpenCode makes its folders.
         profile_for(agent, dawnrun.ctx.settings)

@@ -4,6 +4,8 @@ from zoneinfo import ZoneInfo
 from app.system.clock import Clock
 
 FRIDAY_NOON = datetime(2027, 1, 8, 12, tzinfo=UTC)
+# How often, in real time, a waiting thread looks whether the test has moved the clock.
+LOOK_SECONDS = 0.05
 
 
 class FakeClock(Clock):
@@ -30,7 +32,7 @@ class FakeClock(Clock):
         self.waiting_for.append(seconds)
         try:
             # Short waits are the kind that callers repeat, so they may end early.
-            while not event.wait(0.01) and self._awake < deadline and seconds > 10:
+            while not event.wait(LOOK_SECONDS) and self._awake < deadline and seconds > 10:
                 pass
         finally:
             self.waiting_for.remove(seconds)

@@ -43,10 +43,9 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from pathlib import Path
 
-COMMAND = [sys.executable, "-I", __file__]
+COMMAND = [sys.executable, "-I", "-S", __file__]
 MODELS = ["small", "large"]
 MODES = ["default", "plan", "yolo"]
 OPTIONS = ["allow_always", "allow_once", "reject_always", "reject_once"]
@@ -54,6 +53,10 @@ OPTIONS = ["allow_always", "allow_once", "reject_always", "reject_once"]
 
 def script(*steps):
     return json.dumps(steps)
+
+
+def new_id():
+    return os.urandom(16).hex()
 
 
 def steps_in(prompt):
@@ -86,6 +89,7 @@ class Agent:
         self.writing = threading.Lock()
         self.is_stubborn = False
         self.cost = 0
+        self.connections = {}
 
     def serve(self):
         for line in sys.stdin:
@@ -131,7 +135,7 @@ class Agent:
     def on_new(self, params):
         if "--signed-out" in self.flaws:
             raise Refusal(-32000, "Authentication required")
-        self.session |= {"sessionId": uuid.uuid4().hex, **params}
+        self.session |= {"sessionId": new_id(), **params}
         modes = {"currentModeId": MODES[0], "availableModes": [{"id": m, "name": m.title()} for m in MODES]}
         return {"sessionId": self.session["sessionId"], "modes": modes, **self.config()}
 
@@ -175,11 +179,11 @@ class Agent:
     def ask(self, call, kinds=OPTIONS):
         options = [{"optionId": f"the-{kind}", "name": kind, "kind": kind} for kind in kinds]
         params = {"sessionId": self.session["sessionId"], "toolCall": call, "options": options}
-        self.send(id=uuid.uuid4().hex, method="session/request_permission", params=params)
+        self.send(id=new_id(), method="session/request_permission", params=params)
         return self.answers.get()["outcome"].get("optionId", "cancelled").removeprefix("the-")
 
     def use_tool(self, step, act, **call):
-        identity = {"toolCallId": uuid.uuid4().hex}
+        identity = {"toolCallId": new_id()}
         call = {**identity, "title": step.get("title", "Use a tool"), **call}
         self.update("tool_call", status="pending", **call)
         if step.get("ask") is not False and self.ask(call) != "allow_once":
@@ -220,7 +224,14 @@ class Agent:
     def do_mcp(self, step):
         server = next(each for each in self.session["mcpServers"] if each["name"] == step["mcp"])
         given = {"server": step["mcp"], "tool": step["tool"], "arguments": step.get("arguments", {})}
-        self.use_tool(step, lambda: call_mcp(server, given), kind="other", rawInput=given)
+
+        def call():
+            if step["mcp"] not in self.connections:
+                self.connections[step["mcp"]] = McpConnection(server)
+            params = {"name": given["tool"], "arguments": given["arguments"]}
+            return self.connections[step["mcp"]].ask("tools/call", params)
+
+        self.use_tool(step, call, kind="other", rawInput=given)
 
     def do_say(self, step):
         for _ in range(step.get("times", 1)):
@@ -240,7 +251,7 @@ class Agent:
         self.update("plan", entries=entries)
 
     def do_ask(self, step):
-        self.say(self.ask({"toolCallId": uuid.uuid4().hex, **step["ask"]}, step.get("options", OPTIONS)))
+        self.say(self.ask({"toolCallId": new_id(), **step["ask"]}, step.get("options", OPTIONS)))
 
     def do_update(self, step):
         params = {"sessionId": self.session["sessionId"], "update": step["update"]}
@@ -289,21 +300,23 @@ class Agent:
         self.is_stubborn = True
 
 
-def call_mcp(server, call):
-    environment = os.environ | {each["name"]: each["value"] for each in server["env"]}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([server["command"], *server["args"]], env=environment, **pipes) as process:
+class McpConnection:
+    """A stdio server, which runs for as long as the agent does."""
 
-        def send(**message):
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
-
+    def __init__(self, server):
+        environment = os.environ | {each["name"]: each["value"] for each in server["env"]}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = subprocess.Popen([server["command"], *server["args"]], env=environment, **pipes)
         client = {"name": "fake", "version": "1"}
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-        send(id=1, method="initialize", params=hello)
-        process.stdout.readline()
-        send(method="notifications/initialized")
-        send(id=2, method="tools/call", params={"name": call["tool"], "arguments": call["arguments"]})
-        return process.stdout.readline()
+        self.ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
+        self.send(method="notifications/initialized")
+
+    def ask(self, method, params):
+        self.send(id=new_id(), method=method, params=params)
+        return self.process.stdout.readline()
+
+    def send(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin, flush=True)
 
 
 if __name__ == "__main__":

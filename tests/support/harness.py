@@ -1,6 +1,7 @@
 """Dawnrun without its web server: all else is real, on a clock that the test moves."""
 
 import re
+import time
 
 from sqlmodel import select
 
@@ -56,6 +57,7 @@ class Harness:
     def finish(self, run):
         def finished():
             self.host.start_waiting()
+            self._let_turns_end(run.id)
             return None if (found := self.run(run)).is_busy else found
 
         return eventually(finished, seconds=self.seconds)
@@ -83,6 +85,7 @@ class Harness:
 
         def idle():
             self.ticker.tick()
+            self._let_turns_end()
             return not any(run.is_busy for run in self.runs())
 
         eventually(idle)
@@ -95,9 +98,18 @@ class Harness:
             was_busy = any(run.is_busy for run in self.runs())
             upkeep.tend()
             self.host.start_waiting()
+            self._let_turns_end()
             return not (was_busy or any(run.is_busy for run in self.runs()))
 
         eventually(done)
+
+    def _let_turns_end(self, only=None):
+        """Waits a little for turns under way, which costs nothing, unlike asking the database again."""
+        deadline = time.monotonic() + 1
+        for run_id, thread in self.host._threads.copy().items():
+            # One that another thread is just starting cannot be joined.
+            if only in (None, run_id) and thread.is_alive():
+                thread.join(deadline - time.monotonic())
 
     def run(self, run):
         with self.ctx.db.read() as tx:

@@ -10,7 +10,10 @@ def test_it_reads_the_log(tmp_path):
 import json
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -75,7 +78,27 @@ def _copilot(home, url):
         "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
         "COPILOT_PROVIDER_API_KEY": KEY,
         "COPILOT_MODEL": "m1",
+        "COPILOT_PKG_CACHE_HOME": _unpacked_copilot(),
     }
+
+
+@cache
+def _unpacked_copilot():
+    """Returns a folder that every sandbox shows. Without it, Copilot unpacks 235 MB into each new home."""
+    folder = str(PROJECT / ".agents/ci/node_modules/.cache/copilot")
+    with tempfile.TemporaryDirectory() as home:
+        subprocess.run(
+            [
+                shutil.which("node"),
+                PROJECT / ".agents" / PROGRAMS["copilot"],
+                "--no-auto-update",
+                "--version",
+            ],
+            env={"HOME": home, "COPILOT_PKG_CACHE_HOME": folder},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+    return folder
 
 
 def _claude(home, url):
