@@ -320,3 +320,22 @@ def test_it_offers_only_modes_that_ask_and_takes_the_chosen_model(agent, tmp_pat
     }
     assert choices.warning is None
     assert agent == "copilot" or model in [each.id for each in choices.models]
+
+
+@pytest.mark.extra_agents
+@pytest.mark.parametrize("agent", ["gemini", "opencode", "opencode2"])
+@offline
+def test_what_the_user_has_denied_it_stays_denied_and_what_they_allowed_is_asked(agent, tmp_path):
+    rule = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "{}"\ndecision = "{}"\npriority = 100\n'
+    with bench_for(agent, tmp_path) as bench:
+        (policies := tmp_path / "home/.gemini/policies").mkdir(parents=True)
+        (policies / "mine.toml").write_text(rule.format("touch", "deny") + rule.format("mkdir", "allow"))
+        if (settings := tmp_path / "home/.config/opencode/opencode.json").exists():
+            permission = {"bash": {"touch *": "deny", "mkdir *": "allow"}}
+            settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": permission}))
+        bench.model.script(shell(agent, "touch denied"), shell(agent, "mkdir allowed"), Say("Done."))
+        with bench.open(watcher := Watcher()) as conversation:
+            conversation.send("Go")
+
+    assert [action.command for action in watcher.asked] == ["mkdir allowed"]
+    assert not (bench.launch.cwd / "denied").exists()

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +14,9 @@ from app.agents.customizations import folders_from_top
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, Permission
 from app.core.permissions.network import Destination
+from app.core.runs.statuses import Reason, RunFailed
 from app.system.sandbox.network.rules import ModelKey
-from app.system.sandbox.sign_in import SignInCopy
+from app.system.sandbox.sign_in import SignInCopy, parse_json
 from app.system.sandbox.toolchains import matching
 from app.system.user_programs import output_of
 
@@ -221,3 +223,13 @@ class Profile:
     def hooks_in(self, workspace: Path) -> list[Path]:
         places = (folder / self.hooks_folder for folder in folders_from_top(workspace) if self.hooks_folder)
         return [place for place in places if place.is_dir()]
+
+
+def read_settings(file: Path) -> Json:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text) if file.suffix == ".toml" else parse_json(text)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{file} cannot be read: {error}. Correct it.") from None

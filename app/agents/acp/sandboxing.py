@@ -13,15 +13,14 @@ from threading import Event
 import tomlkit
 
 from app.agents.acp.calls import Json
-from app.agents.acp.profile import PLACEHOLDER, Account, AgentFolder, Profile, Setup
+from app.agents.acp.profile import PLACEHOLDER, Account, AgentFolder, Profile, Setup, read_settings
 from app.agents.launch import Launch
-from app.core.runs.statuses import Reason, RunFailed
 from app.core.text.secrets import secret_values
 from app.system.sandbox import toolchains
 from app.system.sandbox.network.gateway import PROXY_PORT, free_port
 from app.system.sandbox.sandbox import Sandbox
 from app.system.sandbox.seatbelt import KEYCHAINS
-from app.system.sandbox.sign_in import SignInCopy, kept_in_sync, parse_json
+from app.system.sandbox.sign_in import SignInCopy, kept_in_sync
 from app.system.sandbox.toolchains import matching
 from app.system.settings import without_settings
 from app.system.untrusted_folder import UntrustedFolder
@@ -41,7 +40,7 @@ def sandboxed_for(
     own, home = UntrustedFolder(launch.state), UntrustedFolder(sandbox.home)
     copies, files = list[SignInCopy](), dict[str, Json]()
     for state, folder in folders.items():
-        files |= {name: _read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
+        files |= {name: read_settings(folder / name) for name in state.settings if name.endswith(_DOCUMENTS)}
         for name in state.sign_in:
             copies.append(state.copy_type(folder / name, own, f"{state.path}/{name}"))
             files[name] = copies[-1].given
@@ -85,16 +84,6 @@ def _account(profile: Profile, launch: Launch, setup: Setup, files: dict[str, Js
     account.admit(*matching(account.users_variables, profile.configured_variables))
     account.relay_other_addresses()
     return account
-
-
-def _read_settings(file: Path) -> Json:
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        return tomlkit.parse(text).unwrap() if file.suffix == ".toml" else parse_json(text)
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError, TypeError) as error:
-        raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{file} cannot be read: {error}. Correct it.") from None
 
 
 def _link_settings(state: AgentFolder, users: Path, drafts: Path, account: Account) -> None:

@@ -7,19 +7,20 @@ import pwd
 import re
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from app.agents.acp.calls import Call, action_by_convention, list_at, mcp_action, split_name, text_at
-from app.agents.acp.profile import Account, AgentFolder, Profile, Setup
+from app.agents.acp.calls import Call, Json, action_by_convention, list_at, mcp_action, split_name, text_at
+from app.agents.acp.profile import Account, AgentFolder, Profile, Setup, read_settings
 from app.agents.launch import Launch
 from app.core.permissions.actions import Action, ActionKind, Permission
 from app.system.user_programs import keyring_secret
 
-ASK_FOR_EVERYTHING = '[[rule]]\ntoolName = "*"\ndecision = "ask_user"\npriority = 999\n'
+# Above what the user's settings allow, and below the rules of their own policies.
+ASK_FOR_EVERYTHING = {"toolName": "*", "decision": "ask_user", "priority": 499}
 NO_MCP = (
     "All MCP servers, notes included, were left out: Gemini starts them only along with the workspace's "
     ".gemini settings. Turn on the workspace's hooks to have both."
@@ -38,18 +39,28 @@ SAVED_KEY = ("gemini-cli-api-key", "default-api-key")
 
 
 def _set_up(launch: Launch, folder: Path) -> Setup:
+    import tomlkit
+
     policy = folder / "ask.toml"
-    policy.write_text(ASK_FOR_EVERYTHING)
+    policy.write_text(tomlkit.dumps({"rule": [ASK_FOR_EVERYTHING, *_users_rules()]}))
     # Trust is its only switch: for the workspace's settings and instructions, and for every MCP server.
     is_hidden = launch.sandbox is not None and sys.platform != "darwin"
     is_trusted = launch.workspace_hooks or is_hidden or not (launch.cwd / ".gemini").exists()
     return Setup(
-        # This takes the place of the user's own policies, which under `full` may as well hold.
+        # Under `full`, the user's own policies may as well hold as they are.
         arguments=() if launch.permission is Permission.FULL else ("--policy", str(policy)),
         environment={"GEMINI_CLI_TRUST_WORKSPACE": str(is_trusted).lower(), "NO_BROWSER": "true"},
         instructions=("GEMINI.md",) if launch.workspace_instructions and not is_trusted else (),
         notice=None if is_trusted else NO_MCP,
     )
+
+
+def _users_rules() -> Iterator[Json]:
+    """Yields the rules of the user's own policies in their order, each asking where it would allow."""
+    for file in (FOLDER.locate(os.environ) or Path("/")).glob("policies/*.toml"):
+        for rule in read_settings(file).get("rule", ()):
+            decision = "deny" if rule.get("decision") == "deny" else "ask_user"
+            yield rule | {"decision": decision, "priority": 500 + rule.get("priority", 0) // 2}
 
 
 def _prepare_account(account: Account) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from app.agents.acp.calls import Call, Json, action_by_convention, mcp_action, split_name, text_at
-from app.agents.acp.profile import KEY_NAME, Account, AgentFolder, Profile, Setup
+from app.agents.acp.profile import KEY_NAME, Account, AgentFolder, Profile, Setup, read_settings
 from app.agents.launch import Launch
 from app.core.limits import MIB
 from app.core.permissions.actions import Action, ActionKind
@@ -47,10 +47,8 @@ SIGN_IN_HOSTS = {
 # Each is named, since a user's rule for one tool would outrank "*".
 TOOLS = ("*", "bash", "edit", "read", "grep", "glob", "list", "webfetch", "websearch", "external_directory")
 # In version 2 the last rule that matches holds. `execute` would wrap MCP calls in a script.
-RULES = [
-    {"action": action, "resource": "*", "effect": effect}
-    for action, effect in (("*", "ask"), ("execute", "deny"), ("question", "deny"))
-]
+ASK = {"action": "*", "resource": "*", "effect": "ask"}
+NEVER = [ASK | {"action": action, "effect": "deny"} for action in ("execute", "question")]
 
 
 @contextmanager
@@ -230,8 +228,13 @@ def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
         content = parse_json(launch.environment.get(CONTENT) or os.environ.get(CONTENT, ""))
     except (ValueError, TypeError) as error:
         raise RunFailed(Reason.AGENT_UNAVAILABLE, f"{CONTENT} is not JSON: {error}. Correct it.") from None
+    older, newer = _users_rules(content)
     # Version 2 reads the older form too, so it asks even if it was taken for version 1.
-    rules: Json = {"permission": {"*": "ask"}} if version == 1 else {"permissions": RULES}
+    rules: Json = {"permission": {"*": "ask"}} if version == 1 else {"permissions": [ASK, *newer, *NEVER]}
+    for mode in OPENCODE.asking_modes if older else ():
+        # An agent's own rules outrank the rest.
+        agent = content.setdefault("agent", {}).setdefault(mode, {})
+        agent["permission"] = older | {rule["action"]: "deny" for rule in NEVER}
     environment = {
         "OPENCODE_PERMISSION": json.dumps(dict.fromkeys(TOOLS, "ask")),
         CONTENT: json.dumps(content | rules),
@@ -246,6 +249,21 @@ def _set_up(launch: Launch, folder: Path, *, version: int = 1) -> Setup:
             setup, arguments=("--port", str(port := free_port())), own_servers=(f"127.0.0.1:{port}",)
         )
     return setup
+
+
+def _users_rules(content: Json) -> tuple[Json, list[Json]]:
+    """Returns the user's permissions in the older form and the newer, each asking where it would allow."""
+    folder, older, newer = SETTINGS.locate(os.environ) or Path("/"), dict[str, Json](), list[Json]()
+    for document in (
+        read_settings(folder / "opencode.json"),
+        read_settings(folder / "opencode.jsonc"),
+        content,
+    ):
+        asking = json.loads(json.dumps(document).replace('"allow"', '"ask"'))
+        permission = asking.get("permission", {})
+        older |= permission if isinstance(permission, dict) else {"*": permission}
+        newer += asking.get("permissions", [])
+    return older, newer
 
 
 def _for_program(profile: Profile) -> Profile:

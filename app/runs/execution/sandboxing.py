@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -41,10 +42,10 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
         shown=[path for each in own for path in (top, *each.borrowed_folders())],
     )
     # A rule for what lies in a hidden place would uncover it.
-    rules, copies = sandbox.rules(), dict[Path, Path]()
+    rules, copies = cache(sandbox.rules), dict[Path, Path]()
     for repository in repositories:
         for file, text in credentials.configs_without_credentials(repository).items():
-            if not (file in allowed or is_hidden(file, rules)):
+            if not (file in allowed or is_hidden(file, rules())):
                 turn.folder.snapshots.mkdir(exist_ok=True)
                 copy = copies.setdefault(file, turn.folder.snapshots / f"config-{len(copies)}")
                 copy.write_bytes(os.fsencode(text))
@@ -53,7 +54,7 @@ def for_folder(turn: LiveTurn, folder: Path, *, may_edit: bool) -> Sandbox:
         controls = [path for each in repositories for path in credentials.git_controls(each)]
         controls += (credentials.git_folder_of(mark).resolve() for mark in marks)
         sandbox = sandbox.also(
-            read_only=[path for path in controls if access_to(path, rules) is Access.WRITE]
+            read_only=[path for path in controls if access_to(path, rules()) is Access.WRITE]
         )
     return replace(sandbox, mounts=copies) if sandbox_status().can_mount else sandbox.also(private=copies)
 
@@ -138,9 +139,8 @@ def for_trusted_setup(turn: LiveTurn, sandbox: Sandbox) -> Iterator[Sandbox]:
 
     The run gets a copy of the cache afterwards.
     """
-    cache = _cache(turn)
-    with turn.holding(cache):
-        _furnish(turn, home := cache / "home", seen_at=home)
+    with turn.holding(kept := _cache(turn)):
+        _furnish(turn, home := kept / "home", seen_at=home)
         try:
             yield replace(
                 sandbox,
@@ -150,7 +150,7 @@ def for_trusted_setup(turn: LiveTurn, sandbox: Sandbox) -> Iterator[Sandbox]:
                 network=network.rules_for(turn, any_other_machine=True),
             )
         finally:
-            cache.touch()
+            kept.touch()
         _copy_cache(turn, with_downloads=False)
 
 

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from app.system.sandbox.rules import Access, Rules, access_to, is_hidden, movable_parents
 
-MOST_LINKS = 40
-
 
 def bubblewrap_program() -> str:
     # The system's own comes first: PATH may lead through a folder that a run can write.
@@ -39,18 +37,17 @@ def bubblewrap_options(rules: Rules, links: Sequence[str] = ()) -> list[str]:
 
 def link_options(paths: Iterable[Path], rules: Rules) -> list[str]:
     """Rules name real paths, so the links that lead to them through a hidden folder are made again."""
-    links = {link: target for path in set(paths) for link, target in _links_to(path, MOST_LINKS)}
+    links, waiting, seen = dict[Path, Path](), set(paths), set[Path]()
+    while waiting:
+        seen.add(path := waiting.pop())
+        leads_to = {path.parent}
+        if os.path.islink(path):  # noqa: PTH114 (a name of any length)
+            link = Path(os.path.realpath(path.parent), path.name)
+            links[link] = link.readlink()
+            leads_to.add(link.parent / links[link])
+        waiting |= leads_to - seen
     hidden = sorted(link for link in links if is_hidden(link, rules))
     return [word for link in hidden for word in ("--symlink", str(links[link]), str(link))]
-
-
-def _links_to(path: Path, most: int) -> Iterator[tuple[Path, Path]]:
-    if not most or os.path.realpath(path) == str(path):
-        return
-    for each in filter(os.path.islink, (path, *path.parents)):
-        link = Path(os.path.realpath(each.parent), each.name)
-        yield link, link.readlink()
-        yield from _links_to(link.parent / link.readlink(), most - 1)
 
 
 def mount_options(mounts: Mapping[Path, Path], rules: Rules) -> Iterator[str]:

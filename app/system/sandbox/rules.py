@@ -30,7 +30,7 @@ Rules = dict[Path, Access]
 
 def real_rules(groups: Mapping[Access, Iterable[Path]]) -> Rules:
     """Returns rules for the real paths, shallowest first. Of two for one path, the later holds."""
-    rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in paths}
+    rules = {Path(os.path.realpath(path)): access for access, paths in groups.items() for path in set(paths)}
     return dict(sorted(rules.items()))
 
 
