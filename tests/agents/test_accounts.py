@@ -312,6 +312,8 @@ def test_a_sign_ins_token_is_masked_and_stays_out_of_the_change_and_the_check(se
 def test_the_saved_key_goes_only_to_the_saved_models_provider(settings, tmp_path, model, is_given):
     settings.model, settings.model_key = "openai:a", SecretStr(KEY)
 
-    setup = profile_for("builtin", settings).set_up(replace(launch_in(tmp_path), model=model), tmp_path)
+    setup = profile_for("builtin", settings).set_up(
+        launch_in(tmp_path, model=model, environment={"ANTHROPIC_API_KEY": "another"}), tmp_path
+    )
 
     assert (KEY in setup.environment.values()) == is_given

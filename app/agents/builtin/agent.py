@@ -13,7 +13,7 @@ from pydantic_ai.exceptions import AgentRunError, UnexpectedModelBehavior
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ToolCallPart
 
 from app.agents.acp.calls import Json
-from app.agents.acp.failures import AUTHENTICATION_REQUIRED, RESOURCE_NOT_FOUND, USE_A_TOOL_MODEL
+from app.agents.acp.failures import RESOURCE_NOT_FOUND, USE_A_TOOL_MODEL
 from app.agents.builtin.config import Config
 from app.agents.builtin.mcp_tools import Connection
 from app.agents.builtin.model import Model
@@ -22,7 +22,6 @@ from app.agents.builtin.reporter import Reporter
 from app.agents.builtin.toolbox import RepetitionGuard, Toolbox
 from app.agents.builtin.workspace_tools import WorkspaceTools
 from app.agents.customizations import read_instructions
-from app.core.problems import Invalid
 
 WORKSPACE_FILES = ("AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md")
 
@@ -83,10 +82,7 @@ class Agent:
             return {"protocolVersion": params["protocolVersion"], "agentCapabilities": ABILITIES}
         if method in ("session/new", "session/load"):
             self._reporter.session_id = params.get("sessionId") or uuid4().hex
-            try:
-                self._session = Session(Config.read(self._environment), params, self._reporter)
-            except Invalid as problem:
-                raise RequestError(str(problem), AUTHENTICATION_REQUIRED) from None
+            self._session = Session(Config.read(self._environment), params, self._reporter)
             return {"sessionId": self._reporter.session_id}
         if not (method == "session/prompt" and self._session):
             raise RequestError(f"it has no {method}")

@@ -82,7 +82,7 @@ def describe(error: AgentRunError, choice: ModelChoice) -> str:
         return str(error)
     if isinstance(error, ModelHTTPError):
         message = f"{choice.name} answered with HTTP {error.status_code}: {_cause(error)}."
-        is_usual = choice.provider or (choice.url or "").rstrip("/").endswith("/v1")
+        is_usual = choice.provider or choice.url.rstrip("/").endswith("/v1")
         if error.status_code == 404 and not is_usual:
             message += " The address of a model server usually ends in /v1."
         return message

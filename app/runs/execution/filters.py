@@ -26,14 +26,16 @@ def serve(turn: LiveTurn, repository: Repository) -> None:
     keyed = {each.top.relative_to(repository.top): each for each in every if filter_keys(each)}
     if not keyed or not (turn.definition.is_sandboxed or turn.definition.in_worktree):
         return
-    turn.walls.sockets.append(address := turn.walls.gateway.answer(partial(_handle, turn, keyed)))
+    turn.walls.sockets.append(
+        address := turn.walls.gateway.answer(partial(_handle, turn, repository.top, keyed))
+    )
     for setting in {name for each in keyed.values() for name in filter_commands(each)}:
         command = shlex.join([sys.executable, "-I", "-S", hand_over.__file__, str(address), setting])
         name = "-" if setting.endswith(".process") else "%f"
         set_git_config(turn.environment, setting, f"{command.replace('%', '%%')} {name}")
 
 
-def _handle(turn: LiveTurn, keyed: dict[Path, Repository], connection: socket.socket) -> None:
+def _handle(turn: LiveTurn, checkout: Path, keyed: dict[Path, Repository], connection: socket.socket) -> None:
     connection.settimeout(5)
     request, descriptors, *_ = socket.recv_fds(connection, 16 * KIB, 3)
     with ExitStack() as afterwards:
@@ -41,8 +43,9 @@ def _handle(turn: LiveTurn, keyed: dict[Path, Repository], connection: socket.so
             afterwards.callback(os.close, each)
         cwd, setting, name = map(str, json.loads(request))
         # Git runs a filter at the top of its repository, which may be a submodule.
-        places = [each for each in keyed if Path(cwd).match(f"*/{each}")] or [Path()]
-        repository = keyed.get(max(places, key=lambda each: len(each.parts)))
+        worktree = turn.ctx.folder.root / (turn.run.worktree or checkout)
+        places = (Path(os.path.relpath(cwd, top)) for top in (worktree, checkout))
+        repository = keyed.get(next((each for each in places if each in keyed), Path()))
         if not (repository and (command := filter_commands(repository).get(setting))):
             return
         argv = ["/bin/sh", "-c", command.replace("%f", '"$1"').replace("%%", "%"), "sh", name]
