@@ -131,14 +131,16 @@ class Collector:
 def _records_in(root: Path, *, in_worktree: bool) -> Iterator[tuple[Runner, str, os.stat_result]]:
     """Each record below the folder, with its runner and its relative path. No link is followed."""
     candidates = [runner for runner in RUNNERS if runner.in_worktree == in_worktree]
-    waiting = [""]
+    waiting, suffix = [""], ".xml" if in_worktree else ""
     for folder in waiting:
         with suppress(OSError):
-            for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
+            # Most of a worktree's files are dropped before any more time is spent on them.
+            entries = [e for e in os.scandir(root / folder) if e.name.endswith(suffix) or e.is_dir()]
+            for entry in sorted(entries, key=lambda entry: entry.name):
                 name = folder + entry.name
                 if entry.is_dir(follow_symlinks=False):
                     waiting += [] if re.match(r"\.|node_modules$", entry.name) else [f"{name}/"]
-                elif not in_worktree or entry.name.endswith(".xml"):
+                else:
                     found = (runner for runner in candidates if re.fullmatch(runner.records, name))
                     yield from ((runner, name, entry.stat(follow_symlinks=False)) for runner in found)
 

@@ -11,6 +11,7 @@ from app.core.projects.artifacts import Artifact, artifact_of
 from app.core.runs.statuses import Reason, RunFailed
 from app.system.cancellation import checkpoint
 from app.system.git import Git, GitFailed, config_text, without_credentials
+from app.workspaces.files import is_a_git_folder
 from app.workspaces.repository import COMMANDS, Repository, read_config, required_filters
 
 # Each is a mount, and costs about a millisecond at every start.
@@ -43,7 +44,7 @@ def repository_marks(top: Path) -> dict[Path, str]:
         folders[:] = [name for name in folders if not _is_passed_over(f"{folder}/{name}")]
         if ".git" in names:
             marks.append(Path(folder, names[".git"]))
-        elif "head" in names and ("commondir" in names or {"objects", "refs"} <= names.keys()):
+        elif is_a_git_folder(names):
             marks.append(Path(folder, names["head"]))
     return {mark: os.path.realpath(mark) for mark in marks}
 

@@ -72,6 +72,11 @@ def next_file_time(folder: Path) -> int:
     return now
 
 
+def is_a_git_folder(names: Container[str]) -> bool:
+    """Returns whether git would take a folder with these names, in lower case, for a repository."""
+    return "head" in names and ("commondir" in names or ("objects" in names and "refs" in names))
+
+
 def is_under(name: str, roots: Container[str]) -> bool:
     parts = name.split("/")
     return any("/".join(parts[:depth]) in roots for depth in range(1, len(parts) + 1))

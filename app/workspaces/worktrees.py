@@ -213,7 +213,7 @@ def put_away(path: Path) -> None:
     for folder, entries in _folders_in(path):
         if ".git" in (names := set(map(str.casefold, entries))):
             _move_repository(folder, entries, source=path, target=state.away)
-        if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
+        if files.is_a_git_folder(names):
             _open_up(folder)
             (folder / ".git").write_text(NO_ENTRY)
             closed.append(str(folder.relative_to(path) / ".git"))

@@ -163,9 +163,7 @@ def news_of(ctx: Context, run_id: int, *, in_its_turn: bool) -> News | None:
             _close_if_passed_by(ctx, run_id, is_open=pull.state == "open")
             return None
         if pull.state != "open":
-            _end_with_its_pull_request(
-                ctx, run_id, is_merged=pull.merged_at is not None, in_its_turn=in_its_turn
-            )
+            _end_likewise(ctx, run_id, is_merged=pull.merged_at is not None, in_its_turn=in_its_turn)
             return None
         failed = feedback.failed_ci(github, at[0], pull, known=known)
         comments = feedback.review_comments(github, at[0], pull, known=known)
@@ -186,8 +184,8 @@ def _is_followed(change: Change) -> bool:
 
 def _close_if_passed_by(ctx: Context, run_id: int, *, is_open: bool) -> None:
     """Closes a merged change's pull request once the remote's base has it too, as by a cherry-pick."""
-    with ctx.db.read() as tx:
-        run, change = runs.get(tx, run_id), tx.get_one(Change, run_id)
+    run, change = changes.with_run(ctx, run_id)
+    assert change, "only a change has a pull request"
     if is_open and not whereabouts.is_in_remote_base(worktrees.repository_of(ctx, run), run, change):
         return
     with ctx.db.write() as tx:
@@ -197,7 +195,8 @@ def _close_if_passed_by(ctx: Context, run_id: int, *, is_open: bool) -> None:
             github_writes.close_pull_request(tx, run, change, why, now=ctx.clock.now())
 
 
-def _end_with_its_pull_request(ctx: Context, run_id: int, *, is_merged: bool, in_its_turn: bool) -> None:
+def _end_likewise(ctx: Context, run_id: int, *, is_merged: bool, in_its_turn: bool) -> None:
+    """Gives a kept change the fate of its pull request."""
     with worktrees.locked(run_id):
         with ctx.db.read() as tx:
             run, change = runs.get(tx, run_id), stored.outline(tx, run_id)

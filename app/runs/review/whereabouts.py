@@ -89,10 +89,8 @@ def state_in_git(repository: Repository, run: Run, change: Change, tips: Collect
 
 
 def is_in_remote_base(repository: Repository, run: Run, change: Change) -> bool:
-    upstream, since = (
-        upstream_of(repository, run.definition.base_branch or ""),
-        run.commit_of_base_branch or "",
-    )
+    upstream = upstream_of(repository, run.definition.base_branch or "")
+    since = run.commit_of_base_branch or ""
     with _edits(repository, run, change, since=since) as edits:
         return edits.were_taken(since=since, by=f"refs/remotes/{upstream}")
 

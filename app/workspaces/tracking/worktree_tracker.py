@@ -180,9 +180,8 @@ class WorktreeTracker(ChangeTracker):
 
         installed = (name for name in existed if artifact_of(name) is not Artifact.CACHE)
         is_lost = any(not os.path.lexists(root / name) for name in installed)
-        edited = [
-            name for name in to_keep if to_keep[name] is Omission.IN_SUBMODULE or is_under(name, existed)
-        ]
+        edited = [name for name, why in to_keep.items() if why is Omission.IN_SUBMODULE]
+        edited += (name for name in to_keep if is_under(name, existed))
         state.needs_setup |= bool(self.dropped or is_lost or edited)
         if to_keep:
             state.unrecorded = scanning.unrecorded_paths(self.git, ".")
