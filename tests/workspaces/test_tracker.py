@@ -52,3 +52,19 @@ def test_a_flag_in_the_index_hides_no_change(repo, tmp_path, flag):
     (repo / "README.md").write_text("changed\n")
 
     assert b"+changed" in patch_of(tracker)
+
+
+def test_a_conflict_outside_the_workspace_does_not_stop_the_tracking(repo, tmp_path):
+    commit(repo, "site/page")
+    git(repo, "switch", "-c", "side")
+    commit(repo, "README.md", "side\n")
+    git(repo, "switch", "main")
+    commit(repo, "README.md", "main\n")
+    with pytest.raises(AssertionError, match="could not apply"):
+        git(repo, "cherry-pick", "side")
+    tracker = started(repo / "site", tmp_path)
+
+    (repo / "site/page").write_text("changed\n")
+
+    assert [file.path for file in list_files(patch_of(tracker))] == ["site/page"]
+    assert git(repo, "status", "--short", "README.md") == "UU README.md"

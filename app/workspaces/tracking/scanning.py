@@ -43,7 +43,11 @@ def seed_index(git: Git, *, index: Path, head: str | None) -> None:
 
 def unhide_files(git: Git) -> None:
     """Clears the flags with which an index hides changes. A sparse checkout's absent files keep theirs."""
-    hidden = [entry[2:] for entry in git.names("ls-files", "-z", "-v") if entry[0] in "hSs"]
+    entries = git.names("ls-files", "-z", "-v")
+    # No tree can be written while the user has a conflict, even outside the workspace.
+    unmerged = {entry[2:] for entry in entries if entry[0] in "Mm"}
+    git.for_each(unmerged, "update-index", "--remove", "-z", "--stdin")
+    hidden = [entry[2:] for entry in entries if entry[0] in "hSs"]
     present = [name for name in hidden if os.path.lexists(git.folder / name)]
     for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
         git.for_each(present, "update-index", flag, "-z", "--stdin")

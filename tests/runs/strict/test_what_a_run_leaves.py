@@ -78,9 +78,9 @@ def test_a_run_in_place_cannot_replace_a_submodule(dawnrun, repo, plant, ran, re
 
 
 @pytest.mark.parametrize("workspace", ["a repository", "a folder of clones"])
-def test_a_run_in_place_cannot_write_the_config_of_a_nested_clone(dawnrun, repo, home, plant, ran, workspace):
+def test_a_run_in_place_cannot_write_the_config_of_a_nested_clone(dawnrun, repo, plant, ran, workspace):
     commit(repo, ".gitignore", "third-party/\n")
-    folder = repo if workspace == "a repository" else home / "code"
+    folder = repo if workspace == "a repository" else repo.with_name("code")
     nested = make_repository(folder / "third-party/library")
     work = f"{plant}plant third-party/library; mv third-party old; touch third-party/library/a"
 
