@@ -145,13 +145,17 @@ def _named_like_credentials(paths: Iterable[Path], skipping: Container[Path] = (
         path, is_built = waiting.pop()
         if path in skipping or _is_passed_over(str(path)):
             continue
-        if _NAMED_LIKE_CREDENTIALS.fullmatch(path.name) or (
-            not is_built and _MAY_BE_CREDENTIALS.fullmatch(path.name)
-        ):
+        if _has_such_a_name(path.name, is_built=is_built):
             yield path
         elif not path.is_symlink():
             is_built = is_built or path.name == "vendor" or artifact_of(path.name) is Artifact.BUILD
             waiting += ((entry, is_built) for entry in _entries(path))
+
+
+def _has_such_a_name(name: str, *, is_built: bool) -> bool:
+    return bool(
+        _NAMED_LIKE_CREDENTIALS.fullmatch(name) or (not is_built and _MAY_BE_CREDENTIALS.fullmatch(name))
+    )
 
 
 def _is_passed_over(path: str) -> bool:
@@ -164,7 +168,11 @@ def _is_passed_over(path: str) -> bool:
 
 
 def _entries(folder: Path) -> list[Path]:
+    """Returns the folders in a folder, and the files that may be credentials."""
     try:
-        return sorted(folder.iterdir())
+        with os.scandir(folder) as entries:
+            return [
+                Path(each) for each in entries if each.is_dir() or _has_such_a_name(each.name, is_built=False)
+            ]
     except OSError:
         return []
