@@ -63,15 +63,14 @@ def take_attempt(turn: LiveTurn, directory: WorkingDirectory, context: str) -> N
 
 def read_again(turn: LiveTurn, directory: WorkingDirectory) -> None:
     """Weighs a change against its base once either has moved on, and warns if it has lost its gain."""
-    if not (turn.run.measured and directory.worktree and directory.change_id):
+    if not (turn.run.measured and directory.worktree):
         return
     checker, before = Checker(turn, directory), turn.run.measure_before
     why_not, old, new = _weigh(checker, known=())
     # One that cannot be measured fairly claims no gain.
     turn.remember(measure_before=median(old) if old else before, measure_after=median(new) if new else before)
-    turn.warn(
-        WarningKind.NO_GAIN, why_not and f"The change has lost its gain. {why_not} Consider discarding it."
-    )
+    lost = f"The change has lost its gain. {why_not} Consider discarding it."
+    turn.warn(WarningKind.NO_GAIN, lost if why_not and directory.change_id else None)
     turn.transcript.notice(why_not or f"The measure now goes from {in_figures(*old)} to {in_figures(*new)}.")
     outcome = settling.Outcome(answer=_in_words(turn, turn.run.measured))
     turn.write(lambda tx, run: settling.store_answer(run, outcome))

@@ -124,6 +124,7 @@ def test_a_follow_up_is_measured_too(dawnrun, measured, edit, after):
     run = dawnrun.follow_up(run, script({"run": edit}, {"say": "Done."}))
 
     assert run.measure_after == after and run.output.startswith(f"Speed: from 4 to {after}\n")
+    assert ("no_gain" in dawnrun.warnings(run)) == (after == 4)
 
 
 def test_an_attempt_that_has_to_wait_is_never_the_change(dawnrun, measured):
