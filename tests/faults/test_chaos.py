@@ -149,6 +149,7 @@ def test_random_kills_lose_no_work_repeat_no_run_and_leave_no_process(
     with server_process(home) as api:
         load.try_again(api)
         automations, runs = wait_until_idle(api)
+        eventually(lambda: not any(home.glob("worktrees/.trash-*")))
     left = psutil.wait_procs(processes_in(tmp_path), timeout=5)[1]
 
     audit = Audit(home, load, automations, runs)

@@ -22,6 +22,8 @@ def run_if_killed(command: str, **variables: str) -> Iterator[None]:
         env={**os.environ, **variables},
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
+        # The next start meets the same failure, and reports it.
+        stderr=subprocess.DEVNULL,
         start_new_session=True,
     ) as shell:
         try:
