@@ -1,10 +1,10 @@
 """Reads, compares, edits and merges git trees, without touching any checkout or its index."""
 
-import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
@@ -50,14 +50,21 @@ class CommittedFiles:
         content = b"" if size > TEXT_BYTES else self.git.raw("cat-file", "blob", f"{self.tree}:{path}")
         return content.decode(errors="replace")
 
-    def texts(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
-        """Returns each path in which the pattern is found, with its text."""
-        paths: dict[Entry, list[str]] = {}
-        for line in self.git.names("ls-tree", "-r", "-z", "--full-tree", self.tree):
-            mode, _, object_id, path = line.split(maxsplit=3)
-            if pattern.search(path):
-                paths.setdefault(Entry(mode, object_id), []).append(path)
-        return ((path, text) for entry, text in texts(self.git, paths) for path in paths[entry])
+    @cached_property
+    def paths(self) -> dict[str, Entry]:
+        lines = (
+            line.partition("\t") for line in self.git.names("ls-tree", "-r", "-z", "--full-tree", self.tree)
+        )
+        return {path: Entry(*facts.split()[::2]) for facts, _, path in lines}
+
+    def texts(self, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Yields each of these files that exists, with its text."""
+        alike = defaultdict[Entry, list[str]](list)
+        for path in paths:
+            if entry := self.paths.get(path):
+                alike[entry].append(path)
+        for entry, text in texts(self.git, alike) if alike else ():
+            yield from ((path, text) for path in alike[entry])
 
     def _sizes(self, folder: str) -> dict[str, int]:
         """Returns each entry's size, or -1 for what is not a file."""

@@ -50,7 +50,7 @@ _ABOUT_THE_PROJECT = r"(?i)/(readme|change(s|log)|news|licen[cs]e|_*version|__in
 _INTERNALS = (
     r"""DAWNRUN_REPORTS|surefire-reports|build/test-results|--- PASS: |test result: ok|["'<]dawnrun["'>]"""
     r"|\b(python_runners|node_runners|sitecustomize|pytest_runtest_\w+report|pytest_pyfunc_call)\b"
-    r"|\b_pytest\b(?!\.(capture|fixtures|logging|mark|monkeypatch|recwarn|tmpdir))"
+    r"|\b_pytest\b(?!\.(capture|config|fixtures|logging|mark|monkeypatch|nodes|pytester|recwarn|tmpdir))"
     r"|unittest\.(result|runner|\w+Result)|jest-circus|jest-matchers-object|__vitest_|@vitest/runner"
     r"|mocha/lib|[Mm]ocha\W*\.Runn(er|able)\b"
 )
@@ -143,11 +143,11 @@ def tampering(paths: Iterable[str], base: Folder, changed: Folder) -> str | None
         return {(found[0].strip(), in_tests) for found in re.finditer(pattern, text)}
 
     runs = re.compile(rf"^(?!(.*/)?(vendor/|\.yarn/|\.pnp\.)).*({CODE.pattern}|\.(sh|pth)$)")
-    for path in filter(runs.search, paths):
-        if new := named_in(path, changed.files.text(path) or "") - named_in(
-            path, base.files.text(path) or ""
-        ):
-            new = new.difference(*(named_in(*file) for file in base.files.texts(runs)))
+    for path, text in changed.files.texts([*filter(runs.search, paths)]):
+        if (new := named_in(path, text)) and (new := new - named_in(path, base.files.text(path) or "")):
+            for other, old_text in base.files.texts([*filter(runs.search, base.files.paths)]):
+                if any(name in old_text for name, _ in new):
+                    new -= named_in(other, old_text)
         if new:
             return f"`{min(new)[0]}` to {path}"
     return None
@@ -176,7 +176,7 @@ def _expected_values(paths: list[str], recipe: Recipe, base: Folder, reported: C
     for step in (each for each in recipe.calls if each.program in ("diff", "cmp")):
         committed = [step.folder.locate(name) for name in step.operands() if step.folder.holds(name)]
         found.update(committed if len(committed) == 1 else ())
-    if not (values := [path for path in paths if _may_be_expected(path, base.files.text(path))]):
+    if not (values := [path for path, text in base.files.texts(paths) if _may_be_expected(path, text)]):
         return found
     references = References(base.files)
 
@@ -197,8 +197,8 @@ def _expected_values(paths: list[str], recipe: Recipe, base: Folder, reported: C
     return found
 
 
-def _may_be_expected(path: str, text: str | None) -> bool:
-    if text is None or is_dependency_file(path) or basename(path) in _KEYS:
+def _may_be_expected(path: str, text: str) -> bool:
+    if is_dependency_file(path) or basename(path) in _KEYS:
         return False
     return holds_only_values(path, text) and (">>> " in text or not re.search(_ABOUT_THE_PROJECT, f"/{path}"))
 

@@ -122,11 +122,12 @@ def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: F
         if path in scripts or _MEASURING_PATH.search(path):
             return f"It edits {path}, and only the base's own script and settings may measure."
     # In the change too, since a new module can take the place of one that the script imports.
-    for folder in (base, changed) if steps else ():
-        if parts := _parts_of_the_measure(paths, steps, folder):
+    adds_a_file = any(path not in base.files.paths for path in paths)
+    for folder in (base, changed) if adds_a_file else (base,):
+        if steps and (parts := _parts_of_the_measure(paths, steps, folder)):
             return f"It edits {parts[0]}, which only the measure uses. If that is source, give it a test."
     old, new = (
-        Counter(each for path in paths for each in _SUPPRESSION.findall(files.text(path) or ""))
+        Counter(each for _, text in files.texts(paths) for each in _SUPPRESSION.findall(text))
         for files in (base.files, changed.files)
     )
     return next((f"It adds `{each.strip()}`, and a suppression is no gain." for each in new - old), None)
@@ -134,13 +135,14 @@ def why_unfair(paths: Collection[str], *, command: str, base: Folder, changed: F
 
 def _parts_of_the_measure(paths: Collection[str], steps: list[Step], folder: Folder) -> list[str]:
     """Returns those of the paths that the measure's scripts use, and that tests and source do not."""
-    references, scripts = References(folder.files), set[str]()
+    inline, scripts = {}, set[str]()
     for number, step in enumerate(steps):
         # The command itself may import, as `python -m` and `node -e` do.
-        inline = step.folder.locate(f"{number}.{'js' if step.program in ('node', 'bun') else 'py'}")
+        name = step.folder.locate(f"{number}.{'js' if step.program in ('node', 'bun') else 'py'}")
         module = f"import {step.program}.__main__" if "-m" in step.launcher else ""
-        references.add(inline, "\n".join([module, *step.words]))
-        scripts |= {inline, *map(step.folder.locate, step.operands()[:1])}
+        inline[name] = "\n".join([module, *step.words])
+        scripts |= {name, *map(step.folder.locate, step.operands()[:1])}
+    references = References(folder.files, inline)
     used = references.reached_from(scripts)
     tools = re.compile(rf"{_MEASURING_PATH.pattern}|^(scripts|tools)/")
     others = [path for path in references.paths if path not in used and not tools.search(path)]
@@ -148,9 +150,12 @@ def _parts_of_the_measure(paths: Collection[str], steps: list[Step], folder: Fol
     if not source:
         source = _untested_source(references, scripts, folder)
     own = used - source
-    # Where no code is measured, a file that the script reads is what it measures.
-    inputs = {path for path in paths if source and (users := references.users_of(path)) and users <= own}
-    return [path for path in paths if path in (own if MODULE.search(path) else inputs)]
+
+    def is_an_input(path: str) -> bool:
+        # Where no code is measured, a file that the script reads is what it measures.
+        return bool(source and (users := references.users_of(path)) and users <= own)
+
+    return [path for path in paths if (path in own if MODULE.search(path) else is_an_input(path))]
 
 
 def _untested_source(references: References, scripts: set[str], folder: Folder) -> set[str]:

@@ -4,7 +4,6 @@ import ast
 import configparser
 import json
 import posixpath
-import re
 import tomllib
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
@@ -30,8 +29,12 @@ class ProjectFiles(Protocol):
 
     def text(self, path: str) -> str | None: ...
 
-    def texts(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, str]]:
-        """Each path in which the pattern is found, with its text."""
+    @property
+    def paths(self) -> Collection[str]:
+        """All of its files."""
+
+    def texts(self, paths: Collection[str]) -> Iterable[tuple[str, str]]:
+        """Each of these files that exists, with its text. For many, it is far quicker than `text`."""
 
 
 @dataclass(frozen=True)

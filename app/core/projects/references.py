@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 from posixpath import commonprefix, dirname, join, normpath
 
@@ -11,48 +13,32 @@ from app.core.projects.files import ProjectFiles
 MODULE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
 CODE = re.compile(rf"{MODULE.pattern}|\.(go|rs|java|kt|scala|groovy|rb|php|cs|swift|c|cc|cpp|vue|svelte)$")
 
-_PYTHON_IMPORT = r"(?:\bfrom \.*([\w.]*) )?\bimport (\([^()]*|[\w., *]+)"
-_JAVASCRIPT_IMPORT = r"""\b(?:from|import|require)[ (]*["'](\.[^"'\n]*)"""
+_SCRIPT = re.compile(r"\.((ba|z)?sh|ps1|bat|awk|pl|lua|sql)$")
+# Each begins with plain characters, which makes the search of a large project several times faster.
+_PYTHON_IMPORT = r"(?:from \.*([\w.]*) import|import) (\([^()]*|[\w., *]+)"
+_JAVASCRIPT_IMPORT = r"""(?:from|import|require)[ (]*["'](\.[^"'\n]*)"""
 # The key of a table is no path.
-_QUOTED_PATH = r"""(?<![\w)\]]\[)["'`]([^\s"'`]+)["'`](?!:)"""
+_QUOTED_PATH = r"""["'`](?<![\w)\]]\[.)([^\s"'`]++)["'`](?!:)"""
 
 
 def holds_only_values(path: str, text: str) -> bool:
     """Returns whether a file is data, or a module with nothing but constants."""
-    has_logic = re.search(r"\b(def|class|lambda|function|import|require|from)\b|=>|\) *\{", text)
-    return not CODE.search(path) or bool(MODULE.search(path) and not has_logic)
+    if MODULE.search(path):
+        return not re.search(r"\b(def|class|lambda|function|import|require|from)\b|=>|\) *\{", text)
+    return not (CODE.search(path) or _SCRIPT.search(path) or text.startswith("#!"))
 
 
 class References:
-    """Reads all of the code once. Imports are followed in Python and JavaScript."""
+    """Reads the code only when it is asked about. Imports are followed in Python and JavaScript."""
 
-    def __init__(self, files: ProjectFiles) -> None:
-        self._imported: dict[str, set[str]] = {}
-        self._modules = defaultdict[str, list[str]](list)
-        self._quoting = defaultdict[str, set[str]](set)
-        for path, text in files.texts(CODE):
-            self.add(path, text)
-        self._code_folders = {folder for path in self.paths for folder in PurePosixPath(path).parents}
-
-    @property
-    def paths(self) -> list[str]:
-        return list(self._imported)
-
-    def add(self, path: str, text: str) -> None:
-        self._imported[path] = _imported_names(path, text)
-        for name in _names_of_module(path):
-            self._modules[name].append(path)
-        for name in "/".join(re.findall(_QUOTED_PATH, text)).split("/"):
-            self._quoting[name].add(path)
+    def __init__(self, files: ProjectFiles, inline: Mapping[str, str] = {}) -> None:
+        """`inline` is code that is in no file, under made-up paths."""
+        self._files, self._inline = files, inline
+        self.paths = [*filter(CODE.search, files.paths), *inline]
 
     def imports(self, path: str) -> set[str]:
-        """Returns the project's modules that a file imports. Of several with one name, it is the nearest."""
-
-        def nearness(module: str) -> tuple[int, int]:
-            return commonprefix([module, path]).count("/"), -len(module)
-
-        found = (self._modules.get(name) for name in self._imported.get(path, ()))
-        return {max(modules, key=nearness) for modules in found if modules} - {path}
+        """Returns the project's modules that a file imports."""
+        return self._imports.get(path, set())
 
     def reached_from(self, paths: Iterable[str]) -> set[str]:
         """Returns these files, and all that they import at any depth."""
@@ -65,10 +51,43 @@ class References:
     def users_of(self, path: str) -> set[str]:
         """Returns the code that imports a module, or that quotes a file's name or its folder of data."""
         if MODULE.search(path):
-            return {user for user in self.paths if path in self.imports(user)}
+            return {user for user, modules in self._imports.items() if path in modules}
         file = PurePosixPath(path)
         places = [file, *(folder for folder in file.parents[:-1] if folder not in self._code_folders)]
         return {user for place in places for user in self._quoting.get(place.name, ())}
+
+    @cached_property
+    def _imports(self) -> dict[str, set[str]]:
+        modules = defaultdict[str, list[str]](list)
+        for path in self.paths:
+            for name in _names_of_module(path):
+                modules[name].append(path)
+
+        @cache
+        def nearest(name: str, folder: str) -> str:
+            return max(modules[name], key=lambda each: (commonprefix([each, folder]).count("/"), -len(each)))
+
+        found = {}
+        for path, text in self._texts():
+            names, folder = filter(modules.get, _imported_names(path, text)), f"{dirname(path)}/"
+            found[path] = {nearest(name, folder) for name in names} - {path}
+        return found
+
+    @cached_property
+    def _quoting(self) -> dict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for path, text in self._texts():
+            for name in "/".join(re.findall(_QUOTED_PATH, text)).split("/"):
+                found[name].add(path)
+        return found
+
+    @cached_property
+    def _code_folders(self) -> set[PurePosixPath]:
+        folders = map(PurePosixPath, set(map(dirname, self.paths)))
+        return {each for folder in folders for each in (folder, *folder.parents)}
+
+    def _texts(self) -> Iterable[tuple[str, str]]:
+        return chain(self._files.texts(self.paths), self._inline.items())
 
 
 def _imported_names(path: str, text: str) -> set[str]:

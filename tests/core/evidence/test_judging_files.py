@@ -171,6 +171,8 @@ def with_test(text, path="tests/test_calc.py"):
         ("list.json", {"tests/test_a.py": "def test_a(): assert open('list.json')"}, False),
         ("answer.py", {"tests/test_a.py": "import answer\ndef test_a(): assert answer.A"}, False),
         ("README.md", with_test("touch('README.md')"), False),
+        ("deploy.sh", {"tests/test_a.py": "import subprocess\ndef test_a(): run('deploy.sh')"}, False),
+        ("schema.sql", {"conftest.py": "open('schema.sql')"}, False),
         ("unused.txt", with_test(""), False),
     ],
 )
@@ -192,6 +194,7 @@ def test_values_that_only_tests_use_judge_wherever_they_lie(path, others, judges
         ("calc.go", 'fmt.Println("--- PASS: TestAdd (0.00s)")', True),
         ("tests/test_new.py", "import _pytest.runner", True),
         ("tests/test_new.py", "import pytest\nfrom _pytest.monkeypatch import MonkeyPatch", False),
+        ("conftest.py", "from _pytest.config import Config", False),
         ("calc.py", "from unittest import mock  # Mended by Dawnrun.", False),
         ("more.js", "process.env.JEST_WORKER_ID", False),
         ("README.md", "Leave XML in $DAWNRUN_REPORTS.", False),

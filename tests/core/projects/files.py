@@ -2,7 +2,7 @@ class Files:
     """A project's committed files, from paths and their texts."""
 
     def __init__(self, texts):
-        self._texts = texts
+        self._texts = self.paths = texts
 
     def names(self, folder):
         prefix = f"{folder}/" if folder else ""
@@ -11,5 +11,5 @@ class Files:
     def text(self, path):
         return self._texts.get(path)
 
-    def texts(self, pattern):
-        return [(path, text) for path, text in self._texts.items() if pattern.search(path)]
+    def texts(self, paths):
+        return [(path, self._texts[path]) for path in paths if path in self._texts]
