@@ -70,6 +70,9 @@ def _take(turn: LiveTurn) -> None:
             _work(turn, directory, briefing.in_words(turn, commits))
         else:
             turn.transcript.notice("Checking again, on request.")
+            # An edit by hand has taken its verdict away.
+            if not turn.run.check_result:
+                measure.read_again(turn, directory)
             check.require_passing(turn, directory)
     if not turn.outcome.next_turn:
         other_changes.retire_replaced(turn)

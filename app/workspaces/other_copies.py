@@ -19,16 +19,15 @@ CHECKOUT_VARIABLE = "DAWNRUN_CHECKOUT"
 
 
 def installed_copies(worktree: Worktree, changed: Iterable[str], sites: Iterable[Path]) -> dict[str, Path]:
-    """Finds, for each changed Python module, another version in one of these site-packages folders."""
-    root = worktree.path
-    modules = {name: _module_path(root, name) for name in changed if name.endswith(".py")}
+    """Finds, for each changed Python module, a copy in one of these site-packages folders."""
+    modules = {name: _module_path(worktree.path, name) for name in changed if name.endswith(".py")}
     return {
-        name: copy
-        for site in sites
-        for name, module in modules.items()
-        if (copy := site / module).is_file()
-        and not ((root / name).is_file() and filecmp.cmp(root / name, copy, shallow=False))
+        name: site / module for site in sites for name, module in modules.items() if (site / module).is_file()
     }
+
+
+def _is_same(file: Path, copy: Path) -> bool:
+    return file.is_file() and filecmp.cmp(file, copy, shallow=False)
 
 
 def _site_packages(command: str, environment: Mapping[str, str]) -> set[Path]:
@@ -64,7 +63,10 @@ class OtherCopyWatch:
         self._root, self._copies = worktree.path if worktree else Path(), dict[str, Path]()
         if worktree:
             changed = [name for name, sides in worktree.tracker.changed_files().items() if all(sides)]
-            self._copies = installed_copies(worktree, changed, _site_packages(command, environment))
+            copies = installed_copies(worktree, changed, _site_packages(command, environment))
+            self._copies = {
+                name: copy for name, copy in copies.items() if not _is_same(self._root / name, copy)
+            }
             if _leads_to_checkout(worktree, command, environment):
                 self._copies = {name: worktree.repository.top / name for name in changed}
 

@@ -13,7 +13,6 @@ from pydantic import TypeAdapter
 from app.core.definition import Check
 from app.core.evidence.evidence import CHECK, SETUP, Results
 from app.core.evidence.results import Outcome
-from app.core.projects.detection import is_dependency_file
 from app.core.projects.files import Folder
 from app.core.runs.steps import StepResult
 from app.core.text.formatting import counted, head_and_tail
@@ -121,11 +120,8 @@ class Checker:
 
         Where what setup made depends on them it runs again, and if that fails, its results are yielded.
         """
-        state, steps = self.worktree.tracker.state, dict(self.steps)
-        is_stale = self.turn.definition.setup_command and (
-            state.setup_builds or any(map(is_dependency_file, entries))
-        )
-        with self.worktree.tracker.with_files(entries, outdates_setup=bool(is_stale)):
+        steps, is_stale = dict(self.steps), bool(setup.depends_on(self.turn, self.worktree, entries))
+        with self.worktree.tracker.with_files(entries, outdates_setup=is_stale):
             yield self.of_setup(setup.on_other_files(self.turn, self.directory) if is_stale else None)
         self.steps = steps
 

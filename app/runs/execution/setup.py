@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from glob import glob
 
@@ -45,7 +46,7 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
     worktree, has_setup = directory.worktree, turn.definition.setup_command is not None
     if worktree is None or not (cause := _why_stale(turn, worktree)):
         return None
-    had_copies = _installs_copies(worktree)
+    had_copies = has_setup and _installs_copies(worktree, worktree.tracker.changed_files())
     turn.transcript.notice(f"{cause}, so the worktree is made again from the base and the change alone.")
     for note in worktree.rebuild(keep_dependencies=not has_setup):
         turn.transcript.notice(note)
@@ -53,24 +54,36 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
         sandboxing.renew_home(turn)
     if result := _run(turn, directory, is_trusted=False):
         worktree.tracker.note_setup(passed=result.passed)
-        worktree.tracker.state.setup_builds |= had_copies
+        state = worktree.tracker.state
+        state.setup_builds, state.remade_from = state.setup_builds or had_copies, state.change
     return result
 
 
-def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
-    tracker = worktree.tracker
-    changed = tracker.changed_files() if turn.definition.setup_command else {}
-    if any(map(is_dependency_file, changed)):
+def depends_on(turn: LiveTurn, worktree: Worktree, paths: Collection[str]) -> str | None:
+    """Returns why other versions of these files would outdate what setup made, if they would."""
+    if not (turn.definition.setup_command and paths):
+        return None
+    if any(map(is_dependency_file, paths)):
         return "The change edits the project's dependencies"
-    if tracker.state.needs_setup:
-        return "It holds files that are neither the change's nor those of a finished setup"
-    builds = changed and (tracker.state.setup_builds or _installs_copies(worktree))
+    builds = worktree.tracker.state.setup_builds or _installs_copies(worktree, paths)
     return "Setup builds from the project's files" if builds else None
 
 
-def _installs_copies(worktree: Worktree) -> bool:
-    own_sites = worktree.cwd.glob(".venv/lib/python*/site-packages")
-    return bool(installed_copies(worktree, worktree.tracker.changed_files(), own_sites))
+def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
+    state = worktree.tracker.state
+    if state.remade_from == state.change and not state.needs_setup:
+        return None
+    if cause := depends_on(turn, worktree, worktree.tracker.changed_files()):
+        return cause
+    return (
+        "It holds files that are neither the change's nor those of a finished setup"
+        if state.needs_setup
+        else None
+    )
+
+
+def _installs_copies(worktree: Worktree, paths: Collection[str]) -> bool:
+    return bool(installed_copies(worktree, paths, worktree.cwd.glob(".venv/lib/python*/site-packages")))
 
 
 def _has_only_the_users_files(turn: LiveTurn, directory: WorkingDirectory) -> bool:

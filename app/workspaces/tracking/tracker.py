@@ -60,6 +60,8 @@ class TrackerState:
     needs_setup: bool = False
     # Whether setup builds something from the project's files, which any change then makes stale.
     setup_builds: bool = False
+    # The change from which the worktree was last made again and set up.
+    remade_from: str | None = None
     # Files that the agent wrote with an editing tool. They are its work, wherever they are.
     edited_by_hand: list[str] = field(default_factory=list)
     # The files of the run's secrets, whose values must not be stored in a patch.

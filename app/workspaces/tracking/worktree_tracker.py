@@ -108,7 +108,7 @@ class WorktreeTracker(ChangeTracker):
             entries = {path: sides.after for path, sides in changed.items()}
             self.git.write_to(self._patch_file(tree), *trees.PATCH, state.base, tree)
             self._switch_to(trees.edited(self.git, state.seen, entries))
-            state.change = tree
+            state.change, state.remade_from = tree, None
             self.save_state()
 
     def fall_back_to(self, tree: str | None) -> None:

@@ -105,6 +105,34 @@ def test_a_change_is_measured_again_on_a_base_that_has_moved(
     assert run.checked and run.output.startswith("Speed: from {} to {}\n".format(*numbers))
 
 
+def test_the_base_is_never_measured_with_an_installed_copy_of_the_change(dawnrun, repo, measured):
+    site = ".venv/lib/python3/site-packages"
+    commands = {"setup_command": f"mkdir -p {site}; cp calc.py {site}"}
+    run = dawnrun.run_now(measured(GAIN, measure_command=f"grep -c slow {site}/calc.py", **commands))
+    commit(repo, "other")
+
+    dawnrun.do_upkeep()
+
+    run = dawnrun.run(run)
+    assert (run.measure_before, run.measure_after, run.warnings) == (4, 3, None)
+
+
+def test_an_edit_to_the_dependencies_is_set_up_once_for_all_readings_and_the_check(dawnrun, measured):
+    run = dawnrun.run_now(measured(f"{GAIN}; touch requirements.txt", setup_command="true"))
+
+    steps = [block.data["step"] for block in dawnrun.blocks(run, "step")]
+    assert (run.checked, run.measure_after, steps.count("setup")) == (True, 3, 2)
+
+
+def test_check_again_measures_an_edit_by_hand(dawnrun, measured):
+    run = dawnrun.run_now(measured(GAIN))
+    (dawnrun.worktree(run) / "calc.py").write_text("# slow\n" * 5)
+
+    run = dawnrun.finish(later_turns.check_again(dawnrun.ctx, run.id))
+
+    assert (run.measure_after, list(dawnrun.warnings(run))) == (5, ["no_gain"])
+
+
 def test_a_refused_patch_is_not_offered_again(dawnrun, measured):
     automation = measured(GAIN, GAIN)
     actions.discard(dawnrun.ctx, dawnrun.run_now(automation).id, "Unreadable.")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.runs import later_turns
 from tests.support.repositories import commit
 from tests.support.small_projects import FIX, JAVASCRIPT, PYTHON, RUNNERS, SPOIL, append
 
@@ -189,6 +190,18 @@ def test_each_version_is_tested_with_its_own_setup(dawnrun, repo, fixer, copy, e
     run = dawnrun.run_now(fixer(edit, setup_command=setup, check_command=check, only_if_check_fails=False))
 
     assert run.evidence == sentence
+
+
+def test_a_fix_is_not_taken_for_needless_because_setup_has_installed_a_copy_of_it(dawnrun, repo, fixer):
+    PYTHON.commit_to(repo)
+    site = ".venv/lib/python3/site-packages"
+    setup, check = f"mkdir -p {site}; cp calc.py {site}", f"{RUNNERS}/bin/pytest -o pythonpath={site}"
+    run = dawnrun.run_now(fixer(FIX, setup_command=setup, check_command=check))
+    tip = commit(repo, "other")
+
+    run = dawnrun.finish(later_turns.refresh(dawnrun.ctx, run.id))
+
+    assert (run.base_commit, dawnrun.change(run).state, run.checked) == (tip, "awaiting_review", True)
 
 
 def test_a_version_from_git_and_huskys_hooks_call_for_no_second_setup(dawnrun, repo, fixer):
