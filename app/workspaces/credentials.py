@@ -30,7 +30,7 @@ _MAY_BE_CREDENTIALS = re.compile(rf"(?i)(?!.*\.(example|sample|template|dist)$){
 _GITS_OWN = ("config", "hooks", "index", "info", "objects", "refs")
 _PLAIN_SETTING = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)"
-    r"|remote\..+\.(url|fetch)|branch\..+\.(remote|merge)|user\.(name|email)"
+    r"|remote\..+\.(url|fetch)|branch\..+\.(remote|merge)|user\.(name|email)|advice\.\w+"
 )
 _SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|token|secret")
 

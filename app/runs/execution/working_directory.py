@@ -19,6 +19,7 @@ from app.system.sandbox.sandbox import Sandbox
 from app.system.untrusted_folder import UntrustedFolder
 from app.workspaces import credentials
 from app.workspaces.folders import require_folder
+from app.workspaces.repository import Repository
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree
 
@@ -86,9 +87,16 @@ def no_new_repository(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[N
         turn.control.processes.end()
         with cancelled_by(lambda: None):
             for mark, _ in sorted(credentials.repository_marks(top).items() - before.items(), reverse=True):
-                # A package manager may have cloned it, or the user meanwhile.
-                if mark.parent == top or not credentials.runs_nothing(credentials.git_folder_of(mark)):
+                if mark.parent == top or not _may_stay(mark, turn.repository):
                     _move_aside(turn, mark)
+
+
+def _may_stay(mark: Path, own: Repository | None) -> bool:
+    """Returns whether it is a plain clone, or a worktree or a submodule that the user has just added."""
+    if own and mark.parent in (*own.checkouts(), *own.submodules):
+        with suppress(GitFailed):
+            return Repository.at(mark.parent).git_dir.is_relative_to(own.common_dir)
+    return credentials.runs_nothing(credentials.git_folder_of(mark))
 
 
 def _move_aside(turn: LiveTurn, mark: Path) -> None:

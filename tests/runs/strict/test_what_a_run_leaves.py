@@ -104,6 +104,21 @@ def test_a_run_in_place_edits_a_nested_clone_but_not_its_config_or_hooks(dawnrun
     assert ((repo / place / "a").exists(), ran.exists(), list(repo.rglob("pre-push"))) == (True, False, [])
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_worktree_that_the_user_adds_during_a_run_in_place_stays(dawnrun, repo, plant, ran, is_replaced):
+    work = f"{plant}echo Begun; until test -e added; do sleep 0.05; done"
+    work += "; rm mine/.git; plant mine" * is_replaced
+    run = dawnrun.start(dawnrun.create(work, workspace=str(repo), permission="edit"))
+    eventually(lambda: "Begun" in dawnrun.text(run, "output"))
+    git(repo, "worktree", "add", "mine")
+    (repo / "added").touch()
+
+    dawnrun.finish(run)
+
+    look_around(repo)
+    assert ((repo / "mine/.git").exists(), ran.exists()) == (not is_replaced, False)
+
+
 def test_a_new_repository_in_place_stays_only_if_git_would_run_nothing_in_it(dawnrun, repo, plant, ran):
     commit(repo, "src/a")
     disguise = "plant x; git -C x config core.worktree .; mkdir bare; mv x/.git/* bare; rm -r x"
