@@ -116,6 +116,9 @@ def add_follow_up(ctx: Context, tx: Session, run: Run, prompt: str) -> None:
     if reached := budgets.used_up(ctx, tx, run.automation_id, counting_runs=not run.is_assistant):
         raise Conflict(reached)
     run.stop_requested = False
+    if run.is_assistant:
+        # How a chat's first answer ended is no longer news.
+        run.message = None
     prompt = Mask(ctx.secrets()).apply(storable(prompt))
     turns.enqueue(tx, run, TurnCause.FOLLOW_UP, now=ctx.clock.now(), prompt=prompt)
 

@@ -134,6 +134,17 @@ def test_a_card_stays_open_after_the_tool_call_times_out_but_not_after_a_stop(ap
     assert (len(automations(api)), api.read("/approvals")["items"]) == (1, [])
 
 
+def test_a_chat_that_goes_on_no_longer_says_that_it_was_stopped(api):
+    chat = start(api, use("configure_automation", **DIGEST))
+    card(api)
+    api.post(f"/runs/{chat['id']}/stop")
+    api.finish(chat)
+
+    api.post(f"/runs/{chat['id']}/follow-ups", json={"prompt": "Go on."}).raise_for_status()
+
+    assert api.finish(chat)["message"] is None
+
+
 def test_the_assistants_key_only_reads_and_proposes_and_expires_with_its_turn(api):
     chat = start(api, use("configure_automation", **DIGEST))
     waiting = card(api)
