@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case
@@ -13,7 +14,7 @@ from app.core.runs.statuses import Concern
 from app.store import runs
 from app.store.pages import Listing, page_of
 from app.store.signals import RUNS, announce, run_topic
-from app.store.tables import Finding, FindingMention, Run
+from app.store.tables import Automation, Finding, FindingMention, Run
 from app.store.tables.columns import MAX_ID
 
 RANK = case(*((col(Finding.severity) == each, each.rank) for each in Severity))
@@ -168,6 +169,18 @@ def resolve_keys(tx: Session, run: Run, keys: Collection[str], reason: str, *, n
                 FindingMention(run_id=run.id, finding_id=finding.id, kind=Mention.RESOLVED, reason=reason)
             )
     announce(tx, RUNS)
+
+
+def resolve_mended(tx: Session, run: Run, keys: Collection[str], *, now: datetime) -> None:
+    """Resolves the failing tests that a merged change mends, in each automation that tests its branch."""
+    where = attrgetter("host", "workspace", "base_branch")
+    # The keys of lint and of the check stand for commands, which another automation may not share.
+    failing = col(Finding.key).startswith("test:"), Finding.state != FindingState.RESOLVED
+    beside = select(Finding, Automation).join(Automation).filter_by(workspace=run.definition.workspace)
+    for finding, finder in tx.exec(beside.where(*failing)).all():
+        theirs = finder.readable_definition
+        if finding.key in keys and theirs and where(theirs) == where(run.definition):
+            resolve(finding, f"Its fix, from run {run.id}, is merged.", now=now)
 
 
 def forget_gone(tx: Session, run_id: int) -> None:

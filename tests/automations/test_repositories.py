@@ -92,6 +92,26 @@ def test_a_mended_base_counts_as_failing_until_it_is_checked_again(dawnrun, repo
     assert rows(dawnrun)[0].changes == []
 
 
+@pytest.mark.both_databases
+def test_a_merged_fix_resolves_the_failures_that_others_found_on_its_branch(dawnrun, repo):
+    tests = (
+        TESTS.format("open('README.md').read() == 'mended\\n'") + "    def test_three(self): assert False\n"
+    )
+    commit(repo, "test_sums.py", tests)
+    git(repo, "branch", "stable")
+    fields = {"workspace": str(repo), "check_command": UNITTEST}
+    nightly, stable = (
+        dawnrun.from_template("nightly-tests", **fields, base_branch=b) for b in ("main", "stable")
+    )
+    dawnrun.run_now(nightly), dawnrun.run_now(stable)
+    fix = dawnrun.run_now(dawnrun.create("echo mended > README.md", **fields, **IN_A_WORKTREE))
+
+    assert actions.merge_if_current(dawnrun.ctx, fix.id)
+
+    resolved = [(each.automation_id, each.key) for each in dawnrun.all(Finding) if each.state == "resolved"]
+    assert (resolved, len(dawnrun.all(Finding))) == ([(nightly.id, "test:test_sums.Sums.test_two")], 4)
+
+
 def test_failing_lint_is_not_called_a_failing_test(dawnrun, repo):
     fields = {"workspace": str(repo), "check_command": "true", "lint_command": "false"}
     run = dawnrun.run_now(dawnrun.from_template("nightly-tests", **fields))

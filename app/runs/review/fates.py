@@ -43,6 +43,8 @@ def record(tx: Session, run: Run, state: ChangeState, reason: str | None, *, now
             findings.resolve(finding, f"Its fix, from run {run.id}, is merged.", now=now)
         elif state is not ChangeState.OBSOLETE and finding.state is not FindingState.DISMISSED:
             findings.reopen(finding, now=now)
+    if state is ChangeState.MERGED and run.checked and (evidence := stored.evidence_of(tx, run.id)):
+        findings.resolve_mended(tx, run, set(evidence.mends), now=now)
     # Discarding a follow-up's edits leaves those that were kept. The user's reason is not for the public.
     if state is ChangeState.OBSOLETE or (state is ChangeState.DISCARDED and not change.kept_patch):
         why = reason if state is ChangeState.OBSOLETE else "The change was discarded."
