@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Set
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 # The terminal finds members by their titles, and should not wait for these models.
@@ -38,5 +37,6 @@ def with_trigger(definition: "Definition", **parts: object) -> "Definition":
 
 
 def _endings(folder: str) -> list[str]:
-    parts = PurePath(folder).parts
-    return [str(PurePath(*parts[start:])) for start in reversed(range(len(parts)))]
+    parts = folder.strip("/").split("/")
+    endings = ("/".join(parts[start:]) for start in reversed(range(len(parts))))
+    return [*filter(None, endings), folder]

@@ -1,9 +1,8 @@
 """The rows of the Inbox. What one automation has in a section folds into one row."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import PurePath
 from typing import NamedTuple
 
 from sqlmodel import Session, col, select
@@ -13,7 +12,7 @@ from app.core.runs.statuses import Concern, Status
 from app.inbox import unread
 from app.inbox.unread import Group, Section
 from app.runs import approvals
-from app.store import changes, findings, history
+from app.store import automations, changes, findings, history
 from app.store.github import GitHubState
 from app.store.tables import Answer, Approval, Automation, Change, CloudLink, Finding, Run, Turn
 
@@ -106,17 +105,22 @@ def sources(tx: Session, automation_ids: Iterable[int]) -> dict[int, Source]:
     found = (
         select(Automation, CloudLink).outerjoin(CloudLink).where(col(Automation.id).in_(set(automation_ids)))
     )
+    labels = automations.workspace_labels(tx)
     return {
         each.id: Source(
-            each.id, each.name, _repository(each, link), each.workspace, GitHubState(link).can_run_now(each)
+            each.id,
+            each.name,
+            _repository(each, link, labels),
+            each.workspace,
+            GitHubState(link).can_run_now(each),
         )
         for each, link in tx.exec(found)
     }
 
 
-def _repository(automation: Automation, link: CloudLink | None) -> str | None:
+def _repository(automation: Automation, link: CloudLink | None, labels: Mapping[str, str]) -> str | None:
     if automation.workspace:
-        return PurePath(automation.workspace).name or automation.workspace
+        return labels.get(automation.workspace, automation.workspace)
     if not ((link or automation.trigger_kind == "github") and (definition := automation.readable_definition)):
         return None
     if definition.cloud:

@@ -10,6 +10,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
 from app.core.definition import Definition
+from app.core.groups import folder_labels
 from app.core.problems import Conflict, NotFound
 from app.core.slots import next_due
 from app.core.triggers import After, CronSchedule, Schedule
@@ -115,3 +116,8 @@ def soonest(tx: Session, *, limit: int) -> Sequence[Automation]:
 def recent_workspaces(tx: Session, *, limit: int | None) -> list[str]:
     query = select(Automation.workspace).group_by(col(Automation.workspace))
     return list(filter(None, tx.exec(query.order_by(func.max(Automation.updated_at).desc()).limit(limit))))
+
+
+def workspace_labels(tx: Session) -> dict[str, str]:
+    """Returns what the pages call each workspace: its last name, and more if another has the same."""
+    return folder_labels({folder for folder in tx.exec(select(Automation.workspace).distinct()) if folder})

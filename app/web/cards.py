@@ -14,7 +14,7 @@ from app.automations.validation import missing_secret
 from app.context import Context
 from app.core.definition import Definition
 from app.runs import approvals
-from app.store import github, groups, history, preferences
+from app.store import automations, github, groups, history, preferences
 from app.store.github import GitHubState
 from app.store.groups import Group
 from app.store.runs import IS_ACTIVE
@@ -35,6 +35,8 @@ class Card:
     # What deleting it would stop, in sentences.
     losses: tuple[str, ...]
     warning: str | None
+    # What its workspace is called, if it has one.
+    folder: str | None
 
     @property
     def definition(self) -> Definition | None:
@@ -90,7 +92,7 @@ def cards_of(ctx: Context, tx: Session, listed: Sequence[Automation]) -> list[Ca
     }
     asking = {each.automation_id: each.approval for each in approvals.waiting(tx)}
     to_review, losses = Counter(history.automations_awaiting_review(tx)), editing.losses_on_delete(tx)
-    cloud_hidden = preferences.read(tx).cloud_hidden
+    cloud_hidden, labels = preferences.read(tx).cloud_hidden, automations.workspace_labels(tx)
     return [
         Card(
             each,
@@ -101,6 +103,7 @@ def cards_of(ctx: Context, tx: Session, listed: Sequence[Automation]) -> list[Ca
             states_of[each.id],
             tuple(losses[each.id]),
             warning_of(ctx, each),
+            labels.get(each.workspace or ""),
         )
         for each in listed
         if not (cloud_hidden and states_of[each.id].link)

@@ -82,3 +82,13 @@ def test_a_night_on_which_the_check_passes_is_green(api, repo):
     assert '<b class="is-completed">' in sidebar(api)
     assert '<rect class="is-completed"' in api.get(f"{api.url}/timeline").text
     assert api.read("/inbox")["summary"][0]["text"] == "1 run: 1 found the check passing."
+
+
+def test_two_folders_of_one_name_are_told_apart_on_cards_runs_and_the_inbox(api, tmp_path):
+    for path in ("new/api", "old/api"):
+        (tmp_path / path).mkdir(parents=True)
+        run = api.run_now(api.create(workspace=str(tmp_path / path)))
+
+    assert all(f"</i>{label}</span>" in sidebar(api) for label in ("new/api", "old/api"))
+    assert "</i> old/api</span>" in api.get(f"{api.url}/runs/{run['id']}").text
+    assert {row["repository"] for row in api.read("/inbox")["items"]} == {"new/api", "old/api"}

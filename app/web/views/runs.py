@@ -50,6 +50,7 @@ def run_header(tx: Session, run_id: int) -> dict[str, Any]:
     return {
         "run": (run := runs.get(tx, run_id)),
         "today": automations.get(tx, run.automation_id).readable_definition if run.automation_id else None,
+        "labels": automations.workspace_labels(tx),
         "offers": (offers := approvals.offers(tx, run)),
         # An edit of the automation can allow a refusal too.
         "as_of_now": partial(once_allowed, allowed=[each.refusal for each in offers if each.is_allowed_now]),
