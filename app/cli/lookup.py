@@ -40,7 +40,8 @@ def find_named(client: Client, typed: str) -> Named:
             ones = [each for each in everything if fold(typed) == fold(each["name"])]
         choices = [f"group:{each}" for each in groups]
         choices += [
-            f"id:{each['id']}" + (f" for {each['title']}" if each["group_id"] else "") for each in ones
+            f"id:{each['id']}" + (f" for {each['title']}" if each["title"] != each["name"] else "")
+            for each in ones
         ]
         if len(choices) > 1:
             raise NotFound(

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, func, select
 
 from app.context import Context
 from app.core.runs.findings import FindingState, Severity
-from app.core.runs.statuses import Cause, CheckResult, Reason, Status
+from app.core.runs.statuses import CUT_SHORT, Cause, CheckResult, Reason, Status
 from app.core.text.formatting import counted, dollars
 from app.inbox import unread
 from app.store import findings
@@ -107,7 +107,8 @@ def _runs(counts: Sequence[int]) -> str:
 
 
 def _changes(tx: Session) -> str:
-    is_ready = col(Run.checked) & col(Run.warnings).is_(None)
+    is_whole = col(Run.reason).is_(None) | col(Run.reason).not_in(CUT_SHORT)
+    is_ready = col(Run.checked) & col(Run.warnings).is_(None) & is_whole
     query = select(func.count().filter(is_ready), func.count().filter(~is_ready))
     ready, others = tx.exec(query.where(unread.runs_in(unread.Section.CHANGES))).one()
     fixes = f"{ready:,} checked {'fix is' if ready == 1 else 'fixes are'} ready."

@@ -9,8 +9,12 @@ const focusedRow = () => rows().findLast((row) => row.closest("li").contains(doc
 
 // The row that last had the focus, the rows of that time, and whether the user has acted on it.
 let last;
+// The links of the rows that the focus has moved on from, and of the one that z is bringing back.
+const leftBehind = [];
+let returning;
 
 document.addEventListener("keydown", (event) => {
+  if (!event.repeat) returning = null;
   const typing = event.target.matches("input:not([type=checkbox]), textarea, select");
   if (typing || event.ctrlKey || event.metaKey || event.altKey || $("dialog[open], :popover-open")) return;
   const [all, row] = [rows(), focusedRow()];
@@ -18,7 +22,10 @@ document.addEventListener("keydown", (event) => {
   if (step) (row ? all[all.indexOf(row) + step] : (nearestToLast() ?? all[0]))?.focus();
   // A key that is held down would work its way through the whole list.
   if (event.repeat) return;
-  if (event.key === "z") undoLast();
+  if (event.key === "z") {
+    returning = leftBehind.pop();
+    undoLast();
+  }
   const control = controlFor(event.key, row);
   if (!control) return;
   event.preventDefault();
@@ -38,8 +45,17 @@ function controlFor(key, row) {
 function moveOnFrom(row) {
   const others = rows().filter((other) => other === row || !row.closest("li").contains(other));
   const at = others.indexOf(row);
+  leftBehind.push(row?.href);
   (others[at + 1] ?? others[at - 1])?.focus();
 }
+
+// After z, the next key is meant for the row that came back, and not for the one that had moved up.
+document.addEventListener("view-refreshed", () => {
+  const row = returning && rows().find(({ href }) => href === returning);
+  if (!row) return;
+  returning = null;
+  row.focus();
+});
 
 on("answered", ".item [data-asks]", (button) => moveOnFrom($("[data-row]", button.closest(".item"))));
 

@@ -126,3 +126,31 @@ def test_the_brief_is_set_and_tried_in_settings(page, api):
 
         assert receiver.wait_for(1)[0]["title"] == "Morning brief: nothing needs you"
     assert api.read("/brief")["schedule"] == {"kind": "weekdays", "time": "07:30"}
+
+
+def test_the_key_after_an_undo_acts_on_the_row_that_came_back(page, api):
+    api.run_now(api.create(reporting(found("a", "high"), found("b"), found("c", "low")), name="Audit"))
+    page.goto("/inbox")
+    press(page, "jjr")
+    expect(titles(page, "findings")).to_have_count(3)
+
+    press(page, "z")
+
+    expect(page.get_by_role("link", name="Trouble with a")).to_be_focused()
+    press(page, "d")
+    expect(page.locator("dialog[open] [data-names]")).to_have_text("Trouble with a")
+
+
+def test_half_done_work_that_passes_its_check_is_not_called_ready_and_asks_first(page, api, repo):
+    fields = {"workspace": str(repo), "isolation": "worktree", "permission": "edit", "check_command": "true"}
+    run = api.run_now(api.create("touch half; exit 1", **fields))
+    page.goto(f"/runs/{run['id']}/changes")
+    page.get_by_role("button", name="Check Again").click()
+    expect(page.locator(".run-facts .badge")).to_have_text("Checked")
+
+    page.get_by_role("button", name="Merge into").click()
+    expect(page.get_by_role("alertdialog")).to_contain_text("may be half done")
+    page.goto("/inbox")
+    expect(page.locator("#since")).to_contain_text("1 change to review.")
+    press(page, "jm")
+    expect(page.get_by_role("alertdialog")).to_contain_text("may be half done")

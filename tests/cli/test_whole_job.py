@@ -85,7 +85,9 @@ def test_a_name_never_means_more_members_than_it_says(api, typed, tmp_path):
     assert "Lint (new/api): It differs from its group in prompt, trigger." in typed("show", "Lint")
     assert typed("export", "Lint").endswith("\ntrue\n")
 
-    typed("edit", "Lint", "--set", "trigger.time=08:00", workspaces[0])
+    said = typed("edit", "Lint", "--set", "trigger.time=08:00", workspaces[0])
+    assert re.findall(r"Lint \((.*)\) has left the group", said) == ["old/api", "web"]
+    assert "id:2 for Lint (old/api)" in typed("show", "Lint (api)", exits=Exit.NOT_FOUND)
     assert typed("show", "Lint", "--json")["trigger"] == {"kind": "daily", "time": "08:00"}
     typed("edit", "Lint", *workspaces)
     assert [each["prompt"] for each in api.read("/automations")["items"]] == ["false", "true", "true"]
@@ -173,3 +175,16 @@ def test_a_run_can_neither_apply_approve_nor_grant(typed, monkeypatch):
         *("change apply 1", "change keep 1", "change discard 1", "secret set KEY", "secret remove KEY"),
     ):
         assert "inside one of its runs" in typed(*command.split(), exits=Exit.NOT_ALLOWED), command
+
+
+def test_merging_half_done_work_asks_and_work_in_place_is_refused_in_words(api, typed, repo):
+    fields = {"workspace": str(repo), "permission": "edit", "check_command": "true"}
+    api.run_now(api.create("touch half; exit 1", isolation="worktree", **fields))
+    api.run_now(api.create("touch here", **fields))
+    assert typed("change", "check", "1").startswith("Checked.")
+
+    assert "may be half done" in typed(
+        "change", "merge", "1", given="n\n", at_terminal=True, exits=Exit.FAILED
+    )
+    assert "It is made in place." in typed("change", "merge", "2", exits=Exit.NOT_ALLOWED)
+    assert not (repo / "half").exists()

@@ -64,6 +64,10 @@ def edit(
         changes |= {"workspaces": folders} if found.is_group else {"workspace": folders[0]}
     with nullcontext(changes) if changes else changes_by_editor(present) as typed:
         saved = _patch(client, found, {"revision": shown["revision"]} | typed) if typed else found.automations
+    still_in = {each["id"] for each in saved}
+    for each in found.automations:
+        if each["id"] not in still_in:
+            remark(f"{each['title']} has left the group, and is disabled.")
     words = "Saved {title}. It is {state}." if typed else "Nothing was changed in {title}."
     _report(saved, words, as_json=as_json)
 

@@ -11,6 +11,7 @@ from app.cli.lookup import RUN_HELP, automation_ids, find_run, is_number
 from app.cli.runs.session import report
 from app.cli.terminal import AsJson, answer, escape_controls, remark
 from app.core.problems import Conflict, NotFound
+from app.core.runs.statuses import CUT_SHORT
 from app.core.text.formatting import counted
 from app.system.client import Client, Json, connect, connect_to_change
 
@@ -104,8 +105,9 @@ def discard(
 def _act(typed: str, action: str, body: Json | None = None, *, asks: bool = False) -> tuple[int, Json]:
     client = connect_to_change()
     run = _run_to_review(client, typed)
-    if asks and not run["checked"] and sys.stdin.isatty():
-        typer.confirm(f"The change of run {run['id']} is not Checked. Go on?", abort=True, err=True)
+    if asks and (not run["checked"] or run["reason"] in CUT_SHORT) and sys.stdin.isatty():
+        doubt = "may be half done, since the run did not finish" if run["checked"] else "is not Checked"
+        typer.confirm(f"The change of run {run['id']} {doubt}. Go on?", abort=True, err=True)
     return run["id"], client.change("POST", f"/runs/{run['id']}/{action}", body).json()
 
 

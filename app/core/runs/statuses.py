@@ -119,6 +119,17 @@ class Reason(StrEnum):
 
 
 ACTIVE = (Status.PENDING, Status.RUNNING)
+# A run that ends for one of these may leave half of its work, which can pass the check all the same.
+CUT_SHORT = (
+    Reason.AGENT_ERROR,
+    Reason.AGENT_UNAVAILABLE,
+    Reason.TIMED_OUT,
+    Reason.INTERRUPTED,
+    Reason.PERMISSION_DENIED,
+    Reason.OVER_BUDGET,
+    Reason.HOST_LOST,
+    Reason.STOPPED,
+)
 
 REACHABLE_FROM: dict[Status, tuple[Status, ...]] = {
     # To wait for another try.

@@ -159,8 +159,8 @@ def _reviewing(
     with worktrees.locked(run_id):
         run, change = changes.with_run(ctx, run_id)
         if not (change and change.state in states):
-            fate = f" It is {change.state}. {change.reason or ''}".rstrip() if change else ""
-            raise Conflict(f"This run has no change that awaits review.{fate}")
+            fate = f"It is {change.state.replace('_', ' ')}. {change.reason or ''}" if change else ""
+            raise Conflict(f"This run has no change that awaits review. {fate}".rstrip())
         if once_ended and run.is_busy:
             raise Conflict("Dawnrun is still at work on this change. Wait for it, or stop it.")
         before = change.model_dump()

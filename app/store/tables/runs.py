@@ -17,7 +17,17 @@ from app.core.github.cloud import ON_GITHUB
 from app.core.github.writes import IN_OUTBOX
 from app.core.permissions.actions import Action
 from app.core.permissions.grants import Grant, Refusal
-from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Concern, Reason, Status, TurnCause, WaitingFor
+from app.core.runs.statuses import (
+    ACTIVE,
+    CUT_SHORT,
+    Cause,
+    CheckResult,
+    Concern,
+    Reason,
+    Status,
+    TurnCause,
+    WaitingFor,
+)
 from app.core.runs.warnings import RunWarning
 from app.core.waits import Wait
 from app.store.tables.automations import Automation, read_definition
@@ -117,6 +127,10 @@ class Run(Numbered, table=True):
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.reason in CUT_SHORT
 
     @property
     def at(self) -> datetime:
