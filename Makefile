@@ -9,6 +9,9 @@ GITEA := .venv/gitea
 # Otherwise each of pytest's processes compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
+# For a venv whose programs the tests start often and briefly, which spend a fifth of that time on garbage.
+skip_garbage_collection = cd $(1)/lib/python*/site-packages && echo 'import atexit, gc; gc.disable(); atexit.register(gc.freeze)' >no-gc.pth
+
 .PHONY: run check format test test-quick test-agents test-long bench bench-hosts chaos soak pictures browser
 
 run: .venv/.app
@@ -79,12 +82,14 @@ $(PACKAGE_MANAGERS)/.installed: Makefile | $(BIN)/pip
 		yarn@1.22.22 berry@npm:@yarnpkg/cli-dist@4.19.0 npm-check-updates@19.6.6
 	$(PYTHON) -m venv $(@D)/poetry
 	$(@D)/poetry/bin/pip install --quiet --disable-pip-version-check poetry==2.5.4
+	$(call skip_garbage_collection,$(@D)/poetry)
 	@touch $@
 
 # The runners whose results are read, apart from Dawnrun's own packages, as a project would have them.
 $(TEST_RUNNERS)/.installed: Makefile
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pytest pytest-xdist coverage==7.18.1 django==5.2.20 tox==4.71.1
+	$(call skip_garbage_collection,$(@D))
 	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --save-exact jest@30.5.2 mocha@12.0.3 vitest@4.1.12
 	@touch $@
 
