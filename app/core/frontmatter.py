@@ -21,7 +21,7 @@ CUT_BY_COMMENT = "a # cuts the value short. Put the value in quotes or, for a co
 _DEEPEST = 10
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FENCED = re.compile(r"(\s*+)---[ \t]*+(\n.*?)^---[ \t]*+$(.*)", re.MULTILINE | re.DOTALL)
-_BLANK_LINES = re.compile(r"(?:[ \t]*\n)*+")
+_BLANK_LINES = re.compile(r"(?>(?:[ \t]*\n)*)")
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _QUOTE_IT = "Use no tab or no-break space, and put a value in quotes if it holds `: ` or starts with a sign."
 

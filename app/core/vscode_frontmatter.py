@@ -13,13 +13,13 @@ from app.core.frontmatter import Frontmatter, Unreadable, decoded, is_cut_by_com
 from app.core.problems import Invalid
 
 _MOST_LINES = 1000
-_KEY = r"""(?:"[^"\n]*+"|'[^'\n]*+'|(?!["'{\[#]|-\s)(?:[^\s:]++|:(?!\s)|[ \t]++(?![#]))++)[ ]*+:(?!\S)"""
+_KEY = r"""(?:"[^"\n]*+"|'[^'\n]*+'|(?!["'{\[#]|-\s)(?>(?:[^\s:]++|:(?!\s)|[ \t]++(?![#]))+))[ ]*+:(?!\S)"""
 _ENTRY = re.compile(
     rf"""^(?P<head>(?P<indent>\ *+) (
         -(?!\S)                                                # a list's item,
         | {_KEY} [ \t]++ (?=[^\s\#])                           # a key with its value beside it,
         | {_KEY} [ \t]*+ \n++ (?P=indent) \ ++ (?!\s|\#|-\s|{_KEY})  # or below it,
-    )) (?P<value>.* (\n++ (?P=indent) \ .*)*+)                 # with the deeper lines that follow
+    )) (?P<value>.* (?>(\n++ (?P=indent) \ .*)*))              # with the deeper lines that follow
     """,
     re.MULTILINE | re.VERBOSE,
 )

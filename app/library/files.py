@@ -17,8 +17,8 @@ from app.core.problems import Invalid
 
 # File times are coarse, so a file this young may change again without its times showing it.
 _STABLE_AFTER_NS = 2_000_000_000
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
+_STRING_OR_COMMENT = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|//.*|/\*[\s\S]*?(?:\*/|\Z)')
+_STRING_OR_LAST_COMMA = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|,(?=\s*+[}\]])')
 
 
 def real(path: Path) -> Path:

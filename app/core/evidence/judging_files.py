@@ -80,7 +80,7 @@ _RULE_OR_VARIABLE = r"(?m)^(?:export |override |@)?([^\s:=?+#]+)(?:.*\\\n)*.*\n(
 # Tests inside source, in Rust and for Vitest.
 _INLINE_TESTS = (
     r"(?m)^(?:#\[(?:cfg\(.*\btest\b.*|test)\]\s*(?:#.*\n)*(?:pub )?(?:mod|fn) |if \(import\.meta\.)"
-    r"(\w+).* \{\n(?:(?!\}).*\n)*+\}\n"
+    r"(\w+).* \{\n(?>(?:(?!\}).*\n)*)\}\n"
 )
 # A doctest's example, in Python or in Rust.
 _EXAMPLE = (

@@ -15,7 +15,7 @@ from app.core.projects.files import Folder
 UNKNOWN = "$_"  # stands for text that only running the script would give
 _OPERATORS = ";&|()<>"
 # Escapes and quoted text are matched first, since a # in them starts no comment.
-_COMMENT = re.compile(r"""(\\.|"(?:\\.|[^"\\])*+"|'[^']*+')|(?:^|\s)#.*""")
+_COMMENT = re.compile(r"""(\\.|"(?>(?:\\.|[^"\\])*)"|'[^']*+')|(?:^|\s)#.*""")
 # The words before the program itself, each with a space after it.
 _LAUNCHER = re.compile(
     r"((\w+=\S*|\$\S*|[!{]|if|then|elif|else|do|while|export|env|exec|time|timeout( -\S+)* \S+|nice|command"

@@ -81,7 +81,7 @@ def justfile_as_makefile(text: str) -> str:
         return f"{found[1]}: {before}" + re.sub(r"\n[ \t]+", "\n\t", body)
 
     text = re.sub(r"""(?m)^((?:export )?[\w-]+ *:= *)(["'])(.*)\2$""", r"\1\3", text)
-    return re.sub(r"""(?m)^@?([\w-]+)((?:"[^"\n]*"|[^:"\n])*+):(?!=)(.*)((?:\n+[ \t].*)*)""", rule, text)
+    return re.sub(r"""(?m)^@?([\w-]+)((?>(?:"[^"\n]*"|[^:"\n])*)):(?!=)(.*)((?:\n+[ \t].*)*)""", rule, text)
 
 
 def tox_settings(folder: Folder) -> tuple[str, Table]:

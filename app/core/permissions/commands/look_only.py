@@ -59,10 +59,10 @@ _FIND_FLAGS = r"[!()]|-(a|and|o|or|not|depth|empty|executable|ls|print0?|prune|q
 _FIND_TESTS = r"-(i?name|i?path|i?regex|type|size|perm|m(ax|in)depth|[acm](time|min)|newermt|printf)"
 
 # sed can also write files and run commands, so only printing and plain replacing pass.
-_SED_TEXT = r"(?:[^/\\\[\n]|\\[^\nc]|\[\^?+[^\]\[/\\\n]+\])*+"
+_SED_TEXT = r"(?>(?:[^/\\\[\n]|\\[^\nc]|\[\^?+[^\]\[/\\\n]+\])*)"
 _SED_ADDRESS = rf"(?:\d+|\$|/{_SED_TEXT}/)"
 _SED_COMMAND = rf" *(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?(?:[pdq]|s/{_SED_TEXT}/{_SED_TEXT}/[gip]*) *"
-_AWK_PRINT = r"""(?:NR *[<>=]=? *\d+ *)?\{ *print(?:[ ,$\d]|N[FR]|"[^"\\]*")*+;? *\}"""
+_AWK_PRINT = r"""(?:NR *[<>=]=? *\d+ *)?\{ *print(?>(?:[ ,$\d]|N[FR]|"[^"\\]*")*);? *\}"""
 
 
 def files_read(program: str, arguments: Sequence[Word]) -> list[str] | None:
@@ -110,7 +110,7 @@ def _command(words: Sequence[Word]) -> list[str]:
 
 def _printf(words: Sequence[Word]) -> list[str]:
     # `-v` and `%n` set variables, PATH among them.
-    require(words and re.fullmatch(r"(?!-[^-])(?:[^%]|%%|%-?\d*s)*+", literal_text(words[0])))
+    require(words and re.fullmatch(r"(?!-[^-])(?>(?:[^%]|%%|%-?\d*s)*)", literal_text(words[0])))
     return _echo(words[1:])
 
 
