@@ -1,6 +1,5 @@
 """Ends or postpones the runs that were under way when Dawnrun itself ended, and collects their changes."""
 
-import logging
 from collections.abc import Sequence
 
 from sqlmodel import and_, col, or_, select
@@ -21,14 +20,12 @@ from app.system.process.tree import end_leftovers
 # The start waits no longer for one worktree. Housekeeping comes back to it.
 COLLECT_SECONDS = 20
 
-log = logging.getLogger(__name__)
-
 
 def interrupted_failure() -> CutOff:
     return CutOff(
         Reason.INTERRUPTED,
         "Dawnrun ended while this was running. It is not repeated, since the agent may have acted. "
-        "Read what it did, then use Run now.",
+        "Read what it did, then use Run Again.",
     )
 
 

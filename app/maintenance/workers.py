@@ -24,7 +24,7 @@ def host_lost_failure() -> CutOff:
     return CutOff(
         Reason.HOST_LOST,
         "Its worker died or lost touch while this was running, so the outcome is unknown. It is not "
-        "repeated, since the agent may have acted. Check the host, read what it did, then use Run now.",
+        "repeated, since the agent may have acted. Check the host, read what it did, then use Run Again.",
     )
 
 

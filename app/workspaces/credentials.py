@@ -35,13 +35,14 @@ _PLAIN_SETTING = re.compile(
 _SECRET_SETTING = re.compile(r"(?i)extraheader$|^credential\.|pass(word|wd)?$|token|secret")
 
 
-def repository_marks(top: Path) -> dict[Path, str]:
+def repository_marks(top: Path, *, in_packages: bool = False) -> dict[Path, str]:
     """Returns each `.git` at any depth, and the `HEAD` of each bare repository, with its real path."""
     marks = []
     for folder, folders, files in os.walk(top):
         checkpoint()
         names = {name.casefold(): name for name in (*folders, *files)}
-        folders[:] = [name for name in folders if not _is_passed_over(f"{folder}/{name}")]
+        folders[:] = [name for name in folders if name.casefold() != ".git"]
+        folders[:] = [name for name in folders if in_packages or not _is_passed_over(f"{folder}/{name}")]
         if ".git" in names:
             marks.append(Path(folder, names[".git"]))
         elif is_a_git_folder(names):

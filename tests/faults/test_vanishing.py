@@ -196,6 +196,26 @@ def test_the_diff_of_a_run_in_place_has_its_edits_from_before_a_kill(settings, m
     assert (diff.count("+work"), "the user's" in diff) == (1, False)
 
 
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_a_repository_that_a_run_planted_in_place_is_moved_aside_after_a_kill(
+    settings, migrated, repo, power_cut
+):
+    plant = "git init -q node_modules/a && git -C node_modules/a config core.fsmonitor planted && touch done"
+    planted = repo / "node_modules/a/.git"
+    with server_process(settings.home) as api:
+        run = api.start(api.create(f"{plant}; sleep 60", workspace=str(repo), permission="edit"))
+        eventually((repo / "done").exists, seconds=60)
+        assert planted.exists()
+        kill(api, power_cut=power_cut)
+    if not power_cut:
+        eventually(lambda: not planted.exists())
+
+    with server_process(settings.home) as api:
+        assert api.finish(run)["reason"] == "interrupted"
+
+    assert [each.name[:14] for each in planted.parent.iterdir()] == ["git-from-a-run"]
+
+
 def test_discard_does_not_wait_for_the_deletion_and_a_kill_strands_no_file(dawnrun, repo, monkeypatch):
     run = dawnrun.run_now(dawnrun.create("echo work >new", workspace=str(repo), **IN_A_WORKTREE))
     root = dawnrun.ctx.settings.worktrees

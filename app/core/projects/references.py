@@ -16,7 +16,7 @@ CODE = re.compile(rf"{MODULE.pattern}|\.(go|rs|java|kt|scala|groovy|rb|php|cs|sw
 _SCRIPT = re.compile(r"\.((ba|z)?sh|ps1|bat|awk|pl|lua|sql)$")
 # Each begins with plain characters, which makes the search of a large project several times faster.
 _PYTHON_IMPORT = r"(?:from \.*([\w.]*) import|import) (\([^()]*|[\w., *]+)"
-_JAVASCRIPT_IMPORT = r"""(?:from|import|require)[ (]*["'](\.[^"'\n]*)"""
+_JAVASCRIPT_IMPORT = r"""(?:from|import|require)[ (]*["'](\.[^"'\n]*|[^"'\s/]+/[^"'\n]+)"""
 # The key of a table is no path.
 _QUOTED_PATH = r"""["'`](?<![\w)\]]\[.)([^\s"'`]++)["'`](?!:)"""
 
@@ -92,8 +92,13 @@ class References:
 
 def _imported_names(path: str, text: str) -> set[str]:
     if not path.endswith(".py"):
-        relative = re.findall(_JAVASCRIPT_IMPORT, text)
-        return {MODULE.sub("", normpath(join("/", dirname(path), name))) for name in relative}
+        # What does not start with a dot may start with an alias for any folder, as `@/` does.
+        return {
+            MODULE.sub(
+                "", normpath(join("/", dirname(path), name)) if name[0] == "." else name.partition("/")[2]
+            )
+            for name in re.findall(_JAVASCRIPT_IMPORT, text)
+        }
     names = set()
     for package, listed in re.findall(_PYTHON_IMPORT, text):
         for name in re.findall(r"(?<!\bas )\b\w[\w.]*|\*", listed):
@@ -103,9 +108,9 @@ def _imported_names(path: str, text: str) -> set[str]:
 
 
 def _names_of_module(path: str) -> list[str]:
-    """Python may search any folder, so each end of a module's path may be its name."""
-    stem = MODULE.sub("", f"/{path}")
-    if not path.endswith(".py"):
-        return [stem, stem.removesuffix("/index") or "/"]
-    parts = stem.removesuffix("/__init__").split("/")
-    return [".".join(parts[start:]) for start in range(1, len(parts))]
+    """Returns each end of a module's path, since Python may search any folder, and an alias stand for any."""
+    stem, is_python = MODULE.sub("", f"/{path}"), path.endswith(".py")
+    whole = stem.removesuffix("/__init__" if is_python else "/index")
+    parts = whole.split("/")
+    ends = [("." if is_python else "/").join(parts[start:]) for start in range(1, len(parts))]
+    return ends if is_python else [stem, whole or "/", *ends]

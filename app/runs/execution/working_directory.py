@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import mkdtemp
 
 from app.core.limits import MIB
 from app.core.permissions.actions import Permission
@@ -14,12 +13,12 @@ from app.runs.execution import sandboxing
 from app.runs.execution.live import LiveTurn
 from app.system.cancellation import cancelled_by
 from app.system.git import GitFailed
+from app.system.process.last_will import call_if_killed
 from app.system.sandbox.availability import sandbox_status
 from app.system.sandbox.sandbox import Sandbox
 from app.system.untrusted_folder import UntrustedFolder
-from app.workspaces import credentials
+from app.workspaces import in_place
 from app.workspaces.folders import require_folder
-from app.workspaces.repository import Repository
 from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree
 
@@ -74,39 +73,30 @@ def worktree_directory(turn: LiveTurn, worktree: Worktree, *, may_edit: bool) ->
 
 
 @contextmanager
+def editing_in_place(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[None]:
+    """Holds the workspace for the block, and has it tidied at once should Dawnrun be killed."""
+    snapshots, tag = turn.folder.snapshots, turn.control.processes.tag
+    with (
+        turn.holding(directory.cwd),
+        call_if_killed(in_place.tidy_after_kill, directory.cwd, snapshots, tag=tag),
+    ):
+        yield
+
+
+@contextmanager
 def no_new_repository(turn: LiveTurn, directory: WorkingDirectory) -> Iterator[None]:
     """Moves aside each repository that the block creates, whose config git would run outside the sandbox."""
-    top = directory.cwd.resolve()
     if not (directory.sandbox and directory.cwd in directory.sandbox.writable):
         yield
         return
-    before = credentials.repository_marks(top)
+    in_place.note_repositories(directory.cwd, turn.folder.snapshots, turn.repository)
     try:
         yield
     finally:
         turn.control.processes.end()
         with cancelled_by(lambda: None):
-            for mark, _ in sorted(credentials.repository_marks(top).items() - before.items(), reverse=True):
-                if mark.parent == top or not _may_stay(mark, turn.repository):
-                    _move_aside(turn, mark)
-
-
-def _may_stay(mark: Path, own: Repository | None) -> bool:
-    """Returns whether it is a plain clone, or a worktree or a submodule that the user has just added."""
-    if own and mark.parent in (*own.checkouts(), *own.submodules):
-        with suppress(GitFailed):
-            return Repository.at(mark.parent).git_dir.is_relative_to(own.common_dir)
-    return credentials.runs_nothing(credentials.git_folder_of(mark))
-
-
-def _move_aside(turn: LiveTurn, mark: Path) -> None:
-    mark.parent.chmod(mark.parent.stat().st_mode | 0o700)
-    aside = UntrustedFolder(Path(mkdtemp(prefix=f"git-from-run-{turn.run.id}-", dir=mark.parent)))
-    aside.write(".gitignore", b"*\n")
-    moved = mark.rename(aside.root / "git")
-    if moved.is_dir() and not moved.is_symlink():
-        aside.write("git/.git", b"Dawnrun keeps git out of this folder, since a run wrote its config.\n")
-    turn.transcript.notice(f"Only a run with no sandbox may create {mark}. It was moved to {moved}.")
+            for note in in_place.move_new_repositories_aside(directory.cwd, turn.folder.snapshots):
+                turn.transcript.notice(note)
 
 
 def hiding(turn: LiveTurn, directory: WorkingDirectory, folders: Sequence[Path]) -> Sandbox | None:

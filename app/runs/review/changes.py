@@ -18,6 +18,7 @@ from app.store.changes import outline
 from app.store.database import retry_while_away
 from app.store.tables import Change, ChangeState, Run, RunEvidence
 from app.system.git import Git, GitFailed
+from app.workspaces import in_place
 from app.workspaces.repository import Repository
 from app.workspaces.tracking.scanning import Omission
 from app.workspaces.tracking.tracker import STATE_FILE, ChangeTracker
@@ -132,9 +133,11 @@ def collect_abandoned(ctx: Context, run: Run, *, keep: bool = False) -> None:
         store_and_tidy(ctx, run, worktree, keep=keep)
     elif path and path.parent.exists():
         worktrees.remove(ctx, run)
-    elif run.definition.workspace and ((snapshots := ctx.folder.run(run.id).snapshots) / STATE_FILE).exists():
-        repository = Repository.at(Path(run.definition.workspace))
-        store_made_in_place(ctx, run, ChangeTracker.in_place(repository, snapshots))
+    elif run.definition.workspace:
+        workspace, snapshots = Path(run.definition.workspace), ctx.folder.run(run.id).snapshots
+        in_place.tidy_after_kill(workspace, snapshots)
+        if (snapshots / STATE_FILE).exists():
+            store_made_in_place(ctx, run, ChangeTracker.in_place(Repository.at(workspace), snapshots))
 
 
 def store_made_in_place(ctx: Context, run: Run, tracker: ChangeTracker) -> None:

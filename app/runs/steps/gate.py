@@ -12,7 +12,12 @@ from app.core.runs.warnings import WarningKind
 from app.runs import budgets
 from app.runs.execution import commands
 from app.runs.execution.live import LiveTurn
-from app.runs.execution.working_directory import level_allows_edits, no_new_repository, workspace_directory
+from app.runs.execution.working_directory import (
+    editing_in_place,
+    level_allows_edits,
+    no_new_repository,
+    workspace_directory,
+)
 from app.runs.steps import failed_ci, other_changes
 from app.workspaces.history import Commits
 
@@ -55,7 +60,7 @@ def _require_new_commits(turn: LiveTurn, commits: Commits) -> None:
 def _run_gate_command(turn: LiveTurn, command: str) -> None:
     may_edit = not turn.definition.in_worktree and level_allows_edits(turn)
     directory = workspace_directory(turn, may_edit=may_edit)
-    with turn.holding(directory.cwd) if may_edit else nullcontext(), no_new_repository(turn, directory):
+    with editing_in_place(turn, directory) if may_edit else nullcontext(), no_new_repository(turn, directory):
         result = commands.run_step(turn, "gate", command, directory)
     if result.exit_code == 1 and not (result.could_not_run or result.blocked or CRASH.search(result.output)):
         raise nothing_new(turn, "The gate command found nothing to do (exit 1).")

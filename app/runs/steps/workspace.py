@@ -14,6 +14,7 @@ from app.runs.execution import environment, setup
 from app.runs.execution.live import LiveTurn
 from app.runs.execution.working_directory import (
     WorkingDirectory,
+    editing_in_place,
     level_allows_edits,
     no_new_repository,
     workspace_directory,
@@ -24,13 +25,12 @@ from app.store.changes import outline
 from app.store.tables import ChangeState
 from app.system.cancellation import give_up_after
 from app.system.git import GitFailed
-from app.system.process.last_will import call_if_killed
 from app.system.sandbox.availability import sandbox_status
 from app.workspaces import branches
 from app.workspaces.history import fetch_missing_files
 from app.workspaces.other_copies import CHECKOUT_VARIABLE
 from app.workspaces.repository import Repository
-from app.workspaces.tracking.tracker import ChangeTracker, finish_in_place
+from app.workspaces.tracking.tracker import ChangeTracker
 from app.workspaces.worktrees import Worktree, is_whole
 
 # After a stop, the change gets this long to be collected. A worktree's is collected later otherwise.
@@ -115,15 +115,14 @@ def _in_place(turn: LiveTurn) -> Iterator[WorkingDirectory]:
             turn.environment["GIT_DIR"] = str(repository.git_dir)
     with ExitStack() as stack:
         if may_edit:
-            stack.enter_context(turn.holding(directory.cwd))
+            stack.enter_context(editing_in_place(turn, directory))
         if turn.is_fresh:
             with no_new_repository(turn, directory) if may_edit else nullcontext():
                 setup.require_passed(turn, setup.set_up(turn, directory))
         if may_edit and repository and not repository.is_bare:
-            tracker = ChangeTracker.in_place(repository, snapshots := turn.folder.snapshots)
+            tracker = ChangeTracker.in_place(repository, turn.folder.snapshots)
             tracker.start()
-            directory, tag = replace(directory, tracker=tracker), turn.control.processes.tag
-            stack.enter_context(call_if_killed(finish_in_place, directory.cwd, snapshots, tag=tag))
+            directory = replace(directory, tracker=tracker)
             store = partial(changes.store_made_in_place, turn.ctx, turn.run, tracker)
             stack.enter_context(_finally(turn, store))
         if may_edit:

@@ -280,8 +280,3 @@ class ChangeTracker:
 
     def _handle_omitted(self, omitted: dict[str, Omission], before: TrackerState) -> None:
         self.state.omitted |= omitted
-
-
-def finish_in_place(workspace: Path, folder: Path) -> None:
-    """Collects what a turn has written right after a kill, before the user edits anything."""
-    ChangeTracker.in_place(Repository.at(workspace), folder).finish()

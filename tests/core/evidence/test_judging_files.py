@@ -160,6 +160,11 @@ def with_test(text, path="tests/test_calc.py"):
         ("data/a.json", with_test("glob('data/*')") | {"api.py": "def f(a): return a['data']"}, True),
         ("sums.py", with_test("from sums import THREE"), True),
         ("sums.js", {"test/a.js": "require('../calc'); require('../sums')\nit('a', f)"}, True),
+        (
+            "sums.js",
+            {"test/a.js": "require('../calc'); require('../sums')\nit('a', f)", "b.js": "import '@/sums'"},
+            False,
+        ),
         ("sums.json", {"conftest.py": "open('sums.json')"}, True),
         ("sums.json", {"a_test.go": 'os.ReadFile("sums.json")'}, True),
         ("out.txt", {"tests/test_a.py": "import subprocess\ndef test_a(): open('out.txt')"}, True),
