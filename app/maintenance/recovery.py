@@ -11,7 +11,7 @@ from app.maintenance import old_worktrees
 from app.outbox import github_writes
 from app.runs import settling
 from app.runs.review import changes
-from app.store import runs, turns
+from app.store import runs, sessions, turns
 from app.store.tables import Run
 from app.system.cancellation import give_up_after
 from app.system.folders import remove_folder
@@ -65,7 +65,9 @@ def _clean_up(ctx: Context, orphans: Sequence[Run]) -> None:
             with give_up_after(COLLECT_SECONDS):
                 changes.collect_abandoned(ctx, orphan, keep=goes_on)
         except (Problem, TimeoutError) as problem:
-            log.warning("The files of run %s are left as they are. %s", orphan.id, problem)
+            with ctx.db.write() as tx:
+                unrecorded = f"The files that this run edited could not be recorded at the restart. {problem}"
+                sessions.append(tx, orphan.id, "notice", unrecorded, at=ctx.clock.now())
         # The findings and notes of the attempt that was killed are still in its scratch folder.
         for leftover in set(folder.temporary) - ({folder.scratch} if goes_on else set()):
             remove_folder(leftover)
