@@ -108,7 +108,11 @@ def optional_fields(names: Iterable[str]) -> dict[str, Any]:
         # A factory, so that the description shows no default: a field that is left out is left alone.
         name: (
             Definition.model_fields[name].rebuild_annotation(),
-            Field(default_factory=lambda: None, description=describe(name)),
+            Field(
+                default_factory=lambda: None,
+                description=describe(name),
+                discriminator=Definition.model_fields[name].discriminator,
+            ),
         )
         for name in names
     }

@@ -117,7 +117,10 @@ def _optional_fields() -> dict[str, Any]:
     for name, field in Definition.model_fields.items():
         if name not in ONLY_THE_USERS:
             kind: Any = StorableText if name in TEXT_FIELDS else field.rebuild_annotation()
-            found[name] = kind | None, Field(None, description=ADVICE.get(name))
+            found[name] = (
+                kind | None,
+                Field(None, description=ADVICE.get(name), discriminator=field.discriminator),
+            )
     return found
 
 

@@ -75,6 +75,14 @@ def test_bad_input_names_the_field_and_the_cause(api, mistake, field, cause):
     assert cause in response.json()["message"]
 
 
+def test_a_mistake_in_an_edited_trigger_is_named_as_in_a_new_one(api):
+    edit = {"trigger": {"kind": "cron", "expression": "0 24 * * *"}}
+
+    response = api.patch(f"/automations/{api.create()['id']}", json=edit)
+
+    assert (response.status_code, response.json()["field"]) == (422, "trigger.cron.expression")
+
+
 def test_patch_replaces_the_trigger_whole_and_refuses_a_stale_revision(api):
     automation = api.create(name="Kept", trigger={"kind": "weekly", "day": "fri", "time": "17:00"})
     path = f"/automations/{automation['id']}"

@@ -95,8 +95,7 @@ def test_with_no_sandbox_add_repository_says_so_before_it_does_without(no_sandbo
 
 def test_with_no_sandbox_the_assistant_chats_only_if_the_user_does_without_one(no_sandbox, page, api):
     unasked = api.post("/chats", json={"prompt": "Hello", "agent": "fake"}).json()
-    api.finish(unasked)
-    assert api.read("/runs/1/turns")["items"][0]["reason"] == "sandbox_unavailable"
+    assert api.finish(unasked)["reason"] == "sandbox_unavailable"
     page.goto("/chat")
     expect(page.locator("#new-chat")).to_contain_text(INSTALL)
     page.get_by_label("Message").fill("Hello")

@@ -46,7 +46,8 @@ def watch(program, channel):
     def kill_if_deserted():
         with suppress(OSError):
             channel.recv(1)
-        os.killpg(program, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(program, signal.SIGKILL)
 
     threading.Thread(target=kill_if_deserted, daemon=True).start()
     with suppress(OSError):
