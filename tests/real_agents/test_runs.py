@@ -239,9 +239,10 @@ def test_gemini_waiting_for_an_authorization_code_is_signed_out(tmp_path):
 @each_agent
 @offline
 def test_a_model_that_refuses_fails_the_turn_and_one_that_speaks_of_errors_does_not(agent, tmp_path):
-    with bench_for(agent, tmp_path) as bench, bench.open(Watcher()) as conversation:
+    with bench_for(agent, tmp_path) as bench:
         bench.model.script(Say("Error: 401 is what the login page returns."))
-        assert conversation.send("Review it") == "Error: 401 is what the login page returns."
+        with bench.open(Watcher()) as conversation:
+            assert conversation.send("Review it") == "Error: 401 is what the login page returns."
 
         # OpenCode passes on the provider's words without their status.
         signed_out = Fail(401, "Invalid API key" if "opencode" in agent else "No")
@@ -250,7 +251,7 @@ def test_a_model_that_refuses_fails_the_turn_and_one_that_speaks_of_errors_does_
             (signed_out, Reason.AGENT_UNAVAILABLE),
         ):
             bench.model.answer_always(step)
-            with pytest.raises(RunFailed) as caught:
+            with bench.open(Watcher()) as conversation, pytest.raises(RunFailed) as caught:
                 conversation.send("Again")
             assert (caught.value.reason, caught.value.transient) == (reason, False), caught.value
             assert step is signed_out or step.message in str(caught.value)

@@ -91,7 +91,8 @@ class Conversation:
         """Takes one turn, and returns its answer: the text after the last tool call.
 
         The answer is empty where a refusal or a halt cut the turn short. An agent that fails raises
-        RunFailed, even if it reports the failure as ordinary text.
+        RunFailed, even if it reports the failure as ordinary text. Start the agent afresh for each turn,
+        since Copilot reports its tokens as a total for the process.
         """
         if self._supervisor.halt.is_set():
             return ""
