@@ -101,7 +101,7 @@ class Audit:
         to_review = {number for number, (state, _) in self.changes.items() if state == "awaiting_review"}
         listed = git(self.load.repo, "for-each-ref", "--format=%(refname)", "refs/dawnrun/bases").split()
         places = {
-            "the data folder": self.home.glob("worktrees/*"),
+            "the data folder": self.home.glob("worktrees/[0-9]*"),
             "git": map(Path, listed),
         }
         for where, paths in places.items():

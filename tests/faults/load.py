@@ -107,6 +107,10 @@ class Load:
         for route, run_id in self.cut_off:
             api.finish({"id": run_id})
             self.act(api, route, run_id)
+        for run_id in list(self.done["check"]):
+            api.finish({"id": run_id})
+            if api.read(f"/runs/{run_id}/turns")["items"][-1]["reason"] == "interrupted":
+                self.act(api, "check", run_id)
 
     def top_up_schedules(self, api, random):
         """Three interrupted runs in a row pause an automation, so new ones take their place."""

@@ -9,6 +9,7 @@ from app.store.tables import Automation, Turn
 from app.system import secret_store
 from app.workspaces import branches
 from app.workspaces.files import delete
+from app.workspaces.folders import folder_lock
 from tests.support.fake_agent import script
 from tests.support.repositories import commit, git
 from tests.support.waiting import eventually
@@ -89,6 +90,48 @@ def test_setup_runs_again_before_a_check_if_it_has_failed(dawnrun, in_worktree, 
 
     assert not check_again(dawnrun, run, on_new_base=True).checked
     assert not check_again(dawnrun, run).checked
+
+
+@pytest.mark.parametrize("worktree", ["missing", "spoilt"])
+def test_setup_runs_before_a_check_if_a_turn_ended_while_it_waited_to_set_up(
+    dawnrun, in_worktree, repo, worktree
+):
+    commit(repo, ".gitignore", "node_modules\n")
+    automation = in_worktree(
+        "echo wrong > result",
+        setup_command="mkdir -p node_modules; echo wrong > node_modules/rule",
+        check_command="! grep -qsf node_modules/rule result",
+    )
+    run = dawnrun.run_now(automation)
+    if worktree == "missing":
+        delete(dawnrun.worktree(run))
+    else:
+        (dawnrun.worktree(run) / "node_modules/stray").touch()
+    (cache,) = dawnrun.ctx.folder.setup_caches.iterdir()
+    with folder_lock(dawnrun.ctx.folder.locks, cache):
+        later_turns.check_again(dawnrun.ctx, run.id)
+        eventually(lambda: dawnrun.host.start_waiting() or dawnrun.run(run).waiting_for == "folder")
+        queue.stop(dawnrun.ctx, run.id)
+        dawnrun.finish(run)
+
+    assert not check_again(dawnrun, run).checked
+
+
+def test_the_base_is_not_checked_on_what_a_failed_setup_left(dawnrun, in_worktree, repo, signals):
+    commit(repo, ".gitignore", "node_modules\n")
+    # It fails once, at its second start.
+    count = f"echo >> {signals}/setups; test $(wc -l < {signals}/setups) != 2"
+    automation = in_worktree(
+        setup_command=f"{count} && mkdir -p node_modules && touch node_modules/tool",
+        check_command="ls node_modules/tool && test -e fix.txt",
+        only_if_check_fails=True,
+        allowed_paths=[str(signals)],
+    )
+    run = dawnrun.run_now(automation)
+    commit(repo, "later.txt")
+
+    assert check_again(dawnrun, run, on_new_base=True).checked
+    assert "No such file" not in dawnrun.text(run, "output")
 
 
 def test_what_a_stopped_check_has_edited_is_not_checked_later(dawnrun, in_worktree):

@@ -118,9 +118,9 @@ class Checker:
     def with_files(self, entries: Mapping[str, Entry | None]) -> Iterator[Results | None]:
         """Has other versions of these files in the worktree for the block.
 
-        Where what setup made depends on them it runs again, and if that fails, its results are yielded.
+        If setup is unfinished or depends on them it runs again, and if that fails, its results are yielded.
         """
-        steps, is_stale = dict(self.steps), bool(setup.depends_on(self.turn, self.worktree, entries))
+        steps, is_stale = dict(self.steps), bool(setup.why_outdated(self.turn, self.worktree, entries))
         with self.worktree.tracker.with_files(entries, outdates_setup=is_stale):
             yield self.of_setup(setup.on_other_files(self.turn, self.directory) if is_stale else None)
         self.steps = steps

@@ -72,7 +72,9 @@ class _Comparison:
         # An edit may be why there is no report.
         needs_base = after.report or self._edits or may_be_excused
         if not base and needs_base and (base := checker.base()):
-            setup.again_if_stale(checker.turn, checker.directory)
+            step = setup.again_if_stale(checker.turn, checker.directory)
+            if failed_setup := checker.of_setup(step):
+                return compare(None, failed_setup, has_lint=False)
         before, edited = base or Results(), {edit.path for edit in self._edits}
         suspects = after.named_like(before, edited).failing_tests.keys() - before.failing_tests.keys()
         after = checker.with_lint(checker.without_flakes(after, suspects)).named_like(before, edited)

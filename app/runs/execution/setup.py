@@ -17,6 +17,7 @@ from app.workspaces.other_copies import CHECKOUT_VARIABLE, installed_copies
 from app.workspaces.trees import CommittedFiles
 from app.workspaces.worktrees import Worktree
 
+NOT_SET_UP = "It holds files that are neither the change's nor those of a finished setup"
 SCRIPT = re.compile(r"(?<![\w$/.-])[\w.-]+(?:[/.][\w.-]+)+")
 FROM_CHECKOUT = re.compile(rf"""{CHECKOUT_VARIABLE}}}?"?(?:(/[^\s"'`;&|()$]*)(?![^\s"'`;&|()]))?""")
 
@@ -24,9 +25,10 @@ FROM_CHECKOUT = re.compile(rf"""{CHECKOUT_VARIABLE}}}?"?(?:(/[^\s"'`;&|()$]*)(?!
 def set_up(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | None:
     """Sets up a new worktree, or the workspace itself. Returns the result if that has failed."""
     result = _run(turn, directory, is_trusted=_has_only_the_users_files(turn, directory))
-    if result and directory.worktree:
-        directory.worktree.tracker.note_setup(passed=result.passed)
-    return None if result is None or result.passed else result
+    failed = None if result is None or result.passed else result
+    if directory.worktree:
+        directory.worktree.tracker.note_setup(passed=not failed)
+    return failed
 
 
 def require_passed(turn: LiveTurn, failed: StepResult | None) -> None:
@@ -52,34 +54,31 @@ def again_if_stale(turn: LiveTurn, directory: WorkingDirectory) -> StepResult | 
         turn.transcript.notice(note)
     if has_setup and turn.definition.is_sandboxed:
         sandboxing.renew_home(turn)
-    if result := _run(turn, directory, is_trusted=False):
-        worktree.tracker.note_setup(passed=result.passed)
-        state = worktree.tracker.state
-        state.setup_builds, state.remade_from = state.setup_builds or had_copies, state.change
+    result = _run(turn, directory, is_trusted=False)
+    worktree.tracker.note_setup(passed=result is None or result.passed)
+    state = worktree.tracker.state
+    state.setup_builds, state.remade_from = state.setup_builds or had_copies, state.change
     return result
 
 
-def depends_on(turn: LiveTurn, worktree: Worktree, paths: Collection[str]) -> str | None:
-    """Returns why other versions of these files would outdate what setup made, if they would."""
-    if not (turn.definition.setup_command and paths):
+def why_outdated(turn: LiveTurn, worktree: Worktree, paths: Collection[str]) -> str | None:
+    """Returns why setup must run again for other versions of these files, if it must."""
+    state = worktree.tracker.state
+    if not turn.definition.setup_command:
         return None
     if any(map(is_dependency_file, paths)):
         return "The change edits the project's dependencies"
-    builds = worktree.tracker.state.setup_builds or _installs_copies(worktree, paths)
-    return "Setup builds from the project's files" if builds else None
+    if paths and (state.setup_builds or _installs_copies(worktree, paths)):
+        return "Setup builds from the project's files"
+    return NOT_SET_UP if state.needs_setup else None
 
 
 def _why_stale(turn: LiveTurn, worktree: Worktree) -> str | None:
     state = worktree.tracker.state
     if state.remade_from == state.change and not state.needs_setup:
         return None
-    if cause := depends_on(turn, worktree, worktree.tracker.changed_files()):
-        return cause
-    return (
-        "It holds files that are neither the change's nor those of a finished setup"
-        if state.needs_setup
-        else None
-    )
+    cause = why_outdated(turn, worktree, worktree.tracker.changed_files())
+    return cause or (NOT_SET_UP if state.needs_setup else None)
 
 
 def _installs_copies(worktree: Worktree, paths: Collection[str]) -> bool:

@@ -36,7 +36,7 @@ class WorktreeTracker(ChangeTracker):
     def start_at(self, commit: str) -> None:
         """Starts tracking a worktree that was just checked out, which needs no scan."""
         self._start_at(self.git("rev-parse", f"{commit}^{{tree}}"))
-        self.state.base_commit = commit
+        self.state.base_commit, self.state.needs_setup = commit, True
         # The change still lacks what an earlier worktree of the run left out.
         for folder, _, names in os.walk(self._left_out):
             for name in names:
@@ -49,12 +49,12 @@ class WorktreeTracker(ChangeTracker):
         self._patch_file(self.state.change).write_bytes(patch)
 
     def reset(self, *, keep_dependencies: bool) -> None:
-        """Removes all but the base and the change."""
+        """Removes all but the base and the change, which then have yet to be set up."""
         spared = [Artifact.DEPENDENCY] if keep_dependencies else []
         found = (*scanning.unrecorded_paths(self.git, "."), *self.state.submodules)
         self._delete(name for name in found if artifact_of(name) not in spared)
         self.git("read-tree", "--reset", "-u", self.state.change)
-        self.state.seen, self.state.unrecorded, self.state.needs_setup = self.state.change, [], False
+        self.state.seen, self.state.unrecorded, self.state.needs_setup = self.state.change, [], True
 
     def own_its_objects(self) -> None:
         """Copies the objects that git found unreferenced in the user's repository, which may prune them."""
