@@ -27,9 +27,8 @@ def test_a_killed_run_goes_on_with_its_files_and_its_memory(agent, tmp_path, rep
             )
             eventually(lambda: any(home.glob("worktrees/*/*/began")), seconds=120)
             # Agents write their conversation to disk a moment after each step.
-            eventually(
-                lambda: any(b"sleep 600" in file.read_bytes() for file in home.glob("runs/*/**/*.json*"))
-            )
+            saved = "runs/*/**/*.db*" if agent == "opencode" else "runs/*/**/*.json*"
+            eventually(lambda: any(b"sleep 600" in file.read_bytes() for file in home.glob(saved)))
             api.process.kill()
 
         model.script(shell(agent, "cat first began > second"), Say("Mended."))

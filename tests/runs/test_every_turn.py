@@ -1,9 +1,12 @@
 """What holds for a turn whatever its cause."""
 
+from unittest import mock
+
 import pytest
 
 from app.core.definition import Definition, Rights
 from app.runs import approvals, later_turns, queue
+from app.runs.execution import sandboxing
 from app.runs.review import actions
 from app.store.tables import Automation, Turn
 from app.system import secret_store
@@ -92,29 +95,37 @@ def test_setup_runs_again_before_a_check_if_it_has_failed(dawnrun, in_worktree, 
     assert not check_again(dawnrun, run).checked
 
 
-@pytest.mark.parametrize("worktree", ["missing", "spoilt"])
-def test_setup_runs_before_a_check_if_a_turn_ended_while_it_waited_to_set_up(
-    dawnrun, in_worktree, repo, worktree
-):
+@pytest.fixture
+def wrong_change(dawnrun, in_worktree, repo):
+    """A run whose change fails its check, unless the setup is missing."""
     commit(repo, ".gitignore", "node_modules\n")
     automation = in_worktree(
         "echo wrong > result",
         setup_command="mkdir -p node_modules; echo wrong > node_modules/rule",
         check_command="! grep -qsf node_modules/rule result",
     )
-    run = dawnrun.run_now(automation)
-    if worktree == "missing":
-        delete(dawnrun.worktree(run))
-    else:
-        (dawnrun.worktree(run) / "node_modules/stray").touch()
+    return dawnrun.run_now(automation)
+
+
+def test_a_new_worktree_is_set_up_although_its_turn_was_stopped_before_that(dawnrun, wrong_change):
+    delete(dawnrun.worktree(wrong_change))
     (cache,) = dawnrun.ctx.folder.setup_caches.iterdir()
     with folder_lock(dawnrun.ctx.folder.locks, cache):
-        later_turns.check_again(dawnrun.ctx, run.id)
-        eventually(lambda: dawnrun.host.start_waiting() or dawnrun.run(run).waiting_for == "folder")
-        queue.stop(dawnrun.ctx, run.id)
-        dawnrun.finish(run)
+        later_turns.check_again(dawnrun.ctx, wrong_change.id)
+        eventually(lambda: dawnrun.host.start_waiting() or dawnrun.run(wrong_change).waiting_for == "folder")
+        queue.stop(dawnrun.ctx, wrong_change.id)
+        dawnrun.finish(wrong_change)
 
-    assert not check_again(dawnrun, run).checked
+    assert not check_again(dawnrun, wrong_change).checked
+
+
+def test_a_remade_worktree_is_set_up_although_its_turn_failed_before_that(dawnrun, wrong_change):
+    (dawnrun.worktree(wrong_change) / "node_modules/stray").touch()
+    with mock.patch.object(sandboxing, "renew_home", side_effect=OSError("No space left on device")):
+        check_again(dawnrun, wrong_change)
+    assert "No space left" in dawnrun.text(wrong_change, "failure")
+
+    assert not check_again(dawnrun, wrong_change).checked
 
 
 def test_the_base_is_not_checked_on_what_a_failed_setup_left(dawnrun, in_worktree, repo, signals):
