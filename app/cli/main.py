@@ -90,3 +90,8 @@ def main() -> None:
     except Problem as problem:
         remark(str(problem))
         sys.exit(EXIT_CODES.get(type(problem), Exit.FAILED))
+
+
+# Python frees each 16 KiB chunk of its stack as soon as it is empty, so a loop at a chunk's end maps memory
+# on every call. That took a seventh of the server's start. A large frame gets a chunk with room for the rest.
+main.__code__ = main.__code__.replace(co_stacksize=2**15)
