@@ -1,5 +1,8 @@
 """Following an alert's link on a phone, and the sidebar that makes room."""
 
+import time
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, card, dashboard
@@ -26,6 +29,26 @@ def test_a_link_leads_through_signing_in_to_an_approval_that_can_be_answered(bro
         expect(card(page, "Build")).to_be_hidden()
         page.get_by_role("button", name="Toggle Sidebar").click()
         expect(card(page, "Build")).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.parametrize("late", ["htmx.min.js", "actions.js"])
+def test_on_a_slow_line_no_button_is_shown_before_its_scripts_have_run(page, late):
+    def slowly(route):
+        time.sleep(0.3)
+        route.continue_()
+
+    page.route(f"**/{late}", slowly)
+    page.goto("/inbox")
+
+    times = page.wait_for_function(
+        """late => {
+          const [painted] = performance.getEntriesByName("first-contentful-paint");
+          const script = performance.getEntriesByType("resource").find(each => each.name.endsWith(late));
+          return painted && {painted: painted.startTime, loaded: script.responseEnd};
+        }""",
+        arg=late,
+    ).json_value()
+    assert times["painted"] > times["loaded"]
 
 
 def test_on_a_wide_screen_the_sidebar_stays_closed_from_view_to_view(page):
