@@ -108,6 +108,22 @@ def test_an_unanswered_approval_is_refused_after_the_wait(dawnrun, agent_in, clo
     assert dawnrun.waiting_approvals() == []
 
 
+def test_an_approval_that_the_agent_leaves_open_does_not_hold_the_time_limit(dawnrun, agent_in, clock, signals):
+    request = {"leave_open": {"kind": "execute", "rawInput": {"command": "make deploy"}}}
+    check = {"check_command": f"touch {signals}/checking; sleep 600", "allowed_paths": [str(signals)]}
+    steps = request, {"wait_for": str(signals / "asked")}, {"write": "a", "text": "a", "ask": False}, DONE
+    run = dawnrun.start(agent_in(*steps, permission="ask", timeout_seconds=60, **check))
+    eventually(dawnrun.waiting_approvals)
+
+    (signals / "asked").touch()
+
+    eventually((signals / "checking").exists)
+    assert (dawnrun.waiting_approvals(), dawnrun.run(run).waiting_for) == ([], None)
+    clock.stay_awake(minutes=2)
+    assert dawnrun.finish(run).reason == "timed_out"
+    assert ("make deploy", "refused", "timeout") in decisions(dawnrun, run)
+
+
 def test_stopping_withdraws_a_waiting_approval(dawnrun, agent_in):
     run = dawnrun.start(agent_in({"run": "make deploy"}, DONE, permission="ask"))
     eventually(dawnrun.waiting_approvals)

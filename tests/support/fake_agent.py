@@ -17,6 +17,7 @@ write, the argument `--jobs={"WORDS": STEPS}` gives the steps for any prompt tha
         Each of these four also takes "title", "ask": false to act unasked, and
         "refused": "end" to end the turn on a refusal, as Copilot does.
     {"ask": TOOL_CALL, "options": [KIND, ...]}    a raw permission request; says the option chosen
+    {"leave_open": TOOL_CALL}               the same, but it goes on without the answer
     {"update": UPDATE}                      a raw session update
     {"tokens": N}, {"usd": X}               add to the turn's tokens and to the session's cost
     {"sleep": S}                            wait, or until the turn is cancelled
@@ -252,6 +253,10 @@ class Agent:
 
     def do_ask(self, step):
         self.say(self.ask({"toolCallId": new_id(), **step["ask"]}, step.get("options", OPTIONS)))
+
+    def do_leave_open(self, step):
+        call = {"toolCallId": new_id(), **step["leave_open"]}
+        threading.Thread(target=self.ask, args=(call,), daemon=True).start()
 
     def do_update(self, step):
         params = {"sessionId": self.session["sessionId"], "update": step["update"]}

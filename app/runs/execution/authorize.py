@@ -2,8 +2,10 @@
 
 import glob
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from threading import Event
 
 from app.core.permissions.actions import RUN_TOOLS_SERVER, Action, ActionKind, Decision, Permission, Verdict
 from app.core.permissions.grants import Grant, Refusal, for_this_run, grant_for, patterns_to_run
@@ -33,6 +35,8 @@ class Authorizer:
         self._own_folders = {"<plugins>": turn.folder.plugins, "<scratch>": turn.folder.scratch}
         if directory.worktree:
             self._own_folders["<worktree>"] = directory.worktree.path
+        # While it is set, no request waits for the user.
+        self.agent_has_ended = Event()
         self.last_refusal: Refusal | None = None
         # For each kind of action, the last refusal, unless the agent has since found a way that was allowed.
         self.standing_refusals: dict[ActionKind, Refusal] = {}
@@ -67,7 +71,7 @@ class Authorizer:
                 action, workspace=rules.workspace, resolve=_resolve, strict=turn.definition.is_sandboxed
             )
             grant = turn.unless_secret(grant and grant.for_any_run(self._own_folders))
-        answer, why = _answer(turn, action, decision, grant)
+        answer, why = _answer(turn, action, decision, grant, self.agent_has_ended)
         if answer is Answer.ALWAYS and grant:
             turn.definition = turn.definition.with_grant(grant)
         reached = Destination.of(action.url or "")
@@ -123,11 +127,16 @@ def _decide(turn: LiveTurn, action: Action, rules: Rules) -> Decision:
     return decide(action, rules, resolve=_resolve, attended=turn.attended, expand=_expand)
 
 
-def _answer(turn: LiveTurn, action: Action, decision: Decision, grant: Grant | None) -> tuple[Answer, str]:
+def _answer(
+    turn: LiveTurn, action: Action, decision: Decision, grant: Grant | None, withdrawn: Event | None = None
+) -> tuple[Answer, str]:
+    def is_moot() -> bool:
+        return turn.control.halt.is_set() or bool(withdrawn and withdrawn.is_set())
+
     by, why = str(decision.by), decision.why
     if decision.verdict is Verdict.ASK:
-        answer = _ask(turn, action, grant)
-        by, why = _who_and_why(turn, answer)
+        answer = _ask(turn, action, grant, is_moot)
+        by, why = _who_and_why(turn, answer, is_moot=is_moot())
     else:
         answer = Answer.ALLOWED if decision.verdict is Verdict.ALLOW else Answer.DENIED
     verdict = "allowed" if answer.allows else "refused"
@@ -137,16 +146,16 @@ def _answer(turn: LiveTurn, action: Action, decision: Decision, grant: Grant | N
     return answer, why
 
 
-def _ask(turn: LiveTurn, action: Action, grant: Grant | None) -> Answer:
+def _ask(turn: LiveTurn, action: Action, grant: Grant | None, is_moot: Callable[[], bool]) -> Answer:
     ctx, wait = turn.ctx, turn.definition.approval_wait_seconds
-    if not wait or turn.control.halt.is_set():
+    if not wait or is_moot():
         return Answer.EXPIRED
     turn.transcript.flush()
     with turn.control.wakeups() as woken, turn.control.waiting_for(WaitingFor.APPROVAL):
         deadline, expires_at = ctx.clock.awake() + wait, ctx.clock.now() + timedelta(seconds=wait)
         shown = turn.transcript.without_secrets(action)
         asked = retry_while_away(lambda: approvals.ask(ctx, turn.run.id, shown, grant, expires_at))
-        while (left := deadline - ctx.clock.awake()) > 0 and not turn.control.halt.is_set():
+        while (left := deadline - ctx.clock.awake()) > 0 and not is_moot():
             if (answer := retry_while_away(lambda: approvals.answer_to(ctx, asked))) is not Answer.WAITING:
                 return answer
             ctx.clock.wait(woken, min(left, LOOK_SECONDS))
@@ -154,11 +163,11 @@ def _ask(turn: LiveTurn, action: Action, grant: Grant | None) -> Answer:
         return retry_while_away(lambda: approvals.expire(ctx, asked))
 
 
-def _who_and_why(turn: LiveTurn, answer: Answer) -> tuple[str, str]:
+def _who_and_why(turn: LiveTurn, answer: Answer, *, is_moot: bool) -> tuple[str, str]:
     if answer in USERS_ANSWERS:
         return "user", USERS_ANSWERS[answer]
-    if turn.control.halt.is_set():
-        return "timeout", "The run ended before anyone answered."
+    if is_moot:
+        return "timeout", "The turn ended before anyone answered."
     if wait := turn.definition.approval_wait_seconds:
         return "timeout", f"Nobody answered within {span(wait)}."
     return "timeout", "It needs approval, and this automation never waits."

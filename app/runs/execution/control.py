@@ -128,7 +128,7 @@ class Control:
         finally:
             self._left.set()
             SLEEP_INHIBITOR.release(self)
-            # Also releases an approval that a dead agent left waiting.
+            # Also releases an approval that one of Dawnrun's tools left waiting.
             self._halt()
             self.processes.end()
 
@@ -203,10 +203,13 @@ class Control:
 
     @contextmanager
     def wakeups(self) -> Iterator[threading.Event]:
-        """Yields an event that is set when the turn is halted or an approval is answered."""
+        """Yields an event that is set by `wake`, by a halt, and when an approval is answered."""
         woken = threading.Event()
         with self._ctx.db.signals.calling(woken.set, on={control_topic(self._run.id)}):
             yield woken
+
+    def wake(self) -> None:
+        self._ctx.db.signals.send({control_topic(self._run.id)})
 
     @contextmanager
     def _limit_replaced(
@@ -230,7 +233,7 @@ class Control:
     def _halt(self) -> None:
         for event in (self.halt, self._step_halt, self._limit_changed):
             event.set()
-        self._ctx.db.signals.send({control_topic(self._run.id)})
+        self.wake()
 
     def _watch(self) -> None:
         """Enforces the time limit. It needs no database."""

@@ -1,6 +1,7 @@
 """Takes an agent's turns: starts it, sends the prompt, records what it reports, and reads its answer."""
 
 from dataclasses import asdict, replace
+from threading import Lock
 
 from app.agents.acp.conversation import Conversation, converse
 from app.agents.catalog import profile_for
@@ -29,6 +30,7 @@ class AgentSession:
     def __init__(self, turn: LiveTurn, directory: WorkingDirectory, launch: Launch) -> None:
         self.halt = turn.control.halt
         self.authorizer = Authorizer(turn, directory)
+        self._deciding = Lock()
         self._over_budget: RunFailed | None = None
         self.was_refused = False
         self._blocked: Refusal | None = None
@@ -50,6 +52,7 @@ class AgentSession:
         """Starts the agent, takes one turn, ends the agent, and returns its answer."""
         turn = self._turn
         self.was_refused, self._said = False, ""
+        self.authorizer.agent_has_ended.clear()
         blocked_before = len(turn.walls.blocked)
         try:
             if turn.definition.agent == SCRIPT_AGENT:
@@ -62,6 +65,7 @@ class AgentSession:
                     self._note_model_and_session(conversation)
                     answer = conversation.send(prompt, context)
         finally:
+            self._withdraw_open_request()
             network.report_hidden(turn, self.printed, self._directory.sandbox)
             self._blocked = next(reversed(turn.walls.blocked[blocked_before:]), None)
         if answer:
@@ -88,9 +92,18 @@ class AgentSession:
 
     def permit(self, action: Action) -> bool:
         self._turn.note_action()
-        allowed = not self.halt.is_set() and self.authorizer.permit(action)
-        self.was_refused |= not allowed
+        with self._deciding:
+            allowed = not self.halt.is_set() and self.authorizer.permit(action)
+            self.was_refused |= not allowed
         return allowed
+
+    def _withdraw_open_request(self) -> None:
+        """Ends an approval that the agent left waiting, so that the check has a seat and a time limit."""
+        self.authorizer.agent_has_ended.set()
+        if self._deciding.locked():
+            self._turn.control.wake()
+            with self._deciding:
+                pass
 
     def _note_model_and_session(self, conversation: Conversation) -> None:
         turn, definition = self._turn, self._turn.definition
