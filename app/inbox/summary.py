@@ -12,7 +12,7 @@ from sqlmodel import Session, col, func, select
 
 from app.context import Context
 from app.core.runs.findings import FindingState, Severity
-from app.core.runs.statuses import CUT_SHORT, Cause, CheckResult, Reason, Status
+from app.core.runs.statuses import CUT_SHORT, Cause, Reason, Status, found_passing
 from app.core.text.formatting import counted, dollars
 from app.inbox import unread
 from app.store import findings
@@ -23,12 +23,11 @@ BETWEEN_VISITS = timedelta(minutes=30)
 FIRST_VISIT_COVERS = timedelta(days=7)
 NAMED = 3
 
-_NOTHING_NEW = col(Run.reason) == Reason.NOTHING_NEW
-_PASSED = col(Run.check_before) == CheckResult.PASSED
+_FOUND_PASSING = found_passing(Run.reason, Run.check_before)
 OUTCOMES = {
     "completed": (col(Run.status) == Status.COMPLETED) & col(Run.warnings).is_(None),
-    "found the check passing": _NOTHING_NEW & _PASSED,
-    "had nothing to do": _NOTHING_NEW & _PASSED.is_not(True),
+    "found the check passing": _FOUND_PASSING,
+    "had nothing to do": (col(Run.reason) == Reason.NOTHING_NEW) & _FOUND_PASSING.is_not(True),
     "had warnings": (col(Run.status) == Status.COMPLETED) & col(Run.warnings).is_not(None),
     "failed": col(Run.status) == Status.FAILED,
     "stopped": col(Run.status) == Status.CANCELLED,

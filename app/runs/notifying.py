@@ -9,7 +9,6 @@ from app.core.preferences import AlertKind
 from app.core.runs.findings import NEWS, REPORTED, FindingState, Mention
 from app.core.runs.statuses import (
     Cause,
-    CheckResult,
     Concern,
     Outage,
     Reason,
@@ -17,6 +16,7 @@ from app.core.runs.statuses import (
     RunFailed,
     RunStopped,
     Status,
+    found_passing,
 )
 from app.core.runs.warnings import Effect, RunWarning, WarningKind, after_warnings, any_has
 from app.core.text.formatting import counted, shorten
@@ -78,7 +78,7 @@ def of_later_turn(tx: Session, run: Run, ending: RunEnded | None, *, is_upkeep: 
 
 def read_cured_failures(tx: Session, run: Run) -> None:
     """Takes out of the Inbox the earlier failures at the work that this run has now done."""
-    passed = run.reason is Reason.NOTHING_NEW and run.check_before is CheckResult.PASSED
+    passed = found_passing(run.reason, run.check_before)
     if (run.status is Status.COMPLETED or passed) and not any_has(run.warnings, Effect.RESOLVES_NOTHING):
         # A write that GitHub refused is still unsent.
         is_cured = col(Run.reason) != Reason.WRITE_FAILED

@@ -129,9 +129,9 @@ def recent_outcomes(
         select(_its_run.id).where(_its_run.automation_id == Automation.id).order_by(col(_its_run.id).desc())
     )
     has_warnings = col(Run.warnings).is_not(None).label("warnings")
-    shown: tuple[Any, ...] = Run.automation_id, Run.id, Run.status, Run.reason, Run.check_before, has_warnings
+    shown: tuple[Any, ...] = Run.status, Run.reason, Run.check_before, Run.check_result, has_warnings
     query = (
-        select(*shown)
+        select(Run.automation_id, Run.id, *shown)
         .join_from(Automation, Run, col(Run.id).in_(latest.limit(each)))
         .where(col(Automation.id).in_(automation_ids))
     )

@@ -22,6 +22,7 @@ from app.automations import templates
 from app.automations.forecast import trigger_in_words
 from app.context import Context
 from app.core.definition import SCRIPT_AGENT
+from app.core.runs.statuses import found_passing
 from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
 from app.system.bundled import TEMPLATES
@@ -45,7 +46,10 @@ def create_jinja_environment(ctx: Context) -> Environment:
         bytecode_cache=_CompiledTemplates(ctx.folder.cache),
     )
     jinja.globals.update(
-        times=Times(ctx.clock), cached=_macro_cache(ctx.clock), trigger_words=partial(trigger_in_words, ctx)
+        times=Times(ctx.clock),
+        cached=_macro_cache(ctx.clock),
+        trigger_words=partial(trigger_in_words, ctx),
+        found_passing=found_passing,
     )
     jinja.filters.update(
         counted=counted,

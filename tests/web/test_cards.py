@@ -92,3 +92,16 @@ def test_two_folders_of_one_name_are_told_apart_on_cards_runs_and_the_inbox(api,
     assert all(f"</i>{label}</span>" in sidebar(api) for label in ("new/api", "old/api"))
     assert "</i> old/api</span>" in api.get(f"{api.url}/runs/{run['id']}").text
     assert {row["repository"] for row in api.read("/inbox")["items"]} == {"new/api", "old/api"}
+
+
+@pytest.mark.parametrize(
+    ("check", "colour", "outcome"), [("true", "completed", "Passing"), ("false", "failed", "Found the check failing")]
+)
+def test_a_night_has_the_colour_of_its_check(api, repo, check, colour, outcome):
+    fields = {"template": "nightly-tests", "workspace": str(repo), "check_command": check}
+    nightly = api.post("/automations", json=fields).raise_for_status().json()
+
+    api.run_now(nightly)
+
+    assert f'<b class="is-{colour}">' in sidebar(api)
+    assert outcome in api.get(f"{api.url}/automations/{nightly['id']}").text

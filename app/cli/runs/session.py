@@ -8,7 +8,7 @@ from typing import Self
 import typer
 
 from app.cli.terminal import Exit, remark, say, warn
-from app.core.runs.statuses import ACTIVE
+from app.core.runs.statuses import ACTIVE, found_passing
 from app.system.client import Client, Json
 
 POLL_SECONDS = 0.25
@@ -21,7 +21,7 @@ def is_busy(run: Json) -> bool:
 def outcome_of(run: Json) -> str:
     if run["reason"] == "check_failed" and run["checked"]:
         return "failed, then mended"
-    if run["reason"] == "nothing_new" and run["check_before"] == "passed":
+    if found_passing(run["reason"], run["check_before"]):
         return "passing"
     return (
         "completed with warnings" if run["status"] == "completed" and run["warnings"] else str(run["status"])

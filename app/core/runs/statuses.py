@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from app.core.problems import Problem
 
@@ -63,6 +64,11 @@ class TurnCause(StrEnum):
 class CheckResult(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
+
+
+def found_passing(reason: Any, check_before: Any) -> Any:
+    """Returns whether a run's check passed, so that it had nothing to fix. Given columns, it returns SQL."""
+    return (reason == Reason.NOTHING_NEW) & (check_before == CheckResult.PASSED)
 
 
 class WaitingFor(StrEnum):
