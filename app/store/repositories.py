@@ -19,7 +19,7 @@ from app.core.runs.findings import FindingState
 from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Status, TurnCause, found_passing
 from app.store import findings
 from app.store.changes import IS_OPEN
-from app.store.tables import Automation, Change, Finding, Run, RunEvidence
+from app.store.tables import TURN_IS_OPEN, Automation, Change, ChangeState, Finding, Run, RunEvidence, Turn
 
 NIGHTS = 14
 _later = aliased(Run)
@@ -146,10 +146,33 @@ def _base_checks(tx: Session) -> Iterator[tuple[str, BaseCheck]]:
     latest = select(func.max(of_each.c.id)).group_by(of_each.c.workspace)
     query = _of_runs(Run.started_at, Run.check_before, RunEvidence.evidence).outerjoin(RunEvidence)
     for folder, run_id, at, result, evidence in tx.exec(query.where(col(Run.id).in_(latest))):
-        passed = result is CheckResult.PASSED
-        # Runs from before release 0.3.0 have no evidence.
-        summary = "Passing" if passed else evidence.what_failed_before() if evidence else "Failing"
-        yield folder, BaseCheck(run_id, at, passed, summary)
+        if result is CheckResult.PASSED:
+            yield folder, BaseCheck(run_id, at, True, "Passing")
+        else:
+            # Runs from before release 0.3.0 have no evidence.
+            summary = (evidence and evidence.what_fails(once_merged=False)) or "Failing"
+            yield folder, _check_of_merged_fix(tx, run_id, folder) or BaseCheck(run_id, at, False, summary)
+
+
+def _check_of_merged_fix(tx: Session, failing_id: int, folder: str) -> BaseCheck | None:
+    """Returns the latest check of a merged change, if that was made on top of a failing base or after it."""
+    failing = tx.get_one(Run, failing_id)
+    is_newer = (col(Run.base_commit) == failing.base_commit) | (col(Turn.finished_at) > failing.started_at)
+    merged = (
+        select(Run, Turn.finished_at, RunEvidence.evidence)
+        .join_from(Run, Automation)
+        .join(Change)
+        .join(Turn)
+        .join(RunEvidence)
+        .where(Automation.workspace == folder, Change.state == ChangeState.MERGED, Run.checked, is_newer)
+        # A follow-up may be a mere question about a change that was merged long ago.
+        .where(_IS_ON_THE_BASE, Turn.cause != TurnCause.FOLLOW_UP, ~TURN_IS_OPEN)
+    )
+    for run, at, evidence in tx.exec(merged.order_by(col(Turn.id).desc())).all():
+        if run.definition.base_branch == failing.definition.base_branch:
+            left = evidence.what_fails(once_merged=True)
+            return BaseCheck(run.id, at or run.at, left is None, left or "Passing")
+    return None
 
 
 def _open_changes(tx: Session) -> Iterator[tuple[str, str | None, OpenChange]]:

@@ -11,6 +11,7 @@ from app.core.problems import Conflict, Invalid
 from app.core.runs.statuses import Cause
 from app.inbox import triage
 from app.machine import folders
+from app.runs import later_turns
 from app.runs.review import actions
 from app.store import repositories
 from app.store.tables import Automation, Finding
@@ -92,6 +93,29 @@ def test_a_mended_base_counts_as_failing_until_it_is_checked_again(dawnrun, repo
     assert rows(dawnrun)[0].changes == []
 
 
+@pytest.mark.parametrize("base_moves", [False, True])
+def test_a_merged_fix_speaks_for_the_base_until_that_is_checked_again(dawnrun, repo, base_moves):
+    commit(repo, "test_sums.py", TESTS.format("open('README.md').read() == 'mended\\n'"))
+    fields = {"workspace": str(repo), "check_command": UNITTEST}
+    fix = dawnrun.run_now(dawnrun.create("echo mended > README.md", **fields, **IN_A_WORKTREE))
+    dawnrun.clock.stay_awake(hours=1)
+    dawnrun.run_now(nightly := dawnrun.from_template("nightly-tests", **fields))
+    assert rows(dawnrun)[0].tests.summary == "1 test fails"
+    if base_moves:
+        commit(repo, "other.txt")
+    dawnrun.clock.stay_awake(hours=1)
+
+    later_turns.merge(dawnrun.ctx, fix.id)
+    dawnrun.finish(fix)
+
+    tests = rows(dawnrun)[0].tests
+    assert (tests.run_id, tests.passed, tests.summary) == (fix.id, True, "Passing")
+    commit(repo, "README.md", "broken again\n")
+    dawnrun.clock.stay_awake(hours=1)
+    again = dawnrun.run_now(nightly)
+    assert (rows(dawnrun)[0].tests.run_id, rows(dawnrun)[0].tests.passed) == (again.id, False)
+
+
 @pytest.mark.both_databases
 def test_a_merged_fix_resolves_the_failures_that_others_found_on_its_branch(dawnrun, repo):
     tests = (
@@ -110,6 +134,10 @@ def test_a_merged_fix_resolves_the_failures_that_others_found_on_its_branch(dawn
 
     resolved = [(each.automation_id, each.key) for each in dawnrun.all(Finding) if each.state == "resolved"]
     assert (resolved, len(dawnrun.all(Finding))) == ([(nightly.id, "test:test_sums.Sums.test_two")], 4)
+    assert rows(dawnrun)[0].tests.summary == "2 tests fail", "The last check was of `stable`."
+    with dawnrun.ctx.db.write() as tx:
+        tx.delete(tx.merge(stable))
+    assert (rows(dawnrun)[0].tests.run_id, rows(dawnrun)[0].tests.summary) == (fix.id, "1 test fails")
 
 
 def test_failing_lint_is_not_called_a_failing_test(dawnrun, repo):

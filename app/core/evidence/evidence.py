@@ -114,12 +114,14 @@ class Evidence:
     def in_a_sentence(self) -> str:
         return " ".join(filter(None, [*self._of_tests(), self._of_lint()]))
 
-    def what_failed_before(self) -> str:
-        """Says in a few words what fails on a base that does not pass, such as "2 tests fail"."""
-        steps = {*self.mended_steps, *self.still_failing_steps}
-        if tests := len(self.mended) + len(self.still_failing):
+    def what_fails(self, *, once_merged: bool) -> str | None:
+        """Says in a few words what fails on the base, such as "2 tests fail", if anything does."""
+        steps = {*self.still_failing_steps, *(() if once_merged else self.mended_steps)}
+        if tests := len(self.still_failing) + (0 if once_merged else len(self.mended)):
             return _tests_that(tests, "fails", "fail")
-        return "Lint or types fail" if steps and steps.isdisjoint((SETUP, CHECK)) else "Failing"
+        if steps:
+            return "Lint or types fail" if steps.isdisjoint((SETUP, CHECK)) else "Failing"
+        return None
 
     def _of_tests(self) -> list[str]:
         build = "Mends the build." if SETUP in self.mended_steps else ""
