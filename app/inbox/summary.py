@@ -77,7 +77,10 @@ def last_looked(tx: Session, *, now: datetime) -> datetime:
     """Returns when the user last saw the Inbox, before the present visit."""
     if (look := Moment.LAST_LOOK.read(tx)) and now - look >= BETWEEN_VISITS:
         return look
-    return Moment.LAST_VISIT.read(tx) or now - FIRST_VISIT_COVERS
+    if visit := Moment.LAST_VISIT.read(tx):
+        return visit
+    first_saved = tx.exec(select(func.min(Automation.created_at))).one() or now
+    return max(now - FIRST_VISIT_COVERS, first_saved - timedelta(seconds=1))
 
 
 def lines(tx: Session, since: datetime, *, now: datetime) -> list[Line]:

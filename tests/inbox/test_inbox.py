@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -251,3 +252,12 @@ def test_a_long_section_shows_its_newest_automations_and_links_to_the_rest(api):
     assert first == [str(run["id"]) for run in reversed(runs[2:])]
     assert "Show all, with 2 more automations" in page
     assert shown("?section=answers&cursor=10")[0] == ["2", "1"]
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("age", "covered"), [(0, 0), (2, 2), (30, 7)])
+def test_a_first_visit_covers_a_week_at_most_and_no_time_before_the_first_automation(dawnrun, age, covered):
+    dawnrun.create()
+    with dawnrun.ctx.db.read() as tx:
+        now = dawnrun.clock.now() + timedelta(days=age)
+        assert (now - summary.last_looked(tx, now=now)).days == covered
