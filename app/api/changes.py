@@ -13,7 +13,7 @@ from app.api.schemas import Kept, Reply, RunOut
 from app.core.diffs.lines import Side
 from app.core.diffs.listing import FileStatus
 from app.core.evidence.evidence import Edit, Evidence
-from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.fields import OptionalWholeNumber, StorableText, StrictModel, WholeNumber
 from app.core.problems import Problem
 from app.runs import later_turns
 from app.runs.delivery import actions as delivery
@@ -189,7 +189,7 @@ class CommentText(StrictModel):
 class NewComment(CommentText):
     path: StorableText = Field(description="The file's path, or its `id` in the change.")
     line: WholeNumber = Field(ge=1, le=MAX_ID)
-    start_line: WholeNumber | None = Field(None, ge=1, le=MAX_ID, description="For a range, its first line.")
+    start_line: OptionalWholeNumber = Field(None, ge=1, le=MAX_ID, description="For a range, its first line.")
     side: Side = Field(Side.NEW, description="With `old`, the numbers are those before the change.")
 
 

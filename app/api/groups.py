@@ -20,7 +20,7 @@ from app.api.schemas import (
 from app.automations import drafts, groups, templates
 from app.automations.validation import Lookups
 from app.core.definition import Definition
-from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.fields import OptionalWholeNumber, StorableText, StrictModel
 from app.core.text.formatting import counted
 
 router = APIRouter(prefix="/groups", tags=["groups"])
@@ -40,7 +40,7 @@ GroupPatch = create_model(
     "GroupPatch",
     __base__=StrictModel,
     workspaces=(Workspaces | None, Field(None, description="A member that it leaves out is disabled.")),
-    revision=(WholeNumber | None, Field(None, description="If given, a newer group refuses the edit.")),
+    revision=(OptionalWholeNumber, Field(None, description="If given, a newer group refuses the edit.")),
     **_SHARED,
 )
 

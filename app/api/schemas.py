@@ -12,7 +12,7 @@ from app.automations.validation import missing_secret
 from app.context import Context
 from app.core.applicability import describe
 from app.core.definition import Definition, Line
-from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.fields import OptionalWholeNumber, StorableText, StrictModel
 from app.core.groups import MOST_MEMBERS
 from app.core.permissions.grants import Grant
 from app.core.runs.statuses import Cause, CheckResult, Reason, Status, WaitingFor
@@ -94,7 +94,7 @@ class AutomationOut(Definition):
 
 
 class _Edit(StrictModel):
-    revision: WholeNumber | None = Field(
+    revision: OptionalWholeNumber = Field(
         None, description="If given, the edit is refused when the automation is newer."
     )
     more_workspaces: Workspaces | None = Field(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from app.core.fields import StrictModel, WholeNumber
+from app.core.fields import OptionalWholeNumber, StrictModel
 from app.core.text.formatting import counted
 
 
@@ -18,8 +18,8 @@ class Used:
 class Budget(StrictModel):
     """The most that may be used in a day, counted from midnight in the machine's zone."""
 
-    runs: WholeNumber | None = Field(None, ge=0, le=10**9)
-    tokens: WholeNumber | None = Field(None, ge=0, le=10**15)
+    runs: OptionalWholeNumber = Field(None, ge=0, le=10**9)
+    tokens: OptionalWholeNumber = Field(None, ge=0, le=10**15)
     usd: float | None = Field(None, ge=0, le=10**9)
 
     def limit_reached(self, used: Used) -> str | None:

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self, TypeVar, cast
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from app.core.budgets import Budget
-from app.core.fields import Moment, StorableText, StrictModel, VariableName, WholeNumber, first_error
+from app.core.fields import (
+    Moment,
+    OptionalWholeNumber,
+    StorableText,
+    StrictModel,
+    VariableName,
+    WholeNumber,
+    first_error,
+)
 from app.core.github.cloud import CLOUD_AGENT, CloudTarget
 from app.core.github.trigger import GitHubTrigger
 from app.core.limits import NAME_CHARACTERS, PROMPT_CHARACTERS
@@ -76,7 +84,7 @@ class Task(StrictModel):
     enabled: bool = False
     trigger: Trigger = Manual()
     catch_up: bool = True
-    catch_up_within_seconds: WholeNumber | None = Field(None, ge=1, le=52 * WEEK_SECONDS)
+    catch_up_within_seconds: OptionalWholeNumber = Field(None, ge=1, le=52 * WEEK_SECONDS)
     ends_at: Moment | None = None
 
 
@@ -141,7 +149,7 @@ class CheckOptions(StrictModel):
     check_first: bool = False
     only_if_check_fails: bool = False
     # None leaves the check under the run's own time limit.
-    check_timeout_seconds: WholeNumber | None = Field(None, ge=1, le=WEEK_SECONDS)
+    check_timeout_seconds: OptionalWholeNumber = Field(None, ge=1, le=WEEK_SECONDS)
     repair_turns: WholeNumber = Field(0, ge=0, le=10)
     review_turn: bool = False
 

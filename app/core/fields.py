@@ -7,7 +7,15 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
 
 from app.core.problems import Invalid, Problem
 
@@ -114,6 +122,9 @@ VariableName = Annotated[str, AfterValidator(variable_name)]
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 ClockTime = Annotated[str, AfterValidator(_clock_time)]
 StorableText = Annotated[str, AfterValidator(_storable)]
+# These are spelled out, since pydantic leaves out of a JSON Schema the limits that come after a validator.
 WholeNumber = Annotated[int, BeforeValidator(_reject_bool)]
+OptionalWholeNumber = Annotated[int | None, BeforeValidator(_reject_bool)]
+Id = Annotated[int, Field(ge=1), BeforeValidator(_reject_bool)]
 Repository = Annotated[str, AfterValidator(_repository)]
 Moment = Annotated[AwareDatetime, AfterValidator(_within_the_calendar)]

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from app.core.budgets import Budget
-from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.fields import OptionalWholeNumber, StorableText, StrictModel
 from app.core.triggers import Daily, Weekdays
 
 BriefSchedule = Annotated[Daily | Weekdays, Field(discriminator="kind")]
@@ -27,7 +27,7 @@ class Preferences(StrictModel):
     paused: bool = False
     stay_awake: bool = True
     budget: Budget = Budget()
-    retention_days: WholeNumber | None = Field(None, ge=1, le=36_500)
+    retention_days: OptionalWholeNumber = Field(None, ge=1, le=36_500)
     alert_addresses: tuple[StorableText, ...] = ()
     alert_on: tuple[AlertKind, ...] = (
         AlertKind.FAILURE,

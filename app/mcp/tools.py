@@ -1,12 +1,12 @@
 """The MCP tools. A tool's fields are its arguments, and its docstring is the description for the model."""
 
 from itertools import takewhile
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import AwareDatetime, Field, TypeAdapter, create_model, model_validator
 
 from app.core.definition import DEFAULTS, Definition, Rights
-from app.core.fields import StorableText, StrictModel, WholeNumber
+from app.core.fields import Id, OptionalWholeNumber, StorableText, StrictModel, WholeNumber
 from app.core.problems import Invalid, NotFound
 from app.core.runs.statuses import Status
 from app.core.text.formatting import head_and_tail
@@ -50,7 +50,6 @@ STATE_FIELDS = (
     "file",
 )
 
-Id = Annotated[WholeNumber, Field(ge=1)]
 LISTED_TEXT_CHARACTERS = 1000
 LISTED_RUN_FIELDS = (
     *(
@@ -235,7 +234,7 @@ class _Reading(Tool):
 
 
 class _Paged(_Reading):
-    cursor: WholeNumber | None = Field(None, ge=0, description="The `next` of the page before.")
+    cursor: OptionalWholeNumber = Field(None, ge=0, description="The `next` of the page before.")
 
 
 class GetInbox(_Paged):

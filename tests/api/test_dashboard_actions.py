@@ -1,5 +1,10 @@
 """What a program can do that is usually done in the dashboard: settings, copies and unread runs."""
 
+import json
+import re
+
+from app.core.automation_files.schema import file_schema
+from app.mcp.tools import RESULT_TOOLS, TOOLS
 from tests.support.repositories import make_repository
 
 
@@ -62,3 +67,11 @@ def test_the_description_lists_every_refusal_as_json(api):
         ("application/json",)
     }
     assert "Mistake" in document["components"]["schemas"]
+
+
+def test_every_schema_gives_the_limits_of_numbers_in_json_schemas_words(api):
+    tools = [tool.model_json_schema() for tool in (TOOLS | RESULT_TOOLS).values()]
+
+    for schema in (api.get(f"{api.url}/openapi.json").json(), file_schema(), tools):
+        words = set(re.findall(r'"(\w+)": \d', json.dumps(schema)))
+        assert "minimum" in words and words.isdisjoint({"ge", "gt", "le", "lt"})

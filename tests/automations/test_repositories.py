@@ -105,7 +105,7 @@ def test_a_merged_fix_speaks_for_the_base_until_that_is_checked_again(dawnrun, r
         commit(repo, "other.txt")
     dawnrun.clock.stay_awake(hours=1)
 
-    later_turns.merge(dawnrun.ctx, fix.id)
+    later_turns.merge(dawnrun.ctx, fix.id, wait_seconds=0)
     dawnrun.finish(fix)
 
     tests = rows(dawnrun)[0].tests

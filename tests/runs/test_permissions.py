@@ -108,7 +108,9 @@ def test_an_unanswered_approval_is_refused_after_the_wait(dawnrun, agent_in, clo
     assert dawnrun.waiting_approvals() == []
 
 
-def test_an_approval_that_the_agent_leaves_open_does_not_hold_the_time_limit(dawnrun, agent_in, clock, signals):
+def test_an_approval_that_the_agent_leaves_open_does_not_hold_the_time_limit(
+    dawnrun, agent_in, clock, signals
+):
     request = {"leave_open": {"kind": "execute", "rawInput": {"command": "make deploy"}}}
     check = {"check_command": f"touch {signals}/checking; sleep 600", "allowed_paths": [str(signals)]}
     steps = request, {"wait_for": str(signals / "asked")}, {"write": "a", "text": "a", "ask": False}, DONE

@@ -95,7 +95,8 @@ def test_two_folders_of_one_name_are_told_apart_on_cards_runs_and_the_inbox(api,
 
 
 @pytest.mark.parametrize(
-    ("check", "colour", "outcome"), [("true", "completed", "Passing"), ("false", "failed", "Found the check failing")]
+    ("check", "colour", "outcome"),
+    [("true", "completed", "Passing"), ("false", "failed", "Found the check failing")],
 )
 def test_a_night_has_the_colour_of_its_check(api, repo, check, colour, outcome):
     fields = {"template": "nightly-tests", "workspace": str(repo), "check_command": check}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from app.core.fields import WholeNumber, first_error
+from app.core.fields import OptionalWholeNumber, first_error
 from app.core.limits import FINDINGS_A_RUN
 from app.core.problems import Invalid
 from app.core.text.formatting import head_and_tail, shorten, storable
@@ -104,7 +104,7 @@ class Report(_Line):
     title: Annotated[str, Field(min_length=1), AfterValidator(lambda text: shorten(text, TITLE_CHARACTERS))]
     body: Annotated[str, AfterValidator(lambda text: head_and_tail(text, BODY_CHARACTERS))] = ""
     path: str | None = Field(None, max_length=1000)
-    line: WholeNumber | None = Field(None, ge=0, lt=2**31)
+    line: OptionalWholeNumber = Field(None, ge=0, lt=2**31)
     url: Annotated[str, Field(max_length=2000), AfterValidator(_web_address)] | None = None
 
     @field_validator("severity", mode="before")
