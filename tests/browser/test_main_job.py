@@ -20,9 +20,7 @@ PROMPT = "Summarise the last day's commits"
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize(
-    "agent", ["builtin", "copilot", pytest.param("claude", marks=pytest.mark.extra_agents)]
-)
+@pytest.mark.parametrize("agent", ["builtin", "copilot", "claude"])
 @offline
 def test_a_real_agent_runs_what_was_saved_in_the_browser(agent, tmp_path, repo, clock, monkeypatch):
     commit(repo, "prune.py", message="Prune the orchard")

@@ -62,8 +62,8 @@ class DialogFields(HTMLParser):
 
 
 class Prober:
-    def __init__(self, api, repo, plugin, odd, share):
-        self.api, self.odd, self.share, self.random = api, odd, share, Random(1)
+    def __init__(self, api, repo, plugin, odd):
+        self.api, self.odd, self.random = api, odd, Random(1)
         self.faults, self.accepted = [], set()
         api.post("/plugins/add", json={"location": str(plugin)}).raise_for_status()
         automation = api.create(workspace=str(repo))
@@ -85,8 +85,7 @@ class Prober:
         }
         for where, values in parts.items():
             for name in (name for name in values if (path, name) not in NEVER_SENT):
-                # The same few ids are in most paths, so each path gets fewer.
-                for value in self._some(self.share**2 if where == "path" else self.share):
+                for value in self.odd:
                     self._send(method, path, name, **parts | {where: values | {name: value}})
         if any(each.call.__module__ == dialog_form.__name__ for each in dependants(route)):
             self._probe_dialog(method, path, parts)
@@ -101,7 +100,9 @@ class Prober:
             assert saved.is_success, saved.text
         for name in [*sound, "revision"]:
             # Routes share the reading of the form, so one gets every value and the others a few.
-            for value in self._some(self.share if path == "/automations" else self.share / 12):
+            for value in (
+                self.odd if path == "/automations" else self.random.sample(self.odd, ceil(len(self.odd) / 12))
+            ):
                 form = sound | self.dialog.shown_by.get(name, {})
                 form["events"] = next((each for each in EVENTS if name in EVENTS[each]), "issue_opened")
                 if "automation_id" in parts["path"]:
@@ -109,9 +110,6 @@ class Prober:
                         "revision"
                     ]
                 self._send(method, path, name, **parts | {"form": form | {name: value}})
-
-    def _some(self, share):
-        return self.random.sample(self.odd, ceil(share * len(self.odd)))
 
     def _sound_value(self, name, field):
         if name in self.sound:
@@ -169,12 +167,9 @@ def encoded(values):
 
 @pytest.mark.both_databases
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("share", [1 / 3, pytest.param(1, marks=pytest.mark.long)])
-def test_no_odd_value_in_any_parameter_or_field_causes_a_500(
-    isolated_api, repo, tmp_path, database_url, share
-):
+def test_no_odd_value_in_any_parameter_or_field_causes_a_500(isolated_api, repo, tmp_path, database_url):
     prober = Prober(
-        isolated_api, repo, make_plugin(tmp_path / "plugin"), ODD_TO_STORE if database_url else ODD, share
+        isolated_api, repo, make_plugin(tmp_path / "plugin"), ODD_TO_STORE if database_url else ODD
     )
     routes = [
         each for each in every_route(build_app(isolated_api.ctx)) if getattr(each[2], "dependant", None)

@@ -16,8 +16,6 @@ from tests.support.model.server import ModelServer
 from tests.support.model.steps import Say
 from tests.support.real_agents import (
     AGENTS,
-    CI_AGENTS,
-    EXTRA_AGENTS,
     agent_environment,
     mcp,
     offline,
@@ -45,23 +43,13 @@ def dawnrun_with(agent, folder, clock, monkeypatch):
                 dawnrun.host.close(recovery.interrupted_failure())
 
 
-# `make test` shares the templates among its agents, and `make test-agents` gives each agent all of them.
-SHARES = [(agent, slice(number, None, 3)) for number, agent in enumerate(["builtin", *CI_AGENTS])]
-WHOLE = [
-    pytest.param(agent, slice(None), marks=pytest.mark.extra_agents)
-    for agent in ("builtin", *CI_AGENTS, *EXTRA_AGENTS)
-]
-
-
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("agent", "share"), [*SHARES, *WHOLE])
+@each_agent
 @offline
-def test_every_template_does_what_its_prompt_names_with_no_refusal(
-    agent, share, tmp_path, repo, clock, monkeypatch
-):
+def test_every_template_does_what_its_prompt_names_with_no_refusal(agent, tmp_path, repo, clock, monkeypatch):
     with dawnrun_with(agent, tmp_path, clock, monkeypatch) as (dawnrun, model, hub):
         prepare(repo, hub, monkeypatch)
-        for key in list(TEMPLATES)[share]:
+        for key in TEMPLATES:
             work = work_for(key)
             model.script(
                 *(shell(agent, command) for command in work.commands),
