@@ -159,7 +159,7 @@ def _check_of_merged_fix(tx: Session, failing_id: int, folder: str) -> BaseCheck
     failing = tx.get_one(Run, failing_id)
     is_newer = (col(Run.base_commit) == failing.base_commit) | (col(Turn.finished_at) > failing.started_at)
     merged = (
-        select(Run, Turn.finished_at, RunEvidence.evidence)
+        select(Run, col(Turn.finished_at), col(RunEvidence.evidence))
         .join_from(Run, Automation)
         .join(Change)
         .join(Turn)
