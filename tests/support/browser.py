@@ -22,6 +22,11 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 MARKUP = "<img src=x class=injected onerror=alert(1)>\"'{{7*7}}"
 PHONE = {"width": 390, "height": 844}
 LIVE_MARKUP = '.injected, img, a[href^="javascript"]'
+# A page would otherwise catch up with a live update that it has missed, and its test would only be slow.
+NO_PERIODIC_REFRESH = """{
+    const real = setInterval;
+    setInterval = (work, ms) => ms < 20_000 && real(work, ms);
+}"""
 
 expect.set_options(timeout=30_000)
 
@@ -63,6 +68,7 @@ def dashboard(browser, api, **options):
     usual = {"viewport": {"width": 1280, "height": 800}, "base_url": api.url, "reduced_motion": "reduce"}
     options = usual | options
     with browser.new_context(**options) as context:
+        context.add_init_script(NO_PERIODIC_REFRESH)
         page, errors = context.new_page(), []
         page.expected_refusals = []
         page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
