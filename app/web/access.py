@@ -181,9 +181,8 @@ def _with_size_limit(receive: Receive) -> Receive:
 def _with_headers(send: Send, *, static: bool) -> Send:
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
-            MutableHeaders(scope=message).update(
-                HEADERS | {"Cache-Control": "no-cache" if static else "no-store"}
-            )
+            keeping = "max-age=31536000, immutable" if static and message["status"] < 400 else "no-store"
+            MutableHeaders(scope=message).update(HEADERS | {"Cache-Control": keeping})
         await send(message)
 
     return sending

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path, PurePath
 from typing import Annotated, Any
@@ -25,7 +26,7 @@ from app.core.definition import SCRIPT_AGENT
 from app.core.runs.statuses import found_passing
 from app.core.text.formatting import counted, dollars, in_bytes, shorten, span
 from app.store.tables.columns import MAX_ID
-from app.system.bundled import TEMPLATES
+from app.system.bundled import STATIC, TEMPLATES
 from app.system.clock import Clock
 from app.web import markup
 from app.web.markdown import markdown, without_markup
@@ -50,6 +51,7 @@ def create_jinja_environment(ctx: Context) -> Environment:
         cached=_macro_cache(ctx.clock),
         trigger_words=partial(trigger_in_words, ctx),
         found_passing=found_passing,
+        static=static_address(),
     )
     jinja.filters.update(
         counted=counted,
@@ -66,6 +68,13 @@ def create_jinja_environment(ctx: Context) -> Environment:
         proposal=Proposal.model_validate_json,
     )
     return jinja
+
+
+@cache
+def static_address() -> str:
+    """Returns where the scripts and styles are served. It changes with them, so a browser may keep them."""
+    contents = (file.read_bytes() for file in sorted(STATIC.rglob("*.*")))
+    return f"/static/{sha256(b''.join(contents)).hexdigest()[:12]}"
 
 
 def _gist(prompt: str, agent: str | None = None) -> str:

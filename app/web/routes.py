@@ -15,7 +15,7 @@ from app.web.access import AccessMiddleware
 from app.web.dialog import hints
 from app.web.dialog import routes as dialog
 from app.web.errors import add_error_handlers
-from app.web.rendering import create_jinja_environment
+from app.web.rendering import create_jinja_environment, static_address
 from app.web.views import (
     activity,
     assistant,
@@ -60,7 +60,7 @@ def add_dashboard(app: FastAPI, ctx: Context) -> None:
     app.state.jinja = create_jinja_environment(ctx)
     app.add_middleware(AccessMiddleware, ctx=ctx)
     add_error_handlers(app)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    app.mount(static_address(), StaticFiles(directory=STATIC))
     app.include_router(router, include_in_schema=False)
     for part in (layout, stream, *VIEWS, dialog, hints):
         app.include_router(part.router, include_in_schema=False)

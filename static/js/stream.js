@@ -1,6 +1,6 @@
 // This window's end of the event stream, which stream_worker.js holds for all windows.
 
-const WORKER = "/static/js/stream_worker.js";
+const WORKER = new URL("stream_worker.js", import.meta.url);
 
 /** While the window is visible, `hear` gets {connected}, the {topics} that changed, or a {session} update. */
 export function follow(followed, hear) {

@@ -1,11 +1,14 @@
 """Access control, checked on every route."""
 
 import re
+import shutil
 
 import httpx
 import pytest
 
 from app.server import build_app
+from app.web import rendering
+from app.web.rendering import static_address
 from tests.support.routes import every_route
 from tests.support.servers import TOKEN, serving
 
@@ -107,8 +110,25 @@ def test_pages_allow_no_inline_script_no_framing_and_show_no_secret(api):
 
 
 def test_static_files_need_no_token_and_no_path_leaves_their_folder(stranger):
-    assert stranger.get("/static/css/base.css").status_code == 200
-    assert stranger.get("/static/%2e%2e/pyproject.toml").status_code == 404
+    assert stranger.get(f"{static_address()}/css/base.css").status_code == 200
+    assert stranger.get(f"{static_address()}/%2e%2e/pyproject.toml").status_code == 404
+
+
+def test_a_browser_may_keep_only_the_static_files_and_an_edit_gives_them_a_new_address(
+    api, tmp_path, monkeypatch
+):
+    page = api.get(api.url)
+    linked = re.findall(r'"(/static/[^"]+)"', page.text)
+
+    assert {api.get(api.url + each).headers["cache-control"] for each in linked} == {
+        "max-age=31536000, immutable"
+    }
+    for answer in (page, api.get(f"{api.url}{static_address()}/missing.js")):
+        assert answer.headers["cache-control"] == "no-store"
+    monkeypatch.setattr(rendering, "STATIC", shutil.copytree(rendering.STATIC, tmp_path / "static"))
+    assert static_address.__wrapped__() == static_address()
+    (tmp_path / "static/js/review/new.js").write_text("// New.")
+    assert static_address.__wrapped__() != static_address()
 
 
 @pytest.mark.parametrize("chunked", [False, True])
