@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from app.web.rendering import static_address
 from tests.support.model.server import ModelServer
 from tests.support.model.steps import Call, Say
 from tests.support.repositories import commit, git
@@ -117,4 +118,4 @@ def test_an_installed_dawnrun_runs_an_automation_from_another_folder(tmp_path, r
             assert (run["status"], run["output"]) == ("completed", "One commit."), run["message"]
             assert "Prune the orchard" in str(model.requests[-1])
             assert "Commit digest" in api.get(f"{api.url}/runs/{run['id']}").text
-            assert api.get(f"{api.url}/static/vendor/htmx/LICENSE").status_code == 200
+            assert api.get(f"{api.url}{static_address()}/vendor/htmx/LICENSE").status_code == 200
