@@ -22,7 +22,8 @@ class Sums(unittest.TestCase):
     def test_one(self): pass
     def test_two(self): assert {}
 """
-UNITTEST = f"{sys.executable} -B -m unittest"
+# The detected setup would download pytest.
+UNITTEST = {"check_command": f"{sys.executable} -B -m unittest", "setup_command": None}
 IN_A_WORKTREE = {"isolation": "worktree", "permission": "edit"}
 
 
@@ -58,7 +59,7 @@ def no_agent(settings):
 @pytest.mark.both_databases
 def test_a_row_follows_the_bases_tests_from_night_to_night(dawnrun, repo):
     commit(repo, "test_sums.py", TESTS.format(False))
-    nightly = dawnrun.from_template("nightly-tests", workspace=str(repo), check_command=UNITTEST)
+    nightly = dawnrun.from_template("nightly-tests", workspace=str(repo), **UNITTEST)
     assert rows(dawnrun)[0].tests is None
 
     failing = dawnrun.run_now(nightly)
@@ -82,7 +83,7 @@ def test_a_row_follows_the_bases_tests_from_night_to_night(dawnrun, repo):
 
 def test_a_mended_base_counts_as_failing_until_it_is_checked_again(dawnrun, repo):
     commit(repo, "test_sums.py", TESTS.format("open('README.md').read() == 'mended\\n'"))
-    fields = {"workspace": str(repo), "check_command": UNITTEST, "check_first": True}
+    fields = {"workspace": str(repo), **UNITTEST, "check_first": True}
     run = dawnrun.run_now(dawnrun.create("echo mended > README.md", **fields, **IN_A_WORKTREE))
 
     (row,) = rows(dawnrun)
@@ -96,7 +97,7 @@ def test_a_mended_base_counts_as_failing_until_it_is_checked_again(dawnrun, repo
 @pytest.mark.parametrize("base_moves", [False, True])
 def test_a_merged_fix_speaks_for_the_base_until_that_is_checked_again(dawnrun, repo, base_moves):
     commit(repo, "test_sums.py", TESTS.format("open('README.md').read() == 'mended\\n'"))
-    fields = {"workspace": str(repo), "check_command": UNITTEST}
+    fields = {"workspace": str(repo), **UNITTEST}
     fix = dawnrun.run_now(dawnrun.create("echo mended > README.md", **fields, **IN_A_WORKTREE))
     dawnrun.clock.stay_awake(hours=1)
     dawnrun.run_now(nightly := dawnrun.from_template("nightly-tests", **fields))
@@ -123,7 +124,7 @@ def test_a_merged_fix_resolves_the_failures_that_others_found_on_its_branch(dawn
     )
     commit(repo, "test_sums.py", tests)
     git(repo, "branch", "stable")
-    fields = {"workspace": str(repo), "check_command": UNITTEST}
+    fields = {"workspace": str(repo), **UNITTEST}
     nightly, stable = (
         dawnrun.from_template("nightly-tests", **fields, base_branch=b) for b in ("main", "stable")
     )

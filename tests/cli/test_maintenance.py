@@ -14,6 +14,7 @@ from tests.support.environment import SYSTEMCTL, install_program
 from tests.support.github import ME, FakeGitHub
 from tests.support.postgres import running_cluster
 from tests.support.servers import server_process
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -84,6 +85,8 @@ def test_doctor_names_the_fix_for_a_trial_that_fails_in_the_sandbox(doctor):
 def test_a_backup_made_during_a_run_can_be_restored(api, cli, doctor, tmp_path):
     api.run_now(api.create("echo kept", name="Kept"))
     busy = api.start(api.create("while true; do echo more; sleep 0.01; done"))
+    # A run that has started nothing would start again in the copy.
+    eventually(lambda: "more\nmore" in api.session(busy))
 
     cli("backup", "copy.db")
 
