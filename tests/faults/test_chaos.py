@@ -110,9 +110,11 @@ def wait_until_idle(api):
     for each in automations:
         if each["enabled"]:
             api.patch(f"/automations/{each['id']}", json={"enabled": False})
-    # The audit names those that are stuck.
+    # The audit names those that are stuck. A second look might find that upkeep has begun another turn.
     with suppress(AssertionError):
-        eventually(lambda: all(map(is_idle, everything("/runs"))), seconds=60)
+        return automations, eventually(
+            lambda: all(map(is_idle, runs := everything("/runs"))) and runs, seconds=60
+        )
     return automations, everything("/runs")
 
 
