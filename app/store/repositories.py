@@ -145,34 +145,38 @@ def _base_checks(tx: Session) -> Iterator[tuple[str, BaseCheck]]:
     of_each = select(Automation.workspace, checks.scalar_subquery().label("id")).subquery()
     latest = select(func.max(of_each.c.id)).group_by(of_each.c.workspace)
     query = _of_runs(Run.started_at, Run.check_before, RunEvidence.evidence).outerjoin(RunEvidence)
-    for folder, run_id, at, result, evidence in tx.exec(query.where(col(Run.id).in_(latest))):
-        if result is CheckResult.PASSED:
-            yield folder, BaseCheck(run_id, at, True, "Passing")
-        else:
-            # Runs from before release 0.3.0 have no evidence.
-            summary = (evidence and evidence.what_fails(once_merged=False)) or "Failing"
-            yield folder, _check_of_merged_fix(tx, run_id, folder) or BaseCheck(run_id, at, False, summary)
+    rows = tx.exec(query.where(col(Run.id).in_(latest))).all()
+    failing = [run_id for _, run_id, _, result, _ in rows if result is CheckResult.FAILED]
+    mended = _checks_of_merged_fixes(tx, failing)
+    for folder, run_id, at, result, evidence in rows:
+        passed = result is CheckResult.PASSED
+        # Runs from before release 0.3.0 have no evidence.
+        summary = "Passing" if passed else (evidence and evidence.what_fails(once_merged=False)) or "Failing"
+        yield folder, mended.get(run_id) or BaseCheck(run_id, at, passed, summary)
 
 
-def _check_of_merged_fix(tx: Session, failing_id: int, folder: str) -> BaseCheck | None:
-    """Returns the latest check of a merged change, if that was made on top of a failing base or after it."""
-    failing = tx.get_one(Run, failing_id)
+def _checks_of_merged_fixes(tx: Session, failing_ids: list[int]) -> dict[int, BaseCheck]:
+    """Returns, for each failing base, the last check of a merged change that was made on it or after it."""
+    failing, its_automation = aliased(Run), aliased(Automation)
     is_newer = (col(Run.base_commit) == failing.base_commit) | (col(Turn.finished_at) > failing.started_at)
     merged = (
-        select(Run, col(Turn.finished_at), col(RunEvidence.evidence))
-        .join_from(Run, Automation)
-        .join(Change)
-        .join(Turn)
-        .join(RunEvidence)
-        .where(Automation.workspace == folder, Change.state == ChangeState.MERGED, Run.checked, is_newer)
+        select(failing, Run, col(Turn.finished_at), col(RunEvidence.evidence))
+        .join_from(failing, its_automation, col(its_automation.id) == failing.automation_id)
+        .join(Automation, col(Automation.workspace) == its_automation.workspace)
+        .join_from(Automation, Run)
+        .join_from(Run, Change)
+        .join_from(Run, Turn)
+        .join_from(Run, RunEvidence)
+        .where(col(failing.id).in_(failing_ids), Change.state == ChangeState.MERGED, Run.checked, is_newer)
         # A follow-up may be a mere question about a change that was merged long ago.
         .where(_IS_ON_THE_BASE, Turn.cause != TurnCause.FOLLOW_UP, ~TURN_IS_OPEN)
     )
-    for run, at, evidence in tx.exec(merged.order_by(col(Turn.id).desc())).all():
-        if run.definition.base_branch == failing.definition.base_branch:
+    checks = {}
+    for base, fix, at, evidence in tx.exec(merged.order_by(col(Turn.id))):
+        if fix.definition.base_branch == base.definition.base_branch:
             left = evidence.what_fails(once_merged=True)
-            return BaseCheck(run.id, at or run.at, left is None, left or "Passing")
-    return None
+            checks[base.id] = BaseCheck(fix.id, at or fix.at, left is None, left or "Passing")
+    return checks
 
 
 def _open_changes(tx: Session) -> Iterator[tuple[str, str | None, OpenChange]]:
