@@ -80,6 +80,7 @@ def last_looked(tx: Session, *, now: datetime) -> datetime:
     if visit := Moment.LAST_VISIT.read(tx):
         return visit
     first_saved = tx.exec(select(func.min(Automation.created_at))).one() or now
+    # The lines cover only what ended after this moment.
     return max(now - FIRST_VISIT_COVERS, first_saved - timedelta(seconds=1))
 
 

@@ -10,13 +10,13 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, case
 from sqlalchemy.orm import aliased
-from sqlmodel import Session, col, func, or_, select
+from sqlmodel import Session, col, func, select
 from sqlmodel.sql.expression import Select
 
 from app.core.definition import UPDATER_AGENT
 from app.core.groups import folder_labels
 from app.core.runs.findings import FindingState
-from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Status, TurnCause, found_passing
+from app.core.runs.statuses import ACTIVE, Cause, CheckResult, Status, TurnCause
 from app.store import findings
 from app.store.changes import IS_OPEN
 from app.store.tables import TURN_IS_OPEN, Automation, Change, ChangeState, Finding, Run, RunEvidence, Turn
@@ -28,7 +28,9 @@ _IS_ON_THE_BASE = col(Run.cause) != Cause.EVENT
 
 
 def _went_well(run: type[Run]) -> ColumnElement[bool]:
-    return or_(col(run.status) == Status.COMPLETED, found_passing(run.reason, run.check_before))
+    # Wider than `found_passing`: the run may have been skipped for a budget or a change that waits.
+    found_nothing_to_fix = (col(run.status) == Status.SKIPPED) & (col(run.check_before) == CheckResult.PASSED)
+    return (col(run.status) == Status.COMPLETED) | found_nothing_to_fix
 
 
 Outcome = Literal["running", "failed", "tests_failed", "warned", "completed", "skipped"]

@@ -8,7 +8,7 @@ import pytest
 
 from app.automations import adopting, groups, preferences
 from app.core.problems import Conflict, Invalid
-from app.core.runs.statuses import Cause
+from app.core.runs.statuses import Cause, Reason, Status
 from app.inbox import triage
 from app.machine import folders
 from app.runs import later_turns
@@ -156,6 +156,16 @@ def test_a_check_at_an_events_commit_says_nothing_of_the_base(dawnrun, repo):
 
     (row,) = rows(dawnrun)
     assert (row.tests, row.nights[-1].outcome) == (None, "completed")
+
+
+def test_a_night_whose_check_passed_went_well_although_a_budget_skipped_the_agent(dawnrun, repo):
+    fields = {"workspace": str(repo), "check_command": "true", "check_first": True}
+    run = dawnrun.run_now(dawnrun.create(**fields, **IN_A_WORKTREE))
+    with dawnrun.ctx.db.write() as tx:
+        stored = tx.merge(run)
+        stored.status, stored.reason = Status.SKIPPED, Reason.OVER_BUDGET
+
+    assert (run.check_before, rows(dawnrun)[0].nights[-1].outcome) == ("passed", "completed")
 
 
 def test_a_night_has_its_worst_run_and_chat_has_no_row(dawnrun, repo):
