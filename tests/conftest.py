@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -9,6 +10,7 @@ from sqlalchemy import create_engine
 
 from app.agents import catalog
 from app.context import open_context
+from app.core.problems import Problem
 from app.maintenance import recovery
 from app.server import build_app
 from app.store import sqlite
@@ -22,7 +24,7 @@ from tests.support import fake_agent, forks
 from tests.support.clock import FakeClock
 from tests.support.environment import clean_environment, install_program
 from tests.support.github import FakeGitHub
-from tests.support.harness import Harness
+from tests.support.harness import Harness, latest_runs
 from tests.support.postgres import running_cluster
 from tests.support.repositories import make_repository
 from tests.support.servers import TOKEN, serving
@@ -82,6 +84,19 @@ def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(10_000)
     gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Adds to a failure how the latest runs went, since an assertion seldom shows the cause."""
+    try:
+        return (yield)
+    except Exception:
+        if ctx := item.funcargs.get("ctx") or getattr(item.funcargs.get("api"), "ctx", None):
+            # The test may have taken the database away.
+            with suppress(Problem):
+                item.add_report_section("call", "runs", latest_runs(ctx))
+        raise
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -153,3 +153,14 @@ class Harness:
     def waiting_approvals(self):
         with self.ctx.db.read() as tx:
             return [each.approval for each in approvals.waiting(tx)]
+
+
+def latest_runs(ctx):
+    """Returns the outcome and the end of the session of the last three runs."""
+    lines = []
+    with ctx.db.read() as tx:
+        for run in tx.exec(select(Run).order_by(Run.id.desc()).limit(3)).all():
+            lines.append(f"Run {run.id} is {run.status}: {run.reason}, {run.message}")
+            blocks = sessions.window(tx, run.id).blocks[-12:]
+            lines += [f"  {block.kind}: {block.text[-400:]!r}" for block in blocks]
+    return "\n".join(lines)
