@@ -22,7 +22,7 @@ from app.core.runs.warnings import Effect, RunWarning, WarningKind, after_warnin
 from app.core.text.formatting import counted, shorten
 from app.outbox import alerting
 from app.runs import budgets
-from app.store import automations, events, findings, outages, runs, turns
+from app.store import automations, changes, events, findings, outages, runs, turns
 from app.store.tables import Automation, Change, ChangeState, Finding, Run
 
 FAILURES_BEFORE_PAUSE = 3
@@ -107,7 +107,9 @@ def _put_in_inbox(
     tx: Session, run: Run, ending: RunEnded | None, *, quiet: bool, now: datetime
 ) -> str | None:
     """Marks the run unread if it needs the user. Returns its news, other than a failure, if it has any."""
-    change = tx.exec(select(Change.state).where(Change.run_id == run.id)).first()
+    change = changes.outline(tx, run.id)
+    if change and not (run.output or "").strip():
+        run.summary = f"It changed {counted(change.files, 'file')}."
     if ending or change is None:
         _note_failed_fix(tx, run, ending, now=now)
     else:
@@ -118,7 +120,7 @@ def _put_in_inbox(
     if reported and change is None:
         run.summary = _summary(new, known=len(reported))
 
-    to_review = change is ChangeState.AWAITING_REVIEW
+    to_review = change is not None and change.state is ChangeState.AWAITING_REVIEW
     # Once a run reports findings, what else it prints is no news.
     has_answer = change is not None if reported else not quiet
     is_news = ending is None and (to_review or bool(run.warnings) or has_answer)

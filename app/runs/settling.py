@@ -26,8 +26,6 @@ from app.runs import approvals, event_queue, notifying
 from app.store import changes, outages, runs, search, sessions, turns
 from app.store.tables import Automation, ChangeState, Run, Turn
 
-SUMMARY_CHARACTERS = 160
-
 
 @dataclass
 class Outcome:
@@ -219,6 +217,6 @@ def _quiet_summary(answer: str) -> str:
 
 def _summary(answer: str) -> str:
     """Returns the start of a Markdown answer as one plain line."""
-    lines = (line.lstrip("#>-* ") for line in answer[: 8 * SUMMARY_CHARACTERS].splitlines())
+    lines = (line.lstrip("#>-* ") for line in answer[: 8 * notifying.SUMMARY_CHARACTERS].splitlines())
     prose = " · ".join(line for line in lines if line and not line.startswith(("```", "|")))
-    return shorten(prose.replace("**", "").replace("`", ""), SUMMARY_CHARACTERS)
+    return shorten(prose.replace("**", "").replace("`", ""), notifying.SUMMARY_CHARACTERS)

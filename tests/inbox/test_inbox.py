@@ -261,3 +261,18 @@ def test_a_first_visit_covers_a_week_at_most_and_no_time_before_the_first_automa
     with dawnrun.ctx.db.read() as tx:
         now = dawnrun.clock.now() + timedelta(days=age)
         assert (now - summary.last_looked(tx, now=now)).days == covered
+
+
+@pytest.mark.parametrize("isolation", ["worktree", "folder"])
+@pytest.mark.parametrize(
+    ("prompt", "said"),
+    [
+        ("touch a b", "It changed 2 files."),
+        ("touch a; echo Made a.", "Made a."),
+        ("true", "Nothing to report."),
+    ],
+)
+def test_a_silent_script_that_changes_files_has_something_to_report(dawnrun, repo, isolation, prompt, said):
+    automation = dawnrun.create(prompt, workspace=str(repo), isolation=isolation, permission="edit")
+
+    assert dawnrun.run_now(automation).summary == said
