@@ -170,6 +170,7 @@ class RunOut(Reply):
     base_commit: str | None
     follow_up: Status | None
     check_before: CheckResult | None
+    check_result: CheckResult | None = Field(description="Of its latest check, with or without a change.")
     evidence: str | None = Field(description="What its latest check showed, in a sentence.")
     measure_before: float | None
     measure_after: float | None

@@ -23,9 +23,11 @@ def outcome_of(run: Json) -> str:
         return "failed, then mended"
     if found_passing(run["reason"], run["check_before"]):
         return "passing"
-    return (
-        "completed with warnings" if run["status"] == "completed" and run["warnings"] else str(run["status"])
-    )
+    if run["status"] != "completed":
+        return str(run["status"])
+    if run["warnings"]:
+        return "completed with warnings"
+    return "found the check failing" if run["check_result"] == "failed" else "completed"
 
 
 def read_session(
