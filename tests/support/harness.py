@@ -162,5 +162,5 @@ def latest_runs(ctx):
         for run in tx.exec(select(Run).order_by(Run.id.desc()).limit(3)).all():
             lines.append(f"Run {run.id} is {run.status}: {run.reason}, {run.message}")
             blocks = sessions.window(tx, run.id).blocks[-12:]
-            lines += [f"  {block.kind}: {block.text[-400:]!r}" for block in blocks]
+            lines += [f"  {block.kind}: {block.text[-400:] or block.data!r}" for block in blocks]
     return "\n".join(lines)
